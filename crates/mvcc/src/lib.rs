@@ -1,0 +1,1 @@
+//! Tarn's transactions, snapshots, versions and locks.

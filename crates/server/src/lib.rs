@@ -1,0 +1,1 @@
+//! PostgreSQL's wire protocol for Tarn.

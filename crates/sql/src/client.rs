@@ -1,0 +1,66 @@
+//! The other end of a session: where results go, and where COPY data comes from.
+
+use tarn_types::{Env, Error, Format, Result, Type, Value};
+
+/// Receives what a session's statements produce.
+///
+/// An error from any method fails the running statement.
+pub trait Client {
+    /// Announces the rows that follow. Only [`Session::run`](crate::Session::run) calls this;
+    /// the columns of a portal are asked for instead.
+    fn columns(&mut self, columns: &[Column]) -> Result<()>;
+
+    fn row(&mut self, row: Row<'_>) -> Result<()>;
+
+    /// Ends a statement with PostgreSQL's command tag, such as `INSERT 0 1`.
+    fn complete(&mut self, tag: &str) -> Result<()>;
+
+    /// Stands in for [`complete`](Self::complete) when the text held no statement.
+    fn empty(&mut self) -> Result<()>;
+
+    /// Passes on a notice or a warning.
+    fn notice(&mut self, notice: &Error) -> Result<()>;
+
+    /// Starts `COPY FROM STDIN`.
+    fn copy_in(&mut self, columns: usize) -> Result<()>;
+
+    /// Appends the next piece of COPY data, cut anywhere. Returns false after the last.
+    fn copy_read(&mut self, buffer: &mut Vec<u8>) -> Result<bool>;
+
+    /// Starts `COPY TO STDOUT`.
+    fn copy_out(&mut self, columns: usize) -> Result<()>;
+
+    /// Takes one line of COPY data, with its line ending.
+    fn copy_write(&mut self, line: &[u8]) -> Result<()>;
+
+    /// Ends `COPY TO STDOUT`.
+    fn copy_done(&mut self) -> Result<()>;
+}
+
+/// A column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    /// PostgreSQL's `atttypmod`, or -1.
+    pub typmod: i32,
+    /// The OID of the table and the number of the column that this one shows unchanged.
+    pub origin: Option<(u32, i16)>,
+    pub format: Format,
+}
+
+/// A row of a result, valid until the next one.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub columns: &'a [Column],
+    pub values: &'a [Value],
+    pub(crate) env: &'a dyn Env,
+}
+
+impl Row<'_> {
+    /// Appends a value that is not null, in its column's format.
+    pub fn write(&self, index: usize, out: &mut Vec<u8>) -> Result<()> {
+        let column = &self.columns[index];
+        column.ty.write(&self.values[index], column.format, self.env, out)
+    }
+}

@@ -1,0 +1,1 @@
+//! Tarn's catalog, binder, planner and row executor.

@@ -1,0 +1,1 @@
+//! Tarn's log, base file and data folder.
