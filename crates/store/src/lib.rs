@@ -1,1 +1,24 @@
 //! Tarn's log, base file and data folder.
+//!
+//! A commit is durable once its record is in the [`Log`]. From time to time the layer above
+//! writes what it has committed to the [`Base`], with the sequence number of the last record that
+//! this covers: the checkpoint. After a restart, [`Recovery`] hands back the records above it.
+//! This crate knows nothing of what records, keys or values mean.
+//!
+//! It asks two things of a [`Disk`]: a 512-byte sector is written whole or not at all, and what
+//! was written before a successful sync stays written.
+
+mod base;
+mod disk;
+mod error;
+mod folder;
+mod log;
+#[cfg(feature = "sim")]
+pub mod sim;
+mod store;
+
+pub use base::{Base, Direction, KeyBounds, Reader, TreeId, TreeWriter, Writer};
+pub use disk::{Disk, DiskFile, DiskLock, OsDisk};
+pub use error::{Error, Result};
+pub use log::{Log, Recovery};
+pub use store::{Options, Store};

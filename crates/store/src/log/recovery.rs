@@ -1,0 +1,139 @@
+//! Reading the log back, and telling a torn tail from damage.
+//!
+//! A crash can keep any sectors of the batch that was being written, so a broken record followed
+//! by whole ones proves nothing. It is damage only if it is known to have been synced: because a
+//! later record, a later segment or the control file says so. Otherwise the log ends there.
+
+use std::collections::VecDeque;
+
+use super::Log;
+use super::control::{CONTROL_FILE, Control};
+use super::segment::{Cursor, PREFACE_BYTES, Preface, Segment, segment_number};
+use crate::Result;
+use crate::folder::{File, Folder};
+
+/// The log before it has been read to its end.
+#[derive(Debug)]
+pub struct Recovery {
+    folder: Folder,
+    control_file: File,
+    /// With `synced` and `limit` both at the end of the last whole record.
+    control: Control,
+    /// One for each segment.
+    prefaces: Vec<Preface>,
+    cursor: Cursor,
+    checkpoint: u64,
+    last_sequence: u64,
+    segment_bytes: u64,
+}
+
+impl Recovery {
+    pub(crate) fn open(folder: Folder, checkpoint: u64, segment_bytes: u64) -> Result<Recovery> {
+        let control_file = folder.open(CONTROL_FILE)?;
+        let mut control = Control::read(&control_file)?;
+        let prefaces = (control.first_segment..=control.last_segment)
+            .map(|number| Cursor::read_preface(Segment::open(&folder, control.salt, number)?))
+            .collect::<Result<Vec<_>>>()?;
+        let Some(first) = prefaces.first() else {
+            return Err(control_file.damaged("it names no segment"));
+        };
+        let last_sequence = first.previous_sequence;
+
+        control.synced = settle_tail(&folder, &control)?;
+        // This puts what is left of a torn tail out of bounds. The log zeroes it before it raises
+        // the limit again, so it can never join up with new records.
+        control.limit = control.synced;
+        control.write(&control_file)?;
+
+        let cursor = open_cursor(&folder, &control, &prefaces, control.first_segment)?;
+        Ok(Recovery {
+            folder,
+            control_file,
+            control,
+            prefaces,
+            cursor,
+            checkpoint,
+            last_sequence,
+            segment_bytes,
+        })
+    }
+
+    /// The sequence number of the last record that is no longer in the log.
+    pub(crate) fn released(&self) -> u64 {
+        self.prefaces[0].previous_sequence
+    }
+
+    /// Returns the next record above the base's checkpoint. It is already durable.
+    pub fn next_record(&mut self) -> Result<Option<(u64, Vec<u8>)>> {
+        loop {
+            if !self.cursor.is_done() {
+                let Some((header, payload)) = self.cursor.next_whole()? else {
+                    return Err(self.cursor.damaged());
+                };
+                self.last_sequence = header.sequence;
+                if header.sequence > self.checkpoint {
+                    return Ok(Some((header.sequence, payload)));
+                }
+            } else if self.cursor.segment.number < self.control.last_segment {
+                let next = self.cursor.segment.number + 1;
+                self.cursor = open_cursor(&self.folder, &self.control, &self.prefaces, next)?;
+            } else {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Opens the log for appending, after checking any records that have not been read.
+    pub fn finish(mut self) -> Result<Log> {
+        while self.next_record()?.is_some() {}
+
+        let segments = self.control.first_segment..=self.control.last_segment;
+        for name in self.folder.list()? {
+            if segment_number(&name).is_some_and(|number| !segments.contains(&number)) {
+                self.folder.remove(&name)?;
+            }
+        }
+        Ok(Log {
+            folder: self.folder,
+            control_file: self.control_file,
+            control: self.control,
+            control_is_stale: false,
+            filled: self.prefaces[1..].iter().map(|next| next.previous_sequence).collect(),
+            spares: VecDeque::new(),
+            segment: self.cursor.segment,
+            end: self.control.synced,
+            last_sequence: self.last_sequence,
+            segment_bytes: self.segment_bytes,
+            buffer: Vec::new(),
+            failure: None,
+        })
+    }
+}
+
+/// Finds where the last segment's whole records end, and makes them durable.
+fn settle_tail(folder: &Folder, control: &Control) -> Result<u64> {
+    let segment = Segment::open(folder, control.salt, control.last_segment)?;
+    let mut cursor = Cursor::new(segment, control.synced..control.limit)?;
+    let mut last_batch = control.synced;
+    while let Some((header, _)) = cursor.next_whole()? {
+        last_batch = header.synced;
+    }
+    if cursor.is_marked_synced()? {
+        return Err(cursor.damaged());
+    }
+    // A sync alone would not do: after a failed one, the kernel may keep the last batch in its
+    // cache and consider it written.
+    cursor.rewrite_from(last_batch)?;
+    Ok(cursor.offset)
+}
+
+fn open_cursor(
+    folder: &Folder,
+    control: &Control,
+    prefaces: &[Preface],
+    number: u64,
+) -> Result<Cursor> {
+    let next = prefaces.get((number - control.first_segment) as usize + 1);
+    let end = next.map_or(control.synced, |next| next.previous_end);
+    Cursor::new(Segment::open(folder, control.salt, number)?, PREFACE_BYTES..end)
+}

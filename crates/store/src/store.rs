@@ -1,0 +1,90 @@
+//! Making and opening a data folder.
+
+use std::sync::Arc;
+
+use crate::folder::Folder;
+use crate::{Base, Disk, Error, Log, Recovery, Result};
+
+const FORMAT_VERSION: u32 = 1;
+const FORMAT_PREFIX: &str = "Tarn data folder, format ";
+const FORMAT_FILE: &str = "format";
+/// The format file's name while the folder is being made. It is the first file to appear, so a
+/// half-made folder, which is safe to make again, never looks like a stranger's or a damaged one.
+const UNFINISHED_FORMAT_FILE: &str = "format.new";
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Memory for pages of the base file.
+    pub cache_bytes: usize,
+    /// The size at which the log moves on to a new segment.
+    pub segment_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { cache_bytes: 64 << 20, segment_bytes: 16 << 20 }
+    }
+}
+
+/// The two parts of an open data folder, which stays locked until both are dropped.
+#[derive(Debug)]
+pub struct Store {
+    pub base: Base,
+    pub log: Recovery,
+}
+
+impl Store {
+    /// Opens the data folder on `disk`, or makes one there if it is empty.
+    pub fn open(disk: Arc<dyn Disk>, options: &Options) -> Result<Store> {
+        let folder = Folder::lock(disk)?;
+        let names = folder.list()?;
+        let has = |wanted| names.iter().any(|name| name == wanted);
+        if has(FORMAT_FILE) {
+            check_format(&folder)?;
+        } else if has(UNFINISHED_FORMAT_FILE) || names.iter().all(|name| name == "lost+found") {
+            create(&folder)?;
+        } else {
+            let reason = format!("it is not empty, and has no file \"{FORMAT_FILE}\"");
+            return Err(Error::Format { folder: folder.path().to_owned(), reason });
+        }
+        // Besides finishing a new folder, this covers a process that died just before doing so.
+        folder.sync()?;
+
+        let base = Base::open(folder.clone(), options.cache_bytes)?;
+        let checkpoint = base.read(|reader| Ok::<_, Error>(reader.checkpoint()))?;
+        let log = Recovery::open(folder, checkpoint, options.segment_bytes)?;
+        if checkpoint < log.released() {
+            let released = log.released();
+            return Err(base.damaged(format!(
+                "it ends at record {checkpoint}, but the log starts after record {released}"
+            )));
+        }
+        Ok(Store { base, log })
+    }
+}
+
+fn create(folder: &Folder) -> Result<()> {
+    let format = folder.create(UNFINISHED_FORMAT_FILE)?;
+    format.write(0, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+    format.sync()?;
+    folder.sync()?;
+    Base::create(folder)?;
+    Log::create(folder)?;
+    folder.sync()?;
+    folder.rename(UNFINISHED_FORMAT_FILE, FORMAT_FILE)
+}
+
+fn check_format(folder: &Folder) -> Result<()> {
+    let file = folder.open(FORMAT_FILE)?;
+    let mut bytes = vec![0; file.size()?.min(64) as usize];
+    file.read(0, &mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let reason = match text.strip_prefix(FORMAT_PREFIX).and_then(|n| n.trim().parse().ok()) {
+        Some(FORMAT_VERSION) => return Ok(()),
+        Some(other) => {
+            format!("it has format {other}, and this build of Tarn reads format {FORMAT_VERSION}")
+        }
+        None => format!("its file \"{FORMAT_FILE}\" does not name a format of Tarn's"),
+    };
+    Err(Error::Format { folder: folder.path().to_owned(), reason })
+}
