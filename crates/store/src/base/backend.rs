@@ -13,12 +13,13 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
+use super::pages::Pages;
 use crate::folder::File;
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub struct BaseFile {
-    pub file: File,
+    pub pages: Pages,
     failure: OnceLock<Error>,
     diverted: Mutex<Diverted>,
     abandoned: AtomicBool,
@@ -34,7 +35,7 @@ struct Diverted {
 impl BaseFile {
     pub fn new(file: File) -> BaseFile {
         let (diverted, abandoned) = Default::default();
-        BaseFile { file, failure: OnceLock::new(), diverted, abandoned }
+        BaseFile { pages: Pages { file }, failure: OnceLock::new(), diverted, abandoned }
     }
 
     /// Returns the first failure, after which nothing more has reached the disk.
@@ -52,8 +53,9 @@ impl BaseFile {
     }
 
     /// Makes a change to the file unless one has failed, and returns whether it was made.
-    fn change(&self, change: impl FnOnce(&File) -> Result<()>) -> bool {
-        self.failure.get().is_none() && change(&self.file).map_err(|error| self.fail(error)).is_ok()
+    fn change(&self, change: impl FnOnce(&Pages) -> Result<()>) -> bool {
+        self.failure.get().is_none()
+            && change(&self.pages).map_err(|error| self.fail(error)).is_ok()
     }
 }
 
@@ -63,7 +65,7 @@ pub struct Backend(pub Arc<BaseFile>);
 impl StorageBackend for Backend {
     fn len(&self) -> Result<u64, BackendError> {
         let diverted = self.0.diverted.lock().size;
-        diverted.map_or_else(|| self.0.file.size().map_err(wrap), Ok)
+        diverted.map_or_else(|| self.0.pages.size().map_err(wrap), Ok)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
@@ -77,23 +79,23 @@ impl StorageBackend for Backend {
                 return Ok(());
             }
         }
-        self.0.file.read(offset, out).map_err(wrap)
+        self.0.pages.read(offset, out).map_err(wrap)
     }
 
     fn set_len(&self, size: u64) -> Result<(), BackendError> {
-        if !self.0.change(|file| file.resize(size)) {
+        if !self.0.change(|pages| pages.resize(size)) {
             self.0.diverted.lock().size = Some(size);
         }
         Ok(())
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        self.0.change(File::sync);
+        self.0.change(|pages| pages.file.sync());
         Ok(())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        if !self.0.change(|file| file.write(offset, data)) {
+        if !self.0.change(|pages| pages.write(offset, data)) {
             self.0.diverted.lock().pages.insert(offset, data.to_vec());
         }
         Ok(())

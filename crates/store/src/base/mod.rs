@@ -2,6 +2,7 @@
 
 mod backend;
 mod instance;
+mod pages;
 mod reader;
 mod tree;
 mod writer;
@@ -13,13 +14,14 @@ use std::{io, mem, thread};
 use parking_lot::{Mutex, RwLock};
 
 use self::instance::Instance;
+use self::pages::Pages;
 pub use self::reader::{Direction, KeyBounds, Reader};
 pub use self::tree::TreeId;
 pub use self::writer::{TreeWriter, Writer};
 use crate::folder::Folder;
 use crate::{Error, Result};
 
-const BASE_FILE: &str = "base.redb";
+const BASE_FILE: &str = "base";
 /// How long a write waits for reads on a replaced instance to end.
 const DRAIN_MILLISECONDS_MAX: u32 = 10_000;
 
@@ -135,9 +137,10 @@ impl Base {
 }
 
 fn open_reader(folder: &Folder, cache_bytes: usize) -> Result<Reader> {
-    let file = folder.open(BASE_FILE)?;
-    if file.size()? == 0 {
-        return Err(file.damaged("it is empty"));
+    let pages = Pages { file: folder.open(BASE_FILE)? };
+    // redb would take it for a new one.
+    if pages.size()? == 0 {
+        return Err(pages.file.damaged("it has no pages"));
     }
-    Reader::new(Arc::new(Instance::open(file, cache_bytes)?))
+    Reader::new(Arc::new(Instance::open(pages.file, cache_bytes)?))
 }

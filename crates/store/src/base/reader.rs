@@ -10,7 +10,7 @@ use redb::{
 };
 
 use super::instance::Instance;
-use super::tree::{Bytes, CHECKPOINT_KEY, CHECKPOINT_TABLE, CHECKPOINT_TREE, TreeId, definition};
+use super::tree::{Bytes, CHECKPOINT, TreeId};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,22 +33,15 @@ pub struct Reader {
 
 impl Reader {
     pub(super) fn new(instance: Arc<Instance>) -> Result<Reader> {
-        let transaction = instance.read(|| Ok(instance.database.begin_read()?))?;
-        let tables: Vec<_> = instance.read(|| Ok(transaction.list_tables()?.collect()))?;
-        let mut trees = Vec::with_capacity(tables.len());
-        for table in tables.iter().filter(|table| table.name() != CHECKPOINT_TABLE) {
-            let tree =
-                table.name().parse().map_err(|_| instance.damaged("a tree has no number"))?;
-            trees.push((TreeId(tree), OnceLock::new()));
-        }
+        let transaction = instance.read(instance.database.begin_read())?;
+        let mut trees: Vec<_> = (instance.read(transaction.list_tables())?)
+            .filter_map(|table| Some((TreeId::of_table(table.name())?, OnceLock::new())))
+            .collect();
         trees.sort_unstable_by_key(|(tree, _)| *tree);
 
-        let table = instance.read(|| Ok(transaction.open_table(definition(CHECKPOINT_TABLE))?))?;
-        let checkpoint = CHECKPOINT_TREE
-            .get(&instance, &table, CHECKPOINT_KEY, |value| value.try_into().ok())?
-            .flatten()
-            .map(u64::from_le_bytes)
-            .ok_or_else(|| instance.damaged("it has no checkpoint"))?;
+        let table = instance.read(transaction.open_table(CHECKPOINT))?;
+        let checkpoint = instance.read(table.get(()))?.map(|stored| stored.value());
+        let checkpoint = checkpoint.ok_or_else(|| instance.damaged("it has no checkpoint"))?;
         Ok(Reader { trees, transaction, checkpoint, instance })
     }
 
@@ -63,7 +56,8 @@ impl Reader {
         key: &[u8],
         found: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
-        self.table(tree)?.map_or(Ok(None), |table| tree.get(&self.instance, table, key, found))
+        let Some(table) = self.table(tree)? else { return Ok(None) };
+        Ok(self.instance.read(table.get(key))?.map(|value| found(value.value())))
     }
 
     /// Shows `visit` each key and value within `bounds`, until it breaks.
@@ -75,15 +69,13 @@ impl Reader {
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
         let Some(table) = self.table(tree)? else { return Ok(()) };
-        let instance = &*self.instance;
-        let mut range = instance.read(|| Ok(table.range(bounds)?))?;
+        let mut range = self.instance.read(table.range(bounds))?;
         let mut step = || match direction {
             Direction::Forward => range.next(),
             Direction::Backward => range.next_back(),
         };
-        while let Some((key, stored)) = instance.read(|| Ok(step().transpose()?))? {
-            let (key, stored) = instance.read(|| Ok((key.value(), stored.value())))?;
-            if visit(key, tree.decode(instance, key, stored)?)?.is_break() {
+        while let Some((key, value)) = self.instance.read(step().transpose())? {
+            if visit(key.value(), value.value())?.is_break() {
                 break;
             }
         }
@@ -92,7 +84,7 @@ impl Reader {
 
     /// The number of keys in a tree.
     pub fn len(&self, tree: TreeId) -> Result<u64> {
-        self.table(tree)?.map_or(Ok(0), |table| self.instance.read(|| Ok(table.len()?)))
+        self.table(tree)?.map_or(Ok(0), |table| self.instance.read(table.len()))
     }
 
     /// The trees that have a key, in order.
@@ -106,8 +98,8 @@ impl Reader {
         };
         let slot = &self.trees[index].1;
         if slot.get().is_none() {
-            let open = || Ok(self.transaction.open_table(definition(&tree.table_name()))?);
-            let table = self.instance.read(open)?;
+            let opened = tree.with_table(|table| self.transaction.open_table(table));
+            let table = self.instance.read(opened)?;
             slot.get_or_init(|| table);
         }
         Ok(slot.get())

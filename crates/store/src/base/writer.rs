@@ -7,15 +7,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redb::{ReadableTable, ReadableTableMetadata, Table, WriteTransaction};
 
-use super::instance::{Contained, Instance};
-use super::tree::{Bytes, CHECKPOINT_KEY, CHECKPOINT_TABLE, CHECKPOINT_TREE, TreeId, definition};
+use super::instance::Instance;
+use super::tree::{Bytes, CHECKPOINT, TreeId};
 use crate::Result;
 
 /// Fewer new keys than this in one gap are not worth a cursor.
 const RUN_MIN: usize = 16;
 
 pub struct Writer {
-    transaction: Contained<WriteTransaction>,
+    transaction: WriteTransaction,
     /// Opening a table creates it, so these are the ones that may turn out empty.
     opened: Mutex<BTreeSet<TreeId>>,
     instance: Arc<Instance>,
@@ -23,66 +23,56 @@ pub struct Writer {
 
 impl Writer {
     pub(super) fn begin(instance: Arc<Instance>) -> Result<Writer> {
-        let transaction = instance.write(|| {
-            let mut transaction = instance.database.begin_write()?;
-            // This implies two-phase commit.
-            transaction.set_quick_repair(true);
-            Ok(Contained::new(transaction))
-        })?;
+        let mut transaction = instance.wrote(instance.database.begin_write())?;
+        // This implies two-phase commit.
+        transaction.set_quick_repair(true);
         Ok(Writer { transaction, opened: Mutex::default(), instance })
     }
 
-    pub(super) fn commit(self) -> Result<()> {
-        for &tree in self.opened.lock().iter() {
-            if self.open(tree, &tree.table_name())?.is_empty()? {
+    pub(super) fn commit(mut self) -> Result<()> {
+        for tree in std::mem::take(self.opened.get_mut()) {
+            if self.tree(tree)?.is_empty()? {
                 self.drop_tree(tree)?;
             }
         }
-        self.instance.write(|| Ok(self.transaction.into_inner().commit()?))
+        self.instance.wrote(self.transaction.commit())
     }
 
     /// Records that this write covers the log up to and including `sequence`.
     pub fn set_checkpoint(&mut self, sequence: u64) -> Result<()> {
-        self.open(CHECKPOINT_TREE, CHECKPOINT_TABLE)?.put(CHECKPOINT_KEY, &sequence.to_le_bytes())
+        let mut table = self.instance.wrote(self.transaction.open_table(CHECKPOINT))?;
+        self.instance.wrote(table.insert((), sequence)).map(drop)
     }
 
     /// Several trees may be open at once, but each only once.
     pub fn tree(&self, tree: TreeId) -> Result<TreeWriter<'_>> {
         self.opened.lock().insert(tree);
-        self.open(tree, &tree.table_name())
+        let opened = tree.with_table(|table| self.transaction.open_table(table));
+        Ok(TreeWriter { table: self.instance.wrote(opened)?, instance: &self.instance })
     }
 
     /// Removes all keys of a tree that is not open. It need not exist.
     pub fn drop_tree(&self, tree: TreeId) -> Result<()> {
-        let name = tree.table_name();
-        self.instance.write(|| Ok(self.transaction.delete_table(definition(&name)).map(drop)?))
-    }
-
-    fn open(&self, tree: TreeId, name: &str) -> Result<TreeWriter<'_>> {
-        let open = || Ok(Contained::new(self.transaction.open_table(definition(name))?));
-        let table = self.instance.write(open)?;
-        Ok(TreeWriter { tree, table, buffer: Vec::new(), instance: &self.instance })
+        self.instance.wrote(tree.with_table(|table| self.transaction.delete_table(table))).map(drop)
     }
 }
 
 pub struct TreeWriter<'a> {
-    tree: TreeId,
-    table: Contained<Table<'a, Bytes, Bytes>>,
-    buffer: Vec<u8>,
+    table: Table<'a, Bytes, Bytes>,
     instance: &'a Instance,
 }
 
 impl TreeWriter<'_> {
     pub fn get<T>(&self, key: &[u8], found: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        self.tree.get(self.instance, &*self.table, key, found)
+        Ok(self.instance.wrote(self.table.get(key))?.map(|value| found(value.value())))
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.replace(key, value).map(drop)
+        self.instance.wrote(self.table.insert(key, value)).map(drop)
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Result<()> {
-        self.instance.write(|| Ok(self.table.remove(key).map(drop)?))
+        self.instance.wrote(self.table.remove(key)).map(drop)
     }
 
     /// Puts entries whose keys rise strictly. Returns the first key that was already there, which
@@ -101,8 +91,8 @@ impl TreeWriter<'_> {
             if run >= RUN_MIN {
                 self.fill_gap(now)?;
             } else {
-                for (key, value) in now {
-                    if self.replace(key, value)? {
+                for &(key, value) in now {
+                    if self.instance.wrote(self.table.insert(key, value))?.is_some() {
                         first_present.get_or_insert_with(|| key.to_vec());
                     }
                 }
@@ -113,34 +103,26 @@ impl TreeWriter<'_> {
     }
 
     pub fn is_empty(&self) -> Result<bool> {
-        self.instance.write(|| Ok(self.table.is_empty()?))
-    }
-
-    /// Returns whether the key was there.
-    fn replace(&mut self, key: &[u8], value: &[u8]) -> Result<bool> {
-        let stored = self.tree.encode(key, value, &mut self.buffer);
-        self.instance.write(|| Ok(self.table.insert(key, stored)?.is_some()))
+        self.instance.wrote(self.table.is_empty())
     }
 
     /// How many of the leading entries come before the next key of the tree.
     fn count_in_gap(&self, entries: &[(&[u8], &[u8])]) -> Result<usize> {
-        self.instance.write(|| {
-            Ok(match self.table.lower_bound(Bound::Included(entries[0].0))?.peek_next()? {
-                Some((next, _)) => entries.partition_point(|(key, _)| *key < next.value()),
-                None => entries.len(),
-            })
+        let start = Bound::Included(entries[0].0);
+        let mut cursor = self.instance.wrote(self.table.lower_bound(start))?;
+        Ok(match self.instance.wrote(cursor.peek_next())? {
+            Some((next, _)) => entries.partition_point(|(key, _)| *key < next.value()),
+            None => entries.len(),
         })
     }
 
     /// Inserts through a cursor, which builds full pages and descends the tree only once.
     fn fill_gap(&mut self, entries: &[(&[u8], &[u8])]) -> Result<()> {
-        let (instance, start) = (self.instance, Bound::Included(entries[0].0));
-        let mut cursor =
-            instance.write(|| Ok(Contained::new(self.table.lower_bound_mut(start)?)))?;
+        let start = Bound::Included(entries[0].0);
+        let mut cursor = self.instance.wrote(self.table.lower_bound_mut(start))?;
         for &(key, value) in entries {
-            let stored = self.tree.encode(key, value, &mut self.buffer);
-            instance.write(|| Ok(cursor.insert_before(key, stored)?))?;
+            self.instance.wrote(cursor.insert_before(key, value))?;
         }
-        instance.write(|| Ok(cursor.into_inner().close()?))
+        self.instance.wrote(cursor.close())
     }
 }
