@@ -1,0 +1,262 @@
+//! The recent versions of one key, and the rule that picks one for a reader.
+//!
+//! A version lives from the stamp that began it up to, but not including, the stamp that ended
+//! it. An update ends one version and begins the next with one stamp, so a reader sees at most
+//! one of the two. A delete only ends one.
+//!
+//! ```text
+//! snapshot   3   4   5   6   7   8
+//! first      x   x   .   .   .   .    begun by commit 3, ended by 5
+//! second     .   .   x   x   .   .    begun by 5, deleted by 7
+//! ```
+//!
+//! A loaded chain replaces the base's current version of its key. The versions that it lacks
+//! are either in the base's history or visible to nobody.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::row_lock::Locker;
+use crate::timeline::Retention;
+use crate::xact::{Stamp, State, Xact};
+use crate::{CommandId, CommitSeq, OwnedEntry, TransactionId, Xid};
+
+/// What a chain costs beyond its key and versions: itself, its map entry and its write-set entry.
+const CHAIN_BYTES: usize = 240;
+/// What a version costs beyond its value: itself and the headers of its allocations.
+const VERSION_BYTES: usize = 112;
+
+/// Decides which stamps a reader has seen.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sight {
+    pub commit: CommitSeq,
+    pub transaction: TransactionId,
+    /// The reader's own commands before this one are seen.
+    pub command: CommandId,
+}
+
+impl Sight {
+    /// Sees the commits up to `commit`, and nothing uncommitted.
+    pub fn at(commit: CommitSeq) -> Sight {
+        Sight { commit, transaction: TransactionId::default(), command: CommandId(0) }
+    }
+
+    pub fn sees(&self, xact: &Xact, command: CommandId) -> bool {
+        match xact.state() {
+            State::Committed(commit) => commit <= self.commit,
+            State::Running => xact.transaction == self.transaction && command < self.command,
+            State::Aborted => false,
+        }
+    }
+
+    pub fn sees_stamp(&self, stamp: &Stamp) -> bool {
+        self.sees(&stamp.xact, stamp.command)
+    }
+}
+
+/// The origin and fate of a version, as PostgreSQL's system columns show them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamps {
+    pub xmin: Xid,
+    /// Who ended the version, tried to, or locked it.
+    pub xmax: Xid,
+    /// The command that ended the version, or else the one that began it.
+    pub command: CommandId,
+    /// The commit that began the version, unless it is the reader's own.
+    pub begin: Option<CommitSeq>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Version {
+    pub begin: Stamp,
+    /// An aborted end stays until the next writer replaces it.
+    pub end: Option<Stamp>,
+    pub value: Arc<[u8]>,
+}
+
+impl Version {
+    /// Returns the end, unless it was rolled back.
+    pub fn live_end(&self) -> Option<&Stamp> {
+        self.end.as_ref().filter(|end| !end.xact.is_aborted())
+    }
+
+    pub fn end_commit(&self) -> Option<CommitSeq> {
+        self.end.as_ref()?.xact.commit()
+    }
+
+    fn stamps(&self) -> impl Iterator<Item = &Stamp> {
+        [Some(&self.begin), self.end.as_ref()].into_iter().flatten()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Chain {
+    /// False until the base's current version has been copied here.
+    pub loaded: bool,
+    /// Oldest first.
+    versions: Vec<Version>,
+    pub lockers: SmallVec<[Locker; 1]>,
+    /// The transaction that last put this chain in its write set.
+    pub writer: TransactionId,
+    /// The latest end among pruned versions. The base may still hold one of them as current.
+    pruned: CommitSeq,
+    version_bytes: usize,
+}
+
+impl Chain {
+    pub fn empty_bytes(key: &[u8]) -> usize {
+        CHAIN_BYTES + 2 * key.len()
+    }
+
+    pub fn version_bytes(&self) -> usize {
+        self.version_bytes
+    }
+
+    pub fn versions(&self) -> &[Version] {
+        &self.versions
+    }
+
+    pub fn visible(&self, sight: Sight) -> Option<&Version> {
+        let version = self.versions.iter().rfind(|version| sight.sees_stamp(&version.begin))?;
+        let ended = version.end.as_ref().is_some_and(|end| sight.sees_stamp(end));
+        (!ended).then_some(version)
+    }
+
+    pub fn stamps(&self, version: &Version) -> Stamps {
+        let xmin = &version.begin.xact;
+        // The lock that a writer took on the way to this version is not a lock on it.
+        let locker = self.lockers.iter().rfind(|it| it.xact.transaction != xmin.transaction);
+        let xmax = version.live_end().map(|end| &end.xact).or(locker.map(|it| &it.xact));
+        let xmax = xmax.or(version.end.as_ref().map(|end| &end.xact));
+        Stamps {
+            xmin: xmin.xid,
+            xmax: xmax.map_or(Xid::NONE, |xact| xact.xid),
+            command: version.end.as_ref().unwrap_or(&version.begin).command,
+            begin: xmin.commit(),
+        }
+    }
+
+    pub fn entry(&self, version: &Version) -> OwnedEntry {
+        OwnedEntry { value: version.value.clone(), stamps: self.stamps(version) }
+    }
+
+    /// Returns the newest version that was not rolled back, even if it has ended.
+    pub fn newest(&self) -> Option<&Version> {
+        self.versions.iter().rfind(|version| !version.begin.xact.is_aborted())
+    }
+
+    /// Returns the newest version, unless it has been deleted.
+    pub fn newest_live(&self) -> Option<&Version> {
+        self.newest().filter(|version| version.live_end().is_none())
+    }
+
+    /// Returns the other transaction whose change to this key is still undecided.
+    pub fn other_writer(&self, transaction: TransactionId) -> Option<&Arc<Xact>> {
+        // Aborted versions are passed over in the same step, so a rollback that lands between
+        // two loads can only make the caller wait for an xact that is already over.
+        let stamps = self.versions.iter().rev().flat_map(|it| [it.end.as_ref(), Some(&it.begin)]);
+        for Stamp { xact, .. } in stamps.flatten() {
+            match xact.state() {
+                State::Aborted => {}
+                State::Running if xact.transaction != transaction => return Some(xact),
+                State::Running | State::Committed(_) => break,
+            }
+        }
+        None
+    }
+
+    /// Ends the newest version and, given a value, begins another. There is no other writer.
+    pub fn write(&mut self, stamp: Stamp, value: Option<Arc<[u8]>>) {
+        while let Some(aborted) = self.versions.pop_if(|it| it.begin.xact.is_aborted()) {
+            self.version_bytes -= bytes(&aborted);
+        }
+        if let Some(newest) = self.versions.last_mut().filter(|it| it.live_end().is_none()) {
+            newest.end = Some(stamp.clone());
+        }
+        if let Some(value) = value {
+            let version = Version { begin: stamp, end: None, value };
+            self.version_bytes += bytes(&version);
+            // Most chains never get a third version, and a Vec would start with room for four.
+            if self.versions.len() < 2 {
+                self.versions.reserve_exact(1);
+            }
+            self.versions.push(version);
+        }
+    }
+
+    /// Returns whether the next version would grow the chain's allocation. Pruning only then
+    /// makes its cost constant for each write, however many versions must stay.
+    pub fn is_full(&self) -> bool {
+        self.versions.len() >= 4 && self.versions.len() == self.versions.capacity()
+    }
+
+    /// Drops the versions that nobody can see.
+    pub fn prune(&mut self, retention: &Retention) {
+        let mut pruned = self.pruned;
+        self.retain(|version| match (version.begin.xact.commit(), version.end_commit()) {
+            (Some(begin), Some(end)) if !retention.keeps(begin, end) => {
+                pruned = pruned.max(end);
+                false
+            }
+            _ => true,
+        });
+        self.pruned = pruned;
+        self.versions.reserve(self.versions.len());
+    }
+
+    /// Drops the versions that ended by `checkpoint`, which has saved those still needed.
+    pub fn trim(&mut self, checkpoint: CommitSeq) {
+        self.retain(|version| version.end_commit().is_none_or(|end| end > checkpoint));
+        self.versions.shrink_to(2);
+        if self.pruned <= checkpoint {
+            self.pruned = CommitSeq::default();
+        }
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&Version) -> bool) {
+        self.versions.retain(|version| !version.begin.xact.is_aborted() && keep(version));
+        self.version_bytes = self.versions.iter().map(bytes).sum();
+    }
+
+    /// Returns whether a commit after `from`, up to `to`, may have changed the key.
+    pub fn changed_between(&self, from: CommitSeq, to: CommitSeq) -> bool {
+        let stamps = self.versions.iter().flat_map(Version::stamps);
+        let mut commits = stamps.filter_map(|stamp| stamp.xact.commit());
+        self.pruned > from || commits.any(|commit| from < commit && commit <= to)
+    }
+
+    /// Returns whether the base, as of `checkpoint`, knows all that this chain does.
+    pub fn is_settled(&self, checkpoint: CommitSeq) -> bool {
+        let settled = |stamp: &Stamp| match stamp.xact.state() {
+            State::Committed(commit) => commit <= checkpoint,
+            State::Aborted => true,
+            State::Running => false,
+        };
+        self.pruned <= checkpoint
+            && self.versions.iter().flat_map(Version::stamps).all(settled)
+            && !self.lockers.iter().any(|locker| locker.xact.is_running())
+    }
+
+    /// Returns the only version, if `xact` inserted it and the base has none to lose.
+    pub fn sole_insert(&self, xact: &Arc<Xact>) -> Option<&Version> {
+        let [version] = &self.versions[..] else { return None };
+        let untouched = version.end.is_none() && self.pruned == CommitSeq::default();
+        let unlocked = !self.lockers.iter().any(|locker| locker.xact.is_running());
+        (untouched && unlocked && Arc::ptr_eq(&version.begin.xact, xact)).then_some(version)
+    }
+
+    /// Returns the net change that `transaction` made: its last stamp and the value it left.
+    pub fn change_by(&self, transaction: TransactionId) -> Option<(&Stamp, Option<&[u8]>)> {
+        let newest = self.newest()?;
+        let (stamp, value) = match newest.live_end() {
+            Some(end) => (end, None),
+            None => (&newest.begin, Some(&*newest.value)),
+        };
+        stamp.xact.is_part_of(transaction).then_some((stamp, value))
+    }
+}
+
+fn bytes(version: &Version) -> usize {
+    VERSION_BYTES + version.value.len()
+}

@@ -1,0 +1,215 @@
+//! Opening and closing the engine, and the parts that all its transactions share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+use tarn_store::{Base, Disk, Store};
+
+use crate::checkpoint::Progress;
+use crate::commit::Committer;
+use crate::counter::Counters;
+use crate::extent::Extents;
+use crate::maintenance::Maintenance;
+use crate::memory::Memory;
+use crate::space::Spaces;
+use crate::ssi::Ssi;
+use crate::timeline::Timeline;
+use crate::{
+    Backend, Change, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Reservation, Result,
+    SpaceId, Transaction, TransactionId, View, Xid, outcome, recovery, stored,
+};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The memory budget in bytes.
+    pub memory: usize,
+    pub log_segment_bytes: u64,
+    /// How many key ranges a Serializable transaction remembers before they get coarser.
+    pub serializable_ranges: usize,
+    /// Whether a thread checkpoints and cleans up. Without it, a run depends on its calls alone.
+    pub background: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            memory: 2 << 30,
+            log_segment_bytes: tarn_store::Options::default().segment_bytes,
+            serializable_ranges: 8192,
+            background: true,
+        }
+    }
+}
+
+/// An open data folder. Dropping it closes it.
+pub struct Engine {
+    shared: Arc<Shared>,
+    background: Mutex<Option<JoinHandle<()>>>,
+    next_pid: AtomicI32,
+}
+
+pub(crate) struct Shared {
+    pub base: Base,
+    pub committer: Committer,
+    pub timeline: Timeline,
+    pub spaces: Spaces,
+    pub extents: Extents,
+    pub counters: Counters,
+    pub locks: Locks,
+    pub ssi: Ssi,
+    pub memory: Arc<Memory>,
+    pub maintenance: Maintenance,
+    pub system_turn: Mutex<()>,
+    next_transaction: AtomicU64,
+}
+
+impl Shared {
+    pub fn next_transaction_id(&self) -> TransactionId {
+        TransactionId(self.next_transaction.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Engine {
+    /// Opens a data folder, or makes one, and recovers from any crash.
+    pub fn open(disk: Arc<dyn Disk>, options: &Options) -> Result<Engine> {
+        let memory = Arc::new(Memory::new(options.memory));
+        let store_options = tarn_store::Options {
+            cache_bytes: memory.cache_bytes(),
+            segment_bytes: options.log_segment_bytes,
+        };
+        let Store { base, log } = Store::open(disk, &store_options)?;
+        let checkpoint = CommitSeq(base.read(|base| Ok::<_, Error>(base.checkpoint()))?);
+        // Any history in the base was kept for a reader from before this start.
+        let progress = Progress { checkpoint, history_readers: [CommitSeq(u64::MAX)].into() };
+        let shared = Arc::new(Shared {
+            extents: Extents::open(&base)?,
+            base,
+            committer: Committer::new(),
+            timeline: Timeline::new(checkpoint),
+            spaces: Spaces::new(memory.clone()),
+            counters: Counters::default(),
+            locks: Locks::default(),
+            ssi: Ssi::new(options.serializable_ranges),
+            memory,
+            maintenance: Maintenance::new(progress, options.background),
+            system_turn: Mutex::new(()),
+            next_transaction: AtomicU64::new(1),
+        });
+        recovery::recover(&shared, log)?;
+
+        let background = options.background.then(|| {
+            let shared = shared.clone();
+            let thread = std::thread::Builder::new().name("tarn-checkpoint".into());
+            thread.spawn(move || shared.maintenance.run(&shared))
+        });
+        let background = background.transpose().map_err(|error| {
+            Error::Internal(format!("could not start the checkpoint thread: {error}"))
+        })?;
+        Ok(Engine { shared, background: Mutex::new(background), next_pid: AtomicI32::new(0) })
+    }
+
+    /// Makes a backend, which runs one transaction at a time.
+    pub fn backend(&self) -> Arc<Backend> {
+        let count = self.next_pid.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Backend::new(Pid(count.rem_euclid(i32::MAX) + 1)))
+    }
+
+    pub fn begin(&self, backend: &Arc<Backend>, mode: Mode) -> Transaction {
+        Transaction::begin(self.shared.clone(), backend.clone(), mode)
+    }
+
+    /// Returns a view of all that has been committed, outside any transaction.
+    pub fn view(&self) -> View {
+        View::newest(self.shared.clone())
+    }
+
+    /// Commits changes at once, apart from any transaction and without an xid. Transactions may
+    /// read these keys, but must never write or lock them.
+    pub fn system_commit(&self, changes: &[Change]) -> Result<CommitSeq> {
+        self.shared.system_commit(changes)
+    }
+
+    pub fn next_id(&self, counter: Counter) -> Result<u64> {
+        self.shared.counters.take(&self.shared, counter)
+    }
+
+    pub fn locks(&self) -> &Locks {
+        &self.shared.locks
+    }
+
+    /// Starts a claim on working memory. `what` is named if it is refused.
+    pub fn reserve(&self, what: &'static str) -> Reservation {
+        Reservation::new(self.shared.memory.clone(), what)
+    }
+
+    /// Returns a stamp that moves whenever a commit changes a space, and at times when none did.
+    /// A view taken after reading the stamp sees every change that it stands for.
+    pub fn last_change(&self, space: SpaceId) -> CommitSeq {
+        self.shared.spaces.open(space).last_change()
+    }
+
+    /// Returns what became of an xid, or `None` if it has not been assigned yet.
+    pub fn outcome(&self, xid: Xid) -> Result<Option<Outcome>> {
+        if xid.0 >= self.shared.counters.peek(Counter::Xid) {
+            return Ok(None);
+        }
+        let in_memory = self.shared.timeline.lock().outcome(xid);
+        match in_memory {
+            Some(outcome) => Ok(Some(outcome)),
+            None => self.shared.base.read(|base| outcome::saved_outcome(base, xid)).map(Some),
+        }
+    }
+
+    /// Counts what is stored for a space, whoever can see it. The cost is constant.
+    pub fn size(&self, space: SpaceId) -> Result<SpaceSize> {
+        let chains = self.shared.spaces.get(space).map_or(0, |it| it.chains.read().len() as u64);
+        self.shared.base.read(|base| {
+            let current = base.len(stored::current(space))?;
+            Ok(SpaceSize { chains, current, history: base.len(stored::history(space))? })
+        })
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        let maintenance = &self.shared.maintenance;
+        maintenance.checkpoint(&self.shared, &mut maintenance.progress.lock())
+    }
+
+    /// Checkpoints, then erases all that nobody can see.
+    pub fn vacuum(&self) -> Result<()> {
+        self.checkpoint()?;
+        self.shared.clean_up(&mut self.shared.maintenance.progress.lock())
+    }
+
+    /// Stops cleanly. Later commits are refused.
+    pub fn close(&self) -> Result<()> {
+        self.shared.maintenance.stop();
+        if let Some(background) = self.background.lock().take() {
+            // A panic there has been reported already, and the log holds every commit.
+            let _ = background.join();
+        }
+        // The checkpoint only spares the next start a replay.
+        match self.checkpoint() {
+            Ok(()) | Err(Error::Closed) => {}
+            Err(error) => tracing::warn!("the closing checkpoint failed: {error}"),
+        }
+        self.shared.committer.close()
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!("could not close the database: {error}");
+        }
+    }
+}
+
+/// How many keys of a space are in memory and in the base, and how many versions in history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SpaceSize {
+    pub chains: u64,
+    pub current: u64,
+    pub history: u64,
+}

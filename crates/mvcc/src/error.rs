@@ -1,0 +1,47 @@
+//! What can go wrong, grouped by what the caller can do about it.
+
+use crate::Interrupt;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The transaction may succeed if it is run again.
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    /// The detail says who waits for whom.
+    #[error("deadlock detected")]
+    Deadlock { detail: String },
+    #[error(transparent)]
+    Interrupted(#[from] Interrupt),
+    #[error("{what} would exceed the {limit_bytes} bytes of working memory")]
+    OutOfMemory { what: &'static str, limit_bytes: usize },
+    #[error("cannot have more than 2^32-2 commands in a transaction")]
+    TooManyCommands,
+    /// A [`Loader`](crate::Loader) was given a key twice.
+    #[error("a bulk load repeats a key")]
+    DuplicateKey(Vec<u8>),
+    #[error(transparent)]
+    Store(#[from] tarn_store::Error),
+    /// A write to the log failed, so only recovery can tell how the log ends.
+    #[error("commits are refused until the database is reopened: {0}")]
+    LogFailed(tarn_store::Error),
+    #[error("the database is closed")]
+    Closed,
+    #[error("the transaction has ended")]
+    Ended,
+    /// A fault in Tarn itself.
+    #[error("{0}")]
+    Internal(String),
+}
+
+/// Why a transaction cannot be serialized, in PostgreSQL's words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Conflict {
+    #[error("could not serialize access due to concurrent update")]
+    Update,
+    #[error("could not serialize access due to concurrent delete")]
+    Delete,
+    #[error("could not serialize access due to read/write dependencies among transactions")]
+    Dependencies,
+}

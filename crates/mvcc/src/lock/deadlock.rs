@@ -1,0 +1,96 @@
+//! Finding cycles among waiting backends.
+//!
+//! A backend waits for the holders of conflicting locks, and for conflicting requests ahead of
+//! it in the queue. A cycle of the first kind alone is a deadlock. A cycle that needs an edge of
+//! the second kind is only an unlucky order, which is mended by reordering the queue.
+
+use foldhash::HashSet;
+
+use super::{LockMode, LockTag, Table};
+use crate::{Error, Pid, Result};
+
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    from: Pid,
+    pub to: Pid,
+    tag: LockTag,
+    mode: LockMode,
+    /// Whether `to` is merely ahead in the queue.
+    queued: bool,
+}
+
+impl Table {
+    pub(super) fn edges(&self, from: Pid) -> Vec<Edge> {
+        let Some((tag, lock, place)) = self.wait_of(from) else { return Vec::new() };
+        let mode = lock.queue[place].mode;
+        let edge = |to, queued| Edge { from, to, tag, mode, queued };
+        let holders = lock.conflicting_holders(from, mode).map(|to| edge(to, false));
+        holders.chain(lock.conflicting_waiters(place, mode).map(|to| edge(to, true))).collect()
+    }
+
+    /// Fails if `pid` is part of a cycle that no reordering breaks.
+    pub(super) fn resolve_deadlock(&mut self, pid: Pid) -> Result<()> {
+        if let Some(cycle) = self.cycle(pid, |edge| !edge.queued) {
+            return Err(report(&cycle));
+        }
+        // Whoever is overtaken gains an edge, which may close a new cycle that it will not look
+        // for. Overtaking can also undo itself, so the attempts are bounded.
+        let mut suspects = vec![pid];
+        let mut attempts = 4 * self.waiting.len().pow(2);
+        while let Some(&suspect) = suspects.last() {
+            let cycle = self.cycle(suspect, |_| true).unwrap_or_default();
+            let queued: Vec<_> = cycle.iter().filter(|edge| edge.queued).collect();
+            if queued.is_empty() {
+                suspects.pop();
+            } else if attempts > 0 {
+                attempts -= 1;
+                let edge = *queued[attempts % queued.len()];
+                suspects.extend(self.overtake(edge));
+            } else if self.waiting.contains_key(&pid) {
+                return Err(report(&cycle));
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves a waiter just ahead of the one that it queues behind. Returns those that it passes.
+    fn overtake(&mut self, edge: Edge) -> Vec<Pid> {
+        let Some(lock) = self.locks.get_mut(&edge.tag) else { return Vec::new() };
+        let place = |pid| lock.queue.iter().position(|waiter| waiter.backend.pid() == pid);
+        let (Some(ahead), Some(behind)) = (place(edge.to), place(edge.from)) else {
+            return Vec::new();
+        };
+        let passed = lock.queue[ahead..behind].iter().map(|it| it.backend.pid()).collect();
+        lock.queue[ahead..=behind].rotate_right(1);
+        self.settle(edge.tag);
+        passed
+    }
+
+    /// Returns a path from `start` back to itself along the edges that `follow` accepts.
+    fn cycle(&self, start: Pid, follow: impl Fn(&Edge) -> bool) -> Option<Vec<Edge>> {
+        let mut seen = HashSet::default();
+        let mut path = Vec::new();
+        let mut pending: Vec<_> = self.edges(start).into_iter().map(|edge| (0, edge)).collect();
+        while let Some((depth, edge)) = pending.pop() {
+            if !follow(&edge) || !seen.insert(edge.to) {
+                continue;
+            }
+            path.truncate(depth);
+            path.push(edge);
+            if edge.to == start {
+                return Some(path);
+            }
+            pending.extend(self.edges(edge.to).into_iter().map(|edge| (depth + 1, edge)));
+        }
+        None
+    }
+}
+
+fn report(cycle: &[Edge]) -> Error {
+    let line = |Edge { from, to, tag, mode, .. }: &Edge| {
+        format!("Process {from} waits for {mode} on {tag}; blocked by process {to}.")
+    };
+    Error::Deadlock { detail: cycle.iter().map(line).collect::<Vec<_>>().join("\n") }
+}

@@ -1,0 +1,165 @@
+//! When checkpoints and clean-up run, and how writers wait for them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::checkpoint::Progress;
+use crate::engine::Shared;
+use crate::{Backend, Error, Result, WaitEvent};
+
+/// How often a quiet database is checkpointed.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+/// How often clean-up looks for work, and a failed checkpoint is tried again.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(crate) struct Maintenance {
+    /// Whether a thread serves requests. Without one, a stalled writer does the work itself.
+    background: bool,
+    pub progress: Mutex<Progress>,
+    requested: AtomicBool,
+    /// How much has been logged since the last checkpoint began.
+    logged_bytes: AtomicUsize,
+    status: Mutex<Status>,
+    wakeup: Condvar,
+}
+
+#[derive(Default)]
+struct Status {
+    stopping: bool,
+    started: u64,
+    finished: u64,
+    /// Why the last checkpoint failed.
+    failure: Option<Error>,
+    stalled: Vec<Arc<Backend>>,
+}
+
+impl Maintenance {
+    pub fn new(progress: Progress, background: bool) -> Maintenance {
+        Maintenance {
+            background,
+            progress: Mutex::new(progress),
+            requested: AtomicBool::new(false),
+            logged_bytes: AtomicUsize::new(0),
+            status: Mutex::default(),
+            wakeup: Condvar::new(),
+        }
+    }
+
+    /// Asks for a checkpoint soon.
+    pub fn request(&self) {
+        if !self.requested.swap(true, Relaxed) {
+            let _status = self.status.lock();
+            self.wakeup.notify_one();
+        }
+    }
+
+    pub fn note_logged(&self, shared: &Shared, bytes: usize) {
+        if self.logged_bytes.fetch_add(bytes, Relaxed) + bytes > shared.memory.checkpoint_bytes() {
+            self.request();
+        }
+    }
+
+    /// Holds a writer back while the checkpoint lags. The wait always ends: with the next whole
+    /// checkpoint, with that checkpoint's error, or with an interrupt.
+    pub fn await_room(&self, shared: &Shared, backend: &Arc<Backend>) -> Result<()> {
+        if !shared.memory.stalls_writers() {
+            return Ok(());
+        }
+        if !self.background {
+            return self.checkpoint(shared, &mut self.progress.lock());
+        }
+        let awaited = self.status.lock().started + 1;
+        self.request();
+        while shared.memory.stalls_writers() {
+            let mut status = self.status.lock();
+            if status.stopping {
+                return Err(Error::Closed);
+            }
+            if status.finished >= awaited {
+                return status.failure.clone().map_or(Ok(()), Err);
+            }
+            status.stalled.push(backend.clone());
+            drop(status);
+            backend.park(WaitEvent::Checkpoint, Some(Instant::now() + TICK))?;
+            self.request();
+        }
+        Ok(())
+    }
+
+    pub fn checkpoint(&self, shared: &Shared, progress: &mut Progress) -> Result<()> {
+        self.status.lock().started += 1;
+        self.logged_bytes.store(0, Relaxed);
+        let (start, chain_bytes) = (Instant::now(), shared.memory.chain_bytes());
+        let result = contain_panic(|| shared.write_checkpoint(progress));
+        tracing::debug!(chain_bytes, elapsed = ?start.elapsed(), "checkpoint");
+        // Requests made meanwhile saw the backlog that has just been cleared.
+        self.requested.store(false, Relaxed);
+        let mut status = self.status.lock();
+        (status.finished, status.failure) = (status.started, result.clone().err());
+        status.stalled.drain(..).for_each(|backend| backend.wake());
+        result
+    }
+
+    /// Lets a long clean-up make way for writers, and for closing.
+    pub fn yield_to_checkpoint(&self, shared: &Shared, progress: &mut Progress) -> Result<()> {
+        if self.status.lock().stopping {
+            return Err(Error::Closed);
+        }
+        if self.requested.load(Relaxed) { self.checkpoint(shared, progress) } else { Ok(()) }
+    }
+
+    /// The body of the background thread.
+    pub fn run(&self, shared: &Arc<Shared>) {
+        let mut last_checkpoint = Instant::now();
+        let mut failing = false;
+        while self.await_tick(failing) {
+            let mut progress = self.progress.lock();
+            let mut checkpointed = Ok(());
+            if self.requested.load(Relaxed)
+                || shared.memory.wants_checkpoint()
+                || last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL
+            {
+                checkpointed = self.checkpoint(shared, &mut progress);
+                last_checkpoint = Instant::now();
+            }
+            // Clean-up runs even after a failure, since it may free the space that was lacking.
+            let result = checkpointed.and(contain_panic(|| shared.clean_up(&mut progress)));
+            match &result {
+                Err(Error::Closed) => {}
+                Err(error) if !failing => tracing::error!("background maintenance failed: {error}"),
+                _ => {}
+            }
+            failing = result.is_err();
+        }
+    }
+
+    /// Returns false when it is time to stop.
+    fn await_tick(&self, ignore_requests: bool) -> bool {
+        let until = Instant::now() + TICK;
+        let mut status = self.status.lock();
+        while !status.stopping && (ignore_requests || !self.requested.load(Relaxed)) {
+            if self.wakeup.wait_until(&mut status, until).timed_out() {
+                break;
+            }
+        }
+        !status.stopping
+    }
+
+    pub fn stop(&self) {
+        let mut status = self.status.lock();
+        status.stopping = true;
+        status.stalled.drain(..).for_each(|backend| backend.wake());
+        self.wakeup.notify_one();
+    }
+}
+
+/// Turns a panic into an error, where other threads wait for the outcome.
+pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::Internal("the storage engine panicked".into())))
+}

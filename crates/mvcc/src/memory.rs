@@ -1,0 +1,125 @@
+//! How the memory budget is shared.
+//!
+//! | Share | For | When it is used up |
+//! |---|---|---|
+//! | 3/8 | The base's page cache | Pages are evicted |
+//! | 1/8 | Chains that wait for a checkpoint | Writers wait for it |
+//! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | The statement fails |
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::{Error, Result};
+
+/// Bounds the work of one checkpoint, and so of one recovery, however large the budget is.
+const CHECKPOINT_BYTES_MAX: usize = 128 << 20;
+const EXTENT_BYTES_MAX: usize = 32 << 20;
+
+pub(crate) struct Memory {
+    budget: usize,
+    chains: AtomicUsize,
+    /// The part of `chains` that running transactions hold. It also counts as `working`.
+    uncommitted: AtomicUsize,
+    working: AtomicUsize,
+}
+
+impl Memory {
+    pub fn new(budget: usize) -> Memory {
+        Memory { budget, chains: 0.into(), uncommitted: 0.into(), working: 0.into() }
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        self.budget / 8 * 3
+    }
+
+    /// The size at which a transaction's inserts go to the base early.
+    pub fn extent_bytes(&self) -> usize {
+        (self.budget / 16).min(EXTENT_BYTES_MAX)
+    }
+
+    /// The size of the backlog, or of the log, that starts a checkpoint.
+    pub fn checkpoint_bytes(&self) -> usize {
+        (self.budget / 16).min(CHECKPOINT_BYTES_MAX)
+    }
+
+    pub fn wants_checkpoint(&self) -> bool {
+        self.backlog() > self.checkpoint_bytes()
+    }
+
+    pub fn stalls_writers(&self) -> bool {
+        self.backlog() > self.budget / 8
+    }
+
+    pub fn chain_bytes(&self) -> usize {
+        self.chains.load(Relaxed)
+    }
+
+    /// The memory that a checkpoint would free.
+    fn backlog(&self) -> usize {
+        self.chain_bytes().saturating_sub(self.uncommitted.load(Relaxed))
+    }
+
+    pub fn resize_chain(&self, from: usize, to: usize) {
+        if from != to {
+            self.chains.fetch_add(to.wrapping_sub(from), Relaxed);
+        }
+    }
+}
+
+/// A claim on working memory, given back on drop.
+pub struct Reservation {
+    memory: Arc<Memory>,
+    what: &'static str,
+    holds_chains: bool,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub(crate) fn new(memory: Arc<Memory>, what: &'static str) -> Reservation {
+        Reservation { memory, what, holds_chains: false, bytes: 0 }
+    }
+
+    pub(crate) fn for_changes(memory: Arc<Memory>) -> Reservation {
+        Reservation { memory, what: "the uncommitted changes", holds_chains: true, bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Claims memory that the caller has just taken. The claim stands even if this fails.
+    pub fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.holds_chains {
+            self.memory.uncommitted.fetch_add(bytes, Relaxed);
+        }
+        let limit_bytes = self.memory.budget / 2;
+        if self.memory.working.fetch_add(bytes, Relaxed) + bytes > limit_bytes {
+            return Err(Error::OutOfMemory { what: self.what, limit_bytes });
+        }
+        Ok(())
+    }
+
+    pub fn shrink(&mut self, bytes: usize) {
+        let bytes = bytes.min(self.bytes);
+        if bytes == 0 {
+            return;
+        }
+        self.bytes -= bytes;
+        if self.holds_chains {
+            self.memory.uncommitted.fetch_sub(bytes, Relaxed);
+        }
+        self.memory.working.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn clear(&mut self) {
+        self.shrink(self.bytes);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

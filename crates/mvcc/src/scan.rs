@@ -1,0 +1,286 @@
+//! Reading a range of keys.
+//!
+//! A scan copies a short chunk from each source (chains, then the base's current versions and
+//! history), merges the chunks up to the last key that all of them reached, and resumes after
+//! that key. Between chunks it holds no lock and no page, only its view.
+
+use std::cmp::Ordering;
+use std::ops::{Bound, ControlFlow, Range};
+
+use tarn_store::{Direction, KeyBounds, Reader};
+
+use crate::stored::{self, borrow_bounds};
+use crate::{Entry, Result, SpaceId, Stamps, View};
+
+/// Chunks start small, for scans that stop early, and double.
+const CHUNK_KEYS_MIN: usize = 8;
+const CHUNK_KEYS_MAX: usize = 1024;
+/// A source stops once it has added this much to the chunk.
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+
+pub struct Scan {
+    view: View,
+    space: SpaceId,
+    /// The keys not yet read, if any.
+    remaining: Option<KeyRange>,
+    chunk: Chunk,
+    position: usize,
+    base_keys: usize,
+    /// Follows the density of chains, so that a few scattered ones are not copied over and over.
+    chain_keys: usize,
+}
+
+/// In order of authority.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Chain,
+    Current,
+    History,
+}
+
+struct Item {
+    source: Source,
+    key: Range<usize>,
+    /// `None` for a chain with no visible version, which still hides the base's current one.
+    version: Option<(Range<usize>, Stamps)>,
+}
+
+struct Chunk {
+    direction: Direction,
+    bytes: Vec<u8>,
+    items: Vec<Item>,
+    /// The last key that every source has reached, unless all reached the end.
+    limit: Option<Vec<u8>>,
+}
+
+impl View {
+    pub fn scan(&self, space: SpaceId, range: KeyRange, direction: Direction) -> Scan {
+        Scan {
+            view: self.clone(),
+            space,
+            remaining: Some(range),
+            chunk: Chunk { direction, bytes: Vec::new(), items: Vec::new(), limit: None },
+            position: 0,
+            base_keys: CHUNK_KEYS_MIN,
+            chain_keys: CHUNK_KEYS_MIN,
+        }
+    }
+
+    pub fn scan_all(&self, space: SpaceId) -> Scan {
+        self.scan(space, (Bound::Unbounded, Bound::Unbounded), Direction::Forward)
+    }
+}
+
+impl Scan {
+    /// Returns the next visible version.
+    pub fn advance(&mut self) -> Result<Option<Entry<'_>>> {
+        loop {
+            let Some(item) = self.chunk.items.get(self.position) else {
+                if self.remaining.is_none() {
+                    return Ok(None);
+                }
+                self.refill()?;
+                continue;
+            };
+            self.position += 1;
+            if let Some((value, stamps)) = item.version.clone() {
+                let (key, bytes) = (item.key.clone(), &self.chunk.bytes);
+                return Ok(Some(Entry { key: &bytes[key], value: &bytes[value], stamps }));
+            }
+        }
+    }
+
+    fn refill(&mut self) -> Result<()> {
+        self.position = 0;
+        self.chunk.clear();
+        let Some(range) = self.remaining.take().filter(|it| !is_empty(borrow_bounds(it))) else {
+            return Ok(());
+        };
+        let bounds = borrow_bounds(&range);
+        if let Err(error) = self.read(bounds) {
+            self.chunk.clear();
+            self.remaining = Some(range);
+            return Err(error);
+        }
+        let chains = self.chunk.items.iter().filter(|item| item.source == Source::Chain).count();
+        self.chain_keys = (chains * 2).clamp(CHUNK_KEYS_MIN, CHUNK_KEYS_MAX);
+        self.base_keys = (self.base_keys * 2).min(CHUNK_KEYS_MAX);
+        self.remaining = self.chunk.limit.take().map(|limit| match self.chunk.direction {
+            Direction::Forward => (Bound::Excluded(limit), range.1),
+            Direction::Backward => (range.0, Bound::Excluded(limit)),
+        });
+        Ok(())
+    }
+
+    fn read(&mut self, bounds: KeyBounds) -> Result<()> {
+        self.read_chains(bounds);
+        let Scan { view, chunk, space, base_keys, .. } = self;
+        view.shared.base.read(|base| -> Result<()> {
+            chunk.read_current(view, base, *space, bounds, *base_keys)?;
+            if view.needs_history(base) {
+                chunk.read_history(view, base, *space, bounds, *base_keys)?;
+            }
+            Ok(())
+        })?;
+        chunk.merge();
+        if view.serializable {
+            let read = cut(bounds, chunk.limit.as_deref(), chunk.direction);
+            view.shared.ssi.read(view.sight.transaction, *space, read)?;
+        }
+        Ok(())
+    }
+
+    fn read_chains(&mut self, bounds: KeyBounds) {
+        let Some(space) = self.view.shared.spaces.get(self.space) else { return };
+        let chains = space.chains.read();
+        let mut range = chains.range::<[u8], _>(bounds);
+        let mut quota = Quota::new(self.chain_keys, &self.chunk);
+        while let Some((key, chain)) = match self.chunk.direction {
+            Direction::Forward => range.next(),
+            Direction::Backward => range.next_back(),
+        } {
+            let chain = chain.lock();
+            if chain.loaded {
+                let visible = chain.visible(self.view.sight);
+                self.chunk.push(Source::Chain, key, visible.map(|v| (&*v.value, chain.stamps(v))));
+            }
+            if quota.spend(&mut self.chunk, key).is_break() {
+                break;
+            }
+        }
+    }
+}
+
+impl Chunk {
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.items.clear();
+        self.limit = None;
+    }
+
+    fn push(&mut self, source: Source, key: &[u8], version: Option<(&[u8], Stamps)>) {
+        let mut copy = |bytes: &[u8]| {
+            self.bytes.extend_from_slice(bytes);
+            self.bytes.len() - bytes.len()..self.bytes.len()
+        };
+        let key = copy(key);
+        let version = version.map(|(value, stamps)| (copy(value), stamps));
+        self.items.push(Item { source, key, version });
+    }
+
+    fn read_current(
+        &mut self,
+        view: &View,
+        base: &Reader,
+        space: SpaceId,
+        bounds: KeyBounds,
+        keys: usize,
+    ) -> Result<()> {
+        let (limit, mut quota) = (self.limit.clone(), Quota::new(keys, self));
+        let bounds = cut(bounds, limit.as_deref(), self.direction);
+        base.scan(stored::current(space), bounds, self.direction, |key, bytes| {
+            if let Some(version) = view.see_current(bytes)? {
+                self.push(Source::Current, key, Some(version));
+            }
+            Ok(quota.spend(self, key))
+        })
+    }
+
+    fn read_history(
+        &mut self,
+        view: &View,
+        base: &Reader,
+        space: SpaceId,
+        bounds: KeyBounds,
+        keys: usize,
+    ) -> Result<()> {
+        let range = stored::history_bounds(cut(bounds, self.limit.as_deref(), self.direction));
+        let mut quota = Quota::new(keys, self);
+        let (mut key, mut previous) = (Vec::new(), None::<Vec<u8>>);
+        base.scan(
+            stored::history(space),
+            borrow_bounds(&range),
+            self.direction,
+            |escaped, bytes| {
+                stored::unescape(escaped, &mut key);
+                // A chunk may end only between keys, not between the versions of one.
+                if previous.as_ref() != Some(&key)
+                    && let Some(finished) = previous.replace(key.clone())
+                    && quota.spend(self, &finished).is_break()
+                {
+                    return Ok(ControlFlow::Break(()));
+                }
+                if let Some(version) = view.see_history(bytes)? {
+                    self.push(Source::History, &key, Some(version));
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+        )
+    }
+
+    /// Leaves at most one visible item for each key up to the limit, in scan order.
+    fn merge(&mut self) {
+        let Chunk { direction, bytes, items, limit } = self;
+        let key = |item: &Item| &bytes[item.key.clone()];
+        let order = |a: &[u8], b: &[u8]| match direction {
+            Direction::Forward => a.cmp(b),
+            Direction::Backward => b.cmp(a),
+        };
+        if items.first().map(|item| item.source) != items.last().map(|item| item.source) {
+            // The sort is stable, so each key's items stay in order of authority.
+            items.sort_by(|a, b| order(key(a), key(b)));
+            items.dedup_by(|later, kept| {
+                let same_key = key(later) == key(kept);
+                if same_key && later.source == Source::History && kept.version.is_none() {
+                    kept.version = later.version.take();
+                }
+                same_key
+            });
+        }
+        if let Some(limit) = limit {
+            items.truncate(items.partition_point(|it| order(key(it), limit) != Ordering::Greater));
+        }
+    }
+}
+
+/// How much more one source may add to a chunk.
+struct Quota {
+    keys: usize,
+    bytes_max: usize,
+}
+
+impl Quota {
+    fn new(keys: usize, chunk: &Chunk) -> Quota {
+        Quota { keys, bytes_max: chunk.bytes.len() + CHUNK_BYTES }
+    }
+
+    /// Counts a key that has been read, and ends the chunk there if it is the last allowed.
+    fn spend(&mut self, chunk: &mut Chunk, key: &[u8]) -> ControlFlow<()> {
+        self.keys -= 1;
+        if self.keys > 0 && chunk.bytes.len() < self.bytes_max {
+            return ControlFlow::Continue(());
+        }
+        chunk.limit = Some(key.to_vec());
+        ControlFlow::Break(())
+    }
+}
+
+/// Makes `bounds` end at `limit`, which lies within them.
+fn cut<'a>(bounds: KeyBounds<'a>, limit: Option<&'a [u8]>, direction: Direction) -> KeyBounds<'a> {
+    match (limit, direction) {
+        (None, _) => bounds,
+        (Some(limit), Direction::Forward) => (bounds.0, Bound::Included(limit)),
+        (Some(limit), Direction::Backward) => (Bound::Included(limit), bounds.1),
+    }
+}
+
+fn is_empty(bounds: KeyBounds) -> bool {
+    use Bound::{Excluded, Included, Unbounded};
+    match bounds {
+        (Included(lower), Included(upper)) => lower > upper,
+        (Included(lower) | Excluded(lower), Included(upper) | Excluded(upper)) => lower >= upper,
+        (Unbounded, _) | (_, Unbounded) => false,
+    }
+}

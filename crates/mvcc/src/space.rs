@@ -1,0 +1,173 @@
+//! The chains in memory, by space and key.
+//!
+//! Holding a [`Pinned`] chain keeps it in memory. A writer pins before it reads the base, so
+//! no checkpoint can change the base's version of the key in between.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use smallvec::SmallVec;
+
+use crate::chain::Chain;
+use crate::memory::Memory;
+use crate::{CommitSeq, SpaceId};
+
+pub(crate) type Key = SmallVec<[u8; 24]>;
+pub(crate) type Chains = BTreeMap<Key, Arc<Mutex<Chain>>>;
+
+/// How many chains a background pass visits before it lets others at the map.
+const PASS_CHAINS: usize = 512;
+
+pub(crate) struct Spaces {
+    spaces: RwLock<HashMap<SpaceId, Arc<Space>>>,
+    memory: Arc<Memory>,
+    /// The latest change to any space that has left the map.
+    forgotten_change: AtomicU64,
+}
+
+impl Spaces {
+    pub fn new(memory: Arc<Memory>) -> Spaces {
+        Spaces { spaces: RwLock::default(), memory, forgotten_change: AtomicU64::new(0) }
+    }
+
+    /// Returns a space, unless it has no chains.
+    pub fn get(&self, id: SpaceId) -> Option<Arc<Space>> {
+        self.spaces.read().get(&id).cloned()
+    }
+
+    pub fn open(&self, id: SpaceId) -> Arc<Space> {
+        self.get(id).unwrap_or_else(|| {
+            let mut spaces = self.spaces.write();
+            let space = spaces.entry(id).or_insert_with(|| {
+                let last_change = AtomicU64::new(self.forgotten_change.load(Ordering::Relaxed));
+                let memory = self.memory.clone();
+                Arc::new(Space { id, chains: RwLock::default(), last_change, memory })
+            });
+            space.clone()
+        })
+    }
+
+    pub fn all(&self) -> Vec<Arc<Space>> {
+        let mut spaces: Vec<_> = self.spaces.read().values().cloned().collect();
+        spaces.sort_by_key(|space| space.id);
+        spaces
+    }
+
+    /// Forgets the spaces that have no chains and no user.
+    pub fn forget_empty(&self) {
+        self.spaces.write().retain(|_, space| {
+            let unused = Arc::strong_count(space) == 1 && space.chains.read().is_empty();
+            if unused {
+                self.forgotten_change.fetch_max(space.last_change().0, Ordering::Relaxed);
+            }
+            !unused
+        });
+    }
+}
+
+pub(crate) struct Space {
+    pub id: SpaceId,
+    pub chains: RwLock<Chains>,
+    last_change: AtomicU64,
+    memory: Arc<Memory>,
+}
+
+impl Space {
+    pub fn last_change(&self) -> CommitSeq {
+        CommitSeq(self.last_change.load(Ordering::Acquire))
+    }
+
+    pub fn mark_changed(&self, commit: CommitSeq) {
+        self.last_change.store(commit.0, Ordering::Release);
+    }
+
+    pub fn pin(self: Arc<Self>, key: &[u8]) -> Pinned {
+        let key = Key::from_slice(key);
+        let mut chains = self.chains.write();
+        let chain = chains.entry(key.clone()).or_insert_with(|| {
+            self.memory.resize_chain(0, Chain::empty_bytes(&key));
+            Arc::default()
+        });
+        let chain = chain.clone();
+        drop(chains);
+        Pinned { space: self, key, chain }
+    }
+
+    /// Pins every chain in key order, a few at a time.
+    pub fn batches(self: &Arc<Self>) -> impl Iterator<Item = Vec<Pinned>> {
+        let mut from = Bound::Unbounded;
+        std::iter::from_fn(move || {
+            let chains = self.chains.read();
+            let next = chains.range::<Key, _>((from.as_ref(), Bound::Unbounded)).take(PASS_CHAINS);
+            let batch: Vec<_> = next
+                .map(|(key, chain)| Pinned {
+                    space: self.clone(),
+                    key: key.clone(),
+                    chain: chain.clone(),
+                })
+                .collect();
+            from = Bound::Excluded(batch.last()?.key.clone());
+            Some(batch)
+        })
+    }
+}
+
+pub(crate) struct Pinned {
+    pub space: Arc<Space>,
+    pub key: Key,
+    chain: Arc<Mutex<Chain>>,
+}
+
+impl Pinned {
+    pub fn lock(&self) -> ChainGuard<'_> {
+        let chain = self.chain.lock();
+        ChainGuard { bytes_before: chain.version_bytes(), chain, memory: &self.space.memory }
+    }
+
+    /// Drops the chain from memory if nobody else has it pinned and `in_base` says that the
+    /// base can stand in for it.
+    pub fn evict_if(self, in_base: impl FnOnce(&Chain) -> bool) {
+        // Pins are made only under the map's lock, so the count cannot rise while it is held.
+        let mut chains = self.space.chains.write();
+        if Arc::strong_count(&self.chain) > 2 {
+            return;
+        }
+        let chain = self.chain.lock();
+        if in_base(&chain) {
+            chains.remove(&self.key);
+            let bytes = Chain::empty_bytes(&self.key) + chain.version_bytes();
+            self.space.memory.resize_chain(bytes, 0);
+        }
+    }
+}
+
+/// A locked chain, whose growth is accounted for when the lock is released.
+pub(crate) struct ChainGuard<'a> {
+    chain: MutexGuard<'a, Chain>,
+    bytes_before: usize,
+    memory: &'a Memory,
+}
+
+impl Deref for ChainGuard<'_> {
+    type Target = Chain;
+
+    fn deref(&self) -> &Chain {
+        &self.chain
+    }
+}
+
+impl DerefMut for ChainGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Chain {
+        &mut self.chain
+    }
+}
+
+impl Drop for ChainGuard<'_> {
+    fn drop(&mut self) {
+        self.memory.resize_chain(self.bytes_before, self.chain.version_bytes());
+    }
+}

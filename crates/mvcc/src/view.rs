@@ -1,0 +1,183 @@
+//! Reading one key: memory first, and only then the base.
+//!
+//! The order matters. A checkpoint writes the base before it drops anything from memory, so
+//! what a reader does not find in memory is in the base that it opens afterwards.
+
+use std::ops::{Bound, ControlFlow};
+use std::sync::Arc;
+
+use tarn_store::{Direction, Reader};
+
+use crate::chain::Sight;
+use crate::engine::Shared;
+use crate::stored::{self, Begin, Lifespan, decode};
+use crate::{Backend, CommandId, Result, Snapshot, SpaceId, Stamps, Xid};
+
+/// A version that a reader sees.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub stamps: Stamps,
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnedEntry {
+    pub value: Arc<[u8]>,
+    pub stamps: Stamps,
+}
+
+/// A snapshot that counts towards its backend's xmin.
+pub(crate) struct Hold {
+    pub snapshot: Snapshot,
+    backend: Option<Arc<Backend>>,
+}
+
+impl Hold {
+    pub fn new(snapshot: Snapshot, backend: Option<Arc<Backend>>) -> Arc<Hold> {
+        if let Some(backend) = &backend {
+            backend.hold_xmin(snapshot.xmin());
+        }
+        Arc::new(Hold { snapshot, backend })
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Some(backend) = &self.backend {
+            backend.release_xmin(self.snapshot.xmin());
+        }
+    }
+}
+
+/// What one command sees: a snapshot, plus the earlier commands of its own transaction.
+/// It never changes, whatever is written later.
+#[derive(Clone)]
+pub struct View {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) hold: Arc<Hold>,
+    pub(crate) sight: Sight,
+    pub(crate) command: CommandId,
+    /// Whether reads and writes are reported to SSI.
+    pub(crate) serializable: bool,
+    /// Whether a change since the snapshot is a conflict for a row lock.
+    pub(crate) repeatable: bool,
+}
+
+impl View {
+    /// Sees all that has been committed, and belongs to no transaction.
+    pub(crate) fn newest(shared: Arc<Shared>) -> View {
+        let hold = Hold::new(shared.timeline.snapshot(), None);
+        let sight = Sight::at(hold.snapshot.commit());
+        View { shared, hold, sight, command: CommandId(0), serializable: false, repeatable: false }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.hold.snapshot
+    }
+
+    /// The command that writes made through this view belong to.
+    pub fn command(&self) -> CommandId {
+        self.command
+    }
+
+    /// Returns a view of the bare snapshot: without the transaction's changes, and outside SSI.
+    pub fn committed(&self) -> View {
+        View { sight: Sight::at(self.sight.commit), serializable: false, ..self.clone() }
+    }
+
+    /// Passes the visible version of a key, if there is one, to `found`.
+    pub fn get<T>(
+        &self,
+        space: SpaceId,
+        key: &[u8],
+        found: impl FnOnce(Entry) -> T,
+    ) -> Result<Option<T>> {
+        if self.serializable {
+            let point = (Bound::Included(key), Bound::Included(key));
+            self.shared.ssi.read(self.sight.transaction, space, point)?;
+        }
+        let in_memory = self.get_from_chain(space, key);
+        if let Some(Some(entry)) = &in_memory {
+            return Ok(Some(found(Entry { key, value: &entry.value, stamps: entry.stamps })));
+        }
+        let (mut found, mut result) = (Some(found), None);
+        let mut found = |value: &[u8], stamps| {
+            result = found.take().map(|found| found(Entry { key, value, stamps }));
+        };
+        self.shared.base.read(|base| -> Result<()> {
+            if in_memory.is_none() && self.get_current(base, space, key, &mut found)? {
+                return Ok(());
+            }
+            self.get_history(base, space, key, &mut found)
+        })?;
+        Ok(result)
+    }
+
+    /// Returns `None` if the key has no chain to speak for it.
+    fn get_from_chain(&self, space: SpaceId, key: &[u8]) -> Option<Option<OwnedEntry>> {
+        let space = self.shared.spaces.get(space)?;
+        let chains = space.chains.read();
+        let chain = chains.get(key)?.lock();
+        chain.loaded.then(|| chain.visible(self.sight).map(|version| chain.entry(version)))
+    }
+
+    fn get_current(
+        &self,
+        base: &Reader,
+        space: SpaceId,
+        key: &[u8],
+        found: &mut impl FnMut(&[u8], Stamps),
+    ) -> Result<bool> {
+        let visible = base.get(stored::current(space), key, |bytes| -> Result<bool> {
+            let visible = self.see_current(bytes)?;
+            Ok(visible.map(|(value, stamps)| found(value, stamps)).is_some())
+        })?;
+        visible.unwrap_or(Ok(false))
+    }
+
+    fn get_history(
+        &self,
+        base: &Reader,
+        space: SpaceId,
+        key: &[u8],
+        found: &mut impl FnMut(&[u8], Stamps),
+    ) -> Result<()> {
+        if !self.needs_history(base) {
+            return Ok(());
+        }
+        // Only the last version that began by the snapshot can be visible.
+        let first = stored::history_key(key, Default::default());
+        let last = stored::history_key(key, self.sight.commit);
+        let bounds = (Bound::Included(&first[..]), Bound::Included(&last[..]));
+        base.scan(stored::history(space), bounds, Direction::Backward, |_, bytes| {
+            if let Some((value, stamps)) = self.see_history(bytes)? {
+                found(value, stamps);
+            }
+            Ok(ControlFlow::Break(()))
+        })
+    }
+
+    /// Versions in history ended by the checkpoint, so no snapshot from then on sees one.
+    pub(crate) fn needs_history(&self, base: &Reader) -> bool {
+        base.checkpoint() > self.sight.commit.0
+    }
+
+    /// Applies the visibility rule to an entry of a `current` tree.
+    pub(crate) fn see_current<'a>(&self, bytes: &'a [u8]) -> Result<Option<(&'a [u8], Stamps)>> {
+        let (Begin { xid, command, commit }, value) = decode(&self.shared.base, bytes)?;
+        let (visible, begin) = match commit {
+            Some(commit) => (commit <= self.sight.commit, Some(commit)),
+            None => self.shared.extents.inspect(xid, |xact| {
+                xact.map_or((false, None), |xact| (self.sight.sees(xact, command), xact.commit()))
+            }),
+        };
+        Ok(visible.then_some((value, Stamps { xmin: xid, xmax: Xid::NONE, command, begin })))
+    }
+
+    /// Applies the visibility rule to an entry of a `history` tree.
+    pub(crate) fn see_history<'a>(&self, bytes: &'a [u8]) -> Result<Option<(&'a [u8], Stamps)>> {
+        let (lifespan, value) = decode::<Lifespan>(&self.shared.base, bytes)?;
+        Ok(lifespan.visible_at(self.sight.commit).map(|stamps| (value, stamps)))
+    }
+}

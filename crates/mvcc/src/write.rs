@@ -1,0 +1,233 @@
+//! Changing keys.
+//!
+//! A write always applies to the newest version of its key, and waits while another transaction's
+//! change to that key is undecided. Whether the key has changed since the writer's snapshot is
+//! a question for [`Transaction::lock_row`], which a writer calls first where that matters.
+
+use std::sync::Arc;
+
+use crate::chain::Chain;
+use crate::commit::Request;
+use crate::engine::Shared;
+use crate::record::{Logged, Record};
+use crate::space::{ChainGuard, Pinned};
+use crate::stored::{self, Begin, decode};
+use crate::transaction::{Inner, State};
+use crate::xact::{Stamp, Xact};
+use crate::{
+    CommandId, CommitSeq, Counter, LockTag, OwnedEntry, Result, SpaceId, Transaction,
+    TransactionId, View, Xid,
+};
+
+/// One write of a system commit. No value deletes the key.
+#[derive(Clone, Copy, Debug)]
+pub struct Change<'a> {
+    pub space: SpaceId,
+    pub key: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+/// What a write expects of the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Expect {
+    Anything,
+    Absent,
+    /// It has never existed, so the base need not be read.
+    Fresh,
+}
+
+impl Transaction {
+    pub fn put(&self, view: &View, space: SpaceId, key: &[u8], value: &[u8]) -> Result<()> {
+        self.0.write(view, Change { space, key, value: Some(value) }, Expect::Anything).map(drop)
+    }
+
+    pub fn delete(&self, view: &View, space: SpaceId, key: &[u8]) -> Result<()> {
+        self.0.write(view, Change { space, key, value: None }, Expect::Anything).map(drop)
+    }
+
+    /// Adds a key, unless the newest state has it. Then it returns what is there.
+    pub fn insert(
+        &self,
+        view: &View,
+        space: SpaceId,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<Option<OwnedEntry>> {
+        self.0.write(view, Change { space, key, value: Some(value) }, Expect::Absent)
+    }
+
+    /// Adds a key that has never existed, such as one made from a new id.
+    pub fn insert_fresh(
+        &self,
+        view: &View,
+        space: SpaceId,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<()> {
+        self.0.write(view, Change { space, key, value: Some(value) }, Expect::Fresh).map(drop)
+    }
+
+    /// Returns the newest version of a key, once no other transaction's change to it is undecided.
+    pub fn await_newest(&self, space: SpaceId, key: &[u8]) -> Result<Option<OwnedEntry>> {
+        let pinned = self.0.shared.spaces.open(space).pin(key);
+        let chain = self.0.await_turn(&pinned)?;
+        Ok(chain.newest_live().map(|version| chain.entry(version)))
+    }
+
+    /// Returns whether an [`insert`](Self::insert) has hidden a version that the transaction's
+    /// snapshot sees, and that someone else deleted later. An index in such a space lacks an
+    /// entry for a row that is still visible.
+    pub fn has_shadowed(&self, space: SpaceId) -> bool {
+        self.0.state.lock().shadowed.contains(&space)
+    }
+
+    pub fn create_space(&self) -> Result<SpaceId> {
+        let mut state = self.0.state.lock();
+        let xact = self.0.xact(&mut state)?;
+        let space = SpaceId(self.0.shared.counters.take(&self.0.shared, Counter::Space)?);
+        state.created.insert(space, xact);
+        Ok(space)
+    }
+
+    pub fn has_created(&self, space: SpaceId) -> bool {
+        self.0.state.lock().created.contains_key(&space)
+    }
+
+    /// Has a space erased once this transaction has committed and no older snapshot is left.
+    /// Nothing may write to it after that commit.
+    pub fn drop_space(&self, space: SpaceId) -> Result<()> {
+        self.put(&self.newest_view(), SpaceId::DROPPED, &space.0.to_be_bytes(), &[])
+    }
+}
+
+impl Inner {
+    fn write(&self, view: &View, change: Change, expect: Expect) -> Result<Option<OwnedEntry>> {
+        let Change { space, key, value } = change;
+        let mut state = self.state.lock();
+        let xact = self.prepare_write(&mut state, view)?;
+        let pinned = self.shared.spaces.open(space).pin(key);
+        let mut chain = match expect {
+            Expect::Fresh => pinned.lock(),
+            Expect::Anything | Expect::Absent => self.await_turn(&pinned)?,
+        };
+        chain.loaded = true;
+        // Even a refused insert counts, as in PostgreSQL: if the key was read as absent, the
+        // cause is a serialization failure and not a duplicate.
+        if view.serializable {
+            self.shared.ssi.write(self.id, space, key)?;
+        }
+        if let Some(existing) = chain.newest_live().filter(|_| expect == Expect::Absent) {
+            return Ok(Some(chain.entry(existing)));
+        }
+
+        let rewrites_own = chain.change_by(self.id).is_some();
+        let mut bytes = self.first_touch_bytes(&chain, key);
+        bytes += self.shared.add_version(&mut chain, Stamp { xact, command: view.command }, value);
+        let first_write = std::mem::replace(&mut chain.writer, self.id) != self.id;
+        drop(chain);
+        if first_write {
+            state.level()?.writes.push(pinned);
+        }
+        state.charge(bytes)?;
+
+        if expect == Expect::Absent
+            && view.repeatable
+            && !rewrites_own
+            && view.committed().get(space, key, |_| ())?.is_some()
+        {
+            state.shadowed.insert(space);
+        }
+        if state.memory.bytes() > state.spill_at {
+            self.spill(&mut state)?;
+        }
+        Ok(None)
+    }
+
+    /// Does all that may block or fail before a chain is touched.
+    pub fn prepare_write(&self, state: &mut State, view: &View) -> Result<Arc<Xact>> {
+        self.shared.maintenance.await_room(&self.shared, &self.backend)?;
+        state.note_write(view.command);
+        self.xact(state)
+    }
+
+    /// Returns the size of a chain that this transaction is about to start keeping in memory.
+    pub fn first_touch_bytes(&self, chain: &Chain, key: &[u8]) -> usize {
+        let locked = chain.lockers.iter().any(|locker| locker.xact.is_part_of(self.id));
+        if locked || chain.writer == self.id {
+            return 0;
+        }
+        Chain::empty_bytes(key) + chain.version_bytes()
+    }
+
+    /// Locks a chain at a moment when no other transaction's change to it is undecided.
+    fn await_turn<'a>(&self, pinned: &'a Pinned) -> Result<ChainGuard<'a>> {
+        loop {
+            let chain = self.shared.load(pinned)?;
+            let Some(writer) = chain.other_writer(self.id).map(|xact| xact.xid) else {
+                return Ok(chain);
+            };
+            drop(chain);
+            self.backend.check()?;
+            self.shared.locks.wait_out(&self.backend, LockTag::Xid(writer))?;
+        }
+    }
+}
+
+impl Shared {
+    /// Locks a chain, first giving it the base's current version if it is new.
+    pub(crate) fn load<'a>(&self, pinned: &'a Pinned) -> Result<ChainGuard<'a>> {
+        let mut chain = pinned.lock();
+        if !chain.loaded {
+            let adopt = |bytes: &[u8]| -> Result<()> {
+                let (Begin { xid, command, commit }, value) = decode(&self.base, bytes)?;
+                let xact = match commit {
+                    Some(_) => Some(Xact::ended(xid, commit)),
+                    None => self.extents.inspect(xid, |xact| xact.cloned()),
+                };
+                if let Some(xact) = xact {
+                    chain.write(Stamp { xact, command }, Some(value.into()));
+                }
+                Ok(())
+            };
+            let tree = stored::current(pinned.space.id);
+            self.base.read(|base| base.get(tree, &pinned.key, adopt))?.transpose()?;
+            chain.loaded = true;
+        }
+        Ok(chain)
+    }
+
+    /// Writes to a chain, pruning it now and then. Returns by how much it has grown.
+    pub(crate) fn add_version(
+        &self,
+        chain: &mut Chain,
+        stamp: Stamp,
+        value: Option<&[u8]>,
+    ) -> usize {
+        if chain.is_full() {
+            chain.prune(&self.timeline.retention());
+        }
+        let before = chain.version_bytes();
+        chain.write(stamp, value.map(Arc::from));
+        chain.version_bytes().saturating_sub(before)
+    }
+
+    pub(crate) fn system_commit(&self, changes: &[Change]) -> Result<CommitSeq> {
+        // One at a time, so that the order in each chain is the order in the log.
+        let _turn = self.system_turn.lock();
+        let xact = Xact::running(Xid::NONE, TransactionId(u64::MAX));
+        let xacts = [xact.clone()];
+        let commit = || {
+            let mut request = Request::new(Record::new(&[]), xacts.clone().into());
+            for &Change { space, key, value } in changes {
+                let (pinned, command) = (self.spaces.open(space).pin(key), CommandId(0));
+                let stamp = Stamp { xact: xact.clone(), command };
+                self.add_version(&mut *self.load(&pinned)?, stamp, value);
+                request.record.push(&Logged { space, key, xid: xact.xid, command, value });
+                request.changes(&pinned.space);
+            }
+            let commit = self.committer.enqueue(request)?;
+            self.committer.finish(self, commit).map(|()| commit)
+        };
+        commit().inspect_err(|_| self.timeline.abort(&xacts))
+    }
+}
