@@ -1,1 +1,60 @@
 //! PostgreSQL's values, casts and functions.
+//!
+//! A [`Value`] is only a physical form; the [`Type`] that the binder knows gives it a meaning.
+//! Everything else is a table:
+//!
+//! - a type is a row in `ty.rs`, with a file in `codec/` for its text and binary forms;
+//! - a cast is a row in `cast.rs`;
+//! - a function, operator or aggregate is a row in the file for its topic in `function/`.
+//!
+//! [`row`] and [`key`] are the two forms in which values reach the disk.
+//!
+//! Text is UTF-8 in the C locale. The session's time zone is UTC, its `DateStyle` is `ISO, MDY`
+//! and its `IntervalStyle` is `postgres`.
+
+mod array;
+mod cast;
+mod codec;
+mod datetime;
+mod error;
+mod function;
+pub mod key;
+mod names;
+mod numeric;
+mod resolve;
+pub mod row;
+mod sqlstate;
+mod ty;
+mod value;
+
+pub use array::{Array, Dimension};
+pub use cast::{Cast, Coercion};
+pub use codec::Format;
+pub use codec::snapshot::PgSnapshot;
+pub use datetime::Interval;
+pub use error::{Error, Report, Result, Severity};
+pub use function::{
+    Accumulator, Body, Call, Comparison, Function, Rows, Volatility, functions, operators,
+};
+pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
+pub use numeric::Numeric;
+pub use resolve::{
+    Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
+};
+pub use sqlstate::SqlState;
+pub use ty::Type;
+pub use value::Value;
+
+/// What a function may ask of its session.
+pub trait Env {
+    /// When the transaction began, as a `timestamptz`.
+    fn transaction_time(&self) -> i64;
+
+    fn extra_float_digits(&self) -> i32;
+
+    /// The text form of a `regclass` or `regnamespace`, if the object exists.
+    fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;
+
+    /// The object that the text form of a `regclass` or `regnamespace` names.
+    fn object_oid(&self, ty: Type, name: &str) -> Result<u32>;
+}

@@ -1,0 +1,197 @@
+//! How each type reads and writes its text and binary forms, and what its typmod means.
+
+pub(crate) mod array;
+pub(crate) mod boolean;
+pub(crate) mod bytea;
+pub(crate) mod datetime;
+pub(crate) mod float;
+pub(crate) mod integer;
+pub(crate) mod interval;
+pub(crate) mod numeric;
+pub(crate) mod oid;
+pub(crate) mod pseudo;
+pub(crate) mod snapshot;
+pub(crate) mod text;
+
+use crate::{Env, Error, Result, Type, Value, bail, err};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Binary,
+}
+
+/// The forms of one type, or of several alike. No method sees a null.
+pub(crate) trait Codec: Sync {
+    fn parse(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Value>;
+    fn print(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()>;
+    fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value>;
+    fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Packs the arguments of a type name, of which there is at least one.
+    fn typmod(&self, ty: Type, _arguments: &[i32]) -> Result<i32> {
+        Err(no_typmod(ty))
+    }
+
+    /// The type's name with a typmod, which is not negative.
+    fn format(&self, ty: Type, _typmod: i32) -> String {
+        ty.to_string()
+    }
+
+    fn apply_typmod(
+        &self,
+        _ty: Type,
+        value: Value,
+        _typmod: i32,
+        _explicit: bool,
+    ) -> Result<Value> {
+        Ok(value)
+    }
+}
+
+fn no_typmod(ty: Type) -> Error {
+    err!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", ty.name())
+}
+
+/// The typmods of strings and numerics count PostgreSQL's length word.
+const TYPMOD_OFFSET: i32 = 4;
+
+impl Type {
+    /// Packs the arguments of `varchar(10)` or `numeric(8,2)` as `atttypmod`. None gives -1.
+    pub fn typmod(self, arguments: &[i32]) -> Result<i32> {
+        if arguments.is_empty() { Ok(-1) } else { self.codec().typmod(self, arguments) }
+    }
+
+    /// The name that `format_type` gives.
+    pub fn format(self, typmod: i32) -> String {
+        match self {
+            _ if typmod >= 0 => self.codec().format(self, typmod),
+            // A bare `character` would read back as `character(1)`.
+            Type::BPCHAR => "bpchar".into(),
+            Type::BPCHAR_ARRAY => "bpchar[]".into(),
+            _ => self.to_string(),
+        }
+    }
+
+    /// Pads, rounds or checks a value. Only an explicit cast may cut a string short.
+    #[inline]
+    pub fn apply_typmod(self, value: Value, typmod: i32, explicit: bool) -> Result<Value> {
+        if typmod < 0 || value.is_null() {
+            return Ok(value);
+        }
+        self.codec().apply_typmod(self, value, typmod, explicit)
+    }
+
+    #[inline]
+    pub fn parse(self, text: &str, env: &dyn Env) -> Result<Value> {
+        self.codec().parse(self, text, env)
+    }
+
+    /// Reads a value from the wire or from COPY.
+    #[inline]
+    pub fn read(self, bytes: &[u8], format: Format, env: &dyn Env) -> Result<Value> {
+        if format == Format::Text {
+            return self.parse(utf8(bytes)?, env);
+        }
+        let mut input = Input(bytes);
+        let value = self.codec().receive(self, &mut input, env)?;
+        if !input.0.is_empty() {
+            bail!(INVALID_BINARY_REPRESENTATION, "incorrect binary data format");
+        }
+        Ok(value)
+    }
+
+    /// Appends a value, which must not be null: each format marks nulls outside the value.
+    #[inline]
+    pub fn write(
+        self,
+        value: &Value,
+        format: Format,
+        env: &dyn Env,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match format {
+            Format::Text => self.codec().print(self, value, env, out),
+            Format::Binary => self.codec().send(self, value, env, out),
+        }
+    }
+
+    pub fn to_text(self, value: &Value, env: &dyn Env) -> Result<String> {
+        let mut out = Vec::new();
+        self.write(value, Format::Text, env, &mut out)?;
+        String::from_utf8(out).map_err(|error| Error::internal(error.to_string()))
+    }
+}
+
+/// What is left of a value in binary form.
+pub(crate) struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        let short = || err!(INVALID_BINARY_REPRESENTATION, "insufficient data left in message");
+        self.0.split_off(..length).ok_or_else(short)
+    }
+
+    fn rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
+    }
+
+    /// A signed big-endian integer of `size` bytes.
+    fn int(&mut self, size: i16) -> Result<i64> {
+        let n = self.take(size as usize)?.iter().fold(0, |n, &byte| n << 8 | i64::from(byte));
+        let spare = 64 - 8 * size;
+        Ok(n << spare >> spare)
+    }
+
+    fn i32(&mut self) -> Result<i32> {
+        Ok(self.int(4)? as i32)
+    }
+}
+
+/// Appends the low `size` bytes of an integer, big-endian.
+fn send_int(n: i64, size: i16, out: &mut Vec<u8>) {
+    out.extend_from_slice(&n.to_be_bytes()[8 - size as usize..]);
+}
+
+fn print_int(n: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes());
+}
+
+/// C's `isspace`, which unlike Rust's includes the vertical tab.
+pub(crate) fn is_space(c: char) -> bool {
+    matches!(c, ' ' | '\t'..='\r')
+}
+
+fn trim(text: &str) -> &str {
+    text.trim_matches(is_space)
+}
+
+/// Splits off a sign, and tells whether it was a minus.
+fn split_sign(text: &str) -> (bool, &str) {
+    match text.strip_prefix('-') {
+        Some(rest) => (true, rest),
+        None => (false, text.strip_prefix('+').unwrap_or(text)),
+    }
+}
+
+/// Checks that bytes are text: UTF-8 without NUL.
+#[inline]
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+    match str::from_utf8(bytes) {
+        Ok(text) if !bytes.contains(&0) => Ok(text),
+        _ => Err(invalid_encoding(bytes)),
+    }
+}
+
+#[cold]
+fn invalid_encoding(bytes: &[u8]) -> Error {
+    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let rest = &bytes[valid.find('\0').unwrap_or(valid.len())..];
+    let length = match rest.first().map(|byte| byte.leading_ones()) {
+        Some(length @ 2..=4) => length as usize,
+        _ => 1,
+    };
+    let shown: Vec<_> = rest.iter().take(length).map(|byte| format!("{byte:#04x}")).collect();
+    let shown = shown.join(" ");
+    err!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": {shown}")
+}

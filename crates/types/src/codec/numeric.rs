@@ -1,0 +1,201 @@
+//! `numeric`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bigdecimal::num_bigint::{BigInt, Sign};
+use bigdecimal::{BigDecimal, RoundingMode, Zero};
+
+use super::integer::{plain_digits, split_radix};
+use super::{Codec, Input, TYPMOD_OFFSET, send_int, split_sign, trim};
+use crate::numeric::{SCALE_MAX, WHOLE_DIGITS_MAX, overflow};
+use crate::{Env, Error, Numeric, Result, Type, Value, bail, err};
+
+// The sign word of the binary form.
+const POSITIVE: u16 = 0;
+const NEGATIVE: u16 = 0x4000;
+const NAN: u16 = 0xC000;
+const INFINITY: u16 = 0xD000;
+const NEGATIVE_INFINITY: u16 = 0xF000;
+
+pub(crate) struct Decimal;
+
+impl Codec for Decimal {
+    fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
+        Ok(text.parse::<Numeric>()?.into())
+    }
+
+    fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        out.extend_from_slice(value.as_numeric()?.to_string().as_bytes());
+        Ok(())
+    }
+
+    fn receive(&self, _: Type, input: &mut Input, _: &dyn Env) -> Result<Value> {
+        let invalid = |part| {
+            err!(INVALID_BINARY_REPRESENTATION, "invalid {part} in external \"numeric\" value")
+        };
+        let count = i64::from(input.int(2)? as u16);
+        let (weight, sign, scale) = (input.int(2)?, input.int(2)? as u16, input.int(2)?);
+        if !(0..=SCALE_MAX).contains(&scale) {
+            return Err(invalid("scale"));
+        }
+        let mut pairs = Vec::new();
+        for _ in 0..count {
+            let group @ 0..10_000 = input.int(2)? else { return Err(invalid("digit")) };
+            pairs.extend([(group / 100) as u8, (group % 100) as u8]);
+        }
+        let sign = match sign {
+            POSITIVE => Sign::Plus,
+            NEGATIVE => Sign::Minus,
+            NAN => return Ok(Numeric::NaN.into()),
+            INFINITY => return Ok(Numeric::Infinity.into()),
+            NEGATIVE_INFINITY => return Ok(Numeric::NegativeInfinity.into()),
+            _ => return Err(invalid("sign")),
+        };
+        let unscaled = BigInt::from_radix_be(sign, &pairs, 100).ok_or_else(|| invalid("digit"))?;
+        Ok(Numeric::new(BigDecimal::new(unscaled, 4 * (count - weight - 1)).with_scale(scale))?
+            .into())
+    }
+
+    fn send(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        let (sign, scale, (weight, groups)) = match value.as_numeric()? {
+            Numeric::NaN => (NAN, 0, Default::default()),
+            // PostgreSQL sends this scale, which is a by-product of how it stores infinities.
+            Numeric::Infinity => (INFINITY, 32, Default::default()),
+            Numeric::NegativeInfinity => (NEGATIVE_INFINITY, 32, Default::default()),
+            Numeric::Finite(decimal) => {
+                let sign = if decimal.sign() == Sign::Minus { NEGATIVE } else { POSITIVE };
+                (sign, decimal.fractional_digit_count(), base_10000(decimal))
+            }
+        };
+        for word in [groups.len() as i64, weight, sign.into(), scale].into_iter().chain(groups) {
+            send_int(word, 2, out);
+        }
+        Ok(())
+    }
+
+    fn typmod(&self, _: Type, arguments: &[i32]) -> Result<i32> {
+        let (precision, scale) = match *arguments {
+            [precision] => (precision, 0),
+            [precision, scale] => (precision, scale),
+            _ => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
+        };
+        if !(1..=1000).contains(&precision) {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "NUMERIC precision {precision} must be between 1 and 1000"
+            );
+        }
+        if !(-1000..=1000).contains(&scale) {
+            bail!(INVALID_PARAMETER_VALUE, "NUMERIC scale {scale} must be between -1000 and 1000");
+        }
+        Ok((precision << 16 | scale & 0x7FF) + TYPMOD_OFFSET)
+    }
+
+    fn format(&self, _: Type, typmod: i32) -> String {
+        let (precision, scale) = unpack(typmod);
+        format!("numeric({precision},{scale})")
+    }
+
+    fn apply_typmod(&self, _: Type, value: Value, typmod: i32, _: bool) -> Result<Value> {
+        let (precision, scale) = unpack(typmod);
+        let rounded = value.as_numeric()?.round(scale, RoundingMode::HalfUp)?;
+        let whole_digits = precision - scale;
+        let rule = match &rounded {
+            Numeric::Infinity | Numeric::NegativeInfinity => "cannot hold an infinite value".into(),
+            Numeric::Finite(n)
+                if !n.is_zero()
+                    && n.digits() as i64 - n.fractional_digit_count() > whole_digits =>
+            {
+                let limit =
+                    if whole_digits == 0 { "1".into() } else { format!("10^{whole_digits}") };
+                format!("must round to an absolute value less than {limit}")
+            }
+            _ => return Ok(rounded.into()),
+        };
+        Err(err!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow")
+            .with_detail(format!("A field with precision {precision}, scale {scale} {rule}.")))
+    }
+}
+
+/// The precision, and the scale, which is a signed number of 11 bits.
+fn unpack(typmod: i32) -> (i64, i64) {
+    let packed = typmod - TYPMOD_OFFSET;
+    ((packed >> 16).into(), (packed << 21 >> 21).into())
+}
+
+/// The power of the first digit in base 10,000, and the digits up to the last that is not zero.
+fn base_10000(decimal: &BigDecimal) -> (i64, Vec<i64>) {
+    if decimal.is_zero() {
+        return (0, Vec::new());
+    }
+    let fraction_groups = (decimal.fractional_digit_count() + 3) / 4;
+    let unscaled = decimal.with_scale(4 * fraction_groups).into_bigint_and_scale().0;
+    let digits = unscaled.magnitude().to_radix_be(10);
+    let group = |digits: &[u8]| digits.iter().fold(0, |n, &digit| n * 10 + i64::from(digit));
+    let mut groups: Vec<i64> = digits.rchunks(4).rev().map(group).collect();
+    let weight = groups.len() as i64 - fraction_groups - 1;
+    while groups.pop_if(|group| *group == 0).is_some() {}
+    (weight, groups)
+}
+
+impl FromStr for Numeric {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Numeric> {
+        let number = trim(text);
+        let (is_negative, unsigned) = split_sign(number);
+        let magnitude = if number.eq_ignore_ascii_case("nan") {
+            Numeric::NaN
+        } else if ["inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
+            Numeric::Infinity
+        } else {
+            let invalid = || Error::invalid_syntax(Type::NUMERIC, text);
+            let (radix, digits, scale) = split_number(unsigned).ok_or_else(invalid)?;
+            // Converting digits takes quadratic time, so their number is checked first.
+            let significant = digits.trim_start_matches('0');
+            let decimal_digits = (significant.len() as f64 - 1.0) * f64::from(radix).log10();
+            if !(-i64::from(i32::MAX / 2)..=SCALE_MAX).contains(&scale)
+                || (!significant.is_empty() && decimal_digits as i64 - scale >= WHOLE_DIGITS_MAX)
+            {
+                return Err(overflow());
+            }
+            let unscaled = BigInt::parse_bytes(digits.as_bytes(), radix).ok_or_else(invalid)?;
+            Numeric::new(BigDecimal::new(unscaled, scale))?
+        };
+        Ok(if is_negative { magnitude.negate() } else { magnitude })
+    }
+}
+
+/// The radix, digits and scale of a number without a sign.
+fn split_number(text: &str) -> Option<(u32, String, i64)> {
+    let (radix, text) = split_radix(text);
+    if radix != 10 {
+        return Some((radix, plain_digits(text, radix)?, 0));
+    }
+    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
+        None => (text, 0),
+        Some((mantissa, exponent)) => {
+            let (is_negative, digits) = split_sign(exponent);
+            let magnitude = i64::from(plain_digits(digits, 10)?.parse().unwrap_or(i32::MAX));
+            (mantissa, if is_negative { -magnitude } else { magnitude })
+        }
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let part =
+        |text: &str| if text.is_empty() { Some(String::new()) } else { plain_digits(text, 10) };
+    let fraction = part(fraction)?;
+    let digits = part(whole)? + &fraction;
+    (!digits.is_empty()).then_some((10, digits, fraction.len() as i64 - exponent))
+}
+
+impl fmt::Display for Numeric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Numeric::NegativeInfinity => f.write_str("-Infinity"),
+            Numeric::Finite(decimal) => decimal.write_plain_string(f),
+            Numeric::Infinity => f.write_str("Infinity"),
+            Numeric::NaN => f.write_str("NaN"),
+        }
+    }
+}

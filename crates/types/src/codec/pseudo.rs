@@ -1,0 +1,44 @@
+//! `void`, and the types that only stand in for others in a signature.
+
+use super::{Codec, Input};
+use crate::{Env, Result, Type, Value, bail};
+
+pub(crate) struct Void;
+
+impl Codec for Void {
+    fn parse(&self, _: Type, _: &str, _: &dyn Env) -> Result<Value> {
+        Ok("".into())
+    }
+
+    fn print(&self, _: Type, _: &Value, _: &dyn Env, _: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+
+    fn receive(&self, _: Type, _: &mut Input, _: &dyn Env) -> Result<Value> {
+        Ok("".into())
+    }
+
+    fn send(&self, _: Type, _: &Value, _: &dyn Env, _: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) struct Placeholder;
+
+impl Codec for Placeholder {
+    fn parse(&self, ty: Type, _: &str, _: &dyn Env) -> Result<Value> {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", ty.name())
+    }
+
+    fn print(&self, ty: Type, _: &Value, _: &dyn Env, _: &mut Vec<u8>) -> Result<()> {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot display a value of type {}", ty.name())
+    }
+
+    fn receive(&self, ty: Type, _: &mut Input, env: &dyn Env) -> Result<Value> {
+        self.parse(ty, "", env)
+    }
+
+    fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        self.print(ty, value, env, out)
+    }
+}

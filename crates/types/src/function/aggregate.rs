@@ -1,0 +1,270 @@
+//! Aggregates.
+
+use std::cmp::Ordering;
+
+use super::{Accumulator, Body, Call, Function, Registry};
+use crate::codec::float::check;
+use crate::codec::integer::fit_checked;
+use crate::value::check_size;
+use crate::{Array, Error, Interval, Numeric, Result, Type as T, Value, bail};
+
+pub(super) fn register(r: &mut Registry) {
+    r.aggregate("count", &[], T::INT8, || Box::new(Count(0)));
+    r.aggregate("count", &[T::ANY], T::INT8, || Box::new(Count(0)));
+
+    for ty in [T::INT2, T::INT4] {
+        r.aggregate("sum", &[ty], T::INT8, || {
+            integers(|sum, _| fit_checked(sum.try_into().ok(), T::INT8))
+        });
+    }
+    r.aggregate("sum", &[T::INT8], T::NUMERIC, || {
+        integers(|sum, _| Ok(Numeric::scaled(sum, 0).into()))
+    });
+    for ty in [T::INT2, T::INT4, T::INT8] {
+        r.aggregate("avg", &[ty], T::NUMERIC, || {
+            integers(|sum, count| mean(&Numeric::scaled(sum, 0).into(), count))
+        });
+    }
+    r.aggregate("sum", &[T::FLOAT4], T::FLOAT4, || fold(add_reals));
+    r.aggregate("avg", &[T::FLOAT4], T::FLOAT8, average);
+    for ty in [T::FLOAT8, T::NUMERIC, T::INTERVAL] {
+        r.aggregate("sum", &[ty], ty, || fold(add));
+        r.aggregate("avg", &[ty], ty, average);
+    }
+
+    let numbers = [T::INT2, T::INT4, T::INT8, T::FLOAT4, T::FLOAT8, T::NUMERIC, T::OID, T::XID8];
+    let times = [T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
+    for ty in numbers.into_iter().chain(times).chain([T::TEXT, T::BPCHAR, T::BYTEA, T::ANYARRAY]) {
+        r.aggregate("min", &[ty], ty, || fold(|a, b| Ok(extreme(a, b, Ordering::Less))));
+        r.aggregate("max", &[ty], ty, || fold(|a, b| Ok(extreme(a, b, Ordering::Greater))));
+    }
+    for name in ["bool_and", "every"] {
+        r.aggregate(name, &[T::BOOL], T::BOOL, || fold(|a, b| Ok(a.min(b).clone())));
+    }
+    r.aggregate("bool_or", &[T::BOOL], T::BOOL, || fold(|a, b| Ok(a.max(b).clone())));
+
+    for ty in [T::TEXT, T::BYTEA] {
+        r.aggregate("string_agg", &[ty, ty], ty, || Box::<Joined>::default()).takes_nulls();
+    }
+    r.aggregate("array_agg", &[T::ANYNONARRAY], T::ANYARRAY, || Box::<Collected>::default())
+        .takes_nulls();
+    r.aggregate("array_agg", &[T::ANYARRAY], T::ANYARRAY, || Box::<Stacked>::default())
+        .takes_nulls();
+}
+
+impl Registry {
+    fn aggregate(
+        &mut self,
+        name: &'static str,
+        arguments: &[T],
+        returns: T,
+        start: fn() -> Box<dyn Accumulator>,
+    ) -> &mut Function {
+        self.add(name, arguments, returns, Body::Aggregate(start))
+    }
+}
+
+struct Count(i64);
+
+impl Accumulator for Count {
+    fn add(&mut self, _: &Call) -> Result<()> {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        Ok(self.0.into())
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// A sum of integers, wide enough that no number of rows can overflow it.
+struct Integers {
+    sum: i128,
+    count: i64,
+    result: fn(i128, i64) -> Result<Value>,
+}
+
+fn integers(result: fn(i128, i64) -> Result<Value>) -> Box<dyn Accumulator> {
+    Box::new(Integers { sum: 0, count: 0, result })
+}
+
+impl Accumulator for Integers {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        self.sum += i128::from(call.int(0)?);
+        self.count += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        if self.count == 0 { Ok(Value::Null) } else { (self.result)(self.sum, self.count) }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// Starts from the first value and combines each later one with it.
+struct Fold {
+    state: Value,
+    count: i64,
+    combine: fn(&Value, &Value) -> Result<Value>,
+    result: fn(&Value, i64) -> Result<Value>,
+}
+
+fn fold(combine: fn(&Value, &Value) -> Result<Value>) -> Box<dyn Accumulator> {
+    Box::new(Fold { state: Value::Null, count: 0, combine, result: |state, _| Ok(state.clone()) })
+}
+
+fn average() -> Box<dyn Accumulator> {
+    Box::new(Fold { state: Value::Null, count: 0, combine: add, result: mean })
+}
+
+impl Accumulator for Fold {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        let value = &call.args[0];
+        self.state =
+            if self.count == 0 { value.clone() } else { (self.combine)(&self.state, value)? };
+        self.count += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        if self.count == 0 { Ok(Value::Null) } else { (self.result)(&self.state, self.count) }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.state.heap_bytes()
+    }
+}
+
+/// Equal values can look different, as 1.0 and 1.00 do, so ties go as they do in PostgreSQL.
+fn extreme(old: &Value, new: &Value, wanted: Ordering) -> Value {
+    let keeps_old = match (old.cmp(new), old) {
+        (Ordering::Equal, Value::Char(_)) => true,
+        (ordering, _) => ordering == wanted,
+    };
+    (if keeps_old { old } else { new }).clone()
+}
+
+fn add(sum: &Value, value: &Value) -> Result<Value> {
+    match sum {
+        Value::Numeric(sum) => Ok(sum.add(value.as_numeric()?)?.into()),
+        Value::Interval(sum) => Ok(Interval::add(*sum, value.as_interval()?)?.into()),
+        _ => add_floats(sum, value, |x| x),
+    }
+}
+
+fn add_reals(sum: &Value, value: &Value) -> Result<Value> {
+    add_floats(sum, value, |x| (x as f32).into())
+}
+
+fn add_floats(a: &Value, b: &Value, round: fn(f64) -> f64) -> Result<Value> {
+    let (a, b) = (a.as_float()?, b.as_float()?);
+    check(round(a + b), a.is_infinite() || b.is_infinite(), true)
+}
+
+fn mean(sum: &Value, count: i64) -> Result<Value> {
+    Ok(match sum {
+        Value::Numeric(sum) => sum.divide(&count.into())?.into(),
+        Value::Interval(sum) => sum.divide(count as f64)?.into(),
+        // PostgreSQL's sum starts from +0, so the mean of negative zeros is positive.
+        _ => ((0.0 + sum.as_float()?) / count as f64).into(),
+    })
+}
+
+/// `string_agg`, on text or on bytes.
+#[derive(Default)]
+struct Joined {
+    bytes: Vec<u8>,
+    /// Known from the first value that is not null.
+    ty: Option<T>,
+}
+
+impl Accumulator for Joined {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        if call.args[0].is_null() {
+            return Ok(());
+        }
+        let separator = self.ty.replace(call.types[0]).map_or(&Value::Null, |_| &call.args[1]);
+        for part in [separator, &call.args[0]] {
+            let part = match part {
+                Value::Null => continue,
+                Value::Bytes(bytes) => bytes,
+                text => text.as_str()?.as_bytes(),
+            };
+            check_size(self.bytes.len() + part.len())?;
+            self.bytes.extend_from_slice(part);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        match self.ty {
+            None => Ok(Value::Null),
+            Some(T::BYTEA) => Ok(self.bytes[..].into()),
+            Some(_) => str::from_utf8(&self.bytes)
+                .map(Value::text)
+                .map_err(|error| Error::internal(error.to_string())),
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+}
+
+/// `array_agg` of elements.
+#[derive(Default)]
+struct Collected {
+    values: Vec<Value>,
+    bytes: usize,
+}
+
+impl Accumulator for Collected {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        self.bytes += size_of::<Value>() + call.args[0].heap_bytes();
+        check_size(self.bytes)?;
+        self.values.push(call.args[0].clone());
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        Ok(if self.values.is_empty() { Value::Null } else { Value::array(self.values.clone()) })
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// `array_agg` of arrays, which adds a dimension.
+#[derive(Default)]
+struct Stacked(Collected);
+
+impl Accumulator for Stacked {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        if call.args[0].is_null() {
+            bail!(NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays");
+        }
+        match (self.0.values.first(), call.array(0)?.dimensions()) {
+            (None, []) => bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate empty arrays"),
+            (Some(first), dimensions) if first.as_array()?.dimensions() != dimensions => {
+                bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate arrays of different dimensionality")
+            }
+            _ => self.0.add(call),
+        }
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        if self.0.values.is_empty() { Ok(Value::Null) } else { Array::stack(self.0.values.clone()) }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.bytes
+    }
+}

@@ -1,0 +1,170 @@
+//! Operators and functions on arrays.
+
+use std::collections::HashSet;
+
+use super::text::join;
+use super::{Call, Registry, Rows};
+use crate::codec::array::element_type;
+use crate::value::check_size;
+use crate::{Array, Dimension, Result, Type as T, Value, bail, err};
+
+pub(super) fn register(r: &mut Registry) {
+    const ANY: T = T::ANYARRAY;
+    const LIST: T = T::ANYCOMPATIBLEARRAY;
+    const ITEM: T = T::ANYCOMPATIBLE;
+
+    for [both, last, first] in [["||"; 3], ["array_cat", "array_append", "array_prepend"]] {
+        r.scalar(both, &[LIST, LIST], LIST, concatenate).takes_nulls();
+        r.scalar(last, &[LIST, ITEM], LIST, |c| extend(&c.args[0], &[], &c.args[1..]))
+            .takes_nulls();
+        r.scalar(first, &[ITEM, LIST], LIST, |c| extend(&c.args[1], &c.args[..1], &[]))
+            .takes_nulls();
+    }
+    r.scalar("array_remove", &[LIST, ITEM], LIST, remove).takes_nulls();
+    r.scalar("array_position", &[LIST, ITEM], T::INT4, position).takes_nulls();
+    r.scalar("array_position", &[LIST, ITEM, T::INT4], T::INT4, position).takes_nulls();
+
+    r.scalar("@>", &[ANY, ANY], T::BOOL, |c| {
+        Ok(found_in(c.array(1)?, c.array(0)?).all(|found| found).into())
+    });
+    r.scalar("<@", &[ANY, ANY], T::BOOL, |c| {
+        Ok(found_in(c.array(0)?, c.array(1)?).all(|found| found).into())
+    });
+    r.scalar("&&", &[ANY, ANY], T::BOOL, |c| {
+        Ok(found_in(c.array(0)?, c.array(1)?).any(|found| found).into())
+    });
+
+    r.scalar("array_length", &[ANY, T::INT4], T::INT4, |c| {
+        Ok(dimension(c)?.map(|d| d.length).into())
+    });
+    r.scalar("array_lower", &[ANY, T::INT4], T::INT4, |c| {
+        Ok(dimension(c)?.map(|d| d.lower).into())
+    });
+    r.scalar("array_upper", &[ANY, T::INT4], T::INT4, |c| {
+        Ok(dimension(c)?.map(Dimension::upper).into())
+    });
+    r.scalar("cardinality", &[ANY], T::INT4, |c| Ok((c.array(0)?.elements().len() as i64).into()));
+
+    r.scalar("array_to_string", &[ANY, T::TEXT], T::TEXT, to_string).stable();
+    r.scalar("array_to_string", &[ANY, T::TEXT, T::TEXT], T::TEXT, to_string)
+        .takes_nulls()
+        .stable();
+    r.set("unnest", &[ANY], T::ANYELEMENT, unnest);
+    r.set("generate_subscripts", &[ANY, T::INT4], T::INT4, subscripts);
+    r.set("generate_subscripts", &[ANY, T::INT4, T::BOOL], T::INT4, subscripts);
+}
+
+/// The dimension that the second argument names.
+fn dimension(call: &Call) -> Result<Option<Dimension>> {
+    let dimensions = call.array(0)?.dimensions();
+    Ok(usize::try_from(call.int(1)? - 1).ok().and_then(|index| dimensions.get(index)).copied())
+}
+
+/// The lower bound and elements of an array that may be null, unless it has several dimensions.
+fn flat(value: &Value) -> Option<(i32, &[Value])> {
+    let Value::Array(array) = value else { return Some((1, &[])) };
+    match array.dimensions() {
+        [] => Some((1, &[])),
+        [only] => Some((only.lower, array.elements())),
+        _ => None,
+    }
+}
+
+/// Joins runs of elements into an array whose first dimension takes up the change in size.
+fn rebuild(lower: i32, inner: &[Dimension], runs: &[&[Value]]) -> Result<Value> {
+    let elements = runs.iter().copied().flatten();
+    check_size(elements.map(|element| size_of::<Value>() + element.heap_bytes()).sum())?;
+    let elements = runs.concat();
+    let length = elements.len() as i32 / inner.iter().map(|d| d.length).product::<i32>();
+    Ok(Array::new([&[Dimension { lower, length }], inner].concat(), elements)?.into())
+}
+
+fn extend(array: &Value, before: &[Value], after: &[Value]) -> Result<Value> {
+    let Some((lower, elements)) = flat(array) else {
+        bail!(DATA_EXCEPTION, "argument must be empty or one-dimensional array");
+    };
+    rebuild(lower, &[], &[before, elements, after])
+}
+
+fn concatenate(call: &Call) -> Result<Value> {
+    let (a, b) = match call.args {
+        [Value::Null, other] | [other, Value::Null] => return Ok(other.clone()),
+        _ => (call.array(0)?, call.array(1)?),
+    };
+    let (outer, inner) = match (a.dimensions(), b.dimensions()) {
+        ([], _) => return Ok(call.args[1].clone()),
+        (_, []) => return Ok(call.args[0].clone()),
+        ([outer, inner @ ..], [_, other @ ..]) if inner == other => (outer, inner),
+        ([outer, inner @ ..], row) | (row, [outer, inner @ ..]) if inner == row => (outer, inner),
+        _ => return Err(err!(ARRAY_SUBSCRIPT_ERROR, "cannot concatenate incompatible arrays")),
+    };
+    rebuild(outer.lower, inner, &[a.elements(), b.elements()])
+}
+
+fn remove(call: &Call) -> Result<Value> {
+    if call.args[0].is_null() {
+        return Ok(Value::Null);
+    }
+    let Some((lower, elements)) = flat(&call.args[0]) else {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "removing elements from multidimensional arrays is not supported"
+        );
+    };
+    rebuild(lower, &[], &elements.split(|element| *element == call.args[1]).collect::<Vec<_>>())
+}
+
+fn position(call: &Call) -> Result<Value> {
+    let Some((lower, elements)) = flat(&call.args[0]) else {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "searching for elements in multidimensional arrays is not supported"
+        );
+    };
+    let start = match call.args.get(2) {
+        Some(Value::Null) if !elements.is_empty() => {
+            bail!(NULL_VALUE_NOT_ALLOWED, "initial position must not be null")
+        }
+        Some(&Value::Int(start)) => start,
+        _ => lower.into(),
+    };
+    let mut numbered = (i64::from(lower)..).zip(elements);
+    Ok(numbered
+        .find(|&(at, element)| at >= start && *element == call.args[1])
+        .map(|(at, _)| at)
+        .into())
+}
+
+/// For each element of `sought`, whether `array` has it. A null is never found.
+fn found_in(sought: &Array, array: &Array) -> impl Iterator<Item = bool> {
+    let present: HashSet<_> =
+        array.elements().iter().filter(|element| !element.is_null()).collect();
+    sought.elements().iter().map(move |element| present.contains(element))
+}
+
+fn to_string(call: &Call) -> Result<Value> {
+    if call.args[..2].contains(&Value::Null) {
+        return Ok(Value::Null);
+    }
+    let ty = element_type(call.types[0])?;
+    let print =
+        |element: &Value| (!element.is_null()).then(|| ty.to_text(element, call.env)).transpose();
+    let printed = call.array(0)?.elements().iter().map(print).collect::<Result<Vec<_>>>()?;
+    let for_null = call.args.get(2).and_then(|text| text.as_str().ok());
+    let parts: Vec<_> = printed.iter().filter_map(|text| text.as_deref().or(for_null)).collect();
+    join(&parts, call.str(1)?)
+}
+
+fn unnest(call: &Call) -> Result<Rows> {
+    let (array, count) = (call.args[0].clone(), call.array(0)?.elements().len());
+    Ok(Box::new((0..count).map(move |index| Ok(array.as_array()?.elements()[index].clone()))))
+}
+
+fn subscripts(call: &Call) -> Result<Rows> {
+    let bounds = dimension(call)?.map(|d| i64::from(d.lower)..=d.upper());
+    let rising = bounds.into_iter().flatten().map(|subscript| Ok(subscript.into()));
+    Ok(match call.optional(2, Value::as_bool)? {
+        Some(true) => Box::new(rising.rev()),
+        _ => Box::new(rising),
+    })
+}

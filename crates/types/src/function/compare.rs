@@ -1,0 +1,118 @@
+//! `=`, `<>`, `<`, `<=`, `>` and `>=`.
+
+use std::cmp::Ordering;
+
+use super::{Body, Call, Registry};
+use crate::datetime::{FUTURE, midnight};
+use crate::{Result, Type as T, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
+
+impl Comparison {
+    #[inline]
+    pub fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Eq => ordering.is_eq(),
+            Ne => ordering.is_ne(),
+            Lt => ordering.is_lt(),
+            Le => ordering.is_le(),
+            Gt => ordering.is_gt(),
+            Ge => ordering.is_ge(),
+        }
+    }
+
+    /// The same test with its operands swapped: `a < b` is `b > a`.
+    pub fn flipped(self) -> Comparison {
+        match self {
+            Eq | Ne => self,
+            Lt => Gt,
+            Le => Ge,
+            Gt => Lt,
+            Ge => Le,
+        }
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Eq => "=",
+            Ne => "<>",
+            Lt => "<",
+            Le => "<=",
+            Gt => ">",
+            Ge => ">=",
+        }
+    }
+}
+
+/// Any two types of one family compare by the order of their values.
+const FAMILIES: &[&[T]] = &[
+    &[T::INT2, T::INT4, T::INT8],
+    &[T::FLOAT4, T::FLOAT8],
+    &[T::TEXT, T::NAME],
+    &[T::ANYARRAY],
+    &[T::BOOL],
+    &[T::BPCHAR],
+    &[T::BYTEA],
+    &[T::CHAR],
+    &[T::DATE],
+    &[T::INTERVAL],
+    &[T::NUMERIC],
+    &[T::OID],
+    &[T::TIMESTAMP],
+    &[T::TIMESTAMPTZ],
+    &[T::XID8],
+];
+
+fn pairs(types: &[T]) -> impl Iterator<Item = [T; 2]> {
+    types.iter().flat_map(move |&left| types.iter().map(move |&right| [left, right]))
+}
+
+pub(super) fn register(r: &mut Registry) {
+    for pair in FAMILIES.iter().flat_map(|family| pairs(family)) {
+        for comparison in [Eq, Ne, Lt, Le, Gt, Ge] {
+            r.add(comparison.symbol(), &pair, T::BOOL, Body::Compare(comparison));
+        }
+    }
+    for pair in
+        pairs(&[T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ]).filter(|[left, right]| left != right)
+    {
+        r.scalar("=", &pair, T::BOOL, |c| compare_instants(c, Eq)).zoned();
+        r.scalar("<>", &pair, T::BOOL, |c| compare_instants(c, Ne)).zoned();
+        r.scalar("<", &pair, T::BOOL, |c| compare_instants(c, Lt)).zoned();
+        r.scalar("<=", &pair, T::BOOL, |c| compare_instants(c, Le)).zoned();
+        r.scalar(">", &pair, T::BOOL, |c| compare_instants(c, Gt)).zoned();
+        r.scalar(">=", &pair, T::BOOL, |c| compare_instants(c, Ge)).zoned();
+    }
+    for pair in [[T::XID, T::XID], [T::XID, T::INT4]] {
+        r.scalar("=", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 == c.int(1)? as u32).into()));
+        r.scalar("<>", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 != c.int(1)? as u32).into()));
+    }
+    r.add("=", &[T::CID; 2], T::BOOL, Body::Compare(Eq));
+    for comparison in [Eq, Ne] {
+        r.add(comparison.symbol(), &[T::OIDVECTOR; 2], T::BOOL, Body::Compare(comparison));
+    }
+    for comparison in [Lt, Le, Gt, Ge] {
+        r.missing(comparison.symbol(), &[T::OIDVECTOR; 2], T::BOOL);
+    }
+}
+
+fn compare_instants(call: &Call, comparison: Comparison) -> Result<Value> {
+    let instant = |position: usize| {
+        call.int(position).map(|n| match call.types[position] {
+            // A date too late for a timestamp still comes before infinity.
+            T::DATE => midnight(n).unwrap_or(FUTURE - 1),
+            _ => n,
+        })
+    };
+    Ok(comparison.holds(instant(0)?.cmp(&instant(1)?)).into())
+}

@@ -1,0 +1,244 @@
+//! `extract`, `date_part` and `date_trunc`: the fields of dates, timestamps and intervals.
+
+use super::{Call, Registry};
+use crate::datetime::{
+    Civil, DATE_FUTURE, DATE_PAST, DAY, FIRST_DAY, FUTURE, HOUR, MINUTE, PAST, SECOND, UNIX_DAY,
+    Unit, date_of, midnight, timestamp, timestamp_out_of_range,
+};
+use crate::{Error, Interval, Numeric, Result, Type as T, Value, err};
+
+pub(super) fn register(r: &mut Registry) {
+    for ty in [T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL] {
+        r.scalar("extract", &[T::TEXT, ty], T::NUMERIC, extract).zoned();
+        r.scalar("date_part", &[T::TEXT, ty], T::FLOAT8, date_part).zoned();
+    }
+    for ty in [T::TIMESTAMP, T::TIMESTAMPTZ] {
+        r.scalar("date_trunc", &[T::TEXT, ty], ty, truncate_timestamp).zoned();
+    }
+    r.scalar("date_trunc", &[T::TEXT, T::INTERVAL], T::INTERVAL, truncate_interval);
+    r.missing("date_trunc", &[T::TEXT, T::TIMESTAMPTZ, T::TEXT], T::TIMESTAMPTZ);
+}
+
+/// The value of a field.
+enum Field {
+    /// A number, as an integer and a count of decimal places.
+    Finite(i128, u8),
+    Infinite {
+        is_negative: bool,
+    },
+    /// A field that goes round in a cycle has no value at infinity.
+    Undefined,
+}
+
+fn whole(n: i64) -> Field {
+    Field::Finite(n.into(), 0)
+}
+
+fn extract(call: &Call) -> Result<Value> {
+    Ok(match field(call)? {
+        Field::Finite(unscaled, scale) => Numeric::scaled(unscaled, scale).into(),
+        Field::Infinite { is_negative: true } => Numeric::NegativeInfinity.into(),
+        Field::Infinite { is_negative: false } => Numeric::Infinity.into(),
+        Field::Undefined => Value::Null,
+    })
+}
+
+fn date_part(call: &Call) -> Result<Value> {
+    if call.types[1] == T::DATE {
+        let args = [call.args[0].clone(), midnight(call.int(1)?)?.into()];
+        return date_part(&Call { args: &args, types: &[T::TEXT, T::TIMESTAMP], ..*call });
+    }
+    Ok(match field(call)? {
+        Field::Finite(unscaled, scale) => {
+            let one = 10_i64.pow(scale.into());
+            let (whole, fraction) = (unscaled / i128::from(one), unscaled % i128::from(one));
+            // The order of the steps shows in the last digit, so it is PostgreSQL's.
+            match (unit(call)?, &call.args[1]) {
+                (Unit::Epoch, Value::Interval(interval)) => {
+                    let seconds = (unscaled - i128::from(interval.micros)) / i128::from(one);
+                    interval.micros as f64 / one as f64 + seconds as f64
+                }
+                (Unit::Epoch, _) => unscaled as f64 / one as f64,
+                (Unit::Millisecond, _) => {
+                    (whole / 1000 * 1000) as f64 + (unscaled % 1_000_000) as f64 / one as f64
+                }
+                _ => whole as f64 + fraction as f64 / one as f64,
+            }
+            .into()
+        }
+        Field::Infinite { is_negative: true } => f64::NEG_INFINITY.into(),
+        Field::Infinite { is_negative: false } => f64::INFINITY.into(),
+        Field::Undefined => Value::Null,
+    })
+}
+
+fn unit(call: &Call) -> Result<Unit> {
+    Unit::named(&call.str(0)?.to_ascii_lowercase()).ok_or_else(|| unrecognized(call))
+}
+
+fn unit_name(call: &Call) -> String {
+    call.str(0).unwrap_or_default().to_ascii_lowercase()
+}
+
+fn unrecognized(call: &Call) -> Error {
+    err!(
+        INVALID_PARAMETER_VALUE,
+        "unit \"{}\" not recognized for type {}",
+        unit_name(call),
+        call.types[1]
+    )
+}
+
+fn inapplicable(call: &Call) -> Error {
+    err!(
+        FEATURE_NOT_SUPPORTED,
+        "unit \"{}\" not supported for type {}",
+        unit_name(call),
+        call.types[1]
+    )
+}
+
+fn field(call: &Call) -> Result<Field> {
+    let unit = unit(call)?;
+    let at_infinity = |is_negative| match unit {
+        Unit::IsoYear | Unit::Julian | Unit::Epoch => Field::Infinite { is_negative },
+        _ if unit.months() >= Some(12) => Field::Infinite { is_negative },
+        _ => Field::Undefined,
+    };
+    let field = match call.types[1] {
+        T::INTERVAL => interval_field(unit, call.interval(1)?),
+        T::DATE => match (call.int(1)?, unit) {
+            _ if unit <= Unit::Hour || unit == Unit::Timezone => None,
+            (date @ (DATE_PAST | DATE_FUTURE), _) => Some(at_infinity(date < 0)),
+            (date, _) => date_field(unit, date).map(whole),
+        },
+        ty => match (call.int(1)?, unit) {
+            (at @ (PAST | FUTURE), _) => Some(at_infinity(at < 0)),
+            (_, Unit::Timezone) => (ty == T::TIMESTAMPTZ).then_some(whole(0)),
+            (at, Unit::Epoch) => {
+                Some(Field::Finite(i128::from(at) - i128::from(UNIX_DAY * DAY), 6))
+            }
+            (_, Unit::Julian) => None,
+            (at, _) => {
+                time_field(unit, at.rem_euclid(DAY)).or(date_field(unit, date_of(at)).map(whole))
+            }
+        },
+    };
+    field.ok_or_else(|| inapplicable(call))
+}
+
+fn time_field(unit: Unit, micros: i64) -> Option<Field> {
+    let in_minute = i128::from(micros % MINUTE);
+    Some(match unit {
+        Unit::Microsecond => Field::Finite(in_minute, 0),
+        Unit::Millisecond => Field::Finite(in_minute, 3),
+        Unit::Second => Field::Finite(in_minute, 6),
+        Unit::Minute => whole(micros % HOUR / MINUTE),
+        Unit::Hour => whole(micros / HOUR),
+        _ => return None,
+    })
+}
+
+/// From 0 for Monday. 2000-01-01 was a Saturday.
+fn weekday(date: i64) -> i64 {
+    (date + 5).rem_euclid(7)
+}
+
+/// Numbers the spans of so many years from 1 AD onwards, and from 1 BC backwards. None is 0.
+fn ordinal(year: i64, years: i64) -> i64 {
+    let before = (year - 1).div_euclid(years);
+    if before >= 0 { before + 1 } else { before }
+}
+
+fn date_field(unit: Unit, date: i64) -> Option<i64> {
+    let Civil { year, month, day } = Civil::of(date);
+    let days_into_year = |date| date - Civil::new(Civil::of(date).year, 1, 1).date();
+    // An ISO week belongs to the year that its Thursday is in.
+    let thursday = date - weekday(date) + 3;
+    Some(match unit {
+        Unit::Day => day,
+        Unit::Week => days_into_year(thursday) / 7 + 1,
+        Unit::Month => month,
+        Unit::Quarter => (month + 2) / 3,
+        Unit::Year => ordinal(year, 1),
+        Unit::Decade => year.div_euclid(10),
+        Unit::Century => ordinal(year, 100),
+        Unit::Millennium => ordinal(year, 1000),
+        Unit::DayOfWeek => (weekday(date) + 1) % 7,
+        Unit::IsoDayOfWeek => weekday(date) + 1,
+        Unit::DayOfYear => days_into_year(date) + 1,
+        Unit::IsoYear => ordinal(Civil::of(thursday).year, 1),
+        Unit::Julian => date - FIRST_DAY,
+        Unit::Epoch => (date - UNIX_DAY) * (DAY / SECOND),
+        _ => return None,
+    })
+}
+
+fn interval_field(unit: Unit, interval: Interval) -> Option<Field> {
+    let (months, days) = (i64::from(interval.months), i64::from(interval.days));
+    Some(match unit {
+        _ if (Unit::Timezone..=Unit::Julian).contains(&unit) => return None,
+        _ if !interval.is_finite()
+            && (matches!(unit, Unit::Hour | Unit::Day) || unit >= Unit::Year) =>
+        {
+            Field::Infinite { is_negative: months < 0 }
+        }
+        _ if !interval.is_finite() => Field::Undefined,
+        Unit::Day => whole(days),
+        Unit::Week => whole(days / 7),
+        Unit::Month => whole(months % 12),
+        Unit::Quarter => whole(months % 12 / 3 + if months < 0 { -1 } else { 1 }),
+        Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium => {
+            whole(months / unit.months()?)
+        }
+        Unit::Epoch => {
+            // Here a year is 365.25 days, which is 21 quarter days more than 12 months of 30.
+            Field::Finite(interval.length() + i128::from(months / 12) * i128::from(21 * DAY / 4), 6)
+        }
+        _ => return time_field(unit, interval.micros),
+    })
+}
+
+fn truncation_unit(call: &Call) -> Result<Unit> {
+    match unit(call)? {
+        unit if unit <= Unit::Millennium => Ok(unit),
+        Unit::Timezone => Err(inapplicable(call)),
+        _ => Err(unrecognized(call)),
+    }
+}
+
+fn truncate_timestamp(call: &Call) -> Result<Value> {
+    let (unit, at) = (truncation_unit(call)?, call.int(1)?);
+    if matches!(at, PAST | FUTURE) {
+        return Ok(at.into());
+    }
+    let date = date_of(at);
+    let first = match (unit.micros(), unit.months()) {
+        (Some(micros), _) => return Ok((at - at.rem_euclid(micros)).into()),
+        (_, Some(span)) => {
+            // Centuries and millennia begin in a year that ends in 1.
+            let origin = if unit >= Unit::Century { 12 } else { 0 };
+            let Civil { year, month, .. } = Civil::of(date);
+            let months = year * 12 + month - 1;
+            let months = months - (months - origin).rem_euclid(span);
+            Civil::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1).date()
+        }
+        _ if unit == Unit::Week => date - weekday(date),
+        _ => date,
+    };
+    Ok(timestamp(first, 0).ok_or_else(timestamp_out_of_range)?.into())
+}
+
+fn truncate_interval(call: &Call) -> Result<Value> {
+    let (unit, interval) = (truncation_unit(call)?, call.interval(1)?);
+    let Interval { months, micros, .. } = interval;
+    Ok(Value::Interval(match (unit.micros(), unit.months()) {
+        _ if unit == Unit::Week => {
+            return Err(inapplicable(call).with_detail("Months usually have fractional weeks."));
+        }
+        _ if !interval.is_finite() => interval,
+        (Some(span), _) => Interval { micros: micros - micros % span, ..interval },
+        (_, Some(span)) => Interval { months: months - months % span as i32, days: 0, micros: 0 },
+        _ => Interval { micros: 0, ..interval },
+    }))
+}

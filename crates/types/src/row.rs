@@ -1,0 +1,255 @@
+//! The stored form of a row. Part of the on-disk format.
+//!
+//! A row is its values end to end. Each begins with a tag that gives its form and either its
+//! length or that a length follows, so a reader needs no types and can skip without decoding.
+//!
+//! ```text
+//! 0..=2      null, false, true
+//! 3, 4       a float in 8 bytes, an interval in 16
+//! 5..=10     a length in LEB128, then that many bytes
+//! 48..=55    an integer in 1 to 8 bytes
+//! 64..=127   the integers 0 to 63
+//! 128..=255  text of 0 to 127 bytes
+//! ```
+//!
+//! Numbers are little-endian.
+
+use std::iter::repeat_n;
+
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
+
+use crate::value::unpadded;
+use crate::{Array, Dimension, Error, Interval, Numeric, PgSnapshot, Result, Value, err};
+
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const FLOAT: u8 = 3;
+const INTERVAL: u8 = 4;
+const TEXT: u8 = 5;
+/// A count of trailing spaces in one byte, then the text without them.
+const CHAR: u8 = 6;
+const BYTES: u8 = 7;
+/// One of the three bytes below, or the scale in two bytes and then the unscaled integer.
+const NUMERIC: u8 = 8;
+/// A row: the number of dimensions, each one's lower bound and length, the elements.
+const ARRAY: u8 = 9;
+/// `xmin`, `xmax` and `xip`, in 8 bytes each.
+const SNAPSHOT: u8 = 10;
+const INT_1: u8 = 48;
+const INT_8: u8 = 55;
+const SMALL_INT: u8 = 64;
+const SHORT_TEXT: u8 = 128;
+
+const NEGATIVE_INFINITY: u8 = 0;
+const INFINITY: u8 = 1;
+const NAN: u8 = 2;
+
+/// Arrays nest only as `int2vector[]` does. The limit keeps damaged bytes off the stack.
+const NESTING_MAX: u8 = 2;
+
+/// Appends the stored form of a row.
+pub fn encode(values: &[Value], out: &mut Vec<u8>) {
+    for value in values {
+        match value {
+            Value::Null => out.push(NULL),
+            Value::Bool(b) => out.push(if *b { TRUE } else { FALSE }),
+            Value::Int(n) => integer(*n, out),
+            Value::Float(x) => {
+                out.push(FLOAT);
+                out.extend(x.to_le_bytes());
+            }
+            Value::Interval(interval) => {
+                out.push(INTERVAL);
+                out.extend(interval.months.to_le_bytes());
+                out.extend(interval.days.to_le_bytes());
+                out.extend(interval.micros.to_le_bytes());
+            }
+            Value::Text(text) if text.len() < 128 => {
+                out.push(SHORT_TEXT + text.len() as u8);
+                out.extend_from_slice(text.as_bytes());
+            }
+            Value::Text(text) => sized(TEXT, &[], text.as_bytes(), out),
+            Value::Char(text) => {
+                let padding = (text.len() - unpadded(text).len()).min(u8::MAX.into());
+                sized(CHAR, &[padding as u8], &text.as_bytes()[..text.len() - padding], out);
+            }
+            Value::Bytes(bytes) => sized(BYTES, &[], bytes, out),
+            Value::Numeric(Numeric::NegativeInfinity) => {
+                sized(NUMERIC, &[NEGATIVE_INFINITY], &[], out);
+            }
+            Value::Numeric(Numeric::Infinity) => sized(NUMERIC, &[INFINITY], &[], out),
+            Value::Numeric(Numeric::NaN) => sized(NUMERIC, &[NAN], &[], out),
+            Value::Numeric(Numeric::Finite(decimal)) => {
+                let (unscaled, scale) = decimal.as_bigint_and_scale();
+                sized(NUMERIC, &(scale as u16).to_le_bytes(), &unscaled.to_signed_bytes_le(), out);
+            }
+            Value::Array(array) => {
+                let mut body = Vec::new();
+                integer(array.dimensions().len() as i64, &mut body);
+                for dimension in array.dimensions() {
+                    integer(dimension.lower.into(), &mut body);
+                    integer(dimension.length.into(), &mut body);
+                }
+                encode(array.elements(), &mut body);
+                sized(ARRAY, &[], &body, out);
+            }
+            Value::Snapshot(snapshot) => {
+                let xids = [&snapshot.xmin, &snapshot.xmax].into_iter().chain(&snapshot.xip);
+                let body: Vec<u8> = xids.flat_map(|xid| xid.to_le_bytes()).collect();
+                sized(SNAPSHOT, &[], &body, out);
+            }
+        }
+    }
+}
+
+fn integer(n: i64, out: &mut Vec<u8>) {
+    if (0..64).contains(&n) {
+        return out.push(SMALL_INT + n as u8);
+    }
+    // The bytes that only repeat the sign bit. Writing all eight and cutting back avoids a copy
+    // of variable length.
+    let spare = ((n ^ (n >> 63)).leading_zeros() - 1) / 8;
+    out.push(INT_8 - spare as u8);
+    out.extend(n.to_le_bytes());
+    out.truncate(out.len() - spare as usize);
+}
+
+fn sized(tag: u8, head: &[u8], body: &[u8], out: &mut Vec<u8>) {
+    out.push(tag);
+    let mut length = head.len() + body.len();
+    while length >= 0x80 {
+        out.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    out.push(length as u8);
+    out.extend_from_slice(head);
+    out.extend_from_slice(body);
+}
+
+/// Reads the values of a stored row, first to last.
+#[derive(Clone, Debug)]
+pub struct Reader<'a> {
+    bytes: &'a [u8],
+    nesting: u8,
+}
+
+#[cold]
+fn damaged() -> Error {
+    err!(DATA_CORRUPTED, "stored row is damaged")
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Reader<'a> {
+        Reader { bytes, nesting: 0 }
+    }
+
+    /// Decodes the next value, if there is one.
+    #[expect(clippy::should_implement_trait, reason = "it is fallible, and `skip` would clash")]
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Value>> {
+        if self.bytes.is_empty() { Ok(None) } else { self.value().map(Some).ok_or_else(damaged) }
+    }
+
+    /// Passes over the next value, and returns whether there was one.
+    #[inline]
+    pub fn skip(&mut self) -> Result<bool> {
+        if self.bytes.is_empty() {
+            Ok(false)
+        } else {
+            self.field().map(|_| true).ok_or_else(damaged)
+        }
+    }
+
+    /// Takes a tag and the bytes that belong to it.
+    #[inline]
+    fn field(&mut self) -> Option<(u8, &'a [u8])> {
+        let tag = *self.bytes.split_off_first()?;
+        let length = match tag {
+            NULL..=TRUE | SMALL_INT..SHORT_TEXT => 0,
+            INT_1..=INT_8 => usize::from(tag - INT_1) + 1,
+            SHORT_TEXT.. => usize::from(tag - SHORT_TEXT),
+            FLOAT => 8,
+            INTERVAL => 16,
+            TEXT..=SNAPSHOT => self.length()?,
+            _ => return None,
+        };
+        Some((tag, self.bytes.split_off(..length)?))
+    }
+
+    fn length(&mut self) -> Option<usize> {
+        let mut length = 0;
+        for shift in (0..usize::BITS).step_by(7) {
+            let byte = *self.bytes.split_off_first()?;
+            length |= usize::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some(length);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn value(&mut self) -> Option<Value> {
+        let (tag, body) = self.field()?;
+        Some(match tag {
+            NULL => Value::Null,
+            FALSE | TRUE => Value::Bool(tag == TRUE),
+            SMALL_INT..SHORT_TEXT => Value::Int((tag - SMALL_INT).into()),
+            INT_1..=INT_8 => {
+                let (&top, rest) = body.split_last()?;
+                Value::Int(rest.iter().rfold(i64::from(top as i8), |n, &b| n << 8 | i64::from(b)))
+            }
+            TEXT | SHORT_TEXT.. => Value::text(str::from_utf8(body).ok()?),
+            FLOAT => Value::Float(f64::from_le_bytes(body.try_into().ok()?)),
+            _ => return self.compound(tag, body),
+        })
+    }
+
+    /// Decodes the rarer forms, out of line so that `value` stays small.
+    fn compound(&self, tag: u8, body: &[u8]) -> Option<Value> {
+        Some(match (tag, body) {
+            (INTERVAL, _) => Value::Interval(Interval {
+                months: i32::from_le_bytes(*body.first_chunk()?),
+                days: i32::from_le_bytes(*body[4..].first_chunk()?),
+                micros: i64::from_le_bytes(*body.last_chunk()?),
+            }),
+            (CHAR, [padding, text @ ..]) => {
+                let mut padded = Vec::with_capacity(text.len() + usize::from(*padding));
+                padded.extend_from_slice(text);
+                padded.extend(repeat_n(b' ', (*padding).into()));
+                Value::Char(str::from_utf8(&padded).ok()?.into())
+            }
+            (BYTES, _) => body.into(),
+            (NUMERIC, [NEGATIVE_INFINITY]) => Numeric::NegativeInfinity.into(),
+            (NUMERIC, [INFINITY]) => Numeric::Infinity.into(),
+            (NUMERIC, [NAN]) => Numeric::NaN.into(),
+            (NUMERIC, [low, high, unscaled @ ..]) => {
+                let scale = u16::from_le_bytes([*low, *high]).into();
+                let decimal = BigDecimal::new(BigInt::from_signed_bytes_le(unscaled), scale);
+                Numeric::new(decimal).ok()?.into()
+            }
+            (ARRAY, _) if self.nesting < NESTING_MAX => {
+                Reader { bytes: body, nesting: self.nesting + 1 }.array()?.into()
+            }
+            (SNAPSHOT, _) => {
+                let mut xids = body.as_chunks().0.iter().map(|xid| u64::from_le_bytes(*xid));
+                PgSnapshot { xmin: xids.next()?, xmax: xids.next()?, xip: xids.collect() }.into()
+            }
+            _ => return None,
+        })
+    }
+
+    fn array(mut self) -> Option<Array> {
+        let mut int = || i32::try_from(self.value()?.as_int().ok()?).ok();
+        let dimensions = (0..int()?)
+            .map(|_| Some(Dimension { lower: int()?, length: int()? }))
+            .collect::<Option<_>>()?;
+        let mut elements = Vec::new();
+        while !self.bytes.is_empty() {
+            elements.push(self.value()?);
+        }
+        Array::new(dimensions, elements).ok()
+    }
+}
