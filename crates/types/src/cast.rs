@@ -30,6 +30,8 @@ enum Method {
     Convert(fn(&Value, Type, Type) -> Result<Value>),
     /// The value is printed as one type and parsed as the other.
     Reparse,
+    /// The value is the name of an object in the catalog.
+    LookUp,
 }
 
 macro_rules! group {
@@ -48,7 +50,7 @@ group!(timestamps = TIMESTAMP | TIMESTAMPTZ);
 /// The casts between types that are not arrays. The first row that matches counts.
 fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
     use Coercion::{Assignment, Explicit, Implicit};
-    use Method::{Convert, Relabel, Reparse};
+    use Method::{Convert, LookUp, Relabel, Reparse};
 
     Some(match (from, to) {
         _ if from == to => (Implicit, Relabel),
@@ -89,11 +91,11 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (Type::BYTEA, integers!()) => (Explicit, Convert(bytes_to_integer)),
 
         (Type::INT8, oids!()) => (Implicit, Convert(bigint_to_oid)),
-        (integers!(), oids!()) => (Implicit, Convert(low_32_bits)),
+        (Type::INT2 | Type::INT4, oids!()) => (Implicit, Convert(low_32_bits)),
         (oids!(), oids!()) if from == Type::OID || to == Type::OID => (Implicit, Relabel),
         (oids!(), Type::INT4) => (Assignment, Convert(|v, _, _| Ok((v.as_int()? as i32).into()))),
         (oids!(), Type::INT8) => (Assignment, Relabel),
-        (texts!(), Type::REGCLASS) => (Implicit, Reparse),
+        (texts!(), Type::REGCLASS) => (Implicit, LookUp),
         (Type::XID8, Type::XID) => (Explicit, Convert(low_32_bits)),
 
         (Type::DATE, timestamps!()) => {
@@ -137,6 +139,7 @@ impl Cast {
                 value.as_array()?.map(|element| cast.apply(element, env))
             }
             (Method::Convert(convert), _) => convert(&value, self.from, self.to),
+            (Method::LookUp, _) => Ok(env.object_oid(self.to, value.as_str()?)?.into()),
             (Method::Reparse, Value::Text(text)) => self.to.parse(text, env),
             (Method::Reparse, _) => self.to.parse(&self.from.to_text(&value, env)?, env),
         }
@@ -150,7 +153,7 @@ impl Cast {
     pub fn volatility(&self) -> Volatility {
         let either = |test: fn(Type) -> bool| test(self.from) || test(self.to);
         let is_stable = match self.method {
-            Method::Reparse => either(|ty| {
+            Method::Reparse | Method::LookUp => either(|ty| {
                 matches!(ty.category(), 'A' | 'D' | 'T')
                     || (matches!(ty, oids!()) && ty != Type::OID)
             }),

@@ -128,7 +128,7 @@ pub(crate) struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        let short = || err!(INVALID_BINARY_REPRESENTATION, "insufficient data left in message");
+        let short = || err!(PROTOCOL_VIOLATION, "insufficient data left in message");
         self.0.split_off(..length).ok_or_else(short)
     }
 

@@ -201,6 +201,7 @@ impl Registry {
             let types: Vec<_> = call.types.iter().map(Type::to_string).collect();
             Err(Error::unsupported(format!("this function or operator on ({})", types.join(", "))))
         })
+        .takes_nulls()
     }
 }
 

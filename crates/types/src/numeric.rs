@@ -1,5 +1,7 @@
 //! Exact decimal arithmetic, with PostgreSQL's rules for the scale of each result.
 
+mod power;
+
 use std::sync::Arc;
 
 use bigdecimal::num_bigint::{BigInt, Sign};
@@ -31,10 +33,6 @@ pub(crate) fn overflow() -> Error {
     err!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format")
 }
 
-fn power_of_ten(exponent: i64) -> BigInt {
-    BigInt::from(10).pow(exponent as u32)
-}
-
 fn scale(decimal: &BigDecimal) -> i64 {
     decimal.fractional_digit_count()
 }
@@ -56,6 +54,18 @@ fn aligned(a: &BigDecimal, b: &BigDecimal) -> (BigInt, BigInt, i64) {
     let common = scale(a).max(scale(b));
     let unscaled = |decimal: &BigDecimal| decimal.with_scale(common).into_bigint_and_scale().0;
     (unscaled(a), unscaled(b), common)
+}
+
+/// The scale of an inexact result of about this size, whose operands have up to `scale_min`.
+fn inexact_scale(whole_digits: i64, scale_min: i64) -> i64 {
+    (SIGNIFICANT_DIGITS - whole_digits).max(scale_min).min(INEXACT_SCALE_MAX)
+}
+
+/// Divides, and rounds half away from zero, for which one more digit is enough.
+fn quotient(a: &BigDecimal, b: &BigDecimal, places: i64) -> BigDecimal {
+    let dividend = a.with_scale(scale(b) + places + 1).into_bigint_and_scale().0;
+    BigDecimal::new(dividend / &*b.as_bigint_and_scale().0, places + 1)
+        .with_scale_round(places, RoundingMode::HalfUp)
 }
 
 impl Numeric {
@@ -152,11 +162,7 @@ impl Numeric {
         self.divide_with(other, |a, b| {
             let ((a_weight, a_first), (b_weight, b_first)) = (leading_group(a), leading_group(b));
             let weight = a_weight - b_weight - i64::from(a_first <= b_first);
-            let (a, b, common) = aligned(a, b);
-            let scale = (SIGNIFICANT_DIGITS - 4 * weight).max(common).min(INEXACT_SCALE_MAX);
-            // Rounding half away from zero needs just one more digit.
-            let quotient = BigDecimal::new(a * power_of_ten(scale + 1) / b, scale + 1);
-            quotient.with_scale_round(scale, RoundingMode::HalfUp)
+            quotient(a, b, inexact_scale(4 * weight, scale(a).max(scale(b))))
         })
     }
 
@@ -205,7 +211,7 @@ impl Numeric {
         }
         let Finite(decimal) = self else { return Ok(self.clone()) };
         let whole_digits = 2 * leading_group(decimal).0 + 1;
-        let scale = (SIGNIFICANT_DIGITS - whole_digits).max(scale(decimal)).min(INEXACT_SCALE_MAX);
+        let scale = inexact_scale(whole_digits, scale(decimal));
         let root = decimal.with_scale(2 * (scale + 1)).into_bigint_and_scale().0.abs().sqrt();
         Numeric::new(BigDecimal::new(root, scale + 1).with_scale_round(scale, RoundingMode::HalfUp))
     }

@@ -36,7 +36,8 @@ struct Definition {
 
 macro_rules! types {
     ($($ty:ident $oid:literal $([$array:ident $array_oid:literal])? $(of $element:ident)?:
-       $name:literal, $sql:literal, $size:literal, $category:literal, $compares:ident, $codec:expr;)*
+       $name:literal, $sql:literal, $size:literal, $category:literal,
+       $compares:ident, $codec:expr;)*
     ) => {
         impl Type {
             $(pub const $ty: Type = Type($oid); $(pub const $array: Type = Type($array_oid);)?)*
@@ -77,7 +78,7 @@ macro_rules! types {
     (@optional $ty:ident) => { Some(Type::$ty) };
 }
 
-// Each row: constant, OID, [array type], typname, SQL name, typlen, typcategory, comparisons, codec.
+// A row is: constant, OID, [array type]: typname, SQL name, typlen, category, comparisons, codec.
 types! {
     BOOL 16 [BOOL_ARRAY 1000]: "bool", "boolean", 1, 'B', Order, boolean::Bool;
     INT2 21 [INT2_ARRAY 1005]: "int2", "smallint", 2, 'N', Order, integer::Integer;

@@ -269,7 +269,7 @@ impl<'a> Fields<'a> {
             let is_repeated = if input.0.starts_with(['+', '-']) {
                 fields.zone.replace(scan_offset(&mut input)?).is_some()
             } else {
-                let word = input.take_while(|c| !is_space(c));
+                let word = input.take_while(|c| c.is_ascii_alphanumeric() || "/_+-".contains(c));
                 let is = |name: &str| word.eq_ignore_ascii_case(name);
                 if is("bc") || is("ad") {
                     fields.is_bc.replace(is("bc")).is_some()

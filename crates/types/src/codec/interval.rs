@@ -257,7 +257,7 @@ fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
     let mut input = Scanner(text);
     let mut tokens = Vec::new();
     loop {
-        input.take_while(|c| is_space(c) || c == '@' || c == ',');
+        input.take_while(|c| is_space(c) || (c.is_ascii_punctuation() && !"+-.:".contains(c)));
         if input.0.is_empty() {
             return Ok(tokens);
         }
@@ -277,9 +277,13 @@ fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
 }
 
 fn number(input: &mut Scanner) -> Result<Token<'static>, Fault> {
-    let sign = i128::from(input.sign().unwrap_or(1));
+    let sign = input.sign();
     input.take_while(is_space);
     let first = input.digits();
+    if sign.is_some() && first.is_empty() {
+        return Err(Fault::Syntax);
+    }
+    let sign = i128::from(sign.unwrap_or(1));
     if input.eat('-') {
         let (years, months @ ..12) = (whole(first)?, whole(input.digits())?) else {
             return Err(Fault::Range);

@@ -248,6 +248,9 @@ struct Stacked(Collected);
 
 impl Accumulator for Stacked {
     fn add(&mut self, call: &Call) -> Result<()> {
+        if let vector @ (T::INT2VECTOR | T::OIDVECTOR) = call.types[0] {
+            bail!(DATATYPE_MISMATCH, "array is not a valid {vector}");
+        }
         if call.args[0].is_null() {
             bail!(NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays");
         }

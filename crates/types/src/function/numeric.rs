@@ -31,11 +31,14 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("ceil", ONE, T::NUMERIC, |c| round(c, RoundingMode::Ceiling));
     r.scalar("ceiling", ONE, T::NUMERIC, |c| round(c, RoundingMode::Ceiling));
 
-    for name in ["exp", "ln", "log", "log10"] {
-        r.missing(name, ONE, T::NUMERIC);
+    r.scalar("exp", ONE, T::NUMERIC, |c| Ok(c.numeric(0)?.exp()?.into()));
+    r.scalar("ln", ONE, T::NUMERIC, |c| Ok(c.numeric(0)?.ln()?.into()));
+    r.scalar("log", TWO, T::NUMERIC, |c| binary(c, Numeric::log));
+    for name in ["log", "log10"] {
+        r.scalar(name, ONE, T::NUMERIC, |c| Ok(Numeric::from(10).log(c.numeric(0)?)?.into()));
     }
-    for name in ["^", "power", "pow", "log"] {
-        r.missing(name, TWO, T::NUMERIC);
+    for name in ["^", "power", "pow"] {
+        r.scalar(name, TWO, T::NUMERIC, |c| binary(c, Numeric::power));
     }
 }
 

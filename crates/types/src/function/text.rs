@@ -149,7 +149,8 @@ fn left(call: &Call) -> Result<Value> {
 
 fn right(call: &Call) -> Result<Value> {
     let (text, n) = (call.str(0)?, call.int(1)?);
-    Ok(split_chars(text, count(if n < 0 { -n } else { length(text) - n })).1.into())
+    // The least integer negates to itself in PostgreSQL, and so drops nothing.
+    Ok(split_chars(text, count(if n < 0 { (-n as i32).into() } else { length(text) - n })).1.into())
 }
 
 fn split_part(call: &Call) -> Result<Value> {

@@ -1,0 +1,170 @@
+//! Seeded tests that every form of a value keeps its meaning.
+
+use std::hash::{BuildHasher, RandomState};
+
+use fastrand::Rng;
+use tarn_types::key::{self, Order};
+use tarn_types::{Array, Format, Interval, PgSnapshot, SqlState, Type, Value, row};
+
+use crate::SESSION;
+
+/// An integer of at most `bits` bits, with each magnitude about as likely.
+fn integer(rng: &mut Rng, bits: u32) -> i64 {
+    rng.i64(..) >> rng.u32(64 - bits..64)
+}
+
+/// Mostly short and from few characters, so that prefixes and equal strings are common.
+fn string(rng: &mut Rng) -> String {
+    let length = if rng.u8(..20) == 0 { 300 } else { rng.usize(..4) };
+    let alphabet = ['\u{1}', '\u{2}', ' ', ' ', '"', '\\', ',', '{', 'a', 'é'];
+    (0..length).map(|_| rng.choice(alphabet).unwrap()).collect()
+}
+
+fn value(rng: &mut Rng, ty: Type) -> Value {
+    let parse = |text: &str| ty.parse(text, &SESSION).unwrap();
+    match ty {
+        Type::BOOL => rng.bool().into(),
+        Type::INT2 | Type::INT4 | Type::INT8 => integer(rng, 8 * ty.size() as u32).into(),
+        Type::FLOAT4 | Type::FLOAT8 | Type::NUMERIC if rng.u8(..4) == 0 => parse(
+            rng.choice(["NaN", "inf", "-inf", "0", "-0.0", "1", "1.00", "10", "1e1"]).unwrap(),
+        ),
+        Type::FLOAT4 => f64::from(f32::from_bits(rng.u32(..))).into(),
+        Type::FLOAT8 => f64::from_bits(rng.u64(..)).into(),
+        Type::NUMERIC => parse(&format!("{}e{}", integer(rng, 64), integer(rng, 7))),
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => parse(&string(rng)),
+        Type::CHAR => i64::from(rng.u8(..)).into(),
+        Type::BYTEA => {
+            Value::Bytes((0..rng.u8(..4)).map(|_| rng.u8(..5).wrapping_sub(2)).collect())
+        }
+        Type::DATE | Type::TIMESTAMP | Type::TIMESTAMPTZ if rng.u8(..10) == 0 => {
+            parse(if rng.bool() { "infinity" } else { "-infinity" })
+        }
+        Type::DATE => integer(rng, 31).max(-2_451_545).into(),
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => {
+            integer(rng, 63).max(-211_813_488_000_000_000).into()
+        }
+        Type::INTERVAL => {
+            let (months, days) = (integer(rng, 32) as i32, integer(rng, 32) as i32);
+            Interval { months, days, micros: integer(rng, 64) }.into()
+        }
+        Type::XID8 => integer(rng, 63).abs().into(),
+        Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT => {
+            let (xmin, xmax) = (rng.u64(1..4), rng.u64(4..8));
+            PgSnapshot { xmin, xmax, xip: (xmin..xmax).filter(|_| rng.bool()).collect() }.into()
+        }
+        Type::INT2VECTOR | Type::OIDVECTOR => {
+            Array::vector((0..rng.u8(..3)).map(|_| value(rng, ty.element().unwrap())).collect())
+        }
+        _ => match ty.element() {
+            None => rng.u32(..).into(),
+            Some(element) => {
+                let row = Value::array((0..rng.u8(..4)).map(|_| nullable(rng, element)).collect());
+                if rng.bool() { row } else { Array::stack(vec![row; rng.usize(1..3)]).unwrap() }
+            }
+        },
+    }
+}
+
+fn nullable(rng: &mut Rng, ty: Type) -> Value {
+    if rng.u8(..8) == 0 { Value::Null } else { value(rng, ty) }
+}
+
+fn column_types() -> impl Iterator<Item = Type> {
+    Type::all().filter(|ty| !ty.is_pseudo())
+}
+
+/// Unlike `==`, tells 1.0 from 1.00 and `'a'` from `'a '`.
+fn assert_same(a: &Value, b: &Value) {
+    assert_eq!(format!("{a:?}"), format!("{b:?}"));
+}
+
+#[test]
+fn keys_sort_as_values_do() {
+    let mut rng = Rng::with_seed(1);
+    let hasher = RandomState::new();
+    for ty in column_types() {
+        for _ in 0..1000 {
+            let (a, b) = (nullable(&mut rng, ty), nullable(&mut rng, ty));
+            let order = Order { descending: rng.bool(), nulls_first: rng.bool() };
+            let [a_key, b_key] = [&a, &b].map(|value| {
+                let mut bytes = Vec::new();
+                key::encode(value, order, &mut bytes);
+                bytes
+            });
+            let reversed =
+                if a.is_null() || b.is_null() { order.nulls_first } else { order.descending };
+            let expected = if reversed { b.cmp(&a) } else { a.cmp(&b) };
+            assert_eq!(a_key.cmp(&b_key), expected, "{a:?} and {b:?} in {order:?}");
+            assert_eq!(a_key.starts_with(&b_key), a == b, "{a:?} and {b:?}");
+            assert!(a != b || hasher.hash_one(&a) == hasher.hash_one(&b), "{a:?} and {b:?}");
+        }
+    }
+}
+
+#[test]
+fn text_and_binary_forms_read_back() {
+    let mut rng = Rng::with_seed(2);
+    for ty in column_types() {
+        for format in [Format::Text, Format::Binary].repeat(200) {
+            let (written, mut bytes) = (value(&mut rng, ty), Vec::new());
+            ty.write(&written, format, &SESSION, &mut bytes).unwrap();
+            assert_same(&ty.read(&bytes, format, &SESSION).unwrap(), &written);
+        }
+    }
+}
+
+fn stored_row(rng: &mut Rng) -> (Vec<Value>, Vec<u8>) {
+    let values: Vec<_> = column_types().map(|ty| nullable(rng, ty)).collect();
+    let mut bytes = Vec::new();
+    row::encode(&values, &mut bytes);
+    (values, bytes)
+}
+
+#[test]
+fn rows_read_back_whichever_values_are_skipped() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..300 {
+        let (values, bytes) = stored_row(&mut rng);
+        let mut reader = row::Reader::new(&bytes);
+        for value in &values {
+            match rng.bool() {
+                true => assert!(reader.skip().unwrap()),
+                false => assert_same(&reader.next().unwrap().unwrap(), value),
+            }
+        }
+        assert_eq!((reader.skip(), reader.next()), (Ok(false), Ok(None)));
+    }
+}
+
+#[test]
+fn damaged_rows_are_errors() {
+    let mut rng = Rng::with_seed(4);
+    for _ in 0..500 {
+        let (_, mut bytes) = stored_row(&mut rng);
+        let at = rng.usize(..bytes.len());
+        bytes[at] = rng.u8(..);
+        let mut reader = row::Reader::new(&bytes[..rng.usize(at..bytes.len())]);
+        if let Some(error) = std::iter::from_fn(|| reader.next().transpose()).find_map(Result::err)
+        {
+            assert_eq!(error.code, SqlState::DATA_CORRUPTED);
+        }
+    }
+}
+
+#[test]
+fn damaged_input_is_the_clients_fault() {
+    let mut rng = Rng::with_seed(5);
+    for ty in column_types() {
+        for format in [Format::Text, Format::Binary].repeat(200) {
+            let mut bytes = Vec::new();
+            ty.write(&value(&mut rng, ty), format, &SESSION, &mut bytes).unwrap();
+            let at = rng.usize(..=bytes.len());
+            let end = rng.usize(at..=bytes.len().min(at + 2));
+            bytes.splice(at..end, rng.choice(*b"\0\x7F\xFF09-+.:e {}[,\"\\"));
+            let read = ty.read(&bytes, format, &SESSION);
+            if let Err(error) = read.and_then(|value| ty.to_text(&value, &SESSION)) {
+                assert_ne!(error.code, SqlState::INTERNAL_ERROR, "{ty}: {bytes:?}");
+            }
+        }
+    }
+}
