@@ -1,0 +1,294 @@
+//! The options of a COPY statement, checked as PostgreSQL checks them.
+
+use pg_query::protobuf::DefElem;
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Error, Result, bail, err};
+
+/// How rows are laid out in COPY data.
+#[derive(Clone, Debug)]
+pub struct CopyOptions {
+    pub(super) delimiter: u8,
+    pub(super) null: Vec<u8>,
+    pub(super) header: Header,
+    /// `None` for the text format.
+    pub(super) csv: Option<Csv>,
+    pub(super) column_count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Header {
+    Absent,
+    Present,
+    /// Present, and it must name the columns.
+    Match,
+}
+
+/// The options of the CSV format. Each list has an entry for every column.
+#[derive(Clone, Debug)]
+pub(super) struct Csv {
+    pub quote: u8,
+    pub escape: u8,
+    pub force_quote: Vec<bool>,
+    pub force_not_null: Vec<bool>,
+    pub force_null: Vec<bool>,
+}
+
+impl CopyOptions {
+    /// Reads the options of a statement that copies `columns`.
+    pub fn parse(options: &[Node], is_from: bool, columns: &[String]) -> Result<Self> {
+        let given = Given::collect(options)?;
+        let is_csv = match given.text("format")?.as_deref() {
+            None | Some("text") => false,
+            Some("csv") => true,
+            Some("binary") => return Err(Error::unsupported("COPY in binary format")),
+            Some(other) => bail!(INVALID_PARAMETER_VALUE, "COPY format \"{other}\" not recognized"),
+        };
+        if let Some(encoding) = given.text("encoding")?
+            && !crate::settings::is_utf8(&encoding)
+        {
+            return Err(Error::unsupported(format_args!("COPY with encoding \"{encoding}\"")));
+        }
+        given.check_applicable(is_csv, is_from)?;
+
+        let delimiter = given.byte("delimiter")?.unwrap_or(if is_csv { b',' } else { b'\t' });
+        let null = given.text("null")?.unwrap_or_else(|| if is_csv { "" } else { "\\N" }.into());
+        let quote = given.byte("quote")?.unwrap_or(b'"');
+        let csv = Csv {
+            quote,
+            escape: given.byte("escape")?.unwrap_or(quote),
+            force_quote: given.columns("force_quote", columns)?,
+            force_not_null: given.columns("force_not_null", columns)?,
+            force_null: given.columns("force_null", columns)?,
+        };
+        let options = Self {
+            delimiter,
+            null: null.into_bytes(),
+            header: given.header(is_from)?,
+            csv: is_csv.then_some(csv),
+            column_count: columns.len(),
+        };
+        options.check_unambiguous()?;
+        Ok(options)
+    }
+
+    fn check_unambiguous(&self) -> Result<()> {
+        let Self { delimiter, null, .. } = self;
+        let quote = self.csv.as_ref().map(|csv| csv.quote);
+        let problem = if b"\r\n".contains(delimiter) {
+            "COPY delimiter cannot be newline or carriage return"
+        } else if null.contains(&b'\r') || null.contains(&b'\n') {
+            "COPY null representation cannot use newline or carriage return"
+        } else if quote.is_none() && matches!(delimiter, b'\\' | b'.' | b'a'..=b'z' | b'0'..=b'9') {
+            &format!("COPY delimiter cannot be \"{}\"", char::from(*delimiter))
+        } else if quote == Some(*delimiter) {
+            "COPY delimiter and quote must be different"
+        } else if null.contains(delimiter) {
+            "COPY delimiter character must not appear in the NULL specification"
+        } else if quote.is_some_and(|quote| null.contains(&quote)) {
+            "CSV quote character must not appear in the NULL specification"
+        } else {
+            return Ok(());
+        };
+        Err(err!(INVALID_PARAMETER_VALUE, "{problem}"))
+    }
+}
+
+/// The options as they were written: known ones, each at most once.
+struct Given<'a>(Vec<&'a DefElem>);
+
+impl<'a> Given<'a> {
+    fn collect(options: &'a [Node]) -> Result<Self> {
+        let mut given = Self(Vec::new());
+        for option in options {
+            let Some(NodeEnum::DefElem(option)) = &option.node else {
+                return Err(Error::internal("a COPY option is not a definition"));
+            };
+            match option.defname.as_str() {
+                "format" | "delimiter" | "null" | "header" | "quote" | "escape" | "force_quote"
+                | "force_not_null" | "force_null" | "encoding" | "freeze" => {}
+                name @ ("default" | "on_error" | "reject_limit" | "log_verbosity") => {
+                    return Err(Error::unsupported(format_args!("COPY {}", name.to_uppercase())));
+                }
+                name => bail!(SYNTAX_ERROR, "option \"{name}\" not recognized"),
+            }
+            if given.argument(&option.defname).is_some() {
+                bail!(SYNTAX_ERROR, "conflicting or redundant options");
+            }
+            given.0.push(option);
+        }
+        Ok(given)
+    }
+
+    fn check_applicable(&self, is_csv: bool, is_from: bool) -> Result<()> {
+        for name in self.0.iter().map(|option| option.defname.as_str()) {
+            let (needs_csv, suits_direction) = match name {
+                "quote" | "escape" => (true, true),
+                "force_quote" => (true, !is_from),
+                "force_not_null" | "force_null" => (true, is_from),
+                // Only a hint: it saves PostgreSQL a later rewrite that Tarn never makes.
+                "freeze" => match self.boolean(name) {
+                    Some(freeze) => (false, is_from || !freeze),
+                    None => bail!(SYNTAX_ERROR, "freeze requires a Boolean value"),
+                },
+                _ => continue,
+            };
+            let name = name.to_uppercase();
+            if needs_csv && !is_csv {
+                bail!(FEATURE_NOT_SUPPORTED, "COPY {name} requires CSV mode");
+            }
+            if !suits_direction {
+                let direction = if is_from { "FROM" } else { "TO" };
+                bail!(INVALID_PARAMETER_VALUE, "COPY {name} cannot be used with COPY {direction}");
+            }
+        }
+        Ok(())
+    }
+
+    /// `Some(None)` for an option that is given without an argument.
+    fn argument(&self, name: &str) -> Option<Option<&'a NodeEnum>> {
+        let option = self.0.iter().find(|option| option.defname == name)?;
+        Some(option.arg.as_ref().and_then(|argument| argument.node.as_ref()))
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        Ok(Some(match self.argument(name) {
+            None => return Ok(None),
+            Some(Some(NodeEnum::String(text))) => text.sval.clone(),
+            Some(Some(NodeEnum::Integer(number))) => number.ival.to_string(),
+            Some(Some(NodeEnum::Float(number))) => number.fval.clone(),
+            Some(Some(NodeEnum::AStar(_))) => "*".to_owned(),
+            Some(_) => bail!(SYNTAX_ERROR, "{name} requires a parameter"),
+        }))
+    }
+
+    fn byte(&self, name: &str) -> Result<Option<u8>> {
+        match self.text(name)?.as_deref().map(str::as_bytes) {
+            None => Ok(None),
+            Some(&[byte]) => Ok(Some(byte)),
+            Some(_) => {
+                bail!(FEATURE_NOT_SUPPORTED, "COPY {name} must be a single one-byte character")
+            }
+        }
+    }
+
+    /// `None` if the argument is not a Boolean.
+    fn boolean(&self, name: &str) -> Option<bool> {
+        match self.argument(name) {
+            None => Some(false),
+            Some(None) => Some(true),
+            Some(Some(NodeEnum::Boolean(value))) => Some(value.boolval),
+            Some(Some(NodeEnum::Integer(number))) if matches!(number.ival, 0 | 1) => {
+                Some(number.ival == 1)
+            }
+            Some(Some(NodeEnum::String(text))) => match text.sval.to_lowercase().as_str() {
+                "true" | "on" => Some(true),
+                "false" | "off" => Some(false),
+                _ => None,
+            },
+            Some(_) => None,
+        }
+    }
+
+    fn header(&self, is_from: bool) -> Result<Header> {
+        if let Some(present) = self.boolean("header") {
+            return Ok(if present { Header::Present } else { Header::Absent });
+        }
+        match self.text("header")? {
+            Some(text) if text.eq_ignore_ascii_case("match") && is_from => Ok(Header::Match),
+            Some(text) if text.eq_ignore_ascii_case("match") => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot use \"{text}\" with HEADER in COPY TO")
+            }
+            _ => bail!(SYNTAX_ERROR, "header requires a Boolean value or \"match\""),
+        }
+    }
+
+    /// Marks the columns that an option lists.
+    fn columns(&self, name: &str, columns: &[String]) -> Result<Vec<bool>> {
+        let not_a_list = || {
+            err!(
+                INVALID_PARAMETER_VALUE,
+                "argument to option \"{name}\" must be a list of column names"
+            )
+        };
+        let mut marks = vec![false; columns.len()];
+        match self.argument(name) {
+            None => {}
+            Some(Some(NodeEnum::AStar(_))) => marks.fill(true),
+            Some(Some(NodeEnum::List(list))) => {
+                for item in &list.items {
+                    let Some(NodeEnum::String(column)) = &item.node else {
+                        return Err(not_a_list());
+                    };
+                    let (option, column) = (name.to_uppercase(), &column.sval);
+                    let Some(index) = columns.iter().position(|other| other == column) else {
+                        bail!(
+                            INVALID_COLUMN_REFERENCE,
+                            "{option} column \"{column}\" not referenced by COPY"
+                        );
+                    };
+                    if std::mem::replace(&mut marks[index], true) {
+                        bail!(DUPLICATE_COLUMN, "column \"{column}\" specified more than once");
+                    }
+                }
+            }
+            Some(_) => return Err(not_a_list()),
+        }
+        Ok(marks)
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// The columns of the table that the tests of COPY data use.
+    pub fn columns() -> [String; 2] {
+        ["a".into(), "b".into()]
+    }
+
+    /// Parses what follows `COPY t`.
+    pub fn options(clause: &str) -> Result<CopyOptions> {
+        let parsed =
+            pg_query::parse(&format!("COPY t {clause}"), pg_query::ParserOptions::default())
+                .unwrap()
+                .protobuf;
+        match &parsed.stmts[0].stmt.as_ref().unwrap().node {
+            Some(NodeEnum::CopyStmt(copy)) => {
+                CopyOptions::parse(&copy.options, copy.is_from, &columns())
+            }
+            other => panic!("not a COPY: {other:?}"),
+        }
+    }
+
+    #[test]
+    fn reads_the_old_syntax_too() {
+        let parsed = options("TO STDOUT CSV HEADER QUOTE '|' FORCE QUOTE b").unwrap();
+        let csv = parsed.csv.unwrap();
+        assert_eq!((parsed.header, parsed.delimiter), (Header::Present, b','));
+        assert_eq!((csv.escape, csv.force_quote), (b'|', vec![false, true]));
+    }
+
+    #[test]
+    fn refuses_what_postgres_refuses() {
+        for (clause, code) in [
+            ("FROM STDIN (format xml)", "22023"),
+            ("FROM STDIN (colour 'red')", "42601"),
+            ("FROM STDIN (header, header)", "42601"),
+            ("FROM STDIN (header 2)", "42601"),
+            ("TO STDOUT (header match)", "0A000"),
+            ("TO STDOUT (freeze)", "22023"),
+            ("FROM STDIN (delimiter 'é')", "0A000"),
+            ("FROM STDIN (delimiter 'n')", "22023"),
+            ("FROM STDIN (delimiter 'N')", "22023"),
+            ("FROM STDIN (quote '\"')", "0A000"),
+            ("FROM STDIN (format csv, quote ',')", "22023"),
+            ("FROM STDIN (format csv, force_quote *)", "22023"),
+            ("FROM STDIN (format csv, force_null (c))", "42P10"),
+            ("FROM STDIN (format binary)", "0A000"),
+            ("FROM STDIN (encoding 'latin1')", "0A000"),
+            ("FROM STDIN (on_error ignore)", "0A000"),
+        ] {
+            assert_eq!(options(clause).unwrap_err().code.code(), code, "{clause}");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The table of built-in settings.
+//!
+//! A hint tunes a part of PostgreSQL that Tarn does not have, and changes no result. It is checked
+//! and remembered. Any other setting accepts only the values that Tarn honours.
+
+use super::kind::Kind::{self, Always, Bool, Choice, Cost, Integer, Isolation, Names, Text};
+use super::kind::{BLOCKS, KILOBYTES, MILLISECONDS, Unit};
+use super::text;
+
+pub struct Definition {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    pub description: &'static str,
+    /// Whether the client is told of every change.
+    pub is_reported: bool,
+    pub is_read_only: bool,
+}
+
+const HINT: &str = "Accepted as a hint; has no effect.";
+const PLANNER: &str = "Tells the planner whether to favour this kind of plan.";
+const TIMEOUT: Kind = at_least(0, &MILLISECONDS);
+const MESSAGE_LEVELS: &[&str] = &[
+    "debug5", "debug4", "debug3", "debug2", "debug1", "log", "info", "notice", "warning", "error",
+];
+
+/// Sorted by name.
+#[rustfmt::skip]
+pub const DEFINITIONS: &[Definition] = &[
+    setting("application_name", Text(text::application_name), "", "The name that the client gives itself.").reported(),
+    setting("array_nulls", Always(true), "on", "Whether NULL in an array's text is a null."),
+    setting("bytea_output", first_of(&["hex", "escape"]), "hex", "The text form of bytea."),
+    setting("check_function_bodies", Bool, "on", "Whether CREATE FUNCTION checks the body."),
+    setting("client_encoding", Text(text::encoding), "UTF8", "The client's character set.").reported(),
+    setting("client_min_messages", one_of(MESSAGE_LEVELS), "notice", "The least severe message that is sent to the client."),
+    setting("cpu_index_tuple_cost", Cost, "0.005", HINT),
+    setting("cpu_operator_cost", Cost, "0.0025", HINT),
+    setting("cpu_tuple_cost", Cost, "0.01", HINT),
+    setting("DateStyle", Text(text::date_style), "ISO, MDY", "The text form of dates.").reported(),
+    setting("deadlock_timeout", at_least(1, &MILLISECONDS), "1s", "How long to wait for a lock before looking for a deadlock."),
+    setting("default_statistics_target", between(1, 10_000), "100", HINT),
+    setting("default_table_access_method", first_of(&["heap"]), "heap", "How new tables are stored."),
+    setting("default_tablespace", Text(text::empty), "", "Where new tables are stored."),
+    setting("default_toast_compression", one_of(&["pglz", "lz4"]), "pglz", HINT),
+    setting("default_transaction_deferrable", Bool, "off", "Whether new transactions are deferrable."),
+    setting("default_transaction_isolation", Isolation, "read committed", "The isolation level of new transactions."),
+    setting("default_transaction_read_only", Bool, "off", "Whether new transactions are read-only.").reported(),
+    setting("default_with_oids", Always(false), "off", "Whether new tables have an oid column."),
+    setting("effective_cache_size", at_least(1, &BLOCKS), "4GB", HINT),
+    setting("effective_io_concurrency", between(0, 1000), "16", HINT),
+    setting("enable_bitmapscan", Bool, "on", PLANNER),
+    setting("enable_hashagg", Bool, "on", HINT),
+    setting("enable_hashjoin", Bool, "on", PLANNER),
+    setting("enable_incremental_sort", Bool, "on", HINT),
+    setting("enable_indexonlyscan", Bool, "on", PLANNER),
+    setting("enable_indexscan", Bool, "on", PLANNER),
+    setting("enable_material", Bool, "on", HINT),
+    setting("enable_memoize", Bool, "on", HINT),
+    setting("enable_mergejoin", Bool, "on", PLANNER),
+    setting("enable_nestloop", Bool, "on", PLANNER),
+    setting("enable_seqscan", Bool, "on", PLANNER),
+    setting("enable_sort", Bool, "on", PLANNER),
+    setting("enable_tidscan", Bool, "on", HINT),
+    setting("escape_string_warning", Bool, "on", HINT),
+    setting("extra_float_digits", between(-15, 3), "1", "The digits shown of a float; above 0, the shortest exact form."),
+    setting("from_collapse_limit", between(1, i32::MAX), "8", HINT),
+    fact("fsync", "on", "Whether commits are synced to disk."),
+    setting("geqo", Bool, "on", HINT),
+    setting("idle_in_transaction_session_timeout", TIMEOUT, "0", "How long a session may be idle inside a transaction."),
+    setting("idle_session_timeout", TIMEOUT, "0", "How long a session may be idle outside a transaction."),
+    fact("in_hot_standby", "off", "Whether this server is a standby.").reported(),
+    fact("integer_datetimes", "on", "Whether times are stored as integers.").reported(),
+    setting("IntervalStyle", first_of(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]), "postgres", "The text form of intervals.").reported(),
+    fact("is_superuser", "on", "Whether the session's role is a superuser.").reported(),
+    setting("jit", Bool, "off", HINT),
+    setting("join_collapse_limit", between(1, i32::MAX), "8", HINT),
+    setting("lc_messages", Text(text::c_locale), "C", "The language of messages."),
+    setting("lc_monetary", Text(text::c_locale), "C", "The locale for amounts of money."),
+    setting("lc_numeric", Text(text::c_locale), "C", "The locale for numbers."),
+    setting("lc_time", Text(text::c_locale), "C", "The locale for dates and times."),
+    setting("lock_timeout", TIMEOUT, "0", "How long a statement may wait for a lock."),
+    setting("maintenance_work_mem", at_least(64, &KILOBYTES), "64MB", HINT),
+    fact("max_connections", "500", "The most clients that a server admits at once."),
+    fact("max_identifier_length", "63", "The most bytes in a name."),
+    setting("max_parallel_maintenance_workers", between(0, 1024), "0", HINT),
+    setting("max_parallel_workers", between(0, 1024), "0", HINT),
+    setting("max_parallel_workers_per_gather", between(0, 1024), "0", HINT),
+    fact("max_prepared_transactions", "0", "The most transactions prepared for two-phase commit."),
+    setting("parallel_setup_cost", Cost, "1000", HINT),
+    setting("parallel_tuple_cost", Cost, "0.1", HINT),
+    setting("plan_cache_mode", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", HINT),
+    setting("quote_all_identifiers", Always(false), "off", "Whether generated SQL quotes every name."),
+    setting("random_page_cost", Cost, "4", HINT),
+    setting("row_security", Bool, "on", "Whether row security policies apply; there are none."),
+    setting("search_path", Names, "\"$user\", public", "The schemas in which names are looked up.").reported(),
+    setting("seq_page_cost", Cost, "1", HINT),
+    fact("server_encoding", "UTF8", "The character set of stored text.").reported(),
+    fact("server_version", "18.0", "The version of PostgreSQL that Tarn follows.").reported(),
+    fact("server_version_num", "180000", "That version as a number."),
+    fact("session_authorization", "postgres", "The session's role.").reported(),
+    setting("session_replication_role", first_of(&["origin", "replica", "local"]), "origin", "Which triggers and constraints apply."),
+    setting("standard_conforming_strings", Always(true), "on", "Whether a backslash in a plain string is literal.").reported(),
+    setting("statement_timeout", TIMEOUT, "0", "How long a statement may run."),
+    setting("synchronize_seqscans", Bool, "on", HINT),
+    setting("synchronous_commit", one_of(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Accepted as a hint; every commit is synced."),
+    setting("temp_buffers", at_least(100, &BLOCKS), "8MB", HINT),
+    setting("TimeZone", Text(text::time_zone), "UTC", "The zone in which times are read and shown.").reported(),
+    setting("transaction_timeout", TIMEOUT, "0", "How long a transaction may last."),
+    setting("transform_null_equals", Always(false), "off", "Whether = NULL means IS NULL."),
+    setting("work_mem", at_least(64, &KILOBYTES), "4MB", HINT),
+    setting("xmloption", first_of(&["content", "document"]), "content", "How XML text is read."),
+];
+
+pub fn find(name: &str) -> Option<usize> {
+    DEFINITIONS.iter().position(|definition| definition.name.eq_ignore_ascii_case(name))
+}
+
+/// [`find`] for constants: a name that is not in the table does not compile.
+pub const fn index_of(name: &str) -> usize {
+    let mut index = 0;
+    while !DEFINITIONS[index].name.eq_ignore_ascii_case(name) {
+        index += 1;
+    }
+    index
+}
+
+const fn setting(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    description: &'static str,
+) -> Definition {
+    Definition { name, kind, default, description, is_reported: false, is_read_only: false }
+}
+
+/// A setting that can only be shown.
+const fn fact(name: &'static str, value: &'static str, description: &'static str) -> Definition {
+    Definition { is_read_only: true, ..setting(name, Text(text::any), value, description) }
+}
+
+impl Definition {
+    const fn reported(self) -> Self {
+        Self { is_reported: true, ..self }
+    }
+}
+
+const fn between(min: i32, max: i32) -> Kind {
+    Integer { min, max, unit: None }
+}
+
+const fn at_least(min: i32, unit: &'static Unit) -> Kind {
+    Integer { min, max: i32::MAX, unit: Some(unit) }
+}
+
+const fn one_of(words: &'static [&'static str]) -> Kind {
+    Choice { words, honoured: words.len() }
+}
+
+const fn first_of(words: &'static [&'static str]) -> Kind {
+    Choice { words, honoured: 1 }
+}

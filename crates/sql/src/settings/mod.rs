@@ -1,0 +1,246 @@
+//! A session's settings: what SET, RESET and SHOW work on.
+//!
+//! Changes are transactional. All values form one immutable set, copied at the rare change, so
+//! reading one is an index and undoing any number of changes is dropping a pointer.
+
+mod definitions;
+mod isolation;
+mod kind;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tarn_types::{Error, Result, Severity, bail, err, quote_identifier};
+
+use self::definitions::{DEFINITIONS, find, index_of};
+pub use self::isolation::IsolationLevel;
+use self::kind::Setting;
+pub use self::text::is_utf8;
+
+#[derive(Clone)]
+pub struct Settings {
+    /// What RESET returns to: the defaults, overridden at start-up.
+    initial: Arc<Values>,
+    committed: Arc<Values>,
+    /// `None` until the transaction changes something.
+    pending: Option<Pending>,
+    /// The values that the client was last told about.
+    reported: Option<Arc<Values>>,
+    /// Each custom name ever set, by its lower case. As in PostgreSQL, it outlives a rollback.
+    custom_names: Arc<BTreeMap<String, String>>,
+    version: u64,
+}
+
+#[derive(Clone)]
+struct Values {
+    /// In the order of `DEFINITIONS`.
+    built_in: Vec<Setting>,
+    custom: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+struct Pending {
+    current: Arc<Values>,
+    /// What a commit keeps: `current` without SET LOCAL.
+    lasting: Arc<Values>,
+}
+
+/// The settings at a savepoint. Valid until its transaction ends.
+#[derive(Clone)]
+pub struct Mark(Option<Pending>);
+
+/// Defines a getter for each setting named. Its place in the table is found when compiling.
+macro_rules! getters {
+    ($read:ident -> $type:ty: $($name:ident),+) => {$(
+        pub fn $name(&self) -> $type {
+            self.current().built_in[const { index_of(stringify!($name)) }].$read()
+        }
+    )+};
+}
+
+impl Settings {
+    /// Starts from the defaults and a client's start-up parameters.
+    pub fn new(startup: &[(String, String)]) -> Result<Self> {
+        let built_in = DEFINITIONS.iter().map(|it| it.kind.parse(it.name, it.default));
+        let defaults = Values { built_in: built_in.collect::<Result<_>>()?, custom: [].into() };
+        let defaults = Arc::new(defaults);
+        let mut settings = Self {
+            initial: defaults.clone(),
+            committed: defaults,
+            pending: None,
+            reported: None,
+            custom_names: Arc::default(),
+            version: 0,
+        };
+        for (name, value) in startup {
+            settings.set(name, Some(value), false)?;
+        }
+        settings.commit();
+        settings.initial = settings.committed.clone();
+        Ok(settings)
+    }
+
+    /// Turns the arguments of SET into one value.
+    pub fn join_arguments(name: &str, arguments: &[String]) -> Result<String> {
+        match (name.to_ascii_lowercase().as_str(), arguments) {
+            ("search_path", _) => {
+                let quoted: Vec<_> = arguments.iter().map(|it| quote_identifier(it)).collect();
+                Ok(quoted.join(", "))
+            }
+            ("datestyle", _) | (_, [_]) => Ok(arguments.join(", ")),
+            _ => bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument"),
+        }
+    }
+
+    /// Sets a value, or resets it if there is none. A `local` change ends with the transaction.
+    pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let Some(index) = find(name) else {
+            return self.set_custom(name, value, local);
+        };
+        let definition = &DEFINITIONS[index];
+        if definition.is_read_only {
+            bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed");
+        }
+        let setting = match value {
+            Some(text) => definition.kind.parse(definition.name, text)?,
+            None => self.initial.built_in[index].clone(),
+        };
+        self.change(local, |values| values.built_in[index] = setting.clone());
+        Ok(())
+    }
+
+    fn set_custom(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let key = name.to_ascii_lowercase();
+        // A misspelt setting of Tarn's own must not pass as a custom one.
+        if !key.contains('.') || key.starts_with("tarn.") {
+            return Err(unrecognized(name));
+        }
+        if !key.split('.').all(text::is_simple_identifier) {
+            return Err(err!(INVALID_NAME, "invalid configuration parameter name \"{name}\"")
+                .with_detail(
+                    "Custom parameter names must be two or more simple identifiers separated by dots.",
+                ));
+        }
+        let initial = self.initial.custom.get(&key).map(String::as_str);
+        let value = value.or(initial).unwrap_or_default().to_owned();
+        self.change(local, |values| drop(values.custom.insert(key.clone(), value.clone())));
+        Arc::make_mut(&mut self.custom_names).entry(key).or_insert_with(|| name.to_owned());
+        Ok(())
+    }
+
+    fn change(&mut self, local: bool, apply: impl Fn(&mut Values)) {
+        let pending = self.pending.get_or_insert_with(|| Pending::from(&self.committed));
+        apply(Arc::make_mut(&mut pending.current));
+        if !local {
+            apply(Arc::make_mut(&mut pending.lasting));
+        }
+        self.version += 1;
+    }
+
+    pub fn reset_all(&mut self) {
+        self.pending = Some(Pending::from(&self.initial));
+        self.version += 1;
+    }
+
+    /// Returns a setting's name in its usual spelling, and its value.
+    pub fn show(&self, name: &str) -> Result<(String, String)> {
+        if let Some(index) = find(name) {
+            return Ok((DEFINITIONS[index].name.to_owned(), self.current().show(index)));
+        }
+        let key = name.to_ascii_lowercase();
+        let name = self.custom_names.get(&key).ok_or_else(|| unrecognized(name))?;
+        Ok((name.clone(), self.current().custom.get(&key).cloned().unwrap_or_default()))
+    }
+
+    /// Lists the name, value and description of every setting but the custom ones, by name.
+    pub fn all(&self) -> Vec<(&'static str, String, &'static str)> {
+        let rows = DEFINITIONS.iter().enumerate();
+        rows.map(|(index, it)| (it.name, self.current().show(index), it.description)).collect()
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.pending.clone())
+    }
+
+    pub fn rollback_to(&mut self, mark: Mark) {
+        if self.pending.is_some() {
+            self.pending = mark.0;
+            self.version += 1;
+        }
+    }
+
+    pub fn rollback(&mut self) {
+        self.rollback_to(Mark(None));
+    }
+
+    pub fn commit(&mut self) {
+        if let Some(pending) = self.pending.take() {
+            self.committed = pending.lasting;
+            self.version += 1;
+        }
+    }
+
+    /// Returns the reported settings that changed since the last call, or all at the first.
+    pub fn take_changed(&mut self) -> Vec<(&'static str, String)> {
+        if self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, self.current())) {
+            return Vec::new();
+        }
+        let current = self.current().clone();
+        let before = self.reported.replace(current.clone());
+        let differs = |i| before.as_ref().is_none_or(|it| it.built_in[i] != current.built_in[i]);
+        (0..DEFINITIONS.len())
+            .filter(|&index| DEFINITIONS[index].is_reported && differs(index))
+            .map(|index| (DEFINITIONS[index].name, current.show(index)))
+            .collect()
+    }
+
+    /// A number that moves whenever a value may have changed.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Whether `client_min_messages` lets a message through.
+    pub fn wants(&self, severity: Severity) -> bool {
+        let least = self.current().built_in[const { index_of("client_min_messages") }].text();
+        match severity {
+            Severity::Notice => !matches!(least, "warning" | "error"),
+            Severity::Warning => least != "error",
+            Severity::Error | Severity::Fatal => true,
+        }
+    }
+
+    getters!(timeout -> Option<Duration>: statement_timeout, lock_timeout, transaction_timeout,
+        idle_in_transaction_session_timeout, idle_session_timeout);
+    getters!(duration -> Duration: deadlock_timeout);
+    getters!(isolation -> IsolationLevel: default_transaction_isolation);
+    getters!(integer -> i32: extra_float_digits);
+    getters!(text -> &str: application_name);
+    getters!(names -> &[String]: search_path);
+    getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
+        check_function_bodies, enable_seqscan, enable_indexscan, enable_indexonlyscan,
+        enable_bitmapscan, enable_hashjoin, enable_nestloop, enable_mergejoin, enable_sort);
+
+    fn current(&self) -> &Arc<Values> {
+        self.pending.as_ref().map_or(&self.committed, |pending| &pending.current)
+    }
+}
+
+impl Values {
+    fn show(&self, index: usize) -> String {
+        DEFINITIONS[index].kind.show(&self.built_in[index])
+    }
+}
+
+impl From<&Arc<Values>> for Pending {
+    fn from(values: &Arc<Values>) -> Self {
+        Self { current: values.clone(), lasting: values.clone() }
+    }
+}
+
+fn unrecognized(name: &str) -> Error {
+    err!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
+}
