@@ -1,0 +1,273 @@
+//! One connection, from its first packet to its last.
+
+use std::net::{SocketAddr, TcpStream};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tarn_sql::{Client, Cluster, Column, Progress, Row, Session};
+use tarn_types::{Error, Result, Severity, SqlState, bail};
+
+use crate::backend::Signal;
+use crate::fatal;
+use crate::frontend::{Message, Target, tag};
+use crate::registry::{Place, wake_reader};
+use crate::socket::{RETAINED_BYTES_MAX, Socket, Wait};
+use crate::startup::{self, Request};
+
+/// Serves a client until one side ends the connection.
+pub fn serve(cluster: &Cluster, place: Place, stream: Arc<TcpStream>, peer: SocketAddr) {
+    // This fails only if the client has gone already.
+    let Ok(mut socket) = Socket::new(stream.clone()) else { return };
+
+    // The session lives inside this closure. However that ends, the transaction is rolled back
+    // and its locks are free before the client hears of it.
+    let converse = AssertUnwindSafe(|| {
+        let login = match startup::read_request(&mut socket)? {
+            Request::Login(login) => login,
+            Request::Cancel(key) => {
+                place.registry.cancel(key);
+                return Ok(());
+            }
+        };
+        let mut session = cluster.connect(&login.user, &login.database, &login.settings)?;
+        session.set_client_address(peer);
+        session.on_terminate(Box::new(move || wake_reader(&stream)));
+        let key = place.admit(session.handle())?;
+        socket.session = Some(session.handle());
+        socket.output.authentication_ok();
+        socket.output.cancel_key(key);
+        Connection { socket: &mut socket, session, text: String::new() }.run()
+    });
+    let reason = match panic::catch_unwind(converse) {
+        Ok(outcome) => outcome.err(),
+        Err(_) => Some(
+            Error::internal("terminating connection because of a bug in Tarn")
+                .with_detail("Its transaction was rolled back. The server's log has the details."),
+        ),
+    };
+    drop(place);
+
+    match &reason {
+        Some(error) if error.code == SqlState::CONNECTION_FAILURE => {
+            tracing::debug!(%peer, "{error}");
+        }
+        Some(error) => tracing::info!(%peer, code = error.code.code(), "{error}"),
+        None => {}
+    }
+    socket.close(reason.map(|error| error.with_severity(Severity::Fatal)).as_ref());
+}
+
+/// Turns a client away without reading from it.
+pub fn refuse(stream: Arc<TcpStream>, reason: &Error) {
+    if let Ok(socket) = Socket::new(stream) {
+        socket.close(Some(reason));
+    }
+}
+
+struct Connection<'a> {
+    socket: &'a mut Socket,
+    session: Session,
+    /// A copy of the running query or portal name, since COPY reads on into the input buffer.
+    text: String,
+}
+
+impl Connection<'_> {
+    /// Answers messages until the client says goodbye or an error is fatal.
+    fn run(&mut self) -> Result<()> {
+        self.ready_for_query()?;
+        // After an error in the extended protocol, everything up to the next Sync is dropped.
+        let mut is_skipping = false;
+        loop {
+            let limit = self.session.idle_limit();
+            let wait = match &limit {
+                Some((duration, error)) => Wait::Until(Instant::now() + *duration, error),
+                None => Wait::Patiently,
+            };
+            let (tag, body) = self.socket.read_message(wait)?;
+            match tag {
+                tag::TERMINATE => return Ok(()),
+                tag::SYNC => is_skipping = false,
+                _ if is_skipping => continue,
+                _ => {}
+            }
+            let outcome = match Message::decode(tag, body) {
+                Ok(message) => prepare(&mut self.session, message, &mut self.text),
+                Err(error) => {
+                    self.session.fail();
+                    Err(error)
+                }
+            };
+            let ends_exchange = matches!(tag, tag::QUERY | tag::SYNC | tag::FUNCTION_CALL);
+            match outcome.and_then(|action| self.perform(action)) {
+                Ok(()) => {}
+                Err(error) if error.severity == Severity::Fatal => return Err(error),
+                Err(error) => {
+                    self.socket.output.error(&error);
+                    is_skipping = !ends_exchange;
+                }
+            }
+            if ends_exchange {
+                self.ready_for_query()?;
+            } else if is_skipping {
+                // A Flush that the client has sent would now be dropped.
+                self.socket.flush(Wait::Patiently)?;
+            } else {
+                self.socket.flush_if_full(Wait::Patiently)?;
+            }
+        }
+    }
+
+    fn perform(&mut self, action: Action) -> Result<()> {
+        let Self { socket, session, text } = self;
+        match action {
+            Action::Run => session.run(text, *socket)?,
+            Action::Execute { max_rows } => {
+                if let Progress::Suspended = session.execute(text, max_rows, *socket)? {
+                    socket.output.signal(Signal::PortalSuspended);
+                }
+            }
+            Action::DescribeStatement => {
+                let (parameters, columns) = session.describe_statement(text)?;
+                socket.output.parameter_description(&parameters);
+                socket.output.row_description(columns.as_deref());
+            }
+            Action::DescribePortal => {
+                socket.output.row_description(session.describe_portal(text)?.as_deref());
+            }
+            Action::Confirm(signal) => socket.output.signal(signal),
+            Action::Flush => socket.flush(Wait::Patiently)?,
+            Action::Nothing => {}
+        }
+        Ok(())
+    }
+
+    fn ready_for_query(&mut self) -> Result<()> {
+        self.text.clear();
+        self.text.shrink_to(RETAINED_BYTES_MAX);
+        for (name, value) in self.session.changed_settings() {
+            self.socket.output.parameter_status(name, &value);
+        }
+        self.socket.output.ready_for_query(self.session.status());
+        self.socket.flush(Wait::Patiently)
+    }
+}
+
+/// The part of a message's work that needs the socket, and so cannot borrow from its input.
+enum Action {
+    Run,
+    Execute { max_rows: u64 },
+    DescribeStatement,
+    DescribePortal,
+    Confirm(Signal),
+    Flush,
+    Nothing,
+}
+
+/// Does what can be done with a message in place, and leaves in `text` what the rest needs.
+fn prepare(session: &mut Session, message: Message, text: &mut String) -> Result<Action> {
+    let mut keep = |subject: &str, action| {
+        subject.clone_into(text);
+        action
+    };
+    Ok(match message {
+        Message::Query(sql) => keep(sql, Action::Run),
+        Message::Execute { portal, max_rows } => keep(portal, Action::Execute { max_rows }),
+        Message::Describe(Target::Statement(name)) => keep(name, Action::DescribeStatement),
+        Message::Describe(Target::Portal(name)) => keep(name, Action::DescribePortal),
+        Message::Parse { statement, sql, parameter_oids } => {
+            session.parse(statement, sql, &parameter_oids)?;
+            Action::Confirm(Signal::ParseComplete)
+        }
+        Message::Bind { portal, statement, parameter_formats, parameters, result_formats } => {
+            session.bind(portal, statement, &parameter_formats, &parameters, &result_formats)?;
+            Action::Confirm(Signal::BindComplete)
+        }
+        Message::Close(target) => {
+            match target {
+                Target::Statement(name) => session.close_statement(name),
+                Target::Portal(name) => session.close_portal(name),
+            }
+            Action::Confirm(Signal::CloseComplete)
+        }
+        Message::Sync => {
+            session.sync()?;
+            Action::Nothing
+        }
+        Message::Flush => Action::Flush,
+        // The rest of a COPY that has failed.
+        Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) => Action::Nothing,
+    })
+}
+
+impl Client for Socket {
+    fn columns(&mut self, columns: &[Column]) -> Result<()> {
+        self.output.row_description(Some(columns));
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    fn row(&mut self, row: Row<'_>) -> Result<()> {
+        self.output.data_row(row)?;
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    /// Never sends, and so never fails: the statement may have committed already.
+    fn complete(&mut self, tag: &str) -> Result<()> {
+        self.output.command_complete(tag);
+        Ok(())
+    }
+
+    fn empty(&mut self) -> Result<()> {
+        self.output.signal(Signal::EmptyQuery);
+        Ok(())
+    }
+
+    fn notice(&mut self, notice: &Error) -> Result<()> {
+        self.output.error(notice);
+        self.flush(Wait::Patiently)
+    }
+
+    fn copy_in(&mut self, columns: usize) -> Result<()> {
+        self.output.copy_in_response(columns);
+        self.flush(Wait::Patiently)
+    }
+
+    fn copy_read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
+        loop {
+            let (tag, body) = self.read_message(Wait::InStatement)?;
+            match Message::decode(tag, body) {
+                Ok(Message::CopyData(data)) => {
+                    buffer.extend_from_slice(data);
+                    return Ok(true);
+                }
+                Ok(Message::CopyDone) => return Ok(false),
+                Ok(Message::CopyFail(reason)) => {
+                    bail!(QUERY_CANCELED, "COPY from stdin failed: {reason}")
+                }
+                // Clients send these after Execute, before they know that it starts a COPY.
+                Ok(Message::Flush | Message::Sync) => {}
+                _ => {
+                    return Err(fatal!(
+                        PROTOCOL_VIOLATION,
+                        "unexpected message type 0x{tag:02X} during COPY from stdin"
+                    ));
+                }
+            }
+        }
+    }
+
+    fn copy_out(&mut self, columns: usize) -> Result<()> {
+        self.output.copy_out_response(columns);
+        Ok(())
+    }
+
+    fn copy_write(&mut self, line: &[u8]) -> Result<()> {
+        self.output.copy_data(line)?;
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    fn copy_done(&mut self) -> Result<()> {
+        self.output.signal(Signal::CopyDone);
+        Ok(())
+    }
+}

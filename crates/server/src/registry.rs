@@ -1,0 +1,114 @@
+//! The open connections: for their limit, for cancel requests and for stopping.
+
+use std::collections::HashMap;
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tarn_sql::SessionHandle;
+use tarn_types::{Error, Result};
+
+use crate::fatal;
+
+/// The setting `max_connections` shows this number.
+const SESSIONS_MAX: usize = 500;
+/// Leaves room for clients that are still starting up, so a full server takes cancel requests.
+const CONNECTIONS_MAX: usize = SESSIONS_MAX + 100;
+
+/// What a client must know to cancel a session's statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CancelKey {
+    pub pid: i32,
+    pub secret: i32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct ConnectionId(u64);
+
+#[derive(Default)]
+pub struct Registry(Mutex<State>);
+
+/// A connection is in one of the two maps.
+#[derive(Default)]
+struct State {
+    starting: HashMap<ConnectionId, Arc<TcpStream>>,
+    sessions: HashMap<ConnectionId, (CancelKey, SessionHandle)>,
+    last_id: ConnectionId,
+    is_stopping: bool,
+}
+
+/// A connection's place in the registry, given up on drop.
+pub struct Place<'a> {
+    pub registry: &'a Registry,
+    id: ConnectionId,
+}
+
+impl Registry {
+    pub fn enter(&self, stream: &Arc<TcpStream>) -> Result<Place<'_>> {
+        let mut state = self.0.lock();
+        state.check_room(state.starting.len() + state.sessions.len(), CONNECTIONS_MAX)?;
+        state.last_id.0 += 1;
+        let id = state.last_id;
+        state.starting.insert(id, stream.clone());
+        Ok(Place { registry: self, id })
+    }
+
+    /// Does nothing for a wrong key, and tells nobody.
+    pub fn cancel(&self, key: CancelKey) {
+        if let Some((_, session)) = self.0.lock().sessions.values().find(|it| it.0 == key) {
+            session.cancel();
+        }
+    }
+
+    /// Admits no one from now on, and tells every connection to end.
+    pub fn stop(&self) {
+        let mut state = self.0.lock();
+        state.is_stopping = true;
+        state.starting.values().for_each(|stream| wake_reader(stream));
+        state.sessions.values().for_each(|(_, session)| session.terminate());
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.0.lock().is_stopping
+    }
+}
+
+impl State {
+    fn check_room(&self, count: usize, limit: usize) -> Result<()> {
+        if self.is_stopping {
+            return Err(fatal!(CANNOT_CONNECT_NOW, "the database system is shutting down"));
+        }
+        if count >= limit {
+            return Err(fatal!(TOO_MANY_CONNECTIONS, "sorry, too many clients already"));
+        }
+        Ok(())
+    }
+}
+
+impl Place<'_> {
+    /// Records the connection's session, if there is room for one more.
+    pub fn admit(&self, session: SessionHandle) -> Result<CancelKey> {
+        let secret = getrandom::u32()
+            .map_err(|error| Error::internal(format!("could not make a cancel key: {error}")))?;
+        let key = CancelKey { pid: session.pid(), secret: secret.cast_signed() };
+        let mut state = self.registry.0.lock();
+        state.check_room(state.sessions.len(), SESSIONS_MAX)?;
+        state.starting.remove(&self.id);
+        state.sessions.insert(self.id, (key, session));
+        Ok(key)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut state = self.registry.0.lock();
+        state.starting.remove(&self.id);
+        state.sessions.remove(&self.id);
+    }
+}
+
+/// Makes a blocked read see the end of the input. The connection can still say why it ends.
+pub fn wake_reader(stream: &TcpStream) {
+    // This fails only if the peer is gone, which wakes the reader too.
+    let _ = stream.shutdown(Shutdown::Read);
+}

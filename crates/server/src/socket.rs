@@ -1,0 +1,175 @@
+//! A client's socket: framing, buffers, and waits that can be interrupted.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tarn_sql::SessionHandle;
+use tarn_types::{Error, Result, Severity};
+
+use crate::backend::Output;
+use crate::{fatal, frontend};
+
+/// The usual size of the input buffer. It grows only as a longer message arrives.
+const INPUT_BYTES: usize = 32 << 10;
+/// A buffer that grew past this is given back once it is empty.
+pub const RETAINED_BYTES_MAX: usize = 1 << 20;
+const STARTUP_BYTES_MAX: usize = 10_000;
+/// How often a wait for a stalled client looks whether it should end.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What ends a wait for the client. The end of the session always does.
+#[derive(Clone, Copy)]
+pub enum Wait<'a> {
+    Patiently,
+    /// A statement is running, and may be cancelled or time out.
+    InStatement,
+    /// A deadline for reading, and the error for missing it.
+    Until(Instant, &'a Error),
+}
+
+pub struct Socket {
+    stream: Arc<TcpStream>,
+    /// `input[start..end]` has arrived and is not consumed yet.
+    input: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// Remembered, since setting it is a system call.
+    read_timeout: Option<Duration>,
+    pub output: Output,
+    /// `None` during start-up.
+    pub session: Option<SessionHandle>,
+}
+
+impl Socket {
+    pub fn new(stream: Arc<TcpStream>) -> Result<Self> {
+        stream.set_nodelay(true).map_err(lost)?;
+        stream.set_write_timeout(Some(POLL_INTERVAL)).map_err(lost)?;
+        Ok(Self {
+            stream,
+            input: vec![0; INPUT_BYTES],
+            start: 0,
+            end: 0,
+            read_timeout: None,
+            output: Output::default(),
+            session: None,
+        })
+    }
+
+    /// Returns the body of a start-up packet, which has no tag.
+    pub fn read_packet(&mut self, wait: Wait) -> Result<&[u8]> {
+        self.read_frame(0, STARTUP_BYTES_MAX, wait)
+    }
+
+    /// Returns the tag and the body of the next message. An interrupted read loses nothing.
+    pub fn read_message(&mut self, wait: Wait) -> Result<(u8, &[u8])> {
+        self.fill(1, wait)?;
+        let tag = self.input[self.start];
+        Ok((tag, self.read_frame(1, frontend::length_max(tag)?, wait)?))
+    }
+
+    /// Consumes `offset` bytes, a length that counts itself, and the body, which it returns.
+    fn read_frame(&mut self, offset: usize, length_max: usize, wait: Wait) -> Result<&[u8]> {
+        self.fill(offset + 4, wait)?;
+        let length = std::array::from_fn(|index| self.input[self.start + offset + index]);
+        let length = u32::from_be_bytes(length) as usize;
+        if !(4..=length_max).contains(&length) {
+            return Err(fatal!(PROTOCOL_VIOLATION, "invalid message length"));
+        }
+        self.fill(offset + length, wait)?;
+        let body = self.start + offset + 4;
+        self.start += offset + length;
+        Ok(&self.input[body..self.start])
+    }
+
+    /// Reads until `count` bytes are waiting.
+    fn fill(&mut self, count: usize, wait: Wait) -> Result<()> {
+        while self.end - self.start < count {
+            self.make_room(count);
+            let timeout = match wait {
+                Wait::Patiently => None,
+                Wait::InStatement => {
+                    self.check_session(wait)?;
+                    Some(POLL_INTERVAL)
+                }
+                Wait::Until(deadline, error) => {
+                    let left = deadline.saturating_duration_since(Instant::now());
+                    Some(if left.is_zero() { return Err(error.clone()) } else { left })
+                }
+            };
+            if timeout != self.read_timeout {
+                self.stream.set_read_timeout(timeout).map_err(lost)?;
+                self.read_timeout = timeout;
+            }
+            match (&*self.stream).read(&mut self.input[self.end..]) {
+                Ok(0) => {
+                    // Terminating a session wakes its reader in this way.
+                    self.check_session(Wait::Patiently)?;
+                    return Err(lost(ErrorKind::UnexpectedEof.into()));
+                }
+                Ok(read) => self.end += read,
+                Err(error) if is_transient(&error) => {}
+                Err(error) => return Err(lost(error)),
+            }
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, count: usize) {
+        if self.start > 0 {
+            self.input.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.end == self.input.len() {
+            self.input.resize(count.min(2 * self.end), 0);
+        } else if self.end == 0 && self.input.len() > RETAINED_BYTES_MAX {
+            self.input = vec![0; INPUT_BYTES];
+        }
+    }
+
+    /// Sends the output. What an interruption leaves unsent stays queued.
+    pub fn flush(&mut self, wait: Wait) -> Result<()> {
+        while !self.output.unsent().is_empty() {
+            match (&*self.stream).write(self.output.unsent()) {
+                Ok(written) => self.output.mark_sent(written),
+                Err(error) if is_transient(&error) => {}
+                Err(error) => return Err(lost(error)),
+            }
+            if !self.output.unsent().is_empty() {
+                self.check_session(wait)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Bounds the memory that a long result or a long pipeline takes.
+    pub fn flush_if_full(&mut self, wait: Wait) -> Result<()> {
+        if self.output.is_full() { self.flush(wait) } else { Ok(()) }
+    }
+
+    /// Ends the connection, with one attempt to say why: the client may not be listening.
+    pub fn close(mut self, reason: Option<&Error>) {
+        if let Some(error) = reason {
+            self.output.error(error);
+            let _ = (&*self.stream).write(self.output.unsent());
+        }
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+
+    fn check_session(&self, wait: Wait) -> Result<()> {
+        match (self.session.as_ref().map(SessionHandle::check), wait) {
+            (Some(Err(error)), Wait::InStatement) => Err(error),
+            (Some(Err(error)), _) if error.severity == Severity::Fatal => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}
+
+fn lost(error: io::Error) -> Error {
+    fatal!(CONNECTION_FAILURE, "connection to client lost: {error}")
+}
