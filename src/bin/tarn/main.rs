@@ -1,0 +1,90 @@
+//! The `tarn` command: a server and a shell.
+
+mod serve;
+mod shell;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use tarn_sql::{Cluster, Options};
+use tarn_types::{Error, Result, err};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A PostgreSQL-compatible database in which one snapshot covers everything
+#[derive(Parser)]
+#[command(name = "tarn", version)]
+enum Command {
+    /// Serve a data folder to PostgreSQL clients
+    Serve(serve::Arguments),
+    /// Run SQL on a data folder, with no server
+    Sql(shell::Arguments),
+}
+
+#[derive(Args)]
+struct Folder {
+    /// The data folder; created if it does not exist
+    #[arg(long, value_name = "DIR", default_value = "tarn-data")]
+    data: PathBuf,
+    /// The memory budget, in kB, MB, GB or TB (each 1024 of the one before)
+    #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = parse_size)]
+    memory: usize,
+}
+
+impl Folder {
+    fn open(&self) -> Result<Cluster> {
+        Cluster::open(&self.data, &Options { memory: self.memory })
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
+    let outcome = match command {
+        Command::Serve(arguments) => serve::run(&arguments),
+        Command::Sql(arguments) => shell::run(&arguments),
+    };
+    outcome.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Prints an error or a notice in psql's manner.
+fn report(error: &Error) {
+    let mut text = format!("{}:  {error}\n", error.severity.as_str());
+    let extras = [("DETAIL", &error.detail), ("HINT", &error.hint), ("CONTEXT", &error.context)];
+    for (label, extra) in extras {
+        text.extend(extra.as_ref().map(|extra| format!("{label}:  {extra}\n")));
+    }
+    // There is nowhere left to report that this failed.
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// For `map_err`: says what could not be done, and why.
+fn could_not<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Error {
+    move |error| err!(IO_ERROR, "could not {action}: {error}")
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let power = ["B", "kB", "MB", "GB", "TB"].iter().position(|it| it.eq_ignore_ascii_case(unit));
+    let (Ok(number), Some(power)) = (number.trim().parse::<usize>(), power) else {
+        return Err("expected a whole number and a unit, such as 256MB or 2GB");
+    };
+    (0..power).try_fold(number, |size, _| size.checked_mul(1024)).ok_or("too large")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_count_in_1024s() {
+        assert_eq!(parse_size("256MB"), Ok(256 << 20));
+        assert_eq!(parse_size("2 gb"), Ok(2 << 30));
+        for bad in ["", "256", "MB", "-1MB", "1PB", "99999999999TB"] {
+            assert!(parse_size(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Tests of the whole product, most of them through the `tarn` binary.
+
+mod cli;
+mod library;
+mod postgres_tools;
+mod protocol;
+mod rust_client;
+mod scenarios;
+mod server;
+mod wire;

@@ -1,0 +1,78 @@
+//! PostgreSQL 18's own pgbench and psql.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::server::{Server, eventually, succeeded};
+
+fn tool(name: &str) -> Command {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/postgres-bin.sh");
+    let folder = succeeded(Command::new(script).output());
+    Command::new(Path::new(folder.trim_end()).join(name))
+}
+
+fn pgbench(server: &Server, arguments: &str) -> Command {
+    let mut command = tool("pgbench");
+    command.args(arguments.split(' ')).arg(server.url());
+    command
+}
+
+fn psql(server: &Server, commands: &[&str]) -> String {
+    let mut psql = tool("psql");
+    psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &server.url()]);
+    succeeded(psql.args(commands.iter().flat_map(|command| ["-c", command])).output())
+}
+
+fn history_length(server: &Server) -> u64 {
+    server.wire().run("SELECT count(*) FROM pgbench_history").parse().unwrap()
+}
+
+#[track_caller]
+fn assert_sums_agree(server: &Server) {
+    let queries = [
+        "SELECT sum(abalance) FROM pgbench_accounts",
+        "SELECT sum(tbalance) FROM pgbench_tellers",
+        "SELECT sum(bbalance) FROM pgbench_branches",
+        "SELECT sum(delta) FROM pgbench_history",
+    ];
+    let sums = psql(server, &queries);
+    let sums: Vec<i64> = sums.lines().map(|sum| sum.parse().unwrap()).collect();
+    assert_eq!(sums, [sums[0]; 4]);
+}
+
+#[test]
+fn pgbench_keeps_its_sums_in_every_mode_and_through_a_kill() {
+    let mut server = Server::start();
+    succeeded(pgbench(&server, "-i -s 1").output());
+    for mode in ["simple", "extended", "prepared"] {
+        succeeded(pgbench(&server, &format!("-c 4 -j 2 -t 50 -M {mode} -n")).output());
+        assert_sums_agree(&server);
+    }
+    assert_eq!(history_length(&server), 3 * 4 * 50);
+
+    let mut load = pgbench(&server, "-c 4 -j 2 -T 600 -M prepared -n");
+    let mut load = load.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut committed = 0;
+    eventually("pgbench is under way", || {
+        committed = history_length(&server);
+        committed > 1000
+    });
+    server.restart();
+    assert!(!load.wait().unwrap().success());
+    assert!(history_length(&server) >= committed);
+    assert_sums_agree(&server);
+}
+
+#[test]
+fn psql_copies_a_file_in_and_out() {
+    let server = Server::start();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "name,depth\r\n\"Red, Tarn\",25\r\nAngle,\r\n").unwrap();
+    let commands = [
+        "CREATE TABLE lakes (name text, depth integer)",
+        &format!("\\copy lakes FROM '{}' csv header", file.path().display()),
+        "\\copy (SELECT * FROM lakes ORDER BY name) TO STDOUT",
+        "\\echo :SERVER_VERSION_NUM",
+    ];
+    assert_eq!(psql(&server, &commands), "Angle\t\\N\nRed, Tarn\t25\n180000\n");
+}

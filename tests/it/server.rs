@@ -1,0 +1,104 @@
+//! A `tarn serve` process on a temporary folder.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::wire::Wire;
+
+/// How long a test waits for something that should happen at once, on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Server {
+    process: Child,
+    pub address: SocketAddr,
+    pub folder: TempDir,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let (process, address) = serve(folder.path());
+        Self { process, address, folder }
+    }
+
+    /// Starts it again on the same folder. If it still runs, it is killed as by `kill -9`.
+    pub fn restart(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        (self.process, self.address) = serve(self.folder.path());
+    }
+
+    /// Sends a signal, such as `TERM`, and waits for the exit.
+    pub fn stop(&mut self, signal: &str) -> ExitStatus {
+        send_signal(&self.process, signal);
+        eventually("the server exits", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap()
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgresql://postgres@{}/postgres", self.address)
+    }
+
+    pub fn client(&self) -> postgres::Client {
+        postgres::Client::connect(&self.url(), postgres::NoTls).unwrap()
+    }
+
+    pub fn wire(&self) -> Wire {
+        Wire::connect(self.address, "postgres", "postgres").unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn serve(folder: &Path) -> (Child, SocketAddr) {
+    let mut command = tarn("serve", folder);
+    command.args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut process = command.spawn().unwrap();
+    // Printed from here, the log is captured, and shown only if the test fails.
+    let log = BufReader::new(process.stderr.take().unwrap()).lines();
+    std::thread::spawn(|| log.map_while(Result::ok).for_each(|line| eprintln!("{line}")));
+    let lines = BufReader::new(process.stdout.take().unwrap()).lines();
+    let address = lines.map(Result::unwrap).find_map(|line| {
+        line.strip_prefix("  psql postgresql://postgres@")?.strip_suffix("/postgres")?.parse().ok()
+    });
+    (process, address.expect("the server should say how to connect"))
+}
+
+pub fn tarn(subcommand: &str, folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tarn"));
+    command.args([subcommand, "--memory", "128MB", "--data"]).arg(folder);
+    command
+}
+
+pub fn send_signal(process: &Child, signal: &str) {
+    succeeded(
+        Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", process.id())).output(),
+    );
+}
+
+/// Returns what a successful program wrote to standard output.
+#[track_caller]
+pub fn succeeded(output: std::io::Result<Output>) -> String {
+    let output = output.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
