@@ -193,6 +193,11 @@ impl Transaction {
         Ok(self.0.xact_at(&mut self.0.state.lock(), 0)?.xid)
     }
 
+    /// Returns the xid that writes now belong to, which is a savepoint's if there is one.
+    pub fn writing_xid(&self) -> Result<Xid> {
+        Ok(self.0.xact(&mut self.0.state.lock())?.xid)
+    }
+
     pub fn xid_if_assigned(&self) -> Option<Xid> {
         Some(self.0.state.lock().levels.first()?.xact.as_ref()?.xid)
     }

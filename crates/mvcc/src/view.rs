@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tarn_store::{Direction, Reader};
 
-use crate::chain::Sight;
+use crate::chain::{Seen, Sight};
 use crate::engine::Shared;
 use crate::stored::{self, Begin, Lifespan, decode};
 use crate::{Backend, CommandId, Result, Snapshot, SpaceId, Stamps, Xid};
@@ -86,6 +86,16 @@ impl View {
         View { sight: Sight::at(self.sight.commit), serializable: false, ..self.clone() }
     }
 
+    /// Returns the same view outside SSI, for reading a catalog.
+    pub fn untracked(&self) -> View {
+        View { serializable: false, ..self.clone() }
+    }
+
+    /// Returns whether the view belongs to a transaction above Read Committed.
+    pub fn is_repeatable(&self) -> bool {
+        self.repeatable
+    }
+
     /// Passes the visible version of a key, if there is one, to `found`.
     pub fn get<T>(
         &self,
@@ -98,8 +108,12 @@ impl View {
             self.shared.ssi.read(self.sight.transaction, space, point)?;
         }
         let in_memory = self.get_from_chain(space, key);
-        if let Some(Some(entry)) = &in_memory {
-            return Ok(Some(found(Entry { key, value: &entry.value, stamps: entry.stamps })));
+        match &in_memory {
+            Some(Seen::Version(OwnedEntry { value, stamps })) => {
+                return Ok(Some(found(Entry { key, value, stamps: *stamps })));
+            }
+            Some(Seen::Deleted) => return Ok(None),
+            Some(Seen::Earlier) | None => {}
         }
         let (mut found, mut result) = (Some(found), None);
         let mut found = |value: &[u8], stamps| {
@@ -115,11 +129,11 @@ impl View {
     }
 
     /// Returns `None` if the key has no chain to speak for it.
-    fn get_from_chain(&self, space: SpaceId, key: &[u8]) -> Option<Option<OwnedEntry>> {
+    fn get_from_chain(&self, space: SpaceId, key: &[u8]) -> Option<Seen<OwnedEntry>> {
         let space = self.shared.spaces.get(space)?;
         let chains = space.chains.read();
         let chain = chains.get(key)?.lock();
-        chain.loaded.then(|| chain.visible(self.sight).map(|version| chain.entry(version)))
+        chain.loaded.then(|| chain.seen(self.sight).map(|version| chain.entry(version)))
     }
 
     fn get_current(
