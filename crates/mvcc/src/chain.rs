@@ -90,6 +90,26 @@ impl Version {
     }
 }
 
+/// What a chain tells a reader.
+#[derive(Clone)]
+pub(crate) enum Seen<T> {
+    Version(T),
+    /// The key has no version for this reader, whatever history holds.
+    Deleted,
+    /// The reader is older than the whole chain, so only history can have its version.
+    Earlier,
+}
+
+impl<T> Seen<T> {
+    pub fn map<U>(self, map: impl FnOnce(T) -> U) -> Seen<U> {
+        match self {
+            Seen::Version(version) => Seen::Version(map(version)),
+            Seen::Deleted => Seen::Deleted,
+            Seen::Earlier => Seen::Earlier,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Chain {
     /// False until the base's current version has been copied here.
@@ -117,10 +137,25 @@ impl Chain {
         &self.versions
     }
 
+    /// The newest stamp that the reader sees decides. That may be its own end of a version
+    /// whose beginning it never saw.
+    pub fn seen(&self, sight: Sight) -> Seen<&Version> {
+        for version in self.versions.iter().rev() {
+            if version.end.as_ref().is_some_and(|end| sight.sees_stamp(end)) {
+                return Seen::Deleted;
+            }
+            if sight.sees_stamp(&version.begin) {
+                return Seen::Version(version);
+            }
+        }
+        Seen::Earlier
+    }
+
     pub fn visible(&self, sight: Sight) -> Option<&Version> {
-        let version = self.versions.iter().rfind(|version| sight.sees_stamp(&version.begin))?;
-        let ended = version.end.as_ref().is_some_and(|end| sight.sees_stamp(end));
-        (!ended).then_some(version)
+        match self.seen(sight) {
+            Seen::Version(version) => Some(version),
+            Seen::Deleted | Seen::Earlier => None,
+        }
     }
 
     pub fn stamps(&self, version: &Version) -> Stamps {

@@ -208,6 +208,8 @@ impl Inner {
         runs: &mut [(SpaceId, &mut Run)],
     ) -> Result<Option<Vec<u8>>> {
         self.backend.check()?;
+        // An extent whose commit met a failed log looks aborted, yet recovery may find it.
+        self.shared.committer.check()?;
         for (space, run) in &mut *runs {
             run.sort()?;
             let spaces = &mut state.level()?.extent_spaces;

@@ -74,7 +74,6 @@ impl Maintenance {
             return self.checkpoint(shared, &mut self.progress.lock());
         }
         let awaited = self.status.lock().started + 1;
-        self.request();
         while shared.memory.stalls_writers() {
             let mut status = self.status.lock();
             if status.stopping {
@@ -85,8 +84,9 @@ impl Maintenance {
             }
             status.stalled.push(backend.clone());
             drop(status);
-            backend.park(WaitEvent::Checkpoint, Some(Instant::now() + TICK))?;
+            // Only now: a checkpoint that is just ending forgets the request, but wakes this.
             self.request();
+            backend.park(WaitEvent::Checkpoint, Some(Instant::now() + TICK))?;
         }
         Ok(())
     }

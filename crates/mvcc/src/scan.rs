@@ -9,6 +9,7 @@ use std::ops::{Bound, ControlFlow, Range};
 
 use tarn_store::{Direction, KeyBounds, Reader};
 
+use crate::chain::Seen;
 use crate::stored::{self, borrow_bounds};
 use crate::{Entry, Result, SpaceId, Stamps, View};
 
@@ -43,8 +44,8 @@ enum Source {
 struct Item {
     source: Source,
     key: Range<usize>,
-    /// `None` for a chain with no visible version, which still hides the base's current one.
-    version: Option<(Range<usize>, Stamps)>,
+    /// A chain with no visible version still hides the base's current one.
+    version: Seen<(Range<usize>, Stamps)>,
 }
 
 struct Chunk {
@@ -85,7 +86,7 @@ impl Scan {
                 continue;
             };
             self.position += 1;
-            if let Some((value, stamps)) = item.version.clone() {
+            if let Seen::Version((value, stamps)) = item.version.clone() {
                 let (key, bytes) = (item.key.clone(), &self.chunk.bytes);
                 return Ok(Some(Entry { key: &bytes[key], value: &bytes[value], stamps }));
             }
@@ -143,8 +144,8 @@ impl Scan {
         } {
             let chain = chain.lock();
             if chain.loaded {
-                let visible = chain.visible(self.view.sight);
-                self.chunk.push(Source::Chain, key, visible.map(|v| (&*v.value, chain.stamps(v))));
+                let seen = chain.seen(self.view.sight);
+                self.chunk.push(Source::Chain, key, seen.map(|v| (&*v.value, chain.stamps(v))));
             }
             if quota.spend(&mut self.chunk, key).is_break() {
                 break;
@@ -160,7 +161,7 @@ impl Chunk {
         self.limit = None;
     }
 
-    fn push(&mut self, source: Source, key: &[u8], version: Option<(&[u8], Stamps)>) {
+    fn push(&mut self, source: Source, key: &[u8], version: Seen<(&[u8], Stamps)>) {
         let mut copy = |bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
             self.bytes.len() - bytes.len()..self.bytes.len()
@@ -182,7 +183,7 @@ impl Chunk {
         let bounds = cut(bounds, limit.as_deref(), self.direction);
         base.scan(stored::current(space), bounds, self.direction, |key, bytes| {
             if let Some(version) = view.see_current(bytes)? {
-                self.push(Source::Current, key, Some(version));
+                self.push(Source::Current, key, Seen::Version(version));
             }
             Ok(quota.spend(self, key))
         })
@@ -213,7 +214,7 @@ impl Chunk {
                     return Ok(ControlFlow::Break(()));
                 }
                 if let Some(version) = view.see_history(bytes)? {
-                    self.push(Source::History, &key, Some(version));
+                    self.push(Source::History, &key, Seen::Version(version));
                 }
                 Ok(ControlFlow::Continue(()))
             },
@@ -233,8 +234,11 @@ impl Chunk {
             items.sort_by(|a, b| order(key(a), key(b)));
             items.dedup_by(|later, kept| {
                 let same_key = key(later) == key(kept);
-                if same_key && later.source == Source::History && kept.version.is_none() {
-                    kept.version = later.version.take();
+                if same_key
+                    && later.source == Source::History
+                    && matches!(kept.version, Seen::Earlier)
+                {
+                    kept.version = later.version.clone();
                 }
                 same_key
             });

@@ -354,7 +354,7 @@ impl Inner {
             _ => enqueue()?,
         };
         if let Some(commit) = commit {
-            committer.finish(&self.shared, commit)?;
+            committer.finish(&self.shared, commit).inspect_err(|_| ssi.retract(commit))?;
         }
         Ok(commit)
     }

@@ -119,6 +119,10 @@ impl Inner {
         if let Some(existing) = chain.newest_live().filter(|_| expect == Expect::Absent) {
             return Ok(Some(chain.entry(existing)));
         }
+        // It would leave no stamp to keep other writers off a chain in this write set.
+        if value.is_none() && chain.newest_live().is_none() {
+            return Ok(None);
+        }
 
         let rewrites_own = chain.change_by(self.id).is_some();
         let mut bytes = self.first_touch_bytes(&chain, key);

@@ -263,6 +263,17 @@ impl Ssi {
         Ok(commit)
     }
 
+    /// Forgets a commit that failed after it got its number. Since that number is never
+    /// published, it would otherwise overlap every snapshot until the next commit.
+    pub fn retract(&self, commit: CommitSeq) {
+        let mut state = self.state.lock();
+        let index = state.committed.iter().rposition(|it| it.position == commit);
+        let index = index.filter(|&index| state.committed[index].first_commit == commit);
+        if let Some(failed) = index.and_then(|index| state.committed.remove(index)) {
+            state.committed_ranges -= failed.ranges();
+        }
+    }
+
     pub fn abort(&self, id: TransactionId, timeline: &Timeline) {
         let mut state = self.state.lock();
         if state.running.remove(&id).is_some() {

@@ -52,34 +52,40 @@ impl Range {
 
 /// Ranges that neither overlap nor touch, as a map from start to end.
 #[derive(Debug, Default)]
-pub(super) struct Ranges(BTreeMap<Point, Point>);
+pub(super) struct Ranges {
+    ends: BTreeMap<Point, Point>,
+    /// Whether it has come to hold keys that were never inserted.
+    is_coarse: bool,
+}
 
 impl Ranges {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.ends.len()
     }
 
     pub fn intersects(&self, range: &Range) -> bool {
-        let last_before_end = self.0.range::<Point, _>(..&range.end).next_back();
+        let last_before_end = self.ends.range::<Point, _>(..&range.end).next_back();
         last_before_end.is_some_and(|(_, end)| *end > range.start)
     }
 
+    /// Returns true only if all of `range` was inserted, and so has been checked for conflicts.
     pub fn covers(&self, range: &Range) -> bool {
-        let last_by_start = self.0.range::<Point, _>(..=&range.start).next_back();
-        last_by_start.is_some_and(|(_, end)| *end >= range.end)
+        let last_by_start = self.ends.range::<Point, _>(..=&range.start).next_back();
+        !self.is_coarse && last_by_start.is_some_and(|(_, end)| *end >= range.end)
     }
 
     /// Adds a range, and coarsens the set if it then has more than `limit` of them.
     pub fn insert(&mut self, mut range: Range, limit: usize) {
-        while let Some((start, end)) = self.0.range::<Point, _>(..=&range.end).next_back()
+        while let Some((start, end)) = self.ends.range::<Point, _>(..=&range.end).next_back()
             && *end >= range.start
         {
             let (start, end) = (start.clone(), end.clone());
-            self.0.remove(&start);
+            self.ends.remove(&start);
             range = Range { start: range.start.min(start), end: range.end.max(end) };
         }
-        self.0.insert(range.start, range.end);
+        self.ends.insert(range.start, range.end);
         if self.len() > limit {
+            self.is_coarse = true;
             // Joining ranges of different spaces also claims every space between them.
             self.join_neighbours(|a, b| a[..SPACE_BYTES] == b[..SPACE_BYTES]);
             if self.len() > limit / 4 * 3 {
@@ -89,17 +95,18 @@ impl Ranges {
     }
 
     pub fn absorb(&mut self, other: Ranges, limit: usize) {
-        for (start, end) in other.0 {
+        self.is_coarse |= other.is_coarse;
+        for (start, end) in other.ends {
             self.insert(Range { start, end }, limit);
         }
     }
 
     /// Fills every second gap.
     fn join_neighbours(&mut self, may_join: impl Fn(&Point, &Point) -> bool) {
-        let mut ranges = std::mem::take(&mut self.0).into_iter().peekable();
+        let mut ranges = std::mem::take(&mut self.ends).into_iter().peekable();
         while let Some((start, end)) = ranges.next() {
             let next = ranges.next_if(|(next, _)| may_join(&start, next));
-            self.0.insert(start, next.map_or(end, |(_, end)| end));
+            self.ends.insert(start, next.map_or(end, |(_, end)| end));
         }
     }
 }

@@ -1,0 +1,92 @@
+//! The memory budget bounds memory, not data.
+
+use tarn_mvcc::{Error, StoreError};
+
+use super::*;
+
+fn tiny() -> Database {
+    Database::new(Options { memory: TINY_MEMORY, ..manual() })
+}
+
+fn padded(value: u64) -> Vec<u8> {
+    [&value.to_be_bytes()[..], &[0; 192]].concat()
+}
+
+#[test]
+fn many_commits_hold_more_than_the_budget() {
+    let db = tiny();
+    for batch in 0..1000 {
+        db.set(batch * 20..(batch + 1) * 20, 7);
+        assert!(db.size(db.space).unwrap().chains < 200);
+    }
+    let db = db.crash_and_recover();
+    assert!(db.rows(&db.view()) == rows_of(0..20_000, 7));
+}
+
+#[test]
+fn one_transaction_inserts_more_than_the_budget() {
+    let db = tiny();
+    let transaction = db.start(Isolation::ReadCommitted);
+    let view = transaction.view(true).unwrap();
+    let mut loader = transaction.loader(&view, db.space);
+    for key in (0..10_000_u64).step_by(2) {
+        loader.push(&key.to_be_bytes(), &padded(7)).unwrap();
+        transaction.insert(&view, db.space, &(key + 1).to_be_bytes(), &padded(7)).unwrap();
+    }
+    loader.finish().unwrap();
+    assert!(db.size(db.space).unwrap().chains < 200);
+    assert!(transaction.insert(&view, db.space, &1_u64.to_be_bytes(), &[]).unwrap().is_some());
+    assert_eq!((db.rows(&view), db.rows(&db.view())), (vec![], vec![]));
+    transaction.commit().unwrap();
+
+    drop((view, transaction));
+    let db = db.crash_and_recover();
+    assert!(db.rows(&db.view()) == rows_of(0..10_000, 7));
+}
+
+#[test]
+fn a_loader_notices_a_key_that_an_earlier_extent_had() {
+    let db = tiny();
+    let transaction = db.start(Isolation::ReadCommitted);
+    let mut loader = transaction.loader(&transaction.view(true).unwrap(), db.space);
+    let pushed =
+        (0..500_u64).chain([3]).try_for_each(|n| loader.push(&n.to_be_bytes(), &padded(n)));
+    let loaded = pushed.and_then(|()| loader.finish());
+    assert!(matches!(loaded, Err(Error::DuplicateKey(key)) if number(&key) == 3));
+}
+
+#[test]
+fn too_many_uncommitted_updates_fail_cleanly() {
+    let db = tiny();
+    db.set(0..2000, 1);
+    let transaction = db.start(Isolation::ReadCommitted);
+    db.put(&transaction, 0, 2).unwrap();
+    let savepoint = transaction.savepoint().unwrap();
+    let error = (0..2000).try_for_each(|key| db.put(&transaction, key, 3)).unwrap_err();
+    assert!(
+        matches!(error, Error::OutOfMemory { limit_bytes, .. } if limit_bytes == TINY_MEMORY / 2)
+    );
+
+    transaction.rollback_to(savepoint);
+    db.put(&transaction, 1, 2).unwrap();
+    transaction.commit().unwrap();
+    assert!(db.rows(&db.view()) == [rows_of(0..2, 2), rows_of(2..2000, 1)].concat());
+    db.reserve("all of it").grow(TINY_MEMORY / 2).unwrap();
+}
+
+#[test]
+fn a_stalled_writer_hears_of_a_full_disk_and_resumes_after_it() {
+    let db = Database::new(Options { memory: TINY_MEMORY, ..Options::default() });
+    db.disk.set_room(Some(0));
+    let write = |key| {
+        let transaction = db.start(Isolation::ReadCommitted);
+        db.put(&transaction, key, 1).and_then(|()| transaction.commit())
+    };
+    let (written, error) = (0..).find_map(|key| Some((key, write(key).err()?))).unwrap();
+    assert!(matches!(error, Error::Store(StoreError::DiskFull { .. })), "{error}");
+    assert_eq!(db.rows(&db.view()), rows_of(0..written, 1));
+
+    db.disk.set_room(None);
+    (written..written + 500).try_for_each(|key| write(key).map(drop)).unwrap();
+    assert_eq!(db.rows(&db.view()), rows_of(0..written + 500, 1));
+}
