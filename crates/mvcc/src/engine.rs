@@ -150,9 +150,19 @@ impl Engine {
         self.shared.spaces.open(space).last_change()
     }
 
+    /// Returns the xid that will be assigned next.
+    pub fn next_xid(&self) -> Xid {
+        Xid(self.shared.counters.peek(Counter::Xid))
+    }
+
+    /// Returns the writers that must end before a read-only transaction's snapshot is known safe.
+    pub fn safe_snapshot_blockers(&self, reader: TransactionId) -> Vec<TransactionId> {
+        self.shared.ssi.awaited_by(reader).unwrap_or_default()
+    }
+
     /// Returns what became of an xid, or `None` if it has not been assigned yet.
     pub fn outcome(&self, xid: Xid) -> Result<Option<Outcome>> {
-        if xid.0 >= self.shared.counters.peek(Counter::Xid) {
+        if xid >= self.next_xid() {
             return Ok(None);
         }
         let in_memory = self.shared.timeline.lock().outcome(xid);

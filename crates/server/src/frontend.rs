@@ -1,7 +1,7 @@
 //! The messages that clients send, decoded in place.
 
 use smallvec::SmallVec;
-use tarn_types::{Error, Format, Result, bail, err};
+use tarn_types::{Error, Format, Result, bail, err, utf8};
 
 use crate::fatal;
 
@@ -108,8 +108,7 @@ impl<'a> Body<'a> {
         let Some(length) = memchr::memchr(0, self.0) else {
             bail!(PROTOCOL_VIOLATION, "invalid string in message");
         };
-        let bytes = &self.bytes(length + 1)?[..length];
-        str::from_utf8(bytes).map_err(|error| not_utf8(&bytes[error.valid_up_to()..]))
+        utf8(&self.bytes(length + 1)?[..length])
     }
 
     pub fn finish(self) -> Result<()> {
@@ -159,13 +158,6 @@ impl<'a> Body<'a> {
 
 fn too_short() -> Error {
     err!(PROTOCOL_VIOLATION, "insufficient data left in message")
-}
-
-/// Shows the character that `bytes` starts with, as long as its first byte says it is.
-fn not_utf8(bytes: &[u8]) -> Error {
-    let length = Some(bytes[0].leading_ones() as usize).filter(|it| *it <= 4).unwrap_or(1);
-    let shown: String = bytes.iter().take(length).map(|byte| format!(" {byte:#04x}")).collect();
-    err!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\":{shown}")
 }
 
 #[cfg(test)]

@@ -1,1 +1,38 @@
-//! Tarn's catalog, binder, planner and row executor.
+//! Tarn's SQL: the catalog, binder, planner and row executor, and the sessions that drive them.
+//!
+//! ```text
+//! text --bind::parse--> Statement --bind--> Program --plan--> Program --exec--> rows
+//!                                     '---> Ddl, and the commands of the session itself
+//! ```
+//!
+//! Only `bind` sees the parse tree. Nothing here has a visibility rule, a log or a commit of its
+//! own: rows, index entries and definitions are all keys in `tarn_mvcc`.
+
+mod bind;
+mod builtin;
+mod catalog;
+mod client;
+mod cluster;
+mod command;
+mod connection;
+mod context;
+mod copy;
+mod ddl;
+mod error;
+mod exec;
+mod export;
+mod expr;
+mod index;
+mod plan;
+mod prepared;
+mod session;
+mod settings;
+mod split;
+mod table;
+
+pub use client::{Client, Column, Row};
+pub use cluster::{Cluster, Options};
+pub use connection::SessionHandle;
+pub use session::{Progress, Session, TransactionStatus};
+pub use split::Splitter;
+pub use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value};

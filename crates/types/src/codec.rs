@@ -176,7 +176,7 @@ fn split_sign(text: &str) -> (bool, &str) {
 
 /// Checks that bytes are text: UTF-8 without NUL.
 #[inline]
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
     match str::from_utf8(bytes) {
         Ok(text) if !bytes.contains(&0) => Ok(text),
         _ => Err(invalid_encoding(bytes)),

@@ -29,8 +29,8 @@ mod value;
 
 pub use array::{Array, Dimension};
 pub use cast::{Cast, Coercion};
-pub use codec::Format;
 pub use codec::snapshot::PgSnapshot;
+pub use codec::{Format, utf8};
 pub use datetime::Interval;
 pub use error::{Error, Report, Result, Severity};
 pub use function::{

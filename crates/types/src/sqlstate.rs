@@ -123,6 +123,7 @@ impl SqlState {
 
     pub const INVALID_SQL_STATEMENT_NAME: Self = Self("26000");
 
+    pub const TRIGGERED_DATA_CHANGE_VIOLATION: Self = Self("27000");
     pub const INVALID_AUTHORIZATION_SPECIFICATION: Self = Self("28000");
     pub const INVALID_PASSWORD: Self = Self("28P01");
 

@@ -8,7 +8,7 @@ mod deadlock;
 mod mode;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -45,7 +45,8 @@ pub struct LockStatus {
     pub tag: LockTag,
     pub pid: Pid,
     pub mode: LockMode,
-    pub granted: bool,
+    /// `None` if it is held.
+    pub waiting_since: Option<SystemTime>,
 }
 
 #[derive(Default)]
@@ -74,6 +75,7 @@ struct Waiter {
     backend: Arc<Backend>,
     mode: LockMode,
     scope: LockScope,
+    since: SystemTime,
 }
 
 impl Holder {
@@ -119,7 +121,7 @@ impl Table {
         let mut place = 0;
         while let Some(waiter) = lock.queue.get(place) {
             if lock.is_free(waiter.backend.pid(), waiter.mode, place) {
-                let Waiter { backend, mode, scope } = lock.queue.remove(place);
+                let Waiter { backend, mode, scope, .. } = lock.queue.remove(place);
                 lock.grant(backend.pid(), mode, scope);
                 self.waiting.remove(&backend.pid());
                 backend.wake();
@@ -187,7 +189,8 @@ impl Locks {
         if wait == Wait::GiveUp {
             return Ok(Grant::Refused);
         }
-        lock.queue.insert(place, Waiter { backend: backend.clone(), mode, scope });
+        let since = SystemTime::now();
+        lock.queue.insert(place, Waiter { backend: backend.clone(), mode, scope, since });
         table.waiting.insert(pid, tag);
         drop(table);
         self.await_grant(backend, tag)?;
@@ -246,6 +249,10 @@ impl Locks {
         }
     }
 
+    pub fn awaited_by(&self, pid: Pid) -> Option<LockTag> {
+        self.0.lock().waiting.get(&pid).copied()
+    }
+
     /// Returns the backends that hold, or are ahead in the queue for, what `pid` waits for.
     pub fn blockers(&self, pid: Pid) -> Vec<Pid> {
         let mut blockers: Vec<_> = self.0.lock().edges(pid).iter().map(|edge| edge.to).collect();
@@ -259,13 +266,13 @@ impl Locks {
         for (&tag, lock) in &self.0.lock().locks {
             for holder @ &Holder { pid, .. } in &lock.holders {
                 let modes = LockMode::ALL.into_iter().filter(|m| holder.all_modes() & m.bit() != 0);
-                statuses.extend(modes.map(|mode| LockStatus { tag, pid, mode, granted: true }));
+                statuses.extend(modes.map(|mode| LockStatus { tag, pid, mode, waiting_since: None }));
             }
-            statuses.extend(lock.queue.iter().map(|Waiter { backend, mode, .. }| LockStatus {
+            statuses.extend(lock.queue.iter().map(|Waiter { backend, mode, since, .. }| LockStatus {
                 tag,
                 pid: backend.pid(),
                 mode: *mode,
-                granted: false,
+                waiting_since: Some(*since),
             }));
         }
         statuses

@@ -75,7 +75,7 @@ fn a_deferrable_reader_waits_for_a_safe_snapshot() {
     db.put(&pivot, 2, 1).unwrap();
     std::thread::scope(|scope| {
         let rows = scope.spawn(|| db.rows(&read_only(&db, true).view(false).unwrap()));
-        while db.locks().statuses().iter().all(|status| status.granted) {
+        while db.locks().statuses().iter().all(|status| status.waiting_since.is_none()) {
             assert!(!rows.is_finished(), "the reader did not wait");
             std::thread::yield_now();
         }

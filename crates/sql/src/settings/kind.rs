@@ -41,7 +41,7 @@ pub enum Setting {
 
 /// What an integer counts, and the other units that it may be written in.
 pub struct Unit {
-    name: &'static str,
+    pub name: &'static str,
     size: i64,
     /// From the smallest to the largest.
     scale: &'static [(&'static str, i64)],

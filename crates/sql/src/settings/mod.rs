@@ -4,6 +4,7 @@
 //! reading one is an index and undoing any number of changes is dropping a pointer.
 
 mod definitions;
+mod details;
 mod isolation;
 mod kind;
 #[cfg(test)]
@@ -17,9 +18,10 @@ use std::time::Duration;
 use tarn_types::{Error, Result, Severity, bail, err, quote_identifier};
 
 use self::definitions::{DEFINITIONS, find, index_of};
+pub use self::details::Details;
 pub use self::isolation::IsolationLevel;
 use self::kind::Setting;
-pub use self::text::is_utf8;
+pub use self::text::{is_utf8, split_identifiers};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -221,8 +223,7 @@ impl Settings {
     getters!(text -> &str: application_name);
     getters!(names -> &[String]: search_path);
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
-        check_function_bodies, enable_seqscan, enable_indexscan, enable_indexonlyscan,
-        enable_bitmapscan, enable_hashjoin, enable_nestloop, enable_mergejoin, enable_sort);
+        check_function_bodies, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);
 
     fn current(&self) -> &Arc<Values> {
         self.pending.as_ref().map_or(&self.committed, |pending| &pending.current)

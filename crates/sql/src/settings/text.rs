@@ -74,6 +74,10 @@ pub fn is_simple_identifier(name: &str) -> bool {
 
 /// Reads a list such as `"$user", Public`. Names outside quotes are folded to lower case.
 pub fn split_names(list: &str) -> Option<Vec<String>> {
+    split_identifiers(list, ',')
+}
+
+pub fn split_identifiers(list: &str, separator: char) -> Option<Vec<String>> {
     let mut names = Vec::new();
     let mut rest = list.trim_ascii();
     if rest.is_empty() {
@@ -89,7 +93,7 @@ pub fn split_names(list: &str) -> Option<Vec<String>> {
                 rest = after;
             }
         } else {
-            let end = rest.find(|c: char| c == ',' || c.is_ascii_whitespace());
+            let end = rest.find(|c: char| c == separator || c.is_ascii_whitespace());
             let (word, after) = rest.split_at(end.unwrap_or(rest.len()));
             if word.is_empty() {
                 return None;
@@ -101,6 +105,6 @@ pub fn split_names(list: &str) -> Option<Vec<String>> {
         if rest.is_empty() {
             return Some(names);
         }
-        rest = rest.trim_ascii_start().strip_prefix(',')?.trim_ascii_start();
+        rest = rest.trim_ascii_start().strip_prefix(separator)?.trim_ascii_start();
     }
 }

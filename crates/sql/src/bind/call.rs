@@ -1,0 +1,233 @@
+//! Binding calls: to built-in functions, to those of the session, and to those written in SQL.
+
+use pg_query::protobuf as ast;
+use tarn_types::{
+    Body, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
+    is_postgres_function, resolve_function,
+};
+
+use super::Binder;
+use super::operator::unresolved_error;
+use super::scope::Clause;
+use super::select::sort_order;
+use super::syntax::{child, contents};
+use crate::builtin::session_functions;
+use crate::catalog::{Dependency, Name, Oid};
+use crate::error::refuse;
+use crate::expr::{Callee, Expr, Op};
+use crate::plan::{AggregateCall, SortKey};
+
+const ARGUMENTS_MAX: usize = 100;
+
+impl Binder<'_> {
+    pub fn call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
+        let set_calls = self.scope().set_calls.len();
+        let expr = self.bare_call(call)?;
+        let Op::Call(callee, _) = &expr.op else { return Ok(expr) };
+        if matches!(callee, Callee::Sql(function) if function.results.len() != 1) {
+            return Err(Error::unsupported("calling a function that returns records outside FROM"));
+        }
+        if !returns_set(callee) {
+            return Ok(expr);
+        }
+        let clause = self.scope().clause;
+        if !clause.allows_sets {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "set-returning functions are not allowed in {}",
+                clause.name
+            );
+        }
+        let earlier = self.scope().set_calls.iter().flat_map(|(_, slots)| slots).copied().collect();
+        refuse([(
+            self.scope().set_calls.len() > set_calls || expr.reads_any(&earlier),
+            "nesting set-returning functions",
+        )])?;
+        if let Some((_, slots)) = self.scope().set_calls.iter().find(|(known, _)| *known == expr) {
+            return Ok(expr.stored_in(slots[0]));
+        }
+        let slot = self.new_slot("", callee.name());
+        self.scope().set_calls.push((expr.clone(), vec![slot]));
+        Ok(expr.stored_in(slot))
+    }
+
+    /// Binds a call, and leaves it to the caller to see whether it returns rows.
+    pub fn bare_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
+        refuse([
+            (call.over.is_some(), "a window function"),
+            (call.agg_within_group, "WITHIN GROUP"),
+            (call.func_variadic, "a VARIADIC argument"),
+        ])?;
+        if call.args.len() > ARGUMENTS_MAX {
+            bail!(
+                TOO_MANY_ARGUMENTS,
+                "cannot pass more than {ARGUMENTS_MAX} arguments to a function"
+            );
+        }
+        let name = self.object_name(&call.funcname)?;
+        let candidates = self.candidates(&name)?;
+        let clause = if candidates.iter().any(is_aggregate) {
+            Clause::AGGREGATE
+        } else {
+            self.scope().clause
+        };
+        let args = self.in_clause(clause, |binder| binder.exprs(&call.args))?;
+        if let ("pg_typeof", [arg]) = (name.name.as_str(), &args[..]) {
+            return Ok(Expr::constant(arg.ty.oid(), Type::REGTYPE));
+        }
+        let expr = self.resolve_call(&name, candidates, args)?;
+        if matches!(&expr.op, Op::Call(callee, _) if is_aggregate(callee)) {
+            return self.aggregate(call, &name, expr);
+        }
+        let aggregate_syntax = [
+            (call.agg_star, "*"),
+            (call.agg_distinct, "DISTINCT"),
+            (!call.agg_order.is_empty(), "ORDER BY"),
+            (call.agg_filter.is_some(), "FILTER"),
+        ];
+        if let Some((_, what)) = aggregate_syntax.iter().find(|(is_used, _)| *is_used) {
+            bail!(WRONG_OBJECT_TYPE, "{what} specified, but {name} is not an aggregate function");
+        }
+        Ok(if matches!(&expr.op, Op::Call(callee, _) if returns_set(callee)) {
+            expr
+        } else {
+            self.fold(expr)
+        })
+    }
+
+    /// Calls a built-in function that takes no arguments.
+    pub fn builtin_call(&mut self, name: &str) -> Result<Expr> {
+        let name = Name { schema: Some("pg_catalog".into()), name: name.into() };
+        self.resolve_call(&name, self.candidates(&name)?, Vec::new())
+    }
+
+    fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
+        let catalog = self.context.catalog();
+        let mut candidates = Vec::new();
+        if catalog.schemas_for(name)?.contains(&Oid::PG_CATALOG) {
+            candidates.extend(functions(&name.name).iter().map(Callee::Builtin));
+            candidates.extend(session_functions(&name.name).map(Callee::Session));
+        }
+        for function in catalog.functions(name)? {
+            // One that is earlier on the search path hides another with the same parameters.
+            if !candidates.iter().any(|it| signature(it).arguments == function.parameter_types) {
+                candidates.push(Callee::Sql(function));
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn resolve_call(
+        &mut self,
+        name: &Name,
+        candidates: Vec<Callee>,
+        mut args: Vec<Expr>,
+    ) -> Result<Expr> {
+        let signatures: Vec<_> = candidates.iter().map(signature).collect();
+        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
+        let resolved = match resolve_function(&signatures, &types) {
+            Ok(resolved) => resolved,
+            Err(unresolved) => {
+                return match (unresolved, Type::from_name(&name.name)) {
+                    // `int8(x)` is another way to write a cast.
+                    (Unresolved::NoMatch, Ok(ty)) if args.len() == 1 => {
+                        self.explicit(args.remove(0), ty, -1)
+                    }
+                    _ if candidates.is_empty() && is_postgres_function(&name.name) => {
+                        Err(Error::unsupported(format_args!("the function {name}")))
+                    }
+                    _ => {
+                        let types =
+                            types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+                        Err(unresolved_error("function", &format!(" {name}({types})"), unresolved))
+                    }
+                };
+            }
+        };
+        let args = self.coerce_arguments(args, &resolved)?;
+        let callee = candidates[resolved.index].clone();
+        if let Callee::Sql(function) = &callee {
+            self.depends_on.insert(Dependency::Function(function.oid));
+        }
+        Ok(Expr::new(Op::Call(callee, resolved.arguments.into()), args, resolved.returns))
+    }
+
+    pub fn coerce_arguments(&mut self, args: Vec<Expr>, resolved: &Resolved) -> Result<Vec<Expr>> {
+        args.into_iter().zip(&resolved.arguments).map(|(arg, &ty)| self.implicit(arg, ty)).collect()
+    }
+
+    /// Hands an aggregate to the query's grouping step, and returns the slot of its result.
+    fn aggregate(&mut self, syntax: &ast::FuncCall, name: &Name, call: Expr) -> Result<Expr> {
+        match self.scope().clause {
+            Clause::AGGREGATE => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
+            Clause { allows_aggregates: false, name, .. } => {
+                bail!(GROUPING_ERROR, "aggregate functions are not allowed in {name}")
+            }
+            _ if call.args.is_empty() && !syntax.agg_star => {
+                bail!(
+                    WRONG_OBJECT_TYPE,
+                    "{name}(*) must be used to call a parameterless aggregate function"
+                )
+            }
+            _ => {}
+        }
+        let filter =
+            |node| self.in_clause(Clause::plain("FILTER"), |it| it.condition("FILTER", node));
+        let filter = syntax.agg_filter.as_deref().map(filter).transpose()?;
+        let mut order = Vec::new();
+        for node in &syntax.agg_order {
+            let key = contents!(node, SortBy)?;
+            let expr =
+                self.in_clause(Clause::AGGREGATE, |binder| binder.expr(child(&key.node)?))?;
+            let expr = self.known(expr)?;
+            if syntax.agg_distinct && !call.args.contains(&expr) {
+                bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
+                );
+            }
+            order.push(SortKey { order: sort_order(key, expr.ty)?, expr });
+        }
+        let ty = call.ty;
+        let aggregate = AggregateCall { call, distinct: syntax.agg_distinct, filter, order };
+        let nearest = aggregate.exprs().flat_map(Expr::slots).max();
+        let first_slot = self.scope().first_slot;
+        refuse([(
+            nearest.is_some_and(|slot| slot < first_slot),
+            "an aggregate of an outer query",
+        )])?;
+
+        if let Some((slot, _)) =
+            self.scope().aggregates.iter().find(|(_, known)| *known == aggregate)
+        {
+            return Ok(Expr::slot(*slot, ty, -1));
+        }
+        let slot = self.new_slot("", &name.name);
+        self.scope().aggregates.push((slot, aggregate));
+        Ok(Expr::slot(slot, ty, -1))
+    }
+}
+
+fn signature(callee: &Callee) -> Signature<'_> {
+    match callee {
+        Callee::Builtin(function) => function.signature,
+        Callee::Session(function) => function.signature,
+        Callee::Sql(function) => Signature {
+            arguments: &function.parameter_types,
+            variadic: false,
+            returns: function.results.first().map_or(Type::VOID, |(_, ty)| *ty),
+        },
+    }
+}
+
+fn is_aggregate(callee: &Callee) -> bool {
+    matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
+}
+
+fn returns_set(callee: &Callee) -> bool {
+    match callee {
+        Callee::Builtin(function) => matches!(function.body, Body::Set(_)),
+        Callee::Session(_) => false,
+        Callee::Sql(function) => function.returns_set,
+    }
+}

@@ -1,0 +1,175 @@
+//! Types: naming them, and bringing expressions to them.
+
+use pg_query::protobuf as ast;
+use tarn_types::{
+    Call, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
+};
+
+use super::Binder;
+use super::syntax::literal;
+use crate::catalog::Attribute;
+use crate::error::refuse;
+use crate::exec::call_builtin;
+use crate::expr::{Callee, Expr, Op};
+
+const SERIALS: [&str; 6] = ["smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"];
+
+impl Binder<'_> {
+    /// Returns a type and its typmod.
+    pub fn type_name(&self, name: &ast::TypeName) -> Result<(Type, i32)> {
+        let resolve = || -> Result<_> {
+            let path = self.object_name(&name.names)?;
+            refuse([
+                (name.pct_type, "%TYPE"),
+                (SERIALS.contains(&&*path.name), "a serial column"),
+            ])?;
+            if path.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
+                bail!(UNDEFINED_OBJECT, "type \"{path}\" does not exist");
+            }
+            let element = Type::from_name(&path.name)?;
+            let argument = |node| {
+                let invalid =
+                    || err!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers");
+                literal(node).ok().and_then(|text| text.parse().ok()).ok_or_else(invalid)
+            };
+            let arguments: Vec<i32> = name.typmods.iter().map(argument).collect::<Result<_>>()?;
+            let ty = if name.array_bounds.is_empty() { element } else { array_of(element)? };
+            Ok((ty, element.typmod(&arguments)?))
+        };
+        resolve().map_err(|error| self.locate(error, name.location))
+    }
+
+    /// Converts an expression. `mismatch` makes the error from its type if there is no such cast.
+    pub fn coerce(
+        &mut self,
+        expr: Expr,
+        to: Type,
+        coercion: Coercion,
+        mismatch: impl FnOnce(Type) -> Error,
+    ) -> Result<Expr> {
+        let from = expr.ty;
+        match &expr.op {
+            _ if from == to => return Ok(expr),
+            Op::Const(Value::Null) if from == Type::UNKNOWN => return Ok(Expr::null(to)),
+            Op::Const(text) if from == Type::UNKNOWN => {
+                return Ok(Expr::constant(to.parse(text.as_str()?, self.context)?, to));
+            }
+            Op::Parameter(index) if from == Type::UNKNOWN => {
+                let earlier = *self.signature.types[*index].get_or_insert(to);
+                if earlier != to {
+                    let error = err!(
+                        AMBIGUOUS_PARAMETER,
+                        "inconsistent types deduced for parameter ${}",
+                        index + 1
+                    );
+                    return Err(error.with_detail(format!("{earlier} versus {to}")));
+                }
+                return Ok(Expr { ty: to, ..expr });
+            }
+            _ => {}
+        }
+        Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
+            cast if cast.is_noop() => Expr { ty: to, typmod: -1, ..expr },
+            cast => self.fold(Expr::new(Op::Cast(cast, [from, to]), vec![expr], to)),
+        })
+    }
+
+    /// Converts an expression that type resolution has already found to be convertible.
+    pub fn implicit(&mut self, expr: Expr, to: Type) -> Result<Expr> {
+        self.coerce(expr, to, Coercion::Implicit, |from| cannot_cast(from, to))
+    }
+
+    pub fn explicit(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        let expr = self.coerce(expr, to, Coercion::Explicit, |from| cannot_cast(from, to))?;
+        Ok(Expr { typmod, ..self.fit(expr, typmod, true) })
+    }
+
+    /// Converts a value that is to be stored. `what` is "expression" or "default expression".
+    pub fn assignment(&mut self, expr: Expr, column: &Attribute, what: &str) -> Result<Expr> {
+        let Attribute { name, ty, typmod, .. } = column;
+        let expr = self.coerce(expr, *ty, Coercion::Assignment, |from| {
+            err!(
+                DATATYPE_MISMATCH,
+                "column \"{name}\" is of type {ty} but {what} is of type {from}"
+            )
+            .with_hint("You will need to rewrite or cast the expression.")
+        })?;
+        Ok(self.fit(expr, *typmod, false))
+    }
+
+    /// Converts the argument of a construct, such as WHERE or LIMIT, that needs one type.
+    pub fn argument_of(&mut self, construct: &str, expr: Expr, to: Type) -> Result<Expr> {
+        self.coerce(expr, to, Coercion::Assignment, |from| {
+            err!(DATATYPE_MISMATCH, "argument of {construct} must be type {to}, not type {from}")
+        })
+    }
+
+    /// Makes text of a literal or a parameter that nothing has given a type.
+    pub fn known(&mut self, expr: Expr) -> Result<Expr> {
+        if expr.ty == Type::UNKNOWN { self.implicit(expr, Type::TEXT) } else { Ok(expr) }
+    }
+
+    /// Brings expressions to their common type, and returns that with their common typmod.
+    pub fn unify<'e>(
+        &mut self,
+        construct: &str,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+    ) -> Result<(Type, i32)> {
+        let mut exprs: Vec<_> = exprs.into_iter().collect();
+        let ty = common_type(construct, exprs.iter().map(|expr| expr.ty))?;
+        for expr in &mut exprs {
+            let cannot =
+                |from| err!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
+            **expr = self.coerce(expr.take(), ty, Coercion::Implicit, cannot)?;
+        }
+        let typmod =
+            exprs.iter().map(|expr| expr.typmod).reduce(|a, b| if a == b { a } else { -1 });
+        Ok((ty, typmod.unwrap_or(-1)))
+    }
+
+    fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
+        if typmod < 0 || expr.typmod == typmod {
+            return expr;
+        }
+        let ty = expr.ty;
+        Expr { typmod, ..self.fold(Expr::new(Op::Fit { ty, typmod, explicit }, vec![expr], ty)) }
+    }
+
+    /// Computes an immutable operation on constants now. One that fails is left to fail when, and
+    /// if, it is reached.
+    pub fn fold(&self, expr: Expr) -> Expr {
+        if expr.own_volatility() != Volatility::Immutable {
+            return expr;
+        }
+        let args: Option<Vec<Value>> =
+            expr.args.iter().map(|arg| arg.as_const().cloned()).collect();
+        let Some(args) = args else { return expr };
+        let has_null = args.iter().any(Value::is_null);
+        let value = match (&expr.op, &args[..]) {
+            (Op::Cast(..) | Op::Fit { .. }, _) if has_null => Ok(Value::Null),
+            (Op::Cast(cast, _), [arg]) => cast.apply(arg.clone(), self.context),
+            (Op::Fit { ty, typmod, explicit }, [arg]) => {
+                ty.apply_typmod(arg.clone(), *typmod, *explicit)
+            }
+            (Op::Array { stacked: false }, _) => Ok(Value::array(args)),
+            (Op::Call(Callee::Builtin(function), types), args) if !has_null => {
+                call_builtin(function, &Call { args, types, env: self.context })
+            }
+            _ => return expr,
+        };
+        match value {
+            Ok(value) => Expr { op: Op::Const(value), args: Vec::new(), ..expr },
+            Err(_) => expr,
+        }
+    }
+}
+
+pub(super) fn array_of(element: Type) -> Result<Type> {
+    element
+        .array()
+        .ok_or_else(|| err!(UNDEFINED_OBJECT, "could not find array type for data type {element}"))
+}
+
+fn cannot_cast(from: Type, to: Type) -> Error {
+    err!(CANNOT_COERCE, "cannot cast type {from} to {to}")
+}

@@ -1,0 +1,353 @@
+//! Binding expressions, other than operators and calls.
+
+use std::cmp::Ordering;
+
+use pg_query::protobuf::{self as ast, a_const::Val};
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Coercion, Error, Result, Type, bail, err};
+
+use super::coerce::array_of;
+use super::naming::value_function_name;
+use super::scope::Clause;
+use super::syntax::{child, contents, describe, inner, location, malformed, required};
+use super::{Binder, Selected};
+use crate::error::{check_stack, refuse};
+use crate::expr::{Expr, Op, Slot, Slots, SubqueryKind};
+use crate::plan::{Query, Step};
+
+/// The wire protocol counts parameters in 16 bits.
+const PARAMETERS_MAX: usize = 65535;
+
+impl Binder<'_> {
+    pub fn expr(&mut self, node: &Node) -> Result<Expr> {
+        check_stack()?;
+        let node = inner(node)?;
+        self.unlocated(node).map_err(|error| self.locate(error, location(node)))
+    }
+
+    pub fn exprs(&mut self, nodes: &[Node]) -> Result<Vec<Expr>> {
+        nodes.iter().map(|node| self.expr(node)).collect()
+    }
+
+    /// Binds the Boolean argument of a construct.
+    pub fn condition(&mut self, construct: &str, node: &Node) -> Result<Expr> {
+        let (expr, location) = (self.expr(node)?, location(inner(node)?));
+        self.argument_of(construct, expr, Type::BOOL).map_err(|error| self.locate(error, location))
+    }
+
+    pub fn where_clause(&mut self, node: &Option<Box<Node>>) -> Result<Option<Expr>> {
+        let bind = |node| self.in_clause(Clause::plain("WHERE"), |it| it.condition("WHERE", node));
+        node.as_deref().map(bind).transpose()
+    }
+
+    fn unlocated(&mut self, node: &NodeEnum) -> Result<Expr> {
+        match node {
+            NodeEnum::AConst(constant) => self.constant(constant),
+            NodeEnum::ColumnRef(column) => self.column_ref(column),
+            NodeEnum::ParamRef(parameter) => self.parameter(parameter.number),
+            NodeEnum::AExpr(operation) => self.operation(operation),
+            NodeEnum::FuncCall(call) => self.call(call),
+            NodeEnum::BoolExpr(logic) => self.logic(logic),
+            NodeEnum::TypeCast(cast) => self.cast(cast),
+            NodeEnum::NullTest(test) => {
+                let is_null = self.expr(child(&test.arg)?)?.null_test();
+                Ok(if test.nulltesttype() == ast::NullTestType::IsNull {
+                    is_null
+                } else {
+                    is_null.negated()
+                })
+            }
+            NodeEnum::BooleanTest(test) => self.boolean_test(test),
+            NodeEnum::CaseExpr(case) => self.case(case),
+            NodeEnum::CoalesceExpr(coalesce) => {
+                self.choice("COALESCE", Op::Coalesce, &coalesce.args)
+            }
+            NodeEnum::MinMaxExpr(extreme) => match extreme.op() {
+                ast::MinMaxOp::IsGreatest => {
+                    self.choice("GREATEST", Op::Extreme(Ordering::Greater), &extreme.args)
+                }
+                _ => self.choice("LEAST", Op::Extreme(Ordering::Less), &extreme.args),
+            },
+            NodeEnum::AArrayExpr(array) => self.array(array, None),
+            NodeEnum::AIndirection(indirection) => self.subscript(indirection),
+            NodeEnum::SubLink(link) => self.sublink(link),
+            NodeEnum::SqlvalueFunction(function) => self.value_function(function),
+            NodeEnum::CollateClause(collate) => {
+                self.check_collation(&collate.collname)?;
+                self.expr(child(&collate.arg)?)
+            }
+            NodeEnum::SetToDefault(_) => {
+                bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
+            }
+            NodeEnum::RowExpr(_) => Err(Error::unsupported("a row constructor")),
+            NodeEnum::CurrentOfExpr(_) => Err(Error::unsupported("WHERE CURRENT OF")),
+            NodeEnum::NamedArgExpr(_) => Err(Error::unsupported("a named argument")),
+            other => Err(Error::unsupported(describe(other))),
+        }
+    }
+
+    fn constant(&self, constant: &ast::AConst) -> Result<Expr> {
+        Ok(match &constant.val {
+            None => Expr::null(Type::UNKNOWN),
+            Some(Val::Ival(value)) => Expr::constant(value.ival, Type::INT4),
+            Some(Val::Boolval(value)) => Expr::constant(value.boolval, Type::BOOL),
+            Some(Val::Sval(value)) => Expr::constant(&*value.sval, Type::UNKNOWN),
+            // Any other number takes the narrowest type that holds it.
+            Some(Val::Fval(number)) => {
+                let parse = |ty: Type| {
+                    ty.parse(&number.fval, self.context).map(|it| Expr::constant(it, ty))
+                };
+                parse(Type::INT4)
+                    .or_else(|_| parse(Type::INT8))
+                    .or_else(|_| parse(Type::NUMERIC))?
+            }
+            Some(Val::Bsval(_)) => return Err(Error::unsupported("a bit string")),
+        })
+    }
+
+    fn parameter(&mut self, number: i32) -> Result<Expr> {
+        let types = &mut self.signature.types;
+        let count = if self.signature.is_open { PARAMETERS_MAX } else { types.len() };
+        let Some(index) = (number as usize).checked_sub(1).filter(|&index| index < count) else {
+            bail!(UNDEFINED_PARAMETER, "there is no parameter ${number}");
+        };
+        types.resize(types.len().max(index + 1), None);
+        Ok(Expr::new(Op::Parameter(index), Vec::new(), types[index].unwrap_or(Type::UNKNOWN)))
+    }
+
+    fn logic(&mut self, logic: &ast::BoolExpr) -> Result<Expr> {
+        let (name, op) = match logic.boolop() {
+            ast::BoolExprType::AndExpr => ("AND", Op::And),
+            ast::BoolExprType::OrExpr => ("OR", Op::Or),
+            _ => ("NOT", Op::Not),
+        };
+        let args = logic.args.iter().map(|arg| self.condition(name, arg));
+        Ok(Expr::boolean(op, args.collect::<Result<_>>()?))
+    }
+
+    fn boolean_test(&mut self, test: &ast::BooleanTest) -> Result<Expr> {
+        use ast::BoolTestType::*;
+        let (name, op, is_negated) = match test.booltesttype() {
+            IsTrue => ("IS TRUE", Op::Is(true), false),
+            IsNotTrue => ("IS NOT TRUE", Op::Is(true), true),
+            IsFalse => ("IS FALSE", Op::Is(false), false),
+            IsNotFalse => ("IS NOT FALSE", Op::Is(false), true),
+            IsUnknown => ("IS UNKNOWN", Op::IsNull, false),
+            IsNotUnknown | Undefined => ("IS NOT UNKNOWN", Op::IsNull, true),
+        };
+        let test = Expr::boolean(op, vec![self.condition(name, child(&test.arg)?)?]);
+        Ok(if is_negated { test.negated() } else { test })
+    }
+
+    fn cast(&mut self, cast: &ast::TypeCast) -> Result<Expr> {
+        let ((ty, typmod), arg) = (self.type_name(required(&cast.type_name)?)?, child(&cast.arg)?);
+        let expr = match (inner(arg)?, ty.element()) {
+            (NodeEnum::AArrayExpr(array), Some(element)) => self.array(array, Some(element))?,
+            _ => self.expr(arg)?,
+        };
+        let location = if expr.ty == Type::UNKNOWN { location(inner(arg)?) } else { cast.location };
+        self.explicit(expr, ty, typmod).map_err(|error| self.locate(error, location))
+    }
+
+    fn case(&mut self, case: &ast::CaseExpr) -> Result<Expr> {
+        // A function that returns rows would run whichever branch is taken.
+        let clause = Clause { allows_sets: false, ..self.scope().clause };
+        self.in_clause(clause, |binder| match &case.arg {
+            Some(subject) => {
+                let subject = binder.expr(subject)?;
+                let subject = binder.known(subject)?;
+                binder.with_subject(subject, |binder, subject| binder.branches(case, Some(subject)))
+            }
+            None => binder.branches(case, None),
+        })
+    }
+
+    fn branches(&mut self, case: &ast::CaseExpr, subject: Option<&Expr>) -> Result<Expr> {
+        let mut args = Vec::new();
+        for branch in &case.args {
+            let branch = contents!(branch, CaseWhen)?;
+            let mut test = self.expr(child(&branch.expr)?)?;
+            if let Some(subject) = subject {
+                test = self.operator("=", vec![subject.clone(), test])?;
+            }
+            args.push(self.argument_of("CASE/WHEN", test, Type::BOOL)?);
+            args.push(self.expr(child(&branch.result)?)?);
+        }
+        let mut default =
+            case.defresult.as_ref().map_or(Ok(Expr::null(Type::UNKNOWN)), |it| self.expr(it))?;
+        // As in PostgreSQL, the default has the first say in the type.
+        let results = [&mut default].into_iter().chain(args.iter_mut().skip(1).step_by(2));
+        let (ty, typmod) = self.unify("CASE", results)?;
+        args.push(default);
+        Ok(Expr { op: Op::Case, args, ty, typmod })
+    }
+
+    /// Builds an expression that uses `subject` several times but evaluates it once.
+    pub fn with_subject(
+        &mut self,
+        subject: Expr,
+        body: impl FnOnce(&mut Self, &Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        if subject.is_leaf() {
+            return body(self, &subject);
+        }
+        let body = body(self, &Expr { op: Op::Subject, args: Vec::new(), ..subject })?;
+        let (ty, typmod) = (body.ty, body.typmod);
+        Ok(Expr { op: Op::With, args: vec![subject, body], ty, typmod })
+    }
+
+    /// Binds a construct that picks one of its arguments.
+    fn choice(&mut self, construct: &str, op: Op, args: &[Node]) -> Result<Expr> {
+        let clause = Clause { allows_sets: false, ..self.scope().clause };
+        let mut args = self.in_clause(clause, |binder| binder.exprs(args))?;
+        let (ty, typmod) = self.unify(construct, &mut args)?;
+        if matches!(op, Op::Extreme(_)) && !ty.is_ordered() {
+            bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}");
+        }
+        Ok(Expr { op, args, ty, typmod })
+    }
+
+    /// Binds `ARRAY[..]`. Under a cast, its elements are cast one by one.
+    fn array(&mut self, array: &ast::AArrayExpr, element: Option<Type>) -> Result<Expr> {
+        check_stack()?;
+        let mut args = Vec::new();
+        for node in &array.elements {
+            args.push(match inner(node)? {
+                NodeEnum::AArrayExpr(inner) => self.array(inner, element)?,
+                _ => self.expr(node)?,
+            });
+        }
+        let stacked = args.iter().any(|arg| arg.ty.element().is_some());
+        let ty = match element {
+            Some(element) => {
+                let ty = if stacked { array_of(element)? } else { element };
+                args = args
+                    .into_iter()
+                    .map(|arg| self.explicit(arg, ty, -1))
+                    .collect::<Result<_>>()?;
+                ty
+            }
+            None if args.is_empty() => {
+                bail!(INDETERMINATE_DATATYPE, "cannot determine type of empty array")
+            }
+            None => self.unify("ARRAY", &mut args)?.0,
+        };
+        Ok(self.fold(Expr::new(
+            Op::Array { stacked },
+            args,
+            if stacked { ty } else { array_of(ty)? },
+        )))
+    }
+
+    fn subscript(&mut self, indirection: &ast::AIndirection) -> Result<Expr> {
+        let array = self.expr(child(&indirection.arg)?)?;
+        let (array_type, typmod) = (array.ty, array.typmod);
+        let mut args = vec![array];
+        for node in &indirection.indirection {
+            let indices =
+                contents!(node, AIndices).map_err(|_| Error::unsupported("selecting a field"))?;
+            refuse([(indices.is_slice, "an array slice")])?;
+            let subscript = self.expr(child(&indices.uidx)?)?;
+            let mismatch = |_| err!(DATATYPE_MISMATCH, "array subscript must have type integer");
+            args.push(self.coerce(subscript, Type::INT4, Coercion::Assignment, mismatch)?);
+        }
+        let Some(ty) = array_type.element() else {
+            bail!(
+                DATATYPE_MISMATCH,
+                "cannot subscript type {array_type} because it does not support subscripting"
+            );
+        };
+        Ok(Expr { op: Op::Subscript, args, ty, typmod })
+    }
+
+    fn sublink(&mut self, link: &ast::SubLink) -> Result<Expr> {
+        use ast::SubLinkType::*;
+        if self.scope().clause == Clause::DEFAULT {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in DEFAULT expression");
+        }
+        let left = link.testexpr.as_ref().map(|node| self.expr(node)).transpose()?;
+        let first_slot = self.next_slot();
+        let Selected { plan, mut targets } =
+            self.select(contents!(child(&link.subselect)?, SelectStmt)?)?;
+        let mut query = Query { plan, outputs: Vec::new() };
+        if link.sub_link_type() == ExistsSublink {
+            // Their values are never needed, but the types of their parameters are.
+            targets.into_iter().try_for_each(|target| self.known(target.expr).map(drop))?;
+            return Ok(self.subquery(query, first_slot, SubqueryKind::Exists, Type::BOOL));
+        }
+        let output = match (targets.pop(), targets.len(), &left) {
+            (Some(only), 0, _) => self.known(only.expr)?,
+            (_, _, None) => bail!(SYNTAX_ERROR, "subquery must return only one column"),
+            (None, ..) => bail!(SYNTAX_ERROR, "subquery has too few columns"),
+            _ => bail!(SYNTAX_ERROR, "subquery has too many columns"),
+        };
+        let (ty, typmod) = (output.ty, output.typmod);
+        query.outputs.push(output);
+        match (link.sub_link_type(), left) {
+            (ExprSublink, _) => {
+                Ok(Expr { typmod, ..self.subquery(query, first_slot, SubqueryKind::Scalar, ty) })
+            }
+            (ArraySublink, _) => {
+                refuse([(ty.element().is_some(), "ARRAY of a subquery that returns arrays")])?;
+                Ok(self.subquery(query, first_slot, SubqueryKind::Array, array_of(ty)?))
+            }
+            (kind @ (AnySublink | AllSublink), Some(left)) => self.quantified_subquery(
+                &link.oper_name,
+                kind == AllSublink,
+                left,
+                query,
+                first_slot,
+            ),
+            _ => Err(malformed()),
+        }
+    }
+
+    /// Adds a subquery whose own slots start at `first_slot`, and returns the expression for it.
+    pub fn subquery(
+        &mut self,
+        query: Query,
+        first_slot: Slot,
+        kind: SubqueryKind,
+        ty: Type,
+    ) -> Expr {
+        let exprs = || query.plan.steps().flat_map(Step::exprs).chain(&query.outputs);
+        let outer: Slots =
+            exprs().flat_map(Expr::slots).filter(|&slot| slot < first_slot).collect();
+        let op = Op::Subquery {
+            index: self.subqueries.len(),
+            kind,
+            volatile: exprs().any(Expr::is_volatile),
+        };
+        self.subqueries.push(query);
+        Expr::new(
+            op,
+            outer.into_iter().map(|slot| Expr::slot(slot, Type::UNKNOWN, -1)).collect(),
+            ty,
+        )
+    }
+
+    fn value_function(&mut self, function: &ast::SqlValueFunction) -> Result<Expr> {
+        let (name, ty) = match value_function_name(function.op()) {
+            "current_date" => ("now", Type::DATE),
+            "current_timestamp" => ("now", Type::TIMESTAMPTZ),
+            "localtimestamp" => ("now", Type::TIMESTAMP),
+            "current_role" | "user" => ("current_user", Type::NAME),
+            "current_catalog" => ("current_database", Type::NAME),
+            name @ ("current_time" | "localtime") => {
+                return Err(Error::unsupported(name.to_uppercase()));
+            }
+            name => (name, Type::NAME),
+        };
+        let value = self.builtin_call(name)?;
+        let typmod = if function.typmod < 0 { -1 } else { ty.typmod(&[function.typmod])? };
+        self.explicit(value, ty, typmod)
+    }
+
+    /// Accepts the names of the one collation that there is.
+    pub fn check_collation(&self, name: &[Node]) -> Result<()> {
+        match self.object_name(name)?.name.as_str() {
+            "C" | "POSIX" | "default" | "ucs_basic" => Ok(()),
+            other => Err(Error::unsupported(format_args!("collation \"{other}\""))),
+        }
+    }
+}

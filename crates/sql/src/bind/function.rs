@@ -1,0 +1,225 @@
+//! Binding the definitions of functions, and the results of their bodies.
+
+use pg_query::protobuf::{self as ast, FunctionParameterMode};
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Coercion, Error, Result, Type, Volatility, bail, err};
+
+use super::Binder;
+use super::scope::Target;
+use super::syntax::{child, contents, flag, literal, options, required, string};
+use crate::catalog::{Function, Oid, Relation, Source};
+use crate::ddl::{Ddl, FunctionOptions, FunctionRef};
+use crate::error::refuse;
+use crate::plan::Verb;
+
+impl Binder<'_> {
+    pub fn create_function(&mut self, create: &ast::CreateFunctionStmt) -> Result<Ddl> {
+        refuse([(create.is_procedure, "CREATE PROCEDURE")])?;
+        let name = self.object_name(&create.funcname)?;
+        let (mut language, mut quoted, mut rest) = (None, None, Vec::new());
+        for option in options(&create.options) {
+            match option? {
+                ("language", option) => {
+                    language = Some(literal(child(&option.arg)?)?.to_lowercase())
+                }
+                ("as", option) => {
+                    quoted = contents!(child(&option.arg)?, List)?
+                        .items
+                        .first()
+                        .map(string)
+                        .transpose()?
+                }
+                other => rest.push(Ok(other)),
+            }
+        }
+        let FunctionOptions { volatility, strict } = function_options(rest.into_iter())?;
+        let sql = match (language.as_deref(), quoted, &create.sql_body) {
+            (None, _, None) => bail!(INVALID_FUNCTION_DEFINITION, "no language specified"),
+            (Some(other), ..) if other != "sql" => {
+                return Err(Error::unsupported(format_args!("LANGUAGE {other}")));
+            }
+            (_, None, None) => bail!(INVALID_FUNCTION_DEFINITION, "no function body specified"),
+            (_, Some(_), Some(_)) => {
+                bail!(INVALID_FUNCTION_DEFINITION, "duplicate function body specified")
+            }
+            (_, Some(quoted), None) => quoted.to_owned(),
+            (_, None, Some(body)) => self.body_text(body)?,
+        };
+        let mut function = Function {
+            oid: Oid(0),
+            schema: Oid(0),
+            name: name.name.clone(),
+            parameter_names: Vec::new(),
+            parameter_types: Vec::new(),
+            results: Vec::new(),
+            returns_set: create.return_type.as_ref().is_some_and(|it| it.setof),
+            volatility: volatility.unwrap_or(Volatility::Volatile),
+            strict: strict.unwrap_or(false),
+            body: Source { sql, depends_on: Default::default() },
+        };
+        create
+            .parameters
+            .iter()
+            .try_for_each(|parameter| self.add_parameter(&mut function, parameter))?;
+        if function.results.is_empty() {
+            let no_type =
+                || err!(INVALID_FUNCTION_DEFINITION, "function result type must be specified");
+            function.results = self.results(create.return_type.as_ref().ok_or_else(no_type)?)?;
+        }
+        Ok(Ddl::CreateFunction {
+            name,
+            function,
+            replace: create.replace,
+            is_atomic: create.sql_body.is_some(),
+        })
+    }
+
+    fn add_parameter(&self, function: &mut Function, node: &Node) -> Result<()> {
+        let parameter = contents!(node, FunctionParameter)?;
+        let (name, ty) =
+            (parameter.name.clone(), self.type_name(required(&parameter.arg_type)?)?.0);
+        refuse([
+            (parameter.defexpr.is_some(), "a default for a parameter"),
+            (ty.is_pseudo(), "a parameter of a pseudo-type"),
+        ])?;
+        match parameter.mode() {
+            FunctionParameterMode::FuncParamIn | FunctionParameterMode::FuncParamDefault => {
+                if !name.is_empty() && function.parameter_names.contains(&name) {
+                    bail!(
+                        INVALID_FUNCTION_DEFINITION,
+                        "parameter name \"{name}\" used more than once"
+                    );
+                }
+                function.parameter_names.push(name);
+                function.parameter_types.push(ty);
+            }
+            FunctionParameterMode::FuncParamTable => function.results.push((name, ty)),
+            _ => return Err(Error::unsupported("an OUT, INOUT or VARIADIC parameter")),
+        }
+        Ok(())
+    }
+
+    fn results(&self, name: &ast::TypeName) -> Result<Vec<(String, Type)>> {
+        let ty = self.type_name(name);
+        if ty.is_err()
+            && let Some(Relation::Table(table)) =
+                self.context.catalog().find(&self.object_name(&name.names)?)?
+        {
+            return Ok(table
+                .live_columns()
+                .map(|(_, column)| (column.name.clone(), column.ty))
+                .collect());
+        }
+        let (ty, _) = ty?;
+        refuse([(ty.is_pseudo() && ty != Type::VOID, "a result of a pseudo-type")])?;
+        Ok(vec![(String::new(), ty)])
+    }
+
+    /// Returns BEGIN ATOMIC .. END, or RETURN, as plain statements.
+    fn body_text(&self, body: &Node) -> Result<String> {
+        match &body.node {
+            None => Ok(String::new()),
+            Some(NodeEnum::List(list)) => Ok(list
+                .items
+                .iter()
+                .map(|it| self.body_text(it))
+                .collect::<Result<Vec<_>>>()?
+                .join("; ")),
+            Some(NodeEnum::ReturnStmt(it)) => {
+                Ok(format!("SELECT {}", self.expr_text(child(&it.returnval)?)?))
+            }
+            Some(statement) => self.statement_text(statement),
+        }
+    }
+
+    pub fn alter_function(&self, alter: &ast::AlterFunctionStmt) -> Result<Ddl> {
+        refuse([(alter.objtype() == ast::ObjectType::ObjectProcedure, "ALTER PROCEDURE")])?;
+        Ok(Ddl::AlterFunction(
+            self.function_ref(required(&alter.func)?)?,
+            function_options(options(&alter.actions))?,
+        ))
+    }
+
+    pub fn function_ref(&self, function: &ast::ObjectWithArgs) -> Result<FunctionRef> {
+        let types =
+            function.objargs.iter().map(|node| Ok(self.type_name(contents!(node, TypeName)?)?.0));
+        let types =
+            (!function.args_unspecified).then(|| types.collect::<Result<_>>()).transpose()?;
+        Ok(FunctionRef { name: self.object_name(&function.objname)?, types })
+    }
+
+    /// Casts the results of a function's last statement to those of the function.
+    pub fn cast_results(
+        &mut self,
+        function: &Function,
+        verb: Verb,
+        targets: &mut [Target],
+    ) -> Result<()> {
+        if function.returns_void() || (verb != Verb::Select && targets.is_empty()) {
+            return check_returns_nothing(function);
+        }
+        if targets.len() != function.results.len() {
+            return Err(mismatch(function, "Final statement returns the wrong number of columns."));
+        }
+        for (target, (_, ty)) in targets.iter_mut().zip(&function.results) {
+            let wrong = |actual| mismatch(function, &format!("Actual return type is {actual}."));
+            target.expr = self.coerce(target.expr.take(), *ty, Coercion::Assignment, wrong)?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails unless a function can do without a last statement that returns rows.
+pub(crate) fn check_returns_nothing(function: &Function) -> Result<()> {
+    if function.returns_void() {
+        return Ok(());
+    }
+    Err(mismatch(
+        function,
+        "Function's final statement must be SELECT or INSERT/UPDATE/DELETE RETURNING.",
+    ))
+}
+
+fn mismatch(function: &Function, detail: &str) -> Error {
+    let declared = match &function.results[..] {
+        [(_, ty)] => ty.to_string(),
+        _ => "record".into(),
+    };
+    err!(
+        INVALID_FUNCTION_DEFINITION,
+        "return type mismatch in function declared to return {declared}"
+    )
+    .with_detail(detail)
+}
+
+fn function_options<'a>(
+    given: impl Iterator<Item = Result<(&'a str, &'a ast::DefElem)>>,
+) -> Result<FunctionOptions> {
+    let mut options = FunctionOptions::default();
+    for option in given {
+        let is_repeat = match option? {
+            ("volatility", option) => {
+                let volatility = match literal(child(&option.arg)?)?.as_str() {
+                    "immutable" => Volatility::Immutable,
+                    "stable" => Volatility::Stable,
+                    _ => Volatility::Volatile,
+                };
+                options.volatility.replace(volatility).is_some()
+            }
+            ("strict", option) => options.strict.replace(flag(option)?).is_some(),
+            // Hints to a planner.
+            ("cost" | "rows" | "parallel" | "leakproof", _) => false,
+            ("security", option) if !flag(option)? => false,
+            (other, _) => {
+                return Err(Error::unsupported(format_args!(
+                    "{} on a function",
+                    other.to_uppercase()
+                )));
+            }
+        };
+        if is_repeat {
+            bail!(SYNTAX_ERROR, "conflicting or redundant options");
+        }
+    }
+    Ok(options)
+}

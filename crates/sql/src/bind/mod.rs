@@ -1,0 +1,254 @@
+//! The binder: from a parse tree to a typed plan or a plain command.
+//!
+//! It resolves names, takes table locks, and applies PostgreSQL's rules for types, casts and
+//! column names. A clause that it does not know is an error, never ignored.
+
+mod call;
+mod coerce;
+mod ddl;
+mod default;
+mod dml;
+mod expr;
+mod from;
+mod function;
+mod group;
+mod locking;
+mod naming;
+mod operator;
+mod scope;
+mod select;
+mod syntax;
+mod utility;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub(crate) use default::{default_program, default_source};
+pub(crate) use function::check_returns_nothing;
+use pg_query::protobuf as ast;
+use pg_query::{Node, NodeEnum};
+pub(crate) use syntax::{Statement, parse};
+use tarn_mvcc::{LockMode, RowLock, View};
+use tarn_types::{Error, Format, Result, Type, err};
+
+use self::scope::{Scope, Target};
+use self::syntax::{qualified_name, string};
+use crate::Column;
+use crate::catalog::{Dependency, Function, Name, Table};
+use crate::command::Command;
+use crate::context::Context;
+use crate::expr::{Expr, Slot};
+use crate::plan::{Label, Plan, Program, Query, Step, TableUse, Verb, optimize};
+
+/// A statement that is ready to run, as long as its locks are held and no definition has changed.
+pub(crate) struct Bound {
+    pub command: Command,
+    /// `None` if the statement returns no rows, or if only the session can tell.
+    pub columns: Option<Arc<[Column]>>,
+    pub tables: Vec<(Arc<Table>, LockMode)>,
+    pub depends_on: BTreeSet<Dependency>,
+}
+
+/// The parameters that a statement may use.
+#[derive(Clone, Default)]
+pub(crate) struct Signature {
+    /// `None` for a type that the statement is to imply.
+    types: Vec<Option<Type>>,
+    /// Whether the statement may use more parameters than were declared.
+    is_open: bool,
+    /// The function whose body the statement is in, and whether it gives the result.
+    function: Option<(Arc<Function>, bool)>,
+}
+
+impl Signature {
+    pub fn of_client(types: Vec<Option<Type>>) -> Signature {
+        Signature { types, is_open: true, function: None }
+    }
+
+    pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
+        let types = function.parameter_types.iter().copied().map(Some).collect();
+        Signature { types, is_open: false, function: Some((function, gives_result)) }
+    }
+
+    pub fn parameter_types(&self) -> Result<Vec<Type>> {
+        let unknown = |n: usize| {
+            err!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${n}")
+        };
+        self.types.iter().zip(1..).map(|(ty, number)| ty.ok_or_else(|| unknown(number))).collect()
+    }
+}
+
+/// Binds a statement, and completes the types in its signature. Given a view, the plan reads the
+/// storage which that view sees. Otherwise it reads the newest.
+pub(crate) fn bind(
+    context: &Context,
+    statement: &Statement,
+    signature: &mut Signature,
+    view: Option<&View>,
+) -> Result<Bound> {
+    let mut binder = Binder::new(context, &statement.text, signature, view);
+    let command = binder.statement(&statement.tree)?;
+    let columns = match &command {
+        Command::Query(program) => program.columns.clone(),
+        Command::Explain { .. } => Some([text_column("QUERY PLAN")].into()),
+        Command::Show(Some(name)) => Some([text_column(&context.show(name)?.0)].into()),
+        Command::Show(None) => Some(["name", "setting", "description"].map(text_column).into()),
+        _ => None,
+    };
+    Ok(Bound { command, columns, tables: binder.tables, depends_on: binder.depends_on })
+}
+
+fn text_column(name: &str) -> Column {
+    Column { name: name.into(), ty: Type::TEXT, typmod: -1, origin: None, format: Format::Text }
+}
+
+struct Binder<'a> {
+    context: &'a Context,
+    text: &'a str,
+    signature: &'a mut Signature,
+    view: Option<&'a View>,
+    /// One for each enclosing query, outermost first.
+    scopes: Vec<Scope>,
+    labels: Vec<Label>,
+    subqueries: Vec<Query>,
+    uses: Vec<TableUse>,
+    tables: Vec<(Arc<Table>, LockMode)>,
+    depends_on: BTreeSet<Dependency>,
+    locks_rows: Option<RowLock>,
+}
+
+/// A query whose result columns have not been computed yet, so their types may still be open.
+struct Selected {
+    plan: Plan,
+    targets: Vec<Target>,
+}
+
+impl<'a> Binder<'a> {
+    fn new(
+        context: &'a Context,
+        text: &'a str,
+        signature: &'a mut Signature,
+        view: Option<&'a View>,
+    ) -> Binder<'a> {
+        Binder {
+            context,
+            text,
+            signature,
+            view,
+            scopes: Vec::new(),
+            labels: Vec::new(),
+            subqueries: Vec::new(),
+            uses: Vec::new(),
+            tables: Vec::new(),
+            depends_on: BTreeSet::new(),
+            locks_rows: None,
+        }
+    }
+
+    fn statement(&mut self, tree: &NodeEnum) -> Result<Command> {
+        if let Some(program) = self.program(tree)? {
+            return Ok(Command::Query(program));
+        }
+        if self.signature.function.is_some() {
+            return Err(Error::unsupported(format_args!(
+                "{} in a function",
+                syntax::describe(tree)
+            )));
+        }
+        match self.ddl(tree)? {
+            Some(ddl) => Ok(Command::Ddl(ddl)),
+            None => self.utility(tree),
+        }
+    }
+
+    /// Binds a statement if it is one of the four that have a plan.
+    fn program(&mut self, tree: &NodeEnum) -> Result<Option<Arc<Program>>> {
+        let (verb, selected) = match tree {
+            NodeEnum::SelectStmt(select) => (Verb::Select, self.select(select)?),
+            NodeEnum::InsertStmt(insert) => (Verb::Insert, self.insert(insert)?),
+            NodeEnum::UpdateStmt(update) => (Verb::Update, self.update(update)?),
+            NodeEnum::DeleteStmt(delete) => (Verb::Delete, self.delete(delete)?),
+            _ => return Ok(None),
+        };
+        self.finish(verb, selected).map(Some)
+    }
+
+    fn finish(
+        &mut self,
+        verb: Verb,
+        Selected { plan, mut targets }: Selected,
+    ) -> Result<Arc<Program>> {
+        if let Some((function, true)) = self.signature.function.clone() {
+            self.cast_results(&function, verb, &mut targets)?;
+        }
+        let (mut columns, mut outputs) = (Vec::new(), Vec::new());
+        for Target { name, expr } in targets {
+            let expr = self.known(expr)?;
+            let (ty, typmod, origin) = (expr.ty, expr.typmod, self.origin(&expr));
+            columns.push(Column { name: name.into(), ty, typmod, origin, format: Format::Text });
+            outputs.push(expr);
+        }
+        let query = Query { plan, outputs };
+        if self.signature.function.is_some() {
+            self.note_columns(&query);
+        }
+        let subqueries = self.subqueries.drain(..).map(|query| optimize(self.context, query));
+        Ok(Arc::new(Program {
+            verb,
+            subqueries: subqueries.collect::<Result<_>>()?,
+            query: optimize(self.context, query)?,
+            columns: (verb == Verb::Select || !columns.is_empty()).then(|| columns.into()),
+            labels: std::mem::take(&mut self.labels),
+            locks_rows: self.locks_rows,
+        }))
+    }
+
+    /// Returns the table column that a slot holds.
+    fn column_in(&self, slot: Slot) -> Option<(&Table, usize)> {
+        self.uses.iter().find_map(|source| Some((&*source.table, source.position_of(slot)?)))
+    }
+
+    fn origin(&self, expr: &Expr) -> Option<(u32, i16)> {
+        let (table, position) = self.column_in(expr.as_slot()?)?;
+        (table.columns[position].ty == expr.ty).then_some((table.oid.0, position as i16 + 1))
+    }
+
+    /// Records the columns that the statement reads as its dependencies.
+    fn note_columns(&mut self, query: &Query) {
+        let queries = self.subqueries.iter().chain([query]);
+        let exprs = queries.flat_map(|it| it.plan.steps().flat_map(Step::exprs).chain(&it.outputs));
+        let columns = exprs.flat_map(Expr::slots).filter_map(|slot| self.column_in(slot));
+        let columns: Vec<_> =
+            columns.map(|(table, at)| Dependency::Column(table.oid, at)).collect();
+        self.depends_on.extend(columns);
+    }
+
+    fn next_slot(&self) -> Slot {
+        Slot(self.labels.len())
+    }
+
+    fn new_slot(&mut self, relation: &str, column: &str) -> Slot {
+        self.labels.push(Label { relation: relation.into(), column: column.into() });
+        Slot(self.labels.len() - 1)
+    }
+
+    /// Points an error at a place in the text, unless it points at a nearer one.
+    fn locate(&self, mut error: Error, location: i32) -> Error {
+        if error.position.is_none() {
+            let before = usize::try_from(location).ok().and_then(|end| self.text.get(..end));
+            error.position = before.map(|before| before.chars().count() + 1);
+        }
+        error
+    }
+
+    fn relation_name(&self, name: &ast::RangeVar) -> Result<Name> {
+        let parts = [&*name.catalogname, &name.schemaname, &name.relname];
+        let given = parts.iter().position(|part| !part.is_empty()).unwrap_or(2);
+        qualified_name(&parts[given..], &self.context.connection.database.name)
+    }
+
+    fn object_name(&self, parts: &[Node]) -> Result<Name> {
+        let parts: Vec<_> = parts.iter().map(string).collect::<Result<_>>()?;
+        qualified_name(&parts, &self.context.connection.database.name)
+    }
+}

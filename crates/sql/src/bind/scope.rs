@@ -1,0 +1,237 @@
+//! The names that an expression can use, and what kinds of call its clause allows.
+
+use compact_str::CompactString;
+use pg_query::protobuf as ast;
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Error, Result, bail, err};
+
+use super::Binder;
+use super::locking::{Locking, Source};
+use super::syntax::string;
+use crate::expr::{Expr, Op, Slot};
+use crate::plan::AggregateCall;
+
+/// A named value: a column of something in FROM, or of a result.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub name: CompactString,
+    pub expr: Expr,
+}
+
+/// Something in FROM.
+pub(super) struct Relation {
+    pub name: CompactString,
+    pub columns: Vec<Target>,
+    /// Not part of `*`.
+    pub system_columns: Vec<Target>,
+    /// Whether its columns can be named only through its own name, as under JOIN .. USING.
+    pub needs_qualifier: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Clause {
+    pub name: &'static str,
+    pub allows_aggregates: bool,
+    pub allows_sets: bool,
+}
+
+impl Clause {
+    pub const SELECT: Clause =
+        Clause { name: "SELECT", allows_aggregates: true, allows_sets: true };
+    pub const HAVING: Clause =
+        Clause { name: "HAVING", allows_aggregates: true, allows_sets: false };
+    pub const RETURNING: Clause = Clause::plain("RETURNING");
+    pub const DEFAULT: Clause = Clause::plain("DEFAULT expressions");
+    pub const AGGREGATE: Clause = Clause::plain("the arguments of an aggregate");
+
+    pub const fn plain(name: &'static str) -> Clause {
+        Clause { name, allows_aggregates: false, allows_sets: false }
+    }
+}
+
+/// One level of query.
+pub(super) struct Scope {
+    /// The slots from here on belong to this query or to those inside it.
+    pub first_slot: Slot,
+    pub relations: Vec<Relation>,
+    /// The relations before this one are out of reach of what is being bound.
+    pub first_visible: usize,
+    pub clause: Clause,
+    pub aggregates: Vec<(Slot, AggregateCall)>,
+    pub set_calls: Vec<(Expr, Vec<Slot>)>,
+    pub locking: Vec<Locking>,
+    pub sources: Vec<Source>,
+}
+
+impl Relation {
+    pub fn new(name: &str, columns: Vec<Target>) -> Relation {
+        Relation { name: name.into(), columns, system_columns: Vec::new(), needs_qualifier: false }
+    }
+
+    fn find<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Expr> {
+        let all = self.columns.iter().chain(&self.system_columns);
+        all.filter(move |column| column.name == name).map(|column| &column.expr)
+    }
+}
+
+impl Scope {
+    fn visible(&self) -> &[Relation] {
+        &self.relations[self.first_visible..]
+    }
+
+    pub fn column(&self, name: &str) -> Result<Option<Expr>> {
+        let relations = self.visible().iter().filter(|relation| !relation.needs_qualifier);
+        only(relations.flat_map(|relation| relation.find(name)), name)
+    }
+
+    /// Returns what `*` stands for among the relations from `first` on.
+    pub fn all_columns(&self, first: usize) -> Vec<Target> {
+        let relations = self.relations[first..].iter().filter(|relation| !relation.needs_qualifier);
+        relations.flat_map(|relation| relation.columns.iter().cloned()).collect()
+    }
+}
+
+fn only<'a>(mut found: impl Iterator<Item = &'a Expr>, name: &str) -> Result<Option<Expr>> {
+    match (found.next(), found.next()) {
+        (first, None) => Ok(first.cloned()),
+        _ => bail!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous"),
+    }
+}
+
+impl Binder<'_> {
+    pub fn in_scope<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        crate::error::check_stack()?;
+        self.scopes.push(Scope {
+            first_slot: self.next_slot(),
+            relations: Vec::new(),
+            first_visible: 0,
+            clause: Clause::SELECT,
+            aggregates: Vec::new(),
+            set_calls: Vec::new(),
+            locking: Vec::new(),
+            sources: Vec::new(),
+        });
+        let result = bind(self);
+        self.scopes.pop();
+        result
+    }
+
+    pub fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("names are bound inside a scope")
+    }
+
+    pub fn in_clause<T>(
+        &mut self,
+        clause: Clause,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = std::mem::replace(&mut self.scope().clause, clause);
+        let result = bind(self);
+        self.scope().clause = outer;
+        result
+    }
+
+    /// Binds with only the relations from `first` on in reach at this level.
+    pub fn seeing_from<T>(
+        &mut self,
+        first: usize,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = std::mem::replace(&mut self.scope().first_visible, first);
+        let result = bind(self);
+        self.scope().first_visible = outer;
+        result
+    }
+
+    pub fn add_relation(&mut self, relation: Relation) -> Result<()> {
+        let (relations, name) = (&mut self.scope().relations, &relation.name);
+        if !name.is_empty() && relations.iter().any(|other| other.name == *name) {
+            bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
+        }
+        relations.push(relation);
+        Ok(())
+    }
+
+    pub fn column_ref(&mut self, column: &ast::ColumnRef) -> Result<Expr> {
+        let whole_row = || Error::unsupported("a reference to a whole row");
+        let parts: Vec<_> =
+            column.fields.iter().map(string).collect::<Result<_>>().map_err(|_| whole_row())?;
+        if self.scope().clause == Clause::DEFAULT {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression");
+        }
+        let (qualifier, name) = match parts[..] {
+            [.., qualifier, name] => (Some(qualifier), name),
+            _ => (None, parts.first().copied().unwrap_or_default()),
+        };
+        if let [.., schema, _, _] = parts[..] {
+            crate::catalog::schema(schema)?;
+        }
+        let relation = qualifier.and_then(|qualifier| self.find_relation(qualifier));
+        let found = match (qualifier, relation) {
+            (_, Some(relation)) => only(relation.find(name), name)?,
+            (Some(_), None) => None,
+            (None, _) => {
+                self.scopes.iter().rev().find_map(|it| it.column(name).transpose()).transpose()?
+            }
+        };
+        if let Some(expr) = found.or_else(|| self.named_parameter(qualifier, name)) {
+            return Ok(expr);
+        }
+        Err(match (qualifier, relation) {
+            (Some(qualifier), None) => self.no_relation(qualifier),
+            _ if name == "ctid" => Error::unsupported("the system column ctid"),
+            (Some(qualifier), _) => {
+                err!(UNDEFINED_COLUMN, "column {qualifier}.{name} does not exist")
+            }
+            (None, _) if self.find_relation(name).is_some() => whole_row(),
+            (None, _) => err!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
+        })
+    }
+
+    /// Returns a parameter of the function whose body this is.
+    fn named_parameter(&self, qualifier: Option<&str>, name: &str) -> Option<Expr> {
+        let (function, _) = self.signature.function.as_ref()?;
+        let index = function.parameter_names.iter().position(|parameter| parameter == name)?;
+        let parameter =
+            Expr::new(Op::Parameter(index), Vec::new(), function.parameter_types[index]);
+        qualifier.is_none_or(|qualifier| qualifier == function.name).then_some(parameter)
+    }
+
+    /// Returns the columns that a select-list item stands for, if it is `*` or `name.*`.
+    pub fn star(&mut self, node: &Node) -> Result<Option<Vec<Target>>> {
+        let Some(NodeEnum::ColumnRef(ast::ColumnRef { fields, location })) = &node.node else {
+            return Ok(None);
+        };
+        let columns = match &fields[..] {
+            [.., last] if !matches!(last.node, Some(NodeEnum::AStar(_))) => return Ok(None),
+            [.., qualifier, _] => {
+                let qualifier = string(qualifier)?;
+                let relation =
+                    self.find_relation(qualifier).ok_or_else(|| self.no_relation(qualifier));
+                relation.map(|relation| relation.columns.clone())
+            }
+            _ if self.scope().relations.is_empty() => {
+                Err(err!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid"))
+            }
+            _ => Ok(self.scope().all_columns(0)),
+        };
+        columns.map(Some).map_err(|error| self.locate(error, *location))
+    }
+
+    fn find_relation(&self, name: &str) -> Option<&Relation> {
+        self.scopes.iter().rev().flat_map(Scope::visible).find(|relation| relation.name == name)
+    }
+
+    fn no_relation(&self, name: &str) -> Error {
+        let in_returning = self.scopes.iter().any(|scope| scope.clause == Clause::RETURNING);
+        let is_hidden = self.scopes.iter().flat_map(|it| &it.relations).any(|it| it.name == name)
+            || self.uses.iter().any(|source| source.table.name == name);
+        if in_returning && matches!(name, "old" | "new") {
+            Error::unsupported("OLD or NEW in RETURNING")
+        } else if is_hidden {
+            err!(UNDEFINED_TABLE, "invalid reference to FROM-clause entry for table \"{name}\"")
+        } else {
+            err!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"")
+        }
+    }
+}

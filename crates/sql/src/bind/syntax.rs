@@ -1,0 +1,225 @@
+//! Parsing with PostgreSQL's own grammar, and small readers for its tree.
+
+use std::fmt;
+use std::sync::Arc;
+
+use pg_query::protobuf::{self as ast, a_const::Val};
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Error, Result, bail, err};
+
+use crate::catalog::Name;
+
+/// What the tree's recursive decoder may use for each byte of text, at worst.
+const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 64 << 10 } else { 4 << 10 };
+/// The parser refuses any tree too deep for this.
+const STACK_MAX: usize = if cfg!(debug_assertions) { 1 << 30 } else { 64 << 20 };
+
+/// One parsed statement.
+pub(crate) struct Statement {
+    pub(super) tree: NodeEnum,
+    /// All the text that was parsed with it, which the tree's locations point into.
+    pub text: Arc<str>,
+}
+
+pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
+    let parsed =
+        with_stack_for(text, || pg_query::parse(text, 0)).map_err(|error| match error {
+            pg_query::Error::Parse(message) if message.starts_with("stack depth limit") => {
+                err!(STATEMENT_TOO_COMPLEX, "{message}")
+            }
+            pg_query::Error::Parse(message) => err!(SYNTAX_ERROR, "{message}"),
+            pg_query::Error::Conversion(_) => {
+                err!(
+                    CHARACTER_NOT_IN_REPERTOIRE,
+                    "invalid byte sequence for encoding \"UTF8\": 0x00"
+                )
+            }
+            error => Error::internal(error.to_string()),
+        })?;
+    let text: Arc<str> = text.into();
+    let trees = parsed.protobuf.stmts.into_iter().filter_map(|raw| raw.stmt?.node);
+    Ok(trees.map(|tree| Statement { tree, text: text.clone() }).collect())
+}
+
+/// Gives room to the library's recursion over the tree of `text`. Unused stack costs no memory.
+pub(super) fn with_stack_for<T>(text: &str, work: impl FnOnce() -> T) -> T {
+    let bytes = (text.len() + 64).saturating_mul(STACK_PER_BYTE).min(STACK_MAX);
+    stacker::maybe_grow(bytes, bytes, work)
+}
+
+impl Statement {
+    /// Returns whether running the statement fixes a transaction's snapshot.
+    pub fn needs_snapshot(&self) -> bool {
+        !matches!(
+            self.tree,
+            NodeEnum::TransactionStmt(_)
+                | NodeEnum::LockStmt(_)
+                | NodeEnum::VariableSetStmt(_)
+                | NodeEnum::VariableShowStmt(_)
+                | NodeEnum::FetchStmt(_)
+                | NodeEnum::UnlistenStmt(_)
+                | NodeEnum::CheckPointStmt(_)
+        )
+    }
+
+    /// Returns whether the statement may run in a failed transaction.
+    pub fn ends_failure(&self) -> bool {
+        use ast::TransactionStmtKind::{TransStmtCommit, TransStmtRollback, TransStmtRollbackTo};
+        matches!(&self.tree, NodeEnum::TransactionStmt(statement)
+            if matches!(statement.kind(), TransStmtCommit | TransStmtRollback | TransStmtRollbackTo))
+    }
+}
+
+pub(super) fn malformed() -> Error {
+    Error::internal("the parse tree has an unexpected shape")
+}
+
+pub(super) fn inner(node: &Node) -> Result<&NodeEnum> {
+    node.node.as_ref().ok_or_else(malformed)
+}
+
+/// Returns a child that the grammar always supplies.
+pub(super) fn child(node: &Option<Box<Node>>) -> Result<&Node> {
+    node.as_deref().ok_or_else(malformed)
+}
+
+pub(super) fn required<T>(part: &Option<T>) -> Result<&T> {
+    part.as_ref().ok_or_else(malformed)
+}
+
+/// Returns the contents of a node whose kind the grammar fixes.
+macro_rules! contents {
+    ($node:expr, $kind:ident) => {
+        match &$node.node {
+            Some(pg_query::NodeEnum::$kind(inner)) => Ok(inner),
+            _ => Err($crate::bind::syntax::malformed()),
+        }
+    };
+}
+pub(super) use contents;
+
+pub(super) fn string(node: &Node) -> Result<&str> {
+    Ok(&contents!(node, String)?.sval)
+}
+
+pub(super) fn strings(nodes: &[Node]) -> Result<Vec<String>> {
+    nodes.iter().map(|node| string(node).map(str::to_owned)).collect()
+}
+
+/// Returns the options in a list, each with its name.
+pub(super) fn options(nodes: &[Node]) -> impl Iterator<Item = Result<(&str, &ast::DefElem)>> {
+    nodes.iter().map(|node| contents!(node, DefElem).map(|option| (&*option.defname, &**option)))
+}
+
+/// Returns a constant or a bare word as text.
+pub(super) fn literal(node: &Node) -> Result<String> {
+    use ast::AConst;
+    Ok(match inner(node)? {
+        NodeEnum::String(it) | NodeEnum::AConst(AConst { val: Some(Val::Sval(it)), .. }) => {
+            it.sval.clone()
+        }
+        NodeEnum::Integer(it) | NodeEnum::AConst(AConst { val: Some(Val::Ival(it)), .. }) => {
+            it.ival.to_string()
+        }
+        NodeEnum::Float(it) | NodeEnum::AConst(AConst { val: Some(Val::Fval(it)), .. }) => {
+            it.fval.clone()
+        }
+        NodeEnum::Boolean(it) => it.boolval.to_string(),
+        other => {
+            return Err(Error::unsupported(format_args!(
+                "{} as an option's value",
+                describe(other)
+            )));
+        }
+    })
+}
+
+/// Reads an option that is on unless it says otherwise.
+pub(super) fn flag(option: &ast::DefElem) -> Result<bool> {
+    match option.arg.as_deref().map(literal).transpose()?.map(|it| it.to_lowercase()).as_deref() {
+        None | Some("true" | "on" | "1") => Ok(true),
+        Some("false" | "off" | "0") => Ok(false),
+        Some(_) => bail!(SYNTAX_ERROR, "{} requires a Boolean value", option.defname),
+    }
+}
+
+/// Reads a name of up to three parts, of which the first must be the current database.
+pub(super) fn qualified_name(parts: &[&str], database: &str) -> Result<Name> {
+    match *parts {
+        [name] => Ok(Name { schema: None, name: name.into() }),
+        [catalog, _, _] if catalog != database => {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cross-database references are not implemented: {}",
+                parts.join(".")
+            )
+        }
+        [schema, name] | [_, schema, name] => {
+            Ok(Name { schema: Some(schema.into()), name: name.into() })
+        }
+        _ => bail!(
+            SYNTAX_ERROR,
+            "improper qualified name (too many dotted names): {}",
+            parts.join(".")
+        ),
+    }
+}
+
+/// Names a kind of node for a message, in SQL's words: `CreateSeqStmt` is "CREATE SEQUENCE".
+pub(super) fn describe(node: &NodeEnum) -> String {
+    match variant_name(node).as_str() {
+        "ViewStmt" => "CREATE VIEW".into(),
+        "RuleStmt" => "CREATE RULE".into(),
+        "RenameStmt" => "ALTER .. RENAME".into(),
+        "CompositeTypeStmt" | "CreateEnumStmt" | "CreateRangeStmt" => "CREATE TYPE".into(),
+        "DefineStmt" => "CREATE of a type, aggregate, operator or collation".into(),
+        name => keywords(name.strip_suffix("Stmt").unwrap_or(name)),
+    }
+}
+
+/// Turns the name of a node or of a variant into keywords.
+pub(super) fn keywords(name: &str) -> String {
+    let mut words: Vec<String> = Vec::new();
+    for letter in name.chars() {
+        match words.last_mut() {
+            Some(word) if !letter.is_uppercase() => word.push(letter.to_ascii_uppercase()),
+            _ => words.push(letter.into()),
+        }
+    }
+    let spelled = words.iter().map(|word| match word.as_str() {
+        "SEQ" => "SEQUENCE",
+        "TRIG" => "TRIGGER",
+        "STATS" => "STATISTICS",
+        "EXPR" => "expression",
+        word => word,
+    });
+    spelled.collect::<Vec<_>>().join(" ")
+}
+
+/// Returns the name of a node's variant, without visiting the tree below it.
+fn variant_name(node: &NodeEnum) -> String {
+    struct FirstWrite(String);
+    impl fmt::Write for FirstWrite {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            Err(fmt::Error)
+        }
+    }
+    let mut first = FirstWrite(String::new());
+    let _stopped = fmt::write(&mut first, format_args!("{node:?}"));
+    first.0
+}
+
+/// Returns where an expression starts in the text, in bytes.
+pub(super) fn location(node: &NodeEnum) -> i32 {
+    match node {
+        NodeEnum::AConst(it) => it.location,
+        NodeEnum::AExpr(it) => it.location,
+        NodeEnum::ColumnRef(it) => it.location,
+        NodeEnum::FuncCall(it) => it.location,
+        NodeEnum::ParamRef(it) => it.location,
+        NodeEnum::SubLink(it) => it.location,
+        NodeEnum::TypeCast(it) => it.location,
+        _ => -1,
+    }
+}

@@ -1,0 +1,226 @@
+//! Reading the statements that steer a session: transactions, settings, cursors and COPY.
+
+use std::sync::Arc;
+
+use pg_query::protobuf::{self as ast, FetchDirection, TransactionStmtKind, VariableSetKind};
+use pg_query::{Node, NodeEnum};
+use tarn_mvcc::LockMode;
+use tarn_types::{Error, Result, bail};
+
+use super::dml::column_list;
+use super::scope::Target;
+use super::syntax::{child, describe, flag, inner, literal, malformed, options, required, string};
+use super::{Binder, Selected};
+use crate::command::{Assignment, Command, Control, Motion, Set};
+use crate::copy::{Copy, CopyOptions};
+use crate::error::refuse;
+use crate::expr::Expr;
+use crate::plan::{Plan, Program, Verb, locking_clause};
+use crate::settings::Settings;
+
+/// The bits of `DeclareCursorStmt::options`.
+const CURSOR_BINARY: i32 = 0x01;
+const CURSOR_SCROLL: i32 = 0x02;
+const CURSOR_NO_SCROLL: i32 = 0x04;
+const CURSOR_HOLD: i32 = 0x20;
+
+impl Binder<'_> {
+    pub fn utility(&mut self, tree: &NodeEnum) -> Result<Command> {
+        Ok(match tree {
+            NodeEnum::TransactionStmt(statement) => Command::Transaction(control(statement)?),
+            NodeEnum::VariableSetStmt(statement) => Command::Set(set(statement)?),
+            NodeEnum::VariableShowStmt(show) => {
+                Command::Show(named(&show.name).filter(|name| name != "all"))
+            }
+            NodeEnum::ExplainStmt(explain) => self.explain(explain)?,
+            NodeEnum::DeclareCursorStmt(declare) => self.declare(declare)?,
+            NodeEnum::FetchStmt(fetch) => {
+                let motion = match fetch.direction() {
+                    FetchDirection::FetchBackward => Motion::Over(fetch.how_many.saturating_neg()),
+                    FetchDirection::FetchAbsolute => Motion::Absolute(fetch.how_many),
+                    FetchDirection::FetchRelative => Motion::Relative(fetch.how_many),
+                    _ => Motion::Over(fetch.how_many),
+                };
+                Command::Fetch {
+                    cursor: fetch.portalname.clone(),
+                    motion,
+                    returns_rows: !fetch.ismove,
+                }
+            }
+            NodeEnum::ClosePortalStmt(close) => Command::Close(named(&close.portalname)),
+            NodeEnum::DeallocateStmt(deallocate) => Command::Deallocate(named(&deallocate.name)),
+            NodeEnum::CopyStmt(copy) => self.copy(copy)?,
+            NodeEnum::LockStmt(lock) => Command::Lock {
+                tables: self.relation_names(&lock.relations)?,
+                mode: *LockMode::ALL.get((lock.mode - 1) as usize).ok_or_else(malformed)?,
+                nowait: lock.nowait,
+            },
+            NodeEnum::CheckPointStmt(_) => Command::Checkpoint,
+            NodeEnum::DiscardStmt(discard) => match discard.target() {
+                ast::DiscardMode::DiscardAll => Command::DiscardAll,
+                // A plan is never stale, and there are no sequences or temporary tables.
+                ast::DiscardMode::DiscardPlans => Command::Nothing("DISCARD PLANS"),
+                ast::DiscardMode::DiscardSequences => Command::Nothing("DISCARD SEQUENCES"),
+                _ => Command::Nothing("DISCARD TEMP"),
+            },
+            // Without LISTEN, no session listens to anything.
+            NodeEnum::UnlistenStmt(_) => Command::Nothing("UNLISTEN"),
+            other => return Err(Error::unsupported(describe(other))),
+        })
+    }
+
+    fn inner_program(&mut self, query: &Option<Box<Node>>) -> Result<Arc<Program>> {
+        let query = inner(child(query)?)?;
+        self.program(query)?
+            .ok_or_else(|| Error::unsupported(format_args!("{} here", describe(query))))
+    }
+
+    fn explain(&mut self, explain: &ast::ExplainStmt) -> Result<Command> {
+        let mut costs = true;
+        for option in options(&explain.options) {
+            match option? {
+                ("costs", option) => costs = flag(option)?,
+                ("format", option) if literal(child(&option.arg)?)? == "text" => {}
+                ("format", _) => {
+                    return Err(Error::unsupported("EXPLAIN in a format other than text"));
+                }
+                (_, option) if !flag(option)? => {}
+                (name, _) => {
+                    return Err(Error::unsupported(format_args!("EXPLAIN {}", name.to_uppercase())));
+                }
+            }
+        }
+        Ok(Command::Explain { program: self.inner_program(&explain.query)?, costs })
+    }
+
+    fn declare(&mut self, declare: &ast::DeclareCursorStmt) -> Result<Command> {
+        let has = |option: i32| declare.options & option != 0;
+        refuse([(has(CURSOR_BINARY), "a BINARY cursor")])?;
+        if has(CURSOR_SCROLL) && has(CURSOR_NO_SCROLL) {
+            bail!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL");
+        }
+        let program = self.inner_program(&declare.query)?;
+        match program.locks_rows.map(locking_clause) {
+            Some(clause) if has(CURSOR_HOLD) => bail!(
+                FEATURE_NOT_SUPPORTED,
+                "DECLARE CURSOR WITH HOLD ... {clause} is not supported"
+            ),
+            Some(clause) if has(CURSOR_SCROLL) => {
+                bail!(FEATURE_NOT_SUPPORTED, "DECLARE SCROLL CURSOR ... {clause} is not supported")
+            }
+            _ => {}
+        }
+        let scroll = has(CURSOR_SCROLL | CURSOR_NO_SCROLL).then(|| has(CURSOR_SCROLL));
+        Ok(Command::Declare {
+            program,
+            name: declare.portalname.clone(),
+            scroll,
+            hold: has(CURSOR_HOLD),
+        })
+    }
+
+    fn copy(&mut self, copy: &ast::CopyStmt) -> Result<Command> {
+        refuse([
+            (copy.is_program, "COPY with PROGRAM"),
+            (copy.where_clause.is_some(), "COPY with WHERE"),
+        ])?;
+        let listed: Vec<_> = copy.attlist.iter().map(string).collect::<Result<_>>()?;
+        let mut into = None;
+        let program = if copy.is_from {
+            // The program gives each row's defaults.
+            let (target, _) = self.target(&copy.relation)?;
+            let positions = column_list(&target.table, &listed)?;
+            let given = positions.iter().map(|&at| (at, Expr::null(target.table.columns[at].ty)));
+            let values = self.with_defaults(&target.table, given)?;
+            let targets = values.into_iter().map(|expr| Target { name: "".into(), expr }).collect();
+            into = Some((target, positions));
+            self.finish(Verb::Insert, Selected { plan: Plan::unit(), targets })?
+        } else if copy.query.is_some() {
+            self.inner_program(&copy.query)?
+        } else {
+            self.table_program(required(&copy.relation)?, &listed)?
+        };
+        let columns: Vec<_> = match (&into, &program.columns) {
+            (Some((target, positions)), _) => {
+                positions.iter().map(|&at| target.table.columns[at].name.clone()).collect()
+            }
+            (None, Some(columns)) => columns.iter().map(|column| column.name.clone()).collect(),
+            (None, None) => bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause"),
+        };
+        let options = CopyOptions::parse(&copy.options, copy.is_from, &columns)?;
+        Ok(Command::Copy(program, Copy { options, columns, file: named(&copy.filename), into }))
+    }
+
+    fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {
+        let mode = LockMode::AccessShare;
+        let table = self.context.catalog().open(&self.relation_name(name)?, mode)?.into_table()?;
+        let (source, _) = self.use_table(table.clone(), mode, &name.relname)?;
+        let target = |position: usize| {
+            let column = &table.columns[position];
+            Target {
+                name: column.name.as_str().into(),
+                expr: Expr::slot(source.column(position), column.ty, column.typmod),
+            }
+        };
+        let targets = column_list(&table, listed)?.into_iter().map(target).collect();
+        self.finish(Verb::Select, Selected { plan: Plan::scan(source), targets })
+    }
+}
+
+/// The tree has an empty string where a name was left out.
+fn named(name: &str) -> Option<String> {
+    (!name.is_empty()).then(|| name.to_owned())
+}
+
+fn control(statement: &ast::TransactionStmt) -> Result<Control> {
+    let (name, chain) = (statement.savepoint_name.clone(), statement.chain);
+    let begin = |tag| {
+        characteristics(&statement.options, "")
+            .map(|characteristics| Control::Begin { tag, characteristics })
+    };
+    Ok(match statement.kind() {
+        TransactionStmtKind::TransStmtBegin => begin("BEGIN")?,
+        TransactionStmtKind::TransStmtStart => begin("START TRANSACTION")?,
+        TransactionStmtKind::TransStmtCommit => Control::Commit { chain },
+        TransactionStmtKind::TransStmtRollback => Control::Rollback { chain },
+        TransactionStmtKind::TransStmtSavepoint => Control::Savepoint(name),
+        TransactionStmtKind::TransStmtRelease => Control::Release(name),
+        TransactionStmtKind::TransStmtRollbackTo => Control::RollbackTo(name),
+        _ => return Err(Error::unsupported("two-phase commit")),
+    })
+}
+
+/// The grammar names each characteristic after its setting, such as `transaction_isolation`.
+fn characteristics(given: &[Node], prefix: &str) -> Result<Vec<Assignment>> {
+    let assignments = options(given).map(|option| {
+        let (name, option) = option?;
+        Ok((format!("{prefix}{name}"), Some(literal(child(&option.arg)?)?)))
+    });
+    assignments.collect()
+}
+
+fn set(statement: &ast::VariableSetStmt) -> Result<Set> {
+    let (name, local) = (&statement.name, statement.is_local);
+    let one = |tag, value| Set::Values { tag, assignments: vec![(name.clone(), value)], local };
+    Ok(match (statement.kind(), name.as_str()) {
+        (VariableSetKind::VarSetValue, _) => {
+            let arguments: Vec<_> = statement.args.iter().map(literal).collect::<Result<_>>()?;
+            one("SET", Some(Settings::join_arguments(name, &arguments)?))
+        }
+        (VariableSetKind::VarSetDefault, _) => one("SET", None),
+        (VariableSetKind::VarReset, _) => one("RESET", None),
+        (VariableSetKind::VarResetAll, _) => Set::ResetAll,
+        (VariableSetKind::VarSetMulti, "TRANSACTION") => {
+            Set::Transaction(characteristics(&statement.args, "")?)
+        }
+        (VariableSetKind::VarSetMulti, "TRANSACTION SNAPSHOT") => {
+            Set::Snapshot(literal(statement.args.first().ok_or_else(malformed)?)?)
+        }
+        (VariableSetKind::VarSetMulti, _) => Set::Values {
+            tag: "SET",
+            assignments: characteristics(&statement.args, "default_")?,
+            local,
+        },
+        _ => return Err(Error::unsupported("SET .. FROM CURRENT")),
+    })
+}

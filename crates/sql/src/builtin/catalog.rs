@@ -1,0 +1,50 @@
+//! Functions that look things up in the catalog.
+
+use tarn_types::{Result, SqlState, Type as T, Value};
+
+use super::Registry;
+use crate::catalog::system::{self, UTF8};
+use crate::catalog::{Oid, schema_name};
+use crate::cluster::ROLE;
+use crate::exec::Execution;
+
+pub(super) fn register(r: &mut Registry) {
+    r.stable("current_schema", &[], T::NAME, |ex, _| {
+        Ok(ex.context.catalog().search_path().first().copied().and_then(schema_name).into())
+    });
+    r.stable("current_schemas", &[T::BOOL], T::NAME_ARRAY, current_schemas);
+    r.stable("to_regclass", &[T::TEXT], T::REGCLASS, |ex, args| find(ex, T::REGCLASS, &args[0]));
+    r.stable("to_regnamespace", &[T::TEXT], T::REGNAMESPACE, |ex, args| find(ex, T::REGNAMESPACE, &args[0]));
+    r.stable("pg_table_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        Ok(system::is_visible(ex.context.catalog(), oid(&args[0])?)?.into())
+    });
+    r.stable("pg_get_userbyid", &[T::OID], T::NAME, |_, args| match oid(&args[0])? {
+        Oid::POSTGRES_ROLE => Ok(ROLE.into()),
+        other => Ok(format!("unknown (OID={other})").into()),
+    });
+    r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
+        Ok(if args[0] == UTF8.into() { "UTF8" } else { "" }.into())
+    });
+}
+
+fn oid(value: &Value) -> Result<Oid> {
+    Ok(Oid(value.as_int()? as u32))
+}
+
+fn current_schemas(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let mut path = ex.context.catalog().search_path();
+    let with_implicit = args[0].as_bool()?;
+    if with_implicit && !path.contains(&Oid::PG_CATALOG) {
+        path.insert(0, Oid::PG_CATALOG);
+    }
+    Ok(Value::array(path.into_iter().map(|schema| schema_name(schema).into()).collect()))
+}
+
+/// Reads the text form of a `reg` type, giving null where it names nothing.
+fn find(ex: &Execution, ty: T, name: &Value) -> Result<Value> {
+    let absent = [SqlState::UNDEFINED_TABLE, SqlState::INVALID_SCHEMA_NAME, SqlState::INVALID_NAME];
+    match ty.parse(name.as_str()?, &*ex.context) {
+        Err(error) if absent.contains(&error.code) => Ok(Value::Null),
+        found => found,
+    }
+}

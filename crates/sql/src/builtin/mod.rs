@@ -1,0 +1,61 @@
+//! The built-in functions that need a session, a transaction or the catalog. Each topic's file
+//! adds its rows. Those that need only their arguments are in `tarn_types`.
+
+mod advisory;
+mod backend;
+mod catalog;
+mod session;
+mod transaction;
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use tarn_types::{Result, Signature, Type, Value, Volatility};
+
+use crate::exec::Execution;
+
+type Body = fn(&mut Execution, &[Value]) -> Result<Value>;
+
+#[derive(Debug)]
+pub(crate) struct SessionFunction {
+    pub name: &'static str,
+    pub signature: Signature<'static>,
+    pub volatility: Volatility,
+    /// If so, given a null the caller returns null without calling.
+    pub strict: bool,
+    pub body: Body,
+}
+
+/// Returns the overloads of a name.
+pub(crate) fn session_functions(name: &str) -> impl Iterator<Item = &'static SessionFunction> + use<> {
+    REGISTRY.0.get(name).into_iter().flatten()
+}
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let topics = [advisory::register, backend::register, catalog::register, session::register, transaction::register];
+    let mut registry = Registry::default();
+    topics.iter().for_each(|register| register(&mut registry));
+    registry
+});
+
+#[derive(Default)]
+struct Registry(HashMap<&'static str, Vec<SessionFunction>>);
+
+impl Registry {
+    fn volatile(&mut self, name: &'static str, arguments: &'static [Type], returns: Type, body: Body) -> &mut SessionFunction {
+        let signature = Signature { arguments, variadic: false, returns };
+        let overloads = self.0.entry(name).or_default();
+        let position = overloads.len();
+        overloads.push(SessionFunction { name, signature, volatility: Volatility::Volatile, strict: true, body });
+        &mut overloads[position]
+    }
+
+    fn stable(&mut self, name: &'static str, arguments: &'static [Type], returns: Type, body: Body) {
+        self.volatile(name, arguments, returns, body).volatility = Volatility::Stable;
+    }
+}
+
+/// The one value of the type `void`.
+fn void() -> Value {
+    Value::text("")
+}

@@ -1,0 +1,281 @@
+//! The catalog: finding the newest definitions by name, through a cache in each connection.
+//!
+//! Definitions are versioned keys like any other, so DDL is transactional for free. As in
+//! PostgreSQL, a statement binds to the newest ones, and table locks keep them from changing.
+
+mod definition;
+mod stored;
+pub mod system;
+mod write;
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+pub use definition::*;
+use foldhash::HashMap;
+pub use stored::{Named, Stored};
+use tarn_mvcc::{CommitSeq, LockMode, LockTag, Wait};
+use tarn_types::{Error, Result, bail, err};
+pub use write::create_first_database;
+
+use self::system::SystemTable;
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::prepared::Prepared;
+
+/// The name of a relation or a function, as a statement wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Relation {
+    Table(Arc<Table>),
+    /// The index at a position in a table's list.
+    Index(Arc<Table>, usize),
+    System(&'static SystemTable),
+}
+
+impl Relation {
+    pub fn oid(&self) -> Oid {
+        match self {
+            Relation::Table(table) => table.oid,
+            Relation::Index(table, position) => table.indexes[*position].oid,
+            Relation::System(table) => table.oid,
+        }
+    }
+
+    /// Returns the table, for a statement that can work on nothing else.
+    pub fn into_table(self) -> Result<Arc<Table>> {
+        match self {
+            Relation::Table(table) => Ok(table),
+            Relation::Index(table, position) => {
+                bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", table.indexes[position].name)
+            }
+            Relation::System(SystemTable { name, .. }) => {
+                bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{name}\" is a system catalog")
+            }
+        }
+    }
+
+    fn owner(&self) -> Oid {
+        match self {
+            Relation::Table(table) | Relation::Index(table, _) => table.oid,
+            Relation::System(table) => table.oid,
+        }
+    }
+}
+
+/// Moves whenever the newest definitions, as one connection sees them, may have changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Version {
+    pub commit: CommitSeq,
+    /// Counts the connection's own changes to the catalog, and its rollbacks of them.
+    own: u64,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    version: Version,
+    names: HashMap<(Oid, String), Option<Named>>,
+    tables: HashMap<Oid, Option<Arc<Table>>>,
+    statistics: HashMap<Oid, Option<Arc<Statistics>>>,
+    functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
+    bodies: HashMap<Oid, Arc<[Prepared]>>,
+}
+
+/// The schemas that exist, by name.
+pub const SCHEMAS: [(&str, Oid); 2] = [("pg_catalog", Oid::PG_CATALOG), ("public", Oid::PUBLIC)];
+
+pub fn schema_name(oid: Oid) -> Option<&'static str> {
+    SCHEMAS.iter().find(|schema| schema.1 == oid).map(|schema| schema.0)
+}
+
+pub fn find_schema(name: &str) -> Option<Oid> {
+    SCHEMAS.iter().find(|schema| schema.0 == name).map(|schema| schema.1)
+}
+
+pub fn schema(name: &str) -> Result<Oid> {
+    find_schema(name).ok_or_else(|| match name {
+        "information_schema" | "pg_temp" | "tarn" => Error::unsupported(format!("schema {name}")),
+        _ => err!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist"),
+    })
+}
+
+/// The catalog of the current database, as one transaction sees it.
+#[derive(Clone, Copy)]
+pub struct Catalog<'a>(pub &'a Context);
+
+impl Catalog<'_> {
+    pub fn version(self) -> Version {
+        let connection = &self.0.connection;
+        Version {
+            commit: self.0.engine().last_change(connection.database.catalog),
+            own: connection.catalog_changes.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Reads past the cache.
+    pub fn newest(self) -> Stored {
+        Stored::of(&self.0.connection.database, &self.0.transaction.newest_view())
+    }
+
+    fn cached<K: Eq + Hash, V: Clone>(
+        self,
+        map: fn(&mut Cache) -> &mut HashMap<K, V>,
+        key: K,
+        load: impl FnOnce() -> Result<V>,
+    ) -> Result<V> {
+        // The version is read before the definition, so it is never newer than what it labels.
+        let version = self.version();
+        let cache = &self.0.connection.catalog_cache;
+        {
+            let mut cache = cache.lock();
+            if cache.version != version {
+                *cache = Cache { version, ..Cache::default() };
+            }
+            if let Some(value) = map(&mut cache).get(&key) {
+                return Ok(value.clone());
+            }
+        }
+        let value = load()?;
+        let mut cache = cache.lock();
+        if cache.version == version {
+            map(&mut cache).insert(key, value.clone());
+        }
+        Ok(value)
+    }
+
+    pub fn table(self, oid: Oid) -> Result<Option<Arc<Table>>> {
+        self.cached(|cache| &mut cache.tables, oid, || Ok(self.newest().table(oid)?.map(Arc::new)))
+    }
+
+    pub fn statistics(self, table: Oid) -> Result<Option<Arc<Statistics>>> {
+        let load = || Ok(self.newest().statistics(table)?.map(Arc::new));
+        self.cached(|cache| &mut cache.statistics, table, load)
+    }
+
+    /// Returns the statements of a function, which `prepare` makes when they are not cached.
+    pub fn body(
+        self,
+        function: Oid,
+        prepare: impl FnOnce() -> Result<Arc<[Prepared]>>,
+    ) -> Result<Arc<[Prepared]>> {
+        self.cached(|cache| &mut cache.bodies, function, prepare)
+    }
+
+    /// Returns the schemas on the search path that exist, without the implicit `pg_catalog`.
+    pub fn search_path(self) -> Vec<Oid> {
+        let settings = self.0.connection.settings.lock();
+        settings.search_path().iter().filter_map(|name| find_schema(name)).collect()
+    }
+
+    /// Returns the schemas in which to look for a name, in order.
+    pub fn schemas_for(self, name: &Name) -> Result<Vec<Oid>> {
+        let Some(given) = &name.schema else {
+            let mut path = self.search_path();
+            if !path.contains(&Oid::PG_CATALOG) {
+                path.insert(0, Oid::PG_CATALOG);
+            }
+            return Ok(path);
+        };
+        Ok(vec![schema(given)?])
+    }
+
+    /// Returns the schema in which an object of this name is created.
+    pub fn creation_schema(self, name: &Name) -> Result<Oid> {
+        let oid = match &name.schema {
+            Some(given) => schema(given)?,
+            None => self.search_path().first().copied().ok_or_else(|| {
+                err!(INVALID_SCHEMA_NAME, "no schema has been selected to create in")
+            })?,
+        };
+        if oid == Oid::PG_CATALOG {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"pg_catalog.{}\"", name.name);
+        }
+        Ok(oid)
+    }
+
+    pub fn named(self, schema: Oid, name: &str) -> Result<Option<Named>> {
+        let load = || self.newest().named(schema, name);
+        self.cached(|cache| &mut cache.names, (schema, name.to_owned()), load)
+    }
+
+    /// Finds a relation without locking it, so it may be gone or changed at once.
+    pub fn find(self, name: &Name) -> Result<Option<Relation>> {
+        let schemas = match self.schemas_for(name) {
+            Err(error) if error.code == tarn_types::SqlState::INVALID_SCHEMA_NAME => Vec::new(),
+            schemas => schemas?,
+        };
+        for schema in schemas {
+            if schema == Oid::PG_CATALOG {
+                if let Some(table) = system::find(&name.name)? {
+                    return Ok(Some(Relation::System(table)));
+                }
+            } else if let Some(named) = self.named(schema, &name.name)?
+                && let Some(table) = self.table(named.table)?
+            {
+                return Ok(match table.indexes.iter().position(|index| index.oid == named.oid) {
+                    Some(position) => Some(Relation::Index(table, position)),
+                    None => (named.oid == table.oid).then_some(Relation::Table(table)),
+                });
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds a relation and locks it, or its table if it is an index.
+    pub fn lock(self, name: &Name, mode: LockMode, wait: Wait) -> Result<Option<Relation>> {
+        let mut locked = None;
+        // The name may have come to mean something else while the lock was awaited.
+        while let Some(relation) = self.find(name)? {
+            if locked.replace(relation.owner()) == Some(relation.owner()) {
+                return Ok(Some(relation));
+            }
+            if !self.lock_oid(relation.owner(), mode, wait)? {
+                bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds and locks a relation that must exist.
+    pub fn open(self, name: &Name, mode: LockMode) -> Result<Relation> {
+        self.lock(name, mode, Wait::Block)?.ok_or_else(|| no_relation(name))
+    }
+
+    pub fn lock_oid(self, relation: Oid, mode: LockMode, wait: Wait) -> Result<bool> {
+        let database = self.0.connection.database.oid.0;
+        let tag = LockTag::Relation { database, relation: relation.0 };
+        self.0.transaction.lock(tag, mode, wait).sql()
+    }
+
+    /// Returns the functions that users have defined under a name.
+    pub fn functions(self, name: &Name) -> Result<Vec<Arc<Function>>> {
+        let mut found = Vec::new();
+        for schema in self.schemas_for(name)?.into_iter().filter(|&it| it != Oid::PG_CATALOG) {
+            let overloads = || self.newest().overloads(schema, &name.name);
+            let load = || Ok(overloads()?.into_iter().map(Arc::new).collect());
+            let key = (schema, name.name.clone());
+            found.extend_from_slice(&self.cached(|cache| &mut cache.functions, key, load)?);
+        }
+        Ok(found)
+    }
+}
+
+pub fn no_relation(name: &Name) -> Error {
+    err!(UNDEFINED_TABLE, "relation \"{name}\" does not exist")
+}

@@ -1,0 +1,120 @@
+//! The catalog as versioned keys. Its layout is part of the data format.
+//!
+//! The root space maps the names of databases to their definitions. Each database has a space of
+//! its own, in which the first byte of a key says what kind of thing it names.
+
+use std::ops::Bound;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tarn_mvcc::{Direction, SpaceId, View};
+use tarn_types::{Error, Result, Type, err};
+
+use super::{Database, Function, Oid, Statistics, Table};
+use crate::error::IntoSql;
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Database = 1,
+    RelationName = 2,
+    Table = 3,
+    Statistics = 4,
+    Function = 5,
+}
+
+/// What the name of a relation stands for: a table, or an index of that table.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Named {
+    pub oid: Oid,
+    pub table: Oid,
+}
+
+pub(super) fn database_key(name: &str) -> Vec<u8> {
+    [&[Kind::Database as u8], name.as_bytes()].concat()
+}
+
+pub(super) fn oid_key(kind: Kind, oid: Oid) -> Vec<u8> {
+    [&[kind as u8][..], &oid.0.to_be_bytes()].concat()
+}
+
+/// No name holds a zero byte, so this key is a prefix of no other name's.
+pub(super) fn name_key(kind: Kind, schema: Oid, name: &str) -> Vec<u8> {
+    [&oid_key(kind, schema), name.as_bytes(), &[0]].concat()
+}
+
+pub(super) fn function_key(schema: Oid, name: &str, parameters: &[Type]) -> Vec<u8> {
+    let mut key = name_key(Kind::Function, schema, name);
+    key.extend(parameters.iter().flat_map(|ty| ty.oid().to_be_bytes()));
+    key
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(|error| Error::internal(error.to_string()))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| err!(DATA_CORRUPTED, "a catalog entry cannot be decoded: {error}"))
+}
+
+/// One catalog space as one view sees it.
+pub struct Stored {
+    view: View,
+    space: SpaceId,
+}
+
+impl Stored {
+    pub fn of_cluster(view: &View) -> Stored {
+        Stored { view: view.untracked(), space: SpaceId::ROOT }
+    }
+
+    pub fn of(database: &Database, view: &View) -> Stored {
+        Stored { view: view.untracked(), space: database.catalog }
+    }
+
+    pub fn database(&self, name: &str) -> Result<Option<Database>> {
+        self.get(&database_key(name))
+    }
+
+    pub fn databases(&self) -> Result<Vec<Database>> {
+        self.all(&[Kind::Database as u8])
+    }
+
+    pub fn named(&self, schema: Oid, name: &str) -> Result<Option<Named>> {
+        self.get(&name_key(Kind::RelationName, schema, name))
+    }
+
+    pub fn table(&self, oid: Oid) -> Result<Option<Table>> {
+        self.get(&oid_key(Kind::Table, oid))
+    }
+
+    pub fn tables(&self) -> Result<Vec<Table>> {
+        self.all(&[Kind::Table as u8])
+    }
+
+    pub fn statistics(&self, table: Oid) -> Result<Option<Statistics>> {
+        self.get(&oid_key(Kind::Statistics, table))
+    }
+
+    pub fn overloads(&self, schema: Oid, name: &str) -> Result<Vec<Function>> {
+        self.all(&name_key(Kind::Function, schema, name))
+    }
+
+    pub fn functions(&self) -> Result<Vec<Function>> {
+        self.all(&[Kind::Function as u8])
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        self.view.get(self.space, key, |entry| decode(entry.value)).sql()?.transpose()
+    }
+
+    fn all<T: DeserializeOwned>(&self, prefix: &[u8]) -> Result<Vec<T>> {
+        let range = (Bound::Included(prefix.to_vec()), crate::index::after(prefix));
+        let mut scan = self.view.scan(self.space, range, Direction::Forward);
+        let mut all = Vec::new();
+        while let Some(entry) = scan.advance().sql()? {
+            all.push(decode(entry.value)?);
+        }
+        Ok(all)
+    }
+}

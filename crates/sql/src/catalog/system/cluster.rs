@@ -1,0 +1,95 @@
+//! The system tables that are the same in every database: databases, roles and settings.
+
+use tarn_mvcc::{View, Xid};
+use tarn_types::Value::Null;
+use tarn_types::{Result, Value};
+
+use super::{letter, xid_value};
+use crate::catalog::{Database, Oid, Stored};
+use crate::cluster::ROLE;
+use crate::context::Context;
+use crate::settings::Details;
+
+/// PostgreSQL's number for the only encoding that Tarn has.
+pub const UTF8: i32 = 6;
+const DEFAULT_TABLESPACE: Oid = Oid(1663);
+
+system_table!(PG_DATABASE: Table pg_database 1262, for (database, frozen_xid) in databases {
+    oid: OID = database.oid,
+    datname: NAME = database.name,
+    datdba: OID = Oid::POSTGRES_ROLE,
+    encoding: INT4 = UTF8,
+    datlocprovider: CHAR = letter('c'),
+    datistemplate: BOOL = false,
+    datallowconn: BOOL = true,
+    dathasloginevt: BOOL = false,
+    datconnlimit: INT4 = -1,
+    datfrozenxid: XID = xid_value(frozen_xid),
+    datminmxid: XID = 1,
+    dattablespace: OID = DEFAULT_TABLESPACE,
+    datcollate: TEXT = "C",
+    datctype: TEXT = "C",
+    datlocale: TEXT = Null,
+    daticurules: TEXT = Null,
+    datcollversion: TEXT = Null,
+    datacl: TEXT_ARRAY = Null,
+});
+
+fn databases(_: &Context, view: &View) -> Result<Vec<(Database, Xid)>> {
+    let databases = Stored::of_cluster(view).databases()?;
+    Ok(databases.into_iter().map(|database| (database, view.snapshot().xmin())).collect())
+}
+
+system_table!(PG_ROLES: View pg_roles 12000, for (oid, name) in roles {
+    rolname: NAME = name,
+    rolsuper: BOOL = true,
+    rolinherit: BOOL = true,
+    rolcreaterole: BOOL = true,
+    rolcreatedb: BOOL = true,
+    rolcanlogin: BOOL = true,
+    rolreplication: BOOL = true,
+    rolconnlimit: INT4 = -1,
+    rolpassword: TEXT = "********",
+    rolvaliduntil: TIMESTAMPTZ = Null,
+    rolbypassrls: BOOL = true,
+    rolconfig: TEXT_ARRAY = Null,
+    oid: OID = oid,
+});
+
+fn roles(_: &Context, _: &View) -> Result<[(Oid, &'static str); 1]> {
+    Ok([(Oid::POSTGRES_ROLE, ROLE)])
+}
+
+system_table!(PG_SETTINGS: View pg_settings 12104, for (name, description, details) in settings {
+    name: TEXT = name,
+    setting: TEXT = details.value,
+    unit: TEXT = details.unit,
+    category: TEXT = Null,
+    short_desc: TEXT = description,
+    extra_desc: TEXT = Null,
+    context: TEXT = if details.is_read_only { "internal" } else { "user" },
+    vartype: TEXT = details.kind,
+    source: TEXT = details.source,
+    min_val: TEXT = details.range.map(|(min, _)| min.to_string()),
+    max_val: TEXT = details.range.map(|(_, max)| max.to_string()),
+    enumvals: TEXT_ARRAY = details.words.map(|it| Value::array(it.into_iter().map(Value::text).collect())),
+    boot_val: TEXT = details.default,
+    reset_val: TEXT = details.initial,
+    sourcefile: TEXT = Null,
+    sourceline: INT4 = Null,
+    pending_restart: BOOL = false,
+});
+
+fn settings(context: &Context, _: &View) -> Result<Vec<(&'static str, &'static str, Details)>> {
+    let all = context.all_settings();
+    let settings = context.connection.settings.lock();
+    let describe = |(name, value, description)| {
+        // A setting of the transaction's own is of the same kind as its default.
+        let details = settings.details(name).or_else(|_| {
+            let default = settings.details(&format!("default_{name}"));
+            default.map(|default| Details { value, source: "override", ..default })
+        })?;
+        Ok((name, description, details))
+    };
+    all.into_iter().map(describe).collect()
+}

@@ -1,0 +1,114 @@
+//! The tables of `pg_catalog`. None is stored: each scan makes its rows from the catalog or from
+//! the running sessions.
+//!
+//! Names, OIDs, columns and types are PostgreSQL 18's. `text` stands in for a type that Tarn lacks.
+
+/// Defines a table by the things that it lists, and by each column's name, type and value.
+macro_rules! system_table {
+    ($table:ident: $kind:ident $name:ident $oid:literal, for $row:pat in $source:path {
+        $($column:ident: $ty:ident = $value:expr,)+
+    }) => {
+        pub(super) static $table: super::SystemTable = super::SystemTable {
+            name: stringify!($name),
+            oid: crate::catalog::Oid($oid),
+            kind: super::RelationKind::$kind,
+            columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
+            rows: |context, view| {
+                let rows = $source(context, view)?.into_iter();
+                Ok(rows.map(|$row| vec![$(tarn_types::Value::from($value)),+]).collect())
+            },
+        };
+    };
+    ($table:ident: $kind:ident $name:ident $oid:literal, empty { $($column:ident: $ty:ident,)+ }) => {
+        pub(super) static $table: super::SystemTable = super::SystemTable {
+            name: stringify!($name),
+            oid: crate::catalog::Oid($oid),
+            kind: super::RelationKind::$kind,
+            columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
+            rows: |_, _| Ok(Vec::new()),
+        };
+    };
+}
+
+mod activity;
+mod cluster;
+mod columns;
+mod names;
+mod relations;
+
+use std::fmt;
+
+pub use cluster::UTF8;
+pub use names::{is_visible, object_name, object_oid};
+use tarn_mvcc::{View, Xid};
+use tarn_types::{Error, Result, Type, Value};
+
+use super::{Oid, Stored};
+use crate::context::Context;
+
+pub struct SystemTable {
+    pub name: &'static str,
+    pub oid: Oid,
+    /// What it is in PostgreSQL.
+    kind: RelationKind,
+    pub columns: &'static [(&'static str, Type)],
+    pub rows: fn(&Context, &View) -> Result<Vec<Vec<Value>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RelationKind {
+    Table,
+    Index,
+    View,
+}
+
+static TABLES: [&SystemTable; 15] = [
+    &activity::PG_LOCKS,
+    &activity::PG_STAT_ACTIVITY,
+    &cluster::PG_DATABASE,
+    &cluster::PG_ROLES,
+    &cluster::PG_SETTINGS,
+    &columns::PG_ATTRIBUTE,
+    &columns::PG_TYPE,
+    &relations::PG_AM,
+    &relations::PG_CLASS,
+    &relations::PG_INDEX,
+    &relations::PG_INDEXES,
+    &relations::PG_INHERITS,
+    &relations::PG_NAMESPACE,
+    &relations::PG_PARTITIONED_TABLE,
+    &relations::PG_TABLES,
+];
+
+/// Finds a table of `pg_catalog`. One that only PostgreSQL has is an error, not an absence.
+pub fn find(name: &str) -> Result<Option<&'static SystemTable>> {
+    if !name.starts_with("pg_") {
+        return Ok(None);
+    }
+    match TABLES.into_iter().find(|table| table.name == name) {
+        None if include_str!("postgres_names.txt").split_whitespace().any(|it| it == name) => {
+            Err(Error::unsupported(format!("system catalog {name}")))
+        }
+        found => Ok(found),
+    }
+}
+
+impl fmt::Debug for SystemTable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+fn stored(context: &Context, view: &View) -> Stored {
+    Stored::of(&context.connection.database, view)
+}
+
+/// An `xid` or an `xid8`.
+pub fn xid_value(xid: Xid) -> Value {
+    Value::Int(xid.0 as i64)
+}
+
+/// A `"char"`.
+fn letter(letter: char) -> Value {
+    u32::from(letter).into()
+}

@@ -1,0 +1,62 @@
+//! The text forms of `regclass` and `regnamespace`. As in PostgreSQL they use the newest catalog,
+//! whatever the statement's snapshot.
+
+use tarn_types::{Result, Type, bail, quote_identifier};
+
+use super::TABLES;
+use crate::catalog::{Catalog, Name, Oid, Table, no_relation, schema, schema_name};
+use crate::settings::split_identifiers;
+
+pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String>> {
+    if ty == Type::REGNAMESPACE {
+        return Ok(schema_name(oid).map(String::from));
+    }
+    let Some((schema, name)) = locate(catalog, oid)? else { return Ok(None) };
+    let quoted = quote_identifier(&name);
+    Ok(Some(match schema_name(schema) {
+        Some(schema) if !is_found_as(catalog, oid, &name) => format!("{schema}.{quoted}"),
+        _ => quoted.into_owned(),
+    }))
+}
+
+pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
+    let parts = split_identifiers(text, '.').unwrap_or_default();
+    let (schema_name, name) = match (ty, &parts[..]) {
+        (Type::REGNAMESPACE, [name]) => return schema(name),
+        (Type::REGNAMESPACE, _) | (_, []) => bail!(INVALID_NAME, "invalid name syntax"),
+        (_, [name]) => (None, name),
+        (_, [schema, name]) => (Some(schema), name),
+        (_, [database, schema, name]) if *database == catalog.0.connection.database.name => (Some(schema), name),
+        (_, [_, _, _]) => {
+            bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{}\"", parts.join("."))
+        }
+        _ => bail!(SYNTAX_ERROR, "improper relation name (too many dotted names): {}", parts.join(".")),
+    };
+    let name = Name { schema: schema_name.cloned(), name: name.clone() };
+    Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())
+}
+
+/// Returns whether a relation can be named without its schema, or `None` if there is no such one.
+pub fn is_visible(catalog: Catalog, relation: Oid) -> Result<Option<bool>> {
+    Ok(locate(catalog, relation)?.map(|(_, name)| is_found_as(catalog, relation, &name)))
+}
+
+/// A name that is refused as one of PostgreSQL's catalogs hides the relation too.
+fn is_found_as(catalog: Catalog, relation: Oid, name: &str) -> bool {
+    let found = catalog.find(&Name { schema: None, name: name.to_owned() });
+    matches!(found, Ok(Some(found)) if found.oid() == relation)
+}
+
+/// Returns the schema and the name of a relation.
+fn locate(catalog: Catalog, oid: Oid) -> Result<Option<(Oid, String)>> {
+    if let Some(table) = TABLES.iter().find(|table| table.oid == oid) {
+        return Ok(Some((Oid::PG_CATALOG, table.name.to_owned())));
+    }
+    if let Some(table) = catalog.table(oid)? {
+        return Ok(Some((table.schema, table.name.clone())));
+    }
+    let index_of = |Table { schema, indexes, .. }| {
+        indexes.into_iter().find(|index| index.oid == oid).map(|index| (schema, index.name))
+    };
+    Ok(catalog.newest().tables()?.into_iter().find_map(index_of))
+}

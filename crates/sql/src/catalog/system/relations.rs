@@ -1,0 +1,247 @@
+//! The system tables that list schemas, tables and indexes.
+
+use std::rc::Rc;
+
+use tarn_mvcc::{View, Xid};
+use tarn_types::Value::Null;
+use tarn_types::{Array, Result, Value, quote_identifier};
+
+use super::columns::collation;
+use super::{RelationKind, TABLES, letter, stored, xid_value};
+use crate::catalog::{Index, IndexColumn, IndexKind, Oid, SCHEMAS, Table, schema_name};
+use crate::cluster::ROLE;
+use crate::context::Context;
+
+const HEAP: Oid = Oid(2);
+const BTREE: Oid = Oid(403);
+
+system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (name, oid) in schemas {
+    oid: OID = oid,
+    nspname: NAME = name,
+    nspowner: OID = Oid::POSTGRES_ROLE,
+    nspacl: TEXT_ARRAY = Null,
+});
+
+fn schemas(_: &Context, _: &View) -> Result<Vec<(&'static str, Oid)>> {
+    Ok(SCHEMAS.to_vec())
+}
+
+system_table!(PG_AM: Table pg_am 2601, for (oid, name, handler, kind) in access_methods {
+    oid: OID = oid,
+    amname: NAME = name,
+    amhandler: TEXT = handler,
+    amtype: CHAR = letter(kind),
+});
+
+fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, &'static str, char); 2]> {
+    Ok([(HEAP, "heap", "heap_tableam_handler", 't'), (BTREE, "btree", "bthandler", 'i')])
+}
+
+system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
+    oid: OID = class.oid,
+    relname: NAME = class.name.clone(),
+    relnamespace: OID = class.schema,
+    reltype: OID = 0,
+    reloftype: OID = 0,
+    relowner: OID = Oid::POSTGRES_ROLE,
+    relam: OID = class.kind.access_method(),
+    relfilenode: OID = class.space as u32,
+    reltablespace: OID = 0,
+    relpages: INT4 = 0,
+    reltuples: FLOAT4 = class.rows.map_or(-1.0, |rows| f64::from(rows as f32)),
+    relallvisible: INT4 = 0,
+    relallfrozen: INT4 = 0,
+    reltoastrelid: OID = 0,
+    relhasindex: BOOL = class.has_indexes,
+    relisshared: BOOL = class.oid == super::cluster::PG_DATABASE.oid,
+    relpersistence: CHAR = letter('p'),
+    relkind: CHAR = letter(class.kind.letter()),
+    relnatts: INT2 = class.columns as i16,
+    relchecks: INT2 = 0,
+    relhasrules: BOOL = class.kind == RelationKind::View,
+    relhastriggers: BOOL = false,
+    relhassubclass: BOOL = false,
+    relrowsecurity: BOOL = false,
+    relforcerowsecurity: BOOL = false,
+    relispopulated: BOOL = true,
+    relreplident: CHAR = letter(if class.is_user_table() { 'd' } else { 'n' }),
+    relispartition: BOOL = false,
+    relrewrite: OID = 0,
+    relfrozenxid: XID = xid_value(class.frozen_xid),
+    relminmxid: XID = i32::from(class.kind == RelationKind::Table),
+    relacl: TEXT_ARRAY = Null,
+    reloptions: TEXT_ARRAY = Null,
+    relpartbound: TEXT = Null,
+});
+
+system_table!(PG_TABLES: View pg_tables 12033, for class in tables {
+    schemaname: NAME = schema_name(class.schema),
+    tablename: NAME = class.name,
+    tableowner: NAME = ROLE,
+    tablespace: NAME = Null,
+    hasindexes: BOOL = class.has_indexes,
+    hasrules: BOOL = false,
+    hastriggers: BOOL = false,
+    rowsecurity: BOOL = false,
+});
+
+/// A relation of any kind.
+struct Class {
+    oid: Oid,
+    name: Value,
+    schema: Oid,
+    kind: RelationKind,
+    /// The number of its key space, or zero if it is not stored.
+    space: u64,
+    columns: usize,
+    /// As ANALYZE last found.
+    rows: Option<f64>,
+    has_indexes: bool,
+    frozen_xid: Xid,
+}
+
+impl Class {
+    fn is_user_table(&self) -> bool {
+        self.kind == RelationKind::Table && self.schema != Oid::PG_CATALOG
+    }
+}
+
+impl RelationKind {
+    fn letter(self) -> char {
+        match self {
+            RelationKind::Table => 'r',
+            RelationKind::Index => 'i',
+            RelationKind::View => 'v',
+        }
+    }
+
+    fn access_method(self) -> Oid {
+        match self {
+            RelationKind::Table => HEAP,
+            RelationKind::Index => BTREE,
+            RelationKind::View => Oid(0),
+        }
+    }
+}
+
+fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
+    let class = |oid, name: &str, schema, kind, columns| Class {
+        oid,
+        name: name.into(),
+        schema,
+        kind,
+        space: 0,
+        columns,
+        rows: None,
+        has_indexes: false,
+        // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
+        frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
+    };
+    let system = TABLES.map(|it| class(it.oid, it.name, Oid::PG_CATALOG, it.kind, it.columns.len()));
+    let mut classes = Vec::from(system);
+    let stored = stored(context, view);
+    for Table { oid, schema, name, space, columns, indexes } in stored.tables()? {
+        let rows = stored.statistics(oid)?.map(|statistics| statistics.rows);
+        let table = class(oid, &name, schema, RelationKind::Table, columns.len());
+        classes.push(Class { space: space.0, rows, has_indexes: !indexes.is_empty(), ..table });
+        for Index { oid, name, space, columns, .. } in indexes {
+            let index = class(oid, &name, schema, RelationKind::Index, columns.len());
+            classes.push(Class { space: space.0, rows, ..index });
+        }
+    }
+    Ok(classes)
+}
+
+fn tables(context: &Context, view: &View) -> Result<Vec<Class>> {
+    let mut classes = classes(context, view)?;
+    classes.retain(|class| class.kind == RelationKind::Table);
+    Ok(classes)
+}
+
+system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes {
+    indexrelid: OID = index.oid,
+    indrelid: OID = table.oid,
+    indnatts: INT2 = index.columns.len() as i16,
+    indnkeyatts: INT2 = index.columns.len() as i16,
+    indisunique: BOOL = index.is_unique(),
+    indnullsnotdistinct: BOOL = index.nulls_not_distinct,
+    indisprimary: BOOL = index.kind == IndexKind::PrimaryKey,
+    indisexclusion: BOOL = false,
+    indimmediate: BOOL = true,
+    indisclustered: BOOL = false,
+    indisvalid: BOOL = true,
+    indcheckxmin: BOOL = false,
+    indisready: BOOL = true,
+    indislive: BOOL = true,
+    indisreplident: BOOL = false,
+    indkey: INT2VECTOR = per_column(&index, |it| it.position as u32 + 1),
+    indcollation: OIDVECTOR = per_column(&index, |it| collation(table.columns[it.position].ty).0),
+    indclass: OIDVECTOR = per_column(&index, |_| 0),
+    indoption: INT2VECTOR = per_column(&index, option_bits),
+    indexprs: TEXT = Null,
+    indpred: TEXT = Null,
+});
+
+system_table!(PG_INDEXES: View pg_indexes 12043, for (table, index) in indexes {
+    schemaname: NAME = schema_name(table.schema),
+    tablename: NAME = table.name.as_str(),
+    indexname: NAME = index.name.as_str(),
+    tablespace: NAME = Null,
+    indexdef: TEXT = definition(&table, &index),
+});
+
+fn indexes(context: &Context, view: &View) -> Result<Vec<(Rc<Table>, Index)>> {
+    let mut all = Vec::new();
+    for table in stored(context, view).tables()?.into_iter().map(Rc::new) {
+        all.extend(table.indexes.iter().map(|index| (table.clone(), index.clone())));
+    }
+    Ok(all)
+}
+
+fn per_column(index: &Index, number: impl Fn(&IndexColumn) -> u32) -> Value {
+    Array::vector(index.columns.iter().map(|column| number(column).into()).collect())
+}
+
+fn option_bits(column: &IndexColumn) -> u32 {
+    u32::from(column.order.descending) | u32::from(column.order.nulls_first) << 1
+}
+
+/// Returns the statement that would create an index, as PostgreSQL words it.
+fn definition(table: &Table, index: &Index) -> String {
+    let column = |column: &IndexColumn| {
+        let order = match (column.order.descending, column.order.nulls_first) {
+            (false, false) => "",
+            (false, true) => " NULLS FIRST",
+            (true, false) => " DESC NULLS LAST",
+            (true, true) => " DESC",
+        };
+        format!("{}{order}", quote_identifier(&table.columns[column.position].name))
+    };
+    format!(
+        "CREATE {}INDEX {} ON {}.{} USING btree ({}){}",
+        if index.is_unique() { "UNIQUE " } else { "" },
+        quote_identifier(&index.name),
+        schema_name(table.schema).unwrap_or_default(),
+        quote_identifier(&table.name),
+        index.columns.iter().map(column).collect::<Vec<_>>().join(", "),
+        if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" },
+    )
+}
+
+system_table!(PG_INHERITS: Table pg_inherits 2611, empty {
+    inhrelid: OID,
+    inhparent: OID,
+    inhseqno: INT4,
+    inhdetachpending: BOOL,
+});
+
+system_table!(PG_PARTITIONED_TABLE: Table pg_partitioned_table 3350, empty {
+    partrelid: OID,
+    partstrat: CHAR,
+    partnatts: INT2,
+    partdefid: OID,
+    partattrs: INT2VECTOR,
+    partclass: OIDVECTOR,
+    partcollation: OIDVECTOR,
+    partexprs: TEXT,
+});

@@ -1,0 +1,126 @@
+//! Changing the catalog. Callers hold the locks that keep others from using what changes.
+
+use std::sync::atomic::Ordering;
+
+use serde::Serialize;
+use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Wait};
+use tarn_types::{Result, bail, err};
+
+use super::stored::{Kind, database_key, encode, function_key, name_key, oid_key};
+use super::{Catalog, Database, Function, Named, Oid, Statistics, Stored, Table};
+use crate::error::IntoSql;
+
+/// Gives a new data folder the database `postgres`.
+pub fn create_first_database(engine: &Engine) -> Result<()> {
+    // There is always a database afterwards, since a session cannot drop its own.
+    if !Stored::of_cluster(&engine.view()).databases()?.is_empty() {
+        return Ok(());
+    }
+    let transaction = engine.begin(&engine.backend(), Mode::default());
+    let catalog = transaction.create_space().sql()?;
+    let database = Database { oid: Oid::POSTGRES_DATABASE, name: "postgres".into(), catalog };
+    let (key, value) = (database_key(&database.name), encode(&database)?);
+    transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &value).sql()?;
+    transaction.commit().sql().map(drop)
+}
+
+impl Catalog<'_> {
+    pub fn new_oid(self) -> Result<Oid> {
+        let id = self.0.engine().next_id(Counter::Object).sql()?;
+        u32::try_from(id).map(Oid).map_err(|_| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
+    }
+
+    pub fn add_database(self, database: &Database) -> Result<()> {
+        if !self.insert(SpaceId::ROOT, &database_key(&database.name), database)? {
+            bail!(DUPLICATE_DATABASE, "database \"{}\" already exists", database.name);
+        }
+        Ok(())
+    }
+
+    pub fn remove_database(self, database: &Database) -> Result<()> {
+        self.delete(SpaceId::ROOT, &database_key(&database.name))
+    }
+
+    /// Takes a name for a relation, after waiting for any transaction that is taking it too.
+    /// Returns false if it is taken.
+    pub fn claim_name(self, schema: Oid, name: &str, named: Named) -> Result<bool> {
+        self.insert(self.space(), &name_key(Kind::RelationName, schema, name), &named)
+    }
+
+    pub fn free_name(self, schema: Oid, name: &str) -> Result<()> {
+        self.delete(self.space(), &name_key(Kind::RelationName, schema, name))
+    }
+
+    /// Returns a table's definition to change and put back. The table lock is not enough, since
+    /// two transactions can hold the one that CREATE INDEX takes.
+    pub fn table_for_update(self, oid: Oid) -> Result<Table> {
+        let (transaction, key) = (&self.0.transaction, oid_key(Kind::Table, oid));
+        let view = transaction.newest_view();
+        transaction.lock_row(&view, self.space(), &key, RowLock::Update, Wait::Block).sql()?;
+        let table = self.newest().table(oid)?;
+        table.ok_or_else(|| err!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"))
+    }
+
+    pub fn put_table(self, table: &Table) -> Result<()> {
+        self.put(&oid_key(Kind::Table, table.oid), table)
+    }
+
+    pub fn remove_table(self, oid: Oid) -> Result<()> {
+        self.put_statistics(oid, None)?;
+        self.delete(self.space(), &oid_key(Kind::Table, oid))
+    }
+
+    pub fn put_statistics(self, table: Oid, statistics: Option<&Statistics>) -> Result<()> {
+        let key = oid_key(Kind::Statistics, table);
+        match statistics {
+            Some(statistics) => self.put(&key, statistics),
+            None => self.delete(self.space(), &key),
+        }
+    }
+
+    /// Returns false if there is a function with this name and these parameter types.
+    pub fn add_function(self, function: &Function) -> Result<bool> {
+        self.insert(self.space(), &key_of(function), function)
+    }
+
+    pub fn put_function(self, function: &Function) -> Result<()> {
+        self.put(&key_of(function), function)
+    }
+
+    pub fn remove_function(self, function: &Function) -> Result<()> {
+        self.delete(self.space(), &key_of(function))
+    }
+
+    /// Makes the cache, and every plan, out of date.
+    pub fn note_change(self) {
+        self.0.connection.catalog_changes.fetch_add(1, Ordering::Relaxed);
+        self.0.changed_catalog.store(true, Ordering::Relaxed);
+    }
+
+    fn space(self) -> SpaceId {
+        self.0.connection.database.catalog
+    }
+
+    fn insert(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<bool> {
+        self.note_change();
+        let transaction = &self.0.transaction;
+        let existing = transaction.insert(&transaction.newest_view(), space, key, &encode(value)?);
+        Ok(existing.sql()?.is_none())
+    }
+
+    fn put(self, key: &[u8], value: &impl Serialize) -> Result<()> {
+        self.note_change();
+        let transaction = &self.0.transaction;
+        transaction.put(&transaction.newest_view(), self.space(), key, &encode(value)?).sql()
+    }
+
+    fn delete(self, space: SpaceId, key: &[u8]) -> Result<()> {
+        self.note_change();
+        let transaction = &self.0.transaction;
+        transaction.delete(&transaction.newest_view(), space, key).sql()
+    }
+}
+
+fn key_of(function: &Function) -> Vec<u8> {
+    function_key(function.schema, &function.name, &function.parameter_types)
+}

@@ -1,0 +1,118 @@
+//! An open data folder, with all its databases and connections.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tarn_mvcc::{Engine, LockMode, LockTag, Mode, OsDisk, Pid, Transaction, Wait};
+use tarn_types::{Result, Severity, bail, err};
+
+use crate::Session;
+use crate::catalog::{self, Database, Stored};
+use crate::connection::Connection;
+use crate::error::IntoSql;
+use crate::export::Exports;
+use crate::settings::Settings;
+
+/// The only role, until there are others.
+pub(crate) const ROLE: &str = "postgres";
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The memory budget in bytes.
+    pub memory: usize,
+}
+
+impl Options {
+    pub const MEMORY_MIN: usize = 16 << 20;
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { memory: tarn_mvcc::Options::default().memory }
+    }
+}
+
+/// A handle to an open data folder. Dropping the last handle and session closes it.
+#[derive(Clone)]
+pub struct Cluster(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
+    pub exports: Exports,
+}
+
+impl Cluster {
+    /// Opens a data folder, or makes one, and recovers from any crash.
+    pub fn open(folder: &Path, options: &Options) -> Result<Cluster> {
+        if options.memory < Options::MEMORY_MIN {
+            let least = Options::MEMORY_MIN >> 20;
+            bail!(INVALID_PARAMETER_VALUE, "the memory budget must be at least {least}MB");
+        }
+        let disk = Arc::new(OsDisk::open(folder).sql()?);
+        let options = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
+        let engine = Engine::open(disk, &options).sql()?;
+        catalog::create_first_database(&engine)?;
+        let (connections, exports) = Default::default();
+        Ok(Cluster(Arc::new(Shared { engine, connections, exports })))
+    }
+
+    /// Starts a session. `settings` are the client's start-up parameters.
+    pub fn connect(
+        &self,
+        user: &str,
+        database: &str,
+        settings: &[(String, String)],
+    ) -> Result<Session> {
+        let connect = || {
+            if user != ROLE {
+                bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist");
+            }
+            let settings = Settings::new(settings)?;
+            let backend = self.0.engine.backend();
+            // The lock keeps DROP DATABASE from counting connections until this one is listed.
+            let transaction = self.0.engine.begin(&backend, Mode::default());
+            let database = lock_database(&transaction, database, LockMode::RowExclusive)?
+                .ok_or_else(|| no_database(database))?;
+            let connection = Arc::new(Connection::new(self.clone(), backend, database, settings));
+            self.0.connections.lock().insert(connection.backend.pid(), connection.clone());
+            Ok(Session::new(connection))
+        };
+        connect().map_err(|error: crate::Error| error.with_severity(Severity::Fatal))
+    }
+
+    /// Checkpoints and marks the clean stop. Later commits are refused.
+    pub fn close(&self) -> Result<()> {
+        self.0.engine.close().sql()
+    }
+
+    pub(crate) fn connections(&self) -> Vec<Arc<Connection>> {
+        self.0.connections.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn connection(&self, pid: Pid) -> Option<Arc<Connection>> {
+        self.0.connections.lock().get(&pid).cloned()
+    }
+}
+
+/// Finds a database and locks it.
+pub(crate) fn lock_database(
+    transaction: &Transaction,
+    name: &str,
+    mode: LockMode,
+) -> Result<Option<Database>> {
+    let mut locked = None;
+    while let Some(database) = Stored::of_cluster(&transaction.newest_view()).database(name)? {
+        if locked.replace(database.oid) == Some(database.oid) {
+            return Ok(Some(database));
+        }
+        transaction.lock(LockTag::Database(database.oid.0), mode, Wait::Block).sql()?;
+    }
+    Ok(None)
+}
+
+pub(crate) fn no_database(name: &str) -> crate::Error {
+    err!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist")
+}

@@ -1,0 +1,159 @@
+//! The part of a session that its running statements, and other sessions, can reach.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
+use tarn_types::{Error, Result, Severity};
+
+use crate::catalog::{Cache, Database};
+use crate::error::IntoSql;
+use crate::settings::Settings;
+use crate::{Cluster, TransactionStatus};
+
+pub(crate) struct Connection {
+    pub cluster: Cluster,
+    pub backend: Arc<Backend>,
+    pub database: Database,
+    pub started: SystemTime,
+    pub settings: Mutex<Settings>,
+    pub catalog_cache: Mutex<Cache>,
+    pub catalog_changes: AtomicU64,
+    pub activity: Mutex<Activity>,
+    /// Raised but not yet sent.
+    pub notices: Mutex<Vec<Error>>,
+    pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    /// How many times each session-level advisory lock has been taken.
+    session_locks: Mutex<HashMap<(LockTag, LockMode), u64>>,
+}
+
+/// What `pg_stat_activity` shows, beyond what the engine knows.
+#[derive(Clone)]
+pub(crate) struct Activity {
+    pub client: Option<SocketAddr>,
+    /// The running statement, or else the last one.
+    pub query: Option<Arc<str>>,
+    pub query_started: SystemTime,
+    pub transaction_started: Option<SystemTime>,
+    /// `None` while a statement is running.
+    pub idle: Option<TransactionStatus>,
+    pub state_changed: SystemTime,
+}
+
+impl Connection {
+    pub fn new(
+        cluster: Cluster,
+        backend: Arc<Backend>,
+        database: Database,
+        settings: Settings,
+    ) -> Connection {
+        let started = SystemTime::now();
+        let activity = Activity {
+            client: None,
+            query: None,
+            query_started: started,
+            transaction_started: None,
+            idle: Some(TransactionStatus::Idle),
+            state_changed: started,
+        };
+        Connection {
+            cluster,
+            backend,
+            database,
+            started,
+            settings: Mutex::new(settings),
+            catalog_cache: Mutex::default(),
+            catalog_changes: AtomicU64::new(0),
+            activity: Mutex::new(activity),
+            notices: Mutex::default(),
+            on_terminate: Mutex::default(),
+            session_locks: Mutex::default(),
+        }
+    }
+
+    pub fn locks(&self) -> &Locks {
+        self.cluster.0.engine.locks()
+    }
+
+    pub fn notice(&self, notice: Error) {
+        self.raise(notice.with_severity(Severity::Notice));
+    }
+
+    pub fn warn(&self, warning: Error) {
+        self.raise(warning.with_severity(Severity::Warning));
+    }
+
+    fn raise(&self, message: Error) {
+        if self.settings.lock().wants(message.severity) {
+            self.notices.lock().push(message);
+        }
+    }
+
+    pub fn terminate(&self) {
+        self.backend.terminate();
+        if let Some(wake) = &*self.on_terminate.lock() {
+            wake();
+        }
+    }
+
+    /// Returns false if it would have to wait and may not.
+    pub fn lock_for_session(&self, tag: LockTag, mode: LockMode, wait: Wait) -> Result<bool> {
+        let granted = self.locks().lock_for_session(&self.backend, tag, mode, wait).sql()?;
+        if granted {
+            *self.session_locks.lock().entry((tag, mode)).or_default() += 1;
+        }
+        Ok(granted)
+    }
+
+    /// Undoes one [`lock_for_session`](Self::lock_for_session). Returns false if there was none.
+    pub fn unlock_for_session(&self, tag: LockTag, mode: LockMode) -> bool {
+        let mut held = self.session_locks.lock();
+        let Some(count) = held.get_mut(&(tag, mode)) else { return false };
+        *count -= 1;
+        if *count == 0 {
+            held.remove(&(tag, mode));
+            self.locks().release(self.backend.pid(), LockScope::Session, [(tag, mode)]);
+        }
+        true
+    }
+
+    pub fn unlock_all_for_session(&self) {
+        let held = std::mem::take(&mut *self.session_locks.lock());
+        self.locks().release(self.backend.pid(), LockScope::Session, held.into_keys());
+    }
+}
+
+/// Lets another thread interrupt a session.
+#[derive(Clone)]
+pub struct SessionHandle {
+    pub(crate) backend: Arc<Backend>,
+    /// Weak, so that a handle that outlives its session does not keep the data folder open.
+    pub(crate) connection: std::sync::Weak<Connection>,
+}
+
+impl SessionHandle {
+    pub fn pid(&self) -> i32 {
+        self.backend.pid().0
+    }
+
+    /// Cancels the running statement, if there is one.
+    pub fn cancel(&self) {
+        self.backend.cancel();
+    }
+
+    /// Makes the session's running or next call fail for good.
+    pub fn terminate(&self) {
+        if let Some(connection) = self.connection.upgrade() {
+            connection.terminate();
+        }
+    }
+
+    /// Fails if the session has been cancelled or terminated, or has timed out.
+    pub fn check(&self) -> Result<()> {
+        self.backend.check().sql()
+    }
+}

@@ -1,0 +1,215 @@
+//! A transaction as its statements see it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use tarn_mvcc::{Engine, Isolation, Mode, Transaction, Xid};
+use tarn_types::{Env, Error, Result, Type, Value, bail, err};
+
+use crate::catalog::{Catalog, system};
+use crate::connection::Connection;
+use crate::error::IntoSql;
+use crate::settings::IsolationLevel;
+
+pub(crate) struct Context {
+    pub connection: Arc<Connection>,
+    pub transaction: Transaction,
+    pub started: SystemTime,
+    pub characteristics: Mutex<Characteristics>,
+    pub under_savepoint: AtomicBool,
+    pub changed_catalog: AtomicBool,
+    pub has_exported: AtomicBool,
+    /// The xid that `age` counts back from, fixed at its first call.
+    pub age_origin: OnceLock<Xid>,
+}
+
+/// What SET TRANSACTION sets.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Characteristics {
+    pub isolation: IsolationLevel,
+    pub read_only: bool,
+    pub deferrable: bool,
+}
+
+impl Characteristics {
+    pub fn mode(self) -> Mode {
+        let isolation = match self.isolation {
+            IsolationLevel::ReadUncommitted | IsolationLevel::ReadCommitted => {
+                Isolation::ReadCommitted
+            }
+            IsolationLevel::RepeatableRead => Isolation::RepeatableRead,
+            IsolationLevel::Serializable => Isolation::Serializable,
+        };
+        Mode { isolation, read_only: self.read_only, deferrable: self.deferrable }
+    }
+}
+
+impl Context {
+    pub fn begin(connection: &Arc<Connection>, inherited: Option<Characteristics>) -> Arc<Context> {
+        let characteristics = inherited.unwrap_or_else(|| {
+            let settings = connection.settings.lock();
+            Characteristics {
+                isolation: settings.default_transaction_isolation(),
+                read_only: settings.default_transaction_read_only(),
+                deferrable: settings.default_transaction_deferrable(),
+            }
+        });
+        let mut activity = connection.activity.lock();
+        let started = activity.query_started;
+        activity.transaction_started = Some(started);
+        drop(activity);
+        let engine = &connection.cluster.0.engine;
+        Arc::new(Context {
+            connection: connection.clone(),
+            transaction: engine.begin(&connection.backend, characteristics.mode()),
+            started,
+            characteristics: Mutex::new(characteristics),
+            under_savepoint: AtomicBool::new(false),
+            changed_catalog: AtomicBool::new(false),
+            has_exported: AtomicBool::new(false),
+            age_origin: OnceLock::new(),
+        })
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.connection.cluster.0.engine
+    }
+
+    pub fn catalog(&self) -> Catalog<'_> {
+        Catalog(self)
+    }
+
+    /// Fails if the statement has been cancelled or has timed out.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.connection.backend.check().sql()
+    }
+
+    pub fn has_changed_catalog(&self) -> bool {
+        self.changed_catalog.load(Ordering::Relaxed)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.characteristics.lock().mode()
+    }
+
+    pub fn require_writable(&self, statement: &str) -> Result<()> {
+        if self.characteristics.lock().read_only {
+            bail!(
+                READ_ONLY_SQL_TRANSACTION,
+                "cannot execute {statement} in a read-only transaction"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn set_characteristics(&self, characteristics: Characteristics) {
+        *self.characteristics.lock() = characteristics;
+        self.transaction.set_mode(characteristics.mode());
+    }
+
+    /// Changes a setting of the session, or one of the three that belong to the transaction.
+    pub fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let name = &name.to_ascii_lowercase();
+        let mut new = *self.characteristics.lock();
+        let given = || value.ok_or_else(|| cannot_reset(name));
+        let flag = || match Type::BOOL.parse(given()?, self) {
+            Ok(Value::Bool(flag)) => Ok(flag),
+            _ => {
+                Err(err!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value"))
+            }
+        };
+        // What has already been read must stay valid, and a rollback must be able to undo this.
+        let require_early = |subject: &str, verb: &str| {
+            if self.transaction.has_snapshot() {
+                bail!(ACTIVE_SQL_TRANSACTION, "{subject} must be {verb} before any query");
+            }
+            if self.under_savepoint.load(Ordering::Relaxed) {
+                bail!(ACTIVE_SQL_TRANSACTION, "{subject} must not be {verb} in a subtransaction");
+            }
+            Ok::<_, Error>(())
+        };
+        match name.as_str() {
+            "transaction_isolation" => {
+                let value = given()?;
+                let level = IsolationLevel::parse(value).ok_or_else(|| {
+                    err!(
+                        INVALID_PARAMETER_VALUE,
+                        "invalid value for parameter \"{name}\": \"{value}\""
+                    )
+                })?;
+                if std::mem::replace(&mut new.isolation, level) != level {
+                    require_early("SET TRANSACTION ISOLATION LEVEL", "called")?;
+                }
+            }
+            "transaction_read_only" => {
+                if std::mem::replace(&mut new.read_only, flag()?) && !new.read_only {
+                    require_early("transaction read-write mode", "set")?;
+                }
+            }
+            "transaction_deferrable" => {
+                new.deferrable = flag()?;
+                require_early("SET TRANSACTION [NOT] DEFERRABLE", "called")?;
+            }
+            _ => return self.connection.settings.lock().set(name, value, local),
+        }
+        self.set_characteristics(new);
+        Ok(())
+    }
+
+    /// Returns a setting's name in its usual spelling, and its value.
+    pub fn show(&self, name: &str) -> Result<(String, String)> {
+        let own =
+            self.transaction_settings().into_iter().find(|it| it.0.eq_ignore_ascii_case(name));
+        match own {
+            Some((name, value, _)) => Ok((name.to_owned(), value)),
+            None => self.connection.settings.lock().show(name),
+        }
+    }
+
+    /// Lists the name, value and description of every setting.
+    pub fn all_settings(&self) -> Vec<(&'static str, String, &'static str)> {
+        let mut all = self.connection.settings.lock().all();
+        all.extend(self.transaction_settings());
+        all.sort_by_key(|setting| setting.0.to_ascii_lowercase());
+        all
+    }
+
+    fn transaction_settings(&self) -> [(&'static str, String, &'static str); 3] {
+        let Characteristics { isolation, read_only, deferrable } = *self.characteristics.lock();
+        let flag = |on| if on { "on" } else { "off" }.to_owned();
+        [
+            (
+                "transaction_isolation",
+                isolation.name().into(),
+                "This transaction's isolation level.",
+            ),
+            ("transaction_read_only", flag(read_only), "Whether this transaction is read-only."),
+            ("transaction_deferrable", flag(deferrable), "Whether it waits for a safe snapshot."),
+        ]
+    }
+}
+
+fn cannot_reset(name: &str) -> Error {
+    err!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be reset")
+}
+
+impl Env for Context {
+    fn transaction_time(&self) -> i64 {
+        Value::timestamp(self.started).as_int().unwrap_or_default()
+    }
+
+    fn extra_float_digits(&self) -> i32 {
+        self.connection.settings.lock().extra_float_digits()
+    }
+
+    fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>> {
+        system::object_name(self.catalog(), ty, crate::catalog::Oid(oid))
+    }
+
+    fn object_oid(&self, ty: Type, name: &str) -> Result<u32> {
+        Ok(system::object_oid(self.catalog(), ty, name)?.0)
+    }
+}

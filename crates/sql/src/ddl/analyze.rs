@@ -1,0 +1,125 @@
+//! Counting a table's rows and distinct values, from a sample whose size is bounded.
+
+use std::hash::BuildHasher;
+use std::ops::Bound;
+
+use foldhash::quality::FixedState;
+use tarn_mvcc::{Direction, Entry, View};
+use tarn_types::{Result, Value};
+
+use super::{Definer, wanted};
+use crate::catalog::Table;
+use crate::error::IntoSql;
+use crate::table::{RowId, decode};
+
+/// As in PostgreSQL.
+const SAMPLE_ROWS_MAX: usize = 30_000;
+/// Bounds the memory that the sample of a wide table takes.
+const SAMPLE_VALUES_MAX: usize = 1 << 20;
+
+impl Definer<'_> {
+    pub(super) fn analyze(self, table: &Table, positions: &[usize]) -> Result<()> {
+        let view = self.context.transaction.newest_view();
+        let limit = SAMPLE_ROWS_MAX.min(SAMPLE_VALUES_MAX / positions.len().max(1));
+        let mut sample = Sample::new(table, positions);
+        let mut scan = view.scan_all(table.space);
+        while sample.rows <= limit
+            && let Some(entry) = scan.advance().sql()?
+        {
+            sample.add(entry)?;
+        }
+        let mut rows = sample.rows as f64;
+        if sample.rows > limit {
+            // A chain may be a new row or a changed one, so this is exact only after a checkpoint.
+            let size = self.context.engine().size(table.space).sql()?;
+            rows = rows.max(size.current.max(size.chains) as f64);
+            sample = Sample::new(table, positions);
+            self.spread(&mut sample, &view, limit as u64)?;
+        }
+
+        let mut statistics = self.catalog.newest().statistics(table.oid)?.unwrap_or_default();
+        statistics.rows = rows;
+        statistics.distinct.resize(table.columns.len(), 0.0);
+        let fraction = sample.rows as f64 / rows;
+        for (position, hashes) in sample.columns {
+            statistics.distinct[position] = estimate_distinct(hashes, fraction);
+        }
+        self.catalog.put_statistics(table.oid, Some(&statistics))
+    }
+
+    /// Samples the rows that are at, or next after, evenly spaced row ids.
+    fn spread(self, sample: &mut Sample, view: &View, count: u64) -> Result<()> {
+        let space = sample.table.space;
+        let end = |direction| {
+            let mut scan = view.scan(space, (Bound::Unbounded, Bound::Unbounded), direction);
+            scan.advance().sql()?.map_or(Ok(0), |entry| RowId::from_end(entry.key).map(|row| row.0))
+        };
+        let (first, last) = (end(Direction::Forward)?, end(Direction::Backward)?);
+        let mut unseen = first;
+        for step in 0..count {
+            self.context.check()?;
+            let offset = u128::from(last - first) * u128::from(step) / u128::from(count);
+            let start = RowId(unseen.max(first + offset as u64)).key().to_vec();
+            let mut scan =
+                view.scan(space, (Bound::Included(start), Bound::Unbounded), Direction::Forward);
+            let Some(entry) = scan.advance().sql()? else { break };
+            unseen = RowId::from_end(entry.key)?.0 + 1;
+            sample.add(entry)?;
+        }
+        Ok(())
+    }
+}
+
+struct Sample<'a> {
+    table: &'a Table,
+    wanted: Vec<bool>,
+    values: Vec<Value>,
+    rows: usize,
+    /// The position of each column, and the hashes of its values that are not null.
+    columns: Vec<(usize, Vec<u64>)>,
+}
+
+impl<'a> Sample<'a> {
+    fn new(table: &'a Table, positions: &[usize]) -> Sample<'a> {
+        let wanted = wanted(positions.iter().copied());
+        let columns = positions.iter().map(|&position| (position, Vec::new())).collect();
+        Sample { table, values: vec![Value::Null; wanted.len()], wanted, rows: 0, columns }
+    }
+
+    fn add(&mut self, entry: Entry) -> Result<()> {
+        decode(self.table, entry.value, &self.wanted, &mut self.values)?;
+        for (position, hashes) in &mut self.columns {
+            let value = &self.values[*position];
+            if !value.is_null() {
+                hashes.push(FixedState::default().hash_one(value));
+            }
+        }
+        self.rows += 1;
+        Ok(())
+    }
+}
+
+/// Haas and Stokes' estimator, which PostgreSQL uses too: the more values were seen only once, the
+/// more there are that were not seen. It is exact if the sampled `fraction` is one.
+fn estimate_distinct(mut hashes: Vec<u64>, fraction: f64) -> f64 {
+    if hashes.is_empty() {
+        return 0.0;
+    }
+    hashes.sort_unstable();
+    let groups = || hashes.chunk_by(u64::eq);
+    let (sampled, seen) = (hashes.len() as f64, groups().count() as f64);
+    let seen_once = groups().filter(|group| group.len() == 1).count() as f64;
+    (sampled * seen / (sampled - seen_once + seen_once * fraction)).round()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::estimate_distinct;
+
+    #[test]
+    fn distinct_values_are_scaled_only_if_some_may_be_unseen() {
+        assert_eq!(estimate_distinct(vec![1, 2, 2, 3], 1.0), 3.0);
+        assert_eq!(estimate_distinct((0..100).collect(), 0.01), 10_000.0);
+        assert_eq!(estimate_distinct((0..100).map(|it| it % 5).collect(), 0.01), 5.0);
+    }
+}

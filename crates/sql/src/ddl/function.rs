@@ -1,0 +1,139 @@
+//! CREATE, ALTER and DROP FUNCTION.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Error, Result, SqlState, Type, bail, err};
+
+use super::{Definer, Dropping, FunctionOptions, FunctionRef};
+use crate::catalog::{Dependency, Function, Name};
+use crate::exec::prepare_body;
+
+impl Definer<'_> {
+    pub(super) fn create_function(
+        self,
+        name: &Name,
+        function: &Function,
+        replace: bool,
+        is_atomic: bool,
+    ) -> Result<()> {
+        let (oid, schema) = (self.catalog.new_oid()?, self.catalog.creation_schema(name)?);
+        let mut function = Function { oid, schema, ..function.clone() };
+        if is_atomic {
+            function.body.depends_on = self.check_body(&function)?;
+        }
+        while !self.catalog.add_function(&function)? {
+            if !replace {
+                let name = &function.name;
+                bail!(
+                    DUPLICATE_FUNCTION,
+                    "function \"{name}\" already exists with same argument types"
+                );
+            }
+            if let Some(old) = self.lock_function(&function)? {
+                check_replacement(&old, &function)?;
+                function.oid = old.oid;
+                self.catalog.put_function(&function)?;
+                break;
+            }
+        }
+        // Only now, so that a quoted body can call the function itself.
+        if !is_atomic && self.context.connection.settings.lock().check_function_bodies() {
+            self.check_body(&function).map_err(|mut error| {
+                // A position would point into the body, not into the statement.
+                error.position = None;
+                error.with_context(format!("SQL function \"{}\"", function.name))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Binds a function's statements, and returns what they depend on.
+    fn check_body(self, function: &Function) -> Result<BTreeSet<Dependency>> {
+        let mut depends_on = BTreeSet::new();
+        for statement in &*prepare_body(self.context, &Arc::new(function.clone()))? {
+            depends_on.extend(&statement.bound(self.context)?.depends_on);
+        }
+        Ok(depends_on)
+    }
+
+    pub(super) fn alter_function(
+        self,
+        target: &FunctionRef,
+        options: &FunctionOptions,
+    ) -> Result<()> {
+        let mut function = self.open_function(target)?;
+        function.volatility = options.volatility.unwrap_or(function.volatility);
+        function.strict = options.strict.unwrap_or(function.strict);
+        self.catalog.put_function(&function)
+    }
+
+    pub(super) fn drop_functions(self, targets: &[FunctionRef], dropping: Dropping) -> Result<()> {
+        let absent = [SqlState::UNDEFINED_FUNCTION, SqlState::INVALID_SCHEMA_NAME];
+        let mut functions = Vec::new();
+        for target in targets {
+            match self.open_function(target) {
+                Err(error) if dropping.if_exists && absent.contains(&error.code) => {
+                    self.skip_if(true, no_function(target))?;
+                }
+                function => functions.push(function?),
+            }
+        }
+        let doomed = functions.iter().map(|function| Dependency::Function(function.oid));
+        self.drop_dependents(doomed.collect(), dropping.cascade)?;
+        functions.iter().try_for_each(|function| self.catalog.remove_function(function))
+    }
+
+    /// Finds and locks a function that must exist.
+    fn open_function(self, target: &FunctionRef) -> Result<Function> {
+        let FunctionRef { name, types } = target;
+        let mut found = self.catalog.functions(name)?;
+        found.retain(|it| types.as_ref().is_none_or(|types| *types == it.parameter_types));
+        match &found[..] {
+            [function] => self.lock_function(function)?.ok_or_else(|| no_function(target)),
+            [] if types.is_some() => Err(no_function(target)),
+            [] => bail!(UNDEFINED_FUNCTION, "could not find a function named \"{name}\""),
+            _ => Err(err!(AMBIGUOUS_FUNCTION, "function name \"{name}\" is not unique")
+                .with_hint("Specify the argument list to select the function unambiguously.")),
+        }
+    }
+
+    /// Keeps others from changing the function that has this one's name and parameter types, and
+    /// returns it as it is once that is so. Calls take no lock.
+    pub(super) fn lock_function(self, like: &Function) -> Result<Option<Function>> {
+        let mut locked = None;
+        loop {
+            let mut overloads =
+                self.catalog.newest().overloads(like.schema, &like.name)?.into_iter();
+            match overloads.find(|it| it.parameter_types == like.parameter_types) {
+                Some(function) if locked.replace(function.oid) != Some(function.oid) => {
+                    self.catalog.lock_oid(function.oid, LockMode::AccessExclusive, Wait::Block)?;
+                }
+                function => return Ok(function),
+            }
+        }
+    }
+}
+
+/// What callers have been bound to must stay as it is.
+fn check_replacement(old: &Function, new: &Function) -> Result<()> {
+    let same_results = match (&old.results[..], &new.results[..]) {
+        ([(_, old)], [(_, new)]) => old == new,
+        (old, new) => old == new,
+    };
+    let mut names = old.parameter_names.iter().zip(&new.parameter_names);
+    let error = if !same_results || old.returns_set != new.returns_set {
+        err!(INVALID_FUNCTION_DEFINITION, "cannot change return type of existing function")
+    } else if let Some((name, _)) = names.find(|(old, new)| !old.is_empty() && old != new) {
+        err!(INVALID_FUNCTION_DEFINITION, "cannot change name of input parameter \"{name}\"")
+    } else {
+        return Ok(());
+    };
+    Err(error.with_hint(format!("Use DROP FUNCTION {} first.", old.signature())))
+}
+
+fn no_function(FunctionRef { name, types }: &FunctionRef) -> Error {
+    let types: Vec<_> = types.iter().flatten().map(Type::to_string).collect();
+    err!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", "))
+}

@@ -1,0 +1,102 @@
+//! VACUUM and ANALYZE: which tables they lock, and in what order they work.
+//!
+//! The engine cleans up all its spaces at once, so naming tables to VACUUM only locks them.
+
+use std::sync::Arc;
+
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Result, bail, err};
+
+use super::{Definer, Maintenance};
+use crate::catalog::{Relation, Table, schema_name};
+use crate::error::IntoSql;
+
+/// A locked table, and the positions of the columns to analyze.
+type Target = (Arc<Table>, Vec<usize>);
+
+impl Definer<'_> {
+    pub(super) fn maintain(self, maintenance: &Maintenance) -> Result<()> {
+        let mut targets = self.named_targets(maintenance)?;
+        if maintenance.vacuum {
+            targets.iter().for_each(|(table, _)| self.report(maintenance, "vacuuming", table));
+            self.context.engine().vacuum().sql()?;
+        }
+        if maintenance.analyze {
+            self.context.transaction.view(true).sql()?;
+            if maintenance.tables.is_empty() {
+                targets = self.all_targets()?;
+            }
+            for (table, positions) in targets {
+                self.report(maintenance, "analyzing", &table);
+                self.analyze(&table, &positions)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn named_targets(self, maintenance: &Maintenance) -> Result<Vec<Target>> {
+        let mode = if maintenance.full {
+            LockMode::AccessExclusive
+        } else {
+            LockMode::ShareUpdateExclusive
+        };
+        let mut targets = Vec::new();
+        for (name, columns) in &maintenance.tables {
+            match self.open_relation(name, mode)? {
+                Relation::Table(table) => targets.push(target(table, columns)?),
+                Relation::Index(..) => {
+                    let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
+                    let reason = format!("cannot {verb} non-tables or special system tables");
+                    self.context.connection.warn(err!(
+                        WARNING,
+                        "skipping \"{}\" --- {reason}",
+                        name.name
+                    ));
+                }
+                // Its rows are made when they are read, so there is nothing to keep up.
+                Relation::System(_) => {}
+            }
+        }
+        Ok(targets)
+    }
+
+    fn all_targets(self) -> Result<Vec<Target>> {
+        let mut targets = Vec::new();
+        for Table { oid, .. } in self.catalog.newest().tables()? {
+            self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
+            // It may have been changed or dropped during the wait.
+            if let Some(table) = self.catalog.table(oid)? {
+                targets.push(target(table, &[])?);
+            }
+        }
+        Ok(targets)
+    }
+
+    fn report(self, maintenance: &Maintenance, action: &str, table: &Table) {
+        if maintenance.verbose {
+            let schema = schema_name(table.schema).unwrap_or_default();
+            let notice = err!(SUCCESSFUL_COMPLETION, "{action} \"{schema}.{}\"", table.name);
+            self.context.connection.notice(notice);
+        }
+    }
+}
+
+/// No columns means all of them.
+fn target(table: Arc<Table>, columns: &[String]) -> Result<Target> {
+    let mut positions = Vec::new();
+    for name in columns {
+        let position = table.column(name)?;
+        if positions.contains(&position) {
+            let table = &table.name;
+            bail!(
+                DUPLICATE_COLUMN,
+                "column \"{name}\" of relation \"{table}\" appears more than once"
+            );
+        }
+        positions.push(position);
+    }
+    if columns.is_empty() {
+        positions.extend(table.live_columns().map(|(position, _)| position));
+    }
+    Ok((table, positions))
+}

@@ -1,0 +1,177 @@
+//! Statements that change the catalog, and VACUUM and ANALYZE.
+//!
+//! Each takes the locks that PostgreSQL takes, then works from the newest state, whatever its
+//! transaction's snapshot is. None undoes anything after an error: the rollback does that.
+
+mod alter;
+mod analyze;
+mod database;
+mod dependency;
+mod function;
+mod index;
+mod maintain;
+mod names;
+mod statement;
+mod table;
+
+use std::sync::Arc;
+
+pub(crate) use statement::*;
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Error, Result, SqlState, Value, bail};
+
+use crate::catalog::{self, Catalog, Name, Oid, Relation, Table};
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::table::{RowId, decode};
+
+impl Ddl {
+    pub fn tag(&self) -> &'static str {
+        match self {
+            Ddl::CreateDatabase(_) => "CREATE DATABASE",
+            Ddl::DropDatabase { .. } => "DROP DATABASE",
+            Ddl::CreateTable { .. } => "CREATE TABLE",
+            Ddl::CreateIndex { .. } => "CREATE INDEX",
+            Ddl::AlterTable { .. } => "ALTER TABLE",
+            Ddl::DropTables(..) => "DROP TABLE",
+            Ddl::DropIndexes(..) => "DROP INDEX",
+            Ddl::Truncate(_) => "TRUNCATE TABLE",
+            Ddl::CreateFunction { .. } => "CREATE FUNCTION",
+            Ddl::AlterFunction(..) => "ALTER FUNCTION",
+            Ddl::DropFunctions(..) => "DROP FUNCTION",
+            Ddl::Maintain(Maintenance { vacuum: true, .. }) => "VACUUM",
+            Ddl::Maintain(_) => "ANALYZE",
+        }
+    }
+
+    /// Returns whether the statement may not run inside a transaction block.
+    pub fn needs_own_transaction(&self) -> bool {
+        matches!(
+            self,
+            Ddl::CreateDatabase(_)
+                | Ddl::DropDatabase { .. }
+                | Ddl::Maintain(Maintenance { vacuum: true, .. })
+        )
+    }
+
+    /// Runs the statement. `in_use` lists the tables that the session's open cursors read.
+    pub fn run(&self, context: &Arc<Context>, in_use: &[Oid]) -> Result<()> {
+        if !matches!(self, Ddl::Maintain(_)) {
+            context.require_writable(self.tag())?;
+            context.transaction.view(true).sql()?;
+        }
+        let definer = Definer { context, catalog: context.catalog(), in_use };
+        match self {
+            Ddl::CreateDatabase(name) => definer.create_database(name),
+            Ddl::DropDatabase { name, if_exists, force } => {
+                definer.drop_database(name, *if_exists, *force)
+            }
+            Ddl::CreateTable { name, if_not_exists, columns, indexes } => {
+                definer.create_table(name, *if_not_exists, columns, indexes)
+            }
+            Ddl::CreateIndex { table, if_not_exists, index } => {
+                definer.create_index(table, *if_not_exists, index)
+            }
+            Ddl::AlterTable { table, if_exists, alterations } => {
+                definer.alter_table(table, *if_exists, alterations)
+            }
+            Ddl::DropTables(names, dropping) => definer.drop_tables(names, *dropping),
+            Ddl::DropIndexes(names, dropping) => definer.drop_indexes(names, *dropping),
+            Ddl::Truncate(names) => definer.truncate(names),
+            Ddl::CreateFunction { name, function, replace, is_atomic } => {
+                definer.create_function(name, function, *replace, *is_atomic)
+            }
+            Ddl::AlterFunction(function, options) => definer.alter_function(function, options),
+            Ddl::DropFunctions(functions, dropping) => definer.drop_functions(functions, *dropping),
+            Ddl::Maintain(maintenance) => definer.maintain(maintenance),
+        }
+    }
+}
+
+/// What every statement here works with.
+#[derive(Clone, Copy)]
+struct Definer<'a> {
+    context: &'a Arc<Context>,
+    catalog: Catalog<'a>,
+    in_use: &'a [Oid],
+}
+
+impl Definer<'_> {
+    /// Fails with `error`, unless IF EXISTS or IF NOT EXISTS makes a notice of it.
+    fn skip_if(self, may_skip: bool, mut error: Error) -> Result<()> {
+        if !may_skip {
+            return Err(error);
+        }
+        // PostgreSQL keeps the code of a duplicate, but not that of a missing object.
+        if ![SqlState::DUPLICATE_TABLE, SqlState::DUPLICATE_COLUMN].contains(&error.code) {
+            error.code = SqlState::SUCCESSFUL_COMPLETION;
+        }
+        error.message.push_str(", skipping");
+        self.context.connection.notice(error);
+        Ok(())
+    }
+
+    /// Finds and locks a relation. If there is none, skips or fails with `missing`, or with the
+    /// absence of its schema.
+    fn lock_or_skip(
+        self,
+        name: &Name,
+        mode: LockMode,
+        if_exists: bool,
+        missing: Error,
+    ) -> Result<Option<Relation>> {
+        let relation = self.catalog.lock(name, mode, Wait::Block)?;
+        if relation.is_none() {
+            let no_schema = name.schema.as_deref().and_then(|it| catalog::schema(it).err());
+            self.skip_if(if_exists, no_schema.unwrap_or(missing))?;
+        }
+        Ok(relation)
+    }
+
+    /// No lock keeps a session from changing a table under its own cursors.
+    fn require_unused(self, action: &str, table: Oid, name: &str) -> Result<()> {
+        if self.in_use.contains(&table) {
+            let reason = "it is being used by active queries in this session";
+            bail!(OBJECT_IN_USE, "cannot {action} \"{name}\" because {reason}");
+        }
+        Ok(())
+    }
+
+    /// Changes the definition of a table that is locked.
+    fn edit_table(self, oid: Oid, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result<()> {
+        let mut table = self.catalog.table_for_update(oid)?;
+        edit(&mut table)?;
+        self.catalog.put_table(&table)
+    }
+
+    /// Passes a table's newest rows to `visit`, with only some columns decoded, until it returns
+    /// something.
+    fn find_row<T>(
+        self,
+        table: &Table,
+        positions: impl Iterator<Item = usize>,
+        mut visit: impl FnMut(RowId, &[Value]) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let wanted = wanted(positions);
+        let mut values = vec![Value::Null; wanted.len()];
+        let mut scan = self.context.transaction.newest_view().scan_all(table.space);
+        while let Some(entry) = scan.advance().sql()? {
+            self.context.check()?;
+            decode(table, entry.value, &wanted, &mut values)?;
+            if let Some(found) = visit(RowId::from_end(entry.key)?, &values) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Turns positions into the list that [`decode`] takes.
+fn wanted(positions: impl Iterator<Item = usize>) -> Vec<bool> {
+    let mut wanted = Vec::new();
+    for position in positions {
+        wanted.resize(wanted.len().max(position + 1), false);
+        wanted[position] = true;
+    }
+    wanted
+}

@@ -1,0 +1,77 @@
+//! Giving the engine's errors their SQLSTATEs, and guarding the stack.
+
+use tarn_mvcc::{Conflict, Error as EngineError, Interrupt, StoreError};
+use tarn_types::{Error, Result, Severity, SqlState, bail};
+
+/// More than any one step of binding or running a statement uses before the next check.
+const STACK_RESERVE_BYTES: usize = if cfg!(debug_assertions) { 512 << 10 } else { 192 << 10 };
+
+/// Does the work of `From`, which cannot be implemented between two other crates' types.
+pub(crate) trait IntoSql<T> {
+    fn sql(self) -> Result<T>;
+}
+
+impl<T, E: Into<EngineError>> IntoSql<T> for Result<T, E> {
+    #[inline]
+    fn sql(self) -> Result<T> {
+        self.map_err(|error| convert(error.into()))
+    }
+}
+
+#[cold]
+pub(crate) fn convert(error: EngineError) -> Error {
+    let with = |code| Error::new(code, error.to_string());
+    match &error {
+        EngineError::Conflict(Conflict::Dependencies) => with(SqlState::SERIALIZATION_FAILURE)
+            .with_hint("The transaction might succeed if retried."),
+        EngineError::Conflict(_) => with(SqlState::SERIALIZATION_FAILURE),
+        EngineError::Deadlock { detail } => with(SqlState::DEADLOCK_DETECTED).with_detail(detail),
+        EngineError::Interrupted(Interrupt::Cancelled | Interrupt::StatementTimeout) => {
+            with(SqlState::QUERY_CANCELED)
+        }
+        EngineError::Interrupted(Interrupt::LockTimeout) => with(SqlState::LOCK_NOT_AVAILABLE),
+        EngineError::Interrupted(Interrupt::TransactionTimeout) => {
+            with(SqlState::TRANSACTION_TIMEOUT).with_severity(Severity::Fatal)
+        }
+        EngineError::Interrupted(Interrupt::Terminated) | EngineError::Closed => {
+            with(SqlState::ADMIN_SHUTDOWN).with_severity(Severity::Fatal)
+        }
+        EngineError::OutOfMemory { .. } => Error::new(SqlState::OUT_OF_MEMORY, "out of memory")
+            .with_detail(format!("The cause: {error}."))
+            .with_hint("Do less in one statement or transaction, or raise --memory."),
+        EngineError::TooManyCommands => with(SqlState::PROGRAM_LIMIT_EXCEEDED),
+        EngineError::Store(cause) => with(store_code(cause)),
+        EngineError::LogFailed(cause) => with(store_code(cause))
+            .with_detail("A commit that met this error may or may not be found after reopening."),
+        EngineError::DuplicateKey(_) | EngineError::Ended | EngineError::Internal(_) => {
+            with(SqlState::INTERNAL_ERROR)
+        }
+    }
+}
+
+fn store_code(error: &StoreError) -> SqlState {
+    match error {
+        StoreError::DiskFull { .. } => SqlState::DISK_FULL,
+        StoreError::Io { .. } => SqlState::IO_ERROR,
+        StoreError::Damaged { .. } => SqlState::DATA_CORRUPTED,
+        StoreError::Locked { .. } => SqlState::OBJECT_IN_USE,
+        StoreError::Format { .. } => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+    }
+}
+
+/// Fails before deep nesting or recursion can overflow the stack.
+#[inline]
+pub(crate) fn check_stack() -> Result<()> {
+    if stacker::remaining_stack().is_some_and(|bytes| bytes < STACK_RESERVE_BYTES) {
+        bail!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded");
+    }
+    Ok(())
+}
+
+/// Fails with 0A000, naming the first feature that is used.
+pub(crate) fn refuse<const N: usize>(features: [(bool, &str); N]) -> Result<()> {
+    match features.into_iter().find(|(is_used, _)| *is_used) {
+        Some((_, feature)) => Err(Error::unsupported(feature)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,258 @@
+//! Evaluating expressions.
+
+use std::cmp::Ordering;
+
+use smallvec::SmallVec;
+use tarn_types::{Array, Body, Call, Error, Result, Type, Value, bail};
+
+use super::{Budget, Execution};
+use crate::error::check_stack;
+use crate::expr::{Callee, Expr, Op, SubqueryKind};
+
+pub(super) type Arguments = SmallVec<[Value; 3]>;
+
+impl Execution {
+    #[inline]
+    pub fn eval(&mut self, expr: &Expr) -> Result<Value> {
+        match self.leaf(expr) {
+            Some(value) => Ok(value.clone()),
+            None => self.compute(expr),
+        }
+    }
+
+    /// Returns whether a condition is true, as opposed to false or null.
+    #[inline]
+    pub fn holds(&mut self, condition: &Expr) -> Result<bool> {
+        Ok(matches!(self.eval(condition)?, Value::Bool(true)))
+    }
+
+    pub fn passes(&mut self, filter: &Option<Expr>) -> Result<bool> {
+        filter.as_ref().map_or(Ok(true), |condition| self.holds(condition))
+    }
+
+    /// Replaces the contents of `out` with the values of `exprs`.
+    pub fn eval_into<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+        out: &mut Vec<Value>,
+    ) -> Result<()> {
+        out.clear();
+        for expr in exprs {
+            out.push(self.eval(expr)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn arguments(&mut self, exprs: &[Expr]) -> Result<Arguments> {
+        let mut values = Arguments::new();
+        for expr in exprs {
+            values.push(self.eval(expr)?);
+        }
+        Ok(values)
+    }
+
+    #[inline]
+    fn leaf<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
+        match &expr.op {
+            Op::Slot(slot) => self.slots.get(slot.0),
+            Op::Const(value) => Some(value),
+            Op::Parameter(index) => self.parameters.get(*index),
+            Op::Subject => self.subjects.last(),
+            _ => None,
+        }
+    }
+
+    fn compute(&mut self, expr: &Expr) -> Result<Value> {
+        check_stack()?;
+        let args = &expr.args[..];
+        Ok(match (&expr.op, args) {
+            (Op::Compare(comparison), [left, right]) => {
+                let ordering = match (self.leaf(left), self.leaf(right)) {
+                    (Some(left), Some(right)) => compare(left, right),
+                    _ => compare(&self.eval(left)?, &self.eval(right)?),
+                };
+                ordering.map(|ordering| comparison.holds(ordering)).into()
+            }
+            (Op::Call(callee, types), _) => {
+                let args = self.arguments(args)?;
+                self.call(callee, &args, types)?
+            }
+            (Op::Cast(cast, _), [arg]) => cast.apply(self.eval(arg)?, &*self.context)?,
+            (Op::Fit { ty, typmod, explicit }, [arg]) => match self.eval(arg)? {
+                Value::Null => Value::Null,
+                value => ty.apply_typmod(value, *typmod, *explicit)?,
+            },
+            (Op::Same, [left, right]) => (self.eval(left)? == self.eval(right)?).into(),
+            (Op::And, _) => decide(false, args.iter().map(|arg| self.eval(arg)))?,
+            (Op::Or, _) => decide(true, args.iter().map(|arg| self.eval(arg)))?,
+            (Op::Not, [arg]) => match self.eval(arg)? {
+                Value::Bool(value) => Value::Bool(!value),
+                _ => Value::Null,
+            },
+            (Op::IsNull, [arg]) => self.eval(arg)?.is_null().into(),
+            (Op::Is(truth), [arg]) => (self.eval(arg)? == Value::Bool(*truth)).into(),
+            (Op::Case, [branches @ .., default]) => {
+                for branch in branches.chunks(2) {
+                    if self.holds(&branch[0])? {
+                        return self.eval(&branch[1]);
+                    }
+                }
+                self.eval(default)?
+            }
+            (Op::Coalesce, _) => {
+                let mut values = args.iter().map(|arg| self.eval(arg));
+                values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
+            }
+            (Op::Extreme(ordering), _) => {
+                let values = self.arguments(args)?.into_iter().filter(|value| !value.is_null());
+                values.reduce(|a, b| if b.cmp(&a) == *ordering { b } else { a }).unwrap_or_default()
+            }
+            (Op::With, [subject, body]) => {
+                let subject = self.eval(subject)?;
+                self.subjects.push(subject);
+                let result = self.eval(body);
+                self.subjects.pop();
+                result?
+            }
+            (Op::Array { stacked: false }, _) => Value::array(self.arguments(args)?.into_vec()),
+            (Op::Array { stacked: true }, _) => Array::stack(self.arguments(args)?.into_vec())?,
+            (Op::Subscript, _) => subscript(&self.arguments(args)?)?,
+            (Op::In { sorted }, [value, list]) => {
+                contains(&self.eval(value)?, &self.eval(list)?, *sorted)?
+            }
+            (Op::Quantified { all, test, types }, [value, list]) => {
+                let (value, list) = (self.eval(value)?, self.eval(list)?);
+                if list.is_null() {
+                    return Ok(Value::Null);
+                }
+                let elements = list.as_array()?.elements().iter();
+                decide(
+                    !all,
+                    elements.map(|it| self.call(test, &[value.clone(), it.clone()], types)),
+                )?
+            }
+            (Op::Subquery { index, kind, .. }, outer) => {
+                self.subquery(*index, *kind, outer.is_empty())?
+            }
+            _ => return Err(Error::internal("an expression has the wrong arguments")),
+        })
+    }
+
+    pub(super) fn call(
+        &mut self,
+        callee: &Callee,
+        args: &[Value],
+        types: &[Type],
+    ) -> Result<Value> {
+        if callee.is_strict() && args.iter().any(Value::is_null) {
+            return Ok(Value::Null);
+        }
+        match callee {
+            Callee::Builtin(function) => {
+                call_builtin(function, &Call { args, types, env: &*self.context })
+            }
+            Callee::Session(function) => (function.body)(self, args),
+            Callee::Sql(function) => {
+                let first_row = self.call_sql(function, args)?.next();
+                Ok(first_row.and_then(|row| row.into_iter().next()).unwrap_or_default())
+            }
+        }
+    }
+
+    fn subquery(&mut self, index: usize, kind: SubqueryKind, runs_once: bool) -> Result<Value> {
+        if let Some((value, _)) = &self.subquery_results[index] {
+            return Ok(value.clone());
+        }
+        let program = self.program.clone();
+        let query = &program.subqueries[index];
+        let mut rows = self.open(&query.plan)?;
+        let mut budget = Budget::new(&self.context, "the result of a subquery");
+        let value = match kind {
+            SubqueryKind::Exists => rows.next(self)?.into(),
+            SubqueryKind::Scalar if !rows.next(self)? => Value::Null,
+            SubqueryKind::Scalar => {
+                let value = self.eval(&query.outputs[0])?;
+                if rows.next(self)? {
+                    bail!(
+                        CARDINALITY_VIOLATION,
+                        "more than one row returned by a subquery used as an expression"
+                    );
+                }
+                value
+            }
+            SubqueryKind::Array | SubqueryKind::SortedArray => {
+                let mut elements = Vec::new();
+                while rows.next(self)? {
+                    let element = self.eval(&query.outputs[0])?;
+                    budget.add(2 * size_of::<Value>() + element.heap_bytes())?;
+                    elements.push(element);
+                }
+                if kind == SubqueryKind::SortedArray {
+                    elements.sort_unstable();
+                    elements.dedup();
+                }
+                Value::array(elements)
+            }
+        };
+        if runs_once {
+            self.subquery_results[index] = Some((value.clone(), budget));
+        }
+        Ok(value)
+    }
+}
+
+/// Calls a function that needs no session, once strictness has been dealt with.
+pub(crate) fn call_builtin(function: &tarn_types::Function, call: &Call) -> Result<Value> {
+    match (function.body, call.args) {
+        (Body::Scalar(body), _) => body(call),
+        (Body::Compare(comparison), [left, right]) => Ok(comparison.holds(left.cmp(right)).into()),
+        _ => Err(Error::internal(format!("{} does not return one value", function.name))),
+    }
+}
+
+#[inline]
+fn compare(left: &Value, right: &Value) -> Option<Ordering> {
+    match (left, right) {
+        (Value::Int(left), Value::Int(right)) => Some(left.cmp(right)),
+        (Value::Null, _) | (_, Value::Null) => None,
+        _ => Some(left.cmp(right)),
+    }
+}
+
+/// OR if `decisive` is true, AND if it is false. It stops at the first decisive value.
+fn decide(decisive: bool, values: impl Iterator<Item = Result<Value>>) -> Result<Value> {
+    let mut result = Value::Bool(!decisive);
+    for value in values {
+        match value? {
+            Value::Bool(value) if value == decisive => return Ok(Value::Bool(decisive)),
+            Value::Null => result = Value::Null,
+            _ => {}
+        }
+    }
+    Ok(result)
+}
+
+fn contains(value: &Value, list: &Value, sorted: bool) -> Result<Value> {
+    if list.is_null() {
+        return Ok(Value::Null);
+    }
+    let elements = list.as_array()?.elements();
+    let has = |value| {
+        if sorted { elements.binary_search(value).is_ok() } else { elements.contains(value) }
+    };
+    Ok(match value {
+        _ if elements.is_empty() => Value::Bool(false),
+        Value::Null => Value::Null,
+        _ if has(value) => Value::Bool(true),
+        _ if has(&Value::Null) => Value::Null,
+        _ => Value::Bool(false),
+    })
+}
+
+fn subscript(args: &[Value]) -> Result<Value> {
+    if args.iter().any(Value::is_null) {
+        return Ok(Value::Null);
+    }
+    let subscripts: Vec<_> = args[1..].iter().map(Value::as_int).collect::<Result<_>>()?;
+    Ok(args[0].as_array()?.get(&subscripts))
+}

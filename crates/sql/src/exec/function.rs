@@ -1,0 +1,94 @@
+//! Running functions written in SQL.
+//!
+//! Each statement of a VOLATILE function is a command of its own: it sees all that the transaction
+//! has done, and at Read Committed takes a new snapshot. Any other function uses its caller's view.
+
+use std::sync::Arc;
+
+use tarn_types::{Result, Value, Volatility};
+
+use super::{Budget, Execution, Running};
+use crate::bind::{self, Signature};
+use crate::catalog::Function;
+use crate::context::Context;
+use crate::plan::Verb;
+use crate::prepared::Prepared;
+
+/// The rows that a call returned: exactly one, unless the function returns a set.
+pub(super) struct SqlRows {
+    rows: std::vec::IntoIter<Vec<Value>>,
+    _budget: Budget,
+}
+
+impl Iterator for SqlRows {
+    type Item = Vec<Value>;
+
+    fn next(&mut self) -> Option<Vec<Value>> {
+        self.rows.next()
+    }
+}
+
+/// Parses and binds the statements of a function.
+pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Result<Arc<[Prepared]>> {
+    let statements = bind::parse(&function.body.sql)?;
+    if statements.is_empty() {
+        bind::check_returns_nothing(function)?;
+    }
+    let count = statements.len();
+    let prepare = |(position, statement)| {
+        let signature = Signature::of_function(function.clone(), position + 1 == count);
+        Prepared::new(context, statement, signature)
+    };
+    statements.into_iter().enumerate().map(prepare).collect()
+}
+
+impl Execution {
+    pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<SqlRows> {
+        let mut budget = Budget::new(&self.context, "the result of a function");
+        let mut rows = Vec::new();
+        if !(function.strict && args.iter().any(Value::is_null)) {
+            self.run_body(function, args, &mut rows, &mut budget).map_err(|mut error| {
+                // A position would point into the function's text, not the client's.
+                error.position = None;
+                error.context.get_or_insert_with(|| format!("SQL function \"{}\"", function.name));
+                error
+            })?;
+        }
+        if !function.returns_set && rows.is_empty() {
+            rows.push(vec![Value::Null; function.results.len()]);
+        }
+        Ok(SqlRows { rows: rows.into_iter(), _budget: budget })
+    }
+
+    fn run_body(
+        &mut self,
+        function: &Arc<Function>,
+        args: &[Value],
+        rows: &mut Vec<Vec<Value>>,
+        budget: &mut Budget,
+    ) -> Result<()> {
+        let context = &self.context;
+        let body = context.catalog().body(function.oid, || prepare_body(context, function))?;
+        let mut row = Vec::new();
+        for (position, statement) in body.iter().enumerate() {
+            let view = (function.volatility != Volatility::Volatile).then(|| self.view.clone());
+            let bound = statement.bound(context)?;
+            let mut running =
+                Running::new(statement.start(&bound, context, args.to_vec(), view)?);
+            let gives_result = position + 1 == body.len() && !function.returns_void();
+            while running.next(&mut row)? {
+                if gives_result && (function.returns_set || rows.is_empty()) {
+                    budget.add_row(&row)?;
+                    rows.push(std::mem::take(&mut row));
+                }
+                if gives_result
+                    && !function.returns_set
+                    && running.execution.program.verb == Verb::Select
+                {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! FOR UPDATE and its kin, and the Read Committed re-check.
+//!
+//! A row that has changed since the snapshot is locked in its newest version. That version then
+//! replaces the old one in the slots, and the query's conditions are tested again. Every other
+//! table's row stays as the snapshot saw it.
+
+use std::sync::Arc;
+
+use tarn_mvcc::{Conflict, Locked, OwnedEntry, RowLock, Wait};
+use tarn_types::{Result, bail};
+
+use super::{Execution, Input, Operator};
+use crate::error::IntoSql;
+use crate::plan::{Lock, Recheck, TableUse, WaitPolicy};
+use crate::table::{self, RowId};
+
+pub(super) struct Locker {
+    pub input: Input,
+    pub lock: Arc<Lock>,
+}
+
+impl Locker {
+    /// Returns whether the row is still to be yielded.
+    fn lock_row(&self, ex: &mut Execution) -> Result<bool> {
+        let mut changed = false;
+        for (source, lock, policy) in &self.lock.targets {
+            let row = source.row_id(&ex.slots)?;
+            table::check_storage(&source.table, &source.storage)?;
+            let wait = if *policy == WaitPolicy::Wait { Wait::Block } else { Wait::GiveUp };
+            match ex.lock_row(source, row, *lock, wait)? {
+                Locked::Unchanged => {}
+                Locked::Updated(newest) if *lock == RowLock::KeyShare => {
+                    changed |= ex.follow_key_change(source, row, &newest)?;
+                }
+                Locked::Updated(newest) => {
+                    ex.load_newest(source, row, &newest)?;
+                    changed = true;
+                }
+                Locked::Busy if *policy == WaitPolicy::Fail => {
+                    let table = &source.table.name;
+                    bail!(
+                        LOCK_NOT_AVAILABLE,
+                        "could not obtain lock on row in relation \"{table}\""
+                    );
+                }
+                Locked::Busy | Locked::Deleted | Locked::SelfModified(_) => return Ok(false),
+            }
+        }
+        Ok(!changed || ex.recheck(&self.lock.recheck)?)
+    }
+}
+
+impl Operator for Locker {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        while self.input.next(ex)? {
+            if self.lock_row(ex)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Execution {
+    pub(super) fn lock_row(
+        &self,
+        source: &TableUse,
+        row: RowId,
+        lock: RowLock,
+        wait: Wait,
+    ) -> Result<Locked> {
+        self.context
+            .transaction
+            .lock_row(&self.view, source.table.space, &row.key(), lock, wait)
+            .sql()
+    }
+
+    pub(super) fn load_newest(
+        &mut self,
+        source: &TableUse,
+        row: RowId,
+        newest: &OwnedEntry,
+    ) -> Result<()> {
+        let wanted = table::all_columns(&source.table);
+        source.load(row, &newest.value, newest.stamps, &wanted, &mut self.slots)
+    }
+
+    /// FOR KEY SHARE overlooks an update that kept the keys. Returns whether this one did not.
+    fn follow_key_change(
+        &mut self,
+        source: &TableUse,
+        row: RowId,
+        newest: &OwnedEntry,
+    ) -> Result<bool> {
+        let (table, old) = (&source.table, &self.slots[source.columns()]);
+        let mut new = old.to_vec();
+        table::decode(table, &newest.value, &table::all_columns(table), &mut new)?;
+        if table.key_columns().all(|position| old[position] == new[position]) {
+            return Ok(false);
+        }
+        if self.view.is_repeatable() {
+            return Err(Conflict::Update).sql();
+        }
+        self.load_newest(source, row, newest).map(|()| true)
+    }
+
+    pub(super) fn recheck(&mut self, recheck: &Recheck) -> Result<bool> {
+        for (condition, nullable) in &recheck.outer_joins {
+            if !self.holds(condition)? {
+                self.set_null(nullable);
+            }
+        }
+        for condition in &recheck.conditions {
+            if !self.holds(condition)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,189 @@
+//! The row executor. Each step of a plan becomes an operator that is asked for one row at a time.
+
+mod aggregate;
+mod eval;
+mod expand;
+mod function;
+mod join;
+mod lock;
+mod modify;
+mod scan;
+mod set;
+mod simple;
+mod sort;
+mod upsert;
+
+use std::sync::Arc;
+
+pub(crate) use eval::call_builtin;
+pub(crate) use function::prepare_body;
+use tarn_mvcc::{Reservation, View};
+use tarn_types::{Result, Value};
+
+use crate::context::Context;
+use crate::error::{IntoSql, check_stack};
+use crate::expr::Slot;
+use crate::plan::{Plan, Program, Step};
+
+trait Operator: Send {
+    /// Fills the step's slots with the next row, or returns false. It is not called after that.
+    fn next(&mut self, ex: &mut Execution) -> Result<bool>;
+}
+
+type Input = Box<dyn Operator>;
+
+/// One run of a program: all that its operators and expressions share.
+pub(crate) struct Execution {
+    pub context: Arc<Context>,
+    pub view: View,
+    pub program: Arc<Program>,
+    parameters: Vec<Value>,
+    slots: Vec<Value>,
+    /// The values of the enclosing `With` expressions.
+    subjects: Vec<Value>,
+    /// The results of the subqueries that read no outer slot.
+    subquery_results: Vec<Option<(Value, Budget)>>,
+}
+
+impl Execution {
+    pub fn new(
+        context: Arc<Context>,
+        view: View,
+        program: Arc<Program>,
+        parameters: Vec<Value>,
+    ) -> Execution {
+        Execution {
+            context,
+            view,
+            parameters,
+            slots: vec![Value::Null; program.labels.len()],
+            subjects: Vec::new(),
+            subquery_results: program.subqueries.iter().map(|_| None).collect(),
+            program,
+        }
+    }
+
+    fn open(&mut self, plan: &Plan) -> Result<Input> {
+        check_stack()?;
+        let mut input = |side: usize| self.open(&plan.inputs[side]);
+        Ok(match &plan.step {
+            Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
+            Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
+            Step::Values(values) => {
+                Box::new(simple::ValuesScan { values: values.clone(), next: 0 })
+            }
+            Step::Filter(condition) => {
+                Box::new(simple::Filter { input: input(0)?, condition: condition.clone() })
+            }
+            Step::Compute(exprs) => {
+                Box::new(simple::Compute { input: input(0)?, exprs: exprs.clone() })
+            }
+            Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit, self)?),
+            Step::Expand(expand) => Box::new(expand::Expander::new(input(0)?, expand.clone())),
+            Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone(), self),
+            Step::Aggregate(aggregate) => {
+                Box::new(aggregate::Grouper::new(input(0)?, aggregate.clone(), self))
+            }
+            Step::Distinct(keys) => Box::new(set::Distinct::new(input(0)?, keys.clone(), self)),
+            Step::Sort(sort) => Box::new(sort::Sorter::new(input(0)?, sort.clone(), self)),
+            Step::SetOperation(operation) => {
+                Box::new(set::Combiner::new([input(0)?, input(1)?], operation.clone(), self))
+            }
+            Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
+            Step::Modify(modify) => {
+                Box::new(modify::Modifier::new(input(0)?, modify.clone(), self))
+            }
+        })
+    }
+
+    fn save(&self, slots: &[Slot]) -> impl Iterator<Item = Value> {
+        slots.iter().map(|slot| self.slots[slot.0].clone())
+    }
+
+    fn restore(&mut self, slots: &[Slot], values: impl IntoIterator<Item = Value>) {
+        for (slot, value) in slots.iter().zip(values) {
+            self.slots[slot.0] = value;
+        }
+    }
+
+    fn set_null(&mut self, slots: &[Slot]) {
+        self.restore(slots, std::iter::repeat(Value::Null));
+    }
+}
+
+/// A program that is yielding its rows. It owns its state, so a cursor can keep it.
+pub(crate) struct Running {
+    pub execution: Execution,
+    root: Root,
+    /// How many rows there have been so far.
+    pub count: u64,
+}
+
+enum Root {
+    Unopened,
+    Open(Input),
+    Finished,
+}
+
+impl Running {
+    pub fn new(execution: Execution) -> Running {
+        Running { execution, root: Root::Unopened, count: 0 }
+    }
+
+    /// Goes back to before the first row. The view is the same, so the rows will be too.
+    pub fn restart(&mut self) {
+        (self.root, self.count) = (Root::Unopened, 0);
+    }
+
+    /// Replaces the contents of `row` with the next row, or returns false.
+    pub fn next(&mut self, row: &mut Vec<Value>) -> Result<bool> {
+        let ex = &mut self.execution;
+        let program = ex.program.clone();
+        if let Root::Unopened = self.root {
+            self.root = Root::Open(ex.open(&program.query.plan)?);
+        }
+        let Root::Open(root) = &mut self.root else { return Ok(false) };
+        if !root.next(ex)? {
+            self.root = Root::Finished;
+            return Ok(false);
+        }
+        self.count += 1;
+        ex.eval_into(&program.query.outputs, row)?;
+        Ok(true)
+    }
+}
+
+/// Counts the rows that an operator keeps against the working memory.
+pub(crate) struct Budget {
+    reservation: Reservation,
+    bytes: usize,
+}
+
+impl Budget {
+    /// Claims are made in steps, since the total is shared by all threads.
+    const STEP_BYTES: usize = 64 << 10;
+    /// A row's allocation, and its place in a list or a hash table that has room to grow.
+    const ROW_BYTES: usize = 64;
+
+    pub fn new(context: &Context, what: &'static str) -> Budget {
+        Budget { reservation: context.engine().reserve(what), bytes: 0 }
+    }
+
+    pub fn add_row(&mut self, values: &[Value]) -> Result<()> {
+        let heap: usize = values.iter().map(Value::heap_bytes).sum();
+        self.add(Budget::ROW_BYTES + size_of_val(values) + heap)
+    }
+
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        match self.bytes - self.reservation.bytes() {
+            unclaimed @ Budget::STEP_BYTES.. => self.reservation.grow(unclaimed).sql(),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.reservation.clear();
+        self.bytes = 0;
+    }
+}

@@ -1,0 +1,97 @@
+//! DISTINCT, UNION, INTERSECT and EXCEPT.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use tarn_types::{Result, Value};
+
+use super::{Budget, Execution, Input, Operator};
+use crate::expr::Expr;
+use crate::plan::{SetKind, SetOperation};
+
+pub(super) struct Distinct {
+    input: Input,
+    keys: Arc<Vec<Expr>>,
+    seen: HashSet<Box<[Value]>>,
+    key: Vec<Value>,
+    budget: Budget,
+}
+
+impl Distinct {
+    pub fn new(input: Input, keys: Arc<Vec<Expr>>, ex: &Execution) -> Distinct {
+        let budget = Budget::new(&ex.context, "the distinct rows of a query");
+        Distinct { input, keys, seen: HashSet::default(), key: Vec::new(), budget }
+    }
+}
+
+impl Operator for Distinct {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        while self.input.next(ex)? {
+            ex.eval_into(&*self.keys, &mut self.key)?;
+            if !self.seen.contains(&self.key[..]) {
+                self.budget.add_row(&self.key)?;
+                self.seen.insert(self.key[..].into());
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+pub(super) struct Combiner {
+    operation: Arc<SetOperation>,
+    /// Each becomes `None` when it runs out.
+    inputs: [Option<Input>; 2],
+    /// How many more times each row of the right side can match.
+    right_rows: HashMap<Box<[Value]>, u64>,
+    row: Vec<Value>,
+    budget: Budget,
+}
+
+impl Combiner {
+    pub fn new(inputs: [Input; 2], operation: Arc<SetOperation>, ex: &Execution) -> Combiner {
+        let budget = Budget::new(&ex.context, "a set operation");
+        let (right_rows, row) = Default::default();
+        Combiner { operation, inputs: inputs.map(Some), right_rows, row, budget }
+    }
+
+    fn read(&mut self, side: usize, ex: &mut Execution) -> Result<bool> {
+        if !self.inputs[side].as_mut().map_or(Ok(false), |input| input.next(ex))? {
+            self.inputs[side] = None;
+            return Ok(false);
+        }
+        ex.eval_into(&self.operation.outputs[side], &mut self.row)?;
+        Ok(true)
+    }
+
+    /// Reads the next left row that has a match on the right, or that has none.
+    fn read_left(&mut self, with_match: bool, ex: &mut Execution) -> Result<bool> {
+        while self.read(1, ex)? {
+            if let Some(count) = self.right_rows.get_mut(&self.row[..]) {
+                *count += 1;
+            } else {
+                self.budget.add_row(&self.row)?;
+                self.right_rows.insert(self.row[..].into(), 1);
+            }
+        }
+        while self.read(0, ex)? {
+            let count = self.right_rows.get_mut(&self.row[..]).filter(|count| **count > 0);
+            if count.map(|count| *count -= 1).is_some() == with_match {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Operator for Combiner {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        let found = match self.operation.kind {
+            SetKind::Union => self.read(0, ex)? || self.read(1, ex)?,
+            SetKind::Intersect => self.read_left(true, ex)?,
+            SetKind::Except => self.read_left(false, ex)?,
+        };
+        ex.restore(&self.operation.slots, self.row.drain(..));
+        Ok(found)
+    }
+}

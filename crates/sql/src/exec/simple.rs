@@ -1,0 +1,108 @@
+//! The operators that keep no rows.
+
+use std::sync::Arc;
+
+use tarn_types::{Result, Value, bail};
+
+use super::{Execution, Input, Operator};
+use crate::expr::{Expr, Slot};
+use crate::plan::{Limit, Values};
+
+pub(super) struct ValuesScan {
+    pub values: Arc<Values>,
+    pub next: usize,
+}
+
+impl Operator for ValuesScan {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        ex.context.check()?;
+        let Some(row) = self.values.rows.get(self.next) else { return Ok(false) };
+        self.next += 1;
+        for (slot, expr) in self.values.slots.iter().zip(row) {
+            ex.slots[slot.0] = ex.eval(expr)?;
+        }
+        Ok(true)
+    }
+}
+
+pub(super) struct Filter {
+    pub input: Input,
+    pub condition: Arc<Expr>,
+}
+
+impl Operator for Filter {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        while self.input.next(ex)? {
+            if ex.holds(&self.condition)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+pub(super) struct Compute {
+    pub input: Input,
+    pub exprs: Arc<Vec<(Slot, Expr)>>,
+}
+
+impl Operator for Compute {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        if !self.input.next(ex)? {
+            return Ok(false);
+        }
+        for (slot, expr) in &*self.exprs {
+            ex.slots[slot.0] = ex.eval(expr)?;
+        }
+        Ok(true)
+    }
+}
+
+pub(super) struct Limiter {
+    input: Input,
+    skip: u64,
+    take: u64,
+}
+
+impl Limiter {
+    pub fn new(input: Input, limit: &Limit, ex: &mut Execution) -> Result<Limiter> {
+        let (skip, take) = ex.limits(limit)?;
+        Ok(Limiter { input, skip, take })
+    }
+}
+
+impl Operator for Limiter {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        while self.take > 0 && self.input.next(ex)? {
+            if self.skip == 0 {
+                self.take -= 1;
+                return Ok(true);
+            }
+            self.skip -= 1;
+        }
+        Ok(false)
+    }
+}
+
+impl Execution {
+    /// Returns how many rows to skip, and how many to take after that.
+    pub(super) fn limits(&mut self, limit: &Limit) -> Result<(u64, u64)> {
+        let mut eval =
+            |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Value::Null), |it| self.eval(it));
+        let skip = match eval(&limit.offset)? {
+            Value::Int(..0) => {
+                bail!(INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE, "OFFSET must not be negative")
+            }
+            Value::Int(offset) => offset as u64,
+            _ => 0,
+        };
+        let take = match eval(&limit.count)? {
+            Value::Int(..0) => {
+                bail!(INVALID_ROW_COUNT_IN_LIMIT_CLAUSE, "LIMIT must not be negative")
+            }
+            Value::Int(count) => count as u64,
+            _ => u64::MAX,
+        };
+        Ok((skip, take))
+    }
+}

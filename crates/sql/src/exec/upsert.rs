@@ -1,0 +1,138 @@
+//! INSERT .. ON CONFLICT.
+//!
+//! The row either takes all its arbiter keys or meets a row that has one of them. Whenever another
+//! transaction gets in between a look and the step that follows from it, the attempt starts over.
+
+use tarn_mvcc::{Conflict, Locked, RowLock, Wait};
+use tarn_types::{Result, err};
+
+use super::Execution;
+use super::modify::Modifier;
+use crate::error::IntoSql;
+use crate::index::IndexEntry;
+use crate::plan::{ConflictUpdate, OnConflict};
+use crate::table::RowId;
+
+impl Modifier {
+    /// Returns whether a row was inserted or updated.
+    pub(super) fn upsert(
+        &mut self,
+        row: RowId,
+        on_conflict: &OnConflict,
+        ex: &mut Execution,
+    ) -> Result<bool> {
+        let OnConflict { arbiters, update } = on_conflict;
+        let indexes = &self.writer.table.indexes;
+        let entries =
+            arbiters.iter().map(|&at| (at, IndexEntry::new(&indexes[at], &self.new, row)));
+        let entries: Vec<_> = entries.collect();
+        loop {
+            ex.context.check()?;
+            match (self.find_conflict(&entries)?, update) {
+                (None, _) if self.claim_keys(&entries)? => {
+                    self.writer.insert(row, &self.new, arbiters)?;
+                    return self.yield_new(row, false, ex);
+                }
+                (Some(existing), None) => return self.check_visible(existing, ex).map(|()| false),
+                (Some(existing), Some(update))
+                    if self.lock_conflict(existing, update, &entries, ex)? =>
+                {
+                    return self.update_conflict(existing, update, ex);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn find_conflict(&self, entries: &[(usize, IndexEntry)]) -> Result<Option<RowId>> {
+        for (index, entry) in entries.iter().filter(|(_, entry)| entry.is_unique()) {
+            if let Some(row) =
+                self.writer.find_duplicate(&self.writer.table.indexes[*index], entry)?
+            {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes all the keys, or none.
+    fn claim_keys(&self, entries: &[(usize, IndexEntry)]) -> Result<bool> {
+        let (writer, indexes) = (&self.writer, &self.writer.table.indexes);
+        for (claimed, (index, entry)) in entries.iter().enumerate() {
+            if !writer.try_insert_unique(&indexes[*index], entry)? {
+                for (index, entry) in &entries[..claimed] {
+                    writer
+                        .transaction()
+                        .delete(&writer.view, indexes[*index].space, &entry.key)
+                        .sql()?;
+                }
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Above Read Committed, a statement may not act on a row that its snapshot does not see.
+    fn check_visible(&self, row: RowId, ex: &Execution) -> Result<()> {
+        if ex.view.is_repeatable() {
+            let (space, key) = (self.writer.table.space, row.key());
+            // Doing nothing because of the row is a read of it, which SSI must hear of.
+            ex.view.get(space, &key, |_| ()).sql()?;
+            let newest = self.writer.transaction().await_newest(space, &key).sql()?;
+            if newest.is_none_or(|it| it.stamps.begin > Some(ex.view.snapshot().commit())) {
+                return Err(Conflict::Update).sql();
+            }
+        }
+        Ok(())
+    }
+
+    /// Locks and loads the row that is in the way. Returns false if it no longer is.
+    fn lock_conflict(
+        &self,
+        row: RowId,
+        update: &ConflictUpdate,
+        entries: &[(usize, IndexEntry)],
+        ex: &mut Execution,
+    ) -> Result<bool> {
+        let target = &self.modify.target;
+        let is_assigned = |key| update.assignments.iter().any(|(position, _)| *position == key);
+        let lock = if target.table.key_columns().any(is_assigned) {
+            RowLock::Update
+        } else {
+            RowLock::NoKeyUpdate
+        };
+        if let Locked::SelfModified(_) = ex.lock_row(target, row, lock, Wait::Block)? {
+            let error = err!(
+                CARDINALITY_VIOLATION,
+                "ON CONFLICT DO UPDATE command cannot affect row a second time"
+            );
+            return Err(error.with_hint(
+                "Ensure that no rows proposed for insertion within the same command have duplicate constrained values.",
+            ));
+        }
+        let newest =
+            self.writer.transaction().await_newest(target.table.space, &row.key()).sql()?;
+        match newest {
+            Some(newest) if self.find_conflict(entries)? == Some(row) => {
+                self.check_visible(row, ex)?;
+                ex.load_newest(target, row, &newest).map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn update_conflict(
+        &mut self,
+        row: RowId,
+        update: &ConflictUpdate,
+        ex: &mut Execution,
+    ) -> Result<bool> {
+        ex.slots[update.excluded.0..][..self.new.len()].swap_with_slice(&mut self.new);
+        if !ex.passes(&update.condition)? {
+            return Ok(false);
+        }
+        self.assign(&update.assignments, ex)?;
+        self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
+        self.yield_new(row, true, ex)
+    }
+}

@@ -1,0 +1,281 @@
+//! Typed expressions.
+//!
+//! Every column of every table in a statement, and every computed value that outlives its
+//! expression, has a [`Slot`] of its own. The steps of a plan fill slots and expressions read
+//! them. So a correlated subquery simply reads the outer query's slots, and the planner can
+//! reorder joins without renumbering anything.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tarn_types::{Cast, Comparison, Type, Value, Volatility, row};
+
+use crate::builtin::SessionFunction;
+use crate::catalog::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Slot(pub usize);
+
+pub(crate) type Slots = BTreeSet<Slot>;
+
+#[derive(Clone)]
+pub(crate) struct Expr {
+    pub op: Op,
+    pub args: Vec<Expr>,
+    /// A cast that changes no value changes only this, so no operation depends on it.
+    pub ty: Type,
+    /// PostgreSQL's `atttypmod`, or -1.
+    pub typmod: i32,
+}
+
+#[derive(Clone)]
+pub(crate) enum Op {
+    Const(Value),
+    /// From zero.
+    Parameter(usize),
+    Slot(Slot),
+    /// With the types of the arguments.
+    Call(Callee, Box<[Type]>),
+    Compare(Comparison),
+    /// With the types from and to which it casts.
+    Cast(Cast, [Type; 2]),
+    /// Pads, rounds or checks the argument for a typmod.
+    Fit {
+        ty: Type,
+        typmod: i32,
+        explicit: bool,
+    },
+    /// IS NOT DISTINCT FROM.
+    Same,
+    And,
+    Or,
+    Not,
+    IsNull,
+    /// IS TRUE or IS FALSE.
+    Is(bool),
+    /// Conditions and results in turn, then the default.
+    Case,
+    Coalesce,
+    /// GREATEST or LEAST: the argument that has this ordering to all the others.
+    Extreme(std::cmp::Ordering),
+    /// Evaluates the first argument once, to be the `Subject` of the second.
+    With,
+    Subject,
+    /// `stacked` if the arguments are arrays themselves.
+    Array {
+        stacked: bool,
+    },
+    Subscript,
+    /// `a = ANY (b)`, by binary search if the elements are `sorted`.
+    In {
+        sorted: bool,
+    },
+    /// Any other `a op ANY (b)` or `a op ALL (b)`, with the types of `a` and of an element.
+    Quantified {
+        all: bool,
+        test: Callee,
+        types: [Type; 2],
+    },
+    /// The arguments are the outer slots that the subquery reads.
+    Subquery {
+        index: usize,
+        kind: SubqueryKind,
+        volatile: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SubqueryKind {
+    Scalar,
+    Exists,
+    Array,
+    SortedArray,
+}
+
+#[derive(Clone)]
+pub(crate) enum Callee {
+    Builtin(&'static tarn_types::Function),
+    Session(&'static SessionFunction),
+    Sql(Arc<Function>),
+}
+
+impl Callee {
+    pub fn name(&self) -> &str {
+        match self {
+            Callee::Builtin(function) => function.name,
+            Callee::Session(function) => function.name,
+            Callee::Sql(function) => &function.name,
+        }
+    }
+
+    pub fn volatility(&self) -> Volatility {
+        match self {
+            Callee::Builtin(function) => function.volatility,
+            Callee::Session(function) => function.volatility,
+            Callee::Sql(function) => function.volatility,
+        }
+    }
+
+    pub fn is_strict(&self) -> bool {
+        match self {
+            Callee::Builtin(function) => function.strict,
+            Callee::Session(function) => function.strict,
+            Callee::Sql(function) => function.strict,
+        }
+    }
+}
+
+impl Expr {
+    pub fn new(op: Op, args: Vec<Expr>, ty: Type) -> Expr {
+        Expr { op, args, ty, typmod: -1 }
+    }
+
+    pub fn constant(value: impl Into<Value>, ty: Type) -> Expr {
+        Expr::new(Op::Const(value.into()), Vec::new(), ty)
+    }
+
+    pub fn null(ty: Type) -> Expr {
+        Expr::constant(Value::Null, ty)
+    }
+
+    pub fn slot(slot: Slot, ty: Type, typmod: i32) -> Expr {
+        Expr { op: Op::Slot(slot), args: Vec::new(), ty, typmod }
+    }
+
+    /// Reads the slot that holds this expression's value.
+    pub fn stored_in(&self, slot: Slot) -> Expr {
+        Expr::slot(slot, self.ty, self.typmod)
+    }
+
+    /// Makes this expression read a slot, and returns what must be computed into that slot.
+    pub fn move_to(&mut self, slot: Slot) -> (Slot, Expr) {
+        let stored = self.stored_in(slot);
+        (slot, std::mem::replace(self, stored))
+    }
+
+    /// Moves the expression out, for a caller that puts another in its place.
+    pub fn take(&mut self) -> Expr {
+        std::mem::replace(self, Expr::null(Type::UNKNOWN))
+    }
+
+    pub fn boolean(op: Op, args: Vec<Expr>) -> Expr {
+        Expr::new(op, args, Type::BOOL)
+    }
+
+    pub fn negated(self) -> Expr {
+        Expr::boolean(Op::Not, vec![self])
+    }
+
+    pub fn null_test(self) -> Expr {
+        Expr::boolean(Op::IsNull, vec![self])
+    }
+
+    /// Joins conditions with AND.
+    pub fn all(mut conditions: Vec<Expr>) -> Option<Expr> {
+        if conditions.len() > 1 {
+            Some(Expr::boolean(Op::And, conditions))
+        } else {
+            conditions.pop()
+        }
+    }
+
+    /// Splits a condition at its ANDs.
+    pub fn conjuncts(self) -> Vec<Expr> {
+        match self.op {
+            Op::And => self.args.into_iter().flat_map(Expr::conjuncts).collect(),
+            _ => vec![self],
+        }
+    }
+
+    pub fn as_slot(&self) -> Option<Slot> {
+        if let Op::Slot(slot) = self.op { Some(slot) } else { None }
+    }
+
+    pub fn as_const(&self) -> Option<&Value> {
+        if let Op::Const(value) = &self.op { Some(value) } else { None }
+    }
+
+    /// Returns whether the value is at hand, with nothing to compute.
+    pub fn is_leaf(&self) -> bool {
+        matches!(self.op, Op::Const(_) | Op::Parameter(_) | Op::Slot(_))
+    }
+
+    /// Returns this expression and all those inside it.
+    pub fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = smallvec::SmallVec::<[&Expr; 8]>::from_slice(&[self]);
+        std::iter::from_fn(move || {
+            let part = pending.pop()?;
+            pending.extend(part.args.iter().rev());
+            Some(part)
+        })
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.parts().filter_map(Expr::as_slot)
+    }
+
+    pub fn reads_any(&self, slots: &Slots) -> bool {
+        self.slots().any(|slot| slots.contains(&slot))
+    }
+
+    /// Returns the volatility of the operation alone, whatever its arguments.
+    pub fn own_volatility(&self) -> Volatility {
+        match &self.op {
+            Op::Call(callee, _) | Op::Quantified { test: callee, .. } => callee.volatility(),
+            Op::Cast(cast, _) => cast.volatility(),
+            // One that reads no outer slot runs only once.
+            Op::Subquery { volatile: true, .. } if !self.args.is_empty() => Volatility::Volatile,
+            Op::Parameter(_) | Op::Slot(_) | Op::Subject | Op::Subquery { .. } => {
+                Volatility::Stable
+            }
+            _ => Volatility::Immutable,
+        }
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.parts().any(|part| part.own_volatility() == Volatility::Volatile)
+    }
+}
+
+/// Expressions are equal if they are written alike, as GROUP BY and ORDER BY require.
+impl PartialEq for Expr {
+    fn eq(&self, other: &Expr) -> bool {
+        let same_op = match (&self.op, &other.op) {
+            (Op::Slot(a), Op::Slot(b)) => a == b,
+            // As values, 1.0 and 1.00 are equal.
+            (Op::Const(a), Op::Const(b)) => stored(a) == stored(b),
+            (Op::Parameter(a), Op::Parameter(b)) => a == b,
+            (Op::Call(a, a_types), Op::Call(b, b_types)) => a == b && a_types == b_types,
+            (Op::Compare(a), Op::Compare(b)) => a == b,
+            (Op::Cast(_, a), Op::Cast(_, b)) => a == b,
+            (Op::Fit { ty: a, typmod: m, .. }, Op::Fit { ty: b, typmod: n, .. }) => {
+                (a, m) == (b, n)
+            }
+            (Op::Is(a), Op::Is(b)) => a == b,
+            (Op::Extreme(a), Op::Extreme(b)) => a == b,
+            (Op::Quantified { all: a, test: f, .. }, Op::Quantified { all: b, test: g, .. }) => {
+                a == b && f == g
+            }
+            (Op::Subquery { index: a, .. }, Op::Subquery { index: b, .. }) => a == b,
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
+        };
+        same_op && self.args == other.args
+    }
+}
+
+impl PartialEq for Callee {
+    fn eq(&self, other: &Callee) -> bool {
+        match (self, other) {
+            (Callee::Builtin(a), Callee::Builtin(b)) => std::ptr::eq(*a, *b),
+            (Callee::Session(a), Callee::Session(b)) => std::ptr::eq(*a, *b),
+            (Callee::Sql(a), Callee::Sql(b)) => a.oid == b.oid,
+            _ => false,
+        }
+    }
+}
+
+fn stored(value: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    row::encode(std::slice::from_ref(value), &mut bytes);
+    bytes
+}

@@ -1,0 +1,65 @@
+//! The entries of an index. Their layout is part of the data format.
+//!
+//! | Entry | Key | Value |
+//! |---|---|---|
+//! | That must be unique | columns | row id |
+//! | Any other | columns, row id | empty |
+//!
+//! So two rows that break a unique index write the same key, and the engine's ordinary wait for
+//! the other writer is the wait for a unique key.
+
+use std::ops::Bound;
+
+use tarn_mvcc::Entry;
+use tarn_types::{Result, Value, key};
+
+use crate::catalog::Index;
+use crate::table::RowId;
+
+#[derive(Default, PartialEq, Eq)]
+pub(crate) struct IndexEntry {
+    pub key: Vec<u8>,
+    value: Option<[u8; RowId::BYTES]>,
+}
+
+impl IndexEntry {
+    pub fn new(index: &Index, values: &[Value], row: RowId) -> IndexEntry {
+        let mut entry = IndexEntry { key: Vec::with_capacity(24), value: None };
+        entry.set(index, values, row);
+        entry
+    }
+
+    pub fn set(&mut self, index: &Index, values: &[Value], row: RowId) {
+        self.key.clear();
+        for column in &index.columns {
+            key::encode(&values[column.position], column.order, &mut self.key);
+        }
+        let may_repeat = !index.is_unique()
+            || (!index.nulls_not_distinct && index.positions().any(|at| values[at].is_null()));
+        self.value = (!may_repeat).then(|| row.key());
+        if may_repeat {
+            self.key.extend(row.key());
+        }
+    }
+
+    pub fn value(&self) -> &[u8] {
+        self.value.as_ref().map_or(&[], |row| row)
+    }
+
+    pub fn is_unique(&self) -> bool {
+        self.value.is_some()
+    }
+}
+
+/// Returns the row that a stored entry points to.
+pub(crate) fn row_of(entry: Entry) -> Result<RowId> {
+    RowId::from_end(if entry.value.is_empty() { entry.key } else { entry.value })
+}
+
+/// Returns the upper bound of the keys that start with `prefix`.
+pub(crate) fn after(prefix: &[u8]) -> Bound<Vec<u8>> {
+    match prefix.iter().rposition(|&byte| byte != u8::MAX) {
+        Some(last) => Bound::Excluded([&prefix[..last], &[prefix[last] + 1]].concat()),
+        None => Bound::Unbounded,
+    }
+}

@@ -1,0 +1,503 @@
+//! Plans: trees of steps, each of which fills some slots for every row that it yields.
+//!
+//! The binder makes a plan that already gives the right answer. The planner turns it into one
+//! that gives it sooner.
+
+mod access;
+mod estimate;
+mod explain;
+mod join;
+mod optimize;
+mod prune;
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+pub(crate) use explain::explain;
+pub(crate) use optimize::optimize;
+use tarn_mvcc::{Direction, RowLock};
+use tarn_types::{Type, key};
+
+use crate::Column;
+use crate::catalog::Table;
+use crate::catalog::system::SystemTable;
+use crate::expr::{Expr, Slot, Slots};
+use crate::table::Storage;
+
+/// A whole statement, ready to run.
+pub(crate) struct Program {
+    pub verb: Verb,
+    pub query: Query,
+    /// `None` if the statement returns no rows.
+    pub columns: Option<Arc<[Column]>>,
+    pub subqueries: Vec<Query>,
+    /// By slot.
+    pub labels: Vec<Label>,
+    /// The strongest row lock that the statement asks for by name.
+    pub locks_rows: Option<RowLock>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Select,
+    Insert,
+    Update,
+    Delete,
+}
+
+/// A plan, and what to compute from each of its rows.
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub plan: Plan,
+    pub outputs: Vec<Expr>,
+}
+
+/// What messages and EXPLAIN call a slot.
+#[derive(Clone, Default)]
+pub(crate) struct Label {
+    pub relation: CompactString,
+    pub column: CompactString,
+}
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub step: Step,
+    pub inputs: Vec<Plan>,
+}
+
+/// The parts are shared, so that a running operator can hold its own.
+#[derive(Clone)]
+pub(crate) enum Step {
+    Scan(Arc<Scan>),
+    System {
+        table: &'static SystemTable,
+        first: Slot,
+    },
+    Values(Arc<Values>),
+    Filter(Arc<Expr>),
+    /// Fills more slots.
+    Compute(Arc<Vec<(Slot, Expr)>>),
+    Expand(Arc<Expand>),
+    Join(Arc<Join>),
+    Aggregate(Arc<Aggregate>),
+    /// Keeps the first row for each value of the expressions.
+    Distinct(Arc<Vec<Expr>>),
+    Sort(Arc<Sort>),
+    Limit(Arc<Limit>),
+    SetOperation(Arc<SetOperation>),
+    Lock(Arc<Lock>),
+    Modify(Arc<Modify>),
+}
+
+/// One use of a table in a statement. Its slots are its columns, then the system columns.
+#[derive(Clone)]
+pub(crate) struct TableUse {
+    pub table: Arc<Table>,
+    pub storage: Storage,
+    pub first: Slot,
+    pub alias: CompactString,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SystemColumn {
+    RowId,
+    Xmin,
+    Xmax,
+    Command,
+    TableOid,
+}
+
+impl SystemColumn {
+    pub const COUNT: usize = 5;
+    pub const NAMED: [(&str, SystemColumn, Type); 5] = [
+        ("xmin", SystemColumn::Xmin, Type::XID),
+        ("xmax", SystemColumn::Xmax, Type::XID),
+        ("cmin", SystemColumn::Command, Type::CID),
+        ("cmax", SystemColumn::Command, Type::CID),
+        ("tableoid", SystemColumn::TableOid, Type::OID),
+    ];
+}
+
+impl TableUse {
+    pub fn column(&self, position: usize) -> Slot {
+        Slot(self.first.0 + position)
+    }
+
+    pub fn system(&self, column: SystemColumn) -> Slot {
+        self.column(self.table.columns.len() + column as usize)
+    }
+
+    pub fn columns(&self) -> std::ops::Range<usize> {
+        self.first.0..self.first.0 + self.table.columns.len()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
+        (self.first.0..self.columns().end + SystemColumn::COUNT).map(Slot)
+    }
+
+    pub fn position_of(&self, slot: Slot) -> Option<usize> {
+        self.columns().contains(&slot.0).then(|| slot.0 - self.first.0)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Scan {
+    pub source: TableUse,
+    pub index: Option<IndexAccess>,
+    pub filter: Option<Expr>,
+    /// Which columns to decode, up to the last that is needed.
+    pub wanted: Vec<bool>,
+}
+
+#[derive(Clone)]
+pub(crate) struct IndexAccess {
+    /// The position of the index in the table's list.
+    pub index: usize,
+    /// What the leading columns equal.
+    pub prefix: Vec<Probe>,
+    /// Bounds on the values of the next column, each with whether it is inclusive.
+    pub lower: Option<(Expr, bool)>,
+    pub upper: Option<(Expr, bool)>,
+    pub direction: Direction,
+}
+
+#[derive(Clone)]
+pub(crate) enum Probe {
+    Equal(Expr),
+    /// Any element of an array.
+    Any(Expr),
+    Null,
+}
+
+#[derive(Clone)]
+pub(crate) struct Values {
+    pub slots: Vec<Slot>,
+    pub rows: Vec<Vec<Expr>>,
+}
+
+/// Calls functions that return rows, side by side, for each row of the input.
+#[derive(Clone)]
+pub(crate) struct Expand {
+    /// Each call with the slots of its columns.
+    pub calls: Vec<(Expr, Vec<Slot>)>,
+    pub ordinality: Option<Slot>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Join {
+    pub kind: JoinKind,
+    /// With keys, even none, the right side is read once into a hash table. Without, it is run
+    /// again for each left row, whose slots it may read.
+    pub keys: Option<Vec<(Expr, Expr)>>,
+    pub condition: Option<Expr>,
+    /// The slots of each side that are needed later.
+    pub carried: [Vec<Slot>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JoinKind {
+    Inner,
+    Left,
+    Full,
+}
+
+#[derive(Clone)]
+pub(crate) struct Aggregate {
+    /// A key that is a plain column keeps its slot.
+    pub keys: Vec<(Slot, Expr)>,
+    pub calls: Vec<(Slot, AggregateCall)>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct AggregateCall {
+    pub call: Expr,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    pub order: Vec<SortKey>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct SortKey {
+    pub expr: Expr,
+    pub order: key::Order,
+}
+
+#[derive(Clone)]
+pub(crate) struct Sort {
+    pub keys: Vec<SortKey>,
+    pub carried: Vec<Slot>,
+    /// The limit just above, past which rows need not be kept.
+    pub limit: Option<Arc<Limit>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Limit {
+    pub count: Option<Expr>,
+    pub offset: Option<Expr>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SetOperation {
+    pub kind: SetKind,
+    pub slots: Vec<Slot>,
+    /// For each input, what it puts in the slots.
+    pub outputs: [Vec<Expr>; 2],
+}
+
+/// These are the ALL forms. The others have a `Distinct` step as well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SetKind {
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone)]
+pub(crate) struct Lock {
+    pub targets: Vec<(TableUse, RowLock, WaitPolicy)>,
+    pub recheck: Recheck,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum WaitPolicy {
+    Wait,
+    Skip,
+    Fail,
+}
+
+/// What Read Committed tests again when a row that it waited for has changed.
+#[derive(Clone, Default)]
+pub(crate) struct Recheck {
+    /// The condition of each outer join, and the slots that become null if it no longer holds.
+    pub outer_joins: Vec<(Expr, Vec<Slot>)>,
+    pub conditions: Vec<Expr>,
+}
+
+/// Changes one row for each row of the input, and leaves the result in the target's slots.
+#[derive(Clone)]
+pub(crate) struct Modify {
+    pub target: TableUse,
+    pub action: Action,
+    pub recheck: Recheck,
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    /// With a value for every column.
+    Insert(Vec<Expr>, Option<OnConflict>),
+    Update(Vec<(usize, Expr)>),
+    Delete,
+}
+
+#[derive(Clone)]
+pub(crate) struct OnConflict {
+    /// The positions of the indexes whose conflicts are handled.
+    pub arbiters: Vec<usize>,
+    pub update: Option<ConflictUpdate>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ConflictUpdate {
+    /// The first slot of the row that could not be inserted.
+    pub excluded: Slot,
+    pub assignments: Vec<(usize, Expr)>,
+    pub condition: Option<Expr>,
+}
+
+impl Program {
+    /// Returns the statement's name for a message, if it changes or locks rows.
+    pub fn write(&self) -> Option<&'static str> {
+        match self.verb {
+            Verb::Select => self.locks_rows.map(locking_statement),
+            verb => Some(verb.name()),
+        }
+    }
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Verb::Select => "SELECT",
+            Verb::Insert => "INSERT",
+            Verb::Update => "UPDATE",
+            Verb::Delete => "DELETE",
+        }
+    }
+}
+
+fn locking_statement(lock: RowLock) -> &'static str {
+    match lock {
+        RowLock::KeyShare => "SELECT FOR KEY SHARE",
+        RowLock::Share => "SELECT FOR SHARE",
+        RowLock::NoKeyUpdate => "SELECT FOR NO KEY UPDATE",
+        RowLock::Update => "SELECT FOR UPDATE",
+    }
+}
+
+pub(crate) fn locking_clause(lock: RowLock) -> &'static str {
+    locking_statement(lock).trim_start_matches("SELECT ")
+}
+
+impl Plan {
+    pub fn leaf(step: Step) -> Plan {
+        Plan { step, inputs: Vec::new() }
+    }
+
+    /// One row of no columns.
+    pub fn unit() -> Plan {
+        Plan::leaf(Step::Values(Arc::new(Values { slots: Vec::new(), rows: vec![Vec::new()] })))
+    }
+
+    pub fn scan(source: TableUse) -> Plan {
+        let wanted = crate::table::all_columns(&source.table);
+        Plan::leaf(Step::Scan(Arc::new(Scan { source, index: None, filter: None, wanted })))
+    }
+
+    pub fn then(self, step: Step) -> Plan {
+        Plan { step, inputs: vec![self] }
+    }
+
+    pub fn filter(self, conditions: Vec<Expr>) -> Plan {
+        match Expr::all(conditions) {
+            Some(condition) => self.then(Step::Filter(Arc::new(condition))),
+            None => self,
+        }
+    }
+
+    pub fn compute(self, exprs: Vec<(Slot, Expr)>) -> Plan {
+        if exprs.is_empty() { self } else { self.then(Step::Compute(Arc::new(exprs))) }
+    }
+
+    pub fn join(
+        self,
+        right: Plan,
+        kind: JoinKind,
+        keys: Option<Vec<(Expr, Expr)>>,
+        condition: Option<Expr>,
+    ) -> Plan {
+        let join = Join { kind, keys, condition, carried: Default::default() };
+        Plan { step: Step::Join(Arc::new(join)), inputs: vec![self, right] }
+    }
+
+    /// Returns the steps of this plan and of all those below it.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let plan = pending.pop()?;
+            pending.extend(&plan.inputs);
+            Some(&plan.step)
+        })
+    }
+
+    pub fn fills(&self) -> Slots {
+        self.steps().flat_map(Step::fills).collect()
+    }
+
+    /// Returns the slots that the plan reads but something outside it fills.
+    pub fn outer_slots(&self) -> Slots {
+        let fills = self.fills();
+        let reads = self.steps().flat_map(Step::exprs).flat_map(Expr::slots);
+        reads.filter(|slot| !fills.contains(slot)).collect()
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.steps().flat_map(Step::exprs).any(Expr::is_volatile)
+    }
+}
+
+impl Step {
+    /// Returns the slots that this step itself fills.
+    pub fn fills(&self) -> Vec<Slot> {
+        match self {
+            Step::Scan(scan) => scan.source.slots().collect(),
+            Step::System { table, first } => {
+                (first.0..).take(table.columns.len()).map(Slot).collect()
+            }
+            Step::Values(values) => values.slots.clone(),
+            Step::Compute(exprs) => exprs.iter().map(|(slot, _)| *slot).collect(),
+            Step::Expand(expand) => {
+                let columns = expand.calls.iter().flat_map(|(_, slots)| slots);
+                columns.chain(&expand.ordinality).copied().collect()
+            }
+            Step::Aggregate(aggregate) => {
+                let keys = aggregate.keys.iter().map(|(slot, _)| *slot);
+                keys.chain(aggregate.calls.iter().map(|(slot, _)| *slot)).collect()
+            }
+            Step::SetOperation(operation) => operation.slots.clone(),
+            Step::Modify(modify) => modify.target.slots().collect(),
+            Step::Filter(_)
+            | Step::Join(_)
+            | Step::Distinct(_)
+            | Step::Sort(_)
+            | Step::Limit(_)
+            | Step::Lock(_) => Vec::new(),
+        }
+    }
+
+    /// Returns the expressions that this step itself evaluates.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Step::Scan(scan) => {
+                scan.index.iter().flat_map(IndexAccess::exprs).chain(&scan.filter).collect()
+            }
+            Step::System { .. } => Vec::new(),
+            Step::Values(values) => values.rows.iter().flatten().collect(),
+            Step::Filter(condition) => vec![condition],
+            Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),
+            Step::Expand(expand) => expand.calls.iter().map(|(call, _)| call).collect(),
+            Step::Join(join) => {
+                let keys = join.keys.iter().flatten().flat_map(|(left, right)| [left, right]);
+                keys.chain(&join.condition).collect()
+            }
+            Step::Aggregate(aggregate) => {
+                let calls = aggregate.calls.iter().flat_map(|(_, call)| call.exprs());
+                aggregate.keys.iter().map(|(_, key)| key).chain(calls).collect()
+            }
+            Step::Distinct(keys) => keys.iter().collect(),
+            Step::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
+            Step::Limit(limit) => limit.count.iter().chain(&limit.offset).collect(),
+            Step::SetOperation(operation) => operation.outputs.iter().flatten().collect(),
+            Step::Lock(lock) => lock.recheck.exprs().collect(),
+            Step::Modify(modify) => {
+                modify.action.exprs().into_iter().chain(modify.recheck.exprs()).collect()
+            }
+        }
+    }
+}
+
+impl IndexAccess {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let prefix = self.prefix.iter().filter_map(|probe| match probe {
+            Probe::Equal(expr) | Probe::Any(expr) => Some(expr),
+            Probe::Null => None,
+        });
+        prefix.chain(self.lower.iter().chain(&self.upper).map(|(bound, _)| bound))
+    }
+}
+
+impl AggregateCall {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.call].into_iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.expr))
+    }
+}
+
+impl Recheck {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.outer_joins.iter().map(|(condition, _)| condition).chain(&self.conditions)
+    }
+}
+
+impl Action {
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Action::Insert(values, on_conflict) => {
+                let update = on_conflict.iter().flat_map(|it| &it.update).flat_map(|update| {
+                    update.assignments.iter().map(|(_, value)| value).chain(&update.condition)
+                });
+                values.iter().chain(update).collect()
+            }
+            Action::Update(assignments) => assignments.iter().map(|(_, value)| value).collect(),
+            Action::Delete => Vec::new(),
+        }
+    }
+}

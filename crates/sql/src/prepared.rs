@@ -1,0 +1,153 @@
+//! A parsed statement, with its plan for as long as the catalog and the settings stay the same.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tarn_mvcc::{Isolation, View, Wait};
+use tarn_types::{Error, Result, Type, Value, bail};
+
+use crate::Column;
+use crate::bind::{self, Bound, Signature, Statement};
+use crate::catalog::Version;
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::exec::Execution;
+use crate::table::Storage;
+
+pub(crate) struct Prepared {
+    pub statement: Statement,
+    signature: Signature,
+    pub parameter_types: Vec<Type>,
+    pub columns: Option<Arc<[Column]>>,
+    cached: Mutex<(Validity, Arc<Bound>)>,
+}
+
+/// All that binding depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Validity {
+    catalog: Version,
+    settings: u64,
+}
+
+impl Validity {
+    fn now(context: &Context) -> Validity {
+        let settings = context.connection.settings.lock().version();
+        Validity { catalog: context.catalog().version(), settings }
+    }
+}
+
+impl Prepared {
+    pub fn new(
+        context: &Context,
+        statement: Statement,
+        mut signature: Signature,
+    ) -> Result<Prepared> {
+        fix_snapshot(context, &statement)?;
+        let validity = Validity::now(context);
+        let bound = bind::bind(context, &statement, &mut signature, None)?;
+        Ok(Prepared {
+            parameter_types: signature.parameter_types()?,
+            columns: bound.columns.clone(),
+            cached: Mutex::new((validity, Arc::new(bound))),
+            statement,
+            signature,
+        })
+    }
+
+    /// Returns the statement as it was last bound. That is fit to run only straight after `new`.
+    pub fn last_bound(&self) -> Arc<Bound> {
+        self.cached.lock().1.clone()
+    }
+
+    /// Takes the statement's table locks and returns it bound to the newest definitions.
+    pub fn bound(&self, context: &Context) -> Result<Arc<Bound>> {
+        fix_snapshot(context, &self.statement)?;
+        let (validity, bound) = self.cached.lock().clone();
+        for (table, mode) in &bound.tables {
+            context.catalog().lock_oid(table.oid, *mode, Wait::Block)?;
+        }
+        // Only now, since the definitions may have changed during a wait.
+        let now = Validity::now(context);
+        if validity == now {
+            return Ok(bound);
+        }
+        let bound = Arc::new(self.bind(context, None)?);
+        *self.cached.lock() = (now, bound.clone());
+        Ok(bound)
+    }
+
+    /// Starts the program of what [`bound`](Self::bound) has just returned. It is a new command,
+    /// unless it is given a view to share.
+    pub fn start(
+        &self,
+        bound: &Bound,
+        context: &Arc<Context>,
+        parameters: Vec<Value>,
+        view: Option<View>,
+    ) -> Result<Execution> {
+        let program_of = |bound: &Bound| {
+            bound
+                .command
+                .program()
+                .cloned()
+                .ok_or_else(|| Error::internal("the statement has no program"))
+        };
+        let mut program = program_of(bound)?;
+        if let Some(write) = program.write() {
+            context.require_writable(write)?;
+        }
+        let view = match (view, program.write()) {
+            (None, write) => context.transaction.view(write.is_some()).sql()?,
+            (Some(view), None) => view,
+            (Some(_), Some(write)) => {
+                bail!(FEATURE_NOT_SUPPORTED, "{write} is not allowed in a non-volatile function")
+            }
+        };
+        if !reads_newest_storage(bound, &view, context)? {
+            program = program_of(&self.bind(context, Some(&view))?)?;
+        }
+        Ok(Execution::new(context.clone(), view, program, parameters))
+    }
+
+    fn bind(&self, context: &Context, view: Option<&View>) -> Result<Bound> {
+        let bound = bind::bind(context, &self.statement, &mut self.signature.clone(), view)?;
+        let shape = |columns: &Option<Arc<[Column]>>| -> Option<Vec<_>> {
+            Some(columns.as_ref()?.iter().map(|it| (it.name.clone(), it.ty, it.typmod)).collect())
+        };
+        if shape(&bound.columns) != shape(&self.columns) {
+            bail!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
+        }
+        Ok(bound)
+    }
+}
+
+/// As in PostgreSQL, a transaction's one snapshot is taken before its first statement waits for
+/// any lock. A Read Committed snapshot is taken after.
+fn fix_snapshot(context: &Context, statement: &Statement) -> Result<()> {
+    if statement.needs_snapshot()
+        && context.mode().isolation > Isolation::ReadCommitted
+        && !context.transaction.has_snapshot()
+    {
+        context.transaction.view(false).sql()?;
+    }
+    Ok(())
+}
+
+/// Returns whether the view can read the tables as their newest definitions describe them, which
+/// is what every cached plan assumes.
+fn reads_newest_storage(bound: &Bound, view: &View, context: &Context) -> Result<bool> {
+    let sees_catalog = !context.has_changed_catalog()
+        && context.catalog().version().commit <= view.snapshot().commit();
+    for (table, _) in &bound.tables {
+        let is_newest = if sees_catalog {
+            let is_shadowed = |space| context.transaction.has_shadowed(space);
+            !(view.is_repeatable() && table.spaces().any(is_shadowed))
+        } else {
+            Storage::seen_by(view, table, context)? == Storage::newest(table)
+        };
+        if !is_newest {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,175 @@
+//! A position in the rows of a statement.
+//!
+//! The executor runs only forward, and so does a cursor until it is first asked to go back. Then
+//! it starts the program again, on the same view, and keeps every row from there on.
+
+use tarn_types::{Result, Value, err};
+
+use crate::command::Motion;
+use crate::context::Context;
+use crate::exec::{Budget, Execution, Running};
+use crate::expr::Expr;
+use crate::plan::Program;
+
+pub(super) struct Cursor {
+    /// `None` once it has no more rows to give, or no need to give them again.
+    source: Option<Running>,
+    scrolls: bool,
+    /// Zero before the first row, and one more than the number of rows after the last.
+    position: u64,
+    /// The number of rows, once the end has been met.
+    length: Option<u64>,
+    /// The last row from the source, while none are kept.
+    row: Vec<Value>,
+    kept: Option<Kept>,
+}
+
+/// Rows in memory.
+pub(super) struct Kept {
+    /// How many rows came before these.
+    skipped: u64,
+    rows: Vec<Box<[Value]>>,
+    budget: Budget,
+}
+
+impl Kept {
+    pub fn new(context: &Context) -> Kept {
+        Kept { skipped: 0, rows: Vec::new(), budget: Budget::new(context, "the rows of a cursor") }
+    }
+
+    pub fn push(&mut self, row: &[Value]) -> Result<()> {
+        self.budget.add_row(row)?;
+        self.rows.push(row.into());
+        Ok(())
+    }
+}
+
+impl Cursor {
+    /// `scroll` is as DECLARE gave it.
+    pub fn new(execution: Execution, scroll: Option<bool>) -> Cursor {
+        Cursor {
+            scrolls: scroll.unwrap_or_else(|| can_repeat(&execution.program)),
+            kept: (scroll == Some(true)).then(|| Kept::new(&execution.context)),
+            source: Some(Running::new(execution)),
+            position: 0,
+            length: None,
+            row: Vec::new(),
+        }
+    }
+
+    /// Makes a cursor over the rows of a statement that has run to its end.
+    pub fn finished(kept: Option<Kept>) -> Cursor {
+        let length = Some(kept.as_ref().map_or(0, |kept| kept.rows.len() as u64));
+        Cursor { source: None, scrolls: false, position: 0, length, row: Vec::new(), kept }
+    }
+
+    /// Returns whether it still reads its tables, through its snapshot.
+    pub fn is_reading(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// Reads all the rows that can still be asked for, so as to outlive the transaction.
+    pub fn materialize(&mut self) -> Result<()> {
+        self.start_keeping();
+        self.read_to(u64::MAX)
+    }
+
+    /// Moves as FETCH does. Passes on each row that it returns, and counts them.
+    pub fn fetch(
+        &mut self,
+        motion: Motion,
+        mut found: impl FnMut(&[Value]) -> Result<()>,
+    ) -> Result<u64> {
+        let target = match motion {
+            Motion::Over(0) | Motion::Relative(0) if !self.is_on_row() => return Ok(0),
+            Motion::Over(0) => self.position,
+            Motion::Over(distance) => {
+                let mut count = 0;
+                while count < distance.unsigned_abs()
+                    && self.seek(self.position.saturating_add_signed(distance.signum()))?
+                {
+                    found(self.row())?;
+                    count += 1;
+                }
+                return Ok(count);
+            }
+            Motion::Relative(distance) => self.position.saturating_add_signed(distance),
+            Motion::Absolute(0) if self.position == 0 => return Ok(0),
+            Motion::Absolute(number @ 0..) => number.unsigned_abs(),
+            Motion::Absolute(from_end) => {
+                self.seek(u64::MAX)?;
+                self.position.saturating_add_signed(from_end)
+            }
+        };
+        if !self.seek(target)? {
+            return Ok(0);
+        }
+        found(self.row()).map(|()| 1)
+    }
+
+    /// Moves as MOVE does, which unlike FETCH need not go back to count the current row.
+    pub fn skip(&mut self, motion: Motion) -> Result<u64> {
+        match motion {
+            Motion::Over(0) | Motion::Relative(0) => Ok(self.is_on_row().into()),
+            _ => self.fetch(motion, |_| Ok(())),
+        }
+    }
+
+    /// Goes to a position, or to the end if that comes first. Returns whether there is a row.
+    fn seek(&mut self, target: u64) -> Result<bool> {
+        if target <= self.position {
+            if !self.scrolls {
+                return Err(err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
+                    .with_hint("Declare it with SCROLL option to enable backward scan."));
+            }
+            self.start_keeping();
+        }
+        self.read_to(target)?;
+        self.position = self.length.map_or(target, |length| target.min(length + 1));
+        Ok(self.is_on_row())
+    }
+
+    fn start_keeping(&mut self) {
+        let (Some(source), None) = (&mut self.source, &self.kept) else { return };
+        if self.scrolls {
+            source.restart();
+        }
+        self.kept = Some(Kept { skipped: source.count, ..Kept::new(&source.execution.context) });
+    }
+
+    /// Runs the source until it has given `count` rows, or all that it has.
+    fn read_to(&mut self, count: u64) -> Result<()> {
+        while let Some(source) = self.source.as_mut().filter(|source| source.count < count) {
+            if !source.next(&mut self.row)? {
+                self.length = Some(source.count);
+                if self.kept.is_some() || !self.scrolls {
+                    self.source = None;
+                }
+                break;
+            }
+            if let Some(kept) = &mut self.kept {
+                kept.push(&self.row)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_on_row(&self) -> bool {
+        self.position > 0 && self.length.is_none_or(|length| self.position <= length)
+    }
+
+    /// Returns the row that the last `seek` found.
+    fn row(&self) -> &[Value] {
+        match &self.kept {
+            Some(kept) => &kept.rows[(self.position - kept.skipped - 1) as usize],
+            None => &self.row,
+        }
+    }
+}
+
+/// Returns whether a second run would give the same rows and do nothing else.
+fn can_repeat(program: &Program) -> bool {
+    let mut queries = program.subqueries.iter().chain([&program.query]);
+    program.locks_rows.is_none()
+        && !queries.any(|it| it.plan.is_volatile() || it.outputs.iter().any(Expr::is_volatile))
+}

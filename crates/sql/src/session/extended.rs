@@ -1,0 +1,336 @@
+//! The extended protocol: Parse, Bind, Describe, Execute and Sync.
+//!
+//! The empty name is that of the unnamed statement or portal. Outside a transaction block, all
+//! that comes before a Sync is one transaction.
+
+use std::sync::Arc;
+
+use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value, bail, err};
+
+use super::cursor::{Cursor, Kept};
+use super::perform::{Output, Tag};
+use super::portal::{self, Life, Portal, State};
+use super::transaction::Block;
+use super::{Phase, Progress, Session};
+use crate::bind::{self, Bound, Signature};
+use crate::command::{Command, Motion};
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::plan::Verb;
+use crate::prepared::Prepared;
+use crate::{Client, Column};
+
+/// What Parse leaves.
+pub(super) struct Parsed {
+    text: Arc<str>,
+    /// `None` if the text held no statement.
+    prepared: Option<Arc<Prepared>>,
+    /// The columns as the last Bind had them. A client seldom changes its mind about formats.
+    formatted: Option<Arc<[Column]>>,
+}
+
+impl Session {
+    /// Prepares a statement. A parameter whose type OID is zero, or missing, has it inferred.
+    pub fn parse(&mut self, statement: &str, sql: &str, parameter_oids: &[u32]) -> Result<()> {
+        self.attempt(|session| {
+            if statement.is_empty() {
+                session.close_statement(statement);
+            }
+            let parsed = session.prepare(sql, parameter_oids)?;
+            if session.statements.contains_key(statement) {
+                bail!(DUPLICATE_PSTATEMENT, "prepared statement \"{statement}\" already exists");
+            }
+            session.statements.insert(statement.into(), parsed);
+            Ok(())
+        })
+    }
+
+    fn prepare(&mut self, sql: &str, parameter_oids: &[u32]) -> Result<Parsed> {
+        let mut statements = bind::parse(sql)?;
+        let text = statements.first().map_or_else(|| sql.into(), |first| first.text.clone());
+        self.work_on(&text)?;
+        if statements.len() > 1 {
+            bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
+        }
+        let mut prepared = None;
+        if let Some(statement) = statements.pop() {
+            let context = self.context_for(&statement)?;
+            let types = parameter_oids.iter().map(|&oid| declared_type(oid));
+            let signature = Signature::of_client(types.collect::<Result<_>>()?);
+            prepared = Some(Arc::new(Prepared::new(&context, statement, signature)?));
+        }
+        Ok(Parsed { text, prepared, formatted: None })
+    }
+
+    /// Makes a portal. A list of formats is empty for text, has one for all, or has one for each.
+    pub fn bind(
+        &mut self,
+        portal: &str,
+        statement: &str,
+        parameter_formats: &[Format],
+        parameters: &[Option<&[u8]>],
+        result_formats: &[Format],
+    ) -> Result<()> {
+        self.attempt(|session| {
+            let parsed = session.parsed(statement)?;
+            let (text, prepared) = (parsed.text.clone(), parsed.prepared.clone());
+            session.work_on(&text)?;
+            let types = prepared.as_ref().map_or(&[][..], |it| &it.parameter_types);
+            check_counts(statement, types.len(), parameter_formats.len(), parameters.len())?;
+            session.portals.vacate(portal)?;
+            let (state, columns) = match prepared {
+                None => (State::Empty, None),
+                Some(prepared) => {
+                    let context = session.context_for(&prepared.statement)?;
+                    let types = &prepared.parameter_types;
+                    let values = read(portal, types, parameter_formats, parameters, &context)?;
+                    let bound = prepared.last_bound();
+                    let columns = session.format_columns(statement, &bound, result_formats)?;
+                    (open(prepared, &bound, values, &context)?, columns)
+                }
+            };
+            let life = Life::Transaction(session.portals.next_serial());
+            session.portals.insert(portal, Portal { text, columns, state, life });
+            Ok(())
+        })
+    }
+
+    fn format_columns(
+        &mut self,
+        statement: &str,
+        bound: &Bound,
+        formats: &[Format],
+    ) -> Result<Option<Arc<[Column]>>> {
+        let Some(columns) = self.portals.columns_of(bound) else { return Ok(None) };
+        if formats.len() > 1 && formats.len() != columns.len() {
+            let (formats, columns) = (formats.len(), columns.len());
+            bail!(
+                PROTOCOL_VIOLATION,
+                "bind message has {formats} result formats but query has {columns} columns"
+            );
+        }
+        let fits = |columns: &&Arc<[Column]>| {
+            columns.iter().enumerate().all(|(at, column)| column.format == format_at(formats, at))
+        };
+        if fits(&columns) {
+            return Ok(Some(columns.clone()));
+        }
+        let parsed = self.statements.get_mut(statement).ok_or_else(|| no_statement(statement))?;
+        // The columns of a FETCH change with its cursor.
+        if bound.columns.is_none() || parsed.formatted.as_ref().filter(fits).is_none() {
+            let format =
+                |(at, it): (_, &Column)| Column { format: format_at(formats, at), ..it.clone() };
+            parsed.formatted = Some(columns.iter().enumerate().map(format).collect());
+        }
+        Ok(parsed.formatted.clone())
+    }
+
+    /// Returns the types of a statement's parameters, and its columns if it returns rows.
+    #[expect(clippy::type_complexity)]
+    pub fn describe_statement(
+        &mut self,
+        statement: &str,
+    ) -> Result<(Vec<Type>, Option<Arc<[Column]>>)> {
+        self.attempt(|session| {
+            let Some(prepared) = &session.parsed(statement)?.prepared else {
+                return Ok((Vec::new(), None));
+            };
+            let columns = session.portals.columns_of(&prepared.last_bound()).cloned();
+            Ok((prepared.parameter_types.clone(), session.describe(columns)?))
+        })
+    }
+
+    /// Returns a portal's columns if it returns rows.
+    pub fn describe_portal(&mut self, portal: &str) -> Result<Option<Arc<[Column]>>> {
+        self.attempt(|session| {
+            let columns = session.portal(portal)?.columns.clone();
+            session.describe(columns)
+        })
+    }
+
+    /// A failed transaction can still describe the statements that end it, which have no columns.
+    fn describe(&self, columns: Option<Arc<[Column]>>) -> Result<Option<Arc<[Column]>>> {
+        columns.map(|columns| self.refuse_if_failed().map(|()| columns)).transpose()
+    }
+
+    /// Runs a portal until it has returned `max_rows` more rows, or to its end if that is zero.
+    pub fn execute(
+        &mut self,
+        portal: &str,
+        max_rows: u64,
+        client: &mut dyn Client,
+    ) -> Result<Progress> {
+        let outcome = self.advance(portal, max_rows, client);
+        if self.phase == Phase::InStatement {
+            self.phase = Phase::BetweenStatements;
+        }
+        self.conclude(outcome, client)
+    }
+
+    fn advance(&mut self, name: &str, max_rows: u64, client: &mut dyn Client) -> Result<Progress> {
+        let Portal { text, columns, .. } = self.portal(name)?;
+        let (text, columns) = (text.clone(), columns.clone());
+        self.work_on(&text)?;
+        let state = &mut self.portal(name)?.state;
+        let tag = match std::mem::replace(state, State::Spent) {
+            State::Empty => {
+                *state = State::Empty;
+                return client.empty().map(|()| Progress::Done);
+            }
+            State::Ready(prepared, parameters) => {
+                let context = &self.context_for(&prepared.statement)?;
+                let bound = prepared.bound(context)?;
+                // Only a SELECT can stop half way. Anything else runs to its end at once.
+                let is_limited = max_rows > 0 && columns.is_some();
+                let kept = is_limited.then(|| Kept::new(context));
+                let shown = columns.as_deref().unwrap_or_default();
+                let mut output = Output { client, context, columns: shown, kept };
+                let tag = self.perform(&prepared, &bound, parameters, &mut output)?;
+                if columns.is_some() {
+                    let cursor = Cursor::finished(output.kept);
+                    self.portal(name)?.state = State::Open { cursor, bound, tag };
+                }
+                if is_limited { self.send_rows(name, max_rows, client)? } else { Some(tag) }
+            }
+            other => {
+                *state = other;
+                self.send_rows(name, max_rows, client)?
+            }
+        };
+        let Some(tag) = tag else {
+            return self.send_notices(client).map(|()| Progress::Suspended);
+        };
+        if let Some(current) = &mut self.current {
+            current.widen(Block::Implicit);
+        }
+        self.complete(tag, client).map(|()| Progress::Done)
+    }
+
+    /// Sends the next rows of an open portal. Returns its tag if it has come to its end.
+    fn send_rows(
+        &mut self,
+        name: &str,
+        max_rows: u64,
+        client: &mut dyn Client,
+    ) -> Result<Option<Tag>> {
+        self.refuse_if_failed()?;
+        let context = &self.current().context.clone();
+        let Portal { columns, state, .. } = self.portal(name)?;
+        let columns = columns.as_deref().unwrap_or_default();
+        let mut output = Output { client, context, columns, kept: None };
+        let limit = i64::try_from(max_rows).ok().filter(|&limit| limit > 0).unwrap_or(i64::MAX);
+        state.with_cursor(name, |cursor, tag| {
+            let count = cursor.fetch(Motion::Over(limit), |row| output.row(row))?;
+            Ok((count < limit.unsigned_abs()).then(|| tag.recounted(count)))
+        })
+    }
+
+    pub fn close_statement(&mut self, statement: &str) {
+        self.statements.remove(statement);
+    }
+
+    pub fn close_portal(&mut self, portal: &str) {
+        self.portals.close(portal);
+    }
+
+    /// Ends a pipeline, and commits it unless it is inside a transaction block.
+    pub fn sync(&mut self) -> Result<()> {
+        let outcome = self.attempt(|session| match session.connection.backend.check().sql() {
+            Err(error) if error.severity == Severity::Fatal => Err(error),
+            // No statement is left to cancel.
+            _ => session.commit_implicit(),
+        });
+        self.rest();
+        outcome
+    }
+
+    fn parsed(&self, statement: &str) -> Result<&Parsed> {
+        self.statements.get(statement).ok_or_else(|| no_statement(statement))
+    }
+
+    fn portal(&mut self, name: &str) -> Result<&mut Portal> {
+        // A failure closes portals at once, so it is the better reason for a missing one.
+        if self.portals.get(name).is_none() {
+            self.refuse_if_failed()?;
+        }
+        self.portals.get(name).ok_or_else(|| portal::missing("portal", name))
+    }
+}
+
+/// Starts a SELECT, which takes its snapshot here. Any other statement waits for Execute.
+fn open(
+    prepared: Arc<Prepared>,
+    last_bound: &Bound,
+    parameters: Vec<Value>,
+    context: &Arc<Context>,
+) -> Result<State> {
+    if !matches!(&last_bound.command, Command::Query(program) if program.verb == Verb::Select) {
+        return Ok(State::Ready(prepared, parameters));
+    }
+    let bound = prepared.bound(context)?;
+    let cursor = Cursor::new(prepared.start(&bound, context, parameters, None)?, Some(false));
+    Ok(State::Open { cursor, bound, tag: Tag::of_verb(Verb::Select, 0) })
+}
+
+fn declared_type(oid: u32) -> Result<Option<Type>> {
+    if oid == 0 || oid == Type::UNKNOWN.oid() {
+        return Ok(None);
+    }
+    let unsupported = || Error::unsupported(format_args!("a parameter of the type with OID {oid}"));
+    Type::from_oid(oid).map(Some).ok_or_else(unsupported)
+}
+
+fn check_counts(statement: &str, required: usize, formats: usize, given: usize) -> Result<()> {
+    if formats > 1 && formats != given {
+        bail!(
+            PROTOCOL_VIOLATION,
+            "bind message has {formats} parameter formats but {given} parameters"
+        );
+    }
+    if given != required {
+        bail!(
+            PROTOCOL_VIOLATION,
+            "bind message supplies {given} parameters, but prepared statement \"{statement}\" \
+             requires {required}"
+        );
+    }
+    Ok(())
+}
+
+/// Turns the parameters of a Bind into values.
+fn read(
+    portal: &str,
+    types: &[Type],
+    formats: &[Format],
+    parameters: &[Option<&[u8]>],
+    context: &Context,
+) -> Result<Vec<Value>> {
+    let mut values = Vec::with_capacity(types.len());
+    for (at, (ty, bytes)) in types.iter().zip(parameters).enumerate() {
+        let value =
+            bytes.map_or(Ok(Value::Null), |it| ty.read(it, format_at(formats, at), context));
+        values.push(value.map_err(|error| about_parameter(error, portal, at + 1))?);
+    }
+    Ok(values)
+}
+
+fn about_parameter(mut error: Error, portal: &str, number: usize) -> Error {
+    if error.code == SqlState::INVALID_BINARY_REPRESENTATION {
+        error.message += &format!(" in bind parameter {number}");
+    }
+    error.with_context(match portal {
+        "" => format!("unnamed portal parameter ${number}"),
+        _ => format!("portal \"{portal}\" parameter ${number}"),
+    })
+}
+
+fn format_at(formats: &[Format], at: usize) -> Format {
+    formats.get(at).or(formats.first()).copied().unwrap_or(Format::Text)
+}
+
+pub(super) fn no_statement(name: &str) -> Error {
+    match name {
+        "" => err!(UNDEFINED_PSTATEMENT, "unnamed prepared statement does not exist"),
+        _ => err!(UNDEFINED_PSTATEMENT, "prepared statement \"{name}\" does not exist"),
+    }
+}

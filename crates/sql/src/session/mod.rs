@@ -1,0 +1,235 @@
+//! A session: one client's statements, portals and transaction.
+//!
+//! Each public call is one message of PostgreSQL's protocol. This file has the simple protocol
+//! and what all calls share: any error fails the transaction before the caller sees it.
+
+mod cursor;
+mod extended;
+mod perform;
+mod portal;
+mod timers;
+mod transaction;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use tarn_types::{Error, Result};
+
+use self::extended::Parsed;
+use self::perform::{Output, Tag};
+use self::portal::Portals;
+use self::timers::Timers;
+use self::transaction::{Block, Current};
+use crate::bind::{self, Signature, Statement};
+use crate::connection::Connection;
+use crate::error::IntoSql;
+use crate::prepared::Prepared;
+use crate::{Client, SessionHandle};
+
+/// One client's connection to a database. Dropping it rolls back and frees all its locks.
+///
+/// A call that returns an error has already failed the transaction, as PostgreSQL would. After an
+/// error of [`Severity::Fatal`](crate::Severity::Fatal) the session is of no more use.
+pub struct Session {
+    connection: Arc<Connection>,
+    current: Option<Current>,
+    statements: HashMap<CompactString, Parsed>,
+    portals: Portals,
+    timers: Timers,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStatus {
+    Idle,
+    InTransaction,
+    Failed,
+}
+
+/// How far [`Session::execute`] got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The client has been told that the statement is complete, or empty.
+    Done,
+    /// The row limit was reached, and the portal can go on from there.
+    Suspended,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// All that the client asked for has been answered.
+    Idle,
+    InStatement,
+    BetweenStatements,
+}
+
+impl Session {
+    pub(crate) fn new(connection: Arc<Connection>) -> Session {
+        Session {
+            timers: Timers::new(&connection),
+            connection,
+            current: None,
+            statements: HashMap::default(),
+            portals: Portals::default(),
+            phase: Phase::Idle,
+        }
+    }
+
+    /// Runs any number of statements. They form one transaction, unless they begin or end their own.
+    pub fn run(&mut self, sql: &str, client: &mut dyn Client) -> Result<()> {
+        self.close_statement("");
+        self.close_portal("");
+        let outcome = self.run_all(sql, client);
+        let outcome = self.conclude(outcome, client);
+        self.rest();
+        outcome
+    }
+
+    fn run_all(&mut self, sql: &str, client: &mut dyn Client) -> Result<()> {
+        let statements = bind::parse(sql);
+        let first = statements.as_ref().ok().and_then(|all| all.first());
+        self.work_on(&first.map_or_else(|| sql.into(), |first| first.text.clone()))?;
+        let statements = statements?;
+        let count = statements.len();
+        if count == 0 {
+            self.commit_implicit()?;
+            return client.empty();
+        }
+        for (position, statement) in statements.into_iter().enumerate() {
+            if position > 0 {
+                self.timers.start_statement(&self.connection);
+                self.connection.backend.check().sql()?;
+            }
+            if count > 1 {
+                self.current().widen(Block::Implicit);
+            }
+            let tag = self.run_one(statement, client)?;
+            // The client must not take a statement for done whose commit may yet fail.
+            if position + 1 == count {
+                self.commit_implicit()?;
+            }
+            self.complete(tag, client)?;
+        }
+        Ok(())
+    }
+
+    fn run_one(&mut self, statement: Statement, client: &mut dyn Client) -> Result<Tag> {
+        let context = self.context_for(&statement)?;
+        let prepared = Prepared::new(&context, statement, Signature::default())?;
+        let bound = prepared.last_bound();
+        let columns = self.portals.columns_of(&bound).cloned();
+        if let Some(columns) = &columns {
+            client.columns(columns)?;
+        }
+        let columns = columns.as_deref().unwrap_or_default();
+        let output = &mut Output { client, context: &context, columns, kept: None };
+        self.perform(&prepared, &bound, Vec::new(), output)
+    }
+
+    /// Fails the transaction for an error that the caller raised itself.
+    pub fn fail(&mut self) {
+        self.abort();
+        if self.phase == Phase::Idle {
+            self.rest();
+        }
+    }
+
+    pub fn status(&self) -> TransactionStatus {
+        self.current.as_ref().map_or(TransactionStatus::Idle, Current::status)
+    }
+
+    /// Returns the reported settings that changed since the last call, or all at the first.
+    pub fn changed_settings(&mut self) -> Vec<(&'static str, String)> {
+        self.connection.settings.lock().take_changed()
+    }
+
+    /// Returns how long the client may now stay silent, and the fatal error to send after that.
+    pub fn idle_limit(&self) -> Option<(Duration, Error)> {
+        self.timers.idle_limit((self.phase == Phase::Idle).then(|| self.status()))
+    }
+
+    pub fn handle(&self) -> SessionHandle {
+        SessionHandle {
+            backend: self.connection.backend.clone(),
+            connection: Arc::downgrade(&self.connection),
+        }
+    }
+
+    /// Has `wake` called, from another thread, when the session is terminated.
+    pub fn on_terminate(&mut self, wake: Box<dyn Fn() + Send + Sync>) {
+        *self.connection.on_terminate.lock() = Some(wake);
+    }
+
+    /// Sets the address that `pg_stat_activity` shows.
+    pub fn set_client_address(&mut self, address: SocketAddr) {
+        self.connection.activity.lock().client = Some(address);
+    }
+
+    /// Starts work on a statement, or goes on with it: Parse, Bind and Execute count as one.
+    fn work_on(&mut self, text: &Arc<str>) -> Result<()> {
+        let before = std::mem::replace(&mut self.phase, Phase::InStatement);
+        if before == Phase::Idle {
+            self.connection.backend.forget_cancel();
+        }
+        let mut activity = self.connection.activity.lock();
+        if !activity.query.as_ref().is_some_and(|shown| Arc::ptr_eq(shown, text)) {
+            activity.query = Some(text.clone());
+        }
+        if before != Phase::InStatement {
+            let now = SystemTime::now();
+            (activity.query_started, activity.state_changed, activity.idle) = (now, now, None);
+            drop(activity);
+            self.timers.start_statement(&self.connection);
+        }
+        self.connection.backend.check().sql()
+    }
+
+    /// Starts to wait for the client.
+    fn rest(&mut self) {
+        self.phase = Phase::Idle;
+        let in_transaction = self.current.as_ref().is_some_and(Current::is_running);
+        self.timers.rest(&self.connection, in_transaction);
+        let mut activity = self.connection.activity.lock();
+        (activity.idle, activity.state_changed) = (Some(self.status()), SystemTime::now());
+        if !in_transaction {
+            activity.transaction_started = None;
+        }
+    }
+
+    fn complete(&self, tag: Tag, client: &mut dyn Client) -> Result<()> {
+        self.send_notices(client)?;
+        client.complete(&tag.text())
+    }
+
+    fn send_notices(&self, client: &mut dyn Client) -> Result<()> {
+        let notices = std::mem::take(&mut *self.connection.notices.lock());
+        notices.iter().try_for_each(|notice| client.notice(notice))
+    }
+
+    /// Makes a call whose error fails the transaction.
+    fn attempt<T>(&mut self, call: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        call(self).inspect_err(|_| self.abort())
+    }
+
+    /// Does the same for a call with a client, which gets the notices that led up to the error.
+    fn conclude<T>(&mut self, outcome: Result<T>, client: &mut dyn Client) -> Result<T> {
+        outcome.inspect_err(|_| {
+            self.abort();
+            // The first error is the one to report. A lost client shows again when that is sent.
+            let _ = self.send_notices(client);
+        })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.rollback();
+        let connection = &self.connection;
+        connection.unlock_all_for_session();
+        *connection.on_terminate.lock() = None;
+        connection.cluster.0.connections.lock().remove(&connection.backend.pid());
+    }
+}
