@@ -92,6 +92,40 @@ fn a_portal_is_suspended_at_its_row_limit() {
 }
 
 #[test]
+fn a_select_reads_as_of_bind_and_a_write_as_of_execute() {
+    let (server, mut wire) = with_table();
+    wire.run("BEGIN");
+    assert_eq!(wire.parse("SELECT count(*) FROM t").bind(&[]).sync().answer(), "1, 2, ready T");
+    server.wire().run("INSERT INTO t VALUES (1)");
+    assert_eq!(wire.execute(0).sync().answer(), "[0], SELECT 1, ready T");
+    assert_eq!(wire.parse("DELETE FROM t").bind(&[]).sync().answer(), "1, 2, ready T");
+    server.wire().run("INSERT INTO t VALUES (2)");
+    assert_eq!(wire.execute(0).sync().answer(), "DELETE 2, ready T");
+    assert_eq!(wire.execute(0).sync().answer(), "ERROR 55000, ready E");
+}
+
+#[test]
+fn a_write_runs_to_its_end_under_a_row_limit() {
+    let (_server, mut wire) = with_table();
+    wire.parse("INSERT INTO t VALUES (1), (2), (3) RETURNING n").bind(&[]).execute(1).execute(1);
+    assert_eq!(wire.sync().answer(), "1, 2, [1], s, [2], s, ready I");
+    assert_eq!(wire.run("SELECT count(*) FROM t"), "3");
+}
+
+#[test]
+fn the_statements_of_a_query_or_a_pipeline_form_a_block() {
+    let (_server, mut wire) = with_table();
+    wire.query("INSERT INTO t VALUES (1); COMMIT; LOCK t; INSERT INTO t VALUES (2); SAVEPOINT a");
+    assert_eq!(
+        wire.answer(),
+        "INSERT 0 1, N, COMMIT, LOCK TABLE, INSERT 0 1, ERROR 25P01, ready I"
+    );
+    wire.parse("DELETE FROM t").bind(&[]).execute(0).parse("VACUUM").bind(&[]).execute(0).sync();
+    assert_eq!(wire.answer(), "1, 2, DELETE 1, 1, 2, ERROR 25001, ready I");
+    assert_eq!(wire.run("SELECT sum(n) FROM t"), "1");
+}
+
+#[test]
 fn invalid_utf8_is_an_error_that_fails_the_transaction() {
     let (_server, mut wire) = with_table();
     assert_eq!(wire.send('P', b"\0SELECT '\xff'\0\0\0").sync().answer(), "ERROR 22021, ready I");

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tarn_sql::{Session, Splitter, TransactionStatus};
-use tarn_types::{Error, Result, Severity, err};
+use tarn_types::{Error, Result, Severity, err, utf8};
 
 use self::console::Console;
 use self::input::{Input, Line};
@@ -90,10 +90,7 @@ impl Shell {
                 return Ok(false);
             }
         }
-        let line =
-            str::from_utf8(&line).ok().filter(|line| !line.contains('\0')).ok_or_else(|| {
-                err!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\"")
-            })?;
+        let line = utf8(&line)?;
         match line.trim() {
             _ if splitter.unfinished().is_some() => {}
             "\\q" | "quit" | "exit" => return Ok(false),
