@@ -2,6 +2,7 @@
 
 mod cli;
 mod library;
+mod list_append;
 mod postgres_tools;
 mod protocol;
 mod rust_client;

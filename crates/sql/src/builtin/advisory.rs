@@ -38,7 +38,13 @@ fn tag(ex: &Execution, key: &[Value]) -> Result<LockTag> {
     })
 }
 
-fn acquire(ex: &Execution, key: &[Value], mode: LockMode, scope: LockScope, wait: Wait) -> Result<bool> {
+fn acquire(
+    ex: &Execution,
+    key: &[Value],
+    mode: LockMode,
+    scope: LockScope,
+    wait: Wait,
+) -> Result<bool> {
     let tag = tag(ex, key)?;
     match scope {
         Session => ex.context.connection.lock_for_session(tag, mode, wait),

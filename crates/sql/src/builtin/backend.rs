@@ -15,10 +15,22 @@ use crate::exec::Execution;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(super) fn register(r: &mut Registry) {
-    r.stable("pg_backend_pid", &[], T::INT4, |ex, _| Ok(ex.context.connection.backend.pid().0.into()));
+    r.stable("pg_backend_pid", &[], T::INT4, |ex, _| {
+        Ok(ex.context.connection.backend.pid().0.into())
+    });
     r.volatile("pg_blocking_pids", &[T::INT4], T::INT4_ARRAY, blocking_pids);
-    r.volatile("pg_safe_snapshot_blocking_pids", &[T::INT4], T::INT4_ARRAY, safe_snapshot_blocking_pids);
-    r.volatile("pg_isolation_test_session_is_blocked", &[T::INT4, T::INT4_ARRAY], T::BOOL, is_blocked);
+    r.volatile(
+        "pg_safe_snapshot_blocking_pids",
+        &[T::INT4],
+        T::INT4_ARRAY,
+        safe_snapshot_blocking_pids,
+    );
+    r.volatile(
+        "pg_isolation_test_session_is_blocked",
+        &[T::INT4, T::INT4_ARRAY],
+        T::BOOL,
+        is_blocked,
+    );
     r.volatile("pg_cancel_backend", &[T::INT4], T::BOOL, cancel);
     r.volatile("pg_terminate_backend", &[T::INT4], T::BOOL, terminate);
     r.volatile("pg_terminate_backend", &[T::INT4, T::INT8], T::BOOL, terminate);
@@ -98,7 +110,10 @@ fn terminate(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let (connection, start) = (&ex.context.connection, Instant::now());
     while timeout_ms > 0 && connection.cluster.connection(pid).is_some() {
         if start.elapsed() >= Duration::from_millis(timeout_ms) {
-            connection.warn(err!(WARNING, "backend with PID {pid} did not terminate within {timeout_ms} milliseconds"));
+            connection.warn(err!(
+                WARNING,
+                "backend with PID {pid} did not terminate within {timeout_ms} milliseconds"
+            ));
             return Ok(false.into());
         }
         connection.backend.sleep(POLL_INTERVAL).sql()?;

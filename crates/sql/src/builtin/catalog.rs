@@ -14,7 +14,9 @@ pub(super) fn register(r: &mut Registry) {
     });
     r.stable("current_schemas", &[T::BOOL], T::NAME_ARRAY, current_schemas);
     r.stable("to_regclass", &[T::TEXT], T::REGCLASS, |ex, args| find(ex, T::REGCLASS, &args[0]));
-    r.stable("to_regnamespace", &[T::TEXT], T::REGNAMESPACE, |ex, args| find(ex, T::REGNAMESPACE, &args[0]));
+    r.stable("to_regnamespace", &[T::TEXT], T::REGNAMESPACE, |ex, args| {
+        find(ex, T::REGNAMESPACE, &args[0])
+    });
     r.stable("pg_table_is_visible", &[T::OID], T::BOOL, |ex, args| {
         Ok(system::is_visible(ex.context.catalog(), oid(&args[0])?)?.into())
     });

@@ -27,12 +27,20 @@ pub(crate) struct SessionFunction {
 }
 
 /// Returns the overloads of a name.
-pub(crate) fn session_functions(name: &str) -> impl Iterator<Item = &'static SessionFunction> + use<> {
+pub(crate) fn session_functions(
+    name: &str,
+) -> impl Iterator<Item = &'static SessionFunction> + use<> {
     REGISTRY.0.get(name).into_iter().flatten()
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-    let topics = [advisory::register, backend::register, catalog::register, session::register, transaction::register];
+    let topics = [
+        advisory::register,
+        backend::register,
+        catalog::register,
+        session::register,
+        transaction::register,
+    ];
     let mut registry = Registry::default();
     topics.iter().for_each(|register| register(&mut registry));
     registry
@@ -42,15 +50,33 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
 struct Registry(HashMap<&'static str, Vec<SessionFunction>>);
 
 impl Registry {
-    fn volatile(&mut self, name: &'static str, arguments: &'static [Type], returns: Type, body: Body) -> &mut SessionFunction {
+    fn volatile(
+        &mut self,
+        name: &'static str,
+        arguments: &'static [Type],
+        returns: Type,
+        body: Body,
+    ) -> &mut SessionFunction {
         let signature = Signature { arguments, variadic: false, returns };
         let overloads = self.0.entry(name).or_default();
         let position = overloads.len();
-        overloads.push(SessionFunction { name, signature, volatility: Volatility::Volatile, strict: true, body });
+        overloads.push(SessionFunction {
+            name,
+            signature,
+            volatility: Volatility::Volatile,
+            strict: true,
+            body,
+        });
         &mut overloads[position]
     }
 
-    fn stable(&mut self, name: &'static str, arguments: &'static [Type], returns: Type, body: Body) {
+    fn stable(
+        &mut self,
+        name: &'static str,
+        arguments: &'static [Type],
+        returns: Type,
+        body: Body,
+    ) {
         self.volatile(name, arguments, returns, body).volatility = Volatility::Stable;
     }
 }

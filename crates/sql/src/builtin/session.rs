@@ -12,7 +12,9 @@ use crate::exec::Execution;
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("version", &[], T::TEXT, version);
-    r.stable("current_database", &[], T::NAME, |ex, _| Ok(Value::text(&ex.context.connection.database.name)));
+    r.stable("current_database", &[], T::NAME, |ex, _| {
+        Ok(Value::text(&ex.context.connection.database.name))
+    });
     for name in ["current_user", "session_user"] {
         r.stable(name, &[], T::NAME, |_, _| Ok(ROLE.into()));
     }

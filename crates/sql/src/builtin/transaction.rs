@@ -21,7 +21,9 @@ pub(super) fn register(r: &mut Registry) {
     r.volatile("pg_xact_status", &[T::XID8], T::TEXT, status);
     r.volatile("txid_status", &[T::INT8], T::TEXT, status);
     r.stable("age", &[T::XID], T::INT4, age);
-    r.volatile("pg_export_snapshot", &[], T::TEXT, |ex, _| Ok(ex.context.export_snapshot(&ex.view)?.into()));
+    r.volatile("pg_export_snapshot", &[], T::TEXT, |ex, _| {
+        Ok(ex.context.export_snapshot(&ex.view)?.into())
+    });
 }
 
 fn current_xid(ex: &mut Execution, _: &[Value]) -> Result<Value> {
@@ -60,7 +62,8 @@ fn age(ex: &mut Execution, args: &[Value]) -> Result<Value> {
         return Ok(i32::MAX.into());
     }
     let context = &ex.context;
-    let current = || context.transaction.xid_if_assigned().unwrap_or_else(|| context.engine().next_xid());
+    let current =
+        || context.transaction.xid_if_assigned().unwrap_or_else(|| context.engine().next_xid());
     let origin = context.age_origin.get_or_init(current);
     Ok((origin.0 as i32).wrapping_sub(xid as i32).into())
 }

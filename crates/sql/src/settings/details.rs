@@ -34,8 +34,12 @@ impl Settings {
             Kind::Bool | Kind::Always(_) => ("bool", None, None, None),
             Kind::Integer { min, max, unit } => ("integer", unit, Some((min, max)), None),
             Kind::Cost => ("real", None, None, None),
-            Kind::Choice { words, honoured } => ("enum", None, None, Some(words[..honoured].to_vec())),
-            Kind::Isolation => ("enum", None, None, Some(IsolationLevel::ALL.map(IsolationLevel::name).to_vec())),
+            Kind::Choice { words, honoured } => {
+                ("enum", None, None, Some(words[..honoured].to_vec()))
+            }
+            Kind::Isolation => {
+                ("enum", None, None, Some(IsolationLevel::ALL.map(IsolationLevel::name).to_vec()))
+            }
             Kind::Text(_) | Kind::Names => ("string", None, None, None),
         };
         Ok(Details {

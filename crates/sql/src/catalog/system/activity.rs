@@ -43,7 +43,10 @@ system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, se
     backend_type: TEXT = "client backend",
 });
 
-fn sessions(context: &Context, _: &View) -> Result<Vec<(Arc<Connection>, Activity, tarn_mvcc::Activity)>> {
+fn sessions(
+    context: &Context,
+    _: &View,
+) -> Result<Vec<(Arc<Connection>, Activity, tarn_mvcc::Activity)>> {
     let observe = |connection: Arc<Connection>| {
         let session = connection.activity.lock().clone();
         let engine = connection.backend.activity();
@@ -115,11 +118,14 @@ struct Target {
 impl Target {
     fn of(tag: LockTag, tables: &HashMap<SpaceId, LockTag>) -> Target {
         let none = Target::default();
-        let object = |database, object| Target { database: Some(database), object: Some(object), ..none };
+        let object =
+            |database, object| Target { database: Some(database), object: Some(object), ..none };
         match tag {
             LockTag::Xid(xid) => Target { xid: Some(xid), ..none },
             LockTag::Transaction(id) => Target { transaction: Some(id), ..none },
-            LockTag::Key { space, .. } => tables.get(&space).map_or(none, |&it| Target::of(it, tables)),
+            LockTag::Key { space, .. } => {
+                tables.get(&space).map_or(none, |&it| Target::of(it, tables))
+            }
             LockTag::PreCommit => none,
             LockTag::Relation { database, relation } => {
                 Target { database: Some(database), relation: Some(relation), ..none }

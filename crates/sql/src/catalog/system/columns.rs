@@ -12,8 +12,12 @@ const DEFAULT_COLLATION: Oid = Oid(100);
 const C_COLLATION: Oid = Oid(950);
 
 /// The columns that every stored table has, by PostgreSQL's numbers.
-const SYSTEM_COLUMNS: [(i16, &str, Type); 4] =
-    [(-5, "cmax", Type::CID), (-4, "xmax", Type::XID), (-3, "cmin", Type::CID), (-2, "xmin", Type::XID)];
+const SYSTEM_COLUMNS: [(i16, &str, Type); 4] = [
+    (-5, "cmax", Type::CID),
+    (-4, "xmax", Type::XID),
+    (-3, "cmin", Type::CID),
+    (-2, "xmin", Type::XID),
+];
 
 system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns {
     attrelid: OID = column.relation,
@@ -60,10 +64,25 @@ struct Column {
 impl Column {
     fn new(relation: Oid, number: i16, name: &str, ty: Type) -> Column {
         let name = name.to_owned();
-        Column { relation, number, name, ty, typmod: -1, not_null: false, has_default: false, is_dropped: false, missing: None }
+        Column {
+            relation,
+            number,
+            name,
+            ty,
+            typmod: -1,
+            not_null: false,
+            has_default: false,
+            is_dropped: false,
+            missing: None,
+        }
     }
 
-    fn of_table(table: Oid, number: i16, attribute: &Attribute, context: &Context) -> Result<Column> {
+    fn of_table(
+        table: Oid,
+        number: i16,
+        attribute: &Attribute,
+        context: &Context,
+    ) -> Result<Column> {
         let &Attribute { ty, typmod, not_null, .. } = attribute;
         let column = Column { typmod, ..Column::new(table, number, &attribute.name, ty) };
         if attribute.dropped {
@@ -195,7 +214,12 @@ fn routine(ty: Type, verb: &str) -> String {
 
 fn typmod_routine(ty: Type, verb: &str) -> String {
     match array_element(ty).unwrap_or(ty) {
-        base @ (Type::BPCHAR | Type::VARCHAR | Type::NUMERIC | Type::TIMESTAMP | Type::TIMESTAMPTZ | Type::INTERVAL) => {
+        base @ (Type::BPCHAR
+        | Type::VARCHAR
+        | Type::NUMERIC
+        | Type::TIMESTAMP
+        | Type::TIMESTAMPTZ
+        | Type::INTERVAL) => {
             format!("{}typmod{verb}", base.name())
         }
         _ => "-".into(),

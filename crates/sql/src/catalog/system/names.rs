@@ -26,11 +26,21 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
         (Type::REGNAMESPACE, _) | (_, []) => bail!(INVALID_NAME, "invalid name syntax"),
         (_, [name]) => (None, name),
         (_, [schema, name]) => (Some(schema), name),
-        (_, [database, schema, name]) if *database == catalog.0.connection.database.name => (Some(schema), name),
-        (_, [_, _, _]) => {
-            bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{}\"", parts.join("."))
+        (_, [database, schema, name]) if *database == catalog.0.connection.database.name => {
+            (Some(schema), name)
         }
-        _ => bail!(SYNTAX_ERROR, "improper relation name (too many dotted names): {}", parts.join(".")),
+        (_, [_, _, _]) => {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cross-database references are not implemented: \"{}\"",
+                parts.join(".")
+            )
+        }
+        _ => bail!(
+            SYNTAX_ERROR,
+            "improper relation name (too many dotted names): {}",
+            parts.join(".")
+        ),
     };
     let name = Name { schema: schema_name.cloned(), name: name.clone() };
     Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())

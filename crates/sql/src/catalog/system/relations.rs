@@ -88,7 +88,7 @@ system_table!(PG_TABLES: View pg_tables 12033, for class in tables {
 /// A relation of any kind.
 struct Class {
     oid: Oid,
-    name: Value,
+    name: String,
     schema: Oid,
     kind: RelationKind,
     /// The number of its key space, or zero if it is not stored.
@@ -137,7 +137,8 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
-    let system = TABLES.map(|it| class(it.oid, it.name, Oid::PG_CATALOG, it.kind, it.columns.len()));
+    let system =
+        TABLES.map(|it| class(it.oid, it.name, Oid::PG_CATALOG, it.kind, it.columns.len()));
     let mut classes = Vec::from(system);
     let stored = stored(context, view);
     for Table { oid, schema, name, space, columns, indexes } in stored.tables()? {
