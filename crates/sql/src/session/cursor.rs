@@ -111,6 +111,8 @@ impl Cursor {
     pub fn skip(&mut self, motion: Motion) -> Result<u64> {
         match motion {
             Motion::Over(0) | Motion::Relative(0) => Ok(self.is_on_row().into()),
+            // Any cursor may be rewound before it has moved.
+            Motion::Over(distance) if distance == -i64::MAX && self.position == 0 => Ok(0),
             _ => self.fetch(motion, |_| Ok(())),
         }
     }

@@ -122,7 +122,12 @@ impl Session {
                 self.fetch(cursor, *motion, returns_rows.then_some(output))?
             }
             Command::Close(name) => self.close(name.as_deref())?,
-            Command::Copy(_, copy) => Tag::counted("COPY", copy.run(start()?, output.client)?),
+            Command::Copy(_, copy) => {
+                if copy.into.is_some() {
+                    context.require_writable("COPY FROM")?;
+                }
+                Tag::counted("COPY", copy.run(start()?, output.client)?)
+            }
             Command::Ddl(ddl) => {
                 let in_use = self.portals.tables_in_use();
                 if ddl.needs_own_transaction() {

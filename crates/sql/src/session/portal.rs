@@ -36,6 +36,7 @@ pub(super) struct Portal {
     pub life: Life,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost every SELECT an allocation")]
 pub(super) enum State {
     /// Its text held no statement.
     Empty,

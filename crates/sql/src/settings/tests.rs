@@ -66,7 +66,7 @@ fn getters_give_the_defaults() {
     assert_eq!(it.default_transaction_isolation(), IsolationLevel::ReadCommitted);
     assert_eq!(it.search_path(), ["$user", "public"]);
     assert_eq!(it.extra_float_digits(), 1);
-    assert!(it.check_function_bodies() && it.enable_seqscan() && it.wants(Severity::Notice));
+    assert!(it.check_function_bodies() && it.enable_indexscan() && it.wants(Severity::Notice));
     assert!(!it.default_transaction_read_only() && !it.default_transaction_deferrable());
     assert!(it.all().is_sorted_by_key(|(name, ..)| name.to_lowercase()));
 }
