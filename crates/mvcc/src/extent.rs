@@ -196,7 +196,7 @@ impl Inner {
         let freed = freed.min(level.bytes);
         level.bytes -= freed;
         state.memory.shrink(freed);
-        state.spill_at = state.memory.bytes() + self.shared.memory.extent_bytes();
+        state.unspilled = state.memory.bytes();
         Ok(())
     }
 
@@ -283,7 +283,7 @@ impl Loader {
         };
         self.run.push(key, xact.xid, self.view.command, value);
         let size = self.run.size();
-        if size >= inner.shared.memory.extent_bytes() {
+        if inner.shared.memory.fills_extent(size) {
             self.flush()
         } else if size > self.memory.bytes() {
             self.memory.grow(size + size / 8 - self.memory.bytes())
@@ -316,8 +316,8 @@ impl Loader {
             inner.shared.ssi.write_range(inner.id, self.space, bounds)?;
         }
         self.has_extent = true;
-        self.run.bytes.clear();
-        self.run.entries.clear();
+        self.run = Run::default();
+        self.memory.clear();
         Ok(())
     }
 }

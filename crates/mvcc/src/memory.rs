@@ -38,6 +38,13 @@ impl Memory {
         (self.budget / 16).min(EXTENT_BYTES_MAX)
     }
 
+    /// Returns whether this much is to go to the base now. Extents get smaller when the working
+    /// memory is half used, so that many loads can run at once.
+    pub fn fills_extent(&self, bytes: usize) -> bool {
+        bytes >= self.extent_bytes()
+            || (bytes >= self.extent_bytes() / 16 && self.working.load(Relaxed) > self.budget / 4)
+    }
+
     /// The size of the backlog, or of the log, that starts a checkpoint.
     pub fn checkpoint_bytes(&self) -> usize {
         (self.budget / 16).min(CHECKPOINT_BYTES_MAX)

@@ -61,8 +61,8 @@ pub(crate) struct State {
     /// The transaction itself, then one level for each savepoint. Empty once it has ended.
     levels: SmallVec<[Level; 1]>,
     pub memory: Reservation,
-    /// The size of `memory` at which inserts next go to the base.
-    pub spill_at: usize,
+    /// The part of `memory` that the last spill could not move to the base.
+    pub unspilled: usize,
     pub created: HashMap<SpaceId, Arc<Xact>>,
     pub shadowed: HashSet<SpaceId>,
 }
@@ -118,7 +118,7 @@ impl Transaction {
             command_wrote: false,
             levels: [Level::default()].into(),
             memory: Reservation::for_changes(shared.memory.clone()),
-            spill_at: shared.memory.extent_bytes(),
+            unspilled: 0,
             created: HashMap::default(),
             shadowed: HashSet::default(),
         };
@@ -409,8 +409,7 @@ impl Inner {
             bytes += level.bytes;
         }
         state.memory.shrink(bytes);
-        state.spill_at =
-            state.spill_at.min(state.memory.bytes() + self.shared.memory.extent_bytes());
+        state.unspilled = state.unspilled.min(state.memory.bytes());
         if depth == 0 {
             state.hold = None;
             self.backend.show_transaction(None, None);

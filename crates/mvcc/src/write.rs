@@ -4,6 +4,7 @@
 //! change to that key is undecided. Whether the key has changed since the writer's snapshot is
 //! a question for [`Transaction::lock_row`], which a writer calls first where that matters.
 
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use crate::chain::Chain;
@@ -15,7 +16,7 @@ use crate::stored::{self, Begin, decode};
 use crate::transaction::{Inner, State};
 use crate::xact::{Stamp, Xact};
 use crate::{
-    CommandId, CommitSeq, Counter, LockTag, OwnedEntry, Result, SpaceId, Transaction,
+    CommandId, CommitSeq, Counter, Isolation, LockTag, OwnedEntry, Result, SpaceId, Transaction,
     TransactionId, View, Xid,
 };
 
@@ -94,9 +95,19 @@ impl Transaction {
     }
 
     /// Has a space erased once this transaction has committed and no older snapshot is left.
-    /// Nothing may write to it after that commit.
+    /// Nothing may write to it after that commit. To SSI this is a write of all its keys.
     pub fn drop_space(&self, space: SpaceId) -> Result<()> {
+        if self.0.state.lock().mode.isolation == Isolation::Serializable {
+            self.0.shared.ssi.write_range(self.0.id, space, (Unbounded, Unbounded))?;
+        }
         self.put(&self.newest_view(), SpaceId::DROPPED, &space.0.to_be_bytes(), &[])
+    }
+
+    /// Drops a space that indexes `table`. Later writers will not touch it, so whoever has read a
+    /// part of it counts from now on as a reader of the whole table.
+    pub fn drop_index_space(&self, index: SpaceId, table: SpaceId) -> Result<()> {
+        self.0.shared.ssi.widen_reads(index, table);
+        self.drop_space(index)
     }
 }
 
@@ -115,6 +126,11 @@ impl Inner {
         // cause is a serialization failure and not a duplicate.
         if view.serializable {
             self.shared.ssi.write(self.id, space, key)?;
+            // An overlapping transaction may insert a key that this one frees, and must then
+            // follow it. SSI knows of no order between two writes, so a delete is a read too.
+            if value.is_none() {
+                self.shared.ssi.read(self.id, space, (Included(key), Included(key)))?;
+            }
         }
         if let Some(existing) = chain.newest_live().filter(|_| expect == Expect::Absent) {
             return Ok(Some(chain.entry(existing)));
@@ -141,7 +157,9 @@ impl Inner {
         {
             state.shadowed.insert(space);
         }
-        if state.memory.bytes() > state.spill_at {
+        // A spill visits the whole write set, so it must be worth that.
+        let added = state.memory.bytes().saturating_sub(state.unspilled);
+        if self.shared.memory.fills_extent(added) && added > state.unspilled / 8 {
             self.spill(&mut state)?;
         }
         Ok(None)

@@ -45,6 +45,27 @@ fn one_transaction_inserts_more_than_the_budget() {
 }
 
 #[test]
+fn many_loads_share_the_working_memory() {
+    let db = tiny();
+    let start = |_| {
+        let transaction = db.start(Isolation::ReadCommitted);
+        let view = transaction.view(true).unwrap();
+        (transaction.loader(&view, db.space), view, transaction)
+    };
+    let mut loads: Vec<_> = (0..20).map(start).collect();
+    for key in (0..4000_u64).step_by(2) {
+        let (loader, view, transaction) = &mut loads[(key / 2 % 20) as usize];
+        loader.push(&key.to_be_bytes(), &padded(7)).unwrap();
+        transaction.insert(view, db.space, &(key + 1).to_be_bytes(), &padded(7)).unwrap();
+    }
+    for (loader, _, transaction) in loads {
+        loader.finish().unwrap();
+        transaction.commit().unwrap();
+    }
+    assert!(db.rows(&db.view()) == rows_of(0..4000, 7));
+}
+
+#[test]
 fn a_loader_notices_a_key_that_an_earlier_extent_had() {
     let db = tiny();
     let transaction = db.start(Isolation::ReadCommitted);
