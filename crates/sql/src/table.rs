@@ -56,7 +56,11 @@ impl Storage {
         {
             seen = Stored::of(database, &view.committed()).table(table.oid)?;
         }
-        let seen = seen.as_ref().unwrap_or(table);
+        // A table newer than the snapshot has rows that it does not see, and an index that the
+        // transaction has built itself lists them all.
+        let Some(seen) = seen else {
+            return Ok(Storage { rows: table.space, indexes: vec![None; table.indexes.len()] });
+        };
         let indexes = table.indexes.iter().map(|index| {
             let space = seen.indexes.iter().find(|it| it.oid == index.oid)?.space;
             (!transaction.has_shadowed(space)).then_some(space)

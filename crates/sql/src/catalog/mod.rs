@@ -9,7 +9,7 @@ pub mod system;
 mod write;
 
 use std::fmt;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -94,7 +94,25 @@ pub struct Cache {
     tables: HashMap<Oid, Option<Arc<Table>>>,
     statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
-    bodies: HashMap<Oid, Arc<[Prepared]>>,
+    bodies: HashMap<Definition, Arc<[Prepared]>>,
+}
+
+/// One definition of a function. An OID would not do: a running statement keeps the definition
+/// that it was bound to, even after that is replaced.
+struct Definition(Arc<Function>);
+
+impl PartialEq for Definition {
+    fn eq(&self, other: &Definition) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Definition {}
+
+impl Hash for Definition {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.oid.hash(state);
+    }
 }
 
 /// The schemas that exist, by name.
@@ -171,10 +189,10 @@ impl Catalog<'_> {
     /// Returns the statements of a function, which `prepare` makes when they are not cached.
     pub fn body(
         self,
-        function: Oid,
+        function: &Arc<Function>,
         prepare: impl FnOnce() -> Result<Arc<[Prepared]>>,
     ) -> Result<Arc<[Prepared]>> {
-        self.cached(|cache| &mut cache.bodies, function, prepare)
+        self.cached(|cache| &mut cache.bodies, Definition(function.clone()), prepare)
     }
 
     /// Returns the schemas on the search path that exist, without the implicit `pg_catalog`.
@@ -216,6 +234,17 @@ impl Catalog<'_> {
 
     /// Finds a relation without locking it, so it may be gone or changed at once.
     pub fn find(self, name: &Name) -> Result<Option<Relation>> {
+        loop {
+            let version = self.version();
+            let found = self.search(name)?;
+            // A name and its table are read apart, and a commit in between may replace both.
+            if found.is_some() || self.version() == version {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn search(self, name: &Name) -> Result<Option<Relation>> {
         let schemas = match self.schemas_for(name) {
             Err(error) if error.code == tarn_types::SqlState::INVALID_SCHEMA_NAME => Vec::new(),
             schemas => schemas?,

@@ -68,7 +68,7 @@ impl Execution {
         budget: &mut Budget,
     ) -> Result<()> {
         let context = &self.context;
-        let body = context.catalog().body(function.oid, || prepare_body(context, function))?;
+        let body = context.catalog().body(function, || prepare_body(context, function))?;
         let mut row = Vec::new();
         for (position, statement) in body.iter().enumerate() {
             let view = (function.volatility != Volatility::Volatile).then(|| self.view.clone());
