@@ -1,6 +1,8 @@
 //! Tests of the whole product, most of them through the `tarn` binary.
 
 mod cli;
+mod faults;
+mod large_statements;
 mod library;
 mod list_append;
 mod postgres_tools;

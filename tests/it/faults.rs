@@ -1,0 +1,56 @@
+//! What one connection does must not harm the others.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tarn_server::Listener;
+use tarn_sql::{Cluster, Options};
+use tempfile::TempDir;
+
+use crate::server::{Server, eventually};
+use crate::wire::Wire;
+
+#[test]
+fn a_panic_ends_only_its_own_connection() {
+    let folder = TempDir::new().unwrap();
+    let cluster = Cluster::open(folder.path(), &Options::default()).unwrap();
+    let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let server = listener.serve(cluster.clone()).unwrap();
+    let connect = || Wire::connect(server.address(), "postgres", "postgres").unwrap();
+    // The callback runs on the thread of whoever terminates the session, in mid-statement.
+    let mut trap = cluster.connect("postgres", "postgres", &[]).unwrap();
+    trap.on_terminate(Box::new(|| panic!("this panic is part of the test")));
+
+    let (mut victim, mut waiter, mut watcher) = (connect(), connect(), connect());
+    victim.run("CREATE TABLE t (n integer PRIMARY KEY); INSERT INTO t VALUES (1)");
+    victim.run("BEGIN; UPDATE t SET n = 100; SELECT pg_advisory_lock(1)");
+    waiter.query("UPDATE t SET n = n + 1 RETURNING n");
+    let is_blocked = format!("SELECT {} = ANY (pg_blocking_pids({}))", victim.pid(), waiter.pid());
+    eventually("the second update waits", || watcher.run(&is_blocked) == "t");
+
+    let spring = format!("DELETE FROM t WHERE pg_terminate_backend({})", trap.handle().pid());
+    assert_eq!(victim.query(&spring).answer(), "FATAL XX000, closed");
+    assert_eq!(waiter.answer(), "T, [2], UPDATE 1, ready I");
+    assert_eq!(connect().run("SELECT n FROM t WHERE pg_try_advisory_lock(1)"), "2");
+}
+
+#[test]
+fn a_table_that_is_replaced_in_one_commit_is_never_missing() {
+    let server = Server::start();
+    let mut writer = server.wire();
+    writer.run("CREATE TABLE t (n integer)");
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                let mut reader = server.wire();
+                while !is_done.load(Ordering::Relaxed) {
+                    reader.run("SELECT * FROM t");
+                }
+            });
+        }
+        let replace = "DROP TABLE t; CREATE TABLE t (n integer)";
+        let answers: Vec<_> = (0..500).map(|_| writer.query(replace).answer()).collect();
+        is_done.store(true, Ordering::Relaxed);
+        assert!(answers.iter().all(|answer| answer == "DROP TABLE, CREATE TABLE, ready I"));
+    });
+}
