@@ -268,8 +268,15 @@ impl Chain {
             State::Aborted => true,
             State::Running => false,
         };
+        // A running xid's version that is in no write set is only a copy of one in an extent.
+        let in_extent = |Stamp { xact, .. }: &Stamp| {
+            xact.is_running() && xact.xid != Xid::NONE && self.writer == TransactionId::default()
+        };
+        let is_known = |Version { begin, end, .. }: &Version| {
+            (settled(begin) || in_extent(begin)) && end.as_ref().is_none_or(settled)
+        };
         self.pruned <= checkpoint
-            && self.versions.iter().flat_map(Version::stamps).all(settled)
+            && self.versions.iter().all(is_known)
             && !self.lockers.iter().any(|locker| locker.xact.is_running())
     }
 

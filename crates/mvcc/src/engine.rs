@@ -90,7 +90,7 @@ impl Engine {
             timeline: Timeline::new(checkpoint),
             spaces: Spaces::new(memory.clone()),
             counters: Counters::default(),
-            locks: Locks::default(),
+            locks: Locks::new(memory.clone()),
             ssi: Ssi::new(options.serializable_ranges),
             memory,
             maintenance: Maintenance::new(progress, options.background),

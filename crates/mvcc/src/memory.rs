@@ -15,6 +15,7 @@ use crate::{Error, Result};
 /// Bounds the work of one checkpoint, and so of one recovery, however large the budget is.
 const CHECKPOINT_BYTES_MAX: usize = 128 << 20;
 const EXTENT_BYTES_MAX: usize = 32 << 20;
+const SMALL_CLAIM_BYTES_MAX: usize = 64 << 10;
 
 pub(crate) struct Memory {
     budget: usize,
@@ -31,6 +32,12 @@ impl Memory {
 
     pub fn cache_bytes(&self) -> usize {
         self.budget / 8 * 3
+    }
+
+    /// A claim up to this size is never refused, so a large statement cannot fail the small ones
+    /// of other sessions.
+    fn small_claim_bytes(&self) -> usize {
+        (self.budget / 256).min(SMALL_CLAIM_BYTES_MAX)
     }
 
     /// The size at which a transaction's inserts go to the base early.
@@ -102,7 +109,8 @@ impl Reservation {
             self.memory.uncommitted.fetch_add(bytes, Relaxed);
         }
         let limit_bytes = self.memory.budget / 2;
-        if self.memory.working.fetch_add(bytes, Relaxed) + bytes > limit_bytes {
+        let working = self.memory.working.fetch_add(bytes, Relaxed) + bytes;
+        if working > limit_bytes && self.bytes > self.memory.small_claim_bytes() {
             return Err(Error::OutOfMemory { what: self.what, limit_bytes });
         }
         Ok(())

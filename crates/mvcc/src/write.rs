@@ -70,6 +70,8 @@ impl Transaction {
 
     /// Returns the newest version of a key, once no other transaction's change to it is undecided.
     pub fn await_newest(&self, space: SpaceId, key: &[u8]) -> Result<Option<OwnedEntry>> {
+        // The chain that this loads stays in memory until a checkpoint, as a written one does.
+        self.0.shared.maintenance.await_room(&self.0.shared, &self.0.backend)?;
         let pinned = self.0.shared.spaces.open(space).pin(key);
         let chain = self.0.await_turn(&pinned)?;
         Ok(chain.newest_live().map(|version| chain.entry(version)))

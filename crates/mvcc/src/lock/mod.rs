@@ -16,7 +16,11 @@ use smallvec::SmallVec;
 
 pub use mode::{LockMode, LockTag};
 
-use crate::{Backend, Error, Interrupt, Pid, Result, WaitEvent};
+use crate::memory::Memory;
+use crate::{Backend, Error, Interrupt, Pid, Reservation, Result, WaitEvent};
+
+/// What a lock costs in the table, which has room to grow, and in its holder's list.
+const LOCK_BYTES: usize = 256;
 
 /// What to do when someone else is in the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,13 +53,13 @@ pub struct LockStatus {
     pub waiting_since: Option<SystemTime>,
 }
 
-#[derive(Default)]
 pub struct Locks(Mutex<Table>);
 
-#[derive(Default)]
 struct Table {
     locks: HashMap<LockTag, Lock>,
     waiting: HashMap<Pid, LockTag>,
+    /// For the advisory locks, of which one statement can take any number.
+    memory: Reservation,
 }
 
 #[derive(Default)]
@@ -131,7 +135,18 @@ impl Table {
         }
         if lock.holders.is_empty() {
             self.locks.remove(&tag);
+            if matches!(tag, LockTag::Advisory { .. }) {
+                self.memory.shrink(LOCK_BYTES);
+            }
         }
+    }
+
+    /// Returns a lock, which is made if nobody holds it.
+    fn open(&mut self, tag: LockTag) -> Result<&mut Lock> {
+        if matches!(tag, LockTag::Advisory { .. }) && !self.locks.contains_key(&tag) {
+            self.memory.grow(LOCK_BYTES).inspect_err(|_| self.memory.shrink(LOCK_BYTES))?;
+        }
+        Ok(self.locks.entry(tag).or_default())
     }
 
     /// Returns the lock that a backend waits for, and its place in the queue.
@@ -152,6 +167,11 @@ impl Table {
 }
 
 impl Locks {
+    pub(crate) fn new(memory: Arc<Memory>) -> Locks {
+        let memory = Reservation::new(memory, "the advisory locks");
+        Locks(Mutex::new(Table { locks: HashMap::default(), waiting: HashMap::default(), memory }))
+    }
+
     /// Takes a lock that outlives transactions. Returns false if it would have to wait and may not.
     pub fn lock_for_session(
         &self,
@@ -173,7 +193,7 @@ impl Locks {
     ) -> Result<Grant> {
         let pid = backend.pid();
         let mut table = self.0.lock();
-        let lock = table.locks.entry(tag).or_default();
+        let lock = table.open(tag)?;
         let holder = lock.holder(pid);
         if holder.is_some_and(|holder| holder.modes[scope as usize] & mode.bit() != 0) {
             return Ok(Grant::AlreadyHeld);
@@ -266,13 +286,15 @@ impl Locks {
         for (&tag, lock) in &self.0.lock().locks {
             for holder @ &Holder { pid, .. } in &lock.holders {
                 let modes = LockMode::ALL.into_iter().filter(|m| holder.all_modes() & m.bit() != 0);
-                statuses.extend(modes.map(|mode| LockStatus { tag, pid, mode, waiting_since: None }));
+                statuses.extend(modes.map(|mode| LockStatus {
+                    tag,
+                    pid,
+                    mode,
+                    waiting_since: None,
+                }));
             }
-            statuses.extend(lock.queue.iter().map(|Waiter { backend, mode, since, .. }| LockStatus {
-                tag,
-                pid: backend.pid(),
-                mode: *mode,
-                waiting_since: Some(*since),
+            statuses.extend(lock.queue.iter().map(|Waiter { backend, mode, since, .. }| {
+                LockStatus { tag, pid: backend.pid(), mode: *mode, waiting_since: Some(*since) }
             }));
         }
         statuses

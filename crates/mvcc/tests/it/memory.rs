@@ -1,6 +1,6 @@
 //! The memory budget bounds memory, not data.
 
-use tarn_mvcc::{Error, StoreError};
+use tarn_mvcc::{Error, LockMode, LockTag, StoreError, Wait};
 
 use super::*;
 
@@ -63,6 +63,40 @@ fn many_loads_share_the_working_memory() {
         transaction.commit().unwrap();
     }
     assert!(db.rows(&db.view()) == rows_of(0..4000, 7));
+}
+
+#[test]
+fn a_small_transaction_commits_while_another_has_all_the_memory() {
+    let db = tiny();
+    let mut sort = db.reserve("a sort");
+    sort.grow(TINY_MEMORY).unwrap_err();
+    db.set([1], 7);
+    assert_eq!(db.rows(&db.view()), [(1, 7)]);
+}
+
+#[test]
+fn looking_for_duplicates_does_not_fill_memory() {
+    let db = tiny();
+    db.set(0..2000, 1);
+    let transaction = db.start(Isolation::ReadCommitted);
+    (2000..4000).for_each(|key| db.put(&transaction, key, 1).unwrap());
+    for key in 0..4000_u64 {
+        assert!(transaction.await_newest(db.space, &key.to_be_bytes()).unwrap().is_some());
+    }
+    assert!(db.size(db.space).unwrap().chains < 200);
+}
+
+#[test]
+fn advisory_locks_count_as_working_memory() {
+    let db = tiny();
+    let transaction = db.start(Isolation::ReadCommitted);
+    let locked = (0..2000).try_for_each(|key| {
+        let tag = LockTag::Advisory { database: 1, key, is_pair: false };
+        transaction.lock(tag, LockMode::Exclusive, Wait::Block).map(drop)
+    });
+    assert!(matches!(locked, Err(Error::OutOfMemory { .. })));
+    transaction.rollback();
+    db.reserve("all of it").grow(TINY_MEMORY / 2).unwrap();
 }
 
 #[test]
