@@ -9,7 +9,7 @@ use tarn_types::{
 use super::Binder;
 use super::operator::unresolved_error;
 use super::scope::Clause;
-use super::select::sort_order;
+use super::select::{require_equality, require_order, sort_order};
 use super::syntax::{child, contents};
 use crate::builtin::session_functions;
 use crate::catalog::{Dependency, Name, Oid};
@@ -73,7 +73,12 @@ impl Binder<'_> {
         };
         let args = self.in_clause(clause, |binder| binder.exprs(&call.args))?;
         if let ("pg_typeof", [arg]) = (name.name.as_str(), &args[..]) {
-            return Ok(Expr::constant(arg.ty.oid(), Type::REGTYPE));
+            // The argument is still evaluated, for its effects and its errors.
+            let ty = Expr::constant(arg.ty.oid(), Type::REGTYPE);
+            return Ok(match arg.op {
+                Op::Const(_) => ty,
+                _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
+            });
         }
         let expr = self.resolve_call(&name, candidates, args)?;
         if matches!(&expr.op, Op::Call(callee, _) if is_aggregate(callee)) {
@@ -158,19 +163,6 @@ impl Binder<'_> {
 
     /// Hands an aggregate to the query's grouping step, and returns the slot of its result.
     fn aggregate(&mut self, syntax: &ast::FuncCall, name: &Name, call: Expr) -> Result<Expr> {
-        match self.scope().clause {
-            Clause::AGGREGATE => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
-            Clause { allows_aggregates: false, name, .. } => {
-                bail!(GROUPING_ERROR, "aggregate functions are not allowed in {name}")
-            }
-            _ if call.args.is_empty() && !syntax.agg_star => {
-                bail!(
-                    WRONG_OBJECT_TYPE,
-                    "{name}(*) must be used to call a parameterless aggregate function"
-                )
-            }
-            _ => {}
-        }
         let filter =
             |node| self.in_clause(Clause::plain("FILTER"), |it| it.condition("FILTER", node));
         let filter = syntax.agg_filter.as_deref().map(filter).transpose()?;
@@ -188,6 +180,12 @@ impl Binder<'_> {
             }
             order.push(SortKey { order: sort_order(key, expr.ty)?, expr });
         }
+        if syntax.agg_distinct {
+            for arg in &call.args {
+                require_equality(arg.ty)?;
+                require_order(arg.ty)?;
+            }
+        }
         let ty = call.ty;
         let aggregate = AggregateCall { call, distinct: syntax.agg_distinct, filter, order };
         let nearest = aggregate.exprs().flat_map(Expr::slots).max();
@@ -197,8 +195,23 @@ impl Binder<'_> {
             "an aggregate of an outer query",
         )])?;
 
+        match self.scope().clause {
+            Clause::AGGREGATE => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
+            Clause { allows_aggregates: false, name, .. } => {
+                bail!(GROUPING_ERROR, "aggregate functions are not allowed in {name}")
+            }
+            _ if aggregate.call.args.is_empty() && !syntax.agg_star => {
+                bail!(
+                    WRONG_OBJECT_TYPE,
+                    "{name}(*) must be used to call a parameterless aggregate function"
+                )
+            }
+            _ => {}
+        }
+
         if let Some((slot, _)) =
             self.scope().aggregates.iter().find(|(_, known)| *known == aggregate)
+            && !aggregate.exprs().any(Expr::is_volatile)
         {
             return Ok(Expr::slot(*slot, ty, -1));
         }

@@ -7,7 +7,7 @@ use tarn_types::{
 
 use super::Binder;
 use super::syntax::literal;
-use crate::catalog::Attribute;
+use crate::catalog::{Attribute, Oid};
 use crate::error::refuse;
 use crate::exec::call_builtin;
 use crate::expr::{Callee, Expr, Op};
@@ -26,7 +26,13 @@ impl Binder<'_> {
             if path.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
                 bail!(UNDEFINED_OBJECT, "type \"{path}\" does not exist");
             }
-            let element = Type::from_name(&path.name)?;
+            let element = match Type::from_name(&path.name) {
+                Err(_) if matches!(self.context.catalog().named(Oid::PUBLIC, &path.name), Ok(Some(it)) if it.oid == it.table) =>
+                {
+                    return Err(Error::unsupported("the row type of a table"));
+                }
+                found => found?,
+            };
             let argument = |node| {
                 let invalid =
                     || err!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers");
@@ -172,4 +178,11 @@ pub(super) fn array_of(element: Type) -> Result<Type> {
 
 fn cannot_cast(from: Type, to: Type) -> Error {
     err!(CANNOT_COERCE, "cannot cast type {from} to {to}")
+}
+
+pub(super) fn require_collatable(ty: Type) -> Result<()> {
+    if ty != Type::UNKNOWN && ty.element().unwrap_or(ty).category() != 'S' {
+        bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}");
+    }
+    Ok(())
 }

@@ -5,9 +5,10 @@ use pg_query::{Node, NodeEnum};
 use tarn_types::{Error, Result, bail, key};
 
 use super::Binder;
+use super::coerce::require_collatable;
 use super::select::key_order;
 use super::syntax::{
-    child, contents, describe, flag, inner, keywords, literal, options, required, strings,
+    child, contents, describe, flag, inner, keywords, literal, named, options, required, strings,
 };
 use crate::catalog::{Attribute, IndexKind, Name};
 use crate::ddl::{Alteration, ColumnSpec, Ddl, Dropping, IndexSpec, Maintenance};
@@ -89,24 +90,34 @@ impl Binder<'_> {
             (!column.storage_name.is_empty(), "STORAGE"),
             (!column.fdwoptions.is_empty(), "OPTIONS on a column"),
         ])?;
-        column.coll_clause.iter().try_for_each(|clause| self.check_collation(&clause.collname))?;
+
         let (name, type_name) = (&column.colname, required(&column.type_name)?);
         let (ty, typmod) = self.type_name(type_name)?;
         if ty.is_pseudo() || type_name.setof {
             bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
         }
-        let (mut not_null, mut default) = (None, None);
+        if let Some(clause) = &column.coll_clause {
+            self.check_collation(&clause.collname)?;
+            require_collatable(ty)?;
+        }
+        let (mut not_null, mut not_null_name, mut default) = (None, None, None);
+        let mut declare_not_null = |wanted: bool| {
+            if not_null.replace(wanted) == Some(!wanted) {
+                bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for column \"{name}\"");
+            }
+            Ok::<_, Error>(())
+        };
         for constraint in &column.constraints {
             let constraint = contents!(constraint, Constraint)?;
             match constraint.contype() {
-                kind @ (ConstrType::ConstrNull | ConstrType::ConstrNotnull) => {
-                    let wanted = kind == ConstrType::ConstrNotnull;
-                    if not_null.replace(wanted) == Some(!wanted) {
-                        bail!(
-                            SYNTAX_ERROR,
-                            "conflicting NULL/NOT NULL declarations for column \"{name}\""
-                        );
-                    }
+                ConstrType::ConstrNull => declare_not_null(false)?,
+                ConstrType::ConstrNotnull => {
+                    declare_not_null(true)?;
+                    not_null_name = not_null_name.or(named(&constraint.conname));
+                }
+                ConstrType::ConstrPrimary => {
+                    declare_not_null(true)?;
+                    indexes.push(key_constraint(constraint, Some(name))?);
                 }
                 ConstrType::ConstrDefault => {
                     if default.replace(self.expr_text(child(&constraint.raw_expr)?)?).is_some() {
@@ -126,6 +137,7 @@ impl Binder<'_> {
             ty,
             typmod,
             not_null,
+            not_null_name,
             default: None,
             missing: Vec::new(),
             dropped: false,
@@ -142,7 +154,7 @@ impl Binder<'_> {
         ])?;
         check_storage(&create.options, &create.table_space)?;
         let index = IndexSpec {
-            name: Some(create.idxname.clone()).filter(|name| !name.is_empty()),
+            name: named(&create.idxname),
             kind: if create.unique { IndexKind::Unique } else { IndexKind::Plain },
             columns: create
                 .index_params
@@ -303,7 +315,7 @@ fn key_constraint(constraint: &ast::Constraint, owner: Option<&String>) -> Resul
     check_storage(&constraint.options, &constraint.indexspace)?;
     let columns = owner.cloned().into_iter().chain(strings(&constraint.keys)?);
     Ok(IndexSpec {
-        name: Some(constraint.conname.clone()).filter(|name| !name.is_empty()),
+        name: named(&constraint.conname),
         kind,
         columns: columns.map(|name| (name, key::Order::ASCENDING)).collect(),
         nulls_not_distinct: constraint.nulls_not_distinct,
@@ -313,9 +325,18 @@ fn key_constraint(constraint: &ast::Constraint, owner: Option<&String>) -> Resul
 /// Accepts the storage parameters that only tune PostgreSQL's pages and its autovacuum.
 fn check_storage(parameters: &[Node], tablespace: &str) -> Result<()> {
     refuse([(!matches!(tablespace, "" | "pg_default"), "a tablespace")])?;
-    options(parameters).try_for_each(|parameter| match parameter?.0 {
-        name if name == "fillfactor" || name.starts_with("autovacuum_") => Ok(()),
-        other => Err(Error::unsupported(format_args!("the storage parameter \"{other}\""))),
+    options(parameters).try_for_each(|parameter| match parameter? {
+        ("fillfactor", option) => {
+            match option.arg.as_deref().map(literal).transpose()?.map(|it| it.parse::<u8>()) {
+                Some(Ok(10..=100)) => Ok(()),
+                _ => bail!(
+                    INVALID_PARAMETER_VALUE,
+                    "option \"fillfactor\" must be between 10 and 100"
+                ),
+            }
+        }
+        (name, _) if name.starts_with("autovacuum_") => Ok(()),
+        (other, _) => Err(Error::unsupported(format_args!("the storage parameter \"{other}\""))),
     })
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Error, Result, bail, err, key};
 
 use super::from::alias_name;
 use super::locking::recheck;
@@ -18,7 +18,7 @@ use crate::catalog::{Dependency, Index, Table};
 use crate::error::refuse;
 use crate::expr::Expr;
 use crate::plan::{
-    Action, ConflictUpdate, Modify, OnConflict, Plan, Recheck, Step, TableUse, Values,
+    Action, ConflictUpdate, Modify, OnConflict, Plan, Recheck, Step, SystemColumn, TableUse, Values,
 };
 
 impl Binder<'_> {
@@ -205,6 +205,9 @@ impl Binder<'_> {
         let mut assignments = Vec::<(usize, Expr)>::new();
         for item in items {
             let item = assigned_column(item)?;
+            if SystemColumn::NAMED.iter().any(|(name, ..)| *name == item.name) {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{}\"", item.name);
+            }
             let position =
                 table.column(&item.name).map_err(|error| self.locate(error, item.location))?;
             if assignments.iter().any(|(earlier, _)| *earlier == position) {
@@ -263,7 +266,10 @@ impl Binder<'_> {
         self.where_clause(&infer.where_clause)?;
         let mut columns = BTreeSet::new();
         for element in &infer.index_elems {
-            let (name, _) = self.index_column(element)?;
+            let (name, order) = self.index_column(element)?;
+            if order != key::Order::ASCENDING {
+                bail!(INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause");
+            }
             columns.insert(
                 table
                     .find_column(&name)

@@ -6,7 +6,7 @@ use pg_query::protobuf::{self as ast, a_const::Val};
 use pg_query::{Node, NodeEnum};
 use tarn_types::{Coercion, Error, Result, Type, bail, err};
 
-use super::coerce::array_of;
+use super::coerce::{array_of, require_collatable};
 use super::naming::value_function_name;
 use super::scope::Clause;
 use super::syntax::{child, contents, describe, inner, location, malformed, required};
@@ -21,6 +21,7 @@ const PARAMETERS_MAX: usize = 65535;
 impl Binder<'_> {
     pub fn expr(&mut self, node: &Node) -> Result<Expr> {
         check_stack()?;
+        self.context.check()?;
         let node = inner(node)?;
         self.unlocated(node).map_err(|error| self.locate(error, location(node)))
     }
@@ -70,11 +71,15 @@ impl Binder<'_> {
             },
             NodeEnum::AArrayExpr(array) => self.array(array, None),
             NodeEnum::AIndirection(indirection) => self.subscript(indirection),
-            NodeEnum::SubLink(link) => self.sublink(link),
+            NodeEnum::SubLink(link) => {
+                let subquery = self.sublink(link)?;
+                self.share_subquery(link, subquery)
+            }
             NodeEnum::SqlvalueFunction(function) => self.value_function(function),
             NodeEnum::CollateClause(collate) => {
                 self.check_collation(&collate.collname)?;
-                self.expr(child(&collate.arg)?)
+                let expr = self.expr(child(&collate.arg)?)?;
+                require_collatable(expr.ty).map(|()| expr)
             }
             NodeEnum::SetToDefault(_) => {
                 bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
@@ -300,6 +305,25 @@ impl Binder<'_> {
             ),
             _ => Err(malformed()),
         }
+    }
+
+    /// Makes subqueries that are written alike equal, as GROUP BY and DISTINCT need them to be.
+    fn share_subquery(&mut self, link: &ast::SubLink, expr: Expr) -> Result<Expr> {
+        if self.scope().subqueries.is_none()
+            || !matches!(expr.op, Op::Subquery { volatile: false, .. })
+        {
+            return Ok(expr);
+        }
+        let text = self.statement_text(inner(child(&link.subselect)?)?)?;
+        let text = format!("{:?} {text}", link.sub_link_type());
+        let known = self.scope().subqueries.get_or_insert_default();
+        if let Some((_, same)) = known.iter().find(|it| it.0 == text && it.1.args == expr.args) {
+            let same = same.clone();
+            self.subqueries.pop();
+            return Ok(same);
+        }
+        known.push((text, expr.clone()));
+        Ok(expr)
     }
 
     /// Adds a subquery whose own slots start at `first_slot`, and returns the expression for it.

@@ -1,5 +1,6 @@
 //! Binding FROM: tables, subqueries, functions and joins.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use pg_query::protobuf as ast;
@@ -12,7 +13,7 @@ use super::naming::column_name;
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{child, contents, describe, inner, malformed, string, strings};
 use super::{Binder, Selected};
-use crate::catalog::{self, Dependency, Table};
+use crate::catalog::{self, Dependency, Oid, Table};
 use crate::error::{check_stack, refuse};
 use crate::expr::{Callee, Expr, Op, Slot};
 use crate::plan::{Expand, JoinKind, Label, Plan, Step, SystemColumn, TableUse};
@@ -60,7 +61,8 @@ impl Binder<'_> {
                 let first = self.next_slot();
                 let columns =
                     table.columns.iter().map(|&(name, ty)| self.new_column(alias, name, ty, -1));
-                let relation = Relation::new(alias, columns.collect());
+                let mut relation = Relation::new(alias, columns.collect());
+                relation.schema = name.alias.is_none().then_some(Oid::PG_CATALOG);
                 self.add_item(
                     relation,
                     &name.alias,
@@ -94,6 +96,7 @@ impl Binder<'_> {
             alias: alias.into(),
         };
         let mut relation = self.columns_of(&table, alias);
+        relation.schema = (alias == table.name).then_some(table.schema);
         self.labels.resize(self.labels.len() + SystemColumn::COUNT, Label::default());
         for (name, column, ty) in SystemColumn::NAMED {
             let slot = source.system(column);
@@ -164,7 +167,7 @@ impl Binder<'_> {
                 columns.node.is_some() || !item.coldeflist.is_empty(),
                 "a column definition list",
             )])?;
-            nodes.push(call);
+            nodes.extend(split_unnest(call));
         }
         let alias = alias_name(&item.alias, column_name(nodes.first().ok_or_else(malformed)?));
         let (mut calls, mut columns) = (Vec::new(), Vec::new());
@@ -271,6 +274,7 @@ impl Binder<'_> {
             let mut pair =
                 [take_column(&mut left, &name, "left")?, take_column(&mut right, &name, "right")?];
             conditions.push(self.operator("=", pair.to_vec())?);
+            let types = [pair[0].ty, pair[1].ty];
             let (ty, typmod) = self.unify("JOIN/USING", &mut pair)?;
             let [left, right] = pair;
             let expr = match join.jointype() {
@@ -278,12 +282,31 @@ impl Binder<'_> {
                     Expr { op: Op::Coalesce, args: vec![left, right], ty, typmod }
                 }
                 ast::JoinType::JoinRight => right,
+                // Either side would do, so PostgreSQL takes one that needs no cast.
+                ast::JoinType::JoinInner if types[0] != ty && types[1] == ty => right,
                 _ => left,
             };
             merged.push(Target { name: name.into(), expr });
         }
         merged.extend(left.into_iter().chain(right));
         Ok((merged, Expr::all(conditions)))
+    }
+}
+
+/// In FROM, `unnest(a, b)` is short for `unnest(a)` and `unnest(b)` side by side.
+fn split_unnest(node: &Node) -> Vec<Cow<'_, Node>> {
+    match &node.node {
+        Some(NodeEnum::FuncCall(call)) if call.args.len() > 1 && column_name(node) == "unnest" => {
+            let bare = ast::FuncCall { args: Vec::new(), ..(**call).clone() };
+            let calls = call
+                .args
+                .iter()
+                .map(|arg| ast::FuncCall { args: vec![arg.clone()], ..bare.clone() });
+            calls
+                .map(|call| Cow::Owned(Node { node: Some(NodeEnum::FuncCall(Box::new(call))) }))
+                .collect()
+        }
+        _ => vec![Cow::Borrowed(node)],
     }
 }
 

@@ -7,7 +7,7 @@ use tarn_types::{Coercion, Error, Result, Type, Volatility, bail, err};
 use super::Binder;
 use super::scope::Target;
 use super::syntax::{child, contents, flag, literal, options, required, string};
-use crate::catalog::{Function, Oid, Relation, Source};
+use crate::catalog::{Dependency, Function, Oid, Relation, Source};
 use crate::ddl::{Ddl, FunctionOptions, FunctionRef};
 use crate::error::refuse;
 use crate::plan::Verb;
@@ -64,7 +64,7 @@ impl Binder<'_> {
         if function.results.is_empty() {
             let no_type =
                 || err!(INVALID_FUNCTION_DEFINITION, "function result type must be specified");
-            function.results = self.results(create.return_type.as_ref().ok_or_else(no_type)?)?;
+            self.add_results(&mut function, create.return_type.as_ref().ok_or_else(no_type)?)?;
         }
         Ok(Ddl::CreateFunction {
             name,
@@ -99,20 +99,21 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn results(&self, name: &ast::TypeName) -> Result<Vec<(String, Type)>> {
+    fn add_results(&self, function: &mut Function, name: &ast::TypeName) -> Result<()> {
         let ty = self.type_name(name);
         if ty.is_err()
+            && name.array_bounds.is_empty()
             && let Some(Relation::Table(table)) =
                 self.context.catalog().find(&self.object_name(&name.names)?)?
         {
-            return Ok(table
-                .live_columns()
-                .map(|(_, column)| (column.name.clone(), column.ty))
-                .collect());
+            function.results.extend(table.live_columns().map(|(_, it)| (it.name.clone(), it.ty)));
+            function.body.depends_on.insert(Dependency::Table(table.oid));
+            return Ok(());
         }
         let (ty, _) = ty?;
         refuse([(ty.is_pseudo() && ty != Type::VOID, "a result of a pseudo-type")])?;
-        Ok(vec![(String::new(), ty)])
+        function.results.push((String::new(), ty));
+        Ok(())
     }
 
     /// Returns BEGIN ATOMIC .. END, or RETURN, as plain statements.

@@ -8,7 +8,7 @@ use tarn_types::{Error, Result, bail};
 
 use super::Binder;
 use super::scope::{Clause, Target};
-use super::select::{bare_name, find_target, require_equality};
+use super::select::{bare_name, check_target_count, find_target, require_equality};
 use crate::error::check_stack;
 use crate::expr::{Expr, Op, Slot, Slots};
 use crate::plan::{Aggregate, Plan, Step};
@@ -33,6 +33,7 @@ impl Binder<'_> {
             if !grouping.keys.iter().any(|(_, known)| *known == key) {
                 let own_slot = key.as_slot().filter(|slot| grouping.from.contains(slot));
                 grouping.keys.push((own_slot.unwrap_or_else(|| self.new_slot("", "key")), key));
+                check_target_count(grouping.keys.len())?;
             }
         }
         let mut set_calls = std::mem::take(&mut self.scope().set_calls);
@@ -83,6 +84,7 @@ impl Binder<'_> {
         in_subquery: bool,
     ) -> Result<()> {
         check_stack()?;
+        self.context.check()?;
         if let Some((slot, _)) = grouping.keys.iter().find(|(_, key)| key == expr) {
             if expr.as_const().is_none() {
                 *expr = expr.stored_in(*slot);

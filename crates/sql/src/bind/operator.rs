@@ -13,6 +13,9 @@ use super::syntax::{child, contents, malformed};
 use crate::expr::{Callee, Expr, Op, Slot, SubqueryKind};
 use crate::plan::Query;
 
+/// The bounds of BETWEEN SYMMETRIC are copied, so nesting it doubles an expression each time.
+const SYMMETRIC_PARTS_MAX: usize = 10_000;
+
 impl Binder<'_> {
     pub fn operation(&mut self, operation: &ast::AExpr) -> Result<Expr> {
         let (symbol, right) = (&self.symbol(&operation.name)?, child(&operation.rexpr)?);
@@ -67,7 +70,8 @@ impl Binder<'_> {
     }
 
     fn not_distinct(&mut self, left: Expr, right: Expr) -> Result<Expr> {
-        let is_null = |expr: &Expr| expr.as_const().is_some_and(Value::is_null);
+        let is_null =
+            |expr: &Expr| expr.ty == Type::UNKNOWN && expr.as_const().is_some_and(Value::is_null);
         if is_null(&left) || is_null(&right) {
             return Ok(if is_null(&left) { right } else { left }.null_test());
         }
@@ -93,15 +97,21 @@ impl Binder<'_> {
 
     fn between(&mut self, kind: AExprKind, value: Expr, bounds: &[Node]) -> Result<Expr> {
         let [low, high] = &self.exprs(bounds)?[..] else { return Err(malformed()) };
+        let is_symmetric =
+            matches!(kind, AExprKind::AexprBetweenSym | AExprKind::AexprNotBetweenSym);
+        if is_symmetric && low.parts().chain(high.parts()).nth(SYMMETRIC_PARTS_MAX).is_some() {
+            bail!(STATEMENT_TOO_COMPLEX, "the bounds of BETWEEN SYMMETRIC are too complex");
+        }
         let between = self.with_subject(value, |binder, value| {
             let mut within = |low: &Expr, high: &Expr| -> Result<Expr> {
                 let above = binder.operator(">=", vec![value.clone(), low.clone()])?;
                 let below = binder.operator("<=", vec![value.clone(), high.clone()])?;
                 Ok(Expr::boolean(Op::And, vec![above, below]))
             };
-            match kind {
-                AExprKind::AexprBetween | AExprKind::AexprNotBetween => within(low, high),
-                _ => Ok(Expr::boolean(Op::Or, vec![within(low, high)?, within(high, low)?])),
+            if is_symmetric {
+                Ok(Expr::boolean(Op::Or, vec![within(low, high)?, within(high, low)?]))
+            } else {
+                within(low, high)
             }
         })?;
         let is_negated = matches!(kind, AExprKind::AexprNotBetween | AExprKind::AexprNotBetweenSym);
@@ -110,23 +120,37 @@ impl Binder<'_> {
 
     /// `symbol` is `=` for IN and `<>` for NOT IN.
     fn in_list(&mut self, symbol: &str, value: Expr, items: &[Node]) -> Result<Expr> {
-        let (items, all) = (self.exprs(items)?, symbol != "=");
-        let types = || [&value].into_iter().chain(&items).map(|expr| expr.ty);
-        let converts =
-            |to| types().all(|ty| ty == to || Cast::find(ty, to, Coercion::Implicit).is_some());
-        let common = common_type("IN", types()).ok();
+        let (mut items, all) = (self.exprs(items)?, symbol != "=");
+        // As in PostgreSQL, the items that read no column of this query become one array, and each
+        // of the others is compared, and evaluated, only if need be.
+        let first_slot = self.scope().first_slot;
+        // Plain columns of the value's own type make an array too, which an index can look up.
+        let are_columns = items.iter().all(|item| item.as_slot().is_some() && item.ty == value.ty);
+        let is_fixed = |item: &Expr| are_columns || item.slots().all(|slot| slot < first_slot);
+        let fixed = items.iter().filter(|item| is_fixed(item));
+        let types: Vec<_> = [&value].into_iter().chain(fixed).map(|expr| expr.ty).collect();
+        let converts = |to| {
+            types.iter().all(|&ty| ty == to || Cast::find(ty, to, Coercion::Implicit).is_some())
+        };
+        let common = common_type("IN", types.iter().copied()).ok();
+        let mut array = None;
         if let Some(ty) =
-            common.filter(|&ty| items.len() > 1 && ty.array().is_some() && converts(ty))
+            common.filter(|&ty| types.len() > 2 && ty.array().is_some() && converts(ty))
         {
-            let items =
-                items.into_iter().map(|item| self.implicit(item, ty)).collect::<Result<_>>()?;
-            let array = self.fold(Expr::new(Op::Array { stacked: false }, items, array_of(ty)?));
+            let fixed = items.extract_if(.., |item| is_fixed(item));
+            let elements = fixed.map(|item| self.implicit(item, ty)).collect::<Result<_>>()?;
+            array =
+                Some(self.fold(Expr::new(Op::Array { stacked: false }, elements, array_of(ty)?)));
+        }
+        if let Some(array) = array.take_if(|_| items.is_empty()) {
             return self.quantified_array(symbol, all, value, array);
         }
         self.with_subject(value, |binder, value| {
-            let tests =
+            let in_array =
+                array.map(|array| binder.quantified_array(symbol, all, value.clone(), array));
+            let others =
                 items.into_iter().map(|item| binder.operator(symbol, vec![value.clone(), item]));
-            let mut tests = tests.collect::<Result<Vec<_>>>()?;
+            let mut tests = in_array.into_iter().chain(others).collect::<Result<Vec<_>>>()?;
             Ok(match tests.len() {
                 1 => tests.remove(0),
                 _ => Expr::boolean(if all { Op::And } else { Op::Or }, tests),

@@ -7,7 +7,8 @@ use tarn_types::{Error, Result, bail, err};
 
 use super::Binder;
 use super::locking::{Locking, Source};
-use super::syntax::string;
+use super::syntax::{qualified_name, string};
+use crate::catalog::{Oid, find_schema};
 use crate::expr::{Expr, Op, Slot};
 use crate::plan::AggregateCall;
 
@@ -21,6 +22,8 @@ pub(super) struct Target {
 /// Something in FROM.
 pub(super) struct Relation {
     pub name: CompactString,
+    /// Only a table that goes by its own name has one.
+    pub schema: Option<Oid>,
     pub columns: Vec<Target>,
     /// Not part of `*`.
     pub system_columns: Vec<Target>,
@@ -59,13 +62,21 @@ pub(super) struct Scope {
     pub clause: Clause,
     pub aggregates: Vec<(Slot, AggregateCall)>,
     pub set_calls: Vec<(Expr, Vec<Slot>)>,
+    /// The subqueries so far, with their text, if a key of the query may have to match one.
+    pub subqueries: Option<Vec<(String, Expr)>>,
     pub locking: Vec<Locking>,
     pub sources: Vec<Source>,
 }
 
 impl Relation {
     pub fn new(name: &str, columns: Vec<Target>) -> Relation {
-        Relation { name: name.into(), columns, system_columns: Vec::new(), needs_qualifier: false }
+        Relation {
+            name: name.into(),
+            schema: None,
+            columns,
+            system_columns: Vec::new(),
+            needs_qualifier: false,
+        }
     }
 
     fn find<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Expr> {
@@ -108,6 +119,7 @@ impl Binder<'_> {
             clause: Clause::SELECT,
             aggregates: Vec::new(),
             set_calls: Vec::new(),
+            subqueries: None,
             locking: Vec::new(),
             sources: Vec::new(),
         });
@@ -163,10 +175,10 @@ impl Binder<'_> {
             [.., qualifier, name] => (Some(qualifier), name),
             _ => (None, parts.first().copied().unwrap_or_default()),
         };
-        if let [.., schema, _, _] = parts[..] {
-            crate::catalog::schema(schema)?;
-        }
-        let relation = qualifier.and_then(|qualifier| self.find_relation(qualifier));
+        let relation = match qualifier {
+            Some(_) => self.qualified_relation(&parts[..parts.len() - 1])?,
+            None => None,
+        };
         let found = match (qualifier, relation) {
             (_, Some(relation)) => only(relation.find(name), name)?,
             (Some(_), None) => None,
@@ -205,9 +217,11 @@ impl Binder<'_> {
         let columns = match &fields[..] {
             [.., last] if !matches!(last.node, Some(NodeEnum::AStar(_))) => return Ok(None),
             [.., qualifier, _] => {
+                let path: Vec<_> =
+                    fields[..fields.len() - 1].iter().map(string).collect::<Result<_>>()?;
                 let qualifier = string(qualifier)?;
                 let relation =
-                    self.find_relation(qualifier).ok_or_else(|| self.no_relation(qualifier));
+                    self.qualified_relation(&path)?.ok_or_else(|| self.no_relation(qualifier));
                 relation.map(|relation| relation.columns.clone())
             }
             _ if self.scope().relations.is_empty() => {
@@ -216,6 +230,17 @@ impl Binder<'_> {
             _ => Ok(self.scope().all_columns(0)),
         };
         columns.map(Some).map_err(|error| self.locate(error, *location))
+    }
+
+    /// Finds the relation that the parts before a column's name stand for.
+    fn qualified_relation(&self, path: &[&str]) -> Result<Option<&Relation>> {
+        if let [name] = path {
+            return Ok(self.find_relation(name));
+        }
+        let name = qualified_name(path, &self.context.connection.database.name)?;
+        let Some(schema) = name.schema.as_deref().and_then(find_schema) else { return Ok(None) };
+        let mut visible = self.scopes.iter().rev().flat_map(Scope::visible);
+        Ok(visible.find(|relation| relation.name == name.name && relation.schema == Some(schema)))
     }
 
     fn find_relation(&self, name: &str) -> Option<&Relation> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pg_query::protobuf::{self as ast, a_const::Val};
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Result, Type, bail, key};
+use tarn_types::{Result, Type, bail, err, key};
 
 use super::locking::Locking;
 use super::naming::column_name;
@@ -38,6 +38,8 @@ impl Binder<'_> {
     fn select_in_scope(&mut self, select: &ast::SelectStmt) -> Result<Selected> {
         self.scope().locking =
             select.locking_clause.iter().map(Locking::read).collect::<Result<_>>()?;
+        let matches_keys = !select.group_clause.is_empty() || !select.distinct_clause.is_empty();
+        self.scope().subqueries = matches_keys.then(Vec::new);
         let (mut plan, mut targets, from_end) = self.rows(select)?;
         let (from, shown) = (self.scope().first_slot..from_end, targets.len());
         let lock = self.lock_step(&plan)?;
@@ -45,6 +47,11 @@ impl Binder<'_> {
         let having = |node| self.in_clause(Clause::HAVING, |it| it.condition("HAVING", node));
         let mut having = select.having_clause.as_deref().map(having).transpose()?;
         let ordering = self.ordering(select, &mut targets)?;
+        if select.larg.is_some() && targets.len() > shown {
+            let error =
+                err!(FEATURE_NOT_SUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause");
+            return Err(error.with_detail("Only result column names can be used."));
+        }
         let keys =
             select.group_clause.iter().map(|node| self.group_key(node, &mut targets[..shown]));
         let keys: Vec<_> = keys.collect::<Result<_>>()?;
@@ -98,9 +105,7 @@ impl Binder<'_> {
                 let name = if item.name.is_empty() { column_name(node) } else { &item.name };
                 targets.push(Target { name: name.into(), expr });
             }
-            if targets.len() > TARGETS_MAX {
-                bail!(TOO_MANY_COLUMNS, "target lists can have at most {TARGETS_MAX} entries");
-            }
+            check_target_count(targets.len())?;
         }
         Ok(targets)
     }
@@ -234,6 +239,7 @@ impl Binder<'_> {
                 })
             }
         };
+        check_target_count(targets.len())?;
         targets[position].expr = self.known(targets[position].expr.take())?;
         Ok(position)
     }
@@ -312,6 +318,14 @@ impl Binder<'_> {
     }
 }
 
+/// Sort and group keys count too.
+pub(super) fn check_target_count(count: usize) -> Result<()> {
+    if count > TARGETS_MAX {
+        bail!(TOO_MANY_COLUMNS, "target lists can have at most {TARGETS_MAX} entries");
+    }
+    Ok(())
+}
+
 /// Returns the rows of a VALUES list, which are all of one length.
 pub(super) fn value_lists(lists: &[Node]) -> Result<Vec<&[Node]>> {
     let rows: Vec<_> =
@@ -352,9 +366,7 @@ pub(super) fn find_target(node: &Node, targets: &[Target], clause: &str) -> Resu
 
 pub(super) fn sort_order(key: &ast::SortBy, ty: Type) -> Result<key::Order> {
     refuse([(key.sortby_dir() == ast::SortByDir::SortbyUsing, "ORDER BY .. USING")])?;
-    if !ty.is_ordered() {
-        bail!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type {ty}");
-    }
+    require_order(ty)?;
     Ok(key_order(key.sortby_dir(), key.sortby_nulls()))
 }
 
@@ -366,6 +378,13 @@ pub(super) fn key_order(direction: ast::SortByDir, nulls: ast::SortByNulls) -> k
         _ => descending,
     };
     key::Order { descending, nulls_first }
+}
+
+pub(super) fn require_order(ty: Type) -> Result<()> {
+    if !ty.is_ordered() {
+        bail!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type {ty}");
+    }
+    Ok(())
 }
 
 pub(super) fn require_equality(ty: Type) -> Result<()> {

@@ -14,6 +14,10 @@ const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 64 << 10 } else { 4 <<
 /// The parser refuses any tree too deep for this.
 const STACK_MAX: usize = if cfg!(debug_assertions) { 1 << 30 } else { 64 << 20 };
 
+/// How the messages start with which the parser's stages give up on deep nesting.
+const TOO_DEEP: [&str; 3] =
+    ["stack depth limit", "memory exhausted", "parse tree is nested too deeply"];
+
 /// One parsed statement.
 pub(crate) struct Statement {
     pub(super) tree: NodeEnum,
@@ -24,8 +28,10 @@ pub(crate) struct Statement {
 pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
     let parsed =
         with_stack_for(text, || pg_query::parse(text, 0)).map_err(|error| match error {
-            pg_query::Error::Parse(message) if message.starts_with("stack depth limit") => {
-                err!(STATEMENT_TOO_COMPLEX, "{message}")
+            pg_query::Error::Parse(message)
+                if TOO_DEEP.iter().any(|start| message.starts_with(start)) =>
+            {
+                err!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
             }
             pg_query::Error::Parse(message) => err!(SYNTAX_ERROR, "{message}"),
             pg_query::Error::Conversion(_) => {
@@ -44,7 +50,13 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
 /// Gives room to the library's recursion over the tree of `text`. Unused stack costs no memory.
 pub(super) fn with_stack_for<T>(text: &str, work: impl FnOnce() -> T) -> T {
     let bytes = (text.len() + 64).saturating_mul(STACK_PER_BYTE).min(STACK_MAX);
-    stacker::maybe_grow(bytes, bytes, work)
+    if stacker::remaining_stack().is_some_and(|remaining| remaining >= bytes) {
+        return work();
+    }
+    // The library works out its depth limit only while on the thread's own stack. On any other it
+    // keeps the last one, or a default that allows under 200 levels.
+    let _ = pg_query::parse("", 0);
+    stacker::grow(bytes, work)
 }
 
 impl Statement {
@@ -104,6 +116,11 @@ pub(super) fn string(node: &Node) -> Result<&str> {
 
 pub(super) fn strings(nodes: &[Node]) -> Result<Vec<String>> {
     nodes.iter().map(|node| string(node).map(str::to_owned)).collect()
+}
+
+/// The tree has an empty string where a name was left out.
+pub(super) fn named(name: &str) -> Option<String> {
+    (!name.is_empty()).then(|| name.to_owned())
 }
 
 /// Returns the options in a list, each with its name.

@@ -9,7 +9,9 @@ use tarn_types::{Error, Result, bail};
 
 use super::dml::column_list;
 use super::scope::Target;
-use super::syntax::{child, describe, flag, inner, literal, malformed, options, required, string};
+use super::syntax::{
+    child, describe, flag, inner, literal, malformed, named, options, required, string,
+};
 use super::{Binder, Selected};
 use crate::command::{Assignment, Command, Control, Motion, Set};
 use crate::copy::{Copy, CopyOptions};
@@ -22,6 +24,7 @@ use crate::settings::Settings;
 const CURSOR_BINARY: i32 = 0x01;
 const CURSOR_SCROLL: i32 = 0x02;
 const CURSOR_NO_SCROLL: i32 = 0x04;
+const CURSOR_INSENSITIVE: i32 = 0x08;
 const CURSOR_HOLD: i32 = 0x20;
 
 impl Binder<'_> {
@@ -86,7 +89,10 @@ impl Binder<'_> {
                 }
                 (_, option) if !flag(option)? => {}
                 (name, _) => {
-                    return Err(Error::unsupported(format_args!("EXPLAIN {}", name.to_uppercase())));
+                    return Err(Error::unsupported(format_args!(
+                        "EXPLAIN {}",
+                        name.to_uppercase()
+                    )));
                 }
             }
         }
@@ -108,6 +114,10 @@ impl Binder<'_> {
             Some(clause) if has(CURSOR_SCROLL) => {
                 bail!(FEATURE_NOT_SUPPORTED, "DECLARE SCROLL CURSOR ... {clause} is not supported")
             }
+            Some(clause) if has(CURSOR_INSENSITIVE) => bail!(
+                INVALID_CURSOR_DEFINITION,
+                "DECLARE INSENSITIVE CURSOR ... {clause} is not valid"
+            ),
             _ => {}
         }
         let scroll = has(CURSOR_SCROLL | CURSOR_NO_SCROLL).then(|| has(CURSOR_SCROLL));
@@ -165,11 +175,6 @@ impl Binder<'_> {
         let targets = column_list(&table, listed)?.into_iter().map(target).collect();
         self.finish(Verb::Select, Selected { plan: Plan::scan(source), targets })
     }
-}
-
-/// The tree has an empty string where a name was left out.
-fn named(name: &str) -> Option<String> {
-    (!name.is_empty()).then(|| name.to_owned())
 }
 
 fn control(statement: &ast::TransactionStmt) -> Result<Control> {

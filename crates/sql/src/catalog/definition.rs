@@ -56,6 +56,8 @@ pub struct Attribute {
     pub ty: Type,
     pub typmod: i32,
     pub not_null: bool,
+    /// The name of the NOT NULL constraint, if it was given one.
+    pub not_null_name: Option<String>,
     pub default: Option<Source>,
     /// The value, as a stored row, of the rows that are older than the column.
     pub missing: Vec<u8>,

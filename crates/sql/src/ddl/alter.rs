@@ -170,7 +170,8 @@ fn drop_not_null(table: &mut Table, position: usize) -> Result<()> {
         let name = &table.columns[position].name;
         bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
     }
-    table.columns[position].not_null = false;
+    let column = &mut table.columns[position];
+    (column.not_null, column.not_null_name) = (false, None);
     Ok(())
 }
 

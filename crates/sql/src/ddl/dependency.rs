@@ -1,6 +1,7 @@
 //! What stands in the way of a DROP, and what CASCADE takes with it.
 //!
-//! Only two kinds of object depend on others: functions with atomic bodies, and defaults.
+//! Only defaults and functions depend on other objects. A function does so through an atomic body,
+//! or by returning a table's rows.
 
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, err, quote_identifier};

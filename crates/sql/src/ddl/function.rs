@@ -21,7 +21,8 @@ impl Definer<'_> {
         let (oid, schema) = (self.catalog.new_oid()?, self.catalog.creation_schema(name)?);
         let mut function = Function { oid, schema, ..function.clone() };
         if is_atomic {
-            function.body.depends_on = self.check_body(&function)?;
+            let used = self.check_body(&function)?;
+            function.body.depends_on.extend(used);
         }
         while !self.catalog.add_function(&function)? {
             if !replace {

@@ -1,6 +1,6 @@
 //! The names that PostgreSQL makes up, and those that it keeps for itself.
 
-use crate::catalog::{IndexKind, Table};
+use crate::catalog::{Attribute, IndexKind, Table};
 
 const NAME_BYTES_MAX: usize = 63;
 
@@ -26,9 +26,11 @@ pub(super) fn index_name(table: &str, columns: &[&str], kind: IndexKind, attempt
 
 /// Returns the column that a NOT NULL constraint of this name is on.
 pub(super) fn not_null_column(table: &Table, constraint: &str) -> Option<usize> {
-    let mut columns = table.live_columns().filter(|(_, column)| column.not_null);
+    let name_of = |column: &Attribute| {
+        column.not_null_name.clone().unwrap_or_else(|| join(&table.name, &column.name, "not_null"))
+    };
     let found =
-        columns.find(|(_, column)| join(&table.name, &column.name, "not_null") == constraint);
+        table.live_columns().find(|(_, column)| column.not_null && name_of(column) == constraint);
     found.map(|(position, _)| position)
 }
 

@@ -6,15 +6,37 @@ use crate::catalog::{Attribute, Function, IndexKind, Name};
 
 pub(crate) enum Ddl {
     CreateDatabase(String),
-    DropDatabase { name: String, if_exists: bool, force: bool },
-    CreateTable { name: Name, if_not_exists: bool, columns: Vec<ColumnSpec>, indexes: Vec<IndexSpec> },
-    CreateIndex { table: Name, if_not_exists: bool, index: IndexSpec },
-    AlterTable { table: Name, if_exists: bool, alterations: Vec<Alteration> },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        force: bool,
+    },
+    CreateTable {
+        name: Name,
+        if_not_exists: bool,
+        columns: Vec<ColumnSpec>,
+        indexes: Vec<IndexSpec>,
+    },
+    CreateIndex {
+        table: Name,
+        if_not_exists: bool,
+        index: IndexSpec,
+    },
+    AlterTable {
+        table: Name,
+        if_exists: bool,
+        alterations: Vec<Alteration>,
+    },
     DropTables(Vec<Name>, Dropping),
     DropIndexes(Vec<Name>, Dropping),
     Truncate(Vec<Name>),
-    /// The function has no OID, schema or dependencies yet. Only an atomic body gets the last.
-    CreateFunction { name: Name, function: Function, replace: bool, is_atomic: bool },
+    /// The function has no OID or schema yet, nor the dependencies of an atomic body.
+    CreateFunction {
+        name: Name,
+        function: Function,
+        replace: bool,
+        is_atomic: bool,
+    },
     AlterFunction(FunctionRef, FunctionOptions),
     DropFunctions(Vec<FunctionRef>, Dropping),
     Maintain(Maintenance),

@@ -86,6 +86,10 @@ impl TableScan {
 
 impl Operator for TableScan {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        let is_first = self.lookups.is_none() && self.entries.is_none();
+        if is_first && !ex.passes(&self.scan.gate)? {
+            return Ok(false);
+        }
         loop {
             ex.context.check()?;
             let found = match self.scan.index {

@@ -29,7 +29,11 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         order: &[SortKey],
     ) -> Result<Planned> {
-        let best = self.best_path(&scan.source, &conditions, order)?;
+        let own: Slots = scan.source.slots().collect();
+        let (conditions, gates): (Vec<_>, _) =
+            conditions.into_iter().partition(|it| it.reads_any(&own));
+        scan.gate = Expr::all(gates);
+        let best = self.best_path(&scan.source, &own, &conditions, order)?;
         let used = best.as_ref().map_or(&[][..], |path| &path.used);
         let rest = conditions.into_iter().enumerate().filter(|(at, _)| !used.contains(at));
         scan.filter = Expr::all(rest.map(|(_, condition)| condition).collect());
@@ -43,14 +47,14 @@ impl Planner<'_> {
     fn best_path(
         &self,
         source: &TableUse,
+        own: &Slots,
         conditions: &[Expr],
         order: &[SortKey],
     ) -> Result<Option<Path>> {
-        let own: Slots = source.slots().collect();
         let usable = (0..source.table.indexes.len())
             .filter(|&index| self.enable_indexscan && source.storage.indexes[index].is_some());
         let mut paths: Vec<_> =
-            usable.filter_map(|it| path(source, &own, it, conditions, order)).collect();
+            usable.filter_map(|it| path(source, own, it, conditions, order)).collect();
         if paths.len() > 1 {
             for path in &mut paths {
                 path.rows = self.index_rows(source, &path.access)?;

@@ -97,15 +97,16 @@ impl Explainer<'_> {
         })
     }
 
-    fn scan(&self, Scan { source, index, filter, .. }: &Scan) -> Result<(String, Details)> {
+    fn scan(&self, Scan { source, gate, index, filter, .. }: &Scan) -> Result<(String, Details)> {
+        let gate = ("One-Time Filter", self.list(gate, "")?);
         let filter = ("Filter", self.list(filter, "")?);
         let Some(access) = index else {
-            return Ok((format!("Seq Scan on {}", name(source)), vec![filter]));
+            return Ok((format!("Seq Scan on {}", name(source)), vec![gate, filter]));
         };
         let direction = if access.direction == Direction::Backward { " Backward" } else { "" };
         let index = quote_identifier(&source.table.indexes[access.index].name);
         let title = format!("Index Scan{direction} using {index} on {}", name(source));
-        Ok((title, vec![("Index Cond", self.index_condition(source, access)?), filter]))
+        Ok((title, vec![gate, ("Index Cond", self.index_condition(source, access)?), filter]))
     }
 
     fn index_condition(&self, source: &TableUse, access: &IndexAccess) -> Result<String> {

@@ -10,6 +10,9 @@ use crate::expr::{Expr, Op, Slots};
 /// Up to this many inputs, each is tried as the first. Beyond it, only the smallest is.
 const EVERY_START_MAX: usize = 8;
 
+/// At most this many inputs are weighed as the next one, which bounds the time that planning takes.
+const CANDIDATES_MAX: usize = 12;
+
 /// One input of a group of inner joins.
 struct Input {
     /// As the binder made it.
@@ -19,8 +22,8 @@ struct Input {
     needs: Slots,
     /// The conditions on this input alone.
     conditions: Vec<Expr>,
-    /// Planned with those conditions.
-    alone: Plan,
+    /// Planned with those conditions, unless it needs other inputs.
+    alone: Option<Plan>,
 }
 
 /// A condition over several inputs, with the slots of theirs that it reads.
@@ -41,30 +44,49 @@ impl Planner<'_> {
 
         let mut inputs = Vec::new();
         for plan in plans {
-            let (fills, needs) = (plan.fills(), &plan.outer_slots() & &filled);
+            let fills = plan.fills();
             let own = links.extract_if(.., |(_, reads)| reads.is_subset(&fills));
-            let conditions: Vec<_> = own.map(|(condition, _)| condition).collect();
-            let alone = self.plan(plan.clone(), conditions.clone(), &[])?.plan;
-            inputs.push(Input { plan, fills, needs, conditions, alone });
+            inputs.push(self.input(
+                plan,
+                own.map(|(condition, _)| condition).collect(),
+                &filled,
+            )?);
         }
 
         let mut starts = Vec::new();
-        for (position, input) in inputs.iter().enumerate().filter(|(_, it)| it.needs.is_empty()) {
-            starts.push((self.estimate(&input.alone)?.rows, position));
+        for (position, input) in inputs.iter().enumerate() {
+            if let Some(alone) = &input.alone {
+                starts.push((self.estimate(alone)?.rows, position, alone));
+            }
         }
         if inputs.len() > EVERY_START_MAX {
             starts.sort_by(|a, b| a.0.total_cmp(&b.0));
             starts.truncate(1);
         }
-        let orders = starts.iter().map(|&(_, first)| self.join_from(first, &inputs, &links));
+        let orders = starts
+            .iter()
+            .map(|&(_, first, plan)| self.join_from(first, plan.clone(), &inputs, &links));
         let (plan, _) = self.cheapest(orders.map(|plan| Ok((plan?, ()))))?;
         Ok(plan.filter(volatile))
     }
 
-    fn join_from(&self, first: usize, inputs: &[Input], links: &[Link]) -> Result<Plan> {
+    /// `others` are the slots of the inputs that it is joined to.
+    fn input(&self, plan: Plan, conditions: Vec<Expr>, others: &Slots) -> Result<Input> {
+        let (fills, needs) = (plan.fills(), &plan.outer_slots() & others);
+        let alone = needs.is_empty().then(|| self.plan(plan.clone(), conditions.clone(), &[]));
+        let alone = alone.transpose()?.map(|planned| planned.plan);
+        Ok(Input { plan, fills, needs, conditions, alone })
+    }
+
+    fn join_from(
+        &self,
+        first: usize,
+        mut plan: Plan,
+        inputs: &[Input],
+        links: &[Link],
+    ) -> Result<Plan> {
         let mut rest: Vec<_> = inputs.iter().collect();
-        let first = rest.remove(first);
-        let (mut plan, mut filled) = (first.alone.clone(), first.fills.clone());
+        let mut filled = rest.remove(first).fills.clone();
         while !rest.is_empty() {
             let ready = rest.iter().enumerate().filter(|(_, input)| input.needs.is_subset(&filled));
             let mut ready: Vec<_> =
@@ -73,7 +95,7 @@ impl Planner<'_> {
             if ready.iter().any(|(_, _, links)| !links.is_empty()) {
                 ready.retain(|(_, _, links)| !links.is_empty());
             }
-            let candidates = ready.into_iter().map(|(at, input, links)| {
+            let candidates = ready.into_iter().take(CANDIDATES_MAX).map(|(at, input, links)| {
                 Ok((self.best_join(&plan, &filled, input, JoinKind::Inner, links)?, at))
             });
             let next;
@@ -101,9 +123,7 @@ impl Planner<'_> {
             on.partition(|it| is_left && !it.reads_any(&left_fills) && !it.is_volatile());
 
         let left = self.plan(left, below, if is_left { order } else { &[] })?;
-        let alone = self.plan(right.clone(), conditions.clone(), &[])?.plan;
-        let needs = &right.outer_slots() & &left_fills;
-        let right = Input { plan: right, fills, needs, conditions, alone };
+        let right = self.input(right, conditions, &left_fills)?;
         let plan = self.best_join(&left.plan, &left_fills, &right, join.kind, links)?;
         Ok(Planned { plan: plan.filter(above), is_ordered: left.is_ordered })
     }
@@ -116,7 +136,7 @@ impl Planner<'_> {
         kind: JoinKind,
         links: Vec<Expr>,
     ) -> Result<Plan> {
-        let hashed = || {
+        let hashed = |alone: &Plan| {
             let (mut keys, mut rest) = (Vec::new(), Vec::new());
             for link in &links {
                 match hash_key(link, filled, &right.fills) {
@@ -124,7 +144,7 @@ impl Planner<'_> {
                     _ => rest.push(link.clone()),
                 }
             }
-            left.clone().join(right.alone.clone(), kind, Some(keys), Expr::all(rest))
+            left.clone().join(alone.clone(), kind, Some(keys), Expr::all(rest))
         };
         let looped = || -> Result<Plan> {
             let (volatile, mut conditions): (Vec<_>, Vec<_>) =
@@ -133,9 +153,7 @@ impl Planner<'_> {
             let right = self.plan(right.plan.clone(), conditions, &[])?.plan;
             Ok(left.clone().join(right, kind, None, Expr::all(volatile)))
         };
-        if !right.needs.is_empty() {
-            return looped();
-        }
+        let Some(alone) = &right.alone else { return looped() };
         // Only a table is worth running again for each row, and then only through an index.
         if kind != JoinKind::Full
             && self.enable_nestloop
@@ -143,10 +161,12 @@ impl Planner<'_> {
         {
             let looped = looped()?;
             if matches!(&looped.inputs[1].step, Step::Scan(scan) if scan.index.is_some()) {
-                return Ok(self.cheapest([Ok((looped, ())), Ok((hashed(), ()))].into_iter())?.0);
+                return Ok(self
+                    .cheapest([Ok((looped, ())), Ok((hashed(alone), ()))].into_iter())?
+                    .0);
             }
         }
-        Ok(hashed())
+        Ok(hashed(alone))
     }
 
     fn cheapest<T>(

@@ -143,6 +143,8 @@ impl TableUse {
 #[derive(Clone)]
 pub(crate) struct Scan {
     pub source: TableUse,
+    /// Reads nothing of the table, and so is tested once, before any row is read.
+    pub gate: Option<Expr>,
     pub index: Option<IndexAccess>,
     pub filter: Option<Expr>,
     /// Which columns to decode, up to the last that is needed.
@@ -350,7 +352,13 @@ impl Plan {
 
     pub fn scan(source: TableUse) -> Plan {
         let wanted = crate::table::all_columns(&source.table);
-        Plan::leaf(Step::Scan(Arc::new(Scan { source, index: None, filter: None, wanted })))
+        Plan::leaf(Step::Scan(Arc::new(Scan {
+            source,
+            gate: None,
+            index: None,
+            filter: None,
+            wanted,
+        })))
     }
 
     pub fn then(self, step: Step) -> Plan {
@@ -438,7 +446,8 @@ impl Step {
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
             Step::Scan(scan) => {
-                scan.index.iter().flat_map(IndexAccess::exprs).chain(&scan.filter).collect()
+                let index = scan.index.iter().flat_map(IndexAccess::exprs);
+                scan.gate.iter().chain(index).chain(&scan.filter).collect()
             }
             Step::System { .. } => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
