@@ -1,0 +1,129 @@
+//! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
+
+use super::{Action, AggregateCall, IndexAccess, Plan, Probe, Recheck, Step};
+use crate::expr::{Expr, Slot, Slots};
+
+impl Plan {
+    /// Returns the steps of this plan and of all those below it.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let plan = pending.pop()?;
+            pending.extend(&plan.inputs);
+            Some(&plan.step)
+        })
+    }
+
+    pub fn fills(&self) -> Slots {
+        self.steps().flat_map(Step::fills).collect()
+    }
+
+    /// Returns the slots that the plan reads but something outside it fills.
+    pub fn outer_slots(&self) -> Slots {
+        let fills = self.fills();
+        let reads = self.steps().flat_map(Step::exprs).flat_map(Expr::slots);
+        reads.filter(|slot| !fills.contains(slot)).collect()
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.steps().flat_map(Step::exprs).any(Expr::is_volatile)
+    }
+}
+
+impl Step {
+    /// Returns the slots that this step itself fills.
+    pub fn fills(&self) -> Vec<Slot> {
+        match self {
+            Step::Scan(scan) => scan.source.slots().collect(),
+            Step::System { table, first } => {
+                (first.0..).take(table.columns.len()).map(Slot).collect()
+            }
+            Step::Values(values) => values.slots.clone(),
+            Step::Compute(exprs) => exprs.iter().map(|(slot, _)| *slot).collect(),
+            Step::Expand(expand) => {
+                let columns = expand.calls.iter().flat_map(|(_, slots)| slots);
+                columns.chain(&expand.ordinality).copied().collect()
+            }
+            Step::Aggregate(aggregate) => {
+                let keys = aggregate.keys.iter().map(|(slot, _)| *slot);
+                keys.chain(aggregate.calls.iter().map(|(slot, _)| *slot)).collect()
+            }
+            Step::SetOperation(operation) => operation.slots.clone(),
+            Step::Modify(modify) => modify.target.slots().collect(),
+            Step::Filter(_)
+            | Step::Join(_)
+            | Step::Distinct(_)
+            | Step::Sort(_)
+            | Step::Limit(_)
+            | Step::Lock(_) => Vec::new(),
+        }
+    }
+
+    /// Returns the expressions that this step itself evaluates.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Step::Scan(scan) => {
+                let index = scan.index.iter().flat_map(IndexAccess::exprs);
+                scan.gate.iter().chain(index).chain(&scan.filter).collect()
+            }
+            Step::System { .. } => Vec::new(),
+            Step::Values(values) => values.rows.iter().flatten().collect(),
+            Step::Filter(condition) => vec![condition],
+            Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),
+            Step::Expand(expand) => expand.calls.iter().map(|(call, _)| call).collect(),
+            Step::Join(join) => {
+                let keys = join.keys.iter().flatten().flat_map(|(left, right)| [left, right]);
+                keys.chain(&join.condition).collect()
+            }
+            Step::Aggregate(aggregate) => {
+                let calls = aggregate.calls.iter().flat_map(|(_, call)| call.exprs());
+                aggregate.keys.iter().map(|(_, key)| key).chain(calls).collect()
+            }
+            Step::Distinct(keys) => keys.iter().collect(),
+            Step::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
+            Step::Limit(limit) => limit.count.iter().chain(&limit.offset).collect(),
+            Step::SetOperation(operation) => operation.outputs.iter().flatten().collect(),
+            Step::Lock(lock) => lock.recheck.exprs().collect(),
+            Step::Modify(modify) => {
+                modify.action.exprs().into_iter().chain(modify.recheck.exprs()).collect()
+            }
+        }
+    }
+}
+
+impl IndexAccess {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let prefix = self.prefix.iter().filter_map(|probe| match probe {
+            Probe::Equal(expr) | Probe::Any(expr) => Some(expr),
+            Probe::Null => None,
+        });
+        prefix.chain(self.lower.iter().chain(&self.upper).map(|(bound, _)| bound))
+    }
+}
+
+impl AggregateCall {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.call].into_iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.expr))
+    }
+}
+
+impl Recheck {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.outer_joins.iter().map(|(condition, _)| condition).chain(&self.conditions)
+    }
+}
+
+impl Action {
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Action::Insert(values, on_conflict) => {
+                let update = on_conflict.iter().flat_map(|it| &it.update).flat_map(|update| {
+                    update.assignments.iter().map(|(_, value)| value).chain(&update.condition)
+                });
+                values.iter().chain(update).collect()
+            }
+            Action::Update(assignments) => assignments.iter().map(|(_, value)| value).collect(),
+            Action::Delete => Vec::new(),
+        }
+    }
+}
