@@ -26,7 +26,12 @@ impl Definer<'_> {
     /// Drops what depends on objects that are about to be dropped, or fails without `cascade`.
     pub(super) fn drop_dependents(self, targets: Vec<Dependency>, cascade: bool) -> Result<()> {
         let stored = self.catalog.newest();
-        let objects = Objects { tables: stored.tables()?, functions: stored.functions()? };
+        let functions = stored.functions()?;
+        // Every dependency has a function at one end, and there may be very many tables.
+        if functions.is_empty() {
+            return Ok(());
+        }
+        let objects = Objects { tables: stored.tables()?, functions };
         let dependents = objects.dependents(targets.clone());
         if dependents.is_empty() {
             return Ok(());
