@@ -4,7 +4,7 @@
 //! change to that key is undecided. Whether the key has changed since the writer's snapshot is
 //! a question for [`Transaction::lock_row`], which a writer calls first where that matters.
 
-use std::ops::Bound::{Included, Unbounded};
+use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
 use crate::chain::Chain;
@@ -89,6 +89,7 @@ impl Transaction {
         let xact = self.0.xact(&mut state)?;
         let space = SpaceId(self.0.shared.counters.take(&self.0.shared, Counter::Space)?);
         state.created.insert(space, xact);
+        self.0.write_whole(&state, space)?;
         Ok(space)
     }
 
@@ -97,11 +98,9 @@ impl Transaction {
     }
 
     /// Has a space erased once this transaction has committed and no older snapshot is left.
-    /// Nothing may write to it after that commit. To SSI this is a write of all its keys.
+    /// Nothing may write to it after that commit.
     pub fn drop_space(&self, space: SpaceId) -> Result<()> {
-        if self.0.state.lock().mode.isolation == Isolation::Serializable {
-            self.0.shared.ssi.write_range(self.0.id, space, (Unbounded, Unbounded))?;
-        }
+        self.0.write_whole(&self.0.state.lock(), space)?;
         self.put(&self.newest_view(), SpaceId::DROPPED, &space.0.to_be_bytes(), &[])
     }
 
@@ -128,11 +127,6 @@ impl Inner {
         // cause is a serialization failure and not a duplicate.
         if view.serializable {
             self.shared.ssi.write(self.id, space, key)?;
-            // An overlapping transaction may insert a key that this one frees, and must then
-            // follow it. SSI knows of no order between two writes, so a delete is a read too.
-            if value.is_none() {
-                self.shared.ssi.read(self.id, space, (Included(key), Included(key)))?;
-            }
         }
         if let Some(existing) = chain.newest_live().filter(|_| expect == Expect::Absent) {
             return Ok(Some(chain.entry(existing)));
@@ -165,6 +159,14 @@ impl Inner {
             self.spill(&mut state)?;
         }
         Ok(None)
+    }
+
+    /// To SSI, creating or dropping a space is a write of all its keys.
+    fn write_whole(&self, state: &State, space: SpaceId) -> Result<()> {
+        if state.mode.isolation == Isolation::Serializable {
+            self.shared.ssi.write_range(self.id, space, (Unbounded, Unbounded))?;
+        }
+        Ok(())
     }
 
     /// Does all that may block or fail before a chain is touched.

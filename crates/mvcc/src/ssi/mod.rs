@@ -33,6 +33,10 @@
 //!    commits, Pivot is running, by the definition of danger.
 //! 4. **The order is the real one.** A commit gets its number under the same mutex.
 //!
+//! The theorem assumes that overlapping transactions never write the same key. Row locks see to
+//! that for rows, but B may take a unique key that A has freed, or drop a space that A has written.
+//! That too puts A first, so it counts as an edge `A -> B`.
+//!
 //! # Bounded memory
 //!
 //! Past a limit, a transaction's ranges are joined across their gaps, and the oldest committed
@@ -204,10 +208,11 @@ impl Ssi {
         let range = Range::new(space, bounds);
         let mut state = self.state.lock();
         let Some(writer) = state.running.get(&id) else { return Ok(()) };
-        if writer.doomed || writer.writes.covers(&range) {
+        if writer.doomed {
             return state.check(id);
         }
-        let latest_in = state.overlapping(writer.snapshot).find(|it| it.reads.intersects(&range));
+        let touched = |it: &&Committed| it.reads.intersects(&range) || it.writes.intersects(&range);
+        let latest_in = state.overlapping(writer.snapshot).find(touched);
         let latest_in = latest_in.map_or(writer.latest_in, |it| it.position.max(writer.latest_in));
         let mut ins = writer.ins.clone();
         for (&other, reader) in &state.running {
@@ -221,6 +226,19 @@ impl Ssi {
         }
         state.doom_if_pivot(id);
         state.check(id)
+    }
+
+    /// Makes every reader of any part of `from` a reader of all of `to`, for writes yet to come.
+    pub fn widen_reads(&self, from: SpaceId, to: SpaceId) {
+        let [from, to] = [from, to].map(|it| Range::new(it, (Bound::Unbounded, Bound::Unbounded)));
+        let State { running, committed, committed_ranges } = &mut *self.state.lock();
+        let running = running.values_mut().map(|it| &mut it.reads);
+        for reads in running.chain(committed.iter_mut().map(|it| &mut it.reads)) {
+            if reads.intersects(&from) {
+                reads.widen(to.clone(), self.ranges_max);
+            }
+        }
+        *committed_ranges = committed.iter().map(Committed::ranges).sum();
     }
 
     /// Commits unless the transaction is doomed. `enqueue` gives it its commit number, if it

@@ -94,6 +94,12 @@ impl Ranges {
         }
     }
 
+    /// Adds a range that has not been checked for conflicts.
+    pub fn widen(&mut self, range: Range, limit: usize) {
+        self.is_coarse = true;
+        self.insert(range, limit);
+    }
+
     pub fn absorb(&mut self, other: Ranges, limit: usize) {
         self.is_coarse |= other.is_coarse;
         for (start, end) in other.ends {

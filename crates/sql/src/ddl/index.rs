@@ -178,7 +178,7 @@ impl Definer<'_> {
     /// Frees the name and the space of an index.
     pub(super) fn discard_index(self, table: &Table, index: &Index) -> Result<()> {
         self.catalog.free_name(table.schema, &index.name)?;
-        self.context.transaction.drop_space(index.space).sql()
+        self.context.transaction.drop_index_space(index.space, table.space).sql()
     }
 }
 
