@@ -146,6 +146,12 @@ impl Context {
             }
             "transaction_read_only" => {
                 if std::mem::replace(&mut new.read_only, flag()?) && !new.read_only {
+                    if self.under_savepoint.load(Ordering::Relaxed) {
+                        bail!(
+                            ACTIVE_SQL_TRANSACTION,
+                            "cannot set transaction read-write mode inside a read-only transaction"
+                        );
+                    }
                     require_early("transaction read-write mode", "set")?;
                 }
             }

@@ -1,12 +1,15 @@
 //! Functions that look things up in the catalog.
 
-use tarn_types::{Result, SqlState, Type as T, Value};
+use tarn_types::{Error, Result, SqlState, Type as T, Value};
 
 use super::Registry;
 use crate::catalog::system::{self, UTF8};
 use crate::catalog::{Oid, schema_name};
 use crate::cluster::ROLE;
 use crate::exec::Execution;
+
+/// How many encodings PostgreSQL has numbers for.
+const POSTGRES_ENCODINGS: i32 = 42;
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("current_schema", &[], T::NAME, |ex, _| {
@@ -25,7 +28,11 @@ pub(super) fn register(r: &mut Registry) {
         other => Ok(format!("unknown (OID={other})").into()),
     });
     r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
-        Ok(if args[0] == UTF8.into() { "UTF8" } else { "" }.into())
+        match args[0].as_int()? as i32 {
+            UTF8 => Ok("UTF8".into()),
+            0..POSTGRES_ENCODINGS => Err(Error::unsupported("an encoding other than UTF8")),
+            _ => Ok("".into()),
+        }
     });
 }
 

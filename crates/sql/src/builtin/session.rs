@@ -1,7 +1,7 @@
 //! Functions on the caller's own session: who and where it is, its settings, and sleeping.
 
 use std::env::consts::{ARCH, OS};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tarn_types::{Result, SqlState, Type as T, Value, bail};
 
@@ -32,6 +32,10 @@ pub(super) fn register(r: &mut Registry) {
     r.volatile("pg_sleep", &[T::FLOAT8], T::VOID, |ex, args| sleep(ex, args[0].as_float()?));
     r.volatile("pg_sleep_for", &[T::INTERVAL], T::VOID, |ex, args| {
         sleep(ex, args[0].as_interval()?.length() as f64 / 1e6)
+    });
+    r.volatile("pg_sleep_until", &[T::TIMESTAMPTZ], T::VOID, |ex, args| {
+        let now = Value::timestamp(SystemTime::now()).as_int()?;
+        sleep(ex, args[0].as_int()?.saturating_sub(now) as f64 / 1e6)
     });
 }
 

@@ -27,7 +27,13 @@ impl Locker {
             let row = source.row_id(&ex.slots)?;
             table::check_storage(&source.table, &source.storage)?;
             let wait = if *policy == WaitPolicy::Wait { Wait::Block } else { Wait::GiveUp };
-            match ex.lock_row(source, row, *lock, wait)? {
+            let (transaction, space) = (&ex.context.transaction, source.table.space);
+            let locked = match transaction.lock_row(&ex.view, space, &row.key(), *lock, wait) {
+                // PostgreSQL tells the two apart only to UPDATE and DELETE.
+                Err(tarn_mvcc::Error::Conflict(Conflict::Delete)) => Err(Conflict::Update.into()),
+                locked => locked,
+            };
+            match locked.sql()? {
                 Locked::Unchanged => {}
                 Locked::Updated(newest) if *lock == RowLock::KeyShare => {
                     changed |= ex.follow_key_change(source, row, &newest)?;

@@ -73,6 +73,7 @@ impl Modifier {
         self.writer.delete(row, &ex.slots[target.columns()])?;
         let xid = ex.context.transaction.writing_xid().sql()?;
         ex.slots[target.system(SystemColumn::Xmax).0] = (xid.0 as u32).into();
+        ex.slots[target.system(SystemColumn::Command).0] = ex.view.command().0.into();
         Ok(true)
     }
 
@@ -92,7 +93,7 @@ impl Modifier {
                 Ok(if ex.recheck(recheck)? { Found::Newer } else { Found::Gone })
             }
             Locked::Unchanged | Locked::Updated(_) => Ok(Found::Same),
-            Locked::SelfModified(command) => check_self_modified(command, verb, ex),
+            Locked::SelfModified(by) => check_self_modified(by, verb, ex).map(|()| Found::Gone),
             Locked::Deleted | Locked::Busy => Ok(Found::Gone),
         }
     }
@@ -133,9 +134,9 @@ enum Found {
 
 /// A join may find a row twice, and the first change stands. But a change made by a function that
 /// the statement called would be overwritten unseen.
-fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> Result<Found> {
+pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> Result<()> {
     if by == ex.view.command() {
-        return Ok(Found::Gone);
+        return Ok(());
     }
     let cause = "an operation triggered by the current command";
     Err(err!(TRIGGERED_DATA_CHANGE_VIOLATION, "tuple to be {verb} was already modified by {cause}"))

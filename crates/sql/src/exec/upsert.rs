@@ -7,7 +7,7 @@ use tarn_mvcc::{Conflict, Locked, RowLock, Wait};
 use tarn_types::{Result, err};
 
 use super::Execution;
-use super::modify::Modifier;
+use super::modify::{Modifier, check_self_modified};
 use crate::error::IntoSql;
 use crate::index::IndexEntry;
 use crate::plan::{ConflictUpdate, OnConflict};
@@ -132,6 +132,11 @@ impl Modifier {
             return Ok(false);
         }
         self.assign(&update.assignments, ex)?;
+        // The row is locked already. This finds a change by a function that was just called.
+        let locked = ex.lock_row(&self.modify.target, row, RowLock::KeyShare, Wait::Block)?;
+        if let Locked::SelfModified(by) = locked {
+            check_self_modified(by, "updated", ex)?;
+        }
         self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
         self.yield_new(row, true, ex)
     }

@@ -12,6 +12,10 @@ pub(super) fn register(r: &mut Registry) {
     }
     r.scalar("clock_timestamp", &[], T::TIMESTAMPTZ, |_| Ok(Value::timestamp(SystemTime::now())))
         .volatile();
+    for ty in [T::TIMESTAMP, T::TIMESTAMPTZ] {
+        r.missing("age", &[ty], T::INTERVAL);
+        r.missing("age", &[ty, ty], T::INTERVAL);
+    }
 
     r.scalar("+", &[T::DATE, T::INT4], T::DATE, |c| add_days(c.int(0)?, c.int(1)?));
     r.scalar("+", &[T::INT4, T::DATE], T::DATE, |c| add_days(c.int(1)?, c.int(0)?));

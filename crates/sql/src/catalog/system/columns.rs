@@ -12,7 +12,8 @@ const DEFAULT_COLLATION: Oid = Oid(100);
 const C_COLLATION: Oid = Oid(950);
 
 /// The columns that every stored table has, by PostgreSQL's numbers.
-const SYSTEM_COLUMNS: [(i16, &str, Type); 4] = [
+const SYSTEM_COLUMNS: [(i16, &str, Type); 5] = [
+    (-6, "tableoid", Type::OID),
     (-5, "cmax", Type::CID),
     (-4, "xmax", Type::XID),
     (-3, "cmin", Type::CID),
