@@ -222,7 +222,11 @@ impl Catalog<'_> {
             })?,
         };
         if oid == Oid::PG_CATALOG {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"pg_catalog.{}\"", name.name);
+            bail!(
+                INSUFFICIENT_PRIVILEGE,
+                "permission denied to create \"pg_catalog.{}\"",
+                name.name
+            );
         }
         Ok(oid)
     }
