@@ -7,13 +7,13 @@ use tarn_mvcc::LockMode;
 use crate::catalog::Name;
 use crate::copy::Copy;
 use crate::ddl::Ddl;
-use crate::plan::Program;
+use crate::plan::{ExplainOptions, Program};
 
 pub(crate) enum Command {
     Query(Arc<Program>),
     Explain {
         program: Arc<Program>,
-        costs: bool,
+        options: ExplainOptions,
     },
     /// `scroll` is `None` unless the statement says SCROLL or NO SCROLL.
     Declare {

@@ -8,20 +8,15 @@ use tarn_types::{
 
 use super::Binder;
 use super::operator::unresolved_error;
-use super::scope::Clause;
-use super::select::{require_equality, require_order, sort_order};
-use super::syntax::{child, contents};
 use crate::builtin::session_functions;
 use crate::catalog::{Dependency, Name, Oid};
 use crate::error::refuse;
 use crate::expr::{Callee, Expr, Op};
-use crate::plan::{AggregateCall, SortKey};
 
 const ARGUMENTS_MAX: usize = 100;
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
-        let set_calls = self.scope().set_calls.len();
         let expr = self.bare_call(call)?;
         let Op::Call(callee, _) = &expr.op else { return Ok(expr) };
         if matches!(callee, Callee::Sql(function) if function.results.len() != 1) {
@@ -30,31 +25,12 @@ impl Binder<'_> {
         if !returns_set(callee) {
             return Ok(expr);
         }
-        let clause = self.scope().clause;
-        if !clause.allows_sets {
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "set-returning functions are not allowed in {}",
-                clause.name
-            );
-        }
-        let earlier = self.scope().set_calls.iter().flat_map(|(_, slots)| slots).copied().collect();
-        refuse([(
-            self.scope().set_calls.len() > set_calls || expr.reads_any(&earlier),
-            "nesting set-returning functions",
-        )])?;
-        if let Some((_, slots)) = self.scope().set_calls.iter().find(|(known, _)| *known == expr) {
-            return Ok(expr.stored_in(slots[0]));
-        }
-        let slot = self.new_slot("", callee.name());
-        self.scope().set_calls.push((expr.clone(), vec![slot]));
-        Ok(expr.stored_in(slot))
+        self.set_call(expr)
     }
 
     /// Binds a call, and leaves it to the caller to see whether it returns rows.
     pub fn bare_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
         refuse([
-            (call.over.is_some(), "a window function"),
             (call.agg_within_group, "WITHIN GROUP"),
             (call.func_variadic, "a VARIADIC argument"),
         ])?;
@@ -66,8 +42,13 @@ impl Binder<'_> {
         }
         let name = self.object_name(&call.funcname)?;
         let candidates = self.candidates(&name)?;
-        let clause = if candidates.iter().any(is_aggregate) {
-            Clause::AGGREGATE
+        if let Some(expr) = self.window_function(call, &name)? {
+            return Ok(expr);
+        }
+        let clause = if call.over.is_some() {
+            self.scope().clause.of_window_arguments()
+        } else if candidates.iter().any(is_aggregate) {
+            self.scope().clause.of_aggregate_arguments()
         } else {
             self.scope().clause
         };
@@ -90,6 +71,12 @@ impl Binder<'_> {
             (!call.agg_order.is_empty(), "ORDER BY"),
             (call.agg_filter.is_some(), "FILTER"),
         ];
+        if call.over.is_some() {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "OVER specified, but {name} is not a window function nor an aggregate function"
+            );
+        }
         if let Some((_, what)) = aggregate_syntax.iter().find(|(is_used, _)| *is_used) {
             bail!(WRONG_OBJECT_TYPE, "{what} specified, but {name} is not an aggregate function");
         }
@@ -159,65 +146,6 @@ impl Binder<'_> {
 
     pub fn coerce_arguments(&mut self, args: Vec<Expr>, resolved: &Resolved) -> Result<Vec<Expr>> {
         args.into_iter().zip(&resolved.arguments).map(|(arg, &ty)| self.implicit(arg, ty)).collect()
-    }
-
-    /// Hands an aggregate to the query's grouping step, and returns the slot of its result.
-    fn aggregate(&mut self, syntax: &ast::FuncCall, name: &Name, call: Expr) -> Result<Expr> {
-        let filter =
-            |node| self.in_clause(Clause::plain("FILTER"), |it| it.condition("FILTER", node));
-        let filter = syntax.agg_filter.as_deref().map(filter).transpose()?;
-        let mut order = Vec::new();
-        for node in &syntax.agg_order {
-            let key = contents!(node, SortBy)?;
-            let expr =
-                self.in_clause(Clause::AGGREGATE, |binder| binder.expr(child(&key.node)?))?;
-            let expr = self.known(expr)?;
-            if syntax.agg_distinct && !call.args.contains(&expr) {
-                bail!(
-                    INVALID_COLUMN_REFERENCE,
-                    "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
-                );
-            }
-            order.push(SortKey { order: sort_order(key, expr.ty)?, expr });
-        }
-        if syntax.agg_distinct {
-            for arg in &call.args {
-                require_equality(arg.ty)?;
-                require_order(arg.ty)?;
-            }
-        }
-        let ty = call.ty;
-        let aggregate = AggregateCall { call, distinct: syntax.agg_distinct, filter, order };
-        let nearest = aggregate.exprs().flat_map(Expr::slots).max();
-        let first_slot = self.scope().first_slot;
-        refuse([(
-            nearest.is_some_and(|slot| slot < first_slot),
-            "an aggregate of an outer query",
-        )])?;
-
-        match self.scope().clause {
-            Clause::AGGREGATE => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
-            Clause { allows_aggregates: false, name, .. } => {
-                bail!(GROUPING_ERROR, "aggregate functions are not allowed in {name}")
-            }
-            _ if aggregate.call.args.is_empty() && !syntax.agg_star => {
-                bail!(
-                    WRONG_OBJECT_TYPE,
-                    "{name}(*) must be used to call a parameterless aggregate function"
-                )
-            }
-            _ => {}
-        }
-
-        if let Some((slot, _)) =
-            self.scope().aggregates.iter().find(|(_, known)| *known == aggregate)
-            && !aggregate.exprs().any(Expr::is_volatile)
-        {
-            return Ok(Expr::slot(*slot, ty, -1));
-        }
-        let slot = self.new_slot("", &name.name);
-        self.scope().aggregates.push((slot, aggregate));
-        Ok(Expr::slot(slot, ty, -1))
     }
 }
 

@@ -24,7 +24,7 @@ use crate::plan::{
 impl Binder<'_> {
     pub fn insert(&mut self, insert: &ast::InsertStmt) -> Result<Selected> {
         let overriding = insert.r#override() > ast::OverridingKind::OverridingNotSet;
-        refuse([(insert.with_clause.is_some(), "WITH"), (overriding, "OVERRIDING")])?;
+        refuse([(overriding, "OVERRIDING")])?;
         self.in_scope(|binder| {
             let (target, relation) = binder.target(&insert.relation)?;
             let (plan, values) = binder.insert_source(insert, &target.table)?;
@@ -41,7 +41,6 @@ impl Binder<'_> {
     }
 
     pub fn update(&mut self, update: &ast::UpdateStmt) -> Result<Selected> {
-        refuse([(update.with_clause.is_some(), "WITH")])?;
         self.in_scope(|binder| {
             let (target, plan) =
                 binder.target_rows(&update.relation, &update.from_clause, &update.where_clause)?;
@@ -52,7 +51,6 @@ impl Binder<'_> {
     }
 
     pub fn delete(&mut self, delete: &ast::DeleteStmt) -> Result<Selected> {
-        refuse([(delete.with_clause.is_some(), "WITH")])?;
         self.in_scope(|binder| {
             let (target, plan) =
                 binder.target_rows(&delete.relation, &delete.using_clause, &delete.where_clause)?;

@@ -3,11 +3,13 @@
 //! It resolves names, takes table locks, and applies PostgreSQL's rules for types, casts and
 //! column names. A clause that it does not know is an error, never ignored.
 
+mod aggregate;
 mod call;
 mod coerce;
 mod ddl;
 mod default;
 mod dml;
+mod explain;
 mod expr;
 mod from;
 mod function;
@@ -19,6 +21,7 @@ mod scope;
 mod select;
 mod syntax;
 mod utility;
+mod with;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -163,14 +166,25 @@ impl<'a> Binder<'a> {
 
     /// Binds a statement if it is one of the four that have a plan.
     fn program(&mut self, tree: &NodeEnum) -> Result<Option<Arc<Program>>> {
-        let (verb, selected) = match tree {
-            NodeEnum::SelectStmt(select) => (Verb::Select, self.select(select)?),
-            NodeEnum::InsertStmt(insert) => (Verb::Insert, self.insert(insert)?),
-            NodeEnum::UpdateStmt(update) => (Verb::Update, self.update(update)?),
-            NodeEnum::DeleteStmt(delete) => (Verb::Delete, self.delete(delete)?),
-            _ => return Ok(None),
-        };
+        let Some((verb, selected)) = self.query(tree)? else { return Ok(None) };
         self.finish(verb, selected).map(Some)
+    }
+
+    /// Binds a query or a write, with its WITH clause.
+    fn query(&mut self, tree: &NodeEnum) -> Result<Option<(Verb, Selected)>> {
+        Ok(Some(match tree {
+            NodeEnum::SelectStmt(select) => (Verb::Select, self.select(select)?),
+            NodeEnum::InsertStmt(insert) => {
+                (Verb::Insert, self.with(&insert.with_clause, |it| it.insert(insert))?)
+            }
+            NodeEnum::UpdateStmt(update) => {
+                (Verb::Update, self.with(&update.with_clause, |it| it.update(update))?)
+            }
+            NodeEnum::DeleteStmt(delete) => {
+                (Verb::Delete, self.with(&delete.with_clause, |it| it.delete(delete))?)
+            }
+            _ => return Ok(None),
+        }))
     }
 
     fn finish(

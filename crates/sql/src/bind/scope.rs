@@ -50,6 +50,14 @@ impl Clause {
     pub const fn plain(name: &'static str) -> Clause {
         Clause { name, allows_aggregates: false, allows_sets: false }
     }
+
+    pub fn of_aggregate_arguments(self) -> Clause {
+        Clause::AGGREGATE
+    }
+
+    pub fn of_window_arguments(self) -> Clause {
+        self
+    }
 }
 
 /// One level of query.

@@ -9,9 +9,7 @@ use tarn_types::{Error, Result, bail};
 
 use super::dml::column_list;
 use super::scope::Target;
-use super::syntax::{
-    child, describe, flag, inner, literal, malformed, named, options, required, string,
-};
+use super::syntax::{child, describe, inner, literal, malformed, named, options, required, string};
 use super::{Binder, Selected};
 use crate::command::{Assignment, Command, Control, Motion, Set};
 use crate::copy::{Copy, CopyOptions};
@@ -72,31 +70,10 @@ impl Binder<'_> {
         })
     }
 
-    fn inner_program(&mut self, query: &Option<Box<Node>>) -> Result<Arc<Program>> {
+    pub fn inner_program(&mut self, query: &Option<Box<Node>>) -> Result<Arc<Program>> {
         let query = inner(child(query)?)?;
         self.program(query)?
             .ok_or_else(|| Error::unsupported(format_args!("{} here", describe(query))))
-    }
-
-    fn explain(&mut self, explain: &ast::ExplainStmt) -> Result<Command> {
-        let mut costs = true;
-        for option in options(&explain.options) {
-            match option? {
-                ("costs", option) => costs = flag(option)?,
-                ("format", option) if literal(child(&option.arg)?)? == "text" => {}
-                ("format", _) => {
-                    return Err(Error::unsupported("EXPLAIN in a format other than text"));
-                }
-                (_, option) if !flag(option)? => {}
-                (name, _) => {
-                    return Err(Error::unsupported(format_args!(
-                        "EXPLAIN {}",
-                        name.to_uppercase()
-                    )));
-                }
-            }
-        }
-        Ok(Command::Explain { program: self.inner_program(&explain.query)?, costs })
     }
 
     fn declare(&mut self, declare: &ast::DeclareCursorStmt) -> Result<Command> {
@@ -106,6 +83,12 @@ impl Binder<'_> {
             bail!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL");
         }
         let program = self.inner_program(&declare.query)?;
+        if program.changes_rows() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "DECLARE CURSOR must not contain data-modifying statements in WITH"
+            );
+        }
         match program.locks_rows.map(locking_clause) {
             Some(clause) if has(CURSOR_HOLD) => bail!(
                 FEATURE_NOT_SUPPORTED,

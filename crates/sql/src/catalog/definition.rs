@@ -125,6 +125,12 @@ pub struct Statistics {
     pub rows: f64,
     /// The number of distinct values, by column. Zero if it is not known.
     pub distinct: Vec<f64>,
+    /// The part of the rows in which each column is null.
+    #[serde(default)]
+    pub nulls: Vec<f64>,
+    /// For each column, as a stored row, values that are evenly spaced in its sorted order.
+    #[serde(default)]
+    pub quantiles: Vec<Vec<u8>>,
 }
 
 impl Table {

@@ -11,7 +11,6 @@ use super::{Budget, Execution, Running};
 use crate::bind::{self, Signature};
 use crate::catalog::Function;
 use crate::context::Context;
-use crate::plan::Verb;
 use crate::prepared::Prepared;
 
 /// The rows that a call returned: exactly one, unless the function returns a set.
@@ -83,7 +82,7 @@ impl Execution {
                 }
                 if gives_result
                     && !function.returns_set
-                    && running.execution.program.verb == Verb::Select
+                    && !running.execution.program.changes_rows()
                 {
                     break;
                 }

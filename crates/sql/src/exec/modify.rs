@@ -110,7 +110,7 @@ impl Modifier {
 
     /// Leaves the row that has been written in the target's slots, for RETURNING.
     pub fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<bool> {
-        if ex.program.columns.is_some() {
+        if ex.program.reads_written_rows() {
             let target = &self.modify.target;
             let xmin = ex.context.transaction.writing_xid().sql()?;
             let xmax = if is_locked { xmin } else { Xid::NONE };

@@ -18,7 +18,17 @@ struct Explainer<'a> {
     lines: Vec<String>,
 }
 
-pub(crate) fn explain(context: &Context, program: &Program, costs: bool) -> Result<Vec<String>> {
+#[derive(Clone, Copy)]
+pub(crate) struct ExplainOptions {
+    pub costs: bool,
+}
+
+pub(crate) fn explain(
+    context: &Context,
+    program: &Program,
+    ExplainOptions { costs }: ExplainOptions,
+    _start: impl FnOnce() -> Result<crate::exec::Execution>,
+) -> Result<Vec<Value>> {
     let queries = [&program.query].into_iter().chain(&program.subqueries);
     let steps = queries.flat_map(|query| query.plan.steps());
     let qualify = steps.filter(|it| matches!(it, Step::Scan(_) | Step::System { .. })).count() > 1;
@@ -29,7 +39,7 @@ pub(crate) fn explain(context: &Context, program: &Program, costs: bool) -> Resu
         explainer.lines.push(format!("  SubPlan {}", index + 1));
         explainer.plan(&subquery.plan, Some(4))?;
     }
-    Ok(explainer.lines)
+    Ok(explainer.lines.into_iter().map(Value::from).collect())
 }
 
 type Details = Vec<(&'static str, String)>;

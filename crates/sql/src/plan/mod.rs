@@ -14,7 +14,7 @@ mod walk;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-pub(crate) use explain::explain;
+pub(crate) use explain::{ExplainOptions, explain};
 pub(crate) use optimize::optimize;
 use tarn_mvcc::{Direction, RowLock};
 use tarn_types::{Type, key};
@@ -308,6 +308,16 @@ pub(crate) struct ConflictUpdate {
 }
 
 impl Program {
+    /// Returns whether the statement inserts, updates or deletes, be it only in WITH.
+    pub fn changes_rows(&self) -> bool {
+        self.verb != Verb::Select
+    }
+
+    /// Returns whether a write may have a RETURNING clause.
+    pub fn reads_written_rows(&self) -> bool {
+        self.columns.is_some()
+    }
+
     /// Returns the statement's name for a message, if it changes or locks rows.
     pub fn write(&self) -> Option<&'static str> {
         match self.verb {

@@ -264,7 +264,7 @@ fn open(
     parameters: Vec<Value>,
     context: &Arc<Context>,
 ) -> Result<State> {
-    if !matches!(&last_bound.command, Command::Query(program) if program.verb == Verb::Select) {
+    if !matches!(&last_bound.command, Command::Query(program) if !program.changes_rows()) {
         return Ok(State::Ready(prepared, parameters));
     }
     let bound = prepared.bound(context)?;

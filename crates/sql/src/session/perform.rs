@@ -96,9 +96,9 @@ impl Session {
                 }
                 Tag::of_verb(program.verb, running.count)
             }
-            Command::Explain { program, costs } => {
-                for line in plan::explain(context, program, *costs)? {
-                    output.row(&[Value::text(&line)])?;
+            Command::Explain { program, options } => {
+                for line in plan::explain(context, program, *options, start)? {
+                    output.row(&[line])?;
                 }
                 Tag::plain("EXPLAIN")
             }
