@@ -10,6 +10,7 @@ pub(crate) mod interval;
 pub(crate) mod numeric;
 pub(crate) mod oid;
 pub(crate) mod pseudo;
+pub(crate) mod record;
 pub(crate) mod snapshot;
 pub(crate) mod text;
 
@@ -151,6 +152,20 @@ impl<'a> Input<'a> {
 /// Appends the low `size` bytes of an integer, big-endian.
 fn send_int(n: i64, size: i16, out: &mut Vec<u8>) {
     out.extend_from_slice(&n.to_be_bytes()[8 - size as usize..]);
+}
+
+const NULL_LENGTH: i32 = -1;
+
+/// Appends an element or a field in binary form, after its length.
+fn send_sized(ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    out.extend(NULL_LENGTH.to_be_bytes());
+    if !value.is_null() {
+        let start = out.len();
+        ty.write(value, Format::Binary, env, out)?;
+        let length = (out.len() - start) as i32;
+        out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+    }
+    Ok(())
 }
 
 fn print_int(n: impl itoa::Integer, out: &mut Vec<u8>) {

@@ -46,6 +46,8 @@ pub struct Function {
     /// If so, given a null the caller returns null or no rows, or skips the row, without calling.
     pub strict: bool,
     pub body: Body,
+    /// The names that the result has in FROM, if it has its own. With several, it is a [`Record`](crate::Record).
+    pub columns: &'static [(&'static str, Type)],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -172,6 +174,7 @@ impl Registry {
             volatility,
             strict: true,
             body,
+            columns: &[],
         })
     }
 

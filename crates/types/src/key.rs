@@ -53,6 +53,10 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
             out.push(END);
             array.shape().for_each(|n| integer(n.into(), out));
         }
+        Value::Record(record) => {
+            record.values().iter().for_each(|value| encode(value, Order::ASCENDING, out));
+            out.push(END);
+        }
         Value::Snapshot(snapshot) => {
             for xid in [snapshot.xmin, snapshot.xmax].iter().chain(&snapshot.xip) {
                 out.push(PRESENT);

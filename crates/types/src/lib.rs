@@ -21,6 +21,7 @@ mod function;
 pub mod key;
 mod names;
 mod numeric;
+mod record;
 mod resolve;
 pub mod row;
 mod sqlstate;
@@ -38,6 +39,7 @@ pub use function::{
 };
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use numeric::Numeric;
+pub use record::{Field, Record};
 pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };

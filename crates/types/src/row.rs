@@ -6,7 +6,7 @@
 //! ```text
 //! 0..=2      null, false, true
 //! 3, 4       a float in 8 bytes, an interval in 16
-//! 5..=10     a length in LEB128, then that many bytes
+//! 5..=11     a length in LEB128, then that many bytes
 //! 48..=55    an integer in 1 to 8 bytes
 //! 64..=127   the integers 0 to 63
 //! 128..=255  text of 0 to 127 bytes
@@ -20,7 +20,10 @@ use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 
 use crate::value::unpadded;
-use crate::{Array, Dimension, Error, Interval, Numeric, PgSnapshot, Result, Value, err};
+use crate::{
+    Array, Dimension, Error, Field, Interval, Numeric, PgSnapshot, Record, Result, Type, Value,
+    err, record,
+};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -37,6 +40,8 @@ const NUMERIC: u8 = 8;
 const ARRAY: u8 = 9;
 /// `xmin`, `xmax` and `xip`, in 8 bytes each.
 const SNAPSHOT: u8 = 10;
+/// A row: the name, type and value of each field. No column has one, but rows in transit do.
+const RECORD: u8 = 11;
 const INT_1: u8 = 48;
 const INT_8: u8 = 55;
 const SMALL_INT: u8 = 64;
@@ -46,8 +51,9 @@ const NEGATIVE_INFINITY: u8 = 0;
 const INFINITY: u8 = 1;
 const NAN: u8 = 2;
 
-/// Arrays nest only as `int2vector[]` does. The limit keeps damaged bytes off the stack.
-const NESTING_MAX: u8 = 2;
+/// An array may lie around each record, and `int2vector[]` within the last. The limit keeps
+/// damaged bytes off the stack.
+const NESTING_MAX: u8 = 2 * record::DEPTH_MAX + 2;
 
 /// Appends the stored form of a row.
 pub fn encode(values: &[Value], out: &mut Vec<u8>) {
@@ -94,6 +100,14 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                 }
                 encode(array.elements(), &mut body);
                 sized(ARRAY, &[], &body, out);
+            }
+            Value::Record(record) => {
+                let mut body = Vec::new();
+                for (field, value) in record.iter() {
+                    let name = Value::text(&field.name);
+                    encode(&[name, field.ty.oid().into(), value.clone()], &mut body);
+                }
+                sized(RECORD, &[], &body, out);
             }
             Value::Snapshot(snapshot) => {
                 let xids = [&snapshot.xmin, &snapshot.xmax].into_iter().chain(&snapshot.xip);
@@ -172,7 +186,7 @@ impl<'a> Reader<'a> {
             SHORT_TEXT.. => usize::from(tag - SHORT_TEXT),
             FLOAT => 8,
             INTERVAL => 16,
-            TEXT..=SNAPSHOT => self.length()?,
+            TEXT..=RECORD => self.length()?,
             _ => return None,
         };
         Some((tag, self.bytes.split_off(..length)?))
@@ -233,12 +247,25 @@ impl<'a> Reader<'a> {
             (ARRAY, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.array()?.into()
             }
+            (RECORD, _) if self.nesting < NESTING_MAX => {
+                Reader { bytes: body, nesting: self.nesting + 1 }.record()?.into()
+            }
             (SNAPSHOT, _) => {
                 let mut xids = body.as_chunks().0.iter().map(|xid| u64::from_le_bytes(*xid));
                 PgSnapshot { xmin: xids.next()?, xmax: xids.next()?, xip: xids.collect() }.into()
             }
             _ => return None,
         })
+    }
+
+    fn record(mut self) -> Option<Record> {
+        let (mut fields, mut values) = (Vec::new(), Vec::new());
+        while !self.bytes.is_empty() {
+            let (name, oid) = (self.value()?, self.value()?.as_int().ok()?);
+            fields.push(Field::new(name.as_str().ok()?, Type::from_oid(oid as u32)?));
+            values.push(self.value()?);
+        }
+        Record::new(fields.into(), values).ok()
     }
 
     fn array(mut self) -> Option<Array> {

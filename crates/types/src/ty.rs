@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::codec::{
-    Codec, array, boolean, bytea, datetime, float, integer, interval, numeric, oid, pseudo,
+    Codec, array, boolean, bytea, datetime, float, integer, interval, numeric, oid, pseudo, record,
     snapshot, text,
 };
 use crate::names::is_postgres_type;
@@ -121,6 +121,7 @@ types! {
     TXID_SNAPSHOT 2970 [TXID_SNAPSHOT_ARRAY 2949]:
         "txid_snapshot", "txid_snapshot", -1, 'U', Never, snapshot::Snapshot;
 
+    RECORD 2249 [RECORD_ARRAY 2287]: "record", "record", -1, 'P', Order, record::Parentheses;
     UNKNOWN 705: "unknown", "unknown", -2, 'X', Never, text::Text;
     VOID 2278: "void", "void", 4, 'P', Never, pseudo::Void;
     ANY 2276: "any", "\"any\"", 4, 'P', Never, pseudo::Placeholder;
@@ -171,7 +172,7 @@ impl Type {
 
     /// Whether no column can have this type.
     pub fn is_pseudo(self) -> bool {
-        matches!(self.category(), 'P' | 'X')
+        matches!(self.element().unwrap_or(self).category(), 'P' | 'X')
     }
 
     pub fn array(self) -> Option<Type> {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use compact_str::CompactString;
 
-use crate::{Array, Error, Interval, Numeric, PgSnapshot, Result, bail, datetime};
+use crate::{Array, Error, Interval, Numeric, PgSnapshot, Record, Result, bail, datetime};
 
 /// The physical form of a value. Its [`Type`](crate::Type) gives the meaning.
 ///
@@ -31,6 +31,7 @@ pub enum Value {
     Interval(Interval),
     Array(Arc<Array>),
     Snapshot(Arc<PgSnapshot>),
+    Record(Arc<Record>),
 }
 
 const _: () = assert!(size_of::<Value>() <= 24);
@@ -101,6 +102,7 @@ impl Value {
         as_interval -> Interval: Value::Interval(interval) => *interval;
         as_array -> &Array: Value::Array(array) => array;
         as_snapshot -> &PgSnapshot: Value::Snapshot(snapshot) => snapshot;
+        as_record -> &Record: Value::Record(record) => record;
     }
 
     /// The characters of any string type, padding included.
@@ -134,6 +136,7 @@ impl Value {
                 size_of::<Array>() + elements.sum::<usize>()
             }
             Value::Snapshot(snapshot) => size_of::<PgSnapshot>() + size_of_val(&*snapshot.xip),
+            Value::Record(record) => record.heap_bytes(),
         }
     }
 
@@ -150,6 +153,7 @@ impl Value {
             Value::Interval(_) => 7,
             Value::Array(_) => 8,
             Value::Snapshot(_) => 9,
+            Value::Record(_) => 10,
             Value::Null => u8::MAX,
         }
     }
@@ -169,6 +173,7 @@ impl Ord for Value {
             (Value::Interval(a), Value::Interval(b)) => a.length().cmp(&b.length()),
             (Value::Array(a), Value::Array(b)) => a.cmp(b),
             (Value::Snapshot(a), Value::Snapshot(b)) => a.cmp(b),
+            (Value::Record(a), Value::Record(b)) => a.cmp(b),
             _ => self.form().cmp(&other.form()),
         }
     }
@@ -204,6 +209,7 @@ impl Hash for Value {
             Value::Interval(interval) => interval.length().hash(state),
             Value::Array(array) => array.hash(state),
             Value::Snapshot(snapshot) => snapshot.hash(state),
+            Value::Record(record) => record.hash(state),
         }
     }
 }
@@ -229,6 +235,7 @@ conversions! {
     Interval: Interval;
     Array: Array;
     Snapshot: PgSnapshot;
+    Record: Record;
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -1,11 +1,9 @@
 //! Arrays, written `{1,2}`, and the catalog's vectors, written `1 2`.
 
-use super::{Codec, Format, Input, is_space, send_int};
+use super::{Codec, Format, Input, NULL_LENGTH, is_space, send_int, send_sized};
 use crate::array::{check_dimensions, element_count};
 use crate::value::check_size;
 use crate::{Array, Dimension, Env, Error, Result, Type, Value, bail, err};
-
-const NULL_LENGTH: i32 = -1;
 
 pub(crate) fn element_type(array: Type) -> Result<Type> {
     array.element().ok_or_else(|| Error::internal(format!("{array} is not an array type")))
@@ -137,16 +135,7 @@ fn send_array(
     let header = [dimensions.len() as i64, elements.contains(&Value::Null).into(), ty.oid().into()];
     let bounds = dimensions.iter().flat_map(|d| [d.length.into(), d.lower.into()]);
     header.into_iter().chain(bounds).for_each(|word| send_int(word, 4, out));
-    for element in elements {
-        out.extend(NULL_LENGTH.to_be_bytes());
-        if !element.is_null() {
-            let start = out.len();
-            ty.write(element, Format::Binary, env, out)?;
-            let length = (out.len() - start) as i32;
-            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
-        }
-    }
-    Ok(())
+    elements.iter().try_for_each(|element| send_sized(ty, element, env, out))
 }
 
 fn print_level(

@@ -34,7 +34,13 @@ pub(super) fn register(r: &mut Registry) {
 
     let numbers = [T::INT2, T::INT4, T::INT8, T::FLOAT4, T::FLOAT8, T::NUMERIC, T::OID, T::XID8];
     let times = [T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
-    for ty in numbers.into_iter().chain(times).chain([T::TEXT, T::BPCHAR, T::BYTEA, T::ANYARRAY]) {
+    for ty in numbers.into_iter().chain(times).chain([
+        T::TEXT,
+        T::BPCHAR,
+        T::BYTEA,
+        T::ANYARRAY,
+        T::RECORD,
+    ]) {
         r.aggregate("min", &[ty], ty, || fold(|a, b| Ok(extreme(a, b, Ordering::Less))));
         r.aggregate("max", &[ty], ty, || fold(|a, b| Ok(extreme(a, b, Ordering::Greater))));
     }

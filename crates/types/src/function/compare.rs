@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Body, Call, Registry};
 use crate::datetime::{FUTURE, midnight};
-use crate::{Result, Type as T, Value};
+use crate::{Result, Type as T, Value, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash)]
 pub enum Comparison {
@@ -93,6 +93,12 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar(">", &pair, T::BOOL, |c| compare_instants(c, Gt)).zoned();
         r.scalar(">=", &pair, T::BOOL, |c| compare_instants(c, Ge)).zoned();
     }
+    r.scalar("=", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Eq));
+    r.scalar("<>", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Ne));
+    r.scalar("<", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Lt));
+    r.scalar("<=", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Le));
+    r.scalar(">", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Gt));
+    r.scalar(">=", &[T::RECORD; 2], T::BOOL, |c| compare_records(c, Ge));
     for pair in [[T::XID, T::XID], [T::XID, T::INT4]] {
         r.scalar("=", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 == c.int(1)? as u32).into()));
         r.scalar("<>", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 != c.int(1)? as u32).into()));
@@ -115,4 +121,33 @@ fn compare_instants(call: &Call, comparison: Comparison) -> Result<Value> {
         })
     };
     Ok(comparison.holds(instant(0)?.cmp(&instant(1)?)).into())
+}
+
+/// Only now are the types of the fields known, so it is here that they are checked.
+fn compare_records(call: &Call, comparison: Comparison) -> Result<Value> {
+    let (left, right) = (call.args[0].as_record()?, call.args[1].as_record()?);
+    for (number, ((a, x), (b, y))) in (1..).zip(left.iter().zip(right.iter())) {
+        let ty = a.ty;
+        if ty != b.ty {
+            bail!(
+                DATATYPE_MISMATCH,
+                "cannot compare dissimilar column types {ty} and {} at record column {number}",
+                b.ty
+            );
+        }
+        match comparison {
+            Eq | Ne if !ty.has_equality() => {
+                bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")
+            }
+            Lt | Le | Gt | Ge if !ty.is_ordered() => {
+                bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}")
+            }
+            _ if x != y => return Ok(comparison.holds(x.cmp(y)).into()),
+            _ => {}
+        }
+    }
+    if left.values().len() != right.values().len() {
+        bail!(DATATYPE_MISMATCH, "cannot compare record types with different numbers of columns");
+    }
+    Ok(comparison.holds(Ordering::Equal).into())
 }
