@@ -10,4 +10,5 @@ mod protocol;
 mod rust_client;
 mod scenarios;
 mod server;
+mod slt;
 mod wire;
