@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tarn_mvcc::{Conflict, Counter, SpaceId, Transaction, View};
 use tarn_types::{Env, Error, Result, Value, err, quote_identifier, row};
 
-use crate::catalog::{Index, Stored, Table, schema_name};
+use crate::catalog::{Index, Stored, Table};
 use crate::context::Context;
 use crate::error::{IntoSql, convert};
 use crate::index::IndexEntry;
@@ -135,7 +135,8 @@ impl Writer {
             "null value in column \"{name}\" of relation \"{table}\" violates not-null constraint"
         );
         error.column = Some(name.clone());
-        Err(about_table(error, &self.table).with_detail(format!("Failing row contains ({row}).")))
+        Err(about_table(error, &self.table, &self.context)
+            .with_detail(format!("Failing row contains ({row}).")))
     }
 
     pub fn new_row_id(&self) -> Result<RowId> {
@@ -198,7 +199,7 @@ impl Writer {
                 let error = err!(UNIQUE_VIOLATION, "{message} \"{}\"", index.name);
                 let key = show_key(&self.table, index, values, &*self.context)?;
                 let error = error.with_detail(format!("Key {key} already exists."));
-                return Err(about_index(error, &self.table, index));
+                return Err(about_index(error, &self.table, index, &self.context));
             }
         }
         Ok(())
@@ -232,15 +233,21 @@ impl Writer {
 }
 
 /// Fills in the fields by which programs tell which table an error is about.
-pub(crate) fn about_table(mut error: Error, table: &Table) -> Error {
-    error.schema = schema_name(table.schema).map(str::to_owned);
+pub(crate) fn about_table(mut error: Error, table: &Table, context: &Context) -> Error {
+    error.schema =
+        context.catalog().schema_name(table.schema).ok().flatten().map(|it| it.to_string());
     error.table = Some(table.name.clone());
     error
 }
 
-pub(crate) fn about_index(mut error: Error, table: &Table, index: &Index) -> Error {
+pub(crate) fn about_index(
+    mut error: Error,
+    table: &Table,
+    index: &Index,
+    context: &Context,
+) -> Error {
     error.constraint = Some(index.name.clone());
-    about_table(error, table)
+    about_table(error, table, context)
 }
 
 /// Formats a row's key as in `(a, b)=(1, 2)`.

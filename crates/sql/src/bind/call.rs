@@ -96,10 +96,12 @@ impl Binder<'_> {
     fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
         let catalog = self.context.catalog();
         let mut candidates = Vec::new();
-        if catalog.schemas_for(name)?.contains(&Oid::PG_CATALOG) {
+        let schemas = catalog.schemas_for(name)?;
+        if schemas.contains(&Oid::PG_CATALOG) {
             candidates.extend(functions(&name.name).iter().map(Callee::Builtin));
-            candidates.extend(session_functions(&name.name).map(Callee::Session));
         }
+        let in_path = session_functions(&name.name).filter(|it| schemas.contains(&it.schema));
+        candidates.extend(in_path.map(Callee::Session));
         for function in catalog.functions(name)? {
             // One that is earlier on the search path hides another with the same parameters.
             if !candidates.iter().any(|it| signature(it).arguments == function.parameter_types) {

@@ -18,6 +18,19 @@ impl Binder<'_> {
     pub fn ddl(&mut self, tree: &NodeEnum) -> Result<Option<Ddl>> {
         Ok(Some(match tree {
             NodeEnum::CreateStmt(create) => self.create_table(create)?,
+            NodeEnum::CreateSchemaStmt(create) => {
+                refuse([
+                    (!create.schema_elts.is_empty(), "CREATE SCHEMA with objects"),
+                    (create.authrole.is_some(), "AUTHORIZATION"),
+                ])?;
+                Ddl::CreateSchema {
+                    name: create.schemaname.clone(),
+                    if_not_exists: create.if_not_exists,
+                }
+            }
+            NodeEnum::RenameStmt(it) if it.rename_type() == ObjectType::ObjectSchema => {
+                Ddl::RenameSchema { name: it.subname.clone(), new_name: it.newname.clone() }
+            }
             NodeEnum::IndexStmt(create) => self.create_index(create)?,
             NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
@@ -239,6 +252,7 @@ impl Binder<'_> {
                 .collect::<Result<Vec<_>>>()
         };
         match drop.remove_type() {
+            ObjectType::ObjectSchema => Ok(Ddl::DropSchemas(strings(&drop.objects)?, dropping)),
             ObjectType::ObjectTable => Ok(Ddl::DropTables(names()?, dropping)),
             ObjectType::ObjectIndex => Ok(Ddl::DropIndexes(names()?, dropping)),
             ObjectType::ObjectFunction => {

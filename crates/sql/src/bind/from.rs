@@ -13,7 +13,7 @@ use super::naming::column_name;
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{child, contents, describe, inner, malformed, string, strings};
 use super::{Binder, Selected};
-use crate::catalog::{self, Dependency, Oid, Table};
+use crate::catalog::{self, Dependency, Table};
 use crate::error::{check_stack, refuse};
 use crate::expr::{Callee, Expr, Op, Slot};
 use crate::plan::{Expand, JoinKind, Label, Plan, Step, SystemColumn, TableUse};
@@ -62,7 +62,7 @@ impl Binder<'_> {
                 let columns =
                     table.columns.iter().map(|&(name, ty)| self.new_column(alias, name, ty, -1));
                 let mut relation = Relation::new(alias, columns.collect());
-                relation.schema = name.alias.is_none().then_some(Oid::PG_CATALOG);
+                relation.schema = name.alias.is_none().then_some(table.schema);
                 self.add_item(
                     relation,
                     &name.alias,

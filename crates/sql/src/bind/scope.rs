@@ -8,7 +8,7 @@ use tarn_types::{Error, Result, bail, err};
 use super::Binder;
 use super::locking::{Locking, Source};
 use super::syntax::{qualified_name, string};
-use crate::catalog::{Oid, find_schema};
+use crate::catalog::Oid;
 use crate::expr::{Expr, Op, Slot};
 use crate::plan::AggregateCall;
 
@@ -165,7 +165,10 @@ impl Binder<'_> {
 
     pub fn add_relation(&mut self, relation: Relation) -> Result<()> {
         let (relations, name) = (&mut self.scope().relations, &relation.name);
-        if !name.is_empty() && relations.iter().any(|other| other.name == *name) {
+        // Tables of one name can be told apart by their schemas.
+        let is_apart =
+            |other: &Relation| other.schema.zip(relation.schema).is_some_and(|(a, b)| a != b);
+        if !name.is_empty() && relations.iter().any(|it| it.name == *name && !is_apart(it)) {
             bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
         }
         relations.push(relation);
@@ -243,10 +246,16 @@ impl Binder<'_> {
     /// Finds the relation that the parts before a column's name stand for.
     fn qualified_relation(&self, path: &[&str]) -> Result<Option<&Relation>> {
         if let [name] = path {
+            let count = |it: &Scope| it.visible().iter().filter(|it| it.name == *name).count();
+            if self.scopes.iter().rev().map(count).find(|&count| count > 0) > Some(1) {
+                bail!(AMBIGUOUS_ALIAS, "table reference \"{name}\" is ambiguous");
+            }
             return Ok(self.find_relation(name));
         }
         let name = qualified_name(path, &self.context.connection.database.name)?;
-        let Some(schema) = name.schema.as_deref().and_then(find_schema) else { return Ok(None) };
+        let schema =
+            self.context.catalog().find_schema(name.schema.as_deref().unwrap_or_default())?;
+        let Some(schema) = schema else { return Ok(None) };
         let mut visible = self.scopes.iter().rev().flat_map(Scope::visible);
         Ok(visible.find(|relation| relation.name == name.name && relation.schema == Some(schema)))
     }

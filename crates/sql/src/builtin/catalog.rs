@@ -3,8 +3,8 @@
 use tarn_types::{Error, Result, SqlState, Type as T, Value};
 
 use super::Registry;
+use crate::catalog::Oid;
 use crate::catalog::system::{self, UTF8};
-use crate::catalog::{Oid, schema_name};
 use crate::cluster::ROLE;
 use crate::exec::Execution;
 
@@ -13,7 +13,8 @@ const POSTGRES_ENCODINGS: i32 = 42;
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("current_schema", &[], T::NAME, |ex, _| {
-        Ok(ex.context.catalog().search_path().first().copied().and_then(schema_name).into())
+        let first = ex.context.catalog().search_path()?.first().copied();
+        first.map_or(Ok(Value::Null), |schema| schema_name(ex, schema))
     });
     r.stable("current_schemas", &[T::BOOL], T::NAME_ARRAY, current_schemas);
     r.stable("to_regclass", &[T::TEXT], T::REGCLASS, |ex, args| find(ex, T::REGCLASS, &args[0]));
@@ -41,12 +42,13 @@ fn oid(value: &Value) -> Result<Oid> {
 }
 
 fn current_schemas(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let mut path = ex.context.catalog().search_path();
-    let with_implicit = args[0].as_bool()?;
-    if with_implicit && !path.contains(&Oid::PG_CATALOG) {
-        path.insert(0, Oid::PG_CATALOG);
-    }
-    Ok(Value::array(path.into_iter().map(|schema| schema_name(schema).into()).collect()))
+    let (catalog, with_implicit) = (ex.context.catalog(), args[0].as_bool()?);
+    let path = if with_implicit { catalog.full_search_path()? } else { catalog.search_path()? };
+    path.into_iter().map(|it| schema_name(ex, it)).collect::<Result<_>>().map(Value::array)
+}
+
+fn schema_name(ex: &Execution, schema: Oid) -> Result<Value> {
+    Ok(ex.context.catalog().schema_name(schema)?.as_deref().into())
 }
 
 /// Reads the text form of a `reg` type, giving null where it names nothing.

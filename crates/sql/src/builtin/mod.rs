@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use tarn_types::{Result, Signature, Type, Value, Volatility};
 
+use crate::catalog::Oid;
 use crate::exec::Execution;
 
 type Body = fn(&mut Execution, &[Value]) -> Result<Value>;
@@ -19,6 +20,8 @@ type Body = fn(&mut Execution, &[Value]) -> Result<Value>;
 #[derive(Debug)]
 pub(crate) struct SessionFunction {
     pub name: &'static str,
+    /// One of the built-in schemas.
+    pub schema: Oid,
     pub signature: Signature<'static>,
     pub volatility: Volatility,
     /// If so, given a null the caller returns null without calling.
@@ -62,6 +65,7 @@ impl Registry {
         let position = overloads.len();
         overloads.push(SessionFunction {
             name,
+            schema: Oid::PG_CATALOG,
             signature,
             volatility: Volatility::Volatile,
             strict: true,

@@ -16,6 +16,8 @@ impl Oid {
     pub const POSTGRES_ROLE: Oid = Oid(10);
     pub const PG_CATALOG: Oid = Oid(11);
     pub const PUBLIC: Oid = Oid(2200);
+    pub const INFORMATION_SCHEMA: Oid = Oid(13000);
+    pub const TARN: Oid = Oid(14000);
 }
 
 impl fmt::Display for Oid {

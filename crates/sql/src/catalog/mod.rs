@@ -4,6 +4,7 @@
 //! PostgreSQL, a statement binds to the newest ones, and table locks keep them from changing.
 
 mod definition;
+mod schema;
 mod stored;
 pub mod system;
 mod write;
@@ -15,6 +16,7 @@ use std::sync::atomic::Ordering;
 
 pub use definition::*;
 use foldhash::HashMap;
+pub use schema::{BUILT_IN_SCHEMAS, Schema, no_schema};
 pub use stored::{Named, Stored};
 use tarn_mvcc::{CommitSeq, LockMode, LockTag, Wait};
 use tarn_types::{Error, Result, bail, err};
@@ -90,6 +92,8 @@ pub struct Version {
 #[derive(Default)]
 pub struct Cache {
     version: Version,
+    schema_oids: HashMap<String, Option<Oid>>,
+    schema_names: HashMap<Oid, Option<Arc<str>>>,
     names: HashMap<(Oid, String), Option<Named>>,
     tables: HashMap<Oid, Option<Arc<Table>>>,
     statistics: HashMap<Oid, Option<Arc<Statistics>>>,
@@ -113,24 +117,6 @@ impl Hash for Definition {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.0.oid.hash(state);
     }
-}
-
-/// The schemas that exist, by name.
-pub const SCHEMAS: [(&str, Oid); 2] = [("pg_catalog", Oid::PG_CATALOG), ("public", Oid::PUBLIC)];
-
-pub fn schema_name(oid: Oid) -> Option<&'static str> {
-    SCHEMAS.iter().find(|schema| schema.1 == oid).map(|schema| schema.0)
-}
-
-pub fn find_schema(name: &str) -> Option<Oid> {
-    SCHEMAS.iter().find(|schema| schema.0 == name).map(|schema| schema.1)
-}
-
-pub fn schema(name: &str) -> Result<Oid> {
-    find_schema(name).ok_or_else(|| match name {
-        "information_schema" | "pg_temp" | "tarn" => Error::unsupported(format!("schema {name}")),
-        _ => err!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist"),
-    })
 }
 
 /// The catalog of the current database, as one transaction sees it.
@@ -195,42 +181,6 @@ impl Catalog<'_> {
         self.cached(|cache| &mut cache.bodies, Definition(function.clone()), prepare)
     }
 
-    /// Returns the schemas on the search path that exist, without the implicit `pg_catalog`.
-    pub fn search_path(self) -> Vec<Oid> {
-        let settings = self.0.connection.settings.lock();
-        settings.search_path().iter().filter_map(|name| find_schema(name)).collect()
-    }
-
-    /// Returns the schemas in which to look for a name, in order.
-    pub fn schemas_for(self, name: &Name) -> Result<Vec<Oid>> {
-        let Some(given) = &name.schema else {
-            let mut path = self.search_path();
-            if !path.contains(&Oid::PG_CATALOG) {
-                path.insert(0, Oid::PG_CATALOG);
-            }
-            return Ok(path);
-        };
-        Ok(vec![schema(given)?])
-    }
-
-    /// Returns the schema in which an object of this name is created.
-    pub fn creation_schema(self, name: &Name) -> Result<Oid> {
-        let oid = match &name.schema {
-            Some(given) => schema(given)?,
-            None => self.search_path().first().copied().ok_or_else(|| {
-                err!(INVALID_SCHEMA_NAME, "no schema has been selected to create in")
-            })?,
-        };
-        if oid == Oid::PG_CATALOG {
-            bail!(
-                INSUFFICIENT_PRIVILEGE,
-                "permission denied to create \"pg_catalog.{}\"",
-                name.name
-            );
-        }
-        Ok(oid)
-    }
-
     pub fn named(self, schema: Oid, name: &str) -> Result<Option<Named>> {
         let load = || self.newest().named(schema, name);
         self.cached(|cache| &mut cache.names, (schema, name.to_owned()), load)
@@ -254,8 +204,8 @@ impl Catalog<'_> {
             schemas => schemas?,
         };
         for schema in schemas {
-            if schema == Oid::PG_CATALOG {
-                if let Some(table) = system::find(&name.name)? {
+            if schema.is_built_in_schema() {
+                if let Some(table) = system::find(schema, &name.name)? {
                     return Ok(Some(Relation::System(table)));
                 }
             } else if let Some(named) = self.named(schema, &name.name)?
@@ -299,7 +249,7 @@ impl Catalog<'_> {
     /// Returns the functions that users have defined under a name.
     pub fn functions(self, name: &Name) -> Result<Vec<Arc<Function>>> {
         let mut found = Vec::new();
-        for schema in self.schemas_for(name)?.into_iter().filter(|&it| it != Oid::PG_CATALOG) {
+        for schema in self.schemas_for(name)?.into_iter().filter(|it| !it.is_built_in_schema()) {
             let overloads = || self.newest().overloads(schema, &name.name);
             let load = || Ok(overloads()?.into_iter().map(Arc::new).collect());
             let key = (schema, name.name.clone());

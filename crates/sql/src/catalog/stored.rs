@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tarn_mvcc::{Direction, SpaceId, View};
 use tarn_types::{Error, Result, Type, err};
 
-use super::{Database, Function, Oid, Statistics, Table};
+use super::{Database, Function, Oid, Schema, Statistics, Table};
 use crate::error::IntoSql;
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,8 @@ pub(super) enum Kind {
     Table = 3,
     Statistics = 4,
     Function = 5,
+    SchemaName = 6,
+    Schema = 7,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -31,6 +33,10 @@ pub struct Named {
 
 pub(super) fn database_key(name: &str) -> Vec<u8> {
     [&[Kind::Database as u8], name.as_bytes()].concat()
+}
+
+pub(super) fn schema_key(name: &str) -> Vec<u8> {
+    [&[Kind::SchemaName as u8], name.as_bytes()].concat()
 }
 
 pub(super) fn oid_key(kind: Kind, oid: Oid) -> Vec<u8> {
@@ -78,6 +84,19 @@ impl Stored {
 
     pub fn databases(&self) -> Result<Vec<Database>> {
         self.all(&[Kind::Database as u8])
+    }
+
+    pub fn schema_oid(&self, name: &str) -> Result<Option<Oid>> {
+        self.get(&schema_key(name))
+    }
+
+    pub fn schema(&self, oid: Oid) -> Result<Option<Schema>> {
+        self.get(&oid_key(Kind::Schema, oid))
+    }
+
+    /// Lists the schemas but for the built-in ones.
+    pub fn schemas(&self) -> Result<Vec<Schema>> {
+        self.all(&[Kind::Schema as u8])
     }
 
     pub fn named(&self, schema: Oid, name: &str) -> Result<Option<Named>> {

@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use serde::Serialize;
-use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Wait};
+use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait};
 use tarn_types::{Result, bail, err};
 
-use super::stored::{Kind, database_key, encode, function_key, name_key, oid_key};
-use super::{Catalog, Database, Function, Named, Oid, Statistics, Stored, Table};
+use super::stored::{Kind, database_key, encode, function_key, name_key, oid_key, schema_key};
+use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
 use crate::error::IntoSql;
 
 /// Gives a new data folder the database `postgres`.
@@ -21,7 +21,15 @@ pub fn create_first_database(engine: &Engine) -> Result<()> {
     let database = Database { oid: Oid::POSTGRES_DATABASE, name: "postgres".into(), catalog };
     let (key, value) = (database_key(&database.name), encode(&database)?);
     transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &value).sql()?;
+    add_public_schema(&transaction, &database)?;
     transaction.commit().sql().map(drop)
+}
+
+fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<()> {
+    let (view, schema) = (transaction.newest_view(), Schema::public());
+    let put = |key: &[u8], value: &[u8]| transaction.put(&view, database.catalog, key, value).sql();
+    put(&schema_key(&schema.name), &encode(&schema.oid)?)?;
+    put(&oid_key(Kind::Schema, schema.oid), &encode(&schema)?)
 }
 
 impl Catalog<'_> {
@@ -34,11 +42,29 @@ impl Catalog<'_> {
         if !self.insert(SpaceId::ROOT, &database_key(&database.name), database)? {
             bail!(DUPLICATE_DATABASE, "database \"{}\" already exists", database.name);
         }
-        Ok(())
+        add_public_schema(&self.0.transaction, database)
     }
 
     pub fn remove_database(self, database: &Database) -> Result<()> {
         self.delete(SpaceId::ROOT, &database_key(&database.name))
+    }
+
+    /// Returns false if the name is taken.
+    pub fn add_schema(self, schema: &Schema) -> Result<bool> {
+        let is_free = self.insert(self.space(), &schema_key(&schema.name), &schema.oid)?;
+        if is_free {
+            self.put_schema(schema)?;
+        }
+        Ok(is_free)
+    }
+
+    pub fn put_schema(self, schema: &Schema) -> Result<()> {
+        self.put(&oid_key(Kind::Schema, schema.oid), schema)
+    }
+
+    pub fn remove_schema(self, schema: &Schema) -> Result<()> {
+        self.delete(self.space(), &schema_key(&schema.name))?;
+        self.delete(self.space(), &oid_key(Kind::Schema, schema.oid))
     }
 
     /// Takes a name for a relation, after waiting for any transaction that is taking it too.

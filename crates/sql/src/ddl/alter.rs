@@ -96,7 +96,7 @@ impl Definer<'_> {
         let has_rows = self.find_row(table, [].into_iter(), |_, _| Some(()))?.is_some();
         let missing = self.missing_value(&column, has_rows)?;
         if column.not_null && missing.is_null() && has_rows {
-            return Err(contains_nulls(table, name));
+            return Err(contains_nulls(table, name, self.context));
         }
         row::encode(&[missing], &mut column.missing);
         table.columns.push(column);
@@ -158,7 +158,7 @@ impl Definer<'_> {
         let column = &table.columns[position];
         let has_null = |_, values: &[Value]| values[position].is_null().then_some(());
         if !column.not_null && self.find_row(table, [position].into_iter(), has_null)?.is_some() {
-            return Err(contains_nulls(table, &column.name));
+            return Err(contains_nulls(table, &column.name, self.context));
         }
         table.columns[position].not_null = true;
         Ok(())
@@ -183,10 +183,10 @@ fn own_column(table: &Table, name: &str) -> Result<usize> {
     table.column(name)
 }
 
-fn contains_nulls(table: &Table, column: &str) -> Error {
+fn contains_nulls(table: &Table, column: &str, context: &crate::context::Context) -> Error {
     let name = &table.name;
     let mut error =
         err!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
     error.column = Some(column.to_owned());
-    about_table(error, table)
+    about_table(error, table, context)
 }

@@ -130,7 +130,7 @@ impl Definer<'_> {
         })?;
         let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
         error.detail = shown.transpose()?.map(|key| format!("Key {key} is duplicated."));
-        Ok(about_index(error, table, index))
+        Ok(about_index(error, table, index, self.context))
     }
 
     pub(super) fn drop_indexes(self, names: &[Name], dropping: Dropping) -> Result<()> {

@@ -8,7 +8,7 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use super::{Definer, Maintenance};
-use crate::catalog::{Relation, Table, schema_name};
+use crate::catalog::{Relation, Table};
 use crate::error::IntoSql;
 
 /// A locked table, and the positions of the columns to analyze.
@@ -74,7 +74,7 @@ impl Definer<'_> {
 
     fn report(self, maintenance: &Maintenance, action: &str, table: &Table) {
         if maintenance.verbose {
-            let schema = schema_name(table.schema).unwrap_or_default();
+            let schema = self.catalog.schema_name(table.schema).ok().flatten().unwrap_or_default();
             let notice = err!(SUCCESSFUL_COMPLETION, "{action} \"{schema}.{}\"", table.name);
             self.context.connection.notice(notice);
         }

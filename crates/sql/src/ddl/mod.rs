@@ -11,6 +11,7 @@ mod function;
 mod index;
 mod maintain;
 mod names;
+mod schema;
 mod statement;
 mod table;
 
@@ -20,7 +21,7 @@ pub(crate) use statement::*;
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
 
-use crate::catalog::{self, Catalog, Name, Oid, Relation, Table};
+use crate::catalog::{Catalog, Name, Oid, Relation, Table};
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::table::{RowId, decode};
@@ -30,6 +31,9 @@ impl Ddl {
         match self {
             Ddl::CreateDatabase(_) => "CREATE DATABASE",
             Ddl::DropDatabase { .. } => "DROP DATABASE",
+            Ddl::CreateSchema { .. } => "CREATE SCHEMA",
+            Ddl::RenameSchema { .. } => "ALTER SCHEMA",
+            Ddl::DropSchemas(..) => "DROP SCHEMA",
             Ddl::CreateTable { .. } => "CREATE TABLE",
             Ddl::CreateIndex { .. } => "CREATE INDEX",
             Ddl::AlterTable { .. } => "ALTER TABLE",
@@ -66,6 +70,11 @@ impl Ddl {
             Ddl::DropDatabase { name, if_exists, force } => {
                 definer.drop_database(name, *if_exists, *force)
             }
+            Ddl::CreateSchema { name, if_not_exists } => {
+                definer.create_schema(name, *if_not_exists)
+            }
+            Ddl::RenameSchema { name, new_name } => definer.rename_schema(name, new_name),
+            Ddl::DropSchemas(names, dropping) => definer.drop_schemas(names, *dropping),
             Ddl::CreateTable { name, if_not_exists, columns, indexes } => {
                 definer.create_table(name, *if_not_exists, columns, indexes)
             }
@@ -103,7 +112,9 @@ impl Definer<'_> {
             return Err(error);
         }
         // PostgreSQL keeps the code of a duplicate, but not that of a missing object.
-        if ![SqlState::DUPLICATE_TABLE, SqlState::DUPLICATE_COLUMN].contains(&error.code) {
+        let duplicates =
+            [SqlState::DUPLICATE_TABLE, SqlState::DUPLICATE_COLUMN, SqlState::DUPLICATE_SCHEMA];
+        if !duplicates.contains(&error.code) {
             error.code = SqlState::SUCCESSFUL_COMPLETION;
         }
         error.message.push_str(", skipping");
@@ -122,7 +133,7 @@ impl Definer<'_> {
     ) -> Result<Option<Relation>> {
         let relation = self.catalog.lock(name, mode, Wait::Block)?;
         if relation.is_none() {
-            let no_schema = name.schema.as_deref().and_then(|it| catalog::schema(it).err());
+            let no_schema = name.schema.as_deref().and_then(|it| self.catalog.schema(it).err());
             self.skip_if(if_exists, no_schema.unwrap_or(missing))?;
         }
         Ok(relation)

@@ -11,6 +11,15 @@ pub(crate) enum Ddl {
         if_exists: bool,
         force: bool,
     },
+    CreateSchema {
+        name: String,
+        if_not_exists: bool,
+    },
+    RenameSchema {
+        name: String,
+        new_name: String,
+    },
+    DropSchemas(Vec<String>, Dropping),
     CreateTable {
         name: Name,
         if_not_exists: bool,

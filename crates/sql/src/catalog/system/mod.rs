@@ -1,16 +1,19 @@
-//! The tables of `pg_catalog`. None is stored: each scan makes its rows from the catalog or from
-//! the running sessions.
+//! The tables of the built-in schemas. None is stored: each scan makes its rows from the catalog
+//! or from the running sessions.
 //!
 //! Names, OIDs, columns and types are PostgreSQL 18's. `text` stands in for a type that Tarn lacks.
 
 /// Defines a table by the things that it lists, and by each column's name, type and value.
+/// It is in `pg_catalog`, unless its OID is followed by `in` and the constant of another schema.
 macro_rules! system_table {
-    ($table:ident: $kind:ident $name:ident $oid:literal, for $row:pat in $source:path {
+    ($table:ident: $kind:ident $name:ident $oid:literal $(in $schema:ident)?,
+     for $row:pat in $source:path {
         $($column:ident: $ty:ident = $value:expr,)+
     }) => {
         pub(super) static $table: super::SystemTable = super::SystemTable {
             name: stringify!($name),
             oid: crate::catalog::Oid($oid),
+            schema: system_table!(@schema $($schema)?),
             kind: super::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
             rows: |context, view| {
@@ -23,11 +26,14 @@ macro_rules! system_table {
         pub(super) static $table: super::SystemTable = super::SystemTable {
             name: stringify!($name),
             oid: crate::catalog::Oid($oid),
+            schema: system_table!(@schema),
             kind: super::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
             rows: |_, _| Ok(Vec::new()),
         };
     };
+    (@schema) => { crate::catalog::Oid::PG_CATALOG };
+    (@schema $schema:ident) => { crate::catalog::Oid::$schema };
 }
 
 mod activity;
@@ -49,6 +55,7 @@ use crate::context::Context;
 pub struct SystemTable {
     pub name: &'static str,
     pub oid: Oid,
+    pub schema: Oid,
     /// What it is in PostgreSQL.
     kind: RelationKind,
     pub columns: &'static [(&'static str, Type)],
@@ -62,7 +69,7 @@ enum RelationKind {
     View,
 }
 
-static TABLES: [&SystemTable; 15] = [
+static TABLES: &[&SystemTable] = &[
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &cluster::PG_DATABASE,
@@ -80,17 +87,19 @@ static TABLES: [&SystemTable; 15] = [
     &relations::PG_TABLES,
 ];
 
-/// Finds a table of `pg_catalog`. One that only PostgreSQL has is an error, not an absence.
-pub fn find(name: &str) -> Result<Option<&'static SystemTable>> {
-    if !name.starts_with("pg_") {
-        return Ok(None);
-    }
-    match TABLES.into_iter().find(|table| table.name == name) {
-        None if include_str!("postgres_names.txt").split_whitespace().any(|it| it == name) => {
-            Err(Error::unsupported(format!("system catalog {name}")))
+/// Finds a table of a built-in schema. One that only PostgreSQL has is an error, not an absence.
+pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
+    let found = TABLES.iter().find(|table| table.schema == schema && table.name == name);
+    let is_missing = || match schema {
+        Oid::PG_CATALOG if name.starts_with("pg_") => {
+            include_str!("postgres_names.txt").split_whitespace().any(|it| it == name)
         }
-        found => Ok(found),
+        _ => false,
+    };
+    if found.is_none() && is_missing() {
+        return Err(Error::unsupported(format!("system catalog {name}")));
     }
+    Ok(found.copied())
 }
 
 impl fmt::Debug for SystemTable {

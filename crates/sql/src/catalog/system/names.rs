@@ -4,17 +4,19 @@
 use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::TABLES;
-use crate::catalog::{Catalog, Name, Oid, Table, no_relation, schema, schema_name};
+use crate::catalog::{Catalog, Name, Oid, Table, no_relation};
 use crate::settings::split_identifiers;
 
 pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String>> {
     if ty == Type::REGNAMESPACE {
-        return Ok(schema_name(oid).map(String::from));
+        return Ok(catalog.schema_name(oid)?.map(|name| quote_identifier(&name).into_owned()));
     }
     let Some((schema, name)) = locate(catalog, oid)? else { return Ok(None) };
     let quoted = quote_identifier(&name);
-    Ok(Some(match schema_name(schema) {
-        Some(schema) if !is_found_as(catalog, oid, &name) => format!("{schema}.{quoted}"),
+    Ok(Some(match catalog.schema_name(schema)? {
+        Some(schema) if !is_found_as(catalog, oid, &name) => {
+            format!("{}.{quoted}", quote_identifier(&schema))
+        }
         _ => quoted.into_owned(),
     }))
 }
@@ -22,7 +24,7 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
 pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
     let parts = split_identifiers(text, '.').unwrap_or_default();
     let (schema_name, name) = match (ty, &parts[..]) {
-        (Type::REGNAMESPACE, [name]) => return schema(name),
+        (Type::REGNAMESPACE, [name]) => return catalog.schema(name),
         (Type::REGNAMESPACE, _) | (_, []) => bail!(INVALID_NAME, "invalid name syntax"),
         (_, [name]) => (None, name),
         (_, [schema, name]) => (Some(schema), name),
@@ -60,7 +62,7 @@ fn is_found_as(catalog: Catalog, relation: Oid, name: &str) -> bool {
 /// Returns the schema and the name of a relation.
 fn locate(catalog: Catalog, oid: Oid) -> Result<Option<(Oid, String)>> {
     if let Some(table) = TABLES.iter().find(|table| table.oid == oid) {
-        return Ok(Some((Oid::PG_CATALOG, table.name.to_owned())));
+        return Ok(Some((table.schema, table.name.to_owned())));
     }
     if let Some(table) = catalog.table(oid)? {
         return Ok(Some((table.schema, table.name.clone())));

@@ -1,6 +1,7 @@
 //! The system tables that list schemas, tables and indexes.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tarn_mvcc::{View, Xid};
 use tarn_types::Value::Null;
@@ -8,22 +9,23 @@ use tarn_types::{Array, Result, Value, quote_identifier};
 
 use super::columns::collation;
 use super::{RelationKind, TABLES, letter, stored, xid_value};
-use crate::catalog::{Index, IndexColumn, IndexKind, Oid, SCHEMAS, Table, schema_name};
+use crate::catalog::{BUILT_IN_SCHEMAS, Index, IndexColumn, IndexKind, Oid, Schema, Table};
 use crate::cluster::ROLE;
 use crate::context::Context;
 
 const HEAP: Oid = Oid(2);
 const BTREE: Oid = Oid(403);
 
-system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (name, oid) in schemas {
-    oid: OID = oid,
-    nspname: NAME = name,
+system_table!(PG_NAMESPACE: Table pg_namespace 2615, for schema in schemas {
+    oid: OID = schema.oid,
+    nspname: NAME = schema.name,
     nspowner: OID = Oid::POSTGRES_ROLE,
     nspacl: TEXT_ARRAY = Null,
 });
 
-fn schemas(_: &Context, _: &View) -> Result<Vec<(&'static str, Oid)>> {
-    Ok(SCHEMAS.to_vec())
+fn schemas(context: &Context, view: &View) -> Result<Vec<Schema>> {
+    let built_in = BUILT_IN_SCHEMAS.map(|(name, oid)| Schema::new(oid, name));
+    Ok(built_in.into_iter().chain(stored(context, view).schemas()?).collect())
 }
 
 system_table!(PG_AM: Table pg_am 2601, for (oid, name, handler, kind) in access_methods {
@@ -74,8 +76,8 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     relpartbound: TEXT = Null,
 });
 
-system_table!(PG_TABLES: View pg_tables 12033, for class in tables {
-    schemaname: NAME = schema_name(class.schema),
+system_table!(PG_TABLES: View pg_tables 12033, for (schema, class) in tables {
+    schemaname: NAME = schema.as_deref(),
     tablename: NAME = class.name,
     tableowner: NAME = ROLE,
     tablespace: NAME = Null,
@@ -102,7 +104,7 @@ struct Class {
 
 impl Class {
     fn is_user_table(&self) -> bool {
-        self.kind == RelationKind::Table && self.schema != Oid::PG_CATALOG
+        self.kind == RelationKind::Table && !self.schema.is_built_in_schema()
     }
 }
 
@@ -138,8 +140,8 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
     let system =
-        TABLES.map(|it| class(it.oid, it.name, Oid::PG_CATALOG, it.kind, it.columns.len()));
-    let mut classes = Vec::from(system);
+        TABLES.iter().map(|it| class(it.oid, it.name, it.schema, it.kind, it.columns.len()));
+    let mut classes: Vec<_> = system.collect();
     let stored = stored(context, view);
     for Table { oid, schema, name, space, columns, indexes } in stored.tables()? {
         let rows = stored.statistics(oid)?.map(|statistics| statistics.rows);
@@ -153,13 +155,12 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
     Ok(classes)
 }
 
-fn tables(context: &Context, view: &View) -> Result<Vec<Class>> {
-    let mut classes = classes(context, view)?;
-    classes.retain(|class| class.kind == RelationKind::Table);
-    Ok(classes)
+fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, Class)>> {
+    let tables = classes(context, view)?.into_iter().filter(|it| it.kind == RelationKind::Table);
+    tables.map(|class| Ok((context.catalog().schema_name(class.schema)?, class))).collect()
 }
 
-system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes {
+system_table!(PG_INDEX: Table pg_index 2610, for (_, table, index) in indexes {
     indexrelid: OID = index.oid,
     indrelid: OID = table.oid,
     indnatts: INT2 = index.columns.len() as i16,
@@ -183,18 +184,23 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes {
     indpred: TEXT = Null,
 });
 
-system_table!(PG_INDEXES: View pg_indexes 12043, for (table, index) in indexes {
-    schemaname: NAME = schema_name(table.schema),
+system_table!(PG_INDEXES: View pg_indexes 12043, for (schema, table, index) in indexes {
+    schemaname: NAME = &*schema,
     tablename: NAME = table.name.as_str(),
     indexname: NAME = index.name.as_str(),
     tablespace: NAME = Null,
-    indexdef: TEXT = definition(&table, &index),
+    indexdef: TEXT = definition(&schema, &table, &index),
 });
 
-fn indexes(context: &Context, view: &View) -> Result<Vec<(Rc<Table>, Index)>> {
+type Listed = (Arc<str>, Rc<Table>, Index);
+
+fn indexes(context: &Context, view: &View) -> Result<Vec<Listed>> {
     let mut all = Vec::new();
     for table in stored(context, view).tables()?.into_iter().map(Rc::new) {
-        all.extend(table.indexes.iter().map(|index| (table.clone(), index.clone())));
+        let schema = context.catalog().schema_name(table.schema)?.unwrap_or_default();
+        all.extend(
+            table.indexes.iter().map(|index| (schema.clone(), table.clone(), index.clone())),
+        );
     }
     Ok(all)
 }
@@ -208,7 +214,7 @@ fn option_bits(column: &IndexColumn) -> u32 {
 }
 
 /// Returns the statement that would create an index, as PostgreSQL words it.
-fn definition(table: &Table, index: &Index) -> String {
+fn definition(schema: &str, table: &Table, index: &Index) -> String {
     let column = |column: &IndexColumn| {
         let order = match (column.order.descending, column.order.nulls_first) {
             (false, false) => "",
@@ -222,7 +228,7 @@ fn definition(table: &Table, index: &Index) -> String {
         "CREATE {}INDEX {} ON {}.{} USING btree ({}){}",
         if index.is_unique() { "UNIQUE " } else { "" },
         quote_identifier(&index.name),
-        schema_name(table.schema).unwrap_or_default(),
+        quote_identifier(schema),
         quote_identifier(&table.name),
         index.columns.iter().map(column).collect::<Vec<_>>().join(", "),
         if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" },

@@ -1,0 +1,146 @@
+//! Schemas, and the search path that says in which of them a bare name is looked for.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Error, Result, bail, err};
+
+use super::{Catalog, Name, Oid};
+use crate::cluster::ROLE;
+
+/// The schemas that every database has and nobody can change. They hold only system tables and
+/// built-in functions.
+pub const BUILT_IN_SCHEMAS: [(&str, Oid); 3] = [
+    ("pg_catalog", Oid::PG_CATALOG),
+    ("information_schema", Oid::INFORMATION_SCHEMA),
+    ("tarn", Oid::TARN),
+];
+
+/// What a session calls its own schema of temporary objects.
+pub const TEMPORARY_ALIAS: &str = "pg_temp";
+const TEMPORARY_PREFIX: &str = "pg_temp_";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schema {
+    pub oid: Oid,
+    pub name: String,
+    pub comment: Option<String>,
+}
+
+impl Schema {
+    pub fn new(oid: Oid, name: &str) -> Schema {
+        Schema { oid, name: name.to_owned(), comment: None }
+    }
+
+    /// The one that a new database starts with.
+    pub fn public() -> Schema {
+        let comment = Some("standard public schema".to_owned());
+        Schema { comment, ..Schema::new(Oid::PUBLIC, "public") }
+    }
+}
+
+impl Oid {
+    pub fn is_built_in_schema(self) -> bool {
+        BUILT_IN_SCHEMAS.iter().any(|schema| schema.1 == self)
+    }
+}
+
+impl Catalog<'_> {
+    pub fn find_schema(self, name: &str) -> Result<Option<Oid>> {
+        if let Some((_, oid)) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.0 == name) {
+            return Ok(Some(*oid));
+        }
+        let name =
+            if name == TEMPORARY_ALIAS { self.temporary_schema_name() } else { name.to_owned() };
+        self.cached(
+            |cache| &mut cache.schema_oids,
+            name.clone(),
+            || self.newest().schema_oid(&name),
+        )
+    }
+
+    /// Finds a schema that must exist.
+    pub fn schema(self, name: &str) -> Result<Oid> {
+        self.find_schema(name)?.ok_or_else(|| no_schema(name))
+    }
+
+    /// Finds a schema and locks it. Whoever puts an object in it holds the weakest lock.
+    pub fn lock_schema(self, name: &str, mode: LockMode) -> Result<Option<Oid>> {
+        let mut locked = None;
+        while let Some(oid) = self.find_schema(name)? {
+            if locked.replace(oid) == Some(oid) {
+                return Ok(locked);
+            }
+            self.lock_oid(oid, mode, Wait::Block)?;
+        }
+        Ok(None)
+    }
+
+    pub fn schema_name(self, oid: Oid) -> Result<Option<Arc<str>>> {
+        if let Some((name, _)) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.1 == oid) {
+            return Ok(Some(Arc::from(*name)));
+        }
+        let load = || Ok(self.newest().schema(oid)?.map(|schema| schema.name.into()));
+        self.cached(|cache| &mut cache.schema_names, oid, load)
+    }
+
+    pub fn temporary_schema_name(self) -> String {
+        format!("{TEMPORARY_PREFIX}{}", self.0.connection.backend.pid().0)
+    }
+
+    /// Returns the schemas that the setting names and that exist.
+    pub fn search_path(self) -> Result<Vec<Oid>> {
+        let names = self.0.connection.settings.lock().search_path().to_vec();
+        let mut path = Vec::with_capacity(names.len() + 2);
+        for name in &names {
+            let found = self.find_schema(if name == "$user" { ROLE } else { name })?;
+            path.extend(found.filter(|oid| !path.contains(oid)));
+        }
+        Ok(path)
+    }
+
+    /// Returns the search path with the schemas that come first unless it names them.
+    pub fn full_search_path(self) -> Result<Vec<Oid>> {
+        let mut path = self.search_path()?;
+        for implicit in [Some(Oid::PG_CATALOG), self.find_schema(TEMPORARY_ALIAS)?] {
+            if let Some(oid) = implicit.filter(|oid| !path.contains(oid)) {
+                path.insert(0, oid);
+            }
+        }
+        Ok(path)
+    }
+
+    /// Returns the schemas in which to look for a name, in order.
+    pub fn schemas_for(self, name: &Name) -> Result<Vec<Oid>> {
+        match &name.schema {
+            Some(given) => Ok(vec![self.schema(given)?]),
+            None => self.full_search_path(),
+        }
+    }
+
+    /// Returns, and locks, the schema in which an object of this name is created.
+    pub fn creation_schema(self, name: &Name) -> Result<Oid> {
+        let path = match &name.schema {
+            Some(given) => vec![given.clone()],
+            None => self.0.connection.settings.lock().search_path().to_vec(),
+        };
+        for schema in &path {
+            let schema = if schema == "$user" && name.schema.is_none() { ROLE } else { schema };
+            let Some(oid) = self.lock_schema(schema, LockMode::AccessShare)? else { continue };
+            if oid.is_built_in_schema() {
+                let name = &name.name;
+                bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"{schema}.{name}\"");
+            }
+            return Ok(oid);
+        }
+        Err(match &name.schema {
+            Some(given) => no_schema(given),
+            None => err!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
+        })
+    }
+}
+
+pub fn no_schema(name: &str) -> Error {
+    err!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist")
+}
