@@ -1,12 +1,12 @@
 //! A backend: one thread of work, such as a connection, that owns locks and can be interrupted.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-use crate::{LockTag, Pid, TransactionId, Xid};
+use crate::{CommitSeq, LockTag, Pid, Realm, Time, TransactionId, Xid};
 
 const CANCELLED: u8 = 1;
 const TERMINATED: u8 = 2;
@@ -48,6 +48,25 @@ pub enum WaitEvent {
     Sleep,
 }
 
+/// What a backend holds a snapshot for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldKind {
+    /// One statement or cursor at Read Committed.
+    Statement,
+    Transaction,
+    Past,
+    Backup,
+}
+
+/// A snapshot that a backend is using.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holding {
+    pub kind: HoldKind,
+    pub commit: CommitSeq,
+    pub xmin: Xid,
+    pub taken_at: Time,
+}
+
 /// What others can see of a backend.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Activity {
@@ -61,6 +80,7 @@ pub struct Activity {
 #[derive(Debug)]
 pub struct Backend {
     pid: Pid,
+    realm: AtomicU32,
     /// Lets [`check`](Self::check) be a single load while nothing is due.
     flags: AtomicU8,
     state: Mutex<State>,
@@ -71,7 +91,7 @@ pub struct Backend {
 struct State {
     transaction: Option<TransactionId>,
     xid: Option<Xid>,
-    xmins: SmallVec<[Xid; 4]>,
+    holdings: SmallVec<[Holding; 2]>,
     wait: Option<WaitEvent>,
     deadline: Option<(Instant, Interrupt)>,
     lock_timeouts: LockTimeouts,
@@ -80,16 +100,31 @@ struct State {
 
 impl Backend {
     pub(crate) fn new(pid: Pid) -> Backend {
-        Backend { pid, flags: AtomicU8::new(0), state: Mutex::default(), wakeup: Condvar::new() }
+        let (realm, flags, state, wakeup) = Default::default();
+        Backend { pid, realm, flags, state, wakeup }
     }
 
     pub fn pid(&self) -> Pid {
         self.pid
     }
 
+    /// Confines the backend's later transactions to one realm and the shared spaces.
+    pub fn enter(&self, realm: Realm) {
+        self.realm.store(realm.0, Ordering::Relaxed);
+    }
+
+    pub fn realm(&self) -> Realm {
+        Realm(self.realm.load(Ordering::Relaxed))
+    }
+
     pub fn activity(&self) -> Activity {
-        let State { transaction, xid, wait, ref xmins, .. } = *self.state.lock();
-        Activity { transaction, xid, xmin: xmins.iter().min().copied(), wait }
+        let State { transaction, xid, wait, ref holdings, .. } = *self.state.lock();
+        let xmin = holdings.iter().map(|it| it.xmin).filter(|&xmin| xmin != Xid::NONE).min();
+        Activity { transaction, xid, xmin, wait }
+    }
+
+    pub fn holdings(&self) -> Vec<Holding> {
+        self.state.lock().holdings.to_vec()
     }
 
     /// Fails the backend's next check, unless it calls [`forget_cancel`](Self::forget_cancel).
@@ -187,14 +222,14 @@ impl Backend {
         (state.transaction, state.xid) = (transaction, xid);
     }
 
-    pub(crate) fn hold_xmin(&self, xmin: Xid) {
-        self.state.lock().xmins.push(xmin);
+    pub(crate) fn hold(&self, holding: Holding) {
+        self.state.lock().holdings.push(holding);
     }
 
-    pub(crate) fn release_xmin(&self, xmin: Xid) {
-        let xmins = &mut self.state.lock().xmins;
-        if let Some(index) = xmins.iter().rposition(|&held| held == xmin) {
-            xmins.swap_remove(index);
+    pub(crate) fn release(&self, holding: Holding) {
+        let holdings = &mut self.state.lock().holdings;
+        if let Some(index) = holdings.iter().rposition(|&held| held == holding) {
+            holdings.swap_remove(index);
         }
     }
 }

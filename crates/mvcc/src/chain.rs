@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::retention::Retention;
 use crate::row_lock::Locker;
-use crate::timeline::Retention;
 use crate::xact::{Stamp, State, Xact};
 use crate::{CommandId, CommitSeq, OwnedEntry, TransactionId, Xid};
 
@@ -184,6 +184,11 @@ impl Chain {
     /// Returns the newest version, unless it has been deleted.
     pub fn newest_live(&self) -> Option<&Version> {
         self.newest().filter(|version| version.live_end().is_none())
+    }
+
+    /// Returns whether no snapshot from now on will see a version that is here.
+    pub fn is_dead(&self) -> bool {
+        self.loaded && self.newest().is_none_or(|version| version.end_commit().is_some())
     }
 
     /// Returns the other transaction whose change to this key is still undecided.

@@ -1,56 +1,70 @@
 //! Checkpoints: bringing the base up to one commit, so that chains and log before it can go.
 //!
 //! For each key changed since the last checkpoint, the version that the commit sees goes to
-//! `current`, and older ones that a snapshot still sees go to `history`. It is all one write to
+//! `current`, and older ones that must be kept go to a layer of `history`. It is all one write to
 //! the base, so a crash leaves either the old checkpoint or the new.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tarn_store::{TreeWriter, Writer};
+use tarn_store::Writer;
 
 use crate::chain::{Chain, Sight, Version};
+use crate::cleanup::Chores;
 use crate::engine::Shared;
+use crate::layer::{Filing, Layer, LayerId};
+use crate::retention::{Keeper, Retention};
 use crate::space::Space;
-use crate::stored::{self, Begin, End, Lifespan, encode};
-use crate::timeline::Retention;
-use crate::{CommitSeq, Result};
+use crate::stored::{self, Begin, End, Lifespan};
+use crate::{CommitSeq, Error, Realm, Result};
+
+/// A full window has about this many layers. With fewer, a checkpoint would rewrite more pages,
+/// and with more, a reader of the past would look in more places.
+const WINDOW_LAYERS: u64 = 64;
 
 /// What checkpoints and clean-up know of the base. Holding it excludes any other of either.
 pub(crate) struct Progress {
     pub checkpoint: CommitSeq,
-    /// The snapshots for whose sake there may be history. When one goes, so can its versions.
-    pub history_readers: BTreeSet<CommitSeq>,
+    pub chores: Chores,
 }
 
 /// A checkpoint in the making.
-struct Checkpoint {
+struct Checkpoint<'a> {
+    shared: &'a Shared,
+    writer: &'a Writer,
     from: CommitSeq,
     to: CommitSeq,
-    retention: Retention,
+    /// The base has the versions that ended by this commit. It is later than `from` if a write
+    /// that reported a failure did take place.
+    filed: CommitSeq,
 }
 
 impl Shared {
     pub(crate) fn write_checkpoint(&self, progress: &mut Progress) -> Result<()> {
         self.committer.check()?;
+        self.age_windows()?;
         // Held to the end, so that no writer prunes the versions that are being saved.
-        let snapshot = self.timeline.snapshot();
+        let snapshot = self.timeline.snapshot(Realm::SHARED);
         let (from, to) = (progress.checkpoint, snapshot.commit());
         if from < to {
-            let checkpoint = Checkpoint { from, to, retention: self.timeline.retention() };
-            let readers = checkpoint.retention.snapshots.iter().filter(|&&reader| reader < to);
-            progress.history_readers.extend(readers);
             let commits = self.timeline.lock().recent_commits.clone();
-            self.base.write(|base| -> Result<()> {
+            self.base.write(|writer| -> Result<()> {
+                let filed = CommitSeq(self.base.read(|base| Ok::<_, Error>(base.checkpoint()))?);
+                let checkpoint = Checkpoint { shared: self, writer, from, to, filed };
                 for space in self.spaces.all().iter().filter(|space| space.last_change() > from) {
-                    checkpoint.save_space(base, space)?;
+                    checkpoint.save_space(space)?;
                 }
-                commits.save(base)?;
-                self.extents.save_commits(base, to)?;
-                Ok(base.set_checkpoint(to.0)?)
+                commits.save(writer)?;
+                self.extents.save_commits(writer, to)?;
+                let oldest = self.horizons().map(|all| all.into_values().fold(to, CommitSeq::min));
+                self.save_times(writer, to, oldest.unwrap_or_default())?;
+                self.save_horizons(writer)?;
+                Ok(writer.set_checkpoint(to.0)?)
             })?;
             progress.checkpoint = to;
-            self.timeline.lock().recent_commits.forget(&commits);
+            let mut timeline = self.timeline.lock();
+            timeline.recent_commits.forget(&commits);
+            timeline.recent_times.forget(to);
+            drop(timeline);
             self.extents.mark_saved(to);
         }
         self.evict(to);
@@ -68,6 +82,7 @@ impl Shared {
                     pinned.evict_if(|chain| chain.is_settled(checkpoint));
                 }
             }
+            space.forget_gaps();
         }
         self.spaces.forget_empty();
     }
@@ -76,59 +91,66 @@ impl Shared {
 /// What the base must be told about one key.
 struct Update {
     current: Option<(Begin, Arc<[u8]>)>,
-    history: Vec<(Lifespan, Arc<[u8]>)>,
+    history: Vec<(Keeper, Lifespan, Arc<[u8]>)>,
 }
 
-impl Checkpoint {
-    fn save_space(&self, base: &Writer, space: &Arc<Space>) -> Result<()> {
-        let mut current = base.tree(stored::current(space.id))?;
-        let mut history: Option<TreeWriter> = None;
+impl Checkpoint<'_> {
+    fn save_space(&self, space: &Arc<Space>) -> Result<()> {
+        let retention = self.shared.timeline.retention(space.id.realm());
+        let window_layer = self.window_layer(space, &retention)?;
+        let mut current = self.writer.tree(stored::current(space.id))?;
+        let mut history = Filing::new(&self.shared.base, self.writer, space.id);
         for batch in space.batches() {
             let mut puts = Vec::with_capacity(batch.len());
             for pinned in &batch {
-                let Some(update) = self.update(&pinned.lock()) else { continue };
+                let Some(update) = self.update(&pinned.lock(), &retention) else { continue };
                 match update.current {
-                    Some((begin, value)) => puts.push((&pinned.key[..], entry(&begin, &value))),
+                    Some((begin, value)) => puts.push((&pinned.key, stored::entry(&begin, &value))),
                     None => current.remove(&pinned.key)?,
                 }
-                for (lifespan, value) in update.history {
-                    let history = match &mut history {
-                        Some(history) => history,
-                        None => history.insert(base.tree(stored::history(space.id))?),
+                for (keeper, lifespan, value) in update.history {
+                    let layer = match keeper {
+                        Keeper::Window => window_layer,
+                        Keeper::Snapshot(commit) => LayerId::Held(commit),
                     };
-                    let key = stored::history_key(&pinned.key, lifespan.begin_commit());
-                    history.put(&key, &entry(&lifespan, &value))?;
+                    history.add(layer, &pinned.key, lifespan, &value);
+                    history.flush_if_full()?;
                 }
             }
-            current.put_sorted(puts.iter().map(|(key, entry)| (*key, &entry[..])))?;
+            current.put_sorted(puts.iter().map(|(key, entry)| (&key[..], &entry[..])))?;
         }
-        Ok(())
+        history.flush()
     }
 
-    fn update(&self, chain: &Chain) -> Option<Update> {
+    /// Goes on with the newest layer, unless it is full or has begun to expire.
+    fn window_layer(&self, space: &Space, retention: &Retention) -> Result<LayerId> {
+        let base = &self.shared.base;
+        let layers = base.read(|reader| Layer::list(base, reader, Some(space.id)))?;
+        let full = self.shared.window(space.id.realm()).bytes / WINDOW_LAYERS;
+        let newest = layers.last().filter(|layer| {
+            matches!(layer.id, LayerId::Window(_))
+                && layer.bytes < full
+                && layer.first_end > retention.horizon
+        });
+        Ok(newest.map_or(LayerId::Window(self.to), |layer| layer.id))
+    }
+
+    fn update(&self, chain: &Chain, retention: &Retention) -> Option<Update> {
+        let history = |version: &Version| {
+            let end = version.end.as_ref()?;
+            let commit = end.xact.commit().filter(|&end| self.filed < end && end <= self.to)?;
+            let end = End { xid: end.xact.xid, command: end.command, commit };
+            let lifespan = Lifespan { begin: begin(version), end };
+            let keeper = retention.keeper(lifespan.begin_commit(), commit)?;
+            Some((keeper, lifespan, version.value.clone()))
+        };
         chain.changed_between(self.from, self.to).then(|| Update {
             current: chain.visible(Sight::at(self.to)).map(|it| (begin(it), it.value.clone())),
-            history: chain.versions().iter().filter_map(|it| self.history(it)).collect(),
+            history: chain.versions().iter().filter_map(history).collect(),
         })
-    }
-
-    fn history(&self, version: &Version) -> Option<(Lifespan, Arc<[u8]>)> {
-        let end = version.end.as_ref()?;
-        let commit = end.xact.commit().filter(|&end| self.from < end && end <= self.to)?;
-        let end = End { xid: end.xact.xid, command: end.command, commit };
-        let lifespan = Lifespan { begin: begin(version), end };
-        let keep = self.retention.keeps(lifespan.begin_commit(), commit);
-        keep.then(|| (lifespan, version.value.clone()))
     }
 }
 
 fn begin(Version { begin, .. }: &Version) -> Begin {
     Begin { xid: begin.xact.xid, command: begin.command, commit: begin.xact.commit() }
-}
-
-fn entry(header: &impl serde::Serialize, value: &[u8]) -> Vec<u8> {
-    let mut entry = Vec::with_capacity(32 + value.len());
-    encode(header, &mut entry);
-    entry.extend_from_slice(value);
-    entry
 }

@@ -15,18 +15,20 @@ use crate::engine::Shared;
 use crate::maintenance::contain_panic;
 use crate::record::Record;
 use crate::space::Space;
+use crate::timeline::Effect;
 use crate::xact::Xact;
-use crate::{CommitSeq, Error, Result};
+use crate::{CommitSeq, Error, Result, Time};
 
 pub(crate) struct Request {
     pub record: Record,
+    pub effects: Vec<Effect>,
     xacts: SmallVec<[Arc<Xact>; 1]>,
     spaces: SmallVec<[Arc<Space>; 6]>,
 }
 
 impl Request {
     pub fn new(record: Record, xacts: SmallVec<[Arc<Xact>; 1]>) -> Request {
-        Request { record, xacts, spaces: SmallVec::new() }
+        Request { record, effects: Vec::new(), xacts, spaces: SmallVec::new() }
     }
 
     /// Notes that the commit changes a space. Repeats are harmless, so only recent ones are spared.
@@ -52,6 +54,8 @@ struct Queue {
     assigned: CommitSeq,
     /// The last commit that has been published or has failed.
     finished: CommitSeq,
+    /// No later batch gets an earlier time.
+    time: Time,
     failed: HashMap<CommitSeq, Error>,
     /// Why no more commits are accepted.
     refusal: Option<Error>,
@@ -62,9 +66,9 @@ impl Committer {
         Committer { log: Mutex::new(None), queue: Mutex::default(), batch_done: Condvar::new() }
     }
 
-    pub fn start(&self, log: Log, last: CommitSeq) {
+    pub fn start(&self, log: Log, last: CommitSeq, time: Time) {
         *self.log.lock() = Some(log);
-        *self.queue.lock() = Queue { assigned: last, finished: last, ..Queue::default() };
+        *self.queue.lock() = Queue { assigned: last, finished: last, time, ..Queue::default() };
     }
 
     /// Fails if commits are refused.
@@ -97,13 +101,29 @@ impl Committer {
         queue.failed.remove(&commit).map_or(Ok(()), Err)
     }
 
+    /// Waits until it is decided for good which commits happened at or before `time`.
+    pub fn settle(&self, time: Time, now: Time) -> Result<()> {
+        let mut queue = self.queue.lock();
+        if time > now.max(queue.time) {
+            return Err(Error::FuturePoint);
+        }
+        if time >= queue.time {
+            queue.time = Time(time.0 + 1);
+        }
+        let last = queue.assigned;
+        self.batch_done.wait_while(&mut queue, |queue| queue.finished < last);
+        Ok(())
+    }
+
     fn lead(&self, shared: &Shared, queue: &mut MutexGuard<Queue>) {
-        let (batch, last) = (std::mem::take(&mut queue.waiting), queue.assigned);
+        let (mut batch, last) = (std::mem::take(&mut queue.waiting), queue.assigned);
         let refusal = queue.refusal.clone();
-        queue.has_leader = true;
+        let time = queue.time.max(shared.clock.now());
+        batch.iter_mut().for_each(|(_, request)| request.record.set_time(time));
+        (queue.has_leader, queue.time) = (true, time);
         let written = MutexGuard::unlocked(queue, || match refusal {
             Some(refusal) => Err(refusal),
-            None => contain_panic(|| self.write(shared, &batch)),
+            None => contain_panic(|| self.write(shared, &batch, time)),
         });
         if let Err(error) = written {
             queue.failed.extend(batch.iter().map(|(commit, _)| (*commit, error.clone())));
@@ -116,7 +136,7 @@ impl Committer {
         self.batch_done.notify_all();
     }
 
-    fn write(&self, shared: &Shared, batch: &[(CommitSeq, Request)]) -> Result<()> {
+    fn write(&self, shared: &Shared, batch: &[(CommitSeq, Request)], time: Time) -> Result<()> {
         let records = batch.iter().map(|(commit, request)| (commit.0, request.record.bytes()));
         let mut log = self.log.lock();
         let log = log.as_mut().ok_or(Error::Closed)?;
@@ -129,6 +149,8 @@ impl Committer {
         for (commit, request) in batch {
             request.spaces.iter().for_each(|space| space.mark_changed(*commit));
             timeline.end(&request.xacts, Some(*commit));
+            timeline.recent_times.push(time, *commit);
+            request.effects.iter().for_each(|effect| timeline.apply(effect));
         }
         timeline.publish();
         drop(timeline);

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use parking_lot::Mutex;
 
 use crate::engine::Shared;
-use crate::stored::{decode, encode};
+use crate::stored::{decode, encoded};
 use crate::{Change, Result, SpaceId, View};
 
 /// Blocks grow with use: a short run wastes few ids, and a long one makes few commits.
@@ -23,18 +23,19 @@ pub enum Counter {
     Space = 1,
     Row = 2,
     Object = 3,
+    Realm = 4,
 }
 
 impl Counter {
-    const ALL: [Counter; 4] = [Counter::Xid, Counter::Space, Counter::Row, Counter::Object];
+    const ALL: [Counter; 5] = [Counter::Xid, Counter::Space, Counter::Row, Counter::Object, Counter::Realm];
 
     fn first(self) -> u64 {
         match self {
             // PostgreSQL gives xids 0 to 2 special meanings, and OIDs below 16384 to itself.
             Counter::Xid => 3,
             Counter::Object => 16384,
-            Counter::Space => 16,
-            Counter::Row => 1,
+            Counter::Space => SpaceId::FIRST_MADE.0,
+            Counter::Row | Counter::Realm => 1,
         }
     }
 }
@@ -88,9 +89,7 @@ impl Counters {
         let next = state.next.load(SeqCst);
         if next >= state.limit.load(SeqCst) {
             *block = (*block * 4).clamp(BLOCK_MIN, BLOCK_MAX);
-            let mut limit = Vec::new();
-            encode(&(next + *block), &mut limit);
-            let key = [counter as u8];
+            let (key, limit) = ([counter as u8], encoded(&(next + *block)));
             let change = Change { space: SpaceId::COUNTERS, key: &key, value: Some(&limit) };
             shared.system_commit(&[change])?;
             state.limit.store(next + *block, SeqCst);

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tarn_store::{Base, Disk, Store};
 
 use crate::checkpoint::Progress;
+use crate::cleanup::{Chores, Pace};
 use crate::commit::Committer;
 use crate::counter::Counters;
 use crate::extent::Extents;
@@ -17,7 +18,7 @@ use crate::space::Spaces;
 use crate::ssi::Ssi;
 use crate::timeline::Timeline;
 use crate::{
-    Backend, Change, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Reservation, Result,
+    Backend, Change, Clock, Realm, SystemClock, Usage, Window, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Reservation, Result,
     SpaceId, Transaction, TransactionId, View, Xid, outcome, recovery, stored,
 };
 
@@ -30,6 +31,7 @@ pub struct Options {
     pub serializable_ranges: usize,
     /// Whether a thread checkpoints and cleans up. Without it, a run depends on its calls alone.
     pub background: bool,
+    pub clock: Arc<dyn Clock>,
 }
 
 impl Default for Options {
@@ -39,19 +41,21 @@ impl Default for Options {
             log_segment_bytes: tarn_store::Options::default().segment_bytes,
             serializable_ranges: 8192,
             background: true,
+            clock: Arc::new(SystemClock),
         }
     }
 }
 
 /// An open data folder. Dropping it closes it.
 pub struct Engine {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     background: Mutex<Option<JoinHandle<()>>>,
     next_pid: AtomicI32,
 }
 
 pub(crate) struct Shared {
     pub base: Base,
+    pub clock: Arc<dyn Clock>,
     pub committer: Committer,
     pub timeline: Timeline,
     pub spaces: Spaces,
@@ -81,11 +85,11 @@ impl Engine {
         };
         let Store { base, log } = Store::open(disk, &store_options)?;
         let checkpoint = CommitSeq(base.read(|base| Ok::<_, Error>(base.checkpoint()))?);
-        // Any history in the base was kept for a reader from before this start.
-        let progress = Progress { checkpoint, history_readers: [CommitSeq(u64::MAX)].into() };
+        let progress = Progress { checkpoint, chores: Chores::default() };
         let shared = Arc::new(Shared {
             extents: Extents::open(&base)?,
             base,
+            clock: options.clock.clone(),
             committer: Committer::new(),
             timeline: Timeline::new(checkpoint),
             spaces: Spaces::new(memory.clone()),
@@ -122,7 +126,7 @@ impl Engine {
 
     /// Returns a view of all that has been committed, outside any transaction.
     pub fn view(&self) -> View {
-        View::newest(self.shared.clone())
+        View::newest(self.shared.clone(), Realm::SHARED)
     }
 
     /// Commits changes at once, apart from any transaction and without an xid. Transactions may
@@ -174,11 +178,24 @@ impl Engine {
 
     /// Counts what is stored for a space, whoever can see it. The cost is constant.
     pub fn size(&self, space: SpaceId) -> Result<SpaceSize> {
-        let chains = self.shared.spaces.get(space).map_or(0, |it| it.chains.read().len() as u64);
+        let chains = self.shared.spaces.get(space).map_or(0, |it| it.resident.read().chains.len() as u64);
         self.shared.base.read(|base| {
             let current = base.len(stored::current(space))?;
             Ok(SpaceSize { chains, current, history: base.len(stored::history(space))? })
         })
+    }
+
+    pub fn window(&self, realm: Realm) -> Window {
+        self.shared.window(realm)
+    }
+
+    pub fn usage(&self, realm: Realm) -> Result<Usage> {
+        self.shared.usage(realm)
+    }
+
+    /// Reads all that the base holds, which verifies its checksums. Returns how many bytes.
+    pub fn verify(&self) -> Result<u64> {
+        Ok(self.shared.base.verify()?)
     }
 
     pub fn checkpoint(&self) -> Result<()> {
@@ -189,7 +206,7 @@ impl Engine {
     /// Checkpoints, then erases all that nobody can see.
     pub fn vacuum(&self) -> Result<()> {
         self.checkpoint()?;
-        self.shared.clean_up(&mut self.shared.maintenance.progress.lock())
+        self.shared.clean_up(&mut self.shared.maintenance.progress.lock(), Pace::Thorough)
     }
 
     /// Stops cleanly. Later commits are refused.

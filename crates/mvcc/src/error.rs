@@ -1,6 +1,6 @@
 //! What can go wrong, grouped by what the caller can do about it.
 
-use crate::Interrupt;
+use crate::{CommitSeq, Interrupt};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -18,6 +18,18 @@ pub enum Error {
     OutOfMemory { what: &'static str, limit_bytes: usize },
     #[error("cannot have more than 2^32-2 commands in a transaction")]
     TooManyCommands,
+    #[error("this data folder has no ids left for more {0}")]
+    OutOfIds(&'static str),
+    #[error("snapshot too old")]
+    PointTooOld { oldest: CommitSeq },
+    #[error("that point is in the future")]
+    FuturePoint,
+    #[error("snapshot \"{0}\" does not exist")]
+    UnknownName(String),
+    #[error("snapshot \"{0}\" already exists")]
+    DuplicateName(String),
+    #[error("the backup cannot be used: {0}")]
+    InvalidBackup(String),
     /// A [`Loader`](crate::Loader) was given a key twice.
     #[error("a bulk load repeats a key")]
     DuplicateKey(Vec<u8>),

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use tarn_store::{Base, Direction, Writer};
 
 use crate::chain::Chain;
+use crate::engine::Shared;
 use crate::space::Pinned;
-use crate::stored::{self, Begin, EXTENTS, decode, encode};
+use crate::stored::{self, Begin, EXTENTS, decode, encode, encoded};
 use crate::transaction::{Inner, State};
 use crate::xact::Xact;
 use crate::{
@@ -95,7 +96,7 @@ impl Extents {
 
     /// Forgets an extent that has been swept away.
     pub fn remove(&self, base: &Base, xid: Xid) -> Result<()> {
-        base.write(|base| base.tree(EXTENTS)?.remove(&table_key(xid)))?;
+        base.write(|base| base.tree(EXTENTS)?.remove(&encoded(&xid)))?;
         self.0.write().remove(&xid);
         Ok(())
     }
@@ -115,16 +116,15 @@ impl Extents {
     }
 }
 
-fn table_key(xid: Xid) -> Vec<u8> {
-    let mut key = Vec::new();
-    encode(&xid, &mut key);
-    key
+fn save(base: &Writer, xid: Xid, saved: &Saved) -> Result<()> {
+    Ok(base.tree(EXTENTS)?.put(&encoded(&xid), &encoded(saved))?)
 }
 
-fn save(base: &Writer, xid: Xid, saved: &Saved) -> Result<()> {
-    let mut bytes = Vec::new();
-    encode(saved, &mut bytes);
-    Ok(base.tree(EXTENTS)?.put(&table_key(xid), &bytes)?)
+impl Shared {
+    /// Returns the commit that began a stored version, unless it is in an extent that has none.
+    pub(crate) fn commit_of(&self, begin: Begin) -> Option<CommitSeq> {
+        begin.commit.or_else(|| self.extents.inspect(begin.xid, |xact| xact?.commit()))
+    }
 }
 
 /// Entries on their way to one space, already in their stored form.
@@ -223,7 +223,7 @@ impl Inner {
             Some((*space, Span { first: first.to_vec(), last: last.to_vec(), owns_space }))
         });
         let saved = self.shared.extents.widen(xact, spans);
-        self.shared.base.write(|base| {
+        let existing = self.shared.base.write(|base| {
             save(base, xact.xid, &saved)?;
             let mut existing = None;
             for (space, run) in &*runs {
@@ -231,7 +231,10 @@ impl Inner {
                     existing.or(base.tree(stored::current(*space))?.put_sorted(run.iter())?);
             }
             Ok(existing)
-        })
+        });
+        // A load pins no chains, so no gap has heard of its keys.
+        runs.iter().for_each(|(space, _)| self.shared.spaces.open(*space).forget_gaps());
+        existing
     }
 }
 

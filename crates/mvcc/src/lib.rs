@@ -14,48 +14,65 @@
 //! `Xact`, and every version and row lock that points to it changes meaning at once.
 //!
 //! Start with `chain` for the visibility rule, then `write`, `commit` and `checkpoint`.
+//! `retention` says what is kept, and `past` how it is read.
 
 mod backend;
+mod backup;
 mod chain;
 mod checkpoint;
 mod cleanup;
+mod clock;
 mod commit;
 mod counter;
 mod engine;
 mod error;
 mod extent;
+mod gap;
 mod ids;
+mod layer;
+mod lifecycle;
 mod lock;
 mod maintenance;
 mod memory;
 mod outcome;
+mod past;
 mod record;
 mod recovery;
+mod retention;
 mod row_lock;
 mod scan;
 mod space;
 mod ssi;
 mod stored;
 mod timeline;
+mod times;
 mod transaction;
+mod versions;
 mod view;
+mod window;
 mod write;
 mod xact;
 
-pub use backend::{Activity, Backend, Interrupt, LockTimeouts, WaitEvent};
+pub use backend::{Activity, Backend, HoldKind, Holding, Interrupt, LockTimeouts, WaitEvent};
+pub use backup::{Backup, Restore};
 pub use chain::Stamps;
+pub use cleanup::Usage;
+pub use clock::{Clock, SystemClock, Time};
 pub use counter::Counter;
 pub use engine::{Engine, Options, SpaceSize};
 pub use error::{Conflict, Error, Result};
 pub use extent::Loader;
-pub use ids::{CommandId, CommitSeq, Pid, SpaceId, TransactionId, Xid};
+pub use ids::{CommandId, CommitSeq, Pid, Realm, SpaceId, TransactionId, Xid};
 pub use lock::{LockMode, LockScope, LockStatus, LockTag, Locks, Wait};
 pub use memory::Reservation;
 pub use outcome::Outcome;
+pub use past::{NamedSnapshot, Point};
 pub use row_lock::{Locked, RowLock};
 pub use scan::{KeyRange, Scan};
 pub use tarn_store::{Direction, Disk, Error as StoreError, OsDisk};
 pub use timeline::Snapshot;
 pub use transaction::{Isolation, Mode, Savepoint, Transaction};
+pub use versions::{Fate, Mark, StoredVersion, Versions};
 pub use view::{Entry, OwnedEntry, View};
+pub use window::Window;
 pub use write::Change;

@@ -9,11 +9,16 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use crate::checkpoint::Progress;
+use crate::cleanup::Pace;
 use crate::engine::Shared;
-use crate::{Backend, Error, Result, WaitEvent};
+use crate::{Backend, CommitSeq, Error, Result, WaitEvent};
 
-/// How often a quiet database is checkpointed.
+/// The longest time between checkpoints.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+/// The time between checkpoints that are cheap, or that nobody is competing with. Only a checkpoint
+/// frees what is in memory, so these keep clean-up prompt.
+const LIGHT_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
+const LIGHT_CHECKPOINT_BYTES: usize = 256 << 10;
 /// How often clean-up looks for work, and a failed checkpoint is tried again.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -116,19 +121,27 @@ impl Maintenance {
     /// The body of the background thread.
     pub fn run(&self, shared: &Arc<Shared>) {
         let mut last_checkpoint = Instant::now();
-        let mut failing = false;
+        let (mut failing, mut last_seen) = (false, CommitSeq(0));
         while self.await_tick(failing) {
             let mut progress = self.progress.lock();
             let mut checkpointed = Ok(());
+            let newest = shared.timeline.newest_commit();
+            let is_idle = std::mem::replace(&mut last_seen, newest) == newest;
+            let chain_bytes = shared.memory.chain_bytes();
+            let interval = match is_idle || chain_bytes < LIGHT_CHECKPOINT_BYTES {
+                true if shared.memory.backlog() > 0 => LIGHT_CHECKPOINT_INTERVAL,
+                _ => CHECKPOINT_INTERVAL,
+            };
             if self.requested.load(Relaxed)
                 || shared.memory.wants_checkpoint()
-                || last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL
+                || last_checkpoint.elapsed() >= interval
             {
                 checkpointed = self.checkpoint(shared, &mut progress);
                 last_checkpoint = Instant::now();
             }
             // Clean-up runs even after a failure, since it may free the space that was lacking.
-            let result = checkpointed.and(contain_panic(|| shared.clean_up(&mut progress)));
+            let cleaned = contain_panic(|| shared.clean_up(&mut progress, Pace::Steady));
+            let result = checkpointed.and(cleaned);
             match &result {
                 Err(Error::Closed) => {}
                 Err(error) if !failing => tracing::error!("background maintenance failed: {error}"),

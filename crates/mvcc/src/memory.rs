@@ -70,7 +70,7 @@ impl Memory {
     }
 
     /// The memory that a checkpoint would free.
-    fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.chain_bytes().saturating_sub(self.uncommitted.load(Relaxed))
     }
 

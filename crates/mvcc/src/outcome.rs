@@ -1,11 +1,13 @@
 //! Which xids committed, at one bit each. An xid that neither committed nor runs has aborted.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::Unbounded;
+use std::ops::ControlFlow;
 
-use tarn_store::{Reader, Writer};
+use tarn_store::{Direction, Reader, Writer};
 
 use crate::stored::OUTCOMES;
-use crate::{Result, Xid};
+use crate::{Error, Result, Xid};
 
 const PAGE_BYTES: usize = 256;
 const PAGE_XIDS: u64 = PAGE_BYTES as u64 * 8;
@@ -41,6 +43,22 @@ impl RecentCommits {
             tree.put(&page.to_be_bytes(), &bits)?;
         }
         Ok(())
+    }
+
+    /// Adds all that the base knows.
+    pub fn with_saved(mut self, base: &Reader) -> Result<RecentCommits> {
+        base.scan(OUTCOMES, (Unbounded, Unbounded), Direction::Forward, |page, saved| {
+            let page = page.try_into().map_or(0, u64::from_be_bytes);
+            let bits = self.0.entry(page).or_insert([0; PAGE_BYTES]);
+            bits.iter_mut().zip(saved).for_each(|(bits, saved)| *bits |= saved);
+            Ok::<_, Error>(ControlFlow::Continue(()))
+        })?;
+        Ok(self)
+    }
+
+    /// Returns the stored form, in key order.
+    pub fn into_pages(self) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+        self.0.into_iter().map(|(page, bits)| (page.to_be_bytes().into(), bits.into()))
     }
 
     /// Drops the pages that have not changed since `saved` was copied from them.

@@ -1,9 +1,12 @@
-//! The log record of one commit: its xids, then its changes. This is part of the data format.
+//! The log record of one commit: its time, its xids, then its changes. This is part of the data
+//! format.
 
 use serde::{Deserialize, Serialize};
 
 use crate::stored::encode;
-use crate::{CommandId, SpaceId, Xid};
+use crate::{CommandId, SpaceId, Time, Xid};
+
+const TIME_BYTES: usize = 8;
 
 /// The state in which a commit left one key.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,8 +26,13 @@ impl Record {
     /// The xids also commit their extents.
     pub fn new(xids: &[Xid]) -> Record {
         let mut bytes = Vec::with_capacity(512);
+        bytes.resize(TIME_BYTES, 0);
         encode(&xids, &mut bytes);
         Record(bytes)
+    }
+
+    pub fn set_time(&mut self, time: Time) {
+        self.0[..TIME_BYTES].copy_from_slice(&time.0.to_le_bytes());
     }
 
     pub fn push(&mut self, change: &Logged) {
@@ -36,13 +44,13 @@ impl Record {
     }
 }
 
-pub(crate) fn parse(record: &[u8]) -> postcard::Result<(Vec<Xid>, Vec<Logged<'_>>)> {
-    let (xids, mut rest) = postcard::take_from_bytes(record)?;
+pub(crate) fn parse(record: &[u8]) -> postcard::Result<(Time, Vec<Xid>, Vec<Logged<'_>>)> {
+    let ((time, xids), mut rest) = postcard::take_from_bytes(record)?;
     let mut changes = Vec::new();
     while !rest.is_empty() {
         let change;
         (change, rest) = postcard::take_from_bytes(rest)?;
         changes.push(change);
     }
-    Ok((xids, changes))
+    Ok((Time(u64::from_le_bytes(time)), xids, changes))
 }

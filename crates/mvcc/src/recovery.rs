@@ -7,7 +7,7 @@ use tarn_store::Recovery;
 use crate::engine::Shared;
 use crate::record::{self, Logged};
 use crate::xact::{Stamp, Xact};
-use crate::{CommitSeq, Counter, Error, Result, View, Xid};
+use crate::{CommitSeq, Counter, Error, Realm, Result, Time, View, Xid};
 
 pub(crate) fn recover(shared: &Arc<Shared>, mut log: Recovery) -> Result<()> {
     let mut can_checkpoint = true;
@@ -23,8 +23,10 @@ pub(crate) fn recover(shared: &Arc<Shared>, mut log: Recovery) -> Result<()> {
             can_checkpoint = false;
         }
     }
-    shared.committer.start(log.finish()?, shared.timeline.newest_commit());
-    shared.counters.resume(shared, &View::newest(shared.clone()))?;
+    let (time, _) = shared.last_commit_by(Time(u64::MAX))?.unwrap_or_default();
+    shared.committer.start(log.finish()?, shared.timeline.newest_commit(), time);
+    shared.counters.resume(shared, &View::newest(shared.clone(), Realm::SHARED))?;
+    shared.resume_pasts()?;
 
     let mut timeline = shared.timeline.lock();
     timeline.skip_to(Xid(shared.counters.peek(Counter::Xid)));
@@ -33,7 +35,7 @@ pub(crate) fn recover(shared: &Arc<Shared>, mut log: Recovery) -> Result<()> {
 }
 
 fn replay(shared: &Shared, commit: CommitSeq, record: &[u8]) -> Result<()> {
-    let (xids, changes) = record::parse(record).map_err(|error| {
+    let (time, xids, changes) = record::parse(record).map_err(|error| {
         Error::Internal(format!("the log record of commit {commit} cannot be decoded: {error}"))
     })?;
     // Extents come first, because the record may go on to change their keys.
@@ -43,12 +45,13 @@ fn replay(shared: &Shared, commit: CommitSeq, record: &[u8]) -> Result<()> {
     for Logged { space, key, xid, command, value } in changes {
         let pinned = shared.spaces.open(space).pin(key);
         let stamp = Stamp { xact: Xact::ended(xid, Some(commit)), command };
-        shared.add_version(&mut *shared.load(&pinned)?, stamp, value);
+        shared.add_version(space, &mut *shared.load(&pinned)?, stamp, value);
         pinned.space.mark_changed(commit);
     }
     let xacts: Vec<_> = xids.into_iter().map(|xid| Xact::ended(xid, Some(commit))).collect();
     let mut timeline = shared.timeline.lock();
     timeline.end(&xacts, Some(commit));
+    timeline.recent_times.push(time, commit);
     timeline.publish();
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Reading a range of keys.
 //!
-//! A scan copies a short chunk from each source (chains, then the base's current versions and
-//! history), merges the chunks up to the last key that all of them reached, and resumes after
+//! A scan copies a short chunk from each source (chains, then the base's current versions and its
+//! layers), merges the chunks up to the last key that all of them reached, and resumes after
 //! that key. Between chunks it holds no lock and no page, only its view.
 
 use std::cmp::Ordering;
@@ -10,14 +10,18 @@ use std::ops::{Bound, ControlFlow, Range};
 use tarn_store::{Direction, KeyBounds, Reader};
 
 use crate::chain::Seen;
+use crate::layer::{self, LayerId};
+use crate::space::Space;
 use crate::stored::{self, borrow_bounds};
-use crate::{Entry, Result, SpaceId, Stamps, View};
+use crate::{Entry, Error, Result, SpaceId, Stamps, View};
 
 /// Chunks start small, for scans that stop early, and double.
 const CHUNK_KEYS_MIN: usize = 8;
 const CHUNK_KEYS_MAX: usize = 1024;
 /// A source stops once it has added this much to the chunk.
 const CHUNK_BYTES: usize = 256 << 10;
+/// After this many versions of one key in a layer, a scan looks up the one that it sees.
+const VERSIONS_WALKED_MAX: usize = 16;
 
 pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
@@ -99,8 +103,7 @@ impl Scan {
         let Some(range) = self.remaining.take().filter(|it| !is_empty(borrow_bounds(it))) else {
             return Ok(());
         };
-        let bounds = borrow_bounds(&range);
-        if let Err(error) = self.read(bounds) {
+        if let Err(error) = self.read(&range) {
             self.chunk.clear();
             self.remaining = Some(range);
             return Err(error);
@@ -115,32 +118,58 @@ impl Scan {
         Ok(())
     }
 
-    fn read(&mut self, bounds: KeyBounds) -> Result<()> {
-        self.read_chains(bounds);
-        let Scan { view, chunk, space, base_keys, .. } = self;
+    fn read(&mut self, range: &KeyRange) -> Result<()> {
+        self.view.snapshot().check_covers(self.space)?;
+        let space = self.view.shared.spaces.get(self.space);
+        let past_gaps = space.as_ref().and_then(|space| self.read_chains(space, range));
+        let bounds = borrow_bounds(past_gaps.as_ref().unwrap_or(range));
+        let Scan { view, chunk, base_keys, .. } = self;
         view.shared.base.read(|base| -> Result<()> {
-            chunk.read_current(view, base, *space, bounds, *base_keys)?;
-            if view.needs_history(base) {
-                chunk.read_history(view, base, *space, bounds, *base_keys)?;
+            chunk.read_current(view, base, self.space, bounds, *base_keys)?;
+            let mut layers = view.layers(base, self.space)?;
+            // Where later layers hold greater keys, the first one read then limits all the others.
+            if chunk.direction == Direction::Backward {
+                layers.reverse();
             }
-            Ok(())
+            let read = |layer| chunk.read_layer(view, base, (self.space, layer), bounds, *base_keys);
+            layers.into_iter().try_for_each(read)
         })?;
         chunk.merge();
+        let (limit, direction) = (chunk.limit.as_deref(), chunk.direction);
         if view.serializable {
-            let read = cut(bounds, chunk.limit.as_deref(), chunk.direction);
-            view.shared.ssi.read(view.sight.transaction, *space, read)?;
+            let read = cut(borrow_bounds(range), limit, direction);
+            view.shared.ssi.read(view.sight.transaction, self.space, read)?;
+        }
+        if let (Some(space), Some(limit)) = (space, limit)
+            && let Some(greatest) = chunk.greatest_if_all_deleted()
+        {
+            view.shared.note_gap(&space, cut(bounds, Some(limit), direction), greatest)?;
         }
         Ok(())
     }
 
-    fn read_chains(&mut self, bounds: KeyBounds) {
-        let Some(space) = self.view.shared.spaces.get(self.space) else { return };
-        let chains = space.chains.read();
-        let mut range = chains.range::<[u8], _>(bounds);
+    /// Returns what is left of `range`, if it starts with gaps.
+    fn read_chains(&mut self, space: &Space, range: &KeyRange) -> Option<KeyRange> {
+        let (resident, direction) = (space.resident.read(), self.chunk.direction);
+        let mut past_gaps = (!resident.gaps.is_empty()).then(|| range.clone());
+        if let Some(range) = &mut past_gaps {
+            let skipped;
+            (skipped, self.chunk.limit) = resident.gaps.skip(range, direction, self.view.sight.commit);
+            if skipped {
+                // Small chunks let the gaps grow up to the next live key.
+                (self.chain_keys, self.base_keys) = (CHUNK_KEYS_MIN, CHUNK_KEYS_MIN);
+            }
+        }
+        let bounds = borrow_bounds(past_gaps.as_ref().unwrap_or(range));
+        if is_empty(bounds) {
+            return past_gaps;
+        }
+        let mut chains =
+            resident.chains.range::<[u8], _>(cut(bounds, self.chunk.limit.as_deref(), direction));
         let mut quota = Quota::new(self.chain_keys, &self.chunk);
-        while let Some((key, chain)) = match self.chunk.direction {
-            Direction::Forward => range.next(),
-            Direction::Backward => range.next_back(),
+        while let Some((key, chain)) = match direction {
+            Direction::Forward => chains.next(),
+            Direction::Backward => chains.next_back(),
         } {
             let chain = chain.lock();
             if chain.loaded {
@@ -151,6 +180,7 @@ impl Scan {
                 break;
             }
         }
+        past_gaps
     }
 }
 
@@ -189,36 +219,63 @@ impl Chunk {
         })
     }
 
-    fn read_history(
+    fn read_layer(
         &mut self,
         view: &View,
         base: &Reader,
-        space: SpaceId,
+        (space, layer): (SpaceId, LayerId),
         bounds: KeyBounds,
         keys: usize,
     ) -> Result<()> {
-        let range = stored::history_bounds(cut(bounds, self.limit.as_deref(), self.direction));
+        let (tree, direction) = (stored::history(space), self.direction);
+        let mut places = layer.places(cut(bounds, self.limit.as_deref(), direction));
         let mut quota = Quota::new(keys, self);
-        let (mut key, mut previous) = (Vec::new(), None::<Vec<u8>>);
-        base.scan(
-            stored::history(space),
-            borrow_bounds(&range),
-            self.direction,
-            |escaped, bytes| {
-                stored::unescape(escaped, &mut key);
-                // A chunk may end only between keys, not between the versions of one.
-                if previous.as_ref() != Some(&key)
-                    && let Some(finished) = previous.replace(key.clone())
-                    && quota.spend(self, &finished).is_break()
-                {
-                    return Ok(ControlFlow::Break(()));
+        let (mut key, mut next) = (Vec::new(), Vec::new());
+        loop {
+            let (mut walked, mut is_found) = (0, false);
+            base.scan(tree, borrow_bounds(&places), direction, |place, bytes| {
+                layer::key_of(place, &mut next);
+                if walked == 0 || next != key {
+                    // A chunk may end only between keys, not between the versions of one.
+                    if std::mem::take(&mut walked) > 0 && quota.spend(self, &key).is_break() {
+                        return Ok::<_, Error>(ControlFlow::Break(()));
+                    }
+                    is_found = false;
+                    std::mem::swap(&mut key, &mut next);
                 }
                 if let Some(version) = view.see_history(bytes)? {
                     self.push(Source::History, &key, Seen::Version(version));
+                    is_found = true;
                 }
-                Ok(ControlFlow::Continue(()))
-            },
-        )
+                walked += 1;
+                Ok(match walked {
+                    VERSIONS_WALKED_MAX => ControlFlow::Break(()),
+                    _ => ControlFlow::Continue(()),
+                })
+            })?;
+            if walked < VERSIONS_WALKED_MAX {
+                return Ok(());
+            }
+            if !is_found {
+                view.get_from_layer(base, space, layer, &key, &mut |value, stamps| {
+                    self.push(Source::History, &key, Seen::Version((value, stamps)));
+                })?;
+            }
+            if quota.spend(self, &key).is_break() {
+                return Ok(());
+            }
+            let beyond = layer.places((Bound::Excluded(&key), Bound::Excluded(&key)));
+            match direction {
+                Direction::Forward => places.0 = beyond.0,
+                Direction::Backward => places.1 = beyond.1,
+            }
+        }
+    }
+
+    /// Returns the greatest key, if there are keys and the view sees the deletion of each.
+    fn greatest_if_all_deleted(&self) -> Option<&[u8]> {
+        let keys = self.items.iter().map(|item| &self.bytes[item.key.clone()]);
+        self.items.iter().all(|item| matches!(item.version, Seen::Deleted)).then(|| keys.max())?
     }
 
     /// Leaves at most one visible item for each key up to the limit, in scan order.
@@ -229,7 +286,8 @@ impl Chunk {
             Direction::Forward => a.cmp(b),
             Direction::Backward => b.cmp(a),
         };
-        if items.first().map(|item| item.source) != items.last().map(|item| item.source) {
+        let [first, last] = [items.first(), items.last()].map(|it| it.map(|item| item.source));
+        if first != last || last == Some(Source::History) {
             // The sort is stable, so each key's items stay in order of authority.
             items.sort_by(|a, b| order(key(a), key(b)));
             items.dedup_by(|later, kept| {

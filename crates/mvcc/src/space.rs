@@ -13,11 +13,11 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use smallvec::SmallVec;
 
 use crate::chain::Chain;
+use crate::gap::Gaps;
 use crate::memory::Memory;
 use crate::{CommitSeq, SpaceId};
 
 pub(crate) type Key = SmallVec<[u8; 24]>;
-pub(crate) type Chains = BTreeMap<Key, Arc<Mutex<Chain>>>;
 
 /// How many chains a background pass visits before it lets others at the map.
 const PASS_CHAINS: usize = 512;
@@ -45,7 +45,7 @@ impl Spaces {
             let space = spaces.entry(id).or_insert_with(|| {
                 let last_change = AtomicU64::new(self.forgotten_change.load(Ordering::Relaxed));
                 let memory = self.memory.clone();
-                Arc::new(Space { id, chains: RwLock::default(), last_change, memory })
+                Arc::new(Space { id, resident: RwLock::default(), last_change, memory })
             });
             space.clone()
         })
@@ -60,7 +60,7 @@ impl Spaces {
     /// Forgets the spaces that have no chains and no user.
     pub fn forget_empty(&self) {
         self.spaces.write().retain(|_, space| {
-            let unused = Arc::strong_count(space) == 1 && space.chains.read().is_empty();
+            let unused = Arc::strong_count(space) == 1 && space.resident.read().chains.is_empty();
             if unused {
                 self.forgotten_change.fetch_max(space.last_change().0, Ordering::Relaxed);
             }
@@ -71,9 +71,16 @@ impl Spaces {
 
 pub(crate) struct Space {
     pub id: SpaceId,
-    pub chains: RwLock<Chains>,
+    pub resident: RwLock<Resident>,
     last_change: AtomicU64,
     memory: Arc<Memory>,
+}
+
+/// What memory holds of a space.
+#[derive(Default)]
+pub(crate) struct Resident {
+    pub chains: BTreeMap<Key, Arc<Mutex<Chain>>>,
+    pub gaps: Gaps,
 }
 
 impl Space {
@@ -87,21 +94,26 @@ impl Space {
 
     pub fn pin(self: Arc<Self>, key: &[u8]) -> Pinned {
         let key = Key::from_slice(key);
-        let mut chains = self.chains.write();
-        let chain = chains.entry(key.clone()).or_insert_with(|| {
+        let mut resident = self.resident.write();
+        resident.gaps.cut_out(&key);
+        let chain = resident.chains.entry(key.clone()).or_insert_with(|| {
             self.memory.resize_chain(0, Chain::empty_bytes(&key));
             Arc::default()
         });
         let chain = chain.clone();
-        drop(chains);
+        drop(resident);
         Pinned { space: self, key, chain }
+    }
+
+    pub fn forget_gaps(&self) {
+        self.resident.write().gaps = Gaps::default();
     }
 
     /// Pins every chain in key order, a few at a time.
     pub fn batches(self: &Arc<Self>) -> impl Iterator<Item = Vec<Pinned>> {
         let mut from = Bound::Unbounded;
         std::iter::from_fn(move || {
-            let chains = self.chains.read();
+            let chains = &self.resident.read().chains;
             let next = chains.range::<Key, _>((from.as_ref(), Bound::Unbounded)).take(PASS_CHAINS);
             let batch: Vec<_> = next
                 .map(|(key, chain)| Pinned {
@@ -132,7 +144,7 @@ impl Pinned {
     /// base can stand in for it.
     pub fn evict_if(self, in_base: impl FnOnce(&Chain) -> bool) {
         // Pins are made only under the map's lock, so the count cannot rise while it is held.
-        let mut chains = self.space.chains.write();
+        let chains = &mut self.space.resident.write().chains;
         if Arc::strong_count(&self.chain) > 2 {
             return;
         }

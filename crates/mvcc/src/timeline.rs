@@ -1,26 +1,30 @@
 //! The order of commits, and the snapshots of it that are in use.
 //!
-//! Each time a transaction ends, the timeline publishes one immutable `Moment`. Taking a
-//! snapshot clones the newest one and releasing it drops the clone, so both are O(1), and the
-//! moments that are still alive are exactly the registered snapshots.
+//! All who take a snapshot of one realm between two commits share one immutable `Moment`. Taking a
+//! snapshot clones it and releasing one drops the clone, so both are O(1), and the moments that
+//! are still alive are exactly the registered snapshots.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use crate::outcome::{Outcome, RecentCommits};
+use crate::retention::Retention;
+use crate::times::RecentTimes;
 use crate::xact::Xact;
-use crate::{CommitSeq, Xid};
+use crate::{CommitSeq, Error, Realm, Result, SpaceId, Window, Xid};
 
-/// The database as it stood just after one commit. While a clone lives, so do its versions.
+/// A realm as it stood just after one commit. While a clone lives, so do its versions.
 #[derive(Clone, Debug)]
 pub struct Snapshot(Arc<Moment>);
 
 #[derive(Debug)]
 struct Moment {
     commit: CommitSeq,
+    realm: Realm,
+    is_past: bool,
     xmax: Xid,
     xip: SmallVec<[Xid; 8]>,
 }
@@ -29,6 +33,11 @@ impl Snapshot {
     /// The last commit that the snapshot sees. It alone decides visibility.
     pub fn commit(&self) -> CommitSeq {
         self.0.commit
+    }
+
+    /// Whether it was opened at an earlier point. Then it knows no xids, and no shared space.
+    pub fn is_past(&self) -> bool {
+        self.0.is_past
     }
 
     /// Every xid below this one had ended.
@@ -45,52 +54,70 @@ impl Snapshot {
     pub fn xip(&self) -> &[Xid] {
         &self.0.xip
     }
+
+    /// Fails for a space whose versions the snapshot does not keep.
+    pub(crate) fn check_covers(&self, space: SpaceId) -> Result<()> {
+        if self.0.covers(space.realm()) {
+            return Ok(());
+        }
+        Err(Error::Internal(format!("space {space} is outside the snapshot's realm")))
+    }
 }
 
-/// Decides which ended versions must stay, from a copy of the list of snapshots.
-#[derive(Debug)]
-pub(crate) struct Retention {
-    /// In order.
-    pub snapshots: SmallVec<[CommitSeq; 8]>,
-    /// The newest commit when the list was copied. Snapshots missing from it are no older.
-    pub as_of: CommitSeq,
+impl Moment {
+    fn covers(&self, realm: Realm) -> bool {
+        self.realm == realm
+            || self.realm == Realm::SHARED
+            || (realm == Realm::SHARED && !self.is_past)
+    }
 }
 
-impl Retention {
-    pub fn keeps(&self, begin: CommitSeq, end: CommitSeq) -> bool {
-        let first_inside = self.snapshots.partition_point(|&snapshot| snapshot < begin);
-        end > self.as_of || self.snapshots.get(first_inside).is_some_and(|&it| it < end)
-    }
+/// A change to what is kept, which takes effect with its commit.
+pub(crate) enum Effect {
+    /// `None` drops the realm.
+    Window(Realm, Option<Window>),
+    /// `None` drops the name.
+    Name(Realm, String, Option<Snapshot>),
+}
 
-    /// The oldest commit that anyone can be reading.
-    pub fn oldest(&self) -> CommitSeq {
-        self.snapshots.first().copied().unwrap_or(self.as_of)
-    }
+/// How much of one realm's past is kept.
+#[derive(Clone)]
+pub(crate) struct Past {
+    pub window: Window,
+    /// Out of date while the window is closed.
+    pub horizon: CommitSeq,
+    pub names: BTreeMap<String, CommitSeq>,
 }
 
 pub(crate) struct Timeline(Mutex<State>);
 
 pub(crate) struct State {
-    newest: Arc<Moment>,
-    /// Earlier moments that were in use when they were replaced, oldest first.
+    /// One for each realm that has asked since the last transaction ended.
+    newest: Vec<Arc<Moment>>,
+    /// Earlier moments that may be in use.
     older: Vec<Weak<Moment>>,
     commit: CommitSeq,
     xmax: Xid,
     running: BTreeSet<Xid>,
     running_subtransactions: BTreeSet<Xid>,
     pub recent_commits: RecentCommits,
+    pub recent_times: RecentTimes,
+    /// `None` during recovery, which keeps everything: a later record may name an earlier commit.
+    pub pasts: Option<BTreeMap<Realm, Past>>,
 }
 
 impl Timeline {
     pub fn new(commit: CommitSeq) -> Timeline {
         Timeline(Mutex::new(State {
-            newest: Arc::new(Moment { commit, xmax: Xid::NONE, xip: SmallVec::new() }),
+            newest: Vec::new(),
             older: Vec::new(),
             commit,
             xmax: Xid::NONE,
             running: BTreeSet::new(),
             running_subtransactions: BTreeSet::new(),
             recent_commits: RecentCommits::default(),
+            recent_times: RecentTimes::default(),
+            pasts: None,
         }))
     }
 
@@ -98,18 +125,32 @@ impl Timeline {
         self.0.lock()
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot(self.lock().newest.clone())
+    pub fn snapshot(&self, realm: Realm) -> Snapshot {
+        self.lock().snapshot(realm)
+    }
+
+    /// Registers a snapshot at an earlier commit, if all its versions are still there.
+    pub fn past_snapshot(&self, realm: Realm, commit: CommitSeq) -> Result<Snapshot> {
+        let mut state = self.lock();
+        if commit > state.commit {
+            return Err(Error::FuturePoint);
+        }
+        let Retention { snapshots, horizon } = state.retention(realm);
+        if commit < horizon && !snapshots.contains(&commit) {
+            return Err(Error::PointTooOld { oldest: horizon });
+        }
+        let (xmax, xip) = Default::default();
+        let moment = Arc::new(Moment { commit, realm, is_past: true, xmax, xip });
+        state.register(&moment);
+        Ok(Snapshot(moment))
     }
 
     pub fn newest_commit(&self) -> CommitSeq {
         self.lock().commit
     }
 
-    pub fn retention(&self) -> Retention {
-        let state = self.lock();
-        let snapshots = state.older.iter().filter_map(Weak::upgrade).map(|it| it.commit).collect();
-        Retention { snapshots, as_of: state.commit }
+    pub fn retention(&self, realm: Realm) -> Retention {
+        self.lock().retention(realm)
     }
 
     pub fn abort(&self, xacts: &[Arc<Xact>]) {
@@ -146,19 +187,74 @@ impl State {
         }
     }
 
+    /// Applies an effect of the commit that has just ended.
+    pub fn apply(&mut self, effect: &Effect) {
+        let (&Effect::Window(realm, _) | &Effect::Name(realm, ..)) = effect;
+        let horizon = self.horizon(realm);
+        let Some(pasts) = &mut self.pasts else { return };
+        let past = pasts.remove(&realm);
+        let past = match effect {
+            Effect::Window(_, window) => window.map(|window| {
+                Past { window, horizon, names: past.map(|past| past.names).unwrap_or_default() }
+            }),
+            Effect::Name(_, name, snapshot) => past.map(|mut past| {
+                past.names.remove(name);
+                past.names.extend(snapshot.as_ref().map(|it| (name.clone(), it.commit())));
+                past
+            }),
+        };
+        pasts.extend(past.map(|past| (realm, past)));
+    }
+
     /// Notes that the xids below `xid` have ended, but for those that are running.
     pub fn skip_to(&mut self, xid: Xid) {
         self.xmax = self.xmax.max(xid);
     }
 
+    /// Makes the next snapshot a new one.
     pub fn publish(&mut self) {
-        let xip = self.running.range(..self.xmax).copied().collect();
-        let moment = Arc::new(Moment { commit: self.commit, xmax: self.xmax, xip });
-        let replaced = std::mem::replace(&mut self.newest, moment);
-        if Arc::strong_count(&replaced) > 1 {
-            self.older.retain(|moment| moment.strong_count() > 0);
-            self.older.push(Arc::downgrade(&replaced));
+        while let Some(replaced) = self.newest.pop() {
+            if Arc::strong_count(&replaced) > 1 {
+                self.register(&replaced);
+            }
         }
+    }
+
+    fn register(&mut self, moment: &Arc<Moment>) {
+        self.older.retain(|moment| moment.strong_count() > 0);
+        self.older.push(Arc::downgrade(moment));
+    }
+
+    pub fn snapshot(&mut self, realm: Realm) -> Snapshot {
+        if let Some(moment) = self.newest.iter().find(|moment| moment.realm == realm) {
+            return Snapshot(moment.clone());
+        }
+        let (commit, xmax) = (self.commit, self.xmax);
+        let xip = self.running.range(..xmax).copied().collect();
+        let moment = Arc::new(Moment { commit, realm, is_past: false, xmax, xip });
+        self.newest.push(moment.clone());
+        Snapshot(moment)
+    }
+
+    pub fn past(&self, realm: Realm) -> Option<&Past> {
+        self.pasts.as_ref()?.get(&realm)
+    }
+
+    /// The oldest commit that can be read without a snapshot that holds it.
+    pub fn horizon(&self, realm: Realm) -> CommitSeq {
+        match self.past(realm) {
+            Some(past) if past.window.is_open() => past.horizon,
+            None if self.pasts.is_none() && realm != Realm::SHARED => CommitSeq(0),
+            _ => self.commit,
+        }
+    }
+
+    fn retention(&self, realm: Realm) -> Retention {
+        let live = self.older.iter().filter_map(Weak::upgrade).filter(|it| it.covers(realm));
+        let mut snapshots: SmallVec<_> = live.map(|moment| moment.commit).collect();
+        snapshots.extend(self.past(realm).iter().flat_map(|past| past.names.values().copied()));
+        snapshots.sort_unstable();
+        Retention { snapshots, horizon: self.horizon(realm) }
     }
 
     /// Returns an xid's outcome if memory alone can tell it.

@@ -12,10 +12,11 @@ use crate::engine::Shared;
 use crate::lock::Grant;
 use crate::record::{Logged, Record};
 use crate::space::{Pinned, Space};
+use crate::timeline::Effect;
 use crate::view::Hold;
 use crate::xact::Xact;
 use crate::{
-    Backend, CommandId, CommitSeq, Counter, Error, LockMode, LockScope, LockTag, Reservation,
+    Backend, CommandId, CommitSeq, Counter, Error, HoldKind, Realm, LockMode, LockScope, LockTag, Reservation,
     Result, Snapshot, SpaceId, TransactionId, View, Wait, Xid,
 };
 
@@ -48,6 +49,7 @@ pub(crate) struct Inner {
     pub shared: Arc<Shared>,
     pub backend: Arc<Backend>,
     pub id: TransactionId,
+    pub realm: Realm,
     pub state: Mutex<State>,
 }
 
@@ -77,6 +79,7 @@ pub(crate) struct Level {
     /// The chains first written at this level.
     pub writes: Vec<Pinned>,
     pub extent_spaces: Vec<Arc<Space>>,
+    effects: Vec<Effect>,
     pub bytes: usize,
 }
 
@@ -122,7 +125,8 @@ impl Transaction {
             created: HashMap::default(),
             shadowed: HashSet::default(),
         };
-        Transaction(Arc::new(Inner { shared, backend, id, state: Mutex::new(state) }))
+        let realm = backend.realm();
+        Transaction(Arc::new(Inner { shared, backend, id, realm, state: Mutex::new(state) }))
     }
 
     pub fn id(&self) -> TransactionId {
@@ -165,7 +169,7 @@ impl Transaction {
     /// Sees every commit so far and all the transaction's own changes, even later ones. It is
     /// outside SSI and does not fix the transaction's snapshot. This is how a catalog is read.
     pub fn newest_view(&self) -> View {
-        let mut view = View::newest(self.0.shared.clone());
+        let mut view = View::newest(self.0.shared.clone(), self.0.realm);
         view.command = self.0.state.lock().command;
         view.sight = Sight { transaction: self.0.id, command: CommandId::LAST, ..view.sight };
         view
@@ -178,8 +182,8 @@ impl Transaction {
         Ok(self.newest_view())
     }
 
-    /// Adopts another transaction's snapshot, before taking any. That transaction must not end
-    /// during this call.
+    /// Adopts a past snapshot or another transaction's, before taking any. That transaction must
+    /// not end during this call. In the past the caller must not write.
     pub fn import_snapshot(&self, snapshot: Snapshot) -> Result<()> {
         let mut state = self.0.state.lock();
         if state.has_snapshot || state.mode.isolation == Isolation::ReadCommitted {
@@ -208,6 +212,11 @@ impl Transaction {
         self.0.lock(self.0.state.lock().level()?, tag, mode, wait)
     }
 
+    /// Follows the write that records the effect, so the transaction has an xid.
+    pub(crate) fn on_commit(&self, effect: Effect) -> Result<()> {
+        self.0.state.lock().level().map(|level| level.effects.push(effect))
+    }
+
     pub fn savepoint(&self) -> Result<Savepoint> {
         let mut state = self.0.state.lock();
         state.level()?;
@@ -226,6 +235,7 @@ impl Transaction {
                 parent.locks.extend(level.locks);
                 parent.writes.extend(level.writes);
                 parent.extent_spaces.extend(level.extent_spaces);
+                parent.effects.extend(level.effects);
                 parent.bytes += level.bytes;
             }
         }
@@ -271,9 +281,14 @@ impl Inner {
     fn take_snapshot(&self, state: &mut State, imported: Option<Snapshot>) -> Result<Arc<Hold>> {
         let snapshot = match state.mode.isolation {
             Isolation::Serializable => self.serializable_snapshot(state, imported)?,
-            _ => imported.unwrap_or_else(|| self.shared.timeline.snapshot()),
+            _ => imported.unwrap_or_else(|| self.shared.timeline.snapshot(self.realm)),
         };
-        let hold = Hold::new(snapshot, Some(self.backend.clone()));
+        let kind = match state.mode.isolation {
+            Isolation::ReadCommitted => HoldKind::Statement,
+            _ if snapshot.is_past() => HoldKind::Past,
+            _ => HoldKind::Transaction,
+        };
+        let hold = Hold::for_backend(&self.shared, snapshot, &self.backend, kind);
         state.has_snapshot = true;
         if state.mode.isolation > Isolation::ReadCommitted {
             state.hold = Some(hold.clone());
@@ -294,12 +309,12 @@ impl Inner {
             self.lock(top, LockTag::Transaction(self.id), LockMode::Exclusive, Wait::Block)?;
         }
         if !read_only || !state.mode.deferrable || imported.is_some() {
-            let snapshot = || imported.unwrap_or_else(|| timeline.snapshot());
+            let snapshot = || imported.unwrap_or_else(|| timeline.snapshot(self.realm));
             return Ok(ssi.begin(self.id, read_only, snapshot));
         }
         loop {
             self.backend.check()?;
-            let snapshot = ssi.begin(self.id, read_only, || timeline.snapshot());
+            let snapshot = ssi.begin(self.id, read_only, || timeline.snapshot(self.realm));
             loop {
                 let Some(writers) = ssi.awaited_by(self.id) else { return Ok(snapshot) };
                 let Some(&writer) = writers.first() else { break };
@@ -359,9 +374,10 @@ impl Inner {
         Ok(commit)
     }
 
-    fn request(&self, level: &Level) -> Request {
+    fn request(&self, level: &mut Level) -> Request {
         let xids: SmallVec<[Xid; 4]> = level.xacts.iter().map(|xact| xact.xid).collect();
         let mut request = Request::new(Record::new(&xids), level.xacts.clone());
+        request.effects = std::mem::take(&mut level.effects);
         level.extent_spaces.iter().for_each(|space| request.changes(space));
         for pinned @ Pinned { space, key, .. } in &level.writes {
             if let Some((stamp, value)) = pinned.lock().change_by(self.id) {

@@ -10,8 +10,9 @@ use tarn_store::{Direction, Reader};
 
 use crate::chain::{Seen, Sight};
 use crate::engine::Shared;
+use crate::layer::{Layer, LayerId};
 use crate::stored::{self, Begin, Lifespan, decode};
-use crate::{Backend, CommandId, Result, Snapshot, SpaceId, Stamps, Xid};
+use crate::{Backend, CommandId, Error, HoldKind, Holding, Realm, Result, Snapshot, SpaceId, Stamps, Xid};
 
 /// A version that a reader sees.
 #[derive(Clone, Copy, Debug)]
@@ -27,25 +28,30 @@ pub struct OwnedEntry {
     pub stamps: Stamps,
 }
 
-/// A snapshot that counts towards its backend's xmin.
+/// A snapshot, shown as its backend's if it has one.
 pub(crate) struct Hold {
     pub snapshot: Snapshot,
-    backend: Option<Arc<Backend>>,
+    shown: Option<(Arc<Backend>, Holding)>,
 }
 
 impl Hold {
-    pub fn new(snapshot: Snapshot, backend: Option<Arc<Backend>>) -> Arc<Hold> {
-        if let Some(backend) = &backend {
-            backend.hold_xmin(snapshot.xmin());
-        }
-        Arc::new(Hold { snapshot, backend })
+    pub fn for_backend(
+        shared: &Shared,
+        snapshot: Snapshot,
+        backend: &Arc<Backend>,
+        kind: HoldKind,
+    ) -> Arc<Hold> {
+        let (commit, xmin) = (snapshot.commit(), snapshot.xmin());
+        let holding = Holding { kind, commit, xmin, taken_at: shared.clock.now() };
+        backend.hold(holding);
+        Arc::new(Hold { snapshot, shown: Some((backend.clone(), holding)) })
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if let Some(backend) = &self.backend {
-            backend.release_xmin(self.snapshot.xmin());
+        if let Some((backend, holding)) = &self.shown {
+            backend.release(*holding);
         }
     }
 }
@@ -66,9 +72,13 @@ pub struct View {
 
 impl View {
     /// Sees all that has been committed, and belongs to no transaction.
-    pub(crate) fn newest(shared: Arc<Shared>) -> View {
-        let hold = Hold::new(shared.timeline.snapshot(), None);
-        let sight = Sight::at(hold.snapshot.commit());
+    pub(crate) fn newest(shared: Arc<Shared>, realm: Realm) -> View {
+        let snapshot = shared.timeline.snapshot(realm);
+        let sight = Sight::at(snapshot.commit());
+        View::bare(shared, Arc::new(Hold { snapshot, shown: None }), sight)
+    }
+
+    pub(crate) fn bare(shared: Arc<Shared>, hold: Arc<Hold>, sight: Sight) -> View {
         View { shared, hold, sight, command: CommandId(0), serializable: false, repeatable: false }
     }
 
@@ -103,6 +113,7 @@ impl View {
         key: &[u8],
         found: impl FnOnce(Entry) -> T,
     ) -> Result<Option<T>> {
+        self.snapshot().check_covers(space)?;
         if self.serializable {
             let point = (Bound::Included(key), Bound::Included(key));
             self.shared.ssi.read(self.sight.transaction, space, point)?;
@@ -123,7 +134,12 @@ impl View {
             if in_memory.is_none() && self.get_current(base, space, key, &mut found)? {
                 return Ok(());
             }
-            self.get_history(base, space, key, &mut found)
+            for layer in self.layers(base, space)? {
+                if self.get_from_layer(base, space, layer, key, &mut found)? {
+                    break;
+                }
+            }
+            Ok(())
         })?;
         Ok(result)
     }
@@ -131,8 +147,8 @@ impl View {
     /// Returns `None` if the key has no chain to speak for it.
     fn get_from_chain(&self, space: SpaceId, key: &[u8]) -> Option<Seen<OwnedEntry>> {
         let space = self.shared.spaces.get(space)?;
-        let chains = space.chains.read();
-        let chain = chains.get(key)?.lock();
+        let resident = space.resident.read();
+        let chain = resident.chains.get(key)?.lock();
         chain.loaded.then(|| chain.seen(self.sight).map(|version| chain.entry(version)))
     }
 
@@ -150,31 +166,34 @@ impl View {
         visible.unwrap_or(Ok(false))
     }
 
-    fn get_history(
+    pub(crate) fn get_from_layer(
         &self,
         base: &Reader,
         space: SpaceId,
+        layer: LayerId,
         key: &[u8],
         found: &mut impl FnMut(&[u8], Stamps),
-    ) -> Result<()> {
-        if !self.needs_history(base) {
-            return Ok(());
-        }
+    ) -> Result<bool> {
         // Only the last version that began by the snapshot can be visible.
-        let first = stored::history_key(key, Default::default());
-        let last = stored::history_key(key, self.sight.commit);
+        let (first, last) = (layer.place(key, Default::default()), layer.place(key, self.sight.commit));
         let bounds = (Bound::Included(&first[..]), Bound::Included(&last[..]));
+        let mut is_found = false;
         base.scan(stored::history(space), bounds, Direction::Backward, |_, bytes| {
-            if let Some((value, stamps)) = self.see_history(bytes)? {
-                found(value, stamps);
-            }
-            Ok(ControlFlow::Break(()))
-        })
+            let visible = self.see_history(bytes)?;
+            is_found = visible.map(|(value, stamps)| found(value, stamps)).is_some();
+            Ok::<_, Error>(ControlFlow::Break(()))
+        })?;
+        Ok(is_found)
     }
 
-    /// Versions in history ended by the checkpoint, so no snapshot from then on sees one.
-    pub(crate) fn needs_history(&self, base: &Reader) -> bool {
-        base.checkpoint() > self.sight.commit.0
+    /// Returns the layers in which this view may see something, oldest first.
+    pub(crate) fn layers(&self, base: &Reader, space: SpaceId) -> Result<Vec<LayerId>> {
+        // Versions in history ended by the checkpoint, so no snapshot from then on sees one.
+        if base.checkpoint() <= self.sight.commit.0 {
+            return Ok(Vec::new());
+        }
+        let layers = Layer::list(&self.shared.base, base, Some(space))?.into_iter();
+        Ok(layers.filter(|it| it.may_be_visible_at(self.sight.commit)).map(|it| it.id).collect())
     }
 
     /// Applies the visibility rule to an entry of a `current` tree.

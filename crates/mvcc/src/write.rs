@@ -4,7 +4,6 @@
 //! change to that key is undecided. Whether the key has changed since the writer's snapshot is
 //! a question for [`Transaction::lock_row`], which a writer calls first where that matters.
 
-use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
 use crate::chain::Chain;
@@ -16,7 +15,7 @@ use crate::stored::{self, Begin, decode};
 use crate::transaction::{Inner, State};
 use crate::xact::{Stamp, Xact};
 use crate::{
-    CommandId, CommitSeq, Counter, Isolation, LockTag, OwnedEntry, Result, SpaceId, Transaction,
+    CommandId, CommitSeq, LockTag, OwnedEntry, Result, SpaceId, Transaction,
     TransactionId, View, Xid,
 };
 
@@ -33,6 +32,8 @@ pub struct Change<'a> {
 enum Expect {
     Anything,
     Absent,
+    /// As `Anything`, but what was there is returned.
+    Telling,
     /// It has never existed, so the base need not be read.
     Fresh,
 }
@@ -44,6 +45,11 @@ impl Transaction {
 
     pub fn delete(&self, view: &View, space: SpaceId, key: &[u8]) -> Result<()> {
         self.0.write(view, Change { space, key, value: None }, Expect::Anything).map(drop)
+    }
+
+    /// Deletes a key, and returns whether the newest state had it.
+    pub(crate) fn remove(&self, view: &View, space: SpaceId, key: &[u8]) -> Result<bool> {
+        Ok(self.0.write(view, Change { space, key, value: None }, Expect::Telling)?.is_some())
     }
 
     /// Adds a key, unless the newest state has it. Then it returns what is there.
@@ -83,33 +89,6 @@ impl Transaction {
     pub fn has_shadowed(&self, space: SpaceId) -> bool {
         self.0.state.lock().shadowed.contains(&space)
     }
-
-    pub fn create_space(&self) -> Result<SpaceId> {
-        let mut state = self.0.state.lock();
-        let xact = self.0.xact(&mut state)?;
-        let space = SpaceId(self.0.shared.counters.take(&self.0.shared, Counter::Space)?);
-        state.created.insert(space, xact);
-        self.0.write_whole(&state, space)?;
-        Ok(space)
-    }
-
-    pub fn has_created(&self, space: SpaceId) -> bool {
-        self.0.state.lock().created.contains_key(&space)
-    }
-
-    /// Has a space erased once this transaction has committed and no older snapshot is left.
-    /// Nothing may write to it after that commit.
-    pub fn drop_space(&self, space: SpaceId) -> Result<()> {
-        self.0.write_whole(&self.0.state.lock(), space)?;
-        self.put(&self.newest_view(), SpaceId::DROPPED, &space.0.to_be_bytes(), &[])
-    }
-
-    /// Drops a space that indexes `table`. Later writers will not touch it, so whoever has read a
-    /// part of it counts from now on as a reader of the whole table.
-    pub fn drop_index_space(&self, index: SpaceId, table: SpaceId) -> Result<()> {
-        self.0.shared.ssi.widen_reads(index, table);
-        self.drop_space(index)
-    }
 }
 
 impl Inner {
@@ -120,7 +99,7 @@ impl Inner {
         let pinned = self.shared.spaces.open(space).pin(key);
         let mut chain = match expect {
             Expect::Fresh => pinned.lock(),
-            Expect::Anything | Expect::Absent => self.await_turn(&pinned)?,
+            Expect::Anything | Expect::Absent | Expect::Telling => self.await_turn(&pinned)?,
         };
         chain.loaded = true;
         // Even a refused insert counts, as in PostgreSQL: if the key was read as absent, the
@@ -136,9 +115,12 @@ impl Inner {
             return Ok(None);
         }
 
+        let replaced = chain.newest_live().filter(|_| expect == Expect::Telling);
+        let replaced = replaced.map(|version| chain.entry(version));
         let rewrites_own = chain.change_by(self.id).is_some();
         let mut bytes = self.first_touch_bytes(&chain, key);
-        bytes += self.shared.add_version(&mut chain, Stamp { xact, command: view.command }, value);
+        let stamp = Stamp { xact, command: view.command };
+        bytes += self.shared.add_version(space, &mut chain, stamp, value);
         let first_write = std::mem::replace(&mut chain.writer, self.id) != self.id;
         drop(chain);
         if first_write {
@@ -158,15 +140,7 @@ impl Inner {
         if self.shared.memory.fills_extent(added) && added > state.unspilled / 8 {
             self.spill(&mut state)?;
         }
-        Ok(None)
-    }
-
-    /// To SSI, creating or dropping a space is a write of all its keys.
-    fn write_whole(&self, state: &State, space: SpaceId) -> Result<()> {
-        if state.mode.isolation == Isolation::Serializable {
-            self.shared.ssi.write_range(self.id, space, (Unbounded, Unbounded))?;
-        }
-        Ok(())
+        Ok(replaced)
     }
 
     /// Does all that may block or fail before a chain is touched.
@@ -225,12 +199,13 @@ impl Shared {
     /// Writes to a chain, pruning it now and then. Returns by how much it has grown.
     pub(crate) fn add_version(
         &self,
+        space: SpaceId,
         chain: &mut Chain,
         stamp: Stamp,
         value: Option<&[u8]>,
     ) -> usize {
         if chain.is_full() {
-            chain.prune(&self.timeline.retention());
+            chain.prune(&self.timeline.retention(space.realm()));
         }
         let before = chain.version_bytes();
         chain.write(stamp, value.map(Arc::from));
@@ -247,7 +222,7 @@ impl Shared {
             for &Change { space, key, value } in changes {
                 let (pinned, command) = (self.spaces.open(space).pin(key), CommandId(0));
                 let stamp = Stamp { xact: xact.clone(), command };
-                self.add_version(&mut *self.load(&pinned)?, stamp, value);
+                self.add_version(space, &mut *self.load(&pinned)?, stamp, value);
                 request.record.push(&Logged { space, key, xid: xact.xid, command, value });
                 request.changes(&pinned.space);
             }

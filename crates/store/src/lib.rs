@@ -21,4 +21,4 @@ pub use base::{Base, Direction, KeyBounds, Reader, TreeId, TreeWriter, Writer};
 pub use disk::{Disk, DiskFile, DiskLock, OsDisk};
 pub use error::{Error, Result};
 pub use log::{Log, Recovery};
-pub use store::{Options, Store};
+pub use store::{Draft, FORMAT_VERSION, Options, Store};

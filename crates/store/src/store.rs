@@ -5,12 +5,14 @@ use std::sync::Arc;
 use crate::folder::Folder;
 use crate::{Base, Disk, Error, Log, Recovery, Result};
 
-const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "Tarn data folder, format ";
 const FORMAT_FILE: &str = "format";
 /// The format file's name while the folder is being made. It is the first file to appear, so a
 /// half-made folder, which is safe to make again, never looks like a stranger's or a damaged one.
 const UNFINISHED_FORMAT_FILE: &str = "format.new";
+/// Its name while the folder is being filled with a copy, which is of no use until it is whole.
+const DRAFT_FORMAT_FILE: &str = "format.copying";
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -41,10 +43,14 @@ impl Store {
         let has = |wanted| names.iter().any(|name| name == wanted);
         if has(FORMAT_FILE) {
             check_format(&folder)?;
-        } else if has(UNFINISHED_FORMAT_FILE) || names.iter().all(|name| name == "lost+found") {
-            create(&folder)?;
+        } else if has(UNFINISHED_FORMAT_FILE) || is_empty(&names) {
+            create(&folder, UNFINISHED_FORMAT_FILE)?;
+            folder.rename(UNFINISHED_FORMAT_FILE, FORMAT_FILE)?;
         } else {
-            let reason = format!("it is not empty, and has no file \"{FORMAT_FILE}\"");
+            let reason = match has(DRAFT_FORMAT_FILE) {
+                true => "it is a backup that did not finish".to_owned(),
+                false => format!("it is not empty, and has no file \"{FORMAT_FILE}\""),
+            };
             return Err(Error::Format { folder: folder.path().to_owned(), reason });
         }
         // Besides finishing a new folder, this covers a process that died just before doing so.
@@ -63,15 +69,49 @@ impl Store {
     }
 }
 
-fn create(folder: &Folder) -> Result<()> {
-    let format = folder.create(UNFINISHED_FORMAT_FILE)?;
+/// A new data folder whose base is being filled. Until it is finished, it cannot be opened.
+pub struct Draft {
+    base: Base,
+    folder: Folder,
+}
+
+impl Draft {
+    pub fn create(disk: Arc<dyn Disk>) -> Result<Draft> {
+        let folder = Folder::lock(disk)?;
+        if !is_empty(&folder.list()?) {
+            let reason = "a backup needs an empty folder".to_owned();
+            return Err(Error::Format { folder: folder.path().to_owned(), reason });
+        }
+        create(&folder, DRAFT_FORMAT_FILE)?;
+        Ok(Draft { base: Base::open(folder.clone(), Options::default().cache_bytes)?, folder })
+    }
+
+    pub fn base(&self) -> &Base {
+        &self.base
+    }
+
+    /// Makes it a data folder whose log goes on after `checkpoint`.
+    pub fn finish(self, checkpoint: u64) -> Result<()> {
+        self.base.write(|base| base.set_checkpoint(checkpoint))?;
+        drop(self.base);
+        self.folder.rename(DRAFT_FORMAT_FILE, FORMAT_FILE)?;
+        self.folder.sync()
+    }
+}
+
+fn is_empty(names: &[String]) -> bool {
+    names.iter().all(|name| name == "lost+found")
+}
+
+/// Writes all the files of an empty folder, the format file under a name that is not yet its own.
+fn create(folder: &Folder, format_file: &str) -> Result<()> {
+    let format = folder.create(format_file)?;
     format.write(0, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
     format.sync()?;
     folder.sync()?;
     Base::create(folder)?;
     Log::create(folder)?;
-    folder.sync()?;
-    folder.rename(UNFINISHED_FORMAT_FILE, FORMAT_FILE)
+    folder.sync()
 }
 
 fn check_format(folder: &Folder) -> Result<()> {

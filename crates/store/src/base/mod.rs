@@ -7,6 +7,8 @@ mod reader;
 mod tree;
 mod writer;
 
+use std::ops::Bound::Unbounded;
+use std::ops::ControlFlow;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, mem, thread};
@@ -83,6 +85,21 @@ impl Base {
             tracing::warn!("could not reopen the base file yet: {error}");
         }
         result
+    }
+
+    /// Reads every entry, and so checks the checksum of each page that is in use and has not been
+    /// read before. Returns the size of the entries.
+    pub fn verify(&self) -> Result<u64> {
+        let mut bytes = 0;
+        self.read(|reader| {
+            reader.trees()?.into_iter().try_for_each(|tree| {
+                reader.scan(tree, (Unbounded, Unbounded), Direction::Forward, |key, value| {
+                    bytes += (key.len() + value.len()) as u64;
+                    Ok::<_, Error>(ControlFlow::Continue(()))
+                })
+            })
+        })?;
+        Ok(bytes)
     }
 
     /// The error for stored bytes that the caller cannot decode.

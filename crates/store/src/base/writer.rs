@@ -9,7 +9,7 @@ use redb::{ReadableTable, ReadableTableMetadata, Table, WriteTransaction};
 
 use super::instance::Instance;
 use super::tree::{Bytes, CHECKPOINT, TreeId};
-use crate::Result;
+use crate::{KeyBounds, Result};
 
 /// Fewer new keys than this in one gap are not worth a cursor.
 const RUN_MIN: usize = 16;
@@ -73,6 +73,15 @@ impl TreeWriter<'_> {
 
     pub fn remove(&mut self, key: &[u8]) -> Result<()> {
         self.instance.wrote(self.table.remove(key)).map(drop)
+    }
+
+    /// Removes the entries within `bounds` that `keep` rejects.
+    pub fn retain(
+        &mut self,
+        bounds: KeyBounds,
+        keep: impl FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<()> {
+        self.instance.wrote(self.table.retain_in(bounds, keep))
     }
 
     /// Puts entries whose keys rise strictly. Returns the first key that was already there, which

@@ -1,0 +1,108 @@
+//! Dropped spaces. One has a lifespan like a version, and is kept by the same rule.
+
+use std::ops::Bound::Unbounded;
+use std::sync::Arc;
+
+use super::Retentions;
+use crate::checkpoint::Progress;
+use crate::engine::Shared;
+use crate::layer::Layer;
+use crate::stored::{self, Begin, decode};
+use crate::{Change, CommitSeq, Realm, Result, SpaceId, View};
+
+/// A space's size is estimated from this much of it.
+const SAMPLE_BYTES: usize = 64 << 10;
+
+pub(super) struct Dropped {
+    pub space: SpaceId,
+    begin: CommitSeq,
+    pub end: CommitSeq,
+    pub bytes: u64,
+}
+
+/// What is remembered of a dropped space that no checkpoint will write to again.
+pub(super) struct Measured {
+    bytes: u64,
+    /// The newest snapshot that held it when it was last thinned.
+    thinned_for: Option<CommitSeq>,
+}
+
+impl Shared {
+    pub(super) fn dropped_spaces(
+        self: &Arc<Self>,
+        mut progress: Option<&mut Progress>,
+    ) -> Result<Vec<Dropped>> {
+        let mut scan = View::newest(self.clone(), Realm::SHARED).scan_all(SpaceId::DROPPED);
+        let mut all = Vec::new();
+        while let Some(entry) = scan.advance()? {
+            let (space, end) = (self.space_of(entry.key)?, entry.stamps.begin.unwrap_or_default());
+            let (begin, _) = decode::<Option<CommitSeq>>(&self.base, entry.value)?;
+            let known = progress.as_ref().and_then(|it| it.chores.dropped.get(&space));
+            let bytes = known.map_or_else(|| self.estimate_bytes(space), |known| Ok(known.bytes))?;
+            if let Some(progress) = progress.as_mut().filter(|it| end <= it.checkpoint) {
+                let measured = Measured { bytes, thinned_for: None };
+                progress.chores.dropped.entry(space).or_insert(measured);
+            }
+            all.push(Dropped { space, begin: begin.unwrap_or(end), end, bytes });
+        }
+        Ok(all)
+    }
+
+    fn estimate_bytes(&self, space: SpaceId) -> Result<u64> {
+        let (tree, mut all) = (stored::current(space), Some((Unbounded, Unbounded)));
+        let (mut sampled, mut bytes) = (0, 0);
+        self.next_step(tree, &mut all, &mut { SAMPLE_BYTES }, |key, entry| {
+            (sampled, bytes) = (sampled + 1, bytes + (key.len() + entry.len()) as u64);
+            Ok(())
+        })?;
+        Ok(self.base.read(|base| base.len(tree))? * bytes / sampled.max(1))
+    }
+
+    pub(super) fn erase_dropped_spaces(
+        &self,
+        progress: &mut Progress,
+        dropped: &[Dropped],
+    ) -> Result<()> {
+        let mut retentions = Retentions(self, Default::default());
+        let mut erased = Vec::new();
+        for &Dropped { space, begin, end, .. } in dropped {
+            let retention = retentions.of(space);
+            // Past the checkpoint, recovery would write to the space again.
+            if end > progress.checkpoint || (begin < end && end > retention.horizon) {
+                continue;
+            }
+            match retention.snapshots_within(begin, end).last() {
+                Some(&newest) => self.thin(progress, space, newest)?,
+                None => erased.push(space),
+            }
+        }
+        if erased.is_empty() {
+            return Ok(());
+        }
+        self.base.write(|writer| {
+            for &space in &erased {
+                writer.drop_tree(stored::current(space))?;
+                Layer::erase_all(writer, space)?;
+            }
+            self.save_horizons(writer)
+        })?;
+        let keys: Vec<_> = erased.iter().map(|space| space.key()).collect();
+        let changes = keys.iter().map(|key| Change { space: SpaceId::DROPPED, key, value: None });
+        self.system_commit(&changes.collect::<Vec<_>>())?;
+        erased.iter().for_each(|space| drop(progress.chores.dropped.remove(space)));
+        Ok(())
+    }
+
+    /// Erases the versions that began after the newest snapshot that holds a dropped space.
+    fn thin(&self, progress: &mut Progress, space: SpaceId, newest: CommitSeq) -> Result<()> {
+        let measured = progress.chores.dropped.get(&space);
+        if measured.is_some_and(|measured| measured.thinned_for == Some(newest)) {
+            return Ok(());
+        }
+        let is_later = |begin: Begin| self.commit_of(begin).is_some_and(|begin| begin > newest);
+        self.sweep(progress, stored::current(space), (Unbounded, Unbounded), is_later)?;
+        let measured = Measured { bytes: self.estimate_bytes(space)?, thinned_for: Some(newest) };
+        progress.chores.dropped.insert(space, measured);
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! Layers: the groups in which ended versions are stored. This is part of the data format.
+//!
+//! Versions that will be erased together are stored together, under one prefix of their space's
+//! history tree. A *window* layer has those that ended during a run of checkpoints, and a *held*
+//! layer those that stay for one snapshot's sake. So a checkpoint appends to a small layer however
+//! long the history is, and clean-up reads little but what it erases.
+//!
+//! A directory says which commits each layer matters to, and a reader opens only those.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, ControlFlow};
+
+use serde::{Deserialize, Serialize};
+use tarn_store::{Base, Direction, KeyBounds, Reader, Writer};
+
+use crate::stored::{self, LAYERS, Lifespan, decode, encoded};
+use crate::{CommitSeq, Error, KeyRange, Result, SpaceId};
+
+/// Ends an escaped key. It sorts below every continuation, so the versions of a key stay together.
+const KEY_END: [u8; 2] = [0, 0];
+/// Sorts above all the versions of a key, and below every longer key.
+const PAST_KEY: [u8; 2] = [0, 1];
+const PREFIX_BYTES: usize = 9;
+/// How much a [`Filing`] gathers before it writes.
+const FILING_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum LayerId {
+    /// Named by the snapshot.
+    Held(CommitSeq),
+    /// Named by the checkpoint that started it.
+    Window(CommitSeq),
+}
+
+impl LayerId {
+    fn prefix(self) -> Vec<u8> {
+        let (tag, commit) = match self {
+            LayerId::Held(commit) => (0, commit),
+            LayerId::Window(commit) => (1, commit),
+        };
+        let mut prefix = Vec::with_capacity(48);
+        prefix.push(tag);
+        prefix.extend(commit.0.to_be_bytes());
+        prefix
+    }
+
+    fn escape(self, key: &[u8], suffix: [u8; 2]) -> Vec<u8> {
+        let mut escaped = self.prefix();
+        for &byte in key {
+            escaped.push(byte);
+            if byte == 0 {
+                escaped.push(0xFF);
+            }
+        }
+        escaped.extend(suffix);
+        escaped
+    }
+
+    /// Returns the place in a history tree of the version of `key` that began at `begin`.
+    pub fn place(self, key: &[u8], begin: CommitSeq) -> Vec<u8> {
+        let mut place = self.escape(key, KEY_END);
+        place.extend(begin.0.to_be_bytes());
+        place
+    }
+
+    /// Returns the places of all the versions of the keys within `bounds`.
+    pub fn places(self, (lower, upper): KeyBounds) -> KeyRange {
+        let lower = match lower {
+            Bound::Included(key) => self.escape(key, KEY_END),
+            Bound::Excluded(key) => self.escape(key, PAST_KEY),
+            Bound::Unbounded => self.prefix(),
+        };
+        let upper = match upper {
+            Bound::Included(key) => self.escape(key, PAST_KEY),
+            Bound::Excluded(key) => self.escape(key, KEY_END),
+            Bound::Unbounded => match self {
+                LayerId::Held(commit) => LayerId::Held(CommitSeq(commit.0 + 1)).prefix(),
+                LayerId::Window(commit) => LayerId::Window(CommitSeq(commit.0 + 1)).prefix(),
+            },
+        };
+        (Bound::Included(lower), Bound::Excluded(upper))
+    }
+
+    pub fn all_places(self) -> KeyRange {
+        self.places((Bound::Unbounded, Bound::Unbounded))
+    }
+}
+
+/// Replaces the contents of `key` with the key that a place belongs to.
+pub(crate) fn key_of(place: &[u8], key: &mut Vec<u8>) {
+    key.clear();
+    let mut bytes = place.iter().skip(PREFIX_BYTES);
+    while let Some(&byte) = bytes.next() {
+        if byte == 0 && bytes.next() != Some(&0xFF) {
+            break;
+        }
+        key.push(byte);
+    }
+}
+
+/// An entry of the directory. Its commits are bounds: erasing a version need not tighten them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Layer {
+    pub space: SpaceId,
+    pub id: LayerId,
+    pub first_begin: CommitSeq,
+    pub first_end: CommitSeq,
+    pub last_end: CommitSeq,
+    /// The exact size of its places and entries. At zero the layer leaves the directory.
+    pub bytes: u64,
+}
+
+impl Layer {
+    pub fn may_be_visible_at(&self, commit: CommitSeq) -> bool {
+        self.first_begin <= commit && commit < self.last_end
+    }
+
+    /// Lists one space's layers, or all.
+    pub fn list(base: &Base, reader: &Reader, space: Option<SpaceId>) -> Result<Vec<Layer>> {
+        let range = space.map_or((Bound::Unbounded, Bound::Unbounded), directory_range);
+        let mut layers = Vec::new();
+        reader.scan(LAYERS, stored::borrow_bounds(&range), Direction::Forward, |_, bytes| {
+            layers.push(decode(base, bytes)?.0);
+            Ok::<_, Error>(ControlFlow::Continue(()))
+        })?;
+        Ok(layers)
+    }
+
+    /// Changes a layer's entry, which starts out empty.
+    pub fn update(
+        (base, writer): (&Base, &Writer),
+        space: SpaceId,
+        id: LayerId,
+        change: impl FnOnce(&mut Layer),
+    ) -> Result<()> {
+        let (key, mut directory) = (directory_key(space, id), writer.tree(LAYERS)?);
+        let saved = directory.get(&key, |bytes| decode(base, bytes).map(|(layer, _)| layer))?;
+        let (first, last_end) = (CommitSeq(u64::MAX), CommitSeq(0));
+        let empty = Layer { space, id, first_begin: first, first_end: first, last_end, bytes: 0 };
+        let mut layer = saved.transpose()?.unwrap_or(empty);
+        change(&mut layer);
+        match layer.bytes {
+            0 => Ok(directory.remove(&key)?),
+            _ => Ok(directory.put(&key, &encoded(&layer))?),
+        }
+    }
+
+    /// Erases all the history of a space.
+    pub fn erase_all(writer: &Writer, space: SpaceId) -> Result<()> {
+        let range = directory_range(space);
+        writer.tree(LAYERS)?.retain(stored::borrow_bounds(&range), |_, _| false)?;
+        Ok(writer.drop_tree(stored::history(space))?)
+    }
+}
+
+fn directory_key(space: SpaceId, id: LayerId) -> Vec<u8> {
+    [&space.key()[..], &id.prefix()].concat()
+}
+
+fn directory_range(space: SpaceId) -> KeyRange {
+    (Bound::Included(space.key().into()), Bound::Excluded(SpaceId(space.0 + 1).key().into()))
+}
+
+/// Adds versions to one space's layers. They must come in order of key, then of beginning.
+pub(crate) struct Filing<'a> {
+    base: &'a Base,
+    writer: &'a Writer,
+    space: SpaceId,
+    waiting: BTreeMap<LayerId, Vec<Filed>>,
+    waiting_bytes: usize,
+}
+
+struct Filed {
+    lifespan: Lifespan,
+    place: Vec<u8>,
+    entry: Vec<u8>,
+}
+
+impl<'a> Filing<'a> {
+    pub fn new(base: &'a Base, writer: &'a Writer, space: SpaceId) -> Filing<'a> {
+        Filing { base, writer, space, waiting: BTreeMap::new(), waiting_bytes: 0 }
+    }
+
+    pub fn add(&mut self, id: LayerId, key: &[u8], lifespan: Lifespan, value: &[u8]) {
+        let (place, entry) = (id.place(key, lifespan.begin_commit()), stored::entry(&lifespan, value));
+        self.waiting_bytes += place.len() + entry.len();
+        self.waiting.entry(id).or_default().push(Filed { lifespan, place, entry });
+    }
+
+    pub fn flush_if_full(&mut self) -> Result<()> {
+        if self.waiting_bytes > FILING_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// The space's history tree must not be open.
+    pub fn flush(&mut self) -> Result<()> {
+        self.waiting_bytes = 0;
+        for (id, versions) in std::mem::take(&mut self.waiting) {
+            let entries = versions.iter().map(|filed| (&filed.place[..], &filed.entry[..]));
+            self.writer.tree(stored::history(self.space))?.put_sorted(entries)?;
+            Layer::update((self.base, self.writer), self.space, id, |layer| {
+                for Filed { lifespan, place, entry } in &versions {
+                    layer.first_begin = layer.first_begin.min(lifespan.begin_commit());
+                    layer.first_end = layer.first_end.min(lifespan.end.commit);
+                    layer.last_end = layer.last_end.max(lifespan.end.commit);
+                    layer.bytes += (place.len() + entry.len()) as u64;
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
