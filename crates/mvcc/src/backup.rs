@@ -27,10 +27,17 @@ type Entries = Vec<(ByteBuf, ByteBuf)>;
 
 #[derive(Serialize, Deserialize)]
 enum Part {
-    Start { format: u32 },
+    Start {
+        format: u32,
+    },
     /// In key order.
-    Entries { tree: u64, entries: Entries },
-    End { commit: CommitSeq },
+    Entries {
+        tree: u64,
+        entries: Entries,
+    },
+    End {
+        commit: CommitSeq,
+    },
 }
 
 /// The reading end. It holds its snapshot until it is dropped.
@@ -52,7 +59,8 @@ impl Engine {
         // No checkpoint may add later outcomes to the base before those there have been read.
         let progress = shared.maintenance.progress.lock();
         let mut timeline = shared.timeline.lock();
-        let (snapshot, recent) = (timeline.snapshot(Realm::SHARED), timeline.recent_commits.clone());
+        let (snapshot, recent) =
+            (timeline.snapshot(Realm::SHARED), timeline.recent_commits.clone());
         drop(timeline);
         let outcomes: RecentCommits = shared.base.read(|base| recent.with_saved(base))?;
         let (commit, time) = (snapshot.commit(), shared.time_of(snapshot.commit())?);
@@ -71,7 +79,8 @@ impl Engine {
         add(OUTCOMES, outcomes.into_pages().collect());
 
         let mut spaces = view.spaces()?;
-        spaces.extend(SpaceId::fixed().filter(|it| ![SpaceId::DROPPED, SpaceId::NAMES].contains(it)));
+        spaces
+            .extend(SpaceId::fixed().filter(|it| ![SpaceId::DROPPED, SpaceId::NAMES].contains(it)));
         let mut keys_total = 0;
         for &space in &spaces {
             let size = self.size(space)?;
@@ -120,7 +129,12 @@ pub struct Restore {
 impl Restore {
     /// The disk must be empty.
     pub fn begin(disk: Arc<dyn Disk>) -> Result<Restore> {
-        Ok(Restore { draft: Draft::create(disk)?, waiting: Vec::new(), waiting_bytes: 0, end: None })
+        Ok(Restore {
+            draft: Draft::create(disk)?,
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            end: None,
+        })
     }
 
     pub fn add(&mut self, part: &[u8]) -> Result<()> {

@@ -27,7 +27,8 @@ pub enum Counter {
 }
 
 impl Counter {
-    const ALL: [Counter; 5] = [Counter::Xid, Counter::Space, Counter::Row, Counter::Object, Counter::Realm];
+    const ALL: [Counter; 5] =
+        [Counter::Xid, Counter::Space, Counter::Row, Counter::Object, Counter::Realm];
 
     fn first(self) -> u64 {
         match self {

@@ -18,8 +18,9 @@ use crate::space::Spaces;
 use crate::ssi::Ssi;
 use crate::timeline::Timeline;
 use crate::{
-    Backend, Change, Clock, Realm, SystemClock, Usage, Window, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Reservation, Result,
-    SpaceId, Transaction, TransactionId, View, Xid, outcome, recovery, stored,
+    Backend, Change, Clock, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Realm,
+    Reservation, Result, SpaceId, SystemClock, Transaction, TransactionId, Usage, View, Window,
+    Xid, outcome, recovery, stored,
 };
 
 #[derive(Clone, Debug)]
@@ -178,7 +179,8 @@ impl Engine {
 
     /// Counts what is stored for a space, whoever can see it. The cost is constant.
     pub fn size(&self, space: SpaceId) -> Result<SpaceSize> {
-        let chains = self.shared.spaces.get(space).map_or(0, |it| it.resident.read().chains.len() as u64);
+        let chains =
+            self.shared.spaces.get(space).map_or(0, |it| it.resident.read().chains.len() as u64);
         self.shared.base.read(|base| {
             let current = base.len(stored::current(space))?;
             Ok(SpaceSize { chains, current, history: base.len(stored::history(space))? })

@@ -24,6 +24,8 @@ pub enum Error {
     PointTooOld { oldest: CommitSeq },
     #[error("that point is in the future")]
     FuturePoint,
+    #[error("cannot write in a transaction that reads the past")]
+    WriteInPast,
     #[error("snapshot \"{0}\" does not exist")]
     UnknownName(String),
     #[error("snapshot \"{0}\" already exists")]

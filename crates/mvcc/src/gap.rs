@@ -75,7 +75,9 @@ impl Gaps {
             Direction::Backward => {
                 let end = end_key(range.1.as_ref().map(Vec::as_slice));
                 let mut at = end.as_ref();
-                for gap in usable.rev().filter(|gap| end.as_ref().is_none_or(|end| gap.start < *end)) {
+                for gap in
+                    usable.rev().filter(|gap| end.as_ref().is_none_or(|end| gap.start < *end))
+                {
                     if at.is_none_or(|at| gap.end < *at) {
                         stop = Some(&gap.end);
                         break;
@@ -129,7 +131,8 @@ impl Shared {
             self.base.read(|base| {
                 base.scan(stored::current(space.id), bounds, Direction::Forward, |key, _| {
                     is_empty = resident.chains.contains_key(key);
-                    let flow = if is_empty { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+                    let flow =
+                        if is_empty { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
                     Ok::<_, Error>(flow)
                 })
             })?;

@@ -182,7 +182,8 @@ impl<'a> Filing<'a> {
     }
 
     pub fn add(&mut self, id: LayerId, key: &[u8], lifespan: Lifespan, value: &[u8]) {
-        let (place, entry) = (id.place(key, lifespan.begin_commit()), stored::entry(&lifespan, value));
+        let (place, entry) =
+            (id.place(key, lifespan.begin_commit()), stored::entry(&lifespan, value));
         self.waiting_bytes += place.len() + entry.len();
         self.waiting.entry(id).or_default().push(Filed { lifespan, place, entry });
     }

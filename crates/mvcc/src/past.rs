@@ -9,7 +9,9 @@ use crate::chain::Sight;
 use crate::stored::{decode, encoded};
 use crate::timeline::Effect;
 use crate::view::Hold;
-use crate::{CommitSeq, Error, HoldKind, Realm, Result, Snapshot, SpaceId, Time, Transaction, View};
+use crate::{
+    CommitSeq, Error, HoldKind, Realm, Result, Snapshot, SpaceId, Time, Transaction, View,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Point {
@@ -41,13 +43,16 @@ impl Transaction {
             Point::Commit(commit) => *commit,
             Point::Time(time) => {
                 shared.committer.settle(*time, shared.clock.now())?;
-                let too_old = || Error::PointTooOld { oldest: shared.timeline.lock().horizon(realm) };
+                let too_old =
+                    || Error::PointTooOld { oldest: shared.timeline.lock().horizon(realm) };
                 shared.last_commit_by(*time)?.ok_or_else(too_old)?.1
             }
             Point::Name(name) => {
-                let named = self.newest_view().get(SpaceId::NAMES, &name_key(realm, name), |it| {
-                    decode::<NamedSnapshot>(&shared.base, it.value).map(|(named, _)| named.commit)
-                })?;
+                let named =
+                    self.newest_view().get(SpaceId::NAMES, &name_key(realm, name), |it| {
+                        decode::<NamedSnapshot>(&shared.base, it.value)
+                            .map(|(named, _)| named.commit)
+                    })?;
                 named.ok_or_else(|| Error::UnknownName(name.clone()))??
             }
         };

@@ -131,7 +131,8 @@ impl Scan {
             if chunk.direction == Direction::Backward {
                 layers.reverse();
             }
-            let read = |layer| chunk.read_layer(view, base, (self.space, layer), bounds, *base_keys);
+            let read =
+                |layer| chunk.read_layer(view, base, (self.space, layer), bounds, *base_keys);
             layers.into_iter().try_for_each(read)
         })?;
         chunk.merge();
@@ -154,7 +155,8 @@ impl Scan {
         let mut past_gaps = (!resident.gaps.is_empty()).then(|| range.clone());
         if let Some(range) = &mut past_gaps {
             let skipped;
-            (skipped, self.chunk.limit) = resident.gaps.skip(range, direction, self.view.sight.commit);
+            (skipped, self.chunk.limit) =
+                resident.gaps.skip(range, direction, self.view.sight.commit);
             if skipped {
                 // Small chunks let the gaps grow up to the next live key.
                 (self.chain_keys, self.base_keys) = (CHUNK_KEYS_MIN, CHUNK_KEYS_MIN);

@@ -194,8 +194,10 @@ impl State {
         let Some(pasts) = &mut self.pasts else { return };
         let past = pasts.remove(&realm);
         let past = match effect {
-            Effect::Window(_, window) => window.map(|window| {
-                Past { window, horizon, names: past.map(|past| past.names).unwrap_or_default() }
+            Effect::Window(_, window) => window.map(|window| Past {
+                window,
+                horizon,
+                names: past.map(|past| past.names).unwrap_or_default(),
             }),
             Effect::Name(_, name, snapshot) => past.map(|mut past| {
                 past.names.remove(name);

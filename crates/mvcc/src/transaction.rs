@@ -16,8 +16,8 @@ use crate::timeline::Effect;
 use crate::view::Hold;
 use crate::xact::Xact;
 use crate::{
-    Backend, CommandId, CommitSeq, Counter, Error, HoldKind, Realm, LockMode, LockScope, LockTag, Reservation,
-    Result, Snapshot, SpaceId, TransactionId, View, Wait, Xid,
+    Backend, CommandId, CommitSeq, Counter, Error, HoldKind, LockMode, LockScope, LockTag, Realm,
+    Reservation, Result, Snapshot, SpaceId, TransactionId, View, Wait, Xid,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,6 +154,9 @@ impl Transaction {
             Some(hold) => hold,
             None => self.0.take_snapshot(&mut state, None)?,
         };
+        if writes && hold.snapshot.is_past() {
+            return Err(Error::WriteInPast);
+        }
         let isolation = state.mode.isolation;
         let (commit, command) = (hold.snapshot.commit(), state.command);
         Ok(View {
@@ -183,7 +186,7 @@ impl Transaction {
     }
 
     /// Adopts a past snapshot or another transaction's, before taking any. That transaction must
-    /// not end during this call. In the past the caller must not write.
+    /// not end during this call.
     pub fn import_snapshot(&self, snapshot: Snapshot) -> Result<()> {
         let mut state = self.0.state.lock();
         if state.has_snapshot || state.mode.isolation == Isolation::ReadCommitted {

@@ -163,13 +163,18 @@ impl Chunk<'_> {
     fn read_base(&mut self, view: &View, reader: &Reader, space: SpaceId) -> Result<()> {
         let (base, range) = (&view.shared.base, self.range.clone());
         self.source_bytes = 0;
-        reader.scan(stored::current(space), borrow_bounds(&range), Direction::Forward, |key, it| {
-            if !self.in_memory.contains_key(key) {
-                let (begin, value) = decode(base, it)?;
-                self.push(key, value, view.stored_mark(begin), None)?;
-            }
-            Ok::<_, Error>(self.after_key(key))
-        })?;
+        reader.scan(
+            stored::current(space),
+            borrow_bounds(&range),
+            Direction::Forward,
+            |key, it| {
+                if !self.in_memory.contains_key(key) {
+                    let (begin, value) = decode(base, it)?;
+                    self.push(key, value, view.stored_mark(begin), None)?;
+                }
+                Ok::<_, Error>(self.after_key(key))
+            },
+        )?;
         for layer in Layer::list(base, reader, Some(space))? {
             let places = layer.id.places(borrow_bounds(&self.range));
             let (mut key, mut previous) = (Vec::new(), None::<Vec<u8>>);

@@ -12,7 +12,9 @@ use crate::chain::{Seen, Sight};
 use crate::engine::Shared;
 use crate::layer::{Layer, LayerId};
 use crate::stored::{self, Begin, Lifespan, decode};
-use crate::{Backend, CommandId, Error, HoldKind, Holding, Realm, Result, Snapshot, SpaceId, Stamps, Xid};
+use crate::{
+    Backend, CommandId, Error, HoldKind, Holding, Realm, Result, Snapshot, SpaceId, Stamps, Xid,
+};
 
 /// A version that a reader sees.
 #[derive(Clone, Copy, Debug)]
@@ -175,7 +177,8 @@ impl View {
         found: &mut impl FnMut(&[u8], Stamps),
     ) -> Result<bool> {
         // Only the last version that began by the snapshot can be visible.
-        let (first, last) = (layer.place(key, Default::default()), layer.place(key, self.sight.commit));
+        let (first, last) =
+            (layer.place(key, Default::default()), layer.place(key, self.sight.commit));
         let bounds = (Bound::Included(&first[..]), Bound::Included(&last[..]));
         let mut is_found = false;
         base.scan(stored::history(space), bounds, Direction::Backward, |_, bytes| {

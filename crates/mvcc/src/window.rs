@@ -134,7 +134,8 @@ impl Shared {
     pub(crate) fn age_window(&self, realm: Realm) -> Result<()> {
         let window = self.window(realm);
         if window.is_open()
-            && let Some((_, commit)) = self.last_commit_by(self.clock.now().minus(window.duration))?
+            && let Some((_, commit)) =
+                self.last_commit_by(self.clock.now().minus(window.duration))?
         {
             self.advance_horizon(realm, window, commit);
         }

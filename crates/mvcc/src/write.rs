@@ -15,8 +15,8 @@ use crate::stored::{self, Begin, decode};
 use crate::transaction::{Inner, State};
 use crate::xact::{Stamp, Xact};
 use crate::{
-    CommandId, CommitSeq, LockTag, OwnedEntry, Result, SpaceId, Transaction,
-    TransactionId, View, Xid,
+    CommandId, CommitSeq, LockTag, OwnedEntry, Result, SpaceId, Transaction, TransactionId, View,
+    Xid,
 };
 
 /// One write of a system commit. No value deletes the key.

@@ -39,7 +39,17 @@ pub(crate) fn convert(error: EngineError) -> Error {
         EngineError::OutOfMemory { .. } => Error::new(SqlState::OUT_OF_MEMORY, "out of memory")
             .with_detail(format!("The cause: {error}."))
             .with_hint("Do less in one statement or transaction, or raise --memory."),
-        EngineError::TooManyCommands => with(SqlState::PROGRAM_LIMIT_EXCEEDED),
+        EngineError::TooManyCommands | EngineError::OutOfIds(_) => {
+            with(SqlState::PROGRAM_LIMIT_EXCEEDED)
+        }
+        EngineError::PointTooOld { oldest } => with(SqlState::SNAPSHOT_TOO_OLD)
+            .with_detail(format!("The history window begins at commit {oldest}."))
+            .with_hint("To keep more, raise tarn.history_retention or tarn.history_size."),
+        EngineError::FuturePoint => with(SqlState::INVALID_PARAMETER_VALUE),
+        EngineError::WriteInPast => with(SqlState::READ_ONLY_SQL_TRANSACTION),
+        EngineError::UnknownName(_) => with(SqlState::UNDEFINED_OBJECT),
+        EngineError::DuplicateName(_) => with(SqlState::DUPLICATE_OBJECT),
+        EngineError::InvalidBackup(_) => with(SqlState::DATA_CORRUPTED),
         EngineError::Store(cause) => with(store_code(cause)),
         EngineError::LogFailed(cause) => with(store_code(cause))
             .with_detail("A commit that met this error may or may not be found after reopening."),

@@ -38,7 +38,8 @@ impl Shared {
             let (space, end) = (self.space_of(entry.key)?, entry.stamps.begin.unwrap_or_default());
             let (begin, _) = decode::<Option<CommitSeq>>(&self.base, entry.value)?;
             let known = progress.as_ref().and_then(|it| it.chores.dropped.get(&space));
-            let bytes = known.map_or_else(|| self.estimate_bytes(space), |known| Ok(known.bytes))?;
+            let bytes =
+                known.map_or_else(|| self.estimate_bytes(space), |known| Ok(known.bytes))?;
             if let Some(progress) = progress.as_mut().filter(|it| end <= it.checkpoint) {
                 let measured = Measured { bytes, thinned_for: None };
                 progress.chores.dropped.entry(space).or_insert(measured);

@@ -53,7 +53,8 @@ impl Shared {
     pub(crate) fn usage(self: &Arc<Self>, realm: Realm) -> Result<Usage> {
         self.age_window(realm)?;
         let contents = self.contents(&self.dropped_spaces(None)?)?.remove(&realm);
-        let (contents, oldest) = (contents.unwrap_or_default(), self.timeline.lock().horizon(realm));
+        let (contents, oldest) =
+            (contents.unwrap_or_default(), self.timeline.lock().horizon(realm));
         Ok(Usage {
             window: self.window(realm),
             oldest,

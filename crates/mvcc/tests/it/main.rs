@@ -10,8 +10,12 @@ mod writes;
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use tarn_mvcc::{Engine, Isolation, Mode, Options, Result, SpaceId, Transaction, View};
+use tarn_mvcc::{
+    Clock, Engine, Isolation, Mode, Options, Result, SpaceId, Time, Transaction, View,
+};
 use tarn_store::sim::SimDisk;
 
 /// A budget that a few dozen keys use up.
@@ -27,6 +31,35 @@ fn seeds(count: u64) -> Range<u64> {
 /// Options under which nothing happens unless the test asks for it.
 fn manual() -> Options {
     Options { background: false, ..Options::default() }
+}
+
+#[derive(Debug)]
+struct ManualClock {
+    now: AtomicU64,
+    highest: AtomicU64,
+}
+
+impl Default for ManualClock {
+    fn default() -> ManualClock {
+        ManualClock { now: (1 << 50).into(), highest: (1 << 50).into() }
+    }
+}
+
+impl ManualClock {
+    fn set(&self, time: Time) {
+        self.highest.fetch_max(self.now.swap(time.0, Relaxed), Relaxed);
+    }
+
+    /// The latest time that the clock has moved on from.
+    fn highest(&self) -> Time {
+        Time(self.highest.load(Relaxed))
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Time {
+        Time(self.now.load(Relaxed))
+    }
 }
 
 /// An engine with one space, whose keys and values the tests treat as numbers.

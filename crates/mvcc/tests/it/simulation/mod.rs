@@ -3,6 +3,7 @@
 //! A seed decides everything, so `TARN_SEEDS=17..18` replays the failure of seed 17.
 
 mod model;
+mod past;
 mod session;
 
 use std::collections::BTreeMap;
@@ -12,12 +13,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use tarn_mvcc::{
-    Change, CommitSeq, Counter, Engine, Error, Options, Outcome, Result, SpaceId, SpaceSize,
-    StoreError, TransactionId, Xid,
+    Change, CommitSeq, Counter, Engine, Error, Options, Outcome, Result, SpaceId, StoreError,
+    TransactionId, Xid,
 };
 use tarn_store::sim::SimDisk;
 
 use self::model::{Bytes, Reading, State, awkward_key};
+use self::past::Past;
 use self::session::{Context, Session};
 
 /// Written only by system commits.
@@ -53,6 +55,7 @@ pub struct World {
     spaces: Vec<SpaceId>,
     values_made: u64,
     held: Vec<Reading>,
+    past: Past,
 }
 
 impl World {
@@ -71,6 +74,7 @@ impl World {
             spaces: spaces.into(),
             values_made: 0,
             held: Vec::new(),
+            past: Past::default(),
         }
     }
 
@@ -129,6 +133,7 @@ impl World {
             log_segment_bytes: [2 << 10, 32 << 10][self.rng.usize(..2)],
             serializable_ranges: [4, 1000][self.rng.usize(..2)],
             background: false,
+            clock: self.past.clock.clone(),
         };
         while self.rng.u8(..3) == 0 {
             self.inject_fault(60);
@@ -140,6 +145,9 @@ impl World {
         let engine = Engine::open(Arc::new(self.disk.clone()), &options).unwrap();
         self.owners.clear();
         self.resolve_doubts(&engine);
+        if self.past.root.is_none() {
+            self.create_realm(&engine);
+        }
         self.check_settled(&engine);
         engine
     }
@@ -156,7 +164,13 @@ impl World {
             };
             if happened {
                 self.outcomes.extend(xid.map(|xid| (xid, Outcome::Committed)));
-                self.committed = Rc::new(state);
+                let was = std::mem::replace(&mut self.committed, Rc::new(state));
+                let first = CommitSeq(self.last_commit.0 + 1);
+                self.last_commit = view.snapshot().commit();
+                self.past.record_found(first, self.last_commit, self.committed.clone());
+                if was.window != self.committed.window {
+                    self.past.promised = self.last_commit;
+                }
             }
         }
     }
@@ -171,13 +185,9 @@ impl World {
             self.system_commit(engine);
         }
         if self.rng.u8(..3) == 0 {
-            engine.vacuum().unwrap();
-            for &space in &self.spaces {
-                let current = self.committed.entries(space).count() as u64;
-                let exact = SpaceSize { chains: 0, current, history: 0 };
-                assert_eq!(engine.size(space).unwrap(), exact, "space {space}");
-            }
+            self.check_clean(engine);
         }
+        self.check_past(engine);
     }
 
     fn live(&mut self, engine: &Engine) {
@@ -197,6 +207,7 @@ impl World {
             if self.disk.has_crashed() {
                 break;
             }
+            self.tick(engine);
             if self.rng.u8(..100) < maintenance_percent {
                 let done = if self.rng.bool() { engine.checkpoint() } else { engine.vacuum() };
                 done.unwrap_or_else(|error| self.excuse(&error));
@@ -205,6 +216,7 @@ impl World {
             match self.rng.u8(..100) {
                 0..3 => self.system_commit(engine),
                 3..15 => self.read_held(engine),
+                15..25 => self.visit_past(engine),
                 _ => {
                     let index = self.rng.usize(..sessions_max);
                     let mut session = match index < sessions.len() {
@@ -220,9 +232,11 @@ impl World {
         if self.fault.is_none() && self.rng.bool() {
             self.held.iter_mut().for_each(|reading| reading.check_all().unwrap());
             (sessions, self.held) = Default::default();
+            self.past.end_life(past::newest(engine));
             self.check_settled(engine);
         }
         self.held.clear();
+        self.past.end_life(past::newest(engine));
         drop(sessions);
     }
 
@@ -257,6 +271,8 @@ impl World {
                 assert!(commit.is_none_or(|commit| commit > self.last_commit));
                 self.last_commit = commit.unwrap_or(self.last_commit);
                 self.committed = Rc::new(state);
+                self.outcomes.extend(xid.map(|xid| (xid, Outcome::Committed)));
+                commit.inspect(|&commit| self.past.record(commit, self.committed.clone()));
             }
             Err(error) => {
                 self.excuse(&error);
@@ -270,6 +286,11 @@ impl World {
     fn note_id(&mut self, counter: Counter, id: u64) {
         let last = std::mem::replace(&mut self.last_ids[counter as usize], id);
         assert!(id > last, "{counter:?} {id} follows {last}");
+    }
+
+    fn note_space(&mut self, space: SpaceId) {
+        assert!(!self.spaces.contains(&space), "space {space} is made again");
+        self.spaces.push(space);
     }
 
     fn note_xid(&mut self, xid: Xid, owner: TransactionId) {

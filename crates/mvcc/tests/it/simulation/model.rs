@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use tarn_mvcc::{Direction, KeyRange, Result, Scan, SpaceId, View};
+use tarn_mvcc::{CommitSeq, Direction, KeyRange, Realm, Result, Scan, SpaceId, View, Window};
 
 pub type Bytes = Rc<[u8]>;
 pub type Place = (SpaceId, Bytes);
@@ -16,6 +16,8 @@ pub type Write = (Place, Option<Bytes>);
 pub struct State {
     pub spaces: BTreeSet<SpaceId>,
     pub values: BTreeMap<Place, Bytes>,
+    pub window: Option<Window>,
+    pub names: BTreeMap<&'static str, CommitSeq>,
 }
 
 impl State {
@@ -27,6 +29,13 @@ impl State {
                 None => state.values.remove(place),
             };
         }
+        state
+    }
+
+    /// The part that a reader of the past can see.
+    pub fn in_realm(&self, realm: Realm) -> State {
+        let mut state = self.clone();
+        state.spaces.retain(|space| space.realm() == realm);
         state
     }
 

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tarn_mvcc::{
-    Conflict, Counter, Engine, Error, Interrupt, Isolation, LockTimeouts, Locked, Mode, Outcome,
-    Result, RowLock, Savepoint, SpaceId, Transaction, View, Wait,
+    Conflict, Counter, Engine, Error, Interrupt, Isolation, LockTimeouts, Locked, Mode, Result,
+    RowLock, Savepoint, SpaceId, Transaction, View, Wait,
 };
 
 use super::model::{Bytes, Place, Reading, State, Write, awkward_key, some_key};
@@ -67,6 +67,9 @@ impl Session {
     pub fn begin(engine: &Engine, world: &mut World) -> Session {
         let levels = [Isolation::ReadCommitted, Isolation::RepeatableRead, Isolation::Serializable];
         let (backend, isolation) = (engine.backend(), levels[world.rng.usize(..3)]);
+        if world.rng.u8(..4) > 0 {
+            backend.enter(world.past.realm());
+        }
         // With one thread, whoever would wait has to give up.
         let give_up = Some(Duration::ZERO);
         backend.set_lock_timeouts(LockTimeouts { give_up, ..LockTimeouts::default() });
@@ -127,10 +130,9 @@ impl Session {
                 self.transaction.release(self.savepoints[depth].0);
                 self.savepoints.truncate(depth);
             }
-            42..44 if committed.spaces.len() < 6 => {
+            42..44 if committed.spaces.len() < 7 => {
                 let space = self.transaction.create_space()?;
-                context.world.note_id(Counter::Space, space.0);
-                context.world.spaces.push(space);
+                context.world.note_space(space);
                 self.work.created.push(space);
             }
             _ => return self.change(context),
@@ -145,7 +147,14 @@ impl Session {
             0..25 => self.write(context, place, true)?,
             25..45 => self.write(context, place, false)?,
             45..60 => self.insert(context, place)?,
-            60..82 => self.lock_row(context, place)?,
+            60..78 => self.lock_row(context, place)?,
+            // Enough to make a gap.
+            78..82 => {
+                let first = context.world.rng.u8(..40);
+                for number in first..first + 20 {
+                    self.write(context, (space, [3, number].into()), false)?;
+                }
+            }
             // Enough to spill, among keys that others insert too.
             82..90 => {
                 let first = context.world.rng.u8(..40);
@@ -167,7 +176,8 @@ impl Session {
                 let writes = entries.into_iter().map(|(key, value)| ((space, key), Some(value)));
                 self.work.writes.extend(writes);
             }
-            _ if space != SpaceId::ROOT && !context.others.iter().any(|it| it.work.uses(space)) => {
+            _ if space == SpaceId::ROOT || Some(space) == context.world.past.root => {}
+            _ if !context.others.iter().any(|it| it.work.uses(space)) => {
                 self.transaction.drop_space(space)?;
                 self.work.dropped.push(space);
             }
@@ -326,12 +336,7 @@ impl Session {
             Err(Error::Conflict(Conflict::Dependencies)) => {
                 assert_eq!(self.isolation, Isolation::Serializable);
             }
-            result => {
-                if let (Ok(_), Some(xid)) = (&result, xid) {
-                    world.outcomes.insert(xid, Outcome::Committed);
-                }
-                world.settle_commit(result, xid, state);
-            }
+            result => world.settle_commit(result, xid, state),
         }
     }
 }
