@@ -90,7 +90,7 @@ impl Shared {
         let keys: Vec<_> = erased.iter().map(|space| space.key()).collect();
         let changes = keys.iter().map(|key| Change { space: SpaceId::DROPPED, key, value: None });
         self.system_commit(&changes.collect::<Vec<_>>())?;
-        erased.iter().for_each(|space| drop(progress.chores.dropped.remove(space)));
+        progress.chores.dropped.retain(|space, _| !erased.contains(space));
         Ok(())
     }
 
