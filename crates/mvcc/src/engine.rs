@@ -187,6 +187,10 @@ impl Engine {
         })
     }
 
+    pub fn now(&self) -> crate::Time {
+        self.shared.clock.now()
+    }
+
     pub fn window(&self, realm: Realm) -> Window {
         self.shared.window(realm)
     }

@@ -70,12 +70,14 @@ impl Cluster {
             if user != ROLE {
                 bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist");
             }
-            let settings = Settings::new(settings)?;
             let backend = self.0.engine.backend();
             // The lock keeps DROP DATABASE from counting connections until this one is listed.
             let transaction = self.0.engine.begin(&backend, Mode::default());
             let database = lock_database(&transaction, database, LockMode::RowExclusive)?
                 .ok_or_else(|| no_database(database))?;
+            let defaults = database.settings.clone().into_iter();
+            let settings = Settings::new(&defaults.chain(settings.to_vec()).collect::<Vec<_>>())?;
+            backend.enter(database.realm());
             let connection = Arc::new(Connection::new(self.clone(), backend, database, settings));
             self.0.connections.lock().insert(connection.backend.pid(), connection.clone());
             Ok(Session::new(connection))

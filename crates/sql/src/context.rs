@@ -1,17 +1,17 @@
 //! A transaction as its statements see it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Engine, Isolation, Mode, Transaction, Xid};
+use tarn_mvcc::{Engine, Isolation, Mode, Transaction, View, Xid};
 use tarn_types::{Env, Error, Result, Type, Value, bail, err};
 
 use crate::catalog::{Catalog, system};
 use crate::connection::Connection;
 use crate::error::IntoSql;
-use crate::settings::IsolationLevel;
+use crate::settings::{IsolationLevel, window};
 
 pub(crate) struct Context {
     pub connection: Arc<Connection>,
@@ -23,6 +23,9 @@ pub(crate) struct Context {
     pub has_exported: AtomicBool,
     /// The xid that `age` counts back from, fixed at its first call.
     pub age_origin: OnceLock<Xid>,
+    /// The point that the transaction reads, if it is in the past.
+    pub past: OnceLock<View>,
+    this: Weak<Context>,
 }
 
 /// What SET TRANSACTION sets.
@@ -61,7 +64,7 @@ impl Context {
         activity.transaction_started = Some(started);
         drop(activity);
         let engine = &connection.cluster.0.engine;
-        Arc::new(Context {
+        Arc::new_cyclic(|this| Context {
             connection: connection.clone(),
             transaction: engine.begin(&connection.backend, characteristics.mode()),
             started,
@@ -70,7 +73,13 @@ impl Context {
             changed_catalog: AtomicBool::new(false),
             has_exported: AtomicBool::new(false),
             age_origin: OnceLock::new(),
+            past: OnceLock::new(),
+            this: this.clone(),
         })
+    }
+
+    pub fn shared(&self) -> Result<Arc<Context>> {
+        self.this.upgrade().ok_or_else(|| Error::internal("the transaction has been dropped"))
     }
 
     pub fn engine(&self) -> &Engine {
@@ -78,7 +87,7 @@ impl Context {
     }
 
     pub fn catalog(&self) -> Catalog<'_> {
-        Catalog(self)
+        Catalog(self, self.past.get())
     }
 
     /// Fails if the statement has been cancelled or has timed out.
@@ -169,18 +178,31 @@ impl Context {
     pub fn show(&self, name: &str) -> Result<(String, String)> {
         let own =
             self.transaction_settings().into_iter().find(|it| it.0.eq_ignore_ascii_case(name));
-        match own {
-            Some((name, value, _)) => Ok((name.to_owned(), value)),
-            None => self.connection.settings.lock().show(name),
+        let (name, value) = match own {
+            Some((name, value, _)) => (name.to_owned(), value),
+            None => self.connection.settings.lock().show(name)?,
+        };
+        let value = self.window_setting(&name)?.unwrap_or(value);
+        Ok((name, value))
+    }
+
+    fn window_setting(&self, name: &str) -> Result<Option<String>> {
+        if !window::is_setting(name) {
+            return Ok(None);
         }
+        let window = self.transaction.newest_view().window(self.connection.database.realm());
+        Ok(window::show(window.sql()?, name))
     }
 
     /// Lists the name, value and description of every setting.
-    pub fn all_settings(&self) -> Vec<(&'static str, String, &'static str)> {
+    pub fn all_settings(&self) -> Result<Vec<(&'static str, String, &'static str)>> {
         let mut all = self.connection.settings.lock().all();
+        for (name, value, _) in &mut all {
+            *value = self.window_setting(name)?.unwrap_or(std::mem::take(value));
+        }
         all.extend(self.transaction_settings());
         all.sort_by_key(|setting| setting.0.to_ascii_lowercase());
-        all
+        Ok(all)
     }
 
     fn transaction_settings(&self) -> [(&'static str, String, &'static str); 3] {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Isolation, Mode, TransactionId, View};
-use tarn_types::{Result, bail, err};
+use tarn_mvcc::{CommitSeq, Isolation, Mode, Pid, Point, Time, TransactionId, View};
+use tarn_types::{Result, Value, bail, err};
 
 use crate::catalog::Oid;
 use crate::context::Context;
@@ -19,6 +19,8 @@ struct Export {
     view: View,
     database: Oid,
     mode: Mode,
+    pid: Pid,
+    taken_at: Time,
 }
 
 impl Context {
@@ -31,10 +33,26 @@ impl Context {
         let (id, database) = (self.transaction.id(), self.connection.database.oid);
         let mut exports = self.exports().0.lock();
         let own = exports.entry(id).or_default();
-        own.push(Export { view: view.clone(), database, mode: self.mode() });
-        Ok(format!("{:08X}-{:08X}-{}", id.0 >> 32, id.0 as u32, own.len()))
+        let (pid, taken_at) = (self.connection.backend.pid(), self.engine().now());
+        own.push(Export { view: view.clone(), database, mode: self.mode(), pid, taken_at });
+        Ok(identifier(id, own.len() - 1))
     }
 
+    /// Lists this database's exports, with their identifiers.
+    pub fn exported_snapshots(&self) -> Vec<(String, Pid, CommitSeq, Time)> {
+        let mut all = Vec::new();
+        for (&id, exports) in self.exports().0.lock().iter() {
+            for (index, Export { view, database, pid, taken_at, .. }) in exports.iter().enumerate()
+            {
+                if *database == self.connection.database.oid {
+                    all.push((identifier(id, index), *pid, view.snapshot().commit(), *taken_at));
+                }
+            }
+        }
+        all
+    }
+
+    /// Takes an exported snapshot's identifier, or a point.
     pub fn import_snapshot(&self, identifier: &str) -> Result<()> {
         let mode = self.mode();
         if self.transaction.has_snapshot()
@@ -53,6 +71,9 @@ impl Context {
                  REPEATABLE READ"
             );
         }
+        if identifier.contains(':') {
+            return self.enter_past(&self.point(&Value::text(identifier))?);
+        }
         if !identifier.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F' | b'-')) {
             bail!(INVALID_PARAMETER_VALUE, "invalid snapshot identifier: \"{identifier}\"");
         }
@@ -64,6 +85,9 @@ impl Context {
             .ok_or_else(|| err!(UNDEFINED_OBJECT, "snapshot \"{identifier}\" does not exist"))?;
         match export.refusal(mode, self.connection.database.oid) {
             Some(refusal) => bail!(FEATURE_NOT_SUPPORTED, "{refusal}"),
+            None if export.view.snapshot().is_past() => {
+                self.enter_past(&Point::Commit(export.view.snapshot().commit()))
+            }
             None => self.transaction.import_snapshot(export.view.snapshot().clone()).sql(),
         }
     }
@@ -99,6 +123,10 @@ impl Export {
             None
         }
     }
+}
+
+fn identifier(id: TransactionId, index: usize) -> String {
+    format!("{:08X}-{:08X}-{}", id.0 >> 32, id.0 as u32, index + 1)
 }
 
 fn parse(identifier: &str) -> Option<(TransactionId, usize)> {

@@ -8,6 +8,7 @@
 //! Only `bind` sees the parse tree. Nothing here has a visibility rule, a log or a commit of its
 //! own: rows, index entries and definitions are all keys in `tarn_mvcc`.
 
+mod backup;
 mod bind;
 mod builtin;
 mod catalog;
@@ -22,6 +23,7 @@ mod error;
 mod exec;
 mod export;
 mod expr;
+mod history;
 mod index;
 mod plan;
 mod prepared;
@@ -30,6 +32,7 @@ mod settings;
 mod split;
 mod table;
 
+pub use backup::Restore;
 pub use client::{Client, Column, Row};
 pub use cluster::{Cluster, Options};
 pub use connection::SessionHandle;

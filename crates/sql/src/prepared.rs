@@ -103,14 +103,17 @@ impl Prepared {
                 bail!(FEATURE_NOT_SUPPORTED, "{write} is not allowed in a non-volatile function")
             }
         };
-        if !reads_newest_storage(bound, &view, context)? {
-            program = program_of(&self.bind(context, Some(&view))?)?;
+        if bound.reads_past || !reads_newest_storage(bound, &view, context)? {
+            program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
         }
         Ok(Execution::new(context.clone(), view, program, parameters))
     }
 
-    fn bind(&self, context: &Context, view: Option<&View>) -> Result<Bound> {
-        let bound = bind::bind(context, &self.statement, &mut self.signature.clone(), view)?;
+    /// Given a view and parameters, the result is for that one run.
+    fn bind(&self, context: &Context, run: Option<(&View, &[Value])>) -> Result<Bound> {
+        let (view, mut signature) = (run.map(|(view, _)| view), self.signature.clone());
+        signature.arguments = run.map(|(_, parameters)| parameters.to_vec());
+        let bound = bind::bind(context, &self.statement, &mut signature, view)?;
         let shape = |columns: &Option<Arc<[Column]>>| -> Option<Vec<_>> {
             Some(columns.as_ref()?.iter().map(|it| (it.name.clone(), it.ty, it.typmod)).collect())
         };

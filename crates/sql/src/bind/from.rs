@@ -13,9 +13,11 @@ use super::naming::column_name;
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{child, contents, describe, inner, malformed, string, strings};
 use super::{Binder, Selected};
+use crate::builtin::SessionFunction;
 use crate::catalog::{self, Dependency, Table};
 use crate::error::{check_stack, refuse};
 use crate::expr::{Callee, Expr, Op, Slot};
+use crate::history::When;
 use crate::plan::{Expand, JoinKind, Label, Plan, Step, SystemColumn, TableUse};
 use crate::table::Storage;
 
@@ -45,7 +47,10 @@ impl Binder<'_> {
                 self.named_item(name).map_err(|it| self.locate(it, name.location))
             }
             NodeEnum::RangeSubselect(subquery) => self.subquery_item(subquery),
-            NodeEnum::RangeFunction(function) => self.function_item(function),
+            NodeEnum::RangeFunction(function) => match self.past_item(function)? {
+                Some(plan) => Ok(plan),
+                None => self.function_item(function),
+            },
             NodeEnum::JoinExpr(join) => self.join(join),
             NodeEnum::RangeTableSample(_) => Err(Error::unsupported("TABLESAMPLE")),
             other => Err(Error::unsupported(describe(other))),
@@ -89,9 +94,22 @@ impl Binder<'_> {
             Some(view) => Storage::seen_by(view, &table, self.context)?,
             None => Storage::newest(&table),
         };
+        self.depends_on.insert(Dependency::Table(table.oid));
+        self.tables.push((table.clone(), mode));
+        Ok(self.use_storage(table, storage, When::Now, alias))
+    }
+
+    pub fn use_storage(
+        &mut self,
+        table: Arc<Table>,
+        storage: Storage,
+        when: When,
+        alias: &str,
+    ) -> (TableUse, Relation) {
         let source = TableUse {
             table: table.clone(),
             storage,
+            when,
             first: self.next_slot(),
             alias: alias.into(),
         };
@@ -105,10 +123,8 @@ impl Binder<'_> {
                 .system_columns
                 .push(Target { name: name.into(), expr: Expr::slot(slot, ty, -1) });
         }
-        self.depends_on.insert(Dependency::Table(table.oid));
-        self.tables.push((table, mode));
         self.uses.push(source.clone());
-        Ok((source, relation))
+        (source, relation)
     }
 
     /// Gives a slot to each column of a table, dropped ones too.
@@ -124,7 +140,7 @@ impl Binder<'_> {
         Target { name: name.into(), expr: Expr::slot(self.new_slot(relation, name), ty, typmod) }
     }
 
-    fn add_item(
+    pub fn add_item(
         &mut self,
         mut relation: Relation,
         alias: &Option<ast::Alias>,
@@ -181,6 +197,9 @@ impl Binder<'_> {
                 })?;
             let results = match &call.op {
                 Op::Call(Callee::Sql(function), _) => function.results.clone(),
+                Op::Call(Callee::Session(SessionFunction { table: Some(table), .. }), _) => {
+                    table.columns.iter().map(|&(name, ty)| (name.to_owned(), ty)).collect()
+                }
                 _ => vec![(String::new(), call.ty)],
             };
             let (first, plain) =

@@ -17,6 +17,7 @@ mod group;
 mod locking;
 mod naming;
 mod operator;
+mod past;
 mod scope;
 mod select;
 mod syntax;
@@ -50,6 +51,8 @@ pub(crate) struct Bound {
     pub columns: Option<Arc<[Column]>>,
     pub tables: Vec<(Arc<Table>, LockMode)>,
     pub depends_on: BTreeSet<Dependency>,
+    /// If so, it runs only when bound again with its arguments.
+    pub reads_past: bool,
 }
 
 /// The parameters that a statement may use.
@@ -61,16 +64,18 @@ pub(crate) struct Signature {
     is_open: bool,
     /// The function whose body the statement is in, and whether it gives the result.
     function: Option<(Arc<Function>, bool)>,
+    /// The parameters' values, if the statement is bound for one run.
+    pub arguments: Option<Vec<tarn_types::Value>>,
 }
 
 impl Signature {
     pub fn of_client(types: Vec<Option<Type>>) -> Signature {
-        Signature { types, is_open: true, function: None }
+        Signature { types, is_open: true, ..Signature::default() }
     }
 
     pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
         let types = function.parameter_types.iter().copied().map(Some).collect();
-        Signature { types, is_open: false, function: Some((function, gives_result)) }
+        Signature { types, function: Some((function, gives_result)), ..Signature::default() }
     }
 
     pub fn parameter_types(&self) -> Result<Vec<Type>> {
@@ -98,7 +103,8 @@ pub(crate) fn bind(
         Command::Show(None) => Some(["name", "setting", "description"].map(text_column).into()),
         _ => None,
     };
-    Ok(Bound { command, columns, tables: binder.tables, depends_on: binder.depends_on })
+    let reads_past = binder.uses.iter().any(|it| !matches!(it.when, crate::history::When::Now));
+    Ok(Bound { command, columns, tables: binder.tables, depends_on: binder.depends_on, reads_past })
 }
 
 fn text_column(name: &str) -> Column {

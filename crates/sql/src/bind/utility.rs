@@ -13,6 +13,7 @@ use super::syntax::{child, describe, inner, literal, malformed, named, options, 
 use super::{Binder, Selected};
 use crate::command::{Assignment, Command, Control, Motion, Set};
 use crate::copy::{Copy, CopyOptions};
+use crate::ddl::Ddl;
 use crate::error::refuse;
 use crate::expr::Expr;
 use crate::plan::{Plan, Program, Verb, locking_clause};
@@ -30,6 +31,7 @@ impl Binder<'_> {
         Ok(match tree {
             NodeEnum::TransactionStmt(statement) => Command::Transaction(control(statement)?),
             NodeEnum::VariableSetStmt(statement) => Command::Set(set(statement)?),
+            NodeEnum::AlterDatabaseSetStmt(alter) => alter_database(alter)?,
             NodeEnum::VariableShowStmt(show) => {
                 Command::Show(named(&show.name).filter(|name| name != "all"))
             }
@@ -185,6 +187,15 @@ fn characteristics(given: &[Node], prefix: &str) -> Result<Vec<Assignment>> {
         Ok((format!("{prefix}{name}"), Some(literal(child(&option.arg)?)?)))
     });
     assignments.collect()
+}
+
+fn alter_database(alter: &ast::AlterDatabaseSetStmt) -> Result<Command> {
+    let assignment = match set(required(&alter.setstmt)?)? {
+        Set::Values { mut assignments, .. } if assignments.len() == 1 => assignments.pop(),
+        Set::ResetAll => None,
+        _ => return Err(Error::unsupported("this form of ALTER DATABASE .. SET")),
+    };
+    Ok(Command::Ddl(Ddl::AlterDatabase(alter.dbname.clone(), assignment)))
 }
 
 fn set(statement: &ast::VariableSetStmt) -> Result<Set> {

@@ -4,18 +4,28 @@
 mod advisory;
 mod backend;
 mod catalog;
+mod history;
 mod session;
 mod transaction;
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use tarn_types::{Result, Signature, Type, Value, Volatility};
+use tarn_types::{Error, Result, Signature, Type, Value, Volatility};
 
 use crate::catalog::Oid;
 use crate::exec::Execution;
 
 type Body = fn(&mut Execution, &[Value]) -> Result<Value>;
+
+pub(crate) type Rows = Box<dyn Iterator<Item = Result<Vec<Value>>> + Send>;
+
+/// What makes a function a table: it is called in FROM, and `body` is not.
+#[derive(Debug)]
+pub(crate) struct TableBody {
+    pub columns: &'static [(&'static str, Type)],
+    pub rows: fn(&mut Execution, &[Value]) -> Result<Rows>,
+}
 
 #[derive(Debug)]
 pub(crate) struct SessionFunction {
@@ -27,6 +37,7 @@ pub(crate) struct SessionFunction {
     /// If so, given a null the caller returns null without calling.
     pub strict: bool,
     pub body: Body,
+    pub table: Option<TableBody>,
 }
 
 /// Returns the overloads of a name.
@@ -41,6 +52,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         advisory::register,
         backend::register,
         catalog::register,
+        history::register,
         session::register,
         transaction::register,
     ];
@@ -70,8 +82,23 @@ impl Registry {
             volatility: Volatility::Volatile,
             strict: true,
             body,
+            table: None,
         });
         &mut overloads[position]
+    }
+
+    fn table(&mut self, name: &'static str, arguments: &'static [Type], table: TableBody) {
+        let refuse: Body = |_, _| Err(Error::unsupported("calling this function outside FROM"));
+        self.volatile(name, arguments, Type::RECORD, refuse).table = Some(table);
+    }
+
+    /// Puts the functions that `register` adds in another schema than `pg_catalog`.
+    fn within(&mut self, schema: Oid, register: impl FnOnce(&mut Registry)) {
+        let mut inner = Registry::default();
+        register(&mut inner);
+        for function in inner.0.into_values().flatten() {
+            self.0.entry(function.name).or_default().push(SessionFunction { schema, ..function });
+        }
     }
 
     fn stable(

@@ -36,6 +36,10 @@ fn current_xid_if_assigned(ex: &mut Execution, _: &[Value]) -> Result<Value> {
 
 fn current_snapshot(ex: &mut Execution, _: &[Value]) -> Result<Value> {
     let (snapshot, own) = (ex.view.snapshot(), ex.context.transaction.xid_if_assigned());
+    if snapshot.is_past() {
+        return Err(tarn_types::Error::unsupported("pg_current_snapshot() in the past")
+            .with_hint("Use tarn.current_commit()."));
+    }
     let xip = snapshot.xip().iter().filter(|&&xid| Some(xid) != own).map(|xid| xid.0).collect();
     Ok(PgSnapshot { xmin: snapshot.xmin().0, xmax: snapshot.xmax().0, xip }.into())
 }

@@ -1,10 +1,10 @@
 //! What the catalog stores. These are kept as JSON, so a new field needs only a default.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use tarn_mvcc::SpaceId;
+use tarn_mvcc::{Realm, SpaceId};
 use tarn_types::{Error, Result, Type, Value, Volatility, err, key, row};
 
 /// Names a database, or an object in one, for as long as it exists.
@@ -37,6 +37,14 @@ pub struct Database {
     pub oid: Oid,
     pub name: String,
     pub catalog: SpaceId,
+    /// What ALTER DATABASE has made the defaults of new sessions, by names in lower case.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Database {
+    pub fn realm(&self) -> Realm {
+        self.catalog.realm()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ pub use definition::*;
 use foldhash::HashMap;
 pub use schema::{BUILT_IN_SCHEMAS, Schema, no_schema};
 pub use stored::{Named, Stored};
-use tarn_mvcc::{CommitSeq, LockMode, LockTag, Wait};
+use tarn_mvcc::{CommitSeq, LockMode, LockTag, View, Wait};
 use tarn_types::{Error, Result, bail, err};
 pub use write::create_first_database;
 
@@ -87,6 +87,7 @@ pub struct Version {
     pub commit: CommitSeq,
     /// Counts the connection's own changes to the catalog, and its rollbacks of them.
     own: u64,
+    is_past: bool,
 }
 
 #[derive(Default)]
@@ -119,22 +120,27 @@ impl Hash for Definition {
     }
 }
 
-/// The catalog of the current database, as one transaction sees it.
+/// The catalog of the current database, as one transaction sees it or as it was at a past point.
 #[derive(Clone, Copy)]
-pub struct Catalog<'a>(pub &'a Context);
+pub struct Catalog<'a>(pub &'a Context, pub Option<&'a View>);
 
 impl Catalog<'_> {
     pub fn version(self) -> Version {
+        if let Some(past) = self.1 {
+            return Version { commit: past.snapshot().commit(), own: 0, is_past: true };
+        }
         let connection = &self.0.connection;
         Version {
             commit: self.0.engine().last_change(connection.database.catalog),
             own: connection.catalog_changes.load(Ordering::Relaxed),
+            is_past: false,
         }
     }
 
     /// Reads past the cache.
     pub fn newest(self) -> Stored {
-        Stored::of(&self.0.connection.database, &self.0.transaction.newest_view())
+        let newest = || self.0.transaction.newest_view();
+        Stored::of(&self.0.connection.database, &self.1.cloned().unwrap_or_else(newest))
     }
 
     fn cached<K: Eq + Hash, V: Clone>(
@@ -241,6 +247,10 @@ impl Catalog<'_> {
     }
 
     pub fn lock_oid(self, relation: Oid, mode: LockMode, wait: Wait) -> Result<bool> {
+        // Nothing can change the past.
+        if self.1.is_some() {
+            return Ok(true);
+        }
         let database = self.0.connection.database.oid.0;
         let tag = LockTag::Relation { database, relation: relation.0 };
         self.0.transaction.lock(tag, mode, wait).sql()

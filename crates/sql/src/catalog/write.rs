@@ -9,6 +9,7 @@ use tarn_types::{Result, bail, err};
 use super::stored::{Kind, database_key, encode, function_key, name_key, oid_key, schema_key};
 use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
 use crate::error::IntoSql;
+use crate::settings::window;
 
 /// Gives a new data folder the database `postgres`.
 pub fn create_first_database(engine: &Engine) -> Result<()> {
@@ -17,12 +18,19 @@ pub fn create_first_database(engine: &Engine) -> Result<()> {
         return Ok(());
     }
     let transaction = engine.begin(&engine.backend(), Mode::default());
-    let catalog = transaction.create_space().sql()?;
-    let database = Database { oid: Oid::POSTGRES_DATABASE, name: "postgres".into(), catalog };
+    let database = Database::create(&transaction, Oid::POSTGRES_DATABASE, "postgres")?;
     let (key, value) = (database_key(&database.name), encode(&database)?);
     transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &value).sql()?;
     add_public_schema(&transaction, &database)?;
     transaction.commit().sql().map(drop)
+}
+
+impl Database {
+    /// Makes a database's realm.
+    pub fn create(transaction: &Transaction, oid: Oid, name: &str) -> Result<Database> {
+        let catalog = transaction.create_realm(window::DEFAULT).sql()?;
+        Ok(Database { oid, name: name.to_owned(), catalog, settings: Default::default() })
+    }
 }
 
 fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<()> {
@@ -43,6 +51,11 @@ impl Catalog<'_> {
             bail!(DUPLICATE_DATABASE, "database \"{}\" already exists", database.name);
         }
         add_public_schema(&self.0.transaction, database)
+    }
+
+    pub fn put_database(self, database: &Database) -> Result<()> {
+        let (transaction, key) = (&self.0.transaction, database_key(&database.name));
+        transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &encode(database)?).sql()
     }
 
     pub fn remove_database(self, database: &Database) -> Result<()> {

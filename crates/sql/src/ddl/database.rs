@@ -1,4 +1,4 @@
-//! CREATE DATABASE and DROP DATABASE.
+//! CREATE, ALTER and DROP DATABASE.
 
 use std::time::{Duration, Instant};
 
@@ -6,9 +6,11 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
 use super::Definer;
-use crate::catalog::{Database, Stored, Table};
+use crate::catalog::Database;
 use crate::cluster::{lock_database, no_database};
+use crate::command::Assignment;
 use crate::error::IntoSql;
+use crate::settings::{Settings, window};
 
 /// A client that has just hung up may not have been noticed yet.
 const DEPARTURE_WAIT: Duration = Duration::from_secs(5);
@@ -16,9 +18,34 @@ const DEPARTURE_POLL: Duration = Duration::from_millis(5);
 
 impl Definer<'_> {
     pub(super) fn create_database(self, name: &str) -> Result<()> {
-        let (oid, catalog) =
-            (self.catalog.new_oid()?, self.context.transaction.create_space().sql()?);
-        self.catalog.add_database(&Database { oid, name: name.to_owned(), catalog })
+        let oid = self.catalog.new_oid()?;
+        self.catalog.add_database(&Database::create(&self.context.transaction, oid, name)?)
+    }
+
+    /// No assignment resets every setting.
+    pub(super) fn alter_database(self, name: &str, assignment: &Option<Assignment>) -> Result<()> {
+        let transaction = &self.context.transaction;
+        let database = lock_database(transaction, name, LockMode::ShareUpdateExclusive)?;
+        let mut database = database.ok_or_else(|| no_database(name))?;
+        let realm = database.realm();
+        match assignment {
+            Some((name, value)) if window::is_setting(name) => {
+                let old = transaction.newest_view().window(realm).sql()?;
+                let new = window::set(old, name, value.as_deref(), &**self.context)?;
+                return transaction.set_window(realm, new).sql();
+            }
+            Some((name, value)) => {
+                Settings::new(&[])?.set(name, value.as_deref(), false)?;
+                let name = name.to_ascii_lowercase();
+                database.settings.remove(&name);
+                database.settings.extend(value.clone().map(|value| (name, value)));
+            }
+            None => {
+                database.settings.clear();
+                transaction.set_window(realm, window::DEFAULT).sql()?;
+            }
+        }
+        self.catalog.put_database(&database)
     }
 
     pub(super) fn drop_database(self, name: &str, if_exists: bool, force: bool) -> Result<()> {
@@ -31,10 +58,7 @@ impl Definer<'_> {
             return self.skip_if(if_exists, no_database(name));
         };
         self.await_departures(&database, force)?;
-        let tables = Stored::of(&database, &transaction.newest_view()).tables()?;
-        for space in tables.iter().flat_map(Table::spaces).chain([database.catalog]) {
-            transaction.drop_space(space).sql()?;
-        }
+        transaction.drop_realm(database.realm()).sql()?;
         self.catalog.remove_database(&database)
     }
 

@@ -30,6 +30,7 @@ impl Ddl {
     pub fn tag(&self) -> &'static str {
         match self {
             Ddl::CreateDatabase(_) => "CREATE DATABASE",
+            Ddl::AlterDatabase(..) => "ALTER DATABASE",
             Ddl::DropDatabase { .. } => "DROP DATABASE",
             Ddl::CreateSchema { .. } => "CREATE SCHEMA",
             Ddl::RenameSchema { .. } => "ALTER SCHEMA",
@@ -67,6 +68,7 @@ impl Ddl {
         let definer = Definer { context, catalog: context.catalog(), in_use };
         match self {
             Ddl::CreateDatabase(name) => definer.create_database(name),
+            Ddl::AlterDatabase(name, assignment) => definer.alter_database(name, assignment),
             Ddl::DropDatabase { name, if_exists, force } => {
                 definer.drop_database(name, *if_exists, *force)
             }

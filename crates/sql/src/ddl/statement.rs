@@ -6,6 +6,8 @@ use crate::catalog::{Attribute, Function, IndexKind, Name};
 
 pub(crate) enum Ddl {
     CreateDatabase(String),
+    /// No assignment is RESET ALL.
+    AlterDatabase(String, Option<crate::command::Assignment>),
     DropDatabase {
         name: String,
         if_exists: bool,

@@ -6,6 +6,7 @@ use tarn_types::{Body, Call, Error, Result, Value};
 
 use super::function::SqlRows;
 use super::{Execution, Input, Operator};
+use crate::builtin::SessionFunction;
 use crate::expr::{Callee, Expr, Op};
 use crate::plan::Expand;
 
@@ -21,6 +22,7 @@ enum Source {
     Exhausted,
     Builtin(tarn_types::Rows),
     Sql(SqlRows),
+    Session(crate::builtin::Rows),
 }
 
 impl Expander {
@@ -40,6 +42,9 @@ impl Operator for Expander {
                         rows.next().transpose()?.map(|it| ex.restore(slots, [it]))
                     }
                     Source::Sql(rows) => rows.next().map(|row| ex.restore(slots, row)),
+                    Source::Session(rows) => {
+                        rows.next().transpose()?.map(|row| ex.restore(slots, row))
+                    }
                     Source::Exhausted => None,
                 };
                 any |= found.is_some();
@@ -67,6 +72,9 @@ impl Execution {
     fn source(&mut self, expr: &Expr) -> Result<Source> {
         let (callee, types) = match &expr.op {
             Op::Call(callee @ Callee::Sql(_), types) => (callee, types),
+            Op::Call(callee @ Callee::Session(function), types) if function.table.is_some() => {
+                (callee, types)
+            }
             Op::Call(callee @ Callee::Builtin(function), types)
                 if matches!(function.body, Body::Set(_)) =>
             {
@@ -81,6 +89,9 @@ impl Execution {
             _ if callee.is_strict() && args.iter().any(Value::is_null) => Ok(Source::Exhausted),
             Callee::Builtin(tarn_types::Function { body: Body::Set(body), .. }) => {
                 Ok(Source::Builtin(body(&Call { args: &args, types, env: &*self.context })?))
+            }
+            Callee::Session(SessionFunction { table: Some(table), .. }) => {
+                Ok(Source::Session((table.rows)(self, &args)?))
             }
             _ => Err(Error::internal("a function does not return rows")),
         }

@@ -34,8 +34,8 @@ impl TableScan {
 
     fn next_in_table(&mut self, ex: &mut Execution) -> Result<bool> {
         let Scan { source, wanted, .. } = &*self.scan;
-        let rows =
-            self.entries.get_or_insert_with(|| Box::new(ex.view.scan_all(source.storage.rows)));
+        let view = source.when.view(&ex.view)?;
+        let rows = self.entries.get_or_insert_with(|| Box::new(view.scan_all(source.storage.rows)));
         let Some(entry) = rows.advance().sql()? else { return Ok(false) };
         source.load(
             RowId::from_end(entry.key)?,
@@ -56,6 +56,7 @@ impl TableScan {
             Some(lookups) => lookups,
             None => self.lookups.insert(ex.lookups(source, access)?),
         };
+        let view = source.when.view(&ex.view)?;
         let row = loop {
             if let Some(entries) = &mut self.entries
                 && let Some(entry) = entries.advance().sql()?
@@ -65,17 +66,17 @@ impl TableScan {
             match lookups.pop() {
                 None => return Ok(false),
                 Some(Lookup::Range(range)) => {
-                    self.entries = Some(Box::new(ex.view.scan(space, range, access.direction)));
+                    self.entries = Some(Box::new(view.scan(space, range, access.direction)));
                 }
                 Some(Lookup::Key(key)) => {
-                    if let Some(row) = ex.view.get(space, &key, index::row_of).sql()? {
+                    if let Some(row) = view.get(space, &key, index::row_of).sql()? {
                         break row?;
                     }
                 }
             }
             ex.context.check()?;
         };
-        let loaded = ex.view.get(source.storage.rows, &row.key(), |entry| {
+        let loaded = view.get(source.storage.rows, &row.key(), |entry| {
             source.load(row, entry.value, entry.stamps, wanted, &mut ex.slots)
         });
         let index = &source.table.indexes[access.index].name;

@@ -95,6 +95,7 @@ pub(crate) enum Step {
 pub(crate) struct TableUse {
     pub table: Arc<Table>,
     pub storage: Storage,
+    pub when: crate::history::When,
     pub first: Slot,
     pub alias: CompactString,
 }

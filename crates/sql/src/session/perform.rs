@@ -246,7 +246,7 @@ fn show(setting: Option<&str>, output: &mut Output) -> Result<Tag> {
     match setting {
         Some(name) => output.row(&[Value::text(&output.context.show(name)?.1)])?,
         None => {
-            for (name, value, description) in output.context.all_settings() {
+            for (name, value, description) in output.context.all_settings()? {
                 output.row(&[name, &value, description].map(Value::text))?;
             }
         }

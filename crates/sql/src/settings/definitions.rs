@@ -103,6 +103,8 @@ pub const DEFINITIONS: &[Definition] = &[
     setting("statement_timeout", TIMEOUT, "0", "How long a statement may run."),
     setting("synchronize_seqscans", Bool, "on", HINT),
     setting("synchronous_commit", one_of(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Accepted as a hint; every commit is synced."),
+    fact("tarn.history_retention", "15min", "How far back the database's past can be read."),
+    fact("tarn.history_size", "1GB", "The most space that the database's past may take."),
     setting("temp_buffers", at_least(100, &BLOCKS), "8MB", HINT),
     setting("TimeZone", Text(text::time_zone), "UTC", "The zone in which times are read and shown.").reported(),
     setting("transaction_timeout", TIMEOUT, "0", "How long a transaction may last."),

@@ -62,6 +62,16 @@ pub const MILLISECONDS: Unit = Unit { name: "ms", size: 1000, scale: TIME };
 pub const KILOBYTES: Unit = Unit { name: "kB", size: 1 << 10, scale: MEMORY };
 pub const BLOCKS: Unit = Unit { name: "8kB", size: 8 << 10, scale: MEMORY };
 
+impl Unit {
+    /// Shows an amount of the scale's smallest unit in the largest that fits.
+    pub fn show(&self, amount: i64) -> String {
+        match self.scale.iter().rfind(|(_, size)| amount != 0 && amount % size == 0) {
+            Some((name, size)) => format!("{}{name}", amount / size),
+            None => "0".to_owned(),
+        }
+    }
+}
+
 impl Kind {
     /// Checks a value for the setting `name`.
     pub fn parse(&self, name: &str, value: &str) -> Result<Setting> {
@@ -115,10 +125,7 @@ impl Kind {
         match (setting, self) {
             (Setting::Bool(on), _) => on_or_off(*on).to_owned(),
             (&Setting::Integer(number @ 1..), Self::Integer { unit: Some(unit), .. }) => {
-                let amount = i64::from(number) * unit.size;
-                let largest = unit.scale.iter().rfind(|(_, size)| amount % size == 0);
-                let (name, size) = largest.unwrap_or(&unit.scale[0]);
-                format!("{}{name}", amount / size)
+                unit.show(i64::from(number) * unit.size)
             }
             (Setting::Integer(number), _) => number.to_string(),
             (Setting::Isolation(level), _) => level.name().to_owned(),

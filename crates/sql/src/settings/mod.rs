@@ -10,6 +10,7 @@ mod kind;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -105,7 +106,10 @@ impl Settings {
         };
         let definition = &DEFINITIONS[index];
         if definition.is_read_only {
-            bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed");
+            let mut error =
+                err!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed");
+            error.hint = window::is_setting(name).then(|| "Use ALTER DATABASE .. SET.".into());
+            return Err(error);
         }
         let setting = match value {
             Some(text) => definition.kind.parse(definition.name, text)?,

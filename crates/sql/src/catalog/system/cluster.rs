@@ -8,7 +8,7 @@ use super::{letter, xid_value};
 use crate::catalog::{Database, Oid, Stored};
 use crate::cluster::ROLE;
 use crate::context::Context;
-use crate::settings::Details;
+use crate::settings::{Details, window};
 
 /// PostgreSQL's number for the only encoding that Tarn has.
 pub const UTF8: i32 = 6;
@@ -35,7 +35,10 @@ system_table!(PG_DATABASE: Table pg_database 1262, for (database, frozen_xid) in
     datacl: TEXT_ARRAY = Null,
 });
 
-fn databases(_: &Context, view: &View) -> Result<Vec<(Database, Xid)>> {
+fn databases(context: &Context, view: &View) -> Result<Vec<(Database, Xid)>> {
+    // The past is that of one database.
+    let newest = view.snapshot().is_past().then(|| context.transaction.newest_view());
+    let view = newest.as_ref().unwrap_or(view);
     let databases = Stored::of_cluster(view).databases()?;
     Ok(databases.into_iter().map(|database| (database, view.snapshot().xmin())).collect())
 }
@@ -81,14 +84,21 @@ system_table!(PG_SETTINGS: View pg_settings 12104, for (name, description, detai
 });
 
 fn settings(context: &Context, _: &View) -> Result<Vec<(&'static str, &'static str, Details)>> {
-    let all = context.all_settings();
+    let all = context.all_settings()?;
     let settings = context.connection.settings.lock();
     let describe = |(name, value, description)| {
         // A setting of the transaction's own is of the same kind as its default.
-        let details = settings.details(name).or_else(|_| {
-            let default = settings.details(&format!("default_{name}"));
-            default.map(|default| Details { value, source: "override", ..default })
-        })?;
+        let details = match settings.details(name) {
+            Ok(details) if window::is_setting(name) => {
+                Details { value, source: "database", ..details }
+            }
+            Ok(details) => details,
+            Err(_) => Details {
+                value,
+                source: "override",
+                ..settings.details(&format!("default_{name}"))?
+            },
+        };
         Ok((name, description, details))
     };
     all.into_iter().map(describe).collect()

@@ -39,13 +39,14 @@ macro_rules! system_table {
 mod activity;
 mod cluster;
 mod columns;
+mod history;
 mod names;
 mod relations;
 
 use std::fmt;
 
 pub use cluster::UTF8;
-pub use names::{is_visible, object_name, object_oid};
+pub use names::{is_visible, object_name, object_oid, relation_name};
 use tarn_mvcc::{View, Xid};
 use tarn_types::{Error, Result, Type, Value};
 
@@ -77,6 +78,8 @@ static TABLES: &[&SystemTable] = &[
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
     &columns::PG_TYPE,
+    &history::HISTORY,
+    &history::SNAPSHOTS,
     &relations::PG_AM,
     &relations::PG_CLASS,
     &relations::PG_INDEX,

@@ -22,16 +22,26 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
 }
 
 pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
+    if ty == Type::REGNAMESPACE {
+        let parts = split_identifiers(text, '.').unwrap_or_default();
+        let [name] = &parts[..] else { bail!(INVALID_NAME, "invalid name syntax") };
+        return catalog.schema(name);
+    }
+    let name = relation_name(catalog, text)?;
+    Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())
+}
+
+/// Reads a name that is given as text.
+pub fn relation_name(catalog: Catalog, text: &str) -> Result<Name> {
     let parts = split_identifiers(text, '.').unwrap_or_default();
-    let (schema_name, name) = match (ty, &parts[..]) {
-        (Type::REGNAMESPACE, [name]) => return catalog.schema(name),
-        (Type::REGNAMESPACE, _) | (_, []) => bail!(INVALID_NAME, "invalid name syntax"),
-        (_, [name]) => (None, name),
-        (_, [schema, name]) => (Some(schema), name),
-        (_, [database, schema, name]) if *database == catalog.0.connection.database.name => {
+    let (schema_name, name) = match &parts[..] {
+        [] => bail!(INVALID_NAME, "invalid name syntax"),
+        [name] => (None, name),
+        [schema, name] => (Some(schema), name),
+        [database, schema, name] if *database == catalog.0.connection.database.name => {
             (Some(schema), name)
         }
-        (_, [_, _, _]) => {
+        [_, _, _] => {
             bail!(
                 FEATURE_NOT_SUPPORTED,
                 "cross-database references are not implemented: \"{}\"",
@@ -44,8 +54,7 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
             parts.join(".")
         ),
     };
-    let name = Name { schema: schema_name.cloned(), name: name.clone() };
-    Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())
+    Ok(Name { schema: schema_name.cloned(), name: name.clone() })
 }
 
 /// Returns whether a relation can be named without its schema, or `None` if there is no such one.

@@ -1,0 +1,55 @@
+//! The functions of the schema `tarn`.
+
+use tarn_mvcc::Snapshot;
+use tarn_types::{Result, Type as T, Value, bail};
+
+use super::{Registry, Rows, TableBody};
+use crate::backup::{self, PART_COLUMNS};
+use crate::catalog::Oid;
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::exec::Execution;
+use crate::history::{self, VERSION_COLUMNS, commit_value};
+
+const NAME_BYTES_MAX: usize = 255;
+
+pub(super) fn register(r: &mut Registry) {
+    r.within(Oid::TARN, |r| {
+        r.stable("current_commit", &[], T::INT8, |ex, _| {
+            Ok(commit_value(ex.view.snapshot().commit()))
+        });
+        r.volatile("create_snapshot", &[T::TEXT], T::INT8, |ex, args| {
+            name_snapshot(&ex.context, args[0].as_str()?, ex.view.snapshot())
+        });
+        r.volatile("create_snapshot", &[T::TEXT, T::TEXT], T::INT8, name_point);
+        r.volatile("create_snapshot", &[T::TEXT, T::TIMESTAMPTZ], T::INT8, name_point);
+        r.volatile("drop_snapshot", &[T::TEXT], T::VOID, |ex, args| {
+            ex.context.require_writable("tarn.drop_snapshot()")?;
+            ex.context.transaction.drop_snapshot(args[0].as_str()?).sql().map(|()| super::void())
+        });
+        r.table("versions", &[T::REGCLASS], TableBody { columns: VERSION_COLUMNS, rows: versions });
+        r.table("backup", &[], TableBody { columns: PART_COLUMNS, rows: backup });
+    });
+}
+
+fn versions(ex: &mut Execution, args: &[Value]) -> Result<Rows> {
+    Ok(Box::new(history::versions(ex.context.clone(), &ex.view, Oid(args[0].as_int()? as u32))?))
+}
+
+fn backup(ex: &mut Execution, _: &[Value]) -> Result<Rows> {
+    Ok(Box::new(backup::parts(&ex.context)?))
+}
+
+fn name_point(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let view = ex.context.view_at(&ex.context.point(&args[1])?)?;
+    name_snapshot(&ex.context, args[0].as_str()?, view.snapshot())
+}
+
+fn name_snapshot(context: &Context, name: &str, snapshot: &Snapshot) -> Result<Value> {
+    context.require_writable("tarn.create_snapshot()")?;
+    if name.is_empty() || name.len() > NAME_BYTES_MAX {
+        bail!(INVALID_NAME, "a snapshot's name must have 1 to {NAME_BYTES_MAX} bytes");
+    }
+    context.transaction.name_snapshot(name, snapshot).sql()?;
+    Ok(commit_value(snapshot.commit()))
+}

@@ -1,0 +1,56 @@
+//! The settings of a database's history window. They belong to no session, and apply at once.
+
+use std::time::Duration;
+
+use tarn_mvcc::Window;
+use tarn_types::{Env, Result, Type, err};
+
+use super::kind::{KILOBYTES, Kind, Setting};
+
+pub const RETENTION: &str = "tarn.history_retention";
+pub const SIZE: &str = "tarn.history_size";
+
+pub const DEFAULT: Window = Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30 };
+
+const SIZE_KIND: Kind = Kind::Integer { min: 0, max: i32::MAX, unit: Some(&KILOBYTES) };
+
+pub fn is_setting(name: &str) -> bool {
+    [RETENTION, SIZE].iter().any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// Changes one of the two. No value resets it.
+pub fn set(window: Window, name: &str, value: Option<&str>, env: &dyn Env) -> Result<Window> {
+    Ok(match (name.eq_ignore_ascii_case(SIZE), value) {
+        (true, None) => Window { bytes: DEFAULT.bytes, ..window },
+        (false, None) => Window { duration: DEFAULT.duration, ..window },
+        (true, Some(size)) => {
+            let kilobytes = SIZE_KIND.parse(SIZE, size)?.integer().unsigned_abs();
+            Window { bytes: u64::from(kilobytes) << 10, ..window }
+        }
+        (false, Some(retention)) => Window { duration: parse_retention(retention, env)?, ..window },
+    })
+}
+
+/// An interval, since a setting in milliseconds could not reach a month.
+fn parse_retention(text: &str, env: &dyn Env) -> Result<Duration> {
+    let interval = Type::INTERVAL.parse(text, env).and_then(|value| value.as_interval());
+    let micros =
+        interval.ok().filter(|it| it.is_finite()).and_then(|it| it.length().try_into().ok());
+    micros.map(Duration::from_micros).ok_or_else(|| {
+        err!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{RETENTION}\": \"{text}\"")
+            .with_hint("Give a length of time, such as '15min', '2h' or '7d', or 0 for none.")
+    })
+}
+
+/// Returns `None` for any other setting.
+pub fn show(window: Window, name: &str) -> Option<String> {
+    match name {
+        RETENTION => Some(show_retention(window)),
+        SIZE => Some(SIZE_KIND.show(&Setting::Integer((window.bytes >> 10) as i32))),
+        _ => None,
+    }
+}
+
+pub fn show_retention(window: Window) -> String {
+    super::kind::MILLISECONDS.show(window.duration.as_micros() as i64)
+}
