@@ -50,6 +50,11 @@ stop_tarn() {
     [[ -z $pid ]] || { kill "$pid" && wait "$pid"; }
 }
 
+# Prints the most memory that Tarn has had resident.
+peak_mb() {
+    awk '$1 == "VmHWM:" { print int($2 / 1024) }' "/proc/$tarn_pid/status"
+}
+
 # Runs a command in PostgreSQL's folder. PostgreSQL refuses to run as root.
 as_postgres() (
     cd "$work/postgres" || exit
@@ -81,6 +86,11 @@ sql() {
 tps() {
     quietly "$pg_bin/pgbench" --no-vacuum --protocol prepared --client 8 --jobs 2 "${@:2}" "$1"
     awk '$1 == "tps" { printf "%.0f\n", $3 }' "$work/output"
+}
+
+# median FILE: of one number a line.
+median() {
+    sort -n "$1" | awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
 }
 
 # check_sums URL: each transaction adds the same amount to all four tables.

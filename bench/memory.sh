@@ -20,10 +20,10 @@ budget=256MB limit_mb=768 status=0
 
 # Prints the server's peak resident memory so far, and the time since the last report.
 report() {
-    local peak_mb
-    peak_mb=$(awk '$1 == "VmHWM:" { print int($2 / 1024) }' "/proc/$tarn_pid/status")
-    printf '%-36s %5d s   peak %4d MB\n' "$1" "$SECONDS" "$peak_mb"
-    ((peak_mb < limit_mb)) || status=1
+    local peak
+    peak=$(peak_mb)
+    printf '%-36s %5d s   peak %4d MB\n' "$1" "$SECONDS" "$peak"
+    ((peak < limit_mb)) || status=1
     SECONDS=0
 }
 

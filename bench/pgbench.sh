@@ -33,10 +33,6 @@ measure() {
     sql "$2" CHECKPOINT
 }
 
-median() {
-    sort -n "$1" | awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
-}
-
 start_tarn --memory 2GB
 start_postgres
 for url in "$tarn_url" "$postgres_url"; do

@@ -99,28 +99,4 @@ impl Client for Collector {
     fn notice(&mut self, _: &SqlError) -> SqlResult<()> {
         Ok(())
     }
-
-    fn copy_in(&mut self, _: usize) -> SqlResult<()> {
-        Err(no_copy())
-    }
-
-    fn copy_read(&mut self, _: &mut Vec<u8>) -> SqlResult<bool> {
-        Err(no_copy())
-    }
-
-    fn copy_out(&mut self, _: usize) -> SqlResult<()> {
-        Err(no_copy())
-    }
-
-    fn copy_write(&mut self, _: &[u8]) -> SqlResult<()> {
-        Err(no_copy())
-    }
-
-    fn copy_done(&mut self) -> SqlResult<()> {
-        Err(no_copy())
-    }
-}
-
-fn no_copy() -> SqlError {
-    SqlError::unsupported("COPY with STDIN or STDOUT in an embedded connection")
 }

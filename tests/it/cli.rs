@@ -6,7 +6,7 @@ use std::process::{Child, Output, Stdio};
 
 use tempfile::TempDir;
 
-use crate::server::{Server, send_signal, succeeded, tarn};
+use crate::server::{Server, failed, send_signal, succeeded, tarn};
 use crate::wire::Wire;
 
 /// Starts `tarn sql` with this on its standard input.
@@ -20,14 +20,6 @@ fn start_shell(folder: &Path, arguments: &[&str], input: &str) -> Child {
 
 fn shell(folder: impl AsRef<Path>, arguments: &[&str], input: &str) -> io::Result<Output> {
     start_shell(folder.as_ref(), arguments, input).wait_with_output()
-}
-
-/// Returns what a program that failed cleanly wrote to standard error.
-#[track_caller]
-fn failed(output: io::Result<Output>) -> String {
-    let output = output.unwrap();
-    assert_eq!(output.status.code(), Some(1), "{output:?}");
-    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]

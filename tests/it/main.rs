@@ -1,7 +1,9 @@
 //! Tests of the whole product, most of them through the `tarn` binary.
 
+mod backup;
 mod cli;
 mod faults;
+mod history;
 mod large_statements;
 mod library;
 mod list_append;

@@ -21,7 +21,10 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::on(TempDir::new().unwrap())
+    }
+
+    pub fn on(folder: TempDir) -> Self {
         let (process, address) = serve(folder.path());
         Self { process, address, folder }
     }
@@ -92,6 +95,14 @@ pub fn succeeded(output: std::io::Result<Output>) -> String {
     let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Returns what a program that failed cleanly wrote to standard error.
+#[track_caller]
+pub fn failed(output: std::io::Result<Output>) -> String {
+    let output = output.unwrap();
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }
 
 #[track_caller]

@@ -22,19 +22,33 @@ pub trait Client {
     fn notice(&mut self, notice: &Error) -> Result<()>;
 
     /// Starts `COPY FROM STDIN`.
-    fn copy_in(&mut self, columns: usize) -> Result<()>;
+    fn copy_in(&mut self, _columns: usize) -> Result<()> {
+        Err(no_copy())
+    }
 
     /// Appends the next piece of COPY data, cut anywhere. Returns false after the last.
-    fn copy_read(&mut self, buffer: &mut Vec<u8>) -> Result<bool>;
+    fn copy_read(&mut self, _buffer: &mut Vec<u8>) -> Result<bool> {
+        Err(no_copy())
+    }
 
     /// Starts `COPY TO STDOUT`.
-    fn copy_out(&mut self, columns: usize) -> Result<()>;
+    fn copy_out(&mut self, _columns: usize) -> Result<()> {
+        Err(no_copy())
+    }
 
     /// Takes one line of COPY data, with its line ending.
-    fn copy_write(&mut self, line: &[u8]) -> Result<()>;
+    fn copy_write(&mut self, _line: &[u8]) -> Result<()> {
+        Err(no_copy())
+    }
 
     /// Ends `COPY TO STDOUT`.
-    fn copy_done(&mut self) -> Result<()>;
+    fn copy_done(&mut self) -> Result<()> {
+        Err(no_copy())
+    }
+}
+
+fn no_copy() -> Error {
+    Error::unsupported("COPY with STDIN or STDOUT in an embedded connection")
 }
 
 /// A column of a result.

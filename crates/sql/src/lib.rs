@@ -12,6 +12,7 @@ mod backup;
 mod bind;
 mod builtin;
 mod catalog;
+mod check;
 mod client;
 mod cluster;
 mod command;
@@ -33,6 +34,7 @@ mod split;
 mod table;
 
 pub use backup::Restore;
+pub use check::Checked;
 pub use client::{Client, Column, Row};
 pub use cluster::{Cluster, Options};
 pub use connection::SessionHandle;

@@ -1,5 +1,7 @@
-//! The `tarn` command: a server and a shell.
+//! The `tarn` command.
 
+mod backup;
+mod check;
 mod serve;
 mod shell;
 
@@ -18,15 +20,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "tarn", version)]
 enum Command {
-    /// Serve a data folder to PostgreSQL clients
+    /// Serve a data folder to PostgreSQL clients, creating it if needed
     Serve(serve::Arguments),
-    /// Run SQL on a data folder, with no server
+    /// Run SQL on a data folder with no server, creating it if needed
     Sql(shell::Arguments),
+    /// Copy a running server, at one snapshot, to a new data folder
+    Backup(backup::Arguments),
+    /// Verify a data folder's checksums, and that its indexes agree with their tables
+    Check(Folder),
 }
 
 #[derive(Args)]
 struct Folder {
-    /// The data folder; created if it does not exist
+    /// The data folder
     #[arg(long, value_name = "DIR", default_value = "tarn-data")]
     data: PathBuf,
     /// The memory budget, in kB, MB, GB or TB (each 1024 of the one before)
@@ -46,6 +52,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Sql(arguments) => shell::run(&arguments),
+        Command::Backup(arguments) => backup::run(&arguments),
+        Command::Check(folder) => check::run(&folder),
     };
     outcome.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -59,6 +67,10 @@ fn report(error: &Error) {
     }
     // There is nowhere left to report that this failed.
     let _ = io::stderr().write_all(text.as_bytes());
+}
+
+fn say(line: std::fmt::Arguments) -> Result<()> {
+    writeln!(io::stdout(), "{line}").map_err(could_not("write to standard output"))
 }
 
 /// For `map_err`: says what could not be done, and why.

@@ -1,6 +1,5 @@
 //! `tarn serve`.
 
-use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use clap::Args;
@@ -9,7 +8,7 @@ use signal_hook::iterator::Signals;
 use tarn_server::Listener;
 use tarn_types::Result;
 
-use crate::{Folder, could_not};
+use crate::{Folder, could_not, say};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,11 +30,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let server = listener.serve(cluster.clone())?;
 
     let (folder, address) = (arguments.folder.data.display(), server.address());
-    writeln!(
-        io::stdout(),
+    say(format_args!(
         "Tarn is serving {folder}. Stop it with Ctrl-C. Connect with:\n  psql postgresql://postgres@{address}/postgres"
-    )
-    .map_err(could_not("write to standard output"))?;
+    ))?;
 
     signals.forever().next();
     tracing::info!("stopping");

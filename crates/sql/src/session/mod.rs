@@ -78,6 +78,10 @@ impl Session {
         }
     }
 
+    pub(crate) fn connection(&self) -> &Arc<Connection> {
+        &self.connection
+    }
+
     /// Runs any number of statements. They form one transaction, unless they begin or end their own.
     pub fn run(&mut self, sql: &str, client: &mut dyn Client) -> Result<()> {
         self.close_statement("");

@@ -1,0 +1,150 @@
+//! Checking a data folder: its checksums, and that each index agrees with its table.
+
+use tarn_mvcc::{Mode, View};
+use tarn_types::{Result, Value, quote_identifier};
+
+use crate::Cluster;
+use crate::catalog::{Stored, Table};
+use crate::cluster::ROLE;
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::index::IndexEntry;
+use crate::table::{self, RowId};
+
+/// What a check went through, and what it found wrong.
+#[derive(Debug, Default)]
+pub struct Checked {
+    pub bytes: u64,
+    pub tables: u64,
+    pub rows: u64,
+    pub indexes: u64,
+    pub faults: Vec<String>,
+}
+
+impl Cluster {
+    /// Nobody may write meanwhile. What cannot be read at all is an error.
+    pub fn check(&self) -> Result<Checked> {
+        let engine = &self.0.engine;
+        let mut checked = Checked { bytes: engine.verify().sql()?, ..Checked::default() };
+        let transaction = engine.begin(&engine.backend(), Mode::default());
+        for database in Stored::of_cluster(&transaction.newest_view()).databases()? {
+            let session = self.connect(ROLE, &database.name, &[])?;
+            let context = Context::begin(session.connection(), None);
+            let view = context.transaction.newest_view();
+            for table in Stored::of(&database, &view).tables()? {
+                check_table(&context, &view, &table, &mut checked)?;
+            }
+        }
+        Ok(checked)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    found: u64,
+    missing: u64,
+}
+
+/// Each row has its own entry in an index. So if all are found and the counts agree, nothing else
+/// is there.
+fn check_table(context: &Context, view: &View, table: &Table, checked: &mut Checked) -> Result<()> {
+    let (wanted, mut values) = (table::all_columns(table), vec![Value::Null; table.columns.len()]);
+    let (mut tallies, mut entry) =
+        (vec![Tally::default(); table.indexes.len()], IndexEntry::default());
+    let mut rows = view.scan_all(table.space);
+    while let Some(row) = rows.advance().sql()? {
+        checked.rows += 1;
+        table::decode(table, row.value, &wanted, &mut values)?;
+        for (index, tally) in table.indexes.iter().zip(&mut tallies) {
+            entry.set(index, &values, RowId::from_end(row.key)?);
+            match view.get(index.space, &entry.key, |it| it.value == entry.value()).sql()? {
+                Some(true) => tally.found += 1,
+                Some(false) | None => tally.missing += 1,
+            }
+        }
+    }
+    for (index, Tally { found, missing }) in table.indexes.iter().zip(tallies) {
+        let (mut entries, mut count) = (view.scan_all(index.space), 0);
+        while entries.advance().sql()?.is_some() {
+            count += 1;
+        }
+        if missing > 0 || count != found {
+            let [index, table, database] =
+                [&index.name, &table.name, &context.connection.database.name]
+                    .map(|name| quote_identifier(name));
+            checked.faults.push(format!(
+                "index {index} of table {table} in database {database} disagrees with it: \
+                 rows that it lacks: {missing}, entries that match no row: {}",
+                count - found
+            ));
+        }
+    }
+    checked.tables += 1;
+    checked.indexes += table.indexes.len() as u64;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Client, Column, Error, Options, Row, Session};
+
+    struct Silent;
+
+    impl Client for Silent {
+        fn columns(&mut self, _: &[Column]) -> Result<()> {
+            Ok(())
+        }
+
+        fn row(&mut self, _: Row<'_>) -> Result<()> {
+            Ok(())
+        }
+
+        fn complete(&mut self, _: &str) -> Result<()> {
+            Ok(())
+        }
+
+        fn empty(&mut self) -> Result<()> {
+            Ok(())
+        }
+
+        fn notice(&mut self, _: &Error) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    /// Deletes the first key of a table's rows, or of its index, and nothing else.
+    fn lose_first_key(session: &Session, name: &str, of_index: bool) {
+        let context = Context::begin(session.connection(), None);
+        let view = context.transaction.view(true).unwrap();
+        let tables = Stored::of(&context.connection.database, &view).tables().unwrap();
+        let table = tables.iter().find(|table| table.name == name).unwrap();
+        let space = if of_index { table.indexes[0].space } else { table.space };
+        let key = view.scan_all(space).advance().unwrap().unwrap().key.to_vec();
+        context.transaction.delete(&view, space, &key).unwrap();
+        context.transaction.commit().unwrap();
+    }
+
+    #[test]
+    fn a_missing_and_a_stray_entry_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let cluster = Cluster::open(folder.path(), &Options::default()).unwrap();
+        let mut session = cluster.connect(ROLE, "postgres", &[]).unwrap();
+        let sql = "CREATE TABLE a (n integer PRIMARY KEY); INSERT INTO a VALUES (1), (2);
+                   CREATE TABLE b (n integer); CREATE INDEX ON b (n); INSERT INTO b VALUES (1), (1)";
+        session.run(sql, &mut Silent).unwrap();
+        let checked = cluster.check().unwrap();
+        assert_eq!((checked.tables, checked.rows, checked.indexes), (2, 4, 2));
+        assert_eq!(checked.faults, [""; 0]);
+
+        lose_first_key(&session, "a", true);
+        lose_first_key(&session, "b", false);
+        let expected = [
+            "index a_pkey of table a in database postgres disagrees with it: \
+             rows that it lacks: 1, entries that match no row: 0",
+            "index b_n_idx of table b in database postgres disagrees with it: \
+             rows that it lacks: 0, entries that match no row: 1",
+        ];
+        assert_eq!(cluster.check().unwrap().faults, expected);
+    }
+}

@@ -1,0 +1,71 @@
+//! `tarn backup`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use postgres::fallible_iterator::FallibleIterator;
+use postgres::{Client, Config, NoTls};
+use tarn_sql::Restore;
+use tarn_types::{Error, Result, err};
+
+use crate::{could_not, say};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The folder to copy to; it must be missing or empty
+    #[arg(value_name = "DIR")]
+    to: PathBuf,
+    /// The server, as a URL or a connection string
+    #[arg(long, value_name = "URL", default_value = "postgresql://postgres@127.0.0.1:5433")]
+    from: String,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // The folder comes last, so that a wrong server leaves none behind.
+    let mut client = connect(&arguments.from).map_err(failed("connect to the server"))?;
+    let reading = failed("read the backup");
+    let mut parts =
+        client.query_raw("SELECT * FROM tarn.backup()", [0_i32; 0]).map_err(&reading)?;
+    let mut restore = Restore::begin(&arguments.to)?;
+
+    let style = ProgressStyle::with_template("Copying {wide_bar} {percent}%, {eta} left");
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    bar.set_style(style.map_err(could_not("draw the progress bar"))?);
+    while let Some(part) = parts.next().map_err(&reading)? {
+        restore.add(part.try_get("part").map_err(&reading)?)?;
+        let keys = |column| part.try_get(column).map(i64::unsigned_abs).map_err(&reading);
+        bar.set_length(keys("keys_total")?);
+        bar.set_position(keys("keys_done")?);
+    }
+    let commit = restore.finish()?;
+    drop(bar);
+
+    let folder = arguments.to.display();
+    say(format_args!("Copied commit {commit}. Open it with:\n  tarn serve --data {folder}"))
+}
+
+/// What is left out is as `tarn serve` has it by default.
+fn connect(server: &str) -> Result<Client, postgres::Error> {
+    let mut config: Config = server.parse()?;
+    if config.get_hosts().is_empty() {
+        config.host("127.0.0.1");
+    }
+    if config.get_ports().is_empty() {
+        config.port(5433);
+    }
+    if config.get_user().is_none() {
+        config.user("postgres");
+    }
+    let mut client = config.application_name("tarn backup").connect(NoTls)?;
+    client.batch_execute("SET statement_timeout = 0; SET transaction_timeout = 0")?;
+    Ok(client)
+}
+
+/// The client's errors keep their causes out of their messages.
+fn failed(action: &str) -> impl Fn(postgres::Error) -> Error {
+    move |error| match std::error::Error::source(&error) {
+        Some(cause) => err!(CONNECTION_FAILURE, "could not {action}: {cause}"),
+        None => err!(CONNECTION_FAILURE, "could not {action}: {error}"),
+    }
+}

@@ -1,0 +1,100 @@
+//! `tarn backup` and `tarn check`.
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, thread};
+
+use tempfile::TempDir;
+
+use crate::server::{Server, failed, succeeded, tarn};
+
+fn backup(url: &str, folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tarn"));
+    command.args(["backup", "--from", url]).arg(folder);
+    command
+}
+
+#[test]
+fn a_backup_under_load_is_one_snapshot() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    wire.run("CREATE DATABASE other");
+    wire.run(
+        "CREATE TABLE accounts (id integer PRIMARY KEY, balance integer, note text);
+         CREATE INDEX ON accounts (balance);
+         INSERT INTO accounts SELECT n, 100, repeat('x', 200) FROM generate_series(1, 5000) n;
+         CREATE TABLE moves (amount integer)",
+    );
+    let mut open = server.wire();
+    open.run("BEGIN; INSERT INTO accounts VALUES (0, 1, 'never committed')");
+
+    let (copy, done) = (TempDir::new().unwrap(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut random = fastrand::Rng::with_seed(1);
+            while !done.load(Ordering::Relaxed) {
+                let (id, amount) = (random.u32(1..=5000), random.u32(1..50));
+                wire.run(&format!(
+                    "UPDATE accounts SET balance = balance - {amount} WHERE id = {id};
+                     INSERT INTO moves VALUES ({amount})"
+                ));
+            }
+        });
+        let output = backup(&server.url(), copy.path()).output();
+        done.store(true, Ordering::Relaxed);
+        assert!(succeeded(output).starts_with("Copied commit "));
+    });
+
+    let report = succeeded(tarn("check", copy.path()).output());
+    assert!(report.contains("is sound") && report.contains("indexes: 2"), "{report}");
+    let mut copy = Server::on(copy);
+    let total = "SELECT sum(balance) + (SELECT coalesce(sum(amount), 0) FROM moves) FROM accounts";
+    assert_eq!(copy.wire().run(total), "500000");
+    assert_eq!(copy.wire().run("SELECT count(*) FROM pg_database WHERE datname = 'other'"), "1");
+    copy.wire().run("INSERT INTO accounts VALUES (0, 7, 'new')");
+    copy.restart();
+    assert_eq!(copy.wire().run(total), "500007");
+}
+
+#[test]
+fn a_backup_overwrites_nothing() {
+    let (server, parent) = (Server::start(), TempDir::new().unwrap());
+    fs::write(parent.path().join("notes"), "mine").unwrap();
+    assert!(
+        failed(backup(&server.url(), parent.path()).output()).contains("needs an empty folder")
+    );
+    assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 1);
+
+    let folder = parent.path().join("copy");
+    let url = server.url().replace("/postgres@", "/nobody@");
+    assert!(failed(backup(&url, &folder).output()).contains("role \"nobody\" does not exist"));
+    assert!(!folder.exists());
+}
+
+#[test]
+fn check_names_a_damaged_file() {
+    let folder = TempDir::new().unwrap();
+    let fill = "CREATE TABLE t (note text);
+                INSERT INTO t SELECT 'row ' || n FROM generate_series(1, 5000) n";
+    succeeded(tarn("sql", folder.path()).args(["-c", fill]).output());
+    assert!(succeeded(tarn("check", folder.path()).output()).contains("rows: 5000"));
+
+    let base = folder.path().join("base");
+    let (bytes, file) = (fs::read(&base).unwrap(), fs::File::options().write(true).open(&base));
+    let (file, row) = (file.unwrap(), b"row 2500");
+    for (offset, _) in bytes.windows(row.len()).enumerate().filter(|(_, it)| it == row) {
+        file.write_all_at(b"R", offset as u64).unwrap();
+    }
+    let message = failed(tarn("check", folder.path()).output());
+    assert!(message.contains(base.to_str().unwrap()) && message.contains("checksum"), "{message}");
+}
+
+#[test]
+fn check_makes_no_folder() {
+    let parent = TempDir::new().unwrap();
+    assert!(failed(tarn("check", &parent.path().join("typo")).output()).contains("typo"));
+    assert!(failed(tarn("check", parent.path()).output()).contains("is empty"));
+    assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
+}
