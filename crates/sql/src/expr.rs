@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tarn_types::{Cast, Comparison, Type, Value, Volatility, row};
+use tarn_types::{Body, Cast, Comparison, Field, Type, Value, Volatility, key, row};
 
 use crate::builtin::SessionFunction;
 use crate::catalog::Function;
@@ -24,7 +24,7 @@ pub(crate) struct Expr {
     pub args: Vec<Expr>,
     /// A cast that changes no value changes only this, so no operation depends on it.
     pub ty: Type,
-    /// PostgreSQL's `atttypmod`, or -1.
+    /// PostgreSQL's `atttypmod`, or -1. That of a record means something only to the binder.
     pub typmod: i32,
 }
 
@@ -66,6 +66,22 @@ pub(crate) enum Op {
         stacked: bool,
     },
     Subscript,
+    /// The array, and then the lower and the upper bound of each dimension.
+    Slice,
+    Row(Arc<[Field]>),
+    Field(usize),
+    /// Checks that a record has the fields of a column definition list.
+    Conform(Arc<[Field]>),
+    /// IS NULL or IS NOT NULL on a record. Neither is the negation of the other.
+    FieldsAreNull(bool),
+    CompareRows(Comparison),
+    /// `row op ANY (rows)` or `ALL`.
+    QuantifiedRows {
+        all: bool,
+        comparison: Comparison,
+    },
+    /// Takes a group's sorted rows, which have these orders, and then the direct arguments.
+    OrderedSet(OrderedSet, Box<[key::Order]>),
     /// `a = ANY (b)`, by binary search if the elements are `sorted`.
     In {
         sorted: bool,
@@ -89,7 +105,22 @@ pub(crate) enum SubqueryKind {
     Scalar,
     Exists,
     Array,
+    /// Of rows that are arrays themselves.
+    StackedArray,
     SortedArray,
+    /// Of records, those with a null field last.
+    SortedRows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OrderedSet {
+    Continuous,
+    Discrete,
+    Mode,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
 }
 
 #[derive(Clone)]
@@ -113,6 +144,14 @@ impl Callee {
             Callee::Builtin(function) => function.volatility,
             Callee::Session(function) => function.volatility,
             Callee::Sql(function) => function.volatility,
+        }
+    }
+
+    pub fn returns_set(&self) -> bool {
+        match self {
+            Callee::Builtin(function) => matches!(function.body, Body::Set(_)),
+            Callee::Session(function) => function.table.is_some(),
+            Callee::Sql(function) => function.returns_set,
         }
     }
 
@@ -187,6 +226,15 @@ impl Expr {
         }
     }
 
+    pub fn is_of_records(&self) -> bool {
+        matches!(self.ty, Type::RECORD | Type::RECORD_ARRAY)
+    }
+
+    /// Returns the typmod that a client or the catalog may see.
+    pub fn declared_typmod(&self) -> i32 {
+        if self.is_of_records() { -1 } else { self.typmod }
+    }
+
     pub fn as_slot(&self) -> Option<Slot> {
         if let Op::Slot(slot) = self.op { Some(slot) } else { None }
     }
@@ -246,12 +294,19 @@ impl PartialEq for Expr {
             (Op::Const(a), Op::Const(b)) => stored(a) == stored(b),
             (Op::Parameter(a), Op::Parameter(b)) => a == b,
             (Op::Call(a, a_types), Op::Call(b, b_types)) => a == b && a_types == b_types,
-            (Op::Compare(a), Op::Compare(b)) => a == b,
+            (Op::Compare(a), Op::Compare(b)) | (Op::CompareRows(a), Op::CompareRows(b)) => a == b,
+            (Op::Row(a), Op::Row(b)) | (Op::Conform(a), Op::Conform(b)) => a == b,
+            (Op::Field(a), Op::Field(b)) => a == b,
+            (Op::OrderedSet(f, a), Op::OrderedSet(g, b)) => (f, a) == (g, b),
+            (
+                Op::QuantifiedRows { all: a, comparison: f },
+                Op::QuantifiedRows { all: b, comparison: g },
+            ) => (a, f) == (b, g),
             (Op::Cast(_, a), Op::Cast(_, b)) => a == b,
             (Op::Fit { ty: a, typmod: m, .. }, Op::Fit { ty: b, typmod: n, .. }) => {
                 (a, m) == (b, n)
             }
-            (Op::Is(a), Op::Is(b)) => a == b,
+            (Op::Is(a), Op::Is(b)) | (Op::FieldsAreNull(a), Op::FieldsAreNull(b)) => a == b,
             (Op::Extreme(a), Op::Extreme(b)) => a == b,
             (Op::Quantified { all: a, test: f, .. }, Op::Quantified { all: b, test: g, .. }) => {
                 a == b && f == g

@@ -1,99 +1,137 @@
-//! Binding the calls that need a step of their own: aggregates and set-returning functions.
+//! Binding aggregates and GROUPING, which belong to the nearest query whose columns they read.
 
 use pg_query::protobuf as ast;
-use tarn_types::{Result, bail};
+use tarn_types::{Result, Type, bail};
 
 use super::Binder;
-use super::scope::Clause;
-use super::select::{require_equality, require_order, sort_order};
+use super::scope::{Clause, Scope};
+use super::select::{check_target_count, require_equality, require_order, sort_order};
 use super::syntax::{child, contents};
 use crate::catalog::Name;
-use crate::error::refuse;
-use crate::expr::Expr;
-use crate::plan::{AggregateCall, SortKey};
+use crate::expr::{Expr, Slot};
+use crate::plan::{AggregateCall, SortKey, WindowFunction};
+
+/// Each is a bit of an `integer`.
+const GROUPING_ARGUMENTS_MAX: usize = 31;
 
 impl Binder<'_> {
-    /// Hands an aggregate to the query's grouping step, and returns the slot of its result.
-    pub fn aggregate(&mut self, syntax: &ast::FuncCall, name: &Name, call: Expr) -> Result<Expr> {
-        refuse([(syntax.over.is_some(), "a window function")])?;
+    /// Hands an aggregate to the step that computes it, and returns the slot of its result.
+    pub fn aggregate(
+        &mut self,
+        syntax: &ast::FuncCall,
+        name: &Name,
+        mut call: Expr,
+    ) -> Result<Expr> {
+        if call.args.is_empty() && !syntax.agg_star {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "{name}(*) must be used to call a parameterless aggregate function"
+            );
+        }
+        if syntax.over.is_some() {
+            let (args, ty) = (std::mem::take(&mut call.args), call.ty);
+            return self.window_call(
+                syntax,
+                name,
+                WindowFunction::Aggregate(call.into()),
+                args,
+                ty,
+            );
+        }
+        let (filter, order) = (self.filter_clause(syntax)?, self.aggregate_order(syntax)?);
+        if syntax.agg_distinct {
+            if !order.iter().all(|key| call.args.contains(&key.expr)) {
+                bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
+                );
+            }
+            for arg in &call.args {
+                require_equality(arg.ty)?;
+                require_order(arg.ty)?;
+            }
+        }
+        self.add_aggregate(
+            AggregateCall { call, distinct: syntax.agg_distinct, filter, order },
+            name,
+        )
+    }
+
+    pub fn filter_clause(&mut self, syntax: &ast::FuncCall) -> Result<Option<Expr>> {
         let filter =
             |node| self.in_clause(Clause::plain("FILTER"), |it| it.condition("FILTER", node));
-        let filter = syntax.agg_filter.as_deref().map(filter).transpose()?;
+        syntax.agg_filter.as_deref().map(filter).transpose()
+    }
+
+    pub fn aggregate_order(&mut self, syntax: &ast::FuncCall) -> Result<Vec<SortKey>> {
         let mut order = Vec::new();
         for node in &syntax.agg_order {
             let key = contents!(node, SortBy)?;
             let expr =
                 self.in_clause(Clause::AGGREGATE, |binder| binder.expr(child(&key.node)?))?;
             let expr = self.known(expr)?;
-            if syntax.agg_distinct && !call.args.contains(&expr) {
-                bail!(
-                    INVALID_COLUMN_REFERENCE,
-                    "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
-                );
-            }
             order.push(SortKey { order: sort_order(key, expr.ty)?, expr });
         }
-        if syntax.agg_distinct {
-            for arg in &call.args {
-                require_equality(arg.ty)?;
-                require_order(arg.ty)?;
-            }
-        }
-        let ty = call.ty;
-        let aggregate = AggregateCall { call, distinct: syntax.agg_distinct, filter, order };
-        let nearest = aggregate.exprs().flat_map(Expr::slots).max();
-        let first_slot = self.scope().first_slot;
-        refuse([(
-            nearest.is_some_and(|slot| slot < first_slot),
-            "an aggregate of an outer query",
-        )])?;
+        Ok(order)
+    }
 
-        match self.scope().clause {
-            Clause::AGGREGATE => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
-            Clause { allows_aggregates: false, name, .. } => {
-                bail!(GROUPING_ERROR, "aggregate functions are not allowed in {name}")
-            }
-            _ if aggregate.call.args.is_empty() && !syntax.agg_star => {
-                bail!(
-                    WRONG_OBJECT_TYPE,
-                    "{name}(*) must be used to call a parameterless aggregate function"
-                )
-            }
-            _ => {}
-        }
-
-        if let Some((slot, _)) =
-            self.scope().aggregates.iter().find(|(_, known)| *known == aggregate)
+    pub fn add_aggregate(&mut self, aggregate: AggregateCall, name: &Name) -> Result<Expr> {
+        let (slot, ty) = (self.next_slot(), aggregate.call.ty);
+        let scope = self.grouping_scope(aggregate.exprs(), "aggregate functions")?;
+        if let Some((slot, _)) = scope.aggregates.iter().find(|(_, known)| *known == aggregate)
             && !aggregate.exprs().any(Expr::is_volatile)
         {
             return Ok(Expr::slot(*slot, ty, -1));
         }
-        let slot = self.new_slot("", &name.name);
-        self.scope().aggregates.push((slot, aggregate));
-        Ok(Expr::slot(slot, ty, -1))
+        scope.aggregates.push((slot, aggregate));
+        Ok(Expr::slot(self.new_slot("", &name.name), ty, -1))
     }
 
-    pub fn window_function(&mut self, call: &ast::FuncCall, _: &Name) -> Result<Option<Expr>> {
-        refuse([(call.over.is_some(), "a window function")]).map(|()| None)
+    pub fn grouping_call(&mut self, call: &ast::GroupingFunc) -> Result<Expr> {
+        if call.args.len() > GROUPING_ARGUMENTS_MAX {
+            bail!(TOO_MANY_ARGUMENTS, "GROUPING must have fewer than 32 arguments");
+        }
+        let args = self.in_clause(Clause::AGGREGATE, |binder| binder.exprs(&call.args))?;
+        let slot = self.next_slot();
+        let scope = self.grouping_scope(args.iter(), "grouping operations")?;
+        if let Some((slot, _)) = scope.groupings.iter().find(|(_, known)| *known == args) {
+            return Ok(Expr::slot(*slot, Type::INT4, -1));
+        }
+        scope.groupings.push((slot, args));
+        check_target_count(scope.groupings.len())?;
+        Ok(Expr::slot(self.new_slot("", "grouping"), Type::INT4, -1))
     }
 
-    /// Hands a call that returns rows to the step that runs it, and returns the slot of its result.
-    pub fn set_call(&mut self, expr: Expr) -> Result<Expr> {
-        let clause = self.scope().clause;
-        if !clause.allows_sets {
+    /// Returns the query that a call with these arguments belongs to, if the call is allowed there.
+    fn grouping_scope<'e>(
+        &mut self,
+        args: impl Iterator<Item = &'e Expr>,
+        what: &str,
+    ) -> Result<&mut Scope> {
+        let reads: Vec<_> = args.flat_map(Expr::slots).map(|slot| self.owner(slot)).collect();
+        let (level, is_nested) = reads.into_iter().max().unwrap_or((self.scopes.len() - 1, false));
+        let scope = &mut self.scopes[level];
+        if is_nested || scope.clause == Clause::AGGREGATE {
+            bail!(GROUPING_ERROR, "aggregate function calls cannot be nested");
+        }
+        if !scope.clause.allows_aggregates {
+            bail!(GROUPING_ERROR, "{what} are not allowed in {}", scope.clause.name);
+        }
+        if scope.is_recursive_term {
             bail!(
-                FEATURE_NOT_SUPPORTED,
-                "set-returning functions are not allowed in {}",
-                clause.name
+                INVALID_RECURSION,
+                "{what} are not allowed in a recursive query's recursive term"
             );
         }
-        let earlier = self.scope().set_calls.iter().flat_map(|(_, slots)| slots).copied().collect();
-        refuse([(expr.reads_any(&earlier), "nesting set-returning functions")])?;
-        if let Some((_, slots)) = self.scope().set_calls.iter().find(|(known, _)| *known == expr) {
-            return Ok(expr.stored_in(slots[0]));
+        Ok(scope)
+    }
+
+    /// Returns the level of the query that a slot belongs to, and whether it holds an aggregate.
+    pub fn owner(&self, slot: Slot) -> (usize, bool) {
+        let aggregates = |scope: &Scope| scope.aggregates.iter().any(|(own, _)| *own == slot);
+        match self.scopes.iter().rposition(aggregates) {
+            Some(level) => (level, true),
+            None => (self.scopes.iter().rposition(|it| it.first_slot <= slot).unwrap_or(0), false),
         }
-        let slot = self.new_slot("", "value");
-        self.scope().set_calls.push((expr.clone(), vec![slot]));
-        Ok(expr.stored_in(slot))
     }
 }

@@ -16,24 +16,12 @@ use crate::expr::{Callee, Expr, Op};
 const ARGUMENTS_MAX: usize = 100;
 
 impl Binder<'_> {
-    pub fn call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
-        let expr = self.bare_call(call)?;
-        let Op::Call(callee, _) = &expr.op else { return Ok(expr) };
-        if matches!(callee, Callee::Sql(function) if function.results.len() != 1) {
-            return Err(Error::unsupported("calling a function that returns records outside FROM"));
-        }
-        if !returns_set(callee) {
-            return Ok(expr);
-        }
-        self.set_call(expr)
-    }
-
     /// Binds a call, and leaves it to the caller to see whether it returns rows.
     pub fn bare_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
-        refuse([
-            (call.agg_within_group, "WITHIN GROUP"),
-            (call.func_variadic, "a VARIADIC argument"),
-        ])?;
+        refuse([(call.func_variadic, "a VARIADIC argument")])?;
+        if call.agg_within_group {
+            return self.ordered_set(call);
+        }
         if call.args.len() > ARGUMENTS_MAX {
             bail!(
                 TOO_MANY_ARGUMENTS,
@@ -80,7 +68,7 @@ impl Binder<'_> {
         if let Some((_, what)) = aggregate_syntax.iter().find(|(is_used, _)| *is_used) {
             bail!(WRONG_OBJECT_TYPE, "{what} specified, but {name} is not an aggregate function");
         }
-        Ok(if matches!(&expr.op, Op::Call(callee, _) if returns_set(callee)) {
+        Ok(if matches!(&expr.op, Op::Call(callee, _) if callee.returns_set()) {
             expr
         } else {
             self.fold(expr)
@@ -165,12 +153,4 @@ fn signature(callee: &Callee) -> Signature<'_> {
 
 fn is_aggregate(callee: &Callee) -> bool {
     matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
-}
-
-fn returns_set(callee: &Callee) -> bool {
-    match callee {
-        Callee::Builtin(function) => matches!(function.body, Body::Set(_)),
-        Callee::Session(_) => false,
-        Callee::Sql(function) => function.returns_set,
-    }
 }

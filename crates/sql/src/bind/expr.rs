@@ -4,16 +4,15 @@ use std::cmp::Ordering;
 
 use pg_query::protobuf::{self as ast, a_const::Val};
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Coercion, Error, Result, Type, bail, err};
+use tarn_types::{Error, Result, Type, bail};
 
+use super::Binder;
 use super::coerce::{array_of, require_collatable};
 use super::naming::value_function_name;
 use super::scope::Clause;
-use super::syntax::{child, contents, describe, inner, location, malformed, required};
-use super::{Binder, Selected};
-use crate::error::{check_stack, refuse};
-use crate::expr::{Expr, Op, Slot, Slots, SubqueryKind};
-use crate::plan::{Query, Step};
+use super::syntax::{child, contents, describe, inner, location, required};
+use crate::error::check_stack;
+use crate::expr::{Expr, Op};
 
 /// The wire protocol counts parameters in 16 bits.
 const PARAMETERS_MAX: usize = 65535;
@@ -50,14 +49,7 @@ impl Binder<'_> {
             NodeEnum::FuncCall(call) => self.call(call),
             NodeEnum::BoolExpr(logic) => self.logic(logic),
             NodeEnum::TypeCast(cast) => self.cast(cast),
-            NodeEnum::NullTest(test) => {
-                let is_null = self.expr(child(&test.arg)?)?.null_test();
-                Ok(if test.nulltesttype() == ast::NullTestType::IsNull {
-                    is_null
-                } else {
-                    is_null.negated()
-                })
-            }
+            NodeEnum::NullTest(test) => self.null_test(test),
             NodeEnum::BooleanTest(test) => self.boolean_test(test),
             NodeEnum::CaseExpr(case) => self.case(case),
             NodeEnum::CoalesceExpr(coalesce) => {
@@ -70,11 +62,9 @@ impl Binder<'_> {
                 _ => self.choice("LEAST", Op::Extreme(Ordering::Less), &extreme.args),
             },
             NodeEnum::AArrayExpr(array) => self.array(array, None),
-            NodeEnum::AIndirection(indirection) => self.subscript(indirection),
-            NodeEnum::SubLink(link) => {
-                let subquery = self.sublink(link)?;
-                self.share_subquery(link, subquery)
-            }
+            NodeEnum::AIndirection(it) => self.indirection(child(&it.arg)?, &it.indirection),
+            NodeEnum::SubLink(link) => self.sublink(link),
+            NodeEnum::GroupingFunc(call) => self.grouping_call(call),
             NodeEnum::SqlvalueFunction(function) => self.value_function(function),
             NodeEnum::CollateClause(collate) => {
                 self.check_collation(&collate.collname)?;
@@ -84,7 +74,7 @@ impl Binder<'_> {
             NodeEnum::SetToDefault(_) => {
                 bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
             }
-            NodeEnum::RowExpr(_) => Err(Error::unsupported("a row constructor")),
+            NodeEnum::RowExpr(row) => self.row_items(row).and_then(|items| self.row(items)),
             NodeEnum::CurrentOfExpr(_) => Err(Error::unsupported("WHERE CURRENT OF")),
             NodeEnum::NamedArgExpr(_) => Err(Error::unsupported("a named argument")),
             other => Err(Error::unsupported(describe(other))),
@@ -237,117 +227,9 @@ impl Binder<'_> {
             }
             None => self.unify("ARRAY", &mut args)?.0,
         };
-        Ok(self.fold(Expr::new(
-            Op::Array { stacked },
-            args,
-            if stacked { ty } else { array_of(ty)? },
-        )))
-    }
-
-    fn subscript(&mut self, indirection: &ast::AIndirection) -> Result<Expr> {
-        let array = self.expr(child(&indirection.arg)?)?;
-        let (array_type, typmod) = (array.ty, array.typmod);
-        let mut args = vec![array];
-        for node in &indirection.indirection {
-            let indices =
-                contents!(node, AIndices).map_err(|_| Error::unsupported("selecting a field"))?;
-            refuse([(indices.is_slice, "an array slice")])?;
-            let subscript = self.expr(child(&indices.uidx)?)?;
-            let mismatch = |_| err!(DATATYPE_MISMATCH, "array subscript must have type integer");
-            args.push(self.coerce(subscript, Type::INT4, Coercion::Assignment, mismatch)?);
-        }
-        let Some(ty) = array_type.element() else {
-            bail!(
-                DATATYPE_MISMATCH,
-                "cannot subscript type {array_type} because it does not support subscripting"
-            );
-        };
-        Ok(Expr { op: Op::Subscript, args, ty, typmod })
-    }
-
-    fn sublink(&mut self, link: &ast::SubLink) -> Result<Expr> {
-        use ast::SubLinkType::*;
-        if self.scope().clause == Clause::DEFAULT {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in DEFAULT expression");
-        }
-        let left = link.testexpr.as_ref().map(|node| self.expr(node)).transpose()?;
-        let first_slot = self.next_slot();
-        let Selected { plan, mut targets } =
-            self.select(contents!(child(&link.subselect)?, SelectStmt)?)?;
-        let mut query = Query { plan, outputs: Vec::new() };
-        if link.sub_link_type() == ExistsSublink {
-            // Their values are never needed, but the types of their parameters are.
-            targets.into_iter().try_for_each(|target| self.known(target.expr).map(drop))?;
-            return Ok(self.subquery(query, first_slot, SubqueryKind::Exists, Type::BOOL));
-        }
-        let output = match (targets.pop(), targets.len(), &left) {
-            (Some(only), 0, _) => self.known(only.expr)?,
-            (_, _, None) => bail!(SYNTAX_ERROR, "subquery must return only one column"),
-            (None, ..) => bail!(SYNTAX_ERROR, "subquery has too few columns"),
-            _ => bail!(SYNTAX_ERROR, "subquery has too many columns"),
-        };
-        let (ty, typmod) = (output.ty, output.typmod);
-        query.outputs.push(output);
-        match (link.sub_link_type(), left) {
-            (ExprSublink, _) => {
-                Ok(Expr { typmod, ..self.subquery(query, first_slot, SubqueryKind::Scalar, ty) })
-            }
-            (ArraySublink, _) => {
-                refuse([(ty.element().is_some(), "ARRAY of a subquery that returns arrays")])?;
-                Ok(self.subquery(query, first_slot, SubqueryKind::Array, array_of(ty)?))
-            }
-            (kind @ (AnySublink | AllSublink), Some(left)) => self.quantified_subquery(
-                &link.oper_name,
-                kind == AllSublink,
-                left,
-                query,
-                first_slot,
-            ),
-            _ => Err(malformed()),
-        }
-    }
-
-    /// Makes subqueries that are written alike equal, as GROUP BY and DISTINCT need them to be.
-    fn share_subquery(&mut self, link: &ast::SubLink, expr: Expr) -> Result<Expr> {
-        if self.scope().subqueries.is_none()
-            || !matches!(expr.op, Op::Subquery { volatile: false, .. })
-        {
-            return Ok(expr);
-        }
-        let text = self.statement_text(inner(child(&link.subselect)?)?)?;
-        let text = format!("{:?} {text}", link.sub_link_type());
-        let known = self.scope().subqueries.get_or_insert_default();
-        if let Some((_, same)) = known.iter().find(|it| it.0 == text && it.1.args == expr.args) {
-            let same = same.clone();
-            self.subqueries.pop();
-            return Ok(same);
-        }
-        known.push((text, expr.clone()));
-        Ok(expr)
-    }
-
-    /// Adds a subquery whose own slots start at `first_slot`, and returns the expression for it.
-    pub fn subquery(
-        &mut self,
-        query: Query,
-        first_slot: Slot,
-        kind: SubqueryKind,
-        ty: Type,
-    ) -> Expr {
-        let exprs = || query.plan.steps().flat_map(Step::exprs).chain(&query.outputs);
-        let outer: Slots =
-            exprs().flat_map(Expr::slots).filter(|&slot| slot < first_slot).collect();
-        let op = Op::Subquery {
-            index: self.subqueries.len(),
-            kind,
-            volatile: exprs().any(Expr::is_volatile),
-        };
-        self.subqueries.push(query);
-        Expr::new(
-            op,
-            outer.into_iter().map(|slot| Expr::slot(slot, Type::UNKNOWN, -1)).collect(),
-            ty,
-        )
+        let typmod = args.iter().map(|it| it.typmod).reduce(|a, b| if a == b { a } else { -1 });
+        let ty = if stacked { ty } else { array_of(ty)? };
+        Ok(self.fold(Expr { op: Op::Array { stacked }, args, ty, typmod: typmod.unwrap_or(-1) }))
     }
 
     fn value_function(&mut self, function: &ast::SqlValueFunction) -> Result<Expr> {

@@ -1,6 +1,5 @@
 //! Binding FROM: tables, subqueries, functions and joins.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use pg_query::protobuf as ast;
@@ -9,16 +8,14 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Error, Result, Type, bail};
 
 use super::locking::Source;
-use super::naming::column_name;
 use super::scope::{Clause, Relation, Target};
-use super::syntax::{child, contents, describe, inner, malformed, string, strings};
+use super::syntax::{child, contents, describe, inner, string, strings};
 use super::{Binder, Selected};
-use crate::builtin::SessionFunction;
 use crate::catalog::{self, Dependency, Table};
-use crate::error::{check_stack, refuse};
-use crate::expr::{Callee, Expr, Op, Slot};
+use crate::error::check_stack;
+use crate::expr::{Expr, Op};
 use crate::history::When;
-use crate::plan::{Expand, JoinKind, Label, Plan, Step, SystemColumn, TableUse};
+use crate::plan::{JoinKind, Label, Plan, Step, SystemColumn, TableUse};
 use crate::table::Storage;
 
 /// Planning joins takes time that grows much faster than their number.
@@ -59,6 +56,12 @@ impl Binder<'_> {
 
     fn named_item(&mut self, name: &ast::RangeVar) -> Result<Plan> {
         let alias = alias_name(&name.alias, &name.relname);
+        if let Some((plan, columns)) = self.cte_scan(name, alias)? {
+            let source = Source::skipped(alias, "a WITH query");
+            return self
+                .add_item(Relation::new(alias, columns), &name.alias, source)
+                .map(|()| plan);
+        }
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
         match self.context.catalog().open(&self.relation_name(name)?, mode)? {
@@ -152,16 +155,16 @@ impl Binder<'_> {
     }
 
     fn subquery_item(&mut self, item: &ast::RangeSubselect) -> Result<Plan> {
-        let (first_slot, alias) = (self.next_slot(), alias_name(&item.alias, ""));
+        let alias = alias_name(&item.alias, "");
         let first_visible = if item.lateral { 0 } else { self.scope().relations.len() };
         let select = contents!(child(&item.subquery)?, SelectStmt)?;
         let Selected { plan, mut targets } =
             self.seeing_from(first_visible, |binder| binder.select(select))?;
         // Each result needs a slot of the subquery's own, which an outer join can make null.
-        let mut computed = Vec::new();
+        let (own, mut computed) = (plan.fills(), Vec::new());
         for Target { name, expr } in &mut targets {
             *expr = self.known(expr.take())?;
-            if expr.as_slot().is_none_or(|slot| slot < first_slot) {
+            if expr.as_slot().is_none_or(|slot| !own.contains(&slot)) {
                 computed.push(expr.move_to(self.new_slot(alias, name)));
             }
         }
@@ -173,62 +176,13 @@ impl Binder<'_> {
         Ok(plan.compute(computed))
     }
 
-    fn function_item(&mut self, item: &ast::RangeFunction) -> Result<Plan> {
-        let mut nodes = Vec::new();
-        for function in &item.functions {
-            let [call, columns] = &contents!(function, List)?.items[..] else {
-                return Err(malformed());
-            };
-            refuse([(
-                columns.node.is_some() || !item.coldeflist.is_empty(),
-                "a column definition list",
-            )])?;
-            nodes.extend(split_unnest(call));
-        }
-        let alias = alias_name(&item.alias, column_name(nodes.first().ok_or_else(malformed)?));
-        let (mut calls, mut columns) = (Vec::new(), Vec::new());
-        for node in &nodes {
-            let call =
-                self.in_clause(Clause::plain("functions in FROM"), |binder| match inner(node)? {
-                    NodeEnum::FuncCall(call) => {
-                        binder.bare_call(call).map_err(|it| binder.locate(it, call.location))
-                    }
-                    _ => binder.expr(node),
-                })?;
-            let results = match &call.op {
-                Op::Call(Callee::Sql(function), _) => function.results.clone(),
-                Op::Call(Callee::Session(SessionFunction { table: Some(table), .. }), _) => {
-                    table.columns.iter().map(|&(name, ty)| (name.to_owned(), ty)).collect()
-                }
-                _ => vec![(String::new(), call.ty)],
-            };
-            let (first, plain) =
-                (self.next_slot(), if nodes.len() == 1 { alias } else { column_name(node) });
-            for (name, ty) in &results {
-                columns.push(self.new_column(
-                    alias,
-                    if name.is_empty() { plain } else { name },
-                    *ty,
-                    -1,
-                ));
-            }
-            calls.push((call, (first.0..self.next_slot().0).map(Slot).collect()));
-        }
-        let ordinality = item.ordinality.then(|| self.next_slot());
-        columns
-            .extend(item.ordinality.then(|| self.new_column(alias, "ordinality", Type::INT8, -1)));
-        self.add_item(Relation::new(alias, columns), &item.alias, Source::function(alias))?;
-        Ok(Plan::unit().then(Step::Expand(Arc::new(Expand { calls, ordinality }))))
-    }
-
     fn join(&mut self, join: &ast::JoinExpr) -> Result<Plan> {
-        refuse([(join.join_using_alias.is_some(), "an alias for JOIN .. USING")])?;
         let (first, first_source) = (self.scope().relations.len(), self.scope().sources.len());
-        let left = self.item(child(&join.larg)?)?;
+        let mut left = self.item(child(&join.larg)?)?;
         let (middle, middle_source) = (self.scope().relations.len(), self.scope().sources.len());
         let merges = join.is_natural || !join.using_clause.is_empty();
         let left_columns = if merges { self.scope().all_columns(first) } else { Vec::new() };
-        let right = self.item(child(&join.rarg)?)?;
+        let mut right = self.item(child(&join.rarg)?)?;
 
         let (kind, nulls_left, nulls_right) = match join.jointype() {
             ast::JoinType::JoinLeft => (JoinKind::Left, false, true),
@@ -246,12 +200,25 @@ impl Binder<'_> {
             source.is_nullable |= if position < middle_source { nulls_left } else { nulls_right };
         }
 
+        if nulls_left {
+            left = self.add_witnesses(left, first..middle);
+        }
+        if nulls_right {
+            let end = self.scope().relations.len();
+            right = self.add_witnesses(right, middle..end);
+        }
+
         let mut condition = None;
         if merges {
             let right_columns = self.scope().all_columns(middle);
             let columns;
             (columns, condition) = self.merge_columns(join, left_columns, right_columns)?;
             self.scope().relations[first..].iter_mut().for_each(|it| it.needs_qualifier = true);
+            if let Some(alias) = &join.join_using_alias {
+                let merged = columns[..join.using_clause.len()].to_vec();
+                let relation = Relation::new(&alias.aliasname, merged);
+                self.add_relation(Relation { needs_qualifier: true, ..relation })?;
+            }
             self.add_relation(Relation::new("", columns))?;
         } else if let Some(on) = &join.quals {
             let bind = |it: &mut Self| {
@@ -267,6 +234,20 @@ impl Binder<'_> {
         }
         let (left, right) = if nulls_left && !nulls_right { (right, left) } else { (left, right) };
         Ok(left.join(right, kind, None, condition))
+    }
+
+    /// Gives each relation on the nullable side of a join a value that is null only if its row is.
+    fn add_witnesses(&mut self, side: Plan, relations: std::ops::Range<usize>) -> Plan {
+        let (slot, present) = (self.next_slot(), Expr::constant(true, Type::BOOL));
+        let mut is_needed = false;
+        for relation in &mut self.scope().relations[relations] {
+            if relation.witness.is_none() && !relation.name.is_empty() {
+                let table_oid = relation.system_columns.last().map(|it| it.expr.clone());
+                is_needed |= table_oid.is_none();
+                relation.witness = table_oid.or(Some(present.stored_in(slot)));
+            }
+        }
+        if is_needed { side.compute(vec![(self.new_slot("", "present"), present)]) } else { side }
     }
 
     /// Returns the columns and the condition of a join with USING or NATURAL.
@@ -309,23 +290,6 @@ impl Binder<'_> {
         }
         merged.extend(left.into_iter().chain(right));
         Ok((merged, Expr::all(conditions)))
-    }
-}
-
-/// In FROM, `unnest(a, b)` is short for `unnest(a)` and `unnest(b)` side by side.
-fn split_unnest(node: &Node) -> Vec<Cow<'_, Node>> {
-    match &node.node {
-        Some(NodeEnum::FuncCall(call)) if call.args.len() > 1 && column_name(node) == "unnest" => {
-            let bare = ast::FuncCall { args: Vec::new(), ..(**call).clone() };
-            let calls = call
-                .args
-                .iter()
-                .map(|arg| ast::FuncCall { args: vec![arg.clone()], ..bare.clone() });
-            calls
-                .map(|call| Cow::Owned(Node { node: Some(NodeEnum::FuncCall(Box::new(call))) }))
-                .collect()
-        }
-        _ => vec![Cow::Borrowed(node)],
     }
 }
 

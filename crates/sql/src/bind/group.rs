@@ -1,22 +1,20 @@
 //! Binding GROUP BY: above the grouping step, only its keys and aggregates have values.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use pg_query::{Node, NodeEnum};
-use tarn_types::{Error, Result, bail};
+use tarn_types::{Result, Type, Value, bail};
 
 use super::Binder;
-use super::scope::{Clause, Target};
-use super::select::{bare_name, check_target_count, find_target, require_equality};
+use super::grouping_sets::{GroupBy, KeySet};
 use crate::error::check_stack;
 use crate::expr::{Expr, Op, Slot, Slots};
-use crate::plan::{Aggregate, Plan, Step};
+use crate::plan::{Aggregate, GroupingSets, Plan, Step, Window};
 
 struct Grouping {
-    /// The slots of the FROM clause.
-    from: Range<Slot>,
+    /// The slots that the rows have before they are grouped.
+    from: Slots,
     keys: Vec<(Slot, Expr)>,
+    sets: Vec<KeySet>,
 }
 
 impl Binder<'_> {
@@ -24,57 +22,42 @@ impl Binder<'_> {
     pub fn group<'e>(
         &mut self,
         plan: Plan,
-        from: Range<Slot>,
-        keys: Vec<Expr>,
+        GroupBy { keys, sets }: GroupBy,
         above: impl Iterator<Item = &'e mut Expr>,
     ) -> Result<Plan> {
-        let mut grouping = Grouping { from, keys: Vec::new() };
+        let plan = self.expand_sets_for(plan, keys.iter());
+        let mut grouping = Grouping { from: plan.fills(), keys: Vec::new(), sets };
         for key in keys {
-            if !grouping.keys.iter().any(|(_, known)| *known == key) {
-                let own_slot = key.as_slot().filter(|slot| grouping.from.contains(slot));
-                grouping.keys.push((own_slot.unwrap_or_else(|| self.new_slot("", "key")), key));
-                check_target_count(grouping.keys.len())?;
+            let own_slot = key.as_slot().filter(|slot| grouping.from.contains(slot));
+            grouping.keys.push((own_slot.unwrap_or_else(|| self.new_slot("", "key")), key));
+        }
+        let number = (grouping.sets.len() > 1).then(|| self.new_slot("", "grouping set"));
+        let groupings = std::mem::take(&mut self.scope().groupings).into_iter();
+        let groupings = groupings.map(|(slot, args)| Ok((slot, grouping.bits(&args, number)?)));
+        let groupings = groupings.collect::<Result<_>>()?;
+
+        for expr in above {
+            // A constant is a key only as a whole result. It matters since a set may leave it out.
+            match grouping.keys.iter().find(|(_, key)| key == expr) {
+                Some((slot, _)) => *expr = expr.stored_in(*slot),
+                None => self.regroup(expr, &mut grouping, false)?,
             }
         }
         let mut set_calls = std::mem::take(&mut self.scope().set_calls);
-        for expr in above {
+        let mut windows = std::mem::take(&mut self.scope().windows);
+        let set_args = set_calls.iter_mut().map(|(_, call)| call);
+        for expr in set_args.chain(windows.iter_mut().flat_map(Window::exprs_mut)) {
             self.regroup(expr, &mut grouping, false)?;
         }
-        for (call, _) in &mut set_calls {
-            self.regroup(call, &mut grouping, false)?;
-        }
-        self.scope().set_calls = set_calls;
-        let calls = std::mem::take(&mut self.scope().aggregates);
-        Ok(plan.then(Step::Aggregate(Arc::new(Aggregate { keys: grouping.keys, calls }))))
-    }
-
-    pub fn group_key(&mut self, node: &Node, targets: &mut [Target]) -> Result<Expr> {
-        if let Some(NodeEnum::GroupingSet(_)) = node.node {
-            return Err(Error::unsupported("GROUPING SETS, ROLLUP or CUBE"));
-        }
-        // Unlike in ORDER BY, a column of FROM wins over a result column of the same name.
-        let is_input =
-            bare_name(node).map(|name| self.scope().column(name)).transpose()?.flatten().is_some();
-        let target = if is_input { None } else { find_target(node, targets, "GROUP BY")? };
-        let key = match target {
-            Some(position) => {
-                targets[position].expr = self.known(targets[position].expr.take())?;
-                targets[position].expr.clone()
-            }
-            None => {
-                let key = self.in_clause(Clause::plain("GROUP BY"), |binder| binder.expr(node))?;
-                self.known(key)?
-            }
-        };
         let scope = self.scope();
-        if key.reads_any(&scope.aggregates.iter().map(|(slot, _)| *slot).collect()) {
-            bail!(GROUPING_ERROR, "aggregate functions are not allowed in GROUP BY");
-        }
-        if key.reads_any(&scope.set_calls.iter().flat_map(|(_, slots)| slots).copied().collect()) {
-            return Err(Error::unsupported("a set-returning function in GROUP BY"));
-        }
-        require_equality(key.ty)?;
-        Ok(key)
+        (scope.set_calls, scope.windows) = (set_calls, windows);
+
+        let Grouping { keys, sets, .. } = grouping;
+        let members = |set: &KeySet| (0..keys.len()).map(|key| set.contains(&key)).collect();
+        let sets =
+            number.map(|number| GroupingSets { number, sets: sets.iter().map(members).collect() });
+        let aggregate = Aggregate { keys, sets, calls: std::mem::take(&mut scope.aggregates) };
+        Ok(plan.then(Step::Aggregate(Arc::new(aggregate))).compute(groupings))
     }
 
     fn regroup(
@@ -99,6 +82,7 @@ impl Binder<'_> {
                 .try_for_each(|arg| self.regroup(arg, grouping, in_subquery));
         };
         if self.follows_from_primary_key(slot, grouping) {
+            grouping.sets.iter_mut().for_each(|set| set.extend([grouping.keys.len()]));
             grouping.keys.push((slot, expr.clone()));
             return Ok(());
         }
@@ -114,11 +98,34 @@ impl Binder<'_> {
     }
 
     fn follows_from_primary_key(&mut self, slot: Slot, grouping: &Grouping) -> bool {
-        let grouped: Slots = grouping.keys.iter().filter_map(|(_, key)| key.as_slot()).collect();
+        let keys = grouping.keys.iter().enumerate();
+        let in_every_set = keys.filter(|(at, _)| grouping.sets.iter().all(|set| set.contains(at)));
+        let grouped: Slots = in_every_set.filter_map(|(_, (_, key))| key.as_slot()).collect();
         let mut tables = self.scope().sources.iter().filter_map(|source| source.as_table());
         tables.find(|source| source.slots().any(|own| own == slot)).is_some_and(|source| {
             let is_grouped = |position| grouped.contains(&source.column(position));
             source.table.primary_key().is_some_and(|key| key.positions().all(is_grouped))
         })
+    }
+}
+
+impl Grouping {
+    /// Returns the value of `GROUPING(args)`: a bit for each, set if the row's set leaves it out.
+    fn bits(&self, args: &[Expr], number: Option<Slot>) -> Result<Expr> {
+        let position = |arg| self.keys.iter().position(|(_, key)| key == arg);
+        let Some(keys) = args.iter().map(position).collect::<Option<Vec<_>>>() else {
+            bail!(
+                GROUPING_ERROR,
+                "arguments to GROUPING must be grouping expressions of the associated query level"
+            );
+        };
+        let Some(number) = number else { return Ok(Expr::constant(0, Type::INT4)) };
+        let bits = |set: &KeySet| {
+            Value::Int(keys.iter().fold(0, |bits, key| bits << 1 | i64::from(!set.contains(key))))
+        };
+        let by_set = Value::array(self.sets.iter().map(bits).collect());
+        let args =
+            vec![Expr::constant(by_set, Type::INT4_ARRAY), Expr::slot(number, Type::INT4, -1)];
+        Ok(Expr::new(Op::Subscript, args, Type::INT4))
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Source {
 enum Kind {
     Table(TableUse),
     /// Passed over, unless it is named.
-    Function,
+    Skipped(&'static str),
     Unlockable(&'static str),
 }
 
@@ -40,8 +40,8 @@ impl Source {
         Source { alias: source.alias.clone(), kind: Kind::Table(source), is_nullable: false }
     }
 
-    pub fn function(alias: &str) -> Source {
-        Source { alias: alias.into(), kind: Kind::Function, is_nullable: false }
+    pub fn skipped(alias: &str, what: &'static str) -> Source {
+        Source { alias: alias.into(), kind: Kind::Skipped(what), is_nullable: false }
     }
 
     pub fn unlockable(alias: &str, what: &'static str) -> Source {
@@ -130,9 +130,9 @@ impl Binder<'_> {
                     )
                 }
                 Kind::Table(source) => targets.push((source.clone(), lock, policy)),
-                Kind::Function if clauses.clone().all(|locking| locking.of.is_empty()) => {}
-                Kind::Function => {
-                    bail!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to a function")
+                Kind::Skipped(_) if clauses.clone().all(|locking| locking.of.is_empty()) => {}
+                Kind::Skipped(what) => {
+                    bail!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to {what}")
                 }
                 Kind::Unlockable(what) => {
                     return Err(Error::unsupported(format_args!("{clause} on {what}")));

@@ -14,14 +14,23 @@ mod expr;
 mod from;
 mod function;
 mod group;
+mod grouping_sets;
 mod locking;
 mod naming;
 mod operator;
+mod ordered_set;
 mod past;
+mod recursion;
+mod row;
 mod scope;
 mod select;
+mod set_call;
+mod set_operation;
+mod subquery;
+mod subscript;
 mod syntax;
 mod utility;
+mod window;
 mod with;
 
 use std::collections::BTreeSet;
@@ -42,7 +51,7 @@ use crate::catalog::{Dependency, Function, Name, Table};
 use crate::command::Command;
 use crate::context::Context;
 use crate::expr::{Expr, Slot};
-use crate::plan::{Label, Plan, Program, Query, Step, TableUse, Verb, optimize};
+use crate::plan::{Label, Plan, Program, Query, TableUse, Verb, optimize};
 
 /// A statement that is ready to run, as long as its locks are held and no definition has changed.
 pub(crate) struct Bound {
@@ -120,6 +129,13 @@ struct Binder<'a> {
     scopes: Vec<Scope>,
     labels: Vec<Label>,
     subqueries: Vec<Query>,
+    /// The WITH queries in reach, outermost first.
+    ctes: Vec<with::Cte>,
+    is_in_cte: bool,
+    /// The clause and the position of the innermost WITH RECURSIVE query that is being bound.
+    recursing: Option<(Slot, usize)>,
+    writes: Vec<(usize, Verb)>,
+    shapes: indexmap::IndexSet<row::Shape, foldhash::fast::RandomState>,
     uses: Vec<TableUse>,
     tables: Vec<(Arc<Table>, LockMode)>,
     depends_on: BTreeSet<Dependency>,
@@ -130,6 +146,12 @@ struct Binder<'a> {
 struct Selected {
     plan: Plan,
     targets: Vec<Target>,
+}
+
+impl Selected {
+    fn exprs(&self) -> Vec<Expr> {
+        self.targets.iter().map(|target| target.expr.clone()).collect()
+    }
 }
 
 impl<'a> Binder<'a> {
@@ -147,6 +169,11 @@ impl<'a> Binder<'a> {
             scopes: Vec::new(),
             labels: Vec::new(),
             subqueries: Vec::new(),
+            ctes: Vec::new(),
+            is_in_cte: false,
+            recursing: None,
+            writes: Vec::new(),
+            shapes: Default::default(),
             uses: Vec::new(),
             tables: Vec::new(),
             depends_on: BTreeSet::new(),
@@ -204,7 +231,7 @@ impl<'a> Binder<'a> {
         let (mut columns, mut outputs) = (Vec::new(), Vec::new());
         for Target { name, expr } in targets {
             let expr = self.known(expr)?;
-            let (ty, typmod, origin) = (expr.ty, expr.typmod, self.origin(&expr));
+            let (ty, typmod, origin) = (expr.ty, expr.declared_typmod(), self.origin(&expr));
             columns.push(Column { name: name.into(), ty, typmod, origin, format: Format::Text });
             outputs.push(expr);
         }
@@ -218,6 +245,7 @@ impl<'a> Binder<'a> {
             subqueries: subqueries.collect::<Result<_>>()?,
             query: optimize(self.context, query)?,
             columns: (verb == Verb::Select || !columns.is_empty()).then(|| columns.into()),
+            writes: std::mem::take(&mut self.writes),
             labels: std::mem::take(&mut self.labels),
             locks_rows: self.locks_rows,
         }))
@@ -236,8 +264,10 @@ impl<'a> Binder<'a> {
     /// Records the columns that the statement reads as its dependencies.
     fn note_columns(&mut self, query: &Query) {
         let queries = self.subqueries.iter().chain([query]);
-        let exprs = queries.flat_map(|it| it.plan.steps().flat_map(Step::exprs).chain(&it.outputs));
-        let columns = exprs.flat_map(Expr::slots).filter_map(|slot| self.column_in(slot));
+        let columns = queries
+            .flat_map(Query::exprs)
+            .flat_map(Expr::slots)
+            .filter_map(|slot| self.column_in(slot));
         let columns: Vec<_> =
             columns.map(|(table, at)| Dependency::Column(table.oid, at)).collect();
         self.depends_on.extend(columns);

@@ -16,7 +16,12 @@ fn name_of(node: &Node) -> Option<(&str, bool)> {
     let name = match node.node.as_ref()? {
         NodeEnum::ColumnRef(column) => last(&column.fields)?,
         NodeEnum::FuncCall(call) => last(&call.funcname)?,
-        NodeEnum::AIndirection(it) => return below(&it.arg),
+        NodeEnum::AIndirection(it) => match last(&it.indirection) {
+            Some(field) => field,
+            None => return below(&it.arg),
+        },
+        NodeEnum::RowExpr(_) => "row",
+        NodeEnum::GroupingFunc(_) => "grouping",
         NodeEnum::CollateClause(it) => return below(&it.arg),
         NodeEnum::TypeCast(cast) => {
             let type_name = last(&cast.type_name.as_ref()?.names)?;

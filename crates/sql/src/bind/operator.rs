@@ -10,7 +10,7 @@ use tarn_types::{
 use super::Binder;
 use super::coerce::array_of;
 use super::syntax::{child, contents, malformed};
-use crate::expr::{Callee, Expr, Op, Slot, SubqueryKind};
+use crate::expr::{Callee, Expr, Op, SubqueryKind};
 use crate::plan::Query;
 
 /// The bounds of BETWEEN SYMMETRIC are copied, so nesting it doubles an expression each time.
@@ -18,6 +18,9 @@ const SYMMETRIC_PARTS_MAX: usize = 10_000;
 
 impl Binder<'_> {
     pub fn operation(&mut self, operation: &ast::AExpr) -> Result<Expr> {
+        if let Some(expr) = self.row_operation(operation)? {
+            return Ok(expr);
+        }
         let (symbol, right) = (&self.symbol(&operation.name)?, child(&operation.rexpr)?);
         let Some(left) = &operation.lexpr else {
             let operand = self.expr(right)?;
@@ -189,7 +192,6 @@ impl Binder<'_> {
         all: bool,
         value: Expr,
         mut query: Query,
-        first_slot: Slot,
     ) -> Result<Expr> {
         let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
         let (test, types) = resolve_test(&symbol, value.ty, query.outputs[0].ty)?;
@@ -197,7 +199,7 @@ impl Binder<'_> {
         query.outputs[0] = self.implicit(query.outputs[0].take(), types[1])?;
         let sorted = is_membership(test, all);
         let kind = if sorted { SubqueryKind::SortedArray } else { SubqueryKind::Array };
-        let array = self.subquery(query, first_slot, kind, Type::ANYARRAY);
+        let array = self.subquery(query, kind, Type::ANYARRAY);
         Ok(quantified(test, all, types, [value, array], sorted))
     }
 }

@@ -7,10 +7,10 @@ use tarn_types::{Error, Result, bail, err};
 
 use super::Binder;
 use super::locking::{Locking, Source};
-use super::syntax::{qualified_name, string};
+use super::syntax::{child, malformed, qualified_name, string};
 use crate::catalog::Oid;
 use crate::expr::{Expr, Op, Slot};
-use crate::plan::AggregateCall;
+use crate::plan::{AggregateCall, Window};
 
 /// A named value: a column of something in FROM, or of a result.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub(super) struct Target {
 }
 
 /// Something in FROM.
+#[derive(Clone)]
 pub(super) struct Relation {
     pub name: CompactString,
     /// Only a table that goes by its own name has one.
@@ -29,26 +30,34 @@ pub(super) struct Relation {
     pub system_columns: Vec<Target>,
     /// Whether its columns can be named only through its own name, as under JOIN .. USING.
     pub needs_qualifier: bool,
+    /// Whether it is a function of one plain value, which its name then stands for.
+    pub is_scalar: bool,
+    /// If an outer join can leave its row out, a value that is null exactly then.
+    pub witness: Option<Expr>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Clause {
     pub name: &'static str,
     pub allows_aggregates: bool,
+    pub allows_windows: bool,
     pub allows_sets: bool,
 }
 
 impl Clause {
     pub const SELECT: Clause =
-        Clause { name: "SELECT", allows_aggregates: true, allows_sets: true };
-    pub const HAVING: Clause =
-        Clause { name: "HAVING", allows_aggregates: true, allows_sets: false };
+        Clause { name: "SELECT", allows_aggregates: true, allows_windows: true, allows_sets: true };
+    pub const HAVING: Clause = Clause { allows_aggregates: true, ..Clause::plain("HAVING") };
+    pub const WINDOW: Clause =
+        Clause { allows_aggregates: true, ..Clause::plain("the arguments of a window function") };
+    pub const WINDOW_DEFINITION: Clause =
+        Clause { name: "window definitions", allows_windows: false, ..Clause::SELECT };
     pub const RETURNING: Clause = Clause::plain("RETURNING");
     pub const DEFAULT: Clause = Clause::plain("DEFAULT expressions");
     pub const AGGREGATE: Clause = Clause::plain("the arguments of an aggregate");
 
     pub const fn plain(name: &'static str) -> Clause {
-        Clause { name, allows_aggregates: false, allows_sets: false }
+        Clause { name, allows_aggregates: false, allows_windows: false, allows_sets: false }
     }
 
     pub fn of_aggregate_arguments(self) -> Clause {
@@ -56,7 +65,7 @@ impl Clause {
     }
 
     pub fn of_window_arguments(self) -> Clause {
-        self
+        if self.allows_windows { Clause::WINDOW } else { self }
     }
 }
 
@@ -69,7 +78,13 @@ pub(super) struct Scope {
     pub first_visible: usize,
     pub clause: Clause,
     pub aggregates: Vec<(Slot, AggregateCall)>,
-    pub set_calls: Vec<(Expr, Vec<Slot>)>,
+    /// The arguments of each call of GROUPING.
+    pub groupings: Vec<(Slot, Vec<Expr>)>,
+    pub named_windows: Vec<super::window::Definition>,
+    pub windows: Vec<Window>,
+    pub set_calls: Vec<(Slot, Expr)>,
+    /// Whether FROM names the recursive query that this one is a part of.
+    pub is_recursive_term: bool,
     /// The subqueries so far, with their text, if a key of the query may have to match one.
     pub subqueries: Option<Vec<(String, Expr)>>,
     pub locking: Vec<Locking>,
@@ -84,6 +99,8 @@ impl Relation {
             columns,
             system_columns: Vec::new(),
             needs_qualifier: false,
+            is_scalar: false,
+            witness: None,
         }
     }
 
@@ -117,6 +134,11 @@ fn only<'a>(mut found: impl Iterator<Item = &'a Expr>, name: &str) -> Result<Opt
     }
 }
 
+fn before_star(path: &[Node]) -> Option<&[Node]> {
+    let (last, before) = path.split_last()?;
+    matches!(last.node, Some(NodeEnum::AStar(_))).then_some(before)
+}
+
 impl Binder<'_> {
     pub fn in_scope<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         crate::error::check_stack()?;
@@ -126,7 +148,11 @@ impl Binder<'_> {
             first_visible: 0,
             clause: Clause::SELECT,
             aggregates: Vec::new(),
+            groupings: Vec::new(),
+            named_windows: Vec::new(),
+            windows: Vec::new(),
             set_calls: Vec::new(),
+            is_recursive_term: false,
             subqueries: None,
             locking: Vec::new(),
             sources: Vec::new(),
@@ -176,12 +202,14 @@ impl Binder<'_> {
     }
 
     pub fn column_ref(&mut self, column: &ast::ColumnRef) -> Result<Expr> {
-        let whole_row = || Error::unsupported("a reference to a whole row");
-        let parts: Vec<_> =
-            column.fields.iter().map(string).collect::<Result<_>>().map_err(|_| whole_row())?;
         if self.scope().clause == Clause::DEFAULT {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression");
         }
+        if let Some(path) = before_star(&column.fields) {
+            let relation = self.starred_relation(path)?.clone();
+            return self.whole_row(relation);
+        }
+        let parts: Vec<_> = column.fields.iter().map(string).collect::<Result<_>>()?;
         let (qualifier, name) = match parts[..] {
             [.., qualifier, name] => (Some(qualifier), name),
             _ => (None, parts.first().copied().unwrap_or_default()),
@@ -197,6 +225,11 @@ impl Binder<'_> {
                 self.scopes.iter().rev().find_map(|it| it.column(name).transpose()).transpose()?
             }
         };
+        if let (None, None) = (&found, qualifier)
+            && let Some(relation) = self.qualified_relation(&[name])?
+        {
+            return self.whole_row(relation.clone());
+        }
         if let Some(expr) = found.or_else(|| self.named_parameter(qualifier, name)) {
             return Ok(expr);
         }
@@ -206,7 +239,6 @@ impl Binder<'_> {
             (Some(qualifier), _) => {
                 err!(UNDEFINED_COLUMN, "column {qualifier}.{name} does not exist")
             }
-            (None, _) if self.find_relation(name).is_some() => whole_row(),
             (None, _) => err!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
         })
     }
@@ -220,27 +252,33 @@ impl Binder<'_> {
         qualifier.is_none_or(|qualifier| qualifier == function.name).then_some(parameter)
     }
 
-    /// Returns the columns that a select-list item stands for, if it is `*` or `name.*`.
+    /// Returns the columns that a select-list item stands for, if it ends in `*`.
     pub fn star(&mut self, node: &Node) -> Result<Option<Vec<Target>>> {
-        let Some(NodeEnum::ColumnRef(ast::ColumnRef { fields, location })) = &node.node else {
-            return Ok(None);
-        };
-        let columns = match &fields[..] {
-            [.., last] if !matches!(last.node, Some(NodeEnum::AStar(_))) => return Ok(None),
-            [.., qualifier, _] => {
-                let path: Vec<_> =
-                    fields[..fields.len() - 1].iter().map(string).collect::<Result<_>>()?;
-                let qualifier = string(qualifier)?;
-                let relation =
-                    self.qualified_relation(&path)?.ok_or_else(|| self.no_relation(qualifier));
-                relation.map(|relation| relation.columns.clone())
+        match &node.node {
+            Some(NodeEnum::ColumnRef(ast::ColumnRef { fields, location })) => {
+                let columns = match before_star(fields) {
+                    None => return Ok(None),
+                    Some([]) if self.scope().relations.is_empty() => {
+                        Err(err!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid"))
+                    }
+                    Some([]) => Ok(self.scope().all_columns(0)),
+                    Some(path) => self.starred_relation(path).map(|it| it.columns.clone()),
+                };
+                columns.map(Some).map_err(|error| self.locate(error, *location))
             }
-            _ if self.scope().relations.is_empty() => {
-                Err(err!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid"))
+            Some(NodeEnum::AIndirection(it)) => {
+                let Some(path) = before_star(&it.indirection) else { return Ok(None) };
+                let record = self.indirection(child(&it.arg)?, path)?;
+                self.all_fields(&record).map(Some)
             }
-            _ => Ok(self.scope().all_columns(0)),
-        };
-        columns.map(Some).map_err(|error| self.locate(error, *location))
+            _ => Ok(None),
+        }
+    }
+
+    fn starred_relation(&self, path: &[Node]) -> Result<&Relation> {
+        let path: Vec<_> = path.iter().map(string).collect::<Result<_>>()?;
+        let name = path.last().ok_or_else(malformed)?;
+        self.qualified_relation(&path)?.ok_or_else(|| self.no_relation(name))
     }
 
     /// Finds the relation that the parts before a column's name stand for.

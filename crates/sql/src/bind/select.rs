@@ -1,19 +1,19 @@
-//! Binding SELECT, VALUES and set operations.
+//! Binding SELECT and VALUES.
 
 use std::sync::Arc;
 
 use pg_query::protobuf::{self as ast, a_const::Val};
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Result, Type, bail, err, key};
+use tarn_types::{Result, Type, Value, bail, err, key};
 
 use super::locking::Locking;
 use super::naming::column_name;
 use super::scope::{Clause, Relation, Target};
-use super::syntax::{child, contents, required, string};
+use super::syntax::{child, contents, string};
 use super::{Binder, Selected};
 use crate::error::refuse;
-use crate::expr::{Expr, Slot};
-use crate::plan::{Expand, Limit, Plan, SetKind, SetOperation, Sort, SortKey, Step, Values};
+use crate::expr::Expr;
+use crate::plan::{Limit, Plan, SortKey, Step, Values};
 
 const TARGETS_MAX: usize = 1664;
 
@@ -24,24 +24,40 @@ struct Ordering {
     is_distinct_on: bool,
 }
 
+impl Ordering {
+    fn used(&self) -> impl Iterator<Item = usize> {
+        self.keys.iter().map(|key| key.0).chain(self.distinct.iter().flatten().copied())
+    }
+}
+
 impl Binder<'_> {
     pub fn select(&mut self, select: &ast::SelectStmt) -> Result<Selected> {
-        refuse([
-            (select.with_clause.is_some(), "WITH"),
-            (select.into_clause.is_some(), "SELECT INTO"),
-            (!select.window_clause.is_empty(), "WINDOW"),
-            (select.limit_option() == ast::LimitOption::WithTies, "FETCH FIRST .. WITH TIES"),
-        ])?;
-        self.in_scope(|binder| binder.select_in_scope(select))
+        self.select_or_recursion(select, None)
     }
 
-    fn select_in_scope(&mut self, select: &ast::SelectStmt) -> Result<Selected> {
+    /// `own_name` is the position of the WITH query that this is, if it can use its own name.
+    pub fn select_or_recursion(
+        &mut self,
+        select: &ast::SelectStmt,
+        own_name: Option<usize>,
+    ) -> Result<Selected> {
+        refuse([(select.into_clause.is_some(), "SELECT INTO")])?;
+        self.with(&select.with_clause, |binder| {
+            binder.in_scope(|binder| binder.select_in_scope(select, own_name))
+        })
+    }
+
+    fn select_in_scope(
+        &mut self,
+        select: &ast::SelectStmt,
+        own_name: Option<usize>,
+    ) -> Result<Selected> {
         self.scope().locking =
             select.locking_clause.iter().map(Locking::read).collect::<Result<_>>()?;
         let matches_keys = !select.group_clause.is_empty() || !select.distinct_clause.is_empty();
         self.scope().subqueries = matches_keys.then(Vec::new);
-        let (mut plan, mut targets, from_end) = self.rows(select)?;
-        let (from, shown) = (self.scope().first_slot..from_end, targets.len());
+        let Selected { mut plan, mut targets } = self.rows(select, own_name)?;
+        let shown = targets.len();
         let lock = self.lock_step(&plan)?;
 
         let having = |node| self.in_clause(Clause::HAVING, |it| it.condition("HAVING", node));
@@ -52,45 +68,60 @@ impl Binder<'_> {
                 err!(FEATURE_NOT_SUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause");
             return Err(error.with_detail("Only result column names can be used."));
         }
-        let keys =
-            select.group_clause.iter().map(|node| self.group_key(node, &mut targets[..shown]));
-        let keys: Vec<_> = keys.collect::<Result<_>>()?;
+        let group_by = self.group_by(select, &mut targets[..shown])?;
         let groups = [
-            (!keys.is_empty(), "GROUP BY clause"),
+            (!select.group_clause.is_empty(), "GROUP BY clause"),
             (having.is_some(), "HAVING clause"),
             (!self.scope().aggregates.is_empty(), "aggregate functions"),
+            (!self.scope().groupings.is_empty(), "aggregate functions"),
         ];
         if let Some((_, what)) = groups.iter().find(|(is_used, _)| *is_used) {
             self.forbid_locking(what)?;
             let above = targets.iter_mut().map(|target| &mut target.expr).chain(&mut having);
-            plan = self.group(plan, from, keys, above)?.filter(having.into_iter().collect());
+            plan = self.group(plan, group_by, above)?.filter(having.into_iter().collect());
         }
-        plan = self.expand_sets(plan)?;
-        plan = self.order(plan, &mut targets, ordering, lock.is_some());
-        if let Some(lock) = lock {
-            plan = plan.then(lock);
+        let sort_keys = |targets: &[Target]| -> Vec<_> {
+            ordering.keys.iter().map(|(at, _)| targets[*at].expr.clone()).collect()
+        };
+        if !self.scope().windows.is_empty() {
+            plan = self.add_windows(plan, sort_keys(&targets));
         }
+        // As in PostgreSQL, set-returning functions wait for a sort that does not need them.
+        if ordering.keys.is_empty() || ordering.used().any(|at| self.reads_sets(&targets[at].expr))
+        {
+            plan = self.expand_sets(plan)?;
+        }
+        plan = self.order(plan, &mut targets, &ordering, lock.is_some());
+        plan = self.expand_sets(lock.into_iter().fold(plan, Plan::then))?;
+        let has_ties = select.limit_option() == ast::LimitOption::WithTies;
+        let ties = if has_ties { sort_keys(&targets) } else { Vec::new() };
         targets.truncate(shown);
-        self.limit(select, plan, targets)
+        self.limit(select, Selected { plan, targets }, ties)
     }
 
-    /// Binds all that comes before grouping. Also returns where the slots of FROM end.
-    fn rows(&mut self, select: &ast::SelectStmt) -> Result<(Plan, Vec<Target>, Slot)> {
-        let Selected { plan, targets } = if select.larg.is_some() {
+    /// Binds all that comes before grouping.
+    fn rows(&mut self, select: &ast::SelectStmt, own_name: Option<usize>) -> Result<Selected> {
+        let selected = if select.larg.is_some() {
             self.forbid_locking("UNION/INTERSECT/EXCEPT")?;
-            self.set_operation(select)?
+            match own_name.filter(|_| select.op() == ast::SetOperation::SetopUnion) {
+                Some(position) => self.recursive_union(select, position)?,
+                None => self.set_operation(select)?,
+            }
         } else if !select.values_lists.is_empty() {
             self.forbid_locking("VALUES")?;
             self.values(&select.values_lists)?
         } else {
-            let plan = self.join_items(None, &select.from_clause)?;
-            let from_end = self.next_slot();
+            let plan = self
+                .in_clause(Clause::plain("FROM clause of their own query level"), |it| {
+                    it.join_items(None, &select.from_clause)
+                })?;
+            self.window_clause(&select.window_clause)?;
             let targets = self.targets(&select.target_list)?;
             let condition = self.where_clause(&select.where_clause)?;
-            return Ok((plan.filter(condition.into_iter().collect()), targets, from_end));
+            return Ok(Selected { plan: plan.filter(condition.into_iter().collect()), targets });
         };
-        self.add_relation(Relation::new("", targets.clone()))?;
-        Ok((plan, targets, self.next_slot()))
+        self.add_relation(Relation::new("", selected.targets.clone()))?;
+        Ok(selected)
     }
 
     pub fn targets(&mut self, items: &[Node]) -> Result<Vec<Target>> {
@@ -110,19 +141,13 @@ impl Binder<'_> {
         Ok(targets)
     }
 
-    /// Adds the step that runs the set-returning functions met so far.
-    pub fn expand_sets(&mut self, plan: Plan) -> Result<Plan> {
-        let calls = std::mem::take(&mut self.scope().set_calls);
-        if calls.is_empty() {
-            return Ok(plan);
-        }
-        self.forbid_locking("set-returning functions in the target list")?;
-        Ok(plan.then(Step::Expand(Arc::new(Expand { calls, ordinality: None }))))
-    }
-
     fn values(&mut self, lists: &[Node]) -> Result<Selected> {
-        let row = |list| self.in_clause(Clause::plain("VALUES"), |binder| binder.exprs(list));
-        let mut rows: Vec<_> = value_lists(lists)?.into_iter().map(row).collect::<Result<_>>()?;
+        let row = |list: &Node| {
+            let items = &contents!(list, List)?.items;
+            self.in_clause(Clause::plain("VALUES"), |binder| binder.items(items))
+        };
+        let mut rows: Vec<_> = lists.iter().map(row).collect::<Result<_>>()?;
+        check_same_length(rows.iter().map(Vec::len))?;
         let (mut slots, mut targets) = (Vec::new(), Vec::new());
         for position in 0..rows[0].len() {
             let (ty, typmod) =
@@ -136,46 +161,6 @@ impl Binder<'_> {
             ));
         }
         Ok(Selected { plan: Plan::leaf(Step::Values(Arc::new(Values { slots, rows }))), targets })
-    }
-
-    fn set_operation(&mut self, select: &ast::SelectStmt) -> Result<Selected> {
-        let (name, kind) = match select.op() {
-            ast::SetOperation::SetopIntersect => ("INTERSECT", SetKind::Intersect),
-            ast::SetOperation::SetopExcept => ("EXCEPT", SetKind::Except),
-            _ => ("UNION", SetKind::Union),
-        };
-        let mut left = self.select(required(&select.larg)?)?;
-        let mut right = self.select(required(&select.rarg)?)?;
-        if left.targets.len() != right.targets.len() {
-            bail!(SYNTAX_ERROR, "each {name} query must have the same number of columns");
-        }
-        let (mut slots, mut targets) = (Vec::new(), Vec::new());
-        for (left, right) in left.targets.iter_mut().zip(&mut right.targets) {
-            let (ty, typmod) = self.unify(name, [&mut left.expr, &mut right.expr])?;
-            if !(select.all && kind == SetKind::Union) {
-                require_equality(ty)?;
-            }
-            slots.push(self.next_slot());
-            targets.push(self.new_column("", &left.name, ty, typmod));
-        }
-        // Duplicates leave the left side of EXCEPT first, so that one match removes them all.
-        if !select.all && kind == SetKind::Except {
-            let distinct = Some((0..slots.len()).collect());
-            let ordering = Ordering { keys: Vec::new(), distinct, is_distinct_on: false };
-            left.plan = self.order(left.plan, &mut left.targets, ordering, false);
-        }
-        let exprs =
-            |targets: &[Target]| -> Vec<_> { targets.iter().map(|it| it.expr.clone()).collect() };
-        let operation =
-            SetOperation { kind, slots, outputs: [exprs(&left.targets), exprs(&right.targets)] };
-        let mut plan = Plan {
-            step: Step::SetOperation(Arc::new(operation)),
-            inputs: vec![left.plan, right.plan],
-        };
-        if !select.all && kind != SetKind::Except {
-            plan = plan.then(Step::Distinct(Arc::new(exprs(&targets))));
-        }
-        Ok(Selected { plan, targets })
     }
 
     fn ordering(
@@ -248,27 +233,24 @@ impl Binder<'_> {
         &mut self,
         mut plan: Plan,
         targets: &mut [Target],
-        ordering: Ordering,
+        ordering: &Ordering,
         locks: bool,
     ) -> Plan {
-        let Ordering { keys, distinct, is_distinct_on } = ordering;
         // A key is computed once. But a row that is locked may turn out to have changed, and then
         // its results must be computed afresh.
-        let used = keys.iter().map(|key| key.0).chain(distinct.iter().flatten().copied());
-        plan = self.precompute(plan, targets, used, |expr| !locks || expr.is_volatile());
-        let expr = |position: usize| targets[position].expr.clone();
-        let keys: Vec<_> =
-            keys.into_iter().map(|(at, order)| SortKey { expr: expr(at), order }).collect();
-        let sort = (!keys.is_empty())
-            .then(|| Step::Sort(Arc::new(Sort { keys, carried: Vec::new(), limit: None })));
-        let distinct =
-            distinct.map(|on| Step::Distinct(Arc::new(on.into_iter().map(expr).collect())));
-        let steps = if is_distinct_on { [sort, distinct] } else { [distinct, sort] };
-        steps.into_iter().flatten().fold(plan, Plan::then)
+        plan = self.precompute(plan, targets, ordering.used(), |it| !locks || it.is_volatile());
+        let expr = |position: &usize| targets[*position].expr.clone();
+        let keys =
+            ordering.keys.iter().map(|(at, order)| SortKey { expr: expr(at), order: *order });
+        match ordering.distinct.as_ref().map(|on| on.iter().map(expr).collect()) {
+            None => plan.sort(keys.collect()),
+            Some(on) if ordering.is_distinct_on => plan.sort(keys.collect()).distinct(on),
+            Some(on) => plan.distinct(on).sort(keys.collect()),
+        }
     }
 
     /// Computes the chosen targets at this point in the plan, and makes them read the results.
-    fn precompute(
+    pub fn precompute(
         &mut self,
         plan: Plan,
         targets: &mut [Target],
@@ -288,18 +270,24 @@ impl Binder<'_> {
     fn limit(
         &mut self,
         select: &ast::SelectStmt,
-        mut plan: Plan,
-        mut targets: Vec<Target>,
+        Selected { mut plan, mut targets }: Selected,
+        ties: Vec<Expr>,
     ) -> Result<Selected> {
         let offset = self.row_count("OFFSET", &select.limit_offset)?;
         let count = self.row_count("LIMIT", &select.limit_count)?;
+        if !ties.is_empty() && count.as_ref().and_then(Expr::as_const).is_some_and(Value::is_null) {
+            bail!(
+                INVALID_ROW_COUNT_IN_LIMIT_CLAUSE,
+                "row count cannot be null in FETCH FIRST ... WITH TIES clause"
+            );
+        }
         if offset.is_some() {
             // The rows that are skipped have their effects too.
             let all = 0..targets.len();
             plan = self.precompute(plan, &mut targets, all, Expr::is_volatile);
         }
         if offset.is_some() || count.is_some() {
-            plan = plan.then(Step::Limit(Arc::new(Limit { count, offset })));
+            plan = plan.then(Step::Limit(Arc::new(Limit { count, offset, ties })));
         }
         Ok(Selected { plan, targets })
     }
@@ -310,11 +298,17 @@ impl Binder<'_> {
         node: &Option<Box<Node>>,
     ) -> Result<Option<Expr>> {
         let Some(node) = node else { return Ok(None) };
+        let expr = self.without_variables(clause, node)?;
+        self.argument_of(clause, expr, Type::INT8).map(Some)
+    }
+
+    /// Binds an argument that may read no column of this query.
+    pub fn without_variables(&mut self, clause: &'static str, node: &Node) -> Result<Expr> {
         let expr = self.in_clause(Clause::plain(clause), |binder| binder.expr(node))?;
-        if expr.slots().any(|slot| slot >= self.scope().first_slot) {
+        if expr.slots().any(|slot| self.owner(slot).0 + 1 == self.scopes.len()) {
             bail!(INVALID_COLUMN_REFERENCE, "argument of {clause} must not contain variables");
         }
-        self.argument_of(clause, expr, Type::INT8).map(Some)
+        Ok(expr)
     }
 }
 
@@ -330,10 +324,15 @@ pub(super) fn check_target_count(count: usize) -> Result<()> {
 pub(super) fn value_lists(lists: &[Node]) -> Result<Vec<&[Node]>> {
     let rows: Vec<_> =
         lists.iter().map(|list| Ok(&contents!(list, List)?.items[..])).collect::<Result<_>>()?;
-    if rows.windows(2).any(|pair| pair[0].len() != pair[1].len()) {
+    check_same_length(rows.iter().map(|row| row.len())).map(|()| rows)
+}
+
+fn check_same_length(mut lengths: impl Iterator<Item = usize>) -> Result<()> {
+    let first = lengths.next();
+    if lengths.any(|length| Some(length) != first) {
         bail!(SYNTAX_ERROR, "VALUES lists must all be the same length");
     }
-    Ok(rows)
+    Ok(())
 }
 
 pub(super) fn bare_name(node: &Node) -> Option<&str> {
@@ -365,9 +364,16 @@ pub(super) fn find_target(node: &Node, targets: &[Target], clause: &str) -> Resu
 }
 
 pub(super) fn sort_order(key: &ast::SortBy, ty: Type) -> Result<key::Order> {
-    refuse([(key.sortby_dir() == ast::SortByDir::SortbyUsing, "ORDER BY .. USING")])?;
     require_order(ty)?;
-    Ok(key_order(key.sortby_dir(), key.sortby_nulls()))
+    let direction = match key.use_op.last().map(string).transpose()? {
+        None => key.sortby_dir(),
+        Some("<") => ast::SortByDir::SortbyAsc,
+        Some(">") => ast::SortByDir::SortbyDesc,
+        Some(other) => {
+            bail!(WRONG_OBJECT_TYPE, "operator {other} is not a valid ordering operator")
+        }
+    };
+    Ok(key_order(direction, key.sortby_nulls()))
 }
 
 pub(super) fn key_order(direction: ast::SortByDir, nulls: ast::SortByNulls) -> key::Order {

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
-use tarn_types::{Array, Body, Call, Error, Result, Type, Value, bail};
+use tarn_types::{Array, Body, Call, Error, Function, Record, Result, Type, Value};
 
-use super::{Budget, Execution};
+use super::{Execution, ordered_set, rows, subscript};
 use crate::error::check_stack;
-use crate::expr::{Callee, Expr, Op, SubqueryKind};
+use crate::expr::{Callee, Expr, Op};
 
 pub(super) type Arguments = SmallVec<[Value; 3]>;
 
@@ -116,7 +116,26 @@ impl Execution {
             }
             (Op::Array { stacked: false }, _) => Value::array(self.arguments(args)?.into_vec()),
             (Op::Array { stacked: true }, _) => Array::stack(self.arguments(args)?.into_vec())?,
-            (Op::Subscript, _) => subscript(&self.arguments(args)?)?,
+            (Op::Subscript, _) => subscript::element(&self.arguments(args)?)?,
+            (Op::Slice, _) => subscript::slice(&self.arguments(args)?)?,
+            (Op::Row(fields), _) => {
+                Record::new(fields.clone(), self.arguments(args)?.into_vec())?.into()
+            }
+            (Op::Field(position), [row]) => rows::field(&self.eval(row)?, *position)?,
+            (Op::Conform(fields), [row]) => rows::conform(self.eval(row)?, fields)?,
+            (Op::FieldsAreNull(are_null), [row]) => {
+                rows::fields_are_null(&self.eval(row)?, *are_null)?.into()
+            }
+            (Op::CompareRows(comparison), [left, right]) => {
+                rows::compare(*comparison, &self.eval(left)?, &self.eval(right)?)?
+            }
+            (Op::QuantifiedRows { all, comparison }, [row, others]) => {
+                rows::quantify(*comparison, *all, &self.eval(row)?, &self.eval(others)?)?
+            }
+            (Op::OrderedSet(function, orders), [rows, direct @ ..]) => {
+                let (rows, direct) = (self.eval(rows)?, self.arguments(direct)?);
+                ordered_set::evaluate(*function, orders, &rows, &direct, &*self.context)?
+            }
             (Op::In { sorted }, [value, list]) => {
                 contains(&self.eval(value)?, &self.eval(list)?, *sorted)?
             }
@@ -131,8 +150,8 @@ impl Execution {
                     elements.map(|it| self.call(test, &[value.clone(), it.clone()], types)),
                 )?
             }
-            (Op::Subquery { index, kind, .. }, outer) => {
-                self.subquery(*index, *kind, outer.is_empty())?
+            (Op::Subquery { index, kind, volatile }, outer) => {
+                self.subquery(*index, *kind, outer, *volatile)?
             }
             _ => return Err(Error::internal("an expression has the wrong arguments")),
         })
@@ -153,56 +172,23 @@ impl Execution {
             }
             Callee::Session(function) => (function.body)(self, args),
             Callee::Sql(function) => {
-                let first_row = self.call_sql(function, args)?.next();
-                Ok(first_row.and_then(|row| row.into_iter().next()).unwrap_or_default())
+                Ok(self.call_sql(function, args)?.next().transpose()?.unwrap_or_default())
             }
         }
-    }
-
-    fn subquery(&mut self, index: usize, kind: SubqueryKind, runs_once: bool) -> Result<Value> {
-        if let Some((value, _)) = &self.subquery_results[index] {
-            return Ok(value.clone());
-        }
-        let program = self.program.clone();
-        let query = &program.subqueries[index];
-        let mut rows = self.open(&query.plan)?;
-        let mut budget = Budget::new(&self.context, "the result of a subquery");
-        let value = match kind {
-            SubqueryKind::Exists => rows.next(self)?.into(),
-            SubqueryKind::Scalar if !rows.next(self)? => Value::Null,
-            SubqueryKind::Scalar => {
-                let value = self.eval(&query.outputs[0])?;
-                if rows.next(self)? {
-                    bail!(
-                        CARDINALITY_VIOLATION,
-                        "more than one row returned by a subquery used as an expression"
-                    );
-                }
-                value
-            }
-            SubqueryKind::Array | SubqueryKind::SortedArray => {
-                let mut elements = Vec::new();
-                while rows.next(self)? {
-                    let element = self.eval(&query.outputs[0])?;
-                    budget.add(2 * size_of::<Value>() + element.heap_bytes())?;
-                    elements.push(element);
-                }
-                if kind == SubqueryKind::SortedArray {
-                    elements.sort_unstable();
-                    elements.dedup();
-                }
-                Value::array(elements)
-            }
-        };
-        if runs_once {
-            self.subquery_results[index] = Some((value.clone(), budget));
-        }
-        Ok(value)
     }
 }
 
+/// Returns the overload of a built-in function that takes exactly these types.
+pub(super) fn overload(
+    overloads: &'static [Function],
+    types: &[Type],
+) -> Result<&'static Function> {
+    let found = overloads.iter().find(|function| function.signature.arguments == types);
+    found.ok_or_else(|| Error::internal("a built-in function is missing"))
+}
+
 /// Calls a function that needs no session, once strictness has been dealt with.
-pub(crate) fn call_builtin(function: &tarn_types::Function, call: &Call) -> Result<Value> {
+pub(crate) fn call_builtin(function: &Function, call: &Call) -> Result<Value> {
     match (function.body, call.args) {
         (Body::Scalar(body), _) => body(call),
         (Body::Compare(comparison), [left, right]) => Ok(comparison.holds(left.cmp(right)).into()),
@@ -220,7 +206,7 @@ fn compare(left: &Value, right: &Value) -> Option<Ordering> {
 }
 
 /// OR if `decisive` is true, AND if it is false. It stops at the first decisive value.
-fn decide(decisive: bool, values: impl Iterator<Item = Result<Value>>) -> Result<Value> {
+pub(super) fn decide(decisive: bool, values: impl Iterator<Item = Result<Value>>) -> Result<Value> {
     let mut result = Value::Bool(!decisive);
     for value in values {
         match value? {
@@ -247,12 +233,4 @@ fn contains(value: &Value, list: &Value, sorted: bool) -> Result<Value> {
         _ if has(&Value::Null) => Value::Null,
         _ => Value::Bool(false),
     })
-}
-
-fn subscript(args: &[Value]) -> Result<Value> {
-    if args.iter().any(Value::is_null) {
-        return Ok(Value::Null);
-    }
-    let subscripts: Vec<_> = args[1..].iter().map(Value::as_int).collect::<Result<_>>()?;
-    Ok(args[0].as_array()?.get(&subscripts))
 }

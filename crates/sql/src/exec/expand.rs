@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tarn_types::{Body, Call, Error, Result, Value};
+use tarn_types::{Body, Call, Field, Function, Result, Rows, Value};
 
-use super::function::SqlRows;
+use super::function::as_values;
 use super::{Execution, Input, Operator};
 use crate::builtin::SessionFunction;
 use crate::expr::{Callee, Expr, Op};
@@ -13,16 +13,9 @@ use crate::plan::Expand;
 pub(super) struct Expander {
     input: Input,
     expand: Arc<Expand>,
-    /// One for each call, for the current row of the input.
-    sources: Vec<Source>,
+    /// One for each call, for the current row of the input. `None` once it has run out.
+    sources: Vec<Option<Rows>>,
     ordinal: i64,
-}
-
-enum Source {
-    Exhausted,
-    Builtin(tarn_types::Rows),
-    Sql(SqlRows),
-    Session(crate::builtin::Rows),
 }
 
 impl Expander {
@@ -35,25 +28,12 @@ impl Operator for Expander {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         loop {
             ex.context.check()?;
-            let mut any = false;
-            for (source, (_, slots)) in self.sources.iter_mut().zip(&self.expand.calls) {
-                let found = match source {
-                    Source::Builtin(rows) => {
-                        rows.next().transpose()?.map(|it| ex.restore(slots, [it]))
-                    }
-                    Source::Sql(rows) => rows.next().map(|row| ex.restore(slots, row)),
-                    Source::Session(rows) => {
-                        rows.next().transpose()?.map(|row| ex.restore(slots, row))
-                    }
-                    Source::Exhausted => None,
-                };
-                any |= found.is_some();
-                if found.is_none() {
-                    *source = Source::Exhausted;
-                    ex.set_null(slots);
-                }
+            for (source, (slot, _)) in self.sources.iter_mut().zip(&self.expand.calls) {
+                let value = source.as_mut().and_then(Iterator::next).transpose()?;
+                source.take_if(|_| value.is_none());
+                ex.slots[slot.0] = value.unwrap_or_default();
             }
-            if any {
+            if self.sources.iter().any(Option::is_some) {
                 self.ordinal += 1;
                 ex.restore(self.expand.ordinality.as_slice(), [Value::Int(self.ordinal)]);
                 return Ok(true);
@@ -62,38 +42,32 @@ impl Operator for Expander {
                 return Ok(false);
             }
             self.sources =
-                self.expand.calls.iter().map(|(call, _)| ex.source(call)).collect::<Result<_>>()?;
+                self.expand.calls.iter().map(|(_, call)| ex.source(call)).collect::<Result<_>>()?;
             self.ordinal = 0;
         }
     }
 }
 
 impl Execution {
-    fn source(&mut self, expr: &Expr) -> Result<Source> {
-        let (callee, types) = match &expr.op {
-            Op::Call(callee @ Callee::Sql(_), types) => (callee, types),
-            Op::Call(callee @ Callee::Session(function), types) if function.table.is_some() => {
-                (callee, types)
-            }
-            Op::Call(callee @ Callee::Builtin(function), types)
-                if matches!(function.body, Body::Set(_)) =>
-            {
-                (callee, types)
-            }
-            // In FROM, any other expression is a table of one row.
-            _ => return Ok(Source::Builtin(Box::new(std::iter::once(self.eval(expr))))),
-        };
-        let args = self.arguments(&expr.args)?;
-        match callee {
-            Callee::Sql(function) => Ok(Source::Sql(self.call_sql(function, &args)?)),
-            _ if callee.is_strict() && args.iter().any(Value::is_null) => Ok(Source::Exhausted),
-            Callee::Builtin(tarn_types::Function { body: Body::Set(body), .. }) => {
-                Ok(Source::Builtin(body(&Call { args: &args, types, env: &*self.context })?))
-            }
-            Callee::Session(SessionFunction { table: Some(table), .. }) => {
-                Ok(Source::Session((table.rows)(self, &args)?))
-            }
-            _ => Err(Error::internal("a function does not return rows")),
+    fn source(&mut self, expr: &Expr) -> Result<Option<Rows>> {
+        if let Op::Call(callee, types) = &expr.op
+            && callee.returns_set()
+        {
+            let args = self.arguments(&expr.args)?;
+            return Ok(match callee {
+                _ if callee.is_strict() && args.iter().any(Value::is_null) => None,
+                Callee::Sql(function) => Some(self.call_sql(function, &args)?),
+                Callee::Builtin(Function { body: Body::Set(body), .. }) => {
+                    Some(body(&Call { args: &args, types, env: &*self.context })?)
+                }
+                Callee::Session(SessionFunction { table: Some(table), .. }) => {
+                    let fields = table.columns.iter().map(|&(name, ty)| Field::new(name, ty));
+                    Some(as_values((table.rows)(self, &args)?, fields.collect()))
+                }
+                _ => None,
+            });
         }
+        // In FROM, any other expression is a table of one row.
+        Ok(Some(Box::new(std::iter::once(self.eval(expr)))))
     }
 }

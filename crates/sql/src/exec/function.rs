@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tarn_types::{Result, Value, Volatility};
+use tarn_types::{Field, Record, Result, Rows, Value, Volatility};
 
 use super::{Budget, Execution, Running};
 use crate::bind::{self, Signature};
@@ -13,18 +13,15 @@ use crate::catalog::Function;
 use crate::context::Context;
 use crate::prepared::Prepared;
 
-/// The rows that a call returned: exactly one, unless the function returns a set.
-pub(super) struct SqlRows {
-    rows: std::vec::IntoIter<Vec<Value>>,
-    _budget: Budget,
-}
-
-impl Iterator for SqlRows {
-    type Item = Vec<Value>;
-
-    fn next(&mut self) -> Option<Vec<Value>> {
-        self.rows.next()
-    }
+/// Makes one value of each row: a record, if there are several columns.
+pub(super) fn as_values(
+    rows: impl Iterator<Item = Result<Vec<Value>>> + Send + 'static,
+    fields: Arc<[Field]>,
+) -> Rows {
+    Box::new(rows.map(move |row| match row? {
+        mut row if fields.len() <= 1 => Ok(row.pop().unwrap_or_default()),
+        row => Ok(Record::new(fields.clone(), row)?.into()),
+    }))
 }
 
 /// Parses and binds the statements of a function.
@@ -42,7 +39,7 @@ pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Resul
 }
 
 impl Execution {
-    pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<SqlRows> {
+    pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<Rows> {
         let mut budget = Budget::new(&self.context, "the result of a function");
         let mut rows = Vec::new();
         if !(function.strict && args.iter().any(Value::is_null)) {
@@ -53,10 +50,12 @@ impl Execution {
                 error
             })?;
         }
-        if !function.returns_set && rows.is_empty() {
-            rows.push(vec![Value::Null; function.results.len()]);
-        }
-        Ok(SqlRows { rows: rows.into_iter(), _budget: budget })
+        let fields = function.results.iter().map(|(name, ty)| Field::new(name, *ty));
+        let rows = rows.into_iter().map(move |row| {
+            let _held = &budget;
+            Ok(row)
+        });
+        Ok(as_values(rows, fields.collect()))
     }
 
     fn run_body(

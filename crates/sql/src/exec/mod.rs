@@ -1,21 +1,29 @@
 //! The row executor. Each step of a plan becomes an operator that is asked for one row at a time.
 
 mod aggregate;
+mod buffer;
 mod eval;
 mod expand;
 mod function;
 mod join;
 mod lock;
 mod modify;
+mod ordered_set;
+mod rows;
 mod scan;
 mod set;
 mod simple;
 mod sort;
+mod subquery;
+mod subscript;
 mod upsert;
+mod window;
+mod with;
 
 use std::sync::Arc;
 
 pub(crate) use eval::call_builtin;
+use foldhash::HashMap;
 pub(crate) use function::prepare_body;
 use tarn_mvcc::{Reservation, View};
 use tarn_types::{Result, Value};
@@ -41,8 +49,13 @@ pub(crate) struct Execution {
     slots: Vec<Value>,
     /// The values of the enclosing `With` expressions.
     subjects: Vec<Value>,
-    /// The results of the subqueries that read no outer slot.
-    subquery_results: Vec<Option<(Value, Budget)>>,
+    subquery_results: Vec<subquery::Results>,
+    /// By their positions among the subqueries.
+    ctes: HashMap<usize, Box<with::CteRows>>,
+    /// The last round of each running recursion, by the slot that numbers its rounds.
+    work_tables: HashMap<usize, Arc<buffer::RowBuffer>>,
+    /// The last value that [`renew`](Self::renew) gave out.
+    runs: i64,
 }
 
 impl Execution {
@@ -58,7 +71,10 @@ impl Execution {
             parameters,
             slots: vec![Value::Null; program.labels.len()],
             subjects: Vec::new(),
-            subquery_results: program.subqueries.iter().map(|_| None).collect(),
+            subquery_results: program.subqueries.iter().map(|_| Default::default()).collect(),
+            ctes: HashMap::default(),
+            work_tables: HashMap::default(),
+            runs: 0,
             program,
         }
     }
@@ -72,13 +88,25 @@ impl Execution {
             Step::Values(values) => {
                 Box::new(simple::ValuesScan { values: values.clone(), next: 0 })
             }
+            Step::CteScan(scan) => Box::new(with::CteReader::new(scan.clone(), self)?),
+            Step::WorkScan(scan) => Box::new(with::WorkReader::new(scan.clone(), self)?),
+            Step::With(with) => {
+                self.renew(with.run);
+                self.open(&plan.inputs[0])?
+            }
+            Step::Recursion(recursion) => {
+                Box::new(with::Recurser::new(input(0)?, &plan.inputs[1], recursion.clone(), self))
+            }
+            Step::Window(window) => {
+                Box::new(window::Windower::new(input(0)?, window.clone(), self)?)
+            }
             Step::Filter(condition) => {
                 Box::new(simple::Filter { input: input(0)?, condition: condition.clone() })
             }
             Step::Compute(exprs) => {
                 Box::new(simple::Compute { input: input(0)?, exprs: exprs.clone() })
             }
-            Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit, self)?),
+            Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit.clone(), self)?),
             Step::Expand(expand) => Box::new(expand::Expander::new(input(0)?, expand.clone())),
             Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone(), self),
             Step::Aggregate(aggregate) => {
@@ -87,7 +115,8 @@ impl Execution {
             Step::Distinct(keys) => Box::new(set::Distinct::new(input(0)?, keys.clone(), self)),
             Step::Sort(sort) => Box::new(sort::Sorter::new(input(0)?, sort.clone(), self)),
             Step::SetOperation(operation) => {
-                Box::new(set::Combiner::new([input(0)?, input(1)?], operation.clone(), self))
+                let inputs = (0..plan.inputs.len()).map(input).collect::<Result<_>>()?;
+                Box::new(set::Combiner::new(inputs, operation.clone(), self))
             }
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {
@@ -145,7 +174,7 @@ impl Running {
         let Root::Open(root) = &mut self.root else { return Ok(false) };
         if !root.next(ex)? {
             self.root = Root::Finished;
-            return Ok(false);
+            return ex.finish_writes().map(|()| false);
         }
         self.count += 1;
         ex.eval_into(&program.query.outputs, row)?;

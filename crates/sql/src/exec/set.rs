@@ -41,7 +41,9 @@ impl Operator for Distinct {
 pub(super) struct Combiner {
     operation: Arc<SetOperation>,
     /// Each becomes `None` when it runs out.
-    inputs: [Option<Input>; 2],
+    inputs: Vec<Option<Input>>,
+    /// The input that a union has got to.
+    current: usize,
     /// How many more times each row of the right side can match.
     right_rows: HashMap<Box<[Value]>, u64>,
     row: Vec<Value>,
@@ -49,10 +51,11 @@ pub(super) struct Combiner {
 }
 
 impl Combiner {
-    pub fn new(inputs: [Input; 2], operation: Arc<SetOperation>, ex: &Execution) -> Combiner {
+    pub fn new(inputs: Vec<Input>, operation: Arc<SetOperation>, ex: &Execution) -> Combiner {
         let budget = Budget::new(&ex.context, "a set operation");
         let (right_rows, row) = Default::default();
-        Combiner { operation, inputs: inputs.map(Some), right_rows, row, budget }
+        let inputs = inputs.into_iter().map(Some).collect();
+        Combiner { operation, inputs, current: 0, right_rows, row, budget }
     }
 
     fn read(&mut self, side: usize, ex: &mut Execution) -> Result<bool> {
@@ -62,6 +65,16 @@ impl Combiner {
         }
         ex.eval_into(&self.operation.outputs[side], &mut self.row)?;
         Ok(true)
+    }
+
+    fn read_any(&mut self, ex: &mut Execution) -> Result<bool> {
+        while self.current < self.inputs.len() {
+            if self.read(self.current, ex)? {
+                return Ok(true);
+            }
+            self.current += 1;
+        }
+        Ok(false)
     }
 
     /// Reads the next left row that has a match on the right, or that has none.
@@ -87,7 +100,7 @@ impl Combiner {
 impl Operator for Combiner {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let found = match self.operation.kind {
-            SetKind::Union => self.read(0, ex)? || self.read(1, ex)?,
+            SetKind::Union => self.read_any(ex)?,
             SetKind::Intersect => self.read_left(true, ex)?,
             SetKind::Except => self.read_left(false, ex)?,
         };

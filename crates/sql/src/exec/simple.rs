@@ -60,27 +60,38 @@ impl Operator for Compute {
 
 pub(super) struct Limiter {
     input: Input,
+    limit: Arc<Limit>,
     skip: u64,
     take: u64,
+    /// Under WITH TIES, the keys of the last row that the count allows.
+    last: Vec<Value>,
 }
 
 impl Limiter {
-    pub fn new(input: Input, limit: &Limit, ex: &mut Execution) -> Result<Limiter> {
-        let (skip, take) = ex.limits(limit)?;
-        Ok(Limiter { input, skip, take })
+    pub fn new(input: Input, limit: Arc<Limit>, ex: &mut Execution) -> Result<Limiter> {
+        let (skip, take) = ex.limits(&limit)?;
+        Ok(Limiter { input, limit, skip, take, last: Vec::new() })
     }
 }
 
 impl Operator for Limiter {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
-        while self.take > 0 && self.input.next(ex)? {
+        while self.take > 0 {
+            if !self.input.next(ex)? {
+                return Ok(false);
+            }
             if self.skip == 0 {
                 self.take -= 1;
+                if self.take == 0 {
+                    ex.eval_into(&self.limit.ties, &mut self.last)?;
+                }
                 return Ok(true);
             }
             self.skip -= 1;
         }
-        Ok(false)
+        Ok(!self.last.is_empty()
+            && self.input.next(ex)?
+            && ex.arguments(&self.limit.ties)?[..] == self.last)
     }
 }
 

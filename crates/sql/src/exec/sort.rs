@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use tarn_types::{Result, Value};
+use tarn_types::{Result, Value, key};
 
 use super::{Budget, Execution, Input, Operator};
 use crate::plan::{Sort, SortKey};
@@ -64,13 +64,14 @@ impl Operator for Sorter {
 
 /// Compares two rows that start with the values of `keys`.
 pub(super) fn compare_rows(keys: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
-    for ((SortKey { order, .. }, a), b) in keys.iter().zip(a).zip(b) {
-        // Null is the greatest value.
-        let reverse = if a.is_null() || b.is_null() { order.nulls_first } else { order.descending };
-        match a.cmp(b) {
-            Ordering::Equal => {}
-            ordering => return if reverse { ordering.reverse() } else { ordering },
-        }
-    }
-    Ordering::Equal
+    let mut orderings =
+        keys.iter().zip(a).zip(b).map(|((key, a), b)| compare_values(key.order, a, b));
+    orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+#[inline]
+pub(super) fn compare_values(order: key::Order, a: &Value, b: &Value) -> Ordering {
+    // Null is the greatest value.
+    let reverse = if a.is_null() || b.is_null() { order.nulls_first } else { order.descending };
+    if reverse { b.cmp(a) } else { a.cmp(b) }
 }

@@ -48,7 +48,7 @@ impl Explainer<'_> {
     /// `arrow` is the column of the step's arrow. The root has none.
     fn plan(&mut self, plan: &Plan, arrow: Option<usize>) -> Result<()> {
         check_stack()?;
-        if let Step::Compute(_) = plan.step {
+        if let Step::Compute(_) | Step::With(_) = plan.step {
             return self.plan(&plan.inputs[0], arrow);
         }
         let (mut title, details) = self.step(&plan.step)?;
@@ -69,10 +69,14 @@ impl Explainer<'_> {
             Step::Scan(scan) => self.scan(scan)?,
             Step::System { table, .. } => plain(&format!("Seq Scan on {}", table.name)),
             Step::Values(values) if values.rows.len() > 1 => plain("Values Scan"),
-            Step::Values(_) | Step::Compute(_) => plain("Result"),
+            Step::Values(_) | Step::Compute(_) | Step::With(_) => plain("Result"),
+            Step::CteScan(scan) => plain(&format!("CTE Scan on {}", scan.name)),
+            Step::WorkScan(scan) => plain(&format!("WorkTable Scan on {}", scan.name)),
+            Step::Recursion(_) => plain("Recursive Union"),
+            Step::Window(_) => plain("WindowAgg"),
             Step::Filter(condition) => ("Result".into(), vec![("Filter", self.expr(condition)?)]),
             Step::Expand(expand) => {
-                let calls = self.list(expand.calls.iter().map(|(call, _)| call), ", ")?;
+                let calls = self.list(expand.calls.iter().map(|(_, call)| call), ", ")?;
                 ("Function Scan".into(), vec![("Function Call", calls)])
             }
             Step::Join(join) => {
@@ -191,6 +195,17 @@ impl Explainer<'_> {
             Op::Subject => Ok("it".into()),
             Op::Array { .. } => Ok(format!("ARRAY[{}]", self.list(&expr.args, ", ")?)),
             Op::Subscript => Ok(format!("{}[{}]", arg(0)?, self.list(&expr.args[1..], "][")?)),
+            Op::Slice => Ok(format!("{}[{}]", arg(0)?, self.list(&expr.args[1..], ":")?)),
+            Op::Row(_) => call("ROW"),
+            Op::Field(position) => Ok(format!("({}).f{}", arg(0)?, position + 1)),
+            Op::Conform(_) => arg(0),
+            Op::FieldsAreNull(true) => Ok(format!("({} IS NULL)", arg(0)?)),
+            Op::FieldsAreNull(false) => Ok(format!("({} IS NOT NULL)", arg(0)?)),
+            Op::CompareRows(comparison) => infix(comparison.symbol()),
+            Op::QuantifiedRows { all, comparison } => {
+                infix(&format!("{} {}", comparison.symbol(), if *all { "ALL" } else { "ANY" }))
+            }
+            Op::OrderedSet(function, _) => call(&format!("{function:?}")),
             Op::In { .. } => Ok(format!("({} = ANY ({}))", arg(0)?, arg(1)?)),
             Op::Quantified { all, test, .. } => Ok(format!(
                 "({} {} {} ({}))",

@@ -10,6 +10,8 @@ mod join;
 mod optimize;
 mod prune;
 mod walk;
+mod window;
+mod with;
 
 use std::sync::Arc;
 
@@ -18,6 +20,10 @@ pub(crate) use explain::{ExplainOptions, explain};
 pub(crate) use optimize::optimize;
 use tarn_mvcc::{Direction, RowLock};
 use tarn_types::{Type, key};
+pub(crate) use window::{
+    Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
+};
+pub(crate) use with::{CteScan, Recursion, With, WorkScan};
 
 use crate::Column;
 use crate::catalog::Table;
@@ -31,7 +37,10 @@ pub(crate) struct Program {
     pub query: Query,
     /// `None` if the statement returns no rows.
     pub columns: Option<Arc<[Column]>>,
+    /// Those in expressions, and the queries of WITH.
     pub subqueries: Vec<Query>,
+    /// The writes in WITH, by their positions among the subqueries.
+    pub writes: Vec<(usize, Verb)>,
     /// By slot.
     pub labels: Vec<Label>,
     /// The strongest row lock that the statement asks for by name.
@@ -75,12 +84,17 @@ pub(crate) enum Step {
         first: Slot,
     },
     Values(Arc<Values>),
+    CteScan(Arc<CteScan>),
+    WorkScan(Arc<WorkScan>),
+    With(Arc<With>),
+    Recursion(Arc<Recursion>),
     Filter(Arc<Expr>),
     /// Fills more slots.
     Compute(Arc<Vec<(Slot, Expr)>>),
     Expand(Arc<Expand>),
     Join(Arc<Join>),
     Aggregate(Arc<Aggregate>),
+    Window(Arc<Window>),
     /// Keeps the first row for each value of the expressions.
     Distinct(Arc<Vec<Expr>>),
     Sort(Arc<Sort>),
@@ -182,8 +196,8 @@ pub(crate) struct Values {
 /// Calls functions that return rows, side by side, for each row of the input.
 #[derive(Clone)]
 pub(crate) struct Expand {
-    /// Each call with the slots of its columns.
-    pub calls: Vec<(Expr, Vec<Slot>)>,
+    /// A result of several columns is a record.
+    pub calls: Vec<(Slot, Expr)>,
     pub ordinality: Option<Slot>,
 }
 
@@ -209,7 +223,16 @@ pub(crate) enum JoinKind {
 pub(crate) struct Aggregate {
     /// A key that is a plain column keeps its slot.
     pub keys: Vec<(Slot, Expr)>,
+    pub sets: Option<GroupingSets>,
     pub calls: Vec<(Slot, AggregateCall)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct GroupingSets {
+    /// Gets the number of each group's set, from one.
+    pub number: Slot,
+    /// For each set, which keys it has.
+    pub sets: Vec<Vec<bool>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -234,18 +257,20 @@ pub(crate) struct Sort {
     pub limit: Option<Arc<Limit>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Limit {
     pub count: Option<Expr>,
     pub offset: Option<Expr>,
+    /// Under WITH TIES, the sort keys.
+    pub ties: Vec<Expr>,
 }
 
 #[derive(Clone)]
 pub(crate) struct SetOperation {
     pub kind: SetKind,
     pub slots: Vec<Slot>,
-    /// For each input, what it puts in the slots.
-    pub outputs: [Vec<Expr>; 2],
+    /// For each input, what it puts in the slots. Only a union has more than two.
+    pub outputs: Vec<Vec<Expr>>,
 }
 
 /// These are the ALL forms. The others have a `Distinct` step as well.
@@ -311,17 +336,18 @@ pub(crate) struct ConflictUpdate {
 impl Program {
     /// Returns whether the statement inserts, updates or deletes, be it only in WITH.
     pub fn changes_rows(&self) -> bool {
-        self.verb != Verb::Select
+        self.verb != Verb::Select || !self.writes.is_empty()
     }
 
     /// Returns whether a write may have a RETURNING clause.
     pub fn reads_written_rows(&self) -> bool {
-        self.columns.is_some()
+        self.columns.is_some() || !self.writes.is_empty()
     }
 
     /// Returns the statement's name for a message, if it changes or locks rows.
     pub fn write(&self) -> Option<&'static str> {
         match self.verb {
+            Verb::Select if !self.writes.is_empty() => Some(Verb::Select.name()),
             Verb::Select => self.locks_rows.map(locking_statement),
             verb => Some(verb.name()),
         }
@@ -386,6 +412,17 @@ impl Plan {
 
     pub fn compute(self, exprs: Vec<(Slot, Expr)>) -> Plan {
         if exprs.is_empty() { self } else { self.then(Step::Compute(Arc::new(exprs))) }
+    }
+
+    pub fn sort(self, keys: Vec<SortKey>) -> Plan {
+        if keys.is_empty() {
+            return self;
+        }
+        self.then(Step::Sort(Arc::new(Sort { keys, carried: Vec::new(), limit: None })))
+    }
+
+    pub fn distinct(self, keys: Vec<Expr>) -> Plan {
+        self.then(Step::Distinct(Arc::new(keys)))
     }
 
     pub fn join(

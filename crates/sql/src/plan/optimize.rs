@@ -102,6 +102,7 @@ impl Planner<'_> {
             && let (Op::Call(Callee::Builtin(function), _), [column]) =
                 (&only.call.op, &only.call.args[..])
             && matches!(function.name, "min" | "max")
+            && aggregate.sets.is_none()
             && only.filter.is_none()
             && column.as_slot().is_some()
             && input.steps().all(|step| matches!(step, Step::Scan(_) | Step::Filter(_)))
@@ -113,7 +114,8 @@ impl Planner<'_> {
                 let not_null = vec![column.clone().null_test().negated()];
                 let planned = self.plan(input.clone(), not_null, &[key])?;
                 if planned.is_ordered {
-                    let one = Limit { count: Some(Expr::constant(1, Type::INT8)), offset: None };
+                    let one =
+                        Limit { count: Some(Expr::constant(1, Type::INT8)), ..Limit::default() };
                     return Ok(planned.plan.then(Step::Limit(Arc::new(one))));
                 }
             }
@@ -134,7 +136,7 @@ fn bound_sort(plan: &mut Plan, limit: &Arc<Limit>) {
     let is_fixed = !limit.count.iter().chain(&limit.offset).any(Expr::is_volatile);
     match &mut plan.step {
         Step::Compute(_) => bound_sort(&mut plan.inputs[0], limit),
-        Step::Sort(sort) if is_fixed => {
+        Step::Sort(sort) if is_fixed && limit.ties.is_empty() => {
             *sort = Arc::new(Sort { limit: Some(limit.clone()), ..(**sort).clone() });
         }
         _ => {}

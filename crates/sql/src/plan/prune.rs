@@ -18,6 +18,9 @@ impl Plan {
                     .retain(|(slot, expr)| needed.contains(slot) || expr.is_volatile());
             }
             Step::Sort(sort) => Arc::make_mut(sort).carried = carried(&self.inputs[0], needed),
+            Step::Window(window) => {
+                Arc::make_mut(window).carried = carried(&self.inputs[0], needed);
+            }
             Step::Join(join) => {
                 let join = Arc::make_mut(join);
                 needed.extend(join.condition.iter().flat_map(Expr::slots));

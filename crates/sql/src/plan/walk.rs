@@ -1,7 +1,22 @@
 //! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
 
-use super::{Action, AggregateCall, IndexAccess, Plan, Probe, Recheck, Step};
+use super::{Action, AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Step};
 use crate::expr::{Expr, Slot, Slots};
+
+impl Query {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.plan.steps().flat_map(Step::exprs).chain(&self.outputs)
+    }
+
+    pub fn outer_slots(&self) -> Slots {
+        let fills = self.plan.fills();
+        self.exprs().flat_map(Expr::slots).filter(|slot| !fills.contains(slot)).collect()
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.plan.is_volatile() || self.outputs.iter().any(Expr::is_volatile)
+    }
+}
 
 impl Plan {
     /// Returns the steps of this plan and of all those below it.
@@ -26,11 +41,18 @@ impl Plan {
     }
 
     pub fn is_volatile(&self) -> bool {
-        self.steps().flat_map(Step::exprs).any(Expr::is_volatile)
+        self.steps().any(|step| match step {
+            Step::With(with) => with.volatile,
+            _ => step.exprs().into_iter().any(Expr::is_volatile),
+        })
     }
 }
 
 impl Step {
+    pub fn writes_or_locks(&self) -> bool {
+        matches!(self, Step::Lock(_) | Step::Modify(_))
+    }
+
     /// Returns the slots that this step itself fills.
     pub fn fills(&self) -> Vec<Slot> {
         match self {
@@ -41,12 +63,17 @@ impl Step {
             Step::Values(values) => values.slots.clone(),
             Step::Compute(exprs) => exprs.iter().map(|(slot, _)| *slot).collect(),
             Step::Expand(expand) => {
-                let columns = expand.calls.iter().flat_map(|(_, slots)| slots);
-                columns.chain(&expand.ordinality).copied().collect()
+                expand.calls.iter().map(|(slot, _)| *slot).chain(expand.ordinality).collect()
             }
+            Step::CteScan(scan) => scan.slots.clone(),
+            Step::WorkScan(scan) => scan.slots.clone(),
+            Step::With(with) => vec![with.run],
+            Step::Recursion(recursion) => [&recursion.slots[..], &[recursion.round]].concat(),
+            Step::Window(window) => window.calls.iter().map(|(slot, _)| *slot).collect(),
             Step::Aggregate(aggregate) => {
                 let keys = aggregate.keys.iter().map(|(slot, _)| *slot);
-                keys.chain(aggregate.calls.iter().map(|(slot, _)| *slot)).collect()
+                let calls = aggregate.calls.iter().map(|(slot, _)| *slot);
+                keys.chain(calls).chain(aggregate.sets.as_ref().map(|sets| sets.number)).collect()
             }
             Step::SetOperation(operation) => operation.slots.clone(),
             Step::Modify(modify) => modify.target.slots().collect(),
@@ -70,7 +97,12 @@ impl Step {
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),
-            Step::Expand(expand) => expand.calls.iter().map(|(call, _)| call).collect(),
+            Step::Expand(expand) => expand.calls.iter().map(|(_, call)| call).collect(),
+            Step::CteScan(scan) => scan.run.iter().collect(),
+            Step::WorkScan(scan) => vec![&scan.round],
+            Step::With(with) => with.outer.iter().collect(),
+            Step::Recursion(recursion) => recursion.outputs.iter().flatten().collect(),
+            Step::Window(window) => window.exprs(),
             Step::Join(join) => {
                 let keys = join.keys.iter().flatten().flat_map(|(left, right)| [left, right]);
                 keys.chain(&join.condition).collect()
@@ -81,7 +113,9 @@ impl Step {
             }
             Step::Distinct(keys) => keys.iter().collect(),
             Step::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
-            Step::Limit(limit) => limit.count.iter().chain(&limit.offset).collect(),
+            Step::Limit(limit) => {
+                limit.count.iter().chain(&limit.offset).chain(&limit.ties).collect()
+            }
             Step::SetOperation(operation) => operation.outputs.iter().flatten().collect(),
             Step::Lock(lock) => lock.recheck.exprs().collect(),
             Step::Modify(modify) => {

@@ -8,8 +8,7 @@ use tarn_types::{Result, Value, err};
 use crate::command::Motion;
 use crate::context::Context;
 use crate::exec::{Budget, Execution, Running};
-use crate::expr::Expr;
-use crate::plan::Program;
+use crate::plan::{Program, Query};
 
 pub(super) struct Cursor {
     /// `None` once it has no more rows to give, or no need to give them again.
@@ -172,6 +171,5 @@ impl Cursor {
 /// Returns whether a second run would give the same rows and do nothing else.
 fn can_repeat(program: &Program) -> bool {
     let mut queries = program.subqueries.iter().chain([&program.query]);
-    program.locks_rows.is_none()
-        && !queries.any(|it| it.plan.is_volatile() || it.outputs.iter().any(Expr::is_volatile))
+    program.locks_rows.is_none() && !queries.any(Query::is_volatile)
 }

@@ -1,0 +1,276 @@
+//! Binding a WITH query that uses its own name, and its SEARCH and CYCLE clauses.
+
+use std::sync::Arc;
+
+use pg_query::Node;
+use pg_query::protobuf as ast;
+use tarn_types::{Error, Result, Type, bail, err};
+
+use super::scope::Target;
+use super::select::require_equality;
+use super::syntax::{child, required, strings};
+use super::with::{State, rename_columns};
+use super::{Binder, Selected};
+use crate::error::{check_stack, refuse};
+use crate::expr::{Expr, Op, Slot};
+use crate::plan::{JoinKind, Plan, Query, Recursion, SetKind, Step, WorkScan};
+
+/// The part of a WITH query that is being bound, which decides what its own name means.
+pub(super) enum Term {
+    /// The query is not a UNION.
+    Malformed,
+    First,
+    Repeated {
+        columns: Vec<Target>,
+        round: Slot,
+        is_used: bool,
+    },
+}
+
+impl Binder<'_> {
+    /// Binds the UNION of the WITH query at `position`, which may turn out not to be recursive.
+    pub fn recursive_union(
+        &mut self,
+        select: &ast::SelectStmt,
+        position: usize,
+    ) -> Result<Selected> {
+        self.ctes[position].state = State::Binding(Term::First);
+        let mut first = self.select(required(&select.larg)?)?;
+        let mut columns = first.targets.clone();
+        for column in columns.iter_mut().filter(|column| column.expr.ty == Type::UNKNOWN) {
+            column.expr.ty = Type::TEXT;
+        }
+        let round = self.new_slot("", "round");
+        let cte = &mut self.ctes[position];
+        rename_columns(&cte.name, &mut columns, &cte.aliases)?;
+        cte.state = State::Binding(Term::Repeated { columns, round, is_used: false });
+        let mut again = self.select(required(&select.rarg)?)?;
+
+        let cte = &mut self.ctes[position];
+        let state = std::mem::replace(&mut cte.state, State::Binding(Term::Malformed));
+        let State::Binding(Term::Repeated { columns, is_used: true, .. }) = state else {
+            return self.combine(select, first, again);
+        };
+        let name = cte.name.clone();
+        refuse([
+            (!select.sort_clause.is_empty(), "ORDER BY in a recursive query"),
+            (select.limit_offset.is_some(), "OFFSET in a recursive query"),
+            (select.limit_count.is_some(), "LIMIT in a recursive query"),
+        ])?;
+        let outputs = again.targets.iter().map(|target| &target.expr);
+        check_subqueries(outputs, round, &name)?;
+        check_placement(&again.plan, round, &name, None)?;
+        let (slots, targets) = self.unify_sides("UNION", &mut first, &mut again)?;
+        for ((overall, own), number) in targets.iter().zip(&columns).zip(1..) {
+            let (overall, own) = (&overall.expr, &own.expr);
+            if overall.ty != own.ty || (overall.typmod != own.typmod && !own.is_of_records()) {
+                let [own, overall] = [own, overall].map(|it| it.ty.format(it.declared_typmod()));
+                let error = err!(
+                    DATATYPE_MISMATCH,
+                    "recursive query \"{name}\" column {number} has type {own} in non-recursive term but type {overall} overall"
+                );
+                return Err(error
+                    .with_hint("Cast the output of the non-recursive term to the correct type."));
+            }
+            if !select.all {
+                require_equality(own.ty)?;
+            }
+        }
+        let outputs = [first.exprs(), again.exprs()];
+        let recursion = Recursion { slots, outputs, distinct: !select.all, round };
+        let step = Step::Recursion(Arc::new(recursion));
+        Ok(Selected { plan: Plan { step, inputs: vec![first.plan, again.plan] }, targets })
+    }
+
+    /// Binds a query's use of its own name.
+    pub fn work_scan(&mut self, position: usize, alias: &str) -> Result<(Plan, Vec<Target>)> {
+        let cte = &mut self.ctes[position];
+        let name = cte.name.clone();
+        let (columns, round) = match &mut cte.state {
+            State::Binding(Term::Repeated { columns, round, is_used: is_used @ false }) => {
+                *is_used = true;
+                (columns.clone(), *round)
+            }
+            State::Binding(Term::Repeated { .. }) => {
+                return Err(misplaced(&name, "more than once"));
+            }
+            State::Binding(Term::First) => {
+                return Err(misplaced(&name, "within its non-recursive term"));
+            }
+            _ => bail!(
+                INVALID_RECURSION,
+                "recursive query \"{name}\" does not have the form non-recursive-term UNION [ALL] recursive-term"
+            ),
+        };
+        self.scope().is_recursive_term = true;
+        let (slots, columns) = self.new_columns_like(alias, &columns);
+        let scan = WorkScan { name: name.into(), slots, round: Expr::slot(round, Type::INT8, -1) };
+        Ok((Plan::leaf(Step::WorkScan(Arc::new(scan))), columns))
+    }
+
+    /// Adds the columns that SEARCH and CYCLE ask for.
+    pub fn with_search_and_cycle(
+        &mut self,
+        syntax: &ast::CommonTableExpr,
+        mut query: Query,
+        columns: &mut Vec<Target>,
+    ) -> Result<Query> {
+        if syntax.search_clause.is_none() && syntax.cycle_clause.is_none() {
+            return Ok(query);
+        }
+        let Step::Recursion(recursion) = &mut query.plan.step else {
+            bail!(SYNTAX_ERROR, "WITH query is not recursive");
+        };
+        let mut tracker = Tracker {
+            recursion: Arc::make_mut(recursion),
+            again: &mut query.plan.inputs[1],
+            columns,
+        };
+        if let Some(search) = &syntax.search_clause {
+            let keys = tracker.keys("search", &search.search_col_list)?;
+            if search.search_breadth_first {
+                self.track_depth(&mut tracker, &search.search_seq_column, keys)?;
+            } else {
+                self.track_path(&mut tracker, &search.search_seq_column, keys)?;
+            }
+        }
+        if let Some(cycle) = &syntax.cycle_clause {
+            self.in_scope(|binder| binder.track_cycles(&mut tracker, cycle))?;
+        }
+        query.outputs = columns.iter().map(|column| column.expr.clone()).collect();
+        Ok(query)
+    }
+
+    fn track_depth(&mut self, tracker: &mut Tracker, name: &str, keys: Keys) -> Result<()> {
+        let [first, again] = keys;
+        let first = self.row([Expr::constant(0, Type::INT8)].into_iter().chain(first).collect())?;
+        let earlier = first.stored_in(self.new_slot("", name));
+        let depth = Expr::new(Op::Field(0), vec![earlier.clone()], Type::INT8);
+        let depth = self.operator("+", vec![depth, Expr::constant(1, Type::INT8)])?;
+        let again = self.row([depth].into_iter().chain(again).collect())?;
+        tracker.add(name, self.new_slot("", name), &earlier, [first, again])
+    }
+
+    fn track_path(&mut self, tracker: &mut Tracker, name: &str, keys: Keys) -> Result<()> {
+        let earlier = Expr::slot(self.new_slot("", name), Type::RECORD_ARRAY, -1);
+        let paths = self.paths(&earlier, keys)?;
+        tracker.add(name, self.new_slot("", name), &earlier, paths)
+    }
+
+    fn paths(&mut self, earlier: &Expr, keys: Keys) -> Result<[Expr; 2]> {
+        let [first, again] = keys.map(|keys| {
+            let row = self.row(keys)?;
+            Ok::<_, Error>(Expr::new(Op::Array { stacked: false }, vec![row], Type::RECORD_ARRAY))
+        });
+        Ok([first?, self.operator("||", vec![earlier.clone(), again?])?])
+    }
+
+    fn track_cycles(&mut self, tracker: &mut Tracker, cycle: &ast::CteCycleClause) -> Result<()> {
+        let (mark_name, path_name) = (&cycle.cycle_mark_column, &cycle.cycle_path_column);
+        let keys = tracker.keys("cycle", &cycle.cycle_col_list)?;
+        let mut marks = [
+            self.expr(child(&cycle.cycle_mark_value)?)?,
+            self.expr(child(&cycle.cycle_mark_default)?)?,
+        ];
+        let (ty, _) = self.unify("CYCLE", &mut marks)?;
+        let [marked, unmarked] = marks;
+        let mark = Expr::slot(self.new_slot("", mark_name), ty, -1);
+        let path = Expr::slot(self.new_slot("", path_name), Type::RECORD_ARRAY, -1);
+        let row = self.row(keys[1].clone())?;
+        let repeats = Expr::boolean(Op::In { sorted: false }, vec![row, path.clone()]);
+        let next = Expr::new(Op::Case, vec![repeats, marked.clone(), unmarked.clone()], ty);
+        tracker.add(mark_name, self.new_slot("", mark_name), &mark, [unmarked, next])?;
+        let paths = self.paths(&path, keys)?;
+        tracker.add(path_name, self.new_slot("", path_name), &path, paths)?;
+        let goes_on = self.operator("<>", vec![mark, marked])?;
+        *tracker.again = std::mem::replace(tracker.again, Plan::unit()).filter(vec![goes_on]);
+        Ok(())
+    }
+}
+
+/// Some of a recursive query's columns, as each of its two terms computes them.
+type Keys = [Vec<Expr>; 2];
+
+/// Adds columns to a recursive query that has been bound.
+struct Tracker<'a> {
+    recursion: &'a mut Recursion,
+    again: &'a mut Plan,
+    columns: &'a mut Vec<Target>,
+}
+
+impl Tracker<'_> {
+    fn keys(&self, clause: &str, names: &[Node]) -> Result<Keys> {
+        let mut keys = Keys::default();
+        for name in strings(names)? {
+            let Some(position) = self.columns.iter().position(|column| column.name == name) else {
+                bail!(SYNTAX_ERROR, "{clause} column \"{name}\" not in WITH query column list");
+            };
+            for (keys, outputs) in keys.iter_mut().zip(&self.recursion.outputs) {
+                keys.push(outputs[position].clone());
+            }
+        }
+        Ok(keys)
+    }
+
+    /// `earlier` is where the repeated term finds the column's value from the round before.
+    fn add(&mut self, name: &str, slot: Slot, earlier: &Expr, values: [Expr; 2]) -> Result<()> {
+        if self.columns.iter().any(|column| column.name == name) {
+            bail!(SYNTAX_ERROR, "column name \"{name}\" already used in WITH query column list");
+        }
+        let scan = find_work_scan(self.again, self.recursion.round).ok_or_else(|| {
+            Error::unsupported("SEARCH or CYCLE on a recursive term that groups or combines rows")
+        })?;
+        scan.slots.extend(earlier.as_slot());
+        self.recursion.slots.push(slot);
+        self.recursion.outputs.iter_mut().zip(values).for_each(|(all, value)| all.push(value));
+        self.columns.push(Target { name: name.into(), expr: earlier.stored_in(slot) });
+        Ok(())
+    }
+}
+
+fn find_work_scan(plan: &mut Plan, round: Slot) -> Option<&mut WorkScan> {
+    match &mut plan.step {
+        Step::WorkScan(scan) if scan.round.as_slot() == Some(round) => Some(Arc::make_mut(scan)),
+        Step::Filter(_) | Step::Compute(_) | Step::Join(_) | Step::Expand(_) => {
+            plan.inputs.iter_mut().find_map(|input| find_work_scan(input, round))
+        }
+        _ => None,
+    }
+}
+
+/// Each round sees only the rows of the one before, so nothing may depend on a row's absence.
+fn check_placement(plan: &Plan, round: Slot, name: &str, within: Option<&str>) -> Result<()> {
+    check_stack()?;
+    if let (Step::WorkScan(scan), Some(within)) = (&plan.step, within)
+        && scan.round.as_slot() == Some(round)
+    {
+        return Err(misplaced(name, within));
+    }
+    check_subqueries(plan.step.exprs(), round, name)?;
+    plan.inputs.iter().enumerate().try_for_each(|(side, input)| {
+        let here = match (&plan.step, side) {
+            (Step::Join(join), 1) if join.kind == JoinKind::Left => Some("within an outer join"),
+            (Step::Join(join), _) if join.kind == JoinKind::Full => Some("within an outer join"),
+            (Step::SetOperation(it), 1) if it.kind == SetKind::Except => Some("within EXCEPT"),
+            _ => None,
+        };
+        check_placement(input, round, name, here.or(within))
+    })
+}
+
+fn check_subqueries<'a>(
+    exprs: impl IntoIterator<Item = &'a Expr>,
+    round: Slot,
+    name: &str,
+) -> Result<()> {
+    let mut parts = exprs.into_iter().flat_map(Expr::parts);
+    let reads_round = |part: &Expr| part.slots().any(|slot| slot == round);
+    if parts.any(|part| matches!(part.op, Op::Subquery { .. }) && reads_round(part)) {
+        return Err(misplaced(name, "within a subquery"));
+    }
+    Ok(())
+}
+
+fn misplaced(name: &str, place: &str) -> Error {
+    err!(INVALID_RECURSION, "recursive reference to query \"{name}\" must not appear {place}")
+}

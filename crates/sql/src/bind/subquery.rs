@@ -1,0 +1,121 @@
+//! Binding subqueries in expressions.
+
+use pg_query::protobuf::{self as ast, SubLinkType};
+use tarn_types::{Result, Type, bail};
+
+use super::coerce::array_of;
+use super::row::{as_row, row_comparison};
+use super::scope::Clause;
+use super::syntax::{child, contents, inner, malformed, string};
+use super::{Binder, Selected};
+use crate::expr::{Expr, Op, SubqueryKind};
+use crate::plan::Query;
+
+impl Binder<'_> {
+    pub fn sublink(&mut self, link: &ast::SubLink) -> Result<Expr> {
+        let kind = link.sub_link_type();
+        if let Some(left) = &link.testexpr {
+            let all = kind == SubLinkType::AllSublink;
+            let symbol = link.oper_name.last().map_or(Ok("="), string)?;
+            let Some(row) = as_row(left) else {
+                let (left, query) = (self.expr(left)?, self.sublink_query(link)?);
+                check_width(&query, 1)?;
+                return self.quantified_subquery(&link.oper_name, all, left, query);
+            };
+            let (row, query) = self.row_and_query(symbol, row, link)?;
+            let rows = self.subquery(query, SubqueryKind::SortedRows, Type::RECORD_ARRAY);
+            let comparison = row_comparison(symbol)?;
+            return Ok(Expr::boolean(Op::QuantifiedRows { all, comparison }, vec![row, rows]));
+        }
+        let mut query = self.sublink_query(link)?;
+        let (kind, ty, typmod) = match (kind, &query.outputs[..]) {
+            (SubLinkType::ExistsSublink, _) => {
+                query.outputs.clear();
+                (SubqueryKind::Exists, Type::BOOL, -1)
+            }
+            (SubLinkType::ExprSublink, [only]) => (SubqueryKind::Scalar, only.ty, only.typmod),
+            (SubLinkType::ArraySublink, [only]) if only.ty.element().is_some() => {
+                (SubqueryKind::StackedArray, only.ty, only.typmod)
+            }
+            (SubLinkType::ArraySublink, [only]) => {
+                (SubqueryKind::Array, array_of(only.ty)?, only.typmod)
+            }
+            (SubLinkType::ExprSublink | SubLinkType::ArraySublink, _) => {
+                bail!(SYNTAX_ERROR, "subquery must return only one column")
+            }
+            _ => return Err(malformed()),
+        };
+        let subquery = Expr { typmod, ..self.subquery(query, kind, ty) };
+        self.share_subquery(link, subquery)
+    }
+
+    /// Binds `(a, b) op (SELECT ..)`.
+    pub fn row_against_subquery(
+        &mut self,
+        symbol: &str,
+        row: &ast::RowExpr,
+        link: &ast::SubLink,
+    ) -> Result<Expr> {
+        let (row, query) = self.row_and_query(symbol, row, link)?;
+        let other = self.subquery(query, SubqueryKind::Scalar, Type::RECORD);
+        Ok(Expr::boolean(Op::CompareRows(row_comparison(symbol)?), vec![row, other]))
+    }
+
+    /// Returns a record, and a query whose one result is a record that compares with it.
+    fn row_and_query(
+        &mut self,
+        symbol: &str,
+        row: &ast::RowExpr,
+        link: &ast::SubLink,
+    ) -> Result<(Expr, Query)> {
+        let (items, query) = (self.row_items(row)?, self.sublink_query(link)?);
+        check_width(&query, items.len())?;
+        let [items, outputs] = self.comparable(symbol, items, query.outputs)?;
+        Ok((self.row(items)?, Query { plan: query.plan, outputs: vec![self.row(outputs)?] }))
+    }
+
+    pub fn sublink_query(&mut self, link: &ast::SubLink) -> Result<Query> {
+        if self.scope().clause == Clause::DEFAULT {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in DEFAULT expression");
+        }
+        let Selected { plan, targets } =
+            self.select(contents!(child(&link.subselect)?, SelectStmt)?)?;
+        let outputs = targets.into_iter().map(|target| self.known(target.expr));
+        Ok(Query { plan, outputs: outputs.collect::<Result<_>>()? })
+    }
+
+    /// Makes subqueries that are written alike equal, as GROUP BY and DISTINCT need them to be.
+    fn share_subquery(&mut self, link: &ast::SubLink, expr: Expr) -> Result<Expr> {
+        if self.scope().subqueries.is_none()
+            || !matches!(expr.op, Op::Subquery { volatile: false, .. })
+        {
+            return Ok(expr);
+        }
+        let text = self.statement_text(inner(child(&link.subselect)?)?)?;
+        let text = format!("{:?} {text}", link.sub_link_type());
+        let known = self.scope().subqueries.get_or_insert_default();
+        if let Some((_, same)) = known.iter().find(|it| it.0 == text && it.1.args == expr.args) {
+            let same = same.clone();
+            self.subqueries.pop();
+            return Ok(same);
+        }
+        known.push((text, expr.clone()));
+        Ok(expr)
+    }
+
+    /// Adds a subquery to the program, and returns the expression for it.
+    pub fn subquery(&mut self, query: Query, kind: SubqueryKind, ty: Type) -> Expr {
+        let outer = query.outer_slots().into_iter().map(|it| Expr::slot(it, Type::UNKNOWN, -1));
+        let op = Op::Subquery { index: self.subqueries.len(), kind, volatile: query.is_volatile() };
+        self.subqueries.push(query);
+        Expr::new(op, outer.collect(), ty)
+    }
+}
+
+fn check_width(query: &Query, width: usize) -> Result<()> {
+    match query.outputs.len().cmp(&width) {
+        std::cmp::Ordering::Less => bail!(SYNTAX_ERROR, "subquery has too few columns"),
+        std::cmp::Ordering::Equal => Ok(()),
+        std::cmp::Ordering::Greater => bail!(SYNTAX_ERROR, "subquery has too many columns"),
+    }
+}

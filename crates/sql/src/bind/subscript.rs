@@ -1,0 +1,87 @@
+//! Binding what may follow a value: subscripts, slices and the names of fields.
+
+use pg_query::protobuf as ast;
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Coercion, Result, Type, bail, err};
+
+use super::Binder;
+use super::syntax::{child, contents, inner};
+use crate::expr::{Expr, Op};
+
+const SUBSCRIPTS_MAX: usize = 6;
+
+impl Binder<'_> {
+    pub fn indirection(&mut self, base: &Node, path: &[Node]) -> Result<Expr> {
+        let mut expr = self.expr(base)?;
+        let is_index = |node: &Node| matches!(node.node, Some(NodeEnum::AIndices(_)));
+        for run in path.chunk_by(|a, b| is_index(a) && is_index(b)) {
+            expr = match inner(&run[0])? {
+                NodeEnum::String(name) => self.field(&expr, &name.sval)?,
+                NodeEnum::AStar(_) => {
+                    bail!(FEATURE_NOT_SUPPORTED, "row expansion via \"*\" is not supported here")
+                }
+                _ => {
+                    let indices = run.iter().map(|node| Ok(&**contents!(node, AIndices)?));
+                    self.subscripts(expr, &indices.collect::<Result<Vec<_>>>()?)?
+                }
+            };
+        }
+        Ok(expr)
+    }
+
+    fn subscripts(&mut self, array: Expr, indices: &[&ast::AIndices]) -> Result<Expr> {
+        let (ty, typmod, count) = (array.ty, array.typmod, indices.len());
+        if ty.name() == "jsonb" {
+            return self.json_path(array, indices);
+        }
+        let Some(element) = ty.element() else {
+            bail!(
+                DATATYPE_MISMATCH,
+                "cannot subscript type {ty} because it does not support subscripting"
+            );
+        };
+        if count > SUBSCRIPTS_MAX {
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "number of array dimensions ({count}) exceeds the maximum allowed ({SUBSCRIPTS_MAX})"
+            );
+        }
+        let is_slice = indices.iter().any(|index| index.is_slice);
+        let mut args = vec![array];
+        for index in indices {
+            if is_slice {
+                // Among slices, `[n]` means `[1:n]`.
+                args.push(self.index(&index.lidx, if index.is_slice { i32::MIN } else { 1 })?);
+            }
+            args.push(self.index(&index.uidx, i32::MAX)?);
+        }
+        Ok(match is_slice {
+            true => Expr { op: Op::Slice, args, ty: element.array().unwrap_or(ty), typmod },
+            false => Expr { op: Op::Subscript, args, ty: element, typmod },
+        })
+    }
+
+    fn index(&mut self, node: &Option<Box<Node>>, omitted: i32) -> Result<Expr> {
+        let Some(node) = node else { return Ok(Expr::constant(omitted, Type::INT4)) };
+        let index = self.expr(node)?;
+        let mismatch = |_| err!(DATATYPE_MISMATCH, "array subscript must have type integer");
+        self.coerce(index, Type::INT4, Coercion::Assignment, mismatch)
+    }
+
+    fn json_path(&mut self, json: Expr, indices: &[&ast::AIndices]) -> Result<Expr> {
+        let mut path = Vec::new();
+        for index in indices {
+            if index.is_slice {
+                bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices");
+            }
+            let step = self.expr(child(&index.uidx)?)?;
+            let ty = step.ty;
+            if !matches!(ty, Type::UNKNOWN | Type::INT2 | Type::INT4) && ty.category() != 'S' {
+                bail!(DATATYPE_MISMATCH, "subscript type {ty} is not supported");
+            }
+            path.push(self.explicit(step, Type::TEXT, -1)?);
+        }
+        let path = self.fold(Expr::new(Op::Array { stacked: false }, path, Type::TEXT_ARRAY));
+        self.operator("#>", vec![json, path])
+    }
+}

@@ -1,0 +1,126 @@
+//! Subqueries in expressions.
+
+use foldhash::HashMap;
+use tarn_types::{Array, Result, Value, bail, row};
+
+use super::rows::has_null_field;
+use super::{Budget, Execution};
+use crate::expr::{Expr, SubqueryKind};
+
+/// The most that the remembered results of one correlated subquery take.
+const MEMO_BYTES_MAX: usize = 1 << 20;
+
+/// The results of one subquery so far.
+#[derive(Default)]
+pub(super) enum Results {
+    #[default]
+    None,
+    /// Of a subquery that reads no outer slot.
+    Only(Value, #[expect(dead_code, reason = "held until it is dropped")] Budget),
+    ByOuterValues(Box<Memo>),
+    /// The outer values seldom repeat.
+    NotKept,
+}
+
+#[derive(Default)]
+pub(super) struct Memo {
+    /// The keys are stored rows, which tell 1.0 from 1.00.
+    results: HashMap<Vec<u8>, Value>,
+    bytes: usize,
+    hits: usize,
+}
+
+impl Execution {
+    pub(super) fn subquery(
+        &mut self,
+        index: usize,
+        kind: SubqueryKind,
+        outer: &[Expr],
+        volatile: bool,
+    ) -> Result<Value> {
+        let mut key = Vec::new();
+        match &self.subquery_results[index] {
+            Results::Only(value, _) => return Ok(value.clone()),
+            Results::ByOuterValues(_) => row::encode(&self.arguments(outer)?, &mut key),
+            Results::None | Results::NotKept => {}
+        }
+        if let Results::ByOuterValues(memo) = &mut self.subquery_results[index]
+            && let Some(value) = memo.results.get(&key)
+        {
+            memo.hits += 1;
+            return Ok(value.clone());
+        }
+        let mut budget = Budget::new(&self.context, "the result of a subquery");
+        let value = self.run_subquery(index, kind, &mut budget)?;
+        let results = &mut self.subquery_results[index];
+        match results {
+            Results::None if outer.is_empty() => *results = Results::Only(value.clone(), budget),
+            Results::None if !volatile => *results = Results::ByOuterValues(Box::default()),
+            Results::ByOuterValues(memo) => {
+                let bytes = Budget::ROW_BYTES + key.len() + value.heap_bytes();
+                if memo.bytes + bytes <= MEMO_BYTES_MAX {
+                    memo.bytes += bytes;
+                    memo.results.insert(key, value.clone());
+                } else if memo.hits * 8 < memo.results.len() {
+                    *results = Results::NotKept;
+                }
+            }
+            _ => {}
+        }
+        Ok(value)
+    }
+
+    fn run_subquery(
+        &mut self,
+        index: usize,
+        kind: SubqueryKind,
+        budget: &mut Budget,
+    ) -> Result<Value> {
+        let program = self.program.clone();
+        let query = &program.subqueries[index];
+        let mut rows = self.open(&query.plan)?;
+        if kind == SubqueryKind::Exists {
+            return Ok(rows.next(self)?.into());
+        }
+        let mut values = Vec::new();
+        while rows.next(self)? {
+            if kind == SubqueryKind::Scalar && !values.is_empty() {
+                bail!(
+                    CARDINALITY_VIOLATION,
+                    "more than one row returned by a subquery used as an expression"
+                );
+            }
+            let value = self.eval(&query.outputs[0])?;
+            budget.add(2 * size_of::<Value>() + value.heap_bytes())?;
+            values.push(value);
+        }
+        match kind {
+            SubqueryKind::Scalar => return Ok(values.pop().unwrap_or_default()),
+            SubqueryKind::StackedArray => return stack(values),
+            SubqueryKind::SortedArray => values.sort_unstable(),
+            SubqueryKind::SortedRows => {
+                values.sort_unstable_by(|a, b| (has_null_field(a), a).cmp(&(has_null_field(b), b)));
+            }
+            _ => return Ok(Value::array(values)),
+        }
+        values.dedup();
+        Ok(Value::array(values))
+    }
+}
+
+/// Unlike `ARRAY[..]`, a subquery allows no null or empty array among its rows.
+fn stack(arrays: Vec<Value>) -> Result<Value> {
+    for array in &arrays {
+        if array.is_null() {
+            bail!(NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays");
+        }
+        match arrays[0].as_array()?.dimensions() {
+            [] => bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate empty arrays"),
+            first if first != array.as_array()?.dimensions() => {
+                bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate arrays of different dimensionality")
+            }
+            _ => {}
+        }
+    }
+    Array::stack(arrays)
+}

@@ -1,0 +1,180 @@
+//! WITH queries: their shared rows, recursion, and the writes that must run to their end.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use tarn_types::{Error, Result, Value};
+
+use super::buffer::RowBuffer;
+use super::{Budget, Execution, Input, Operator};
+use crate::error::check_stack;
+use crate::expr::Slot;
+use crate::plan::{CteScan, Plan, Recursion, WorkScan};
+
+/// The rows that a WITH query has made so far.
+pub(super) struct CteRows {
+    /// The run of the WITH clause that they belong to.
+    run: Value,
+    /// `None` once it has run out.
+    source: Option<Input>,
+    rows: RowBuffer,
+    row: Vec<Value>,
+}
+
+impl Execution {
+    /// Gives a slot a value that it has not had before.
+    pub(super) fn renew(&mut self, slot: Slot) {
+        self.runs += 1;
+        self.slots[slot.0] = Value::Int(self.runs);
+    }
+
+    /// Runs the writes in WITH to their end, whether or not their rows were read. As in
+    /// PostgreSQL, the last goes first.
+    pub(super) fn finish_writes(&mut self) -> Result<()> {
+        for &(index, _) in self.program.clone().writes.iter().rev() {
+            let mut row = 0;
+            while self.read_cte(index, &Value::Null, row, &[])? {
+                row += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a row in `slots`. Each reader asks for the rows in order.
+    fn read_cte(&mut self, index: usize, run: &Value, row: usize, slots: &[Slot]) -> Result<bool> {
+        check_stack()?;
+        self.context.check()?;
+        let program = self.program.clone();
+        let query = &program.subqueries[index];
+        let mut cte = match self.ctes.remove(&index) {
+            Some(cte) if cte.run == *run => cte,
+            _ => Box::new(CteRows {
+                run: run.clone(),
+                source: Some(self.open(&query.plan)?),
+                rows: RowBuffer::new(self, "the rows of a WITH query"),
+                row: Vec::new(),
+            }),
+        };
+        while row >= cte.rows.len()
+            && let Some(source) = &mut cte.source
+        {
+            if source.next(self)? {
+                self.eval_into(&query.outputs, &mut cte.row)?;
+                cte.rows.push(cte.row.drain(..))?;
+            } else {
+                cte.source = None;
+            }
+        }
+        let exists = row < cte.rows.len();
+        if exists {
+            cte.rows.restore(row, slots, self);
+        }
+        self.ctes.insert(index, cte);
+        Ok(exists)
+    }
+}
+
+pub(super) struct CteReader {
+    scan: Arc<CteScan>,
+    run: Value,
+    next: usize,
+}
+
+impl CteReader {
+    pub fn new(scan: Arc<CteScan>, ex: &mut Execution) -> Result<CteReader> {
+        let run = scan.run.as_ref().map_or(Ok(Value::Null), |run| ex.eval(run))?;
+        Ok(CteReader { scan, run, next: 0 })
+    }
+}
+
+impl Operator for CteReader {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        self.next += 1;
+        ex.read_cte(self.scan.index, &self.run, self.next - 1, &self.scan.slots)
+    }
+}
+
+pub(super) struct Recurser {
+    recursion: Arc<Recursion>,
+    again: Plan,
+    input: Input,
+    /// Which of the step's inputs is running.
+    side: usize,
+    /// The rows of this round, for the next.
+    made: RowBuffer,
+    seen: HashSet<Box<[Value]>>,
+    row: Vec<Value>,
+    budget: Budget,
+}
+
+impl Recurser {
+    const WHAT: &str = "a recursive query";
+
+    pub fn new(first: Input, again: &Plan, recursion: Arc<Recursion>, ex: &Execution) -> Recurser {
+        Recurser {
+            recursion,
+            again: again.clone(),
+            input: first,
+            side: 0,
+            made: RowBuffer::new(ex, Self::WHAT),
+            seen: HashSet::default(),
+            row: Vec::new(),
+            budget: Budget::new(&ex.context, Self::WHAT),
+        }
+    }
+}
+
+impl Operator for Recurser {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        let Recursion { slots, outputs, distinct, round } = &*self.recursion;
+        loop {
+            while self.input.next(ex)? {
+                ex.eval_into(&outputs[self.side], &mut self.row)?;
+                if *distinct {
+                    if self.seen.contains(&self.row[..]) {
+                        continue;
+                    }
+                    self.budget.add_row(&self.row)?;
+                    self.seen.insert(self.row[..].into());
+                }
+                self.made.push(self.row.iter().cloned())?;
+                ex.restore(slots, self.row.drain(..));
+                return Ok(true);
+            }
+            if self.made.len() == 0 {
+                ex.work_tables.remove(&round.0);
+                return Ok(false);
+            }
+            let work = std::mem::replace(&mut self.made, RowBuffer::new(ex, Self::WHAT));
+            ex.work_tables.insert(round.0, Arc::new(work));
+            ex.renew(*round);
+            (self.input, self.side) = (ex.open(&self.again)?, 1);
+        }
+    }
+}
+
+pub(super) struct WorkReader {
+    scan: Arc<WorkScan>,
+    rows: Arc<RowBuffer>,
+    next: usize,
+}
+
+impl WorkReader {
+    pub fn new(scan: Arc<WorkScan>, ex: &Execution) -> Result<WorkReader> {
+        let rows = scan.round.as_slot().and_then(|round| ex.work_tables.get(&round.0));
+        let rows = rows.ok_or_else(|| Error::internal("a recursive query is not running"))?;
+        Ok(WorkReader { rows: rows.clone(), scan, next: 0 })
+    }
+}
+
+impl Operator for WorkReader {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        ex.context.check()?;
+        let exists = self.next < self.rows.len();
+        if exists {
+            self.rows.restore(self.next, &self.scan.slots, ex);
+            self.next += 1;
+        }
+        Ok(exists)
+    }
+}
