@@ -1,0 +1,107 @@
+//! Counting the outcomes, and showing the shortest example of each kind of difference.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::answer::{Answer, Failure, Table};
+use crate::generate::Case;
+
+const UNSUPPORTED: &str = "0A000";
+const EXAMPLES_PER_KIND: usize = 2;
+
+#[derive(Default)]
+pub struct Report {
+    forms: BTreeMap<&'static str, Counts>,
+    total: Counts,
+    /// By Tarn's message.
+    refusals: BTreeMap<String, u64>,
+    /// By template or form, and by what differs.
+    examples: BTreeMap<(&'static str, String), Vec<String>>,
+}
+
+#[derive(Default)]
+struct Counts {
+    queries: u64,
+    with_rows: u64,
+    failed_alike: u64,
+    refused: u64,
+    different: u64,
+}
+
+impl Report {
+    /// No differences, from queries that tested something.
+    pub fn passes(&self) -> bool {
+        let Counts { queries, with_rows, refused, different, .. } = self.total;
+        different == 0 && with_rows * 100 >= queries * 80 && refused * 100 < queries
+    }
+
+    pub(crate) fn add(&mut self, number: u64, case: &Case, tarn: Answer, postgres: Answer) {
+        let (forms, total) = (&mut self.forms, &mut self.total);
+        let mut count = |counter: fn(&mut Counts) -> &mut u64| {
+            *counter(total) += 1;
+            *counter(forms.entry(case.form).or_default()) += 1;
+        };
+        count(|it| &mut it.queries);
+        let (what, shown) = match (&tarn, &postgres) {
+            (Ok(ours), Ok(theirs)) if ours == theirs && ours.rows.is_empty() => return,
+            (Ok(ours), Ok(theirs)) if ours == theirs => return count(|it| &mut it.with_rows),
+            (Err(ours), Err(theirs)) if ours.sqlstate == theirs.sqlstate => {
+                return count(|it| &mut it.failed_alike);
+            }
+            (Err(ours), _) if ours.sqlstate == UNSUPPORTED => {
+                *self.refusals.entry(ours.message.clone()).or_default() += 1;
+                return count(|it| &mut it.refused);
+            }
+            (Ok(ours), Ok(theirs)) => contrast(ours, theirs),
+            (Err(ours), _) => (ours.sqlstate.clone(), [&tarn, &postgres].map(outline)),
+            (Ok(_), Err(theirs)) => (theirs.sqlstate.clone(), [&tarn, &postgres].map(outline)),
+        };
+        count(|it| &mut it.different);
+        let sql = [&case.setup[..], &case.queries].concat().join(";\n  ");
+        let [ours, theirs] = shown;
+        let examples = self.examples.entry((case.kind, what)).or_default();
+        examples.push(format!(
+            "Query {number}, {}:\n  {sql};\n  Tarn:       {ours}\n  PostgreSQL: {theirs}\n",
+            case.form
+        ));
+        examples.sort_by_key(String::len);
+        examples.truncate(if case.kind == case.form { EXAMPLES_PER_KIND } else { 1 });
+    }
+}
+
+fn outline(answer: &Answer) -> String {
+    match answer {
+        Ok(Table { rows, .. }) => show_row(rows, 0),
+        Err(Failure { sqlstate, message }) => format!("{sqlstate} {message}"),
+    }
+}
+
+fn contrast(ours: &Table, theirs: &Table) -> (String, [String; 2]) {
+    if ours.columns != theirs.columns {
+        return ("columns".into(), [ours, theirs].map(|it| it.columns.join(", ")));
+    }
+    let same = ours.rows.iter().zip(&theirs.rows).take_while(|(a, b)| a == b).count();
+    ("rows".into(), [ours, theirs].map(|it| show_row(&it.rows, same)))
+}
+
+fn show_row(rows: &[Vec<Option<String>>], at: usize) -> String {
+    let Some(row) = rows.get(at) else { return format!("{} rows", rows.len()) };
+    let values: Vec<_> = row.iter().map(|it| it.as_deref().unwrap_or("NULL")).collect();
+    format!("row {} of {}: {:.400}", at + 1, rows.len(), values.join(" | "))
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.examples.values().flatten().try_for_each(|example| writeln!(f, "{example}"))?;
+        for (message, count) in &self.refusals {
+            writeln!(f, "Refused {count} times: {message}")?;
+        }
+        write!(f, "\n{:<16}   queries with rows same error   refused different", "Form")?;
+        for (form, counts) in self.forms.iter().chain([(&"all", &self.total)]) {
+            let Counts { queries, with_rows, failed_alike, refused, different } = counts;
+            write!(f, "\n{form:<16}{queries:>10}{with_rows:>10}{failed_alike:>11}")?;
+            write!(f, "{refused:>10}{different:>10}")?;
+        }
+        Ok(())
+    }
+}
