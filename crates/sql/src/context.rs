@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tarn_mvcc::{Engine, Isolation, Mode, Transaction, View, Xid};
-use tarn_types::{Env, Error, Result, Type, Value, bail, err};
+use tarn_types::{DateOrder, Env, Error, IntervalStyle, Result, TimeZone, Type, Value, bail, err};
 
 use crate::catalog::{Catalog, system};
 use crate::connection::Connection;
@@ -231,6 +231,22 @@ impl Env for Context {
 
     fn extra_float_digits(&self) -> i32 {
         self.connection.settings.lock().extra_float_digits()
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        self.connection.settings.lock().timezone()
+    }
+
+    fn date_order(&self) -> DateOrder {
+        self.connection.settings.lock().datestyle()
+    }
+
+    fn interval_style(&self) -> IntervalStyle {
+        self.connection.settings.lock().interval_style()
+    }
+
+    fn check(&self) -> Result<()> {
+        Context::check(self)
     }
 
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>> {

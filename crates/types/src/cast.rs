@@ -2,7 +2,7 @@
 
 use crate::codec::{float, integer};
 use crate::value::unpadded;
-use crate::{Env, Numeric, Result, Type, Value, Volatility, bail, datetime};
+use crate::{Env, Numeric, Result, Type, Value, Volatility, bail, datetime, json};
 
 /// Where a cast may be applied. Each context allows the casts of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,8 @@ enum Method {
     Relabel,
     /// A function of the value, its type and the type wanted.
     Convert(fn(&Value, Type, Type) -> Result<Value>),
+    /// A conversion that may also ask the session.
+    Consult(fn(&Value, Type, Type, &dyn Env) -> Result<Value>),
     /// The value is printed as one type and parsed as the other.
     Reparse,
     /// The value is the name of an object in the catalog.
@@ -50,7 +52,7 @@ group!(timestamps = TIMESTAMP | TIMESTAMPTZ);
 /// The casts between types that are not arrays. The first row that matches counts.
 fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
     use Coercion::{Assignment, Explicit, Implicit};
-    use Method::{Convert, LookUp, Relabel, Reparse};
+    use Method::{Consult, Convert, LookUp, Relabel, Reparse};
 
     Some(match (from, to) {
         _ if from == to => (Implicit, Relabel),
@@ -77,7 +79,8 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (floats!(), integers!()) => (Assignment, Convert(float_to_integer)),
         (floats!(), Type::NUMERIC) => (Assignment, Convert(float_to_numeric)),
         (Type::NUMERIC, integers!()) => (Assignment, Convert(numeric_to_integer)),
-        (Type::NUMERIC, floats!()) => (Implicit, Reparse),
+        (Type::NUMERIC, Type::FLOAT8) => (Implicit, Consult(numeric_to_double)),
+        (Type::NUMERIC, Type::FLOAT4) => (Implicit, Reparse),
 
         (Type::INT4, Type::BOOL) => (Explicit, Convert(|v, _, _| Ok((v.as_int()? != 0).into()))),
         (Type::BOOL, Type::INT4) => {
@@ -98,15 +101,17 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (texts!(), Type::REGCLASS) => (Implicit, LookUp),
         (Type::XID8, Type::XID) => (Explicit, Convert(low_32_bits)),
 
-        (Type::DATE, timestamps!()) => {
-            (Implicit, Convert(|v, _, _| Ok(datetime::midnight(v.as_int()?)?.into())))
+        (Type::DATE, timestamps!())
+        | (Type::TIMESTAMP, Type::TIMESTAMPTZ)
+        | (Type::TIME, Type::TIMETZ | Type::INTERVAL) => (Implicit, Consult(datetime::cast)),
+        (timestamps!(), Type::DATE | Type::TIME)
+        | (Type::TIMESTAMPTZ, Type::TIMESTAMP | Type::TIMETZ)
+        | (Type::TIMETZ | Type::INTERVAL, Type::TIME) => (Assignment, Consult(datetime::cast)),
+
+        (Type::JSON, Type::JSONB) | (Type::JSONB, Type::JSON) => (Assignment, Reparse),
+        (Type::JSONB, Type::BOOL | Type::NUMERIC | integers!() | floats!()) => {
+            (Explicit, Consult(|v, _, to, env| json::convert::scalar(v, to, env)))
         }
-        (timestamps!(), Type::DATE) => {
-            (Assignment, Convert(|v, _, _| Ok(datetime::date_of(v.as_int()?).into())))
-        }
-        // These two change nothing because the session's time zone is UTC.
-        (Type::TIMESTAMP, Type::TIMESTAMPTZ) => (Implicit, Relabel),
-        (Type::TIMESTAMPTZ, Type::TIMESTAMP) => (Assignment, Relabel),
 
         (texts!(), texts!()) | (Type::NAME, Type::TEXT) => (Implicit, Relabel),
         (Type::NAME, Type::VARCHAR) => (Assignment, Relabel),
@@ -139,6 +144,7 @@ impl Cast {
                 value.as_array()?.map(|element| cast.apply(element, env))
             }
             (Method::Convert(convert), _) => convert(&value, self.from, self.to),
+            (Method::Consult(convert), _) => convert(&value, self.from, self.to, env),
             (Method::LookUp, _) => Ok(env.object_oid(self.to, value.as_str()?)?.into()),
             (Method::Reparse, Value::Text(text)) => self.to.parse(text, env),
             (Method::Reparse, _) => self.to.parse(&self.from.to_text(&value, env)?, env),
@@ -157,7 +163,8 @@ impl Cast {
                 matches!(ty.category(), 'A' | 'D' | 'T')
                     || (matches!(ty, oids!()) && ty != Type::OID)
             }),
-            _ => self.from != self.to && either(|ty| ty == Type::TIMESTAMPTZ),
+            Method::Consult(_) => either(|ty| ty == Type::TIMESTAMPTZ) || self.to == Type::TIMETZ,
+            _ => false,
         };
         if is_stable { Volatility::Stable } else { Volatility::Immutable }
     }
@@ -173,6 +180,11 @@ fn float_to_integer(value: &Value, _: Type, to: Type) -> Result<Value> {
 fn float_to_numeric(value: &Value, from: Type, _: Type) -> Result<Value> {
     let text = float::with_precision(value.as_float()?, float::exact_digits(from));
     Ok(text.parse::<Numeric>()?.into())
+}
+
+fn numeric_to_double(value: &Value, _: Type, to: Type, env: &dyn Env) -> Result<Value> {
+    let number = value.as_numeric()?;
+    number.to_f64_quickly().map_or_else(|| to.parse(&number.to_string(), env), |x| Ok(x.into()))
 }
 
 fn numeric_to_integer(value: &Value, _: Type, to: Type) -> Result<Value> {

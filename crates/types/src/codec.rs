@@ -7,13 +7,17 @@ pub(crate) mod datetime;
 pub(crate) mod float;
 pub(crate) mod integer;
 pub(crate) mod interval;
+pub(crate) mod json;
 pub(crate) mod numeric;
 pub(crate) mod oid;
 pub(crate) mod pseudo;
 pub(crate) mod record;
 pub(crate) mod snapshot;
 pub(crate) mod text;
+pub(crate) mod time;
+pub(crate) mod uuid;
 
+use crate::value::check_size;
 use crate::{Env, Error, Result, Type, Value, bail, err};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +89,15 @@ impl Type {
 
     #[inline]
     pub fn parse(self, text: &str, env: &dyn Env) -> Result<Value> {
+        check_size(text.len())?;
         self.codec().parse(self, text, env)
+    }
+
+    /// Reads text for a column or a cast, but does not apply the typmod. It matters only to an
+    /// interval, whose last field is the unit of a bare number.
+    #[inline]
+    pub fn parse_for(self, text: &str, typmod: i32, env: &dyn Env) -> Result<Value> {
+        if self == Type::INTERVAL { interval::parse(text, typmod) } else { self.parse(text, env) }
     }
 
     /// Reads a value from the wire or from COPY.
@@ -94,6 +106,7 @@ impl Type {
         if format == Format::Text {
             return self.parse(utf8(bytes)?, env);
         }
+        check_size(bytes.len())?;
         let mut input = Input(bytes);
         let value = self.codec().receive(self, &mut input, env)?;
         if !input.0.is_empty() {

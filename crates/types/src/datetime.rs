@@ -3,14 +3,22 @@
 //! The calendar is proleptic Gregorian, with 1 BC as year 0. PostgreSQL's range reaches far past
 //! the year 9999 at which date libraries stop, so only time zones come from one.
 
+mod cast;
+mod clock;
 mod interval;
-pub(crate) mod zone;
+pub(crate) mod parse;
+pub(crate) mod print;
+mod token;
+mod zone;
 
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub(crate) use cast::cast;
+pub(crate) use clock::Clock;
 pub use interval::Interval;
 pub(crate) use interval::interval_out_of_range;
+pub use zone::TimeZone;
 
 use crate::{Error, Result, bail, err};
 
@@ -30,6 +38,38 @@ pub(crate) const UNIX_DAY: i64 = Civil::new(1970, 1, 1).date();
 pub(crate) const FIRST_DAY: i64 = Civil::new(-4713, 11, 24).date();
 pub(crate) const DATES: Range<i64> = FIRST_DAY..Civil::new(5_874_898, 1, 1).date();
 pub(crate) const TIMESTAMPS: Range<i64> = FIRST_DAY * DAY..Civil::new(294_277, 1, 1).date() * DAY;
+
+pub(crate) const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub(crate) const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+/// How to read a date such as `01/02/03`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DateOrder {
+    #[default]
+    MonthDayYear,
+    DayMonthYear,
+    YearMonthDay,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IntervalStyle {
+    Postgres,
+    Iso8601,
+}
 
 /// A date as people write it.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +112,7 @@ impl Civil {
         (1..=12).contains(&self.month) && (1..=self.month_length()).contains(&self.day)
     }
 
-    fn month_length(self) -> i64 {
+    pub fn month_length(self) -> i64 {
         match self.month {
             2 if self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0) => 29,
             2 => 28,
@@ -105,6 +145,40 @@ pub(crate) fn timestamp_out_of_range() -> Error {
 pub(crate) fn timestamp(date: i64, micros: i64) -> Option<i64> {
     let timestamp = i128::from(date) * i128::from(DAY) + i128::from(micros);
     timestamp.try_into().ok().filter(|timestamp| TIMESTAMPS.contains(timestamp))
+}
+
+/// Like [`timestamp`], for looking up an offset: out of range, it is far enough in that direction.
+pub(crate) fn local_time(date: i64, micros: i64) -> i64 {
+    date.saturating_mul(DAY).saturating_add(micros)
+}
+
+pub(crate) fn checked(at: i64) -> Result<i64> {
+    if matches!(at, PAST | FUTURE) {
+        Ok(at)
+    } else {
+        timestamp(0, at).ok_or_else(timestamp_out_of_range)
+    }
+}
+
+/// From 0 for Monday. 2000-01-01 was a Saturday.
+pub(crate) fn weekday(date: i64) -> i64 {
+    (date + 5).rem_euclid(7)
+}
+
+pub(crate) fn day_of_year(date: i64) -> i64 {
+    date - Civil::new(Civil::of(date).year, 1, 1).date() + 1
+}
+
+/// The ISO year and week. A week belongs to the year that its Thursday is in.
+pub(crate) fn iso_week(date: i64) -> (i64, i64) {
+    let thursday = date - weekday(date) + 3;
+    (Civil::of(thursday).year, (day_of_year(thursday) + 6) / 7)
+}
+
+/// Numbers the spans of so many years from 1 AD onwards, and from 1 BC backwards. None is 0.
+pub(crate) fn ordinal(year: i64, years: i64) -> i64 {
+    let before = (year - 1).div_euclid(years);
+    if before >= 0 { before + 1 } else { before }
 }
 
 pub(crate) fn midnight(date: i64) -> Result<i64> {

@@ -3,21 +3,25 @@
 //! A name needs a row for every overload that PostgreSQL has on the types built here. Without one,
 //! a call could resolve to a neighbour and quietly give another type of result. An overload that
 //! is not built gets a row from [`Registry::missing`].
+//!
+//! A name with capitals and spaces, such as `IS JSON`, is that of syntax which the binder turns
+//! into a call.
 
 mod aggregate;
 mod array;
 mod bytea;
 mod compare;
 mod datetime;
-mod field;
 mod float;
 mod integer;
+mod json;
 mod like;
 mod numeric;
 mod regex;
 mod series;
 mod system;
 mod text;
+mod uuid;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -26,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use compare::Comparison;
 
-use crate::{Array, Env, Error, Interval, Numeric, Result, Signature, Type, Value};
+use crate::{Array, Env, Error, Interval, Jsonb, Numeric, Result, Signature, Type, Value};
 
 /// For how long a function gives the same result for the same arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,6 +52,10 @@ pub struct Function {
     pub body: Body,
     /// The names that the result has in FROM, if it has its own. With several, it is a [`Record`](crate::Record).
     pub columns: &'static [(&'static str, Type)],
+    /// The names of the parameters, if arguments can be passed by name.
+    pub parameters: &'static [&'static str],
+    /// The text forms of the defaults of the last parameters.
+    pub defaults: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +114,10 @@ impl<'a> Call<'a> {
         self.args[position].as_interval()
     }
 
+    fn jsonb(&self, position: usize) -> Result<&'a Jsonb> {
+        self.args[position].as_jsonb()
+    }
+
     fn array(&self, position: usize) -> Result<&'a Array> {
         self.args[position].as_array()
     }
@@ -133,15 +145,16 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         bytea::register,
         compare::register,
         datetime::register,
-        field::register,
         float::register,
         integer::register,
+        json::register,
         like::register,
         numeric::register,
         regex::register,
         series::register,
         system::register,
         text::register,
+        uuid::register,
     ];
     let mut registry = Registry::default();
     topics.into_iter().for_each(|register| register(&mut registry));
@@ -175,6 +188,8 @@ impl Registry {
             strict: true,
             body,
             columns: &[],
+            parameters: &[],
+            defaults: &[],
         })
     }
 
@@ -226,6 +241,21 @@ impl Function {
 
     fn takes_nulls(&mut self) -> &mut Function {
         self.strict = false;
+        self
+    }
+
+    fn columns(&mut self, columns: &[(&'static str, Type)]) -> &mut Function {
+        self.columns = columns.to_vec().leak();
+        self
+    }
+
+    fn named(&mut self, parameters: &'static [&'static str]) -> &mut Function {
+        self.parameters = parameters;
+        self
+    }
+
+    fn defaults(&mut self, defaults: &'static [&'static str]) -> &mut Function {
+        self.defaults = defaults;
         self
     }
 

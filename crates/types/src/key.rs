@@ -6,8 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::json::Document;
 use crate::value::{float_rank, unpadded};
-use crate::{Numeric, Value};
+use crate::{Jsonb, Numeric, Value};
 
 /// The first byte of a key is one of these three, whatever the direction.
 pub const NULL_FIRST: u8 = 1;
@@ -47,6 +48,9 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
         Value::Text(text) => string(text.as_bytes(), out),
         Value::Char(text) => string(unpadded(text).as_bytes(), out),
         Value::Bytes(bytes) => string(bytes, out),
+        Value::Uuid(bytes) => out.extend(bytes),
+        Value::Jsonb(document) if document.sorts_first() => out.push(END),
+        Value::Jsonb(document) => jsonb(document, out),
         Value::Interval(interval) => out.extend((interval.length() ^ i128::MIN).to_be_bytes()),
         Value::Array(array) => {
             array.elements().iter().for_each(|element| encode(element, Order::ASCENDING, out));
@@ -101,15 +105,34 @@ fn numeric(n: &Numeric, out: &mut Vec<u8>) {
             let is_negative = n.signum() < 0;
             out.push(if is_negative { 1 } else { 3 });
             let start = out.len();
-            let (unscaled, scale) = decimal.as_bigint_and_scale();
-            let digits = unscaled.magnitude().to_string();
-            integer(digits.len() as i64 - scale, out);
-            string(digits.trim_end_matches('0').as_bytes(), out);
+            integer(decimal.whole_digits(), out);
+            decimal.with_digits(|digits| string(digits.trim_end_matches('0').as_bytes(), out));
             if is_negative {
                 invert(&mut out[start..]);
             }
         }
         Numeric::Infinity => out.push(4),
         Numeric::NaN => out.push(5),
+    }
+}
+
+fn jsonb(document: &Jsonb, out: &mut Vec<u8>) {
+    out.push(1 + document.kind() as u8);
+    match document {
+        Jsonb::Null => {}
+        Jsonb::String(text) => string(text.as_bytes(), out),
+        Jsonb::Number(n) => numeric(n, out),
+        Jsonb::Boolean(b) => out.push(u8::from(*b)),
+        Jsonb::Array(elements) => {
+            integer(elements.len() as i64, out);
+            elements.iter().for_each(|element| jsonb(element, out));
+        }
+        Jsonb::Object(members) => {
+            integer(members.len() as i64, out);
+            for (key, value) in members.iter() {
+                string(key.as_bytes(), out);
+                jsonb(value, out);
+            }
+        }
     }
 }

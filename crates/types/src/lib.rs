@@ -9,8 +9,7 @@
 //!
 //! [`row`] and [`key`] are the two forms in which values reach the disk.
 //!
-//! Text is UTF-8 in the C locale. The session's time zone is UTC, its `DateStyle` is `ISO, MDY`
-//! and its `IntervalStyle` is `postgres`.
+//! Text is UTF-8 in the C locale, and dates are written in the ISO style.
 
 mod array;
 mod cast;
@@ -18,6 +17,7 @@ mod codec;
 mod datetime;
 mod error;
 mod function;
+mod json;
 pub mod key;
 mod names;
 mod numeric;
@@ -32,11 +32,12 @@ pub use array::{Array, Dimension};
 pub use cast::{Cast, Coercion};
 pub use codec::snapshot::PgSnapshot;
 pub use codec::{Format, utf8};
-pub use datetime::Interval;
+pub use datetime::{DateOrder, Interval, IntervalStyle, TimeZone};
 pub use error::{Error, Report, Result, Severity};
 pub use function::{
     Accumulator, Body, Call, Comparison, Function, Rows, Volatility, functions, operators,
 };
+pub use json::Jsonb;
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use numeric::Numeric;
 pub use record::{Field, Record};
@@ -45,7 +46,7 @@ pub use resolve::{
 };
 pub use sqlstate::SqlState;
 pub use ty::Type;
-pub use value::Value;
+pub use value::{VALUE_BYTES_MAX, Value};
 
 /// What a function may ask of its session.
 pub trait Env {
@@ -53,6 +54,15 @@ pub trait Env {
     fn transaction_time(&self) -> i64;
 
     fn extra_float_digits(&self) -> i32;
+
+    fn time_zone(&self) -> TimeZone;
+
+    fn date_order(&self) -> DateOrder;
+
+    fn interval_style(&self) -> IntervalStyle;
+
+    /// Fails if the statement has been cancelled. Work that can be long calls it now and then.
+    fn check(&self) -> Result<()>;
 
     /// The text form of a `regclass` or `regnamespace`, if the object exists.
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;

@@ -1,11 +1,13 @@
 //! Exact decimal arithmetic, with PostgreSQL's rules for the scale of each result.
 
+mod decimal;
 mod power;
 
-use std::sync::Arc;
+use bigdecimal::num_bigint::BigInt;
+use bigdecimal::{BigDecimal, RoundingMode, Signed};
 
-use bigdecimal::num_bigint::{BigInt, Sign};
-use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
+pub use decimal::Decimal;
+pub(crate) use decimal::{Wide, power_of_ten};
 
 use crate::{Error, Result, bail, err};
 
@@ -21,8 +23,7 @@ const INEXACT_SCALE_MAX: i64 = 1000;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Numeric {
     NegativeInfinity,
-    /// Its scale is the number of decimal places shown, and is never negative.
-    Finite(Arc<BigDecimal>),
+    Finite(Decimal),
     Infinity,
     NaN,
 }
@@ -35,18 +36,6 @@ pub(crate) fn overflow() -> Error {
 
 fn scale(decimal: &BigDecimal) -> i64 {
     decimal.fractional_digit_count()
-}
-
-/// The position and value of the first digit in base 10,000. PostgreSQL stores numbers in that
-/// base, and it shows in the scales that it picks.
-fn leading_group(decimal: &BigDecimal) -> (i64, u32) {
-    if decimal.is_zero() {
-        return (0, 0);
-    }
-    let digits = decimal.as_bigint_and_scale().0.magnitude().to_radix_be(10);
-    let exponent = digits.len() as i64 - scale(decimal) - 1;
-    let group = digits.into_iter().chain([0; 3]).take(exponent.rem_euclid(4) as usize + 1);
-    (exponent.div_euclid(4), group.fold(0, |n, digit| n * 10 + u32::from(digit)))
 }
 
 /// Both numbers as integers at their common scale, and that scale.
@@ -80,28 +69,29 @@ impl Numeric {
         {
             return Err(overflow());
         }
-        Ok(Finite(Arc::new(if places < 0 { decimal.with_scale(0) } else { decimal })))
+        Ok(Finite(Decimal::from_big(if places < 0 { decimal.with_scale(0) } else { decimal })))
     }
 
     /// `unscaled` divided by ten to the power of `scale`.
     pub(crate) fn scaled(unscaled: i128, scale: u8) -> Numeric {
-        Finite(Arc::new(BigDecimal::new(unscaled.into(), scale.into())))
+        Wide { unscaled, scale }.into()
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let Finite(decimal) = self else { return 0 };
-        size_of::<BigDecimal>() + decimal.as_bigint_and_scale().0.bits().div_ceil(8) as usize
+        let Finite(Decimal::Big(big)) = self else { return 0 };
+        size_of::<BigDecimal>() + big.as_bigint_and_scale().0.bits().div_ceil(8) as usize
+    }
+
+    #[inline]
+    pub(crate) fn wide(&self) -> Option<Wide> {
+        if let Finite(decimal) = self { decimal.wide() } else { None }
     }
 
     /// -1, 0 or 1. NaN gives 0.
     pub(crate) fn signum(&self) -> i8 {
         match self {
             NegativeInfinity => -1,
-            Finite(decimal) => match decimal.sign() {
-                Sign::Minus => -1,
-                Sign::NoSign => 0,
-                Sign::Plus => 1,
-            },
+            Finite(decimal) => decimal.signum(),
             Infinity => 1,
             NaN => 0,
         }
@@ -117,12 +107,15 @@ impl Numeric {
     }
 
     fn is_zero(&self) -> bool {
-        matches!(self, Finite(decimal) if decimal.is_zero())
+        matches!(self, Finite(decimal) if decimal.signum() == 0)
     }
 
     pub(crate) fn negate(&self) -> Numeric {
-        match self {
-            Finite(decimal) => Finite(Arc::new(-&**decimal)),
+        match *self {
+            Finite(Decimal::Small { unscaled, scale }) => {
+                Numeric::scaled(-i128::from(unscaled), scale)
+            }
+            Finite(Decimal::Big(ref big)) => Finite(Decimal::from_big(-&**big)),
             _ => Numeric::infinity(-self.signum()),
         }
     }
@@ -131,10 +124,31 @@ impl Numeric {
         if self.signum() < 0 { self.negate() } else { self.clone() }
     }
 
+    #[inline]
+    fn inline(
+        &self,
+        other: &Numeric,
+        operation: impl Fn(Wide, Wide) -> Option<Wide>,
+    ) -> Option<Numeric> {
+        operation(self.wide()?, other.wide()?).map(Numeric::from)
+    }
+
+    #[inline]
     pub(crate) fn add(&self, other: &Numeric) -> Result<Numeric> {
+        let sum = self.inline(other, |a, b| a.aligned(b, i128::checked_add));
+        sum.map_or_else(|| self.add_big(other), Ok)
+    }
+
+    #[inline]
+    pub(crate) fn subtract(&self, other: &Numeric) -> Result<Numeric> {
+        let difference = self.inline(other, |a, b| a.aligned(b, i128::checked_sub));
+        difference.map_or_else(|| self.add_big(&other.negate()), Ok)
+    }
+
+    fn add_big(&self, other: &Numeric) -> Result<Numeric> {
         match (self, other) {
             (Finite(a), Finite(b)) => {
-                let (a, b, scale) = aligned(a, b);
+                let (a, b, scale) = aligned(&a.big(), &b.big());
                 Numeric::new(BigDecimal::new(a + b, scale))
             }
             (Finite(_), special) | (special, Finite(_)) => Ok(special.clone()),
@@ -142,16 +156,17 @@ impl Numeric {
         }
     }
 
-    pub(crate) fn subtract(&self, other: &Numeric) -> Result<Numeric> {
-        self.add(&other.negate())
+    #[inline]
+    pub(crate) fn multiply(&self, other: &Numeric) -> Result<Numeric> {
+        self.inline(other, Wide::multiply).map_or_else(|| self.multiply_big(other), Ok)
     }
 
-    pub(crate) fn multiply(&self, other: &Numeric) -> Result<Numeric> {
+    fn multiply_big(&self, other: &Numeric) -> Result<Numeric> {
         let (Finite(a), Finite(b)) = (self, other) else {
             return Ok(Numeric::infinity(self.signum() * other.signum()));
         };
-        let ((a, a_scale), (b, b_scale)) = (a.as_bigint_and_scale(), b.as_bigint_and_scale());
-        let product = BigDecimal::new(&*a * &*b, a_scale + b_scale);
+        let unscaled = &*a.big().as_bigint_and_scale().0 * &*b.big().as_bigint_and_scale().0;
+        let product = BigDecimal::new(unscaled, a.scale() + b.scale());
         if scale(&product) > SCALE_MAX {
             return Numeric::new(product.with_scale_round(SCALE_MAX, RoundingMode::HalfUp));
         }
@@ -160,29 +175,31 @@ impl Numeric {
 
     pub(crate) fn divide(&self, other: &Numeric) -> Result<Numeric> {
         self.divide_with(other, |a, b| {
-            let ((a_weight, a_first), (b_weight, b_first)) = (leading_group(a), leading_group(b));
+            let ((a_weight, a_first), (b_weight, b_first)) = (a.leading_group(), b.leading_group());
             let weight = a_weight - b_weight - i64::from(a_first <= b_first);
-            quotient(a, b, inexact_scale(4 * weight, scale(a).max(scale(b))))
+            let places = inexact_scale(4 * weight, a.scale().max(b.scale()));
+            let inline = self.inline(other, |a, b| a.divide(b, places));
+            inline.map_or_else(|| Numeric::new(quotient(&a.big(), &b.big(), places)), Ok)
         })
     }
 
     /// The whole part of the quotient.
     pub(crate) fn divide_whole(&self, other: &Numeric) -> Result<Numeric> {
         self.divide_with(other, |a, b| {
-            let (a, b, _) = aligned(a, b);
-            (a / b).into()
+            let (a, b, _) = aligned(&a.big(), &b.big());
+            Numeric::new((a / b).into())
         })
     }
 
     fn divide_with(
         &self,
         other: &Numeric,
-        divide: fn(&BigDecimal, &BigDecimal) -> BigDecimal,
+        divide: impl Fn(&Decimal, &Decimal) -> Result<Numeric>,
     ) -> Result<Numeric> {
         match (self, other) {
             (NaN, _) | (_, NaN) => Ok(NaN),
             _ if other.is_zero() => Err(Error::division_by_zero()),
-            (Finite(a), Finite(b)) => Numeric::new(divide(a, b)),
+            (Finite(a), Finite(b)) => divide(a, b),
             (Finite(_), _) => Ok(0.into()),
             (_, Finite(_)) => Ok(Numeric::infinity(self.signum() * other.signum())),
             _ => Ok(NaN),
@@ -190,11 +207,14 @@ impl Numeric {
     }
 
     pub(crate) fn remainder(&self, other: &Numeric) -> Result<Numeric> {
+        if let Some(remainder) = self.inline(other, |a, b| a.aligned(b, i128::checked_rem)) {
+            return Ok(remainder);
+        }
         match (self, other) {
             (NaN, _) | (_, NaN) => Ok(NaN),
             _ if other.is_zero() => Err(Error::division_by_zero()),
             (Finite(a), Finite(b)) => {
-                let (a, b, scale) = aligned(a, b);
+                let (a, b, scale) = aligned(&a.big(), &b.big());
                 Numeric::new(BigDecimal::new(a % b, scale))
             }
             (Finite(_), _) => Ok(self.clone()),
@@ -210,27 +230,50 @@ impl Numeric {
             );
         }
         let Finite(decimal) = self else { return Ok(self.clone()) };
-        let whole_digits = 2 * leading_group(decimal).0 + 1;
-        let scale = inexact_scale(whole_digits, scale(decimal));
-        let root = decimal.with_scale(2 * (scale + 1)).into_bigint_and_scale().0.abs().sqrt();
-        Numeric::new(BigDecimal::new(root, scale + 1).with_scale_round(scale, RoundingMode::HalfUp))
+        self.sqrt_to(inexact_scale(2 * decimal.leading_group().0 + 1, decimal.scale()))
+    }
+
+    /// The square root of the magnitude, to so many decimal places.
+    pub(crate) fn sqrt_to(&self, places: i64) -> Result<Numeric> {
+        let Finite(decimal) = self else { return Ok(self.clone()) };
+        let square = decimal.big().with_scale(2 * (places + 1)).into_bigint_and_scale().0;
+        let root = BigDecimal::new(square.abs().sqrt(), places + 1);
+        Numeric::new(root.with_scale_round(places, RoundingMode::HalfUp))
     }
 
     /// Rounds to a number of decimal places, which may be negative.
     pub(crate) fn round(&self, places: i64, mode: RoundingMode) -> Result<Numeric> {
         let Finite(decimal) = self else { return Ok(self.clone()) };
-        Numeric::new(decimal.with_scale_round(places.clamp(-WHOLE_DIGITS_MAX - 1, SCALE_MAX), mode))
+        if let Some(rounded) = decimal.wide().and_then(|wide| wide.round(places, mode)) {
+            return Ok(rounded.into());
+        }
+        let places = places.clamp(-WHOLE_DIGITS_MAX - 1, SCALE_MAX);
+        Numeric::new(decimal.big().with_scale_round(places, mode))
     }
 
     /// The nearest integer, if the number is finite and it fits.
     pub(crate) fn to_i64(&self) -> Option<i64> {
-        let Finite(decimal) = self else { return None };
-        decimal.with_scale_round(0, RoundingMode::HalfUp).to_i64()
+        self.round(0, RoundingMode::HalfUp).ok()?.wide()?.unscaled.try_into().ok()
+    }
+
+    /// The nearest double, if one division of exact doubles gives it.
+    pub(crate) fn to_f64_quickly(&self) -> Option<f64> {
+        let Wide { unscaled, scale } = self.wide()?;
+        let is_exact = unscaled.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && scale <= 22;
+        Some(unscaled as f64 / power_of_ten(scale.into()).filter(|_| is_exact)? as f64)
+    }
+}
+
+impl From<Wide> for Numeric {
+    #[inline]
+    fn from(wide: Wide) -> Numeric {
+        Finite(wide.into())
     }
 }
 
 impl From<i64> for Numeric {
-    fn from(n: i64) -> Numeric {
-        Numeric::scaled(n.into(), 0)
+    #[inline]
+    fn from(unscaled: i64) -> Numeric {
+        Finite(Decimal::Small { unscaled, scale: 0 })
     }
 }

@@ -51,6 +51,11 @@ impl Record {
         Ok(Record { fields, values, depth, heap_bytes })
     }
 
+    /// Another record with the same fields.
+    pub(crate) fn with_values(&self, values: Vec<Value>) -> Result<Record> {
+        Record::new(self.fields.clone(), values)
+    }
+
     pub fn fields(&self) -> &[Field] {
         &self.fields
     }

@@ -6,7 +6,9 @@
 //! ```text
 //! 0..=2      null, false, true
 //! 3, 4       a float in 8 bytes, an interval in 16
-//! 5..=11     a length in LEB128, then that many bytes
+//! 5..=12     a length in LEB128, then that many bytes
+//! 13         a UUID in 16 bytes
+//! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
 //! 64..=127   the integers 0 to 63
 //! 128..=255  text of 0 to 127 bytes
@@ -14,15 +16,14 @@
 //!
 //! Numbers are little-endian.
 
-use std::iter::repeat_n;
-
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 
+use crate::numeric::Decimal;
 use crate::value::unpadded;
 use crate::{
-    Array, Dimension, Error, Field, Interval, Numeric, PgSnapshot, Record, Result, Type, Value,
-    err, record,
+    Array, Dimension, Error, Field, Interval, Jsonb, Numeric, PgSnapshot, Record, Result, Type,
+    Value, err, json, record,
 };
 
 const NULL: u8 = 0;
@@ -42,6 +43,11 @@ const ARRAY: u8 = 9;
 const SNAPSHOT: u8 = 10;
 /// A row: the name, type and value of each field. No column has one, but rows in transit do.
 const RECORD: u8 = 11;
+/// A scalar as the value that it is, or one of the two bytes below, a count, and the items.
+const JSONB: u8 = 12;
+const UUID: u8 = 13;
+const NUMERIC_1: u8 = 40;
+const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;
 const INT_8: u8 = 55;
 const SMALL_INT: u8 = 64;
@@ -50,6 +56,9 @@ const SHORT_TEXT: u8 = 128;
 const NEGATIVE_INFINITY: u8 = 0;
 const INFINITY: u8 = 1;
 const NAN: u8 = 2;
+
+const JSON_ARRAY: u8 = 32;
+const JSON_OBJECT: u8 = 33;
 
 /// An array may lie around each record, and `int2vector[]` within the last. The limit keeps
 /// damaged bytes off the stack.
@@ -72,24 +81,21 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                 out.extend(interval.days.to_le_bytes());
                 out.extend(interval.micros.to_le_bytes());
             }
-            Value::Text(text) if text.len() < 128 => {
-                out.push(SHORT_TEXT + text.len() as u8);
-                out.extend_from_slice(text.as_bytes());
-            }
-            Value::Text(text) => sized(TEXT, &[], text.as_bytes(), out),
+            Value::Text(text) => string(text, out),
             Value::Char(text) => {
                 let padding = (text.len() - unpadded(text).len()).min(u8::MAX.into());
                 sized(CHAR, &[padding as u8], &text.as_bytes()[..text.len() - padding], out);
             }
             Value::Bytes(bytes) => sized(BYTES, &[], bytes, out),
-            Value::Numeric(Numeric::NegativeInfinity) => {
-                sized(NUMERIC, &[NEGATIVE_INFINITY], &[], out);
+            Value::Numeric(n) => numeric(n, out),
+            Value::Uuid(bytes) => {
+                out.push(UUID);
+                out.extend(bytes);
             }
-            Value::Numeric(Numeric::Infinity) => sized(NUMERIC, &[INFINITY], &[], out),
-            Value::Numeric(Numeric::NaN) => sized(NUMERIC, &[NAN], &[], out),
-            Value::Numeric(Numeric::Finite(decimal)) => {
-                let (unscaled, scale) = decimal.as_bigint_and_scale();
-                sized(NUMERIC, &(scale as u16).to_le_bytes(), &unscaled.to_signed_bytes_le(), out);
+            Value::Jsonb(document) => {
+                let mut body = Vec::new();
+                jsonb(document, &mut body);
+                sized(JSONB, &[], &body, out);
             }
             Value::Array(array) => {
                 let mut body = Vec::new();
@@ -122,12 +128,69 @@ fn integer(n: i64, out: &mut Vec<u8>) {
     if (0..64).contains(&n) {
         return out.push(SMALL_INT + n as u8);
     }
-    // The bytes that only repeat the sign bit. Writing all eight and cutting back avoids a copy
-    // of variable length.
+    trimmed(INT_8, &[], n, out);
+}
+
+/// Drops the bytes that only repeat the sign bit, and lowers the tag by as many.
+#[inline]
+fn trimmed(tag_of_8: u8, head: &[u8], n: i64, out: &mut Vec<u8>) {
     let spare = ((n ^ (n >> 63)).leading_zeros() - 1) / 8;
-    out.push(INT_8 - spare as u8);
+    out.push(tag_of_8 - spare as u8);
+    out.extend_from_slice(head);
+    // Writing all eight and cutting back avoids a copy of variable length.
     out.extend(n.to_le_bytes());
     out.truncate(out.len() - spare as usize);
+}
+
+#[inline]
+fn sign_extended(bytes: &[u8]) -> Option<i64> {
+    let (&top, rest) = bytes.split_last()?;
+    Some(rest.iter().rfold(i64::from(top as i8), |n, &byte| n << 8 | i64::from(byte)))
+}
+
+fn string(text: &str, out: &mut Vec<u8>) {
+    if text.len() >= 128 {
+        return sized(TEXT, &[], text.as_bytes(), out);
+    }
+    out.push(SHORT_TEXT + text.len() as u8);
+    out.extend_from_slice(text.as_bytes());
+}
+
+fn numeric(n: &Numeric, out: &mut Vec<u8>) {
+    match n {
+        Numeric::NegativeInfinity => sized(NUMERIC, &[NEGATIVE_INFINITY], &[], out),
+        Numeric::Infinity => sized(NUMERIC, &[INFINITY], &[], out),
+        Numeric::NaN => sized(NUMERIC, &[NAN], &[], out),
+        &Numeric::Finite(Decimal::Small { unscaled, scale }) => {
+            trimmed(NUMERIC_8, &[scale], unscaled, out);
+        }
+        Numeric::Finite(Decimal::Big(big)) => {
+            let (unscaled, scale) = big.as_bigint_and_scale();
+            sized(NUMERIC, &(scale as u16).to_le_bytes(), &unscaled.to_signed_bytes_le(), out);
+        }
+    }
+}
+
+fn jsonb(document: &Jsonb, out: &mut Vec<u8>) {
+    match document {
+        Jsonb::Null => out.push(NULL),
+        Jsonb::Boolean(b) => out.push(if *b { TRUE } else { FALSE }),
+        Jsonb::String(text) => string(text, out),
+        Jsonb::Number(n) => numeric(n, out),
+        Jsonb::Array(elements) => {
+            out.push(JSON_ARRAY);
+            integer(elements.len() as i64, out);
+            elements.iter().for_each(|element| jsonb(element, out));
+        }
+        Jsonb::Object(members) => {
+            out.push(JSON_OBJECT);
+            integer(members.len() as i64, out);
+            for (key, value) in members.iter() {
+                string(key, out);
+                jsonb(value, out);
+            }
+        }
+    }
 }
 
 fn sized(tag: u8, head: &[u8], body: &[u8], out: &mut Vec<u8>) {
@@ -185,8 +248,9 @@ impl<'a> Reader<'a> {
             INT_1..=INT_8 => usize::from(tag - INT_1) + 1,
             SHORT_TEXT.. => usize::from(tag - SHORT_TEXT),
             FLOAT => 8,
-            INTERVAL => 16,
-            TEXT..=RECORD => self.length()?,
+            NUMERIC_1..=NUMERIC_8 => usize::from(tag - NUMERIC_1) + 2,
+            INTERVAL | UUID => 16,
+            TEXT..=JSONB => self.length()?,
             _ => return None,
         };
         Some((tag, self.bytes.split_off(..length)?))
@@ -211,9 +275,10 @@ impl<'a> Reader<'a> {
             NULL => Value::Null,
             FALSE | TRUE => Value::Bool(tag == TRUE),
             SMALL_INT..SHORT_TEXT => Value::Int((tag - SMALL_INT).into()),
-            INT_1..=INT_8 => {
-                let (&top, rest) = body.split_last()?;
-                Value::Int(rest.iter().rfold(i64::from(top as i8), |n, &b| n << 8 | i64::from(b)))
+            INT_1..=INT_8 => Value::Int(sign_extended(body)?),
+            NUMERIC_1..=NUMERIC_8 => {
+                let (&scale, unscaled) = body.split_first()?;
+                Numeric::Finite(Decimal::Small { unscaled: sign_extended(unscaled)?, scale }).into()
             }
             TEXT | SHORT_TEXT.. => Value::text(str::from_utf8(body).ok()?),
             FLOAT => Value::Float(f64::from_le_bytes(body.try_into().ok()?)),
@@ -229,11 +294,20 @@ impl<'a> Reader<'a> {
                 days: i32::from_le_bytes(*body[4..].first_chunk()?),
                 micros: i64::from_le_bytes(*body.last_chunk()?),
             }),
+            (CHAR, [0, text @ ..]) => Value::Char(str::from_utf8(text).ok()?.into()),
             (CHAR, [padding, text @ ..]) => {
-                let mut padded = Vec::with_capacity(text.len() + usize::from(*padding));
-                padded.extend_from_slice(text);
-                padded.extend(repeat_n(b' ', (*padding).into()));
-                Value::Char(str::from_utf8(&padded).ok()?.into())
+                let (length, mut short) = (text.len() + usize::from(*padding), [b' '; 64]);
+                let padded = if length <= short.len() {
+                    &mut short[..length]
+                } else {
+                    &mut vec![b' '; length]
+                };
+                padded[..text.len()].copy_from_slice(text);
+                Value::Char(str::from_utf8(padded).ok()?.into())
+            }
+            (UUID, _) => Value::Uuid(body.try_into().ok()?),
+            (JSONB, _) if self.nesting <= NESTING_MAX => {
+                Reader { bytes: body, nesting: NESTING_MAX + 1 }.jsonb(0)?.into()
             }
             (BYTES, _) => body.into(),
             (NUMERIC, [NEGATIVE_INFINITY]) => Numeric::NegativeInfinity.into(),
@@ -256,6 +330,28 @@ impl<'a> Reader<'a> {
             }
             _ => return None,
         })
+    }
+
+    fn jsonb(&mut self, depth: usize) -> Option<Jsonb> {
+        let &tag @ (JSON_ARRAY | JSON_OBJECT) = self.bytes.first()? else {
+            return Some(match self.value()? {
+                Value::Null => Jsonb::Null,
+                Value::Bool(b) => Jsonb::Boolean(b),
+                Value::Text(text) => Jsonb::String(text),
+                Value::Numeric(n) => Jsonb::Number(n),
+                _ => return None,
+            });
+        };
+        self.bytes = self.bytes.get(1..).filter(|_| depth < json::DEPTH_MAX)?;
+        let items = 0..self.value()?.as_int().ok()?;
+        if tag == JSON_ARRAY {
+            return items.map(|_| self.jsonb(depth + 1)).collect::<Option<_>>().map(Jsonb::Array);
+        }
+        let member = |_| match self.value()? {
+            Value::Text(key) => Some((key, self.jsonb(depth + 1)?)),
+            _ => None,
+        };
+        items.map(member).collect::<Option<_>>().map(Jsonb::Object)
     }
 
     fn record(mut self) -> Option<Record> {

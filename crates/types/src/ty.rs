@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::codec::{
-    Codec, array, boolean, bytea, datetime, float, integer, interval, numeric, oid, pseudo, record,
-    snapshot, text,
+    Codec, array, boolean, bytea, datetime, float, integer, interval, json, numeric, oid, pseudo,
+    record, snapshot, text, time, uuid,
 };
 use crate::names::is_postgres_type;
 use crate::{Error, Result, bail};
@@ -94,7 +94,12 @@ types! {
     NAME 19 [NAME_ARRAY 1003]: "name", "name", 64, 'S', Order, text::Text;
     CHAR 18 [CHAR_ARRAY 1002]: "char", "\"char\"", 1, 'Z', Order, text::Byte;
     BYTEA 17 [BYTEA_ARRAY 1001]: "bytea", "bytea", -1, 'U', Order, bytea::Bytea;
+    UUID 2950 [UUID_ARRAY 2951]: "uuid", "uuid", 16, 'U', Order, uuid::Uuid;
+    JSON 114 [JSON_ARRAY 199]: "json", "json", -1, 'U', Never, json::Json;
+    JSONB 3802 [JSONB_ARRAY 3807]: "jsonb", "jsonb", -1, 'U', Order, json::Json;
 
+    TIME 1083 [TIME_ARRAY 1183]: "time", "time without time zone", 8, 'D', Order, time::Time;
+    TIMETZ 1266 [TIMETZ_ARRAY 1270]: "timetz", "time with time zone", 12, 'D', Order, time::Time;
     DATE 1082 [DATE_ARRAY 1182]: "date", "date", 4, 'D', Order, datetime::Date;
     TIMESTAMP 1114 [TIMESTAMP_ARRAY 1115]:
         "timestamp", "timestamp without time zone", 8, 'D', Order, datetime::Timestamp;

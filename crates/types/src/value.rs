@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use compact_str::CompactString;
 
-use crate::{Array, Error, Interval, Numeric, PgSnapshot, Record, Result, bail, datetime};
+use crate::{Array, Error, Interval, Jsonb, Numeric, PgSnapshot, Record, Result, datetime, err};
 
 /// The physical form of a value. Its [`Type`](crate::Type) gives the meaning.
 ///
@@ -18,17 +18,20 @@ pub enum Value {
     #[default]
     Null,
     Bool(bool),
-    /// Integers, ids and `"char"`; dates in days and timestamps in microseconds from 2000-01-01.
+    /// Integers, ids and `"char"`; dates in days and timestamps in microseconds from 2000-01-01;
+    /// times in microseconds from midnight, packed with their offset if they have one.
     Int(i64),
     /// Both widths: a `real` is widened, which is exact.
     Float(f64),
     Numeric(Numeric),
-    /// `text`, `varchar`, `name`, `unknown`, and `void`, which is empty.
+    /// `text`, `varchar`, `name`, `json`, `unknown`, and `void`, which is empty.
     Text(CompactString),
     /// `character(n)`, whose trailing spaces are kept but never compared.
     Char(Arc<str>),
     Bytes(Arc<[u8]>),
     Interval(Interval),
+    Uuid([u8; 16]),
+    Jsonb(Arc<Jsonb>),
     Array(Arc<Array>),
     Snapshot(Arc<PgSnapshot>),
     Record(Arc<Record>),
@@ -36,10 +39,15 @@ pub enum Value {
 
 const _: () = assert!(size_of::<Value>() <= 24);
 
-/// Refuses a value larger than PostgreSQL allows. Call it before allocating.
+/// The most memory that one value may take.
+pub const VALUE_BYTES_MAX: usize = 256 << 20;
+
+/// Refuses a value that is too large. Call it before allocating.
+#[inline]
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
-    if bytes > (1 << 30) - 5 {
-        bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
+    if bytes > VALUE_BYTES_MAX {
+        return Err(err!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")
+            .with_detail(format!("A value can take at most {} MiB.", VALUE_BYTES_MAX >> 20)));
     }
     Ok(())
 }
@@ -100,6 +108,8 @@ impl Value {
         as_numeric -> &Numeric: Value::Numeric(n) => n;
         as_bytes -> &[u8]: Value::Bytes(bytes) => bytes;
         as_interval -> Interval: Value::Interval(interval) => *interval;
+        as_uuid -> [u8; 16]: Value::Uuid(bytes) => *bytes;
+        as_jsonb -> &Jsonb: Value::Jsonb(document) => document;
         as_array -> &Array: Value::Array(array) => array;
         as_snapshot -> &PgSnapshot: Value::Snapshot(snapshot) => snapshot;
         as_record -> &Record: Value::Record(record) => record;
@@ -123,9 +133,9 @@ impl Value {
     /// Roughly the memory that the value holds outside itself.
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) => {
-                0
-            }
+            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => 0,
+            Value::Interval(_) | Value::Uuid(_) => 0,
+            Value::Jsonb(document) => size_of::<Jsonb>() + document.heap_bytes(),
             Value::Numeric(n) => n.heap_bytes(),
             Value::Text(text) if text.is_heap_allocated() => text.capacity(),
             Value::Text(_) => 0,
@@ -154,6 +164,8 @@ impl Value {
             Value::Array(_) => 8,
             Value::Snapshot(_) => 9,
             Value::Record(_) => 10,
+            Value::Uuid(_) => 11,
+            Value::Jsonb(_) => 12,
             Value::Null => u8::MAX,
         }
     }
@@ -171,6 +183,8 @@ impl Ord for Value {
             (Value::Char(a), Value::Char(b)) => unpadded(a).cmp(unpadded(b)),
             (Value::Bytes(a), Value::Bytes(b)) => a.cmp(b),
             (Value::Interval(a), Value::Interval(b)) => a.length().cmp(&b.length()),
+            (Value::Uuid(a), Value::Uuid(b)) => a.cmp(b),
+            (Value::Jsonb(a), Value::Jsonb(b)) => (b.sorts_first(), a).cmp(&(a.sorts_first(), b)),
             (Value::Array(a), Value::Array(b)) => a.cmp(b),
             (Value::Snapshot(a), Value::Snapshot(b)) => a.cmp(b),
             (Value::Record(a), Value::Record(b)) => a.cmp(b),
@@ -207,6 +221,8 @@ impl Hash for Value {
             Value::Char(text) => unpadded(text).hash(state),
             Value::Bytes(bytes) => bytes.hash(state),
             Value::Interval(interval) => interval.length().hash(state),
+            Value::Uuid(bytes) => bytes.hash(state),
+            Value::Jsonb(document) => document.hash(state),
             Value::Array(array) => array.hash(state),
             Value::Snapshot(snapshot) => snapshot.hash(state),
             Value::Record(record) => record.hash(state),
@@ -233,6 +249,7 @@ conversions! {
     Text: &str, String;
     Bytes: &[u8], Vec<u8>;
     Interval: Interval;
+    Jsonb: Jsonb;
     Array: Array;
     Snapshot: PgSnapshot;
     Record: Record;

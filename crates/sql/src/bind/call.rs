@@ -2,15 +2,16 @@
 
 use pg_query::protobuf as ast;
 use tarn_types::{
-    Body, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
+    Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
     is_postgres_function, resolve_function,
 };
 
 use super::Binder;
+use super::arguments::{Arguments, Candidate, signature};
 use super::operator::unresolved_error;
+use super::syntax::malformed;
 use crate::builtin::session_functions;
 use crate::catalog::{Dependency, Name, Oid};
-use crate::error::refuse;
 use crate::expr::{Callee, Expr, Op};
 
 const ARGUMENTS_MAX: usize = 100;
@@ -18,7 +19,6 @@ const ARGUMENTS_MAX: usize = 100;
 impl Binder<'_> {
     /// Binds a call, and leaves it to the caller to see whether it returns rows.
     pub fn bare_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
-        refuse([(call.func_variadic, "a VARIADIC argument")])?;
         if call.agg_within_group {
             return self.ordered_set(call);
         }
@@ -40,8 +40,8 @@ impl Binder<'_> {
         } else {
             self.scope().clause
         };
-        let args = self.in_clause(clause, |binder| binder.exprs(&call.args))?;
-        if let ("pg_typeof", [arg]) = (name.name.as_str(), &args[..]) {
+        let args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
+        if let ("pg_typeof", [arg]) = (name.name.as_str(), &args.values[..]) {
             // The argument is still evaluated, for its effects and its errors.
             let ty = Expr::constant(arg.ty.oid(), Type::REGTYPE);
             return Ok(match arg.op {
@@ -49,7 +49,10 @@ impl Binder<'_> {
                 _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
             });
         }
-        let expr = self.resolve_call(&name, candidates, args)?;
+        let expr = match call.func_variadic {
+            true => self.variadic_call(&name, candidates, args)?,
+            false => self.resolve_call(&name, candidates, args)?,
+        };
         if matches!(&expr.op, Op::Call(callee, _) if is_aggregate(callee)) {
             return self.aggregate(call, &name, expr);
         }
@@ -77,8 +80,14 @@ impl Binder<'_> {
 
     /// Calls a built-in function that takes no arguments.
     pub fn builtin_call(&mut self, name: &str) -> Result<Expr> {
+        self.builtin(name, Vec::new())
+    }
+
+    /// Calls the built-in function that a piece of syntax stands for.
+    pub fn builtin(&mut self, name: &str, values: Vec<Expr>) -> Result<Expr> {
         let name = Name { schema: Some("pg_catalog".into()), name: name.into() };
-        self.resolve_call(&name, self.candidates(&name)?, Vec::new())
+        let args = Arguments { values, names: Vec::new() };
+        self.resolve_call(&name, self.candidates(&name)?, args).map(|call| self.fold(call))
     }
 
     fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
@@ -102,52 +111,72 @@ impl Binder<'_> {
     fn resolve_call(
         &mut self,
         name: &Name,
-        candidates: Vec<Callee>,
-        mut args: Vec<Expr>,
+        callees: Vec<Callee>,
+        mut args: Arguments,
     ) -> Result<Expr> {
-        let signatures: Vec<_> = candidates.iter().map(signature).collect();
-        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
-        let resolved = match resolve_function(&signatures, &types) {
+        let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
+        let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
+        let resolved = match resolve_function(&signatures, &args.types()) {
             Ok(resolved) => resolved,
             Err(unresolved) => {
-                return match (unresolved, Type::from_name(&name.name)) {
+                return match (unresolved, Type::from_name(&name.name), &args.types()[..]) {
                     // `int8(x)` is another way to write a cast.
-                    (Unresolved::NoMatch, Ok(ty)) if args.len() == 1 => {
-                        self.explicit(args.remove(0), ty, -1)
+                    (Unresolved::NoMatch, Ok(to), &[from])
+                        if Cast::find(from, to, Coercion::Explicit).is_some() =>
+                    {
+                        self.explicit(args.values.remove(0), to, -1)
                     }
-                    _ if candidates.is_empty() && is_postgres_function(&name.name) => {
+                    (_, Err(_), _) if callees.is_empty() && is_postgres_function(&name.name) => {
                         Err(Error::unsupported(format_args!("the function {name}")))
                     }
                     _ => {
-                        let types =
-                            types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
-                        Err(unresolved_error("function", &format!(" {name}({types})"), unresolved))
+                        let call = format!(" {name}({})", args.describe());
+                        Err(unresolved_error("function", &call, unresolved))
                     }
                 };
             }
         };
-        let args = self.coerce_arguments(args, &resolved)?;
-        let callee = candidates[resolved.index].clone();
-        if let Callee::Sql(function) = &callee {
+        let candidate = &candidates[resolved.index];
+        let values = self.coerce_arguments(args.values, &resolved)?;
+        let args = self.in_order(candidate, values)?;
+        if let Callee::Sql(function) = &candidate.callee {
             self.depends_on.insert(Dependency::Function(function.oid));
         }
-        Ok(Expr::new(Op::Call(callee, resolved.arguments.into()), args, resolved.returns))
+        let types = args.iter().map(|arg| arg.ty).collect();
+        Ok(Expr::new(Op::Call(candidate.callee.clone(), types), args, resolved.returns))
+    }
+
+    /// Binds `f(a, VARIADIC b)`. The elements of `b` become arguments when the call is made.
+    fn variadic_call(
+        &mut self,
+        name: &Name,
+        callees: Vec<Callee>,
+        args: Arguments,
+    ) -> Result<Expr> {
+        let takes_list = |callee: &&Callee| {
+            let Signature { arguments, variadic, .. } = signature(callee);
+            variadic && arguments.len() == args.values.len()
+        };
+        let Some(callee) = callees.iter().find(takes_list) else {
+            return self.resolve_call(name, callees, args);
+        };
+        let Signature { arguments: [fixed @ .., repeated], returns, .. } = signature(callee) else {
+            return Err(malformed());
+        };
+        let mut values = vec![Expr::constant(callee.name(), Type::TEXT)];
+        let list = repeated.array().unwrap_or(Type::ANYARRAY);
+        for (value, &ty) in args.values.into_iter().zip(fixed.iter().chain([&list])) {
+            values.push(match ty {
+                Type::ANYARRAY if value.ty.element().is_some() => value,
+                Type::ANYARRAY => bail!(DATATYPE_MISMATCH, "VARIADIC argument must be an array"),
+                _ => self.implicit(value, ty)?,
+            });
+        }
+        Ok(Expr { ty: returns, ..self.builtin("VARIADIC call", values)? })
     }
 
     pub fn coerce_arguments(&mut self, args: Vec<Expr>, resolved: &Resolved) -> Result<Vec<Expr>> {
         args.into_iter().zip(&resolved.arguments).map(|(arg, &ty)| self.implicit(arg, ty)).collect()
-    }
-}
-
-fn signature(callee: &Callee) -> Signature<'_> {
-    match callee {
-        Callee::Builtin(function) => function.signature,
-        Callee::Session(function) => function.signature,
-        Callee::Sql(function) => Signature {
-            arguments: &function.parameter_types,
-            variadic: false,
-            returns: function.results.first().map_or(Type::VOID, |(_, ty)| *ty),
-        },
     }
 }
 

@@ -86,6 +86,7 @@ impl Binder<'_> {
     }
 
     pub fn explicit(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        let expr = self.literal_for(expr, to, typmod)?;
         let expr = self.coerce(expr, to, Coercion::Explicit, |from| cannot_cast(from, to))?;
         Ok(Expr { typmod, ..self.fit(expr, typmod, true) })
     }
@@ -93,6 +94,7 @@ impl Binder<'_> {
     /// Converts a value that is to be stored. `what` is "expression" or "default expression".
     pub fn assignment(&mut self, expr: Expr, column: &Attribute, what: &str) -> Result<Expr> {
         let Attribute { name, ty, typmod, .. } = column;
+        let expr = self.literal_for(expr, *ty, *typmod)?;
         let expr = self.coerce(expr, *ty, Coercion::Assignment, |from| {
             err!(
                 DATATYPE_MISMATCH,
@@ -131,6 +133,16 @@ impl Binder<'_> {
         let typmod =
             exprs.iter().map(|expr| expr.typmod).reduce(|a, b| if a == b { a } else { -1 });
         Ok((ty, typmod.unwrap_or(-1)))
+    }
+
+    /// A typmod can bear on how a literal is read: `INTERVAL '3' MONTH`.
+    fn literal_for(&self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        match (&expr.op, expr.ty) {
+            (Op::Const(Value::Text(text)), Type::UNKNOWN) => {
+                Ok(Expr::constant(to.parse_for(text, typmod, self.context)?, to))
+            }
+            _ => Ok(expr),
+        }
     }
 
     fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {

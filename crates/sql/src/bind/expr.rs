@@ -10,7 +10,7 @@ use super::Binder;
 use super::coerce::{array_of, require_collatable};
 use super::naming::value_function_name;
 use super::scope::Clause;
-use super::syntax::{child, contents, describe, inner, location, required};
+use super::syntax::{child, contents, inner, location, required};
 use crate::error::check_stack;
 use crate::expr::{Expr, Op};
 
@@ -76,8 +76,7 @@ impl Binder<'_> {
             }
             NodeEnum::RowExpr(row) => self.row_items(row).and_then(|items| self.row(items)),
             NodeEnum::CurrentOfExpr(_) => Err(Error::unsupported("WHERE CURRENT OF")),
-            NodeEnum::NamedArgExpr(_) => Err(Error::unsupported("a named argument")),
-            other => Err(Error::unsupported(describe(other))),
+            other => self.json_syntax(other),
         }
     }
 
@@ -239,9 +238,8 @@ impl Binder<'_> {
             "localtimestamp" => ("now", Type::TIMESTAMP),
             "current_role" | "user" => ("current_user", Type::NAME),
             "current_catalog" => ("current_database", Type::NAME),
-            name @ ("current_time" | "localtime") => {
-                return Err(Error::unsupported(name.to_uppercase()));
-            }
+            "current_time" => ("now", Type::TIMETZ),
+            "localtime" => ("now", Type::TIME),
             name => (name, Type::NAME),
         };
         let value = self.builtin_call(name)?;

@@ -4,6 +4,7 @@
 //! column names. A clause that it does not know is an error, never ignored.
 
 mod aggregate;
+mod arguments;
 mod call;
 mod coerce;
 mod ddl;
@@ -15,6 +16,7 @@ mod from;
 mod function;
 mod group;
 mod grouping_sets;
+mod json;
 mod locking;
 mod naming;
 mod operator;

@@ -32,6 +32,10 @@ fn name_of(node: &Node) -> Option<(&str, bool)> {
         }
         NodeEnum::AExpr(it) if it.kind() == ast::AExprKind::AexprNullif => "nullif",
         NodeEnum::AArrayExpr(_) => "array",
+        NodeEnum::JsonObjectConstructor(_) => "json_object",
+        NodeEnum::JsonArrayConstructor(_) => "json_array",
+        NodeEnum::JsonScalarExpr(_) => "json_scalar",
+        NodeEnum::JsonParseExpr(_) => "json",
         NodeEnum::CoalesceExpr(_) => "coalesce",
         NodeEnum::MinMaxExpr(it) if it.op() == ast::MinMaxOp::IsGreatest => "greatest",
         NodeEnum::MinMaxExpr(_) => "least",

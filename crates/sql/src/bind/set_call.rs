@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Field, Function, Result, Type, bail};
+use tarn_types::{Field, Function, Record, Result, Type, Value, bail};
 
 use super::Binder;
 use super::from::alias_name;
@@ -117,7 +117,8 @@ impl Binder<'_> {
                     }
                     _ => Ok((binder.expr(node)?, None)),
                 })?;
-            let call = self.known(call)?;
+            let mut call = self.known(call)?;
+            self.pass_definitions(&mut call, definitions)?;
             let plain = if nodes.len() == 1 { alias } else { column_name(node) };
             let name = own_name.as_deref().unwrap_or(plain);
             let slot = self.new_slot(alias, name);
@@ -166,6 +167,21 @@ impl Binder<'_> {
         let checked = Expr::new(Op::Conform(fields), vec![result], Type::RECORD);
         let typmod = self.shape_number(shape);
         Ok(self.fields(&Expr { typmod, ..checked }))
+    }
+
+    /// `json_to_record` and its kin take the columns as one more argument: a record of typmods.
+    fn pass_definitions(&self, call: &mut Expr, definitions: &[Node]) -> Result<()> {
+        if let Op::Call(Callee::Builtin(function), types) = &mut call.op
+            && function.name.contains("_to_record")
+        {
+            let columns = self.column_definitions(definitions)?.into_iter();
+            let (fields, typmods): (Vec<_>, _) = columns
+                .map(|(name, ty, typmod)| (Field::new(name, ty), Value::from(typmod)))
+                .unzip();
+            call.args.push(Expr::constant(Record::new(fields.into(), typmods)?, Type::RECORD));
+            *types = [types[0], Type::RECORD].into();
+        }
+        Ok(())
     }
 
     fn column_definitions(&self, definitions: &[Node]) -> Result<Shape> {

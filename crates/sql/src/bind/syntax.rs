@@ -142,6 +142,10 @@ pub(super) fn literal(node: &Node) -> Result<String> {
             it.fval.clone()
         }
         NodeEnum::Boolean(it) => it.boolval.to_string(),
+        // Only SET TIME ZONE INTERVAL has one.
+        NodeEnum::TypeCast(cast) if is_interval(cast) => {
+            format!("INTERVAL '{}'", literal(child(&cast.arg)?)?)
+        }
         other => {
             return Err(Error::unsupported(format_args!(
                 "{} as an option's value",
@@ -149,6 +153,12 @@ pub(super) fn literal(node: &Node) -> Result<String> {
             )));
         }
     })
+}
+
+fn is_interval(cast: &ast::TypeCast) -> bool {
+    let name = cast.type_name.as_ref().and_then(|it| it.names.last());
+    name.is_some_and(|name| string(name) == Ok("interval"))
+        && matches!(child(&cast.arg).and_then(inner), Ok(NodeEnum::AConst(_)))
 }
 
 /// Reads an option that is on unless it says otherwise.

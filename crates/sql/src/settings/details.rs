@@ -40,7 +40,9 @@ impl Settings {
             Kind::Isolation => {
                 ("enum", None, None, Some(IsolationLevel::ALL.map(IsolationLevel::name).to_vec()))
             }
-            Kind::Text(_) | Kind::Names => ("string", None, None, None),
+            Kind::Text(_) | Kind::Names | Kind::Zone | Kind::DateStyle => {
+                ("string", None, None, None)
+            }
         };
         Ok(Details {
             value: bare(value),

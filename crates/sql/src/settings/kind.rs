@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{DateOrder, Error, Result, TimeZone, bail, err};
 
-use super::{IsolationLevel, text};
+use super::{IsolationLevel, datetime, text};
 
 pub enum Kind {
     Bool,
@@ -27,6 +27,8 @@ pub enum Kind {
     Text(fn(&str) -> Option<String>),
     /// A list of identifiers.
     Names,
+    Zone,
+    DateStyle,
 }
 
 /// A checked value of some [`Kind`].
@@ -37,6 +39,8 @@ pub enum Setting {
     Isolation(IsolationLevel),
     Text(String),
     Names { text: String, names: Vec<String> },
+    Zone { name: String, zone: TimeZone },
+    DateOrder(DateOrder),
 }
 
 /// What an integer counts, and the other units that it may be written in.
@@ -114,6 +118,8 @@ impl Kind {
                 .map(Setting::Isolation)
                 .ok_or_else(|| not_among(&IsolationLevel::ALL.map(IsolationLevel::name))),
             Self::Text(spell) => spell(value).map(Setting::Text).ok_or_else(unsupported),
+            Self::Zone => datetime::time_zone(value),
+            Self::DateStyle => datetime::date_style(value, None),
             Self::Names => match text::split_names(value) {
                 Some(names) => Ok(Setting::Names { text: value.to_owned(), names }),
                 None => Err(invalid(name, value).with_detail("List syntax is invalid.")),
@@ -129,6 +135,8 @@ impl Kind {
             }
             (Setting::Integer(number), _) => number.to_string(),
             (Setting::Isolation(level), _) => level.name().to_owned(),
+            (Setting::Zone { name, .. }, _) => name.clone(),
+            (Setting::DateOrder(order), _) => datetime::show_date_style(*order).to_owned(),
             (Setting::Text(text) | Setting::Names { text, .. }, _) => text.clone(),
         }
     }
@@ -165,13 +173,23 @@ impl Setting {
         text
     }
 
+    pub fn zone(&self) -> TimeZone {
+        let Self::Zone { zone, .. } = self else { unreachable!("{self:?} is not a time zone") };
+        zone.clone()
+    }
+
+    pub fn date_order(&self) -> DateOrder {
+        let Self::DateOrder(order) = self else { unreachable!("{self:?} is not a date style") };
+        *order
+    }
+
     pub fn names(&self) -> &[String] {
         let Self::Names { names, .. } = self else { unreachable!("{self:?} is not a list") };
         names
     }
 }
 
-fn invalid(name: &str, value: &str) -> Error {
+pub fn invalid(name: &str, value: &str) -> Error {
     err!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{value}\"")
 }
 

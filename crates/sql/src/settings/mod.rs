@@ -3,6 +3,7 @@
 //! Changes are transactional. All values form one immutable set, copied at the rare change, so
 //! reading one is an index and undoing any number of changes is dropping a pointer.
 
+mod datetime;
 mod definitions;
 mod details;
 mod isolation;
@@ -16,12 +17,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tarn_types::{Error, Result, Severity, bail, err, quote_identifier};
+use tarn_types::{
+    DateOrder, Error, IntervalStyle, Result, Severity, TimeZone, bail, err, quote_identifier,
+};
 
 use self::definitions::{DEFINITIONS, find, index_of};
 pub use self::details::Details;
 pub use self::isolation::IsolationLevel;
-use self::kind::Setting;
+use self::kind::{Kind, Setting};
 pub use self::text::{is_utf8, split_identifiers};
 
 #[derive(Clone)]
@@ -112,6 +115,9 @@ impl Settings {
             return Err(error);
         }
         let setting = match value {
+            Some(text) if matches!(definition.kind, Kind::DateStyle) => {
+                datetime::date_style(text, Some(&self.current().built_in[index]))?
+            }
             Some(text) => definition.kind.parse(definition.name, text)?,
             None => self.initial.built_in[index].clone(),
         };
@@ -219,6 +225,15 @@ impl Settings {
         }
     }
 
+    pub fn interval_style(&self) -> IntervalStyle {
+        match self.current().built_in[const { index_of("IntervalStyle") }].text() {
+            "iso_8601" => IntervalStyle::Iso8601,
+            _ => IntervalStyle::Postgres,
+        }
+    }
+
+    getters!(zone -> TimeZone: timezone);
+    getters!(date_order -> DateOrder: datestyle);
     getters!(timeout -> Option<Duration>: statement_timeout, lock_timeout, transaction_timeout,
         idle_in_transaction_session_timeout, idle_session_timeout);
     getters!(duration -> Duration: deadlock_timeout);

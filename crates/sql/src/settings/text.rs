@@ -44,28 +44,6 @@ fn encoding_key(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
-pub fn date_style(value: &str) -> Option<String> {
-    let is_default = |word: &String| {
-        matches!(
-            &*word.to_lowercase(),
-            "iso" | "mdy" | "us" | "noneuro" | "noneuropean" | "default"
-        )
-    };
-    split_names(value)?.iter().all(is_default).then(|| "ISO, MDY".to_owned())
-}
-
-pub fn time_zone(value: &str) -> Option<String> {
-    const ALIASES: [&str; 9] =
-        ["UTC", "UCT", "GMT", "GMT0", "GMT+0", "GMT-0", "Greenwich", "Universal", "Zulu"];
-    let is_zero_offset =
-        value.trim_start_matches(['+', '-']).split(':').all(|part| part.parse::<u8>() == Ok(0));
-    if is_zero_offset {
-        return Some("UTC".to_owned());
-    }
-    let mut names = ALIASES.iter().flat_map(|name| [name.to_string(), format!("Etc/{name}")]);
-    names.find(|name| name.eq_ignore_ascii_case(value))
-}
-
 pub fn is_simple_identifier(name: &str) -> bool {
     let is_letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
     name.starts_with(is_letter)

@@ -12,10 +12,8 @@ impl Codec for Bytea {
     }
 
     fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        let pair = |&byte: &u8| [byte >> 4, byte & 15].map(|nibble| DIGITS[usize::from(nibble)]);
         out.extend(b"\\x");
-        out.extend(value.as_bytes()?.iter().flat_map(pair));
+        out.extend(value.as_bytes()?.iter().copied().flat_map(hex_digits));
         Ok(())
     }
 
@@ -29,7 +27,11 @@ impl Codec for Bytea {
     }
 }
 
-fn from_hex(text: &str) -> Result<Vec<u8>> {
+pub(crate) fn hex_digits(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)])
+}
+
+pub(crate) fn from_hex(text: &str) -> Result<Vec<u8>> {
     let digit = |c: char| {
         let invalid = || err!(INVALID_PARAMETER_VALUE, "invalid hexadecimal digit: \"{c}\"");
         c.to_digit(16).map(|digit| digit as u8).ok_or_else(invalid)
@@ -46,7 +48,7 @@ fn from_hex(text: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     loop {
         let (byte, length) = match *text {

@@ -1,47 +1,61 @@
-//! `interval`, read as quantities with units or as ISO 8601, and written in the `postgres` style.
+//! `interval`, and the fields that its typmod limits it to.
 
-use super::datetime::{Scanner, print_time};
-use super::{Codec, Input, is_space, send_int, trim};
-use crate::datetime::{DAY, HOUR, MINUTE, SECOND, Unit, interval_out_of_range, round_micros};
-use crate::{Env, Error, Interval, Result, Type, Value, bail};
+mod parse;
+mod print;
+
+pub(super) use parse::parse;
+
+use super::{Codec, Input, send_int};
+use crate::datetime::{Unit, interval_out_of_range, round_micros};
+use crate::{Env, Interval, Result, Type, Value, bail};
 
 /// A typmod is a mask of fields in its upper half, and a precision in its lower half.
 const ALL_FIELDS: i32 = 0x7FFF;
-const PRECISION_MASK: i32 = 0xFFFF;
+const NO_PRECISION: i32 = 0xFFFF;
+
+/// Each field's bit in the mask, from the largest field to the smallest.
+const BITS: [(Unit, i32); 6] = [
+    (Unit::Year, 1 << 2),
+    (Unit::Month, 1 << 1),
+    (Unit::Day, 1 << 3),
+    (Unit::Hour, 1 << 10),
+    (Unit::Minute, 1 << 11),
+    (Unit::Second, 1 << 12),
+];
+
+/// As in `DAY TO MINUTE`.
+#[derive(Clone, Copy)]
+struct Fields {
+    first: Unit,
+    last: Unit,
+}
+
+impl Fields {
+    fn of(typmod: i32) -> Fields {
+        let mut units = BITS.iter().filter(|(_, bit)| typmod >> 16 & bit != 0).map(|it| it.0);
+        let first = units.next().unwrap_or(Unit::Second);
+        Fields { first, last: units.next_back().unwrap_or(first) }
+    }
+}
+
+impl Interval {
+    pub fn parse(text: &str) -> Result<Interval> {
+        parse(text, -1)?.as_interval()
+    }
+}
 
 pub(crate) struct Span;
 
 impl Codec for Span {
     fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
-        let lower = trim(text).to_ascii_lowercase();
-        let mut sum = Sum::default();
-        let read = match lower.as_str() {
-            "infinity" | "+infinity" => return Ok(Interval::INFINITY.into()),
-            "-infinity" => return Ok(Interval::NEGATIVE_INFINITY.into()),
-            _ if text.starts_with('P') => sum.read_iso(&text[1..]),
-            _ => sum.read_quantities(&lower),
-        };
-        match read {
-            Ok(()) => {
-                Ok(Interval::finite(sum.years * 12 + sum.months, sum.days, sum.micros)?.into())
-            }
-            Err(Fault::Syntax) => {
-                bail!(INVALID_DATETIME_FORMAT, "invalid input syntax for type interval: \"{text}\"")
-            }
-            Err(Fault::Range) => {
-                bail!(INTERVAL_FIELD_OVERFLOW, "interval field value out of range: \"{text}\"")
-            }
-            Err(Fault::Form) => {
-                Err(Error::unsupported(format!("the interval format of \"{text}\"")))
-            }
-        }
+        parse(text, -1)
     }
 
-    fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, _: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         match value.as_interval()? {
             Interval::INFINITY => out.extend(b"infinity"),
             Interval::NEGATIVE_INFINITY => out.extend(b"-infinity"),
-            finite => print_finite(finite, out),
+            finite => print::print(finite, env.interval_style(), out),
         }
         Ok(())
     }
@@ -61,266 +75,33 @@ impl Codec for Span {
     fn typmod(&self, _: Type, arguments: &[i32]) -> Result<i32> {
         match *arguments {
             [ALL_FIELDS] => Ok(-1),
-            [ALL_FIELDS, precision @ (0..)] => Ok(ALL_FIELDS << 16 | precision.min(6)),
-            // The fields change how the text is read: `INTERVAL '1' DAY` is not one second.
-            _ => Err(Error::unsupported("an interval type with fields")
-                .with_hint("Put the unit inside the quotes, as in INTERVAL '1 day'.")),
+            [mask @ 1..ALL_FIELDS] => Ok(mask << 16 | NO_PRECISION),
+            [mask @ 1..=ALL_FIELDS, precision @ (0..)] => Ok(mask << 16 | precision.min(6)),
+            _ => bail!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"),
         }
     }
 
     fn format(&self, _: Type, typmod: i32) -> String {
-        format!("interval({})", typmod & PRECISION_MASK)
+        let name = match Fields::of(typmod) {
+            _ if typmod >> 16 == ALL_FIELDS => "interval".into(),
+            Fields { first, last } if first == last => format!("interval {first:?}").to_lowercase(),
+            Fields { first, last } => format!("interval {first:?} to {last:?}").to_lowercase(),
+        };
+        match typmod & NO_PRECISION {
+            NO_PRECISION => name,
+            precision => format!("{name}({precision})"),
+        }
     }
 
     fn apply_typmod(&self, _: Type, value: Value, typmod: i32, _: bool) -> Result<Value> {
         let interval = value.as_interval()?;
-        if !interval.is_finite() {
-            return Ok(value);
-        }
-        let micros = round_micros(interval.micros, typmod & PRECISION_MASK);
-        Ok(Interval { micros: micros.ok_or_else(interval_out_of_range)?, ..interval }.into())
-    }
-}
-
-fn print_finite(Interval { months, days, micros }: Interval, out: &mut Vec<u8>) {
-    let mut previous = None;
-    // A part that follows a negative one shows its sign.
-    let mut begin_part = |n: i64, out: &mut Vec<u8>| {
-        out.extend(previous.map(|_| b' '));
-        out.extend(if n < 0 { Some(b'-') } else { previous.filter(|&p| p < 0).map(|_| b'+') });
-        previous = Some(n);
-    };
-    for (n, unit) in [(months / 12, "year"), (months % 12, "mon"), (days, "day")] {
-        if n != 0 {
-            begin_part(n.into(), out);
-            let plural = if n == 1 { "" } else { "s" };
-            out.extend(format!("{} {unit}{plural}", n.unsigned_abs()).bytes());
-        }
-    }
-    if micros != 0 || (months, days) == (0, 0) {
-        begin_part(micros, out);
-        print_time(micros.unsigned_abs(), out);
-    }
-}
-
-enum Fault {
-    Syntax,
-    Range,
-    /// PostgreSQL may well accept it.
-    Form,
-}
-
-/// A whole number and a fraction of the same sign.
-#[derive(Clone, Copy)]
-struct Quantity(i128, f64);
-
-enum Token<'a> {
-    Quantity(Quantity),
-    /// `1:02:03`, in microseconds.
-    Time(i128),
-    /// `1-2`, in months.
-    YearMonth(i128),
-    Word(&'a str),
-}
-
-#[derive(Default)]
-struct Sum {
-    years: i128,
-    months: i128,
-    days: i128,
-    micros: i128,
-    /// One bit for each unit that has been given.
-    seen: u32,
-}
-
-impl Sum {
-    /// Reads from right to left, since a unit follows its number.
-    fn read_quantities(&mut self, text: &str) -> Result<(), Fault> {
-        let mut tokens = tokens(text)?;
-        let is_ago = tokens.pop_if(|token| matches!(token, Token::Word("ago"))).is_some();
-        let mut unit = Unit::Second;
-        let mut awaits_number = false;
-        for token in tokens.iter().rev() {
-            match *token {
-                Token::Word(_) if awaits_number => return Err(Fault::Syntax),
-                Token::Word(word) => unit = Unit::named(word).ok_or(Fault::Syntax)?,
-                Token::Time(_) | Token::YearMonth(_) if awaits_number => return Err(Fault::Form),
-                Token::Time(micros) => {
-                    self.claim(Unit::Microsecond, Unit::Hour)?;
-                    // As in PostgreSQL, this replaces what a fraction of a day on its right gave.
-                    self.micros = micros;
-                    unit = Unit::Day;
-                }
-                Token::YearMonth(months) => {
-                    unit = Unit::Month;
-                    self.claim(unit, unit)?;
-                    self.add(Quantity(months, 0.0), unit)?;
-                }
-                Token::Quantity(quantity) => {
-                    let has_micros = unit == Unit::Second && quantity.1 != 0.0;
-                    self.add(quantity, unit)?;
-                    self.claim(if has_micros { Unit::Microsecond } else { unit }, unit)?;
-                    if unit == Unit::Hour {
-                        unit = Unit::Day;
-                    }
-                }
+        Ok(Value::Interval(match Fields::of(typmod).last {
+            _ if !interval.is_finite() => interval,
+            Unit::Second => {
+                let micros = round_micros(interval.micros, typmod & NO_PRECISION);
+                Interval { micros: micros.ok_or_else(interval_out_of_range)?, ..interval }
             }
-            awaits_number = matches!(token, Token::Word(_));
-        }
-        if awaits_number || self.seen == 0 {
-            return Err(Fault::Syntax);
-        }
-        if is_ago {
-            for part in [&mut self.years, &mut self.months, &mut self.days, &mut self.micros] {
-                *part = -*part;
-            }
-        }
-        self.check_range()
+            last => interval.truncate(last),
+        }))
     }
-
-    /// Reads what follows the `P` of `P1Y2M3DT4H5M6S`.
-    fn read_iso(&mut self, text: &str) -> Result<(), Fault> {
-        if text.is_empty() {
-            return Err(Fault::Syntax);
-        }
-        let mut input = Scanner(text);
-        let mut in_time = false;
-        while !input.0.is_empty() {
-            if input.eat('T') {
-                in_time = true;
-                continue;
-            }
-            let sign = if input.eat('-') { -1 } else { 1 };
-            let quantity = quantity(sign, input.digits(), &mut input)?;
-            let units: &[_] = match in_time {
-                false => {
-                    &[('Y', Unit::Year), ('M', Unit::Month), ('W', Unit::Week), ('D', Unit::Day)]
-                }
-                true => &[('H', Unit::Hour), ('M', Unit::Minute), ('S', Unit::Second)],
-            };
-            let &(_, unit) =
-                units.iter().find(|(letter, _)| input.eat(*letter)).ok_or(Fault::Form)?;
-            self.add(quantity, unit)?;
-        }
-        Ok(())
-    }
-
-    /// Notes that these units have been given, which each may be once.
-    fn claim(&mut self, first: Unit, last: Unit) -> Result<(), Fault> {
-        let units = (2 << last as u32) - (1 << first as u32);
-        if self.seen & units != 0 {
-            return Err(Fault::Syntax);
-        }
-        self.seen |= units;
-        Ok(())
-    }
-
-    fn add(&mut self, Quantity(whole, fraction): Quantity, unit: Unit) -> Result<(), Fault> {
-        let mut add_fraction = |fraction: f64, unit_micros: i64| {
-            let micros = fraction * unit_micros as f64;
-            self.micros += micros as i128 + micros.fract().round_ties_even() as i128;
-        };
-        let mut spill_days = |days: f64| {
-            add_fraction(days.fract(), DAY);
-            days as i128
-        };
-        match (unit, unit.micros(), unit.months()) {
-            (Unit::Day, ..) => self.days += whole + spill_days(fraction),
-            (Unit::Week, ..) => self.days += 7 * whole + spill_days(7.0 * fraction),
-            (Unit::Month, ..) => {
-                self.months += whole;
-                self.days += spill_days(30.0 * fraction);
-            }
-            (_, Some(micros), _) => {
-                add_fraction(fraction, micros);
-                self.micros += whole * i128::from(micros);
-            }
-            (_, _, Some(months @ 12..)) => {
-                self.years += whole * i128::from(months / 12);
-                self.months += (fraction * (months / 12) as f64 * 12.0).round_ties_even() as i128;
-            }
-            _ => return Err(Fault::Syntax),
-        }
-        self.check_range()
-    }
-
-    fn check_range(&self) -> Result<(), Fault> {
-        let fits = [self.years, self.months, self.days].iter().all(|&n| i32::try_from(n).is_ok())
-            && i64::try_from(self.micros).is_ok();
-        if fits { Ok(()) } else { Err(Fault::Range) }
-    }
-}
-
-fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
-    // Each unit may be given once, so longer input is wrong however it goes on.
-    const TOKENS_MAX: usize = 25;
-    let mut input = Scanner(text);
-    let mut tokens = Vec::new();
-    loop {
-        input.take_while(|c| is_space(c) || (c.is_ascii_punctuation() && !"+-.:".contains(c)));
-        if input.0.is_empty() {
-            return Ok(tokens);
-        }
-        if tokens.len() == TOKENS_MAX {
-            return Err(Fault::Syntax);
-        }
-        let word = input.take_while(|c| c.is_ascii_alphabetic());
-        let token = if word.is_empty() { number(&mut input)? } else { Token::Word(word) };
-        // PostgreSQL splits `1d2h` into four tokens, but takes `1days2h` for a time zone.
-        let may_touch_digit = matches!(word, "y" | "mon" | "d" | "h" | "m" | "s" | "dec");
-        match input.0.chars().next() {
-            Some('0'..='9') if !may_touch_digit => return Err(Fault::Syntax),
-            Some('+' | '-' | '.' | ':' | '/') => return Err(Fault::Form),
-            _ => tokens.push(token),
-        }
-    }
-}
-
-fn number(input: &mut Scanner) -> Result<Token<'static>, Fault> {
-    let sign = input.sign();
-    input.take_while(is_space);
-    let first = input.digits();
-    if sign.is_some() && first.is_empty() {
-        return Err(Fault::Syntax);
-    }
-    let sign = i128::from(sign.unwrap_or(1));
-    if input.eat('-') {
-        let (years, months @ ..12) = (whole(first)?, whole(input.digits())?) else {
-            return Err(Fault::Range);
-        };
-        return Ok(Token::YearMonth(sign * (years * 12 + months)));
-    }
-    if !input.eat(':') {
-        return quantity(sign, first, input).map(Token::Quantity);
-    }
-    let (first, second) = (whole(first)?, whole(input.digits())?);
-    let [hours, minutes, seconds] = if input.eat(':') {
-        [first, second, whole(input.digits())?]
-    } else if input.0.starts_with('.') {
-        [0, first, second]
-    } else {
-        [first, second, 0]
-    };
-    if minutes > 59 || seconds > 60 {
-        return Err(Fault::Range);
-    }
-    let fraction = (input.fraction().unwrap_or(0.0) * 1e6).round_ties_even() as i128;
-    let micros =
-        hours * i128::from(HOUR) + minutes * i128::from(MINUTE) + seconds * i128::from(SECOND);
-    Ok(Token::Time(sign * (micros + fraction)))
-}
-
-/// Completes a number whose sign and first digits have been read.
-fn quantity(sign: i128, digits: &str, input: &mut Scanner) -> Result<Quantity, Fault> {
-    let (whole, fraction) = match (digits, input.fraction()) {
-        ("", None) => return Err(Fault::Syntax),
-        ("", Some(fraction)) => (0, fraction),
-        (_, fraction) => (whole(digits)?, fraction.unwrap_or(0.0)),
-    };
-    Ok(Quantity(sign * whole, sign as f64 * fraction))
-}
-
-fn whole(digits: &str) -> Result<i128, Fault> {
-    let fault = if digits.is_empty() { Fault::Form } else { Fault::Range };
-    digits.parse::<u64>().map(i128::from).map_err(|_| fault)
 }

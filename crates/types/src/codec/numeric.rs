@@ -1,6 +1,7 @@
 //! `numeric`.
 
 use std::fmt;
+use std::io::Write;
 use std::str::FromStr;
 
 use bigdecimal::num_bigint::{BigInt, Sign};
@@ -26,8 +27,7 @@ impl Codec for Decimal {
     }
 
     fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        out.extend_from_slice(value.as_numeric()?.to_string().as_bytes());
-        Ok(())
+        write!(out, "{}", value.as_numeric()?).map_err(|error| Error::internal(error.to_string()))
     }
 
     fn receive(&self, _: Type, input: &mut Input, _: &dyn Env) -> Result<Value> {
@@ -64,8 +64,8 @@ impl Codec for Decimal {
             Numeric::Infinity => (INFINITY, 32, Default::default()),
             Numeric::NegativeInfinity => (NEGATIVE_INFINITY, 32, Default::default()),
             Numeric::Finite(decimal) => {
-                let sign = if decimal.sign() == Sign::Minus { NEGATIVE } else { POSITIVE };
-                (sign, decimal.fractional_digit_count(), base_10000(decimal))
+                let sign = if decimal.signum() < 0 { NEGATIVE } else { POSITIVE };
+                (sign, decimal.scale(), base_10000(&decimal.big()))
             }
         };
         for word in [groups.len() as i64, weight, sign.into(), scale].into_iter().chain(groups) {
@@ -103,10 +103,7 @@ impl Codec for Decimal {
         let whole_digits = precision - scale;
         let rule = match &rounded {
             Numeric::Infinity | Numeric::NegativeInfinity => "cannot hold an infinite value".into(),
-            Numeric::Finite(n)
-                if !n.is_zero()
-                    && n.digits() as i64 - n.fractional_digit_count() > whole_digits =>
-            {
+            Numeric::Finite(n) if n.signum() != 0 && n.whole_digits() > whole_digits => {
                 let limit =
                     if whole_digits == 0 { "1".into() } else { format!("10^{whole_digits}") };
                 format!("must round to an absolute value less than {limit}")
@@ -145,6 +142,9 @@ impl FromStr for Numeric {
     fn from_str(text: &str) -> Result<Numeric> {
         let number = trim(text);
         let (is_negative, unsigned) = split_sign(number);
+        if let Some((unscaled, scale)) = short_number(unsigned) {
+            return Ok(Numeric::scaled(if is_negative { -unscaled } else { unscaled }, scale));
+        }
         let magnitude = if number.eq_ignore_ascii_case("nan") {
             Numeric::NaN
         } else if ["inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
@@ -165,6 +165,16 @@ impl FromStr for Numeric {
         };
         Ok(if is_negative { magnitude.negate() } else { magnitude })
     }
+}
+
+/// The unscaled integer and the scale of a few digits with an optional point.
+fn short_number(text: &str) -> Option<(i128, u8)> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if !(1..=18).contains(&(whole.len() + fraction.len())) {
+        return None;
+    }
+    let push = |n: i64, digit: u8| digit.is_ascii_digit().then(|| n * 10 + i64::from(digit - b'0'));
+    Some((whole.bytes().chain(fraction.bytes()).try_fold(0, push)?.into(), fraction.len() as u8))
 }
 
 /// The radix, digits and scale of a number without a sign.
@@ -193,7 +203,7 @@ impl fmt::Display for Numeric {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Numeric::NegativeInfinity => f.write_str("-Infinity"),
-            Numeric::Finite(decimal) => decimal.write_plain_string(f),
+            Numeric::Finite(decimal) => decimal.fmt(f),
             Numeric::Infinity => f.write_str("Infinity"),
             Numeric::NaN => f.write_str("NaN"),
         }

@@ -92,6 +92,11 @@ impl Codec for Named {
 
 /// Reads a type as SQL writes it, such as `pg_catalog.int4` or `character varying(10)[]`.
 pub(crate) fn type_named(text: &str) -> Result<Type> {
+    type_with_arguments(text).map(|(ty, _)| ty)
+}
+
+/// Also returns the numbers that make its typmod.
+pub(crate) fn type_with_arguments(text: &str) -> Result<(Type, Vec<i32>)> {
     let invalid = || err!(SYNTAX_ERROR, "invalid type name \"{text}\"");
     let (name, bounds) = text.split_at(text.find('[').unwrap_or(text.len()));
     let is_bound = |bound: &str| {
@@ -131,6 +136,8 @@ pub(crate) fn type_named(text: &str) -> Result<Type> {
             "dec" | "decimal" => Type::NUMERIC,
             "char" | "character" | "nchar" => Type::BPCHAR,
             "char varying" | "character varying" => Type::VARCHAR,
+            "time without time zone" => Type::TIME,
+            "time with time zone" => Type::TIMETZ,
             "timestamp without time zone" => Type::TIMESTAMP,
             "timestamp with time zone" => Type::TIMESTAMPTZ,
             words if words.contains(' ') && !words.starts_with('"') => {
@@ -139,8 +146,11 @@ pub(crate) fn type_named(text: &str) -> Result<Type> {
             _ => Type::from_name(&identifier(&name))?,
         },
     };
-    if bounds.is_empty() {
-        return Ok(ty);
-    }
-    ty.array().ok_or_else(|| err!(UNDEFINED_OBJECT, "type \"{name}[]\" does not exist"))
+    let arguments = match ty {
+        Type::FLOAT4 | Type::FLOAT8 => Vec::new(),
+        Type::BPCHAR if arguments.is_empty() && name != "bpchar" => vec![1],
+        _ => arguments,
+    };
+    let ty = if bounds.is_empty() { Some(ty) } else { ty.array() };
+    Ok((ty.ok_or_else(|| err!(UNDEFINED_OBJECT, "type \"{name}[]\" does not exist"))?, arguments))
 }

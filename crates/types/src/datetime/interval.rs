@@ -1,7 +1,7 @@
 //! Intervals and their arithmetic.
 
-use super::{DAY, SECOND};
-use crate::{Error, Result, err};
+use super::{DAY, SECOND, Unit};
+use crate::{Error, Result, bail, err};
 
 /// Months, days and time are kept apart because no fixed number of one makes up the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,8 +42,31 @@ impl Interval {
         (months * 30 + days) * i128::from(DAY) + micros
     }
 
-    fn parts(self) -> [i128; 3] {
+    /// The part that is added to a time of day.
+    pub(crate) fn finite_micros(self, verb: &str, preposition: &str) -> Result<i64> {
+        if !self.is_finite() {
+            bail!(
+                DATETIME_VALUE_OUT_OF_RANGE,
+                "cannot {verb} infinite interval {preposition} time"
+            );
+        }
+        Ok(self.micros)
+    }
+
+    pub(crate) fn parts(self) -> [i128; 3] {
         [self.months.into(), self.days.into(), self.micros.into()]
+    }
+
+    /// Drops the fields that are smaller than a unit.
+    pub(crate) fn truncate(self, unit: Unit) -> Interval {
+        let Interval { months, micros, .. } = self;
+        match (unit.micros(), unit.months()) {
+            (Some(span), _) => Interval { micros: micros - micros % span, ..self },
+            (_, Some(span)) => {
+                Interval { months: months - months % span as i32, days: 0, micros: 0 }
+            }
+            _ => Interval { micros: 0, ..self },
+        }
     }
 
     pub(crate) fn negate(self) -> Result<Interval> {

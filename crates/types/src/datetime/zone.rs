@@ -1,36 +1,171 @@
-//! Named time zones.
+//! Time zones. An offset is how many microseconds a zone's clocks are ahead of UTC.
 
-use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
-use super::{Civil, DAY, HOUR, MINUTE, SECOND};
-use crate::{Error, Result, bail};
+use jiff::Timestamp;
+use jiff::tz::{self, AmbiguousOffset, Offset};
 
-/// How far ahead of UTC, in microseconds, the zone's clocks are when they show this date and time.
-///
-/// Where a change of clocks skips or repeats the time, PostgreSQL picks the later instant.
-pub(crate) fn offset(name: &str, date: i64, micros: i64) -> Result<i64> {
-    let Ok(zone) = TimeZone::get(name) else {
-        if name.contains(|c: char| c.is_ascii_digit()) {
-            return Err(Error::unsupported(format!("the POSIX-style time zone \"{name}\"")));
+use super::{
+    Civil, DAY, ERA_DAYS, FUTURE, HOUR, Interval, MINUTE, PAST, SECOND, UNIX_DAY, add, timestamp,
+    timestamp_out_of_range,
+};
+use crate::{Result, err};
+
+/// The abbreviations that PostgreSQL knows by default, each with an offset in seconds or a zone.
+static ABBREVIATIONS: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+    include_str!("abbreviations.txt").lines().filter_map(|line| line.split_once(' ')).collect()
+});
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TimeZone(Rules);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Rules {
+    /// The commonest zone, which costs nothing to copy.
+    Utc,
+    Fixed {
+        offset: i64,
+        abbreviation: Arc<str>,
+    },
+    Changing(tz::TimeZone),
+}
+
+impl TimeZone {
+    pub const UTC: TimeZone = TimeZone(Rules::Utc);
+
+    pub(crate) fn fixed(offset: i64) -> TimeZone {
+        TimeZone(Rules::Fixed { offset, abbreviation: "".into() })
+    }
+
+    /// Finds a zone by its name or its POSIX rule, and also returns the usual spelling of that.
+    pub fn find(name: &str) -> Option<(TimeZone, String)> {
+        if name.eq_ignore_ascii_case("UTC") {
+            return Some((TimeZone::UTC, "UTC".into()));
         }
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "time zone \"{}\" not recognized",
-            name.to_ascii_lowercase()
-        );
-    };
-    let (Civil { year, month, day }, time) = (Civil::of(date + micros / DAY), micros % DAY);
-    // The library stops at the year 9999, but the calendar repeats every 400 years.
-    let year = if year > 9000 { 8000 + year % 400 } else { year.max(-8000 + year % 400) };
-    let [hour, minute, second] =
-        [time / HOUR, time / MINUTE % 60, time / SECOND % 60].map(|n| n as i8);
-    let local = DateTime::new(year as i16, month as i8, day as i8, hour, minute, second, 0)
-        .map_err(|error| Error::internal(error.to_string()))?;
-    let offset = match zone.to_ambiguous_timestamp(local).offset() {
-        AmbiguousOffset::Unambiguous { offset } => offset,
-        AmbiguousOffset::Gap { before, .. } => before,
-        AmbiguousOffset::Fold { after, .. } => after,
-    };
-    Ok(i64::from(offset.seconds()) * SECOND)
+        if let Ok(zone) = tz::TimeZone::get(name)
+            && let Some(spelling) = zone.iana_name().map(str::to_owned)
+        {
+            return Some((TimeZone(Rules::Changing(zone)), spelling));
+        }
+        let rule = name.to_ascii_uppercase();
+        Some((TimeZone::posix(&rule)?, rule))
+    }
+
+    /// PostgreSQL is more lenient than POSIX: a name can be short, and daylight saving time
+    /// without dates follows the United States.
+    fn posix(rule: &str) -> Option<TimeZone> {
+        let (abbreviation, rest) = match rule.strip_prefix('<') {
+            Some(quoted) => quoted.split_once('>')?,
+            None => rule.split_at(rule.find(|c: char| c.is_ascii_digit() || "+-,".contains(c))?),
+        };
+        let digits = rest.strip_prefix(['+', '-']).unwrap_or(rest);
+        if digits.contains(|c: char| !c.is_ascii_digit() && c != ':') {
+            let dates = if rule.contains(',') { "" } else { ",M3.2.0,M11.1.0" };
+            let zone = tz::TimeZone::posix(&format!("{rule}{dates}")).ok()?;
+            return Some(TimeZone(Rules::Changing(zone)));
+        }
+        let (mut behind, mut units) = (0, [(HOUR, 167), (MINUTE, 59), (SECOND, 60)].into_iter());
+        for part in digits.split(':') {
+            let (unit, most) = units.next()?;
+            behind += unit * part.parse().ok().filter(|&n: &i64| n <= most)?;
+        }
+        let offset = if rest.starts_with('-') { behind } else { -behind };
+        Some(TimeZone(Rules::Fixed { offset, abbreviation: abbreviation.into() }))
+    }
+
+    /// Finds the zone that an argument names. An abbreviation comes before a name.
+    pub(crate) fn argument(name: &str, session: &TimeZone, near: i64) -> Result<TimeZone> {
+        let found = session.abbreviated(name, near).or_else(|| Some(TimeZone::find(name)?.0));
+        found.ok_or_else(|| err!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))
+    }
+
+    /// What an abbreviation means in a session with this zone, whose own use of it comes first.
+    pub(crate) fn abbreviated(&self, word: &str, near: i64) -> Option<TimeZone> {
+        let word = word.to_ascii_uppercase();
+        if let Rules::Changing(zone) = &self.0
+            && word.starts_with(char::is_alphabetic)
+        {
+            let at = library_instant(near);
+            let now = zone.to_offset_info(at);
+            let mut changes = zone.preceding(at).take(400).chain(zone.following(at).take(400));
+            let own = (now.abbreviation() == word)
+                .then(|| now.offset())
+                .or_else(|| changes.find(|it| it.abbreviation() == word).map(|it| it.offset()));
+            if let Some(offset) = own {
+                return Some(TimeZone::fixed(micros(offset)));
+            }
+        }
+        let meaning = ABBREVIATIONS.get(word.as_str())?;
+        match meaning.parse::<i64>() {
+            Ok(seconds) => Some(TimeZone::fixed(seconds * SECOND)),
+            Err(_) => Some(TimeZone::find(meaning)?.0),
+        }
+    }
+
+    pub(crate) fn is_fixed(&self) -> bool {
+        !matches!(&self.0, Rules::Changing(zone) if zone.following(Timestamp::MIN).next().is_some())
+    }
+
+    pub(crate) fn offset_at(&self, instant: i64) -> i64 {
+        match &self.0 {
+            Rules::Utc => 0,
+            Rules::Fixed { offset, .. } => *offset,
+            Rules::Changing(zone) => micros(zone.to_offset(library_instant(instant))),
+        }
+    }
+
+    /// The offset when the clocks show this. Where a change of clocks skips or repeats the time,
+    /// PostgreSQL picks the later instant.
+    pub(crate) fn offset_showing(&self, local: i64) -> i64 {
+        let Rules::Changing(zone) = &self.0 else { return self.offset_at(local) };
+        let shown = Offset::UTC.to_datetime(library_instant(local));
+        micros(match zone.to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, .. } => before,
+            AmbiguousOffset::Fold { after, .. } => after,
+        })
+    }
+
+    /// What the clocks show at an instant. Near the ends of the range, that may lie outside it.
+    pub(crate) fn local(&self, instant: i64) -> i64 {
+        if matches!(instant, PAST | FUTURE) { instant } else { instant + self.offset_at(instant) }
+    }
+
+    /// The `timestamptz` at which the clocks show a `timestamp`.
+    pub(crate) fn instant(&self, local: i64) -> Result<i64> {
+        if matches!(local, PAST | FUTURE) {
+            return Ok(local);
+        }
+        let instant = local.checked_sub(self.offset_showing(local));
+        instant.and_then(|instant| timestamp(0, instant)).ok_or_else(timestamp_out_of_range)
+    }
+
+    /// Adds months and days by the zone's calendar, in which a day need not have 24 hours.
+    pub(crate) fn add(&self, mut instant: i64, interval: Interval) -> Result<i64> {
+        if self.0 == Rules::Utc || !interval.is_finite() {
+            return add(instant, interval);
+        }
+        let (none, Interval { months, days, micros }) = (Interval::default(), interval);
+        for part in [Interval { months, ..none }, Interval { days, ..none }] {
+            if part != none {
+                instant = self.instant(add(self.local(instant), part)?)?;
+            }
+        }
+        add(instant, Interval { micros, ..none })
+    }
+}
+
+fn micros(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * SECOND
+}
+
+/// The library stops at the year 9999, but the calendar repeats every 400 years.
+fn library_instant(instant: i64) -> Timestamp {
+    const DAY_SECONDS: i64 = DAY / SECOND;
+    const LAST: i64 = Civil::new(9000, 1, 1).date() * DAY_SECONDS;
+    let seconds = instant.div_euclid(SECOND).max(-LAST);
+    let repeats = (seconds - LAST).max(0) / (ERA_DAYS * DAY_SECONDS);
+    Timestamp::from_second(seconds - (repeats * ERA_DAYS + UNIX_DAY) * DAY_SECONDS)
+        .unwrap_or_default()
 }

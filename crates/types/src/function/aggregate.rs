@@ -33,7 +33,7 @@ pub(super) fn register(r: &mut Registry) {
     }
 
     let numbers = [T::INT2, T::INT4, T::INT8, T::FLOAT4, T::FLOAT8, T::NUMERIC, T::OID, T::XID8];
-    let times = [T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
+    let times = [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
     for ty in numbers.into_iter().chain(times).chain([
         T::TEXT,
         T::BPCHAR,
@@ -59,7 +59,7 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 impl Registry {
-    fn aggregate(
+    pub(super) fn aggregate(
         &mut self,
         name: &'static str,
         arguments: &[T],

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{Body, Call, Registry};
-use crate::datetime::{FUTURE, midnight};
-use crate::{Result, Type as T, Value, bail};
+use crate::datetime::{FUTURE, PAST, midnight};
+use crate::{Result, TimeZone, Type as T, Value, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash)]
 pub enum Comparison {
@@ -66,7 +66,11 @@ const FAMILIES: &[&[T]] = &[
     &[T::CHAR],
     &[T::DATE],
     &[T::INTERVAL],
+    &[T::JSONB],
     &[T::NUMERIC],
+    &[T::TIME],
+    &[T::TIMETZ],
+    &[T::UUID],
     &[T::OID],
     &[T::TIMESTAMP],
     &[T::TIMESTAMPTZ],
@@ -113,11 +117,17 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 fn compare_instants(call: &Call, comparison: Comparison) -> Result<Value> {
+    let zone =
+        if call.types.contains(&T::TIMESTAMPTZ) { call.env.time_zone() } else { TimeZone::UTC };
+    // A moment that is out of the other type's range still lies between the infinities.
     let instant = |position: usize| {
-        call.int(position).map(|n| match call.types[position] {
-            // A date too late for a timestamp still comes before infinity.
-            T::DATE => midnight(n).unwrap_or(FUTURE - 1),
-            _ => n,
+        call.int(position).map(|n| {
+            match call.types[position] {
+                T::DATE => midnight(n).and_then(|local| zone.instant(local)),
+                T::TIMESTAMP => zone.instant(n),
+                _ => Ok(n),
+            }
+            .unwrap_or(if n < 0 { PAST + 1 } else { FUTURE - 1 })
         })
     };
     Ok(comparison.holds(instant(0)?.cmp(&instant(1)?)).into())

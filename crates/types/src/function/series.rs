@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::iter::successors;
 
 use super::{Call, Registry, Rows};
-use crate::{Numeric, Result, Type as T, Value, bail, datetime};
+use crate::{Numeric, Result, Type as T, Value, bail};
 
 pub(super) fn register(r: &mut Registry) {
     const NAME: &str = "generate_series";
@@ -16,7 +16,12 @@ pub(super) fn register(r: &mut Registry) {
     for ty in [T::TIMESTAMP, T::TIMESTAMPTZ] {
         r.set(NAME, &[ty, ty, T::INTERVAL], ty, timestamps).zoned();
     }
-    r.missing(NAME, &[T::TIMESTAMPTZ, T::TIMESTAMPTZ, T::INTERVAL, T::TEXT], T::TIMESTAMPTZ);
+    r.set(
+        NAME,
+        &[T::TIMESTAMPTZ, T::TIMESTAMPTZ, T::INTERVAL, T::TEXT],
+        T::TIMESTAMPTZ,
+        timestamps,
+    );
 }
 
 /// Steps from the first argument until a value is past the second, or there is no next one.
@@ -60,7 +65,8 @@ fn timestamps(call: &Call) -> Result<Rows> {
     if !step.is_finite() {
         bail!(INVALID_PARAMETER_VALUE, "step size cannot be infinite");
     }
+    let zone = if call.args.len() > 3 { call.zone(3, call.int(0)?)? } else { call.zone_of(0) };
     series(call, step.length().cmp(&0), move |last| {
-        Some(last.as_int().and_then(|last| datetime::add(last, step)).map(Value::Int))
+        Some(last.as_int().and_then(|last| zone.add(last, step)).map(Value::Int))
     })
 }

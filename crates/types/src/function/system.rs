@@ -1,8 +1,9 @@
-//! Functions on snapshots and on types, where they need neither a transaction nor the catalog.
+//! Functions on snapshots, types and argument lists, where they need neither a transaction nor the catalog.
 
-use super::{Call, Registry, Rows};
-use crate::codec::oid::type_named;
-use crate::{Result, SqlState, Type as T, Value};
+use super::{Body, Call, Function, Registry, Rows, functions};
+use crate::codec::array::element_type;
+use crate::codec::oid::{type_named, type_with_arguments};
+use crate::{Error, Result, SqlState, Type as T, Value};
 
 pub(super) fn register(r: &mut Registry) {
     let current =
@@ -22,7 +23,48 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar(visible, &[xid, snapshot], T::BOOL, is_visible);
     }
     r.scalar("format_type", &[T::OID, T::INT4], T::TEXT, format_type).takes_nulls().stable();
+    r.scalar("pg_input_is_valid", &[T::TEXT; 2], T::BOOL, is_valid_input).stable();
+    r.scalar("num_nulls", &[T::ANY], T::INT4, |c| Ok(nulls(c).into())).variadic().takes_nulls();
+    r.scalar("num_nonnulls", &[T::ANY], T::INT4, |c| Ok((c.args.len() as i64 - nulls(c)).into()))
+        .variadic()
+        .takes_nulls();
+    r.scalar("VARIADIC call", &[T::TEXT, T::ANY], T::ANY, spread).variadic().takes_nulls().stable();
     r.scalar("to_regtype", &[T::TEXT], T::REGTYPE, to_regtype).stable();
+}
+
+fn nulls(call: &Call) -> i64 {
+    call.args.iter().filter(|arg| arg.is_null()).count() as i64
+}
+
+/// The arguments are the name of a variadic function, its fixed arguments, and an array of the rest.
+fn spread(call: &Call) -> Result<Value> {
+    let (name, last) = (call.str(0)?, call.args.len() - 1);
+    let function = functions(name).iter().find(|it| it.signature.variadic);
+    let Some(&Function { body: Body::Scalar(body), strict, .. }) = function else {
+        return Err(Error::unsupported(format_args!("a VARIADIC argument to {name}")));
+    };
+    let rest = match &call.args[last] {
+        Value::Null if name == "format" => &[],
+        Value::Null => return Ok(Value::Null),
+        list => list.as_array()?.elements(),
+    };
+    let args = &[&call.args[1..last], rest].concat();
+    let types =
+        &[&call.types[1..last], &vec![element_type(call.types[last])?; rest.len()]].concat();
+    if strict && args.contains(&Value::Null) {
+        Ok(Value::Null)
+    } else {
+        body(&Call { args, types, ..*call })
+    }
+}
+
+fn is_valid_input(call: &Call) -> Result<Value> {
+    let (ty, arguments) = type_with_arguments(call.str(1)?)?;
+    let typmod = if ty == T::INTERVAL { -1 } else { ty.typmod(&arguments)? };
+    match ty.parse(call.str(0)?, call.env).and_then(|value| ty.apply_typmod(value, typmod, false)) {
+        Err(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED => Err(error),
+        read => Ok(read.is_ok().into()),
+    }
 }
 
 fn in_progress(call: &Call) -> Result<Rows> {

@@ -3,6 +3,7 @@
 //! Each result gets the scale that PostgreSQL picks from an estimate of its size. It is computed
 //! with digits to spare, and then rounded.
 
+use std::borrow::Cow;
 use std::f64::consts::LOG10_E;
 
 use bigdecimal::{BigDecimal, One, RoundingMode, Signed, ToPrimitive, Zero};
@@ -19,7 +20,7 @@ const POWER_MAX: f64 = 6020.0;
 impl Numeric {
     pub(crate) fn exp(&self) -> Result<Numeric> {
         let x = match self {
-            Finite(x) => x,
+            Finite(x) => &*x.big(),
             NegativeInfinity => return Ok(0.into()),
             _ => return Ok(self.clone()),
         };
@@ -34,7 +35,7 @@ impl Numeric {
     }
 
     pub(crate) fn ln(&self) -> Result<Numeric> {
-        let Some(x) = self.logarithm_argument()? else { return Ok(self.clone()) };
+        let Some(x) = &self.logarithm_argument()? else { return Ok(self.clone()) };
         let places = inexact_scale(ln_exponent(x), scale(x));
         rounded(ln(x, places + SPARE_DIGITS), places)
     }
@@ -44,7 +45,8 @@ impl Numeric {
         if *self == Numeric::NaN || *other == Numeric::NaN {
             return Ok(Numeric::NaN);
         }
-        let (base, x) = match (self.logarithm_argument()?, other.logarithm_argument()?) {
+        let arguments = (self.logarithm_argument()?, other.logarithm_argument()?);
+        let (base, x) = match &arguments {
             (Some(base), Some(x)) => (base, x),
             (Some(_), None) => return Ok(Numeric::Infinity),
             (None, Some(_)) => return Ok(0.into()),
@@ -60,33 +62,23 @@ impl Numeric {
     }
 
     /// The number if it is finite. It must not be zero or less.
-    fn logarithm_argument(&self) -> Result<Option<&BigDecimal>> {
+    fn logarithm_argument(&self) -> Result<Option<Cow<'_, BigDecimal>>> {
         match self {
             _ if self.signum() < 0 => {
                 bail!(INVALID_ARGUMENT_FOR_LOG, "cannot take logarithm of a negative number")
             }
             _ if self.is_zero() => bail!(INVALID_ARGUMENT_FOR_LOG, "cannot take logarithm of zero"),
-            Finite(x) => Ok(Some(x)),
+            Finite(x) => Ok(Some(x.big())),
             _ => Ok(None),
         }
     }
 
     pub(crate) fn power(&self, other: &Numeric) -> Result<Numeric> {
         let (Finite(base), Finite(exponent)) = (self, other) else {
-            return Err(Error::unsupported("a numeric power with NaN or infinity"));
+            return self.special_power(other);
         };
-        if base.is_zero() && exponent.is_negative() {
-            bail!(
-                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
-                "zero raised to a negative power is undefined"
-            );
-        }
-        if base.is_negative() && !exponent.is_integer() {
-            bail!(
-                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
-                "a negative number raised to a non-integer power yields a complex result"
-            );
-        }
+        let (base, exponent) = (&*base.big(), &*exponent.big());
+        self.check_power(other)?;
         let places_min = scale(base).max(scale(exponent));
         match exponent.to_i32().filter(|_| exponent.is_integer()) {
             Some(exponent) => integer_power(base, exponent, places_min),
@@ -97,6 +89,36 @@ impl Numeric {
                 Ok(if is_negative { magnitude.negate() } else { magnitude })
             }
         }
+    }
+
+    fn check_power(&self, exponent: &Numeric) -> Result<()> {
+        if self.is_zero() && exponent.signum() < 0 {
+            bail!(
+                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
+                "zero raised to a negative power is undefined"
+            );
+        }
+        if self.signum() < 0 && matches!(exponent, Finite(it) if !it.big().is_integer()) {
+            bail!(
+                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
+                "a negative number raised to a non-integer power yields a complex result"
+            );
+        }
+        Ok(())
+    }
+
+    /// With NaN or an infinity on either side, the rules are those of C's `pow`.
+    fn special_power(&self, exponent: &Numeric) -> Result<Numeric> {
+        self.check_power(exponent)?;
+        let one = Numeric::from(1);
+        Ok(match exponent {
+            _ if *self == one || exponent.is_zero() => one,
+            _ if *self == Numeric::NaN || *exponent == Numeric::NaN => Numeric::NaN,
+            _ if self.abs() == one => one,
+            _ if (self.abs() > one) != (exponent.signum() > 0) => 0.into(),
+            Finite(it) if self.signum() < 0 && !it.big().half().is_integer() => NegativeInfinity,
+            _ => Numeric::Infinity,
+        })
     }
 }
 

@@ -20,6 +20,24 @@ fn string(rng: &mut Rng) -> String {
     (0..length).map(|_| rng.choice(alphabet).unwrap()).collect()
 }
 
+fn json(rng: &mut Rng, depth: u8) -> String {
+    const STRINGS: [&str; 5] = [r#""""#, r#""a""#, r#""b""#, r#""aa""#, r#""\u0001\"é""#];
+    let count = rng.u8(..3);
+    match rng.u8(..if depth == 0 { 3 } else { 7 }) {
+        0 => rng.choice(["null", "true", "false", "1", "1.0"]).unwrap().into(),
+        1 => format!("{}e{}", integer(rng, 64), integer(rng, 5)),
+        2 => rng.choice(STRINGS).unwrap().into(),
+        3 | 4 => {
+            let elements: Vec<_> = (0..count).map(|_| json(rng, depth - 1)).collect();
+            format!("[{}]", elements.join(", "))
+        }
+        _ => {
+            let member = |_| format!("{}:{}", rng.choice(STRINGS).unwrap(), json(rng, depth - 1));
+            format!("{{{}}}", (0..count).map(member).collect::<Vec<_>>().join(","))
+        }
+    }
+}
+
 fn value(rng: &mut Rng, ty: Type) -> Value {
     let parse = |text: &str| ty.parse(text, &SESSION).unwrap();
     match ty {
@@ -30,6 +48,9 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
         ),
         Type::FLOAT4 => f64::from(f32::from_bits(rng.u32(..))).into(),
         Type::FLOAT8 => f64::from_bits(rng.u64(..)).into(),
+        Type::NUMERIC if rng.u8(..4) == 0 => {
+            parse(&format!("{}{}e{}", integer(rng, 64), rng.u128(..), integer(rng, 10)))
+        }
         Type::NUMERIC => parse(&format!("{}e{}", integer(rng, 64), integer(rng, 7))),
         Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => parse(&string(rng)),
         Type::CHAR => i64::from(rng.u8(..)).into(),
@@ -47,6 +68,13 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             let (months, days) = (integer(rng, 32) as i32, integer(rng, 32) as i32);
             Interval { months, days, micros: integer(rng, 64) }.into()
         }
+        Type::TIME => rng.i64(0..=86_400_000_000).into(),
+        Type::TIMETZ => {
+            let (hour, micros, offset) = (rng.u8(..24), integer(rng, 20).abs(), rng.i8(-15..16));
+            parse(&format!("{hour}:30:00.{micros:06}{offset:+}:{}", 15 * rng.u8(..4)))
+        }
+        Type::UUID => Value::Uuid((rng.u128(..) >> rng.u32(..128)).to_be_bytes()),
+        Type::JSON | Type::JSONB => parse(&json(rng, 3)),
         Type::XID8 => integer(rng, 63).abs().into(),
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT => {
             let (xmin, xmax) = (rng.u64(1..4), rng.u64(4..8));

@@ -8,17 +8,10 @@ use crate::{SESSION, Session};
 #[test]
 fn what_is_not_built_is_refused_rather_than_misread() {
     for query in [
-        "'01/02/2003'::date",
-        "'24-01-02'::date",
-        "'Jan 8 1999'::timestamp",
-        "'2024-06-01 12:00 EST'::timestamptz",
-        "'2024-06-01 12:00 UTC+2'::timestamptz",
         "'P0001-02-03'::interval",
         "'0x10'::float8",
         "'9223372036854775808'::xid8",
-        "'{}'::jsonb",
         "random('1'::numeric, '2'::int4)",
-        "'inf'::numeric ^ '2'::int4",
         "substring('abc', '2')",
         r"'a b' ~ '\bb'",
         r"'aa' ~ '(a)\1'",

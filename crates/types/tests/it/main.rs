@@ -5,7 +5,7 @@ mod encodings;
 mod eval;
 mod interface;
 
-use tarn_types::{Env, Result, Type, bail};
+use tarn_types::{DateOrder, Env, IntervalStyle, Result, TimeZone, Type, bail};
 
 /// A session whose catalog holds one table.
 struct Session {
@@ -23,6 +23,22 @@ impl Env for Session {
 
     fn extra_float_digits(&self) -> i32 {
         self.extra_float_digits
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        TimeZone::UTC
+    }
+
+    fn date_order(&self) -> DateOrder {
+        DateOrder::MonthDayYear
+    }
+
+    fn interval_style(&self) -> IntervalStyle {
+        IntervalStyle::Postgres
+    }
+
+    fn check(&self) -> Result<()> {
+        Ok(())
     }
 
     fn object_name(&self, _: Type, oid: u32) -> Result<Option<String>> {

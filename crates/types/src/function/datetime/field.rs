@@ -1,14 +1,14 @@
 //! `extract`, `date_part` and `date_trunc`: the fields of dates, timestamps and intervals.
 
-use super::{Call, Registry};
 use crate::datetime::{
-    Civil, DATE_FUTURE, DATE_PAST, DAY, FIRST_DAY, FUTURE, HOUR, MINUTE, PAST, SECOND, UNIX_DAY,
-    Unit, date_of, midnight, timestamp, timestamp_out_of_range,
+    Civil, Clock, DATE_FUTURE, DATE_PAST, DAY, FIRST_DAY, FUTURE, HOUR, MINUTE, PAST, SECOND,
+    UNIX_DAY, Unit, date_of, day_of_year, iso_week, local_time, midnight, ordinal, weekday,
 };
-use crate::{Error, Interval, Numeric, Result, Type as T, Value, err};
+use crate::function::{Call, Registry};
+use crate::{Error, Interval, Numeric, Result, TimeZone, Type as T, Value, err};
 
 pub(super) fn register(r: &mut Registry) {
-    for ty in [T::DATE, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL] {
+    for ty in [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL] {
         r.scalar("extract", &[T::TEXT, ty], T::NUMERIC, extract).zoned();
         r.scalar("date_part", &[T::TEXT, ty], T::FLOAT8, date_part).zoned();
     }
@@ -16,13 +16,15 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("date_trunc", &[T::TEXT, ty], ty, truncate_timestamp).zoned();
     }
     r.scalar("date_trunc", &[T::TEXT, T::INTERVAL], T::INTERVAL, truncate_interval);
-    r.missing("date_trunc", &[T::TEXT, T::TIMESTAMPTZ, T::TEXT], T::TIMESTAMPTZ);
+    r.scalar("date_trunc", &[T::TEXT, T::TIMESTAMPTZ, T::TEXT], T::TIMESTAMPTZ, truncate_timestamp);
 }
 
 /// The value of a field.
 enum Field {
     /// A number, as an integer and a count of decimal places.
     Finite(i128, u8),
+    /// A day and the microseconds into it.
+    Julian(i64, i64),
     Infinite {
         is_negative: bool,
     },
@@ -37,6 +39,9 @@ fn whole(n: i64) -> Field {
 fn extract(call: &Call) -> Result<Value> {
     Ok(match field(call)? {
         Field::Finite(unscaled, scale) => Numeric::scaled(unscaled, scale).into(),
+        Field::Julian(day, time) => {
+            Numeric::from(time).divide(&DAY.into())?.add(&day.into())?.into()
+        }
         Field::Infinite { is_negative: true } => Numeric::NegativeInfinity.into(),
         Field::Infinite { is_negative: false } => Numeric::Infinity.into(),
         Field::Undefined => Value::Null,
@@ -66,6 +71,7 @@ fn date_part(call: &Call) -> Result<Value> {
             }
             .into()
         }
+        Field::Julian(day, time) => (day as f64 + time as f64 / 1e6 / 86_400.0).into(),
         Field::Infinite { is_negative: true } => f64::NEG_INFINITY.into(),
         Field::Infinite { is_negative: false } => f64::INFINITY.into(),
         Field::Undefined => Value::Null,
@@ -112,19 +118,33 @@ fn field(call: &Call) -> Result<Field> {
             (date @ (DATE_PAST | DATE_FUTURE), _) => Some(at_infinity(date < 0)),
             (date, _) => date_field(unit, date).map(whole),
         },
-        ty => match (call.int(1)?, unit) {
-            (at @ (PAST | FUTURE), _) => Some(at_infinity(at < 0)),
-            (_, Unit::Timezone) => (ty == T::TIMESTAMPTZ).then_some(whole(0)),
-            (at, Unit::Epoch) => {
-                Some(Field::Finite(i128::from(at) - i128::from(UNIX_DAY * DAY), 6))
-            }
-            (_, Unit::Julian) => None,
-            (at, _) => {
-                time_field(unit, at.rem_euclid(DAY)).or(date_field(unit, date_of(at)).map(whole))
-            }
+        ty @ (T::TIME | T::TIMETZ) => match (Clock::of(ty, &call.args[1])?, unit) {
+            (clock, Unit::Epoch) => Some(Field::Finite(clock.utc().into(), 6)),
+            (clock, Unit::Timezone) => (ty == T::TIMETZ).then(|| offset_field(call, clock.offset)),
+            (clock, _) => time_field(unit, clock.time),
         },
+        ty => {
+            let at = call.int(1)?;
+            let local = call.zone_of(1).local(at);
+            let (date, time) = (date_of(local), local.rem_euclid(DAY));
+            match unit {
+                _ if matches!(at, PAST | FUTURE) => Some(at_infinity(at < 0)),
+                Unit::Timezone => (ty == T::TIMESTAMPTZ).then(|| offset_field(call, local - at)),
+                Unit::Epoch => Some(Field::Finite(i128::from(at) - i128::from(UNIX_DAY * DAY), 6)),
+                Unit::Julian => Some(Field::Julian(date - FIRST_DAY, time)),
+                _ => time_field(unit, time).or_else(|| date_field(unit, date).map(whole)),
+            }
+        }
     };
     field.ok_or_else(|| inapplicable(call))
+}
+
+fn offset_field(call: &Call, offset: i64) -> Field {
+    whole(match unit_name(call).get(..10) {
+        Some("timezone_h") => offset / HOUR,
+        Some("timezone_m") => offset / MINUTE % 60,
+        _ => offset / SECOND,
+    })
 }
 
 fn time_field(unit: Unit, micros: i64) -> Option<Field> {
@@ -139,25 +159,11 @@ fn time_field(unit: Unit, micros: i64) -> Option<Field> {
     })
 }
 
-/// From 0 for Monday. 2000-01-01 was a Saturday.
-fn weekday(date: i64) -> i64 {
-    (date + 5).rem_euclid(7)
-}
-
-/// Numbers the spans of so many years from 1 AD onwards, and from 1 BC backwards. None is 0.
-fn ordinal(year: i64, years: i64) -> i64 {
-    let before = (year - 1).div_euclid(years);
-    if before >= 0 { before + 1 } else { before }
-}
-
 fn date_field(unit: Unit, date: i64) -> Option<i64> {
     let Civil { year, month, day } = Civil::of(date);
-    let days_into_year = |date| date - Civil::new(Civil::of(date).year, 1, 1).date();
-    // An ISO week belongs to the year that its Thursday is in.
-    let thursday = date - weekday(date) + 3;
     Some(match unit {
         Unit::Day => day,
-        Unit::Week => days_into_year(thursday) / 7 + 1,
+        Unit::Week => iso_week(date).1,
         Unit::Month => month,
         Unit::Quarter => (month + 2) / 3,
         Unit::Year => ordinal(year, 1),
@@ -166,8 +172,8 @@ fn date_field(unit: Unit, date: i64) -> Option<i64> {
         Unit::Millennium => ordinal(year, 1000),
         Unit::DayOfWeek => (weekday(date) + 1) % 7,
         Unit::IsoDayOfWeek => weekday(date) + 1,
-        Unit::DayOfYear => days_into_year(date) + 1,
-        Unit::IsoYear => ordinal(Civil::of(thursday).year, 1),
+        Unit::DayOfYear => day_of_year(date),
+        Unit::IsoYear => ordinal(iso_week(date).0, 1),
         Unit::Julian => date - FIRST_DAY,
         Unit::Epoch => (date - UNIX_DAY) * (DAY / SECOND),
         _ => return None,
@@ -212,9 +218,11 @@ fn truncate_timestamp(call: &Call) -> Result<Value> {
     if matches!(at, PAST | FUTURE) {
         return Ok(at.into());
     }
-    let date = date_of(at);
+    let zone = if call.types[1] == T::TIMESTAMPTZ { call.zone(2, at)? } else { TimeZone::UTC };
+    let local = zone.local(at);
+    let date = date_of(local);
     let first = match (unit.micros(), unit.months()) {
-        (Some(micros), _) => return Ok((at - at.rem_euclid(micros)).into()),
+        (Some(micros), _) => return Ok((at - local.rem_euclid(micros)).into()),
         (_, Some(span)) => {
             // Centuries and millennia begin in a year that ends in 1.
             let origin = if unit >= Unit::Century { 12 } else { 0 };
@@ -226,19 +234,13 @@ fn truncate_timestamp(call: &Call) -> Result<Value> {
         _ if unit == Unit::Week => date - weekday(date),
         _ => date,
     };
-    Ok(timestamp(first, 0).ok_or_else(timestamp_out_of_range)?.into())
+    zone.instant(local_time(first, 0)).map(Value::Int)
 }
 
 fn truncate_interval(call: &Call) -> Result<Value> {
     let (unit, interval) = (truncation_unit(call)?, call.interval(1)?);
-    let Interval { months, micros, .. } = interval;
-    Ok(Value::Interval(match (unit.micros(), unit.months()) {
-        _ if unit == Unit::Week => {
-            return Err(inapplicable(call).with_detail("Months usually have fractional weeks."));
-        }
-        _ if !interval.is_finite() => interval,
-        (Some(span), _) => Interval { micros: micros - micros % span, ..interval },
-        (_, Some(span)) => Interval { months: months - months % span as i32, days: 0, micros: 0 },
-        _ => Interval { micros: 0, ..interval },
-    }))
+    if unit == Unit::Week {
+        return Err(inapplicable(call).with_detail("Months usually have fractional weeks."));
+    }
+    Ok((if interval.is_finite() { interval.truncate(unit) } else { interval }).into())
 }

@@ -1,0 +1,41 @@
+//! `json` and `jsonb`. The binary form is the text, after a version number for `jsonb`.
+
+use super::{Codec, Input, utf8};
+use crate::json::JsonText;
+use crate::{Env, Jsonb, Result, Type, Value, bail};
+
+const JSONB_VERSION: u8 = 1;
+
+pub(crate) struct Json;
+
+impl Codec for Json {
+    fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
+        match ty {
+            Type::JSONB => Ok(Jsonb::parse(text)?.into()),
+            _ => JsonText::check(text).map(|_| text.into()),
+        }
+    }
+
+    fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        match value {
+            Value::Jsonb(jsonb) => out.extend_from_slice(jsonb.printed()?.as_bytes()),
+            _ => out.extend_from_slice(value.as_str()?.as_bytes()),
+        }
+        Ok(())
+    }
+
+    fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
+        if ty == Type::JSONB
+            && let &[version] = input.take(1)?
+            && version != JSONB_VERSION
+        {
+            bail!(INVALID_BINARY_REPRESENTATION, "unsupported jsonb version number {version}");
+        }
+        self.parse(ty, utf8(input.rest())?, env)
+    }
+
+    fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        out.extend((ty == Type::JSONB).then_some(JSONB_VERSION));
+        self.print(ty, value, env, out)
+    }
+}

@@ -1,0 +1,84 @@
+//! Writing dates and times in the ISO style.
+
+use std::iter::repeat_n;
+
+use super::{Civil, DATE_FUTURE, DATE_PAST, DAY, FUTURE, PAST, SECOND, date_of};
+use crate::{Env, Type};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Sql,
+    /// With a `T` before the time, and always with the offset's minutes.
+    Json,
+}
+
+/// Prints a `date`, a `timestamp` or a `timestamptz`.
+pub(crate) fn moment(ty: Type, value: i64, style: Style, env: &dyn Env, out: &mut Vec<u8>) {
+    let (date, local) = match (ty, value) {
+        (Type::DATE, DATE_PAST) | (_, PAST) => return out.extend(b"-infinity"),
+        (Type::DATE, DATE_FUTURE) | (_, FUTURE) => return out.extend(b"infinity"),
+        (Type::DATE, date) => (date, None),
+        _ => {
+            let local = if ty == Type::TIMESTAMPTZ { env.time_zone().local(value) } else { value };
+            (date_of(local), Some(local))
+        }
+    };
+    let Civil { year, month, day } = Civil::of(date);
+    padded((if year > 0 { year } else { 1 - year }) as u64, 4, out);
+    for part in [month, day] {
+        out.push(b'-');
+        padded(part as u64, 2, out);
+    }
+    if let Some(local) = local {
+        out.push(if style == Style::Json { b'T' } else { b' ' });
+        time(local.rem_euclid(DAY) as u64, out);
+        if ty == Type::TIMESTAMPTZ {
+            offset(local - value, style, out);
+        }
+    }
+    if year <= 0 {
+        out.extend(b" BC");
+    }
+}
+
+pub(crate) fn for_json(ty: Type, value: i64, env: &dyn Env) -> String {
+    let mut out = Vec::new();
+    moment(ty, value, Style::Json, env, &mut out);
+    String::from_utf8_lossy(&out).into()
+}
+
+pub(crate) fn time(micros: u64, out: &mut Vec<u8>) {
+    let (seconds, fraction) = (micros / SECOND as u64, micros % SECOND as u64);
+    padded(seconds / 3600, 2, out);
+    for part in [seconds / 60 % 60, seconds % 60] {
+        out.push(b':');
+        padded(part, 2, out);
+    }
+    if fraction > 0 {
+        out.push(b'.');
+        padded(fraction, 6, out);
+        while out.pop_if(|digit| *digit == b'0').is_some() {}
+    }
+}
+
+pub(crate) fn offset(micros: i64, style: Style, out: &mut Vec<u8>) {
+    let seconds = (micros / SECOND).unsigned_abs();
+    out.push(if micros < 0 { b'-' } else { b'+' });
+    padded(seconds / 3600, 2, out);
+    let has_minutes = style == Style::Json || !seconds.is_multiple_of(3600);
+    for (part, is_shown) in
+        [(seconds / 60 % 60, has_minutes), (seconds % 60, !seconds.is_multiple_of(60))]
+    {
+        if is_shown {
+            out.push(b':');
+            padded(part, 2, out);
+        }
+    }
+}
+
+fn padded(n: u64, width: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(n);
+    out.extend(repeat_n(b'0', width.saturating_sub(digits.len())));
+    out.extend_from_slice(digits.as_bytes());
+}

@@ -1,0 +1,238 @@
+//! Taking JSON apart, and searching it.
+
+use std::sync::Arc;
+
+use super::name;
+use crate::function::{Call, Registry, Rows};
+use crate::json::{Document, JsonText, Kind, convert, path_index};
+use crate::{Field, Jsonb, Record, Result, SqlState, Type as T, Value, bail};
+
+/// Makes a body from a function that is generic over [`Document`], for the first argument's type.
+macro_rules! either {
+    ($body:ident $(, $argument:expr)*) => {
+        |call: &Call| match call.types[0] {
+            T::JSONB => $body(<&Jsonb>::of(&call.args[0])?, call $(, $argument)*),
+            _ => $body(JsonText::of(&call.args[0])?, call $(, $argument)*),
+        }
+    };
+}
+
+/// What a part of a document is returned as.
+#[derive(Clone, Copy)]
+enum Form {
+    Json,
+    Text,
+}
+
+pub(super) fn register(r: &mut Registry) {
+    for ty in [T::JSON, T::JSONB] {
+        for step in [T::TEXT, T::INT4] {
+            r.scalar("->", &[ty, step], ty, either!(child, Form::Json));
+            r.scalar("->>", &[ty, step], T::TEXT, either!(child, Form::Text));
+        }
+        r.scalar("#>", &[ty, T::TEXT_ARRAY], ty, either!(descendant, Form::Json));
+        r.scalar("#>>", &[ty, T::TEXT_ARRAY], T::TEXT, either!(descendant, Form::Text));
+        r.scalar(name(ty, "extract_path"), &[ty, T::TEXT], ty, either!(descendant, Form::Json))
+            .variadic();
+        let body = either!(descendant, Form::Text);
+        r.scalar(name(ty, "extract_path_text"), &[ty, T::TEXT], T::TEXT, body).variadic();
+
+        r.scalar(name(ty, "typeof"), &[ty], T::TEXT, either!(kind));
+        r.scalar(name(ty, "array_length"), &[ty], T::INT4, either!(length));
+        r.set(name(ty, "object_keys"), &[ty], T::TEXT, either!(keys));
+        r.set(name(ty, "array_elements"), &[ty], ty, either!(elements, Form::Json))
+            .columns(&[("value", ty)]);
+        r.set(name(ty, "array_elements_text"), &[ty], T::TEXT, either!(elements, Form::Text))
+            .columns(&[("value", T::TEXT)]);
+        r.set(name(ty, "each"), &[ty], T::RECORD, either!(members, Form::Json))
+            .columns(&[("key", T::TEXT), ("value", ty)]);
+        r.set(name(ty, "each_text"), &[ty], T::RECORD, either!(members, Form::Text))
+            .columns(&[("key", T::TEXT), ("value", T::TEXT)]);
+        r.scalar(name(ty, "to_record"), &[ty], T::RECORD, either!(record)).stable();
+        r.set(name(ty, "to_recordset"), &[ty], T::RECORD, either!(records)).stable();
+    }
+    r.scalar("IS JSON", &[T::TEXT, T::TEXT, T::BOOL], T::BOOL, is_json);
+
+    const TWO: &[T] = &[T::JSONB; 2];
+    for name in ["@>", "jsonb_contains"] {
+        r.scalar(name, TWO, T::BOOL, |c| contains(c, c.jsonb(0)?, c.jsonb(1)?));
+    }
+    for name in ["<@", "jsonb_contained"] {
+        r.scalar(name, TWO, T::BOOL, |c| contains(c, c.jsonb(1)?, c.jsonb(0)?));
+    }
+    for [one, any, all] in
+        [["?", "?|", "?&"], ["jsonb_exists", "jsonb_exists_any", "jsonb_exists_all"]]
+    {
+        r.scalar(one, &[T::JSONB, T::TEXT], T::BOOL, |c| Ok(has(c.jsonb(0)?, c.str(1)?).into()));
+        r.scalar(any, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| Ok(found(c)?.any(|it| it).into()));
+        r.scalar(all, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| Ok(found(c)?.all(|it| it).into()));
+    }
+}
+
+impl Form {
+    fn of<'a>(self, part: impl Document<'a>) -> Result<Value> {
+        match self {
+            Form::Json => Ok(part.to_value()),
+            Form::Text => part.to_text(),
+        }
+    }
+}
+
+fn child<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Value> {
+    let child = match call.args[1] {
+        // PostgreSQL stores a lone `jsonb` scalar as an array of one, and it shows here.
+        Value::Int(0 | -1) if call.types[0] == T::JSONB && document.kind().is_scalar() => {
+            Some(document)
+        }
+        Value::Int(index) => document.element(index)?,
+        _ => document.member(call.str(1)?)?,
+    };
+    child.map_or(Ok(Value::Null), |child| form.of(child))
+}
+
+/// The path is one array, or all the other arguments.
+fn descendant<'a>(mut document: impl Document<'a>, call: &Call, form: Form) -> Result<Value> {
+    let path = match &call.args[1..] {
+        [Value::Array(path)] => path.elements(),
+        steps => steps,
+    };
+    for step in path {
+        let child = match (step, document.kind()) {
+            (Value::Null, _) => None,
+            (_, Kind::Array) => match path_index(step.as_str()?) {
+                Some(index) => document.element(index)?,
+                None => None,
+            },
+            _ => document.member(step.as_str()?)?,
+        };
+        let Some(child) = child else { return Ok(Value::Null) };
+        document = child;
+    }
+    form.of(document)
+}
+
+fn kind<'a>(document: impl Document<'a>, _: &Call) -> Result<Value> {
+    Ok(document.kind().name().into())
+}
+
+fn length<'a>(document: impl Document<'a>, _: &Call) -> Result<Value> {
+    match document.kind() {
+        Kind::Array => Ok((document.elements()?.len() as i64).into()),
+        Kind::Object => bail!(INVALID_PARAMETER_VALUE, "cannot get array length of a non-array"),
+        _ => bail!(INVALID_PARAMETER_VALUE, "cannot get array length of a scalar"),
+    }
+}
+
+/// Checks that the function `json_SUFFIX` or `jsonb_SUFFIX` has been given the right kind.
+fn require(wanted: Kind, given: Kind, call: &Call, suffix: &str) -> Result<()> {
+    let ty = call.types[0];
+    let given = match given {
+        _ if given == wanted => return Ok(()),
+        Kind::Array => "an array",
+        Kind::Object => "a non-array",
+        _ => "a scalar",
+    };
+    let message = match (ty, suffix.trim_end_matches("_text"), given) {
+        (T::JSONB, "array_elements", "a scalar") => "cannot extract elements from a scalar".into(),
+        (T::JSONB, "array_elements", _) => "cannot extract elements from an object".into(),
+        (T::JSONB, "each", _) => format!("cannot call jsonb_{suffix} on a non-object"),
+        (_, "each", "a scalar") => "cannot deconstruct a scalar".into(),
+        (_, "each", _) => "cannot deconstruct an array as an object".into(),
+        _ => format!("cannot call {ty}_{suffix} on {given}"),
+    };
+    bail!(INVALID_PARAMETER_VALUE, "{message}")
+}
+
+fn rows(values: impl Iterator<Item = Result<Value>>) -> Result<Rows> {
+    Ok(Box::new(values.collect::<Vec<_>>().into_iter()))
+}
+
+fn keys<'a>(document: impl Document<'a>, call: &Call) -> Result<Rows> {
+    require(Kind::Object, document.kind(), call, "object_keys")?;
+    rows(document.members()?.into_iter().map(|(key, _)| Ok(Value::Text(key))))
+}
+
+fn elements<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Rows> {
+    let suffix = ["array_elements", "array_elements_text"][form as usize];
+    require(Kind::Array, document.kind(), call, suffix)?;
+    rows(document.elements()?.into_iter().map(|element| form.of(element)))
+}
+
+fn members<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Rows> {
+    let (suffix, ty) = [("each", call.types[0]), ("each_text", T::TEXT)][form as usize];
+    require(Kind::Object, document.kind(), call, suffix)?;
+    let fields: Arc<[_]> = [Field::new("key", T::TEXT), Field::new("value", ty)].into();
+    rows(document.members()?.into_iter().map(|(key, value)| {
+        Ok(Record::new(fields.clone(), vec![Value::Text(key), form.of(value)?])?.into())
+    }))
+}
+
+/// The binder adds an argument for the column definitions: a record whose values are typmods.
+fn record<'a>(document: impl Document<'a>, call: &Call) -> Result<Value> {
+    let Some(Value::Record(columns)) = call.args.get(1) else {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "could not determine row type for result of {}_to_record",
+            call.types[0]
+        );
+    };
+    require(Kind::Object, document.kind(), call, "to_record")?;
+    let members = document.members()?;
+    let column = |(field, typmod): (&Field, &Value)| {
+        let Some(&(_, part)) = members.iter().rfind(|member| member.0 == field.name) else {
+            return Ok(Value::Null);
+        };
+        let value = convert::column(part, field.ty, call.env)?;
+        field.ty.apply_typmod(value, typmod.as_int()? as i32, false)
+    };
+    Ok(columns.with_values(columns.iter().map(column).collect::<Result<_>>()?)?.into())
+}
+
+fn records<'a>(document: impl Document<'a>, call: &Call) -> Result<Rows> {
+    require(Kind::Array, document.kind(), call, "to_recordset")?;
+    rows(document.elements()?.into_iter().map(|element| match element.kind() {
+        Kind::Object => record(element, call),
+        _ => bail!(
+            INVALID_PARAMETER_VALUE,
+            "argument of {}_to_recordset must be an array of objects",
+            call.types[0]
+        ),
+    }))
+}
+
+/// The arguments are the text, the word after IS JSON, and whether keys must be unique.
+fn is_json(call: &Call) -> Result<Value> {
+    let document = match JsonText::check(call.str(0)?) {
+        Err(error) if error.code == SqlState::INVALID_TEXT_REPRESENTATION => {
+            return Ok(false.into());
+        }
+        checked => checked?,
+    };
+    let fits = match call.str(1)? {
+        "value" => true,
+        "scalar" => document.kind().is_scalar(),
+        name => document.kind().name() == name,
+    };
+    Ok((fits && (!call.args[2].as_bool()? || document.has_unique_keys()?)).into())
+}
+
+/// At the top level only, an array also contains a bare scalar.
+fn contains(call: &Call, whole: &Jsonb, part: &Jsonb) -> Result<Value> {
+    let is_element = part.kind().is_scalar() && whole.as_elements().contains(part);
+    Ok((is_element || whole.contains(part, call.env)?).into())
+}
+
+/// Whether a string is a key, an element, or the whole of a document.
+fn has(document: &Jsonb, key: &str) -> bool {
+    let is_key = |part: &Jsonb| matches!(part, Jsonb::String(text) if text == key);
+    document.get(key).is_some() || is_key(document) || document.as_elements().iter().any(is_key)
+}
+
+fn found<'a>(call: &Call<'a>) -> Result<impl Iterator<Item = bool> + use<'a>> {
+    let (document, keys) = (call.jsonb(0)?, call.array(1)?.elements());
+    Ok(keys
+        .iter()
+        .filter(|key| !key.is_null())
+        .flat_map(Value::as_str)
+        .map(|key| has(document, key)))
+}
