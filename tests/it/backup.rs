@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::server::{Server, failed, succeeded, tarn};
 
-fn backup(url: &str, folder: &Path) -> Command {
+pub fn backup(url: &str, folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tarn"));
     command.args(["backup", "--from", url]).arg(folder);
     command

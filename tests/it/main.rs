@@ -11,6 +11,7 @@ mod postgres_tools;
 mod protocol;
 mod rust_client;
 mod scenarios;
+mod sequences;
 mod server;
 mod slt;
 mod wire;

@@ -3,7 +3,7 @@
 //! The stream is the new base file, tree by tree. It has no history and no named snapshots, and
 //! its windows begin at its one commit.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -91,6 +91,16 @@ impl Engine {
 }
 
 impl Backup {
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Has the copy list these spaces, but hold none of their keys.
+    pub fn leave_empty(&mut self, spaces: impl Iterator<Item = SpaceId>) {
+        let spaces: HashSet<_> = spaces.collect();
+        self.spaces.retain(|space| !spaces.contains(space));
+    }
+
     /// Returns the next part to give to a [`Restore`].
     pub fn advance(&mut self) -> Result<Option<Vec<u8>>> {
         if let Some(part) = self.ready.pop_front() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tarn_mvcc::OsDisk;
 use tarn_types::{Result, Type, Value};
 
+use crate::catalog::{Stored, Table};
 use crate::context::Context;
 use crate::error::IntoSql;
 
@@ -14,6 +15,11 @@ pub(crate) const PART_COLUMNS: &[(&str, Type)] =
 
 pub(crate) fn parts(context: &Context) -> Result<impl Iterator<Item = Result<Vec<Value>>> + use<>> {
     let mut backup = context.engine().backup(&context.connection.backend).sql()?;
+    // The copy drops their definitions when it is first opened.
+    for database in Stored::of_cluster(backup.view()).databases()? {
+        let tables = Stored::of(&database, backup.view()).relations()?;
+        backup.leave_empty(tables.iter().filter(|it| it.is_temporary()).flat_map(Table::spaces));
+    }
     Ok(std::iter::from_fn(move || {
         let part = backup.advance().sql().transpose()?;
         let (done, total) = (backup.keys_done as i64, backup.keys_total as i64);

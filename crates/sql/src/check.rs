@@ -1,5 +1,7 @@
 //! Checking a data folder: its checksums, and that each index agrees with its table.
 
+use std::sync::Arc;
+
 use tarn_mvcc::{Mode, View};
 use tarn_types::{Result, Value, quote_identifier};
 
@@ -9,7 +11,7 @@ use crate::cluster::ROLE;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::index::IndexEntry;
-use crate::table::{self, RowId};
+use crate::table::{self, Evaluator, RowId};
 
 /// What a check went through, and what it found wrong.
 #[derive(Debug, Default)]
@@ -32,7 +34,7 @@ impl Cluster {
             let context = Context::begin(session.connection(), None);
             let view = context.transaction.newest_view();
             for table in Stored::of(&database, &view).tables()? {
-                check_table(&context, &view, &table, &mut checked)?;
+                check_table(&context, &view, &Arc::new(table), &mut checked)?;
             }
         }
         Ok(checked)
@@ -47,7 +49,14 @@ struct Tally {
 
 /// Each row has its own entry in an index. So if all are found and the counts agree, nothing else
 /// is there.
-fn check_table(context: &Context, view: &View, table: &Table, checked: &mut Checked) -> Result<()> {
+fn check_table(
+    context: &Arc<Context>,
+    view: &View,
+    table: &Arc<Table>,
+    checked: &mut Checked,
+) -> Result<()> {
+    let rules = context.catalog().rules(table)?;
+    let mut evaluator = Evaluator::new(context.clone(), view.clone(), table.clone(), rules);
     let (wanted, mut values) = (table::all_columns(table), vec![Value::Null; table.columns.len()]);
     let (mut tallies, mut entry) =
         (vec![Tally::default(); table.indexes.len()], IndexEntry::default());
@@ -55,8 +64,10 @@ fn check_table(context: &Context, view: &View, table: &Table, checked: &mut Chec
     while let Some(row) = rows.advance().sql()? {
         checked.rows += 1;
         table::decode(table, row.value, &wanted, &mut values)?;
-        for (index, tally) in table.indexes.iter().zip(&mut tallies) {
-            entry.set(index, &values, RowId::from_end(row.key)?);
+        for (position, (index, tally)) in table.indexes.iter().zip(&mut tallies).enumerate() {
+            if !evaluator.entry(position, &values, RowId::from_end(row.key)?, &mut entry)? {
+                continue;
+            }
             match view.get(index.space, &entry.key, |it| it.value == entry.value()).sql()? {
                 Some(true) => tally.found += 1,
                 Some(false) | None => tally.missing += 1,
@@ -131,10 +142,12 @@ mod tests {
         let cluster = Cluster::open(folder.path(), &Options::default()).unwrap();
         let mut session = cluster.connect(ROLE, "postgres", &[]).unwrap();
         let sql = "CREATE TABLE a (n integer PRIMARY KEY); INSERT INTO a VALUES (1), (2);
-                   CREATE TABLE b (n integer); CREATE INDEX ON b (n); INSERT INTO b VALUES (1), (1)";
+                   CREATE TABLE b (n integer); CREATE INDEX ON b (n); INSERT INTO b VALUES (1), (1);
+                   CREATE TABLE c (n integer); CREATE UNIQUE INDEX ON c (abs(n)) WHERE n < 0;
+                   INSERT INTO c VALUES (1), (-1), (1)";
         session.run(sql, &mut Silent).unwrap();
         let checked = cluster.check().unwrap();
-        assert_eq!((checked.tables, checked.rows, checked.indexes), (2, 4, 2));
+        assert_eq!((checked.tables, checked.rows, checked.indexes), (3, 7, 3));
         assert_eq!(checked.faults, [""; 0]);
 
         lose_first_key(&session, "a", true);

@@ -13,6 +13,7 @@ use crate::catalog::{self, Database, Stored};
 use crate::connection::Connection;
 use crate::error::IntoSql;
 use crate::export::Exports;
+use crate::sequence::Sequences;
 use crate::settings::Settings;
 
 /// The only role, until there are others.
@@ -42,6 +43,14 @@ pub(crate) struct Shared {
     pub engine: Engine,
     pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
     pub exports: Exports,
+    pub sequences: Sequences,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A failure only makes the sequences skip some values.
+        let _ = self.sequences.settle_all(&self.engine);
+    }
 }
 
 impl Cluster {
@@ -55,8 +64,9 @@ impl Cluster {
         let options = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
         let engine = Engine::open(disk, &options).sql()?;
         catalog::create_first_database(&engine)?;
-        let (connections, exports) = Default::default();
-        Ok(Cluster(Arc::new(Shared { engine, connections, exports })))
+        let (connections, exports, sequences) = Default::default();
+        let cluster = Cluster(Arc::new(Shared { engine, connections, exports, sequences }));
+        crate::ddl::drop_leftovers(&cluster).map(|()| cluster)
     }
 
     /// Starts a session. `settings` are the client's start-up parameters.
@@ -87,7 +97,8 @@ impl Cluster {
 
     /// Checkpoints and marks the clean stop. Later commits are refused.
     pub fn close(&self) -> Result<()> {
-        self.0.engine.close().sql()
+        let settled = self.0.sequences.settle_all(&self.0.engine);
+        self.0.engine.close().sql().and(settled)
     }
 
     pub(crate) fn connections(&self) -> Vec<Arc<Connection>> {

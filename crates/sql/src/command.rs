@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tarn_mvcc::LockMode;
+use tarn_types::Type;
 
 use crate::catalog::Name;
 use crate::copy::Copy;
-use crate::ddl::Ddl;
+use crate::ddl::{CreateAs, Ddl};
 use crate::plan::{ExplainOptions, Program};
 
 pub(crate) enum Command {
@@ -24,6 +25,7 @@ pub(crate) enum Command {
     },
     Copy(Arc<Program>, Copy),
     Ddl(Ddl),
+    CreateAs(Arc<Program>, CreateAs),
     Transaction(Control),
     Fetch {
         cursor: String,
@@ -34,7 +36,18 @@ pub(crate) enum Command {
     Close(Option<String>),
     /// One prepared statement, or all.
     Deallocate(Option<String>),
+    Prepare {
+        name: String,
+        types: Vec<Type>,
+    },
+    Execute(String),
     DiscardAll,
+    DiscardSequences,
+    /// No names means all.
+    SetConstraints {
+        names: Vec<Name>,
+        defer: bool,
+    },
     Set(Set),
     /// One setting, or all.
     Show(Option<String>),
@@ -82,6 +95,7 @@ impl Command {
             Command::Query(program)
             | Command::Explain { program, .. }
             | Command::Declare { program, .. }
+            | Command::CreateAs(program, _)
             | Command::Copy(program, _) => Some(program),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
 use tarn_types::{Error, Result, Severity};
 
-use crate::catalog::{Cache, Database};
+use crate::catalog::{Cache, Database, Oid};
 use crate::error::IntoSql;
+use crate::sequence::Drawn;
 use crate::settings::Settings;
 use crate::{Cluster, TransactionStatus};
 
@@ -23,6 +24,11 @@ pub(crate) struct Connection {
     pub settings: Mutex<Settings>,
     pub catalog_cache: Mutex<Cache>,
     pub catalog_changes: AtomicU64,
+    /// The OID of the last schema that the session made for temporary objects, or zero.
+    pub temporary_schema: AtomicU32,
+    /// The temporary tables that may have something to do at each commit.
+    pub on_commit: Mutex<Vec<Oid>>,
+    pub drawn: Mutex<Drawn>,
     pub activity: Mutex<Activity>,
     /// Raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
@@ -68,11 +74,18 @@ impl Connection {
             settings: Mutex::new(settings),
             catalog_cache: Mutex::default(),
             catalog_changes: AtomicU64::new(0),
+            temporary_schema: AtomicU32::new(0),
+            on_commit: Mutex::default(),
+            drawn: Mutex::default(),
             activity: Mutex::new(activity),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
             session_locks: Mutex::default(),
         }
+    }
+
+    pub fn temporary_schema(&self) -> Option<Oid> {
+        Some(Oid(self.temporary_schema.load(Ordering::Relaxed))).filter(|oid| oid.0 != 0)
     }
 
     pub fn locks(&self) -> &Locks {

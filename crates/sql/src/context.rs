@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Engine, Isolation, Mode, Transaction, View, Xid};
+use tarn_mvcc::{Engine, Isolation, Mode, SpaceId, Transaction, View, Xid};
 use tarn_types::{DateOrder, Env, Error, IntervalStyle, Result, TimeZone, Type, Value, bail, err};
 
-use crate::catalog::{Catalog, system};
+use crate::catalog::{Catalog, Oid, system};
 use crate::connection::Connection;
 use crate::error::IntoSql;
+use crate::integrity::Checks;
 use crate::settings::{IsolationLevel, window};
 
 pub(crate) struct Context {
@@ -18,6 +19,9 @@ pub(crate) struct Context {
     pub transaction: Transaction,
     pub started: SystemTime,
     pub characteristics: Mutex<Characteristics>,
+    pub checks: Mutex<Checks>,
+    /// The sequences whose spaces it has made or dropped, each with that space.
+    pub sequence_spaces: Mutex<Vec<(Oid, SpaceId)>>,
     pub under_savepoint: AtomicBool,
     pub changed_catalog: AtomicBool,
     pub has_exported: AtomicBool,
@@ -69,6 +73,8 @@ impl Context {
             transaction: engine.begin(&connection.backend, characteristics.mode()),
             started,
             characteristics: Mutex::new(characteristics),
+            checks: Mutex::default(),
+            sequence_spaces: Mutex::default(),
             under_savepoint: AtomicBool::new(false),
             changed_catalog: AtomicBool::new(false),
             has_exported: AtomicBool::new(false),
@@ -250,7 +256,7 @@ impl Env for Context {
     }
 
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>> {
-        system::object_name(self.catalog(), ty, crate::catalog::Oid(oid))
+        system::object_name(self.catalog(), ty, Oid(oid))
     }
 
     fn object_oid(&self, ty: Type, name: &str) -> Result<u32> {

@@ -23,19 +23,14 @@ pub(crate) struct IndexEntry {
 }
 
 impl IndexEntry {
-    pub fn new(index: &Index, values: &[Value], row: RowId) -> IndexEntry {
-        let mut entry = IndexEntry { key: Vec::with_capacity(24), value: None };
-        entry.set(index, values, row);
-        entry
-    }
-
-    pub fn set(&mut self, index: &Index, values: &[Value], row: RowId) {
+    pub fn set<'a>(&mut self, index: &Index, key: impl Iterator<Item = &'a Value>, row: RowId) {
         self.key.clear();
-        for column in &index.columns {
-            key::encode(&values[column.position], column.order, &mut self.key);
+        self.key.reserve(24);
+        let mut may_repeat = !index.is_unique();
+        for (value, column) in key.zip(&index.columns) {
+            key::encode(value, column.order, &mut self.key);
+            may_repeat |= value.is_null() && !index.nulls_not_distinct;
         }
-        let may_repeat = !index.is_unique()
-            || (!index.nulls_not_distinct && index.positions().any(|at| values[at].is_null()));
         self.value = (!may_repeat).then(|| row.key());
         if may_repeat {
             self.key.extend(row.key());

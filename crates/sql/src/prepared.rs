@@ -12,6 +12,7 @@ use crate::catalog::Version;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::Execution;
+use crate::plan::Program;
 use crate::table::Storage;
 
 pub(crate) struct Prepared {
@@ -85,14 +86,7 @@ impl Prepared {
         parameters: Vec<Value>,
         view: Option<View>,
     ) -> Result<Execution> {
-        let program_of = |bound: &Bound| {
-            bound
-                .command
-                .program()
-                .cloned()
-                .ok_or_else(|| Error::internal("the statement has no program"))
-        };
-        let mut program = program_of(bound)?;
+        let program = program_of(bound)?;
         if let Some(write) = program.write() {
             context.require_writable(write)?;
         }
@@ -103,6 +97,18 @@ impl Prepared {
                 bail!(FEATURE_NOT_SUPPORTED, "{write} is not allowed in a non-volatile function")
             }
         };
+        self.start_in(view, bound, context, parameters)
+    }
+
+    /// Starts the program in any view. The caller answers for what it writes.
+    pub fn start_in(
+        &self,
+        view: View,
+        bound: &Bound,
+        context: &Arc<Context>,
+        parameters: Vec<Value>,
+    ) -> Result<Execution> {
+        let mut program = program_of(bound)?;
         if bound.reads_past || !reads_newest_storage(bound, &view, context)? {
             program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
         }
@@ -122,6 +128,10 @@ impl Prepared {
         }
         Ok(bound)
     }
+}
+
+fn program_of(bound: &Bound) -> Result<Arc<Program>> {
+    bound.command.program().cloned().ok_or_else(|| Error::internal("the statement has no program"))
 }
 
 /// As in PostgreSQL, a transaction's one snapshot is taken before its first statement waits for

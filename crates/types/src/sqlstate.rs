@@ -155,6 +155,7 @@ impl SqlState {
     pub const WINDOWING_ERROR: Self = Self("42P20");
     pub const INVALID_RECURSION: Self = Self("42P19");
     pub const INVALID_FOREIGN_KEY: Self = Self("42830");
+    pub const WITH_CHECK_OPTION_VIOLATION: Self = Self("44000");
     pub const INVALID_NAME: Self = Self("42602");
     pub const NAME_TOO_LONG: Self = Self("42622");
     pub const RESERVED_NAME: Self = Self("42939");

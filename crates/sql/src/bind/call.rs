@@ -11,7 +11,7 @@ use super::arguments::{Arguments, Candidate, signature};
 use super::operator::unresolved_error;
 use super::syntax::malformed;
 use crate::builtin::session_functions;
-use crate::catalog::{Dependency, Name, Oid};
+use crate::catalog::{Name, Oid};
 use crate::expr::{Callee, Expr, Op};
 
 const ARGUMENTS_MAX: usize = 100;
@@ -91,15 +91,14 @@ impl Binder<'_> {
     }
 
     fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
-        let catalog = self.context.catalog();
         let mut candidates = Vec::new();
-        let schemas = catalog.schemas_for(name)?;
+        let schemas = self.function_schemas(name)?;
         if schemas.contains(&Oid::PG_CATALOG) {
             candidates.extend(functions(&name.name).iter().map(Callee::Builtin));
         }
         let in_path = session_functions(&name.name).filter(|it| schemas.contains(&it.schema));
         candidates.extend(in_path.map(Callee::Session));
-        for function in catalog.functions(name)? {
+        for function in self.user_functions(name)? {
             // One that is earlier on the search path hides another with the same parameters.
             if !candidates.iter().any(|it| signature(it).arguments == function.parameter_types) {
                 candidates.push(Callee::Sql(function));
@@ -140,7 +139,7 @@ impl Binder<'_> {
         let values = self.coerce_arguments(args.values, &resolved)?;
         let args = self.in_order(candidate, values)?;
         if let Callee::Sql(function) = &candidate.callee {
-            self.depends_on.insert(Dependency::Function(function.oid));
+            self.note_function(name, function)?;
         }
         let types = args.iter().map(|arg| arg.ty).collect();
         Ok(Expr::new(Op::Call(candidate.callee.clone(), types), args, resolved.returns))

@@ -12,17 +12,12 @@ use crate::error::refuse;
 use crate::exec::call_builtin;
 use crate::expr::{Callee, Expr, Op};
 
-const SERIALS: [&str; 6] = ["smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"];
-
 impl Binder<'_> {
     /// Returns a type and its typmod.
     pub fn type_name(&self, name: &ast::TypeName) -> Result<(Type, i32)> {
         let resolve = || -> Result<_> {
             let path = self.object_name(&name.names)?;
-            refuse([
-                (name.pct_type, "%TYPE"),
-                (SERIALS.contains(&&*path.name), "a serial column"),
-            ])?;
+            refuse([(name.pct_type, "%TYPE")])?;
             if path.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
                 bail!(UNDEFINED_OBJECT, "type \"{path}\" does not exist");
             }
@@ -58,7 +53,7 @@ impl Binder<'_> {
             _ if from == to => return Ok(expr),
             Op::Const(Value::Null) if from == Type::UNKNOWN => return Ok(Expr::null(to)),
             Op::Const(text) if from == Type::UNKNOWN => {
-                return Ok(Expr::constant(to.parse(text.as_str()?, self.context)?, to));
+                return Ok(Expr::constant(self.literal(text.as_str()?, to, -1)?, to));
             }
             Op::Parameter(index) if from == Type::UNKNOWN => {
                 let earlier = *self.signature.types[*index].get_or_insert(to);
@@ -136,10 +131,10 @@ impl Binder<'_> {
     }
 
     /// A typmod can bear on how a literal is read: `INTERVAL '3' MONTH`.
-    fn literal_for(&self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+    fn literal_for(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
         match (&expr.op, expr.ty) {
             (Op::Const(Value::Text(text)), Type::UNKNOWN) => {
-                Ok(Expr::constant(to.parse_for(text, typmod, self.context)?, to))
+                Ok(Expr::constant(self.literal(text, to, typmod)?, to))
             }
             _ => Ok(expr),
         }

@@ -75,6 +75,7 @@ impl Binder<'_> {
                 bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
             }
             NodeEnum::RowExpr(row) => self.row_items(row).and_then(|items| self.row(items)),
+            NodeEnum::MergeSupportFunc(_) => self.merge_action(),
             NodeEnum::CurrentOfExpr(_) => Err(Error::unsupported("WHERE CURRENT OF")),
             other => self.json_syntax(other),
         }

@@ -64,7 +64,7 @@ impl Binder<'_> {
         }
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
-        match self.context.catalog().open(&self.relation_name(name)?, mode)? {
+        match self.open(name, mode)? {
             catalog::Relation::System(table) => {
                 let first = self.next_slot();
                 let columns =
@@ -77,6 +77,9 @@ impl Binder<'_> {
                     Source::unlockable(alias, "a system catalog"),
                 )?;
                 Ok(Plan::leaf(Step::System { table, first }))
+            }
+            catalog::Relation::View(table) | catalog::Relation::Sequence(table) => {
+                self.view_item(&table, name, mode)
             }
             other => {
                 let (source, relation) = self.use_table(other.into_table()?, mode, alias)?;
@@ -99,7 +102,8 @@ impl Binder<'_> {
         };
         self.depends_on.insert(Dependency::Table(table.oid));
         self.tables.push((table.clone(), mode));
-        Ok(self.use_storage(table, storage, When::Now, alias))
+        let (source, mut relation) = self.use_storage(table, storage, When::Now, alias);
+        self.apply_layout(&source, &mut relation).map(|()| (source, relation))
     }
 
     pub fn use_storage(
@@ -312,7 +316,7 @@ pub(super) fn alias_name<'a>(alias: &'a Option<ast::Alias>, otherwise: &'a str) 
     alias.as_ref().map_or(otherwise, |alias| &alias.aliasname)
 }
 
-fn rename(relation: &mut Relation, alias: &Option<ast::Alias>) -> Result<()> {
+pub(super) fn rename(relation: &mut Relation, alias: &Option<ast::Alias>) -> Result<()> {
     let names = alias.as_ref().map_or(&[][..], |alias| &alias.colnames);
     let (table, available, specified) = (&relation.name, relation.columns.len(), names.len());
     if specified > available {

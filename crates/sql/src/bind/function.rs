@@ -55,7 +55,9 @@ impl Binder<'_> {
             returns_set: create.return_type.as_ref().is_some_and(|it| it.setof),
             volatility: volatility.unwrap_or(Volatility::Volatile),
             strict: strict.unwrap_or(false),
-            body: Source { sql, depends_on: Default::default() },
+            body: Source { sql, ..Source::default() },
+            is_atomic: create.sql_body.is_some(),
+            comment: None,
         };
         create
             .parameters
@@ -66,12 +68,7 @@ impl Binder<'_> {
                 || err!(INVALID_FUNCTION_DEFINITION, "function result type must be specified");
             self.add_results(&mut function, create.return_type.as_ref().ok_or_else(no_type)?)?;
         }
-        Ok(Ddl::CreateFunction {
-            name,
-            function,
-            replace: create.replace,
-            is_atomic: create.sql_body.is_some(),
-        })
+        Ok(Ddl::CreateFunction { name, function, replace: create.replace })
     }
 
     fn add_parameter(&self, function: &mut Function, node: &Node) -> Result<()> {
@@ -129,7 +126,7 @@ impl Binder<'_> {
             Some(NodeEnum::ReturnStmt(it)) => {
                 Ok(format!("SELECT {}", self.expr_text(child(&it.returnval)?)?))
             }
-            Some(statement) => self.statement_text(statement),
+            Some(statement) => self.source_text(statement),
         }
     }
 

@@ -104,7 +104,10 @@ impl Binder<'_> {
         let mut tables = self.scope().sources.iter().filter_map(|source| source.as_table());
         tables.find(|source| source.slots().any(|own| own == slot)).is_some_and(|source| {
             let is_grouped = |position| grouped.contains(&source.column(position));
-            source.table.primary_key().is_some_and(|key| key.positions().all(is_grouped))
+            source
+                .table
+                .primary_key()
+                .is_some_and(|key| key.is_unique() && key.positions().all(is_grouped))
         })
     }
 }

@@ -48,6 +48,10 @@ impl Source {
         Source { alias: alias.into(), kind: Kind::Unlockable(what), is_nullable: false }
     }
 
+    pub fn aliased(self, alias: &str) -> Source {
+        Source { alias: alias.into(), ..self }
+    }
+
     pub fn as_table(&self) -> Option<&TableUse> {
         if let Kind::Table(source) = &self.kind { Some(source) } else { None }
     }

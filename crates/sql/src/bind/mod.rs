@@ -7,8 +7,8 @@ mod aggregate;
 mod arguments;
 mod call;
 mod coerce;
+mod column;
 mod ddl;
-mod default;
 mod dml;
 mod explain;
 mod expr;
@@ -28,28 +28,35 @@ mod scope;
 mod select;
 mod set_call;
 mod set_operation;
+mod source;
 mod subquery;
 mod subscript;
 mod syntax;
+mod text;
 mod utility;
+mod view;
 mod window;
 mod with;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub(crate) use default::{default_program, default_source};
+pub(crate) use column::{Purpose, default_expr, record_expr, row_expr, row_program};
 pub(crate) use function::check_returns_nothing;
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
+pub(crate) use source::record_body;
 pub(crate) use syntax::{Statement, parse};
 use tarn_mvcc::{LockMode, RowLock, View};
 use tarn_types::{Error, Format, Result, Type, err};
+pub(crate) use utility::arguments;
+pub(crate) use view::is_updatable;
 
 use self::scope::{Scope, Target};
+use self::source::Names;
 use self::syntax::{qualified_name, string};
 use crate::Column;
-use crate::catalog::{Dependency, Function, Name, Table};
+use crate::catalog::{Dependency, Function, Name, Oid, Table};
 use crate::command::Command;
 use crate::context::Context;
 use crate::expr::{Expr, Slot};
@@ -61,7 +68,6 @@ pub(crate) struct Bound {
     /// `None` if the statement returns no rows, or if only the session can tell.
     pub columns: Option<Arc<[Column]>>,
     pub tables: Vec<(Arc<Table>, LockMode)>,
-    pub depends_on: BTreeSet<Dependency>,
     /// If so, it runs only when bound again with its arguments.
     pub reads_past: bool,
 }
@@ -115,7 +121,7 @@ pub(crate) fn bind(
         _ => None,
     };
     let reads_past = binder.uses.iter().any(|it| !matches!(it.when, crate::history::When::Now));
-    Ok(Bound { command, columns, tables: binder.tables, depends_on: binder.depends_on, reads_past })
+    Ok(Bound { command, columns, tables: binder.tables, reads_past })
 }
 
 fn text_column(name: &str) -> Column {
@@ -140,6 +146,11 @@ struct Binder<'a> {
     shapes: indexmap::IndexSet<row::Shape, foldhash::fast::RandomState>,
     uses: Vec<TableUse>,
     tables: Vec<(Arc<Table>, LockMode)>,
+    /// The slot of `merge_action()`, in the RETURNING list of a MERGE.
+    merge_action: Option<Slot>,
+    names: Names,
+    /// The views whose queries are being bound, outermost first.
+    views: Vec<Oid>,
     depends_on: BTreeSet<Dependency>,
     locks_rows: Option<RowLock>,
 }
@@ -163,6 +174,12 @@ impl<'a> Binder<'a> {
         signature: &'a mut Signature,
         view: Option<&'a View>,
     ) -> Binder<'a> {
+        let names = match &signature.function {
+            Some((function, _)) if function.is_atomic => {
+                Names::Recorded(function.body.meanings.clone())
+            }
+            _ => Names::Current,
+        };
         Binder {
             context,
             text,
@@ -178,12 +195,20 @@ impl<'a> Binder<'a> {
             shapes: Default::default(),
             uses: Vec::new(),
             tables: Vec::new(),
+            merge_action: None,
+            names,
+            views: Vec::new(),
             depends_on: BTreeSet::new(),
             locks_rows: None,
         }
     }
 
     fn statement(&mut self, tree: &NodeEnum) -> Result<Command> {
+        if self.signature.function.is_none()
+            && let Some(command) = self.create_as(tree)?
+        {
+            return Ok(command);
+        }
         if let Some(program) = self.program(tree)? {
             return Ok(Command::Query(program));
         }
@@ -199,7 +224,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Binds a statement if it is one of the four that have a plan.
+    /// Binds a statement if it is one of those that have a plan.
     fn program(&mut self, tree: &NodeEnum) -> Result<Option<Arc<Program>>> {
         let Some((verb, selected)) = self.query(tree)? else { return Ok(None) };
         self.finish(verb, selected).map(Some)
@@ -217,6 +242,9 @@ impl<'a> Binder<'a> {
             }
             NodeEnum::DeleteStmt(delete) => {
                 (Verb::Delete, self.with(&delete.with_clause, |it| it.delete(delete))?)
+            }
+            NodeEnum::MergeStmt(merge) => {
+                (Verb::Merge, self.with(&merge.with_clause, |it| it.merge(merge))?)
             }
             _ => return Ok(None),
         }))
@@ -238,7 +266,7 @@ impl<'a> Binder<'a> {
             outputs.push(expr);
         }
         let query = Query { plan, outputs };
-        if self.signature.function.is_some() {
+        if self.is_recording() {
             self.note_columns(&query);
         }
         let subqueries = self.subqueries.drain(..).map(|query| optimize(self.context, query));

@@ -36,6 +36,7 @@ fn name_of(node: &Node) -> Option<(&str, bool)> {
         NodeEnum::JsonArrayConstructor(_) => "json_array",
         NodeEnum::JsonScalarExpr(_) => "json_scalar",
         NodeEnum::JsonParseExpr(_) => "json",
+        NodeEnum::MergeSupportFunc(_) => "merge_action",
         NodeEnum::CoalesceExpr(_) => "coalesce",
         NodeEnum::MinMaxExpr(it) if it.op() == ast::MinMaxOp::IsGreatest => "greatest",
         NodeEnum::MinMaxExpr(_) => "least",

@@ -58,6 +58,9 @@ impl Binder<'_> {
             None => no_relation(&name),
         })?;
         let table = table.into_table()?;
+        if catalog.is_of_another_session(&table)? {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
+        }
         let is_running = self.signature.arguments.is_some();
         let when = view.filter(|_| is_running).map_or(When::Unopened, When::Past);
         let (storage, alias) = (Storage::newest(&table), alias_name(&item.alias, "as_of"));

@@ -291,8 +291,7 @@ impl Binder<'_> {
             return Ok(self.find_relation(name));
         }
         let name = qualified_name(path, &self.context.connection.database.name)?;
-        let schema =
-            self.context.catalog().find_schema(name.schema.as_deref().unwrap_or_default())?;
+        let schema = self.qualifying_schema(name.schema.as_deref().unwrap_or_default())?;
         let Some(schema) = schema else { return Ok(None) };
         let mut visible = self.scopes.iter().rev().flat_map(Scope::visible);
         Ok(visible.find(|relation| relation.name == name.name && relation.schema == Some(schema)))
@@ -303,12 +302,9 @@ impl Binder<'_> {
     }
 
     fn no_relation(&self, name: &str) -> Error {
-        let in_returning = self.scopes.iter().any(|scope| scope.clause == Clause::RETURNING);
         let is_hidden = self.scopes.iter().flat_map(|it| &it.relations).any(|it| it.name == name)
             || self.uses.iter().any(|source| source.table.name == name);
-        if in_returning && matches!(name, "old" | "new") {
-            Error::unsupported("OLD or NEW in RETURNING")
-        } else if is_hidden {
+        if is_hidden {
             err!(UNDEFINED_TABLE, "invalid reference to FROM-clause entry for table \"{name}\"")
         } else {
             err!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"")

@@ -66,6 +66,7 @@ impl Statement {
             self.tree,
             NodeEnum::TransactionStmt(_)
                 | NodeEnum::LockStmt(_)
+                | NodeEnum::ConstraintsSetStmt(_)
                 | NodeEnum::VariableSetStmt(_)
                 | NodeEnum::VariableShowStmt(_)
                 | NodeEnum::FetchStmt(_)

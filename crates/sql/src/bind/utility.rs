@@ -5,13 +5,17 @@ use std::sync::Arc;
 use pg_query::protobuf::{self as ast, FetchDirection, TransactionStmtKind, VariableSetKind};
 use pg_query::{Node, NodeEnum};
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, bail};
+use tarn_types::{Coercion, Error, Result, Type, bail, err};
 
-use super::dml::column_list;
-use super::scope::Target;
-use super::syntax::{child, describe, inner, literal, malformed, named, options, required, string};
-use super::{Binder, Selected};
+use super::scope::{Clause, Target};
+use super::syntax::{
+    Statement, child, contents, describe, inner, literal, malformed, named, options, required,
+    string, with_stack_for,
+};
+use super::{Binder, Selected, Signature};
+use crate::catalog::{Relation, Table};
 use crate::command::{Assignment, Command, Control, Motion, Set};
+use crate::context::Context;
 use crate::copy::{Copy, CopyOptions};
 use crate::ddl::Ddl;
 use crate::error::refuse;
@@ -25,6 +29,54 @@ const CURSOR_SCROLL: i32 = 0x02;
 const CURSOR_NO_SCROLL: i32 = 0x04;
 const CURSOR_INSENSITIVE: i32 = 0x08;
 const CURSOR_HOLD: i32 = 0x20;
+
+impl Statement {
+    /// Returns the statement that follows PREPARE.
+    pub fn body(&self) -> Result<Statement> {
+        let NodeEnum::PrepareStmt(prepare) = &self.tree else { return Err(malformed()) };
+        let tree = with_stack_for(&self.text, || inner(child(&prepare.query)?).cloned())?;
+        Ok(Statement { tree, text: self.text.clone() })
+    }
+}
+
+/// Returns a program whose one row is the arguments of an EXECUTE, as values of `types`.
+pub(crate) fn arguments(
+    context: &Context,
+    execute: &Statement,
+    types: &[Type],
+) -> Result<Arc<Program>> {
+    let NodeEnum::ExecuteStmt(ast::ExecuteStmt { name, params }) = &execute.tree else {
+        return Err(malformed());
+    };
+    if params.len() != types.len() && !types.is_empty() {
+        return Err(err!(
+            SYNTAX_ERROR,
+            "wrong number of parameters for prepared statement \"{name}\""
+        )
+        .with_detail(format!(
+            "Expected {} parameters but got {}.",
+            types.len(),
+            params.len()
+        )));
+    }
+    let (mut signature, mut targets) = (Signature::default(), Vec::new());
+    let mut binder = Binder::new(context, &execute.text, &mut signature, None);
+    for ((node, &ty), number) in params.iter().zip(types).zip(1..) {
+        let clause = Clause::plain("EXECUTE parameters");
+        let expr = binder.in_scope(|it| it.in_clause(clause, |it| it.expr(node)))?;
+        if !binder.subqueries.is_empty() {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in EXECUTE parameter");
+        }
+        let expr = binder.coerce(expr, ty, Coercion::Assignment, |from| {
+            err!(
+                DATATYPE_MISMATCH,
+                "parameter ${number} of type {from} cannot be coerced to the expected type {ty}"
+            )
+        })?;
+        targets.push(Target { name: "".into(), expr });
+    }
+    binder.finish(Verb::Select, Selected { plan: Plan::unit(), targets })
+}
 
 impl Binder<'_> {
     pub fn utility(&mut self, tree: &NodeEnum) -> Result<Command> {
@@ -61,11 +113,21 @@ impl Binder<'_> {
             NodeEnum::CheckPointStmt(_) => Command::Checkpoint,
             NodeEnum::DiscardStmt(discard) => match discard.target() {
                 ast::DiscardMode::DiscardAll => Command::DiscardAll,
-                // A plan is never stale, and there are no sequences or temporary tables.
+                // A plan is never stale.
                 ast::DiscardMode::DiscardPlans => Command::Nothing("DISCARD PLANS"),
-                ast::DiscardMode::DiscardSequences => Command::Nothing("DISCARD SEQUENCES"),
-                _ => Command::Nothing("DISCARD TEMP"),
+                ast::DiscardMode::DiscardSequences => Command::DiscardSequences,
+                _ => Command::Ddl(Ddl::DiscardTemporary),
             },
+            NodeEnum::ConstraintsSetStmt(set) => Command::SetConstraints {
+                names: self.relation_names(&set.constraints)?,
+                defer: set.deferred,
+            },
+            NodeEnum::PrepareStmt(prepare) => {
+                let ty = |node: &Node| Ok(self.type_name(contents!(node, TypeName)?)?.0);
+                let types = prepare.argtypes.iter().map(ty).collect::<Result<_>>()?;
+                Command::Prepare { name: prepare.name.clone(), types }
+            }
+            NodeEnum::ExecuteStmt(execute) => Command::Execute(execute.name.clone()),
             // Without LISTEN, no session listens to anything.
             NodeEnum::UnlistenStmt(_) => Command::Nothing("UNLISTEN"),
             other => return Err(Error::unsupported(describe(other))),
@@ -123,12 +185,14 @@ impl Binder<'_> {
         let mut into = None;
         let program = if copy.is_from {
             // The program gives each row's defaults.
-            let (target, _) = self.target(&copy.relation)?;
-            let positions = column_list(&target.table, &listed)?;
-            let given = positions.iter().map(|&at| (at, Expr::null(target.table.columns[at].ty)));
-            let values = self.with_defaults(&target.table, given)?;
+            let name = required(&copy.relation)?;
+            copied_table(self.open(name, LockMode::RowExclusive)?, "to")?;
+            let to = self.destination(&copy.relation, Verb::Insert)?;
+            let positions = copied_columns(&to.source.table, &listed)?;
+            let given = positions.iter().map(|&at| (at, Expr::null(to.column(at).ty)));
+            let values = self.with_defaults(&to, given.collect())?;
             let targets = values.into_iter().map(|expr| Target { name: "".into(), expr }).collect();
-            into = Some((target, positions));
+            into = Some((to.source, positions));
             self.finish(Verb::Insert, Selected { plan: Plan::unit(), targets })?
         } else if copy.query.is_some() {
             self.inner_program(&copy.query)?
@@ -148,7 +212,7 @@ impl Binder<'_> {
 
     fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {
         let mode = LockMode::AccessShare;
-        let table = self.context.catalog().open(&self.relation_name(name)?, mode)?.into_table()?;
+        let table = copied_table(self.open(name, mode)?, "from")?;
         let (source, _) = self.use_table(table.clone(), mode, &name.relname)?;
         let target = |position: usize| {
             let column = &table.columns[position];
@@ -157,9 +221,41 @@ impl Binder<'_> {
                 expr: Expr::slot(source.column(position), column.ty, column.typmod),
             }
         };
-        let targets = column_list(&table, listed)?.into_iter().map(target).collect();
+        let targets = copied_columns(&table, listed)?.into_iter().map(target).collect();
         self.finish(Verb::Select, Selected { plan: Plan::scan(source), targets })
     }
+}
+
+fn copied_table(relation: Relation, direction: &str) -> Result<Arc<Table>> {
+    if let Relation::View(_) | Relation::Sequence(_) = relation {
+        bail!(
+            WRONG_OBJECT_TYPE,
+            "cannot copy {direction} {} \"{}\"",
+            relation.kind().noun(),
+            relation.name()
+        );
+    }
+    relation.into_table()
+}
+
+/// Returns the positions of the columns that COPY lists, or of all that are not generated.
+fn copied_columns(table: &Table, listed: &[&str]) -> Result<Vec<usize>> {
+    if listed.is_empty() {
+        return Ok(table.live_columns().filter(|it| !it.1.is_generated()).map(|it| it.0).collect());
+    }
+    let mut positions = Vec::new();
+    for name in listed {
+        let position = table.column(name)?;
+        if table.columns[position].is_generated() {
+            return Err(err!(INVALID_COLUMN_REFERENCE, "column \"{name}\" is a generated column")
+                .with_detail("Generated columns cannot be used in COPY."));
+        }
+        if positions.contains(&position) {
+            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        }
+        positions.push(position);
+    }
+    Ok(positions)
 }
 
 fn control(statement: &ast::TransactionStmt) -> Result<Control> {

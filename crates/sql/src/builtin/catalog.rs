@@ -3,8 +3,8 @@
 use tarn_types::{Error, Result, SqlState, Type as T, Value};
 
 use super::Registry;
-use crate::catalog::Oid;
 use crate::catalog::system::{self, UTF8};
+use crate::catalog::{Oid, TEMPORARY_ALIAS};
 use crate::cluster::ROLE;
 use crate::exec::Execution;
 
@@ -17,6 +17,9 @@ pub(super) fn register(r: &mut Registry) {
         first.map_or(Ok(Value::Null), |schema| schema_name(ex, schema))
     });
     r.stable("current_schemas", &[T::BOOL], T::NAME_ARRAY, current_schemas);
+    r.stable("pg_my_temp_schema", &[], T::OID, |ex, _| {
+        Ok(ex.context.catalog().find_schema(TEMPORARY_ALIAS)?.unwrap_or(Oid(0)).into())
+    });
     r.stable("to_regclass", &[T::TEXT], T::REGCLASS, |ex, args| find(ex, T::REGCLASS, &args[0]));
     r.stable("to_regnamespace", &[T::TEXT], T::REGNAMESPACE, |ex, args| {
         find(ex, T::REGNAMESPACE, &args[0])

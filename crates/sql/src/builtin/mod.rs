@@ -2,9 +2,11 @@
 //! adds its rows. Those that need only their arguments are in `tarn_types`.
 
 mod advisory;
+pub(crate) mod assign;
 mod backend;
 mod catalog;
 mod history;
+pub(crate) mod sequence;
 mod session;
 mod transaction;
 
@@ -40,6 +42,27 @@ pub(crate) struct SessionFunction {
     pub table: Option<TableBody>,
 }
 
+impl SessionFunction {
+    /// Makes one that only the binder calls. It is given nulls too.
+    const fn internal(
+        name: &'static str,
+        returns: Type,
+        volatility: Volatility,
+        body: Body,
+    ) -> SessionFunction {
+        let signature = Signature { arguments: &[], variadic: false, returns };
+        SessionFunction {
+            name,
+            schema: Oid::PG_CATALOG,
+            signature,
+            volatility,
+            strict: false,
+            body,
+            table: None,
+        }
+    }
+}
+
 /// Returns the overloads of a name.
 pub(crate) fn session_functions(
     name: &str,
@@ -53,6 +76,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         backend::register,
         catalog::register,
         history::register,
+        sequence::register,
         session::register,
         transaction::register,
     ];

@@ -1,11 +1,14 @@
 //! What the catalog stores. These are kept as JSON, so a new field needs only a default.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::{Realm, SpaceId};
 use tarn_types::{Error, Result, Type, Value, Volatility, err, key, row};
+
+use super::{Constraint, Rule, Source};
+use crate::Column;
 
 /// Names a database, or an object in one, for as long as it exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,6 +42,7 @@ pub struct Database {
     pub catalog: SpaceId,
     /// What ALTER DATABASE has made the defaults of new sessions, by names in lower case.
     pub settings: BTreeMap<String, String>,
+    pub comment: Option<String>,
 }
 
 impl Database {
@@ -47,16 +51,75 @@ impl Database {
     }
 }
 
+/// A table, a view or a sequence. They share their names, their locks and most of ALTER TABLE.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
     pub oid: Oid,
     pub schema: Oid,
     pub name: String,
-    /// Maps row ids to rows. TRUNCATE replaces it.
+    pub kind: TableKind,
+    pub persistence: Persistence,
+    /// Maps row ids to rows, or holds a sequence's position. TRUNCATE and rewrites replace it.
     pub space: SpaceId,
+    /// Counts the changes after which the rows of an earlier space no longer fit the columns.
+    pub rewrites: u32,
     /// A dropped column keeps its place, so that stored rows need not change.
     pub columns: Vec<Attribute>,
     pub indexes: Vec<Index>,
+    pub constraints: Vec<Constraint>,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum TableKind {
+    Rows,
+    View { query: Source, check: Option<CheckOption> },
+    Sequence(Sequence),
+}
+
+/// Which conditions a row that is written through a view must meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckOption {
+    Local,
+    Cascaded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Persistence {
+    Permanent,
+    /// Only a label: its changes are logged like any others.
+    Unlogged,
+    Temporary(OnCommit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnCommit {
+    PreserveRows,
+    DeleteRows,
+    Drop,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sequence {
+    pub ty: Type,
+    pub start: i64,
+    pub increment: i64,
+    pub min: i64,
+    pub max: i64,
+    pub cache: i64,
+    pub cycles: bool,
+    /// Where it stands until something is written to its space.
+    pub initial: SequencePosition,
+    /// The table and the column that it is dropped with.
+    pub owner: Option<(Oid, usize)>,
+    pub is_identity: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SequencePosition {
+    pub value: i64,
+    /// Whether the value has been handed out.
+    pub is_called: bool,
 }
 
 /// A column of a table.
@@ -65,28 +128,27 @@ pub struct Attribute {
     pub name: String,
     pub ty: Type,
     pub typmod: i32,
+    /// Whether one of the table's constraints says so.
     pub not_null: bool,
-    /// The name of the NOT NULL constraint, if it was given one.
-    pub not_null_name: Option<String>,
+    /// For a generated column, its expression.
     pub default: Option<Source>,
+    pub generation: Option<Generation>,
     /// The value, as a stored row, of the rows that are older than the column.
     pub missing: Vec<u8>,
     pub dropped: bool,
+    pub comment: Option<String>,
 }
 
-/// SQL text that is bound again wherever it is used.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Source {
-    pub sql: String,
-    /// What may not be dropped while this exists.
-    pub depends_on: BTreeSet<Dependency>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Dependency {
-    Table(Oid),
-    Column(Oid, usize),
-    Function(Oid),
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Generation {
+    Identity {
+        sequence: Oid,
+        always: bool,
+    },
+    /// A virtual column is stored too. Its expression is immutable, so its values are the same.
+    Expression {
+        is_virtual: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,7 +158,13 @@ pub struct Index {
     pub space: SpaceId,
     pub kind: IndexKind,
     pub columns: Vec<IndexColumn>,
+    /// The columns after INCLUDE. They are not stored, since every read goes on to the row.
+    pub included: Vec<usize>,
+    pub predicate: Option<Source>,
     pub nulls_not_distinct: bool,
+    /// Whether its constraint is, so that it may hold duplicates for a while.
+    pub is_deferrable: bool,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,10 +175,21 @@ pub enum IndexKind {
     PrimaryKey,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IndexColumn {
-    pub position: usize,
+    /// It keeps this name when a column of the table is renamed.
+    pub name: String,
+    pub key: IndexKey,
+    pub ty: Type,
     pub order: key::Order,
+    /// With one collation, every operator class of a type sorts alike.
+    pub operator_class: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum IndexKey {
+    Column(usize),
+    Expression(Source),
 }
 
 /// A function written in SQL.
@@ -127,6 +206,9 @@ pub struct Function {
     pub volatility: Volatility,
     pub strict: bool,
     pub body: Source,
+    /// Whether the names in the body were resolved when it was made.
+    pub is_atomic: bool,
+    pub comment: Option<String>,
 }
 
 /// What ANALYZE learned of a table.
@@ -144,6 +226,18 @@ pub struct Statistics {
 }
 
 impl Table {
+    pub fn has_rows(&self) -> bool {
+        matches!(self.kind, TableKind::Rows)
+    }
+
+    pub fn as_sequence(&self) -> Option<&Sequence> {
+        if let TableKind::Sequence(sequence) = &self.kind { Some(sequence) } else { None }
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.persistence, Persistence::Temporary(_))
+    }
+
     /// Returns the columns that have not been dropped, with their positions.
     pub fn live_columns(&self) -> impl Iterator<Item = (usize, &Attribute)> {
         self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
@@ -167,7 +261,25 @@ impl Table {
 
     /// Returns the columns that a foreign key could refer to, which the row locks call keys.
     pub fn key_columns(&self) -> impl Iterator<Item = usize> {
-        self.indexes.iter().filter(|index| index.is_unique()).flat_map(Index::positions)
+        let keys = self.indexes.iter().filter(|index| index.is_unique() && !index.is_computed());
+        keys.flat_map(Index::positions)
+    }
+
+    pub fn constraint(&self, oid: Oid) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.oid == oid)
+    }
+
+    pub fn find_constraint(&self, name: &str) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.name == name)
+    }
+
+    /// Returns the constraint that an index enforces.
+    pub fn constraint_of(&self, index: Oid) -> Option<&Constraint> {
+        self.constraints.iter().find(|it| matches!(it.rule, Rule::Key(oid) if oid == index))
+    }
+
+    pub fn index_position(&self, oid: Oid) -> Option<usize> {
+        self.indexes.iter().position(|index| index.oid == oid)
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = SpaceId> {
@@ -176,22 +288,77 @@ impl Table {
 }
 
 impl Attribute {
+    pub fn new(name: &str, ty: Type, typmod: i32) -> Attribute {
+        Attribute {
+            name: name.to_owned(),
+            ty,
+            typmod,
+            not_null: false,
+            default: None,
+            generation: None,
+            missing: Vec::new(),
+            dropped: false,
+            comment: None,
+        }
+    }
+
+    /// Makes columns for the results of a query. The first ones get `names` instead of their own.
+    pub fn of_results(results: &[Column], names: &[String]) -> Vec<Attribute> {
+        let column = |(at, it): (usize, &Column)| {
+            Attribute::new(names.get(at).unwrap_or(&it.name), it.ty, it.typmod)
+        };
+        results.iter().enumerate().map(column).collect()
+    }
+
+    /// Returns a column that has only this one's name and type.
+    pub fn bare(&self) -> Attribute {
+        Attribute::new(&self.name, self.ty, self.typmod)
+    }
+
+    pub fn drop(&mut self) {
+        *self = Attribute { dropped: true, ..self.bare() };
+    }
+
+    pub fn is_generated(&self) -> bool {
+        matches!(self.generation, Some(Generation::Expression { .. }))
+    }
+
+    pub fn identity_sequence(&self) -> Option<Oid> {
+        match self.generation {
+            Some(Generation::Identity { sequence, .. }) => Some(sequence),
+            _ => None,
+        }
+    }
+
     pub fn missing_value(&self) -> Result<Value> {
         Ok(row::Reader::new(&self.missing).next()?.unwrap_or_default())
     }
 }
 
 impl Index {
+    /// Returns whether it never holds a key twice. A partial one says nothing of other rows.
     pub fn is_unique(&self) -> bool {
-        self.kind > IndexKind::Plain
+        self.kind > IndexKind::Plain && !self.is_deferrable
     }
 
     pub fn is_constraint(&self) -> bool {
         self.kind > IndexKind::Unique
     }
 
+    /// Returns whether an expression decides which rows it lists, or under which keys.
+    pub fn is_computed(&self) -> bool {
+        self.predicate.is_some() || self.columns.iter().any(|column| column.position().is_none())
+    }
+
+    /// Returns the columns of its key, up to the first expression.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
-        self.columns.iter().map(|column| column.position)
+        self.columns.iter().map_while(IndexColumn::position)
+    }
+}
+
+impl IndexColumn {
+    pub fn position(&self) -> Option<usize> {
+        if let IndexKey::Column(position) = self.key { Some(position) } else { None }
     }
 }
 

@@ -3,83 +3,37 @@
 //! Definitions are versioned keys like any other, so DDL is transactional for free. As in
 //! PostgreSQL, a statement binds to the newest ones, and table locks keep them from changing.
 
+mod constraint;
 mod definition;
+mod dependency;
+mod relation;
 mod schema;
+mod source;
 mod stored;
 pub mod system;
 mod write;
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+pub use constraint::*;
 pub use definition::*;
+pub use dependency::{Dependency, Edge};
 use foldhash::HashMap;
-pub use schema::{BUILT_IN_SCHEMAS, Schema, no_schema};
+pub use relation::{Name, Relation, RelationKind, no_relation};
+pub use schema::{BUILT_IN_SCHEMAS, Schema, TEMPORARY_ALIAS, no_schema};
+pub use source::{Layout, Meanings, Source};
 pub use stored::{Named, Stored};
 use tarn_mvcc::{CommitSeq, LockMode, LockTag, View, Wait};
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Result, bail};
 pub use write::create_first_database;
 
-use self::system::SystemTable;
 use crate::context::Context;
 use crate::error::IntoSql;
+use crate::integrity::Task;
 use crate::prepared::Prepared;
-
-/// The name of a relation or a function, as a statement wrote it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
-    pub schema: Option<String>,
-    pub name: String,
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.schema {
-            Some(schema) => write!(f, "{schema}.{}", self.name),
-            None => f.write_str(&self.name),
-        }
-    }
-}
-
-#[derive(Clone)]
-pub enum Relation {
-    Table(Arc<Table>),
-    /// The index at a position in a table's list.
-    Index(Arc<Table>, usize),
-    System(&'static SystemTable),
-}
-
-impl Relation {
-    pub fn oid(&self) -> Oid {
-        match self {
-            Relation::Table(table) => table.oid,
-            Relation::Index(table, position) => table.indexes[*position].oid,
-            Relation::System(table) => table.oid,
-        }
-    }
-
-    /// Returns the table, for a statement that can work on nothing else.
-    pub fn into_table(self) -> Result<Arc<Table>> {
-        match self {
-            Relation::Table(table) => Ok(table),
-            Relation::Index(table, position) => {
-                bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", table.indexes[position].name)
-            }
-            Relation::System(SystemTable { name, .. }) => {
-                bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{name}\" is a system catalog")
-            }
-        }
-    }
-
-    fn owner(&self) -> Oid {
-        match self {
-            Relation::Table(table) | Relation::Index(table, _) => table.oid,
-            Relation::System(table) => table.oid,
-        }
-    }
-}
+use crate::table::Rules;
 
 /// Moves whenever the newest definitions, as one connection sees them, may have changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,24 +53,26 @@ pub struct Cache {
     tables: HashMap<Oid, Option<Arc<Table>>>,
     statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
-    bodies: HashMap<Definition, Arc<[Prepared]>>,
+    bodies: HashMap<Definition<Function>, Arc<[Prepared]>>,
+    rules: HashMap<Definition<Table>, Arc<Rules>>,
+    key_statements: HashMap<(Oid, Task), Arc<Prepared>>,
 }
 
-/// One definition of a function. An OID would not do: a running statement keeps the definition
+/// One definition of an object. An OID would not do: a running statement keeps the definition
 /// that it was bound to, even after that is replaced.
-struct Definition(Arc<Function>);
+struct Definition<T>(Arc<T>);
 
-impl PartialEq for Definition {
-    fn eq(&self, other: &Definition) -> bool {
+impl<T> PartialEq for Definition<T> {
+    fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Eq for Definition {}
+impl<T> Eq for Definition<T> {}
 
-impl Hash for Definition {
+impl<T> Hash for Definition<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.oid.hash(state);
+        Arc::as_ptr(&self.0).hash(state);
     }
 }
 
@@ -187,6 +143,21 @@ impl Catalog<'_> {
         self.cached(|cache| &mut cache.bodies, Definition(function.clone()), prepare)
     }
 
+    pub fn rules(self, table: &Arc<Table>) -> Result<Arc<Rules>> {
+        let bind = || Rules::new(self.0, table).map(Arc::new);
+        self.cached(|cache| &mut cache.rules, Definition(table.clone()), bind)
+    }
+
+    /// Returns a statement that does a task for a foreign key, which `prepare` makes at first.
+    pub fn key_statement(
+        self,
+        constraint: Oid,
+        task: Task,
+        prepare: impl FnOnce() -> Result<Arc<Prepared>>,
+    ) -> Result<Arc<Prepared>> {
+        self.cached(|cache| &mut cache.key_statements, (constraint, task), prepare)
+    }
+
     pub fn named(self, schema: Oid, name: &str) -> Result<Option<Named>> {
         let load = || self.newest().named(schema, name);
         self.cached(|cache| &mut cache.names, (schema, name.to_owned()), load)
@@ -217,9 +188,9 @@ impl Catalog<'_> {
             } else if let Some(named) = self.named(schema, &name.name)?
                 && let Some(table) = self.table(named.table)?
             {
-                return Ok(match table.indexes.iter().position(|index| index.oid == named.oid) {
+                return Ok(match table.index_position(named.oid) {
                     Some(position) => Some(Relation::Index(table, position)),
-                    None => (named.oid == table.oid).then_some(Relation::Table(table)),
+                    None => (named.oid == table.oid).then(|| Relation::of(table)),
                 });
             }
         }
@@ -234,6 +205,11 @@ impl Catalog<'_> {
             if locked.replace(relation.owner()) == Some(relation.owner()) {
                 return Ok(Some(relation));
             }
+            if let Some(table) = relation.definition()
+                && self.is_of_another_session(table)?
+            {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
+            }
             if !self.lock_oid(relation.owner(), mode, wait)? {
                 bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
             }
@@ -244,6 +220,20 @@ impl Catalog<'_> {
     /// Finds and locks a relation that must exist.
     pub fn open(self, name: &Name, mode: LockMode) -> Result<Relation> {
         self.lock(name, mode, Wait::Block)?.ok_or_else(|| no_relation(name))
+    }
+
+    /// Locks a table, and returns it unless it has been dropped.
+    pub fn lock_table(self, oid: Oid, mode: LockMode) -> Result<Option<Arc<Table>>> {
+        self.lock_oid(oid, mode, Wait::Block)?;
+        self.table(oid)
+    }
+
+    /// Does the same for any relation but an index.
+    pub fn lock_relation(self, oid: Oid, mode: LockMode) -> Result<Option<Relation>> {
+        match system::by_oid(oid) {
+            Some(table) => Ok(Some(Relation::System(table))),
+            None => Ok(self.lock_table(oid, mode)?.map(Relation::of)),
+        }
     }
 
     pub fn lock_oid(self, relation: Oid, mode: LockMode, wait: Wait) -> Result<bool> {
@@ -260,15 +250,17 @@ impl Catalog<'_> {
     pub fn functions(self, name: &Name) -> Result<Vec<Arc<Function>>> {
         let mut found = Vec::new();
         for schema in self.schemas_for(name)?.into_iter().filter(|it| !it.is_built_in_schema()) {
-            let overloads = || self.newest().overloads(schema, &name.name);
-            let load = || Ok(overloads()?.into_iter().map(Arc::new).collect());
-            let key = (schema, name.name.clone());
-            found.extend_from_slice(&self.cached(|cache| &mut cache.functions, key, load)?);
+            // A temporary function is found only by its qualified name.
+            if name.schema.is_some() || Some(schema) != self.0.connection.temporary_schema() {
+                found.extend_from_slice(&self.overloads(schema, &name.name)?);
+            }
         }
         Ok(found)
     }
-}
 
-pub fn no_relation(name: &Name) -> Error {
-    err!(UNDEFINED_TABLE, "relation \"{name}\" does not exist")
+    pub fn overloads(self, schema: Oid, name: &str) -> Result<Arc<[Arc<Function>]>> {
+        let load =
+            || Ok(self.newest().overloads(schema, name)?.into_iter().map(Arc::new).collect());
+        self.cached(|cache| &mut cache.functions, (schema, name.to_owned()), load)
+    }
 }

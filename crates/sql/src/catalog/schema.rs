@@ -1,12 +1,13 @@
 //! Schemas, and the search path that says in which of them a bare name is looked for.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, bail, err};
 
-use super::{Catalog, Name, Oid};
+use super::{Catalog, Name, Oid, Table};
 use crate::cluster::ROLE;
 
 /// The schemas that every database has and nobody can change. They hold only system tables and
@@ -33,6 +34,10 @@ impl Schema {
         Schema { oid, name: name.to_owned(), comment: None }
     }
 
+    pub fn is_temporary(&self) -> bool {
+        self.name.starts_with(TEMPORARY_PREFIX)
+    }
+
     /// The one that a new database starts with.
     pub fn public() -> Schema {
         let comment = Some("standard public schema".to_owned());
@@ -51,12 +56,15 @@ impl Catalog<'_> {
         if let Some((_, oid)) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.0 == name) {
             return Ok(Some(*oid));
         }
-        let name =
-            if name == TEMPORARY_ALIAS { self.temporary_schema_name() } else { name.to_owned() };
+        if name == TEMPORARY_ALIAS {
+            let Some(oid) = self.0.connection.temporary_schema() else { return Ok(None) };
+            // The transaction that made it may have rolled back.
+            return Ok(self.schema_name(oid)?.map(|_| oid));
+        }
         self.cached(
             |cache| &mut cache.schema_oids,
-            name.clone(),
-            || self.newest().schema_oid(&name),
+            name.to_owned(),
+            || self.newest().schema_oid(name),
         )
     }
 
@@ -85,8 +93,26 @@ impl Catalog<'_> {
         self.cached(|cache| &mut cache.schema_names, oid, load)
     }
 
-    pub fn temporary_schema_name(self) -> String {
+    fn temporary_schema_name(self) -> String {
         format!("{TEMPORARY_PREFIX}{}", self.0.connection.backend.pid().0)
+    }
+
+    /// Returns the session's schema of temporary objects, which is made when first needed.
+    pub fn temporary_schema(self) -> Result<Oid> {
+        if let Some(oid) = self.find_schema(TEMPORARY_ALIAS)? {
+            return Ok(oid);
+        }
+        let schema = Schema::new(self.new_oid()?, &self.temporary_schema_name());
+        self.0.connection.temporary_schema.store(schema.oid.0, Ordering::Relaxed);
+        self.add_schema(&schema).map(|_| schema.oid)
+    }
+
+    pub fn is_own_temporary(self, schema: Oid) -> Result<bool> {
+        Ok(self.find_schema(TEMPORARY_ALIAS)? == Some(schema))
+    }
+
+    pub fn is_of_another_session(self, table: &Table) -> Result<bool> {
+        Ok(table.is_temporary() && !self.is_own_temporary(table.schema)?)
     }
 
     /// Returns the schemas that the setting names and that exist.
@@ -127,6 +153,15 @@ impl Catalog<'_> {
         };
         for schema in &path {
             let schema = if schema == "$user" && name.schema.is_none() { ROLE } else { schema };
+            if schema == TEMPORARY_ALIAS || schema == self.temporary_schema_name() {
+                return self.temporary_schema();
+            }
+            if schema.starts_with(TEMPORARY_PREFIX) {
+                bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "cannot create relations in temporary schemas of other sessions"
+                );
+            }
             let Some(oid) = self.lock_schema(schema, LockMode::AccessShare)? else { continue };
             if oid.is_built_in_schema() {
                 let name = &name.name;

@@ -22,6 +22,8 @@ pub(super) enum Kind {
     Function = 5,
     SchemaName = 6,
     Schema = 7,
+    /// A table some part of which depends on some part of another object.
+    Dependent = 8,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -46,6 +48,10 @@ pub(super) fn oid_key(kind: Kind, oid: Oid) -> Vec<u8> {
 /// No name holds a zero byte, so this key is a prefix of no other name's.
 pub(super) fn name_key(kind: Kind, schema: Oid, name: &str) -> Vec<u8> {
     [&oid_key(kind, schema), name.as_bytes(), &[0]].concat()
+}
+
+pub(super) fn dependent_key(object: Oid, dependent: Oid) -> Vec<u8> {
+    [&oid_key(Kind::Dependent, object)[..], &dependent.0.to_be_bytes()].concat()
 }
 
 pub(super) fn function_key(schema: Oid, name: &str, parameters: &[Type]) -> Vec<u8> {
@@ -107,8 +113,20 @@ impl Stored {
         self.get(&oid_key(Kind::Table, oid))
     }
 
-    pub fn tables(&self) -> Result<Vec<Table>> {
+    /// Lists the tables, views and sequences.
+    pub fn relations(&self) -> Result<Vec<Table>> {
         self.all(&[Kind::Table as u8])
+    }
+
+    /// Lists the tables that have rows of their own.
+    pub fn tables(&self) -> Result<Vec<Table>> {
+        Ok(self.relations()?.into_iter().filter(Table::has_rows).collect())
+    }
+
+    /// Lists the other relations that depend on a relation, a function or a schema.
+    pub fn dependents(&self, object: Oid) -> Result<Vec<Table>> {
+        let oids: Vec<Oid> = self.all(&oid_key(Kind::Dependent, object))?;
+        oids.into_iter().filter_map(|oid| self.table(oid).transpose()).collect()
     }
 
     pub fn statistics(&self, table: Oid) -> Result<Option<Statistics>> {

@@ -1,12 +1,15 @@
 //! Changing the catalog. Callers hold the locks that keep others from using what changes.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait};
 use tarn_types::{Result, bail, err};
 
-use super::stored::{Kind, database_key, encode, function_key, name_key, oid_key, schema_key};
+use super::stored::{
+    Kind, database_key, dependent_key, encode, function_key, name_key, oid_key, schema_key,
+};
 use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
 use crate::error::IntoSql;
 use crate::settings::window;
@@ -29,7 +32,13 @@ impl Database {
     /// Makes a database's realm.
     pub fn create(transaction: &Transaction, oid: Oid, name: &str) -> Result<Database> {
         let catalog = transaction.create_realm(window::DEFAULT).sql()?;
-        Ok(Database { oid, name: name.to_owned(), catalog, settings: Default::default() })
+        Ok(Database {
+            oid,
+            name: name.to_owned(),
+            catalog,
+            settings: Default::default(),
+            comment: None,
+        })
     }
 }
 
@@ -101,12 +110,24 @@ impl Catalog<'_> {
     }
 
     pub fn put_table(self, table: &Table) -> Result<()> {
+        self.link(table.oid, table.referenced())?;
         self.put(&oid_key(Kind::Table, table.oid), table)
     }
 
     pub fn remove_table(self, oid: Oid) -> Result<()> {
+        self.link(oid, BTreeSet::new())?;
         self.put_statistics(oid, None)?;
         self.delete(self.space(), &oid_key(Kind::Table, oid))
+    }
+
+    /// Keeps the keys by which a DROP finds a table that depends on the objects `referenced`.
+    fn link(self, table: Oid, referenced: BTreeSet<Oid>) -> Result<()> {
+        let before = self.newest().table(table)?.map(|it| it.referenced()).unwrap_or_default();
+        for &object in before.difference(&referenced) {
+            self.delete(self.space(), &dependent_key(object, table))?;
+        }
+        let mut added = referenced.difference(&before);
+        added.try_for_each(|&object| self.put(&dependent_key(object, table), &table))
     }
 
     pub fn put_statistics(self, table: Oid, statistics: Option<&Statistics>) -> Result<()> {

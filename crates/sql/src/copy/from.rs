@@ -1,24 +1,18 @@
 //! COPY FROM.
-//!
-//! A row's key is a fresh id, and so is the end of an index entry that may repeat. Nobody else can
-//! write those keys, so they go to the base in sorted runs. A unique entry has to meet other
-//! writers, and takes the ordinary path.
 
 use std::fs::File;
 use std::io::Read;
 
-use tarn_mvcc::Loader;
-use tarn_types::{Error, Format, Result, Value, row};
+use tarn_types::{Error, Format, Result, Value, Volatility};
 
 use super::reader::Reader;
 use super::{CHUNK_BYTES, Copy, cannot_open, file_error};
 use crate::Client;
-use crate::error::IntoSql;
 use crate::exec::Execution;
-use crate::expr::Expr;
-use crate::index::IndexEntry;
+use crate::expr::{Callee, Expr, Op};
+use crate::integrity;
 use crate::plan::TableUse;
-use crate::table::{self, Storage, Writer, clip};
+use crate::table::{self, Bulk, Storage, Writer, clip};
 
 /// How much of a line or a field an error quotes.
 const QUOTED_BYTES_MAX: usize = 100;
@@ -35,7 +29,7 @@ pub(super) fn run(
     let load = Load {
         reader: Reader::new(&copy.options, &copy.columns),
         positions,
-        writer: Writer::new(context, view, target.table.clone()),
+        writer: Writer::new(context, view, target.table.clone())?,
         execution,
     };
     let Some(path) = &copy.file else {
@@ -66,7 +60,10 @@ impl Load<'_> {
         let mut defaults: Vec<_> = program.query.outputs.iter().enumerate().collect();
         defaults.retain(|(position, _)| !self.positions.contains(position));
         // A volatile function may read the table, and must then find the rows before its own.
-        let is_watched = defaults.iter().any(|(_, default)| default.is_volatile());
+        let is_watched = defaults.iter().any(|(_, default)| {
+            default.parts().any(|it| matches!(&it.op, Op::Call(Callee::Sql(it), _) if it.volatility == Volatility::Volatile))
+        });
+        let checks_from = self.writer.context.checks.lock().statement_start();
         let mut bulk = (!is_watched).then(|| Bulk::new(&self.writer));
 
         let mut values = vec![Value::Null; self.writer.table.columns.len()];
@@ -76,11 +73,12 @@ impl Load<'_> {
             self.store(&defaults, &mut values, bulk.as_mut()).map_err(|it| self.about_line(it))?;
             count += 1;
         }
-        bulk.map_or(Ok(()), Bulk::finish).map(|()| count)
+        bulk.map_or(Ok(()), Bulk::finish)?;
+        integrity::finish_statement(&self.writer.context, checks_from).map(|()| count)
     }
 
     fn read_fields(&self, values: &mut [Value]) -> Result<()> {
-        let Writer { table, context, .. } = &self.writer;
+        let (table, context) = (&self.writer.table, &self.writer.context);
         for (index, &position) in self.positions.iter().enumerate() {
             let column = &table.columns[position];
             let read = |text| {
@@ -105,9 +103,10 @@ impl Load<'_> {
         for &(position, default) in defaults {
             values[position] = self.execution.eval(default)?;
         }
+        self.writer.generate(values)?;
         self.writer.check(values)?;
         match bulk {
-            Some(bulk) => bulk.insert(&self.writer, values),
+            Some(bulk) => bulk.insert(&mut self.writer, values),
             None => self.writer.insert(self.writer.new_row_id()?, values, &[]),
         }
     }
@@ -128,45 +127,5 @@ impl Load<'_> {
             context += &format!(": \"{}\"", clip(&String::from_utf8_lossy(text), QUOTED_BYTES_MAX));
         }
         error.with_context(context)
-    }
-}
-
-/// The loaders of a table's spaces. Nobody sees what they hold before they finish.
-struct Bulk {
-    rows: Loader,
-    indexes: Vec<Loader>,
-    encoded: Vec<u8>,
-    entry: IndexEntry,
-}
-
-impl Bulk {
-    fn new(writer: &Writer) -> Bulk {
-        let loader = |space| writer.transaction().loader(&writer.view, space);
-        Bulk {
-            rows: loader(writer.table.space),
-            indexes: writer.table.indexes.iter().map(|index| loader(index.space)).collect(),
-            encoded: Vec::new(),
-            entry: IndexEntry::default(),
-        }
-    }
-
-    fn insert(&mut self, writer: &Writer, values: &[Value]) -> Result<()> {
-        let row = writer.new_row_id()?;
-        self.encoded.clear();
-        row::encode(values, &mut self.encoded);
-        self.rows.push(&row.key(), &self.encoded).sql()?;
-        for (index, loader) in writer.table.indexes.iter().zip(&mut self.indexes) {
-            self.entry.set(index, values, row);
-            if self.entry.is_unique() {
-                writer.insert_unique(index, &self.entry, values)?;
-            } else {
-                loader.push(&self.entry.key, self.entry.value()).sql()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Result<()> {
-        self.indexes.into_iter().chain([self.rows]).try_for_each(Loader::finish).sql()
     }
 }

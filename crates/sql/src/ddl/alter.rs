@@ -1,192 +1,210 @@
-//! ALTER TABLE. No alteration rewrites a row.
+//! ALTER of a table, a view, a sequence or an index: its lock, and the order of its parts.
 
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, Value, bail, err, row};
+use tarn_types::{Result, bail, err};
 
-use super::names::{is_system_column, not_null_column};
-use super::{Alteration, ColumnSpec, Definer, Dropping, IndexSpec};
-use crate::bind;
-use crate::catalog::{Attribute, Dependency, IndexKind, Name, Oid, Table, no_relation};
-use crate::exec::{Execution, Running};
-use crate::expr::Expr;
-use crate::table::about_table;
+use super::column::own_column;
+use super::foreign_key::check_persistence;
+use super::names::is_system_column;
+use super::{Alteration, ColumnChange, ConstraintSpec, Definer, Dropping, RuleSpec};
+use crate::catalog::{
+    Dependency, Name, Oid, Persistence, Relation, RelationKind, Table, no_relation,
+};
 
 impl Alteration {
+    /// Keeps `nextval` out.
+    pub(super) const SEQUENCE_LOCK: LockMode = LockMode::ShareRowExclusive;
+
     /// PostgreSQL applies the alterations of one statement by kind, not in the order written.
     fn pass(&self) -> u8 {
         match self {
-            Alteration::DropColumn { .. }
-            | Alteration::DropConstraint { .. }
-            | Alteration::SetDefault(_, None)
-            | Alteration::SetNotNull(_, false) => 0,
-            Alteration::AddColumn { .. } => 1,
-            Alteration::SetNotNull(_, true) => 2,
-            Alteration::AddKey(_) => 3,
-            Alteration::SetDefault(_, Some(_)) => 4,
+            Alteration::DropColumn(..) | Alteration::DropConstraint(..) => 0,
+            Alteration::Column(_, change) => match change {
+                ColumnChange::Default(None)
+                | ColumnChange::NotNull(false)
+                | ColumnChange::DropIdentity { .. }
+                | ColumnChange::DropExpression { .. } => 0,
+                ColumnChange::SetExpression(_) | ColumnChange::NotNull(true) => 3,
+                ColumnChange::Default(_) | ColumnChange::AddIdentity(_) => 5,
+                ColumnChange::SetIdentity(_) => 6,
+            },
+            Alteration::Retype(_) => 1,
+            Alteration::AddColumn { .. } => 2,
+            Alteration::AddConstraint(ConstraintSpec { rule: RuleSpec::ForeignKey(_), .. }) => 5,
+            Alteration::AddConstraint(_) => 4,
+            _ => 6,
+        }
+    }
+
+    fn lock(&self, kind: RelationKind) -> LockMode {
+        match self {
+            Alteration::ValidateConstraint(_) | Alteration::Nothing => {
+                LockMode::ShareUpdateExclusive
+            }
+            Alteration::Rename(_) if kind == RelationKind::Index => LockMode::ShareUpdateExclusive,
+            Alteration::AddConstraint(ConstraintSpec { rule: RuleSpec::ForeignKey(_), .. }) => {
+                LockMode::ShareRowExclusive
+            }
+            Alteration::Sequence(_) => Alteration::SEQUENCE_LOCK,
+            _ => LockMode::AccessExclusive,
+        }
+    }
+
+    fn applies_to(&self, kind: RelationKind) -> bool {
+        match self {
+            Alteration::Rename(_) | Alteration::Nothing => true,
+            Alteration::SetSchema(_) => kind != RelationKind::Index,
+            Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::SetLogged(_) => {
+                matches!(kind, RelationKind::Table | RelationKind::Sequence)
+            }
+            Alteration::RenameColumn(..) | Alteration::Column(_, ColumnChange::Default(_)) => {
+                matches!(kind, RelationKind::Table | RelationKind::View)
+            }
+            _ => kind == RelationKind::Table,
         }
     }
 }
 
 impl Definer<'_> {
-    pub(super) fn alter_table(
+    pub(super) fn alter(
         self,
+        kind: RelationKind,
         name: &Name,
         if_exists: bool,
         alterations: &[Alteration],
     ) -> Result<()> {
-        let mode = LockMode::AccessExclusive;
+        let mode =
+            alterations.iter().map(|it| it.lock(kind)).max().unwrap_or(LockMode::AccessExclusive);
         let Some(relation) = self.lock_or_skip(name, mode, if_exists, no_relation(name))? else {
             return Ok(());
         };
-        let table = relation.into_table()?;
-        self.require_unused("ALTER TABLE", table.oid, &table.name)?;
+        // ALTER TABLE is also the old way to alter the other kinds.
+        let table = if kind == RelationKind::Table {
+            relation.changeable()
+        } else {
+            relation.require(kind)
+        }?;
+        if !alterations.iter().all(|it| it.applies_to(relation.kind())) {
+            return Err(relation.wrong_kind(format!(
+                "this ALTER action cannot be performed on relation \"{}\"",
+                name.name
+            )));
+        }
+        if !matches!(
+            alterations,
+            [Alteration::Rename(_) | Alteration::RenameColumn(..) | Alteration::Sequence(_)]
+        ) {
+            self.require_unused("ALTER TABLE", table.oid, &table.name)?;
+        }
         let mut alterations: Vec<_> = alterations.iter().collect();
         alterations.sort_by_key(|alteration| alteration.pass());
-        alterations.into_iter().try_for_each(|alteration| self.alter(table.oid, alteration))
+        for run in alterations
+            .chunk_by(|a, b| matches!((a, b), (Alteration::Retype(_), Alteration::Retype(_))))
+        {
+            self.apply(&relation, table, run)?;
+        }
+        Ok(())
     }
 
-    fn alter(self, oid: Oid, alteration: &Alteration) -> Result<()> {
-        match alteration {
-            Alteration::AddColumn { column, indexes, if_not_exists } => self
-                .edit_table(oid, |table| self.add_column(table, column, indexes, *if_not_exists)),
-            Alteration::DropColumn { name, dropping } => self.drop_column(oid, name, *dropping),
-            Alteration::AddKey(key) => self.edit_table(oid, |table| {
-                if key.kind == IndexKind::PrimaryKey {
-                    key.columns
-                        .iter()
-                        .try_for_each(|(name, _)| own_column(table, name).map(drop))?;
+    /// `run` is one alteration, or all the changes of type. `table` is as the statement found it.
+    fn apply(self, relation: &Relation, table: &Table, run: &[&Alteration]) -> Result<()> {
+        let oid = table.oid;
+        match run[0] {
+            Alteration::AddColumn { column, constraints, if_not_exists } => {
+                let table = self.catalog.table_for_update(oid)?;
+                if let Err(error) = table.check_column_name(&column.attribute.name) {
+                    return self.skip_if(*if_not_exists, error);
                 }
-                self.add_keys(table, std::slice::from_ref(key))
-            }),
-            Alteration::DropConstraint { name, if_exists } => {
-                self.edit_table(oid, |table| self.drop_constraint(table, name, *if_exists))
+                self.edit_table(oid, |table| self.add_column(table, column))?;
+                self.constrain(oid, constraints)
             }
-            Alteration::SetDefault(name, sql) => self.edit_table(oid, |table| {
-                let position = own_column(table, name)?;
-                self.set_default(&mut table.columns[position], sql.as_deref())
-            }),
-            Alteration::SetNotNull(name, not_null) => self.edit_table(oid, |table| {
-                let position = own_column(table, name)?;
-                if *not_null {
-                    self.set_not_null(table, position)
-                } else {
-                    drop_not_null(table, position)
-                }
-            }),
+            Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),
+            Alteration::Column(name, change) => self.change_column(oid, name, change),
+            Alteration::Retype(_) => {
+                let retypes = run
+                    .iter()
+                    .filter_map(|it| if let Alteration::Retype(it) = it { Some(it) } else { None });
+                self.retype(oid, &retypes.collect::<Vec<_>>())
+            }
+            Alteration::AddConstraint(spec) => self.constrain(oid, std::slice::from_ref(spec)),
+            Alteration::DropConstraint(name, dropping) => {
+                self.drop_constraint(oid, name, *dropping)
+            }
+            Alteration::ValidateConstraint(name) => self.validate_constraint(oid, name),
+            Alteration::AlterConstraint { name, timing, is_enforced } => {
+                self.alter_constraint(oid, name, *timing, *is_enforced)
+            }
+            Alteration::Rename(name) => {
+                self.edit_table(oid, |table| self.rename(table, relation.oid(), name))
+            }
+            Alteration::RenameColumn(old, new) => {
+                self.edit_table(oid, |table| rename_column(table, old, new))
+            }
+            Alteration::RenameConstraint(old, new) => {
+                self.edit_table(oid, |table| self.rename_constraint(table, old, new))
+            }
+            Alteration::SetSchema(schema) => self.set_schema(table, schema),
+            Alteration::SetLogged(is_logged) => {
+                self.edit_table(oid, |table| self.set_logged(table, *is_logged))
+            }
+            Alteration::Sequence(options) => self.alter_sequence(oid, options),
+            Alteration::Nothing => Ok(()),
         }
     }
 
-    fn add_column(
-        self,
-        table: &mut Table,
-        spec: &ColumnSpec,
-        keys: &[IndexSpec],
-        if_not_exists: bool,
-    ) -> Result<()> {
-        let name = &spec.attribute.name;
-        if table.find_column(name).is_some() {
-            let error = err!(
-                DUPLICATE_COLUMN,
-                "column \"{name}\" of relation \"{}\" already exists",
-                table.name
-            );
-            return self.skip_if(if_not_exists, error);
+    fn constrain(self, oid: Oid, specs: &[ConstraintSpec]) -> Result<()> {
+        let mut table = self.catalog.table_for_update(oid)?;
+        for spec in specs.iter().filter(|spec| spec.is_primary()) {
+            let RuleSpec::Key(index) = &spec.rule else { continue };
+            index.keys.iter().try_for_each(|key| own_column(&table, &key.name).map(drop))?;
         }
-        let mut column = self.define_column(table, spec)?;
-        let has_rows = self.find_row(table, [].into_iter(), |_, _| Some(()))?.is_some();
-        let missing = self.missing_value(&column, has_rows)?;
-        if column.not_null && missing.is_null() && has_rows {
-            return Err(contains_nulls(table, name, self.context));
-        }
-        row::encode(&[missing], &mut column.missing);
-        table.columns.push(column);
-        self.add_keys(table, keys)
-    }
-
-    /// Returns the one value that a new column has in all the rows that are older than it.
-    fn missing_value(self, column: &Attribute, has_rows: bool) -> Result<Value> {
-        let mut row = Vec::new();
-        if column.default.is_some() {
-            let program = bind::default_program(self.context, column)?;
-            if !program.query.outputs.iter().any(Expr::is_volatile) {
-                let view = self.context.transaction.newest_view();
-                let execution = Execution::new(self.context.clone(), view, program, Vec::new());
-                Running::new(execution).next(&mut row)?;
-            } else if has_rows {
-                let feature = "adding a column with a volatile default to a table that has rows";
-                let hint =
-                    "Add the column without a default, then set the default and update the rows.";
-                return Err(Error::unsupported(feature).with_hint(hint));
-            }
-        }
-        Ok(row.pop().unwrap_or_default())
+        let untested = self.add_constraints(&mut table, specs)?;
+        self.catalog.put_table(&table)?;
+        untested.iter().try_for_each(|constraint| self.validate(&table, constraint))
     }
 
     fn drop_column(self, oid: Oid, name: &str, dropping: Dropping) -> Result<()> {
         if is_system_column(name) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot drop system column \"{name}\"");
         }
-        let position = match self.catalog.table_for_update(oid)?.column(name) {
-            Ok(position) => position,
-            Err(error) => return self.skip_if(dropping.if_exists, error),
-        };
-        // This may drop the defaults of other columns, so the table is read again after it.
-        self.drop_dependents(vec![Dependency::Column(oid, position)], dropping.cascade)?;
-        self.edit_table(oid, |table| {
-            let column = &mut table.columns[position];
-            (column.dropped, column.not_null, column.default) = (true, false, None);
-            self.remove_indexes(table, |index| index.positions().any(|at| at == position))
-        })
+        match self.catalog.table_for_update(oid)?.column(name) {
+            Ok(position) => {
+                self.drop_objects(&[Dependency::Column(oid, position)], dropping.cascade)
+            }
+            Err(error) => self.skip_if(dropping.if_exists, error),
+        }
     }
 
-    fn drop_constraint(self, table: &mut Table, name: &str, if_exists: bool) -> Result<()> {
-        if table.indexes.iter().any(|index| index.is_constraint() && index.name == name) {
-            self.remove_indexes(table, |index| index.name == name)
-        } else if let Some(position) = not_null_column(table, name) {
-            drop_not_null(table, position)
-        } else {
-            let error = err!(
-                UNDEFINED_OBJECT,
-                "constraint \"{name}\" of relation \"{}\" does not exist",
+    fn set_logged(self, table: &mut Table, is_logged: bool) -> Result<()> {
+        if table.is_temporary() {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change logged status of table \"{}\" because it is temporary",
                 table.name
             );
-            self.skip_if(if_exists, error)
         }
-    }
-
-    pub(super) fn set_not_null(self, table: &mut Table, position: usize) -> Result<()> {
-        let column = &table.columns[position];
-        let has_null = |_, values: &[Value]| values[position].is_null().then_some(());
-        if !column.not_null && self.find_row(table, [position].into_iter(), has_null)?.is_some() {
-            return Err(contains_nulls(table, &column.name, self.context));
+        table.persistence = if is_logged { Persistence::Permanent } else { Persistence::Unlogged };
+        let keys = table.constraints.iter().filter_map(|it| it.foreign_key());
+        for key in keys.filter(|key| key.parent != table.oid) {
+            self.catalog
+                .table(key.parent)?
+                .map_or(Ok(()), |it| check_persistence(table.persistence, it.persistence))?;
         }
-        table.columns[position].not_null = true;
-        Ok(())
+        self.children(table.oid)?
+            .iter()
+            .try_for_each(|it| check_persistence(it.persistence, table.persistence))
     }
 }
 
-fn drop_not_null(table: &mut Table, position: usize) -> Result<()> {
-    if table.primary_key().is_some_and(|key| key.positions().any(|at| at == position)) {
-        let name = &table.columns[position].name;
-        bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
+fn rename_column(table: &mut Table, old: &str, new: &str) -> Result<()> {
+    if table.has_rows() && is_system_column(old) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot rename system column \"{old}\"");
     }
-    let column = &mut table.columns[position];
-    (column.not_null, column.not_null_name) = (false, None);
+    let position = table
+        .find_column(old)
+        .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{old}\" does not exist"))?;
+    table.check_column_name(new)?;
+    table.columns[position].name = new.to_owned();
     Ok(())
-}
-
-/// Finds a column that can be altered.
-fn own_column(table: &Table, name: &str) -> Result<usize> {
-    if is_system_column(name) {
-        bail!(FEATURE_NOT_SUPPORTED, "cannot alter system column \"{name}\"");
-    }
-    table.column(name)
-}
-
-fn contains_nulls(table: &Table, column: &str, context: &crate::context::Context) -> Error {
-    let name = &table.name;
-    let mut error =
-        err!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
-    error.column = Some(column.to_owned());
-    about_table(error, table, context)
 }

@@ -1,161 +1,215 @@
-//! What stands in the way of a DROP, and what CASCADE takes with it.
-//!
-//! Only defaults and functions depend on other objects. A function does so through an atomic body,
-//! or by returning a table's rows.
+//! Dropping objects: what stands in the way, and what goes with them.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, err, quote_identifier};
 
 use super::Definer;
-use crate::catalog::{Dependency, Function, Source, Table};
+use crate::catalog::{Dependency, Edge, Function, Oid, Rule, Table, system};
+use crate::error::IntoSql;
 
-#[derive(Clone, Copy)]
-enum Dependent<'a> {
-    Function(&'a Function),
-    /// The default of the column at a position.
-    Default(&'a Table, usize),
+/// As in PostgreSQL, a message lists no more objects than this.
+const LISTED_MAX: usize = 100;
+
+/// The objects that are to be dropped.
+#[derive(Default)]
+struct Doomed {
+    set: BTreeSet<Dependency>,
+    /// Those whose dependents have not been looked for yet.
+    unvisited: Vec<Dependency>,
 }
 
-/// All the objects of a database.
-struct Objects {
-    tables: Vec<Table>,
-    functions: Vec<Function>,
+impl Doomed {
+    fn includes(&self, object: Dependency) -> bool {
+        self.set.contains(&object) || self.includes_whole_of(object)
+    }
+
+    fn includes_whole_of(&self, part: Dependency) -> bool {
+        let table = Dependency::Table(part.owner());
+        (part != table && self.set.contains(&table))
+            || matches!(part, Dependency::Default(table, at) if self.set.contains(&Dependency::Column(table, at)))
+    }
+
+    fn add(&mut self, object: Dependency) -> bool {
+        let is_new = !self.includes(object);
+        if is_new {
+            self.set.insert(object);
+            self.unvisited.push(object);
+        }
+        is_new
+    }
 }
 
 impl Definer<'_> {
-    /// Drops what depends on objects that are about to be dropped, or fails without `cascade`.
-    pub(super) fn drop_dependents(self, targets: Vec<Dependency>, cascade: bool) -> Result<()> {
+    /// Drops objects with all that depends on them. Without `cascade`, that must be only what
+    /// goes automatically.
+    pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
+        let functions = self.catalog.newest().functions()?;
+        let mut function_edges = HashMap::<Oid, Vec<Edge>>::default();
+        for edge in functions.iter().flat_map(Function::edges) {
+            function_edges.entry(edge.on.owner()).or_default().push(edge);
+        }
+        let (mut doomed, mut others, mut cascaded) = (Doomed::default(), Vec::new(), Vec::new());
+        targets.iter().for_each(|&target| _ = doomed.add(target));
+        // What goes automatically is followed first, so that it is never taken for an obstacle.
+        loop {
+            while let Some(object) = doomed.unvisited.pop() {
+                let of_functions =
+                    function_edges.get(&object.owner()).into_iter().flatten().copied();
+                let edges = self.edges_near(object)?.into_iter().chain(of_functions);
+                let (automatic, rest): (Vec<_>, Vec<_>) =
+                    edges.filter(|edge| object.covers(edge.on)).partition(|edge| edge.is_automatic);
+                automatic.iter().for_each(|edge| _ = doomed.add(edge.object));
+                others.extend(rest.iter().rev().map(|edge| (edge.object, object)));
+            }
+            let Some((object, on)) = others.pop() else { break };
+            if doomed.add(object) {
+                cascaded.push((object, on));
+            }
+        }
+        cascaded.retain(|(object, _)| !doomed.includes_whole_of(*object));
+        if !cascaded.is_empty() {
+            self.report_cascade(targets, &cascaded, cascade)?;
+        }
+        // In this order a schema is the last to go.
+        let mut objects = doomed.set.iter().rev().filter(|it| !doomed.includes_whole_of(**it));
+        objects.try_for_each(|&object| self.remove(object, &functions))
+    }
+
+    /// Locks an object, and returns the edges of the tables that may depend on it.
+    fn edges_near(self, object: Dependency) -> Result<Vec<Edge>> {
+        self.context.check()?;
+        self.catalog.lock_oid(object.owner(), LockMode::AccessExclusive, Wait::Block)?;
         let stored = self.catalog.newest();
-        let functions = stored.functions()?;
-        // Every dependency has a function at one end, and there may be very many tables.
-        if functions.is_empty() {
+        let tables =
+            stored.table(object.owner())?.into_iter().chain(stored.dependents(object.owner())?);
+        Ok(tables.flat_map(|table| table.edges()).collect())
+    }
+
+    /// Tells the client what else is dropped, or without `cascade`, fails because of it.
+    fn report_cascade(
+        self,
+        targets: &[Dependency],
+        found: &[(Dependency, Dependency)],
+        cascade: bool,
+    ) -> Result<()> {
+        let line = |&(object, on): &(Dependency, Dependency)| match cascade {
+            true => Ok(format!("drop cascades to {}", self.describe(object)?)),
+            false => Ok::<_, Error>(format!(
+                "{} depends on {}",
+                self.describe(object)?,
+                self.describe(on)?
+            )),
+        };
+        let mut lines: Vec<_> = found.iter().take(LISTED_MAX).map(line).collect::<Result<_>>()?;
+        if found.len() > LISTED_MAX {
+            lines.push(format!("and {} other objects", found.len() - LISTED_MAX));
+        }
+        if cascade {
+            self.context.connection.notice(match &lines[..] {
+                [line] => err!(SUCCESSFUL_COMPLETION, "{line}"),
+                _ => err!(SUCCESSFUL_COMPLETION, "drop cascades to {} other objects", found.len())
+                    .with_detail(lines.join("\n")),
+            });
             return Ok(());
         }
-        let objects = Objects { tables: stored.tables()?, functions };
-        let dependents = objects.dependents(targets.clone());
-        if dependents.is_empty() {
-            return Ok(());
-        }
-        if !cascade {
-            return Err(objects.refusal(&targets, &dependents));
-        }
-        let lines: Vec<_> = dependents
-            .iter()
-            .map(|(it, _)| format!("drop cascades to {}", it.describe()))
-            .collect();
-        self.context.connection.notice(match &lines[..] {
-            [line] => err!(SUCCESSFUL_COMPLETION, "{line}"),
-            _ => err!(SUCCESSFUL_COMPLETION, "drop cascades to {} other objects", lines.len())
-                .with_detail(lines.join("\n")),
-        });
-        dependents.into_iter().try_for_each(|(dependent, _)| self.drop_dependent(dependent))
-    }
-
-    fn drop_dependent(self, dependent: Dependent) -> Result<()> {
-        match dependent {
-            Dependent::Function(function) => match self.lock_function(function)? {
-                Some(function) => self.catalog.remove_function(&function),
-                None => Ok(()),
-            },
-            Dependent::Default(table, position) => {
-                self.catalog.lock_oid(table.oid, LockMode::AccessExclusive, Wait::Block)?;
-                self.edit_table(table.oid, |table| {
-                    self.set_default(&mut table.columns[position], None)
-                })
-            }
-        }
-    }
-}
-
-impl Objects {
-    /// Returns all that depends on `doomed`, directly or not, each with what it depends on.
-    fn dependents(&self, mut doomed: Vec<Dependency>) -> Vec<(Dependent<'_>, Dependency)> {
-        let mut survivors = self.sources(&doomed);
-        let mut found = Vec::new();
-        while let Some(target) = doomed.pop() {
-            let depends = |(_, source): &mut (_, &Source)| {
-                source.depends_on.iter().any(|&it| covers(target, it))
-            };
-            for (dependent, _) in survivors.extract_if(.., depends) {
-                found.push((dependent, target));
-                if let Dependent::Function(function) = dependent {
-                    doomed.push(Dependency::Function(function.oid));
-                }
-            }
-        }
-        found
-    }
-
-    /// Lists the objects that may depend on others, but for those that go with `doomed` anyway.
-    fn sources(&self, doomed: &[Dependency]) -> Vec<(Dependent<'_>, &Source)> {
-        let survives = |object| !doomed.iter().any(|&target| covers(target, object));
-        let functions = self.functions.iter().filter(|it| survives(Dependency::Function(it.oid)));
-        let mut sources: Vec<_> = functions.map(|it| (Dependent::Function(it), &it.body)).collect();
-        for table in &self.tables {
-            for (position, column) in table.live_columns() {
-                if let Some(default) = &column.default
-                    && survives(Dependency::Column(table.oid, position))
-                {
-                    sources.push((Dependent::Default(table, position), default));
-                }
-            }
-        }
-        sources
-    }
-
-    fn refusal(&self, targets: &[Dependency], dependents: &[(Dependent, Dependency)]) -> Error {
         let (what, it) = match targets {
-            [target] => (self.describe(*target), "it"),
+            [target] => (self.describe(*target)?, "it"),
             _ => ("desired object(s)".to_owned(), "them"),
         };
-        let line = |(dependent, target): &(Dependent, _)| {
-            format!("{} depends on {}", dependent.describe(), self.describe(*target))
-        };
-        err!(
+        Err(err!(
             DEPENDENT_OBJECTS_STILL_EXIST,
             "cannot drop {what} because other objects depend on {it}"
         )
-        .with_detail(dependents.iter().map(line).collect::<Vec<_>>().join("\n"))
-        .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")
+        .with_detail(lines.join("\n"))
+        .with_hint("Use DROP ... CASCADE to drop the dependent objects too."))
     }
 
-    fn describe(&self, object: Dependency) -> String {
-        let table = |oid| self.tables.iter().find(|table| table.oid == oid);
-        let described = match object {
-            Dependency::Table(oid) => table(oid).map(describe_table),
-            Dependency::Column(oid, position) => table(oid).map(|it| describe_column(it, position)),
-            Dependency::Function(oid) => {
-                let function = self.functions.iter().find(|function| function.oid == oid);
-                function.map(|function| Dependent::Function(function).describe())
+    /// Removes one object, unless another session did so while its lock was awaited.
+    fn remove(self, object: Dependency, functions: &[Function]) -> Result<()> {
+        let (catalog, oid) = (self.catalog, object.owner());
+        let mut table = match (object, catalog.newest().table(oid)?) {
+            (Dependency::Schema(_), _) => {
+                return catalog
+                    .newest()
+                    .schema(oid)?
+                    .map_or(Ok(()), |it| catalog.remove_schema(&it));
             }
+            (Dependency::Function(_), _) => {
+                let known = functions.iter().find(|function| function.oid == oid);
+                let function = known.map_or(Ok(None), |function| self.lock_function(function))?;
+                return function
+                    .filter(|it| it.oid == oid)
+                    .map_or(Ok(()), |it| catalog.remove_function(&it));
+            }
+            (_, Some(table)) => table,
+            (_, None) => return Ok(()),
         };
-        described.unwrap_or_default()
-    }
-}
-
-impl Dependent<'_> {
-    fn describe(self) -> String {
-        match self {
-            Dependent::Function(function) => format!("function {}", function.signature()),
-            Dependent::Default(table, position) => {
-                format!("default value for {}", describe_column(table, position))
+        for constraint in &table.constraints {
+            // The parent's writers enforce a foreign key too.
+            if let Some(key) = constraint.foreign_key()
+                && object.covers(Dependency::Constraint(oid, constraint.oid))
+            {
+                catalog.lock_oid(key.parent, LockMode::AccessExclusive, Wait::Block)?;
             }
         }
+        match object {
+            Dependency::Column(_, position) => table.columns[position].drop(),
+            Dependency::Default(_, position) => table.columns[position].default = None,
+            Dependency::Constraint(_, doomed) => table.constraints.retain(|it| it.oid != doomed),
+            Dependency::Index(_, doomed) => {
+                table
+                    .constraints
+                    .retain(|it| !matches!(it.rule, Rule::Key(index) if index == doomed));
+                let index = table.index_position(doomed).map(|at| table.indexes.remove(at));
+                index.map_or(Ok(()), |index| self.discard_index(&table, &index))?;
+            }
+            _ => return self.remove_table(&table),
+        }
+        catalog.put_table(&table)
     }
-}
 
-/// Returns whether dropping `target` drops `object`.
-fn covers(target: Dependency, object: Dependency) -> bool {
-    match (target, object) {
-        (Dependency::Table(table), Dependency::Column(owner, _)) => table == owner,
-        _ => target == object,
+    fn remove_table(self, table: &Table) -> Result<()> {
+        self.require_unused("DROP TABLE", table.oid, &table.name)?;
+        if table.as_sequence().is_some() {
+            self.context.note_sequence_space(table);
+        }
+        table.indexes.iter().try_for_each(|index| self.discard_index(table, index))?;
+        self.context.transaction.drop_space(table.space).sql()?;
+        self.catalog.free_name(table.schema, &table.name)?;
+        self.catalog.remove_table(table.oid)
     }
-}
 
-fn describe_table(table: &Table) -> String {
-    format!("table {}", quote_identifier(&table.name))
-}
-
-fn describe_column(table: &Table, position: usize) -> String {
-    format!("column {} of {}", table.columns[position].name, describe_table(table))
+    /// Returns what messages call an object.
+    pub(super) fn describe(self, object: Dependency) -> Result<String> {
+        let (catalog, oid) = (self.catalog, object.owner());
+        let name = |oid| {
+            Ok::<_, Error>(
+                system::object_name(catalog, tarn_types::Type::REGCLASS, oid)?.unwrap_or_default(),
+            )
+        };
+        let Some(table) = catalog.table(oid)? else {
+            let function = catalog.newest().functions()?.into_iter().find(|it| it.oid == oid);
+            return Ok(match function {
+                Some(function) => format!("function {}", function.signature()),
+                None => format!("schema {}", catalog.schema_name(oid)?.unwrap_or_default()),
+            });
+        };
+        let whole = format!("{} {}", table.relation_kind().noun(), name(oid)?);
+        let column = |at: usize| format!("column {} of {whole}", table.columns[at].name);
+        let constraint = |found: Option<&crate::catalog::Constraint>| {
+            found.map(|it| format!("constraint {} on {whole}", quote_identifier(&it.name)))
+        };
+        Ok(match object {
+            Dependency::Column(_, position) => column(position),
+            Dependency::Default(_, position) => format!("default value for {}", column(position)),
+            Dependency::Constraint(_, oid) => constraint(table.constraint(oid)).unwrap_or_default(),
+            Dependency::Index(_, oid) => {
+                constraint(table.constraint_of(oid)).unwrap_or(format!("index {}", name(oid)?))
+            }
+            _ => whole,
+        })
+    }
 }

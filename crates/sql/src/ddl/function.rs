@@ -1,12 +1,12 @@
 //! CREATE, ALTER and DROP FUNCTION.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Type, bail, err};
 
 use super::{Definer, Dropping, FunctionOptions, FunctionRef};
+use crate::bind;
 use crate::catalog::{Dependency, Function, Name};
 use crate::exec::prepare_body;
 
@@ -16,13 +16,12 @@ impl Definer<'_> {
         name: &Name,
         function: &Function,
         replace: bool,
-        is_atomic: bool,
     ) -> Result<()> {
         let (oid, schema) = (self.catalog.new_oid()?, self.catalog.creation_schema(name)?);
         let mut function = Function { oid, schema, ..function.clone() };
-        if is_atomic {
-            let used = self.check_body(&function)?;
-            function.body.depends_on.extend(used);
+        if function.is_atomic {
+            function.body = bind::record_body(self.context, &function)?;
+            self.check_body(&function)?;
         }
         while !self.catalog.add_function(&function)? {
             if !replace {
@@ -34,13 +33,13 @@ impl Definer<'_> {
             }
             if let Some(old) = self.lock_function(&function)? {
                 check_replacement(&old, &function)?;
-                function.oid = old.oid;
+                (function.oid, function.comment) = (old.oid, old.comment);
                 self.catalog.put_function(&function)?;
                 break;
             }
         }
         // Only now, so that a quoted body can call the function itself.
-        if !is_atomic && self.context.connection.settings.lock().check_function_bodies() {
+        if !function.is_atomic && self.context.connection.settings.lock().check_function_bodies() {
             self.check_body(&function).map_err(|mut error| {
                 // A position would point into the body, not into the statement.
                 error.position = None;
@@ -50,13 +49,8 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Binds a function's statements, and returns what they depend on.
-    fn check_body(self, function: &Function) -> Result<BTreeSet<Dependency>> {
-        let mut depends_on = BTreeSet::new();
-        for statement in &*prepare_body(self.context, &Arc::new(function.clone()))? {
-            depends_on.extend(&statement.bound(self.context)?.depends_on);
-        }
-        Ok(depends_on)
+    fn check_body(self, function: &Function) -> Result<()> {
+        prepare_body(self.context, &Arc::new(function.clone())).map(drop)
     }
 
     pub(super) fn alter_function(
@@ -82,12 +76,11 @@ impl Definer<'_> {
             }
         }
         let doomed = functions.iter().map(|function| Dependency::Function(function.oid));
-        self.drop_dependents(doomed.collect(), dropping.cascade)?;
-        functions.iter().try_for_each(|function| self.catalog.remove_function(function))
+        self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
     }
 
     /// Finds and locks a function that must exist.
-    fn open_function(self, target: &FunctionRef) -> Result<Function> {
+    pub(super) fn open_function(self, target: &FunctionRef) -> Result<Function> {
         let FunctionRef { name, types } = target;
         let mut found = self.catalog.functions(name)?;
         found.retain(|it| types.as_ref().is_none_or(|types| *types == it.parameter_types));

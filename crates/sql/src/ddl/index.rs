@@ -1,178 +1,236 @@
-//! Making, building and dropping indexes, and the keys that they enforce.
+//! Making and building indexes, and the keys that they enforce.
 
-use tarn_mvcc::{Error as EngineError, LockMode};
-use tarn_types::{Error, Result, bail, err, quote_identifier};
+use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};
+use tarn_types::{Error, Result, Type, bail, err, key};
 
-use super::names::{index_name, is_system_column};
-use super::table::name_taken;
-use super::{Definer, Dropping, IndexSpec};
-use crate::catalog::{Index, IndexColumn, IndexKind, Name, Named, Oid, Relation, Table};
+use super::names::is_system_column;
+use super::relation::name_taken;
+use super::{Definer, IndexSpec, KeySpec};
+use crate::bind::{self, Purpose};
+use crate::catalog::{
+    Constraint, Index, IndexColumn, IndexKey, IndexKind, Name, Named, Oid, Relation, Rule, Table,
+    Timing,
+};
 use crate::error::IntoSql;
+use crate::expr::Expr;
 use crate::index::IndexEntry;
-use crate::table::{about_index, show_key};
+use crate::table::about_constraint;
 
 const INDEX_COLUMNS_MAX: usize = 32;
 
 impl Definer<'_> {
     pub(super) fn create_index(
         self,
-        name: &Name,
+        table: &Name,
+        name: Option<&str>,
         if_not_exists: bool,
         spec: &IndexSpec,
     ) -> Result<()> {
-        let table = match self.open_relation(name, LockMode::Share)? {
-            Relation::Index(..) => {
-                let error = err!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", name.name);
-                return Err(error.with_detail("This operation is not supported for indexes."));
+        let table = match self.open_relation(table, LockMode::Share)? {
+            relation @ (Relation::Table(_) | Relation::System(_)) => relation.into_table()?,
+            other @ Relation::Index(..) => {
+                return Err(other.wrong_kind(format!("cannot open relation \"{}\"", table.name)));
             }
-            relation => relation.into_table()?,
+            other => {
+                return Err(
+                    other.wrong_kind(format!("cannot create index on relation \"{}\"", table.name))
+                );
+            }
         };
         self.require_unused("CREATE INDEX", table.oid, &table.name)?;
-        if let Some(name) = spec.name.as_ref().filter(|_| if_not_exists)
+        let index = self.resolve_index(&table, spec)?;
+        if let Some(name) = name.filter(|_| if_not_exists)
             && self.catalog.named(table.schema, name)?.is_some()
         {
-            index_columns(&table, spec)?;
             return self.skip_if(true, name_taken(name));
         }
-        self.edit_table(table.oid, |table| self.add_index(table, spec, spec.name.as_deref()))
+        self.edit_table(table.oid, |table| {
+            self.install_index(table, index, name, Timing::NotDeferrable)
+        })
     }
 
-    /// Adds the keys that are declared together. Those that say the same share one index.
-    pub(super) fn add_keys(self, table: &mut Table, keys: &[IndexSpec]) -> Result<()> {
-        let is_primary = |key: &&IndexSpec| key.kind == IndexKind::PrimaryKey;
-        let (primary, others): (Vec<_>, Vec<_>) = keys.iter().partition(is_primary);
-        let mut folded: Vec<_> =
-            primary.into_iter().map(|key| (key, key.name.as_deref())).collect();
-        for key in others {
-            let is_same = |other: &IndexSpec| {
-                other.columns == key.columns && other.nulls_not_distinct == key.nulls_not_distinct
-            };
-            match folded.iter_mut().find(|(other, _)| is_same(other)) {
-                Some((_, name)) => *name = name.or(key.name.as_deref()),
-                None => folded.push((key, key.name.as_deref())),
+    /// Returns an index that has no OID, name or space yet.
+    pub(super) fn resolve_index(self, table: &Table, spec: &IndexSpec) -> Result<Index> {
+        if spec.keys.len() + spec.included.len() > INDEX_COLUMNS_MAX {
+            bail!(TOO_MANY_COLUMNS, "cannot use more than {INDEX_COLUMNS_MAX} columns in an index");
+        }
+        let mut columns: Vec<IndexColumn> = Vec::new();
+        for key in &spec.keys {
+            let column = self.index_column(table, spec.kind, key)?;
+            if spec.kind > IndexKind::Unique
+                && columns.iter().any(|it| it.position() == column.position())
+            {
+                let constraint =
+                    if spec.kind == IndexKind::PrimaryKey { "primary key" } else { "unique" };
+                bail!(
+                    DUPLICATE_COLUMN,
+                    "column \"{}\" appears twice in {constraint} constraint",
+                    key.name
+                );
             }
+            columns.push(column);
         }
-        folded.into_iter().try_for_each(|(key, name)| self.add_index(table, key, name))
-    }
-
-    fn add_index(self, table: &mut Table, spec: &IndexSpec, name: Option<&str>) -> Result<()> {
-        let columns = index_columns(table, spec)?;
-        let is_primary = spec.kind == IndexKind::PrimaryKey;
-        if is_primary && table.primary_key().is_some() {
-            let name = &table.name;
-            bail!(
-                INVALID_TABLE_DEFINITION,
-                "multiple primary keys for table \"{name}\" are not allowed"
-            );
-        }
-        let oid = self.catalog.new_oid()?;
-        let index = Index {
-            oid,
-            name: self.claim_index_name(table, oid, spec, name)?,
-            space: self.context.transaction.create_space().sql()?,
+        let record = |sql| {
+            Ok::<_, Error>(bind::record_expr(self.context, table, sql, Purpose::Predicate)?.0)
+        };
+        Ok(Index {
+            oid: Oid(0),
+            name: String::new(),
+            space: SpaceId::ROOT,
             kind: spec.kind,
             columns,
+            included: spec
+                .included
+                .iter()
+                .map(|name| position(table, spec.kind, name))
+                .collect::<Result<_>>()?,
+            predicate: spec.predicate.as_deref().map(record).transpose()?,
             nulls_not_distinct: spec.nulls_not_distinct,
+            is_deferrable: false,
+            comment: None,
+        })
+    }
+
+    fn index_column(self, table: &Table, kind: IndexKind, spec: &KeySpec) -> Result<IndexColumn> {
+        let column = |position: usize| (IndexKey::Column(position), table.columns[position].ty);
+        let (key, ty) = match &spec.expr {
+            None => column(position(table, kind, &spec.name)?),
+            Some(sql) => {
+                let (source, expr) =
+                    bind::record_expr(self.context, table, sql, Purpose::IndexKey)?;
+                let plain = expr.as_slot().filter(|slot| table.columns[slot.0].ty == expr.ty);
+                plain.map_or((IndexKey::Expression(source), expr.ty), |slot| column(slot.0))
+            }
         };
-        self.build(table, &index)?;
-        if is_primary {
-            index.positions().try_for_each(|position| self.set_not_null(table, position))?;
+        if ty.is_pseudo() {
+            bail!(INVALID_TABLE_DEFINITION, "column \"{}\" has pseudo-type {ty}", spec.name);
         }
-        table.indexes.push(index);
-        Ok(())
+        let operator_class =
+            spec.operator_class.as_deref().map(|it| operator_class(it, ty)).transpose()?.flatten();
+        let column =
+            IndexColumn { name: spec.name.clone(), key, ty, order: spec.order, operator_class };
+        column.check_ordered().map(|()| column)
     }
 
-    fn claim_index_name(
-        self,
-        table: &Table,
-        oid: Oid,
-        spec: &IndexSpec,
-        given: Option<&str>,
-    ) -> Result<String> {
-        let claim = |name: &str| {
-            self.catalog.claim_name(table.schema, name, Named { oid, table: table.oid })
-        };
-        if let Some(name) = given {
-            return if claim(name)? { Ok(name.to_owned()) } else { Err(name_taken(name)) };
-        }
-        let columns: Vec<_> = spec.columns.iter().map(|(name, _)| name.as_str()).collect();
-        let mut attempt = 0;
-        loop {
-            let name = index_name(&table.name, &columns, spec.kind, attempt);
-            if claim(&name)? {
-                return Ok(name);
-            }
-            attempt += 1;
-        }
-    }
-
-    /// Fills a new index. The table's lock keeps writers out, so the newest rows are all the rows.
-    fn build(self, table: &Table, index: &Index) -> Result<()> {
-        let transaction = &self.context.transaction;
-        let mut loader = transaction.loader(&transaction.newest_view(), index.space);
-        let mut entry = IndexEntry::default();
-        let failure = self.find_row(table, index.positions(), |row, values| {
-            entry.set(index, values, row);
-            loader.push(&entry.key, entry.value()).err()
-        })?;
-        match failure.map_or_else(|| loader.finish(), Err) {
-            Err(EngineError::DuplicateKey(key)) => Err(self.duplicate_error(table, index, &key)?),
-            result => result.sql(),
-        }
-    }
-
-    /// A key cannot be decoded, so this looks for a row that has it.
-    fn duplicate_error(self, table: &Table, index: &Index, key: &[u8]) -> Result<Error> {
-        let mut entry = IndexEntry::default();
-        let shown = self.find_row(table, index.positions(), |row, values| {
-            entry.set(index, values, row);
-            (entry.key == key).then(|| show_key(table, index, values, &**self.context))
-        })?;
-        let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
-        error.detail = shown.transpose()?.map(|key| format!("Key {key} is duplicated."));
-        Ok(about_index(error, table, index, self.context))
-    }
-
-    pub(super) fn drop_indexes(self, names: &[Name], dropping: Dropping) -> Result<()> {
-        let mut found = Vec::new();
-        for name in names {
-            let missing = err!(UNDEFINED_OBJECT, "index \"{}\" does not exist", name.name);
-            match self.lock_or_skip(name, LockMode::AccessExclusive, dropping.if_exists, missing)? {
-                Some(Relation::Index(table, position)) => found.push((table, position)),
-                Some(_) => {
-                    let error = err!(WRONG_OBJECT_TYPE, "\"{}\" is not an index", name.name);
-                    return Err(error.with_hint("Use DROP TABLE to remove a table."));
-                }
-                None => {}
-            }
-        }
-        for (table, position) in found {
-            let index = &table.indexes[position];
-            if index.is_constraint() {
-                let name = quote_identifier(&index.name);
-                let constraint =
-                    format!("constraint {name} on table {}", quote_identifier(&table.name));
-                let error = err!(
-                    DEPENDENT_OBJECTS_STILL_EXIST,
-                    "cannot drop index {name} because {constraint} requires it"
-                );
-                return Err(error.with_hint(format!("You can drop {constraint} instead.")));
-            }
-            self.require_unused("DROP INDEX", table.oid, &index.name)?;
-            self.edit_table(table.oid, |table| {
-                self.remove_indexes(table, |it| it.oid == index.oid)
-            })?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn remove_indexes(
+    /// Names and builds an index, and adds it with its constraint to a table.
+    pub(super) fn install_index(
         self,
         table: &mut Table,
-        is_doomed: impl Fn(&Index) -> bool,
+        mut index: Index,
+        name: Option<&str>,
+        timing: Timing,
     ) -> Result<()> {
-        let removed: Vec<_> = table.indexes.extract_if(.., |index| is_doomed(index)).collect();
-        removed.iter().try_for_each(|index| self.discard_index(table, index))
+        check_one_primary_key(table, index.kind)?;
+        for column in &mut index.columns {
+            if let Some(position) = column.position() {
+                column.name.clone_from(&table.columns[position].name);
+            }
+        }
+        let included = index.included.iter().map(|&at| table.columns[at].name.as_str());
+        let columns: Vec<_> =
+            index.columns.iter().map(|it| it.name.as_str()).chain(included).collect();
+        let parts = match index.kind {
+            IndexKind::PrimaryKey => (&[][..], "pkey"),
+            IndexKind::UniqueConstraint => (&columns[..], "key"),
+            IndexKind::Unique | IndexKind::Plain => (&columns[..], "idx"),
+        };
+        let oid = self.catalog.new_oid()?;
+        let name = self.claim_name(table, Named { oid, table: table.oid }, name, parts)?;
+        let (space, is_deferrable) =
+            (self.context.transaction.create_space().sql()?, timing != Timing::NotDeferrable);
+        let position = table.indexes.len();
+        table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
+        self.build(table, position)?;
+        self.add_key(table, position, timing)
+    }
+
+    /// Makes a key of a unique index that exists.
+    pub(super) fn adopt_index(
+        self,
+        table: &mut Table,
+        index_name: &str,
+        kind: IndexKind,
+        name: Option<&str>,
+        timing: Timing,
+    ) -> Result<()> {
+        let Some(position) = table.indexes.iter().position(|index| index.name == index_name) else {
+            bail!(UNDEFINED_OBJECT, "index \"{index_name}\" does not exist");
+        };
+        check_one_primary_key(table, kind)?;
+        let index = &mut table.indexes[position];
+        let is_ascending = index.columns.iter().all(|it| it.order == key::Order::ASCENDING);
+        match index.kind {
+            IndexKind::Plain => bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a unique index"),
+            IndexKind::Unique if index.is_computed() || !is_ascending => {
+                bail!(
+                    WRONG_OBJECT_TYPE,
+                    "index \"{index_name}\" is partial, or has an expression or a sort order"
+                )
+            }
+            IndexKind::Unique if timing != Timing::NotDeferrable => {
+                return Err(Error::unsupported("a deferrable constraint with USING INDEX"));
+            }
+            IndexKind::Unique => index.kind = kind,
+            _ => bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "index \"{index_name}\" is already associated with a constraint"
+            ),
+        }
+        if let Some(name) = name.filter(|name| *name != index_name) {
+            self.rename(table, table.indexes[position].oid, name)?;
+        }
+        self.add_key(table, position, timing)
+    }
+
+    /// Adds the constraints that an index stands for, if any.
+    fn add_key(self, table: &mut Table, position: usize, timing: Timing) -> Result<()> {
+        let index = table.indexes[position].clone();
+        if index.kind == IndexKind::PrimaryKey {
+            index.positions().try_for_each(|position| self.add_not_null(table, position, None))?;
+        }
+        if !index.is_constraint() {
+            return Ok(());
+        }
+        let constraint = Constraint::new(self.catalog.new_oid()?, index.name, Rule::Key(index.oid));
+        table.push_constraint(Constraint { timing, ..constraint })
+    }
+
+    /// Fills an empty index. The table's lock keeps writers out, so the newest rows are all the rows.
+    pub(super) fn build(self, table: &Table, position: usize) -> Result<()> {
+        if self.is_empty(table)? {
+            return Ok(());
+        }
+        let (transaction, index) = (&self.context.transaction, &table.indexes[position]);
+        // Its entries may repeat, so the test for duplicates is a build of an index whose may not.
+        if index.is_deferrable {
+            let (mut strict, space) = (table.clone(), transaction.create_space().sql()?);
+            strict.indexes[position] = Index { space, is_deferrable: false, ..index.clone() };
+            self.build(&strict, position)?;
+            transaction.drop_space(space).sql()?;
+        }
+        let (mut evaluator, mut entry) = (self.evaluator(table)?, IndexEntry::default());
+        let rules = evaluator.rules.clone();
+        let rule = &rules.indexes[position];
+        let columns =
+            || rule.keys.iter().chain(&rule.predicate).flat_map(Expr::slots).map(|slot| slot.0);
+        let mut loader = transaction.loader(&transaction.newest_view(), index.space);
+        let failure = self.find_row(table, columns(), |row, values| {
+            let is_listed = evaluator.entry(position, values, row, &mut entry)?;
+            Ok(is_listed.then(|| loader.push(&entry.key, entry.value()).err()).flatten())
+        })?;
+        let key = match failure.map_or_else(|| loader.finish(), Err) {
+            Err(EngineError::DuplicateKey(key)) => key,
+            result => return result.sql(),
+        };
+        // A key cannot be decoded, so this looks for a row that has it.
+        let shown = self.find_row(table, columns(), |row, values| {
+            let has_key =
+                evaluator.entry(position, values, row, &mut entry)? && entry.key[..] == key[..];
+            has_key.then(|| evaluator.show_key(position, values)).transpose()
+        })?;
+        let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
+        error.detail = shown.map(|key| format!("Key {key} is duplicated."));
+        Err(about_constraint(error, table, &index.name, self.context))
     }
 
     /// Frees the name and the space of an index.
@@ -182,37 +240,56 @@ impl Definer<'_> {
     }
 }
 
-fn index_columns(table: &Table, spec: &IndexSpec) -> Result<Vec<IndexColumn>> {
-    if spec.columns.len() > INDEX_COLUMNS_MAX {
-        bail!(TOO_MANY_COLUMNS, "cannot use more than {INDEX_COLUMNS_MAX} columns in an index");
-    }
-    let constraint = match spec.kind {
-        IndexKind::PrimaryKey => Some("primary key"),
-        IndexKind::UniqueConstraint => Some("unique"),
-        IndexKind::Unique | IndexKind::Plain => None,
-    };
-    let mut columns: Vec<IndexColumn> = Vec::new();
-    for (name, order) in &spec.columns {
-        if is_system_column(name) {
-            bail!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported");
-        }
-        let Some(position) = table.find_column(name) else {
-            let place = if constraint.is_some() { " named in key" } else { "" };
-            bail!(UNDEFINED_COLUMN, "column \"{name}\"{place} does not exist");
-        };
-        if let Some(constraint) = constraint
-            && columns.iter().any(|column| column.position == position)
-        {
-            bail!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {constraint} constraint");
-        }
-        let ty = table.columns[position].ty;
-        if !ty.is_ordered() {
+impl IndexColumn {
+    pub(super) fn check_ordered(&self) -> Result<()> {
+        if !self.ty.is_ordered() {
             bail!(
                 UNDEFINED_OBJECT,
-                "data type {ty} has no default operator class for access method \"btree\""
+                "data type {} has no default operator class for access method \"btree\"",
+                self.ty
             );
         }
-        columns.push(IndexColumn { position, order: *order });
+        Ok(())
     }
-    Ok(columns)
+}
+
+fn position(table: &Table, kind: IndexKind, name: &str) -> Result<usize> {
+    if is_system_column(name) {
+        bail!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported");
+    }
+    let place = if kind > IndexKind::Unique { " named in key" } else { "" };
+    table
+        .find_column(name)
+        .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{name}\"{place} does not exist"))
+}
+
+fn check_one_primary_key(table: &Table, kind: IndexKind) -> Result<()> {
+    if kind == IndexKind::PrimaryKey && table.primary_key().is_some() {
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "multiple primary keys for table \"{}\" are not allowed",
+            table.name
+        );
+    }
+    Ok(())
+}
+
+/// Checks the name of an operator class, and returns it unless it is the type's default.
+fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
+    let stem = name.strip_suffix("_ops").unwrap_or_default();
+    let accepted = match stem.strip_suffix("_pattern").unwrap_or(stem) {
+        "text" | "varchar" => &[Type::TEXT, Type::VARCHAR][..],
+        "bpchar" => &[Type::BPCHAR],
+        "array" if ty.element().is_some() => &[ty],
+        _ => &[Type::from_name(stem).map_err(|_| {
+            err!(
+                UNDEFINED_OBJECT,
+                "operator class \"{name}\" does not exist for access method \"btree\""
+            )
+        })?],
+    };
+    if !accepted.contains(&ty) {
+        bail!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}");
+    }
+    Ok((stem.ends_with("_pattern") || stem == "varchar").then(|| name.to_owned()))
 }

@@ -44,7 +44,7 @@ impl Definer<'_> {
         for (name, columns) in &maintenance.tables {
             match self.open_relation(name, mode)? {
                 Relation::Table(table) => targets.push(target(table, columns)?),
-                Relation::Index(..) => {
+                Relation::Index(..) | Relation::View(_) | Relation::Sequence(_) => {
                     let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
                     let reason = format!("cannot {verb} non-tables or special system tables");
                     self.context.connection.warn(err!(
@@ -62,7 +62,10 @@ impl Definer<'_> {
 
     fn all_targets(self) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
-        for Table { oid, .. } in self.catalog.newest().tables()? {
+        for table @ &Table { oid, .. } in &self.catalog.newest().tables()? {
+            if self.catalog.is_of_another_session(table)? {
+                continue;
+            }
             self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
             // It may have been changed or dropped during the wait.
             if let Some(table) = self.catalog.table(oid)? {

@@ -5,26 +5,37 @@
 
 mod alter;
 mod analyze;
+mod column;
+mod comment;
+mod constraint;
 mod database;
 mod dependency;
+mod foreign_key;
 mod function;
 mod index;
+mod like;
 mod maintain;
 mod names;
+mod relation;
+mod rewrite;
 mod schema;
+mod sequence;
 mod statement;
 mod table;
+mod temporary;
+mod view;
 
 use std::sync::Arc;
 
 pub(crate) use statement::*;
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
+pub(crate) use temporary::{before_commit, drop_leftovers, drop_temporary_schema};
 
-use crate::catalog::{Catalog, Name, Oid, Relation, Table};
+use crate::catalog::{Catalog, Name, Oid, Relation, RelationKind, Table};
 use crate::context::Context;
 use crate::error::IntoSql;
-use crate::table::{RowId, decode};
+use crate::table::{Evaluator, RowId, Rules, decode};
 
 impl Ddl {
     pub fn tag(&self) -> &'static str {
@@ -37,10 +48,23 @@ impl Ddl {
             Ddl::DropSchemas(..) => "DROP SCHEMA",
             Ddl::CreateTable { .. } => "CREATE TABLE",
             Ddl::CreateIndex { .. } => "CREATE INDEX",
-            Ddl::AlterTable { .. } => "ALTER TABLE",
-            Ddl::DropTables(..) => "DROP TABLE",
-            Ddl::DropIndexes(..) => "DROP INDEX",
-            Ddl::Truncate(_) => "TRUNCATE TABLE",
+            Ddl::CreateView { .. } => "CREATE VIEW",
+            Ddl::CreateSequence(..) => "CREATE SEQUENCE",
+            Ddl::Alter { kind, .. } => match kind {
+                RelationKind::Table => "ALTER TABLE",
+                RelationKind::View => "ALTER VIEW",
+                RelationKind::Sequence => "ALTER SEQUENCE",
+                RelationKind::Index => "ALTER INDEX",
+            },
+            Ddl::DropRelations(kind, ..) => match kind {
+                RelationKind::Table => "DROP TABLE",
+                RelationKind::View => "DROP VIEW",
+                RelationKind::Sequence => "DROP SEQUENCE",
+                RelationKind::Index => "DROP INDEX",
+            },
+            Ddl::Truncate { .. } => "TRUNCATE TABLE",
+            Ddl::Comment(..) => "COMMENT",
+            Ddl::DiscardTemporary => "DISCARD TEMP",
             Ddl::CreateFunction { .. } => "CREATE FUNCTION",
             Ddl::AlterFunction(..) => "ALTER FUNCTION",
             Ddl::DropFunctions(..) => "DROP FUNCTION",
@@ -61,11 +85,11 @@ impl Ddl {
 
     /// Runs the statement. `in_use` lists the tables that the session's open cursors read.
     pub fn run(&self, context: &Arc<Context>, in_use: &[Oid]) -> Result<()> {
-        if !matches!(self, Ddl::Maintain(_)) {
+        if !matches!(self, Ddl::Maintain(_) | Ddl::DiscardTemporary) {
             context.require_writable(self.tag())?;
             context.transaction.view(true).sql()?;
         }
-        let definer = Definer { context, catalog: context.catalog(), in_use };
+        let definer = Definer::new(context, in_use);
         match self {
             Ddl::CreateDatabase(name) => definer.create_database(name),
             Ddl::AlterDatabase(name, assignment) => definer.alter_database(name, assignment),
@@ -77,20 +101,29 @@ impl Ddl {
             }
             Ddl::RenameSchema { name, new_name } => definer.rename_schema(name, new_name),
             Ddl::DropSchemas(names, dropping) => definer.drop_schemas(names, *dropping),
-            Ddl::CreateTable { name, if_not_exists, columns, indexes } => {
-                definer.create_table(name, *if_not_exists, columns, indexes)
+            Ddl::CreateTable { table, elements, constraints } => {
+                definer.create_table(table, elements, constraints)
             }
-            Ddl::CreateIndex { table, if_not_exists, index } => {
-                definer.create_index(table, *if_not_exists, index)
+            Ddl::CreateView { view, columns, query, check, replace } => {
+                definer.create_view(view, columns, (query, *check), *replace)
             }
-            Ddl::AlterTable { table, if_exists, alterations } => {
-                definer.alter_table(table, *if_exists, alterations)
+            Ddl::CreateSequence(sequence, options) => definer.create_sequence(sequence, options),
+            Ddl::CreateIndex { table, name, if_not_exists, index } => {
+                definer.create_index(table, name.as_deref(), *if_not_exists, index)
             }
-            Ddl::DropTables(names, dropping) => definer.drop_tables(names, *dropping),
-            Ddl::DropIndexes(names, dropping) => definer.drop_indexes(names, *dropping),
-            Ddl::Truncate(names) => definer.truncate(names),
-            Ddl::CreateFunction { name, function, replace, is_atomic } => {
-                definer.create_function(name, function, *replace, *is_atomic)
+            Ddl::Alter { kind, name, if_exists, alterations } => {
+                definer.alter(*kind, name, *if_exists, alterations)
+            }
+            Ddl::DropRelations(kind, names, dropping) => {
+                definer.drop_relations(*kind, names, *dropping)
+            }
+            Ddl::Truncate { tables, restart, cascade } => {
+                definer.truncate(tables, *restart, *cascade)
+            }
+            Ddl::Comment(object, comment) => definer.comment(object, comment.clone()),
+            Ddl::DiscardTemporary => definer.discard_temporary(),
+            Ddl::CreateFunction { name, function, replace } => {
+                definer.create_function(name, function, *replace)
             }
             Ddl::AlterFunction(function, options) => definer.alter_function(function, options),
             Ddl::DropFunctions(functions, dropping) => definer.drop_functions(functions, *dropping),
@@ -107,7 +140,11 @@ struct Definer<'a> {
     in_use: &'a [Oid],
 }
 
-impl Definer<'_> {
+impl<'a> Definer<'a> {
+    fn new(context: &'a Arc<Context>, in_use: &'a [Oid]) -> Definer<'a> {
+        Definer { context, catalog: context.catalog(), in_use }
+    }
+
     /// Fails with `error`, unless IF EXISTS or IF NOT EXISTS makes a notice of it.
     fn skip_if(self, may_skip: bool, mut error: Error) -> Result<()> {
         if !may_skip {
@@ -141,13 +178,27 @@ impl Definer<'_> {
         Ok(relation)
     }
 
-    /// No lock keeps a session from changing a table under its own cursors.
+    /// No lock keeps a session from changing a table under its own cursors and deferred checks.
     fn require_unused(self, action: &str, table: Oid, name: &str) -> Result<()> {
-        if self.in_use.contains(&table) {
-            let reason = "it is being used by active queries in this session";
-            bail!(OBJECT_IN_USE, "cannot {action} \"{name}\" because {reason}");
-        }
-        Ok(())
+        let reason = if self.in_use.contains(&table) {
+            "it is being used by active queries in this session"
+        } else if self.context.checks.lock().is_pending_for(table) {
+            "it has pending trigger events"
+        } else {
+            return Ok(());
+        };
+        bail!(OBJECT_IN_USE, "cannot {action} \"{name}\" because {reason}")
+    }
+
+    /// Computes expressions over the rows of a table whose definition need not be stored yet.
+    fn evaluator(self, table: &Table) -> Result<Evaluator> {
+        let (rules, view) =
+            (Rules::new(self.context, table)?, self.context.transaction.newest_view());
+        Ok(Evaluator::new(self.context.clone(), view, Arc::new(table.clone()), Arc::new(rules)))
+    }
+
+    fn is_empty(self, table: &Table) -> Result<bool> {
+        Ok(self.find_row(table, [].into_iter(), |_, _| Ok(Some(())))?.is_none())
     }
 
     /// Changes the definition of a table that is locked.
@@ -163,7 +214,7 @@ impl Definer<'_> {
         self,
         table: &Table,
         positions: impl Iterator<Item = usize>,
-        mut visit: impl FnMut(RowId, &[Value]) -> Option<T>,
+        mut visit: impl FnMut(RowId, &[Value]) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let wanted = wanted(positions);
         let mut values = vec![Value::Null; wanted.len()];
@@ -171,7 +222,7 @@ impl Definer<'_> {
         while let Some(entry) = scan.advance().sql()? {
             self.context.check()?;
             decode(table, entry.value, &wanted, &mut values)?;
-            if let Some(found) = visit(RowId::from_end(entry.key)?, &values) {
+            if let Some(found) = visit(RowId::from_end(entry.key)?, &values)? {
                 return Ok(Some(found));
             }
         }

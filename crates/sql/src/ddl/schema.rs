@@ -4,7 +4,7 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
 use super::{Definer, Dropping};
-use crate::catalog::{Dependency, Name, Schema, no_schema};
+use crate::catalog::{Dependency, Schema, no_schema};
 
 impl Definer<'_> {
     pub(super) fn create_schema(self, name: &str, if_not_exists: bool) -> Result<()> {
@@ -19,7 +19,8 @@ impl Definer<'_> {
     }
 
     pub(super) fn rename_schema(self, name: &str, new_name: &str) -> Result<()> {
-        let schema = self.open_schema(name)?.ok_or_else(|| no_schema(name))?;
+        let schema =
+            self.open_schema(name, LockMode::AccessExclusive)?.ok_or_else(|| no_schema(name))?;
         check_name(new_name)?;
         let is_taken = self.catalog.find_schema(new_name)?.is_some();
         self.catalog.remove_schema(&schema)?;
@@ -30,37 +31,22 @@ impl Definer<'_> {
     }
 
     pub(super) fn drop_schemas(self, names: &[String], dropping: Dropping) -> Result<()> {
+        let mut targets = Vec::new();
         for name in names {
-            let Some(schema) = self.open_schema(name)? else {
-                self.skip_if(dropping.if_exists, no_schema(name))?;
-                continue;
-            };
-            let stored = self.catalog.newest();
-            let (mut tables, mut functions) = (stored.tables()?, stored.functions()?);
-            tables.retain(|table| table.schema == schema.oid);
-            functions.retain(|function| function.schema == schema.oid);
-            if !(dropping.cascade || tables.is_empty() && functions.is_empty()) {
-                bail!(
-                    DEPENDENT_OBJECTS_STILL_EXIST,
-                    "cannot drop schema {name} because other objects depend on it"
-                );
+            match self.open_schema(name, LockMode::AccessExclusive)? {
+                Some(schema) => targets.push(Dependency::Schema(schema.oid)),
+                None => self.skip_if(dropping.if_exists, no_schema(name))?,
             }
-            let tables: Vec<_> = tables
-                .into_iter()
-                .map(|table| Name { schema: Some(name.clone()), name: table.name })
-                .collect();
-            self.drop_tables(&tables, dropping)?;
-            let doomed = functions.iter().map(|function| Dependency::Function(function.oid));
-            self.drop_dependents(doomed.collect(), true)?;
-            functions.iter().try_for_each(|function| self.catalog.remove_function(function))?;
-            self.catalog.remove_schema(&schema)?;
         }
-        Ok(())
+        self.drop_objects(&targets, dropping.cascade)
     }
 
     /// Finds and locks a schema that is to be changed.
-    fn open_schema(self, name: &str) -> Result<Option<Schema>> {
-        match self.catalog.lock_schema(name, LockMode::AccessExclusive)? {
+    pub(super) fn open_schema(self, name: &str, mode: LockMode) -> Result<Option<Schema>> {
+        match self.catalog.lock_schema(name, mode)? {
+            Some(_) if name.starts_with(crate::catalog::TEMPORARY_ALIAS) => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot change a temporary schema")
+            }
             Some(oid) if oid.is_built_in_schema() => bail!(
                 DEPENDENT_OBJECTS_STILL_EXIST,
                 "cannot change schema {name} because it is required by the database system"

@@ -1,8 +1,11 @@
-//! DDL as the binder hands it over, with its names not yet resolved.
+//! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
 use tarn_types::{Type, Volatility, key};
 
-use crate::catalog::{Attribute, Function, IndexKind, Name};
+use crate::catalog::{
+    Attribute, CheckOption, Enforcement, Function, IndexKind, KeyAction, Name, Persistence,
+    RelationKind, Source, Timing,
+};
 
 pub(crate) enum Ddl {
     CreateDatabase(String),
@@ -23,57 +26,234 @@ pub(crate) enum Ddl {
     },
     DropSchemas(Vec<String>, Dropping),
     CreateTable {
-        name: Name,
-        if_not_exists: bool,
-        columns: Vec<ColumnSpec>,
-        indexes: Vec<IndexSpec>,
+        table: NewRelation,
+        elements: Vec<Element>,
+        constraints: Vec<ConstraintSpec>,
     },
+    CreateView {
+        view: NewRelation,
+        columns: Vec<Attribute>,
+        query: Source,
+        check: Option<CheckOption>,
+        replace: bool,
+    },
+    CreateSequence(NewRelation, SequenceOptions),
     CreateIndex {
         table: Name,
+        name: Option<String>,
         if_not_exists: bool,
         index: IndexSpec,
     },
-    AlterTable {
-        table: Name,
+    Alter {
+        kind: RelationKind,
+        name: Name,
         if_exists: bool,
         alterations: Vec<Alteration>,
     },
-    DropTables(Vec<Name>, Dropping),
-    DropIndexes(Vec<Name>, Dropping),
-    Truncate(Vec<Name>),
-    /// The function has no OID or schema yet, nor the dependencies of an atomic body.
+    DropRelations(RelationKind, Vec<Name>, Dropping),
+    Truncate {
+        tables: Vec<Name>,
+        restart: bool,
+        cascade: bool,
+    },
+    /// The function has no OID or schema yet, nor the meanings of an atomic body.
     CreateFunction {
         name: Name,
         function: Function,
         replace: bool,
-        is_atomic: bool,
     },
     AlterFunction(FunctionRef, FunctionOptions),
     DropFunctions(Vec<FunctionRef>, Dropping),
+    Comment(Commented, Option<String>),
+    DiscardTemporary,
     Maintain(Maintenance),
 }
 
+pub(crate) struct NewRelation {
+    pub name: Name,
+    pub persistence: Persistence,
+    pub if_not_exists: bool,
+}
+
+/// CREATE TABLE AS or SELECT INTO, apart from its query.
+pub(crate) struct CreateAs {
+    pub table: NewRelation,
+    pub columns: Vec<Attribute>,
+    pub with_data: bool,
+}
+
+pub(crate) enum Element {
+    Column(Box<ColumnSpec>),
+    Like(Like),
+}
+
+/// A table whose columns are copied, and what comes with them.
+pub(crate) struct Like {
+    pub table: Name,
+    pub comments: bool,
+    pub checks: bool,
+    pub defaults: bool,
+    pub generated: bool,
+    pub identity: bool,
+    pub indexes: bool,
+}
+
 pub(crate) struct ColumnSpec {
-    /// Without its default.
+    /// Only its name and its type.
     pub attribute: Attribute,
-    /// The text of the expression.
-    pub default: Option<String>,
+    pub value: Option<ColumnValue>,
+}
+
+/// Where a column's values come from when a statement gives none.
+pub(crate) enum ColumnValue {
+    Default(String),
+    Serial,
+    Identity(Box<Identity>),
+    Generated { sql: String, is_virtual: bool },
+}
+
+impl ColumnValue {
+    pub fn noun(&self) -> &'static str {
+        match self {
+            ColumnValue::Default(_) | ColumnValue::Serial => "default",
+            ColumnValue::Identity(_) => "identity",
+            ColumnValue::Generated { .. } => "generation expression",
+        }
+    }
+}
+
+pub(crate) struct Identity {
+    pub always: bool,
+    pub options: SequenceOptions,
+}
+
+/// An inner `None` is NO MINVALUE, NO MAXVALUE, a bare RESTART or OWNED BY NONE.
+#[derive(Clone, Default)]
+pub(crate) struct SequenceOptions {
+    pub ty: Option<Type>,
+    pub increment: Option<i64>,
+    pub start: Option<i64>,
+    pub cache: Option<i64>,
+    pub cycles: Option<bool>,
+    pub min: Option<Option<i64>>,
+    pub max: Option<Option<i64>>,
+    pub restart: Option<Option<i64>>,
+    pub owner: Option<Option<(Name, String)>>,
+    /// These two are only for identity columns.
+    pub name: Option<Name>,
+    pub always: Option<bool>,
+}
+
+pub(crate) struct ConstraintSpec {
+    pub name: Option<String>,
+    pub rule: RuleSpec,
+    pub timing: Timing,
+    pub enforcement: Enforcement,
+}
+
+impl ConstraintSpec {
+    pub fn new(rule: RuleSpec) -> ConstraintSpec {
+        ConstraintSpec {
+            name: None,
+            rule,
+            timing: Timing::default(),
+            enforcement: Enforcement::default(),
+        }
+    }
+
+    pub fn is_primary(&self) -> bool {
+        matches!(self.rule, RuleSpec::Key(IndexSpec { kind: IndexKind::PrimaryKey, .. }))
+    }
+}
+
+pub(crate) enum RuleSpec {
+    NotNull(String),
+    Check(String),
+    Key(IndexSpec),
+    /// USING INDEX.
+    KeyOfIndex(IndexKind, String),
+    ForeignKey(ForeignKeySpec),
+}
+
+pub(crate) struct ForeignKeySpec {
+    pub columns: Vec<String>,
+    pub parent: Name,
+    /// None means its primary key.
+    pub parent_columns: Vec<String>,
+    pub match_full: bool,
+    pub on_update: KeyAction,
+    pub on_delete: KeyAction,
+    pub cleared: Vec<String>,
 }
 
 pub(crate) struct IndexSpec {
-    pub name: Option<String>,
     pub kind: IndexKind,
-    pub columns: Vec<(String, key::Order)>,
+    pub keys: Vec<KeySpec>,
+    pub included: Vec<String>,
+    pub predicate: Option<String>,
     pub nulls_not_distinct: bool,
 }
 
+#[derive(PartialEq)]
+pub(crate) struct KeySpec {
+    /// The table's column, or what the index calls its expression.
+    pub name: String,
+    pub expr: Option<String>,
+    pub order: key::Order,
+    pub operator_class: Option<String>,
+}
+
 pub(crate) enum Alteration {
-    AddColumn { column: ColumnSpec, indexes: Vec<IndexSpec>, if_not_exists: bool },
-    DropColumn { name: String, dropping: Dropping },
-    AddKey(IndexSpec),
-    DropConstraint { name: String, if_exists: bool },
-    SetDefault(String, Option<String>),
-    SetNotNull(String, bool),
+    AddColumn {
+        column: ColumnSpec,
+        constraints: Vec<ConstraintSpec>,
+        if_not_exists: bool,
+    },
+    DropColumn(String, Dropping),
+    Column(String, ColumnChange),
+    Retype(Retype),
+    AddConstraint(ConstraintSpec),
+    DropConstraint(String, Dropping),
+    ValidateConstraint(String),
+    AlterConstraint {
+        name: String,
+        timing: Option<Timing>,
+        is_enforced: Option<bool>,
+    },
+    Rename(String),
+    RenameColumn(String, String),
+    RenameConstraint(String, String),
+    SetSchema(String),
+    SetLogged(bool),
+    Sequence(SequenceOptions),
+    /// It asks for what is so already, or for a tuning that has no effect.
+    Nothing,
+}
+
+pub(crate) enum ColumnChange {
+    Default(Option<String>),
+    NotNull(bool),
+    AddIdentity(Identity),
+    SetIdentity(SequenceOptions),
+    DropIdentity { if_exists: bool },
+    SetExpression(String),
+    DropExpression { if_exists: bool },
+}
+
+pub(crate) struct Retype {
+    pub column: String,
+    pub ty: Type,
+    pub typmod: i32,
+    pub using: Option<String>,
+}
+
+pub(crate) enum Commented {
+    Relation(RelationKind, Name),
+    Column(Name, String),
+    Constraint(Name, String),
+    Function(FunctionRef),
+    Schema(String),
+    Database(String),
 }
 
 #[derive(Clone, Copy)]

@@ -1,127 +1,145 @@
-//! CREATE TABLE, DROP TABLE and TRUNCATE.
+//! CREATE TABLE in its several forms, and TRUNCATE.
 
-use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, bail, err};
+use std::sync::Arc;
 
-use super::names::is_system_column;
-use super::{ColumnSpec, Definer, Dropping, IndexSpec};
-use crate::bind;
-use crate::catalog::{Attribute, Dependency, Name, Named, Relation, Table, no_relation};
+use tarn_mvcc::LockMode;
+use tarn_types::{Result, err};
+
+use super::{Alteration, ConstraintSpec, CreateAs, Definer, Element, NewRelation, SequenceOptions};
+use crate::catalog::{Name, Oid, Table, TableKind};
+use crate::context::Context;
 use crate::error::IntoSql;
+use crate::exec::{Execution, Running};
+use crate::table::{Bulk, Writer};
 
-/// Dropped columns count too.
-const COLUMNS_MAX: usize = 1600;
+impl CreateAs {
+    /// Makes the table and fills it from the query that `start` starts. Returns the number of
+    /// rows, unless the query is not run.
+    pub fn run(
+        &self,
+        context: &Arc<Context>,
+        start: impl FnOnce() -> Result<Execution>,
+    ) -> Result<Option<u64>> {
+        context.require_writable("CREATE TABLE AS")?;
+        // The query may be bound again as it starts, and must not find the new table then.
+        let mut running = Running::new(start()?);
+        let (view, definer) = (context.transaction.view(true).sql()?, Definer::new(context, &[]));
+        let Some(mut table) = definer.new_relation(&self.table, TableKind::Rows)? else {
+            return Ok(None);
+        };
+        self.columns.iter().try_for_each(|column| table.push_column(column.clone()).map(drop))?;
+        definer.catalog.put_table(&table)?;
+        if !self.with_data {
+            return Ok(None);
+        }
+        let mut writer = Writer::new(context.clone(), view, Arc::new(table))?;
+        let (mut bulk, mut row) = (Bulk::new(&writer), Vec::new());
+        while running.next(&mut row)? {
+            bulk.insert(&mut writer, &row)?;
+        }
+        bulk.finish().map(|()| Some(running.count))
+    }
+}
 
 impl Definer<'_> {
     pub(super) fn create_table(
         self,
-        name: &Name,
-        if_not_exists: bool,
-        columns: &[ColumnSpec],
-        keys: &[IndexSpec],
+        new: &NewRelation,
+        elements: &[Element],
+        constraints: &[ConstraintSpec],
     ) -> Result<()> {
-        let schema = self.catalog.creation_schema(name)?;
-        // Skipping takes no xid.
-        if if_not_exists && self.catalog.named(schema, &name.name)?.is_some() {
-            return self.skip_if(true, name_taken(&name.name));
-        }
-        let oid = self.catalog.new_oid()?;
-        if !self.catalog.claim_name(schema, &name.name, Named { oid, table: oid })? {
-            return self.skip_if(if_not_exists, name_taken(&name.name));
-        }
-        self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
-        let mut table = Table {
-            oid,
-            schema,
-            name: name.name.clone(),
-            space: self.context.transaction.create_space().sql()?,
-            columns: Vec::new(),
-            indexes: Vec::new(),
-        };
-        for column in columns {
-            let name = &column.attribute.name;
-            if table.find_column(name).is_some() {
-                bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        // Before the new name can hide one of them.
+        let models = elements.iter().map(|element| match element {
+            Element::Like(like) => self.open_model(like).map(Some),
+            Element::Column(_) => Ok(None),
+        });
+        let models: Vec<_> = models.collect::<Result<_>>()?;
+        let Some(mut table) = self.new_relation(new, TableKind::Rows)? else { return Ok(()) };
+        let mut starts = Vec::new();
+        for (element, model) in elements.iter().zip(&models) {
+            starts.push(table.columns.len());
+            if let Element::Column(spec) = element {
+                table.push_column(spec.attribute.clone())?;
+                table.columns[starts[starts.len() - 1]].generation = spec.generation();
             }
-            let column = self.define_column(&table, column)?;
-            table.columns.push(column);
+            for (_, column) in model.iter().flat_map(|model| model.live_columns()) {
+                table.push_column(column.bare())?;
+            }
         }
-        self.add_keys(&mut table, keys)?;
+        // An expression may name the table itself.
+        self.catalog.put_table(&table)?;
+        for ((element, model), start) in elements.iter().zip(&models).zip(starts) {
+            match (element, model) {
+                (Element::Column(spec), _) => self.give_value(&mut table, start, spec)?,
+                (Element::Like(like), Some(model)) => {
+                    self.copy_parts(&mut table, start, model, like)?
+                }
+                (Element::Like(_), None) => {}
+            }
+        }
+        self.add_constraints(&mut table, constraints)?;
+        // A table without rows meets them all.
+        for constraint in table.constraints.iter_mut().filter(|it| it.is_enforced()) {
+            constraint.enforcement = Default::default();
+        }
         self.catalog.put_table(&table)
     }
 
-    /// Checks a column that is about to join a table, and gives it its default.
-    pub(super) fn define_column(self, table: &Table, spec: &ColumnSpec) -> Result<Attribute> {
-        let name = &spec.attribute.name;
-        if table.columns.len() >= COLUMNS_MAX {
-            bail!(TOO_MANY_COLUMNS, "tables can have at most {COLUMNS_MAX} columns");
-        }
-        if is_system_column(name) {
-            bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
-        }
-        let mut column = spec.attribute.clone();
-        self.set_default(&mut column, spec.default.as_deref())?;
-        Ok(column)
-    }
-
-    pub(super) fn set_default(self, column: &mut Attribute, sql: Option<&str>) -> Result<()> {
-        column.default =
-            sql.map(|sql| bind::default_source(self.context, column, sql)).transpose()?;
-        Ok(())
-    }
-
-    pub(super) fn drop_tables(self, names: &[Name], dropping: Dropping) -> Result<()> {
-        let mut tables = Vec::new();
-        for name in names {
-            let missing = err!(UNDEFINED_TABLE, "table \"{}\" does not exist", name.name);
-            match self.lock_or_skip(name, LockMode::AccessExclusive, dropping.if_exists, missing)? {
-                Some(Relation::Index(..)) => {
-                    let error = err!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", name.name);
-                    return Err(error.with_hint("Use DROP INDEX to remove an index."));
+    pub(super) fn truncate(self, names: &[Name], restart: bool, cascade: bool) -> Result<()> {
+        let open = |name| self.open_relation(name, LockMode::AccessExclusive)?.into_table();
+        let mut tables: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
+        let mut next = 0;
+        while let Some(table) = tables.get(next).cloned() {
+            next += 1;
+            self.require_unused("TRUNCATE", table.oid, &table.name)?;
+            for child in self.children(table.oid)? {
+                if tables.iter().any(|it| it.oid == child.oid) {
+                    continue;
                 }
-                Some(relation) => tables.push(relation.into_table()?),
-                None => {}
+                let (name, parent) = (&child.name, &table.name);
+                if !cascade {
+                    let message = "cannot truncate a table referenced in a foreign key constraint";
+                    return Err(err!(FEATURE_NOT_SUPPORTED, "{message}")
+                        .with_detail(format!("Table \"{name}\" references \"{parent}\"."))
+                        .with_hint(format!("Truncate table \"{name}\" at the same time, or use TRUNCATE ... CASCADE.")));
+                }
+                let notice = err!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{name}\"");
+                self.context.connection.notice(notice);
+                tables.extend(self.catalog.lock_table(child.oid, LockMode::AccessExclusive)?);
             }
         }
-        tables.sort_by_key(|table| table.oid);
-        tables.dedup_by_key(|table| table.oid);
-        let targets = tables.iter().map(|table| Dependency::Table(table.oid));
-        self.drop_dependents(targets.collect(), dropping.cascade)?;
         for table in tables {
-            self.require_unused("DROP TABLE", table.oid, &table.name)?;
-            table.indexes.iter().try_for_each(|index| self.discard_index(&table, index))?;
-            self.context.transaction.drop_space(table.space).sql()?;
-            self.catalog.free_name(table.schema, &table.name)?;
-            self.catalog.remove_table(table.oid)?;
+            self.empty(table.oid)?;
+            let restart = restart.then(|| self.owned_sequences(table.oid)).transpose()?;
+            for sequence in restart.into_iter().flatten() {
+                let options = SequenceOptions { restart: Some(None), ..Default::default() };
+                self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
+                self.alter_sequence(sequence, &options)?;
+            }
         }
         Ok(())
     }
 
-    /// Gives tables and their indexes new spaces. Older snapshots go on reading the old ones.
-    pub(super) fn truncate(self, names: &[Name]) -> Result<()> {
+    /// Returns the other tables that have a foreign key to one.
+    pub(super) fn children(self, parent: Oid) -> Result<Vec<Table>> {
+        let mut children = self.catalog.newest().dependents(parent)?;
+        children.retain(|child| child.foreign_keys_to(parent).next().is_some());
+        Ok(children)
+    }
+
+    pub(super) fn empty(self, table: Oid) -> Result<()> {
+        self.edit_table(table, |table| self.replace_spaces(table))?;
+        self.catalog.put_statistics(table, None)
+    }
+
+    /// Gives a table and its indexes new spaces. Older snapshots go on reading the old ones.
+    pub(super) fn replace_spaces(self, table: &mut Table) -> Result<()> {
         let transaction = &self.context.transaction;
-        for name in names {
-            let table = self.open_relation(name, LockMode::AccessExclusive)?.into_table()?;
-            self.require_unused("TRUNCATE", table.oid, &table.name)?;
-            self.edit_table(table.oid, |table| {
-                let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
-                for space in index_spaces.chain([&mut table.space]) {
-                    transaction.drop_space(*space).sql()?;
-                    *space = transaction.create_space().sql()?;
-                }
-                Ok(())
-            })?;
-            self.catalog.put_statistics(table.oid, None)?;
+        let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
+        for space in index_spaces.chain([&mut table.space]) {
+            transaction.drop_space(*space).sql()?;
+            *space = transaction.create_space().sql()?;
         }
         Ok(())
     }
-
-    /// Finds and locks a relation that must exist. Unlike a query, DDL tells of a missing schema.
-    pub(super) fn open_relation(self, name: &Name, mode: LockMode) -> Result<Relation> {
-        self.lock_or_skip(name, mode, false, no_relation(name))?.ok_or_else(|| no_relation(name))
-    }
-}
-
-pub(super) fn name_taken(name: &str) -> Error {
-    err!(DUPLICATE_TABLE, "relation \"{name}\" already exists")
 }

@@ -7,6 +7,7 @@ mod expand;
 mod function;
 mod join;
 mod lock;
+mod merge;
 mod modify;
 mod ordered_set;
 mod rows;
@@ -30,7 +31,7 @@ use tarn_types::{Result, Value};
 
 use crate::context::Context;
 use crate::error::{IntoSql, check_stack};
-use crate::expr::Slot;
+use crate::expr::{Expr, Slot};
 use crate::plan::{Plan, Program, Step};
 
 trait Operator: Send {
@@ -120,9 +121,15 @@ impl Execution {
             }
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {
-                Box::new(modify::Modifier::new(input(0)?, modify.clone(), self))
+                Box::new(modify::Modifier::new(input(0)?, modify.clone(), self)?)
             }
         })
+    }
+
+    /// Evaluates an expression whose slots are numbered as the columns of `row` are.
+    pub fn eval_for_row(&mut self, expr: &Expr, row: &[Value]) -> Result<Value> {
+        expr.slots().for_each(|slot| self.slots[slot.0] = row[slot.0].clone());
+        self.eval(expr)
     }
 
     fn save(&self, slots: &[Slot]) -> impl Iterator<Item = Value> {
@@ -146,6 +153,8 @@ pub(crate) struct Running {
     root: Root,
     /// How many rows there have been so far.
     pub count: u64,
+    /// Where its events begin among the transaction's, if it is to check them when it ends.
+    pub checks_from: Option<usize>,
 }
 
 enum Root {
@@ -156,7 +165,9 @@ enum Root {
 
 impl Running {
     pub fn new(execution: Execution) -> Running {
-        Running { execution, root: Root::Unopened, count: 0 }
+        let writes = execution.program.changes_rows();
+        let checks_from = writes.then(|| execution.context.checks.lock().statement_start());
+        Running { execution, root: Root::Unopened, count: 0, checks_from }
     }
 
     /// Goes back to before the first row. The view is the same, so the rows will be too.
@@ -174,7 +185,11 @@ impl Running {
         let Root::Open(root) = &mut self.root else { return Ok(false) };
         if !root.next(ex)? {
             self.root = Root::Finished;
-            return ex.finish_writes().map(|()| false);
+            ex.finish_writes()?;
+            if let Some(start) = self.checks_from {
+                crate::integrity::finish_statement(&ex.context, start)?;
+            }
+            return Ok(false);
         }
         self.count += 1;
         ex.eval_into(&program.query.outputs, row)?;

@@ -7,9 +7,9 @@ use tarn_types::{Result, Value, err};
 
 use super::{Execution, Input, Operator};
 use crate::error::IntoSql;
-use crate::expr::Expr;
-use crate::plan::{Action, Modify, OnConflict, SystemColumn};
-use crate::table::{self, RowId, Writer};
+use crate::expr::{Expr, Slot};
+use crate::plan::{Action, Assignments, Change, Modify, OnConflict, SystemColumn, TableUse};
+use crate::table::{self, RowId, Writer, failing_row};
 
 pub(super) struct Modifier {
     input: Input,
@@ -17,123 +17,189 @@ pub(super) struct Modifier {
     pub writer: Writer,
     /// The row that is about to be written.
     pub new: Vec<Value>,
+    /// The slots that MERGE has overwritten, as its join left them and expects them back.
+    pub borrowed: Vec<(Slot, Value)>,
+    /// Whether the source's row has lost its match to another transaction.
+    pub is_unmatched: bool,
+}
+
+/// How an attempt to change a row ended.
+pub(super) enum Outcome {
+    Done,
+    /// Another transaction had changed it. Its newest version is now locked, and in the slots.
+    Newer,
+    Deleted,
+    /// The statement has changed it already.
+    Repeated,
 }
 
 impl Modifier {
-    pub fn new(input: Input, modify: Arc<Modify>, ex: &Execution) -> Modifier {
-        let writer = Writer::new(ex.context.clone(), ex.view.clone(), modify.target.table.clone());
-        Modifier { input, modify, writer, new: Vec::new() }
+    pub fn new(input: Input, modify: Arc<Modify>, ex: &Execution) -> Result<Modifier> {
+        let writer = Writer::new(ex.context.clone(), ex.view.clone(), modify.target.table.clone())?;
+        Ok(Modifier {
+            input,
+            modify,
+            writer,
+            new: Vec::new(),
+            borrowed: Vec::new(),
+            is_unmatched: false,
+        })
     }
 
-    fn insert(
+    /// Returns whether a row was inserted or updated.
+    pub fn insert(
         &mut self,
         values: &[Expr],
         on_conflict: &Option<OnConflict>,
         ex: &mut Execution,
     ) -> Result<bool> {
         ex.eval_into(values, &mut self.new)?;
+        self.writer.generate(&mut self.new)?;
         self.writer.check(&self.new)?;
         let row = self.writer.new_row_id()?;
-        if let Some(on_conflict) = on_conflict {
-            return self.upsert(row, on_conflict, ex);
+        match on_conflict {
+            Some(on_conflict) => self.upsert(row, on_conflict, ex),
+            None => self.write_insert(row, &[], ex).map(|()| true),
         }
-        self.writer.insert(row, &self.new, &[])?;
-        self.yield_new(row, false, ex)
     }
 
-    fn update(&mut self, assignments: &[(usize, Expr)], ex: &mut Execution) -> Result<bool> {
-        let modify = self.modify.clone();
-        let row = modify.target.row_id(&ex.slots)?;
+    /// A join may find a row twice, and the first change stands.
+    fn change(&mut self, change: &Change, ex: &mut Execution) -> Result<bool> {
         let mut held = None;
         loop {
-            // The new row decides the lock, and the locked row may call for another new row.
-            self.assign(assignments, ex)?;
-            let old = &ex.slots[modify.target.columns()];
-            let changes_key = modify.target.table.key_columns().any(|at| old[at] != self.new[at]);
-            let lock = if changes_key { RowLock::Update } else { RowLock::NoKeyUpdate };
-            if held >= Some(lock) {
-                break;
-            }
-            match self.lock(row, lock, held.is_some(), "updated", ex)? {
-                Found::Same => break,
-                Found::Newer => held = Some(lock),
-                Found::Gone => return Ok(false),
+            match self.attempt(change, &mut held, ex)? {
+                Outcome::Done => return Ok(true),
+                Outcome::Newer if ex.recheck(&self.modify.recheck)? => {}
+                _ => return Ok(false),
             }
         }
-        self.writer.update(row, &ex.slots[modify.target.columns()], &self.new)?;
+    }
+
+    /// Changes the row in the target's slots. If a lock is `held`, they have its newest version.
+    pub fn attempt(
+        &mut self,
+        change: &Change,
+        held: &mut Option<RowLock>,
+        ex: &mut Execution,
+    ) -> Result<Outcome> {
+        let modify = self.modify.clone();
+        let (target, row) = (&modify.target, modify.target.row_id(&ex.slots)?);
+        let (lock, verb) = match change {
+            Change::Delete => (RowLock::Update, "deleted"),
+            // The new row decides the lock, and the locked row may call for another new row.
+            Change::Update(assignments) => {
+                self.assign(assignments, ex)?;
+                let old = &ex.slots[target.columns()];
+                let changes_key = target.table.key_columns().any(|at| old[at] != self.new[at]);
+                (if changes_key { RowLock::Update } else { RowLock::NoKeyUpdate }, "updated")
+            }
+        };
+        if *held < Some(lock) {
+            match ex.lock_row(target, row, lock, Wait::Block)? {
+                Locked::Updated(newest) if held.is_none() => {
+                    *held = Some(lock);
+                    return ex.load_newest(target, row, &newest).map(|()| Outcome::Newer);
+                }
+                Locked::Unchanged | Locked::Updated(_) => {}
+                Locked::SelfModified(by) => {
+                    return check_self_modified(by, verb, ex).map(|()| Outcome::Repeated);
+                }
+                Locked::Deleted | Locked::Busy => return Ok(Outcome::Deleted),
+            }
+        }
+        match change {
+            Change::Update(_) => self.write_update(row, false, ex)?,
+            Change::Delete => self.write_delete(row, ex)?,
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Makes the new row from the one in the target's slots.
+    pub fn assign(&mut self, assignments: &Assignments, ex: &mut Execution) -> Result<()> {
+        for (slot, row) in &assignments.rows {
+            ex.slots[slot.0] = ex.eval(row)?;
+        }
+        self.new.clear();
+        self.new.extend_from_slice(&ex.slots[self.modify.target.columns()]);
+        for (position, value) in &assignments.values {
+            self.new[*position] = ex.eval(value)?;
+        }
+        self.writer.generate(&mut self.new)
+    }
+
+    /// The entries of the indexes at the positions `done` are in already.
+    pub fn write_insert(&mut self, row: RowId, done: &[usize], ex: &mut Execution) -> Result<()> {
+        self.writer.insert(row, &self.new, done)?;
+        ex.fill_image(&self.modify.old, None);
         self.yield_new(row, false, ex)
     }
 
-    fn delete(&mut self, ex: &mut Execution) -> Result<bool> {
-        let target = &self.modify.target;
-        let row = target.row_id(&ex.slots)?;
-        if let Found::Gone = self.lock(row, RowLock::Update, false, "deleted", ex)? {
-            return Ok(false);
-        }
+    pub fn write_update(
+        &mut self,
+        row: RowId,
+        stays_locked: bool,
+        ex: &mut Execution,
+    ) -> Result<()> {
+        self.writer.check(&self.new)?;
+        self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
+        ex.fill_image(&self.modify.old, Some(&self.modify.target));
+        self.yield_new(row, stays_locked, ex)
+    }
+
+    fn write_delete(&mut self, row: RowId, ex: &mut Execution) -> Result<()> {
+        let Modify { target, old, new, .. } = &*self.modify;
         self.writer.delete(row, &ex.slots[target.columns()])?;
         let xid = ex.context.transaction.writing_xid().sql()?;
         ex.slots[target.system(SystemColumn::Xmax).0] = (xid.0 as u32).into();
         ex.slots[target.system(SystemColumn::Command).0] = ex.view.command().0.into();
-        Ok(true)
-    }
-
-    /// Locks the row in the target's slots. `is_newest` if they hold its newest version already.
-    fn lock(
-        &self,
-        row: RowId,
-        lock: RowLock,
-        is_newest: bool,
-        verb: &str,
-        ex: &mut Execution,
-    ) -> Result<Found> {
-        let Modify { target, recheck, .. } = &*self.modify;
-        match ex.lock_row(target, row, lock, Wait::Block)? {
-            Locked::Updated(newest) if !is_newest => {
-                ex.load_newest(target, row, &newest)?;
-                Ok(if ex.recheck(recheck)? { Found::Newer } else { Found::Gone })
-            }
-            Locked::Unchanged | Locked::Updated(_) => Ok(Found::Same),
-            Locked::SelfModified(by) => check_self_modified(by, verb, ex).map(|()| Found::Gone),
-            Locked::Deleted | Locked::Busy => Ok(Found::Gone),
-        }
-    }
-
-    /// Makes the new row from the one in the target's slots.
-    pub fn assign(&mut self, assignments: &[(usize, Expr)], ex: &mut Execution) -> Result<()> {
-        self.new.clear();
-        self.new.extend_from_slice(&ex.slots[self.modify.target.columns()]);
-        for (position, value) in assignments {
-            self.new[*position] = ex.eval(value)?;
-        }
+        ex.fill_image(old, Some(target));
+        ex.fill_image(new, None);
         Ok(())
     }
 
-    /// Leaves the row that has been written in the target's slots, for RETURNING.
-    pub fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<bool> {
-        if ex.program.reads_written_rows() {
-            let target = &self.modify.target;
-            let xmin = ex.context.transaction.writing_xid().sql()?;
-            let xmax = if is_locked { xmin } else { Xid::NONE };
-            target.stamp(
-                row,
-                Stamps { xmin, xmax, command: ex.view.command(), begin: None },
-                &mut ex.slots,
-            );
-            ex.slots[target.columns()].swap_with_slice(&mut self.new);
+    /// Leaves the row that has been written in the target's slots, for RETURNING and CHECK OPTION.
+    fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<()> {
+        let Modify { target, checks, new, .. } = &*self.modify;
+        if !ex.program.reads_written_rows() && checks.is_empty() {
+            return Ok(());
         }
-        Ok(true)
+        let xmin = ex.context.transaction.writing_xid().sql()?;
+        let xmax = if is_locked { xmin } else { Xid::NONE };
+        target.stamp(
+            row,
+            Stamps { xmin, xmax, command: ex.view.command(), begin: None },
+            &mut ex.slots,
+        );
+        ex.slots[target.columns()].swap_with_slice(&mut self.new);
+        ex.fill_image(new, Some(target));
+        for (view, condition) in checks {
+            if !ex.holds(condition)? {
+                let error = err!(
+                    WITH_CHECK_OPTION_VIOLATION,
+                    "new row violates check option for view \"{view}\""
+                );
+                return Err(error.with_detail(failing_row(
+                    &target.table,
+                    &ex.slots[target.columns()],
+                    &ex.context,
+                )?));
+            }
+        }
+        Ok(())
     }
 }
 
-enum Found {
-    Same,
-    /// A newer version, now in the slots, still meets the conditions.
-    Newer,
-    Gone,
+impl Execution {
+    /// Fills the slots of OLD or NEW, if it has any, from those of the target or with nulls.
+    fn fill_image(&mut self, image: &Option<TableUse>, target: Option<&TableUse>) {
+        for (offset, slot) in image.iter().flat_map(TableUse::slots).enumerate() {
+            self.slots[slot.0] =
+                target.map_or(Value::Null, |it| self.slots[it.first.0 + offset].clone());
+        }
+    }
 }
 
-/// A join may find a row twice, and the first change stands. But a change made by a function that
-/// the statement called would be overwritten unseen.
+/// A change made by a function that the statement called would be overwritten unseen.
 pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> Result<()> {
     if by == ex.view.command() {
         return Ok(());
@@ -145,17 +211,20 @@ pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> 
 impl Operator for Modifier {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let modify = self.modify.clone();
-        while self.input.next(ex)? {
+        loop {
+            self.borrowed.drain(..).rev().for_each(|(slot, value)| ex.slots[slot.0] = value);
+            if !self.is_unmatched && !self.input.next(ex)? {
+                return Ok(false);
+            }
             table::check_storage(&modify.target.table, &modify.target.storage)?;
             let changed = match &modify.action {
                 Action::Insert(values, on_conflict) => self.insert(values, on_conflict, ex)?,
-                Action::Update(assignments) => self.update(assignments, ex)?,
-                Action::Delete => self.delete(ex)?,
+                Action::Change(change) => self.change(change, ex)?,
+                Action::Merge(merge) => self.merge(merge, ex)?,
             };
             if changed {
                 return Ok(true);
             }
         }
-        Ok(false)
     }
 }

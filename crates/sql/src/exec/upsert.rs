@@ -22,16 +22,16 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<bool> {
         let OnConflict { arbiters, update } = on_conflict;
-        let indexes = &self.writer.table.indexes;
-        let entries =
-            arbiters.iter().map(|&at| (at, IndexEntry::new(&indexes[at], &self.new, row)));
-        let entries: Vec<_> = entries.collect();
+        let mut entries = Vec::with_capacity(arbiters.len());
+        for &position in arbiters {
+            entries
+                .extend(self.writer.new_entry(position, &self.new, row)?.map(|it| (position, it)));
+        }
         loop {
             ex.context.check()?;
             match (self.find_conflict(&entries)?, update) {
                 (None, _) if self.claim_keys(&entries)? => {
-                    self.writer.insert(row, &self.new, arbiters)?;
-                    return self.yield_new(row, false, ex);
+                    return self.write_insert(row, arbiters, ex).map(|()| true);
                 }
                 (Some(existing), None) => return self.check_visible(existing, ex).map(|()| false),
                 (Some(existing), Some(update))
@@ -95,7 +95,10 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<bool> {
         let target = &self.modify.target;
-        let is_assigned = |key| update.assignments.iter().any(|(position, _)| *position == key);
+        let is_assigned = |key: usize| {
+            target.table.columns[key].is_generated()
+                || update.assignments.values.iter().any(|it| it.0 == key)
+        };
         let lock = if target.table.key_columns().any(is_assigned) {
             RowLock::Update
         } else {
@@ -127,7 +130,7 @@ impl Modifier {
         update: &ConflictUpdate,
         ex: &mut Execution,
     ) -> Result<bool> {
-        ex.slots[update.excluded.0..][..self.new.len()].swap_with_slice(&mut self.new);
+        ex.slots[update.excluded.columns()].swap_with_slice(&mut self.new);
         if !ex.passes(&update.condition)? {
             return Ok(false);
         }
@@ -137,7 +140,6 @@ impl Modifier {
         if let Locked::SelfModified(by) = locked {
             check_self_modified(by, "updated", ex)?;
         }
-        self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
-        self.yield_new(row, true, ex)
+        self.write_update(row, true, ex).map(|()| true)
     }
 }

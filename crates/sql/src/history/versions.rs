@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tarn_mvcc::{CommitSeq, Fate, LockMode, Mark, StoredVersion, View, Wait};
-use tarn_types::{Field, Record, Result, Type, Value, err};
+use tarn_types::{Field, Record, Result, Type, Value, bail, err};
 
 use super::commit_value;
 use crate::catalog::system::xid_value;
@@ -29,8 +29,11 @@ pub(crate) fn versions(
     oid: Oid,
 ) -> Result<impl Iterator<Item = Result<Vec<Value>>> + use<>> {
     context.catalog().lock_oid(oid, LockMode::AccessShare, Wait::Block)?;
-    let table = context.catalog().table(oid)?;
+    let table = context.catalog().table(oid)?.filter(|table| table.has_rows());
     let table = table.ok_or_else(|| err!(WRONG_OBJECT_TYPE, "relation {oid} is not a table"))?;
+    if context.catalog().is_of_another_session(&table)? {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
+    }
     let mut stored = view.versions(Storage::seen_by(view, &table, &context)?.rows).sql()?;
     let snapshot = view.snapshot().commit();
     let versions = std::iter::from_fn(move || stored.advance().sql().transpose());

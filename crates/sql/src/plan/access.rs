@@ -76,6 +76,9 @@ fn path(
     order: &[SortKey],
 ) -> Option<Path> {
     let index = &source.table.indexes[position];
+    if index.predicate.is_some() {
+        return None;
+    }
     let direction = Direction::Forward;
     let mut access =
         IndexAccess { index: position, prefix: Vec::new(), lower: None, upper: None, direction };
@@ -152,10 +155,10 @@ fn direction_for(
     let mut direction = None;
     for key in order {
         let position = source.position_of(key.expr.as_slot()?)?;
-        if fixed.iter().any(|(_, column)| column.position == position) {
+        if fixed.iter().any(|(_, column)| column.position() == Some(position)) {
             continue;
         }
-        let column = free.next().filter(|column| column.position == position)?;
+        let column = free.next().filter(|column| column.position() == Some(position))?;
         let reversed = column.order.descending != key.order.descending;
         let nulls_agree = (column.order.nulls_first != key.order.nulls_first) == reversed;
         let wanted = if reversed { Direction::Backward } else { Direction::Forward };

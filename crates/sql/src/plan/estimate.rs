@@ -127,7 +127,9 @@ impl Planner<'_> {
 
     fn column_distinct(&self, source: &TableUse, position: usize) -> Result<Option<f64>> {
         let mut indexes = source.table.indexes.iter();
-        if indexes.any(|index| index.is_unique() && index.positions().eq([position])) {
+        if indexes.any(|index| {
+            index.is_unique() && !index.is_computed() && index.positions().eq([position])
+        }) {
             return self.table_rows(source).map(Some);
         }
         let statistics = self.context.catalog().statistics(source.table.oid)?;

@@ -125,7 +125,13 @@ impl Explainer<'_> {
 
     fn index_condition(&self, source: &TableUse, access: &IndexAccess) -> Result<String> {
         let columns = &source.table.indexes[access.index].columns;
-        let column = |at: usize| quote_identifier(&source.table.columns[columns[at].position].name);
+        let column = |at: usize| {
+            quote_identifier(
+                columns[at]
+                    .position()
+                    .map_or(&columns[at].name, |it| &source.table.columns[it].name),
+            )
+        };
         let mut parts = Vec::new();
         for (at, probe) in access.prefix.iter().enumerate() {
             parts.push(match probe {

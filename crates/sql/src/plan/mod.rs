@@ -7,6 +7,7 @@ mod access;
 mod estimate;
 mod explain;
 mod join;
+mod modify;
 mod optimize;
 mod prune;
 mod walk;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 pub(crate) use explain::{ExplainOptions, explain};
+pub(crate) use modify::*;
 pub(crate) use optimize::optimize;
 use tarn_mvcc::{Direction, RowLock};
 use tarn_types::{Type, key};
@@ -53,6 +55,7 @@ pub(crate) enum Verb {
     Insert,
     Update,
     Delete,
+    Merge,
 }
 
 /// A plan, and what to compute from each of its rows.
@@ -302,37 +305,6 @@ pub(crate) struct Recheck {
     pub conditions: Vec<Expr>,
 }
 
-/// Changes one row for each row of the input, and leaves the result in the target's slots.
-#[derive(Clone)]
-pub(crate) struct Modify {
-    pub target: TableUse,
-    pub action: Action,
-    pub recheck: Recheck,
-}
-
-#[derive(Clone)]
-pub(crate) enum Action {
-    /// With a value for every column.
-    Insert(Vec<Expr>, Option<OnConflict>),
-    Update(Vec<(usize, Expr)>),
-    Delete,
-}
-
-#[derive(Clone)]
-pub(crate) struct OnConflict {
-    /// The positions of the indexes whose conflicts are handled.
-    pub arbiters: Vec<usize>,
-    pub update: Option<ConflictUpdate>,
-}
-
-#[derive(Clone)]
-pub(crate) struct ConflictUpdate {
-    /// The first slot of the row that could not be inserted.
-    pub excluded: Slot,
-    pub assignments: Vec<(usize, Expr)>,
-    pub condition: Option<Expr>,
-}
-
 impl Program {
     /// Returns whether the statement inserts, updates or deletes, be it only in WITH.
     pub fn changes_rows(&self) -> bool {
@@ -361,6 +333,7 @@ impl Verb {
             Verb::Insert => "INSERT",
             Verb::Update => "UPDATE",
             Verb::Delete => "DELETE",
+            Verb::Merge => "MERGE",
         }
     }
 }

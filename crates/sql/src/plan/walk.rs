@@ -1,6 +1,6 @@
 //! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
 
-use super::{Action, AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Step};
+use super::{AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Step};
 use crate::expr::{Expr, Slot, Slots};
 
 impl Query {
@@ -76,7 +76,7 @@ impl Step {
                 keys.chain(calls).chain(aggregate.sets.as_ref().map(|sets| sets.number)).collect()
             }
             Step::SetOperation(operation) => operation.slots.clone(),
-            Step::Modify(modify) => modify.target.slots().collect(),
+            Step::Modify(modify) => modify.fills(),
             Step::Filter(_)
             | Step::Join(_)
             | Step::Distinct(_)
@@ -118,9 +118,7 @@ impl Step {
             }
             Step::SetOperation(operation) => operation.outputs.iter().flatten().collect(),
             Step::Lock(lock) => lock.recheck.exprs().collect(),
-            Step::Modify(modify) => {
-                modify.action.exprs().into_iter().chain(modify.recheck.exprs()).collect()
-            }
+            Step::Modify(modify) => modify.exprs(),
         }
     }
 }
@@ -142,22 +140,7 @@ impl AggregateCall {
 }
 
 impl Recheck {
-    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+    pub(super) fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.outer_joins.iter().map(|(condition, _)| condition).chain(&self.conditions)
-    }
-}
-
-impl Action {
-    fn exprs(&self) -> Vec<&Expr> {
-        match self {
-            Action::Insert(values, on_conflict) => {
-                let update = on_conflict.iter().flat_map(|it| &it.update).flat_map(|update| {
-                    update.assignments.iter().map(|(_, value)| value).chain(&update.condition)
-                });
-                values.iter().chain(update).collect()
-            }
-            Action::Update(assignments) => assignments.iter().map(|(_, value)| value).collect(),
-            Action::Delete => Vec::new(),
-        }
     }
 }

@@ -22,11 +22,11 @@ use crate::{Client, Column};
 
 /// What Parse leaves.
 pub(super) struct Parsed {
-    text: Arc<str>,
+    pub text: Arc<str>,
     /// `None` if the text held no statement.
-    prepared: Option<Arc<Prepared>>,
+    pub prepared: Option<Arc<Prepared>>,
     /// The columns as the last Bind had them. A client seldom changes its mind about formats.
-    formatted: Option<Arc<[Column]>>,
+    pub formatted: Option<Arc<[Column]>>,
 }
 
 impl Session {
@@ -101,7 +101,7 @@ impl Session {
         bound: &Bound,
         formats: &[Format],
     ) -> Result<Option<Arc<[Column]>>> {
-        let Some(columns) = self.portals.columns_of(bound) else { return Ok(None) };
+        let Some(columns) = self.columns_of(bound).cloned() else { return Ok(None) };
         if formats.len() > 1 && formats.len() != columns.len() {
             let (formats, columns) = (formats.len(), columns.len());
             bail!(
@@ -112,8 +112,8 @@ impl Session {
         let fits = |columns: &&Arc<[Column]>| {
             columns.iter().enumerate().all(|(at, column)| column.format == format_at(formats, at))
         };
-        if fits(&columns) {
-            return Ok(Some(columns.clone()));
+        if fits(&&columns) {
+            return Ok(Some(columns));
         }
         let parsed = self.statements.get_mut(statement).ok_or_else(|| no_statement(statement))?;
         // The columns of a FETCH change with its cursor.
@@ -135,7 +135,7 @@ impl Session {
             let Some(prepared) = &session.parsed(statement)?.prepared else {
                 return Ok((Vec::new(), None));
             };
-            let columns = session.portals.columns_of(&prepared.last_bound()).cloned();
+            let columns = session.columns_of(&prepared.last_bound()).cloned();
             Ok((prepared.parameter_types.clone(), session.describe(columns)?))
         })
     }
@@ -244,7 +244,7 @@ impl Session {
         outcome
     }
 
-    fn parsed(&self, statement: &str) -> Result<&Parsed> {
+    pub(super) fn parsed(&self, statement: &str) -> Result<&Parsed> {
         self.statements.get(statement).ok_or_else(|| no_statement(statement))
     }
 

@@ -5,6 +5,7 @@
 
 mod cursor;
 mod extended;
+mod named;
 mod perform;
 mod portal;
 mod timers;
@@ -27,7 +28,7 @@ use crate::bind::{self, Signature, Statement};
 use crate::connection::Connection;
 use crate::error::IntoSql;
 use crate::prepared::Prepared;
-use crate::{Client, SessionHandle};
+use crate::{Client, SessionHandle, ddl};
 
 /// One client's connection to a database. Dropping it rolls back and frees all its locks.
 ///
@@ -124,7 +125,7 @@ impl Session {
         let context = self.context_for(&statement)?;
         let prepared = Prepared::new(&context, statement, Signature::default())?;
         let bound = prepared.last_bound();
-        let columns = self.portals.columns_of(&bound).cloned();
+        let columns = self.columns_of(&bound).cloned();
         if let Some(columns) = &columns {
             client.columns(columns)?;
         }
@@ -232,6 +233,12 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.rollback();
         let connection = &self.connection;
+        if let Some(schema) = connection.temporary_schema()
+            && let Err(error) =
+                ddl::drop_temporary_schema(&connection.cluster, &connection.database, schema)
+        {
+            tracing::warn!("temporary tables stay until the next start: {error}");
+        }
         connection.unlock_all_for_session();
         *connection.on_terminate.lock() = None;
         connection.cluster.0.connections.lock().remove(&connection.backend.pid());

@@ -1,10 +1,11 @@
 //! Carrying out one statement, whichever protocol it came by.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use compact_str::{CompactString, ToCompactString};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, Value, bail, err};
+use tarn_types::{Error, Result, Value, bail};
 
 use super::Session;
 use super::cursor::{Cursor, Kept};
@@ -12,11 +13,13 @@ use super::extended::no_statement;
 use super::portal::{self, Life, Portal, State};
 use super::transaction::needs_block;
 use crate::bind::Bound;
-use crate::catalog::{Name, Relation, no_relation};
+use crate::catalog::{Name, Relation, TableKind, no_relation};
 use crate::command::{Command, Motion, Set};
 use crate::context::Context;
+use crate::ddl::Ddl;
 use crate::error::IntoSql;
 use crate::exec::Running;
+use crate::integrity;
 use crate::plan::{self, Verb};
 use crate::prepared::Prepared;
 use crate::{Client, Column, Row};
@@ -139,6 +142,26 @@ impl Session {
                 }
                 Tag::plain(ddl.tag())
             }
+            Command::CreateAs(_, create) => match create.run(context, start)? {
+                Some(count) => Tag::of_verb(Verb::Select, count),
+                None => Tag::plain("CREATE TABLE AS"),
+            },
+            Command::Prepare { name, types } => {
+                self.prepare_named(name, prepared.statement.body()?, types, context)?;
+                Tag::plain("PREPARE")
+            }
+            Command::Execute(name) => self.execute_named(name, &prepared.statement, output)?,
+            Command::SetConstraints { names, defer } => {
+                if let Err(warning) = self.require_block("SET CONSTRAINTS") {
+                    self.connection.warn(warning);
+                }
+                integrity::set_constraints(context, names, *defer)?;
+                Tag::plain("SET CONSTRAINTS")
+            }
+            Command::DiscardSequences => {
+                *self.connection.drawn.lock() = Default::default();
+                Tag::plain("DISCARD SEQUENCES")
+            }
             Command::Transaction(control) => Tag::plain(self.control(control)?),
             Command::Deallocate(name) => self.deallocate(name.as_deref())?,
             Command::DiscardAll => self.discard_all()?,
@@ -200,6 +223,8 @@ impl Session {
         self.deallocate(None)?;
         self.connection.settings.lock().reset_all();
         self.connection.unlock_all_for_session();
+        *self.connection.drawn.lock() = Default::default();
+        Ddl::DiscardTemporary.run(&self.current().context, &[])?;
         self.commit()?;
         Ok(Tag::plain("DISCARD ALL"))
     }
@@ -259,10 +284,22 @@ fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -> Result<()
     // Unlike a query, LOCK reports a missing schema as such.
     catalog.schemas_for(name)?;
     match catalog.lock(name, mode, wait)? {
-        Some(Relation::Table(_)) => Ok(()),
-        Some(Relation::Index(..)) => {
-            Err(err!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", name.name)
-                .with_detail("This operation is not supported for indexes."))
+        Some(Relation::Table(table) | Relation::View(table)) => {
+            // Locking a view locks all that it reads.
+            let (mut unvisited, mut seen) = (vec![table], BTreeSet::new());
+            while let Some(table) = unvisited.pop() {
+                let TableKind::View { query, .. } = &table.kind else { continue };
+                for (name, oid) in query.meanings.relations.iter().filter(|it| seen.insert(it.1)) {
+                    if !catalog.lock_oid(*oid, mode, wait)? {
+                        bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
+                    }
+                    unvisited.extend(catalog.table(*oid)?);
+                }
+            }
+            Ok(())
+        }
+        Some(other @ (Relation::Index(..) | Relation::Sequence(_))) => {
+            Err(other.wrong_kind(format!("cannot lock relation \"{}\"", name.name)))
         }
         // Its readers take no lock, so a lock would keep nobody out.
         Some(Relation::System(_)) if mode == LockMode::AccessShare => Ok(()),

@@ -11,7 +11,7 @@ use crate::bind::Statement;
 use crate::command::{Assignment, Control};
 use crate::context::{Characteristics, Context};
 use crate::error::IntoSql;
-use crate::settings;
+use crate::{ddl, integrity, settings};
 
 /// The transaction that a session is in.
 pub(super) struct Current {
@@ -37,6 +37,7 @@ struct Savepoint {
     name: String,
     changes: tarn_mvcc::Savepoint,
     settings: settings::Mark,
+    checks: integrity::Mark,
     characteristics: Characteristics,
     portals: Serial,
 }
@@ -160,10 +161,14 @@ impl Session {
     pub(super) fn commit(&mut self) -> Result<()> {
         let Some(Current { context, .. }) = self.current.take() else { return Ok(()) };
         let committed = self.portals.prepare_commit().and_then(|()| {
+            integrity::finish_transaction(&context)?;
+            ddl::before_commit(&context)?;
+            context.publish_sequences()?;
             context.withdraw_exports();
             context.transaction.commit().sql()
         });
         committed.inspect_err(|_| self.undo_all(&context))?;
+        context.forget_sequence_spaces();
         self.portals.commit();
         self.connection.settings.lock().commit();
         self.timers.end_transaction();
@@ -194,6 +199,8 @@ impl Session {
         self.portals.rollback_to(Serial::FIRST);
         context.withdraw_exports();
         context.transaction.rollback();
+        *context.checks.lock() = Default::default();
+        context.forget_sequence_spaces();
         forget_definitions(context);
         self.connection.settings.lock().rollback();
         self.timers.end_transaction();
@@ -205,6 +212,7 @@ impl Session {
         let Some(savepoint) = savepoints.last() else { return };
         self.portals.rollback_to(savepoint.portals);
         context.transaction.rollback_to(savepoint.changes);
+        context.checks.lock().rollback_to(&savepoint.checks);
         forget_definitions(context);
         self.connection.settings.lock().rollback_to(savepoint.settings.clone());
         context.set_characteristics(savepoint.characteristics);
@@ -218,8 +226,15 @@ impl Session {
         let changes = context.transaction.savepoint().sql()?;
         let settings = context.connection.settings.lock().mark();
         let characteristics = *context.characteristics.lock();
-        let name = name.to_owned();
-        current.savepoints.push(Savepoint { name, changes, settings, characteristics, portals });
+        let (name, checks) = (name.to_owned(), context.checks.lock().mark());
+        current.savepoints.push(Savepoint {
+            name,
+            changes,
+            settings,
+            checks,
+            characteristics,
+            portals,
+        });
         context.under_savepoint.store(true, Ordering::Relaxed);
         Ok(())
     }

@@ -5,7 +5,7 @@ use tarn_types::Value::Null;
 use tarn_types::{Result, Type, Value};
 
 use super::{TABLES, letter, stored};
-use crate::catalog::{Attribute, Oid};
+use crate::catalog::{Attribute, Generation, Oid, RelationKind};
 use crate::context::Context;
 
 const DEFAULT_COLLATION: Oid = Oid(100);
@@ -35,8 +35,14 @@ system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns {
     attnotnull: BOOL = column.not_null,
     atthasdef: BOOL = column.has_default,
     atthasmissing: BOOL = column.missing.is_some(),
-    attidentity: CHAR = letter('\0'),
-    attgenerated: CHAR = letter('\0'),
+    attidentity: CHAR = letter(match column.generation {
+        Some(Generation::Identity { always, .. }) => if always { 'a' } else { 'd' },
+        _ => '\0',
+    }),
+    attgenerated: CHAR = letter(match column.generation {
+        Some(Generation::Expression { is_virtual }) => if is_virtual { 'v' } else { 's' },
+        _ => '\0',
+    }),
     attisdropped: BOOL = column.is_dropped,
     attislocal: BOOL = true,
     attinhcount: INT2 = 0,
@@ -57,6 +63,7 @@ struct Column {
     typmod: i32,
     not_null: bool,
     has_default: bool,
+    generation: Option<Generation>,
     is_dropped: bool,
     /// The text of its value in the rows that are older than it.
     missing: Option<String>,
@@ -73,6 +80,7 @@ impl Column {
             typmod: -1,
             not_null: false,
             has_default: false,
+            generation: None,
             is_dropped: false,
             missing: None,
         }
@@ -84,7 +92,7 @@ impl Column {
         attribute: &Attribute,
         context: &Context,
     ) -> Result<Column> {
-        let &Attribute { ty, typmod, not_null, .. } = attribute;
+        let &Attribute { ty, typmod, not_null, generation, .. } = attribute;
         let column = Column { typmod, ..Column::new(table, number, &attribute.name, ty) };
         if attribute.dropped {
             let name = format!("........pg.dropped.{number}........");
@@ -94,7 +102,13 @@ impl Column {
             Null => None,
             value => Some(ty.to_text(&value, context)?),
         };
-        Ok(Column { not_null, has_default: attribute.default.is_some(), missing, ..column })
+        Ok(Column {
+            not_null,
+            has_default: attribute.default.is_some(),
+            generation,
+            missing,
+            ..column
+        })
     }
 }
 
@@ -104,16 +118,23 @@ fn columns(context: &Context, view: &View) -> Result<Vec<Column>> {
         let numbered = table.columns.iter().zip(1..);
         all.extend(numbered.map(|(&(name, ty), number)| Column::new(table.oid, number, name, ty)));
     }
-    for table in stored(context, view).tables()? {
-        for (number, name, ty) in SYSTEM_COLUMNS {
+    for table in stored(context, view).relations()? {
+        for (number, name, ty) in
+            SYSTEM_COLUMNS.into_iter().filter(|_| table.relation_kind() != RelationKind::View)
+        {
             all.push(Column { not_null: true, ..Column::new(table.oid, number, name, ty) });
         }
         for (attribute, number) in table.columns.iter().zip(1..) {
             all.push(Column::of_table(table.oid, number, attribute, context)?);
         }
         for index in &table.indexes {
-            for (position, number) in index.positions().zip(1..) {
-                let Attribute { ref name, ty, typmod, .. } = table.columns[position];
+            let keys = index.columns.iter().map(|it| (&it.name, it.ty, it.position()));
+            let included = index
+                .included
+                .iter()
+                .map(|&at| (&table.columns[at].name, table.columns[at].ty, Some(at)));
+            for ((name, ty, position), number) in keys.chain(included).zip(1..) {
+                let typmod = position.map_or(-1, |at| table.columns[at].typmod);
                 all.push(Column { typmod, ..Column::new(index.oid, number, name, ty) });
             }
         }

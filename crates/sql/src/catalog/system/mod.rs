@@ -50,7 +50,7 @@ pub use names::{is_visible, object_name, object_oid, relation_name};
 use tarn_mvcc::{View, Xid};
 use tarn_types::{Error, Result, Type, Value};
 
-use super::{Oid, Stored};
+use super::{Oid, RelationKind, Stored};
 use crate::context::Context;
 
 pub struct SystemTable {
@@ -58,16 +58,9 @@ pub struct SystemTable {
     pub oid: Oid,
     pub schema: Oid,
     /// What it is in PostgreSQL.
-    kind: RelationKind,
+    pub kind: RelationKind,
     pub columns: &'static [(&'static str, Type)],
     pub rows: fn(&Context, &View) -> Result<Vec<Vec<Value>>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum RelationKind {
-    Table,
-    Index,
-    View,
 }
 
 static TABLES: &[&SystemTable] = &[
@@ -103,6 +96,10 @@ pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
         return Err(Error::unsupported(format!("system catalog {name}")));
     }
     Ok(found.copied())
+}
+
+pub fn by_oid(oid: Oid) -> Option<&'static SystemTable> {
+    TABLES.iter().find(|table| table.oid == oid).copied()
 }
 
 impl fmt::Debug for SystemTable {

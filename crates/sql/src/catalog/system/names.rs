@@ -3,7 +3,6 @@
 
 use tarn_types::{Result, Type, bail, quote_identifier};
 
-use super::TABLES;
 use crate::catalog::{Catalog, Name, Oid, Table, no_relation};
 use crate::settings::split_identifiers;
 
@@ -70,7 +69,7 @@ fn is_found_as(catalog: Catalog, relation: Oid, name: &str) -> bool {
 
 /// Returns the schema and the name of a relation.
 fn locate(catalog: Catalog, oid: Oid) -> Result<Option<(Oid, String)>> {
-    if let Some(table) = TABLES.iter().find(|table| table.oid == oid) {
+    if let Some(table) = super::by_oid(oid) {
         return Ok(Some((table.schema, table.name.to_owned())));
     }
     if let Some(table) = catalog.table(oid)? {

@@ -1,5 +1,6 @@
 //! The system tables that list schemas, tables and indexes.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,10 @@ use tarn_types::{Array, Result, Value, quote_identifier};
 
 use super::columns::collation;
 use super::{RelationKind, TABLES, letter, stored, xid_value};
-use crate::catalog::{BUILT_IN_SCHEMAS, Index, IndexColumn, IndexKind, Oid, Schema, Table};
+use crate::catalog::{
+    BUILT_IN_SCHEMAS, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid, Persistence, Rule,
+    Schema, Table,
+};
 use crate::cluster::ROLE;
 use crate::context::Context;
 
@@ -56,12 +60,16 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     reltoastrelid: OID = 0,
     relhasindex: BOOL = class.has_indexes,
     relisshared: BOOL = class.oid == super::cluster::PG_DATABASE.oid,
-    relpersistence: CHAR = letter('p'),
+    relpersistence: CHAR = letter(match class.persistence {
+        Persistence::Permanent => 'p',
+        Persistence::Unlogged => 'u',
+        Persistence::Temporary(_) => 't',
+    }),
     relkind: CHAR = letter(class.kind.letter()),
     relnatts: INT2 = class.columns as i16,
-    relchecks: INT2 = 0,
+    relchecks: INT2 = class.checks as i16,
     relhasrules: BOOL = class.kind == RelationKind::View,
-    relhastriggers: BOOL = false,
+    relhastriggers: BOOL = class.has_triggers,
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
@@ -83,7 +91,7 @@ system_table!(PG_TABLES: View pg_tables 12033, for (schema, class) in tables {
     tablespace: NAME = Null,
     hasindexes: BOOL = class.has_indexes,
     hasrules: BOOL = false,
-    hastriggers: BOOL = false,
+    hastriggers: BOOL = class.has_triggers,
     rowsecurity: BOOL = false,
 });
 
@@ -99,6 +107,10 @@ struct Class {
     /// As ANALYZE last found.
     rows: Option<f64>,
     has_indexes: bool,
+    checks: usize,
+    /// In PostgreSQL, both tables of a foreign key have triggers.
+    has_triggers: bool,
+    persistence: Persistence,
     frozen_xid: Xid,
 }
 
@@ -114,6 +126,7 @@ impl RelationKind {
             RelationKind::Table => 'r',
             RelationKind::Index => 'i',
             RelationKind::View => 'v',
+            RelationKind::Sequence => 'S',
         }
     }
 
@@ -121,7 +134,7 @@ impl RelationKind {
         match self {
             RelationKind::Table => HEAP,
             RelationKind::Index => BTREE,
-            RelationKind::View => Oid(0),
+            RelationKind::View | RelationKind::Sequence => Oid(0),
         }
     }
 }
@@ -136,6 +149,9 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         columns,
         rows: None,
         has_indexes: false,
+        checks: 0,
+        has_triggers: false,
+        persistence: Persistence::Permanent,
         // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
@@ -143,13 +159,30 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         TABLES.iter().map(|it| class(it.oid, it.name, it.schema, it.kind, it.columns.len()));
     let mut classes: Vec<_> = system.collect();
     let stored = stored(context, view);
-    for Table { oid, schema, name, space, columns, indexes } in stored.tables()? {
-        let rows = stored.statistics(oid)?.map(|statistics| statistics.rows);
-        let table = class(oid, &name, schema, RelationKind::Table, columns.len());
-        classes.push(Class { space: space.0, rows, has_indexes: !indexes.is_empty(), ..table });
-        for Index { oid, name, space, columns, .. } in indexes {
-            let index = class(oid, &name, schema, RelationKind::Index, columns.len());
-            classes.push(Class { space: space.0, rows, ..index });
+    let tables = stored.relations()?;
+    let keys = tables.iter().flat_map(|table| {
+        table
+            .constraints
+            .iter()
+            .filter_map(Constraint::foreign_key)
+            .flat_map(|key| [table.oid, key.parent])
+    });
+    let linked: BTreeSet<_> = keys.collect();
+    for table @ &Table { oid, schema, persistence, .. } in &tables {
+        let (rows, kind) = (stored.statistics(oid)?.map(|it| it.rows), table.relation_kind());
+        classes.push(Class {
+            space: if kind == RelationKind::View { 0 } else { table.space.0 },
+            rows,
+            has_indexes: !table.indexes.is_empty(),
+            checks: table.constraints.iter().filter(|it| matches!(it.rule, Rule::Check(_))).count(),
+            has_triggers: linked.contains(&oid),
+            persistence,
+            ..class(oid, &table.name, schema, kind, table.columns.len())
+        });
+        for Index { oid, name, space, columns, included, .. } in &table.indexes {
+            let index =
+                class(*oid, name, schema, RelationKind::Index, columns.len() + included.len());
+            classes.push(Class { space: space.0, rows, persistence, ..index });
         }
     }
     Ok(classes)
@@ -163,21 +196,21 @@ fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, Class
 system_table!(PG_INDEX: Table pg_index 2610, for (_, table, index) in indexes {
     indexrelid: OID = index.oid,
     indrelid: OID = table.oid,
-    indnatts: INT2 = index.columns.len() as i16,
+    indnatts: INT2 = (index.columns.len() + index.included.len()) as i16,
     indnkeyatts: INT2 = index.columns.len() as i16,
-    indisunique: BOOL = index.is_unique(),
+    indisunique: BOOL = index.kind > IndexKind::Plain,
     indnullsnotdistinct: BOOL = index.nulls_not_distinct,
     indisprimary: BOOL = index.kind == IndexKind::PrimaryKey,
     indisexclusion: BOOL = false,
-    indimmediate: BOOL = true,
+    indimmediate: BOOL = !index.is_deferrable,
     indisclustered: BOOL = false,
     indisvalid: BOOL = true,
     indcheckxmin: BOOL = false,
     indisready: BOOL = true,
     indislive: BOOL = true,
     indisreplident: BOOL = false,
-    indkey: INT2VECTOR = per_column(&index, |it| it.position as u32 + 1),
-    indcollation: OIDVECTOR = per_column(&index, |it| collation(table.columns[it.position].ty).0),
+    indkey: INT2VECTOR = column_numbers(&index),
+    indcollation: OIDVECTOR = per_column(&index, |it| collation(it.ty).0),
     indclass: OIDVECTOR = per_column(&index, |_| 0),
     indoption: INT2VECTOR = per_column(&index, option_bits),
     indexprs: TEXT = Null,
@@ -209,6 +242,16 @@ fn per_column(index: &Index, number: impl Fn(&IndexColumn) -> u32) -> Value {
     Array::vector(index.columns.iter().map(|column| number(column).into()).collect())
 }
 
+/// An expression has the number zero.
+fn column_numbers(index: &Index) -> Value {
+    let positions = index
+        .columns
+        .iter()
+        .map(IndexColumn::position)
+        .chain(index.included.iter().copied().map(Some));
+    Array::vector(positions.map(|it| it.map_or(0, |at| at as u32 + 1).into()).collect())
+}
+
 fn option_bits(column: &IndexColumn) -> u32 {
     u32::from(column.order.descending) | u32::from(column.order.nulls_first) << 1
 }
@@ -222,16 +265,22 @@ fn definition(schema: &str, table: &Table, index: &Index) -> String {
             (true, false) => " DESC NULLS LAST",
             (true, true) => " DESC",
         };
-        format!("{}{order}", quote_identifier(&table.columns[column.position].name))
+        match &column.key {
+            IndexKey::Column(at) => {
+                format!("{}{order}", quote_identifier(&table.columns[*at].name))
+            }
+            IndexKey::Expression(source) => format!("({}){order}", source.sql),
+        }
     };
     format!(
-        "CREATE {}INDEX {} ON {}.{} USING btree ({}){}",
-        if index.is_unique() { "UNIQUE " } else { "" },
+        "CREATE {}INDEX {} ON {}.{} USING btree ({}){}{}",
+        if index.kind > IndexKind::Plain { "UNIQUE " } else { "" },
         quote_identifier(&index.name),
         quote_identifier(schema),
         quote_identifier(&table.name),
         index.columns.iter().map(column).collect::<Vec<_>>().join(", "),
         if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" },
+        index.predicate.as_ref().map_or(String::new(), |it| format!(" WHERE {}", it.sql)),
     )
 }
 

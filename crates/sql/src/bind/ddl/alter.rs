@@ -1,0 +1,123 @@
+//! Reading ALTER TABLE, VIEW, INDEX and SEQUENCE.
+
+use pg_query::protobuf::{self as ast, AlterTableType, ObjectType};
+use tarn_types::{Error, Result};
+
+use super::constraint::timing;
+use super::{check_role, check_storage, relation_kind};
+use crate::bind::Binder;
+use crate::bind::syntax::{child, contents, keywords, required};
+use crate::catalog::RelationKind;
+use crate::ddl::{Alteration, ColumnChange, Ddl, Dropping};
+use crate::error::refuse;
+
+impl Binder<'_> {
+    pub(super) fn alter_table(&self, alter: &ast::AlterTableStmt) -> Result<Ddl> {
+        let (kind, name) = (relation_kind("ALTER", alter.objtype())?, required(&alter.relation)?);
+        let alterations = alter
+            .cmds
+            .iter()
+            .map(|it| self.alteration(&name.relname, contents!(it, AlterTableCmd)?));
+        Ok(Ddl::Alter {
+            kind,
+            name: self.relation_name(name)?,
+            if_exists: alter.missing_ok,
+            alterations: alterations.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn rename(&self, rename: &ast::RenameStmt) -> Result<Ddl> {
+        let (old, new) = (rename.subname.clone(), rename.newname.clone());
+        let (kind, alteration) = match rename.rename_type() {
+            ObjectType::ObjectSchema => return Ok(Ddl::RenameSchema { name: old, new_name: new }),
+            ObjectType::ObjectColumn => (
+                relation_kind("ALTER", rename.relation_type())?,
+                Alteration::RenameColumn(old, new),
+            ),
+            ObjectType::ObjectTabconstraint => {
+                (RelationKind::Table, Alteration::RenameConstraint(old, new))
+            }
+            other => (relation_kind("RENAME of", other)?, Alteration::Rename(new)),
+        };
+        let name = self.relation_name(required(&rename.relation)?)?;
+        Ok(Ddl::Alter { kind, name, if_exists: rename.missing_ok, alterations: vec![alteration] })
+    }
+
+    pub(super) fn set_schema(&self, alter: &ast::AlterObjectSchemaStmt) -> Result<Ddl> {
+        Ok(Ddl::Alter {
+            kind: relation_kind("SET SCHEMA of", alter.object_type())?,
+            name: self.relation_name(required(&alter.relation)?)?,
+            if_exists: alter.missing_ok,
+            alterations: vec![Alteration::SetSchema(alter.newschema.clone())],
+        })
+    }
+
+    fn alteration(&self, table: &str, command: &ast::AlterTableCmd) -> Result<Alteration> {
+        let (name, def) = (command.name.clone(), || child(&command.def));
+        let cascade = command.behavior() == ast::DropBehavior::DropCascade;
+        let dropping = Dropping { if_exists: command.missing_ok, cascade };
+        Ok(match command.subtype() {
+            AlterTableType::AtAddColumn => {
+                let mut constraints = Vec::new();
+                let column =
+                    self.column_spec(table, contents!(def()?, ColumnDef)?, &mut constraints)?;
+                Alteration::AddColumn { column, constraints, if_not_exists: command.missing_ok }
+            }
+            AlterTableType::AtDropColumn => Alteration::DropColumn(name, dropping),
+            AlterTableType::AtAddConstraint => Alteration::AddConstraint(
+                self.constraint_spec(contents!(def()?, Constraint)?, None)?,
+            ),
+            AlterTableType::AtDropConstraint => Alteration::DropConstraint(name, dropping),
+            AlterTableType::AtValidateConstraint => Alteration::ValidateConstraint(name),
+            AlterTableType::AtAlterConstraint => {
+                let it = contents!(def()?, AtalterConstraint)?;
+                refuse([(it.alter_inheritability, "INHERIT")])?;
+                Alteration::AlterConstraint {
+                    name: it.conname.clone(),
+                    timing: it.alter_deferrability.then(|| timing(it.deferrable, it.initdeferred)),
+                    is_enforced: it.alter_enforceability.then_some(it.is_enforced),
+                }
+            }
+            AlterTableType::AtAlterColumnType => {
+                let column = contents!(def()?, ColumnDef)?;
+                let using =
+                    column.raw_default.as_deref().map(|it| self.expr_text(it)).transpose()?;
+                let (ty, typmod) = self.column_type(column)?;
+                Alteration::Retype(crate::ddl::Retype { column: name, ty, typmod, using })
+            }
+            AlterTableType::AtSetLogged => Alteration::SetLogged(true),
+            AlterTableType::AtSetUnLogged => Alteration::SetLogged(false),
+            AlterTableType::AtChangeOwner => {
+                check_role(required(&command.newowner)?).map(|()| Alteration::Nothing)?
+            }
+            AlterTableType::AtSetRelOptions => {
+                check_storage(&contents!(def()?, List)?.items, "").map(|()| Alteration::Nothing)?
+            }
+            _ => Alteration::Column(name, self.column_change(command)?),
+        })
+    }
+
+    fn column_change(&self, command: &ast::AlterTableCmd) -> Result<ColumnChange> {
+        let (def, if_exists) = (|| child(&command.def), command.missing_ok);
+        Ok(match command.subtype() {
+            AlterTableType::AtColumnDefault => ColumnChange::Default(
+                command.def.as_deref().map(|it| self.expr_text(it)).transpose()?,
+            ),
+            AlterTableType::AtSetNotNull => ColumnChange::NotNull(true),
+            AlterTableType::AtDropNotNull => ColumnChange::NotNull(false),
+            AlterTableType::AtAddIdentity => {
+                ColumnChange::AddIdentity(self.identity(contents!(def()?, Constraint)?)?)
+            }
+            AlterTableType::AtSetIdentity => ColumnChange::SetIdentity(
+                self.sequence_options(&contents!(def()?, List)?.items, true)?,
+            ),
+            AlterTableType::AtDropIdentity => ColumnChange::DropIdentity { if_exists },
+            AlterTableType::AtSetExpression => ColumnChange::SetExpression(self.expr_text(def()?)?),
+            AlterTableType::AtDropExpression => ColumnChange::DropExpression { if_exists },
+            other => {
+                let what = keywords(format!("{other:?}").trim_start_matches("At"));
+                return Err(Error::unsupported(format_args!("ALTER TABLE .. {what}")));
+            }
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! Reading DDL into plain descriptions. Names are resolved later, when the statement runs.
+
+mod alter;
+mod constraint;
+mod sequence;
+mod table;
+
+use pg_query::protobuf::{self as ast, ObjectType};
+use pg_query::{Node, NodeEnum};
+use tarn_types::{Error, Result, bail};
+
+use super::Binder;
+use super::syntax::{
+    child, contents, flag, keywords, literal, named, options, required, string, strings,
+};
+use crate::catalog::{Name, RelationKind};
+use crate::cluster::ROLE;
+use crate::ddl::{Commented, Ddl, Dropping, Maintenance};
+use crate::error::refuse;
+
+impl Binder<'_> {
+    pub fn ddl(&mut self, tree: &NodeEnum) -> Result<Option<Ddl>> {
+        Ok(Some(match tree {
+            NodeEnum::CreateStmt(create) => self.create_table(create)?,
+            NodeEnum::ViewStmt(create) => self.create_view(create)?,
+            NodeEnum::CreateSeqStmt(create) => self.create_sequence(create)?,
+            NodeEnum::IndexStmt(create) => self.create_index(create)?,
+            NodeEnum::CreateSchemaStmt(create) => {
+                refuse([(!create.schema_elts.is_empty(), "CREATE SCHEMA with objects")])?;
+                create.authrole.iter().try_for_each(check_role)?;
+                let name = named(&create.schemaname).unwrap_or_else(|| ROLE.to_owned());
+                Ddl::CreateSchema { name, if_not_exists: create.if_not_exists }
+            }
+            NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
+            NodeEnum::AlterSeqStmt(alter) => self.alter_sequence(alter)?,
+            NodeEnum::RenameStmt(rename) => self.rename(rename)?,
+            NodeEnum::AlterObjectSchemaStmt(alter) => self.set_schema(alter)?,
+            NodeEnum::CommentStmt(comment) => {
+                Ddl::Comment(self.commented(comment)?, named(&comment.comment))
+            }
+            NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
+            NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
+                tables: self.relation_names(&truncate.relations)?,
+                restart: truncate.restart_seqs,
+                cascade: truncate.behavior() == ast::DropBehavior::DropCascade,
+            },
+            NodeEnum::CreateFunctionStmt(create) => self.create_function(create)?,
+            NodeEnum::AlterFunctionStmt(alter) => self.alter_function(alter)?,
+            NodeEnum::CreatedbStmt(create) => create_database(create)?,
+            NodeEnum::DropdbStmt(drop) => Ddl::DropDatabase {
+                name: drop.dbname.clone(),
+                if_exists: drop.missing_ok,
+                // The grammar has no other option.
+                force: !drop.options.is_empty(),
+            },
+            NodeEnum::VacuumStmt(vacuum) => Ddl::Maintain(self.maintenance(vacuum)?),
+            _ => return Ok(None),
+        }))
+    }
+
+    pub fn relation_names(&self, nodes: &[Node]) -> Result<Vec<Name>> {
+        nodes.iter().map(|node| self.relation_name(contents!(node, RangeVar)?)).collect()
+    }
+
+    fn commented(&self, comment: &ast::CommentStmt) -> Result<Commented> {
+        let object = child(&comment.object)?;
+        let path = || Ok::<_, Error>(&contents!(object, List)?.items[..]);
+        let part = || match path()? {
+            [relation @ .., part] if !relation.is_empty() => {
+                Ok((self.object_name(relation)?, string(part)?.to_owned()))
+            }
+            _ => bail!(SYNTAX_ERROR, "column name must be qualified"),
+        };
+        Ok(match comment.objtype() {
+            ObjectType::ObjectColumn => {
+                part().map(|(table, name)| Commented::Column(table, name))?
+            }
+            ObjectType::ObjectTabconstraint => {
+                part().map(|(table, name)| Commented::Constraint(table, name))?
+            }
+            ObjectType::ObjectSchema => Commented::Schema(string(object)?.to_owned()),
+            ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
+            ObjectType::ObjectFunction => {
+                Commented::Function(self.function_ref(contents!(object, ObjectWithArgs)?)?)
+            }
+            other => {
+                Commented::Relation(relation_kind("COMMENT ON", other)?, self.object_name(path()?)?)
+            }
+        })
+    }
+
+    fn drop_objects(&self, drop: &ast::DropStmt) -> Result<Ddl> {
+        refuse([(drop.concurrent, "DROP INDEX CONCURRENTLY")])?;
+        let dropping = Dropping {
+            if_exists: drop.missing_ok,
+            cascade: drop.behavior() == ast::DropBehavior::DropCascade,
+        };
+        let names = || {
+            drop.objects
+                .iter()
+                .map(|it| self.object_name(&contents!(it, List)?.items))
+                .collect::<Result<Vec<_>>>()
+        };
+        match drop.remove_type() {
+            ObjectType::ObjectSchema => Ok(Ddl::DropSchemas(strings(&drop.objects)?, dropping)),
+            ObjectType::ObjectFunction => {
+                let functions =
+                    drop.objects.iter().map(|it| self.function_ref(contents!(it, ObjectWithArgs)?));
+                Ok(Ddl::DropFunctions(functions.collect::<Result<_>>()?, dropping))
+            }
+            other => Ok(Ddl::DropRelations(relation_kind("DROP", other)?, names()?, dropping)),
+        }
+    }
+
+    fn maintenance(&self, statement: &ast::VacuumStmt) -> Result<Maintenance> {
+        let vacuum = statement.is_vacuumcmd;
+        let mut work = Maintenance {
+            tables: Vec::new(),
+            vacuum,
+            analyze: !vacuum,
+            full: false,
+            verbose: false,
+        };
+        for option in options(&statement.options) {
+            match option? {
+                ("verbose", option) => work.verbose = flag(option)?,
+                ("analyze", option) if vacuum => work.analyze = flag(option)?,
+                ("full", option) if vacuum => work.full = flag(option)?,
+                // These ask for more thoroughness, and clean-up is always exact.
+                ("freeze" | "disable_page_skipping", _) if vacuum => {}
+                (other, _) => return Err(Error::unsupported(format_args!("the option {other}"))),
+            }
+        }
+        for relation in &statement.rels {
+            let relation = contents!(relation, VacuumRelation)?;
+            if !work.analyze && !relation.va_cols.is_empty() {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "ANALYZE option must be specified when a column list is provided"
+                );
+            }
+            work.tables.push((
+                self.relation_name(required(&relation.relation)?)?,
+                strings(&relation.va_cols)?,
+            ));
+        }
+        Ok(work)
+    }
+}
+
+/// Accepts the storage parameters that only tune PostgreSQL's pages and its autovacuum.
+fn check_storage(parameters: &[Node], tablespace: &str) -> Result<()> {
+    refuse([(!matches!(tablespace, "" | "pg_default"), "a tablespace")])?;
+    options(parameters).try_for_each(|parameter| match parameter? {
+        ("fillfactor", option) => {
+            match option.arg.as_deref().map(literal).transpose()?.map(|it| it.parse::<u8>()) {
+                Some(Ok(10..=100)) => Ok(()),
+                _ => bail!(
+                    INVALID_PARAMETER_VALUE,
+                    "option \"fillfactor\" must be between 10 and 100"
+                ),
+            }
+        }
+        (name, _) if name.starts_with("autovacuum_") => Ok(()),
+        (other, _) => Err(Error::unsupported(format_args!("the storage parameter \"{other}\""))),
+    })
+}
+
+/// Accepts the options that describe the only kind of database there is.
+fn create_database(create: &ast::CreatedbStmt) -> Result<Ddl> {
+    for option in options(&create.options) {
+        let (name, option) = option?;
+        let Some(value) = option.arg.as_deref().map(literal).transpose()? else { continue };
+        let is_possible = match name {
+            "encoding" => crate::settings::is_utf8(&value),
+            "template" => matches!(&*value, "template0" | "template1"),
+            "owner" => value == ROLE,
+            "locale" | "lc_collate" | "lc_ctype" => matches!(&*value, "C" | "POSIX"),
+            "locale_provider" => value == "libc",
+            "tablespace" => value == "pg_default",
+            _ => false,
+        };
+        if !is_possible {
+            return Err(Error::unsupported(format_args!(
+                "CREATE DATABASE with {name} \"{value}\""
+            )));
+        }
+    }
+    Ok(Ddl::CreateDatabase(create.dbname.clone()))
+}
+
+/// Accepts the only role that there is.
+fn check_role(role: &ast::RoleSpec) -> Result<()> {
+    let name = match role.roletype() {
+        ast::RoleSpecType::RolespecCstring => &role.rolename,
+        ast::RoleSpecType::RolespecPublic => "public",
+        _ => ROLE,
+    };
+    if name != ROLE {
+        bail!(UNDEFINED_OBJECT, "role \"{name}\" does not exist");
+    }
+    Ok(())
+}
+
+/// Refuses to do `verb` to any object that is not a relation.
+fn relation_kind(verb: &str, kind: ObjectType) -> Result<RelationKind> {
+    match kind {
+        ObjectType::ObjectTable => Ok(RelationKind::Table),
+        ObjectType::ObjectView => Ok(RelationKind::View),
+        ObjectType::ObjectSequence => Ok(RelationKind::Sequence),
+        ObjectType::ObjectIndex => Ok(RelationKind::Index),
+        other => {
+            let noun = keywords(format!("{other:?}").trim_start_matches("Object"));
+            Err(Error::unsupported(format_args!("{verb} {noun}")))
+        }
+    }
+}

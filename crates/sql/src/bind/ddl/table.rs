@@ -1,0 +1,236 @@
+//! Reading CREATE TABLE, and the definitions of columns.
+
+use pg_query::NodeEnum;
+use pg_query::protobuf::{self as ast, ConstrType, OnCommitAction};
+use tarn_types::{Error, Result, Type, bail};
+
+use super::check_storage;
+use super::constraint::apply_attribute;
+use crate::bind::Binder;
+use crate::bind::coerce::require_collatable;
+use crate::bind::syntax::{
+    child, contents, describe, inner, required, string, strings, with_stack_for,
+};
+use crate::catalog::{Attribute, OnCommit, Persistence};
+use crate::command::Command;
+use crate::ddl::{
+    ColumnSpec, ColumnValue, ConstraintSpec, CreateAs, Ddl, Element, Like, NewRelation, RuleSpec,
+};
+use crate::error::refuse;
+use crate::plan::Verb;
+
+/// The bits of `TableLikeClause::options`.
+const LIKE_COMMENTS: u32 = 1 << 0;
+const LIKE_CONSTRAINTS: u32 = 1 << 2;
+const LIKE_DEFAULTS: u32 = 1 << 3;
+const LIKE_GENERATED: u32 = 1 << 4;
+const LIKE_IDENTITY: u32 = 1 << 5;
+const LIKE_INDEXES: u32 = 1 << 6;
+
+impl Binder<'_> {
+    pub(super) fn create_table(&self, create: &ast::CreateStmt) -> Result<Ddl> {
+        refuse([
+            (create.partspec.is_some() || create.partbound.is_some(), "partitioning"),
+            (!create.inh_relations.is_empty(), "INHERITS"),
+            (create.of_typename.is_some(), "a typed table"),
+        ])?;
+        check_method(&create.access_method)?;
+        check_storage(&create.options, &create.tablespacename)?;
+        let name = required(&create.relation)?;
+        let (mut elements, mut constraints) = (Vec::new(), Vec::new());
+        for element in &create.table_elts {
+            match inner(element)? {
+                NodeEnum::ColumnDef(column) => {
+                    let column = self.column_spec(&name.relname, column, &mut constraints)?;
+                    elements.push(Element::Column(column.into()));
+                }
+                NodeEnum::Constraint(it) => constraints.push(self.constraint_spec(it, None)?),
+                NodeEnum::TableLikeClause(like) => elements.push(Element::Like(Like {
+                    table: self.relation_name(required(&like.relation)?)?,
+                    comments: like.options & LIKE_COMMENTS != 0,
+                    checks: like.options & LIKE_CONSTRAINTS != 0,
+                    defaults: like.options & LIKE_DEFAULTS != 0,
+                    generated: like.options & LIKE_GENERATED != 0,
+                    identity: like.options & LIKE_IDENTITY != 0,
+                    indexes: like.options & LIKE_INDEXES != 0,
+                })),
+                other => return Err(Error::unsupported(describe(other))),
+            }
+        }
+        let table = self.new_relation(name, create.if_not_exists, create.oncommit())?;
+        Ok(Ddl::CreateTable { table, elements, constraints })
+    }
+
+    /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
+    pub fn create_as(&mut self, tree: &NodeEnum) -> Result<Option<Command>> {
+        let (into, program, if_not_exists) = match tree {
+            NodeEnum::CreateTableAsStmt(create) => {
+                refuse([(
+                    create.objtype() != ast::ObjectType::ObjectTable,
+                    "a materialized view",
+                )])?;
+                (
+                    &**required(&create.into)?,
+                    self.inner_program(&create.query)?,
+                    create.if_not_exists,
+                )
+            }
+            NodeEnum::SelectStmt(select) => {
+                // In a set operation, the clause is in the first query.
+                let first = std::iter::successors(Some(select), |it| it.larg.as_ref()).last();
+                let Some(into) = first.and_then(|it| it.into_clause.as_deref()) else {
+                    return Ok(None);
+                };
+                let mut query = with_stack_for(self.text, || select.clone());
+                let mut first = &mut query;
+                while let Some(left) = &mut first.larg {
+                    left.into_clause = None;
+                    first = left;
+                }
+                query.into_clause = None;
+                let selected = self.select(&query)?;
+                (into, self.finish(Verb::Select, selected)?, false)
+            }
+            _ => return Ok(None),
+        };
+        check_method(&into.access_method)?;
+        check_storage(&into.options, &into.table_space_name)?;
+        let (results, names) =
+            (program.columns.as_deref().unwrap_or_default(), strings(&into.col_names)?);
+        if names.len() > results.len() {
+            bail!(SYNTAX_ERROR, "too many column names were specified");
+        }
+        let create = CreateAs {
+            table: self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?,
+            columns: Attribute::of_results(results, &names),
+            with_data: !into.skip_data,
+        };
+        Ok(Some(Command::CreateAs(program, create)))
+    }
+
+    pub fn new_relation(
+        &self,
+        name: &ast::RangeVar,
+        if_not_exists: bool,
+        on_commit: OnCommitAction,
+    ) -> Result<NewRelation> {
+        let is_temporary =
+            name.relpersistence == "t" || name.schemaname == crate::catalog::TEMPORARY_ALIAS;
+        let persistence = match on_commit {
+            _ if on_commit > OnCommitAction::OncommitNoop && !is_temporary => {
+                bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables")
+            }
+            _ if name.relpersistence == "u" => Persistence::Unlogged,
+            _ if !is_temporary => Persistence::Permanent,
+            OnCommitAction::OncommitDrop => Persistence::Temporary(OnCommit::Drop),
+            OnCommitAction::OncommitDeleteRows => Persistence::Temporary(OnCommit::DeleteRows),
+            _ => Persistence::Temporary(OnCommit::PreserveRows),
+        };
+        Ok(NewRelation { name: self.relation_name(name)?, persistence, if_not_exists })
+    }
+
+    /// Returns the type and the typmod of a column.
+    pub(super) fn column_type(&self, column: &ast::ColumnDef) -> Result<(Type, i32)> {
+        let name = required(&column.type_name)?;
+        if name.setof {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "column \"{}\" cannot be declared SETOF",
+                column.colname
+            );
+        }
+        let (ty, typmod) = self.type_name(name)?;
+        if let Some(clause) = &column.coll_clause {
+            self.check_collation(&clause.collname)?;
+            require_collatable(ty)?;
+        }
+        Ok((ty, typmod))
+    }
+
+    /// Reads a column, and adds its constraints to those of its table.
+    pub(super) fn column_spec(
+        &self,
+        table: &str,
+        column: &ast::ColumnDef,
+        constraints: &mut Vec<ConstraintSpec>,
+    ) -> Result<ColumnSpec> {
+        refuse([
+            (!column.compression.is_empty(), "COMPRESSION"),
+            (!column.storage_name.is_empty(), "STORAGE"),
+            (!column.fdwoptions.is_empty(), "OPTIONS on a column"),
+        ])?;
+        let (name, serial) = (&column.colname, serial_type(required(&column.type_name)?)?);
+        let (ty, typmod) = serial.map_or_else(|| self.column_type(column), |ty| Ok((ty, -1)))?;
+        let subject = || format!("column \"{name}\" of table \"{table}\"");
+        let mut values: Vec<_> = serial.map(|_| ColumnValue::Serial).into_iter().collect();
+        let (first, mut is_nullable) = (constraints.len(), false);
+        let mut follows_constraint = false;
+        for constraint in &column.constraints {
+            let constraint = contents!(constraint, Constraint)?;
+            let (count, expr) =
+                (constraints.len(), || self.expr_text(child(&constraint.raw_expr)?));
+            match constraint.contype() {
+                ConstrType::ConstrNull => is_nullable = true,
+                ConstrType::ConstrDefault => values.push(ColumnValue::Default(expr()?)),
+                ConstrType::ConstrIdentity => {
+                    values.push(ColumnValue::Identity(self.identity(constraint)?.into()))
+                }
+                ConstrType::ConstrGenerated => {
+                    let is_virtual = constraint.generated_kind == "v";
+                    values.push(ColumnValue::Generated { sql: expr()?, is_virtual });
+                }
+                attribute if attribute >= ConstrType::ConstrAttrDeferrable => {
+                    apply_attribute(
+                        attribute,
+                        constraints.last_mut().filter(|_| follows_constraint),
+                    )?;
+                    continue;
+                }
+                _ => constraints.push(self.constraint_spec(constraint, Some(name))?),
+            }
+            follows_constraint = constraints.len() > count;
+        }
+        match &values[..] {
+            [ColumnValue::Serial | ColumnValue::Identity(_)] => {
+                constraints.push(ConstraintSpec::new(RuleSpec::NotNull(name.clone())));
+            }
+            [a, b, ..] if a.noun() == b.noun() => {
+                bail!(SYNTAX_ERROR, "multiple {} values specified for {}", a.noun(), subject())
+            }
+            [a, b, ..] => {
+                let (a, b) = (a.noun().min(b.noun()), a.noun().max(b.noun()));
+                bail!(SYNTAX_ERROR, "both {a} and {b} specified for {}", subject())
+            }
+            _ => {}
+        }
+        if is_nullable
+            && constraints[first..]
+                .iter()
+                .any(|it| it.is_primary() || matches!(it.rule, RuleSpec::NotNull(_)))
+        {
+            bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for {}", subject());
+        }
+        Ok(ColumnSpec { attribute: Attribute::new(name, ty, typmod), value: values.pop() })
+    }
+}
+
+fn serial_type(name: &ast::TypeName) -> Result<Option<Type>> {
+    let [only] = &name.names[..] else { return Ok(None) };
+    let ty = match string(only)? {
+        "smallserial" | "serial2" => Type::INT2,
+        "serial" | "serial4" => Type::INT4,
+        "bigserial" | "serial8" => Type::INT8,
+        _ => return Ok(None),
+    };
+    if !name.array_bounds.is_empty() {
+        bail!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented");
+    }
+    if !name.typmods.is_empty() {
+        bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{ty}\"");
+    }
+    Ok(Some(ty))
+}
+
+fn check_method(method: &str) -> Result<()> {
+    refuse([(!matches!(method, "" | "heap"), "a table access method other than heap")])
+}

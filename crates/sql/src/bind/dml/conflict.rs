@@ -1,0 +1,113 @@
+//! Binding ON CONFLICT.
+
+use pg_query::protobuf as ast;
+use tarn_types::{Result, bail, err};
+
+use super::Destination;
+use crate::bind::Binder;
+use crate::bind::scope::Clause;
+use crate::bind::syntax::contents;
+use crate::catalog::{IndexKind, Rule};
+use crate::expr::Expr;
+use crate::plan::{ConflictUpdate, OnConflict};
+
+impl Binder<'_> {
+    pub(super) fn on_conflict(
+        &mut self,
+        clause: &ast::OnConflictClause,
+        to: &Destination,
+    ) -> Result<OnConflict> {
+        let (indexes, updates) =
+            (&to.source.table.indexes, clause.action() == ast::OnConflictAction::OnconflictUpdate);
+        let arbiters = match &clause.infer {
+            Some(infer) if infer.conname.is_empty() => self.inferred(infer, to)?,
+            Some(infer) => vec![index_of_constraint(to, &infer.conname)?],
+            None if updates => {
+                bail!(
+                    SYNTAX_ERROR,
+                    "ON CONFLICT DO UPDATE requires inference specification or constraint name"
+                )
+            }
+            None => (0..indexes.len()).filter(|&at| indexes[at].kind > IndexKind::Plain).collect(),
+        };
+        if arbiters.iter().any(|&at| indexes[at].is_deferrable) {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters"
+            );
+        }
+        if !updates {
+            return Ok(OnConflict { arbiters, update: None });
+        }
+        let Destination { source: excluded, mut relation, .. } = self.duplicate(to, "excluded")?;
+        relation.system_columns.clear();
+        self.add_relation(relation)?;
+        let assignments = self.assignments(&clause.target_list, to)?;
+        let condition = self.where_clause(&clause.where_clause)?;
+        self.scope().relations.pop();
+        Ok(OnConflict {
+            arbiters,
+            update: Some(ConflictUpdate { excluded, assignments, condition }),
+        })
+    }
+
+    /// Returns the unique indexes that have the listed keys, and list every row that meets WHERE.
+    fn inferred(&mut self, infer: &ast::InferClause, to: &Destination) -> Result<Vec<usize>> {
+        let mut keys = Vec::new();
+        for element in &infer.index_elems {
+            let element = contents!(element, IndexElem)?;
+            if element.ordering() > ast::SortByDir::SortbyDefault {
+                bail!(INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause");
+            }
+            if element.nulls_ordering() > ast::SortByNulls::SortbyNullsDefault {
+                bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "NULLS FIRST/LAST is not allowed in ON CONFLICT clause"
+                );
+            }
+            let name = &element.name;
+            keys.push(match &element.expr {
+                Some(node) => {
+                    self.in_clause(Clause::plain("index expressions"), |it| it.expr(node))?
+                }
+                None => self
+                    .scope()
+                    .column(name)?
+                    .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))?,
+            });
+        }
+        let known = self.where_clause(&infer.where_clause)?.map_or(Vec::new(), Expr::conjuncts);
+        let (table, rules) = (&to.source.table, self.context.catalog().rules(&to.source.table)?);
+        let fits = |&position: &usize| {
+            let rule = rules.indexes[position].over(&to.source);
+            table.indexes[position].kind > IndexKind::Plain
+                && rule.keys.iter().all(|key| keys.contains(key))
+                && keys.iter().all(|key| rule.keys.contains(key))
+                && rule
+                    .predicate
+                    .into_iter()
+                    .flat_map(Expr::conjuncts)
+                    .all(|it| known.contains(&it))
+        };
+        let fitting: Vec<_> = (0..table.indexes.len()).filter(fits).collect();
+        if fitting.is_empty() {
+            bail!(
+                INVALID_COLUMN_REFERENCE,
+                "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+            );
+        }
+        Ok(fitting)
+    }
+}
+
+fn index_of_constraint(to: &Destination, name: &str) -> Result<usize> {
+    let table = &to.source.table;
+    let index = match table.find_constraint(name).ok_or_else(|| table.lacks_constraint(name))?.rule
+    {
+        Rule::Key(index) => table.index_position(index),
+        _ => None,
+    };
+    index.ok_or_else(|| {
+        err!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index")
+    })
+}

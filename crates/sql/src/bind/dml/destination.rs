@@ -1,0 +1,220 @@
+//! What a statement writes to: a table, or a view that shows some rows of one.
+
+use std::sync::Arc;
+
+use pg_query::NodeEnum;
+use pg_query::protobuf as ast;
+use tarn_mvcc::LockMode;
+use tarn_types::{Error, Result, bail, err};
+
+use crate::bind::Binder;
+use crate::bind::from::{alias_name, rename};
+use crate::bind::scope::Relation;
+use crate::bind::syntax::required;
+use crate::catalog::{self, Attribute, CheckOption, Dependency, Table, TableKind};
+use crate::expr::Expr;
+use crate::plan::{Plan, SystemColumn, TableUse, Verb};
+
+pub(in crate::bind) struct Destination {
+    /// The table at the bottom.
+    pub source: TableUse,
+    /// The columns that the statement can name, as expressions over the table's.
+    pub relation: Relation,
+    named: catalog::Relation,
+    /// Innermost first.
+    filters: Vec<Filter>,
+    /// The columns of views that have defaults, by position in the table, innermost first.
+    defaults: Vec<(usize, Attribute)>,
+}
+
+/// The WHERE clause of a view.
+struct Filter {
+    view: String,
+    condition: Expr,
+    is_checked: bool,
+}
+
+impl Destination {
+    pub fn scan(&self) -> Plan {
+        Plan::scan(self.source.clone()).filter(self.conditions())
+    }
+
+    pub fn conditions(&self) -> Vec<Expr> {
+        self.filters.iter().map(|filter| filter.condition.clone()).collect()
+    }
+
+    pub fn checks(&self) -> Vec<(String, Expr)> {
+        let checked = self.filters.iter().filter(|filter| filter.is_checked);
+        checked.map(|filter| (filter.view.clone(), filter.condition.clone())).collect()
+    }
+
+    pub fn column(&self, position: usize) -> &Attribute {
+        &self.source.table.columns[position]
+    }
+
+    /// Finds the column of the table that a write to a name goes to.
+    pub fn position(&self, name: &str, verb: Verb) -> Result<usize> {
+        let relation = self.named.name();
+        let Some(column) = self.relation.columns.iter().find(|column| column.name == name) else {
+            if verb == Verb::Update && SystemColumn::NAMED.iter().any(|it| it.0 == name) {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{name}\"");
+            }
+            bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{relation}\" does not exist");
+        };
+        self.stored_in(&column.expr).ok_or_else(|| {
+            err!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot {} column \"{name}\" of view \"{relation}\"",
+                phrase(verb)
+            )
+            .with_detail(
+                "View columns that are not columns of their base relation are not updatable.",
+            )
+        })
+    }
+
+    fn stored_in(&self, value: &Expr) -> Option<usize> {
+        let position = self.source.position_of(value.as_slot()?)?;
+        let column = self.column(position);
+        ((column.ty, column.typmod) == (value.ty, value.typmod)).then_some(position)
+    }
+}
+
+impl Binder<'_> {
+    pub fn destination(&mut self, name: &Option<ast::RangeVar>, verb: Verb) -> Result<Destination> {
+        let name = required(name)?;
+        let named = self.open(name, LockMode::RowExclusive)?;
+        self.writable(named, alias_name(&name.alias, &name.relname), verb)
+    }
+
+    /// Returns the same destination with slots of its own.
+    pub(super) fn duplicate(&mut self, like: &Destination, alias: &str) -> Result<Destination> {
+        let mut copy = self.writable(like.named.clone(), alias, Verb::Update)?;
+        copy.relation.schema = None;
+        Ok(copy)
+    }
+
+    fn writable(
+        &mut self,
+        named: catalog::Relation,
+        alias: &str,
+        verb: Verb,
+    ) -> Result<Destination> {
+        let name = named.name().to_owned();
+        if let catalog::Relation::Sequence(_) = named {
+            bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{name}\"");
+        }
+        self.see_through(named, alias, LockMode::RowExclusive)?.ok_or_else(|| {
+            err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot {} view \"{name}\"", phrase(verb))
+                .with_detail(
+                    "Only a view that selects rows from a single table or view, without grouping, \
+                 DISTINCT, LIMIT, WITH or set operations, is updatable.",
+                )
+        })
+    }
+
+    /// Returns `None` for a view whose rows are not those of one table.
+    pub fn see_through(
+        &mut self,
+        named: catalog::Relation,
+        alias: &str,
+        mode: LockMode,
+    ) -> Result<Option<Destination>> {
+        let catalog::Relation::View(view) = named.clone() else {
+            let (source, relation) = self.use_table(named.clone().into_table()?, mode, alias)?;
+            return Ok(Some(Destination {
+                source,
+                relation,
+                named,
+                filters: Vec::new(),
+                defaults: Vec::new(),
+            }));
+        };
+        let inner = self.within_view(&view, |it, select| {
+            it.in_scope(|it| it.simple_view(&view, select, mode))
+        })?;
+        let Some(inner) = inner else { return Ok(None) };
+        let relation = self.view_relation(&view, mode, alias, &inner.relation.columns)?;
+        Ok(Some(Destination { relation, named, ..inner }))
+    }
+
+    /// Returns what a view selects from, with the view's own columns, condition and defaults.
+    fn simple_view(
+        &mut self,
+        view: &Table,
+        select: &ast::SelectStmt,
+        mode: LockMode,
+    ) -> Result<Option<Destination>> {
+        let is_simple = select.distinct_clause.is_empty()
+            && select.group_clause.is_empty()
+            && select.having_clause.is_none()
+            && select.with_clause.is_none()
+            && select.limit_count.is_none()
+            && select.limit_offset.is_none();
+        let (true, [pg_query::Node { node: Some(NodeEnum::RangeVar(name)) }]) =
+            (is_simple, &select.from_clause[..])
+        else {
+            return Ok(None);
+        };
+        let named = self.open(name, mode)?;
+        if !matches!(named, catalog::Relation::Table(_) | catalog::Relation::View(_))
+            || !select.window_clause.is_empty()
+        {
+            return Ok(None);
+        }
+        let Some(mut inner) =
+            self.see_through(named, alias_name(&name.alias, &name.relname), mode)?
+        else {
+            return Ok(None);
+        };
+        rename(&mut inner.relation, &name.alias)?;
+        self.add_relation(inner.relation.clone())?;
+        inner.relation.columns = self.targets(&select.target_list)?;
+        let scope = self.scope();
+        if !(scope.aggregates.is_empty() && scope.windows.is_empty() && scope.set_calls.is_empty())
+        {
+            return Ok(None);
+        }
+        for (position, column) in view.columns.iter().enumerate() {
+            let value = self.known(inner.relation.columns[position].expr.take())?;
+            let stored = inner.stored_in(&value).filter(|_| column.default.is_some());
+            inner.defaults.extend(stored.map(|position| (position, column.clone())));
+            inner.relation.columns[position].expr = value;
+        }
+        let TableKind::View { check, .. } = view.kind else {
+            return Err(Error::internal("not a view"));
+        };
+        inner
+            .filters
+            .iter_mut()
+            .for_each(|it| it.is_checked |= check == Some(CheckOption::Cascaded));
+        let filter =
+            |condition| Filter { view: view.name.clone(), condition, is_checked: check.is_some() };
+        inner.filters.extend(self.where_clause(&select.where_clause)?.map(filter));
+        Ok(Some(inner))
+    }
+
+    pub(super) fn default_of(&mut self, to: &Destination, position: usize) -> Result<Expr> {
+        let of_view = to.defaults.iter().rfind(|it| it.0 == position).map(|it| &it.1);
+        self.default(
+            of_view
+                .filter(|_| to.column(position).generation.is_none())
+                .unwrap_or(to.column(position)),
+        )
+    }
+
+    pub(super) fn note_written(&mut self, table: &Arc<Table>, position: usize) {
+        if self.is_recording() {
+            self.depends_on.insert(Dependency::Column(table.oid, position));
+        }
+    }
+}
+
+fn phrase(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Insert => "insert into",
+        Verb::Delete => "delete from",
+        Verb::Merge => "merge into",
+        Verb::Update | Verb::Select => "update",
+    }
+}

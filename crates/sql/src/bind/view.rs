@@ -1,0 +1,206 @@
+//! Views and sequences in FROM, and the definitions of views.
+
+use std::sync::Arc;
+
+use pg_query::NodeEnum;
+use pg_query::protobuf as ast;
+use tarn_mvcc::LockMode;
+use tarn_types::{Error, Result, Type, bail};
+
+use super::from::alias_name;
+use super::locking::Source;
+use super::scope::{Relation, Target};
+use super::syntax::{
+    child, contents, inner, literal, malformed, options, parse, required, strings,
+};
+use super::{Binder, Selected, Signature};
+use crate::builtin::sequence::{IS_CALLED, LAST_VALUE};
+use crate::catalog::{self, Attribute, CheckOption, Dependency, Table, TableKind};
+use crate::context::Context;
+use crate::ddl::Ddl;
+use crate::expr::{Callee, Expr, Op};
+use crate::plan::{Plan, Verb};
+
+/// A few views that each use the next one twice would otherwise fill the memory.
+const RELATIONS_MAX: usize = 1 << 16;
+
+pub(crate) fn is_updatable(context: &Context, view: Arc<Table>) -> Result<bool> {
+    let (mut signature, view) = (Signature::default(), catalog::Relation::View(view));
+    let mut binder = Binder::new(context, "", &mut signature, None);
+    Ok(binder.see_through(view, "", LockMode::AccessShare)?.is_some())
+}
+
+impl Binder<'_> {
+    /// Binds a use of a view or a sequence, which has been locked in `mode`.
+    pub fn view_item(
+        &mut self,
+        table: &Arc<Table>,
+        name: &ast::RangeVar,
+        mode: LockMode,
+    ) -> Result<Plan> {
+        let alias = alias_name(&name.alias, &name.relname);
+        // FOR UPDATE locks the rows of the table beneath.
+        if mode == LockMode::RowShare
+            && let view @ catalog::Relation::View(_) = catalog::Relation::of(table.clone())
+            && let Some(rows) = self.see_through(view, alias, mode)?
+        {
+            let (plan, source) = (rows.scan(), Source::table(rows.source).aliased(alias));
+            return self.add_item(rows.relation, &name.alias, source).map(|()| plan);
+        }
+        let Selected { plan, mut targets } = match table.kind {
+            // What it depends on is the view's own business.
+            _ if self.is_recording() => stand_in(table, |it| Expr::null(it.ty)),
+            TableKind::Sequence(_) => stand_in(table, |column| sequence_column(table, column)),
+            _ => self.within_view(table, |binder, select| binder.view_query(table, select))?,
+        };
+        // Each result needs a slot of the view's own, which an outer join can make null.
+        let (own, mut computed) = (plan.fills(), Vec::new());
+        for Target { name, expr } in &mut targets {
+            if expr.as_slot().is_none_or(|slot| !own.contains(&slot)) {
+                computed.push(expr.move_to(self.new_slot(alias, name)));
+            }
+        }
+        let relation = self.view_relation(table, mode, alias, &targets)?;
+        let what = if table.as_sequence().is_some() { "a sequence" } else { "a view" };
+        self.add_item(relation, &name.alias, Source::unlockable(alias, what))?;
+        Ok(plan.compute(computed))
+    }
+
+    /// Names the values of a view's columns as the text knows them.
+    pub fn view_relation(
+        &mut self,
+        view: &Arc<Table>,
+        mode: LockMode,
+        alias: &str,
+        values: &[Target],
+    ) -> Result<Relation> {
+        self.depends_on.insert(Dependency::Table(view.oid));
+        self.tables.push((view.clone(), mode));
+        let target = |(at, name): (usize, String)| Target {
+            name: name.into(),
+            expr: values[at].expr.clone(),
+        };
+        let columns = self.visible_columns(view)?.into_iter().map(target);
+        let mut relation = Relation::new(alias, columns.collect());
+        relation.schema = match self.layout(view)? {
+            Some(layout) => (alias == layout.name).then_some(layout.schema.1),
+            None => (alias == view.name).then_some(view.schema),
+        };
+        Ok(relation)
+    }
+
+    /// Hands a view's query to `bind`.
+    pub fn within_view<T>(
+        &mut self,
+        view: &Table,
+        bind: impl FnOnce(&mut Self, &ast::SelectStmt) -> Result<T>,
+    ) -> Result<T> {
+        let TableKind::View { query, .. } = &view.kind else { return Err(malformed()) };
+        if self.views.contains(&view.oid) {
+            let name = &view.name;
+            bail!(
+                INVALID_OBJECT_DEFINITION,
+                "infinite recursion detected in rules for relation \"{name}\""
+            );
+        }
+        if self.tables.len() > RELATIONS_MAX {
+            bail!(STATEMENT_TOO_COMPLEX, "the views expand to more than {RELATIONS_MAX} relations");
+        }
+        self.views.push(view.oid);
+        let bound = self.replaying(query, &parse(&query.sql)?.pop().ok_or_else(malformed)?, bind);
+        self.views.pop();
+        bound
+    }
+
+    fn view_query(&mut self, view: &Table, select: &ast::SelectStmt) -> Result<Selected> {
+        let mut selected = self.select(select)?;
+        for target in &mut selected.targets {
+            target.expr = self.known(target.expr.take())?;
+        }
+        // Only `tarn.as_of` can bring this about, by reading another definition of its table.
+        if !selected.targets.iter().map(|it| it.expr.ty).eq(view.columns.iter().map(|it| it.ty)) {
+            let name = &view.name;
+            bail!(DATATYPE_MISMATCH, "the query of view \"{name}\" no longer returns its columns");
+        }
+        Ok(selected)
+    }
+
+    pub fn create_view(&mut self, create: &ast::ViewStmt) -> Result<Ddl> {
+        let (name, query) = (required(&create.view)?, child(&create.query)?);
+        let select = contents!(query, SelectStmt)?;
+        if select.into_clause.is_some() {
+            bail!(FEATURE_NOT_SUPPORTED, "views must not contain SELECT INTO");
+        }
+        if name.relpersistence == "u" {
+            bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
+        }
+        let mut signature = Signature::default();
+        let mut binder = Binder::new(self.context, self.text, &mut signature, None);
+        let (source, program) = binder.recording(&self.source_text(inner(query)?)?, |binder| {
+            let selected = binder.select(select)?;
+            binder.finish(Verb::Select, selected)
+        })?;
+        self.tables.append(&mut binder.tables);
+        if program.changes_rows() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "views must not contain data-modifying statements in WITH"
+            );
+        }
+        let check = check_option(create)?;
+        let (results, aliases) =
+            (program.columns.as_deref().unwrap_or_default(), strings(&create.aliases)?);
+        if aliases.len() > results.len() {
+            bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
+        }
+        Ok(Ddl::CreateView {
+            view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
+            columns: Attribute::of_results(results, &aliases),
+            query: source,
+            check,
+            replace: create.replace,
+        })
+    }
+}
+
+fn check_option(create: &ast::ViewStmt) -> Result<Option<CheckOption>> {
+    let mut check = match create.with_check_option() {
+        ast::ViewCheckOption::LocalCheckOption => Some(CheckOption::Local),
+        ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
+        _ => None,
+    };
+    for option in options(&create.options) {
+        let (name, option) = option?;
+        let value = match option.arg.as_deref().map(inner).transpose()? {
+            Some(NodeEnum::TypeName(word)) => strings(&word.names)?.concat(),
+            _ => option.arg.as_deref().map(literal).transpose()?.unwrap_or_default(),
+        };
+        check = Some(match (name, &*value.to_lowercase()) {
+            ("check_option", "local") => CheckOption::Local,
+            ("check_option", "cascaded") => CheckOption::Cascaded,
+            ("check_option", _) => {
+                bail!(INVALID_PARAMETER_VALUE, "invalid value for enum option \"{name}\": {value}")
+            }
+            _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
+        });
+    }
+    Ok(check)
+}
+
+/// Returns one row that has a relation's columns.
+fn stand_in(table: &Table, value: impl Fn(&Attribute) -> Expr) -> Selected {
+    let target = |column: &Attribute| Target {
+        name: column.name.as_str().into(),
+        expr: Expr { typmod: column.typmod, ..value(column) },
+    };
+    Selected { plan: Plan::unit(), targets: table.columns.iter().map(target).collect() }
+}
+
+fn sequence_column(sequence: &Table, column: &Attribute) -> Expr {
+    let Some(function) = [&LAST_VALUE, &IS_CALLED].into_iter().find(|it| it.name == column.name)
+    else {
+        return Expr::constant(0, column.ty);
+    };
+    let op = Op::Call(Callee::Session(function), [Type::REGCLASS].into());
+    Expr::new(op, vec![Expr::constant(sequence.oid, Type::REGCLASS)], column.ty)
+}

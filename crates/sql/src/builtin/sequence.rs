@@ -1,0 +1,116 @@
+//! Functions on sequences.
+
+use std::sync::Arc;
+
+use tarn_mvcc::LockMode;
+use tarn_types::{Result, Type as T, Value, Volatility, bail, err, quote_identifier};
+
+use super::{Registry, SessionFunction};
+use crate::catalog::{Oid, SequencePosition, Table, system};
+use crate::context::Context;
+use crate::exec::Execution;
+use crate::sequence::definition;
+
+/// These two give the columns of a sequence that is read as a table.
+pub(crate) static LAST_VALUE: SessionFunction =
+    SessionFunction::internal("last_value", T::INT8, Volatility::Stable, |ex, args| {
+        Ok(position(&ex.context, &args[0])?.value.into())
+    });
+pub(crate) static IS_CALLED: SessionFunction =
+    SessionFunction::internal("is_called", T::BOOL, Volatility::Stable, |ex, args| {
+        Ok(position(&ex.context, &args[0])?.is_called.into())
+    });
+
+pub(super) fn register(r: &mut Registry) {
+    r.volatile("nextval", &[T::REGCLASS], T::INT8, nextval);
+    r.volatile("currval", &[T::REGCLASS], T::INT8, currval);
+    r.volatile("lastval", &[], T::INT8, lastval);
+    r.volatile("setval", &[T::REGCLASS, T::INT8], T::INT8, setval);
+    r.volatile("setval", &[T::REGCLASS, T::INT8, T::BOOL], T::INT8, setval);
+    r.volatile("pg_sequence_last_value", &[T::REGCLASS], T::INT8, |ex, args| {
+        let position = position(&ex.context, &args[0])?;
+        Ok(position.is_called.then_some(position.value).into())
+    });
+    r.stable("pg_get_serial_sequence", &[T::TEXT, T::TEXT], T::TEXT, serial_sequence);
+}
+
+fn open(context: &Context, oid: &Value, mode: LockMode) -> Result<Arc<Table>> {
+    let (catalog, oid) = (context.catalog(), Oid(oid.as_int()? as u32));
+    let missing = || err!(UNDEFINED_TABLE, "could not open relation with OID {oid}");
+    let table = catalog.lock_table(oid, mode)?.ok_or_else(missing)?;
+    if catalog.is_of_another_session(&table)? {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
+    }
+    definition(&table)?;
+    Ok(table)
+}
+
+fn position(context: &Context, oid: &Value) -> Result<SequencePosition> {
+    let table = open(context, oid, LockMode::AccessShare)?;
+    context.sequence_position(&table)
+}
+
+fn nextval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let context = &ex.context;
+    let table = open(context, &args[0], LockMode::RowExclusive)?;
+    context.require_writable("nextval()")?;
+    let value = context.next_value(&table)?;
+    let mut drawn = context.connection.drawn.lock();
+    drawn.values.insert(table.oid, value);
+    drawn.last = Some(table.oid);
+    Ok(value.into())
+}
+
+fn currval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let table = open(&ex.context, &args[0], LockMode::RowExclusive)?;
+    match ex.context.connection.drawn.lock().values.get(&table.oid) {
+        Some(&value) => Ok(value.into()),
+        None => bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "currval of sequence \"{}\" is not yet defined in this session",
+            table.name
+        ),
+    }
+}
+
+fn lastval(ex: &mut Execution, _: &[Value]) -> Result<Value> {
+    let last = ex.context.connection.drawn.lock().last;
+    match last {
+        Some(oid) if ex.context.catalog().table(oid)?.is_some() => currval(ex, &[oid.into()]),
+        _ => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
+    }
+}
+
+fn setval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let context = &ex.context;
+    let table = open(context, &args[0], LockMode::RowExclusive)?;
+    context.require_writable("setval()")?;
+    let (value, is_called) = (args[1].as_int()?, args.get(2).map_or(Ok(true), Value::as_bool)?);
+    let (min, max) = definition(&table).map(|sequence| (sequence.min, sequence.max))?;
+    if !(min..=max).contains(&value) {
+        bail!(
+            NUMERIC_VALUE_OUT_OF_RANGE,
+            "setval: value {value} is out of bounds for sequence \"{}\" ({min}..{max})",
+            table.name
+        );
+    }
+    context.set_sequence_position(&table, SequencePosition { value, is_called })?;
+    if is_called {
+        context.connection.drawn.lock().values.insert(table.oid, value);
+    }
+    Ok(value.into())
+}
+
+fn serial_sequence(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let catalog = ex.context.catalog();
+    let oid = system::object_oid(catalog, T::REGCLASS, args[0].as_str()?)?;
+    let Some(table) = catalog.table(oid)? else { return Ok(Value::Null) };
+    let owner = Some((oid, table.column(args[1].as_str()?)?));
+    let mut dependents = catalog.newest().dependents(oid)?.into_iter();
+    let Some(owned) = dependents.find(|it| it.as_sequence().is_some_and(|it| it.owner == owner))
+    else {
+        return Ok(Value::Null);
+    };
+    let schema = catalog.schema_name(owned.schema)?.unwrap_or_default();
+    Ok(format!("{}.{}", quote_identifier(&schema), quote_identifier(&owned.name)).into())
+}

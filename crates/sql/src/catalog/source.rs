@@ -1,0 +1,65 @@
+//! SQL that the catalog keeps: views, defaults, checks, index expressions and function bodies.
+//!
+//! It is kept as text, beside a record of what each name in it meant when it was written. Binding
+//! it again follows that record, so no rename, new column or search path changes its meaning, and
+//! the stored form does not depend on the planner's data structures.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tarn_types::{Result, Type};
+
+use super::{Catalog, Dependency, Name, Oid, Table};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub sql: String,
+    pub meanings: Arc<Meanings>,
+    /// What may not be dropped while this exists.
+    pub depends_on: BTreeSet<Dependency>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Meanings {
+    pub relations: Vec<(Name, Oid)>,
+    pub layouts: Vec<Layout>,
+    /// Each with its schema and its own OID.
+    pub functions: Vec<(Name, Oid, Oid)>,
+    /// The literals whose value depends on the moment or the session, each as a stored row.
+    pub literals: Vec<(String, Type, Vec<u8>)>,
+}
+
+/// The names that a relation, its schema and its columns had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub relation: Oid,
+    pub schema: (String, Oid),
+    pub name: String,
+    /// With their positions.
+    pub columns: Vec<(usize, String)>,
+}
+
+impl Layout {
+    pub fn of(table: &Table, catalog: Catalog) -> Result<Layout> {
+        Ok(Layout {
+            relation: table.oid,
+            schema: (
+                catalog.schema_name(table.schema)?.unwrap_or_default().to_string(),
+                table.schema,
+            ),
+            name: table.name.clone(),
+            columns: table.live_columns().map(|(at, column)| (at, column.name.clone())).collect(),
+        })
+    }
+}
+
+impl Source {
+    /// Returns the columns of a table that it reads.
+    pub fn columns_of(&self, table: Oid) -> impl Iterator<Item = usize> {
+        self.depends_on.iter().filter_map(move |object| match *object {
+            Dependency::Column(owner, position) if owner == table => Some(position),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! Adding columns, and changing where their values come from.
+
+use tarn_types::{Result, Value, bail, err, quote_identifier, quote_literal, row};
+
+use super::names::is_system_column;
+use super::{
+    Alteration, ColumnChange, ColumnSpec, ColumnValue, Definer, Identity, SequenceOptions,
+};
+use crate::bind::{self, Purpose};
+use crate::catalog::{Dependency, Generation, Oid, Rule, Table};
+
+impl ColumnSpec {
+    /// No generated column may use another, so all must be known as such before any is checked.
+    pub(super) fn generation(&self) -> Option<Generation> {
+        match self.value {
+            Some(ColumnValue::Generated { is_virtual, .. }) => {
+                Some(Generation::Expression { is_virtual })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Definer<'_> {
+    /// The old rows stay as they are, unless each needs a value of its own.
+    pub(super) fn add_column(self, table: &mut Table, spec: &ColumnSpec) -> Result<()> {
+        let position = table.push_column(spec.attribute.clone())?;
+        table.columns[position].generation = spec.generation();
+        self.give_value(table, position, spec)?;
+        let column = &table.columns[position];
+        if column.is_generated() {
+            return self.regenerate(table, position);
+        }
+        let default = bind::default_expr(self.context, column)?;
+        if default.is_volatile() {
+            return self.rewrite(&table.clone(), table, &[(position, default)]);
+        }
+        let missing = self.evaluator(table)?.eval(&default, &[])?;
+        row::encode(&[missing], &mut table.columns[position].missing);
+        Ok(())
+    }
+
+    /// Gives a new column its default, its sequence or its expression.
+    pub(super) fn give_value(
+        self,
+        table: &mut Table,
+        position: usize,
+        spec: &ColumnSpec,
+    ) -> Result<()> {
+        match &spec.value {
+            None => Ok(()),
+            Some(ColumnValue::Default(sql) | ColumnValue::Generated { sql, .. }) => {
+                self.set_default(table, position, sql)
+            }
+            Some(ColumnValue::Identity(identity)) => self.add_identity(table, position, identity),
+            Some(ColumnValue::Serial) => {
+                let sequence =
+                    self.column_sequence(table, position, &SequenceOptions::default(), false)?;
+                let schema = self.catalog.schema_name(table.schema)?.unwrap_or_default();
+                let name = self.catalog.table_for_update(sequence)?.name;
+                let name = format!("{}.{}", quote_identifier(&schema), quote_identifier(&name));
+                self.set_default(
+                    table,
+                    position,
+                    &format!("nextval({}::regclass)", quote_literal(&name)),
+                )
+            }
+        }
+    }
+
+    /// Sets a column's default, or its expression if it is generated.
+    pub(super) fn set_default(self, table: &mut Table, position: usize, sql: &str) -> Result<()> {
+        let column = &table.columns[position];
+        let is_generated = column.is_generated();
+        let purpose =
+            if is_generated { Purpose::Generation(column) } else { Purpose::Default(column) };
+        let (source, expr) = bind::record_expr(self.context, table, sql, purpose)?;
+        // On a view, a null hides the default of its table.
+        let is_needless =
+            expr.as_const() == Some(&Value::Null) && !is_generated && table.has_rows();
+        table.columns[position].default = (!is_needless).then_some(source);
+        Ok(())
+    }
+
+    pub(super) fn add_identity(
+        self,
+        table: &mut Table,
+        position: usize,
+        identity: &Identity,
+    ) -> Result<()> {
+        let sequence = self.column_sequence(table, position, &identity.options, true)?;
+        table.columns[position].generation =
+            Some(Generation::Identity { sequence, always: identity.always });
+        Ok(())
+    }
+
+    fn regenerate(self, table: &mut Table, position: usize) -> Result<()> {
+        let mut values = self.evaluator(table)?.rules.generated.clone();
+        values.retain(|(at, _)| *at == position);
+        self.rewrite(&table.clone(), table, &values)
+    }
+
+    pub(super) fn change_column(self, oid: Oid, name: &str, change: &ColumnChange) -> Result<()> {
+        let mut table = self.catalog.table_for_update(oid)?;
+        let position = own_column(&table, name)?;
+        let subject = format!("column \"{name}\" of relation \"{}\"", table.name);
+        let column = &mut table.columns[position];
+        if let ColumnChange::AddIdentity(_) = change {
+            super::sequence::check_identity_type(column.ty)?;
+        }
+        let wrong_state = |what| err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} {what}");
+        match (change, column.generation) {
+            (ColumnChange::Default(_), Some(Generation::Identity { .. })) => {
+                bail!(SYNTAX_ERROR, "{subject} is an identity column")
+            }
+            (ColumnChange::Default(_), Some(_)) => {
+                bail!(SYNTAX_ERROR, "{subject} is a generated column")
+            }
+            (ColumnChange::Default(None), None) => column.default = None,
+            (ColumnChange::Default(Some(sql)), None) => {
+                self.set_default(&mut table, position, sql)?
+            }
+            (ColumnChange::NotNull(true), _) => self.add_not_null(&mut table, position, None)?,
+            (ColumnChange::NotNull(false), _) => drop_not_null(&mut table, position)?,
+
+            (ColumnChange::AddIdentity(_), _) if !column.not_null => {
+                return Err(wrong_state("must be declared NOT NULL before identity can be added"));
+            }
+            (ColumnChange::AddIdentity(_), Some(Generation::Identity { .. })) => {
+                return Err(wrong_state("is already an identity column"));
+            }
+            (ColumnChange::AddIdentity(_), _) if column.default.is_some() => {
+                return Err(wrong_state("already has a default value"));
+            }
+            (ColumnChange::AddIdentity(identity), _) => {
+                self.add_identity(&mut table, position, identity)?
+            }
+            (
+                ColumnChange::SetIdentity(options),
+                Some(Generation::Identity { sequence, always }),
+            ) => {
+                let always = options.always.unwrap_or(always);
+                column.generation = Some(Generation::Identity { sequence, always });
+                self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
+                self.alter_sequence(sequence, options)?;
+            }
+            (ColumnChange::DropIdentity { .. }, Some(Generation::Identity { sequence, .. })) => {
+                column.generation = None;
+                self.catalog.put_table(&table)?;
+                return self.drop_objects(&[Dependency::Table(sequence)], false);
+            }
+            (ColumnChange::SetIdentity(_), _) => {
+                return Err(wrong_state("is not an identity column"));
+            }
+            (ColumnChange::DropIdentity { if_exists }, _) => {
+                return self.skip_if(*if_exists, wrong_state("is not an identity column"));
+            }
+
+            (ColumnChange::SetExpression(sql), Some(Generation::Expression { .. })) => {
+                self.set_default(&mut table, position, sql)?;
+                self.regenerate(&mut table, position)?;
+                self.catalog.put_table(&table)?;
+                return self.revalidate(&table, &[position]);
+            }
+            (
+                ColumnChange::DropExpression { .. },
+                Some(Generation::Expression { is_virtual: true }),
+            ) => {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "ALTER TABLE / DROP EXPRESSION is not supported for virtual generated columns"
+                )
+            }
+            (ColumnChange::DropExpression { .. }, Some(Generation::Expression { .. })) => {
+                (column.generation, column.default) = (None, None);
+            }
+            (ColumnChange::SetExpression(_), _) => {
+                return Err(wrong_state("is not a generated column"));
+            }
+            (ColumnChange::DropExpression { if_exists }, _) => {
+                return self.skip_if(*if_exists, wrong_state("is not a generated column"));
+            }
+        }
+        self.catalog.put_table(&table)
+    }
+}
+
+pub(super) fn drop_not_null(table: &mut Table, position: usize) -> Result<()> {
+    let name = &table.columns[position].name;
+    if table.columns[position].identity_sequence().is_some() {
+        bail!(
+            SYNTAX_ERROR,
+            "column \"{name}\" of relation \"{}\" is an identity column",
+            table.name
+        );
+    }
+    if table.primary_key().is_some_and(|key| key.positions().any(|at| at == position)) {
+        bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
+    }
+    table.columns[position].not_null = false;
+    table.constraints.retain(|it| !matches!(it.rule, Rule::NotNull(at) if at == position));
+    Ok(())
+}
+
+/// Finds a column that can be altered.
+pub(super) fn own_column(table: &Table, name: &str) -> Result<usize> {
+    if table.has_rows() && is_system_column(name) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot alter system column \"{name}\"");
+    }
+    table.column(name)
+}

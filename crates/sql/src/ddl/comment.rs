@@ -1,0 +1,59 @@
+//! COMMENT ON. A comment is part of the definition of its object.
+
+use tarn_mvcc::LockMode;
+use tarn_types::Result;
+
+use super::{Commented, Definer};
+use crate::catalog::{Relation, Schema, no_schema};
+use crate::cluster::{lock_database, no_database};
+
+const LOCK: LockMode = LockMode::ShareUpdateExclusive;
+
+impl Definer<'_> {
+    pub(super) fn comment(self, object: &Commented, comment: Option<String>) -> Result<()> {
+        match object {
+            Commented::Relation(kind, name) => {
+                let relation = self.open_relation(name, LOCK)?;
+                self.edit_table(relation.require(*kind)?.oid, |table| {
+                    match table.index_position(relation.oid()) {
+                        Some(position) => table.indexes[position].comment = comment,
+                        None => table.comment = comment,
+                    }
+                    Ok(())
+                })
+            }
+            Commented::Column(table, name) => {
+                let relation = self.open_relation(table, LOCK)?;
+                if let Relation::Index(..) | Relation::Sequence(_) = relation {
+                    return Err(relation
+                        .wrong_kind(format!("cannot set comment on relation \"{}\"", table.name)));
+                }
+                self.edit_table(relation.changeable()?.oid, |table| {
+                    table.column(name).map(|position| table.columns[position].comment = comment)
+                })
+            }
+            Commented::Constraint(table, name) => {
+                self.edit_table(self.open_relation(table, LOCK)?.into_table()?.oid, |table| {
+                    let missing = table.lacks_constraint(name);
+                    let constraint = table.constraints.iter_mut().find(|it| it.name == *name);
+                    constraint.map(|constraint| constraint.comment = comment).ok_or(missing)
+                })
+            }
+            Commented::Function(target) => {
+                let mut function = self.open_function(target)?;
+                function.comment = comment;
+                self.catalog.put_function(&function)
+            }
+            Commented::Schema(name) => {
+                let schema = self.open_schema(name, LOCK)?.ok_or_else(|| no_schema(name))?;
+                self.catalog.put_schema(&Schema { comment, ..schema })
+            }
+            Commented::Database(name) => {
+                let database = lock_database(&self.context.transaction, name, LOCK)?;
+                let mut database = database.ok_or_else(|| no_database(name))?;
+                database.comment = comment;
+                self.catalog.put_database(&database)
+            }
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Adding, validating, changing and dropping constraints.
+
+use tarn_mvcc::LockMode;
+use tarn_types::{Error, Result, Value, bail, err};
+
+use super::column::drop_not_null;
+use super::names::made_up;
+use super::{ConstraintSpec, Definer, Dropping, IndexSpec, RuleSpec};
+use crate::bind::{self, Purpose};
+use crate::catalog::{Constraint, Dependency, Enforcement, Oid, Rule, Table, Timing};
+use crate::integrity;
+use crate::table::{about_constraint, about_table};
+
+impl Definer<'_> {
+    /// Adds constraints that are declared together. Returns the checks and foreign keys that the
+    /// rows have yet to be tested for, once the table is stored.
+    pub(super) fn add_constraints(
+        self,
+        table: &mut Table,
+        specs: &[ConstraintSpec],
+    ) -> Result<Vec<Constraint>> {
+        let mut specs: Vec<_> = specs.iter().map(|spec| (spec, spec.name.as_deref())).collect();
+        // A foreign key may refer to any of the keys.
+        specs.sort_by_key(|(spec, _)| match spec.rule {
+            RuleSpec::Check(_) => 0,
+            RuleSpec::NotNull(_) => 1,
+            _ if spec.is_primary() => 2,
+            RuleSpec::Key(_) | RuleSpec::KeyOfIndex(..) => 3,
+            RuleSpec::ForeignKey(_) => 4,
+        });
+        let mut distinct: Vec<(&ConstraintSpec, Option<&str>)> = Vec::new();
+        for (spec, name) in specs {
+            match distinct
+                .iter_mut()
+                .find(|(other, _)| is_same_key(spec, other) && !spec.is_primary())
+            {
+                Some((_, shared)) => *shared = shared.or(name),
+                None => distinct.push((spec, name)),
+            }
+        }
+        let first = table.constraints.len();
+        distinct.into_iter().try_for_each(|(spec, name)| self.add_constraint(table, spec, name))?;
+        let is_untested = |it: &&Constraint| {
+            it.is_valid() && matches!(it.rule, Rule::Check(_) | Rule::ForeignKey(_))
+        };
+        Ok(table.constraints[first..].iter().filter(is_untested).cloned().collect())
+    }
+
+    fn add_constraint(
+        self,
+        table: &mut Table,
+        spec: &ConstraintSpec,
+        name: Option<&str>,
+    ) -> Result<()> {
+        let (name, rule) = match &spec.rule {
+            RuleSpec::NotNull(column) => {
+                return self.add_not_null(table, table.column(column)?, name);
+            }
+            RuleSpec::Key(index) => {
+                let index = self.resolve_index(table, index)?;
+                return self.install_index(table, index, name, spec.timing);
+            }
+            RuleSpec::KeyOfIndex(kind, index) => {
+                return self.adopt_index(table, index, *kind, name, spec.timing);
+            }
+            RuleSpec::Check(sql) => {
+                let (source, _) = bind::record_expr(self.context, table, sql, Purpose::Check)?;
+                let mut columns: Vec<_> = source.columns_of(table.oid).collect();
+                if columns.len() > 1 {
+                    columns.clear();
+                }
+                (table.constraint_name(name, &columns, "check"), Rule::Check(source))
+            }
+            RuleSpec::ForeignKey(key) => {
+                let (name, key) = self.foreign_key(table, key, name)?;
+                (name, Rule::ForeignKey(key))
+            }
+        };
+        let constraint = Constraint::new(self.catalog.new_oid()?, name, rule);
+        table.push_constraint(Constraint {
+            timing: spec.timing,
+            enforcement: spec.enforcement,
+            ..constraint
+        })
+    }
+
+    pub(super) fn add_not_null(
+        self,
+        table: &mut Table,
+        position: usize,
+        name: Option<&str>,
+    ) -> Result<()> {
+        if table.columns[position].not_null {
+            return Ok(());
+        }
+        let name = table.constraint_name(name, &[position], "not_null");
+        let constraint = Constraint::new(self.catalog.new_oid()?, name, Rule::NotNull(position));
+        self.validate(table, &constraint)?;
+        table.push_constraint(constraint)
+    }
+
+    /// Tests the rows of a table. For a foreign key, the definition must have been stored.
+    pub(super) fn validate(self, table: &Table, constraint: &Constraint) -> Result<()> {
+        let (name, relation) = (&constraint.name, &table.name);
+        match &constraint.rule {
+            Rule::Key(_) => Ok(()),
+            Rule::ForeignKey(_) => integrity::validate(self.context, table.oid, constraint.oid),
+            &Rule::NotNull(at) => {
+                let test = |_, values: &[Value]| Ok(values[at].is_null().then_some(()));
+                self.find_row(table, [at].into_iter(), test)?.map_or(Ok(()), |()| {
+                    let column = &table.columns[at].name;
+                    let mut error = err!(
+                        NOT_NULL_VIOLATION,
+                        "column \"{column}\" of relation \"{relation}\" contains null values"
+                    );
+                    error.column = Some(column.clone());
+                    Err(about_table(error, table, self.context))
+                })
+            }
+            Rule::Check(source) => {
+                let condition = bind::row_expr(self.context, table, source, Purpose::Check)?;
+                let mut evaluator = self.evaluator(table)?;
+                let test = |_, values: &[Value]| {
+                    Ok((evaluator.eval(&condition, values)? == false.into()).then_some(()))
+                };
+                self.find_row(table, source.columns_of(table.oid), test)?.map_or(Ok(()), |()| {
+                    let error = err!(CHECK_VIOLATION, "check constraint \"{name}\" of relation \"{relation}\" is violated by some row");
+                    Err(about_constraint(error, table, name, self.context))
+                })
+            }
+        }
+    }
+
+    pub(super) fn validate_constraint(self, oid: Oid, name: &str) -> Result<()> {
+        self.edit_table(oid, |table| {
+            let position = table.constraint_position(name)?;
+            let constraint = &table.constraints[position];
+            match (&constraint.rule, constraint.enforcement) {
+                (Rule::Key(_), _) => bail!(
+                    WRONG_OBJECT_TYPE,
+                    "cannot validate constraint \"{name}\" of relation \"{}\"",
+                    table.name
+                ),
+                (_, Enforcement::NotEnforced) => bail!(
+                    OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "cannot validate NOT ENFORCED constraint"
+                ),
+                (_, Enforcement::NotValid) => self.validate(table, constraint)?,
+                (_, Enforcement::Valid) => {}
+            }
+            table.constraints[position].enforcement = Enforcement::Valid;
+            Ok(())
+        })
+    }
+
+    pub(super) fn alter_constraint(
+        self,
+        oid: Oid,
+        name: &str,
+        timing: Option<Timing>,
+        is_enforced: Option<bool>,
+    ) -> Result<()> {
+        self.edit_table(oid, |table| {
+            let position = table.constraint_position(name)?;
+            let Some(key) = table.constraints[position].foreign_key() else {
+                bail!(
+                    WRONG_OBJECT_TYPE,
+                    "constraint \"{name}\" of relation \"{}\" is not a foreign key constraint",
+                    table.name
+                );
+            };
+            self.catalog.lock_table(key.parent, LockMode::ShareRowExclusive)?;
+            if is_enforced == Some(true) {
+                self.validate(table, &table.constraints[position])?;
+            }
+            let constraint = &mut table.constraints[position];
+            constraint.timing = timing.unwrap_or(constraint.timing);
+            constraint.enforcement = match is_enforced {
+                Some(true) => Enforcement::Valid,
+                Some(false) => Enforcement::NotEnforced,
+                None => constraint.enforcement,
+            };
+            Ok(())
+        })
+    }
+
+    pub(super) fn rename_constraint(
+        self,
+        table: &mut Table,
+        name: &str,
+        new_name: &str,
+    ) -> Result<()> {
+        match *table.find_constraint(name).ok_or_else(|| table.lacks_constraint(name))? {
+            Constraint { rule: Rule::Key(index), .. } => self.rename(table, index, new_name),
+            Constraint { oid, .. } => table.rename_constraint(oid, new_name),
+        }
+    }
+
+    pub(super) fn drop_constraint(self, oid: Oid, name: &str, dropping: Dropping) -> Result<()> {
+        let table = self.catalog.table_for_update(oid)?;
+        let constraint = match table.constraint_position(name) {
+            Ok(position) => &table.constraints[position],
+            Err(error) => return self.skip_if(dropping.if_exists, error),
+        };
+        match constraint.rule {
+            Rule::NotNull(position) => self.edit_table(oid, |table| drop_not_null(table, position)),
+            Rule::Key(index) => {
+                self.drop_objects(&[Dependency::Index(oid, index)], dropping.cascade)
+            }
+            _ => {
+                self.drop_objects(&[Dependency::Constraint(oid, constraint.oid)], dropping.cascade)
+            }
+        }
+    }
+}
+
+impl Table {
+    pub(super) fn push_constraint(&mut self, constraint: Constraint) -> Result<()> {
+        self.check_constraint_name(&constraint.name)?;
+        if let Rule::NotNull(position) = constraint.rule {
+            self.columns[position].not_null = true;
+        }
+        self.constraints.push(constraint);
+        Ok(())
+    }
+
+    pub(super) fn rename_constraint(&mut self, oid: Oid, name: &str) -> Result<()> {
+        self.check_constraint_name(name)?;
+        self.constraints
+            .iter_mut()
+            .filter(|it| it.oid == oid)
+            .for_each(|it| it.name = name.to_owned());
+        Ok(())
+    }
+
+    /// Returns the given name, or else the first free one like `t_a_check`.
+    pub(super) fn constraint_name(
+        &self,
+        given: Option<&str>,
+        columns: &[usize],
+        label: &str,
+    ) -> String {
+        let columns: Vec<_> = columns.iter().map(|&at| self.columns[at].name.as_str()).collect();
+        let mut candidates = (0..).map(|attempt| made_up(&self.name, &columns, label, attempt));
+        let free = || candidates.find(|name| self.find_constraint(name).is_none());
+        given.map(str::to_owned).or_else(free).unwrap_or_default()
+    }
+
+    fn check_constraint_name(&self, name: &str) -> Result<()> {
+        if self.find_constraint(name).is_some() {
+            bail!(
+                DUPLICATE_OBJECT,
+                "constraint \"{name}\" for relation \"{}\" already exists",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
+    fn constraint_position(&self, name: &str) -> Result<usize> {
+        let missing = || {
+            err!(
+                UNDEFINED_OBJECT,
+                "constraint \"{name}\" of relation \"{}\" does not exist",
+                self.name
+            )
+        };
+        self.constraints.iter().position(|it| it.name == name).ok_or_else(missing)
+    }
+
+    pub fn lacks_constraint(&self, name: &str) -> Error {
+        err!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", self.name)
+    }
+}
+
+/// Keys that say the same share one index.
+fn is_same_key(a: &ConstraintSpec, b: &ConstraintSpec) -> bool {
+    let (RuleSpec::Key(IndexSpec { keys, included, nulls_not_distinct, .. }), RuleSpec::Key(other)) =
+        (&a.rule, &b.rule)
+    else {
+        return false;
+    };
+    (keys, included, *nulls_not_distinct, a.timing)
+        == (&other.keys, &other.included, other.nulls_not_distinct, b.timing)
+}

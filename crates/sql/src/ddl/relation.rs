@@ -1,0 +1,248 @@
+//! What tables, views and sequences have in common: being made, renamed, moved and dropped.
+
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Error, Result, bail, err, quote_identifier};
+
+use super::names::{is_system_column, made_up};
+use super::{Definer, Dropping, NewRelation};
+use crate::catalog::{
+    Attribute, Dependency, Name, Named, Oid, OnCommit, Persistence, Relation, RelationKind,
+    TEMPORARY_ALIAS, Table, TableKind, no_relation,
+};
+use crate::error::IntoSql;
+
+/// Dropped columns count too.
+const COLUMNS_MAX: usize = 1600;
+
+impl Definer<'_> {
+    /// Returns, and locks, the schema that a new relation goes in.
+    pub(super) fn schema_for(self, new: &NewRelation) -> Result<Oid> {
+        let is_temporary = matches!(new.persistence, Persistence::Temporary(_));
+        if is_temporary && new.name.schema.is_none() {
+            return self.catalog.temporary_schema();
+        }
+        let schema = self.catalog.creation_schema(&new.name)?;
+        if is_temporary && !self.catalog.is_own_temporary(schema)? {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot create temporary relation in non-temporary schema"
+            );
+        }
+        Ok(schema)
+    }
+
+    /// Takes a relation's name and returns its definition, which has no columns and is not yet
+    /// stored. Returns `None` if IF NOT EXISTS skips it.
+    pub(super) fn new_relation(self, new: &NewRelation, kind: TableKind) -> Result<Option<Table>> {
+        let (schema, name) = (self.schema_for(new)?, &new.name.name);
+        // Looking first spares a statement that is skipped from taking an xid.
+        if self.catalog.named(schema, name)?.is_none() {
+            let oid = self.catalog.new_oid()?;
+            if self.catalog.claim_name(schema, name, Named { oid, table: oid })? {
+                return self.blank(oid, schema, name, kind, new.persistence).map(Some);
+            }
+        }
+        self.skip_if(new.if_not_exists, name_taken(name)).map(|()| None)
+    }
+
+    pub(super) fn blank(
+        self,
+        oid: Oid,
+        schema: Oid,
+        name: &str,
+        kind: TableKind,
+        mut persistence: Persistence,
+    ) -> Result<Table> {
+        if !matches!(persistence, Persistence::Temporary(_))
+            && self.catalog.is_own_temporary(schema)?
+        {
+            persistence = Persistence::Temporary(OnCommit::PreserveRows);
+        }
+        if let Persistence::Temporary(OnCommit::Drop | OnCommit::DeleteRows) = persistence {
+            self.context.connection.on_commit.lock().push(oid);
+        }
+        self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
+        Ok(Table {
+            oid,
+            schema,
+            name: name.to_owned(),
+            kind,
+            persistence,
+            space: self.context.transaction.create_space().sql()?,
+            rewrites: 0,
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            constraints: Vec::new(),
+            comment: None,
+        })
+    }
+
+    /// Takes the given name, or else the first free one like `t_a_key`, for a part of a table.
+    pub(super) fn claim_name(
+        self,
+        table: &Table,
+        named: Named,
+        given: Option<&str>,
+        (columns, label): (&[&str], &str),
+    ) -> Result<String> {
+        if let Some(name) = given {
+            return self.take_name(table.schema, name, named).map(|()| name.to_owned());
+        }
+        let mut attempt = 0;
+        loop {
+            let name = made_up(&table.name, columns, label, attempt);
+            if table.find_constraint(&name).is_none()
+                && self.catalog.claim_name(table.schema, &name, named)?
+            {
+                return Ok(name);
+            }
+            attempt += 1;
+        }
+    }
+
+    fn take_name(self, schema: Oid, name: &str, named: Named) -> Result<()> {
+        if self.catalog.claim_name(schema, name, named)? { Ok(()) } else { Err(name_taken(name)) }
+    }
+
+    /// Renames a table, or the index of it that has the OID `oid`.
+    pub(super) fn rename(self, table: &mut Table, oid: Oid, name: &str) -> Result<()> {
+        self.take_name(table.schema, name, Named { oid, table: table.oid })?;
+        if let Some(old) = table.constraint_of(oid).map(|constraint| constraint.oid) {
+            table.rename_constraint(old, name)?;
+        }
+        let own =
+            table.index_position(oid).map_or(&mut table.name, |at| &mut table.indexes[at].name);
+        let old = std::mem::replace(own, name.to_owned());
+        self.catalog.free_name(table.schema, &old)
+    }
+
+    /// Moves a relation to another schema, with its indexes and the sequences that it owns.
+    pub(super) fn set_schema(self, table: &Table, name: &str) -> Result<()> {
+        if table.is_temporary() || name.starts_with(TEMPORARY_ALIAS) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
+        }
+        if table.as_sequence().is_some_and(|sequence| sequence.owner.is_some()) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema");
+        }
+        let target = Name { schema: Some(name.to_owned()), name: table.name.clone() };
+        let schema = self.catalog.creation_schema(&target)?;
+        if schema == table.schema {
+            return Ok(());
+        }
+        for oid in [table.oid].into_iter().chain(self.owned_sequences(table.oid)?) {
+            self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
+            self.edit_table(oid, |table| {
+                let indexes = table.indexes.iter().map(|index| (index.oid, &index.name));
+                for (part, part_name) in [(oid, &table.name)].into_iter().chain(indexes) {
+                    if !self.catalog.claim_name(
+                        schema,
+                        part_name,
+                        Named { oid: part, table: oid },
+                    )? {
+                        bail!(
+                            DUPLICATE_TABLE,
+                            "relation \"{part_name}\" already exists in schema \"{name}\""
+                        );
+                    }
+                    self.catalog.free_name(table.schema, part_name)?;
+                }
+                table.schema = schema;
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_relations(
+        self,
+        kind: RelationKind,
+        names: &[Name],
+        dropping: Dropping,
+    ) -> Result<()> {
+        let mut targets = Vec::new();
+        for name in names {
+            let mut missing =
+                err!(UNDEFINED_TABLE, "{} \"{}\" does not exist", kind.noun(), name.name);
+            if kind == RelationKind::Index {
+                missing.code = tarn_types::SqlState::UNDEFINED_OBJECT;
+            }
+            let mode = LockMode::AccessExclusive;
+            let Some(relation) = self.lock_or_skip(name, mode, dropping.if_exists, missing)? else {
+                continue;
+            };
+            relation.changeable()?;
+            let table = relation.require(kind).map_err(|error| {
+                let (verb, noun) =
+                    (relation.kind().noun().to_uppercase(), relation.kind().with_article());
+                error.with_hint(format!("Use DROP {verb} to remove {noun}."))
+            })?;
+            let (oid, owner) = (
+                relation.oid(),
+                table.as_sequence().filter(|it| it.is_identity).and_then(|it| it.owner),
+            );
+            let holder = match (table.constraint_of(oid), owner) {
+                (Some(_), _) => Some(Dependency::Index(table.oid, oid)),
+                (_, owner) => owner.map(|(table, position)| Dependency::Column(table, position)),
+            };
+            if let Some(holder) = holder {
+                let (name, holder) = (quote_identifier(relation.name()), self.describe(holder)?);
+                let message =
+                    format!("cannot drop {} {name} because {holder} requires it", kind.noun());
+                return Err(err!(DEPENDENT_OBJECTS_STILL_EXIST, "{message}")
+                    .with_hint(format!("You can drop {holder} instead.")));
+            }
+            if kind == RelationKind::Index {
+                self.require_unused("DROP INDEX", table.oid, relation.name())?;
+            }
+            targets.push(if oid == table.oid {
+                Dependency::Table(oid)
+            } else {
+                Dependency::Index(table.oid, oid)
+            });
+        }
+        self.drop_objects(&targets, dropping.cascade)
+    }
+
+    /// Finds and locks a relation that must exist. Unlike a query, DDL tells of a missing schema.
+    pub(super) fn open_relation(self, name: &Name, mode: LockMode) -> Result<Relation> {
+        self.lock_or_skip(name, mode, false, no_relation(name))?.ok_or_else(|| no_relation(name))
+    }
+}
+
+impl Table {
+    /// Returns the position that the column gets.
+    pub(super) fn push_column(&mut self, column: Attribute) -> Result<usize> {
+        let Attribute { name, ty, .. } = &column;
+        if self.columns.len() >= COLUMNS_MAX {
+            bail!(TOO_MANY_COLUMNS, "tables can have at most {COLUMNS_MAX} columns");
+        }
+        if self.find_column(name).is_some() {
+            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        }
+        self.check_column_name(name)?;
+        if ty.is_pseudo() {
+            bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
+        }
+        self.columns.push(column);
+        Ok(self.columns.len() - 1)
+    }
+
+    /// Fails unless a column can be given this name.
+    pub(super) fn check_column_name(&self, name: &str) -> Result<()> {
+        if self.find_column(name).is_some() {
+            bail!(
+                DUPLICATE_COLUMN,
+                "column \"{name}\" of relation \"{}\" already exists",
+                self.name
+            );
+        }
+        if self.has_rows() && is_system_column(name) {
+            bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn name_taken(name: &str) -> Error {
+    err!(DUPLICATE_TABLE, "relation \"{name}\" already exists")
+}

@@ -1,0 +1,185 @@
+//! Changing the types of columns, and writing all the rows of a table anew.
+
+use tarn_mvcc::LockMode;
+use tarn_types::{Cast, Coercion, Result, Type, bail, err, quote_identifier, row};
+
+use super::column::own_column;
+use super::foreign_key::check_comparable;
+use super::sequence::check_identity_type;
+use super::{Alteration, Definer, Retype, SequenceOptions};
+use crate::bind::{self, Purpose};
+use crate::catalog::{Attribute, Dependency, Oid, Rule, Table};
+use crate::error::IntoSql;
+use crate::expr::{Expr, Op, Slot};
+
+impl Definer<'_> {
+    /// Copies the rows that `old` describes to new spaces, with new values in some columns.
+    pub(super) fn rewrite(
+        self,
+        old: &Table,
+        table: &mut Table,
+        changes: &[(usize, Expr)],
+    ) -> Result<()> {
+        let transaction = &self.context.transaction;
+        self.replace_spaces(table)?;
+        table.rewrites += 1;
+        table.columns.iter_mut().for_each(|column| column.missing.clear());
+        let mut loader = transaction.loader(&transaction.newest_view(), table.space);
+        let (mut evaluator, mut stored) = (self.evaluator(old)?, Vec::new());
+        self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
+            let mut new = values.to_vec();
+            for (position, expr) in changes {
+                new[*position] = evaluator.eval(expr, values)?;
+            }
+            stored.clear();
+            row::encode(&new, &mut stored);
+            loader.push(&row.key(), &stored).sql().map(|()| None::<()>)
+        })?;
+        loader.finish().sql()?;
+        (0..table.indexes.len()).try_for_each(|position| self.build(table, position))
+    }
+
+    /// Changes several types in one pass, so that each USING sees the old values.
+    pub(super) fn retype(self, oid: Oid, retypes: &[&Retype]) -> Result<()> {
+        let old = self.catalog.table_for_update(oid)?;
+        let (mut table, mut changes) = (old.clone(), Vec::new());
+        for Retype { column: name, ty, typmod, using } in retypes {
+            let position = own_column(&old, name)?;
+            if changes.iter().any(|(at, _)| *at == position) {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
+            }
+            if ty.is_pseudo() {
+                bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
+            }
+            let column = &mut table.columns[position];
+            if column.is_generated() && using.is_some() {
+                bail!(
+                    INVALID_COLUMN_DEFINITION,
+                    "cannot specify USING when altering type of generated column"
+                );
+            }
+            (column.ty, column.typmod) = (*ty, *typmod);
+            let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
+            changes.push((
+                position,
+                bind::record_expr(self.context, &old, &sql, Purpose::Conversion(column))?.1,
+            ));
+            self.require_no_users(&old, position)?;
+            self.retype_default(&old, &old.columns[position], column)?;
+        }
+        let positions: Vec<_> = changes.iter().map(|(position, _)| *position).collect();
+        let rules = self.evaluator(&table)?.rules;
+        let mut moves_entries = false;
+        for (index, rule) in table.indexes.iter_mut().zip(&rules.indexes) {
+            for (column, key) in index.columns.iter_mut().zip(&rule.keys) {
+                column.ty = key.ty;
+                column.check_ordered()?;
+            }
+            let mut slots = rule.keys.iter().chain(&rule.predicate).flat_map(Expr::slots);
+            moves_entries |= index.is_computed() && slots.any(|slot| positions.contains(&slot.0));
+        }
+        if moves_entries || !changes.iter().all(|(at, expr)| keeps_values(&old, *at, expr)) {
+            self.rewrite(&old, &mut table, &changes)?;
+            self.catalog.put_statistics(oid, None)?;
+        }
+        self.catalog.put_table(&table)?;
+        self.revalidate(&table, &positions)
+    }
+
+    /// Only the expressions that belong to a column, its checks and its indexes can follow its type.
+    fn require_no_users(self, table: &Table, position: usize) -> Result<()> {
+        let (stored, column) = (self.catalog.newest(), Dependency::Column(table.oid, position));
+        let mut edges = table.edges();
+        edges.extend(stored.dependents(table.oid)?.iter().flat_map(Table::edges));
+        edges.extend(stored.functions()?.iter().flat_map(|function| function.edges()));
+        for edge in edges.iter().filter(|edge| edge.on == column && !edge.is_automatic) {
+            let user = match edge.object {
+                Dependency::Table(_) => "view or rule",
+                Dependency::Function(_) => "function or procedure",
+                Dependency::Column(..) => "generated column",
+                _ => continue,
+            };
+            let (object, name) = (self.describe(edge.object)?, &table.columns[position].name);
+            return Err(err!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot alter type of a column used by a {user}"
+            )
+            .with_detail(format!("{object} depends on column \"{name}\"")));
+        }
+        Ok(())
+    }
+
+    fn retype_default(self, table: &Table, old: &Attribute, new: &mut Attribute) -> Result<()> {
+        if let Some(sequence) = old.identity_sequence() {
+            check_identity_type(new.ty)?;
+            self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
+            self.alter_sequence(
+                sequence,
+                &SequenceOptions { ty: Some(new.ty), ..Default::default() },
+            )?;
+        }
+        let Some(source) = new.default.as_mut().filter(|_| !old.is_generated()) else {
+            return Ok(());
+        };
+        let mut from = bind::row_expr(self.context, table, source, Purpose::BareDefault)?.ty;
+        // A quoted default was read as a value of the old type, and stays one.
+        if from == Type::UNKNOWN {
+            (from, source.sql) = (old.ty, format!("{}::{}", source.sql, old.ty.format(-1)));
+        }
+        if from != new.ty && Cast::find(from, new.ty, Coercion::Assignment).is_none() {
+            let Attribute { name, ty, .. } = new;
+            bail!(
+                DATATYPE_MISMATCH,
+                "default for column \"{name}\" cannot be cast automatically to type {ty}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks the constraints again that involve some columns of a table, which has been stored.
+    pub(super) fn revalidate(self, table: &Table, positions: &[usize]) -> Result<()> {
+        let touches = |columns: &[usize]| columns.iter().any(|at| positions.contains(at));
+        let children = self.children(table.oid)?;
+        for owner in [table].into_iter().chain(&children) {
+            for constraint in &owner.constraints {
+                let is_own = owner.oid == table.oid;
+                let is_involved = match &constraint.rule {
+                    Rule::NotNull(position) => is_own && positions.contains(position),
+                    Rule::Check(source) => {
+                        is_own && source.columns_of(table.oid).any(|at| touches(&[at]))
+                    }
+                    Rule::Key(_) => false,
+                    Rule::ForeignKey(key) => {
+                        (is_own && touches(&key.columns))
+                            || (key.parent == table.oid && touches(&key.parent_columns))
+                    }
+                };
+                if is_involved && let Some(key) = constraint.foreign_key() {
+                    self.catalog.lock_table(owner.oid, LockMode::AccessExclusive)?;
+                    if let Some(parent) =
+                        self.catalog.lock_table(key.parent, LockMode::AccessExclusive)?
+                    {
+                        check_comparable(&constraint.name, owner, key, &parent)?;
+                    }
+                }
+                if is_involved && constraint.is_valid() {
+                    self.validate(owner, constraint)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether a conversion leaves every stored value of a column as it is.
+fn keeps_values(table: &Table, position: usize, conversion: &Expr) -> bool {
+    let old = &table.columns[position];
+    match (&conversion.op, &conversion.args[..]) {
+        (Op::Fit { ty: Type::VARCHAR, typmod, .. }, [value]) => {
+            old.ty == Type::VARCHAR
+                && (0..=*typmod).contains(&old.typmod)
+                && keeps_values(table, position, value)
+        }
+        _ => conversion.as_slot() == Some(Slot(position)),
+    }
+}

@@ -1,0 +1,87 @@
+//! CREATE VIEW.
+
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Result, bail, err};
+
+use super::{Definer, NewRelation};
+use crate::catalog::{
+    Attribute, CheckOption, Name, OnCommit, Persistence, RelationKind, Source, Table, TableKind,
+};
+
+impl Definer<'_> {
+    pub(super) fn create_view(
+        self,
+        new: &NewRelation,
+        columns: &[Attribute],
+        (query, check): (&Source, Option<CheckOption>),
+        replace: bool,
+    ) -> Result<()> {
+        let mut new = NewRelation { name: new.name.clone(), ..*new };
+        for object in &query.depends_on {
+            let is_temporary =
+                self.catalog.table(object.owner())?.is_some_and(|it| it.is_temporary());
+            if is_temporary && new.persistence == Persistence::Permanent {
+                new.persistence = Persistence::Temporary(OnCommit::PreserveRows);
+                let notice = err!(
+                    SUCCESSFUL_COMPLETION,
+                    "view \"{}\" will be a temporary view",
+                    new.name.name
+                );
+                self.context.connection.notice(notice);
+            }
+        }
+        let kind = TableKind::View { query: query.clone(), check };
+        if replace {
+            let schema = self.catalog.schema_name(self.schema_for(&new)?)?;
+            let name = Name { schema: schema.as_deref().map(str::to_owned), ..new.name.clone() };
+            if let Some(old) = self.catalog.lock(&name, LockMode::AccessExclusive, Wait::Block)? {
+                let oid = old.require(RelationKind::View)?.oid;
+                self.require_unused("CREATE OR REPLACE VIEW", oid, &name.name)?;
+                let view = self.catalog.table_for_update(oid)?;
+                return self.put_view(Table { kind, ..view }, columns);
+            }
+        }
+        self.new_relation(&new, kind)?.map_or(Ok(()), |view| self.put_view(view, columns))
+    }
+
+    fn put_view(self, mut view: Table, columns: &[Attribute]) -> Result<()> {
+        extend_columns(&mut view, columns)?;
+        self.catalog.put_table(&view)?;
+        let is_checked = matches!(view.kind, TableKind::View { check: Some(_), .. });
+        if is_checked && !crate::bind::is_updatable(self.context, view.into())? {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "WITH CHECK OPTION is supported only on automatically updatable views"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// What depends on a view relies on the columns that it has.
+fn extend_columns(view: &mut Table, columns: &[Attribute]) -> Result<()> {
+    let Some(added) = columns.get(view.columns.len()..) else {
+        bail!(INVALID_TABLE_DEFINITION, "cannot drop columns from view");
+    };
+    for (old, new) in view.columns.iter().zip(columns) {
+        let name = &old.name;
+        if *name != new.name {
+            let error = err!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change name of view column \"{name}\" to \"{}\"",
+                new.name
+            );
+            return Err(error.with_hint(
+                "Use ALTER VIEW ... RENAME COLUMN ... to change name of view column instead.",
+            ));
+        }
+        if (old.ty, old.typmod) != (new.ty, new.typmod) {
+            let [from, to] = [old, new].map(|column| column.ty.format(column.typmod));
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change data type of view column \"{name}\" from {from} to {to}"
+            );
+        }
+    }
+    added.iter().try_for_each(|column| view.push_column(column.clone()).map(drop))
+}

@@ -1,0 +1,273 @@
+//! Enforcing foreign keys, by running ordinary statements.
+//!
+//! A child's writer locks the parent's row FOR KEY SHARE, and whoever takes that row's key away
+//! needs a lock that conflicts with it. If the child's writer comes second, it finds the row gone.
+//! If it comes first, the other waits for its end and then looks for children in the newest state,
+//! whatever its own snapshot is. So no isolation level can leave an orphan.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use tarn_mvcc::{Conflict, LockMode, View};
+use tarn_types::{Error, Result, Type, Value, err, quote_identifier};
+
+use super::Event;
+use crate::bind::{self, Signature};
+use crate::catalog::{Constraint, ForeignKey, KeyAction, Oid, Table};
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::exec::Running;
+use crate::prepared::Prepared;
+use crate::table::{about_constraint, show_values};
+
+/// Bounds the memory of [`Known`].
+const KNOWN_KEYS_MAX: usize = 4096;
+
+/// The keys that have been found and locked. Should the transaction itself remove one, that is an
+/// event of its own.
+pub(super) type Known = HashSet<(Oid, Vec<Value>)>;
+
+/// One of the statements that a foreign key needs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Task {
+    /// Locks the parent of a child.
+    FindParent,
+    /// Locks a parent that has the key which another has lost.
+    FindSuccessor,
+    FindChild,
+    FindOrphan,
+    OnDelete(KeyAction),
+    OnUpdate(KeyAction),
+}
+
+/// A foreign key with its two tables.
+struct Reference<'a> {
+    context: &'a Arc<Context>,
+    child: &'a Table,
+    parent: &'a Table,
+    constraint: &'a Constraint,
+    key: &'a ForeignKey,
+}
+
+/// Works with a foreign key, unless it has been dropped. The lock on the parent holds it in place.
+fn with_reference(
+    context: &Arc<Context>,
+    (child, constraint): (Oid, Oid),
+    child_mode: LockMode,
+    work: impl FnOnce(Reference) -> Result<()>,
+) -> Result<()> {
+    let catalog = context.catalog();
+    let Some(child) = catalog.lock_table(child, child_mode)? else { return Ok(()) };
+    let Some(constraint) = child.constraint(constraint) else { return Ok(()) };
+    let Some(key) = constraint.foreign_key() else { return Ok(()) };
+    let Some(parent) = catalog.lock_table(key.parent, LockMode::RowShare)? else { return Ok(()) };
+    work(Reference { context, child: &child, parent: &parent, constraint, key })
+}
+
+pub(super) fn child_changed(
+    context: &Arc<Context>,
+    event: &Event,
+    row: &[Value],
+    known: &mut Known,
+) -> Result<()> {
+    with_reference(context, (event.table, event.constraint), LockMode::RowExclusive, |it| {
+        let key: Vec<_> = it.key.columns.iter().map(|&at| row[at].clone()).collect();
+        if key.iter().any(Value::is_null) {
+            let is_allowed = !it.key.match_full || key.iter().all(Value::is_null);
+            return if is_allowed { Ok(()) } else { Err(it.orphan_error(&key)?) };
+        }
+        if known.len() >= KNOWN_KEYS_MAX {
+            known.clear();
+        }
+        if known.insert((event.constraint, key.clone()))
+            && it.find(Task::FindParent, it.new_command()?, &key)?.is_none()
+        {
+            return Err(it.orphan_error(&key)?);
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn parent_changed(context: &Arc<Context>, event: &Event, keys: &[Value]) -> Result<()> {
+    with_reference(context, (event.table, event.constraint), LockMode::RowShare, |it| {
+        let (old, new) = keys.split_at(it.key.columns.len());
+        let action = if new.is_empty() { it.key.on_delete } else { it.key.on_update };
+        let view = it.new_command()?;
+        let is_repeatable = view.is_repeatable();
+        match action {
+            KeyAction::NoAction | KeyAction::Restrict => {}
+            _ if new.is_empty() => it.change(Task::OnDelete(action), view, old)?,
+            KeyAction::Cascade => it.change(Task::OnUpdate(action), view, keys)?,
+            _ => it.change(Task::OnUpdate(action), view, old)?,
+        }
+        let may_remain =
+            matches!(action, KeyAction::NoAction | KeyAction::Restrict | KeyAction::SetDefault);
+        if !may_remain && !is_repeatable {
+            return Ok(());
+        }
+        let newest = || context.transaction.newest_view();
+        if matches!(action, KeyAction::NoAction | KeyAction::SetDefault)
+            && it.find(Task::FindSuccessor, newest(), old)?.is_some()
+        {
+            return Ok(());
+        }
+        match it.find(Task::FindChild, newest(), old)? {
+            None => Ok(()),
+            Some(_) if may_remain => Err(it.referenced_error(old, action)?),
+            // The action missed a child that is newer than the snapshot.
+            Some(_) => Err(Conflict::Update).sql(),
+        }
+    })
+}
+
+/// Checks all the rows of a child. Its writers, and those of the parent, are locked out.
+pub(crate) fn validate(context: &Arc<Context>, child: Oid, constraint: Oid) -> Result<()> {
+    with_reference(context, (child, constraint), LockMode::AccessShare, |it| {
+        let orphan = it.find(Task::FindOrphan, context.transaction.newest_view(), &[])?;
+        orphan.map_or(Ok(()), |key| Err(it.orphan_error(&key)?))
+    })
+}
+
+impl Reference<'_> {
+    fn new_command(&self) -> Result<View> {
+        self.context.transaction.view(true).sql()
+    }
+
+    fn find(&self, task: Task, view: View, parameters: &[Value]) -> Result<Option<Vec<Value>>> {
+        let mut row = Vec::new();
+        Ok(self.start(task, view, parameters)?.next(&mut row)?.then_some(row))
+    }
+
+    fn change(&self, task: Task, view: View, parameters: &[Value]) -> Result<()> {
+        let mut running = self.start(task, view, parameters)?;
+        // Its events join the queue that is being worked through.
+        running.checks_from = None;
+        while running.next(&mut Vec::new())? {}
+        Ok(())
+    }
+
+    fn start(&self, task: Task, view: View, parameters: &[Value]) -> Result<Running> {
+        let context = self.context;
+        let statement = context.catalog().key_statement(self.constraint.oid, task, || {
+            let statement = bind::parse(&self.sql(task)?)?.remove(0);
+            let types = self.parameter_types(task).cycle().take(parameters.len());
+            let signature = Signature::of_client(types.map(Some).collect());
+            Prepared::new(context, statement, signature).map(Arc::new)
+        })?;
+        let bound = statement.bound(context)?;
+        statement.start_in(view, &bound, context, parameters.to_vec()).map(Running::new)
+    }
+
+    fn parameter_types(&self, task: Task) -> impl Iterator<Item = Type> + Clone {
+        let (table, columns) = match task {
+            Task::FindParent => (self.child, &self.key.columns),
+            _ => (self.parent, &self.key.parent_columns),
+        };
+        columns.iter().map(|&at| table.columns[at].ty)
+    }
+
+    fn sql(&self, task: Task) -> Result<String> {
+        let ForeignKey { columns, parent_columns, cleared, match_full, .. } = self.key;
+        let (child, parent) = (self.quoted(self.child)?, self.quoted(self.parent)?);
+        let (ours, theirs) = (names(self.child, columns), names(self.parent, parent_columns));
+        let each = |names: &[String], separator: &str, part: &dyn Fn(usize, &str) -> String| {
+            let parts = names.iter().enumerate().map(|(at, name)| part(at, name));
+            parts.collect::<Vec<_>>().join(separator)
+        };
+        // Both sides compare in the parent's type, as its unique index does.
+        let as_parent = |at: usize, value: String| {
+            let from = self.child.columns[columns[at]].ty;
+            match self.parent.columns[parent_columns[at]].ty {
+                to if to != from && to.category() == 'S' => format!("{value}::{}", to.name()),
+                _ => value,
+            }
+        };
+        let is_parent = each(&theirs, " AND ", &|at, it| {
+            format!("{it} = {}", as_parent(at, format!("${}", at + 1)))
+        });
+        let is_child = each(&ours, " AND ", &|at, it| {
+            let has_padding = self.parent.columns[parent_columns[at]].ty == Type::BPCHAR;
+            let column = if has_padding { as_parent(at, it.into()) } else { it.into() };
+            format!("{column} = ${}", at + 1)
+        });
+        let set = |names: &[String], value: &str| {
+            let list = each(names, ", ", &|_, it| format!("{it} = {value}"));
+            format!("UPDATE {child} SET {list} WHERE {is_child}")
+        };
+        let cleared = if cleared.is_empty() { ours.clone() } else { names(self.child, cleared) };
+        Ok(match task {
+            Task::FindParent | Task::FindSuccessor => {
+                format!("SELECT FROM {parent} WHERE {is_parent} FOR KEY SHARE")
+            }
+            Task::FindChild => format!("SELECT FROM {child} WHERE {is_child} FOR KEY SHARE"),
+            Task::FindOrphan => {
+                let separator = if *match_full { " OR " } else { " AND " };
+                let has_key = each(&ours, separator, &|_, it| format!("{it} IS NOT NULL"));
+                let joins = each(&ours, " AND ", &|at, it| {
+                    format!("p.{} = {}", theirs[at], as_parent(at, format!("c.{it}")))
+                });
+                format!(
+                    "SELECT {} FROM {child} c WHERE ({has_key}) \
+                     AND NOT EXISTS (SELECT FROM {parent} p WHERE {joins})",
+                    ours.join(", ")
+                )
+            }
+            Task::OnDelete(KeyAction::SetNull) => set(&cleared, "NULL"),
+            Task::OnDelete(KeyAction::SetDefault) => set(&cleared, "DEFAULT"),
+            Task::OnDelete(_) => format!("DELETE FROM {child} WHERE {is_child}"),
+            Task::OnUpdate(KeyAction::SetNull) => set(&ours, "NULL"),
+            Task::OnUpdate(KeyAction::SetDefault) => set(&ours, "DEFAULT"),
+            Task::OnUpdate(_) => {
+                let list = each(&ours, ", ", &|at, it| format!("{it} = ${}", ours.len() + at + 1));
+                format!("UPDATE {child} SET {list} WHERE {is_child}")
+            }
+        })
+    }
+
+    fn quoted(&self, table: &Table) -> Result<String> {
+        let schema = self.context.catalog().schema_name(table.schema)?.unwrap_or_default();
+        Ok(format!("{}.{}", quote_identifier(&schema), quote_identifier(&table.name)))
+    }
+
+    fn orphan_error(&self, key: &[Value]) -> Result<Error> {
+        let Reference { child, parent, constraint, .. } = self;
+        let detail = if key.iter().any(Value::is_null) {
+            "MATCH FULL does not allow mixing of null and nonnull key values.".to_owned()
+        } else {
+            let key = self.show(child, &self.key.columns, key)?;
+            format!("Key {key} is not present in table \"{}\".", parent.name)
+        };
+        let error = err!(
+            FOREIGN_KEY_VIOLATION,
+            "insert or update on table \"{}\" violates foreign key constraint \"{}\"",
+            child.name,
+            constraint.name
+        );
+        Ok(about_constraint(error.with_detail(detail), child, &constraint.name, self.context))
+    }
+
+    fn referenced_error(&self, key: &[Value], action: KeyAction) -> Result<Error> {
+        let key = self.show(self.parent, &self.key.parent_columns, key)?;
+        let (child, name) = (&self.child.name, &self.constraint.name);
+        let start = format!("update or delete on table \"{}\" violates", self.parent.name);
+        let end = format!("foreign key constraint \"{name}\" on table \"{child}\"");
+        let error = if action == KeyAction::Restrict {
+            err!(RESTRICT_VIOLATION, "{start} RESTRICT setting of {end}")
+                .with_detail(format!("Key {key} is referenced from table \"{child}\"."))
+        } else {
+            err!(FOREIGN_KEY_VIOLATION, "{start} {end}")
+                .with_detail(format!("Key {key} is still referenced from table \"{child}\"."))
+        };
+        Ok(about_constraint(error, self.child, name, self.context))
+    }
+
+    fn show(&self, table: &Table, columns: &[usize], key: &[Value]) -> Result<String> {
+        let names: Vec<_> = columns.iter().map(|&at| table.columns[at].name.as_str()).collect();
+        let values = show_values(table, columns.iter().copied().zip(key), self.context)?;
+        Ok(format!("({})=({values})", names.join(", ")))
+    }
+}
+
+fn names(table: &Table, positions: &[usize]) -> Vec<String> {
+    positions.iter().map(|&at| quote_identifier(&table.columns[at].name).into_owned()).collect()
+}
