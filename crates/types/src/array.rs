@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::{Result, Value, bail, err};
+use crate::value::{VALUE_BYTES_MAX, check_size};
+use crate::{Result, Rows, Value, bail, err};
 
 const DIMENSIONS_MAX: usize = 6;
 
@@ -37,7 +38,7 @@ pub(crate) fn check_dimensions(count: usize) -> Result<()> {
 
 /// The number of elements that fill these dimensions.
 pub(crate) fn element_count(dimensions: &[Dimension]) -> Result<usize> {
-    const ELEMENTS_MAX: usize = (1 << 27) - 1;
+    const ELEMENTS_MAX: usize = VALUE_BYTES_MAX / size_of::<Value>();
     let multiply = |count: usize, dimension: &Dimension| {
         count.checked_mul(dimension.length.try_into().ok()?).filter(|&n| n <= ELEMENTS_MAX)
     };
@@ -77,6 +78,7 @@ impl Array {
         let mut shape = None;
         let mut elements = Vec::new();
         let empty = Array::default();
+        check_size(rows.iter().map(Value::heap_bytes).sum())?;
         for row in &rows {
             let row = if row.is_null() { &empty } else { row.as_array()? };
             if *shape.get_or_insert(row.dimensions()) != row.dimensions() {
@@ -125,8 +127,9 @@ impl Array {
 
     /// Converts each element, keeping the shape.
     pub(crate) fn map(&self, convert: impl FnMut(Value) -> Result<Value>) -> Result<Value> {
-        let elements = self.elements.iter().cloned().map(convert).collect::<Result<_>>()?;
-        Ok(Array { dimensions: self.dimensions.clone(), elements }.into())
+        let mut list = List::default();
+        self.elements.iter().cloned().map(convert).try_for_each(|element| list.push(element?))?;
+        Ok(Array { dimensions: self.dimensions.clone(), elements: list.values }.into())
     }
 
     /// The numbers that order arrays whose elements are equal.
@@ -146,5 +149,34 @@ impl Ord for Array {
 impl PartialOrd for Array {
     fn partial_cmp(&self, other: &Array) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+/// Values that are being gathered, within the limit on the size of one.
+#[derive(Clone, Default)]
+pub(crate) struct List {
+    pub values: Vec<Value>,
+    pub bytes: usize,
+}
+
+impl List {
+    pub fn of(values: impl IntoIterator<Item = Value>) -> Result<List> {
+        let mut list = List::default();
+        values.into_iter().try_for_each(|value| list.push(value)).map(|()| list)
+    }
+
+    pub fn push(&mut self, value: Value) -> Result<()> {
+        self.bytes += size_of::<Value>() + value.heap_bytes();
+        check_size(self.bytes).map(|()| self.values.push(value))
+    }
+
+    pub fn rows(self) -> Rows {
+        Box::new(self.values.into_iter().map(Ok))
+    }
+}
+
+impl From<List> for Value {
+    fn from(list: List) -> Value {
+        Value::array(list.values)
     }
 }

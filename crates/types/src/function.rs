@@ -16,10 +16,13 @@ mod float;
 mod integer;
 mod json;
 mod like;
+mod math;
 mod numeric;
+mod random;
 mod regex;
 mod series;
 mod system;
+mod template;
 mod text;
 mod uuid;
 
@@ -110,6 +113,15 @@ impl<'a> Call<'a> {
         self.args[position].as_bytes()
     }
 
+    /// The bytes of a `bytea` or of any string.
+    #[inline]
+    fn octets(&self, position: usize) -> Result<&'a [u8]> {
+        match &self.args[position] {
+            Value::Bytes(bytes) => Ok(bytes),
+            text => text.as_str().map(str::as_bytes),
+        }
+    }
+
     fn interval(&self, position: usize) -> Result<Interval> {
         self.args[position].as_interval()
     }
@@ -149,10 +161,13 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         integer::register,
         json::register,
         like::register,
+        math::register,
         numeric::register,
+        random::register,
         regex::register,
         series::register,
         system::register,
+        template::register,
         text::register,
         uuid::register,
     ];

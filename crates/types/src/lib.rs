@@ -22,9 +22,11 @@ pub mod key;
 mod names;
 mod numeric;
 mod record;
+mod regex;
 mod resolve;
 pub mod row;
 mod sqlstate;
+mod template;
 mod ty;
 mod value;
 

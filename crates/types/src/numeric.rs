@@ -251,6 +251,11 @@ impl Numeric {
         Numeric::new(decimal.big().with_scale_round(places, mode))
     }
 
+    /// The number of decimal places shown, if the number is finite.
+    pub(crate) fn scale(&self) -> Option<i64> {
+        if let Finite(decimal) = self { Some(decimal.scale()) } else { None }
+    }
+
     /// The nearest integer, if the number is finite and it fits.
     pub(crate) fn to_i64(&self) -> Option<i64> {
         self.round(0, RoundingMode::HalfUp).ok()?.wide()?.unscaled.try_into().ok()

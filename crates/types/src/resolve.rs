@@ -24,6 +24,8 @@ pub struct Resolved {
 pub enum Unresolved {
     NoMatch,
     Ambiguous,
+    /// Only arguments of unknown type stand for a polymorphic one.
+    Untyped,
 }
 
 impl Signature<'_> {
@@ -214,8 +216,7 @@ impl Bindings {
     }
 
     fn substitute(&self, ty: Type) -> Result<Type, Unresolved> {
-        // Only unknown arguments leave a type unbound.
-        let element = self.element.ok_or(Unresolved::Ambiguous);
+        let element = self.element.ok_or(Unresolved::Untyped);
         match ty {
             Type::ANYELEMENT | Type::ANYNONARRAY => element,
             Type::ANYARRAY => self.array.or(element?.array()).ok_or(Unresolved::NoMatch),

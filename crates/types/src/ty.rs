@@ -133,6 +133,7 @@ types! {
     ANYELEMENT 2283: "anyelement", "anyelement", 4, 'P', Never, pseudo::Placeholder;
     ANYARRAY 2277: "anyarray", "anyarray", -1, 'P', Never, pseudo::Placeholder;
     ANYNONARRAY 2776: "anynonarray", "anynonarray", 4, 'P', Never, pseudo::Placeholder;
+    ANYMULTIRANGE 4537: "anymultirange", "anymultirange", -1, 'P', Never, pseudo::Placeholder;
     ANYCOMPATIBLE 5077: "anycompatible", "anycompatible", 4, 'P', Never, pseudo::Placeholder;
     ANYCOMPATIBLEARRAY 5078:
         "anycompatiblearray", "anycompatiblearray", -1, 'P', Never, pseudo::Placeholder;

@@ -37,7 +37,6 @@ impl Binder<'_> {
             | AExprKind::AexprNotBetweenSym => {
                 return self.between(kind, left, &contents!(right, List)?.items);
             }
-            AExprKind::AexprSimilar => return Err(Error::unsupported("SIMILAR TO")),
             _ => {}
         }
         let right = self.expr(right)?;
@@ -249,7 +248,18 @@ fn resolve(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)
         }
         _ => unresolved_error("operator", &format!(": {symbol} {}", types[0]), unresolved),
     })?;
-    Ok((&candidates[resolved.index], resolved))
+    let function = &candidates[resolved.index];
+    // An array compares only as its elements do.
+    match (function.body, resolved.arguments[0].element()) {
+        (Body::Compare(Comparison::Eq | Comparison::Ne), Some(ty)) if !ty.has_equality() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")
+        }
+        (Body::Compare(Comparison::Eq | Comparison::Ne), _) => Ok((function, resolved)),
+        (Body::Compare(_), Some(ty)) if !ty.is_ordered() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}")
+        }
+        _ => Ok((function, resolved)),
+    }
 }
 
 /// `kind` is "operator" or "function". An operator's call follows the verb, after a colon.
@@ -260,6 +270,12 @@ pub(super) fn unresolved_error(kind: &str, call: &str, unresolved: Unresolved) -
             err!(UNDEFINED_FUNCTION, "{kind}{before} does not exist{after}"),
             format!("No {kind} matches the given name and argument types."),
         ),
+        Unresolved::Untyped => {
+            return err!(
+                DATATYPE_MISMATCH,
+                "could not determine polymorphic type because input has type unknown"
+            );
+        }
         Unresolved::Ambiguous => (
             err!(AMBIGUOUS_FUNCTION, "{kind}{before} is not unique{after}"),
             format!("Could not choose a best candidate {kind}."),

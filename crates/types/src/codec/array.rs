@@ -1,8 +1,7 @@
 //! Arrays, written `{1,2}`, and the catalog's vectors, written `1 2`.
 
 use super::{Codec, Format, Input, NULL_LENGTH, is_space, send_int, send_sized};
-use crate::array::{check_dimensions, element_count};
-use crate::value::check_size;
+use crate::array::{List, check_dimensions, element_count};
 use crate::{Array, Dimension, Env, Error, Result, Type, Value, bail, err};
 
 pub(crate) fn element_type(array: Type) -> Result<Type> {
@@ -21,7 +20,7 @@ impl Codec for Braces {
             env,
             lengths: vec![],
             depth: None,
-            elements: vec![],
+            elements: List::default(),
         }
         .array()
     }
@@ -80,13 +79,7 @@ impl Codec for Braces {
 
     fn apply_typmod(&self, ty: Type, value: Value, typmod: i32, explicit: bool) -> Result<Value> {
         let element_type = element_type(ty)?;
-        let mut bytes = 0;
-        value.as_array()?.map(|element| {
-            // Padding can make a small array huge.
-            let element = element_type.apply_typmod(element, typmod, explicit)?;
-            bytes += element.heap_bytes();
-            check_size(bytes).map(|()| element)
-        })
+        value.as_array()?.map(|element| element_type.apply_typmod(element, typmod, explicit))
     }
 }
 
@@ -189,7 +182,7 @@ struct Parser<'a> {
     lengths: Vec<Option<i32>>,
     /// The level at which the elements lie, once one has been seen.
     depth: Option<usize>,
-    elements: Vec<Value>,
+    elements: List,
 }
 
 impl Parser<'_> {
@@ -216,7 +209,7 @@ impl Parser<'_> {
         } else {
             return Err(self.malformed("Specified array dimensions do not match array contents."));
         };
-        Ok(Array::new(dimensions, self.elements)?.into())
+        Ok(Array::new(dimensions, self.elements.values)?.into())
     }
 
     /// Reads any `[lower:upper]` or `[upper]` in front of the braces.
@@ -257,7 +250,7 @@ impl Parser<'_> {
                 self.level(level + 1)?;
             } else {
                 let element = self.element()?;
-                self.elements.push(element);
+                self.elements.push(element)?;
                 if *self.depth.get_or_insert(level) != level {
                     return Err(self.malformed(RAGGED));
                 }

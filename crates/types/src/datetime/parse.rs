@@ -316,7 +316,10 @@ impl Fields {
             6 => integer(digits)?,
             _ => return Err(Fault::Syntax),
         };
-        // PostgreSQL checks these fields only as a sum, and in a timestamp not at all.
+        // In a timestamp, PostgreSQL does not check these fields.
+        if self.is_for_time {
+            time_of_day(n / 10_000, n / 100 % 100, n % 100, 0)?;
+        }
         let time = n / 10_000 * HOUR + n / 100 % 100 * MINUTE + n % 100 * SECOND;
         give(&mut self.time, time + fraction.unwrap_or(0))
     }

@@ -115,6 +115,16 @@ impl TimeZone {
         }
     }
 
+    pub(crate) fn abbreviation_at(&self, instant: i64) -> String {
+        match &self.0 {
+            Rules::Utc => "UTC".into(),
+            Rules::Fixed { abbreviation, .. } => abbreviation.to_string(),
+            Rules::Changing(zone) => {
+                zone.to_offset_info(library_instant(instant)).abbreviation().into()
+            }
+        }
+    }
+
     /// The offset when the clocks show this. Where a change of clocks skips or repeats the time,
     /// PostgreSQL picks the later instant.
     pub(crate) fn offset_showing(&self, local: i64) -> i64 {

@@ -1,16 +1,21 @@
 //! Aggregates.
 
+mod statistics;
+
 use std::cmp::Ordering;
 
 use super::{Accumulator, Body, Call, Function, Registry};
+use crate::array::List;
 use crate::codec::float::check;
 use crate::codec::integer::fit_checked;
+use crate::numeric::Wide;
 use crate::value::check_size;
 use crate::{Array, Error, Interval, Numeric, Result, Type as T, Value, bail};
 
 pub(super) fn register(r: &mut Registry) {
-    r.aggregate("count", &[], T::INT8, || Box::new(Count(0)));
-    r.aggregate("count", &[T::ANY], T::INT8, || Box::new(Count(0)));
+    statistics::register(r);
+    r.aggregate("count", &[], T::INT8, count);
+    r.aggregate("count", &[T::ANY], T::INT8, count);
 
     for ty in [T::INT2, T::INT4] {
         r.aggregate("sum", &[ty], T::INT8, || {
@@ -22,15 +27,26 @@ pub(super) fn register(r: &mut Registry) {
     });
     for ty in [T::INT2, T::INT4, T::INT8] {
         r.aggregate("avg", &[ty], T::NUMERIC, || {
-            integers(|sum, count| mean(&Numeric::scaled(sum, 0).into(), count))
+            integers(|sum, count| Ok(Numeric::scaled(sum, 0).divide(&count.into())?.into()))
         });
     }
     r.aggregate("sum", &[T::FLOAT4], T::FLOAT4, || fold(add_reals));
-    r.aggregate("avg", &[T::FLOAT4], T::FLOAT8, average);
-    for ty in [T::FLOAT8, T::NUMERIC, T::INTERVAL] {
-        r.aggregate("sum", &[ty], ty, || fold(add));
-        r.aggregate("avg", &[ty], ty, average);
+    r.aggregate("sum", &[T::FLOAT8], T::FLOAT8, || fold(|a, b| add_floats(a, b, |x| x)));
+    r.aggregate("sum", &[T::NUMERIC], T::NUMERIC, || Box::<Numerics<false>>::default());
+    r.aggregate("avg", &[T::NUMERIC], T::NUMERIC, || Box::<Numerics<true>>::default());
+    r.aggregate("sum", &[T::INTERVAL], T::INTERVAL, || fold(add_intervals));
+    r.aggregate("avg", &[T::INTERVAL], T::INTERVAL, || {
+        let result = |sum: &Value, count| Ok(sum.as_interval()?.divide(count as f64)?.into());
+        Box::new(Fold { state: Value::Null, count: 0, combine: add_intervals, result })
+    });
+    for ty in [T::INT2, T::INT4, T::INT8] {
+        r.aggregate("bit_and", &[ty], ty, || fold(|a, b| Ok((a.as_int()? & b.as_int()?).into())));
+        r.aggregate("bit_or", &[ty], ty, || fold(|a, b| Ok((a.as_int()? | b.as_int()?).into())));
+        r.aggregate("bit_xor", &[ty], ty, || fold(|a, b| Ok((a.as_int()? ^ b.as_int()?).into())));
     }
+    r.aggregate("any_value", &[T::ANYELEMENT], T::ANYELEMENT, || {
+        fold(|first, _| Ok(first.clone()))
+    });
 
     let numbers = [T::INT2, T::INT4, T::INT8, T::FLOAT4, T::FLOAT8, T::NUMERIC, T::OID, T::XID8];
     let times = [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
@@ -71,6 +87,10 @@ impl Registry {
 }
 
 struct Count(i64);
+
+fn count() -> Box<dyn Accumulator> {
+    Box::new(Count(0))
+}
 
 impl Accumulator for Count {
     fn add(&mut self, _: &Call) -> Result<()> {
@@ -114,6 +134,56 @@ impl Accumulator for Integers {
     }
 }
 
+/// A sum of numerics. It is kept in two parts, so that adding an everyday one allocates nothing.
+#[derive(Default)]
+struct Total {
+    inline: Wide,
+    rest: Option<Numeric>,
+    count: i64,
+}
+
+impl Total {
+    #[inline]
+    fn add(&mut self, n: &Numeric) -> Result<()> {
+        self.count += 1;
+        match n.wide().and_then(|n| self.inline.aligned(n, i128::checked_add)) {
+            Some(sum) => self.inline = sum,
+            None => (self.rest, self.inline) = (Some(self.value()?.add(n)?), Wide::default()),
+        }
+        Ok(())
+    }
+
+    fn value(&self) -> Result<Numeric> {
+        self.rest.as_ref().map_or(Ok(self.inline.into()), |rest| rest.add(&self.inline.into()))
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.rest.as_ref().map_or(0, Numeric::heap_bytes)
+    }
+}
+
+/// `sum` or `avg` of numerics.
+#[derive(Default)]
+struct Numerics<const MEAN: bool>(Total);
+
+impl<const MEAN: bool> Accumulator for Numerics<MEAN> {
+    fn add(&mut self, call: &Call) -> Result<()> {
+        self.0.add(call.numeric(0)?)
+    }
+
+    fn finish(&mut self) -> Result<Value> {
+        Ok(match self.0.count {
+            0 => Value::Null,
+            count if MEAN => self.0.value()?.divide(&count.into())?.into(),
+            _ => self.0.value()?.into(),
+        })
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.heap_bytes()
+    }
+}
+
 /// Starts from the first value and combines each later one with it.
 struct Fold {
     state: Value,
@@ -124,10 +194,6 @@ struct Fold {
 
 fn fold(combine: fn(&Value, &Value) -> Result<Value>) -> Box<dyn Accumulator> {
     Box::new(Fold { state: Value::Null, count: 0, combine, result: |state, _| Ok(state.clone()) })
-}
-
-fn average() -> Box<dyn Accumulator> {
-    Box::new(Fold { state: Value::Null, count: 0, combine: add, result: mean })
 }
 
 impl Accumulator for Fold {
@@ -157,12 +223,8 @@ fn extreme(old: &Value, new: &Value, wanted: Ordering) -> Value {
     (if keeps_old { old } else { new }).clone()
 }
 
-fn add(sum: &Value, value: &Value) -> Result<Value> {
-    match sum {
-        Value::Numeric(sum) => Ok(sum.add(value.as_numeric()?)?.into()),
-        Value::Interval(sum) => Ok(Interval::add(*sum, value.as_interval()?)?.into()),
-        _ => add_floats(sum, value, |x| x),
-    }
+fn add_intervals(sum: &Value, value: &Value) -> Result<Value> {
+    Ok(Interval::add(sum.as_interval()?, value.as_interval()?)?.into())
 }
 
 fn add_reals(sum: &Value, value: &Value) -> Result<Value> {
@@ -172,15 +234,6 @@ fn add_reals(sum: &Value, value: &Value) -> Result<Value> {
 fn add_floats(a: &Value, b: &Value, round: fn(f64) -> f64) -> Result<Value> {
     let (a, b) = (a.as_float()?, b.as_float()?);
     check(round(a + b), a.is_infinite() || b.is_infinite(), true)
-}
-
-fn mean(sum: &Value, count: i64) -> Result<Value> {
-    Ok(match sum {
-        Value::Numeric(sum) => sum.divide(&count.into())?.into(),
-        Value::Interval(sum) => sum.divide(count as f64)?.into(),
-        // PostgreSQL's sum starts from +0, so the mean of negative zeros is positive.
-        _ => ((0.0 + sum.as_float()?) / count as f64).into(),
-    })
 }
 
 /// `string_agg`, on text or on bytes.
@@ -226,31 +279,25 @@ impl Accumulator for Joined {
 
 /// `array_agg` of elements.
 #[derive(Default)]
-struct Collected {
-    values: Vec<Value>,
-    bytes: usize,
-}
+struct Collected(List);
 
 impl Accumulator for Collected {
     fn add(&mut self, call: &Call) -> Result<()> {
-        self.bytes += size_of::<Value>() + call.args[0].heap_bytes();
-        check_size(self.bytes)?;
-        self.values.push(call.args[0].clone());
-        Ok(())
+        self.0.push(call.args[0].clone())
     }
 
     fn finish(&mut self) -> Result<Value> {
-        Ok(if self.values.is_empty() { Value::Null } else { Value::array(self.values.clone()) })
+        Ok(if self.0.values.is_empty() { Value::Null } else { self.0.clone().into() })
     }
 
     fn heap_bytes(&self) -> usize {
-        self.bytes
+        self.0.bytes
     }
 }
 
 /// `array_agg` of arrays, which adds a dimension.
 #[derive(Default)]
-struct Stacked(Collected);
+struct Stacked(List);
 
 impl Accumulator for Stacked {
     fn add(&mut self, call: &Call) -> Result<()> {
@@ -265,7 +312,7 @@ impl Accumulator for Stacked {
             (Some(first), dimensions) if first.as_array()?.dimensions() != dimensions => {
                 bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate arrays of different dimensionality")
             }
-            _ => self.0.add(call),
+            _ => self.0.push(call.args[0].clone()),
         }
     }
 

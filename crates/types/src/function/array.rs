@@ -1,9 +1,12 @@
 //! Operators and functions on arrays.
 
+mod shape;
+
 use std::collections::HashSet;
 
 use super::text::join;
 use super::{Call, Registry, Rows};
+use crate::array::List;
 use crate::codec::array::element_type;
 use crate::value::check_size;
 use crate::{Array, Dimension, Result, Type as T, Value, bail, err};
@@ -13,6 +16,7 @@ pub(super) fn register(r: &mut Registry) {
     const LIST: T = T::ANYCOMPATIBLEARRAY;
     const ITEM: T = T::ANYCOMPATIBLE;
 
+    shape::register(r);
     for [both, last, first] in [["||"; 3], ["array_cat", "array_append", "array_prepend"]] {
         r.scalar(both, &[LIST, LIST], LIST, concatenate).takes_nulls();
         r.scalar(last, &[LIST, ITEM], LIST, |c| extend(&c.args[0], &[], &c.args[1..]))
@@ -24,15 +28,13 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("array_position", &[LIST, ITEM], T::INT4, position).takes_nulls();
     r.scalar("array_position", &[LIST, ITEM, T::INT4], T::INT4, position).takes_nulls();
 
-    r.scalar("@>", &[ANY, ANY], T::BOOL, |c| {
-        Ok(found_in(c.array(1)?, c.array(0)?).all(|found| found).into())
-    });
-    r.scalar("<@", &[ANY, ANY], T::BOOL, |c| {
-        Ok(found_in(c.array(0)?, c.array(1)?).all(|found| found).into())
-    });
-    r.scalar("&&", &[ANY, ANY], T::BOOL, |c| {
-        Ok(found_in(c.array(0)?, c.array(1)?).any(|found| found).into())
-    });
+    r.scalar("array_positions", &[LIST, ITEM], T::INT4_ARRAY, positions).takes_nulls();
+    r.scalar("array_replace", &[LIST, ITEM, ITEM], LIST, replace).takes_nulls();
+    r.scalar("width_bucket", &[ITEM, LIST], T::INT4, bucket);
+
+    r.scalar("@>", &[ANY, ANY], T::BOOL, |c| Ok(found_in(c, 1)?.all(|found| found).into()));
+    r.scalar("<@", &[ANY, ANY], T::BOOL, |c| Ok(found_in(c, 0)?.all(|found| found).into()));
+    r.scalar("&&", &[ANY, ANY], T::BOOL, |c| Ok(found_in(c, 0)?.any(|found| found).into()));
 
     r.scalar("array_length", &[ANY, T::INT4], T::INT4, |c| {
         Ok(dimension(c)?.map(|d| d.length).into())
@@ -43,13 +45,26 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("array_upper", &[ANY, T::INT4], T::INT4, |c| {
         Ok(dimension(c)?.map(Dimension::upper).into())
     });
+    r.scalar("array_ndims", &[ANY], T::INT4, |c| {
+        Ok(Some(c.array(0)?.dimensions().len() as i64).filter(|&count| count > 0).into())
+    });
+    r.scalar("array_dims", &[ANY], T::TEXT, |c| {
+        Ok(Some(c.array(0)?.bounds()).filter(|bounds| !bounds.is_empty()).into())
+    });
     r.scalar("cardinality", &[ANY], T::INT4, |c| Ok((c.array(0)?.elements().len() as i64).into()));
 
     r.scalar("array_to_string", &[ANY, T::TEXT], T::TEXT, to_string).stable();
     r.scalar("array_to_string", &[ANY, T::TEXT, T::TEXT], T::TEXT, to_string)
         .takes_nulls()
         .stable();
+    for arguments in [&[T::TEXT; 2][..], &[T::TEXT; 3]] {
+        r.scalar("string_to_array", arguments, T::TEXT_ARRAY, |c| Ok(split(c)?.into()))
+            .takes_nulls();
+        r.set("string_to_table", arguments, T::TEXT, |c| Ok(split(c)?.unwrap_or_default().rows()))
+            .takes_nulls();
+    }
     r.set("unnest", &[ANY], T::ANYELEMENT, unnest);
+    r.missing("unnest", &[T::ANYMULTIRANGE], T::ANY);
     r.set("generate_subscripts", &[ANY, T::INT4], T::INT4, subscripts);
     r.set("generate_subscripts", &[ANY, T::INT4, T::BOOL], T::INT4, subscripts);
 }
@@ -111,35 +126,90 @@ fn remove(call: &Call) -> Result<Value> {
             "removing elements from multidimensional arrays is not supported"
         );
     };
+    require_equality(call)?;
     rebuild(lower, &[], &elements.split(|element| *element == call.args[1]).collect::<Vec<_>>())
 }
 
-fn position(call: &Call) -> Result<Value> {
+fn replace(call: &Call) -> Result<Value> {
+    let Value::Array(array) = &call.args[0] else { return Ok(Value::Null) };
+    require_equality(call)?;
+    array.map(|element| Ok(if element == call.args[1] { call.args[2].clone() } else { element }))
+}
+
+fn require_equality(call: &Call) -> Result<()> {
+    let ty = element_type(call.types[0])?;
+    if !ty.has_equality() {
+        bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}");
+    }
+    Ok(())
+}
+
+/// The subscripts at which the second argument is found.
+fn search<'a>(call: &Call<'a>) -> Result<impl Iterator<Item = i64> + use<'a>> {
     let Some((lower, elements)) = flat(&call.args[0]) else {
         bail!(
             FEATURE_NOT_SUPPORTED,
             "searching for elements in multidimensional arrays is not supported"
         );
     };
+    require_equality(call)?;
+    let sought = &call.args[1];
+    Ok((i64::from(lower)..).zip(elements).filter(move |it| it.1 == sought).map(|it| it.0))
+}
+
+fn position(call: &Call) -> Result<Value> {
+    let mut found = search(call)?;
     let start = match call.args.get(2) {
-        Some(Value::Null) if !elements.is_empty() => {
+        Some(Value::Null) if call.array(0).is_ok_and(|array| !array.elements().is_empty()) => {
             bail!(NULL_VALUE_NOT_ALLOWED, "initial position must not be null")
         }
         Some(&Value::Int(start)) => start,
-        _ => lower.into(),
+        _ => i64::MIN,
     };
-    let mut numbered = (i64::from(lower)..).zip(elements);
-    Ok(numbered
-        .find(|&(at, element)| at >= start && *element == call.args[1])
-        .map(|(at, _)| at)
-        .into())
+    Ok(found.find(|&at| at >= start).into())
 }
 
-/// For each element of `sought`, whether `array` has it. A null is never found.
-fn found_in(sought: &Array, array: &Array) -> impl Iterator<Item = bool> {
+fn positions(call: &Call) -> Result<Value> {
+    let found = search(call)?.map(Value::Int).collect();
+    Ok(if call.args[0].is_null() { Value::Null } else { Value::array(found) })
+}
+
+fn bucket(call: &Call) -> Result<Value> {
+    let Some((_, thresholds)) = flat(&call.args[1]) else {
+        bail!(ARRAY_SUBSCRIPT_ERROR, "thresholds must be one-dimensional array");
+    };
+    if thresholds.contains(&Value::Null) {
+        bail!(NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs");
+    }
+    // The steps are PostgreSQL's, which shows if the thresholds are not sorted.
+    let (mut low, mut high) = (0, thresholds.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        if call.args[0] < thresholds[middle] { high = middle } else { low = middle + 1 }
+    }
+    Ok((low as i64).into())
+}
+
+/// Without a separator, each character is a part. The third argument is the text of a null.
+fn split(call: &Call) -> Result<Option<List>> {
+    let Value::Text(text) = &call.args[0] else { return Ok(None) };
+    let parts: &mut dyn Iterator<Item = &str> = match &call.args[1] {
+        _ if text.is_empty() => &mut [].into_iter(),
+        Value::Null => &mut text.split_inclusive(|_| true),
+        _ if call.str(1)?.is_empty() => &mut [text.as_str()].into_iter(),
+        _ => &mut text.split(call.str(1)?),
+    };
+    let value = |part| Some(Value::text(part)).filter(|it| Some(it) != call.args.get(2)).into();
+    List::of(parts.map(value)).map(Some)
+}
+
+/// For each element of one argument, whether the other has it. A null is never found.
+fn found_in<'a>(call: &Call<'a>, sought: usize) -> Result<impl Iterator<Item = bool> + use<'a>> {
+    require_equality(call)?;
+    let (sought, array) = (call.array(sought)?, call.array(1 - sought)?);
     let present: HashSet<_> =
         array.elements().iter().filter(|element| !element.is_null()).collect();
-    sought.elements().iter().map(move |element| present.contains(element))
+    Ok(sought.elements().iter().map(move |element| present.contains(element)))
 }
 
 fn to_string(call: &Call) -> Result<Value> {

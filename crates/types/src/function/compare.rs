@@ -107,6 +107,11 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("=", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 == c.int(1)? as u32).into()));
         r.scalar("<>", &pair, T::BOOL, |c| Ok((c.int(0)? as u32 != c.int(1)? as u32).into()));
     }
+    for (symbol, comparison) in [("~<~", Lt), ("~<=~", Le), ("~>~", Gt), ("~>=~", Ge)] {
+        for ty in [T::TEXT, T::BPCHAR] {
+            r.add(symbol, &[ty, ty], T::BOOL, Body::Compare(comparison));
+        }
+    }
     r.add("=", &[T::CID; 2], T::BOOL, Body::Compare(Eq));
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[T::OIDVECTOR; 2], T::BOOL, Body::Compare(comparison));

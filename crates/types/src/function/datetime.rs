@@ -45,6 +45,10 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("+", &[time, T::DATE], result, |c| at_time(c, 1, 0));
         r.scalar(result.name(), &[T::DATE, time], result, |c| at_time(c, 0, 1));
     }
+    r.scalar("timestamptz", &[T::DATE, T::TIME], T::TIMESTAMPTZ, |c| {
+        c.env.time_zone().instant(at_time(c, 0, 1)?.as_int()?).map(Value::Int)
+    })
+    .stable();
     r.scalar("-", &[T::TIME; 2], SPAN, |c| {
         Ok(Interval { micros: c.int(0)? - c.int(1)?, ..Interval::default() }.into())
     });

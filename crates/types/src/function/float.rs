@@ -32,6 +32,9 @@ pub(super) fn register(r: &mut Registry) {
     });
     r.scalar("sqrt", ONE, T::FLOAT8, sqrt);
     r.scalar("|/", ONE, T::FLOAT8, sqrt);
+    for name in ["cbrt", "||/"] {
+        r.scalar(name, ONE, T::FLOAT8, |c| unary(c, f64::cbrt));
+    }
     r.scalar("exp", ONE, T::FLOAT8, exp);
     r.scalar("ln", ONE, T::FLOAT8, |c| logarithm(c, f64::ln));
     r.scalar("log", ONE, T::FLOAT8, |c| logarithm(c, f64::log10));
@@ -40,11 +43,6 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar(name, &[T::FLOAT8; 2], T::FLOAT8, power);
     }
     r.scalar("pi", &[], T::FLOAT8, |_| Ok(PI.into()));
-
-    r.scalar("random", &[], T::FLOAT8, |_| Ok(fastrand::f64().into())).volatile();
-    r.scalar("random", &[T::INT4; 2], T::INT4, random_between).volatile();
-    r.scalar("random", &[T::INT8; 2], T::INT8, random_between).volatile();
-    r.missing("random", &[T::NUMERIC; 2], T::NUMERIC).volatile();
 }
 
 fn unary(call: &Call, operation: fn(f64) -> f64) -> Result<Value> {
@@ -101,12 +99,4 @@ fn power(call: &Call) -> Result<Value> {
     }
     let has_infinity = base.is_infinite() || exponent.is_infinite();
     check(base.powf(exponent), has_infinity, has_infinity || base == 0.0)
-}
-
-fn random_between(call: &Call) -> Result<Value> {
-    let range = call.int(0)?..=call.int(1)?;
-    if range.is_empty() {
-        bail!(INVALID_PARAMETER_VALUE, "lower bound must be less than or equal to upper bound");
-    }
-    Ok(fastrand::i64(range).into())
 }

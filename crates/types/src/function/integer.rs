@@ -32,6 +32,19 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("<<", &[ty, T::INT4], ty, |c| Ok(wrap(c.int(0)? << shift(c)?, c.types[0]).into()));
         r.scalar(">>", &[ty, T::INT4], ty, |c| Ok((c.int(0)? >> shift(c)?).into()));
     }
+    for ty in [T::INT4, T::INT8] {
+        r.scalar("gcd", &[ty, ty], ty, |c| arithmetic(c, gcd));
+        r.scalar("lcm", &[ty, ty], ty, |c| {
+            arithmetic(c, |a, b| match (a, b) {
+                (0, _) | (_, 0) => Some(0),
+                _ => (a / gcd(a, b)?).checked_mul(b)?.checked_abs(),
+            })
+        });
+    }
+}
+
+fn gcd(a: i64, b: i64) -> Option<i64> {
+    if b == 0 { a.checked_abs() } else { gcd(b, a.wrapping_rem(b)) }
 }
 
 #[inline]

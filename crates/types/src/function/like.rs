@@ -1,64 +1,105 @@
 //! LIKE and ILIKE.
 
 use super::{Call, Registry};
+use crate::value::check_size;
 use crate::{Error, Result, Type as T, Value, err};
 
+/// A search longer than this is worth the cost of setting up a fast one, and of a check.
+const LONG: usize = 64;
+
 pub(super) fn register(r: &mut Registry) {
+    for pair in [[T::TEXT; 2], [T::BPCHAR, T::TEXT], [T::NAME, T::TEXT], [T::BYTEA; 2]] {
+        r.scalar("~~", &pair, T::BOOL, |c| Ok(like(c)?.into()));
+        r.scalar("!~~", &pair, T::BOOL, |c| Ok((!like(c)?).into()));
+    }
     for ty in [T::TEXT, T::BPCHAR, T::NAME] {
-        r.scalar("~~", &[ty, T::TEXT], T::BOOL, |c| Ok(like(c, u8::eq)?.into()));
-        r.scalar("!~~", &[ty, T::TEXT], T::BOOL, |c| Ok((!like(c, u8::eq)?).into()));
-        r.scalar("~~*", &[ty, T::TEXT], T::BOOL, |c| Ok(like(c, u8::eq_ignore_ascii_case)?.into()));
-        r.scalar("!~~*", &[ty, T::TEXT], T::BOOL, |c| {
-            Ok((!like(c, u8::eq_ignore_ascii_case)?).into())
-        });
+        r.scalar("~~*", &[ty, T::TEXT], T::BOOL, |c| Ok(ilike(c)?.into()));
+        r.scalar("!~~*", &[ty, T::TEXT], T::BOOL, |c| Ok((!ilike(c)?).into()));
     }
     r.scalar("like_escape", &[T::TEXT; 2], T::TEXT, like_escape);
-
-    r.missing("~~", &[T::BYTEA; 2], T::BOOL);
-    r.missing("!~~", &[T::BYTEA; 2], T::BOOL);
     r.missing("like_escape", &[T::BYTEA; 2], T::BYTEA);
 }
 
-/// Matches in a loop, in at worst the product of the two lengths.
-///
+fn like(call: &Call) -> Result<bool> {
+    matches(call.octets(0)?, call.octets(1)?, call)
+}
+
+fn ilike(call: &Call) -> Result<bool> {
+    matches(&call.octets(0)?.to_ascii_lowercase(), &call.octets(1)?.to_ascii_lowercase(), call)
+}
+
 /// After a mismatch only the latest `%` takes more text. An earlier one never needs to: whatever
 /// it might take, the later one can take instead.
-fn like(call: &Call, same: impl Fn(&u8, &u8) -> bool) -> Result<bool> {
-    let (mut text, mut pattern) = (call.str(0)?.as_bytes(), call.str(1)?.as_bytes());
-    let mut retry = None;
+///
+/// It takes all the text up to the next place where the characters after it are found. So the time
+/// is linear, unless there is a `_` or an escape among those characters.
+fn matches(mut text: &[u8], mut pattern: &[u8], call: &Call) -> Result<bool> {
+    let is_text = call.types[0] != T::BYTEA;
+    let skip_one = |text: &[u8]| {
+        1 + text[1..].iter().take_while(|&&byte| is_text && byte & 0xC0 == 0x80).count()
+    };
+    let mut retry: Option<(&[u8], &[u8])> = None;
     while let [next, rest @ ..] = text {
-        (text, pattern) = match pattern {
+        let (from, after) = match pattern {
             [b'%'] => return Ok(true),
-            [b'%', after @ ..] => *retry.insert((text, after)),
-            [b'_', after @ ..] => (skip_char(text), after),
+            [b'%', after @ ..] => (text, after),
             [b'\\'] => return Err(trailing_escape()),
-            [b'\\', literal, after @ ..] if same(literal, next) => (rest, after),
-            [literal, after @ ..] if *literal != b'\\' && same(literal, next) => (rest, after),
+            [b'_', after @ ..] => {
+                (text, pattern) = (&text[skip_one(text)..], after);
+                continue;
+            }
+            [b'\\', literal, after @ ..] | [literal @ (..b'\\' | b']'..), after @ ..]
+                if literal == next =>
+            {
+                (text, pattern) = (rest, after);
+                continue;
+            }
             _ => match retry {
-                Some((from, after)) => *retry.insert((skip_char(from), after)),
+                Some((from, after)) => (&from[skip_one(from)..], after),
                 None => return Ok(false),
             },
         };
+        let literal = after.split(|byte| b"%_\\".contains(byte)).next().unwrap_or_default();
+        if literal.len() == after.len() {
+            return Ok(from.ends_with(literal));
+        }
+        if after.len() > LONG {
+            call.env.check()?;
+        }
+        let Some(at) = find(from, literal) else { return Ok(false) };
+        retry = Some((&from[at..], after));
+        (text, pattern) = (&from[at + literal.len()..], &after[literal.len()..]);
     }
     Ok(pattern.iter().all(|&byte| byte == b'%'))
 }
 
-fn skip_char(text: &[u8]) -> &[u8] {
-    let continuations = text[1..].iter().take_while(|&&byte| byte & 0xC0 == 0x80).count();
-    &text[1 + continuations..]
+fn find(text: &[u8], literal: &[u8]) -> Option<usize> {
+    match literal {
+        [] => Some(0),
+        [first, ..] if text.len() < 4 * LONG => {
+            memchr::memchr_iter(*first, text).find(|&at| text[at..].starts_with(literal))
+        }
+        _ => memchr::memmem::find(text, literal),
+    }
 }
 
 fn trailing_escape() -> Error {
     err!(INVALID_ESCAPE_SEQUENCE, "LIKE pattern must not end with escape character")
 }
 
+/// The argument of ESCAPE.
+pub(super) fn escape_character(text: &str) -> Result<Option<char>> {
+    let mut chars = text.chars();
+    match (chars.next(), chars.next()) {
+        (escape, None) => Ok(escape),
+        _ => Err(err!(INVALID_ESCAPE_SEQUENCE, "invalid escape string")
+            .with_hint("Escape string must be empty or one character.")),
+    }
+}
+
 /// Rewrites a pattern that has its own escape character, or none, to use the backslash.
 fn like_escape(call: &Call) -> Result<Value> {
-    let mut escapes = call.str(1)?.chars();
-    let (escape, None) = (escapes.next(), escapes.next()) else {
-        return Err(err!(INVALID_ESCAPE_SEQUENCE, "invalid escape string")
-            .with_hint("Escape string must be empty or one character."));
-    };
+    let escape = escape_character(call.str(1)?)?;
     let mut pattern = String::new();
     let mut chars = call.str(0)?.chars();
     while let Some(c) = chars.next() {
@@ -68,5 +109,5 @@ fn like_escape(call: &Call) -> Result<Value> {
             _ => pattern.push(c),
         }
     }
-    Ok(pattern.into())
+    check_size(pattern.len()).map(|()| pattern.into())
 }

@@ -1,224 +1,265 @@
-//! The regular-expression match operators.
-//!
-//! A pattern is translated piece by piece for the `regex` crate. Only syntax that is known to mean
-//! the same there is let through; the rest, such as back references and look-around, is refused.
+//! Operators and functions that take a regular expression, and SIMILAR TO, which becomes one.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::str::Chars;
+use std::ops::Range;
+use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
-
-use super::{Call, Registry};
-use crate::{Error, Result, Type as T, err};
+use super::like::escape_character;
+use super::text::length;
+use super::{Call, Registry, Rows};
+use crate::array::List;
+use crate::codec::text::split_chars;
+use crate::regex::{Captures, Options, Regex};
+use crate::value::check_size;
+use crate::{Result, Type as T, Value, bail, err};
 
 pub(super) fn register(r: &mut Registry) {
+    const S: T = T::TEXT;
+    const N: T = T::INT4;
     for ty in [T::TEXT, T::BPCHAR, T::NAME] {
-        r.scalar("~", &[ty, T::TEXT], T::BOOL, |c| Ok(is_match(c, Case::Exact)?.into()));
-        r.scalar("!~", &[ty, T::TEXT], T::BOOL, |c| Ok((!is_match(c, Case::Exact)?).into()));
-        r.scalar("~*", &[ty, T::TEXT], T::BOOL, |c| Ok(is_match(c, Case::Ignored)?.into()));
-        r.scalar("!~*", &[ty, T::TEXT], T::BOOL, |c| Ok((!is_match(c, Case::Ignored)?).into()));
+        r.scalar("~", &[ty, S], T::BOOL, |c| Ok(is_match(c, false)?.into()));
+        r.scalar("!~", &[ty, S], T::BOOL, |c| Ok((!is_match(c, false)?).into()));
+        r.scalar("~*", &[ty, S], T::BOOL, |c| Ok(is_match(c, true)?.into()));
+        r.scalar("!~*", &[ty, S], T::BOOL, |c| Ok((!is_match(c, true)?).into()));
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Case {
-    Exact,
-    Ignored,
-}
-
-const CACHED_MAX: usize = 16;
-const REPEAT_MAX: u32 = 255;
-
-thread_local! {
-    /// The patterns compiled last, newest first: a query uses the same few for every row.
-    static CACHE: RefCell<VecDeque<(String, Case, Regex)>> = RefCell::default();
-}
-
-fn is_match(call: &Call, case: Case) -> Result<bool> {
-    let (text, pattern) = (call.str(0)?, call.str(1)?);
-    CACHE.with_borrow_mut(|cache| {
-        if let Some((.., regex)) = cache.iter().find(|entry| entry.0 == pattern && entry.1 == case)
-        {
-            return Ok(regex.is_match(text));
-        }
-        let translated = Translator { input: pattern.chars(), case }.translate()?;
-        let regex = RegexBuilder::new(&translated)
-            .dot_matches_new_line(true)
-            .build()
-            .map_err(|_| invalid("regular expression is too complex"))?;
-        let found = regex.is_match(text);
-        cache.truncate(CACHED_MAX - 1);
-        cache.push_front((pattern.into(), case, regex));
-        Ok(found)
+    const PLAIN: &[&str] = &["string", "pattern", "flags"];
+    r.scalar("regexp_like", &[S; 3], T::BOOL, |c| {
+        Ok(single(c, 2, "regexp_like")?.is_match(c.str(0)?, c.env)?.into())
     })
+    .named(PLAIN)
+    .defaults(&[""]);
+    r.scalar("regexp_match", &[S; 3], T::TEXT_ARRAY, first_match).named(PLAIN).defaults(&[""]);
+    r.set("regexp_matches", &[S; 3], T::TEXT_ARRAY, all_matches).named(PLAIN).defaults(&[""]);
+    r.scalar("regexp_split_to_array", &[S; 3], T::TEXT_ARRAY, |c| {
+        Ok(split(c, "regexp_split_to_array")?.into())
+    })
+    .named(PLAIN)
+    .defaults(&[""]);
+    r.set("regexp_split_to_table", &[S; 3], S, |c| Ok(split(c, "regexp_split_to_table")?.rows()))
+        .named(PLAIN)
+        .defaults(&[""]);
+    r.scalar("regexp_count", &[S, S, N, S], N, count)
+        .named(&["string", "pattern", "start", "flags"])
+        .defaults(&["1", ""]);
+    r.scalar("regexp_instr", &[S, S, N, N, N, S, N], N, position)
+        .named(&["string", "pattern", "start", "N", "endoption", "flags", "subexpr"])
+        .defaults(&["1", "1", "0", "", "0"]);
+    r.scalar("regexp_substr", &[S, S, N, N, S, N], S, |c| {
+        Ok(nth_group(c, 4, "regexp_substr")?
+            .map(|span| c.str(0).map(|it| &it[span]))
+            .transpose()?
+            .into())
+    })
+    .named(&["string", "pattern", "start", "N", "flags", "subexpr"])
+    .defaults(&["1", "1", "", "0"]);
+    r.scalar("regexp_replace", &[S; 4], S, replace)
+        .named(&["string", "pattern", "replacement", "flags"])
+        .defaults(&[""]);
+    r.scalar("regexp_replace", &[S, S, S, N, N, S], S, replace)
+        .named(&["string", "pattern", "replacement", "start", "N", "flags"])
+        .defaults(&["1", ""]);
+
+    r.scalar("substring", &[S; 2], S, |c| substring(c, c.str(1)?));
+    r.scalar("substring", &[S; 3], S, |c| substring(c, &similar(c.str(1)?, c.str(2)?)?));
+    r.scalar("similar_to_escape", &[S; 2], S, |c| Ok(similar(c.str(0)?, c.str(1)?)?.into()))
+        .defaults(&["\\"]);
 }
 
-fn invalid(reason: &str) -> Error {
-    err!(INVALID_REGULAR_EXPRESSION, "invalid regular expression: {reason}")
+fn is_match(call: &Call, ignores_case: bool) -> Result<bool> {
+    let mut options = Options::default();
+    options.ignores_case = ignores_case;
+    Regex::cached(call.str(1)?, options)?.is_match(call.str(0)?, call.env)
 }
 
-fn unsupported(syntax: impl std::fmt::Display) -> Error {
-    Error::unsupported(format!("\"{syntax}\" in a regular expression"))
-}
-
-struct Translator<'a> {
-    input: Chars<'a>,
-    case: Case,
-}
-
-/// What an escape, or one item in brackets, matches.
-enum Item {
-    Char(char),
-    /// One of the `regex` crate's ASCII classes, which are those of the C locale.
-    Class(String),
-}
-
-impl Translator<'_> {
-    fn translate(mut self) -> Result<String> {
-        if self.input.as_str().starts_with("***") {
-            return Err(unsupported("***"));
-        }
-        let unbalanced = || invalid("parentheses () not balanced");
-        let mut out = String::new();
-        let mut depth = 0_usize;
-        let mut can_repeat = false;
-        while let Some(c) = self.input.next() {
-            let is_quantifier = matches!(c, '*' | '+' | '?')
-                || (c == '{' && self.input.as_str().starts_with(|c: char| c.is_ascii_digit()));
-            match c {
-                _ if is_quantifier && !can_repeat => {
-                    return Err(invalid("quantifier operand invalid"));
-                }
-                _ if is_quantifier => {
-                    out += &if c == '{' { self.bounds()? } else { c.into() };
-                    // Greed changes what matches, but not whether anything does.
-                    self.eat("?");
-                }
-                '(' if self.eat("?") && !self.eat(":") => return Err(unsupported("(?")),
-                '(' => {
-                    depth += 1;
-                    out += "(?:";
-                }
-                ')' => {
-                    depth = depth.checked_sub(1).ok_or_else(unbalanced)?;
-                    out.push(c);
-                }
-                '^' | '$' | '|' | '.' => out.push(c),
-                '[' => out += &self.brackets()?,
-                _ => {
-                    let item = if c == '\\' { self.escape()? } else { Item::Char(c) };
-                    out += &format!("[{}]", self.members(item));
-                }
-            }
-            can_repeat = !is_quantifier && !matches!(c, '(' | '^' | '$' | '|');
-        }
-        if depth == 0 { Ok(out) } else { Err(unbalanced()) }
-    }
-
-    fn eat(&mut self, prefix: &str) -> bool {
-        self.input.as_str().strip_prefix(prefix).map(|rest| self.input = rest.chars()).is_some()
-    }
-
-    fn take_until(&mut self, end: &str) -> Option<&str> {
-        let (taken, rest) = self.input.as_str().split_once(end)?;
-        self.input = rest.chars();
-        Some(taken)
-    }
-
-    fn bounds(&mut self) -> Result<String> {
-        let bounds = self.take_until("}").ok_or_else(|| invalid("braces {} not balanced"))?;
-        let count = |text: &str| {
-            text.parse::<u32>().ok().filter(|&n| n <= REPEAT_MAX && !text.starts_with('+'))
-        };
-        let (min, max) = bounds.split_once(',').unwrap_or((bounds, bounds));
-        match (count(min), count(max)) {
-            (Some(min), None) if max.is_empty() => Ok(format!("{{{min},}}")),
-            (Some(min), Some(max)) if min <= max => Ok(format!("{{{min},{max}}}")),
-            _ => Err(invalid("invalid repetition count(s)")),
+/// The pattern, with the flags at this position, and whether they ask for every match.
+fn compile(call: &Call, flags: usize) -> Result<(Arc<Regex>, bool)> {
+    let mut options = Options::default();
+    for flag in call.str(flags)?.chars() {
+        if flag != 'g' && !options.set(flag)? {
+            bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{flag}\"");
         }
     }
+    Ok((Regex::cached(call.str(1)?, options)?, call.str(flags)?.contains('g')))
+}
 
-    fn escape(&mut self) -> Result<Item> {
-        let class = |name| Item::Class(format!("[:{name}:]"));
-        Ok(match self.input.next().ok_or_else(|| invalid("invalid escape \\ sequence"))? {
-            'd' => class("digit"),
-            'D' => class("^digit"),
-            's' => class("space"),
-            'S' => class("^space"),
-            'w' => class("word"),
-            'W' => class("^word"),
-            'n' => Item::Char('\n'),
-            'r' => Item::Char('\r'),
-            't' => Item::Char('\t'),
-            c if c.is_alphanumeric() => return Err(unsupported(format!("\\{c}"))),
-            c => Item::Char(c),
-        })
+fn single(call: &Call, flags: usize, function: &str) -> Result<Arc<Regex>> {
+    match compile(call, flags)? {
+        (regex, false) => Ok(regex),
+        _ => bail!(INVALID_PARAMETER_VALUE, "{function}() does not support the \"global\" option"),
     }
+}
 
-    fn brackets(&mut self) -> Result<String> {
-        let negation = if self.eat("^") { "^" } else { "" };
-        let mut members = String::new();
-        // A bracket that comes first is a member.
-        while members.is_empty() || !self.eat("]") {
-            let is_dash = !members.is_empty() && self.input.as_str().starts_with('-');
-            if is_dash && !self.input.as_str().starts_with("-]") {
-                return Err(invalid("invalid character range"));
-            }
-            let first = self.bracket_item()?;
-            members += &if !self.input.as_str().starts_with("-]") && self.eat("-") {
-                match (first, self.bracket_item()?) {
-                    (Item::Char(first), Item::Char(last)) if first <= last => {
-                        self.range(first, last)
-                    }
-                    _ => return Err(invalid("invalid character range")),
-                }
-            } else {
-                self.members(first)
+fn at_least(call: &Call, position: usize, least: i64, name: &str) -> Result<usize> {
+    match call.int(position)? {
+        n if n >= least => Ok(n as usize),
+        n => bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": {n}"),
+    }
+}
+
+/// The matches from the character numbered `start` onwards, each with where all of it lies.
+fn matches<'a>(
+    regex: &'a Regex,
+    call: &Call<'a>,
+    start: usize,
+) -> Result<impl Iterator<Item = Result<(Range<usize>, Captures)>> + use<'a>> {
+    let (text, env) = (call.str(0)?, call.env);
+    let skipped = split_chars(text, start - 1).0;
+    let mut from = (length(skipped) as usize == start - 1).then_some(skipped.len());
+    Ok(std::iter::from_fn(move || {
+        let start = from.take()?;
+        let found = env.check().and_then(|()| regex.find(text, start, env)).transpose()?;
+        Some(found.map(|captures| {
+            let whole = captures[0].clone().unwrap_or_default();
+            from = match whole.is_empty() {
+                true => text[whole.end..].chars().next().map(|c| whole.end + c.len_utf8()),
+                false => Some(whole.end),
             };
-        }
-        Ok(format!("[{negation}{members}]"))
-    }
+            (whole, captures)
+        }))
+    }))
+}
 
-    fn bracket_item(&mut self) -> Result<Item> {
-        let unbalanced = || invalid("brackets [] not balanced");
-        match self.input.next().ok_or_else(unbalanced)? {
-            '\\' => self.escape(),
-            '[' if self.eat(".") || self.eat("=") => Err(unsupported("[.x.] or [=x=]")),
-            '[' if self.eat(":") => {
-                let case = self.case;
-                match self.take_until(":]").ok_or_else(unbalanced)? {
-                    "lower" | "upper" if case == Case::Ignored => {
-                        Ok(Item::Class("[:alpha:]".into()))
-                    }
-                    name @ ("alnum" | "alpha" | "ascii" | "blank" | "digit" | "graph" | "lower"
-                    | "print" | "punct" | "space" | "upper" | "word" | "xdigit") => {
-                        Ok(Item::Class(format!("[:{name}:]")))
-                    }
-                    name @ ("<" | ">" | "cntrl") => Err(unsupported(format!("[:{name}:]"))),
-                    _ => Err(invalid("invalid character class")),
+/// The groups if there are any, and otherwise the whole match.
+fn groups(text: &str, captures: &[Option<Range<usize>>]) -> impl Iterator<Item = Value> {
+    let spans = &captures[usize::from(captures.len() > 1)..];
+    spans.iter().map(move |span| span.clone().map(|span| &text[span]).into())
+}
+
+fn first_match(call: &Call) -> Result<Value> {
+    let text = call.str(0)?;
+    let found = single(call, 2, "regexp_match")?.find(text, 0, call.env)?;
+    found.map_or(Ok(Value::Null), |it| Ok(List::of(groups(text, &it))?.into()))
+}
+
+fn all_matches(call: &Call) -> Result<Rows> {
+    let (regex, is_global) = compile(call, 2)?;
+    let mut rows = List::default();
+    for found in matches(&regex, call, 1)?.take(if is_global { usize::MAX } else { 1 }) {
+        rows.push(List::of(groups(call.str(0)?, &found?.1))?.into())?;
+    }
+    Ok(rows.rows())
+}
+
+fn substring(call: &Call, pattern: &str) -> Result<Value> {
+    let text = call.str(0)?;
+    let found = Regex::cached(pattern, Options::default())?.find(text, 0, call.env)?;
+    Ok(found.and_then(|captures| groups(text, &captures).next()).unwrap_or_default())
+}
+
+fn split(call: &Call, function: &str) -> Result<List> {
+    let (text, regex) = (call.str(0)?, single(call, 2, function)?);
+    let (mut parts, mut start) = (List::default(), 0);
+    for found in matches(&regex, call, 1)? {
+        let (separator, _) = found?;
+        // An empty match separates nothing at either end, or right after another match.
+        if separator.start < text.len() && separator.end > start {
+            parts.push(text[start..separator.start].into())?;
+            start = separator.end;
+        }
+    }
+    parts.push(text[start..].into()).map(|()| parts)
+}
+
+fn count(call: &Call) -> Result<Value> {
+    let (start, regex) = (at_least(call, 2, 1, "start")?, single(call, 3, "regexp_count")?);
+    matches(&regex, call, start)?.try_fold(0, |n, found| found.map(|_| n + 1)).map(Value::Int)
+}
+
+/// What the start, the number of a match, and after the flags the number of a group select.
+fn nth_group(call: &Call, flags: usize, function: &str) -> Result<Option<Range<usize>>> {
+    let (start, n) = (at_least(call, 2, 1, "start")?, at_least(call, 3, 1, "n")?);
+    let (group, regex) = (at_least(call, flags + 1, 0, "subexpr")?, single(call, flags, function)?);
+    let group = if regex.groups() == 0 && group == 1 { 0 } else { group };
+    let found = (1..).zip(matches(&regex, call, start)?).find(|it| it.0 == n || it.1.is_err());
+    Ok(found.map(|it| it.1).transpose()?.and_then(|(_, captures)| captures.get(group)?.clone()))
+}
+
+fn position(call: &Call) -> Result<Value> {
+    let (text, end @ (0 | 1)) = (call.str(0)?, call.int(4)?) else {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "invalid value for parameter \"endoption\": {}",
+            call.int(4)?
+        );
+    };
+    let span = nth_group(call, 5, "regexp_instr")?;
+    Ok(span.map_or(0, |it| length(&text[..if end == 1 { it.end } else { it.start }]) + 1).into())
+}
+
+fn replace(call: &Call) -> Result<Value> {
+    let (text, replacement) = (call.str(0)?, call.str(2)?);
+    let (regex, is_global) = compile(call, call.args.len() - 1)?;
+    // The match to replace, or 0 for all of them.
+    let (start, wanted) = match call.args.len() {
+        4 => (1, usize::from(!is_global)),
+        _ => (at_least(call, 3, 1, "start")?, at_least(call, 4, 0, "n")?),
+    };
+    let (mut out, mut copied) = (String::new(), 0);
+    for (number, found) in (1..).zip(matches(&regex, call, start)?) {
+        let (whole, captures) = found?;
+        if wanted == 0 || number == wanted {
+            out.push_str(&text[copied..whole.start]);
+            expand(replacement, text, &captures, &mut out)?;
+            copied = whole.end;
+        }
+        if number == wanted {
+            break;
+        }
+    }
+    check_size(out.len() + text.len() - copied)?;
+    Ok((out + &text[copied..]).into())
+}
+
+/// Appends a replacement, in which `\1` is a group and `\&` the whole match.
+fn expand(mut template: &str, text: &str, captures: &Captures, out: &mut String) -> Result<()> {
+    let group = |n: u8| captures.get(usize::from(n)).cloned().flatten().map_or("", |it| &text[it]);
+    while let Some((before, after)) = template.split_once('\\') {
+        let (piece, length) = match after.as_bytes() {
+            [digit @ b'1'..=b'9', ..] => (group(digit - b'0'), 1),
+            [b'&', ..] => (group(0), 1),
+            [b'\\', ..] => ("\\", 1),
+            _ => ("\\", 0),
+        };
+        check_size(out.len() + piece.len())?;
+        out.extend([before, piece]);
+        template = &after[length..];
+    }
+    out.push_str(template);
+    check_size(out.len())
+}
+
+/// Rewrites a pattern for SIMILAR TO. Escaped quotes mark the part that `substring` returns.
+fn similar(pattern: &str, escape: &str) -> Result<String> {
+    let escape = escape_character(escape)?;
+    let mut out = String::from("^(?:");
+    let mut separators = ["){1,1}?(", "){1,1}(?:"].into_iter();
+    // How deep in brackets this is, and where in `out` their members begin.
+    let (mut depth, mut members) = (0, 0);
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        match (c, depth) {
+            _ if Some(c) == escape => match chars.next() {
+                Some('"') if depth == 0 => out.push_str(separators.next().ok_or_else(|| {
+                    err!(
+                        INVALID_USE_OF_ESCAPE_CHARACTER,
+                        "SQL regular expression may not contain more than two escape-double-quote separators"
+                    )
+                })?),
+                escaped => out.extend(escaped.into_iter().flat_map(|c| ['\\', c])),
+            },
+            ('\\', _) | ('.' | '^' | '$', 0) => out.extend(['\\', c]),
+            ('%', 0) => out.push_str(".*"),
+            ('_', 0) => out.push('.'),
+            ('(', 0) => out.push_str("(?:"),
+            _ => {
+                match c {
+                    '[' if depth == 0 => (depth, members) = (1, out.len() + 1),
+                    '[' => depth += 1,
+                    ']' if depth > 0 && !matches!(&out[members..], "" | "^") => depth -= 1,
+                    _ => {}
                 }
-            }
-            c => Ok(Item::Char(c)),
-        }
-    }
-
-    /// An item as it is written inside brackets.
-    fn members(&self, item: Item) -> String {
-        match item {
-            Item::Char(c) => self.range(c, c),
-            Item::Class(class) => class,
-        }
-    }
-
-    /// Case is folded here because the `regex` crate would also fold letters outside ASCII.
-    fn range(&self, first: char, last: char) -> String {
-        let mut members = format!("{}-{}", first.escape_unicode(), last.escape_unicode());
-        if self.case == Case::Ignored {
-            for letter in (first..=last.min('z')).filter(char::is_ascii_alphabetic) {
-                members.extend([letter.to_ascii_lowercase(), letter.to_ascii_uppercase()]);
+                out.push(c);
             }
         }
-        members
     }
+    Ok(out + ")$")
 }

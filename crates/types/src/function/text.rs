@@ -1,12 +1,18 @@
 //! String functions. They count characters, and in the C locale only ASCII letters have case.
 
+mod format;
+mod unicode;
+
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::{Call, Registry};
+use crate::codec::integer::fit;
 use crate::codec::text::split_chars;
 use crate::value::{check_size, unpadded};
 use crate::{
-    Cast, Coercion, Error, Result, Type as T, Value, bail, quote_identifier, quote_literal,
+    Cast, Coercion, Error, Result, Type as T, Value, Volatility, bail, quote_identifier,
+    quote_literal,
 };
 
 pub(super) fn register(r: &mut Registry) {
@@ -14,6 +20,8 @@ pub(super) fn register(r: &mut Registry) {
     const TWO: &[T] = &[T::TEXT; 2];
     const COUNTED: &[T] = &[T::TEXT, T::INT4];
 
+    format::register(r);
+    unicode::register(r);
     r.scalar("||", TWO, T::TEXT, |c| join(&[c.str(0)?, c.str(1)?], ""));
     r.scalar("||", &[T::TEXT, T::ANYNONARRAY], T::TEXT, |c| {
         join(&[c.str(0)?, &cast_to_text(c, 1)?], "")
@@ -34,7 +42,13 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("octet_length", &[ty], T::INT4, |c| Ok((c.str(0)?.len() as i64).into()));
     }
 
-    r.scalar("lower", ONE, T::TEXT, |c| Ok(c.str(0)?.to_ascii_lowercase().into()));
+    for ty in [T::TEXT, T::BYTEA] {
+        r.scalar("bit_length", &[ty], T::INT4, |c| fit(8 * c.octets(0)?.len() as i64, T::INT4));
+    }
+
+    for name in ["lower", "casefold"] {
+        r.scalar(name, ONE, T::TEXT, |c| Ok(c.str(0)?.to_ascii_lowercase().into()));
+    }
     r.scalar("upper", ONE, T::TEXT, |c| Ok(c.str(0)?.to_ascii_uppercase().into()));
     r.scalar("initcap", ONE, T::TEXT, initcap);
 
@@ -42,8 +56,6 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar(name, COUNTED, T::TEXT, substring);
         r.scalar(name, &[T::TEXT, T::INT4, T::INT4], T::TEXT, substring);
     }
-    r.missing("substring", TWO, T::TEXT);
-    r.missing("substring", &[T::TEXT; 3], T::TEXT);
     r.scalar("left", COUNTED, T::TEXT, left);
     r.scalar("right", COUNTED, T::TEXT, right);
     r.scalar("split_part", &[T::TEXT, T::TEXT, T::INT4], T::TEXT, split_part);
@@ -72,19 +84,27 @@ pub(super) fn register(r: &mut Registry) {
     }
     r.scalar("repeat", COUNTED, T::TEXT, repeat);
     r.scalar("replace", &[T::TEXT; 3], T::TEXT, replace);
+    r.scalar("translate", &[T::TEXT; 3], T::TEXT, translate);
+    r.scalar("overlay", &[T::TEXT, T::TEXT, T::INT4], T::TEXT, overlay);
+    r.scalar("overlay", &[T::TEXT, T::TEXT, T::INT4, T::INT4], T::TEXT, overlay);
     r.scalar("reverse", ONE, T::TEXT, |c| Ok(Value::Text(c.str(0)?.chars().rev().collect())));
 
-    r.scalar("ascii", ONE, T::INT4, |c| Ok(c.str(0)?.chars().next().map_or(0, u32::from).into()));
-    r.scalar("chr", &[T::INT4], T::TEXT, chr);
     r.scalar("quote_ident", ONE, T::TEXT, |c| Ok(Value::text(&quote_identifier(c.str(0)?))));
-    r.scalar("quote_literal", ONE, T::TEXT, |c| Ok(quote_literal(c.str(0)?).into()));
-    r.scalar("quote_literal", &[T::ANYELEMENT], T::TEXT, |c| {
-        Ok(quote_literal(&cast_to_text(c, 0)?).into())
-    })
-    .stable();
+    for ty in [T::TEXT, T::ANYELEMENT] {
+        let volatility = if ty == T::TEXT { Volatility::Immutable } else { Volatility::Stable };
+        r.scalar("quote_literal", &[ty], T::TEXT, quote).volatility = volatility;
+        r.scalar("quote_nullable", &[ty], T::TEXT, quote).takes_nulls().volatility = volatility;
+    }
 }
 
-fn length(text: &str) -> i64 {
+fn quote(call: &Call) -> Result<Value> {
+    if call.args[0].is_null() {
+        return Ok("NULL".into());
+    }
+    join(&[&quote_literal(&cast_to_text(call, 0)?)], "")
+}
+
+pub(super) fn length(text: &str) -> i64 {
     text.chars().count() as i64
 }
 
@@ -174,16 +194,19 @@ fn position(call: &Call) -> Result<Value> {
 /// Tells which characters a trim removes.
 fn trimmed<'a>(call: &Call<'a>) -> Result<impl Fn(char) -> bool + use<'a>> {
     let set = call.optional(1, Value::as_str)?.unwrap_or(" ");
-    Ok(move |c| set.contains(c))
+    // A long list is hashed, so that the time is not the product of two lengths.
+    let hashed: HashSet<_> = if set.len() > 64 { set.chars().collect() } else { HashSet::new() };
+    Ok(move |c| if hashed.is_empty() { set.contains(c) } else { hashed.contains(&c) })
 }
 
 /// The text, cut to the length wanted, and the filling that brings it up to that length.
 fn pad<'a>(call: &Call<'a>) -> Result<(&'a str, String)> {
     let wanted = count(call.int(1)?);
-    check_size(wanted * char::MAX.len_utf8())?;
     let text = split_chars(call.str(0)?, wanted).0;
     let fill = call.optional(2, Value::as_str)?.unwrap_or(" ");
-    Ok((text, fill.chars().cycle().take(wanted - text.chars().count()).collect()))
+    let (missing, period) = (wanted - text.chars().count(), fill.chars().count().max(1));
+    check_size(missing / period * fill.len())?;
+    Ok((text, fill.repeat(missing / period) + split_chars(fill, missing % period).0))
 }
 
 fn repeat(call: &Call) -> Result<Value> {
@@ -203,15 +226,27 @@ fn replace(call: &Call) -> Result<Value> {
     Ok(text.replace(from, to).into())
 }
 
-fn chr(call: &Call) -> Result<Value> {
-    let code = call.int(0)?;
-    match (code, char::from_u32(code as u32)) {
-        (..0, _) => bail!(INVALID_PARAMETER_VALUE, "character number must be positive"),
-        (0, _) => bail!(PROGRAM_LIMIT_EXCEEDED, "null character not permitted"),
-        (_, Some(c)) => Ok(c.to_string().into()),
-        (0x11_0000.., _) => {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "requested character too large for encoding: {code}")
-        }
-        _ => bail!(PROGRAM_LIMIT_EXCEEDED, "requested character not valid for encoding: {code}"),
+fn translate(call: &Call) -> Result<Value> {
+    let (mut replacements, mut to) = (HashMap::new(), call.str(2)?.chars());
+    for from in call.str(1)?.chars() {
+        replacements.entry(from).or_insert(to.next());
     }
+    let translated = call.str(0)?.chars().filter_map(|c| *replacements.get(&c).unwrap_or(&Some(c)));
+    check_size(translated.clone().map(char::len_utf8).sum())?;
+    Ok(Value::Text(translated.collect()))
+}
+
+/// The positions, from 0, at which `overlay` leaves the old string and returns to it.
+pub(super) fn overlay_range(call: &Call, new_length: i64) -> Result<(usize, usize)> {
+    let start @ 1.. = call.int(2)? else {
+        bail!(SUBSTRING_ERROR, "negative substring length not allowed");
+    };
+    let end = fit(start + call.optional(3, Value::as_int)?.unwrap_or(new_length), T::INT4)?;
+    Ok((count(start - 1), count(end.as_int()? - 1)))
+}
+
+fn overlay(call: &Call) -> Result<Value> {
+    let (text, new) = (call.str(0)?, call.str(1)?);
+    let (start, end) = overlay_range(call, length(new))?;
+    join(&[split_chars(text, start).0, new, split_chars(text, end).1], "")
 }

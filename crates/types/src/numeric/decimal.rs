@@ -62,10 +62,7 @@ impl Decimal {
     pub(crate) fn wide(&self) -> Option<Wide> {
         match *self {
             Decimal::Small { unscaled, scale } => Some(Wide { unscaled: unscaled.into(), scale }),
-            Decimal::Big(ref big) => {
-                let (unscaled, scale) = big.as_bigint_and_scale();
-                Some(Wide { unscaled: unscaled.to_i128()?, scale: scale.try_into().ok()? })
-            }
+            Decimal::Big(ref big) => Wide::from_big(big),
         }
     }
 
@@ -122,26 +119,41 @@ impl Decimal {
 
 impl From<Wide> for Decimal {
     #[inline]
-    fn from(Wide { unscaled, scale }: Wide) -> Decimal {
-        match unscaled.try_into() {
-            Ok(unscaled) => Decimal::Small { unscaled, scale },
-            Err(_) => Decimal::Big(Arc::new(BigDecimal::new(unscaled.into(), scale.into()))),
+    fn from(wide: Wide) -> Decimal {
+        match wide.unscaled.try_into() {
+            Ok(unscaled) => Decimal::Small { unscaled, scale: wide.scale },
+            Err(_) => Decimal::Big(wide.to_big()),
         }
     }
 }
 
 impl Wide {
+    #[cold]
+    fn from_big(big: &BigDecimal) -> Option<Wide> {
+        let (unscaled, scale) = big.as_bigint_and_scale();
+        Some(Wide { unscaled: unscaled.to_i128()?, scale: scale.try_into().ok()? })
+    }
+
+    #[cold]
+    fn to_big(self) -> Arc<BigDecimal> {
+        Arc::new(BigDecimal::new(self.unscaled.into(), self.scale.into()))
+    }
+
     #[inline]
     fn shifted(self, places: i64) -> Option<i128> {
         if places == 0 {
             return Some(self.unscaled);
         }
-        self.unscaled.checked_mul(power_of_ten(places)?)
+        product(self.unscaled, power_of_ten(places)?)
     }
 
     /// Applies an operation to both numbers as integers at their common scale.
     #[inline]
-    pub fn aligned(self, other: Wide, operation: fn(i128, i128) -> Option<i128>) -> Option<Wide> {
+    pub fn aligned(
+        self,
+        other: Wide,
+        operation: impl Fn(i128, i128) -> Option<i128>,
+    ) -> Option<Wide> {
         let scale = self.scale.max(other.scale);
         let at_scale = |n: Wide| n.shifted((scale - n.scale).into());
         Some(Wide { unscaled: operation(at_scale(self)?, at_scale(other)?)?, scale })
@@ -149,7 +161,7 @@ impl Wide {
 
     #[inline]
     pub fn multiply(self, other: Wide) -> Option<Wide> {
-        let unscaled = self.unscaled.checked_mul(other.unscaled)?;
+        let unscaled = product(self.unscaled, other.unscaled)?;
         Some(Wide { unscaled, scale: self.scale.checked_add(other.scale)? })
     }
 
@@ -167,6 +179,15 @@ impl Wide {
             added => rounded_quotient(self.unscaled, power_of_ten(-added)?, mode)?,
         };
         Some(Wide { unscaled, scale: places.try_into().ok()? })
+    }
+}
+
+/// Narrow factors need one instruction, and no check.
+#[inline]
+fn product(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
     }
 }
 

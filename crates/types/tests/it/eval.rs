@@ -127,6 +127,7 @@ fn call(overloads: &[Function], resolve: Resolver, arguments: Vec<Column>) -> Re
     let Resolved { index, arguments: types, returns } = match resolve(&signatures, &given) {
         Ok(resolved) => resolved,
         Err(Unresolved::NoMatch) => bail!(UNDEFINED_FUNCTION, "{given:?}"),
+        Err(Unresolved::Untyped) => bail!(DATATYPE_MISMATCH, "{given:?}"),
         Err(Unresolved::Ambiguous) => bail!(AMBIGUOUS_FUNCTION, "{given:?}"),
     };
     let function = &overloads[index];

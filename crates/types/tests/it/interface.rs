@@ -7,16 +7,7 @@ use crate::{SESSION, Session};
 
 #[test]
 fn what_is_not_built_is_refused_rather_than_misread() {
-    for query in [
-        "'P0001-02-03'::interval",
-        "'0x10'::float8",
-        "'9223372036854775808'::xid8",
-        "random('1'::numeric, '2'::int4)",
-        "substring('abc', '2')",
-        r"'a b' ~ '\bb'",
-        r"'aa' ~ '(a)\1'",
-        "'ab' ~ 'a(?=b)'",
-    ] {
+    for query in ["'P1e2Y'::interval", "'0x10'::float8", "'9223372036854775808'::xid8"] {
         assert!(answer(query).starts_with("0A000 "), "{query}: {}", answer(query));
     }
 }

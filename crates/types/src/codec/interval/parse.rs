@@ -67,7 +67,9 @@ impl Sum {
             match *token {
                 Token::Word(_) if awaits_number => return Err(Fault::Syntax),
                 Token::Word(word) => unit = Unit::named(word).ok_or(Fault::Syntax)?,
-                Token::Time(_) | Token::YearMonth(_) if awaits_number => return Err(Fault::Form),
+                Token::Quantity(_) if is_ago && self.seen == 0 && !awaits_number => {
+                    return Err(Fault::Syntax);
+                }
                 Token::Time(micros) => {
                     self.claim(Unit::Microsecond, Unit::Hour)?;
                     // As in PostgreSQL, this replaces what a fraction of a day on its right gave.
@@ -106,6 +108,11 @@ impl Sum {
         if text.is_empty() {
             return Err(Fault::Syntax);
         }
+        let (date, time) = text.split_once('T').unwrap_or((text, ""));
+        if !text.contains(|c: char| c.is_alphabetic() && c != 'T') {
+            self.read_positions(date, '-', [Unit::Year, Unit::Month, Unit::Day], 8)?;
+            return self.read_positions(time, ':', [Unit::Hour, Unit::Minute, Unit::Second], 6);
+        }
         let mut input = Scanner(text);
         let mut in_time = false;
         while !input.0.is_empty() {
@@ -124,6 +131,30 @@ impl Sum {
             let &(_, unit) =
                 units.iter().find(|(letter, _)| input.eat(*letter)).ok_or(Fault::Form)?;
             self.add(quantity, unit)?;
+        }
+        Ok(())
+    }
+
+    /// Reads half of `0001-02-03T04:05:06`, which has so many digits if it has no separators.
+    fn read_positions(
+        &mut self,
+        text: &str,
+        separator: char,
+        units: [Unit; 3],
+        digits: usize,
+    ) -> Result<(), Fault> {
+        let parts: Vec<_> = match text.len() == digits && text.bytes().all(|it| it.is_ascii_digit())
+        {
+            true => vec![&text[..digits - 4], &text[digits - 4..digits - 2], &text[digits - 2..]],
+            false => text.split_terminator(separator).take(4).collect(),
+        };
+        for (index, part) in parts.into_iter().enumerate() {
+            let mut input = Scanner(part);
+            let quantity = quantity(1, input.digits(), &mut input)?;
+            self.add(
+                quantity,
+                *units.get(index).filter(|_| input.0.is_empty()).ok_or(Fault::Syntax)?,
+            )?;
         }
         Ok(())
     }
@@ -193,6 +224,7 @@ fn tokens(text: &str, fields: Fields) -> Result<Vec<Token<'_>>, Fault> {
         let may_touch_digit = matches!(word, "y" | "mon" | "d" | "h" | "m" | "s" | "dec");
         match input.0.chars().next() {
             Some('0'..='9') if !may_touch_digit => return Err(Fault::Syntax),
+            Some('-' | '.' | '/') if !word.is_empty() => return Err(Fault::Syntax),
             Some('+' | '-' | '.' | ':' | '/') => return Err(Fault::Form),
             _ => tokens.push(token),
         }

@@ -1,6 +1,6 @@
 //! AT TIME ZONE and AT LOCAL, which call `timezone`.
 
-use crate::datetime::{Clock, DAY, SECOND, checked};
+use crate::datetime::{Clock, DAY, FUTURE, PAST, SECOND, checked};
 use crate::function::{Call, Registry};
 use crate::{Result, TimeZone, Type as T, Value, bail};
 
@@ -18,6 +18,9 @@ pub(super) fn register(r: &mut Registry) {
 fn convert(call: &Call) -> Result<Value> {
     let last = call.args.len() - 1;
     let (ty, value) = (call.types[last], call.int(last)?);
+    if matches!(value, PAST | FUTURE) {
+        return Ok(value.into());
+    }
     let near = if ty == T::TIMETZ { call.env.transaction_time() } else { value };
     let zone = match call.types[0] {
         T::TEXT => call.zone(0, near)?,

@@ -1,0 +1,241 @@
+//! Running an automaton over a text: first to find where a match ends, and then to divide it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::Captures;
+use super::automaton::{Automaton, Part, Shape, Step};
+use super::tree::Length;
+use crate::{Env, Result};
+
+/// How many steps are taken between checks for cancellation.
+const WORK_PER_CHECK: usize = 1 << 16;
+
+pub(super) struct Matcher<'a> {
+    automaton: &'a Automaton,
+    text: &'a str,
+    env: &'a dyn Env,
+    captures: Captures,
+    /// For each step, the last round of [`Matcher::ends`] that reached it.
+    reached: Vec<u64>,
+    rounds: u64,
+    work: usize,
+}
+
+/// Where a part of a longer match starts, and the places at which it might yet end, best last.
+struct Attempt {
+    start: usize,
+    ends: Vec<usize>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(automaton: &'a Automaton, groups: usize, text: &'a str, env: &'a dyn Env) -> Self {
+        let (captures, reached) = (vec![None; groups + 1], vec![0; automaton.steps.len()]);
+        Matcher { automaton, text, env, captures, reached, rounds: 0, work: 0 }
+    }
+
+    pub fn match_at(&mut self, start: usize) -> Result<Option<Captures>> {
+        let whole = &self.automaton.whole;
+        // A lazy pattern must not read to the end of the text for each match, so look near first.
+        let tries =
+            if whole.prefers == Length::Shortest { &[1, usize::MAX][..] } else { &[usize::MAX] };
+        for &most in tries {
+            let mut ends = self.ends(&whole.steps, start..self.text.len(), most)?;
+            if whole.prefers == Length::Longest {
+                ends.reverse();
+            }
+            for end in ends {
+                if self.divide(whole, start..end)? {
+                    self.captures[0] = Some(start..end);
+                    return Ok(Some(self.captures.clone()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first `most` places in `span` at which these steps, begun at its start, have matched.
+    fn ends(
+        &mut self,
+        steps: &Range<usize>,
+        span: Range<usize>,
+        most: usize,
+    ) -> Result<Vec<usize>> {
+        self.run(steps, span, most, false)
+    }
+
+    /// Follows all paths at once. If `floats`, they may begin anywhere in the span.
+    fn run(
+        &mut self,
+        steps: &Range<usize>,
+        span: Range<usize>,
+        most: usize,
+        floats: bool,
+    ) -> Result<Vec<usize>> {
+        let (mut ends, mut pending, mut next) = (Vec::new(), vec![steps.start], Vec::new());
+        let mut at = span.start;
+        loop {
+            self.rounds += 1;
+            let (round, c) = (self.rounds, self.text[at..span.end].chars().next());
+            while let Some(step) = pending.pop() {
+                self.work += 1;
+                if self.work.is_multiple_of(WORK_PER_CHECK) {
+                    self.env.check()?;
+                }
+                if step == steps.end {
+                    ends.extend((ends.last() != Some(&at)).then_some(at));
+                    continue;
+                }
+                if std::mem::replace(&mut self.reached[step], round) == round {
+                    continue;
+                }
+                match self.automaton.steps[step] {
+                    Step::Char(ref class) => {
+                        next.extend(c.filter(|&c| class.contains(c)).map(|_| step + 1))
+                    }
+                    Step::Anchor(anchor) => {
+                        pending.extend(anchor.holds(self.text.as_bytes(), at).then_some(step + 1));
+                    }
+                    Step::Look { is_ahead, is_negated, after } => {
+                        let body = &(step + 1..after);
+                        let is_found = match is_ahead {
+                            true => !self.ends(body, at..self.text.len(), 1)?.is_empty(),
+                            false => {
+                                self.run(body, self.behind(body, at), usize::MAX, true)?.last()
+                                    == Some(&at)
+                            }
+                        };
+                        pending.extend((is_found != is_negated).then_some(after));
+                    }
+                    Step::Fork(other) => pending.extend([step + 1, other]),
+                    Step::Jump(target) => pending.push(target),
+                }
+            }
+            next.extend(floats.then_some(steps.start));
+            match c {
+                Some(c) if !next.is_empty() && ends.len() < most => at += c.len_utf8(),
+                _ => return Ok(ends),
+            }
+            std::mem::swap(&mut pending, &mut next);
+        }
+    }
+
+    /// The text that a look-behind can span. Without a loop, each step takes at most a character.
+    fn behind(&self, body: &Range<usize>, at: usize) -> Range<usize> {
+        let loops =
+            |step| matches!(self.automaton.steps[step], Step::Jump(target) if target < step);
+        let reach = if body.clone().any(loops) { at } else { body.len() * char::MAX.len_utf8() };
+        self.text.floor_char_boundary(at.saturating_sub(reach))..at
+    }
+
+    fn matches(&mut self, steps: &Range<usize>, span: Range<usize>) -> Result<bool> {
+        Ok(self.ends(steps, span.clone(), usize::MAX)?.last() == Some(&span.end))
+    }
+
+    fn attempt(&mut self, part: &Part, span: Range<usize>) -> Result<Attempt> {
+        let mut ends = self.ends(&part.steps, span.clone(), usize::MAX)?;
+        if part.prefers == Length::Shortest {
+            ends.reverse();
+        }
+        Ok(Attempt { start: span.start, ends })
+    }
+
+    /// Sets the groups of a part whose steps match the span. Only a back reference can make it fail.
+    fn divide(&mut self, part: &Part, span: Range<usize>) -> Result<bool> {
+        self.captures[part.groups.clone()].fill(None);
+        match part.shape {
+            Shape::Plain => Ok(true),
+            Shape::Group(number, ref body) => {
+                self.captures[number] = Some(span.clone());
+                self.divide(body, span)
+            }
+            Shape::BackReference { group, ignores_case, min, max } => {
+                let Some(earlier) = self.captures[group].clone() else { return Ok(false) };
+                let (earlier, text) = (self.text[earlier].as_bytes(), self.text[span].as_bytes());
+                if earlier.is_empty() {
+                    return Ok(text.is_empty());
+                }
+                let same =
+                    |it: &[u8]| it == earlier || (ignores_case && it.eq_ignore_ascii_case(earlier));
+                let rounds = (text.len() / earlier.len()) as u32;
+                Ok((min..=max.unwrap_or(u32::MAX)).contains(&rounds)
+                    && text.chunks(earlier.len()).all(same))
+            }
+            Shape::Choice(ref branches) => {
+                for branch in branches {
+                    if self.matches(&branch.steps, span.clone())?
+                        && self.divide(branch, span.clone())?
+                    {
+                        return Ok(true);
+                    }
+                    self.captures[branch.groups.clone()].fill(None);
+                }
+                Ok(false)
+            }
+            Shape::Sequence(ref parts) => self.divide_sequence(parts, part.steps.end, span),
+            Shape::Repeat { ref body, min, max } => self.divide_rounds(body, min, max, span),
+        }
+    }
+
+    /// Each part takes the length that it likes best, of those that let the others match the rest.
+    fn divide_sequence(
+        &mut self,
+        parts: &[Part],
+        last_step: usize,
+        span: Range<usize>,
+    ) -> Result<bool> {
+        let mut attempts = vec![self.attempt(&parts[0], span.clone())?];
+        while let Some(attempt) = attempts.last_mut() {
+            let (start, Some(end)) = (attempt.start, attempt.ends.pop()) else {
+                attempts.pop();
+                continue;
+            };
+            let part = &parts[attempts.len() - 1];
+            if self.matches(&(part.steps.end..last_step), end..span.end)?
+                && self.divide(part, start..end)?
+            {
+                let Some(next) = parts.get(attempts.len()) else { return Ok(true) };
+                attempts.push(self.attempt(next, end..span.end)?);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Likewise for the rounds of a repetition. The groups keep what the last round gave them.
+    fn divide_rounds(
+        &mut self,
+        body: &Part,
+        min: u32,
+        max: Option<u32>,
+        span: Range<usize>,
+    ) -> Result<bool> {
+        if span.is_empty() {
+            let wants_round = min > 0 || body.prefers == Length::Longest;
+            if wants_round && self.matches(&body.steps, span.clone())? && self.divide(body, span)? {
+                return Ok(true);
+            }
+            self.captures[body.groups.clone()].fill(None);
+            return Ok(min == 0);
+        }
+        // Remembering where a round has begun before keeps the search polynomial.
+        let mut begun = HashSet::new();
+        let mut attempts = vec![self.attempt(body, span.clone())?];
+        while let Some(attempt) = attempts.last_mut() {
+            let (start, Some(end)) = (attempt.start, attempt.ends.pop()) else {
+                attempts.pop();
+                continue;
+            };
+            let rounds = attempts.len() as u32;
+            if (end == start && rounds > min) || !self.divide(body, start..end)? {
+                continue;
+            }
+            if end == span.end && rounds >= min {
+                return Ok(true);
+            }
+            if Some(rounds) != max && begun.insert((end, rounds.min(max.unwrap_or(min)))) {
+                attempts.push(self.attempt(body, end..span.end)?);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,147 @@
+//! A parsed regular expression.
+
+use std::ops::RangeInclusive;
+
+#[derive(Clone)]
+pub(super) enum Node {
+    Char(Class),
+    Anchor(Anchor),
+    Look {
+        is_ahead: bool,
+        is_negated: bool,
+        body: Box<Node>,
+    },
+    Sequence(Vec<Node>),
+    Choice(Vec<Node>),
+    /// `{m}` has no preference of its own.
+    Repeat {
+        body: Box<Node>,
+        min: u32,
+        max: Option<u32>,
+        prefers: Option<Length>,
+    },
+    /// Parentheses, with their number if they capture.
+    Group(Option<usize>, Box<Node>),
+    BackReference {
+        group: usize,
+        ignores_case: bool,
+    },
+}
+
+/// Which of several possible matches a part wants.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Length {
+    Longest,
+    Shortest,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Anchor {
+    TextStart,
+    TextEnd,
+    LineStart,
+    LineEnd,
+    WordStart,
+    WordEnd,
+    WordEdge,
+    NotWordEdge,
+}
+
+/// A set of characters.
+#[derive(Clone, Default)]
+pub(super) struct Class {
+    pub ranges: Vec<RangeInclusive<char>>,
+    pub is_negated: bool,
+}
+
+impl Class {
+    pub fn any() -> Class {
+        Class { ranges: vec!['\0'..=char::MAX], is_negated: false }
+    }
+
+    pub fn contains(&self, c: char) -> bool {
+        self.ranges.iter().any(|range| range.contains(&c)) != self.is_negated
+    }
+}
+
+impl Anchor {
+    pub fn holds(self, text: &[u8], at: usize) -> bool {
+        let (before, after) = (text[..at].last(), text.get(at));
+        let in_word =
+            |byte: Option<&u8>| byte.is_some_and(|&b| b.is_ascii_alphanumeric() || b == b'_');
+        match self {
+            Anchor::TextStart => before.is_none(),
+            Anchor::TextEnd => after.is_none(),
+            Anchor::LineStart => matches!(before, None | Some(b'\n')),
+            Anchor::LineEnd => matches!(after, None | Some(b'\n')),
+            Anchor::WordStart => !in_word(before) && in_word(after),
+            Anchor::WordEnd => in_word(before) && !in_word(after),
+            Anchor::WordEdge => in_word(before) != in_word(after),
+            Anchor::NotWordEdge => in_word(before) == in_word(after),
+        }
+    }
+}
+
+impl Node {
+    /// That of the first part that has one.
+    pub fn prefers(&self) -> Option<Length> {
+        match self {
+            Node::Choice(_) => Some(Length::Longest),
+            Node::Sequence(items) => items.iter().find_map(Node::prefers),
+            Node::Repeat { max: Some(0), .. } => None,
+            Node::Repeat { body, prefers, .. } => prefers.or_else(|| body.prefers()),
+            Node::Group(_, body) => body.prefers(),
+            _ => None,
+        }
+    }
+
+    /// Whether this or any part of it, outside look-around, passes a test.
+    pub fn any(&self, test: &impl Fn(&Node) -> bool) -> bool {
+        test(self)
+            || match self {
+                Node::Sequence(items) | Node::Choice(items) => items.iter().any(|it| it.any(test)),
+                Node::Repeat { max: Some(0), .. } => false,
+                Node::Repeat { body, .. } | Node::Group(_, body) => body.any(test),
+                _ => false,
+            }
+    }
+
+    /// Writes an expression for the `regex` crate that matches the same strings, if there is one.
+    pub fn translate(&self, out: &mut String) -> Option<()> {
+        match self {
+            Node::Look { .. } | Node::BackReference { .. } => return None,
+            // The crate finds this one inside a character, too.
+            Node::Anchor(Anchor::NotWordEdge) => return None,
+            Node::Anchor(anchor) => out.push_str(
+                [r"\A", r"\z", "(?m:^)", "(?m:$)", r"(?-u:\<)", r"(?-u:\>)", r"(?-u:\b)"]
+                    [*anchor as usize],
+            ),
+            Node::Char(class) => {
+                out.push_str(if class.is_negated { "[^" } else { "[" });
+                for range in &class.ranges {
+                    out.extend(range.start().escape_unicode().chain(['-']));
+                    out.extend(range.end().escape_unicode());
+                }
+                out.push(']');
+            }
+            Node::Sequence(items) => items.iter().try_for_each(|item| item.translate(out))?,
+            Node::Choice(branches) => {
+                for (index, branch) in branches.iter().enumerate() {
+                    out.extend((index > 0).then_some('|'));
+                    branch.translate(out)?;
+                }
+            }
+            Node::Repeat { body, min, max, .. } => {
+                body.translate(out)?;
+                let max = max.map(|max| max.to_string()).unwrap_or_default();
+                out.push_str(&format!("{{{min},{max}}}"));
+            }
+            Node::Group(_, body) => {
+                out.push_str("(?:");
+                body.translate(out)?;
+                out.push(')');
+            }
+        }
+        Some(())
+    }
+}
