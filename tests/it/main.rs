@@ -7,6 +7,7 @@ mod history;
 mod large_statements;
 mod library;
 mod list_append;
+mod plans;
 mod postgres_tools;
 mod protocol;
 mod rust_client;

@@ -218,11 +218,23 @@ impl Expr {
         }
     }
 
-    /// Splits a condition at its ANDs.
-    pub fn conjuncts(self) -> Vec<Expr> {
-        match self.op {
-            Op::And => self.args.into_iter().flat_map(Expr::conjuncts).collect(),
-            _ => vec![self],
+    /// Returns the parts of a condition between its ANDs.
+    pub fn terms(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = smallvec::SmallVec::<[&Expr; 8]>::from_slice(&[self]);
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Expr { op: Op::And, args, .. } => pending.extend(args.iter().rev()),
+                    term => return Some(term),
+                }
+            }
+        })
+    }
+
+    pub fn as_equality(&self) -> Option<[&Expr; 2]> {
+        match (&self.op, &self.args[..]) {
+            (Op::Compare(Comparison::Eq), [a, b]) => Some([a, b]),
+            _ => None,
         }
     }
 
@@ -264,6 +276,18 @@ impl Expr {
 
     pub fn reads_any(&self, slots: &Slots) -> bool {
         self.slots().any(|slot| slots.contains(&slot))
+    }
+
+    pub fn reads_only(&self, slots: &Slots) -> bool {
+        self.slots().all(|slot| slots.contains(&slot))
+    }
+
+    /// Returns the subqueries in the expression, each with its position in the program.
+    pub fn subqueries(&self) -> impl Iterator<Item = (usize, &Expr)> {
+        self.parts().filter_map(|part| match part.op {
+            Op::Subquery { index, .. } => Some((index, part)),
+            _ => None,
+        })
     }
 
     /// Returns the volatility of the operation alone, whatever its arguments.

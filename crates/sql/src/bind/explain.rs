@@ -1,7 +1,9 @@
 //! Binding EXPLAIN.
 
+use std::time::Instant;
+
 use pg_query::protobuf as ast;
-use tarn_types::{Error, Result};
+use tarn_types::{Error, Result, bail};
 
 use super::Binder;
 use super::syntax::{child, flag, literal, options};
@@ -10,26 +12,46 @@ use crate::plan::ExplainOptions;
 
 impl Binder<'_> {
     pub fn explain(&mut self, explain: &ast::ExplainStmt) -> Result<Command> {
-        let mut costs = true;
+        let mut chosen = ExplainOptions { costs: true, ..ExplainOptions::default() };
+        let (mut timing, mut summary) = (None, None);
         for option in options(&explain.options) {
             match option? {
-                ("costs", option) => costs = flag(option)?,
-                ("format", option) if literal(child(&option.arg)?)? == "text" => {}
-                ("format", _) => {
-                    return Err(Error::unsupported("EXPLAIN in a format other than text"));
+                ("analyze", option) => chosen.analyze = flag(option)?,
+                ("costs", option) => chosen.costs = flag(option)?,
+                ("verbose", option) => chosen.verbose = flag(option)?,
+                ("timing", option) => timing = Some(flag(option)?),
+                ("summary", option) => summary = Some(flag(option)?),
+                // There are no shared buffers, and so none to count.
+                ("buffers", option) => drop(flag(option)?),
+                ("format", option) => chosen.is_json = is_json(&literal(child(&option.arg)?)?)?,
+                (name @ ("settings" | "wal" | "memory" | "generic_plan" | "serialize"), option) => {
+                    if !matches!(flag(option), Ok(false)) {
+                        let name = name.to_uppercase();
+                        return Err(Error::unsupported(format_args!("EXPLAIN {name}")));
+                    }
                 }
-                (_, option) if !flag(option)? => {}
-                (name, _) => {
-                    return Err(Error::unsupported(format_args!(
-                        "EXPLAIN {}",
-                        name.to_uppercase()
-                    )));
-                }
+                (name, _) => bail!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\""),
             }
         }
-        Ok(Command::Explain {
-            program: self.inner_program(&explain.query)?,
-            options: ExplainOptions { costs },
-        })
+        if timing == Some(true) && !chosen.analyze {
+            bail!(INVALID_PARAMETER_VALUE, "EXPLAIN option TIMING requires ANALYZE");
+        }
+        (chosen.timing, chosen.summary) =
+            (timing.unwrap_or(chosen.analyze), summary.unwrap_or(chosen.analyze));
+        let began = Instant::now();
+        let program = self.inner_program(&explain.query)?;
+        chosen.planning_time = began.elapsed();
+        Ok(Command::Explain { program, options: chosen })
+    }
+}
+
+fn is_json(format: &str) -> Result<bool> {
+    match format {
+        "text" | "json" => Ok(format == "json"),
+        "xml" | "yaml" => Err(Error::unsupported(format_args!("EXPLAIN in the format {format}"))),
+        _ => bail!(
+            INVALID_PARAMETER_VALUE,
+            "unrecognized value for EXPLAIN option \"format\": \"{format}\""
+        ),
     }
 }

@@ -115,7 +115,10 @@ pub(crate) fn bind(
     let command = binder.statement(&statement.tree)?;
     let columns = match &command {
         Command::Query(program) => program.columns.clone(),
-        Command::Explain { .. } => Some([text_column("QUERY PLAN")].into()),
+        Command::Explain { options, .. } => {
+            let ty = if options.is_json { Type::JSON } else { Type::TEXT };
+            Some([Column { ty, ..text_column("QUERY PLAN") }].into())
+        }
         Command::Show(Some(name)) => Some([text_column(&context.show(name)?.0)].into()),
         Command::Show(None) => Some(["name", "setting", "description"].map(text_column).into()),
         _ => None,
@@ -140,6 +143,8 @@ struct Binder<'a> {
     /// The WITH queries in reach, outermost first.
     ctes: Vec<with::Cte>,
     is_in_cte: bool,
+    /// The name of the first result of the subquery that was bound last.
+    subquery_name: compact_str::CompactString,
     /// The clause and the position of the innermost WITH RECURSIVE query that is being bound.
     recursing: Option<(Slot, usize)>,
     writes: Vec<(usize, Verb)>,
@@ -190,6 +195,7 @@ impl<'a> Binder<'a> {
             subqueries: Vec::new(),
             ctes: Vec::new(),
             is_in_cte: false,
+            subquery_name: Default::default(),
             recursing: None,
             writes: Vec::new(),
             shapes: Default::default(),
@@ -269,16 +275,19 @@ impl<'a> Binder<'a> {
         if self.is_recording() {
             self.note_columns(&query);
         }
-        let subqueries = self.subqueries.drain(..).map(|query| optimize(self.context, query));
-        Ok(Arc::new(Program {
+        let mut program = Program {
             verb,
-            subqueries: subqueries.collect::<Result<_>>()?,
-            query: optimize(self.context, query)?,
+            query,
+            subqueries: std::mem::take(&mut self.subqueries),
             columns: (verb == Verb::Select || !columns.is_empty()).then(|| columns.into()),
             writes: std::mem::take(&mut self.writes),
             labels: std::mem::take(&mut self.labels),
             locks_rows: self.locks_rows,
-        }))
+            step_count: 0,
+            assumed_sizes: Vec::new(),
+        };
+        optimize(self.context, &mut program, &self.uses)?;
+        Ok(Arc::new(program))
     }
 
     /// Returns the table column that a slot holds.

@@ -3,9 +3,13 @@
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
 
+use super::scope::before_star;
 use super::syntax::{contents, string};
 
 const NAMELESS: &str = "?column?";
+
+/// Stands for the name of the result of `(SELECT * ..)`, which only binding it can tell.
+pub(super) const OF_SUBQUERY: &str = "";
 
 pub(super) fn column_name(node: &Node) -> &str {
     name_of(node).map_or(NAMELESS, |(name, _)| name)
@@ -62,12 +66,21 @@ fn below(node: &Option<Box<Node>>) -> Option<(&str, bool)> {
     name_of(node.as_deref()?)
 }
 
+fn ends_in_star(node: &Node) -> bool {
+    match &node.node {
+        Some(NodeEnum::ColumnRef(it)) => before_star(&it.fields).is_some(),
+        Some(NodeEnum::AIndirection(it)) => before_star(&it.indirection).is_some(),
+        _ => false,
+    }
+}
+
 fn first_column(mut select: &ast::SelectStmt) -> Option<&str> {
     while let Some(left) = &select.larg {
         select = left;
     }
     let Some(first) = select.target_list.first() else { return Some("column1") };
     match contents!(first, ResTarget).ok()? {
+        target if ends_in_star(target.val.as_deref()?) => Some(OF_SUBQUERY),
         target if target.name.is_empty() => Some(column_name(target.val.as_deref()?)),
         target => Some(&target.name),
     }

@@ -79,7 +79,7 @@ impl Binder<'_> {
         let outputs = [first.exprs(), again.exprs()];
         let recursion = Recursion { slots, outputs, distinct: !select.all, round };
         let step = Step::Recursion(Arc::new(recursion));
-        Ok(Selected { plan: Plan { step, inputs: vec![first.plan, again.plan] }, targets })
+        Ok(Selected { plan: Plan::new(step, vec![first.plan, again.plan]), targets })
     }
 
     /// Binds a query's use of its own name.

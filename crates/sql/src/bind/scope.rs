@@ -134,7 +134,7 @@ fn only<'a>(mut found: impl Iterator<Item = &'a Expr>, name: &str) -> Result<Opt
     }
 }
 
-fn before_star(path: &[Node]) -> Option<&[Node]> {
+pub(super) fn before_star(path: &[Node]) -> Option<&[Node]> {
     let (last, before) = path.split_last()?;
     matches!(last.node, Some(NodeEnum::AStar(_))).then_some(before)
 }

@@ -7,7 +7,7 @@ use pg_query::{Node, NodeEnum};
 use tarn_types::{Result, Type, Value, bail, err, key};
 
 use super::locking::Locking;
-use super::naming::column_name;
+use super::naming::{OF_SUBQUERY, column_name};
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{child, contents, string};
 use super::{Binder, Selected};
@@ -134,6 +134,7 @@ impl Binder<'_> {
             } else {
                 let expr = self.expr(node)?;
                 let name = if item.name.is_empty() { column_name(node) } else { &item.name };
+                let name = if name == OF_SUBQUERY { &self.subquery_name } else { name };
                 targets.push(Target { name: name.into(), expr });
             }
             check_target_count(targets.len())?;

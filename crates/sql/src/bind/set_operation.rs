@@ -56,7 +56,7 @@ impl Binder<'_> {
         outputs.push(right.exprs());
         inputs.push(right.plan);
         let step = Step::SetOperation(Arc::new(SetOperation { kind, slots, outputs }));
-        let mut result = Selected { plan: Plan { step, inputs }, targets };
+        let mut result = Selected { plan: Plan::new(step, inputs), targets };
         if !select.all && kind != SetKind::Except {
             let keys = result.exprs();
             result.plan = result.plan.distinct(keys);

@@ -80,6 +80,7 @@ impl Binder<'_> {
         }
         let Selected { plan, targets } =
             self.select(contents!(child(&link.subselect)?, SelectStmt)?)?;
+        self.subquery_name = targets.first().map(|it| it.name.clone()).unwrap_or_default();
         let outputs = targets.into_iter().map(|target| self.known(target.expr));
         Ok(Query { plan, outputs: outputs.collect::<Result<_>>()? })
     }

@@ -1,11 +1,12 @@
-//! Counting a table's rows and distinct values, from a sample whose size is bounded.
+//! Counting a table's rows and describing the values of its columns, from a sample whose size is bounded.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Bound;
 
 use foldhash::quality::FixedState;
 use tarn_mvcc::{Direction, Entry, View};
-use tarn_types::{Result, Value};
+use tarn_types::{Result, Value, row};
 
 use super::{Definer, wanted};
 use crate::catalog::Table;
@@ -16,6 +17,10 @@ use crate::table::{RowId, decode};
 const SAMPLE_ROWS_MAX: usize = 30_000;
 /// Bounds the memory that the sample of a wide table takes.
 const SAMPLE_VALUES_MAX: usize = 1 << 20;
+const QUANTILES: usize = 101;
+/// Quantiles are taken from at most this many values, of at most this size.
+const KEPT_VALUES_MAX: usize = 4096;
+const KEPT_VALUE_BYTES_MAX: usize = 256;
 
 impl Definer<'_> {
     pub(super) fn analyze(self, table: &Table, positions: &[usize]) -> Result<()> {
@@ -40,14 +45,20 @@ impl Definer<'_> {
         let mut statistics = self.catalog.newest().statistics(table.oid)?.unwrap_or_default();
         statistics.rows = rows;
         statistics.distinct.resize(table.columns.len(), 0.0);
+        statistics.nulls.resize(table.columns.len(), 0.0);
+        statistics.quantiles.resize(table.columns.len(), Vec::new());
         let fraction = sample.rows as f64 / rows;
-        for (position, hashes) in sample.columns {
+        for ColumnSample { position, hashes, kept, .. } in sample.columns {
+            let nulls = sample.rows - hashes.len();
+            statistics.nulls[position] = nulls as f64 / sample.rows.max(1) as f64;
             statistics.distinct[position] = estimate_distinct(hashes, fraction);
+            statistics.quantiles[position] = quantiles(kept);
         }
         self.catalog.put_statistics(table.oid, Some(&statistics))
     }
 
-    /// Samples the rows that are at, or next after, evenly spaced row ids.
+    /// Samples the rows that are at, or next after, row ids that look random. Evenly spaced ones
+    /// would never meet two neighbours, and so would miss the values that come in runs.
     fn spread(self, sample: &mut Sample, view: &View, count: u64) -> Result<()> {
         let space = sample.table.space;
         let end = |direction| {
@@ -56,10 +67,10 @@ impl Definer<'_> {
         };
         let (first, last) = (end(Direction::Forward)?, end(Direction::Backward)?);
         let mut unseen = first;
-        for step in 0..count {
+        let offset = |step| FixedState::default().hash_one(step) % (last - first + 1);
+        for offset in (0..count).map(offset).collect::<BTreeSet<_>>() {
             self.context.check()?;
-            let offset = u128::from(last - first) * u128::from(step) / u128::from(count);
-            let start = RowId(unseen.max(first + offset as u64)).key().to_vec();
+            let start = RowId(unseen.max(first + offset)).key().to_vec();
             let mut scan =
                 view.scan(space, (Bound::Included(start), Bound::Unbounded), Direction::Forward);
             let Some(entry) = scan.advance().sql()? else { break };
@@ -75,28 +86,61 @@ struct Sample<'a> {
     wanted: Vec<bool>,
     values: Vec<Value>,
     rows: usize,
-    /// The position of each column, and the hashes of its values that are not null.
-    columns: Vec<(usize, Vec<u64>)>,
+    columns: Vec<ColumnSample>,
+}
+
+#[derive(Default)]
+struct ColumnSample {
+    position: usize,
+    /// Of the values that are not null.
+    hashes: Vec<u64>,
+    kept: Vec<Value>,
+    /// How often every other value has been dropped from `kept`.
+    halvings: u32,
 }
 
 impl<'a> Sample<'a> {
     fn new(table: &'a Table, positions: &[usize]) -> Sample<'a> {
         let wanted = wanted(positions.iter().copied());
-        let columns = positions.iter().map(|&position| (position, Vec::new())).collect();
+        let columns = positions.iter().map(|&position| ColumnSample { position, ..Default::default() }).collect();
         Sample { table, values: vec![Value::Null; wanted.len()], wanted, rows: 0, columns }
     }
 
     fn add(&mut self, entry: Entry) -> Result<()> {
         decode(self.table, entry.value, &self.wanted, &mut self.values)?;
-        for (position, hashes) in &mut self.columns {
-            let value = &self.values[*position];
-            if !value.is_null() {
-                hashes.push(FixedState::default().hash_one(value));
-            }
-        }
+        self.columns.iter_mut().for_each(|column| column.add(&self.values[column.position]));
         self.rows += 1;
         Ok(())
     }
+}
+
+impl ColumnSample {
+    fn add(&mut self, value: &Value) {
+        if value.is_null() {
+            return;
+        }
+        if self.hashes.len().trailing_zeros() >= self.halvings
+            && value.heap_bytes() <= KEPT_VALUE_BYTES_MAX
+        {
+            self.kept.push(value.clone());
+        }
+        if self.kept.len() == KEPT_VALUES_MAX {
+            self.kept = self.kept.drain(..).step_by(2).collect();
+            self.halvings += 1;
+        }
+        self.hashes.push(FixedState::default().hash_one(value));
+    }
+}
+
+/// Returns evenly spaced values from the least to the greatest, as a stored row.
+fn quantiles(mut values: Vec<Value>) -> Vec<u8> {
+    values.sort_unstable();
+    let (count, mut stored) = (values.len().min(QUANTILES), Vec::new());
+    for step in 0..count {
+        let position = step * (values.len() - 1) / (count - 1).max(1);
+        row::encode(&values[position..=position], &mut stored);
+    }
+    stored
 }
 
 /// Haas and Stokes' estimator, which PostgreSQL uses too: the more values were seen only once, the

@@ -1,5 +1,7 @@
 //! Rows that an operator keeps: in a list, or in a hash table.
 
+use foldhash::HashMap;
+use smallvec::SmallVec;
 use tarn_types::{Result, Value};
 
 use super::{Budget, Execution};
@@ -26,6 +28,11 @@ impl RowBuffer {
         &self.values[row * self.width..][..self.width]
     }
 
+    /// Moves a row's values out, and leaves nulls.
+    pub fn take(&mut self, row: usize) -> impl Iterator<Item = Value> {
+        self.values[row * self.width..][..self.width].iter_mut().map(std::mem::take)
+    }
+
     pub fn push(&mut self, row: impl IntoIterator<Item = Value>) -> Result<()> {
         let (start, capacity) = (self.values.len(), self.values.capacity());
         self.values.extend(row);
@@ -42,5 +49,46 @@ impl RowBuffer {
 
     pub fn restore(&self, row: usize, slots: &[Slot], ex: &mut Execution) {
         ex.restore(slots, self.row(row).iter().cloned());
+    }
+}
+
+/// Finds rows by a key. The rows with one key keep their order.
+pub(super) struct HashTable {
+    pub rows: RowBuffer,
+    /// The first and the last row with each key.
+    buckets: HashMap<SmallVec<[Value; 1]>, (usize, usize)>,
+    next_with_key: Vec<Option<usize>>,
+}
+
+impl HashTable {
+    pub fn new(ex: &Execution, what: &'static str) -> HashTable {
+        let rows = RowBuffer::new(ex, what);
+        HashTable { rows, buckets: HashMap::default(), next_with_key: Vec::new() }
+    }
+
+    /// Keeps the values in `slots`. A row whose key has a null is never found.
+    pub fn insert(&mut self, key: &[Value], slots: &[Slot], ex: &Execution) -> Result<()> {
+        let row = self.rows.len();
+        self.rows.push(ex.save(slots))?;
+        self.rows.budget.add(2 * size_of::<Option<usize>>())?;
+        self.next_with_key.push(None);
+        if key.iter().any(Value::is_null) {
+            return Ok(());
+        }
+        if let Some((_, last)) = self.buckets.get_mut(key) {
+            self.next_with_key[std::mem::replace(last, row)] = Some(row);
+        } else {
+            self.rows.budget.add_row(key)?;
+            self.buckets.insert(key.into(), (row, row));
+        }
+        Ok(())
+    }
+
+    pub fn first(&self, key: &[Value]) -> Option<usize> {
+        self.buckets.get(key).map(|(first, _)| *first)
+    }
+
+    pub fn after(&self, row: usize) -> Option<usize> {
+        self.next_with_key[row]
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use tarn_types::{Result, Value};
 
-use super::{Budget, Execution, Input, Operator};
+use super::buffer::HashTable;
+use super::lookup::Kept;
+use super::{Execution, Input, Operator};
 use crate::plan::{Join, JoinKind, Plan};
 
-pub(super) fn open(left: Input, right: &Plan, join: Arc<Join>, ex: &Execution) -> Input {
+pub(super) fn open(left: Input, right: &Plan, join: Arc<Join>) -> Input {
     let right = right.clone();
     if join.keys.is_none() {
         return Box::new(Loop { join, left, right, matches: None, matched: false });
@@ -16,15 +17,13 @@ pub(super) fn open(left: Input, right: &Plan, join: Arc<Join>, ex: &Execution) -
     Box::new(Hashed {
         join,
         left: Some(left),
-        right: Some(right),
-        rows: Vec::new(),
-        values: Vec::new(),
-        buckets: HashMap::default(),
+        right,
+        table: None,
+        matched: Vec::new(),
         key: Vec::new(),
         candidate: None,
         awaits_match: false,
         unmatched: 0,
-        budget: Budget::new(&ex.context, "a hash join"),
     })
 }
 
@@ -65,94 +64,111 @@ struct Hashed {
     join: Arc<Join>,
     /// `None` once it has run out.
     left: Option<Input>,
-    /// `None` once it has been read. That waits for a left row, which there may never be.
-    right: Option<Plan>,
-    rows: Vec<Stored>,
-    /// The carried values of all the rows, end to end.
-    values: Vec<Value>,
-    /// The first and the last row with each key.
-    buckets: HashMap<Box<[Value]>, (usize, usize)>,
+    right: Plan,
+    /// Building it waits for a left row, which there may never be.
+    table: Option<Arc<HashTable>>,
+    /// By row of the table, if the kind of join needs to know.
+    matched: Vec<bool>,
     key: Vec<Value>,
     /// The next row to try with the current left row.
     candidate: Option<usize>,
     /// Whether the current left row is to be yielded alone if nothing matches.
     awaits_match: bool,
-    /// How far a full join has got with the right rows that never matched.
+    /// How far the join has got with the right rows that never matched.
     unmatched: usize,
-    budget: Budget,
-}
-
-struct Stored {
-    next_with_key: Option<usize>,
-    matched: bool,
 }
 
 impl Hashed {
-    fn build(&mut self, ex: &mut Execution) -> Result<()> {
-        let Some(plan) = self.right.take() else { return Ok(()) };
-        let mut right = ex.open(&plan)?;
-        while right.next(ex)? {
-            ex.eval_into(self.join.keys.iter().flatten().map(|(_, key)| key), &mut self.key)?;
-            let (row, start) = (self.rows.len(), self.values.len());
-            self.rows.push(Stored { next_with_key: None, matched: false });
-            self.values.extend(ex.save(&self.join.carried[1]));
-            self.budget.add_row(&self.values[start..])?;
-            if self.key.iter().any(Value::is_null) {
-                continue;
-            }
-            if let Some((_, last)) = self.buckets.get_mut(&self.key[..]) {
-                self.rows[std::mem::replace(last, row)].next_with_key = Some(row);
-            } else {
-                self.budget.add_row(&self.key)?;
-                self.buckets.insert(self.key[..].into(), (row, row));
-            }
+    /// Returns whether the table has any rows.
+    fn build(&mut self, ex: &mut Execution) -> Result<bool> {
+        let table = match (&self.table, ex.kept_tables.get(&self.right.number)) {
+            (Some(table), _) => return Ok(table.rows.len() > 0),
+            (None, Some(Kept::Hashed(table))) => table.clone(),
+            _ => Arc::new(self.read_right(ex)?),
+        };
+        if self.join.is_reusable {
+            ex.kept_tables.insert(self.right.number, Kept::Hashed(table.clone()));
         }
-        Ok(())
+        if self.join.kind.keeps_unmatched_right() || self.join.kind == JoinKind::RightSemi {
+            self.matched = vec![false; table.rows.len()];
+        }
+        Ok(self.table.insert(table).rows.len() > 0)
     }
 
-    fn restore(&self, row: usize, ex: &mut Execution) {
-        let slots = &self.join.carried[1];
-        ex.restore(slots, self.values[row * slots.len()..].iter().cloned());
+    fn read_right(&mut self, ex: &mut Execution) -> Result<HashTable> {
+        let Join { kind, keys, condition, carried, .. } = &*self.join;
+        let needs_one_per_key = kind.only_tests_left() && condition.is_none();
+        let (mut table, mut right) = (HashTable::new(ex, "a hash join"), ex.open(&self.right)?);
+        while right.next(ex)? {
+            ex.eval_into(keys.iter().flatten().map(|(_, key)| key), &mut self.key)?;
+            let is_useless = (needs_one_per_key && table.first(&self.key).is_some())
+                || (!kind.keeps_unmatched_right() && self.key.iter().any(Value::is_null));
+            if !is_useless {
+                table.insert(&self.key, &carried[1], ex)?;
+            }
+        }
+        Ok(table)
+    }
+
+    /// Goes on to the next match of the current left row that is to be yielded.
+    fn next_match(&mut self, ex: &mut Execution) -> Result<bool> {
+        let kind = self.join.kind;
+        while let (Some(row), Some(table)) = (self.candidate, &self.table) {
+            ex.context.check()?;
+            self.candidate = table.after(row);
+            if kind.swapped().only_tests_left() && self.matched[row] {
+                // Without a condition, all the rows with one key match together.
+                self.candidate.take_if(|_| self.join.condition.is_none());
+                continue;
+            }
+            table.rows.restore(row, &self.join.carried[1], ex);
+            if ex.passes(&self.join.condition)? {
+                self.awaits_match = false;
+                if let Some(matched) = self.matched.get_mut(row) {
+                    *matched = true;
+                }
+                self.candidate.take_if(|_| kind.only_tests_left());
+                if !matches!(kind, JoinKind::Anti | JoinKind::RightAnti) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn next_unmatched(&mut self, ex: &mut Execution) -> Result<bool> {
         self.build(ex)?;
-        let Some(row) = (self.unmatched..self.rows.len()).find(|&row| !self.rows[row].matched)
-        else {
-            return Ok(false);
-        };
+        ex.context.check()?;
+        let row = (self.unmatched..self.matched.len()).find(|&row| !self.matched[row]);
+        let Some((row, table)) = row.zip(self.table.as_ref()) else { return Ok(false) };
         self.unmatched = row + 1;
         ex.set_null(&self.join.carried[0]);
-        self.restore(row, ex);
+        table.rows.restore(row, &self.join.carried[1], ex);
         Ok(true)
     }
 }
 
 impl Operator for Hashed {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        let kind = self.join.kind;
         loop {
-            while let Some(row) = self.candidate {
-                ex.context.check()?;
-                self.candidate = self.rows[row].next_with_key;
-                self.restore(row, ex);
-                if ex.passes(&self.join.condition)? {
-                    (self.rows[row].matched, self.awaits_match) = (true, false);
-                    return Ok(true);
-                }
+            if self.next_match(ex)? {
+                return Ok(true);
             }
             if std::mem::take(&mut self.awaits_match) {
                 ex.set_null(&self.join.carried[1]);
                 return Ok(true);
             }
-            if self.left.as_mut().map_or(Ok(false), |left| left.next(ex))? {
-                self.build(ex)?;
-                ex.eval_into(self.join.keys.iter().flatten().map(|(key, _)| key), &mut self.key)?;
-                self.candidate = self.buckets.get(&self.key[..]).map(|(first, _)| *first);
-                self.awaits_match = self.join.kind != JoinKind::Inner;
-            } else {
+            if !self.left.as_mut().map_or(Ok(false), |left| left.next(ex))? {
                 self.left = None;
-                return Ok(self.join.kind == JoinKind::Full && self.next_unmatched(ex)?);
+                return Ok(kind.keeps_unmatched_right() && self.next_unmatched(ex)?);
             }
+            if !self.build(ex)? && !kind.keeps_unmatched_left() {
+                return Ok(false);
+            }
+            ex.eval_into(self.join.keys.iter().flatten().map(|(key, _)| key), &mut self.key)?;
+            self.candidate = self.table.as_ref().and_then(|table| table.first(&self.key));
+            self.awaits_match = kind.keeps_unmatched_left();
         }
     }
 }

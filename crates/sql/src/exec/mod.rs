@@ -8,8 +8,10 @@ mod function;
 mod join;
 mod lock;
 mod merge;
+mod lookup;
 mod modify;
 mod ordered_set;
+mod profile;
 mod rows;
 mod scan;
 mod set;
@@ -26,6 +28,7 @@ use std::sync::Arc;
 pub(crate) use eval::call_builtin;
 use foldhash::HashMap;
 pub(crate) use function::prepare_body;
+pub(crate) use profile::{Measurement, profile};
 use tarn_mvcc::{Reservation, View};
 use tarn_types::{Result, Value};
 
@@ -57,6 +60,10 @@ pub(crate) struct Execution {
     work_tables: HashMap<usize, Arc<buffer::RowBuffer>>,
     /// The last value that [`renew`](Self::renew) gave out.
     runs: i64,
+    /// The hash tables that outlive one run of their step, by the number of their input.
+    kept_tables: HashMap<usize, lookup::Kept>,
+    /// By step, under EXPLAIN ANALYZE.
+    profile: Option<profile::Profile>,
 }
 
 impl Execution {
@@ -76,12 +83,22 @@ impl Execution {
             ctes: HashMap::default(),
             work_tables: HashMap::default(),
             runs: 0,
+            kept_tables: HashMap::default(),
+            profile: None,
             program,
         }
     }
 
     fn open(&mut self, plan: &Plan) -> Result<Input> {
         check_stack()?;
+        let operator = self.operator(plan)?;
+        Ok(match &mut self.profile {
+            Some(profile) => profile.watch(plan.number, operator),
+            None => operator,
+        })
+    }
+
+    fn operator(&mut self, plan: &Plan) -> Result<Input> {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
             Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
@@ -109,7 +126,8 @@ impl Execution {
             }
             Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit.clone(), self)?),
             Step::Expand(expand) => Box::new(expand::Expander::new(input(0)?, expand.clone())),
-            Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone(), self),
+            Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone()),
+            Step::Lookup(lookup) => Box::new(lookup::Finder::new(&plan.inputs[0], lookup.clone())),
             Step::Aggregate(aggregate) => {
                 Box::new(aggregate::Grouper::new(input(0)?, aggregate.clone(), self))
             }

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use tarn_mvcc::{Direction, KeyRange, SpaceId, Stamps};
+use tarn_mvcc::{Direction, Entry, KeyRange, SpaceId, Stamps};
 use tarn_types::{Error, Result, Value, err, key};
 
 use super::{Execution, Operator};
@@ -33,22 +33,17 @@ impl TableScan {
     }
 
     fn next_in_table(&mut self, ex: &mut Execution) -> Result<bool> {
-        let Scan { source, wanted, .. } = &*self.scan;
-        let view = source.when.view(&ex.view)?;
-        let rows = self.entries.get_or_insert_with(|| Box::new(view.scan_all(source.storage.rows)));
+        let source = &self.scan.source;
+        let rows = match &mut self.entries {
+            Some(rows) => rows,
+            none => none.insert(Box::new(source.when.view(&ex.view)?.scan_all(source.storage.rows))),
+        };
         let Some(entry) = rows.advance().sql()? else { return Ok(false) };
-        source.load(
-            RowId::from_end(entry.key)?,
-            entry.value,
-            entry.stamps,
-            wanted,
-            &mut ex.slots,
-        )?;
-        Ok(true)
+        self.scan.load(entry, &mut ex.slots).map(|()| true)
     }
 
     fn next_in_index(&mut self, ex: &mut Execution) -> Result<bool> {
-        let Scan { source, index: Some(access), wanted, .. } = &*self.scan else {
+        let Scan { source, index: Some(access), .. } = &*self.scan else {
             return Ok(false);
         };
         let space = index_space(source, access)?;
@@ -77,7 +72,7 @@ impl TableScan {
             ex.context.check()?;
         };
         let loaded = view.get(source.storage.rows, &row.key(), |entry| {
-            source.load(row, entry.value, entry.stamps, wanted, &mut ex.slots)
+            self.scan.load(entry, &mut ex.slots)
         });
         let index = &source.table.indexes[access.index].name;
         let dangling = || err!(INDEX_CORRUPTED, "index \"{index}\" points to a missing row");
@@ -106,6 +101,17 @@ impl Operator for TableScan {
 
 fn index_space(source: &TableUse, access: &IndexAccess) -> Result<SpaceId> {
     source.storage.indexes[access.index].ok_or_else(|| Error::internal("an index is not usable"))
+}
+
+impl Scan {
+    #[inline]
+    fn load(&self, entry: Entry, slots: &mut [Value]) -> Result<()> {
+        let source = &self.source;
+        if self.wants_system_columns {
+            source.stamp(RowId::from_end(entry.key)?, entry.stamps, slots);
+        }
+        table::decode(&source.table, entry.value, &self.wanted, &mut slots[source.columns()])
+    }
 }
 
 impl TableUse {

@@ -5,48 +5,72 @@ use std::sync::Arc;
 
 use tarn_types::{Result, Value, key};
 
-use super::{Budget, Execution, Input, Operator};
+use super::buffer::RowBuffer;
+use super::{Execution, Input, Operator};
 use crate::plan::{Sort, SortKey};
 
 /// Under a limit, rows are sorted and cut back when there are twice as many, or at least this many.
 const BOUNDED_ROWS_MIN: usize = 256;
+
+const WHAT: &str = "a sort";
 
 pub(super) struct Sorter {
     sort: Arc<Sort>,
     /// `None` once it has been read.
     input: Option<Input>,
     /// The keys of each row, and then its carried values.
-    rows: std::vec::IntoIter<Vec<Value>>,
-    budget: Budget,
+    rows: RowBuffer,
+    order: std::vec::IntoIter<usize>,
 }
 
 impl Sorter {
     pub fn new(input: Input, sort: Arc<Sort>, ex: &Execution) -> Sorter {
-        let budget = Budget::new(&ex.context, "a sort");
-        Sorter { sort, input: Some(input), rows: Default::default(), budget }
+        Sorter { sort, input: Some(input), rows: RowBuffer::new(ex, WHAT), order: Default::default() }
     }
 
     fn read(&mut self, mut input: Input, ex: &mut Execution) -> Result<()> {
-        let Sort { keys, carried, limit } = &*self.sort;
+        let sort = self.sort.clone();
+        let Sort { keys, carried, limit } = &*sort;
         let (skip, take) = limit.as_ref().map_or(Ok((0, u64::MAX)), |limit| ex.limits(limit))?;
-        let wanted = usize::try_from(skip.saturating_add(take)).unwrap_or(usize::MAX);
-        let mut rows = Vec::new();
+        let wanted = usize::try_from(skip.saturating_add(take)).unwrap_or(usize::MAX).max(1);
+        let (mut key, mut has_enough) = (Vec::new(), false);
         while input.next(ex)? {
-            let mut row = Vec::with_capacity(keys.len() + carried.len());
-            ex.eval_into(keys.iter().map(|key| &key.expr), &mut row)?;
-            row.extend(ex.save(carried));
-            self.budget.add_row(&row)?;
-            rows.push(row);
-            if rows.len() >= wanted.saturating_mul(2).max(BOUNDED_ROWS_MIN) {
-                rows.sort_by(|a, b| compare_rows(keys, a, b));
-                rows.truncate(wanted);
-                self.budget.clear();
-                rows.iter().try_for_each(|row| self.budget.add_row(row))?;
+            ex.eval_into(keys.iter().map(|key| &key.expr), &mut key)?;
+            if has_enough && compare_rows(keys, &key, self.rows.row(wanted - 1)).is_ge() {
+                continue;
+            }
+            self.rows.push(key.drain(..).chain(ex.save(carried)))?;
+            if self.rows.len() >= wanted.saturating_mul(2).max(BOUNDED_ROWS_MIN) {
+                let mut best = RowBuffer::new(ex, WHAT);
+                for row in self.sorted(ex)?.into_iter().take(wanted) {
+                    best.push(self.rows.take(row))?;
+                }
+                (self.rows, has_enough) = (best, true);
             }
         }
-        rows.sort_by(|a, b| compare_rows(keys, a, b));
-        self.rows = rows.into_iter();
+        self.order = self.sorted(ex)?.into_iter();
         Ok(())
+    }
+
+    /// Returns the positions of the rows in order. Rows with equal keys keep theirs.
+    fn sorted(&mut self, ex: &Execution) -> Result<Vec<usize>> {
+        // Most comparisons are decided by the first bytes of the first key, which lie side by side.
+        let (keys, mut bytes) = (&self.sort.keys, Vec::new());
+        self.rows.budget.add(self.rows.len() * size_of::<(u128, usize)>())?;
+        let mut entries = Vec::with_capacity(self.rows.len());
+        for row in 0..self.rows.len() {
+            ex.context.check()?;
+            bytes.clear();
+            key::encode(&self.rows.row(row)[0], keys[0].order, &mut bytes);
+            bytes.resize(size_of::<u128>(), 0);
+            entries.push((bytes.first_chunk().map_or(0, |it| u128::from_be_bytes(*it)), row));
+        }
+        entries.sort_unstable();
+        for ties in entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {
+            ex.context.check()?;
+            ties.sort_by(|a, b| compare_rows(keys, self.rows.row(a.1), self.rows.row(b.1)));
+        }
+        Ok(entries.into_iter().map(|(_, row)| row).collect())
     }
 }
 
@@ -56,8 +80,8 @@ impl Operator for Sorter {
             self.read(input, ex)?;
         }
         ex.context.check()?;
-        let Some(row) = self.rows.next() else { return Ok(false) };
-        ex.restore(&self.sort.carried, row.into_iter().skip(self.sort.keys.len()));
+        let Some(row) = self.order.next() else { return Ok(false) };
+        ex.restore(&self.sort.carried, self.rows.take(row).skip(self.sort.keys.len()));
         Ok(true)
     }
 }

@@ -1,154 +1,132 @@
-//! Guessing how many rows a plan yields, and how much work that takes.
+//! Guessing how many rows a step yields, and how much work that takes.
+//!
+//! The unit of cost is one row of a table that is read in full.
 
-use tarn_types::{Comparison, Result, Value};
+use tarn_types::{Result, Value};
 
-use super::access::LOOKUP_COST;
-use super::optimize::Planner;
-use super::{IndexAccess, JoinKind, Plan, Probe, Step, TableUse};
-use crate::error::IntoSql;
+use super::planner::Planner;
+use super::{Estimate, Plan, SetKind, Step};
 use crate::expr::{Expr, Op};
 
-/// A new table is about to be filled, and its plans may be cached.
-const TABLE_ROWS_MIN: f64 = 10.0;
-const DISTINCT_DEFAULT: f64 = 200.0;
-const RANGE_FRACTION: f64 = 0.25;
-const FUNCTION_ROWS: f64 = 100.0;
-const LIST_LENGTH_DEFAULT: f64 = 10.0;
+/// Finding a place in an index.
+pub(super) const PROBE_COST: f64 = 8.0;
+/// Reading the row that an index entry points to.
+pub(super) const FETCH_COST: f64 = 4.0;
+/// Putting a row in a hash table.
+pub(super) const BUILD_COST: f64 = 1.5;
+/// Looking in a hash table, or passing a row through any other step.
+pub(super) const ROW_COST: f64 = 0.3;
 
-#[derive(Clone, Copy)]
-pub(super) struct Estimate {
-    pub rows: f64,
-    /// In rows scanned.
-    pub cost: f64,
+const FUNCTION_ROWS: f64 = 100.0;
+const ROUNDS: f64 = 10.0;
+const ROUND_ROWS: f64 = 10.0;
+const LIST_LENGTH_DEFAULT: f64 = 10.0;
+/// Keeps products of estimates finite.
+const ESTIMATE_MAX: f64 = 1e100;
+
+/// Returns the cost of finding the first `wanted` of some rows in order.
+pub(super) fn sort_cost(rows: f64, wanted: f64) -> f64 {
+    rows * (1.0 + ROW_COST * rows.min(wanted).log2())
+}
+
+impl Estimate {
+    pub(super) fn new(rows: f64, cost: f64) -> Estimate {
+        Estimate { rows: rows.clamp(1.0, ESTIMATE_MAX), cost: cost.min(ESTIMATE_MAX) }
+    }
 }
 
 impl Planner<'_> {
-    pub fn estimate(&self, plan: &Plan) -> Result<Estimate> {
-        let inputs: Vec<_> =
-            plan.inputs.iter().map(|it| self.estimate(it)).collect::<Result<_>>()?;
-        let input_rows: f64 = inputs.iter().map(|input| input.rows).sum();
-        let mut cost = input_rows + inputs.iter().map(|input| input.cost).sum::<f64>();
-        let rows = match &plan.step {
-            Step::Scan(scan) => {
-                let (read, cost_per_row) = match &scan.index {
-                    Some(access) => (self.index_rows(&scan.source, access)?, LOOKUP_COST),
-                    None => (self.table_rows(&scan.source)?, 1.0),
-                };
-                cost = read * cost_per_row;
-                read * self.fraction(scan.filter.as_ref(), &[&scan.source])?
-            }
+    pub fn add(&self, input: Plan, step: Step) -> Result<Plan> {
+        self.estimated(step, vec![input])
+    }
+
+    /// Makes a plan of a step whose inputs have been planned.
+    pub fn estimated(&self, step: Step, inputs: Vec<Plan>) -> Result<Plan> {
+        let input_rows: f64 = inputs.iter().map(|input| input.estimate.rows).sum();
+        let mut cost = inputs.iter().map(|input| input.estimate.cost).sum::<f64>();
+        let rows = match &step {
             Step::System { .. } => FUNCTION_ROWS,
             Step::Values(values) => values.rows.len() as f64,
-            Step::Filter(condition) => {
-                input_rows * self.fraction(Some(condition), &plan.tables())?
+            Step::CteScan(scan) => self.subquery(scan.index)?.plan.estimate.rows,
+            Step::WorkScan(_) => ROUND_ROWS,
+            Step::Recursion(_) => {
+                cost += ROUNDS * inputs[1].estimate.cost;
+                input_rows + ROUNDS * inputs[1].estimate.rows
             }
-            Step::Expand(_) => input_rows * FUNCTION_ROWS,
-            Step::Join(join) => {
-                let (left, right, tables) = (inputs[0], inputs[1], plan.tables());
-                let mut pairs = left.rows * right.rows;
-                for (left_key, right_key) in join.keys.iter().flatten() {
-                    pairs *= self.equal_fraction([left_key, right_key], &tables)?;
-                }
-                cost = match join.keys {
-                    Some(_) => cost + right.rows + pairs,
-                    None => left.cost + left.rows * right.cost.max(1.0),
-                };
-                let matches = pairs * self.fraction(join.condition.as_ref(), &tables)?;
-                if join.kind == JoinKind::Inner { matches } else { matches.max(left.rows) }
+            // An estimate cannot go below one row, so there is no need to look.
+            Step::Filter(_) if input_rows <= 1.0 => input_rows,
+            Step::Filter(condition) => input_rows * self.fraction(condition)?,
+            Step::Lookup(lookup) => {
+                let fractions = lookup.keys.iter().map(|(a, b)| self.equal_fraction(a, b));
+                input_rows * fractions.product::<Result<f64>>()?
+            }
+            Step::Expand(expand) => {
+                input_rows * expand.calls.iter().map(|(_, call)| call_rows(call)).fold(1.0, f64::max)
             }
             Step::Aggregate(aggregate) => {
-                let (tables, mut groups) = (plan.tables(), 1.0);
-                for (_, key) in &aggregate.keys {
-                    groups *= self.distinct(key, &tables)?.unwrap_or(DISTINCT_DEFAULT);
-                }
-                groups.min(input_rows)
+                cost += input_rows * ROW_COST * aggregate.calls.len() as f64;
+                let groups = self.groups(aggregate.keys.iter().map(|(_, key)| key), input_rows)?;
+                groups * aggregate.sets.as_ref().map_or(1.0, |it| (it.sets.len() as f64).sqrt())
             }
-            Step::Limit(limit) => match limit.count.as_ref().and_then(Expr::as_const) {
-                Some(&Value::Int(count)) => input_rows.min(count as f64),
-                _ => input_rows,
-            },
+            Step::Distinct(keys) => self.groups(keys.iter(), input_rows)?,
+            Step::Sort(_) => {
+                cost += sort_cost(input_rows, input_rows);
+                input_rows
+            }
+            Step::Limit(limit) => input_rows.min(limit.end()),
+            Step::Join(_) => inputs[0].estimate.rows.max(inputs[1].estimate.rows),
+            Step::SetOperation(it) if it.kind != SetKind::Union => inputs[0].estimate.rows,
             _ => input_rows,
         };
-        Ok(Estimate { rows: rows.max(1.0), cost })
+        let estimate = Estimate::new(rows, cost + rows.max(input_rows) * ROW_COST);
+        Ok(Plan { estimate, ..Plan::new(step, inputs) })
     }
 
-    fn table_rows(&self, source: &TableUse) -> Result<f64> {
-        let size = self.context.engine().size(source.storage.rows).sql()?;
-        // A chain may be a new row or a changed one.
-        Ok((size.current.max(size.chains) as f64).max(TABLE_ROWS_MIN))
+    fn groups<'e>(&self, keys: impl Iterator<Item = &'e Expr>, rows: f64) -> Result<f64> {
+        let counts = keys.map(|key| self.distinct_or_default(key));
+        Ok(counts.product::<Result<f64>>()?.min(rows))
     }
 
-    pub fn index_rows(&self, source: &TableUse, access: &IndexAccess) -> Result<f64> {
-        let index = &source.table.indexes[access.index];
-        let (mut rows, mut probes) = (self.table_rows(source)?, 1.0);
-        for (probe, position) in access.prefix.iter().zip(index.positions()) {
-            rows /= self.column_distinct(source, position)?.unwrap_or(DISTINCT_DEFAULT);
-            if let Probe::Any(list) = probe {
-                probes = list_length(list);
+    /// Returns the cost of evaluating an expression for one row.
+    pub fn cost_of(&self, expr: &Expr) -> Result<f64> {
+        let mut cost = ROW_COST;
+        for part in expr.parts() {
+            if let (Op::Subquery { index, .. }, [_, ..]) = (&part.op, &part.args[..]) {
+                cost += self.subquery(*index)?.plan.estimate.cost + PROBE_COST;
             }
         }
-        rows *= RANGE_FRACTION.powi(access.lower.iter().chain(&access.upper).count() as i32);
-        // However small the table is now, only a unique index promises one row.
-        let is_single = index.is_unique() && access.prefix.len() == index.columns.len();
-        Ok(probes * if is_single { 1.0 } else { rows.max(2.0) })
+        Ok(cost)
     }
 
-    /// Returns the part of the rows that passes a condition.
-    fn fraction(&self, condition: Option<&Expr>, tables: &[&TableUse]) -> Result<f64> {
-        let Some(Expr { op, args, .. }) = condition else { return Ok(1.0) };
-        let parts = || args.iter().map(|arg| self.fraction(Some(arg), tables));
-        Ok(match (op, &args[..]) {
-            (Op::And, _) => parts().product::<Result<f64>>()?,
-            (Op::Or, _) => parts().sum::<Result<f64>>()?.min(1.0),
-            (Op::Not, _) => (1.0 - parts().product::<Result<f64>>()?).max(0.01),
-            (Op::Compare(Comparison::Eq), [a, b]) => self.equal_fraction([a, b], tables)?,
-            (Op::Compare(Comparison::Ne), _) => 0.9,
-            (Op::In { .. }, [value, list]) => {
-                let distinct = self.distinct(value, tables)?.unwrap_or(DISTINCT_DEFAULT);
-                (list_length(list) / distinct).min(1.0)
+    pub fn list_length(&self, list: &Expr) -> Result<f64> {
+        Ok(match &list.op {
+            Op::Subquery { index, .. } => {
+                let query = self.subquery(*index)?;
+                let rows = query.plan.estimate.rows;
+                self.distinct(&query.outputs[0])?.map_or(rows, |distinct| distinct.min(rows))
             }
-            (Op::IsNull, _) => 0.05,
-            _ => RANGE_FRACTION,
+            _ => array_length(list),
         })
     }
-
-    fn equal_fraction(&self, [a, b]: [&Expr; 2], tables: &[&TableUse]) -> Result<f64> {
-        let known = self.distinct(a, tables)?.into_iter().chain(self.distinct(b, tables)?);
-        Ok(1.0 / known.reduce(f64::max).unwrap_or(DISTINCT_DEFAULT))
-    }
-
-    fn distinct(&self, expr: &Expr, tables: &[&TableUse]) -> Result<Option<f64>> {
-        let column = |source: &&TableUse| source.position_of(expr.as_slot()?);
-        match tables.iter().find_map(|source| Some((source, column(source)?))) {
-            Some((source, position)) => self.column_distinct(source, position),
-            None => Ok(None),
-        }
-    }
-
-    fn column_distinct(&self, source: &TableUse, position: usize) -> Result<Option<f64>> {
-        let mut indexes = source.table.indexes.iter();
-        if indexes.any(|index| {
-            index.is_unique() && !index.is_computed() && index.positions().eq([position])
-        }) {
-            return self.table_rows(source).map(Some);
-        }
-        let statistics = self.context.catalog().statistics(source.table.oid)?;
-        Ok(statistics.and_then(|it| it.distinct.get(position).copied()).filter(|&it| it >= 1.0))
-    }
 }
 
-impl Plan {
-    fn tables(&self) -> Vec<&TableUse> {
-        let scans =
-            self.steps().filter_map(|it| if let Step::Scan(scan) = it { Some(scan) } else { None });
-        scans.map(|scan| &scan.source).collect()
-    }
-}
-
-fn list_length(list: &Expr) -> f64 {
-    match &list.op {
+fn array_length(array: &Expr) -> f64 {
+    match &array.op {
         Op::Const(Value::Array(array)) => array.elements().len() as f64,
-        Op::Array { .. } => list.args.len() as f64,
+        Op::Array { .. } => array.args.len() as f64,
         _ => LIST_LENGTH_DEFAULT,
+    }
+}
+
+fn call_rows(call: &Expr) -> f64 {
+    let Op::Call(callee, _) = &call.op else { return 1.0 };
+    let number = |expr: &Expr| expr.as_const()?.as_int().ok().map(|it| it as f64);
+    match (callee.name(), &call.args[..]) {
+        _ if !callee.returns_set() => 1.0,
+        ("unnest", [array]) => array_length(array),
+        ("generate_series", [first, last]) => {
+            number(first).zip(number(last)).map_or(FUNCTION_ROWS, |(first, last)| last - first + 1.0)
+        }
+        _ => FUNCTION_ROWS,
     }
 }

@@ -4,12 +4,15 @@
 //! that gives it sooner.
 
 mod access;
+mod condition;
 mod estimate;
 mod explain;
 mod join;
 mod modify;
 mod optimize;
+mod planner;
 mod prune;
+mod selectivity;
 mod walk;
 mod window;
 mod with;
@@ -17,10 +20,12 @@ mod with;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+pub(crate) use condition::implies;
 pub(crate) use explain::{ExplainOptions, explain};
 pub(crate) use modify::*;
-pub(crate) use optimize::optimize;
-use tarn_mvcc::{Direction, RowLock};
+pub(crate) use join::{Join, JoinKind, Lookup};
+pub(crate) use planner::optimize;
+use tarn_mvcc::{Direction, RowLock, SpaceId};
 use tarn_types::{Type, key};
 pub(crate) use window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
@@ -47,6 +52,9 @@ pub(crate) struct Program {
     pub labels: Vec<Label>,
     /// The strongest row lock that the statement asks for by name.
     pub locks_rows: Option<RowLock>,
+    pub step_count: usize,
+    /// The tables that a join reads in full, with the rows that each had when it was planned.
+    pub assumed_sizes: Vec<(SpaceId, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +84,16 @@ pub(crate) struct Label {
 pub(crate) struct Plan {
     pub step: Step,
     pub inputs: Vec<Plan>,
+    /// These two are set by the planner. No other step of the program has the number.
+    pub estimate: Estimate,
+    pub number: usize,
+}
+
+/// For one run of a plan.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Estimate {
+    pub rows: f64,
+    pub cost: f64,
 }
 
 /// The parts are shared, so that a running operator can hold its own.
@@ -96,6 +114,7 @@ pub(crate) enum Step {
     Compute(Arc<Vec<(Slot, Expr)>>),
     Expand(Arc<Expand>),
     Join(Arc<Join>),
+    Lookup(Arc<Lookup>),
     Aggregate(Arc<Aggregate>),
     Window(Arc<Window>),
     /// Keeps the first row for each value of the expressions.
@@ -168,6 +187,7 @@ pub(crate) struct Scan {
     pub filter: Option<Expr>,
     /// Which columns to decode, up to the last that is needed.
     pub wanted: Vec<bool>,
+    pub wants_system_columns: bool,
 }
 
 #[derive(Clone)]
@@ -202,24 +222,6 @@ pub(crate) struct Expand {
     /// A result of several columns is a record.
     pub calls: Vec<(Slot, Expr)>,
     pub ordinality: Option<Slot>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Join {
-    pub kind: JoinKind,
-    /// With keys, even none, the right side is read once into a hash table. Without, it is run
-    /// again for each left row, whose slots it may read.
-    pub keys: Option<Vec<(Expr, Expr)>>,
-    pub condition: Option<Expr>,
-    /// The slots of each side that are needed later.
-    pub carried: [Vec<Slot>; 2],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum JoinKind {
-    Inner,
-    Left,
-    Full,
 }
 
 #[derive(Clone)]
@@ -306,6 +308,10 @@ pub(crate) struct Recheck {
 }
 
 impl Program {
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
+        [&self.query].into_iter().chain(&self.subqueries)
+    }
+
     /// Returns whether the statement inserts, updates or deletes, be it only in WITH.
     pub fn changes_rows(&self) -> bool {
         self.verb != Verb::Select || !self.writes.is_empty()
@@ -352,8 +358,12 @@ pub(crate) fn locking_clause(lock: RowLock) -> &'static str {
 }
 
 impl Plan {
+    pub fn new(step: Step, inputs: Vec<Plan>) -> Plan {
+        Plan { step, inputs, estimate: Estimate::default(), number: 0 }
+    }
+
     pub fn leaf(step: Step) -> Plan {
-        Plan { step, inputs: Vec::new() }
+        Plan::new(step, Vec::new())
     }
 
     /// One row of no columns.
@@ -369,11 +379,12 @@ impl Plan {
             index: None,
             filter: None,
             wanted,
+            wants_system_columns: true,
         })))
     }
 
     pub fn then(self, step: Step) -> Plan {
-        Plan { step, inputs: vec![self] }
+        Plan::new(step, vec![self])
     }
 
     pub fn filter(self, conditions: Vec<Expr>) -> Plan {
@@ -405,7 +416,6 @@ impl Plan {
         keys: Option<Vec<(Expr, Expr)>>,
         condition: Option<Expr>,
     ) -> Plan {
-        let join = Join { kind, keys, condition, carried: Default::default() };
-        Plan { step: Step::Join(Arc::new(join)), inputs: vec![self, right] }
+        Plan::new(Join::step(kind, keys, condition), vec![self, right])
     }
 }

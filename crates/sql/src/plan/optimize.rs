@@ -2,18 +2,34 @@
 
 use std::sync::Arc;
 
-use tarn_types::{Result, Type, key};
+use tarn_types::{Result, Type, Value, key};
 
-use super::{Aggregate, JoinKind, Limit, Plan, Query, Sort, SortKey, Step};
-use crate::context::Context;
+use super::condition::{conjuncts, substitute};
+use super::planner::Planner;
+use super::{
+    Aggregate, Join, JoinKind, Limit, Lookup, Plan, SetKind, SetOperation, Sort, SortKey, Step,
+};
 use crate::error::check_stack;
-use crate::expr::{Callee, Expr, Op};
+use crate::expr::{Callee, Expr, Op, Slot, Slots};
 
-pub(super) struct Planner<'a> {
-    pub context: &'a Context,
-    pub enable_indexscan: bool,
-    pub enable_hashjoin: bool,
-    pub enable_nestloop: bool,
+/// What a LIMIT is taken to be if it is not a constant.
+const LIMIT_DEFAULT: f64 = 100.0;
+
+/// What the steps above would like of a plan.
+#[derive(Clone, Copy)]
+pub(super) struct Goal<'a> {
+    pub order: &'a [SortKey],
+    /// How many of its rows they will take.
+    pub rows: f64,
+}
+
+impl Goal<'_> {
+    pub const ALL: Goal<'static> = Goal { order: &[], rows: f64::INFINITY };
+
+    /// Returns the part of a plan's work that is done if it yields `rows` in the wanted order.
+    pub fn fraction_of(self, rows: f64) -> f64 {
+        (self.rows / rows).min(1.0)
+    }
 }
 
 /// A plan, and whether it yields its rows in the order that was asked for.
@@ -28,107 +44,251 @@ impl From<Plan> for Planned {
     }
 }
 
-pub(crate) fn optimize(context: &Context, query: Query) -> Result<Query> {
-    let mut plan = Planner::new(context).plan(query.plan, Vec::new(), &[])?.plan;
-    plan.prune(&mut query.outputs.iter().flat_map(Expr::slots).collect());
-    Ok(Query { plan, outputs: query.outputs })
+impl Planned {
+    /// Adds steps that keep the order.
+    pub fn map(self, add: impl FnOnce(Plan) -> Result<Plan>) -> Result<Planned> {
+        Ok(Planned { plan: add(self.plan)?, ..self })
+    }
 }
 
 impl Planner<'_> {
-    pub fn new(context: &Context) -> Planner<'_> {
-        let settings = context.connection.settings.lock();
-        Planner {
-            context,
-            enable_indexscan: settings.enable_indexscan() || settings.enable_bitmapscan(),
-            enable_hashjoin: settings.enable_hashjoin(),
-            enable_nestloop: settings.enable_nestloop(),
-        }
+    pub fn plan_all(&self, plan: Plan, conditions: Vec<Expr>) -> Result<Plan> {
+        Ok(self.plan(plan, conditions, Goal::ALL)?.plan)
     }
 
-    /// Plans `plan` filtered by `conditions`, none of which is volatile, and in `order` if that
-    /// comes cheaply.
-    pub fn plan(
-        &self,
-        plan: Plan,
-        mut conditions: Vec<Expr>,
-        order: &[SortKey],
-    ) -> Result<Planned> {
+    /// Plans `plan` filtered by `conditions`, none of which is volatile.
+    pub fn plan(&self, plan: Plan, mut conditions: Vec<Expr>, goal: Goal) -> Result<Planned> {
         check_stack()?;
         self.context.check()?;
-        let Plan { step, mut inputs } = plan;
-        match step {
-            Step::Scan(scan) => self.plan_scan(Arc::unwrap_or_clone(scan), conditions, order),
-            Step::Join(join) if join.kind == JoinKind::Inner => Ok(self
-                .plan_inner_joins(Plan { step: Step::Join(join), inputs }, conditions)?
-                .into()),
-            Step::Join(join) => self.plan_outer_join(&join, inputs, conditions, order),
+        let plan = self.simplify(plan, &conditions);
+        if self.needs_join_search(&plan, &conditions) {
+            return self.plan_joins(plan, conditions, goal);
+        }
+        let Plan { step, mut inputs, .. } = plan;
+        let mut input = || inputs.remove(0);
+        let (planned, above) = match &step {
+            Step::Scan(scan) => return self.plan_scan(scan, conditions, goal),
             Step::Filter(condition) => {
                 // A volatile condition must be tested once for each row at this very place.
-                let conjuncts = Arc::unwrap_or_clone(condition).conjuncts();
                 let (volatile, movable): (Vec<_>, _) =
-                    conjuncts.into_iter().partition(Expr::is_volatile);
+                    conjuncts(condition).into_iter().partition(Expr::is_volatile);
                 conditions.splice(..0, movable);
-                Ok(self.plan(inputs.remove(0), conditions, order)?.map(|it| it.filter(volatile)))
-            }
-            Step::Compute(ref exprs) if !exprs.iter().any(|(_, expr)| expr.is_volatile()) => {
-                let fills = step.fills().into_iter().collect();
-                let (above, below) = conditions.into_iter().partition(|it| it.reads_any(&fills));
-                Ok(self.plan(inputs.remove(0), below, order)?.map(|it| it.then(step).filter(above)))
+                return self.plan(input(), conditions, goal)?.map(|it| self.filter(it, volatile));
             }
             Step::Sort(sort) => {
-                let input = self.plan(inputs.remove(0), conditions, &sort.keys)?;
-                Ok(if input.is_ordered { input.plan } else { input.plan.then(Step::Sort(sort)) }
-                    .into())
+                let input = self.plan(input(), conditions, Goal { order: &sort.keys, ..goal })?;
+                let is_ordered = !goal.order.is_empty() && sort.keys.starts_with(goal.order);
+                let plan = if input.is_ordered { input.plan } else { self.add(input.plan, step)? };
+                return Ok(Planned { plan, is_ordered });
+            }
+            Step::Compute(exprs) if !exprs.iter().any(|(_, expr)| expr.is_volatile()) => {
+                let (below, above) = sink(conditions, |it| substitute(it, exprs));
+                let key = |key: &SortKey| Some(SortKey { expr: substitute(&key.expr, exprs)?, ..*key });
+                let goal = match goal.order.iter().map(key).collect::<Option<Vec<_>>>() {
+                    Some(order) => self.plan(input(), below, Goal { order: &order, ..goal }),
+                    None => self.plan(input(), below, Goal::ALL),
+                };
+                (goal?, above)
+            }
+            Step::With(_) => (self.plan(input(), conditions, goal)?, Vec::new()),
+            // As in PostgreSQL, the rows that an outer query rejects are not locked. But one that
+            // it accepts may have changed by the time that it is.
+            Step::Lock(_) => {
+                let plain = conditions.iter().filter(|it| it.subqueries().next().is_none());
+                let goal = Goal { order: &[], ..goal };
+                (self.plan(input(), plain.cloned().collect(), goal)?, conditions)
             }
             Step::Limit(limit) => {
-                let mut input = self.plan(inputs.remove(0), Vec::new(), &[])?.plan;
-                bound_sort(&mut input, &limit);
-                Ok(input.then(Step::Limit(limit)).filter(conditions).into())
+                let mut input = self.plan(input(), Vec::new(), Goal { order: &[], rows: limit.end() })?;
+                bound_sort(&mut input.plan, limit);
+                (input, conditions)
             }
-            Step::Aggregate(aggregate) => {
-                let input = self.plan_aggregate_input(&aggregate, inputs.remove(0))?;
-                Ok(input.then(Step::Aggregate(aggregate)).filter(conditions).into())
+            Step::Distinct(keys) => {
+                let input = input();
+                let (below, above) = sink_on_keys(conditions, &input, keys);
+                (self.plan(input, below, goal)?, above)
             }
-            step => {
-                let inputs = inputs.into_iter().map(|it| Ok(self.plan(it, Vec::new(), &[])?.plan));
-                Ok(Plan { step, inputs: inputs.collect::<Result<_>>()? }.filter(conditions).into())
+            Step::Window(window) => {
+                let input = input();
+                let own = step.fills().into_iter().collect();
+                let (mut above, movable): (Vec<_>, _) =
+                    conditions.into_iter().partition(|it| it.reads_any(&own));
+                let (below, stuck) = sink_on_keys(movable, &input, &window.partition);
+                above.extend(stuck);
+                let is_sorted = !(window.partition.is_empty() && window.order.is_empty());
+                let order = if is_sorted { goal.order } else { &[] };
+                (self.plan(input, below, Goal { order, ..Goal::ALL })?, above)
             }
+            Step::Expand(expand) if !expand.calls.iter().any(|(_, call)| call.is_volatile()) => {
+                let own = step.fills().into_iter().collect();
+                let (above, below) = conditions.into_iter().partition(|it| it.reads_any(&own));
+                (self.plan_all(input(), below)?.into(), above)
+            }
+            Step::Aggregate(aggregate) => return self.plan_aggregate(aggregate, input(), conditions),
+            Step::Join(join) => return self.plan_full_join(join, [input(), input()], conditions),
+            Step::SetOperation(union) if union.kind == SetKind::Union => {
+                return self.plan_union(union, inputs, conditions);
+            }
+            _ => {
+                let inputs = inputs.into_iter().map(|input| self.plan_all(input, Vec::new()));
+                let plan = self.estimated(step, inputs.collect::<Result<_>>()?)?;
+                return Ok(self.search(plan, conditions)?.into());
+            }
+        };
+        planned.map(|input| self.search(self.add(input, step)?, above))
+    }
+
+    pub fn filter(&self, plan: Plan, conditions: Vec<Expr>) -> Result<Plan> {
+        match Expr::all(conditions) {
+            Some(condition) => self.add(plan, Step::Filter(Arc::new(condition))),
+            None => Ok(plan),
         }
     }
 
-    /// A lone `min` or `max` needs only the first row, if an index has them in order.
-    fn plan_aggregate_input(&self, aggregate: &Aggregate, input: Plan) -> Result<Plan> {
-        if let ([], [(_, only)]) = (&aggregate.keys[..], &aggregate.calls[..])
-            && let (Op::Call(Callee::Builtin(function), _), [column]) =
-                (&only.call.op, &only.call.args[..])
-            && matches!(function.name, "min" | "max")
-            && aggregate.sets.is_none()
-            && only.filter.is_none()
-            && column.as_slot().is_some()
-            && input.steps().all(|step| matches!(step, Step::Scan(_) | Step::Filter(_)))
-        {
-            let descending = function.name == "max";
-            for nulls_first in [descending, !descending] {
-                let key =
-                    SortKey { expr: column.clone(), order: key::Order { descending, nulls_first } };
-                let not_null = vec![column.clone().null_test().negated()];
-                let planned = self.plan(input.clone(), not_null, &[key])?;
-                if planned.is_ordered {
-                    let one =
-                        Limit { count: Some(Expr::constant(1, Type::INT8)), ..Limit::default() };
-                    return Ok(planned.plan.then(Step::Limit(Arc::new(one))));
+    /// Filters a plan. If it will be searched again and again for outer values, and its rows stay
+    /// the same meanwhile, they are kept in a hash table.
+    pub fn search(&self, plan: Plan, conditions: Vec<Expr>) -> Result<Plan> {
+        if conditions.is_empty() {
+            return Ok(plan);
+        }
+        let own = plan.fills();
+        if !conditions.iter().any(|it| lookup_key(it, &own).is_some()) || !plan.is_constant() {
+            return self.filter(plan, conditions);
+        }
+        let (mut keys, mut below, mut above) = (Vec::new(), Vec::new(), Vec::new());
+        for condition in conditions {
+            match lookup_key(&condition, &own) {
+                Some((wanted, key)) => keys.push((wanted.clone(), key.clone())),
+                None if condition.reads_only(&own) && condition.subqueries().count() == 0 => {
+                    below.push(condition);
                 }
+                None => above.push(condition),
             }
         }
-        Ok(self.plan(input, Vec::new(), &[])?.plan)
+        let lookup = Step::Lookup(Arc::new(Lookup { keys, carried: Vec::new() }));
+        self.filter(self.add(self.filter(plan, below)?, lookup)?, above)
+    }
+
+    fn plan_union(
+        &self,
+        union: &Arc<SetOperation>,
+        inputs: Vec<Plan>,
+        conditions: Vec<Expr>,
+    ) -> Result<Planned> {
+        let pairs = |outputs: &Vec<Expr>| union.slots.iter().copied().zip(outputs.clone()).collect();
+        let branches: Vec<Vec<(Slot, Expr)>> = union.outputs.iter().map(pairs).collect();
+        let in_each = |it: &Expr| branches.iter().map(|values| substitute(it, values)).collect();
+        let (below, above): (Vec<Vec<_>>, _) = sink(conditions, in_each);
+        let plan = |(branch, input)| {
+            self.plan_all(input, below.iter().map(|each| Expr::clone(&each[branch])).collect())
+        };
+        let inputs = (0_usize..).zip(inputs).map(plan).collect::<Result<_>>()?;
+        Ok(self.search(self.estimated(Step::SetOperation(union.clone()), inputs)?, above)?.into())
+    }
+
+    fn plan_aggregate(
+        &self,
+        aggregate: &Arc<Aggregate>,
+        input: Plan,
+        conditions: Vec<Expr>,
+    ) -> Result<Planned> {
+        if let Some(plan) = self.plan_extremes(aggregate, &input)? {
+            return Ok(self.filter(plan, conditions)?.into());
+        }
+        // A group that has no keys is there even if it has no rows.
+        let may_sink = !aggregate.keys.is_empty() && aggregate.sets.is_none();
+        let results = aggregate.calls.iter().map(|(slot, _)| *slot).collect();
+        let (below, above) = sink(conditions, |condition| {
+            substitute(condition, &aggregate.keys).filter(|it| may_sink && !it.reads_any(&results))
+        });
+        let plan = self.add(self.plan_all(input, below)?, Step::Aggregate(aggregate.clone()))?;
+        Ok(self.search(plan, above)?.into())
+    }
+
+    /// `min` and `max` need only one row each, if indexes have them in order.
+    fn plan_extremes(&self, aggregate: &Aggregate, input: &Plan) -> Result<Option<Plan>> {
+        let is_plain = |step: &Step| matches!(step, Step::Scan(_) | Step::Filter(_));
+        if !aggregate.keys.is_empty() || aggregate.sets.is_some() || !input.steps().all(is_plain) {
+            return Ok(None);
+        }
+        let mut joined = None;
+        for (slot, call) in &aggregate.calls {
+            let (Op::Call(Callee::Builtin(function), _), [column], None) =
+                (&call.call.op, &call.call.args[..], &call.filter)
+            else {
+                return Ok(None);
+            };
+            if !matches!(function.name, "min" | "max") || column.is_volatile() || input.is_volatile() {
+                return Ok(None);
+            }
+            let Some(first) = self.plan_first(input, column, function.name == "max")? else {
+                return Ok(None);
+            };
+            let alone = Aggregate { keys: Vec::new(), sets: None, calls: vec![(*slot, call.clone())] };
+            let plan = self.add(first, Step::Aggregate(Arc::new(alone)))?;
+            joined = Some(match joined {
+                Some(left) => self.estimated(Join::step(JoinKind::Inner, None, None), vec![left, plan])?,
+                None => plan,
+            });
+        }
+        Ok(joined)
+    }
+
+    /// Plans the row that has the least or the greatest value, if that needs no sort.
+    fn plan_first(&self, input: &Plan, value: &Expr, descending: bool) -> Result<Option<Plan>> {
+        for nulls_first in [descending, !descending] {
+            let key = SortKey { expr: value.clone(), order: key::Order { descending, nulls_first } };
+            let not_null = vec![value.clone().null_test().negated()];
+            let planned = self.plan(input.clone(), not_null, Goal { order: &[key], rows: 1.0 })?;
+            if planned.is_ordered {
+                let one = Limit { count: Some(Expr::constant(1, Type::INT8)), ..Limit::default() };
+                return self.add(planned.plan, Step::Limit(Arc::new(one))).map(Some);
+            }
+        }
+        Ok(None)
     }
 }
 
-impl Planned {
-    /// Adds steps that keep the order.
-    pub fn map(self, add: impl FnOnce(Plan) -> Plan) -> Planned {
-        Planned { plan: add(self.plan), ..self }
+impl Limit {
+    /// Estimates how many rows are read, at most.
+    pub(super) fn end(&self) -> f64 {
+        let number = |expr: &Option<Expr>, absent| match expr.as_ref().map(Expr::as_const) {
+            None | Some(Some(Value::Null)) => absent,
+            Some(Some(&Value::Int(number))) => number as f64,
+            Some(_) => LIMIT_DEFAULT,
+        };
+        (number(&self.count, f64::INFINITY) + number(&self.offset, 0.0)).max(1.0)
     }
+}
+
+/// Returns the conditions that can be tested below a step, as they read there, and the others.
+fn sink<T>(conditions: Vec<Expr>, rewrite: impl Fn(&Expr) -> Option<T>) -> (Vec<T>, Vec<Expr>) {
+    let (mut below, mut above) = (Vec::new(), Vec::new());
+    for condition in conditions {
+        match rewrite(&condition) {
+            Some(rewritten) => below.push(rewritten),
+            None => above.push(condition),
+        }
+    }
+    (below, above)
+}
+
+/// A condition on nothing but keys drops whole groups, and so changes none of the others.
+fn sink_on_keys(conditions: Vec<Expr>, input: &Plan, keys: &[Expr]) -> (Vec<Expr>, Vec<Expr>) {
+    if conditions.is_empty() {
+        return Default::default();
+    }
+    let others = &input.fills() - &keys.iter().filter_map(Expr::as_slot).collect();
+    conditions.into_iter().partition(|condition| !condition.reads_any(&others))
+}
+
+/// Reads a condition as an outer value and the key, over the slots `own`, that it must equal.
+pub(super) fn lookup_key<'a>(condition: &'a Expr, own: &Slots) -> Option<(&'a Expr, &'a Expr)> {
+    let [a, b] = condition.as_equality()?;
+    [(a, b), (b, a)].into_iter().find(|(wanted, key)| {
+        let is_outer = wanted.slots().next().is_some() && !wanted.reads_any(own);
+        is_outer && key.reads_any(own) && key.reads_only(own)
+    })
 }
 
 /// Tells a sort how many rows will be taken from it.

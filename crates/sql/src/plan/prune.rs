@@ -2,29 +2,50 @@
 
 use std::sync::Arc;
 
-use super::{Action, Plan, Step};
+use tarn_types::Result;
+
+use super::{Action, Plan, Query, Step, SystemColumn};
+use crate::error::check_stack;
 use crate::expr::{Expr, Slot, Slots};
+
+impl Query {
+    /// Also numbers the steps, from `count` on.
+    pub(super) fn prune(&mut self, count: &mut usize) -> Result<()> {
+        self.plan.prune(&mut self.outputs.iter().flat_map(Expr::slots).collect(), count)
+    }
+}
 
 impl Plan {
     /// Trims the plan to the slots `needed` above it, and adds those that it reads itself.
-    pub(super) fn prune(&mut self, needed: &mut Slots) {
+    fn prune(&mut self, needed: &mut Slots, count: &mut usize) -> Result<()> {
+        check_stack()?;
         let carried = |input: &Plan, needed: &Slots| -> Vec<Slot> {
-            input.fills().intersection(needed).copied().collect()
+            let mut slots: Vec<_> =
+                input.steps().flat_map(Step::fills).filter(|it| needed.contains(it)).collect();
+            slots.sort_unstable();
+            slots.dedup();
+            slots
         };
         // What a step needs only for itself need not be carried through it.
         match &mut self.step {
             Step::Compute(exprs) => {
                 Arc::make_mut(exprs)
                     .retain(|(slot, expr)| needed.contains(slot) || expr.is_volatile());
+                if exprs.is_empty() {
+                    *self = self.inputs.remove(0);
+                    return self.prune(needed, count);
+                }
             }
             Step::Sort(sort) => Arc::make_mut(sort).carried = carried(&self.inputs[0], needed),
-            Step::Window(window) => {
-                Arc::make_mut(window).carried = carried(&self.inputs[0], needed);
-            }
+            Step::Window(it) => Arc::make_mut(it).carried = carried(&self.inputs[0], needed),
+            Step::Lookup(it) => Arc::make_mut(it).carried = carried(&self.inputs[0], needed),
             Step::Join(join) => {
                 let join = Arc::make_mut(join);
                 needed.extend(join.condition.iter().flat_map(Expr::slots));
-                join.carried = [0, 1].map(|side| carried(&self.inputs[side], needed));
+                join.carried[1] = carried(&self.inputs[1], needed);
+                if join.kind.keeps_unmatched_right() {
+                    join.carried[0] = carried(&self.inputs[0], needed);
+                }
             }
             Step::Lock(lock) => needed.extend(lock.targets.iter().flat_map(|it| it.0.slots())),
             Step::Modify(modify) if !matches!(modify.action, Action::Insert(..)) => {
@@ -32,15 +53,20 @@ impl Plan {
             }
             _ => {}
         }
-        needed.extend(self.step.exprs().into_iter().flat_map(Expr::slots));
         if let Step::Scan(scan) = &mut self.step {
             let scan = Arc::make_mut(scan);
+            needed.extend(scan.filter.iter().flat_map(Expr::slots));
             for (position, wanted) in scan.wanted.iter_mut().enumerate() {
                 *wanted &= needed.contains(&scan.source.column(position));
             }
             while scan.wanted.pop_if(|wanted| !*wanted).is_some() {}
+            let system = scan.source.system(SystemColumn::RowId).0;
+            let mut system = (system..system + SystemColumn::COUNT).map(Slot);
+            scan.wants_system_columns = system.any(|slot| needed.contains(&slot));
         }
+        needed.extend(self.step.exprs().into_iter().flat_map(Expr::slots));
+        (self.number, *count) = (*count, *count + 1);
         // From the right, which may read the slots of the left.
-        self.inputs.iter_mut().rev().for_each(|input| input.prune(needed));
+        self.inputs.iter_mut().rev().try_for_each(|input| input.prune(needed, count))
     }
 }

@@ -13,6 +13,12 @@ impl Query {
         self.exprs().flat_map(Expr::slots).filter(|slot| !fills.contains(slot)).collect()
     }
 
+    /// Returns a position among the program's subqueries for each use of one.
+    pub fn subqueries(&self) -> impl Iterator<Item = usize> {
+        let outputs = self.outputs.iter().flat_map(Expr::subqueries).map(|(index, _)| index);
+        self.plan.steps().flat_map(Step::subqueries).chain(outputs)
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.plan.is_volatile() || self.outputs.iter().any(Expr::is_volatile)
     }
@@ -40,6 +46,16 @@ impl Plan {
         reads.filter(|slot| !fills.contains(slot)).collect()
     }
 
+    /// Returns whether running it more often, or less, would go unnoticed.
+    pub fn is_repeatable(&self) -> bool {
+        !self.is_volatile() && !self.steps().any(Step::writes_or_locks)
+    }
+
+    /// Returns whether every run in one statement gives the same rows.
+    pub fn is_constant(&self) -> bool {
+        self.outer_slots().is_empty() && self.is_repeatable()
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.steps().any(|step| match step {
             Step::With(with) => with.volatile,
@@ -49,6 +65,11 @@ impl Plan {
 }
 
 impl Step {
+    pub fn subqueries(&self) -> impl Iterator<Item = usize> {
+        let scanned = if let Step::CteScan(scan) = self { Some(scan.index) } else { None };
+        self.exprs().into_iter().flat_map(Expr::subqueries).map(|(index, _)| index).chain(scanned)
+    }
+
     pub fn writes_or_locks(&self) -> bool {
         matches!(self, Step::Lock(_) | Step::Modify(_))
     }
@@ -79,6 +100,7 @@ impl Step {
             Step::Modify(modify) => modify.fills(),
             Step::Filter(_)
             | Step::Join(_)
+            | Step::Lookup(_)
             | Step::Distinct(_)
             | Step::Sort(_)
             | Step::Limit(_)
@@ -111,6 +133,7 @@ impl Step {
                 let calls = aggregate.calls.iter().flat_map(|(_, call)| call.exprs());
                 aggregate.keys.iter().map(|(_, key)| key).chain(calls).collect()
             }
+            Step::Lookup(lookup) => lookup.keys.iter().flat_map(|(a, b)| [a, b]).collect(),
             Step::Distinct(keys) => keys.iter().collect(),
             Step::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
             Step::Limit(limit) => {
@@ -124,7 +147,7 @@ impl Step {
 }
 
 impl IndexAccess {
-    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let prefix = self.prefix.iter().filter_map(|probe| match probe {
             Probe::Equal(expr) | Probe::Any(expr) => Some(expr),
             Probe::Null => None,

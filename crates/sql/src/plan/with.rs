@@ -14,7 +14,6 @@ pub(crate) struct CteScan {
     /// If the query reads outer slots, the `run` of its [`With`] step.
     pub run: Option<Expr>,
     /// Whether the query may take the place of its only scan.
-    #[allow(dead_code)]
     pub may_inline: bool,
 }
 

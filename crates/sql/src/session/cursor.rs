@@ -170,6 +170,5 @@ impl Cursor {
 
 /// Returns whether a second run would give the same rows and do nothing else.
 fn can_repeat(program: &Program) -> bool {
-    let mut queries = program.subqueries.iter().chain([&program.query]);
-    program.locks_rows.is_none() && !queries.any(Query::is_volatile)
+    program.locks_rows.is_none() && !program.queries().any(Query::is_volatile)
 }

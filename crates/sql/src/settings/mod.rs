@@ -242,7 +242,7 @@ impl Settings {
     getters!(text -> &str: application_name);
     getters!(names -> &[String]: search_path);
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
-        check_function_bodies, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);
+        check_function_bodies, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);
 
     fn current(&self) -> &Arc<Values> {
         self.pending.as_ref().map_or(&self.committed, |pending| &pending.current)

@@ -8,8 +8,7 @@ use crate::bind::Binder;
 use crate::bind::scope::Clause;
 use crate::bind::syntax::contents;
 use crate::catalog::{IndexKind, Rule};
-use crate::expr::Expr;
-use crate::plan::{ConflictUpdate, OnConflict};
+use crate::plan::{implies, ConflictUpdate, OnConflict};
 
 impl Binder<'_> {
     pub(super) fn on_conflict(
@@ -76,18 +75,14 @@ impl Binder<'_> {
                     .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))?,
             });
         }
-        let known = self.where_clause(&infer.where_clause)?.map_or(Vec::new(), Expr::conjuncts);
+        let known = self.where_clause(&infer.where_clause)?;
         let (table, rules) = (&to.source.table, self.context.catalog().rules(&to.source.table)?);
         let fits = |&position: &usize| {
             let rule = rules.indexes[position].over(&to.source);
             table.indexes[position].kind > IndexKind::Plain
                 && rule.keys.iter().all(|key| keys.contains(key))
                 && keys.iter().all(|key| rule.keys.contains(key))
-                && rule
-                    .predicate
-                    .into_iter()
-                    .flat_map(Expr::conjuncts)
-                    .all(|it| known.contains(&it))
+                && rule.predicate.is_none_or(|it| known.as_ref().is_some_and(|known| implies(known, &it)))
         };
         let fitting: Vec<_> = (0..table.indexes.len()).filter(fits).collect();
         if fitting.is_empty() {

@@ -1,0 +1,60 @@
+//! Counting the rows and the time of each step, for EXPLAIN ANALYZE.
+
+use std::time::{Duration, Instant};
+
+use tarn_types::Result;
+
+use super::{Execution, Input, Operator, Running};
+
+/// Over all the runs of one step. The time includes that of its inputs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Measurement {
+    pub runs: u64,
+    pub rows: u64,
+    pub until_first_row: Duration,
+    pub time: Duration,
+}
+
+pub(super) struct Profile {
+    steps: Vec<Measurement>,
+    is_timed: bool,
+}
+
+/// Runs a program to its end, and returns the measurement of each step by its number.
+pub(crate) fn profile(mut execution: Execution, is_timed: bool) -> Result<Vec<Measurement>> {
+    let steps = vec![Measurement::default(); execution.program.step_count];
+    execution.profile = Some(Profile { steps, is_timed });
+    let (mut running, mut row) = (Running::new(execution), Vec::new());
+    while running.next(&mut row)? {}
+    Ok(running.execution.profile.take().map(|profile| profile.steps).unwrap_or_default())
+}
+
+impl Profile {
+    pub fn watch(&self, step: usize, input: Input) -> Input {
+        Box::new(Watcher { input, step, is_timed: self.is_timed, has_begun: false })
+    }
+}
+
+struct Watcher {
+    input: Input,
+    step: usize,
+    is_timed: bool,
+    has_begun: bool,
+}
+
+impl Operator for Watcher {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        let start = self.is_timed.then(Instant::now);
+        let found = self.input.next(ex)?;
+        let time = start.map(|start| start.elapsed()).unwrap_or_default();
+        if let Some(step) = ex.profile.as_mut().and_then(|it| it.steps.get_mut(self.step)) {
+            if !std::mem::replace(&mut self.has_begun, true) {
+                step.runs += 1;
+                step.until_first_row += time;
+            }
+            step.rows += u64::from(found);
+            step.time += time;
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,181 @@
+//! EXPLAIN: a plan in PostgreSQL's layout and, where the steps are alike, its words.
+
+mod expr;
+mod step;
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use tarn_types::{Error, Result, Value};
+
+use super::{Estimate, Plan, Program, Step};
+use crate::context::Context;
+use crate::error::check_stack;
+use crate::exec::{Execution, Measurement, profile};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ExplainOptions {
+    pub analyze: bool,
+    pub costs: bool,
+    pub timing: bool,
+    pub summary: bool,
+    pub verbose: bool,
+    pub is_json: bool,
+    pub planning_time: Duration,
+}
+
+struct Explainer<'a> {
+    context: &'a Context,
+    program: &'a Program,
+    options: ExplainOptions,
+    /// By the number of the step, if the program has run.
+    measurements: Vec<Measurement>,
+    /// Whether columns need the names of their tables.
+    qualify: bool,
+}
+
+/// One step, in words.
+#[derive(Default)]
+struct Node {
+    /// The line above a subquery's root.
+    heading: Option<String>,
+    title: String,
+    /// What the title is made of, for JSON.
+    facts: Vec<(&'static str, String)>,
+    details: Vec<(&'static str, String)>,
+    estimate: Estimate,
+    measurement: Option<Measurement>,
+    inputs: Vec<Node>,
+}
+
+pub(crate) fn explain(
+    context: &Context,
+    program: &Program,
+    options: ExplainOptions,
+    start: impl FnOnce() -> Result<Execution>,
+) -> Result<Vec<Value>> {
+    let mut times = vec![("Planning Time", options.planning_time)];
+    let (mut run, mut measurements) = (None, Vec::new());
+    if options.analyze {
+        let (execution, began) = (start()?, Instant::now());
+        // It may have been planned again for its snapshot.
+        run = Some(execution.program.clone());
+        measurements = profile(execution, options.timing)?;
+        times.push(("Execution Time", began.elapsed()));
+    }
+    times.retain(|_| options.summary);
+    let program = run.as_deref().unwrap_or(program);
+    let steps = program.queries().flat_map(|query| query.plan.steps());
+    let scans = steps.filter(|it| matches!(it, Step::Scan(_) | Step::System { .. })).count();
+    let qualify = scans > 1 || options.verbose;
+    let explainer = Explainer { context, program, options, measurements, qualify };
+    let root = explainer.root()?;
+    if options.is_json {
+        let mut report = json!({ "Plan": explainer.json(&root)? });
+        times.into_iter().for_each(|(name, time)| report[name] = milliseconds(time, 1).into());
+        let text = serde_json::to_string_pretty(&[report]);
+        return Ok(vec![text.map_err(|error| Error::internal(error.to_string()))?.into()]);
+    }
+    let mut lines = Vec::new();
+    explainer.write(&root, None, &mut lines)?;
+    lines.extend(times.iter().map(|(name, time)| format!("{name}: {:.3} ms", milliseconds(*time, 1))));
+    Ok(lines.into_iter().map(Value::from).collect())
+}
+
+/// Returns the time of one of several runs.
+fn milliseconds(total: Duration, runs: u64) -> f64 {
+    (total.as_micros() as f64 / runs.max(1) as f64).round() / 1000.0
+}
+
+impl Explainer<'_> {
+    fn root(&self) -> Result<Node> {
+        let program = self.program;
+        let mut root = self.node(&program.query.plan)?;
+        if self.options.verbose {
+            root.details.insert(0, ("Output", self.list(&program.query.outputs, ", ")?));
+        }
+        let mut headings = vec![None; program.subqueries.len()];
+        let writes = program.writes.iter().map(|(index, _)| *index);
+        for index in program.queries().flat_map(|query| query.subqueries()).chain(writes) {
+            headings[index] = Some(format!("SubPlan {}", index + 1));
+        }
+        for step in program.queries().flat_map(|query| query.plan.steps()) {
+            if let Step::CteScan(scan) = step {
+                headings[scan.index] = Some(format!("CTE {}", scan.name));
+            }
+        }
+        for (query, heading) in program.subqueries.iter().zip(headings).filter(|it| it.1.is_some()) {
+            root.inputs.push(Node { heading, ..self.node(&query.plan)? });
+        }
+        Ok(root)
+    }
+
+    fn node(&self, plan: &Plan) -> Result<Node> {
+        check_stack()?;
+        let measurement = self.measurements.get(plan.number).copied();
+        let mut node = match &plan.step {
+            Step::Compute(_) | Step::With(_) => return self.node(&plan.inputs[0]),
+            step => Node { estimate: plan.estimate, measurement, ..self.step(step)? },
+        };
+        node.details.retain(|(_, text)| !text.is_empty());
+        for input in &plan.inputs {
+            if !matches!((&plan.step, &input.step), (Step::Expand(_), Step::Values(it)) if it.slots.is_empty()) {
+                node.inputs.push(self.node(input)?);
+            }
+        }
+        Ok(node)
+    }
+
+    /// `arrow` is the column of the step's arrow. The root has none.
+    fn write(&self, node: &Node, mut arrow: Option<usize>, lines: &mut Vec<String>) -> Result<()> {
+        check_stack()?;
+        if let (Some(heading), Some(arrow)) = (&node.heading, &mut arrow) {
+            lines.push(" ".repeat(*arrow) + heading);
+            *arrow += 2;
+        }
+        let mut line = arrow.map_or(String::new(), |arrow| " ".repeat(arrow) + "->  ") + &node.title;
+        if self.options.costs {
+            line += &format!("  (cost={:.2} rows={:.0})", node.estimate.cost, node.estimate.rows);
+        }
+        match node.measurement {
+            None => {}
+            Some(Measurement { runs: 0, .. }) => line += " (never executed)",
+            Some(Measurement { runs, rows, until_first_row, time }) => {
+                let [first, all] = [until_first_row, time].map(|it| milliseconds(it, runs));
+                let time = if self.options.timing { format!("time={first:.3}..{all:.3} ") } else { String::new() };
+                line += &format!(" (actual {time}rows={:.2} loops={runs})", rows as f64 / runs as f64);
+            }
+        }
+        lines.push(line);
+        let indent = arrow.map_or(2, |arrow| arrow + 6);
+        lines.extend(node.details.iter().map(|(name, text)| format!("{:indent$}{name}: {text}", "")));
+        node.inputs.iter().try_for_each(|input| self.write(input, Some(indent), lines))
+    }
+
+    fn json(&self, node: &Node) -> Result<serde_json::Value> {
+        check_stack()?;
+        let mut object = json!({ "Node Type": node.title });
+        for (name, text) in node.facts.iter().chain(&node.details) {
+            object[name] = text.as_str().into();
+        }
+        if let Some(heading) = &node.heading {
+            object["Subplan Name"] = heading.as_str().into();
+        }
+        if self.options.costs {
+            object["Total Cost"] = ((node.estimate.cost * 100.0).round() / 100.0).into();
+            object["Plan Rows"] = (node.estimate.rows.round() as u64).into();
+        }
+        if let Some(Measurement { runs, rows, until_first_row, time }) = node.measurement {
+            object["Actual Rows"] = (rows as f64 / runs.max(1) as f64).into();
+            object["Actual Loops"] = runs.into();
+            if self.options.timing {
+                object["Actual Startup Time"] = milliseconds(until_first_row, runs).into();
+                object["Actual Total Time"] = milliseconds(time, runs).into();
+            }
+        }
+        if !node.inputs.is_empty() {
+            object["Plans"] = node.inputs.iter().map(|it| self.json(it)).collect::<Result<_>>()?;
+        }
+        Ok(object)
+    }
+}

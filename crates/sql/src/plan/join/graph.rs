@@ -1,0 +1,330 @@
+//! The members of a group of joins, and the conditions that link them.
+
+use std::collections::BTreeMap;
+
+use tarn_types::{Comparison, Result, Value};
+
+use super::flatten::Input;
+use super::{as_exists, hash_key};
+use crate::expr::{Expr, Op, Slot, Slots};
+use crate::plan::condition::{conjuncts, weaken};
+use crate::plan::planner::Planner;
+use crate::plan::{JoinKind, Plan, Step};
+
+/// A bit for each member.
+pub(super) type Members = u128;
+
+pub(super) struct Graph {
+    pub members: Vec<Member>,
+    /// The conditions of WHERE and of inner joins that no one member can test.
+    pub links: Vec<Link>,
+    /// Columns that must all be equal, at most one from each member.
+    pub classes: Vec<Class>,
+    /// Whether the joins read outer slots, and so may run many times.
+    pub repeats: bool,
+    owners: BTreeMap<Slot, usize>,
+}
+
+pub(super) struct Member {
+    /// Those that must come before it.
+    pub needs: Members,
+    /// Its rows. A test has some only if it can be made a join.
+    pub side: Option<Side>,
+    pub test: Option<Test>,
+}
+
+pub(super) struct Side {
+    pub kind: JoinKind,
+    /// As the binder made it.
+    pub bound: Plan,
+    /// The conditions on it alone.
+    pub conditions: Vec<Expr>,
+    /// With those conditions.
+    pub plan: Plan,
+    pub fills: Slots,
+    /// For all but an inner join, the rest of its condition.
+    pub on: Vec<Link>,
+    /// Whether it reads other members, and so must run again for each of their rows.
+    pub is_lateral: bool,
+    pub is_constant: bool,
+}
+
+/// A condition that runs a subquery for each row, and so is worth testing on few.
+pub(super) struct Test {
+    pub condition: Expr,
+    pub cost: f64,
+    pub fraction: f64,
+}
+
+pub(super) struct Link {
+    pub condition: Expr,
+    pub reads: Members,
+    pub fraction: f64,
+    /// The two sides of an equality.
+    pub operands: Option<[Operand; 2]>,
+}
+
+pub(super) struct Class {
+    pub columns: Vec<Operand>,
+    /// Whether each column is known to equal one value, so that comparing them drops no rows.
+    pub is_fixed: bool,
+}
+
+pub(super) struct Operand {
+    pub expr: Expr,
+    pub reads: Members,
+    pub distinct: Option<f64>,
+    /// Of its table, or else of its member.
+    pub rows: f64,
+}
+
+impl Graph {
+    pub fn new(planner: &Planner, inputs: Vec<Input>, conditions: Vec<Expr>) -> Result<Graph> {
+        let fills: Vec<_> = inputs.iter().map(|input| input.plan.fills()).collect();
+        let owners = (0..).zip(&fills).flat_map(|(at, slots)| slots.iter().map(move |it| (*it, at)));
+        let (members, links, classes) = Default::default();
+        let mut graph = Graph { members, links, classes, repeats: false, owners: owners.collect() };
+        let on = inputs.iter().flat_map(|input| input.on.iter().flatten());
+        let reads = conditions.iter().chain(on).flat_map(Expr::slots);
+        graph.repeats = (reads.chain(inputs.iter().flat_map(|input| input.plan.outer_slots())))
+            .any(|slot| !graph.owners.contains_key(&slot));
+
+        let inner = (0..).zip(&inputs).filter(|(_, input)| input.on.is_none());
+        let inner = inner.fold(0, |members, (at, _)| members | 1 << at);
+        let mut sorted = Sorted { own: vec![Vec::new(); inputs.len()], ..Sorted::default() };
+        conditions.into_iter().for_each(|condition| graph.sort(condition, inner, &mut sorted));
+        let classes = graph.close_equalities(&mut sorted);
+        let mut implied = Vec::new();
+        for link in &sorted.links {
+            implied.push(graph.add_implied(planner, link, inner, &mut sorted.own)?);
+        }
+
+        for ((input, fills), own) in inputs.into_iter().zip(fills).zip(sorted.own) {
+            graph.add_input(planner, input, fills, own)?;
+        }
+        for test in sorted.tests {
+            graph.add_test(planner, test)?;
+        }
+        for (condition, implied) in sorted.links.into_iter().zip(implied) {
+            let link = graph.link(planner, condition, None)?;
+            graph.links.push(Link { fraction: (link.fraction / implied).min(1.0), ..link });
+        }
+        for (columns, is_fixed) in classes {
+            let columns = columns.iter().map(|column| graph.operand(planner, column, None));
+            graph.classes.push(Class { columns: columns.collect::<Result<_>>()?, is_fixed });
+        }
+        Ok(graph)
+    }
+
+    fn members_of(&self, slots: impl Iterator<Item = Slot>) -> Members {
+        slots.filter_map(|slot| self.owners.get(&slot)).fold(0, |members, at| members | 1 << at)
+    }
+
+    fn sort(&self, condition: Expr, inner: Members, sorted: &mut Sorted) {
+        let reads = self.members_of(condition.slots());
+        let is_correlated = |it: &Expr| self.members_of(it.slots()) != 0;
+        let is_test = condition.subqueries().any(|(_, subquery)| is_correlated(subquery))
+            && !self.finds_rows(&condition);
+        let are_columns = |sides: [&Expr; 2]| {
+            sides.iter().all(|side| side.as_slot().is_some() && is_correlated(side))
+        };
+        if is_test && sorted.own.len() + sorted.tests.len() < Members::BITS as usize {
+            sorted.tests.push(condition);
+        } else if reads & !inner != 0 || (is_test && sorted.own.len() == 1) {
+            sorted.links.push(condition);
+        } else if reads.count_ones() <= 1 {
+            // One that reads no member goes to the first, which is never nullable.
+            sorted.own[reads.max(1).ilog2() as usize].push(condition);
+        } else if let Some([a, b]) = condition.as_equality().filter(|it| are_columns(*it)) {
+            sorted.equalities.push([a.clone(), b.clone()]);
+        } else {
+            sorted.links.push(condition);
+        }
+    }
+
+    /// Returns whether a condition gives the values by which some member's rows can be found.
+    fn finds_rows(&self, condition: &Expr) -> bool {
+        let finds = |column: &Expr, value: &Expr| {
+            let (own, others) = (self.members_of(column.slots()), self.members_of(value.slots()));
+            column.as_slot().is_some() && own != 0 && own & others == 0
+        };
+        match (&condition.op, &condition.args[..]) {
+            (Op::Compare(Comparison::Eq), [a, b]) => finds(a, b) || finds(b, a),
+            (Op::In { .. }, [column, list]) => finds(column, list),
+            _ => false,
+        }
+    }
+
+    /// Returns the classes of equal columns. What one of them equals, all of them do.
+    fn close_equalities(&self, sorted: &mut Sorted) -> Vec<(Vec<Expr>, bool)> {
+        let mut classes: Vec<Vec<Expr>> = Vec::new();
+        for pair in sorted.equalities.drain(..) {
+            let joined = classes.extract_if(.., |class| pair.iter().any(|it| class.contains(it)));
+            let mut class: Vec<_> = joined.flatten().collect();
+            class.extend(pair);
+            class.sort_by_key(Expr::as_slot);
+            class.dedup();
+            classes.push(class);
+        }
+        let owner = |column: &Expr| self.members_of(column.slots()).ilog2() as usize;
+        let close = |mut class: Vec<Expr>| {
+            class.sort_by_key(owner);
+            class.dedup_by(|other, kept| {
+                let is_same_member = owner(other) == owner(kept);
+                if is_same_member {
+                    sorted.own[owner(kept)].push(equal(kept, other));
+                }
+                is_same_member
+            });
+            let value_of = |column: &Expr| {
+                let sides = sorted.own[owner(column)].iter().filter_map(Expr::as_equality);
+                let mut sides = sides.flat_map(|[a, b]| [(a, b), (b, a)]);
+                let is_fixed = |it: &Expr| it.is_leaf() && self.members_of(it.slots()) == 0;
+                sides.find(|(side, value)| *side == column && is_fixed(value)).map(|it| it.1.clone())
+            };
+            let values: Vec<_> = class.iter().map(value_of).collect();
+            let fixed = values.iter().flatten().next();
+            for (column, _) in class.iter().zip(&values).filter(|(_, own)| own.is_none()) {
+                sorted.own[owner(column)].extend(fixed.map(|value| equal(column, value)));
+            }
+            (class, fixed.is_some())
+        };
+        classes.into_iter().map(close).collect()
+    }
+
+    /// If each arm of an OR restricts a member, the member can drop rows before the join. Returns
+    /// the part of the link's rows that this leaves.
+    fn add_implied(
+        &self,
+        planner: &Planner,
+        link: &Expr,
+        inner: Members,
+        own: &mut [Vec<Expr>],
+    ) -> Result<f64> {
+        let mut fraction = 1.0;
+        if matches!(link.op, Op::Or) && link.subqueries().next().is_none() {
+            let candidates = inner & self.members_of(link.slots());
+            for (at, own) in own.iter_mut().enumerate().filter(|(at, _)| candidates >> at & 1 == 1) {
+                if let Some(implied) = weaken(link, |term| self.members_of(term.slots()) == 1 << at) {
+                    fraction *= planner.fraction(&implied)?;
+                    own.push(implied);
+                }
+            }
+        }
+        Ok(fraction)
+    }
+
+    fn add_input(
+        &mut self,
+        planner: &Planner,
+        Input { plan, on }: Input,
+        fills: Slots,
+        mut conditions: Vec<Expr>,
+    ) -> Result<()> {
+        let this: Members = 1 << self.members.len();
+        let kind = if on.is_some() { JoinKind::Left } else { JoinKind::Inner };
+        let mut on = on.unwrap_or_default();
+        let is_own = |it: &mut Expr| self.members_of(it.slots()) & !this == 0 && !it.is_volatile();
+        conditions.extend(on.extract_if(.., is_own));
+        let lateral = self.members_of(plan.outer_slots().into_iter());
+        let needs = lateral | self.members_of(on.iter().flat_map(Expr::slots)) & !this;
+        let mut side = self.side(planner, kind, plan, fills, conditions, on)?;
+        side.is_lateral = lateral != 0;
+        self.members.push(Member { needs, side: Some(side), test: None });
+        Ok(())
+    }
+
+    fn side(
+        &self,
+        planner: &Planner,
+        kind: JoinKind,
+        bound: Plan,
+        fills: Slots,
+        conditions: Vec<Expr>,
+        on: Vec<Expr>,
+    ) -> Result<Side> {
+        let plan = planner.plan_all(bound.clone(), conditions.clone())?;
+        let new = Some((&fills, plan.estimate.rows));
+        let on = on.into_iter().map(|it| self.link(planner, it, new)).collect::<Result<_>>()?;
+        let is_constant = self.repeats && plan.is_constant();
+        Ok(Side { kind, bound, conditions, plan, fills, on, is_lateral: false, is_constant })
+    }
+
+    fn add_test(&mut self, planner: &Planner, condition: Expr) -> Result<()> {
+        let needs = self.members_of(condition.slots());
+        let (side, mut fraction) = (self.decorrelate(planner, &condition)?, planner.fraction(&condition)?);
+        if let Some(side) = &side {
+            let matches = side.plan.estimate.rows * side.on.iter().map(|it| it.fraction).product::<f64>();
+            let found = matches.min(0.95);
+            fraction = if side.kind == JoinKind::Semi { found } else { 1.0 - found };
+        }
+        let test = Test { cost: planner.cost_of(&condition)?, fraction, condition };
+        self.members.push(Member { needs, side, test: Some(test) });
+        Ok(())
+    }
+
+    /// Makes a join of EXISTS, if only its WHERE clause reads the members, and that with an equality.
+    fn decorrelate(&self, planner: &Planner, condition: &Expr) -> Result<Option<Side>> {
+        let Some((index, kind)) = as_exists(condition) else { return Ok(None) };
+        let mut plan = &planner.bound_subquery(index).bound.plan;
+        let filter = loop {
+            match &plan.step {
+                Step::Filter(filter) => break filter,
+                Step::Compute(_) | Step::Sort(_) | Step::Distinct(_) => {}
+                Step::Limit(limit)
+                    if limit.offset.is_none()
+                        && matches!(limit.count.as_ref().and_then(Expr::as_const), Some(Value::Int(1..))) => {}
+                _ => return Ok(None),
+            }
+            plan = &plan.inputs[0];
+        };
+        let (plan, outer) = (&plan.inputs[0], condition.slots().collect());
+        let (on, own): (Vec<_>, _) =
+            conjuncts(filter).into_iter().partition(|it| self.members_of(it.slots()) != 0);
+        let fills = plan.fills();
+        if self.members_of(plan.outer_slots().into_iter()) != 0
+            || plan.steps().any(Step::writes_or_locks)
+            || !on.iter().any(|it| hash_key(it, &outer, &fills).is_some())
+        {
+            return Ok(None);
+        }
+        self.side(planner, kind, plan.clone(), fills, own, on).map(Some)
+    }
+
+    /// `new` are the slots and the rows of the member that is being added, if it is its link.
+    fn link(&self, planner: &Planner, condition: Expr, new: Option<(&Slots, f64)>) -> Result<Link> {
+        let operands = match condition.as_equality().filter(|_| !condition.is_volatile()) {
+            Some([a, b]) => Some([self.operand(planner, a, new)?, self.operand(planner, b, new)?]),
+            None => None,
+        };
+        let (reads, fraction) = (self.members_of(condition.slots()), planner.fraction(&condition)?);
+        Ok(Link { condition, reads, fraction, operands })
+    }
+
+    fn operand(&self, planner: &Planner, expr: &Expr, new: Option<(&Slots, f64)>) -> Result<Operand> {
+        let mut reads = self.members_of(expr.slots());
+        let member = self.members.get(reads.trailing_zeros() as usize);
+        let mut rows = member.and_then(|it| it.side.as_ref()).map_or(1.0, |it| it.plan.estimate.rows);
+        if let Some((_, new_rows)) = new.filter(|(slots, _)| expr.reads_any(slots)) {
+            (reads, rows) = (reads | 1 << self.members.len(), new_rows);
+        }
+        if let Some((source, _)) = planner.column_of(expr) {
+            rows = planner.table_rows(source)?;
+        }
+        Ok(Operand { expr: expr.clone(), reads, distinct: planner.distinct(expr)?, rows })
+    }
+}
+
+/// The conditions of WHERE and of inner joins, by where they are tested.
+#[derive(Default)]
+struct Sorted {
+    /// By member.
+    own: Vec<Vec<Expr>>,
+    equalities: Vec<[Expr; 2]>,
+    links: Vec<Expr>,
+    tests: Vec<Expr>,
+}
+
+pub(super) fn equal(a: &Expr, b: &Expr) -> Expr {
+    Expr::boolean(Op::Compare(Comparison::Eq), vec![a.clone(), b.clone()])
+}
