@@ -149,7 +149,8 @@ fn explain_analyze_runs_the_statement() {
         );
         assert_eq!(lines(connection, "SELECT count(*) FROM trips"), ["2396"]);
         let json = lines(connection, "EXPLAIN (ANALYZE, FORMAT json) TABLE ports").concat();
-        let fields = "j #>> '{0,Plan,Node Type}', j #>> '{0,Plan,Plan Rows}', j -> 0 ? 'Execution Time'";
+        let fields =
+            "j #>> '{0,Plan,Node Type}', j #>> '{0,Plan,Plan Rows}', j -> 0 ? 'Execution Time'";
         let sql = format!("SELECT {fields} FROM (SELECT '{json}'::jsonb) s (j)");
         assert_eq!(lines(connection, &sql), ["Seq Scan|20|t"]);
     });

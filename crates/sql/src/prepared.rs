@@ -69,7 +69,8 @@ impl Prepared {
         }
         // Only now, since the definitions may have changed during a wait.
         let now = Validity::now(context);
-        let is_outgrown = || bound.command.program().map_or(Ok(false), |it| it.is_outgrown(context));
+        let is_outgrown =
+            || bound.command.program().map_or(Ok(false), |it| it.is_outgrown(context));
         if validity == now && !is_outgrown()? {
             return Ok(bound);
         }

@@ -102,7 +102,10 @@ struct ColumnSample {
 impl<'a> Sample<'a> {
     fn new(table: &'a Table, positions: &[usize]) -> Sample<'a> {
         let wanted = wanted(positions.iter().copied());
-        let columns = positions.iter().map(|&position| ColumnSample { position, ..Default::default() }).collect();
+        let columns = positions
+            .iter()
+            .map(|&position| ColumnSample { position, ..Default::default() })
+            .collect();
         Sample { table, values: vec![Value::Null; wanted.len()], wanted, rows: 0, columns }
     }
 

@@ -36,7 +36,9 @@ impl TableScan {
         let source = &self.scan.source;
         let rows = match &mut self.entries {
             Some(rows) => rows,
-            none => none.insert(Box::new(source.when.view(&ex.view)?.scan_all(source.storage.rows))),
+            none => {
+                none.insert(Box::new(source.when.view(&ex.view)?.scan_all(source.storage.rows)))
+            }
         };
         let Some(entry) = rows.advance().sql()? else { return Ok(false) };
         self.scan.load(entry, &mut ex.slots).map(|()| true)
@@ -71,9 +73,8 @@ impl TableScan {
             }
             ex.context.check()?;
         };
-        let loaded = view.get(source.storage.rows, &row.key(), |entry| {
-            self.scan.load(entry, &mut ex.slots)
-        });
+        let loaded =
+            view.get(source.storage.rows, &row.key(), |entry| self.scan.load(entry, &mut ex.slots));
         let index = &source.table.indexes[access.index].name;
         let dangling = || err!(INDEX_CORRUPTED, "index \"{index}\" points to a missing row");
         loaded.sql()?.ok_or_else(dangling)?.map(|()| true)

@@ -25,7 +25,12 @@ pub(super) struct Sorter {
 
 impl Sorter {
     pub fn new(input: Input, sort: Arc<Sort>, ex: &Execution) -> Sorter {
-        Sorter { sort, input: Some(input), rows: RowBuffer::new(ex, WHAT), order: Default::default() }
+        Sorter {
+            sort,
+            input: Some(input),
+            rows: RowBuffer::new(ex, WHAT),
+            order: Default::default(),
+        }
     }
 
     fn read(&mut self, mut input: Input, ex: &mut Execution) -> Result<()> {

@@ -46,7 +46,8 @@ impl Planner<'_> {
         let (path, mut estimate) = self.best_path(source, &own, &conditions, goal)?;
         let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
         let (index, used) = path.map_or((None, Vec::new()), |path| (Some(path.access), path.used));
-        let rest = conditions.into_iter().enumerate().filter(|(at, _)| !used.contains(&(*at, true)));
+        let rest =
+            conditions.into_iter().enumerate().filter(|(at, _)| !used.contains(&(*at, true)));
         let mut filter: Vec<_> = rest.map(|(_, condition)| condition).collect();
 
         let mut searched = Vec::new();
@@ -58,7 +59,8 @@ impl Planner<'_> {
             let fraction = self.fraction_of_all(&searched)?;
             estimate.rows = (estimate.rows / fraction).min(self.table_rows(source)?);
         }
-        let scan = Scan { gate: Expr::all(gates), index, filter: Expr::all(filter), ..scan.clone() };
+        let scan =
+            Scan { gate: Expr::all(gates), index, filter: Expr::all(filter), ..scan.clone() };
         let plan = Plan { estimate, ..Plan::leaf(Step::Scan(Arc::new(scan))) };
         Ok(Planned { plan: self.search(plan, searched)?, is_ordered })
     }
@@ -113,7 +115,11 @@ impl Planner<'_> {
         })
     }
 
-    fn usable_indexes<'a>(&self, source: &'a TableUse, conditions: &[Expr]) -> Result<Vec<Keys<'a>>> {
+    fn usable_indexes<'a>(
+        &self,
+        source: &'a TableUse,
+        conditions: &[Expr],
+    ) -> Result<Vec<Keys<'a>>> {
         let mut usable = Vec::new();
         for (position, index) in source.table.indexes.iter().enumerate() {
             if !self.enable_indexscan || source.storage.indexes[position].is_none() {
@@ -144,13 +150,15 @@ impl Planner<'_> {
 impl Keys<'_> {
     fn path(&self, own: &Slots, conditions: &[Expr], order: &[SortKey]) -> Option<Path> {
         let (index, direction) = (self.position, Direction::Forward);
-        let mut access = IndexAccess { index, prefix: Vec::new(), lower: None, upper: None, direction };
+        let mut access =
+            IndexAccess { index, prefix: Vec::new(), lower: None, upper: None, direction };
         let mut used = self.assumed.clone();
         let is_list = |probe: &Probe| matches!(probe, Probe::Any(_));
         for key in &self.keys {
             // A second list would multiply the number of probes.
             let has_list = access.prefix.iter().any(is_list);
-            let probes = (0..).zip(conditions).filter_map(|(at, it)| Some((at, probe(it, key, own)?)));
+            let probes =
+                (0..).zip(conditions).filter_map(|(at, it)| Some((at, probe(it, key, own)?)));
             let probes = probes.filter(|(_, (probe, _))| !(has_list && is_list(probe)));
             let Some((at, (probe, is_exact))) = probes.min_by_key(|(_, (probe, _))| is_list(probe))
             else {
@@ -175,7 +183,8 @@ impl Keys<'_> {
         let (fixed, free): (Vec<_>, Vec<_>) = (0..self.keys.len()).partition(is_fixed);
         let (mut free, mut direction) = (free.into_iter(), None);
         for key in order.iter().filter(|key| !fixed.iter().any(|&at| self.keys[at] == key.expr)) {
-            let stored = self.index.columns[free.next().filter(|&at| self.keys[at] == key.expr)?].order;
+            let stored =
+                self.index.columns[free.next().filter(|&at| self.keys[at] == key.expr)?].order;
             let reversed = stored.descending != key.order.descending;
             let nulls_agree = (stored.nulls_first != key.order.nulls_first) == reversed;
             let position = key.expr.as_slot().and_then(|slot| self.source.position_of(slot));
@@ -202,7 +211,8 @@ fn probe(condition: &Expr, key: &Expr, own: &Slots) -> Option<(Probe, bool)> {
             Probe::Any(list.clone())
         }
         (Op::Or, arms) => {
-            let values = arms.iter().map(|arm| arm.terms().find_map(equal_to).filter(Expr::is_leaf));
+            let values =
+                arms.iter().map(|arm| arm.terms().find_map(equal_to).filter(Expr::is_leaf));
             let values = values.collect::<Option<_>>()?;
             let list = Expr::new(Op::Array { stacked: false }, values, Type::ANYARRAY);
             return Some((Probe::Any(list), arms.iter().all(|arm| arm.terms().count() == 1)));

@@ -48,13 +48,15 @@ pub(super) fn weaken(or: &Expr, is_kept: impl Fn(&Expr) -> bool) -> Option<Expr>
 fn compare_dates(term: &Expr) -> Option<Expr> {
     use Comparison::*;
     let Op::Call(Callee::Builtin(function), types) = &term.op else { return None };
-    let comparison = [Eq, Ne, Lt, Le, Gt, Ge].into_iter().find(|it| it.symbol() == function.name)?;
+    let comparison =
+        [Eq, Ne, Lt, Le, Gt, Ge].into_iter().find(|it| it.symbol() == function.name)?;
     let (date, comparison, instant) = match (&types[..], &term.args[..]) {
         ([Type::DATE, Type::TIMESTAMP], [date, instant]) => (date, comparison, instant),
         ([Type::TIMESTAMP, Type::DATE], [instant, date]) => (date, comparison.flipped(), instant),
         _ => return None,
     };
-    let instant = instant.as_const()?.as_int().ok().filter(|it| ![i64::MIN, i64::MAX].contains(it))?;
+    let instant =
+        instant.as_const()?.as_int().ok().filter(|it| ![i64::MIN, i64::MAX].contains(it))?;
     let comparison = match comparison {
         _ if instant % MICROSECONDS_PER_DAY == 0 => comparison,
         Lt | Le => Le,
@@ -122,7 +124,8 @@ pub(crate) fn implies(known: &Expr, wanted: &Expr) -> bool {
             args[0].as_slot().is_some_and(|slot| rejects_nulls(known, &[slot].into()))
         }
         _ => as_limit(known).zip(as_limit(wanted)).is_some_and(|(known, wanted)| {
-            known.0 == wanted.0 && known.2.iter().all(|value| narrows(known.1, value, wanted.1, wanted.2))
+            known.0 == wanted.0
+                && known.2.iter().all(|value| narrows(known.1, value, wanted.1, wanted.2))
         }),
     }
 }

@@ -61,7 +61,8 @@ impl Planner<'_> {
                 input_rows * fractions.product::<Result<f64>>()?
             }
             Step::Expand(expand) => {
-                input_rows * expand.calls.iter().map(|(_, call)| call_rows(call)).fold(1.0, f64::max)
+                input_rows
+                    * expand.calls.iter().map(|(_, call)| call_rows(call)).fold(1.0, f64::max)
             }
             Step::Aggregate(aggregate) => {
                 cost += input_rows * ROW_COST * aggregate.calls.len() as f64;
@@ -124,9 +125,9 @@ fn call_rows(call: &Expr) -> f64 {
     match (callee.name(), &call.args[..]) {
         _ if !callee.returns_set() => 1.0,
         ("unnest", [array]) => array_length(array),
-        ("generate_series", [first, last]) => {
-            number(first).zip(number(last)).map_or(FUNCTION_ROWS, |(first, last)| last - first + 1.0)
-        }
+        ("generate_series", [first, last]) => number(first)
+            .zip(number(last))
+            .map_or(FUNCTION_ROWS, |(first, last)| last - first + 1.0),
         _ => FUNCTION_ROWS,
     }
 }

@@ -83,7 +83,8 @@ impl Planner<'_> {
             }
             Step::Compute(exprs) if !exprs.iter().any(|(_, expr)| expr.is_volatile()) => {
                 let (below, above) = sink(conditions, |it| substitute(it, exprs));
-                let key = |key: &SortKey| Some(SortKey { expr: substitute(&key.expr, exprs)?, ..*key });
+                let key =
+                    |key: &SortKey| Some(SortKey { expr: substitute(&key.expr, exprs)?, ..*key });
                 let goal = match goal.order.iter().map(key).collect::<Option<Vec<_>>>() {
                     Some(order) => self.plan(input(), below, Goal { order: &order, ..goal }),
                     None => self.plan(input(), below, Goal::ALL),
@@ -99,7 +100,8 @@ impl Planner<'_> {
                 (self.plan(input(), plain.cloned().collect(), goal)?, conditions)
             }
             Step::Limit(limit) => {
-                let mut input = self.plan(input(), Vec::new(), Goal { order: &[], rows: limit.end() })?;
+                let mut input =
+                    self.plan(input(), Vec::new(), Goal { order: &[], rows: limit.end() })?;
                 bound_sort(&mut input.plan, limit);
                 (input, conditions)
             }
@@ -124,7 +126,9 @@ impl Planner<'_> {
                 let (above, below) = conditions.into_iter().partition(|it| it.reads_any(&own));
                 (self.plan_all(input(), below)?.into(), above)
             }
-            Step::Aggregate(aggregate) => return self.plan_aggregate(aggregate, input(), conditions),
+            Step::Aggregate(aggregate) => {
+                return self.plan_aggregate(aggregate, input(), conditions);
+            }
             Step::Join(join) => return self.plan_full_join(join, [input(), input()], conditions),
             Step::SetOperation(union) if union.kind == SetKind::Union => {
                 return self.plan_union(union, inputs, conditions);
@@ -175,7 +179,8 @@ impl Planner<'_> {
         inputs: Vec<Plan>,
         conditions: Vec<Expr>,
     ) -> Result<Planned> {
-        let pairs = |outputs: &Vec<Expr>| union.slots.iter().copied().zip(outputs.clone()).collect();
+        let pairs =
+            |outputs: &Vec<Expr>| union.slots.iter().copied().zip(outputs.clone()).collect();
         let branches: Vec<Vec<(Slot, Expr)>> = union.outputs.iter().map(pairs).collect();
         let in_each = |it: &Expr| branches.iter().map(|values| substitute(it, values)).collect();
         let (below, above): (Vec<Vec<_>>, _) = sink(conditions, in_each);
@@ -218,16 +223,22 @@ impl Planner<'_> {
             else {
                 return Ok(None);
             };
-            if !matches!(function.name, "min" | "max") || column.is_volatile() || input.is_volatile() {
+            if !matches!(function.name, "min" | "max")
+                || column.is_volatile()
+                || input.is_volatile()
+            {
                 return Ok(None);
             }
             let Some(first) = self.plan_first(input, column, function.name == "max")? else {
                 return Ok(None);
             };
-            let alone = Aggregate { keys: Vec::new(), sets: None, calls: vec![(*slot, call.clone())] };
+            let alone =
+                Aggregate { keys: Vec::new(), sets: None, calls: vec![(*slot, call.clone())] };
             let plan = self.add(first, Step::Aggregate(Arc::new(alone)))?;
             joined = Some(match joined {
-                Some(left) => self.estimated(Join::step(JoinKind::Inner, None, None), vec![left, plan])?,
+                Some(left) => {
+                    self.estimated(Join::step(JoinKind::Inner, None, None), vec![left, plan])?
+                }
                 None => plan,
             });
         }
@@ -237,7 +248,8 @@ impl Planner<'_> {
     /// Plans the row that has the least or the greatest value, if that needs no sort.
     fn plan_first(&self, input: &Plan, value: &Expr, descending: bool) -> Result<Option<Plan>> {
         for nulls_first in [descending, !descending] {
-            let key = SortKey { expr: value.clone(), order: key::Order { descending, nulls_first } };
+            let key =
+                SortKey { expr: value.clone(), order: key::Order { descending, nulls_first } };
             let not_null = vec![value.clone().null_test().negated()];
             let planned = self.plan(input.clone(), not_null, Goal { order: &[key], rows: 1.0 })?;
             if planned.is_ordered {

@@ -39,7 +39,11 @@ pub(super) struct Subquery {
 }
 
 /// Plans a program that the binder has made. `tables` are all the tables that it uses.
-pub(crate) fn optimize(context: &Context, program: &mut Program, tables: &[TableUse]) -> Result<()> {
+pub(crate) fn optimize(
+    context: &Context,
+    program: &mut Program,
+    tables: &[TableUse],
+) -> Result<()> {
     let subquery = |bound| Subquery { bound, uses: 0, planned: OnceCell::new() };
     let mut subqueries: Vec<_> = program.subqueries.drain(..).map(subquery).collect();
     if !subqueries.is_empty() {

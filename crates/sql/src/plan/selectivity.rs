@@ -63,13 +63,17 @@ impl Planner<'_> {
                 self.list_length(list)? / self.distinct_or_default(value)?
             }
             (Op::IsNull, [value]) => self.null_fraction(value)?.unwrap_or(NULL_FRACTION_DEFAULT),
-            (Op::Slot(_), _) => self.sampled(condition, |it| *it == Value::Bool(true))?.unwrap_or(0.5),
+            (Op::Slot(_), _) => {
+                self.sampled(condition, |it| *it == Value::Bool(true))?.unwrap_or(0.5)
+            }
             (Op::Subquery { kind: SubqueryKind::Exists, .. }, _) => 0.5,
-            (Op::Call(Callee::Builtin(function), types), [column, Expr { op: Op::Const(other), .. }])
-                if function.volatility == Volatility::Immutable && !other.is_null() =>
-            {
+            (
+                Op::Call(Callee::Builtin(function), types),
+                [column, Expr { op: Op::Const(other), .. }],
+            ) if function.volatility == Volatility::Immutable && !other.is_null() => {
                 let holds = |value: &Value| {
-                    let call = Call { args: &[value.clone(), other.clone()], types, env: self.context };
+                    let call =
+                        Call { args: &[value.clone(), other.clone()], types, env: self.context };
                     matches!(call_builtin(function, &call), Ok(Value::Bool(true)))
                 };
                 self.sampled(column, holds)?.unwrap_or(CALL_FRACTION_DEFAULT)
@@ -137,16 +141,19 @@ impl Planner<'_> {
             _ => it <= value,
         };
         let count = quantiles.partition_point(is_below);
-        let steps = match (count.checked_sub(1).map(|at| &quantiles[at]), quantiles.get(count), value) {
-            (None, ..) => 0.0,
-            (_, None, _) => count as f64 - 1.0,
-            (Some(&Value::Int(low)), Some(&Value::Int(high)), &Value::Int(value)) => {
-                count as f64 - 1.0 + (value as f64 - low as f64) / (high as f64 - low as f64).max(1.0)
-            }
-            _ => count as f64 - 0.5,
-        };
+        let steps =
+            match (count.checked_sub(1).map(|at| &quantiles[at]), quantiles.get(count), value) {
+                (None, ..) => 0.0,
+                (_, None, _) => count as f64 - 1.0,
+                (Some(&Value::Int(low)), Some(&Value::Int(high)), &Value::Int(value)) => {
+                    count as f64 - 1.0
+                        + (value as f64 - low as f64) / (high as f64 - low as f64).max(1.0)
+                }
+                _ => count as f64 - 0.5,
+            };
         let below = steps / (quantiles.len() - 1) as f64;
-        let part = if matches!(comparison, Comparison::Lt | Comparison::Le) { below } else { 1.0 - below };
+        let part =
+            if matches!(comparison, Comparison::Lt | Comparison::Le) { below } else { 1.0 - below };
         // The table may have gained values beyond those that ANALYZE saw.
         Ok(Some(part.max(0.001) * (1.0 - self.null_fraction(column)?.unwrap_or(0.0))))
     }
@@ -166,7 +173,9 @@ impl Planner<'_> {
     pub fn distinct(&self, expr: &Expr) -> Result<Option<f64>> {
         let Some((source, position)) = self.column_of(expr) else { return Ok(None) };
         let mut indexes = source.table.indexes.iter();
-        if indexes.any(|index| index.is_unique() && !index.is_computed() && index.positions().eq([position])) {
+        if indexes.any(|index| {
+            index.is_unique() && !index.is_computed() && index.positions().eq([position])
+        }) {
             return self.table_rows(source).map(Some);
         }
         let Some(statistics) = self.context.catalog().statistics(source.table.oid)? else {

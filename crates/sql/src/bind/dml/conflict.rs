@@ -8,7 +8,7 @@ use crate::bind::Binder;
 use crate::bind::scope::Clause;
 use crate::bind::syntax::contents;
 use crate::catalog::{IndexKind, Rule};
-use crate::plan::{implies, ConflictUpdate, OnConflict};
+use crate::plan::{ConflictUpdate, OnConflict, implies};
 
 impl Binder<'_> {
     pub(super) fn on_conflict(
@@ -82,7 +82,9 @@ impl Binder<'_> {
             table.indexes[position].kind > IndexKind::Plain
                 && rule.keys.iter().all(|key| keys.contains(key))
                 && keys.iter().all(|key| rule.keys.contains(key))
-                && rule.predicate.is_none_or(|it| known.as_ref().is_some_and(|known| implies(known, &it)))
+                && rule
+                    .predicate
+                    .is_none_or(|it| known.as_ref().is_some_and(|known| implies(known, &it)))
         };
         let fitting: Vec<_> = (0..table.indexes.len()).filter(fits).collect();
         if fitting.is_empty() {

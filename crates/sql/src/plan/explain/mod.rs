@@ -78,7 +78,9 @@ pub(crate) fn explain(
     }
     let mut lines = Vec::new();
     explainer.write(&root, None, &mut lines)?;
-    lines.extend(times.iter().map(|(name, time)| format!("{name}: {:.3} ms", milliseconds(*time, 1))));
+    lines.extend(
+        times.iter().map(|(name, time)| format!("{name}: {:.3} ms", milliseconds(*time, 1))),
+    );
     Ok(lines.into_iter().map(Value::from).collect())
 }
 
@@ -104,7 +106,8 @@ impl Explainer<'_> {
                 headings[scan.index] = Some(format!("CTE {}", scan.name));
             }
         }
-        for (query, heading) in program.subqueries.iter().zip(headings).filter(|it| it.1.is_some()) {
+        for (query, heading) in program.subqueries.iter().zip(headings).filter(|it| it.1.is_some())
+        {
             root.inputs.push(Node { heading, ..self.node(&query.plan)? });
         }
         Ok(root)
@@ -119,7 +122,8 @@ impl Explainer<'_> {
         };
         node.details.retain(|(_, text)| !text.is_empty());
         for input in &plan.inputs {
-            if !matches!((&plan.step, &input.step), (Step::Expand(_), Step::Values(it)) if it.slots.is_empty()) {
+            if !matches!((&plan.step, &input.step), (Step::Expand(_), Step::Values(it)) if it.slots.is_empty())
+            {
                 node.inputs.push(self.node(input)?);
             }
         }
@@ -133,7 +137,8 @@ impl Explainer<'_> {
             lines.push(" ".repeat(*arrow) + heading);
             *arrow += 2;
         }
-        let mut line = arrow.map_or(String::new(), |arrow| " ".repeat(arrow) + "->  ") + &node.title;
+        let mut line =
+            arrow.map_or(String::new(), |arrow| " ".repeat(arrow) + "->  ") + &node.title;
         if self.options.costs {
             line += &format!("  (cost={:.2} rows={:.0})", node.estimate.cost, node.estimate.rows);
         }
@@ -142,13 +147,20 @@ impl Explainer<'_> {
             Some(Measurement { runs: 0, .. }) => line += " (never executed)",
             Some(Measurement { runs, rows, until_first_row, time }) => {
                 let [first, all] = [until_first_row, time].map(|it| milliseconds(it, runs));
-                let time = if self.options.timing { format!("time={first:.3}..{all:.3} ") } else { String::new() };
-                line += &format!(" (actual {time}rows={:.2} loops={runs})", rows as f64 / runs as f64);
+                let time = if self.options.timing {
+                    format!("time={first:.3}..{all:.3} ")
+                } else {
+                    String::new()
+                };
+                line +=
+                    &format!(" (actual {time}rows={:.2} loops={runs})", rows as f64 / runs as f64);
             }
         }
         lines.push(line);
         let indent = arrow.map_or(2, |arrow| arrow + 6);
-        lines.extend(node.details.iter().map(|(name, text)| format!("{:indent$}{name}: {text}", "")));
+        lines.extend(
+            node.details.iter().map(|(name, text)| format!("{:indent$}{name}: {text}", "")),
+        );
         node.inputs.iter().try_for_each(|input| self.write(input, Some(indent), lines))
     }
 

@@ -6,7 +6,9 @@ use tarn_types::{Result, quote_identifier};
 use super::{Explainer, Node};
 use crate::catalog::IndexKey;
 use crate::expr::Expr;
-use crate::plan::{Action, Change, IndexAccess, Join, JoinKind, Probe, Scan, SetKind, Step, TableUse};
+use crate::plan::{
+    Action, Change, IndexAccess, Join, JoinKind, Probe, Scan, SetKind, Step, TableUse,
+};
 
 fn node(title: impl Into<String>, details: Vec<(&'static str, String)>) -> Node {
     Node { title: title.into(), details, ..Node::default() }
@@ -23,8 +25,11 @@ fn on_table(kind: &str, how: &str, source: &TableUse) -> Node {
     if alias != table {
         title += &format!(" {}", quote_identifier(alias));
     }
-    let facts =
-        vec![("Node Type", kind.into()), ("Relation Name", table.clone()), ("Alias", alias.to_string())];
+    let facts = vec![
+        ("Node Type", kind.into()),
+        ("Relation Name", table.clone()),
+        ("Alias", alias.to_string()),
+    ];
     Node { facts, ..plain(title) }
 }
 
@@ -80,15 +85,19 @@ impl Explainer<'_> {
         let (method, short) =
             if keys.is_empty() { ("Nested Loop", "Nested Loop") } else { ("Hash Join", "Hash") };
         let kind_name = format!("{kind:?}").replace("Right", "Right ").trim_end().to_owned();
-        let title =
-            if *kind == JoinKind::Inner { method.into() } else { format!("{short} {kind_name} Join") };
+        let title = if *kind == JoinKind::Inner {
+            method.into()
+        } else {
+            format!("{short} {kind_name} Join")
+        };
         let details = vec![("Hash Cond", keys), ("Join Filter", self.list(condition, "")?)];
         let facts = vec![("Node Type", method.into()), ("Join Type", kind_name)];
         Ok(Node { facts, ..node(title, details) })
     }
 
     fn equalities(&self, pairs: &[(Expr, Expr)]) -> Result<String> {
-        let equality = |(a, b): &(Expr, Expr)| Ok(format!("({} = {})", self.expr(a)?, self.expr(b)?));
+        let equality =
+            |(a, b): &(Expr, Expr)| Ok(format!("({} = {})", self.expr(a)?, self.expr(b)?));
         Ok(all(pairs.iter().map(equality).collect::<Result<_>>()?))
     }
 
@@ -133,5 +142,9 @@ impl Explainer<'_> {
 }
 
 fn all(conditions: Vec<String>) -> String {
-    if conditions.len() > 1 { format!("({})", conditions.join(" AND ")) } else { conditions.concat() }
+    if conditions.len() > 1 {
+        format!("({})", conditions.join(" AND "))
+    } else {
+        conditions.concat()
+    }
 }

@@ -81,7 +81,8 @@ pub(super) struct Operand {
 impl Graph {
     pub fn new(planner: &Planner, inputs: Vec<Input>, conditions: Vec<Expr>) -> Result<Graph> {
         let fills: Vec<_> = inputs.iter().map(|input| input.plan.fills()).collect();
-        let owners = (0..).zip(&fills).flat_map(|(at, slots)| slots.iter().map(move |it| (*it, at)));
+        let owners =
+            (0..).zip(&fills).flat_map(|(at, slots)| slots.iter().map(move |it| (*it, at)));
         let (members, links, classes) = Default::default();
         let mut graph = Graph { members, links, classes, repeats: false, owners: owners.collect() };
         let on = inputs.iter().flat_map(|input| input.on.iter().flatten());
@@ -180,7 +181,9 @@ impl Graph {
                 let sides = sorted.own[owner(column)].iter().filter_map(Expr::as_equality);
                 let mut sides = sides.flat_map(|[a, b]| [(a, b), (b, a)]);
                 let is_fixed = |it: &Expr| it.is_leaf() && self.members_of(it.slots()) == 0;
-                sides.find(|(side, value)| *side == column && is_fixed(value)).map(|it| it.1.clone())
+                sides
+                    .find(|(side, value)| *side == column && is_fixed(value))
+                    .map(|it| it.1.clone())
             };
             let values: Vec<_> = class.iter().map(value_of).collect();
             let fixed = values.iter().flatten().next();
@@ -204,8 +207,10 @@ impl Graph {
         let mut fraction = 1.0;
         if matches!(link.op, Op::Or) && link.subqueries().next().is_none() {
             let candidates = inner & self.members_of(link.slots());
-            for (at, own) in own.iter_mut().enumerate().filter(|(at, _)| candidates >> at & 1 == 1) {
-                if let Some(implied) = weaken(link, |term| self.members_of(term.slots()) == 1 << at) {
+            for (at, own) in own.iter_mut().enumerate().filter(|(at, _)| candidates >> at & 1 == 1)
+            {
+                if let Some(implied) = weaken(link, |term| self.members_of(term.slots()) == 1 << at)
+                {
                     fraction *= planner.fraction(&implied)?;
                     own.push(implied);
                 }
@@ -252,9 +257,11 @@ impl Graph {
 
     fn add_test(&mut self, planner: &Planner, condition: Expr) -> Result<()> {
         let needs = self.members_of(condition.slots());
-        let (side, mut fraction) = (self.decorrelate(planner, &condition)?, planner.fraction(&condition)?);
+        let (side, mut fraction) =
+            (self.decorrelate(planner, &condition)?, planner.fraction(&condition)?);
         if let Some(side) = &side {
-            let matches = side.plan.estimate.rows * side.on.iter().map(|it| it.fraction).product::<f64>();
+            let matches =
+                side.plan.estimate.rows * side.on.iter().map(|it| it.fraction).product::<f64>();
             let found = matches.min(0.95);
             fraction = if side.kind == JoinKind::Semi { found } else { 1.0 - found };
         }
@@ -273,7 +280,10 @@ impl Graph {
                 Step::Compute(_) | Step::Sort(_) | Step::Distinct(_) => {}
                 Step::Limit(limit)
                     if limit.offset.is_none()
-                        && matches!(limit.count.as_ref().and_then(Expr::as_const), Some(Value::Int(1..))) => {}
+                        && matches!(
+                            limit.count.as_ref().and_then(Expr::as_const),
+                            Some(Value::Int(1..))
+                        ) => {}
                 _ => return Ok(None),
             }
             plan = &plan.inputs[0];
@@ -301,10 +311,16 @@ impl Graph {
         Ok(Link { condition, reads, fraction, operands })
     }
 
-    fn operand(&self, planner: &Planner, expr: &Expr, new: Option<(&Slots, f64)>) -> Result<Operand> {
+    fn operand(
+        &self,
+        planner: &Planner,
+        expr: &Expr,
+        new: Option<(&Slots, f64)>,
+    ) -> Result<Operand> {
         let mut reads = self.members_of(expr.slots());
         let member = self.members.get(reads.trailing_zeros() as usize);
-        let mut rows = member.and_then(|it| it.side.as_ref()).map_or(1.0, |it| it.plan.estimate.rows);
+        let mut rows =
+            member.and_then(|it| it.side.as_ref()).map_or(1.0, |it| it.plan.estimate.rows);
         if let Some((_, new_rows)) = new.filter(|(slots, _)| expr.reads_any(slots)) {
             (reads, rows) = (reads | 1 << self.members.len(), new_rows);
         }

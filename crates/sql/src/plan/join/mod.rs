@@ -43,7 +43,10 @@ impl Planner<'_> {
         // Keeping to the order of one member saves a sort, and lets a limit stop the joins early.
         let key = |key: &SortKey| {
             let through = |expr, values: &Vec<_>| substitute(&expr, values);
-            Some(SortKey { expr: flat.computed.iter().try_fold(key.expr.clone(), through)?, ..*key })
+            Some(SortKey {
+                expr: flat.computed.iter().try_fold(key.expr.clone(), through)?,
+                ..*key
+            })
         };
         let fraction = goal.fraction_of(estimate.rows);
         if let Some(order) = goal.order.iter().map(key).collect::<Option<Vec<_>>>()
@@ -94,7 +97,8 @@ fn as_exists(condition: &Expr) -> Option<(usize, JoinKind)> {
 fn hash_key<'a>(condition: &'a Expr, left: &Slots, right: &Slots) -> Option<(&'a Expr, &'a Expr)> {
     let [a, b] = condition.as_equality().filter(|_| !condition.is_volatile())?;
     // The right key must not read outer slots either, so that its table can be used again.
-    let fits = |(a, b): &(&Expr, &Expr)| !a.reads_any(right) && b.reads_any(right) && b.reads_only(right);
+    let fits =
+        |(a, b): &(&Expr, &Expr)| !a.reads_any(right) && b.reads_any(right) && b.reads_only(right);
     [(a, b), (b, a)].into_iter().find(fits).filter(|(a, _)| a.reads_any(left))
 }
 

@@ -86,7 +86,8 @@ impl<'a> Search<'a> {
     }
 
     pub fn run_freely(&mut self) -> Result<StateId> {
-        let starts = self.firsts().map(|(at, side)| self.start(at, side.plan.clone(), 1.0)).collect();
+        let starts =
+            self.firsts().map(|(at, side)| self.start(at, side.plan.clone(), 1.0)).collect();
         self.run(starts, true)?.ok_or_else(|| Error::internal("a join has no valid order"))
     }
 
@@ -97,7 +98,8 @@ impl<'a> Search<'a> {
             let mut plan = order.is_empty().then(|| side.plan.clone());
             if plan.is_none() && order.iter().all(|key| key.expr.reads_only(&side.fills)) {
                 let goal = Goal { order, rows: (side.plan.estimate.rows * fraction).max(1.0) };
-                let planned = self.replan(side, |bound, own| self.planner.plan(bound, own, goal))?;
+                let planned =
+                    self.replan(side, |bound, own| self.planner.plan(bound, own, goal))?;
                 plan = planned.filter(|it| it.is_ordered).map(|it| it.plan);
             }
             starts.extend(plan.map(|plan| self.start(at, plan, fraction)));
@@ -114,7 +116,8 @@ impl<'a> Search<'a> {
     fn start(&mut self, member: usize, plan: Plan, fraction: f64) -> State {
         let Estimate { rows, cost } = plan.estimate;
         let is_blocking = plan.steps().any(|it| matches!(it, Step::Sort(_) | Step::Aggregate(_)));
-        let estimate = Estimate::new(rows * fraction, if is_blocking { cost } else { cost * fraction });
+        let estimate =
+            Estimate::new(rows * fraction, if is_blocking { cost } else { cost * fraction });
         let method = Method::First(self.plans.len());
         self.plans.push(plan);
         State { members: 1 << member, before: None, member, method, estimate, fraction }
@@ -151,7 +154,8 @@ impl<'a> Search<'a> {
 
     fn candidates(&self, joined: Members) -> Vec<(usize, Connection<'a>)> {
         let members = &self.graph.members;
-        let ready = (0..members.len()).filter(|&at| joined >> at & 1 == 0 && members[at].needs & !joined == 0);
+        let ready = (0..members.len())
+            .filter(|&at| joined >> at & 1 == 0 && members[at].needs & !joined == 0);
         let mut ready: Vec<_> = ready.map(|at| (at, self.connect(joined, at))).collect();
         // A cross join looks cheap between two small inputs, but multiplies all later work.
         let is_linked = |(at, it): &(usize, Connection)| {
@@ -206,16 +210,24 @@ impl<'a> Search<'a> {
             }
             let penalty = |is_enabled| if is_enabled { 0.0 } else { DISABLED_COST };
             if side.is_lateral {
-                methods.push((Method::Loop(self.plans.len()), left.rows * right.cost + pairs * ROW_COST));
+                methods.push((
+                    Method::Loop(self.plans.len()),
+                    left.rows * right.cost + pairs * ROW_COST,
+                ));
                 self.plans.push(side.plan.clone());
             } else {
                 let matching = pairs * ROW_COST + penalty(self.planner.enable_hashjoin);
-                let building = (right.cost + right.rows * BUILD_COST) / if side.is_constant { RUNS } else { 1.0 };
+                let building = (right.cost + right.rows * BUILD_COST)
+                    / if side.is_constant { RUNS } else { 1.0 };
                 let hashed = building + left.rows * ROW_COST + matching;
                 methods.push((Method::Hash, hashed));
                 if may_swap && self.may_swap(at) {
-                    let building = left.rows * BUILD_COST * (1.0 + before.members.count_ones() as f64 / 8.0);
-                    methods.push((Method::Swap, building + right.cost + right.rows * ROW_COST + matching));
+                    let building =
+                        left.rows * BUILD_COST * (1.0 + before.members.count_ones() as f64 / 8.0);
+                    methods.push((
+                        Method::Swap,
+                        building + right.cost + right.rows * ROW_COST + matching,
+                    ));
                 }
                 if member.test.is_none()
                     && left.rows * PROBE_COST < hashed.max(16.0 * PROBE_COST)
@@ -225,7 +237,8 @@ impl<'a> Search<'a> {
                     // It keeps no rows, and reads few however large the table has grown.
                     let is_point = left.rows <= 1.0 && reads_index(&self.plans[plan]);
                     let cost = if is_point { cost.min(right.cost) } else { cost };
-                    methods.push((Method::Loop(plan), cost + penalty(self.planner.enable_nestloop)));
+                    methods
+                        .push((Method::Loop(plan), cost + penalty(self.planner.enable_nestloop)));
                 }
             }
         }
@@ -243,14 +256,22 @@ impl<'a> Search<'a> {
     /// While a subquery's rows stream through a join, nothing else may run it: they share slots.
     /// Read Committed's re-check would.
     fn may_swap(&self, member: usize) -> bool {
-        let exists = self.graph.members[member].test.as_ref().and_then(|it| as_exists(&it.condition));
+        let exists =
+            self.graph.members[member].test.as_ref().and_then(|it| as_exists(&it.condition));
         exists.is_none_or(|(index, _)| self.planner.bound_subquery(index).uses == 1)
     }
 
     /// Plans a member to find the matches of one row.
-    fn plan_loop(&mut self, at: usize, side: &Side, connection: &Connection) -> Result<Option<usize>> {
+    fn plan_loop(
+        &mut self,
+        at: usize,
+        side: &Side,
+        connection: &Connection,
+    ) -> Result<Option<usize>> {
         let columns = connection.columns.iter().map(|it| std::ptr::from_ref(it.0).addr());
-        let key: Vec<_> = columns.chain(connection.links.iter().map(|it| std::ptr::from_ref(*it).addr())).collect();
+        let key: Vec<_> = columns
+            .chain(connection.links.iter().map(|it| std::ptr::from_ref(*it).addr()))
+            .collect();
         if let Some(plan) = self.loops[at].get(&key) {
             return Ok(Some(*plan));
         }
@@ -295,10 +316,14 @@ impl<'a> Search<'a> {
         for state in states.into_iter().rev() {
             let connection = self.connect(joined, state.member);
             plan = self.apply(plan, &state, &connection)?;
-            let estimate = Estimate::new(state.estimate.rows / state.fraction, state.estimate.cost / state.fraction);
+            let estimate = Estimate::new(
+                state.estimate.rows / state.fraction,
+                state.estimate.cost / state.fraction,
+            );
             if joined != 0 {
                 plan.estimate = estimate;
-                plan = plan.filter(connection.after.iter().map(|it| it.condition.clone()).collect());
+                plan =
+                    plan.filter(connection.after.iter().map(|it| it.condition.clone()).collect());
                 plan.estimate = estimate;
             } else {
                 let due = connection.links.iter().map(|link| link.condition.clone());
@@ -348,7 +373,9 @@ impl Connection<'_> {
         let mut others = 1.0;
         for link in &self.links {
             let pairs = link.operands.iter().flat_map(|[a, b]| [(a, b), (b, a)]);
-            let is_key = |(a, b): &(&Operand, &Operand)| a.reads != 0 && a.reads & !joined == 0 && b.reads == this;
+            let is_key = |(a, b): &(&Operand, &Operand)| {
+                a.reads != 0 && a.reads & !joined == 0 && b.reads == this
+            };
             match pairs.into_iter().find(is_key) {
                 Some(key) => keys.push(key),
                 None => others *= link.fraction,
@@ -359,7 +386,8 @@ impl Connection<'_> {
             a.distinct.into_iter().chain(b.distinct).reduce(f64::max).unwrap_or(a.rows.min(b.rows))
         };
         // Several columns together have no more values than the smaller side has rows.
-        let [other_rows, own_rows] = keys.iter().fold([1.0, 1.0], |[x, y], (a, b)| [a.rows.max(x), b.rows.max(y)]);
+        let [other_rows, own_rows] =
+            keys.iter().fold([1.0, 1.0], |[x, y], (a, b)| [a.rows.max(x), b.rows.max(y)]);
         let most = keys.iter().map(values).fold(other_rows.min(own_rows), f64::max);
         (1.0 / keys.iter().map(values).product::<f64>().min(most), others)
     }
