@@ -59,6 +59,12 @@ impl Array {
         Ok(if elements.is_empty() { Array::default() } else { Array { dimensions, elements } })
     }
 
+    /// An array of one dimension, if it is within the limit on the size of a value.
+    pub fn of(elements: Vec<Value>) -> Result<Value> {
+        let array = Value::array(elements);
+        check_size(array.heap_bytes()).map(|()| array)
+    }
+
     pub(crate) fn list(elements: Vec<Value>) -> Array {
         Array::counted_from(1, elements)
     }

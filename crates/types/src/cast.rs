@@ -141,7 +141,7 @@ impl Cast {
             (Method::Relabel, _) | (_, Value::Null) => Ok(value),
             _ if self.by_element => {
                 let cast = Cast { by_element: false, ..*self };
-                value.as_array()?.map(|element| cast.apply(element, env))
+                value.as_array()?.map(|element| env.check().and_then(|()| cast.apply(element, env)))
             }
             (Method::Convert(convert), _) => convert(&value, self.from, self.to),
             (Method::Consult(convert), _) => convert(&value, self.from, self.to, env),

@@ -173,6 +173,7 @@ const NULL_LENGTH: i32 = -1;
 fn send_sized(ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
     out.extend(NULL_LENGTH.to_be_bytes());
     if !value.is_null() {
+        env.check()?;
         let start = out.len();
         ty.write(value, Format::Binary, env, out)?;
         let length = (out.len() - start) as i32;

@@ -3,6 +3,7 @@
 pub(crate) mod convert;
 mod jsonb;
 mod parser;
+pub(crate) mod path;
 mod text;
 
 use compact_str::CompactString;

@@ -29,12 +29,12 @@ pub(crate) type Captures = Vec<Option<Range<usize>>>;
 pub(crate) struct Options {
     pub ignores_case: bool,
     /// `.` and `[^x]` do not match a newline.
-    stops_at_newline: bool,
+    pub stops_at_newline: bool,
     /// `^` and `$` also match at a newline.
-    anchors_at_newline: bool,
+    pub anchors_at_newline: bool,
     /// Space and comments are ignored.
-    is_expanded: bool,
-    is_literal: bool,
+    pub is_expanded: bool,
+    pub is_literal: bool,
 }
 
 impl Options {
@@ -73,6 +73,8 @@ pub(crate) struct Regex {
     finder: Option<regex::Regex>,
 }
 
+/// The crate cannot be cancelled, so it is not given longer patterns than this.
+const FINDER_BYTES_MAX: usize = 4096;
 const CACHED_MAX: usize = 16;
 
 thread_local! {
@@ -89,8 +91,9 @@ impl Regex {
             let (tree, groups) = parse::parse(pattern, options)?;
             let automaton = Automaton::new(&tree)?;
             let mut translation = String::new();
-            let finder = tree
-                .translate(&mut translation)
+            let finder = (pattern.len() <= FINDER_BYTES_MAX)
+                .then(|| tree.translate(&mut translation))
+                .flatten()
                 .and_then(|()| regex::Regex::new(&translation).ok());
             let regex = Arc::new(Regex { automaton, groups, finder });
             cache.truncate(CACHED_MAX - 1);

@@ -93,9 +93,19 @@ impl SqlState {
     pub const UNTRANSLATABLE_CHARACTER: Self = Self("22P05");
     pub const DUPLICATE_JSON_OBJECT_KEY_VALUE: Self = Self("22030");
     pub const INVALID_JSON_TEXT: Self = Self("22032");
+    pub const INVALID_SQL_JSON_SUBSCRIPT: Self = Self("22033");
+    pub const MORE_THAN_ONE_SQL_JSON_ITEM: Self = Self("22034");
+    pub const NO_SQL_JSON_ITEM: Self = Self("22035");
+    pub const NON_NUMERIC_SQL_JSON_ITEM: Self = Self("22036");
     pub const NON_UNIQUE_KEYS_IN_A_JSON_OBJECT: Self = Self("22037");
+    pub const SINGLETON_SQL_JSON_ITEM_REQUIRED: Self = Self("22038");
+    pub const SQL_JSON_ARRAY_NOT_FOUND: Self = Self("22039");
+    pub const SQL_JSON_MEMBER_NOT_FOUND: Self = Self("2203A");
+    pub const SQL_JSON_NUMBER_NOT_FOUND: Self = Self("2203B");
+    pub const SQL_JSON_OBJECT_NOT_FOUND: Self = Self("2203C");
     pub const TOO_MANY_JSON_ARRAY_ELEMENTS: Self = Self("2203D");
     pub const TOO_MANY_JSON_OBJECT_MEMBERS: Self = Self("2203E");
+    pub const SQL_JSON_SCALAR_REQUIRED: Self = Self("2203F");
 
     pub const INTEGRITY_CONSTRAINT_VIOLATION: Self = Self("23000");
     pub const RESTRICT_VIOLATION: Self = Self("23001");

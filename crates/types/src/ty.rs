@@ -97,6 +97,7 @@ types! {
     UUID 2950 [UUID_ARRAY 2951]: "uuid", "uuid", 16, 'U', Order, uuid::Uuid;
     JSON 114 [JSON_ARRAY 199]: "json", "json", -1, 'U', Never, json::Json;
     JSONB 3802 [JSONB_ARRAY 3807]: "jsonb", "jsonb", -1, 'U', Order, json::Json;
+    JSONPATH 4072 [JSONPATH_ARRAY 4073]: "jsonpath", "jsonpath", -1, 'U', Never, json::Json;
 
     TIME 1083 [TIME_ARRAY 1183]: "time", "time without time zone", 8, 'D', Order, time::Time;
     TIMETZ 1266 [TIMETZ_ARRAY 1270]: "timetz", "time with time zone", 12, 'D', Order, time::Time;

@@ -2,7 +2,7 @@
 
 use pg_query::protobuf as ast;
 use tarn_types::{
-    Call, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
+    Array, Call, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
 };
 
 use super::Binder;
@@ -164,7 +164,7 @@ impl Binder<'_> {
             (Op::Fit { ty, typmod, explicit }, [arg]) => {
                 ty.apply_typmod(arg.clone(), *typmod, *explicit)
             }
-            (Op::Array { stacked: false }, _) => Ok(Value::array(args)),
+            (Op::Array { stacked: false }, _) => Array::of(args),
             (Op::Call(Callee::Builtin(function), types), args) if !has_null => {
                 call_builtin(function, &Call { args, types, env: self.context })
             }

@@ -1,7 +1,7 @@
 //! Binding the SQL standard's syntax for JSON, as calls of the functions that do the same.
 
-use pg_query::NodeEnum;
-use pg_query::protobuf as ast;
+use pg_query::protobuf::{self as ast, JsonBehaviorType::*};
+use pg_query::{Node, NodeEnum};
 use tarn_types::{Error, Result, Type, bail};
 
 use super::Binder;
@@ -30,6 +30,24 @@ impl Binder<'_> {
                 }
                 self.construct("JSON array", args, array.output.as_ref())
             }
+            NodeEnum::JsonArrayAgg(it) => {
+                let (name, value) =
+                    (if it.absent_on_null { "agg_strict" } else { "agg" }, required(&it.arg)?);
+                self.json_aggregate(name, None, value, required(&it.constructor)?)
+            }
+            NodeEnum::JsonObjectAgg(it) => {
+                let unique = if it.unique { "_unique" } else { "" };
+                let name =
+                    format!("object_agg{unique}{}", if it.absent_on_null { "_strict" } else { "" });
+                let ast::JsonKeyValue { key, value } = &**required(&it.arg)?;
+                self.json_aggregate(
+                    &name,
+                    key.as_deref(),
+                    required(value)?,
+                    required(&it.constructor)?,
+                )
+            }
+            NodeEnum::JsonFuncExpr(query) => self.json_query(query),
             NodeEnum::JsonScalarExpr(scalar) => {
                 let value = self.expr(child(&scalar.expr)?)?;
                 let value = self.known(value)?;
@@ -69,28 +87,110 @@ impl Binder<'_> {
         )
     }
 
+    fn json_aggregate(
+        &mut self,
+        suffix: &str,
+        key: Option<&Node>,
+        value: &ast::JsonValueExpr,
+        syntax: &ast::JsonAggConstructor,
+    ) -> Result<Expr> {
+        refuse([(is_formatted(value), "FORMAT JSON in an aggregate")])?;
+        refuse([(
+            syntax.over.is_some() && syntax.output.is_none(),
+            "OVER without RETURNING in a JSON aggregate",
+        )])?;
+        let name = |sval: String| Node { node: Some(NodeEnum::String(ast::String { sval })) };
+        let json = self.call(&ast::FuncCall {
+            funcname: vec![name("pg_catalog".into()), name(format!("json_{suffix}"))],
+            args: key.into_iter().chain([child(&value.raw_expr)?]).cloned().collect(),
+            agg_order: syntax.agg_order.clone(),
+            agg_filter: syntax.agg_filter.clone(),
+            over: syntax.over.clone(),
+            ..Default::default()
+        })?;
+        let aggregates = self.scope().aggregates.iter().filter(|it| Some(it.0) == json.as_slot());
+        let has_jsonb = aggregates.flat_map(|it| &it.1.call.args).any(|arg| arg.ty == Type::JSONB);
+        let (ty, typmod) = self.json_output(syntax.output.as_ref(), json_type(has_jsonb))?;
+        self.explicit(json, ty, typmod)
+    }
+
+    /// JSON_EXISTS, JSON_VALUE and JSON_QUERY.
+    fn json_query(&mut self, query: &ast::JsonFuncExpr) -> Result<Expr> {
+        use ast::JsonExprOp::{JsonExistsOp, JsonValueOp};
+        let is_unquoted = query.quotes() == ast::JsonQuotes::JsQuotesOmit;
+        let (form, usual) = match (query.op(), query.wrapper()) {
+            (JsonExistsOp, _) => ("exists", Type::BOOL),
+            (JsonValueOp, _) => ("value", Type::TEXT),
+            (_, ast::JsonWrapper::JswConditional | ast::JsonWrapper::JswUnconditional)
+                if is_unquoted =>
+            {
+                bail!(
+                    SYNTAX_ERROR,
+                    "SQL/JSON QUOTES behavior must not be specified when WITH WRAPPER is used"
+                )
+            }
+            (_, ast::JsonWrapper::JswConditional) => ("wrapped if many", Type::JSONB),
+            (_, ast::JsonWrapper::JswUnconditional) => ("wrapped", Type::JSONB),
+            _ => (if is_unquoted { "unquoted" } else { "quoted" }, Type::JSONB),
+        };
+        let (ty, typmod) = self.json_output(query.output.as_ref(), usual)?;
+        let document = self.json_value(required(&query.context_item)?)?;
+        let path = self.expr(child(&query.pathspec)?)?;
+        let mut variables = Vec::new();
+        for node in &query.passing {
+            let variable = contents!(node, JsonArgument)?;
+            variables.push(Expr::constant(&*variable.name, Type::TEXT));
+            variables.push(self.json_value(required(&variable.val)?)?);
+        }
+        let mut args = vec![
+            self.explicit(document, Type::JSONB, -1)?,
+            self.explicit(path, Type::JSONPATH, -1)?,
+            self.builtin("jsonb_build_object", variables)?,
+        ];
+        for behavior in [&query.on_error, &query.on_empty] {
+            let (is_given, result) = match behavior {
+                Some(behavior) => (behavior.btype() != JsonBehaviorError, self.fallback(behavior)?),
+                None if form == "exists" => (true, flag(false)),
+                None => (true, Expr::null(ty)),
+            };
+            args.extend([flag(is_given), self.explicit(result, ty, typmod)?]);
+        }
+        args.extend([Expr::constant(typmod, Type::INT4), Expr::constant(form, Type::TEXT)]);
+        Ok(Expr { typmod, ..self.builtin("JSON query", args)? })
+    }
+
+    /// The result that comes before ON ERROR or ON EMPTY.
+    fn fallback(&mut self, behavior: &ast::JsonBehavior) -> Result<Expr> {
+        Ok(match behavior.btype() {
+            JsonBehaviorDefault => self.expr(child(&behavior.expr)?)?,
+            truth @ (JsonBehaviorTrue | JsonBehaviorFalse) => flag(truth == JsonBehaviorTrue),
+            JsonBehaviorEmpty | JsonBehaviorEmptyArray => Expr::constant("[]", Type::UNKNOWN),
+            JsonBehaviorEmptyObject => Expr::constant("{}", Type::UNKNOWN),
+            _ => Expr::null(Type::UNKNOWN),
+        })
+    }
+
+    fn json_output(&self, output: Option<&ast::JsonOutput>, usual: Type) -> Result<(Type, i32)> {
+        output.map_or(Ok((usual, -1)), |output| self.type_name(required(&output.type_name)?))
+    }
+
     fn json_value(&mut self, value: &ast::JsonValueExpr) -> Result<Expr> {
         let expr = self.expr(child(&value.raw_expr)?)?;
-        match value.format.as_ref().map(ast::JsonFormat::format_type) {
-            Some(ast::JsonFormatType::JsFormatJson) if expr.ty != Type::JSONB => {
-                self.explicit(expr, Type::JSON, -1)
-            }
-            _ => Ok(expr),
+        if is_formatted(value) && expr.ty != Type::JSONB {
+            self.explicit(expr, Type::JSON, -1)
+        } else {
+            Ok(expr)
         }
     }
 
-    /// Unless RETURNING says otherwise, the result is `jsonb` only if one of its parts is.
     fn construct(
         &mut self,
         function: &str,
         args: Vec<Expr>,
         output: Option<&ast::JsonOutput>,
     ) -> Result<Expr> {
-        let (ty, typmod) = match output {
-            Some(output) => self.type_name(required(&output.type_name)?)?,
-            None if args.iter().any(|arg| arg.ty == Type::JSONB) => (Type::JSONB, -1),
-            None => (Type::JSON, -1),
-        };
+        let has_jsonb = args.iter().any(|arg| arg.ty == Type::JSONB);
+        let (ty, typmod) = self.json_output(output, json_type(has_jsonb))?;
         let json = self.builtin(function, args)?;
         self.explicit(json, ty, typmod)
     }
@@ -98,4 +198,13 @@ impl Binder<'_> {
 
 fn flag(is_set: bool) -> Expr {
     Expr::constant(is_set, Type::BOOL)
+}
+
+/// Unless RETURNING says otherwise, a result is `jsonb` only if one of its parts is.
+fn json_type(has_jsonb: bool) -> Type {
+    if has_jsonb { Type::JSONB } else { Type::JSON }
+}
+
+fn is_formatted(value: &ast::JsonValueExpr) -> bool {
+    value.format.as_ref().is_some_and(|it| it.format_type() == ast::JsonFormatType::JsFormatJson)
 }

@@ -38,6 +38,13 @@ fn name_of(node: &Node) -> Option<(&str, bool)> {
         NodeEnum::AArrayExpr(_) => "array",
         NodeEnum::JsonObjectConstructor(_) => "json_object",
         NodeEnum::JsonArrayConstructor(_) => "json_array",
+        NodeEnum::JsonObjectAgg(_) => "json_objectagg",
+        NodeEnum::JsonArrayAgg(_) => "json_arrayagg",
+        NodeEnum::JsonFuncExpr(it) => match it.op() {
+            ast::JsonExprOp::JsonExistsOp => "json_exists",
+            ast::JsonExprOp::JsonValueOp => "json_value",
+            _ => "json_query",
+        },
         NodeEnum::JsonScalarExpr(_) => "json_scalar",
         NodeEnum::JsonParseExpr(_) => "json",
         NodeEnum::MergeSupportFunc(_) => "merge_action",

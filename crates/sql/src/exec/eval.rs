@@ -114,7 +114,7 @@ impl Execution {
                 self.subjects.pop();
                 result?
             }
-            (Op::Array { stacked: false }, _) => Value::array(self.arguments(args)?.into_vec()),
+            (Op::Array { stacked: false }, _) => Array::of(self.arguments(args)?.into_vec())?,
             (Op::Array { stacked: true }, _) => Array::stack(self.arguments(args)?.into_vec())?,
             (Op::Subscript, _) => subscript::element(&self.arguments(args)?)?,
             (Op::Slice, _) => subscript::slice(&self.arguments(args)?)?,

@@ -1,6 +1,6 @@
 //! Rewriting conditions, and what follows from them.
 
-use tarn_types::{Comparison, Type, Value};
+use tarn_types::{Cast, Coercion, Comparison, Type, Value};
 
 use crate::expr::{Callee, Expr, Op, Slot, Slots};
 
@@ -19,7 +19,8 @@ pub(super) fn conjuncts(condition: &Expr) -> Vec<Expr> {
         match term.op {
             Op::Or if !term.is_volatile() => factor(term, &mut all),
             Op::Const(Value::Bool(true)) => {}
-            _ => all.push(compare_dates(term).unwrap_or_else(|| term.clone())),
+            _ => all
+                .push(compare_dates(term).or_else(|| widen(term)).unwrap_or_else(|| term.clone())),
         }
     }
     all
@@ -43,14 +44,43 @@ pub(super) fn weaken(or: &Expr, is_kept: impl Fn(&Expr) -> bool) -> Option<Expr>
     Some(Expr::boolean(Op::Or, or.args.iter().map(arm).collect::<Option<_>>()?))
 }
 
+/// Recognizes a comparison that is a call because its sides have different types.
+fn mixed_comparison(term: &Expr) -> Option<(Comparison, &[Type])> {
+    use Comparison::*;
+    let Op::Call(Callee::Builtin(function), types) = &term.op else { return None };
+    Some(([Eq, Ne, Lt, Le, Gt, Ge].into_iter().find(|it| it.symbol() == function.name)?, types))
+}
+
+/// Casts the fixed side of `created >= current_date` to the other's type, so an index can answer.
+fn widen(term: &Expr) -> Option<Expr> {
+    /// Beyond this many days from the year 2000, the cast could fail where the comparison would not.
+    const DAYS_MAX: u64 = 1_000_000;
+    let (comparison, types) = mixed_comparison(term)?;
+    let narrow = match types {
+        [Type::DATE, _] | [Type::TIMESTAMP, Type::TIMESTAMPTZ] => 0,
+        [_, Type::DATE] | [Type::TIMESTAMPTZ, Type::TIMESTAMP] => 1,
+        _ => return None,
+    };
+    let (from, to) = (types[narrow], types[1 - narrow]);
+    let unit = if from == Type::DATE { 1 } else { MICROSECONDS_PER_DAY };
+    let is_safe = match term.args[narrow].op {
+        Op::Const(Value::Int(n)) => (n / unit).unsigned_abs() < DAYS_MAX,
+        _ => {
+            term.args[narrow].parts().all(|it| !matches!(it.op, Op::Slot(_) | Op::Subquery { .. }))
+        }
+    };
+    let cast = Cast::find(from, to, Coercion::Implicit).filter(|_| is_safe)?;
+    let mut args = term.args.clone();
+    args[narrow] = Expr::new(Op::Cast(cast, [from, to]), vec![args[narrow].take()], to);
+    Some(Expr::boolean(Op::Compare(comparison), args))
+}
+
 /// Turns a comparison of a date with a constant timestamp, such as a date plus an interval, into
 /// one of two dates, which an index can answer.
 fn compare_dates(term: &Expr) -> Option<Expr> {
     use Comparison::*;
-    let Op::Call(Callee::Builtin(function), types) = &term.op else { return None };
-    let comparison =
-        [Eq, Ne, Lt, Le, Gt, Ge].into_iter().find(|it| it.symbol() == function.name)?;
-    let (date, comparison, instant) = match (&types[..], &term.args[..]) {
+    let (comparison, types) = mixed_comparison(term)?;
+    let (date, comparison, instant) = match (types, &term.args[..]) {
         ([Type::DATE, Type::TIMESTAMP], [date, instant]) => (date, comparison, instant),
         ([Type::TIMESTAMP, Type::DATE], [instant, date]) => (date, comparison.flipped(), instant),
         _ => return None,

@@ -2,6 +2,7 @@
 
 use super::{Codec, Format, Input, NULL_LENGTH, is_space, send_int, send_sized};
 use crate::array::{List, check_dimensions, element_count};
+use crate::value::check_size;
 use crate::{Array, Dimension, Env, Error, Result, Type, Value, bail, err};
 
 pub(crate) fn element_type(array: Type) -> Result<Type> {
@@ -138,6 +139,7 @@ fn print_level(
     env: &dyn Env,
     out: &mut Vec<u8>,
 ) -> Result<()> {
+    let start = out.len();
     out.push(b'{');
     if let [outer, inner @ ..] = dimensions {
         for (index, part) in elements.chunks(elements.len() / outer.length as usize).enumerate() {
@@ -146,6 +148,7 @@ fn print_level(
                 [] => print_element(ty, &part[0], env, out)?,
                 _ => print_level(ty, inner, part, env, out)?,
             }
+            check_size(out.len() - start)?;
         }
     }
     out.push(b'}');
@@ -159,6 +162,7 @@ fn print_element(ty: Type, element: &Value, env: &dyn Env, out: &mut Vec<u8>) ->
     }
     let start = out.len();
     ty.write(element, Format::Text, env, out)?;
+    env.check()?;
     let text = &out[start..];
     let is_special = |&byte: &u8| b"{},\"\\".contains(&byte) || is_space(byte.into());
     if text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special) {

@@ -1,10 +1,11 @@
-//! `json` and `jsonb`. The binary form is the text, after a version number for `jsonb`.
+//! `json`, `jsonb` and `jsonpath`. The binary form is the text, after a version number for the last two.
 
 use super::{Codec, Input, utf8};
 use crate::json::JsonText;
+use crate::json::path::Path;
 use crate::{Env, Jsonb, Result, Type, Value, bail};
 
-const JSONB_VERSION: u8 = 1;
+const VERSION: u8 = 1;
 
 pub(crate) struct Json;
 
@@ -12,6 +13,7 @@ impl Codec for Json {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         match ty {
             Type::JSONB => Ok(Jsonb::parse(text)?.into()),
+            Type::JSONPATH => Ok(Path::parse(text)?.to_string().into()),
             _ => JsonText::check(text).map(|_| text.into()),
         }
     }
@@ -25,17 +27,17 @@ impl Codec for Json {
     }
 
     fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
-        if ty == Type::JSONB
+        if ty != Type::JSON
             && let &[version] = input.take(1)?
-            && version != JSONB_VERSION
+            && version != VERSION
         {
-            bail!(INVALID_BINARY_REPRESENTATION, "unsupported jsonb version number {version}");
+            bail!(INVALID_BINARY_REPRESENTATION, "unsupported {ty} version number {version}");
         }
         self.parse(ty, utf8(input.rest())?, env)
     }
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        out.extend((ty == Type::JSONB).then_some(JSONB_VERSION));
+        out.extend((ty != Type::JSON).then_some(VERSION));
         self.print(ty, value, env, out)
     }
 }

@@ -4,7 +4,6 @@ mod shape;
 
 use std::collections::HashSet;
 
-use super::text::join;
 use super::{Call, Registry, Rows};
 use crate::array::List;
 use crate::codec::array::element_type;
@@ -217,12 +216,19 @@ fn to_string(call: &Call) -> Result<Value> {
         return Ok(Value::Null);
     }
     let ty = element_type(call.types[0])?;
-    let print =
-        |element: &Value| (!element.is_null()).then(|| ty.to_text(element, call.env)).transpose();
-    let printed = call.array(0)?.elements().iter().map(print).collect::<Result<Vec<_>>>()?;
-    let for_null = call.args.get(2).and_then(|text| text.as_str().ok());
-    let parts: Vec<_> = printed.iter().filter_map(|text| text.as_deref().or(for_null)).collect();
-    join(&parts, call.str(1)?)
+    let (mut out, mut separator) = (String::new(), "");
+    for element in call.array(0)?.elements() {
+        let text = match (element, call.args.get(2)) {
+            (Value::Null, Some(Value::Text(text))) => text.to_string(),
+            (Value::Null, _) => continue,
+            _ => ty.to_text(element, call.env)?,
+        };
+        call.env.check()?;
+        check_size(out.len() + separator.len() + text.len())?;
+        out.extend([separator, &text]);
+        separator = call.str(1)?;
+    }
+    Ok(out.into())
 }
 
 fn unnest(call: &Call) -> Result<Rows> {

@@ -2,6 +2,7 @@
 
 mod build;
 mod edit;
+mod path;
 mod read;
 
 use super::Registry;
@@ -9,6 +10,7 @@ use super::Registry;
 pub(super) fn register(r: &mut Registry) {
     build::register(r);
     edit::register(r);
+    path::register(r);
     read::register(r);
 }
 

@@ -65,8 +65,7 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 fn is_match(call: &Call, ignores_case: bool) -> Result<bool> {
-    let mut options = Options::default();
-    options.ignores_case = ignores_case;
+    let options = Options { ignores_case, ..Options::default() };
     Regex::cached(call.str(1)?, options)?.is_match(call.str(0)?, call.env)
 }
 

@@ -19,6 +19,7 @@ impl Writer<'_> {
 
     /// Puts `separator` between the outermost elements or fields.
     pub fn separated(&mut self, ty: Type, value: &Value, separator: &str) -> Result<()> {
+        self.env.check()?;
         match (ty, value) {
             (_, Value::Null) => self.out.push_str("null"),
             (_, Value::Bool(b)) => self.out.push_str(if *b { "true" } else { "false" }),

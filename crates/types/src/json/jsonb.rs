@@ -92,7 +92,7 @@ impl Jsonb {
         members.binary_search_by(|member| key_order(&member.0, key)).ok().map(|at| &members[at].1)
     }
 
-    fn children(&self) -> impl Iterator<Item = &Jsonb> {
+    pub(super) fn children(&self) -> impl DoubleEndedIterator<Item = &Jsonb> {
         self.as_elements().iter().chain(self.as_members().iter().map(|member| &member.1))
     }
 

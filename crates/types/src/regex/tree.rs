@@ -134,7 +134,8 @@ impl Node {
             Node::Repeat { body, min, max, .. } => {
                 body.translate(out)?;
                 let max = max.map(|max| max.to_string()).unwrap_or_default();
-                out.push_str(&format!("{{{min},{max}}}"));
+                // Only the start of a match is wanted, so the search should stop as soon as it can.
+                out.push_str(&format!("{{{min},{max}}}?"));
             }
             Node::Group(_, body) => {
                 out.push_str("(?:");

@@ -38,6 +38,22 @@ fn json(rng: &mut Rng, depth: u8) -> String {
     }
 }
 
+fn path(rng: &mut Rng, depth: u8) -> String {
+    let Some(depth) = depth.checked_sub(1) else {
+        return rng.choice(["$", "$v", "-1.5", r#""a\n""#, "null"]).unwrap().into();
+    };
+    let forms = [
+        "(A) * (B)",
+        "(A) - (B)",
+        "-(A)",
+        "(A).k.*.size()",
+        "(A)[B to last, 0].**{1}",
+        "(A) ? (!(@ < B) && (exists(@[*]) || @ like_regex \"a\" flag \"i\"))",
+    ];
+    let (before, after) = rng.choice(forms).unwrap().split_once('A').unwrap();
+    format!("{before}{}{}", path(rng, depth), after.replace('B', &path(rng, depth)))
+}
+
 fn value(rng: &mut Rng, ty: Type) -> Value {
     let parse = |text: &str| ty.parse(text, &SESSION).unwrap();
     match ty {
@@ -75,6 +91,9 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
         }
         Type::UUID => Value::Uuid((rng.u128(..) >> rng.u32(..128)).to_be_bytes()),
         Type::JSON | Type::JSONB => parse(&json(rng, 3)),
+        Type::JSONPATH => {
+            parse(&format!("{} {}", rng.choice(["", "strict"]).unwrap(), path(rng, 3)))
+        }
         Type::XID8 => integer(rng, 63).abs().into(),
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT => {
             let (xmin, xmax) = (rng.u64(1..4), rng.u64(4..8));

@@ -12,8 +12,8 @@ pub(super) fn register(r: &mut Registry) {
     for count in [2, 3] {
         r.scalar("array_fill", &arguments[..count], ANY, fill).takes_nulls();
     }
-    r.scalar("array_reverse", &[ANY], ANY, |c| rearranged(c, None, |rows| rows.reverse()));
-    r.scalar("array_shuffle", &[ANY], ANY, |c| rearranged(c, None, |rows| fastrand::shuffle(rows)))
+    r.scalar("array_reverse", &[ANY], ANY, |c| rearranged(c, 0, |rows| rows.reverse()));
+    r.scalar("array_shuffle", &[ANY], ANY, |c| rearranged(c, 0, |rows| fastrand::shuffle(rows)))
         .volatile();
     r.scalar("array_sample", &[ANY, T::INT4], ANY, sample).volatile();
     r.scalar("trim_array", &[ANY, T::INT4], ANY, trim);
@@ -50,10 +50,10 @@ fn fill(call: &Call) -> Result<Value> {
     Ok(Array::new(dimensions, vec![call.args[0].clone(); count])?.into())
 }
 
-/// Lets `change` order and drop the rows. With a new `lower` bound, that replaces the old.
+/// Lets `change` order and drop the rows. So many dimensions are then `renumbered` from 1.
 fn rearranged(
     call: &Call,
-    lower: Option<i32>,
+    renumbered: usize,
     change: impl FnOnce(&mut Vec<&[Value]>),
 ) -> Result<Value> {
     let array = call.array(0)?;
@@ -61,8 +61,9 @@ fn rearranged(
     let mut rows =
         array.elements().chunks(array.elements().len() / outer.length as usize).collect();
     change(&mut rows);
-    let outer = Dimension { lower: lower.unwrap_or(outer.lower), length: rows.len() as i32 };
-    Ok(Array::new([&[outer], inner].concat(), rows.concat())?.into())
+    let mut dimensions = [&[Dimension { length: rows.len() as i32, ..*outer }], inner].concat();
+    dimensions.iter_mut().take(renumbered).for_each(|dimension| dimension.lower = 1);
+    Ok(Array::new(dimensions, rows.concat())?.into())
 }
 
 fn row_count(call: &Call) -> Result<i64> {
@@ -74,7 +75,7 @@ fn sample(call: &Call) -> Result<Value> {
     if !(0..=count).contains(&wanted) {
         bail!(INVALID_PARAMETER_VALUE, "sample size must be between 0 and {count}");
     }
-    rearranged(call, Some(1), |rows| {
+    rearranged(call, 1, |rows| {
         fastrand::shuffle(rows);
         rows.truncate(wanted as usize);
     })
@@ -85,7 +86,7 @@ fn trim(call: &Call) -> Result<Value> {
     if !(0..=count).contains(&dropped) {
         bail!(ARRAY_SUBSCRIPT_ERROR, "number of elements to trim must be between 0 and {count}");
     }
-    rearranged(call, Some(1), |rows| rows.truncate((count - dropped) as usize))
+    rearranged(call, usize::MAX, |rows| rows.truncate((count - dropped) as usize))
 }
 
 fn sort(call: &Call) -> Result<Value> {
@@ -96,7 +97,7 @@ fn sort(call: &Call) -> Result<Value> {
     let is_descending = call.optional(1, Value::as_bool)?.unwrap_or(false);
     let nulls_first = call.optional(2, Value::as_bool)?.unwrap_or(is_descending);
     let is_flat = call.array(0)?.dimensions().len() == 1;
-    rearranged(call, None, |rows| {
+    rearranged(call, 0, |rows| {
         rows.sort_by(|a, b| {
             let has_null = is_flat && (a[0].is_null() || b[0].is_null());
             if if has_null { nulls_first } else { is_descending } { b.cmp(a) } else { a.cmp(b) }
