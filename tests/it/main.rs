@@ -10,6 +10,7 @@ mod list_append;
 mod plans;
 mod postgres_tools;
 mod protocol;
+mod references;
 mod rust_client;
 mod scenarios;
 mod sequences;

@@ -76,3 +76,33 @@ fn psql_copies_a_file_in_and_out() {
     ];
     assert_eq!(psql(&server, &commands), "Angle\t\\N\nRed, Tarn\t25\n180000\n");
 }
+
+#[test]
+fn psql_describes_relations() {
+    let server = Server::start();
+    server.wire().run(
+        "CREATE TABLE boats (id serial PRIMARY KEY, name varchar(9) NOT NULL CHECK (name <> ''),
+                             tender integer REFERENCES boats ON DELETE SET NULL);
+         CREATE INDEX ON boats (lower(name)) WHERE tender IS NULL;
+         CREATE VIEW names AS SELECT name FROM boats",
+    );
+    let described = psql(
+        &server,
+        &["\\t off", "\\d boats", "\\d+ names", "\\d boats_id_seq", "\\dt", "\\di", "\\dv", "\\dn"],
+    );
+    for line in [
+        "id|integer||not null|nextval('boats_id_seq'::regclass)",
+        "\"boats_pkey\" PRIMARY KEY, btree (id)",
+        "\"boats_lower_idx\" btree (lower(name::text)) WHERE tender IS NULL",
+        "\"boats_name_check\" CHECK (name::text <> ''::text)",
+        "TABLE \"boats\" CONSTRAINT \"boats_tender_fkey\" FOREIGN KEY (tender) REFERENCES boats(id) ON DELETE SET NULL",
+        "SELECT name FROM boats;",
+        "Owned by: public.boats.id",
+        "public|boats|table|postgres",
+        "public|boats_pkey|index|postgres|boats",
+        "public|names|view|postgres",
+        "public|postgres",
+    ] {
+        assert!(described.lines().any(|it| it.trim() == line), "{line} is not in\n{described}");
+    }
+}

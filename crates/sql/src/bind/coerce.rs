@@ -70,7 +70,7 @@ impl Binder<'_> {
             _ => {}
         }
         Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
-            cast if cast.is_noop() => Expr { ty: to, typmod: -1, ..expr },
+            cast if cast.is_noop() && !self.keeps_syntax => Expr { ty: to, typmod: -1, ..expr },
             cast => self.fold(Expr::new(Op::Cast(cast, [from, to]), vec![expr], to)),
         })
     }
@@ -151,7 +151,7 @@ impl Binder<'_> {
     /// Computes an immutable operation on constants now. One that fails is left to fail when, and
     /// if, it is reached.
     pub fn fold(&self, expr: Expr) -> Expr {
-        if expr.own_volatility() != Volatility::Immutable {
+        if expr.own_volatility() != Volatility::Immutable || self.keeps_syntax {
             return expr;
         }
         let args: Option<Vec<Value>> =

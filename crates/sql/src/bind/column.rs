@@ -15,12 +15,15 @@ use crate::context::Context;
 use crate::expr::{Callee, Expr, Op, Slot};
 use crate::plan::{Plan, Program, Verb};
 
+/// Makes a statement of an expression.
+pub(super) const EXPR_PREFIX: &str = "SELECT ";
+
 /// What an expression is for, which decides its type and what it may use.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose<'a> {
     Default(&'a Attribute),
-    /// A default, before it is cast to the type of its column.
-    BareDefault,
+    /// Any of these, as it is before it is cast to the type that is needed.
+    Bare,
     Generation(&'a Attribute),
     /// What follows USING, with the column as it is to become.
     Conversion(&'a Attribute),
@@ -33,13 +36,12 @@ impl Purpose<'_> {
     /// Returns what messages call one such expression, and several.
     fn names(self) -> (&'static str, &'static str) {
         match self {
-            Purpose::Default(_) | Purpose::BareDefault => {
-                ("DEFAULT expression", Clause::DEFAULT.name)
-            }
+            Purpose::Default(_) => ("DEFAULT expression", Clause::DEFAULT.name),
             Purpose::Generation(_) => {
                 ("column generation expression", "column generation expressions")
             }
             Purpose::Conversion(_) => ("transform expression", "transform expressions"),
+            Purpose::Bare => ("expression", "expressions"),
             Purpose::Check => ("check constraint", "check constraints"),
             Purpose::IndexKey => ("index expression", "index expressions"),
             Purpose::Predicate => ("index predicate", "index predicates"),
@@ -101,7 +103,7 @@ pub(crate) fn row_program(context: &Context, table: &Table) -> Result<Arc<Progra
 }
 
 pub(super) fn parse_expr(sql: &str) -> Result<Statement> {
-    parse(&format!("SELECT {sql}"))?.pop().ok_or_else(malformed)
+    parse(&format!("{EXPR_PREFIX}{sql}"))?.pop().ok_or_else(malformed)
 }
 
 /// What is stored, or decides an index entry, must follow from the row alone.
@@ -163,13 +165,14 @@ impl Binder<'_> {
         self.add_relation(relation)
     }
 
-    fn over_row(
+    pub fn over_row(
         &mut self,
         table: Option<&Table>,
         select: &ast::SelectStmt,
         purpose: Purpose,
     ) -> Result<Expr> {
-        let target = contents!(select.target_list.first().ok_or_else(malformed)?, ResTarget)?;
+        let [target] = &select.target_list[..] else { return Err(malformed()) };
+        let target = contents!(target, ResTarget)?;
         let ((name, clause), subqueries) = (purpose.names(), self.subqueries.len());
         let expr = self.in_scope(|binder| {
             if let Some(table) = table.filter(|_| clause != Clause::DEFAULT.name) {
@@ -194,7 +197,7 @@ impl Binder<'_> {
                 })?;
                 self.assignment(expr, column, "expression")
             }
-            Purpose::BareDefault => Ok(expr),
+            Purpose::Bare => Ok(expr),
             Purpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             Purpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
             Purpose::IndexKey => self.known(expr),

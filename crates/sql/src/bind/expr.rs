@@ -243,6 +243,9 @@ impl Binder<'_> {
             "localtime" => ("now", Type::TIME),
             name => (name, Type::NAME),
         };
+        if self.keeps_syntax && function.typmod < 0 {
+            return Ok(super::show::keyword(value_function_name(function.op()).to_uppercase(), ty));
+        }
         let value = self.builtin_call(name)?;
         let typmod = if function.typmod < 0 { -1 } else { ty.typmod(&[function.typmod])? };
         self.explicit(value, ty, typmod)

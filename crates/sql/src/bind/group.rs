@@ -6,6 +6,7 @@ use tarn_types::{Result, Type, Value, bail};
 
 use super::Binder;
 use super::grouping_sets::{GroupBy, KeySet};
+use crate::catalog::Dependency;
 use crate::error::check_stack;
 use crate::expr::{Expr, Op, Slot, Slots};
 use crate::plan::{Aggregate, GroupingSets, Plan, Step, Window};
@@ -102,13 +103,14 @@ impl Binder<'_> {
         let in_every_set = keys.filter(|(at, _)| grouping.sets.iter().all(|set| set.contains(at)));
         let grouped: Slots = in_every_set.filter_map(|(_, (_, key))| key.as_slot()).collect();
         let mut tables = self.scope().sources.iter().filter_map(|source| source.as_table());
-        tables.find(|source| source.slots().any(|own| own == slot)).is_some_and(|source| {
+        let key = tables.find(|source| source.slots().any(|own| own == slot)).and_then(|source| {
             let is_grouped = |position| grouped.contains(&source.column(position));
-            source
-                .table
-                .primary_key()
-                .is_some_and(|key| key.is_unique() && key.positions().all(is_grouped))
-        })
+            let key = source.table.primary_key().filter(|key| key.is_unique());
+            key.filter(|key| key.positions().all(is_grouped))
+                .map(|key| Dependency::Index(source.table.oid, key.oid))
+        });
+        self.depends_on.extend(key);
+        key.is_some()
     }
 }
 

@@ -28,6 +28,7 @@ mod scope;
 mod select;
 mod set_call;
 mod set_operation;
+mod show;
 mod source;
 mod subquery;
 mod subscript;
@@ -45,12 +46,13 @@ pub(crate) use column::{Purpose, default_expr, record_expr, row_expr, row_progra
 pub(crate) use function::check_returns_nothing;
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
+pub(crate) use show::{Style, show_default, show_expr, show_view};
 pub(crate) use source::record_body;
 pub(crate) use syntax::{Statement, parse};
 use tarn_mvcc::{LockMode, RowLock, View};
 use tarn_types::{Error, Format, Result, Type, err};
 pub(crate) use utility::arguments;
-pub(crate) use view::is_updatable;
+pub(crate) use view::updatable_columns;
 
 use self::scope::{Scope, Target};
 use self::source::Names;
@@ -154,6 +156,10 @@ struct Binder<'a> {
     /// The slot of `merge_action()`, in the RETURNING list of a MERGE.
     merge_action: Option<Slot>,
     names: Names,
+    /// For an expression that is only to be printed: nothing is folded, and no cast is left out.
+    keeps_syntax: bool,
+    /// For a view that is to be printed, the relations that its own text names.
+    opened: Option<Vec<(ast::RangeVar, Oid)>>,
     /// The views whose queries are being bound, outermost first.
     views: Vec<Oid>,
     depends_on: BTreeSet<Dependency>,
@@ -203,6 +209,8 @@ impl<'a> Binder<'a> {
             tables: Vec::new(),
             merge_action: None,
             names,
+            keeps_syntax: false,
+            opened: None,
             views: Vec::new(),
             depends_on: BTreeSet::new(),
             locks_rows: None,
@@ -273,7 +281,8 @@ impl<'a> Binder<'a> {
         }
         let query = Query { plan, outputs };
         if self.is_recording() {
-            self.note_columns(&query);
+            let subqueries = self.subqueries.clone();
+            self.note_columns(subqueries.iter().chain([&query]).flat_map(Query::exprs));
         }
         let mut program = Program {
             verb,
@@ -300,16 +309,14 @@ impl<'a> Binder<'a> {
         (table.columns[position].ty == expr.ty).then_some((table.oid.0, position as i16 + 1))
     }
 
-    /// Records the columns that the statement reads as its dependencies.
-    fn note_columns(&mut self, query: &Query) {
-        let queries = self.subqueries.iter().chain([query]);
-        let columns = queries
-            .flat_map(Query::exprs)
-            .flat_map(Expr::slots)
-            .filter_map(|slot| self.column_in(slot));
-        let columns: Vec<_> =
-            columns.map(|(table, at)| Dependency::Column(table.oid, at)).collect();
-        self.depends_on.extend(columns);
+    /// Records the columns that expressions read as dependencies of what is being recorded.
+    fn note_columns<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>) {
+        if self.is_recording() {
+            let columns = exprs.flat_map(Expr::slots).filter_map(|slot| self.column_in(slot));
+            let columns: Vec<_> =
+                columns.map(|(table, at)| Dependency::Column(table.oid, at)).collect();
+            self.depends_on.extend(columns);
+        }
     }
 
     fn next_slot(&self) -> Slot {

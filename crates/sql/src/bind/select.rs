@@ -42,9 +42,11 @@ impl Binder<'_> {
         own_name: Option<usize>,
     ) -> Result<Selected> {
         refuse([(select.into_clause.is_some(), "SELECT INTO")])?;
-        self.with(&select.with_clause, |binder| {
+        let selected = self.with(&select.with_clause, |binder| {
             binder.in_scope(|binder| binder.select_in_scope(select, own_name))
-        })
+        })?;
+        self.note_columns(selected.targets.iter().map(|target| &target.expr));
+        Ok(selected)
     }
 
     fn select_in_scope(

@@ -78,9 +78,8 @@ impl Binder<'_> {
     }
 
     /// Finds and locks a relation that must exist.
-    pub fn open(&mut self, name: &ast::RangeVar, mode: LockMode) -> Result<catalog::Relation> {
-        let (catalog, location) = (self.context.catalog(), name.location);
-        let name = self.relation_name(name)?;
+    pub fn open(&mut self, written: &ast::RangeVar, mode: LockMode) -> Result<catalog::Relation> {
+        let (catalog, name) = (self.context.catalog(), self.relation_name(written)?);
         let relation = match &self.names {
             Names::Recorded(meanings) => {
                 let oid = meanings.relations.iter().find(|it| it.0 == name).map(|it| it.1);
@@ -89,7 +88,10 @@ impl Binder<'_> {
             }
             _ => catalog.open(&name, mode),
         };
-        let relation = relation.map_err(|error| self.locate(error, location))?;
+        let relation = relation.map_err(|error| self.locate(error, written.location))?;
+        if let (Some(opened), 1) = (&mut self.opened, self.views.len()) {
+            opened.push((written.clone(), relation.oid()));
+        }
         if let Names::Recording(meanings) = &mut self.names {
             add(&mut meanings.relations, (name, relation.oid()));
         }

@@ -69,7 +69,14 @@ impl Binder<'_> {
     }
 
     fn json_path(&mut self, json: Expr, indices: &[&ast::AIndices]) -> Result<Expr> {
-        let mut path = Vec::new();
+        let (_, path) = self.json_steps(indices)?;
+        let path = self.fold(Expr::new(Op::Array { stacked: false }, path, Type::TEXT_ARRAY));
+        self.operator("#>", vec![json, path])
+    }
+
+    /// Returns whether the first subscript is an integer, and all of them as text.
+    pub fn json_steps(&mut self, indices: &[&ast::AIndices]) -> Result<(bool, Vec<Expr>)> {
+        let (mut starts_with_number, mut path) = (false, Vec::new());
         for index in indices {
             if index.is_slice {
                 bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices");
@@ -79,9 +86,9 @@ impl Binder<'_> {
             if !matches!(ty, Type::UNKNOWN | Type::INT2 | Type::INT4) && ty.category() != 'S' {
                 bail!(DATATYPE_MISMATCH, "subscript type {ty} is not supported");
             }
+            starts_with_number |= path.is_empty() && ty.category() == 'N';
             path.push(self.explicit(step, Type::TEXT, -1)?);
         }
-        let path = self.fold(Expr::new(Op::Array { stacked: false }, path, Type::TEXT_ARRAY));
-        self.operator("#>", vec![json, path])
+        Ok((starts_with_number, path))
     }
 }

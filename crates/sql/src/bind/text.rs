@@ -23,7 +23,7 @@ impl Binder<'_> {
                 limit_option: ast::LimitOption::Default.into(),
                 ..Default::default()
             };
-            self.text_after("SELECT ", &NodeEnum::SelectStmt(Box::new(select)))
+            self.text_after(super::column::EXPR_PREFIX, &NodeEnum::SelectStmt(Box::new(select)))
         })
     }
 

@@ -24,10 +24,17 @@ use crate::plan::{Plan, Verb};
 /// A few views that each use the next one twice would otherwise fill the memory.
 const RELATIONS_MAX: usize = 1 << 16;
 
-pub(crate) fn is_updatable(context: &Context, view: Arc<Table>) -> Result<bool> {
+/// Returns whether each column of a view can be written, if its rows are those of a table.
+pub(crate) fn updatable_columns(context: &Context, view: Arc<Table>) -> Result<Option<Vec<bool>>> {
     let (mut signature, view) = (Signature::default(), catalog::Relation::View(view));
-    let mut binder = Binder::new(context, "", &mut signature, None);
-    Ok(binder.see_through(view, "", LockMode::AccessShare)?.is_some())
+    let rows = Binder::new(context, "", &mut signature, None).see_through(
+        view,
+        "",
+        LockMode::AccessShare,
+    )?;
+    Ok(rows.map(|rows| {
+        rows.relation.columns.iter().map(|it| rows.stored_in(&it.expr).is_some()).collect()
+    }))
 }
 
 impl Binder<'_> {
@@ -49,7 +56,9 @@ impl Binder<'_> {
         }
         let Selected { plan, mut targets } = match table.kind {
             // What it depends on is the view's own business.
-            _ if self.is_recording() => stand_in(table, |it| Expr::null(it.ty)),
+            _ if self.is_recording() || self.opened.is_some() => {
+                stand_in(table, |it| Expr::null(it.ty))
+            }
             TableKind::Sequence(_) => stand_in(table, |column| sequence_column(table, column)),
             _ => self.within_view(table, |binder, select| binder.view_query(table, select))?,
         };

@@ -5,6 +5,7 @@ mod advisory;
 pub(crate) mod assign;
 mod backend;
 mod catalog;
+mod definition;
 mod history;
 pub(crate) mod sequence;
 mod session;
@@ -44,7 +45,7 @@ pub(crate) struct SessionFunction {
 
 impl SessionFunction {
     /// Makes one that only the binder calls. It is given nulls too.
-    const fn internal(
+    pub const fn internal(
         name: &'static str,
         returns: Type,
         volatility: Volatility,
@@ -75,6 +76,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         advisory::register,
         backend::register,
         catalog::register,
+        definition::register,
         history::register,
         sequence::register,
         session::register,
@@ -113,7 +115,8 @@ impl Registry {
 
     fn table(&mut self, name: &'static str, arguments: &'static [Type], table: TableBody) {
         let refuse: Body = |_, _| Err(Error::unsupported("calling this function outside FROM"));
-        self.volatile(name, arguments, Type::RECORD, refuse).table = Some(table);
+        let returns = if let [(_, only)] = table.columns { *only } else { Type::RECORD };
+        self.volatile(name, arguments, returns, refuse).table = Some(table);
     }
 
     /// Puts the functions that `register` adds in another schema than `pg_catalog`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tarn_mvcc::LockMode;
-use tarn_types::{Result, Type as T, Value, Volatility, bail, err, quote_identifier};
+use tarn_types::{Result, Type as T, Value, Volatility, bail, err};
 
 use super::{Registry, SessionFunction};
 use crate::catalog::{Oid, SequencePosition, Table, system};
@@ -111,6 +111,5 @@ fn serial_sequence(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     else {
         return Ok(Value::Null);
     };
-    let schema = catalog.schema_name(owned.schema)?.unwrap_or_default();
-    Ok(format!("{}.{}", quote_identifier(&schema), quote_identifier(&owned.name)).into())
+    Ok(catalog.qualified_name(&owned)?.into())
 }

@@ -132,6 +132,8 @@ pub struct Attribute {
     pub not_null: bool,
     /// For a generated column, its expression.
     pub default: Option<Source>,
+    /// What `pg_attrdef` calls the default, if there is one.
+    pub default_oid: Oid,
     pub generation: Option<Generation>,
     /// The value, as a stored row, of the rows that are older than the column.
     pub missing: Vec<u8>,
@@ -234,6 +236,10 @@ impl Table {
         if let TableKind::Sequence(sequence) = &self.kind { Some(sequence) } else { None }
     }
 
+    pub fn check_option(&self) -> Option<CheckOption> {
+        if let TableKind::View { check, .. } = self.kind { check } else { None }
+    }
+
     pub fn is_temporary(&self) -> bool {
         matches!(self.persistence, Persistence::Temporary(_))
     }
@@ -295,6 +301,7 @@ impl Attribute {
             typmod,
             not_null: false,
             default: None,
+            default_oid: Oid(0),
             generation: None,
             missing: Vec::new(),
             dropped: false,

@@ -11,6 +11,7 @@ mod schema;
 mod source;
 mod stored;
 pub mod system;
+mod text;
 mod write;
 
 use std::hash::{Hash, Hasher};
@@ -54,6 +55,8 @@ pub struct Cache {
     statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
     bodies: HashMap<Definition<Function>, Arc<[Prepared]>>,
+    /// The table of each index and constraint.
+    owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
     rules: HashMap<Definition<Table>, Arc<Rules>>,
     key_statements: HashMap<(Oid, Task), Arc<Prepared>>,
 }
@@ -127,6 +130,25 @@ impl Catalog<'_> {
 
     pub fn table(self, oid: Oid) -> Result<Option<Arc<Table>>> {
         self.cached(|cache| &mut cache.tables, oid, || Ok(self.newest().table(oid)?.map(Arc::new)))
+    }
+
+    /// Finds the table that has an index or a constraint.
+    pub fn owner_of(self, part: Oid) -> Result<Option<Arc<Table>>> {
+        let load = || {
+            let mut owners = HashMap::default();
+            for table in self.newest().tables()? {
+                let parts = table
+                    .indexes
+                    .iter()
+                    .map(|it| it.oid)
+                    .chain(table.constraints.iter().map(|it| it.oid));
+                owners.extend(parts.map(|part| (part, table.oid)));
+            }
+            Ok(Arc::new(owners))
+        };
+        self.cached(|cache| &mut cache.owners, (), load)?
+            .get(&part)
+            .map_or(Ok(None), |&oid| self.table(oid))
     }
 
     pub fn statistics(self, table: Oid) -> Result<Option<Arc<Statistics>>> {

@@ -116,7 +116,7 @@ impl Definer<'_> {
                 if let Err(error) = table.check_column_name(&column.attribute.name) {
                     return self.skip_if(*if_not_exists, error);
                 }
-                self.edit_table(oid, |table| self.add_column(table, column))?;
+                self.edit_table(oid, |table| self.add_column(table, column, constraints))?;
                 self.constrain(oid, constraints)
             }
             Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),

@@ -1,10 +1,11 @@
 //! Adding columns, and changing where their values come from.
 
-use tarn_types::{Result, Value, bail, err, quote_identifier, quote_literal, row};
+use tarn_types::{Result, Value, bail, err, quote_literal, row};
 
 use super::names::is_system_column;
 use super::{
-    Alteration, ColumnChange, ColumnSpec, ColumnValue, Definer, Identity, SequenceOptions,
+    Alteration, ColumnChange, ColumnSpec, ColumnValue, ConstraintSpec, Definer, Identity, RuleSpec,
+    SequenceOptions,
 };
 use crate::bind::{self, Purpose};
 use crate::catalog::{Dependency, Generation, Oid, Rule, Table};
@@ -23,7 +24,12 @@ impl ColumnSpec {
 
 impl Definer<'_> {
     /// The old rows stay as they are, unless each needs a value of its own.
-    pub(super) fn add_column(self, table: &mut Table, spec: &ColumnSpec) -> Result<()> {
+    pub(super) fn add_column(
+        self,
+        table: &mut Table,
+        spec: &ColumnSpec,
+        constraints: &[ConstraintSpec],
+    ) -> Result<()> {
         let position = table.push_column(spec.attribute.clone())?;
         table.columns[position].generation = spec.generation();
         self.give_value(table, position, spec)?;
@@ -36,6 +42,11 @@ impl Definer<'_> {
             return self.rewrite(&table.clone(), table, &[(position, default)]);
         }
         let missing = self.evaluator(table)?.eval(&default, &[])?;
+        // No row need be read to know that this holds.
+        let not_null = constraints.iter().find(|it| matches!(it.rule, RuleSpec::NotNull(_)));
+        if let Some(spec) = not_null.filter(|_| !missing.is_null()) {
+            table.push_constraint(self.not_null(table, position, spec.name.as_deref())?)?;
+        }
         row::encode(&[missing], &mut table.columns[position].missing);
         Ok(())
     }
@@ -56,9 +67,8 @@ impl Definer<'_> {
             Some(ColumnValue::Serial) => {
                 let sequence =
                     self.column_sequence(table, position, &SequenceOptions::default(), false)?;
-                let schema = self.catalog.schema_name(table.schema)?.unwrap_or_default();
-                let name = self.catalog.table_for_update(sequence)?.name;
-                let name = format!("{}.{}", quote_identifier(&schema), quote_identifier(&name));
+                let name =
+                    self.catalog.qualified_name(&self.catalog.table_for_update(sequence)?)?;
                 self.set_default(
                     table,
                     position,
@@ -79,6 +89,7 @@ impl Definer<'_> {
         let is_needless =
             expr.as_const() == Some(&Value::Null) && !is_generated && table.has_rows();
         table.columns[position].default = (!is_needless).then_some(source);
+        table.columns[position].default_oid = self.catalog.new_oid()?;
         Ok(())
     }
 

@@ -93,10 +93,19 @@ impl Definer<'_> {
         if table.columns[position].not_null {
             return Ok(());
         }
-        let name = table.constraint_name(name, &[position], "not_null");
-        let constraint = Constraint::new(self.catalog.new_oid()?, name, Rule::NotNull(position));
+        let constraint = self.not_null(table, position, name)?;
         self.validate(table, &constraint)?;
         table.push_constraint(constraint)
+    }
+
+    pub(super) fn not_null(
+        self,
+        table: &Table,
+        position: usize,
+        name: Option<&str>,
+    ) -> Result<Constraint> {
+        let name = table.constraint_name(name, &[position], "not_null");
+        Ok(Constraint::new(self.catalog.new_oid()?, name, Rule::NotNull(position)))
     }
 
     /// Tests the rows of a table. For a foreign key, the definition must have been stored.

@@ -8,8 +8,8 @@ use super::relation::name_taken;
 use super::{Definer, IndexSpec, KeySpec};
 use crate::bind::{self, Purpose};
 use crate::catalog::{
-    Constraint, Index, IndexColumn, IndexKey, IndexKind, Name, Named, Oid, Relation, Rule, Table,
-    Timing,
+    Constraint, Index, IndexColumn, IndexKey, IndexKind, Name, Named, Oid, Relation, RelationKind,
+    Rule, Table, Timing,
 };
 use crate::error::IntoSql;
 use crate::expr::Expr;
@@ -231,6 +231,24 @@ impl Definer<'_> {
         let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
         error.detail = shown.map(|key| format!("Key {key} is duplicated."));
         Err(about_constraint(error, table, &index.name, self.context))
+    }
+
+    /// Builds one index again, or all those of a table.
+    pub(super) fn reindex(self, kind: RelationKind, name: &Name) -> Result<()> {
+        let (relation, transaction) =
+            (self.open_relation(name, LockMode::AccessExclusive)?, &self.context.transaction);
+        self.edit_table(relation.require(kind)?.oid, |table| {
+            self.require_unused("REINDEX", table.oid, &table.name)?;
+            for position in 0..table.indexes.len() {
+                let index = &mut table.indexes[position];
+                if kind == RelationKind::Table || index.oid == relation.oid() {
+                    transaction.drop_index_space(index.space, table.space).sql()?;
+                    index.space = transaction.create_space().sql()?;
+                    self.build(table, position)?;
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Frees the name and the space of an index.

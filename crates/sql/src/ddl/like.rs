@@ -53,6 +53,7 @@ impl Definer<'_> {
             column.comment = comment(&original.comment);
             if if original.is_generated() { like.generated } else { like.defaults } {
                 column.default = original.default.as_ref().map(|it| mapping.source(it));
+                column.default_oid = self.catalog.new_oid()?;
                 column.generation = original.generation.filter(|_| original.is_generated());
             }
             if let Some(Generation::Identity { sequence, always }) =

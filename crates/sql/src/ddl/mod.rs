@@ -64,6 +64,7 @@ impl Ddl {
             },
             Ddl::Truncate { .. } => "TRUNCATE TABLE",
             Ddl::Comment(..) => "COMMENT",
+            Ddl::Reindex(..) => "REINDEX",
             Ddl::DiscardTemporary => "DISCARD TEMP",
             Ddl::CreateFunction { .. } => "CREATE FUNCTION",
             Ddl::AlterFunction(..) => "ALTER FUNCTION",
@@ -121,6 +122,7 @@ impl Ddl {
                 definer.truncate(tables, *restart, *cascade)
             }
             Ddl::Comment(object, comment) => definer.comment(object, comment.clone()),
+            Ddl::Reindex(kind, name) => definer.reindex(*kind, name),
             Ddl::DiscardTemporary => definer.discard_temporary(),
             Ddl::CreateFunction { name, function, replace } => {
                 definer.create_function(name, function, *replace)

@@ -121,7 +121,7 @@ impl Definer<'_> {
         let Some(source) = new.default.as_mut().filter(|_| !old.is_generated()) else {
             return Ok(());
         };
-        let mut from = bind::row_expr(self.context, table, source, Purpose::BareDefault)?.ty;
+        let mut from = bind::row_expr(self.context, table, source, Purpose::Bare)?.ty;
         // A quoted default was read as a value of the old type, and stays one.
         if from == Type::UNKNOWN {
             (from, source.sql) = (old.ty, format!("{}::{}", source.sql, old.ty.format(-1)));

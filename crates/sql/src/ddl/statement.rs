@@ -65,6 +65,7 @@ pub(crate) enum Ddl {
     AlterFunction(FunctionRef, FunctionOptions),
     DropFunctions(Vec<FunctionRef>, Dropping),
     Comment(Commented, Option<String>),
+    Reindex(RelationKind, Name),
     DiscardTemporary,
     Maintain(Maintenance),
 }

@@ -47,8 +47,8 @@ impl Definer<'_> {
     fn put_view(self, mut view: Table, columns: &[Attribute]) -> Result<()> {
         extend_columns(&mut view, columns)?;
         self.catalog.put_table(&view)?;
-        let is_checked = matches!(view.kind, TableKind::View { check: Some(_), .. });
-        if is_checked && !crate::bind::is_updatable(self.context, view.into())? {
+        let is_checked = view.check_option().is_some();
+        if is_checked && crate::bind::updatable_columns(self.context, view.into())?.is_none() {
             bail!(
                 FEATURE_NOT_SUPPORTED,
                 "WITH CHECK OPTION is supported only on automatically updatable views"

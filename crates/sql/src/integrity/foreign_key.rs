@@ -168,7 +168,9 @@ impl Reference<'_> {
 
     fn sql(&self, task: Task) -> Result<String> {
         let ForeignKey { columns, parent_columns, cleared, match_full, .. } = self.key;
-        let (child, parent) = (self.quoted(self.child)?, self.quoted(self.parent)?);
+        let catalog = self.context.catalog();
+        let (child, parent) =
+            (catalog.qualified_name(self.child)?, catalog.qualified_name(self.parent)?);
         let (ours, theirs) = (names(self.child, columns), names(self.parent, parent_columns));
         let each = |names: &[String], separator: &str, part: &dyn Fn(usize, &str) -> String| {
             let parts = names.iter().enumerate().map(|(at, name)| part(at, name));
@@ -222,11 +224,6 @@ impl Reference<'_> {
                 format!("UPDATE {child} SET {list} WHERE {is_child}")
             }
         })
-    }
-
-    fn quoted(&self, table: &Table) -> Result<String> {
-        let schema = self.context.catalog().schema_name(table.schema)?.unwrap_or_default();
-        Ok(format!("{}.{}", quote_identifier(&schema), quote_identifier(&table.name)))
     }
 
     fn orphan_error(&self, key: &[Value]) -> Result<Error> {

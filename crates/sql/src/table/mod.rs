@@ -73,7 +73,9 @@ impl Storage {
         }
         let indexes = table.indexes.iter().map(|index| {
             let space = seen.indexes.iter().find(|it| it.oid == index.oid)?.space;
-            (!transaction.has_shadowed(space)).then_some(space)
+            // After REINDEX, the reader's own writes go only to the new space.
+            let is_rebuilt = seen.space == table.space && space != index.space;
+            (!is_rebuilt && !transaction.has_shadowed(space)).then_some(space)
         });
         Ok(Storage { rows: seen.space, indexes: indexes.collect() })
     }

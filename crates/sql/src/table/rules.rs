@@ -144,7 +144,9 @@ impl Evaluator {
         let (key, table, context) = (self.key(position, values)?, &*self.table, &*self.context);
         let names = table.indexes[position].columns.iter().map(|column| match &column.key {
             IndexKey::Column(at) => Ok(quote_identifier(&table.columns[*at].name).into_owned()),
-            IndexKey::Expression(source) => Ok(source.sql.clone()),
+            IndexKey::Expression(source) => {
+                bind::show_expr(context, table, source, bind::Style::Pretty)
+            }
         });
         let types = self.rules.indexes[position].keys.iter().map(|key| key.ty);
         let values = types.zip(&key).map(|(ty, value)| show_value(ty, value, context));

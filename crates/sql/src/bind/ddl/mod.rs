@@ -38,6 +38,15 @@ impl Binder<'_> {
             NodeEnum::CommentStmt(comment) => {
                 Ddl::Comment(self.commented(comment)?, named(&comment.comment))
             }
+            NodeEnum::ReindexStmt(reindex) => {
+                refuse([(!reindex.params.is_empty(), "REINDEX with options")])?;
+                let kind = match reindex.kind() {
+                    ast::ReindexObjectType::ReindexObjectIndex => RelationKind::Index,
+                    ast::ReindexObjectType::ReindexObjectTable => RelationKind::Table,
+                    _ => return Err(Error::unsupported("REINDEX of more than one table")),
+                };
+                Ddl::Reindex(kind, self.relation_name(required(&reindex.relation)?)?)
+            }
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
                 tables: self.relation_names(&truncate.relations)?,

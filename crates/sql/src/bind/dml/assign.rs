@@ -131,6 +131,22 @@ impl Binder<'_> {
         }
     }
 
+    fn with_json_part(
+        &mut self,
+        json: Expr,
+        column: &Attribute,
+        indices: &[&ast::AIndices],
+        value: Expr,
+    ) -> Result<Expr> {
+        let (starts_with_number, path) = self.json_steps(indices)?;
+        let args = [
+            json,
+            self.assignment(value, column, "expression")?,
+            Expr::constant(starts_with_number, Type::BOOL),
+        ];
+        self.builtin("JSON assignment", args.into_iter().chain(path).collect())
+    }
+
     fn with_part(
         &mut self,
         array: Expr,
@@ -139,7 +155,8 @@ impl Binder<'_> {
         value: Expr,
     ) -> Result<Expr> {
         let Attribute { name, ty, typmod, .. } = column;
-        let indices = path.iter().map(|node| contents!(node, AIndices)).collect::<Result<Vec<_>>>();
+        let indices =
+            path.iter().map(|node| Ok(&**contents!(node, AIndices)?)).collect::<Result<Vec<_>>>();
         let Ok(indices) = indices else {
             bail!(
                 DATATYPE_MISMATCH,
@@ -147,8 +164,8 @@ impl Binder<'_> {
             );
         };
         let Some(element) = ty.element() else {
-            if ty.name() == "jsonb" {
-                return Err(Error::unsupported("assigning to a subscript of jsonb"));
+            if *ty == Type::JSONB {
+                return self.with_json_part(array, column, &indices, value);
             }
             bail!(
                 DATATYPE_MISMATCH,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use pg_query::NodeEnum;
 use pg_query::protobuf as ast;
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Result, bail, err};
 
 use crate::bind::Binder;
 use crate::bind::from::{alias_name, rename};
 use crate::bind::scope::Relation;
 use crate::bind::syntax::required;
-use crate::catalog::{self, Attribute, CheckOption, Dependency, Table, TableKind};
+use crate::catalog::{self, Attribute, CheckOption, Dependency, Table};
 use crate::expr::Expr;
 use crate::plan::{Plan, SystemColumn, TableUse, Verb};
 
@@ -73,7 +73,7 @@ impl Destination {
         })
     }
 
-    fn stored_in(&self, value: &Expr) -> Option<usize> {
+    pub fn stored_in(&self, value: &Expr) -> Option<usize> {
         let position = self.source.position_of(value.as_slot()?)?;
         let column = self.column(position);
         ((column.ty, column.typmod) == (value.ty, value.typmod)).then_some(position)
@@ -146,6 +146,8 @@ impl Binder<'_> {
         mode: LockMode,
     ) -> Result<Option<Destination>> {
         let is_simple = select.distinct_clause.is_empty()
+            // A write has no use for the order, but a query that locks rows does.
+            && (select.sort_clause.is_empty() || mode != LockMode::RowShare)
             && select.group_clause.is_empty()
             && select.having_clause.is_none()
             && select.with_clause.is_none()
@@ -181,9 +183,7 @@ impl Binder<'_> {
             inner.defaults.extend(stored.map(|position| (position, column.clone())));
             inner.relation.columns[position].expr = value;
         }
-        let TableKind::View { check, .. } = view.kind else {
-            return Err(Error::internal("not a view"));
-        };
+        let check = view.check_option();
         inner
             .filters
             .iter_mut()

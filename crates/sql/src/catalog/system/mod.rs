@@ -10,11 +10,11 @@ macro_rules! system_table {
      for $row:pat in $source:path {
         $($column:ident: $ty:ident = $value:expr,)+
     }) => {
-        pub(super) static $table: super::SystemTable = super::SystemTable {
+        pub(in crate::catalog::system) static $table: crate::catalog::system::SystemTable = crate::catalog::system::SystemTable {
             name: stringify!($name),
             oid: crate::catalog::Oid($oid),
             schema: system_table!(@schema $($schema)?),
-            kind: super::RelationKind::$kind,
+            kind: crate::catalog::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
             rows: |context, view| {
                 let rows = $source(context, view)?.into_iter();
@@ -23,11 +23,11 @@ macro_rules! system_table {
         };
     };
     ($table:ident: $kind:ident $name:ident $oid:literal, empty { $($column:ident: $ty:ident,)+ }) => {
-        pub(super) static $table: super::SystemTable = super::SystemTable {
+        pub(in crate::catalog::system) static $table: crate::catalog::system::SystemTable = crate::catalog::system::SystemTable {
             name: stringify!($name),
             oid: crate::catalog::Oid($oid),
             schema: system_table!(@schema),
-            kind: super::RelationKind::$kind,
+            kind: crate::catalog::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
             rows: |_, _| Ok(Vec::new()),
         };
@@ -36,17 +36,22 @@ macro_rules! system_table {
     (@schema $schema:ident) => { crate::catalog::Oid::$schema };
 }
 
+mod absent;
 mod activity;
 mod cluster;
 mod columns;
+mod constraints;
 mod history;
 mod names;
+mod objects;
 mod relations;
+mod standard;
 
 use std::fmt;
 
 pub use cluster::UTF8;
 pub use names::{is_visible, object_name, object_oid, relation_name};
+pub use objects::{Class, Comment, comments_of, other_comments};
 use tarn_mvcc::{View, Xid};
 use tarn_types::{Error, Result, Type, Value};
 
@@ -64,6 +69,16 @@ pub struct SystemTable {
 }
 
 static TABLES: &[&SystemTable] = &[
+    &absent::PG_ENUM,
+    &absent::PG_INHERITS,
+    &absent::PG_MATVIEWS,
+    &absent::PG_PARTITIONED_TABLE,
+    &absent::PG_POLICY,
+    &absent::PG_PUBLICATION,
+    &absent::PG_PUBLICATION_NAMESPACE,
+    &absent::PG_PUBLICATION_REL,
+    &absent::PG_STATISTIC_EXT,
+    &absent::PG_TRIGGER,
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &cluster::PG_DATABASE,
@@ -71,16 +86,33 @@ static TABLES: &[&SystemTable] = &[
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
     &columns::PG_TYPE,
+    &constraints::PG_ATTRDEF,
+    &constraints::PG_CONSTRAINT,
     &history::HISTORY,
     &history::SNAPSHOTS,
+    &objects::PG_COLLATION,
+    &objects::PG_DEPEND,
+    &objects::PG_DESCRIPTION,
+    &objects::PG_REWRITE,
+    &objects::PG_SEQUENCE,
+    &objects::PG_SEQUENCES,
+    &objects::PG_VIEWS,
     &relations::PG_AM,
     &relations::PG_CLASS,
     &relations::PG_INDEX,
     &relations::PG_INDEXES,
-    &relations::PG_INHERITS,
     &relations::PG_NAMESPACE,
-    &relations::PG_PARTITIONED_TABLE,
     &relations::PG_TABLES,
+    &standard::SCHEMATA,
+    &standard::SEQUENCES,
+    &standard::TABLES,
+    &standard::VIEWS,
+    &standard::columns::COLUMNS,
+    &standard::constraints::CHECK_CONSTRAINTS,
+    &standard::constraints::CONSTRAINT_COLUMN_USAGE,
+    &standard::constraints::KEY_COLUMN_USAGE,
+    &standard::constraints::REFERENTIAL_CONSTRAINTS,
+    &standard::constraints::TABLE_CONSTRAINTS,
 ];
 
 /// Finds a table of a built-in schema. One that only PostgreSQL has is an error, not an absence.
@@ -89,6 +121,9 @@ pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
     let is_missing = || match schema {
         Oid::PG_CATALOG if name.starts_with("pg_") => {
             include_str!("postgres_names.txt").split_whitespace().any(|it| it == name)
+        }
+        Oid::INFORMATION_SCHEMA => {
+            include_str!("standard/names.txt").split_whitespace().any(|it| it == name)
         }
         _ => false,
     };

@@ -1,6 +1,8 @@
 //! The text forms of `regclass` and `regnamespace`. As in PostgreSQL they use the newest catalog,
 //! whatever the statement's snapshot.
 
+use std::sync::Arc;
+
 use tarn_types::{Result, Type, bail, quote_identifier};
 
 use crate::catalog::{Catalog, Name, Oid, Table, no_relation};
@@ -75,8 +77,8 @@ fn locate(catalog: Catalog, oid: Oid) -> Result<Option<(Oid, String)>> {
     if let Some(table) = catalog.table(oid)? {
         return Ok(Some((table.schema, table.name.clone())));
     }
-    let index_of = |Table { schema, indexes, .. }| {
-        indexes.into_iter().find(|index| index.oid == oid).map(|index| (schema, index.name))
+    let index_of = |table: Arc<Table>| {
+        Some((table.schema, table.indexes[table.index_position(oid)?].name.clone()))
     };
-    Ok(catalog.newest().tables()?.into_iter().find_map(index_of))
+    Ok(catalog.owner_of(oid)?.and_then(index_of))
 }

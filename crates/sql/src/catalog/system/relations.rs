@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use tarn_mvcc::{View, Xid};
 use tarn_types::Value::Null;
-use tarn_types::{Array, Result, Value, quote_identifier};
+use tarn_types::{Array, Result, Value};
 
 use super::columns::collation;
 use super::{RelationKind, TABLES, letter, stored, xid_value};
+use crate::bind::{Style, show_expr};
 use crate::catalog::{
-    BUILT_IN_SCHEMAS, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid, Persistence, Rule,
-    Schema, Table,
+    BUILT_IN_SCHEMAS, CheckOption, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid,
+    Persistence, Rule, Schema, Table,
 };
 use crate::cluster::ROLE;
 use crate::context::Context;
@@ -27,7 +28,7 @@ system_table!(PG_NAMESPACE: Table pg_namespace 2615, for schema in schemas {
     nspacl: TEXT_ARRAY = Null,
 });
 
-fn schemas(context: &Context, view: &View) -> Result<Vec<Schema>> {
+pub(super) fn schemas(context: &Context, view: &View) -> Result<Vec<Schema>> {
     let built_in = BUILT_IN_SCHEMAS.map(|(name, oid)| Schema::new(oid, name));
     Ok(built_in.into_iter().chain(stored(context, view).schemas()?).collect())
 }
@@ -80,7 +81,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     relfrozenxid: XID = xid_value(class.frozen_xid),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
     relacl: TEXT_ARRAY = Null,
-    reloptions: TEXT_ARRAY = Null,
+    reloptions: TEXT_ARRAY = class.check.map(|it| Value::array(vec![format!("check_option={it:?}").to_lowercase().into()])),
     relpartbound: TEXT = Null,
 });
 
@@ -111,6 +112,7 @@ struct Class {
     /// In PostgreSQL, both tables of a foreign key have triggers.
     has_triggers: bool,
     persistence: Persistence,
+    check: Option<CheckOption>,
     frozen_xid: Xid,
 }
 
@@ -152,6 +154,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         checks: 0,
         has_triggers: false,
         persistence: Persistence::Permanent,
+        check: None,
         // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
@@ -177,6 +180,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
             checks: table.constraints.iter().filter(|it| matches!(it.rule, Rule::Check(_))).count(),
             has_triggers: linked.contains(&oid),
             persistence,
+            check: table.check_option(),
             ..class(oid, &table.name, schema, kind, table.columns.len())
         });
         for Index { oid, name, space, columns, included, .. } in &table.indexes {
@@ -193,7 +197,7 @@ fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, Class
     tables.map(|class| Ok((context.catalog().schema_name(class.schema)?, class))).collect()
 }
 
-system_table!(PG_INDEX: Table pg_index 2610, for (_, table, index) in indexes {
+system_table!(PG_INDEX: Table pg_index 2610, for Listed { table, index, keys, predicate, .. } in indexes {
     indexrelid: OID = index.oid,
     indrelid: OID = table.oid,
     indnatts: INT2 = (index.columns.len() + index.included.len()) as i16,
@@ -213,27 +217,48 @@ system_table!(PG_INDEX: Table pg_index 2610, for (_, table, index) in indexes {
     indcollation: OIDVECTOR = per_column(&index, |it| collation(it.ty).0),
     indclass: OIDVECTOR = per_column(&index, |_| 0),
     indoption: INT2VECTOR = per_column(&index, option_bits),
-    indexprs: TEXT = Null,
-    indpred: TEXT = Null,
+    indexprs: TEXT = keys,
+    indpred: TEXT = predicate,
 });
 
-system_table!(PG_INDEXES: View pg_indexes 12043, for (schema, table, index) in indexes {
+system_table!(PG_INDEXES: View pg_indexes 12043, for Listed { schema, table, index, definition, .. } in indexes {
     schemaname: NAME = &*schema,
     tablename: NAME = table.name.as_str(),
     indexname: NAME = index.name.as_str(),
     tablespace: NAME = Null,
-    indexdef: TEXT = definition(&schema, &table, &index),
+    indexdef: TEXT = definition,
 });
 
-type Listed = (Arc<str>, Rc<Table>, Index);
+struct Listed {
+    schema: Arc<str>,
+    table: Rc<Table>,
+    index: Index,
+    /// The texts of those keys that are expressions.
+    keys: Option<String>,
+    predicate: Option<String>,
+    definition: String,
+}
 
 fn indexes(context: &Context, view: &View) -> Result<Vec<Listed>> {
     let mut all = Vec::new();
     for table in stored(context, view).tables()?.into_iter().map(Rc::new) {
         let schema = context.catalog().schema_name(table.schema)?.unwrap_or_default();
-        all.extend(
-            table.indexes.iter().map(|index| (schema.clone(), table.clone(), index.clone())),
-        );
+        let show = |source| show_expr(context, &table, source, Style::Exact);
+        for index in &table.indexes {
+            let keys = index.columns.iter().filter_map(|column| match &column.key {
+                IndexKey::Expression(source) => Some(show(source)),
+                IndexKey::Column(_) => None,
+            });
+            all.push(Listed {
+                schema: schema.clone(),
+                table: table.clone(),
+                index: index.clone(),
+                keys: Some(keys.collect::<Result<Vec<_>>>()?.join(", "))
+                    .filter(|it| !it.is_empty()),
+                predicate: index.predicate.as_ref().map(show).transpose()?,
+                definition: context.catalog().index_text(&table, index, Style::Exact)?,
+            });
+        }
     }
     Ok(all)
 }
@@ -255,49 +280,3 @@ fn column_numbers(index: &Index) -> Value {
 fn option_bits(column: &IndexColumn) -> u32 {
     u32::from(column.order.descending) | u32::from(column.order.nulls_first) << 1
 }
-
-/// Returns the statement that would create an index, as PostgreSQL words it.
-fn definition(schema: &str, table: &Table, index: &Index) -> String {
-    let column = |column: &IndexColumn| {
-        let order = match (column.order.descending, column.order.nulls_first) {
-            (false, false) => "",
-            (false, true) => " NULLS FIRST",
-            (true, false) => " DESC NULLS LAST",
-            (true, true) => " DESC",
-        };
-        match &column.key {
-            IndexKey::Column(at) => {
-                format!("{}{order}", quote_identifier(&table.columns[*at].name))
-            }
-            IndexKey::Expression(source) => format!("({}){order}", source.sql),
-        }
-    };
-    format!(
-        "CREATE {}INDEX {} ON {}.{} USING btree ({}){}{}",
-        if index.kind > IndexKind::Plain { "UNIQUE " } else { "" },
-        quote_identifier(&index.name),
-        quote_identifier(schema),
-        quote_identifier(&table.name),
-        index.columns.iter().map(column).collect::<Vec<_>>().join(", "),
-        if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" },
-        index.predicate.as_ref().map_or(String::new(), |it| format!(" WHERE {}", it.sql)),
-    )
-}
-
-system_table!(PG_INHERITS: Table pg_inherits 2611, empty {
-    inhrelid: OID,
-    inhparent: OID,
-    inhseqno: INT4,
-    inhdetachpending: BOOL,
-});
-
-system_table!(PG_PARTITIONED_TABLE: Table pg_partitioned_table 3350, empty {
-    partrelid: OID,
-    partstrat: CHAR,
-    partnatts: INT2,
-    partdefid: OID,
-    partattrs: INT2VECTOR,
-    partclass: OIDVECTOR,
-    partcollation: OIDVECTOR,
-    partexprs: TEXT,
-});

@@ -1,0 +1,139 @@
+//! Functions that show definitions and comments.
+
+use std::sync::Arc;
+
+use tarn_types::{Result, Type as T, Value};
+
+use super::Registry;
+use crate::bind::{self, Purpose, Style};
+use crate::catalog::system::{self, Class};
+use crate::catalog::{Oid, Table, TableKind};
+use crate::exec::Execution;
+
+pub(super) fn register(r: &mut Registry) {
+    for arguments in [&[T::OID][..], &[T::OID, T::BOOL]] {
+        r.stable("pg_get_constraintdef", arguments, T::TEXT, constraint_definition);
+        r.stable("pg_get_viewdef", arguments, T::TEXT, |ex, args| {
+            view_definition(ex, oid(&args[0])?)
+        });
+        // There are no triggers, so no OID is that of one.
+        r.stable("pg_get_triggerdef", arguments, T::TEXT, |_, _| Ok(Value::Null));
+        r.stable("pg_get_ruledef", arguments, T::TEXT, rule_definition);
+    }
+    for arguments in [&[T::TEXT][..], &[T::TEXT, T::BOOL]] {
+        r.stable("pg_get_viewdef", arguments, T::TEXT, |ex, args| {
+            view_definition(
+                ex,
+                system::object_oid(ex.context.catalog(), T::REGCLASS, args[0].as_str()?)?,
+            )
+        });
+    }
+    r.stable("pg_get_indexdef", &[T::OID], T::TEXT, index_definition);
+    r.stable("pg_get_indexdef", &[T::OID, T::INT4, T::BOOL], T::TEXT, index_definition);
+    r.stable("pg_get_expr", &[T::TEXT, T::OID], T::TEXT, expression);
+    r.stable("pg_get_expr", &[T::TEXT, T::OID, T::BOOL], T::TEXT, expression);
+    r.stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(Value::Null));
+    r.stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |ex, args| {
+        Ok(ex.context.catalog().table(oid(&args[0])?)?.map(|_| false).into())
+    });
+    r.table(
+        "pg_partition_ancestors",
+        &[T::REGCLASS],
+        super::TableBody {
+            columns: &[("relid", T::REGCLASS)],
+            rows: |_, _| Ok(Box::new(std::iter::empty())),
+        },
+    );
+    r.stable("obj_description", &[T::OID], T::TEXT, |ex, args| description(ex, &args[0], None, 0));
+    for name in ["obj_description", "shobj_description"] {
+        r.stable(name, &[T::OID, T::NAME], T::TEXT, |ex, args| {
+            description(ex, &args[0], Some(args[1].as_str()?), 0)
+        });
+    }
+    r.stable("col_description", &[T::OID, T::INT4], T::TEXT, |ex, args| {
+        description(ex, &args[0], Some(Class::RELATION.name), args[1].as_int()?)
+    });
+}
+
+fn oid(value: &Value) -> Result<Oid> {
+    Ok(Oid(value.as_int()? as u32))
+}
+
+/// The last argument may ask for few parentheses.
+fn style(args: &[Value]) -> Style {
+    if let Some(Value::Bool(true)) = args.last() { Style::Pretty } else { Style::Exact }
+}
+
+fn owner(ex: &Execution, part: &Value) -> Result<Option<(Arc<Table>, Oid)>> {
+    Ok(ex.context.catalog().owner_of(oid(part)?)?.zip(Some(oid(part)?)))
+}
+
+fn constraint_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let Some((table, oid)) = owner(ex, &args[0])? else { return Ok(Value::Null) };
+    let text = table
+        .constraint(oid)
+        .map(|it| ex.context.catalog().constraint_text(&table, it, style(args)));
+    Ok(text.transpose()?.into())
+}
+
+fn index_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let Some((table, oid)) = owner(ex, &args[0])? else { return Ok(Value::Null) };
+    let Some(index) = table.indexes.iter().find(|index| index.oid == oid) else {
+        return Ok(Value::Null);
+    };
+    let (catalog, keys) = (ex.context.catalog(), index.columns.len());
+    Ok(match args.get(1).map_or(Ok(0), Value::as_int)? as usize {
+        0 => catalog.index_text(&table, index, style(args))?,
+        number if number <= keys => catalog.key_text(&table, index, number - 1, style(args))?,
+        number => index.included.get(number - keys - 1).map_or(String::new(), |&at| {
+            tarn_types::quote_identifier(&table.columns[at].name).into_owned()
+        }),
+    }
+    .into())
+}
+
+fn view_definition(ex: &Execution, oid: Oid) -> Result<Value> {
+    let view =
+        ex.context.catalog().table(oid)?.filter(|it| matches!(it.kind, TableKind::View { .. }));
+    Ok(view.map(|view| bind::show_view(&ex.context, &view)).transpose()?.into())
+}
+
+/// The only rules are the queries of views, which go by their views' OIDs.
+fn rule_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let (view, query) = (oid(&args[0])?, view_definition(ex, oid(&args[0])?)?);
+    let name =
+        system::object_name(ex.context.catalog(), T::REGCLASS, view)?.filter(|_| !query.is_null());
+    let text = name.map(|name| {
+        Ok::<_, tarn_types::Error>(format!(
+            "CREATE RULE \"_RETURN\" AS ON SELECT TO {name} DO INSTEAD {}",
+            query.as_str()?
+        ))
+    });
+    Ok(text.transpose()?.into())
+}
+
+/// Where PostgreSQL's catalogs have a tree, Tarn's have the exact text.
+fn expression(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let (context, text) = (&ex.context, args[0].as_str()?);
+    if style(args) == Style::Pretty
+        && let Some(table) = context.catalog().table(oid(&args[1])?)?
+        && let Ok((source, _)) = bind::record_expr(context, &table, text, Purpose::Bare)
+    {
+        return Ok(bind::show_expr(context, &table, &source, Style::Pretty)?.into());
+    }
+    context.check().map(|()| args[0].clone())
+}
+
+fn description(ex: &Execution, object: &Value, class: Option<&str>, column: i64) -> Result<Value> {
+    let (catalog, object) = (ex.context.catalog(), oid(object)?);
+    let comments =
+        match catalog.table(object)?.map_or_else(|| catalog.owner_of(object), |it| Ok(Some(it)))? {
+            Some(table) => system::comments_of(&table),
+            None => system::other_comments(&ex.context, &ex.view)?,
+        };
+    let is_wanted = |it: &system::Comment| {
+        (it.object, it.column.into()) == (object, column)
+            && class.is_none_or(|class| class == it.class.name)
+    };
+    Ok(comments.into_iter().find(is_wanted).map(|it| it.text).into())
+}

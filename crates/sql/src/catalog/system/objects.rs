@@ -1,0 +1,244 @@
+//! The system tables that list views, sequences, comments and dependencies.
+
+use std::sync::Arc;
+
+use tarn_mvcc::View;
+use tarn_types::Value::Null;
+use tarn_types::{Result, SqlState};
+
+use super::{letter, stored};
+use crate::bind::show_view;
+use crate::catalog::{Dependency, Edge, Oid, Sequence, Stored, Table, TableKind};
+use crate::cluster::ROLE;
+use crate::context::Context;
+
+/// The system table that lists an object.
+#[derive(Clone, Copy)]
+pub struct Class {
+    pub name: &'static str,
+    oid: Oid,
+}
+
+impl Class {
+    pub const RELATION: Class = Class { name: "pg_class", oid: Oid(1259) };
+    const CONSTRAINT: Class = Class { name: "pg_constraint", oid: Oid(2606) };
+    const DATABASE: Class = Class { name: "pg_database", oid: Oid(1262) };
+    const DEFAULT: Class = Class { name: "pg_attrdef", oid: Oid(2604) };
+    const FUNCTION: Class = Class { name: "pg_proc", oid: Oid(1255) };
+    const RULE: Class = Class { name: "pg_rewrite", oid: Oid(2618) };
+    const SCHEMA: Class = Class { name: "pg_namespace", oid: Oid(2615) };
+}
+
+system_table!(PG_VIEWS: View pg_views 12028, for (schema, view, definition) in views {
+    schemaname: NAME = &*schema,
+    viewname: NAME = view.name.as_str(),
+    viewowner: NAME = ROLE,
+    definition: TEXT = definition,
+});
+
+system_table!(PG_REWRITE: Table pg_rewrite 2618, for (_, view, definition) in views {
+    oid: OID = view.oid,
+    rulename: NAME = "_RETURN",
+    ev_class: OID = view.oid,
+    ev_type: CHAR = letter('1'),
+    ev_enabled: CHAR = letter('O'),
+    is_instead: BOOL = true,
+    ev_qual: TEXT = "<>",
+    ev_action: TEXT = definition,
+});
+
+type ListedView = (Arc<str>, Arc<Table>, Option<String>);
+
+/// A view that cannot be bound any more, as an old snapshot may list one, has no definition.
+pub(super) fn views(context: &Context, view: &View) -> Result<Vec<ListedView>> {
+    let mut all = Vec::new();
+    for table in stored(context, view).relations()?.into_iter().map(Arc::new) {
+        if matches!(table.kind, TableKind::View { .. }) {
+            let definition = match show_view(context, &table) {
+                Err(error) if is_about_definition(error.code) => None,
+                definition => Some(definition?),
+            };
+            all.push((
+                context.catalog().schema_name(table.schema)?.unwrap_or_default(),
+                table,
+                definition,
+            ));
+        }
+    }
+    Ok(all)
+}
+
+fn is_about_definition(code: SqlState) -> bool {
+    code.code().starts_with("42") || code == SqlState::SNAPSHOT_TOO_OLD
+}
+
+system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, table, sequence, _) in sequences {
+    seqrelid: OID = table.oid,
+    seqtypid: OID = sequence.ty.oid(),
+    seqstart: INT8 = sequence.start,
+    seqincrement: INT8 = sequence.increment,
+    seqmax: INT8 = sequence.max,
+    seqmin: INT8 = sequence.min,
+    seqcache: INT8 = sequence.cache,
+    seqcycle: BOOL = sequence.cycles,
+});
+
+system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, table, sequence, last) in sequences {
+    schemaname: NAME = &*schema,
+    sequencename: NAME = table.name,
+    sequenceowner: NAME = ROLE,
+    data_type: REGTYPE = sequence.ty.oid(),
+    start_value: INT8 = sequence.start,
+    min_value: INT8 = sequence.min,
+    max_value: INT8 = sequence.max,
+    increment_by: INT8 = sequence.increment,
+    cycle: BOOL = sequence.cycles,
+    cache_size: INT8 = sequence.cache,
+    last_value: INT8 = last,
+});
+
+type ListedSequence = (Arc<str>, Table, Sequence, Option<i64>);
+
+pub(super) fn sequences(context: &Context, view: &View) -> Result<Vec<ListedSequence>> {
+    let mut all = Vec::new();
+    for table in stored(context, view).relations()? {
+        if let Some(sequence) = table.as_sequence().cloned() {
+            let (schema, position) =
+                (context.catalog().schema_name(table.schema)?, context.sequence_position(&table)?);
+            all.push((
+                schema.unwrap_or_default(),
+                table,
+                sequence,
+                position.is_called.then_some(position.value),
+            ));
+        }
+    }
+    Ok(all)
+}
+
+system_table!(PG_DESCRIPTION: Table pg_description 2609, for comment in comments {
+    objoid: OID = comment.object,
+    classoid: OID = comment.class.oid,
+    objsubid: INT4 = comment.column,
+    description: TEXT = comment.text,
+});
+
+pub struct Comment {
+    pub class: Class,
+    pub object: Oid,
+    /// From one, or else zero.
+    pub column: i32,
+    pub text: String,
+}
+
+fn comment(class: Class, object: Oid, column: i32, text: &Option<String>) -> Option<Comment> {
+    Some(Comment { class, object, column, text: text.clone()? })
+}
+
+fn comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
+    let mut all = other_comments(context, view)?;
+    all.retain(|comment| comment.class.oid != Class::DATABASE.oid);
+    all.extend(stored(context, view).relations()?.iter().flat_map(comments_of));
+    Ok(all)
+}
+
+/// Lists the comments on a relation and its parts.
+pub fn comments_of(table: &Table) -> Vec<Comment> {
+    let own = [comment(Class::RELATION, table.oid, 0, &table.comment)].into_iter();
+    let columns = table
+        .live_columns()
+        .map(|(at, it)| comment(Class::RELATION, table.oid, at as i32 + 1, &it.comment));
+    let indexes = table.indexes.iter().map(|it| comment(Class::RELATION, it.oid, 0, &it.comment));
+    let constraints =
+        table.constraints.iter().map(|it| comment(Class::CONSTRAINT, it.oid, 0, &it.comment));
+    own.chain(columns).chain(indexes).chain(constraints).flatten().collect()
+}
+
+/// Lists those on schemas, functions and databases.
+pub fn other_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
+    let (stored, cluster) =
+        (stored(context, view), Stored::of_cluster(&context.transaction.newest_view()));
+    let schemas =
+        stored.schemas()?.into_iter().map(|it| comment(Class::SCHEMA, it.oid, 0, &it.comment));
+    let functions =
+        stored.functions()?.into_iter().map(|it| comment(Class::FUNCTION, it.oid, 0, &it.comment));
+    let databases =
+        cluster.databases()?.into_iter().map(|it| comment(Class::DATABASE, it.oid, 0, &it.comment));
+    Ok(schemas.chain(functions).chain(databases).flatten().collect())
+}
+
+system_table!(PG_DEPEND: Table pg_depend 2608, for (object, on, kind) in dependencies {
+    classid: OID = object.0.oid,
+    objid: OID = object.1,
+    objsubid: INT4 = object.2,
+    refclassid: OID = on.0.oid,
+    refobjid: OID = on.1,
+    refobjsubid: INT4 = on.2,
+    deptype: CHAR = letter(kind),
+});
+
+/// An object, and a column's number or zero.
+type Address = (Class, Oid, i32);
+
+fn dependencies(context: &Context, view: &View) -> Result<Vec<(Address, Address, char)>> {
+    let (stored, mut all) = (stored(context, view), Vec::new());
+    for table in stored.relations()? {
+        for Edge { object, on, is_automatic } in table.edges() {
+            let is_of_view = matches!(table.kind, TableKind::View { .. })
+                && !matches!(on, Dependency::Schema(_));
+            let from = match object {
+                Dependency::Table(oid) if is_of_view => (Class::RULE, oid, 0),
+                Dependency::Index(_, index) if let Some(key) = table.constraint_of(index) => {
+                    (Class::CONSTRAINT, key.oid, 0)
+                }
+                Dependency::Default(_, position) => {
+                    (Class::DEFAULT, table.columns[position].default_oid, 0)
+                }
+                _ => address(object),
+            };
+            let kind = if table.as_sequence().is_some_and(|it| it.is_identity) { 'i' } else { 'a' };
+            all.push((from, address(on), if is_automatic { kind } else { 'n' }));
+        }
+        for index in &table.indexes {
+            let key = table.constraint_of(index.oid);
+            all.extend(key.map(|key| {
+                ((Class::RELATION, index.oid, 0), (Class::CONSTRAINT, key.oid, 0), 'i')
+            }));
+        }
+    }
+    for function in stored.functions()? {
+        all.extend(function.edges().map(|edge| (address(edge.object), address(edge.on), 'n')));
+    }
+    Ok(all)
+}
+
+fn address(object: Dependency) -> Address {
+    match object {
+        Dependency::Schema(oid) => (Class::SCHEMA, oid, 0),
+        Dependency::Function(oid) => (Class::FUNCTION, oid, 0),
+        Dependency::Table(oid) | Dependency::Index(_, oid) => (Class::RELATION, oid, 0),
+        Dependency::Column(oid, at) | Dependency::Default(oid, at) => {
+            (Class::RELATION, oid, at as i32 + 1)
+        }
+        Dependency::Constraint(_, oid) => (Class::CONSTRAINT, oid, 0),
+    }
+}
+
+system_table!(PG_COLLATION: Table pg_collation 3456, for (oid, name) in collations {
+    oid: OID = oid,
+    collname: NAME = name,
+    collnamespace: OID = Oid::PG_CATALOG,
+    collowner: OID = Oid::POSTGRES_ROLE,
+    collprovider: CHAR = letter(if name == "default" { 'd' } else { 'c' }),
+    collisdeterministic: BOOL = true,
+    collencoding: INT4 = -1,
+    collcollate: TEXT = (name != "default").then_some(name),
+    collctype: TEXT = (name != "default").then_some(name),
+    colllocale: TEXT = Null,
+    collicurules: TEXT = Null,
+    collversion: TEXT = Null,
+});
+
+fn collations(_: &Context, _: &View) -> Result<[(Oid, &'static str); 3]> {
+    Ok([(Oid(100), "default"), (Oid(950), "C"), (Oid(951), "POSIX")])
+}
