@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tarn_mvcc::{Engine, Isolation, Mode, SpaceId, Transaction, View, Xid};
-use tarn_types::{DateOrder, Env, Error, IntervalStyle, Result, TimeZone, Type, Value, bail, err};
+use tarn_types::{DateStyle, Env, Error, IntervalStyle, Result, TimeZone, Type, Value, bail, err};
 
 use crate::catalog::{Catalog, Oid, system};
 use crate::connection::Connection;
@@ -243,7 +243,11 @@ impl Env for Context {
         self.connection.settings.lock().timezone()
     }
 
-    fn date_order(&self) -> DateOrder {
+    fn escapes_bytes(&self) -> bool {
+        self.connection.settings.lock().bytea_output() == "escape"
+    }
+
+    fn date_style(&self) -> DateStyle {
         self.connection.settings.lock().datestyle()
     }
 

@@ -97,7 +97,11 @@ impl Type {
     /// interval, whose last field is the unit of a bare number.
     #[inline]
     pub fn parse_for(self, text: &str, typmod: i32, env: &dyn Env) -> Result<Value> {
-        if self == Type::INTERVAL { interval::parse(text, typmod) } else { self.parse(text, env) }
+        if self == Type::INTERVAL {
+            interval::parse(text, typmod, env.interval_style())
+        } else {
+            self.parse(text, env)
+        }
     }
 
     /// Reads a value from the wire or from COPY.

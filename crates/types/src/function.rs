@@ -13,6 +13,7 @@ mod bytea;
 mod compare;
 mod datetime;
 mod float;
+mod hash;
 mod integer;
 mod json;
 mod like;
@@ -158,6 +159,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         compare::register,
         datetime::register,
         float::register,
+        hash::register,
         integer::register,
         json::register,
         like::register,

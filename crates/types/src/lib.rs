@@ -9,7 +9,7 @@
 //!
 //! [`row`] and [`key`] are the two forms in which values reach the disk.
 //!
-//! Text is UTF-8 in the C locale, and dates are written in the ISO style.
+//! Text is UTF-8 in the C locale.
 
 mod array;
 mod cast;
@@ -34,7 +34,7 @@ pub use array::{Array, Dimension};
 pub use cast::{Cast, Coercion};
 pub use codec::snapshot::PgSnapshot;
 pub use codec::{Format, utf8};
-pub use datetime::{DateOrder, Interval, IntervalStyle, TimeZone};
+pub use datetime::{DateOrder, DateOutput, DateStyle, Interval, IntervalStyle, TimeZone};
 pub use error::{Error, Report, Result, Severity};
 pub use function::{
     Accumulator, Body, Call, Comparison, Function, Rows, Volatility, functions, operators,
@@ -59,7 +59,10 @@ pub trait Env {
 
     fn time_zone(&self) -> TimeZone;
 
-    fn date_order(&self) -> DateOrder;
+    fn date_style(&self) -> DateStyle;
+
+    /// Whether `bytea` is written in the escape format, as opposed to hex.
+    fn escapes_bytes(&self) -> bool;
 
     fn interval_style(&self) -> IntervalStyle;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pg_query::protobuf::{self as ast, a_const::Val};
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Error, Result, SqlState, bail, err};
 
 use crate::catalog::Name;
 
@@ -33,7 +33,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
             {
                 err!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
             }
-            pg_query::Error::Parse(message) => err!(SYNTAX_ERROR, "{message}"),
+            pg_query::Error::Parse(message) => Error::new(parse_error_code(&message), message),
             pg_query::Error::Conversion(_) => {
                 err!(
                     CHARACTER_NOT_IN_REPERTOIRE,
@@ -45,6 +45,18 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
     let text: Arc<str> = text.into();
     let trees = parsed.protobuf.stmts.into_iter().filter_map(|raw| raw.stmt?.node);
     Ok(trees.map(|tree| Statement { tree, text: text.clone() }).collect())
+}
+
+/// The library gives only the message of an error.
+fn parse_error_code(message: &str) -> SqlState {
+    match message {
+        "invalid Unicode escape" => SqlState::INVALID_ESCAPE_SEQUENCE,
+        _ if message.starts_with("invalid byte sequence") => SqlState::CHARACTER_NOT_IN_REPERTOIRE,
+        _ if message.starts_with("precision for type float") => SqlState::INVALID_PARAMETER_VALUE,
+        _ if message.starts_with("frame ") => SqlState::WINDOWING_ERROR,
+        _ if message.contains("not yet implemented") => SqlState::FEATURE_NOT_SUPPORTED,
+        _ => SqlState::SYNTAX_ERROR,
+    }
 }
 
 /// Gives room to the library's recursion over the tree of `text`. Unused stack costs no memory.

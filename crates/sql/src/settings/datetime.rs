@@ -1,6 +1,6 @@
 //! The settings that govern dates and times.
 
-use tarn_types::{DateOrder, Error, Interval, Result, TimeZone};
+use tarn_types::{DateOrder, DateOutput, DateStyle, Interval, Result, TimeZone};
 
 use super::kind::{Setting, invalid};
 use super::text::split_names;
@@ -36,36 +36,54 @@ fn posix_rule(seconds: i64) -> String {
     format!("<{east}{offset}>{west}{offset}")
 }
 
-/// A value that names no order keeps the `current` one.
+const OUTPUTS: [(&str, DateOutput); 4] = [
+    ("ISO", DateOutput::Iso),
+    ("SQL", DateOutput::Sql),
+    ("Postgres", DateOutput::Postgres),
+    ("German", DateOutput::German),
+];
+
+/// The usual names come first.
+const ORDERS: [(&str, DateOrder); 8] = [
+    ("MDY", DateOrder::MonthDayYear),
+    ("DMY", DateOrder::DayMonthYear),
+    ("YMD", DateOrder::YearMonthDay),
+    ("US", DateOrder::MonthDayYear),
+    ("NonEuro", DateOrder::MonthDayYear),
+    ("NonEuropean", DateOrder::MonthDayYear),
+    ("Euro", DateOrder::DayMonthYear),
+    ("European", DateOrder::DayMonthYear),
+];
+
+/// What a value does not name stays as it is in the `current` one.
 pub fn date_style(value: &str, current: Option<&Setting>) -> Result<Setting> {
+    fn named<T: Copy>(table: &[(&str, T)], word: &str) -> Option<T> {
+        table.iter().find(|it| it.0.eq_ignore_ascii_case(word)).map(|it| it.1)
+    }
     let invalid = || invalid("DateStyle", value);
-    let (mut order, mut fallback) = (None, current.map(Setting::date_order));
+    let (mut output, mut order) = (None, None);
+    let mut rest = current.map(Setting::date_style).unwrap_or_default();
     for word in split_names(value).ok_or_else(invalid)? {
-        let named = match word.to_ascii_lowercase().as_str() {
-            "iso" => continue,
-            "default" => {
-                fallback = None;
-                continue;
-            }
-            "mdy" | "us" | "noneuro" | "noneuropean" => DateOrder::MonthDayYear,
-            "dmy" | "euro" | "european" => DateOrder::DayMonthYear,
-            "ymd" => DateOrder::YearMonthDay,
-            "sql" | "postgres" | "german" => {
-                return Err(Error::unsupported(format_args!("setting DateStyle to \"{value}\"")));
+        let agrees = match (named(&OUTPUTS, &word), named(&ORDERS, &word)) {
+            (Some(new), _) => *output.get_or_insert(new) == new,
+            (_, Some(new)) => *order.get_or_insert(new) == new,
+            _ if word == "default" => {
+                rest = DateStyle::default();
+                true
             }
             _ => return Err(invalid().with_detail(format!("Unrecognized key word: \"{word}\"."))),
         };
-        if *order.get_or_insert(named) != named {
+        if !agrees {
             return Err(invalid().with_detail("Conflicting \"DateStyle\" specifications."));
         }
     }
-    Ok(Setting::DateOrder(order.or(fallback).unwrap_or_default()))
+    let order = order.or((output == Some(DateOutput::German)).then_some(DateOrder::DayMonthYear));
+    Ok(Setting::DateStyle(DateStyle {
+        output: output.unwrap_or(rest.output),
+        order: order.unwrap_or(rest.order),
+    }))
 }
 
-pub fn show_date_style(order: DateOrder) -> &'static str {
-    match order {
-        DateOrder::MonthDayYear => "ISO, MDY",
-        DateOrder::DayMonthYear => "ISO, DMY",
-        DateOrder::YearMonthDay => "ISO, YMD",
-    }
+pub fn show_date_style(style: DateStyle) -> String {
+    format!("{}, {}", OUTPUTS[style.output as usize].0, ORDERS[style.order as usize].0)
 }

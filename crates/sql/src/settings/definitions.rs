@@ -29,7 +29,7 @@ const MESSAGE_LEVELS: &[&str] = &[
 pub const DEFINITIONS: &[Definition] = &[
     setting("application_name", Text(text::application_name), "", "The name that the client gives itself.").reported(),
     setting("array_nulls", Always(true), "on", "Whether NULL in an array's text is a null."),
-    setting("bytea_output", first_of(&["hex", "escape"]), "hex", "The text form of bytea."),
+    setting("bytea_output", one_of(&["hex", "escape"]), "hex", "The text form of bytea."),
     setting("check_function_bodies", Bool, "on", "Whether CREATE FUNCTION checks the body."),
     setting("client_encoding", Text(text::encoding), "UTF8", "The client's character set.").reported(),
     setting("client_min_messages", one_of(MESSAGE_LEVELS), "notice", "The least severe message that is sent to the client."),
@@ -70,7 +70,7 @@ pub const DEFINITIONS: &[Definition] = &[
     setting("idle_session_timeout", TIMEOUT, "0", "How long a session may be idle outside a transaction."),
     fact("in_hot_standby", "off", "Whether this server is a standby.").reported(),
     fact("integer_datetimes", "on", "Whether times are stored as integers.").reported(),
-    setting("IntervalStyle", Choice { words: &["postgres", "iso_8601", "postgres_verbose", "sql_standard"], honoured: 2 }, "postgres", "The text form of intervals.").reported(),
+    setting("IntervalStyle", one_of(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]), "postgres", "The text form of intervals.").reported(),
     fact("is_superuser", "on", "Whether the session's role is a superuser.").reported(),
     setting("jit", Bool, "off", HINT),
     setting("join_collapse_limit", between(1, i32::MAX), "8", HINT),

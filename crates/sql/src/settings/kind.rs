@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tarn_types::{DateOrder, Error, Result, TimeZone, bail, err};
+use tarn_types::{DateStyle, Error, Result, TimeZone, bail, err};
 
 use super::{IsolationLevel, datetime, text};
 
@@ -40,7 +40,7 @@ pub enum Setting {
     Text(String),
     Names { text: String, names: Vec<String> },
     Zone { name: String, zone: TimeZone },
-    DateOrder(DateOrder),
+    DateStyle(DateStyle),
 }
 
 /// What an integer counts, and the other units that it may be written in.
@@ -136,7 +136,7 @@ impl Kind {
             (Setting::Integer(number), _) => number.to_string(),
             (Setting::Isolation(level), _) => level.name().to_owned(),
             (Setting::Zone { name, .. }, _) => name.clone(),
-            (Setting::DateOrder(order), _) => datetime::show_date_style(*order).to_owned(),
+            (Setting::DateStyle(style), _) => datetime::show_date_style(*style),
             (Setting::Text(text) | Setting::Names { text, .. }, _) => text.clone(),
         }
     }
@@ -178,9 +178,9 @@ impl Setting {
         zone.clone()
     }
 
-    pub fn date_order(&self) -> DateOrder {
-        let Self::DateOrder(order) = self else { unreachable!("{self:?} is not a date style") };
-        *order
+    pub fn date_style(&self) -> DateStyle {
+        let Self::DateStyle(style) = self else { unreachable!("{self:?} is not a date style") };
+        *style
     }
 
     pub fn names(&self) -> &[String] {

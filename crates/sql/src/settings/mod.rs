@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tarn_types::{
-    DateOrder, Error, IntervalStyle, Result, Severity, TimeZone, bail, err, quote_identifier,
+    DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, bail, err, quote_identifier,
 };
 
 use self::definitions::{DEFINITIONS, find, index_of};
@@ -227,19 +227,21 @@ impl Settings {
 
     pub fn interval_style(&self) -> IntervalStyle {
         match self.current().built_in[const { index_of("IntervalStyle") }].text() {
+            "postgres_verbose" => IntervalStyle::Verbose,
+            "sql_standard" => IntervalStyle::Standard,
             "iso_8601" => IntervalStyle::Iso8601,
             _ => IntervalStyle::Postgres,
         }
     }
 
     getters!(zone -> TimeZone: timezone);
-    getters!(date_order -> DateOrder: datestyle);
+    getters!(date_style -> DateStyle: datestyle);
     getters!(timeout -> Option<Duration>: statement_timeout, lock_timeout, transaction_timeout,
         idle_in_transaction_session_timeout, idle_session_timeout);
     getters!(duration -> Duration: deadlock_timeout);
     getters!(isolation -> IsolationLevel: default_transaction_isolation);
     getters!(integer -> i32: extra_float_digits);
-    getters!(text -> &str: application_name);
+    getters!(text -> &str: application_name, bytea_output);
     getters!(names -> &[String]: search_path);
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
         check_function_bodies, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);

@@ -1,4 +1,4 @@
-//! `bytea`, read in the hex or the escape format and written in hex.
+//! `bytea`, in the hex or the escape format.
 
 use super::text::octal;
 use super::{Codec, Input};
@@ -11,7 +11,20 @@ impl Codec for Bytea {
         Ok(text.strip_prefix("\\x").map_or_else(|| unescape(text.as_bytes()), from_hex)?.into())
     }
 
-    fn print(&self, _: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, _: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        if env.escapes_bytes() {
+            value.as_bytes()?.iter().for_each(|&byte| match byte {
+                b'\\' => out.extend([byte; 2]),
+                b' '..=b'~' => out.push(byte),
+                _ => out.extend([
+                    b'\\',
+                    b'0' + (byte >> 6),
+                    b'0' + (byte >> 3 & 7),
+                    b'0' + (byte & 7),
+                ]),
+            });
+            return Ok(());
+        }
         out.extend(b"\\x");
         out.extend(value.as_bytes()?.iter().copied().flat_map(hex_digits));
         Ok(())

@@ -7,7 +7,7 @@ pub(super) use parse::parse;
 
 use super::{Codec, Input, send_int};
 use crate::datetime::{Unit, interval_out_of_range, round_micros};
-use crate::{Env, Interval, Result, Type, Value, bail};
+use crate::{Env, Interval, IntervalStyle, Result, Type, Value, bail};
 
 /// A typmod is a mask of fields in its upper half, and a precision in its lower half.
 const ALL_FIELDS: i32 = 0x7FFF;
@@ -40,15 +40,15 @@ impl Fields {
 
 impl Interval {
     pub fn parse(text: &str) -> Result<Interval> {
-        parse(text, -1)?.as_interval()
+        parse(text, -1, IntervalStyle::Postgres)?.as_interval()
     }
 }
 
 pub(crate) struct Span;
 
 impl Codec for Span {
-    fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
-        parse(text, -1)
+    fn parse(&self, _: Type, text: &str, env: &dyn Env) -> Result<Value> {
+        parse(text, -1, env.interval_style())
     }
 
     fn print(&self, _: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {

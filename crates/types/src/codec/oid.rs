@@ -140,6 +140,7 @@ pub(crate) fn type_with_arguments(text: &str) -> Result<(Type, Vec<i32>)> {
             "time with time zone" => Type::TIMETZ,
             "timestamp without time zone" => Type::TIMESTAMP,
             "timestamp with time zone" => Type::TIMESTAMPTZ,
+            words if words.starts_with("interval ") => Type::INTERVAL,
             words if words.contains(' ') && !words.starts_with('"') => {
                 return Err(Error::unsupported(format!("the type name \"{text}\"")));
             }

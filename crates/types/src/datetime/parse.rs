@@ -185,7 +185,7 @@ impl Fields {
         }
         let text = text.to_ascii_lowercase();
         let tokens = tokens(&text).ok_or(Fault::Syntax)?;
-        let mut fields = Fields { is_for_time, order: env.date_order(), ..Fields::default() };
+        let mut fields = Fields { is_for_time, order: env.date_style().order, ..Fields::default() };
         let time_has_date =
             matches!(tokens[..], [_, Token::Time(_), ..] | [_, .., Token::Joined(_)]);
         let mut mark = None;

@@ -1,9 +1,11 @@
-//! Writing dates and times in the ISO style.
+//! Writing dates and times.
 
 use std::iter::repeat_n;
 
-use super::{Civil, DATE_FUTURE, DATE_PAST, DAY, FUTURE, PAST, SECOND, date_of};
-use crate::{Env, Type};
+use super::{
+    Civil, DATE_FUTURE, DATE_PAST, DAY, FUTURE, MONTHS, PAST, SECOND, WEEKDAYS, date_of, weekday,
+};
+use crate::{DateOrder, DateOutput, DateStyle, Env, Type};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Style {
@@ -24,17 +26,46 @@ pub(crate) fn moment(ty: Type, value: i64, style: Style, env: &dyn Env, out: &mu
         }
     };
     let Civil { year, month, day } = Civil::of(date);
-    padded((if year > 0 { year } else { 1 - year }) as u64, 4, out);
-    for part in [month, day] {
-        out.push(b'-');
-        padded(part as u64, 2, out);
-    }
-    if let Some(local) = local {
-        out.push(if style == Style::Json { b'T' } else { b' ' });
-        time(local.rem_euclid(DAY) as u64, out);
-        if ty == Type::TIMESTAMPTZ {
-            offset(local - value, style, out);
+    let (in_era, clock) = (
+        (if year > 0 { year } else { 1 - year }) as u64,
+        local.map(|it| it.rem_euclid(DAY) as u64),
+    );
+    let DateStyle { output, order } =
+        if style == Style::Json { DateStyle::default() } else { env.date_style() };
+    let day_first = order == DateOrder::DayMonthYear || output == DateOutput::German;
+    let (first, second) = if day_first { (day, month) } else { (month, day) };
+    match (output, clock) {
+        (DateOutput::Iso, _) => {
+            padded(in_era, 4, out);
+            for part in [month, day] {
+                out.push(b'-');
+                padded(part as u64, 2, out);
+            }
         }
+        (DateOutput::Sql, _) => out.extend(format!("{first:02}/{second:02}/{in_era:04}").bytes()),
+        (DateOutput::German, _) => out.extend(format!("{day:02}.{month:02}.{in_era:04}").bytes()),
+        (DateOutput::Postgres, None) => {
+            out.extend(format!("{first:02}-{second:02}-{in_era:04}").bytes())
+        }
+        (DateOutput::Postgres, Some(_)) => {
+            let (weekday, month) =
+                (&WEEKDAYS[weekday(date) as usize][..3], &MONTHS[month as usize - 1][..3]);
+            let rest =
+                if day_first { format!("{day:02} {month}") } else { format!("{month} {day:02}") };
+            out.extend(format!("{weekday} {rest}").bytes());
+        }
+    }
+    if let Some(clock) = clock {
+        out.push(if style == Style::Json { b'T' } else { b' ' });
+        time(clock, out);
+        if output == DateOutput::Postgres {
+            out.extend(format!(" {in_era:04}").bytes());
+        }
+    }
+    match (local.filter(|_| ty == Type::TIMESTAMPTZ), output) {
+        (Some(local), DateOutput::Iso) => offset(local - value, style, out),
+        (Some(_), _) => out.extend(format!(" {}", env.time_zone().abbreviation_at(value)).bytes()),
+        (None, _) => {}
     }
     if year <= 0 {
         out.extend(b" BC");

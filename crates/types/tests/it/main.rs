@@ -5,7 +5,7 @@ mod encodings;
 mod eval;
 mod interface;
 
-use tarn_types::{DateOrder, Env, IntervalStyle, Result, TimeZone, Type, bail};
+use tarn_types::{DateStyle, Env, IntervalStyle, Result, TimeZone, Type, bail};
 
 /// A session whose catalog holds one table.
 struct Session {
@@ -29,8 +29,12 @@ impl Env for Session {
         TimeZone::UTC
     }
 
-    fn date_order(&self) -> DateOrder {
-        DateOrder::MonthDayYear
+    fn escapes_bytes(&self) -> bool {
+        false
+    }
+
+    fn date_style(&self) -> DateStyle {
+        DateStyle::default()
     }
 
     fn interval_style(&self) -> IntervalStyle {

@@ -3,15 +3,19 @@
 use super::Fields;
 use crate::codec::{is_space, trim};
 use crate::datetime::{DAY, HOUR, MINUTE, SECOND, Unit};
-use crate::{Error, Interval, Result, Value, bail};
+use crate::{Error, Interval, IntervalStyle, Result, Value, bail};
 
-pub(crate) fn parse(text: &str, typmod: i32) -> Result<Value> {
+pub(crate) fn parse(text: &str, typmod: i32, style: IntervalStyle) -> Result<Value> {
     let lower = trim(text).to_ascii_lowercase();
     let mut sum = Sum::default();
     let read = match lower.as_str() {
         "infinity" | "+infinity" => return Ok(Interval::INFINITY.into()),
         "-infinity" => return Ok(Interval::NEGATIVE_INFINITY.into()),
         _ if text.starts_with('P') => sum.read_iso(&text[1..]),
+        // In the SQL standard, a leading minus applies to every field.
+        _ if style == IntervalStyle::Standard && has_one_sign(&lower) => {
+            sum.read_quantities(&lower[1..], Fields::of(typmod)).map(|()| sum.negate())
+        }
         _ => sum.read_quantities(&lower, Fields::of(typmod)),
     };
     match read {
@@ -24,6 +28,11 @@ pub(crate) fn parse(text: &str, typmod: i32) -> Result<Value> {
         }
         Err(Fault::Form) => Err(Error::unsupported(format!("the interval format of \"{text}\""))),
     }
+}
+
+fn has_one_sign(text: &str) -> bool {
+    let is_signed = |word: &str| word.starts_with(['+', '-']);
+    text.strip_prefix('-').is_some_and(|rest| !rest.split(is_space).any(is_signed))
 }
 
 enum Fault {
@@ -96,11 +105,15 @@ impl Sum {
             return Err(Fault::Syntax);
         }
         if is_ago {
-            for part in [&mut self.years, &mut self.months, &mut self.days, &mut self.micros] {
-                *part = -*part;
-            }
+            self.negate();
         }
         self.check_range()
+    }
+
+    fn negate(&mut self) {
+        for part in [&mut self.years, &mut self.months, &mut self.days, &mut self.micros] {
+            *part = -*part;
+        }
     }
 
     /// Reads what follows the `P` of `P1Y2M3DT4H5M6S`.

@@ -6,6 +6,8 @@ use crate::{Interval, IntervalStyle};
 pub(super) fn print(interval: Interval, style: IntervalStyle, out: &mut Vec<u8>) {
     match style {
         IntervalStyle::Postgres => postgres(interval, out),
+        IntervalStyle::Verbose => out.extend(verbose(interval).bytes()),
+        IntervalStyle::Standard => out.extend(standard(interval).bytes()),
         IntervalStyle::Iso8601 => iso_8601(interval, out),
     }
 }
@@ -42,10 +44,55 @@ fn iso_8601(interval: Interval, out: &mut Vec<u8>) {
         text += &format!("T{}{}", part(micros / HOUR, 'H'), part(micros / MINUTE % 60, 'M'));
     }
     if micros % MINUTE != 0 || is_zero {
-        let (sign, rest) = (if micros < 0 { "-" } else { "" }, (micros % MINUTE).abs());
-        let seconds = format!("{sign}{}.{:06}", rest / SECOND, rest % SECOND);
-        text += seconds.trim_end_matches('0').trim_end_matches('.');
+        text += &seconds(micros % MINUTE);
         text += "S";
     }
     out.extend(text.bytes());
+}
+
+fn seconds(micros: i64) -> String {
+    let (sign, micros) = (if micros < 0 { "-" } else { "" }, micros.abs());
+    let text = format!("{sign}{}.{:06}", micros / SECOND, micros % SECOND);
+    text.trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// `@ 1 year -2 days ago`: if the first part is negative, all are negated.
+fn verbose(Interval { months, days, micros }: Interval) -> String {
+    let (months, days) = (i64::from(months), i64::from(days));
+    let parts =
+        [months / 12, months % 12, days, micros / HOUR, micros / MINUTE % 60, micros % MINUTE];
+    let Some(sign) = parts.into_iter().map(i64::signum).find(|&sign| sign != 0) else {
+        return "@ 0".into();
+    };
+    let mut text = String::from("@");
+    for (n, unit) in
+        parts.into_iter().zip(["year", "mon", "day", "hour", "min", "sec"]).filter(|it| it.0 != 0)
+    {
+        let (number, is_one) = match unit {
+            "sec" => (seconds(sign * n), n.abs() == SECOND),
+            _ => ((sign * n).to_string(), sign * n == 1),
+        };
+        text += &format!(" {number} {unit}{}", if is_one { "" } else { "s" });
+    }
+    text + if sign < 0 { " ago" } else { "" }
+}
+
+/// `1-2` or `3 4:05:06`. What the SQL standard cannot express has all three parts, each with a sign.
+fn standard(Interval { months, days, micros }: Interval) -> String {
+    let years = format!("{}-{}", months.unsigned_abs() / 12, months.unsigned_abs() % 12);
+    let mut time = Vec::new();
+    print::time(micros.unsigned_abs(), &mut time);
+    let time = String::from_utf8_lossy(time.strip_prefix(b"0").unwrap_or(&time));
+    let signs = [months.signum().into(), days.signum().into(), micros.signum()];
+    let (minus, days) = (if signs.contains(&-1) { "-" } else { "" }, days.unsigned_abs());
+    match signs {
+        [0, 0, 0] => "0".into(),
+        [_, 0, 0] => format!("{minus}{years}"),
+        [0, 0, _] => format!("{minus}{time}"),
+        [0, day, rest] if day * rest >= 0 => format!("{minus}{days} {time}"),
+        _ => {
+            let [a, b, c] = signs.map(|sign| if sign < 0 { '-' } else { '+' });
+            format!("{a}{years} {b}{days} {c}{time}")
+        }
+    }
 }
