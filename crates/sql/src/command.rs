@@ -40,7 +40,7 @@ pub(crate) enum Command {
         name: String,
         types: Vec<Type>,
     },
-    Execute(String),
+    Execute(String, Executed),
     DiscardAll,
     DiscardSequences,
     /// No names means all.
@@ -59,6 +59,13 @@ pub(crate) enum Command {
     Checkpoint,
     /// A statement that has nothing to do here, such as UNLISTEN, with its tag.
     Nothing(&'static str),
+}
+
+/// What becomes of the prepared statement that an EXECUTE names.
+pub(crate) enum Executed {
+    Plainly,
+    Explained(ExplainOptions),
+    Into(CreateAs),
 }
 
 /// A setting's name and its new value. No value resets it.

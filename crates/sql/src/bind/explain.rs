@@ -6,8 +6,8 @@ use pg_query::protobuf as ast;
 use tarn_types::{Error, Result, bail};
 
 use super::Binder;
-use super::syntax::{child, flag, literal, options};
-use crate::command::Command;
+use super::syntax::{child, contents, flag, literal, options};
+use crate::command::{Command, Executed};
 use crate::plan::ExplainOptions;
 
 impl Binder<'_> {
@@ -38,6 +38,9 @@ impl Binder<'_> {
         }
         (chosen.timing, chosen.summary) =
             (timing.unwrap_or(chosen.analyze), summary.unwrap_or(chosen.analyze));
+        if let Ok(execute) = contents!(child(&explain.query)?, ExecuteStmt) {
+            return Ok(Command::Execute(execute.name.clone(), Executed::Explained(chosen)));
+        }
         let began = Instant::now();
         let program = self.inner_program(&explain.query)?;
         chosen.planning_time = began.elapsed();

@@ -59,7 +59,7 @@ use self::source::Names;
 use self::syntax::{qualified_name, string};
 use crate::Column;
 use crate::catalog::{Dependency, Function, Name, Oid, Table};
-use crate::command::Command;
+use crate::command::{Command, Executed};
 use crate::context::Context;
 use crate::expr::{Expr, Slot};
 use crate::plan::{Label, Plan, Program, Query, TableUse, Verb, optimize};
@@ -117,7 +117,7 @@ pub(crate) fn bind(
     let command = binder.statement(&statement.tree)?;
     let columns = match &command {
         Command::Query(program) => program.columns.clone(),
-        Command::Explain { options, .. } => {
+        Command::Explain { options, .. } | Command::Execute(_, Executed::Explained(options)) => {
             let ty = if options.is_json { Type::JSON } else { Type::TEXT };
             Some([Column { ty, ..text_column("QUERY PLAN") }].into())
         }

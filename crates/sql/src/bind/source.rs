@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pg_query::NodeEnum;
 use pg_query::protobuf as ast;
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Result, Type, Value, row};
+use tarn_types::{Result, Type, Value, bail, row};
 
 use super::scope::{Relation, Target};
 use super::syntax::{Statement, malformed, parse, with_stack_for};
@@ -167,6 +167,14 @@ impl Binder<'_> {
         if let Names::Recording(meanings) = &mut self.names {
             add(&mut meanings.functions, (name.clone(), function.schema, function.oid));
             self.depend_on(Dependency::Function(function.oid))?;
+            let overloads = self.context.catalog().overloads(function.schema, &function.name)?;
+            if !overloads.iter().any(|it| it.oid == function.oid) {
+                bail!(
+                    UNDEFINED_FUNCTION,
+                    "function {} has just been dropped",
+                    function.signature()
+                );
+            }
         }
         Ok(())
     }
@@ -190,6 +198,9 @@ impl Binder<'_> {
                 && let Some(table) = self.context.catalog().table(Oid(value.as_int()? as u32))?
             {
                 self.depend_on(Dependency::Table(table.oid))?;
+                if self.context.catalog().table(table.oid)?.is_none() {
+                    bail!(UNDEFINED_TABLE, "relation \"{text}\" has just been dropped");
+                }
             }
         }
         Ok(value)

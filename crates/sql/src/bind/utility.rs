@@ -14,7 +14,7 @@ use super::syntax::{
 };
 use super::{Binder, Selected, Signature};
 use crate::catalog::{Relation, Table};
-use crate::command::{Assignment, Command, Control, Motion, Set};
+use crate::command::{Assignment, Command, Control, Executed, Motion, Set};
 use crate::context::Context;
 use crate::copy::{Copy, CopyOptions};
 use crate::ddl::Ddl;
@@ -45,7 +45,12 @@ pub(crate) fn arguments(
     execute: &Statement,
     types: &[Type],
 ) -> Result<Arc<Program>> {
-    let NodeEnum::ExecuteStmt(ast::ExecuteStmt { name, params }) = &execute.tree else {
+    let tree = match &execute.tree {
+        NodeEnum::ExplainStmt(explain) => inner(child(&explain.query)?)?,
+        NodeEnum::CreateTableAsStmt(create) => inner(child(&create.query)?)?,
+        other => other,
+    };
+    let NodeEnum::ExecuteStmt(ast::ExecuteStmt { name, params }) = tree else {
         return Err(malformed());
     };
     if params.len() != types.len() && !types.is_empty() {
@@ -127,7 +132,9 @@ impl Binder<'_> {
                 let types = prepare.argtypes.iter().map(ty).collect::<Result<_>>()?;
                 Command::Prepare { name: prepare.name.clone(), types }
             }
-            NodeEnum::ExecuteStmt(execute) => Command::Execute(execute.name.clone()),
+            NodeEnum::ExecuteStmt(execute) => {
+                Command::Execute(execute.name.clone(), Executed::Plainly)
+            }
             // Without LISTEN, no session listens to anything.
             NodeEnum::UnlistenStmt(_) => Command::Nothing("UNLISTEN"),
             other => return Err(Error::unsupported(describe(other))),

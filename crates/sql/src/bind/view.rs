@@ -164,7 +164,7 @@ impl Binder<'_> {
         }
         Ok(Ddl::CreateView {
             view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
-            columns: Attribute::of_results(results, &aliases),
+            columns: Attribute::of_results(results, &aliases)?,
             query: source,
             check,
             replace: create.replace,

@@ -36,8 +36,12 @@ pub(super) fn register(r: &mut Registry) {
 
 fn open(context: &Context, oid: &Value, mode: LockMode) -> Result<Arc<Table>> {
     let (catalog, oid) = (context.catalog(), Oid(oid.as_int()? as u32));
-    let missing = || err!(UNDEFINED_TABLE, "could not open relation with OID {oid}");
-    let table = catalog.lock_table(oid, mode)?.ok_or_else(missing)?;
+    let Some(table) = catalog.lock_table(oid, mode)? else {
+        return Err(match system::object_name(catalog, T::REGCLASS, oid)? {
+            Some(name) => err!(WRONG_OBJECT_TYPE, "\"{name}\" is not a sequence"),
+            None => err!(UNDEFINED_TABLE, "could not open relation with OID {oid}"),
+        });
+    };
     if catalog.is_of_another_session(&table)? {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }

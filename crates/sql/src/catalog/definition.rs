@@ -310,11 +310,14 @@ impl Attribute {
     }
 
     /// Makes columns for the results of a query. The first ones get `names` instead of their own.
-    pub fn of_results(results: &[Column], names: &[String]) -> Vec<Attribute> {
+    pub fn of_results(results: &[Column], names: &[String]) -> Result<Vec<Attribute>> {
+        if results.iter().any(|it| matches!(it.ty, Type::RECORD | Type::RECORD_ARRAY)) {
+            return Err(Error::unsupported("a column of a row type"));
+        }
         let column = |(at, it): (usize, &Column)| {
             Attribute::new(names.get(at).unwrap_or(&it.name), it.ty, it.typmod)
         };
-        results.iter().enumerate().map(column).collect()
+        Ok(results.iter().enumerate().map(column).collect())
     }
 
     /// Returns a column that has only this one's name and type.

@@ -114,7 +114,10 @@ impl Definer<'_> {
             Alteration::AddColumn { column, constraints, if_not_exists } => {
                 let table = self.catalog.table_for_update(oid)?;
                 if let Err(error) = table.check_column_name(&column.attribute.name) {
-                    return self.skip_if(*if_not_exists, error);
+                    return self.skip_if(
+                        *if_not_exists && !is_system_column(&column.attribute.name),
+                        error,
+                    );
                 }
                 self.edit_table(oid, |table| self.add_column(table, column, constraints))?;
                 self.constrain(oid, constraints)

@@ -79,7 +79,8 @@ pub(crate) struct NewRelation {
 /// CREATE TABLE AS or SELECT INTO, apart from its query.
 pub(crate) struct CreateAs {
     pub table: NewRelation,
-    pub columns: Vec<Attribute>,
+    /// Those of the first columns, instead of the query's.
+    pub names: Vec<String>,
     pub with_data: bool,
 }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use tarn_mvcc::LockMode;
-use tarn_types::{Result, err};
+use tarn_types::{Result, bail, err};
 
 use super::{Alteration, ConstraintSpec, CreateAs, Definer, Element, NewRelation, SequenceOptions};
-use crate::catalog::{Name, Oid, Table, TableKind};
+use crate::catalog::{Attribute, Name, Oid, Table, TableKind};
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::{Execution, Running};
@@ -27,7 +27,13 @@ impl CreateAs {
         let Some(mut table) = definer.new_relation(&self.table, TableKind::Rows)? else {
             return Ok(None);
         };
-        self.columns.iter().try_for_each(|column| table.push_column(column.clone()).map(drop))?;
+        let results = running.execution.program.columns.as_deref().unwrap_or_default();
+        if self.names.len() > results.len() {
+            bail!(SYNTAX_ERROR, "too many column names were specified");
+        }
+        for column in Attribute::of_results(results, &self.names)? {
+            table.push_column(column)?;
+        }
         definer.catalog.put_table(&table)?;
         if !self.with_data {
             return Ok(None);

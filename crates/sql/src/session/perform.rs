@@ -18,9 +18,9 @@ use crate::command::{Command, Motion, Set};
 use crate::context::Context;
 use crate::ddl::Ddl;
 use crate::error::IntoSql;
-use crate::exec::Running;
+use crate::exec::{Execution, Running};
 use crate::integrity;
-use crate::plan::{self, Verb};
+use crate::plan::{self, ExplainOptions, Program, Verb};
 use crate::prepared::Prepared;
 use crate::{Client, Column, Row};
 
@@ -43,6 +43,11 @@ impl Tag {
     pub fn of_verb(verb: Verb, count: u64) -> Tag {
         // The zero was once the OID of the new row.
         Tag::counted(if verb == Verb::Insert { "INSERT 0" } else { verb.name() }, count)
+    }
+
+    /// For CREATE TABLE AS, which counts only if it has run its query.
+    pub fn of_filling(count: Option<u64>) -> Tag {
+        count.map_or(Tag::plain("CREATE TABLE AS"), |count| Tag::of_verb(Verb::Select, count))
     }
 
     pub fn recounted(self, count: u64) -> Tag {
@@ -99,12 +104,7 @@ impl Session {
                 }
                 Tag::of_verb(program.verb, running.count)
             }
-            Command::Explain { program, options } => {
-                for line in plan::explain(context, program, *options, start)? {
-                    output.row(&[line])?;
-                }
-                Tag::plain("EXPLAIN")
-            }
+            Command::Explain { program, options } => explain(program, *options, start, output)?,
             Command::Declare { program, name, scroll, hold } => {
                 if !hold {
                     self.require_block("DECLARE CURSOR")?;
@@ -142,15 +142,14 @@ impl Session {
                 }
                 Tag::plain(ddl.tag())
             }
-            Command::CreateAs(_, create) => match create.run(context, start)? {
-                Some(count) => Tag::of_verb(Verb::Select, count),
-                None => Tag::plain("CREATE TABLE AS"),
-            },
+            Command::CreateAs(_, create) => Tag::of_filling(create.run(context, start)?),
             Command::Prepare { name, types } => {
                 self.prepare_named(name, prepared.statement.body()?, types, context)?;
                 Tag::plain("PREPARE")
             }
-            Command::Execute(name) => self.execute_named(name, &prepared.statement, output)?,
+            Command::Execute(name, how) => {
+                self.execute_named(name, how, &prepared.statement, output)?
+            }
             Command::SetConstraints { names, defer } => {
                 if let Err(warning) = self.require_block("SET CONSTRAINTS") {
                     self.connection.warn(warning);
@@ -265,6 +264,18 @@ impl Session {
         }
         Ok(())
     }
+}
+
+pub(super) fn explain(
+    program: &Arc<Program>,
+    options: ExplainOptions,
+    start: impl FnOnce() -> Result<Execution>,
+    output: &mut Output,
+) -> Result<Tag> {
+    for line in plan::explain(output.context, program, options, start)? {
+        output.row(&[line])?;
+    }
+    Ok(Tag::plain("EXPLAIN"))
 }
 
 fn show(setting: Option<&str>, output: &mut Output) -> Result<Tag> {

@@ -12,7 +12,7 @@ use crate::bind::syntax::{
     child, contents, describe, inner, required, string, strings, with_stack_for,
 };
 use crate::catalog::{Attribute, OnCommit, Persistence};
-use crate::command::Command;
+use crate::command::{Command, Executed};
 use crate::ddl::{
     ColumnSpec, ColumnValue, ConstraintSpec, CreateAs, Ddl, Element, Like, NewRelation, RuleSpec,
 };
@@ -63,17 +63,19 @@ impl Binder<'_> {
 
     /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
     pub fn create_as(&mut self, tree: &NodeEnum) -> Result<Option<Command>> {
-        let (into, program, if_not_exists) = match tree {
+        match tree {
             NodeEnum::CreateTableAsStmt(create) => {
                 refuse([(
                     create.objtype() != ast::ObjectType::ObjectTable,
                     "a materialized view",
                 )])?;
-                (
-                    &**required(&create.into)?,
-                    self.inner_program(&create.query)?,
-                    create.if_not_exists,
-                )
+                let into = self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
+                Ok(Some(match inner(child(&create.query)?)? {
+                    NodeEnum::ExecuteStmt(it) => {
+                        Command::Execute(it.name.clone(), Executed::Into(into))
+                    }
+                    _ => Command::CreateAs(self.inner_program(&create.query)?, into),
+                }))
             }
             NodeEnum::SelectStmt(select) => {
                 // In a set operation, the clause is in the first query.
@@ -82,30 +84,27 @@ impl Binder<'_> {
                     return Ok(None);
                 };
                 let mut query = with_stack_for(self.text, || select.clone());
-                let mut first = &mut query;
-                while let Some(left) = &mut first.larg {
-                    left.into_clause = None;
-                    first = left;
+                let mut part = Some(&mut query);
+                while let Some(select) = part {
+                    select.into_clause = None;
+                    part = select.larg.as_mut();
                 }
-                query.into_clause = None;
                 let selected = self.select(&query)?;
-                (into, self.finish(Verb::Select, selected)?, false)
+                let program = self.finish(Verb::Select, selected)?;
+                Ok(Some(Command::CreateAs(program, self.table_to_fill(into, false)?)))
             }
-            _ => return Ok(None),
-        };
+            _ => Ok(None),
+        }
+    }
+
+    fn table_to_fill(&self, into: &ast::IntoClause, if_not_exists: bool) -> Result<CreateAs> {
         check_method(&into.access_method)?;
         check_storage(&into.options, &into.table_space_name)?;
-        let (results, names) =
-            (program.columns.as_deref().unwrap_or_default(), strings(&into.col_names)?);
-        if names.len() > results.len() {
-            bail!(SYNTAX_ERROR, "too many column names were specified");
-        }
-        let create = CreateAs {
+        Ok(CreateAs {
             table: self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?,
-            columns: Attribute::of_results(results, &names),
+            names: strings(&into.col_names)?,
             with_data: !into.skip_data,
-        };
-        Ok(Some(Command::CreateAs(program, create)))
+        })
     }
 
     pub fn new_relation(

@@ -17,7 +17,19 @@ use crate::plan::{Assignments, Query, Verb};
 pub(super) type Given = Option<(Expr, i32)>;
 
 impl Binder<'_> {
-    pub(super) fn given(&mut self, node: &Node) -> Result<Given> {
+    /// Binds a list in which `name.*` stands for several values.
+    pub(super) fn given_list(&mut self, nodes: &[Node]) -> Result<Vec<Given>> {
+        let mut values = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            match self.star(node)? {
+                Some(columns) => values.extend(columns.into_iter().map(|it| Some((it.expr, -1)))),
+                None => values.push(self.given(node)?),
+            }
+        }
+        Ok(values)
+    }
+
+    fn given(&mut self, node: &Node) -> Result<Given> {
         match inner(node)? {
             NodeEnum::SetToDefault(_) => Ok(None),
             other => Ok(Some((self.expr(node)?, location(other)))),
@@ -75,16 +87,7 @@ impl Binder<'_> {
     ) -> Result<Vec<Given>> {
         let mut values = Vec::new();
         match inner(child(&multiple.source)?)? {
-            NodeEnum::RowExpr(row) => {
-                for node in &row.args {
-                    match self.star(node)? {
-                        Some(columns) => {
-                            values.extend(columns.into_iter().map(|it| Some((it.expr, -1))))
-                        }
-                        None => values.push(self.given(node)?),
-                    }
-                }
-            }
+            NodeEnum::RowExpr(row) => values = self.given_list(&row.args)?,
             NodeEnum::SubLink(link) if link.sub_link_type() == ast::SubLinkType::ExprSublink => {
                 let Query { plan, outputs } = self.sublink_query(link)?;
                 let record = self.row(outputs)?;

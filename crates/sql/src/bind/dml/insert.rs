@@ -57,18 +57,21 @@ impl Binder<'_> {
         }
         let lists = value_lists(&select.values_lists)?;
         let clause = Clause { allows_sets: lists.len() == 1, ..Clause::plain("VALUES") };
-        let mut columns =
-            self.insert_columns(to, &insert.cols, lists[0].len(), insert.r#override())?;
-        let mut bind =
-            |list: &[Node]| self.in_clause(clause, |it| it.listed_row(&mut columns, list));
-        if let [only] = lists[..] {
-            let row = bind(only)?;
-            return Ok((self.expand_sets(Plan::unit())?, row));
+        let bind = |list| self.in_clause(clause, |binder| binder.given_list(list));
+        let given: Vec<_> = lists.into_iter().map(bind).collect::<Result<_>>()?;
+        let width = given[0].len();
+        if given.iter().any(|row| row.len() != width) {
+            bail!(SYNTAX_ERROR, "VALUES lists must all be the same length");
         }
-        let (mut rows, mut positions) = (Vec::<Vec<_>>::with_capacity(lists.len()), Vec::new());
-        for list in lists {
+        let mut columns = self.insert_columns(to, &insert.cols, width, insert.r#override())?;
+        let (mut rows, mut positions) = (Vec::<Vec<_>>::with_capacity(given.len()), Vec::new());
+        for given in given {
+            let row = self.insert_row(&mut columns, given)?;
+            if clause.allows_sets {
+                return Ok((self.expand_sets(Plan::unit())?, row));
+            }
             let values;
-            (positions, values) = bind(list)?.into_iter().unzip();
+            (positions, values) = row.into_iter().unzip();
             rows.push(values);
         }
         let slots: Vec<_> =
@@ -121,12 +124,7 @@ impl Binder<'_> {
         Ok(Columns { to, places, overriding, defaults: vec![None; to.source.table.columns.len()] })
     }
 
-    pub(super) fn listed_row(&mut self, columns: &mut Columns, list: &[Node]) -> Result<Row> {
-        let given = list.iter().map(|node| self.given(node)).collect::<Result<_>>()?;
-        self.insert_row(columns, given)
-    }
-
-    fn insert_row(&mut self, columns: &mut Columns, values: Vec<Given>) -> Result<Row> {
+    pub(super) fn insert_row(&mut self, columns: &mut Columns, values: Vec<Given>) -> Result<Row> {
         let (to, mut row) = (columns.to, Row::with_capacity(values.len()));
         for (&(position, path), mut given) in columns.places.iter().zip(values) {
             let column = to.column(position);

@@ -88,12 +88,15 @@ impl Binder<'_> {
             _ => {
                 let hidden = self.scope().relations.split_off(target);
                 let added = self.add_when(clause, &mut merge.only_in_source, |binder| {
-                    let (listed, values) = (&clause.target_list, &clause.values);
-                    let mut columns =
-                        binder.insert_columns(to, listed, values.len(), clause.r#override())?;
-                    let given = binder.in_clause(Clause::plain("VALUES"), |it| {
-                        it.listed_row(&mut columns, values)
-                    })?;
+                    let values = binder
+                        .in_clause(Clause::plain("VALUES"), |it| it.given_list(&clause.values))?;
+                    let mut columns = binder.insert_columns(
+                        to,
+                        &clause.target_list,
+                        values.len(),
+                        clause.r#override(),
+                    )?;
+                    let given = binder.insert_row(&mut columns, values)?;
                     binder.with_defaults(to, given)
                 });
                 self.scope().relations.extend(hidden);
