@@ -53,7 +53,8 @@ impl Database {
     /// # Ok(()) }
     /// ```
     pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let cluster = Cluster::open(folder.as_ref(), &options.0).map_err(Error)?;
+        let options = tarn_sql::Options { lake: crate::LAKE, ..options.0 };
+        let cluster = Cluster::open(folder.as_ref(), &options).map_err(Error)?;
         Ok(Self { cluster: Arc::new(cluster) })
     }
 

@@ -23,3 +23,10 @@ mod error;
 pub use connection::{Connection, TextResult};
 pub use database::{Database, Options, Server};
 pub use error::{Error, Result};
+
+/// For the `tarn` command. It is not part of the API.
+#[doc(hidden)]
+pub const LAKE: Option<tarn_sql::lake::OpenLake> = std::cfg_select! {
+    feature = "lake" => Some(tarn_lake::open),
+    _ => None,
+};

@@ -4,6 +4,8 @@ mod backup;
 mod cli;
 mod faults;
 mod history;
+#[cfg(feature = "lake")]
+mod lake;
 mod large_statements;
 mod library;
 mod list_append;

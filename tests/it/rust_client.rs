@@ -84,3 +84,34 @@ fn copy_streams_in_and_out() {
     client.copy_out(query).unwrap().read_to_string(&mut copied).unwrap();
     assert!(copied == data);
 }
+
+#[test]
+fn binary_copy_goes_in_and_out() {
+    use std::io::Write;
+
+    use postgres::binary_copy::{BinaryCopyInWriter, BinaryCopyOutIter};
+    use postgres::fallible_iterator::FallibleIterator;
+    use postgres::types::Type;
+
+    let server = Server::start();
+    let (mut client, types) = (server.client(), [Type::INT4, Type::TEXT]);
+    client.batch_execute("CREATE TABLE t (n integer, note text)").unwrap();
+    let rows = [(1, Some("é".repeat(100_000))), (2, None)];
+    let mut writer =
+        BinaryCopyInWriter::new(client.copy_in("COPY t FROM STDIN BINARY").unwrap(), &types);
+    rows.iter().for_each(|(n, note)| writer.write(&[n, note]).unwrap());
+    assert_eq!(writer.finish().unwrap(), 2);
+
+    let reader =
+        BinaryCopyOutIter::new(client.copy_out("COPY t TO STDOUT BINARY").unwrap(), &types);
+    let read: Vec<(i32, Option<String>)> =
+        reader.map(|row| Ok((row.get(0), row.get(1)))).collect().unwrap();
+    assert_eq!(read, rows);
+
+    let header = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+    for rest in [&b"\0\x01"[..], b"\0\x02\0\0\0\x04\0", b"\0\x02\xff\xff\xff\xfe", b"\xff\xffx"] {
+        let mut writer = client.copy_in("COPY t FROM STDIN BINARY").unwrap();
+        writer.write_all(&[header, rest].concat()).unwrap();
+        assert_eq!(writer.finish().unwrap_err().code().unwrap().code(), "22P04");
+    }
+}

@@ -31,9 +31,13 @@ impl Server {
 
     /// Starts it again on the same folder. If it still runs, it is killed as by `kill -9`.
     pub fn restart(&mut self) {
+        self.kill();
+        (self.process, self.address) = serve(self.folder.path());
+    }
+
+    pub fn kill(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
-        (self.process, self.address) = serve(self.folder.path());
     }
 
     /// Sends a signal, such as `TERM`, and waits for the exit.

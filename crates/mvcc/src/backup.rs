@@ -79,8 +79,10 @@ impl Engine {
         add(OUTCOMES, outcomes.into_pages().collect());
 
         let mut spaces = view.spaces()?;
-        spaces
-            .extend(SpaceId::fixed().filter(|it| ![SpaceId::DROPPED, SpaceId::NAMES].contains(it)));
+        spaces.extend(
+            SpaceId::fixed()
+                .filter(|it| ![SpaceId::DROPPED, SpaceId::LOCAL, SpaceId::NAMES].contains(it)),
+        );
         let mut keys_total = 0;
         for &space in &spaces {
             let size = self.size(space)?;

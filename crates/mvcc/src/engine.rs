@@ -18,7 +18,7 @@ use crate::space::Spaces;
 use crate::ssi::Ssi;
 use crate::timeline::Timeline;
 use crate::{
-    Backend, Change, Clock, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Realm,
+    Backend, Change, Clock, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Readers, Realm,
     Reservation, Result, SpaceId, SystemClock, Transaction, TransactionId, Usage, View, Window,
     Xid, outcome, recovery, stored,
 };
@@ -130,10 +130,24 @@ impl Engine {
         View::newest(self.shared.clone(), Realm::SHARED)
     }
 
-    /// Commits changes at once, apart from any transaction and without an xid. Transactions may
-    /// read these keys, but must never write or lock them.
+    /// Commits changes at once, apart from any transaction and without an xid. It waits for no
+    /// lock, so no running transaction may have written or locked these keys.
     pub fn system_commit(&self, changes: &[Change]) -> Result<CommitSeq> {
         self.shared.system_commit(changes)
+    }
+
+    /// Fails once commits are refused. From then on, the outcome of the last ones is in doubt.
+    pub fn check_writable(&self) -> Result<()> {
+        self.shared.committer.check()
+    }
+
+    /// Returns which commits of a realm can still be read, for a layer that erases things of its own.
+    /// No restart makes any other commit readable again.
+    pub fn readers(&self, realm: Realm) -> Result<Readers> {
+        self.shared.age_window(realm)?;
+        let readers = Readers(self.shared.timeline.retention(realm));
+        self.shared.base.write(|writer| self.shared.save_horizons(writer))?;
+        Ok(readers)
     }
 
     pub fn next_id(&self, counter: Counter) -> Result<u64> {

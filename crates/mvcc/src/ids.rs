@@ -90,6 +90,8 @@ impl SpaceId {
     pub(crate) const DROPPED: SpaceId = SpaceId(1);
     /// Exists from the start, so that the layers above can find their other spaces.
     pub const ROOT: SpaceId = SpaceId(2);
+    /// Also exists from the start. What it holds belongs to this data folder, so no backup has it.
+    pub const LOCAL: SpaceId = SpaceId(3);
     /// The spaces that have been made and not dropped.
     pub(crate) const SPACES: SpaceId = SpaceId(13);
     /// Each realm's window.

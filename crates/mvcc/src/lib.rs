@@ -67,6 +67,7 @@ pub use lock::{LockMode, LockScope, LockStatus, LockTag, Locks, Wait};
 pub use memory::Reservation;
 pub use outcome::Outcome;
 pub use past::{NamedSnapshot, Point};
+pub use retention::Readers;
 pub use row_lock::{Locked, RowLock};
 pub use scan::{KeyRange, Scan};
 pub use tarn_store::{Direction, Disk, Error as StoreError, OsDisk};

@@ -12,7 +12,7 @@ impl Transaction {
         self.create_space_in(self.0.realm)
     }
 
-    pub(crate) fn create_space_in(&self, realm: Realm) -> Result<SpaceId> {
+    pub fn create_space_in(&self, realm: Realm) -> Result<SpaceId> {
         let shared = &self.0.shared;
         let xact = self.0.xact(&mut self.0.state.lock())?;
         let space = SpaceId::new(realm, shared.counters.take(shared, Counter::Space)?)?;

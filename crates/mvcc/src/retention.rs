@@ -29,6 +29,16 @@ pub(crate) struct Retention {
     pub horizon: CommitSeq,
 }
 
+/// The commits that could be read at one moment. Of those before it, no others ever can again.
+pub struct Readers(pub(crate) Retention);
+
+impl Readers {
+    /// Returns whether one of them is from `begin` up to, but not including, `end`.
+    pub fn may_see(&self, begin: CommitSeq, end: CommitSeq) -> bool {
+        self.0.keeps(begin, end)
+    }
+}
+
 /// Why a version is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Keeper {

@@ -131,17 +131,18 @@ impl Output {
         self.begin(b'C').string(tag).end();
     }
 
-    pub fn copy_in_response(&mut self, columns: usize) {
-        self.copy_response(b'G', columns);
+    pub fn copy_in_response(&mut self, columns: usize, format: Format) {
+        self.copy_response(b'G', columns, format);
     }
 
-    pub fn copy_out_response(&mut self, columns: usize) {
-        self.copy_response(b'H', columns);
+    pub fn copy_out_response(&mut self, columns: usize, format: Format) {
+        self.copy_response(b'H', columns, format);
     }
 
-    /// Zeros stand for the text format: of the whole, then of each column.
-    fn copy_response(&mut self, tag: u8, columns: usize) {
-        self.begin(tag).bytes(&[0]).count(columns).bytes(&vec![0; 2 * columns]).end();
+    /// It has the format of the whole, then that of each column.
+    fn copy_response(&mut self, tag: u8, columns: usize, format: Format) {
+        let code = u8::from(format == Format::Binary);
+        self.begin(tag).bytes(&[code]).count(columns).bytes(&[0, code].repeat(columns)).end();
     }
 
     pub fn copy_data(&mut self, line: &[u8]) -> Result<()> {

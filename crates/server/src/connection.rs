@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tarn_sql::{Client, Cluster, Column, Progress, Row, Session};
-use tarn_types::{Error, Result, Severity, SqlState, bail};
+use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
 
 use crate::backend::Signal;
 use crate::fatal;
@@ -227,8 +227,8 @@ impl Client for Socket {
         self.flush(Wait::Patiently)
     }
 
-    fn copy_in(&mut self, columns: usize) -> Result<()> {
-        self.output.copy_in_response(columns);
+    fn copy_in(&mut self, columns: usize, format: Format) -> Result<()> {
+        self.output.copy_in_response(columns, format);
         self.flush(Wait::Patiently)
     }
 
@@ -256,8 +256,8 @@ impl Client for Socket {
         }
     }
 
-    fn copy_out(&mut self, columns: usize) -> Result<()> {
-        self.output.copy_out_response(columns);
+    fn copy_out(&mut self, columns: usize, format: Format) -> Result<()> {
+        self.output.copy_out_response(columns, format);
         Ok(())
     }
 

@@ -1,47 +1,101 @@
 //! Both ends of a backup: the rows of `tarn.backup()`, and the data folder that is made from them.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use tarn_mvcc::OsDisk;
-use tarn_types::{Result, Type, Value};
+use tarn_types::{Error, Result, SqlState, Type, Value, bail};
 
 use crate::catalog::{Stored, Table};
 use crate::context::Context;
 use crate::error::IntoSql;
 
+/// A part that has a file is the next piece of that file of the lake. `done` rises to about `total`.
 pub(crate) const PART_COLUMNS: &[(&str, Type)] =
-    &[("part", Type::BYTEA), ("keys_done", Type::INT8), ("keys_total", Type::INT8)];
+    &[("part", Type::BYTEA), ("file", Type::TEXT), ("done", Type::INT8), ("total", Type::INT8)];
+
+/// About as many bytes of a file take as long to copy as one key.
+const BYTES_PER_KEY: u64 = 256;
 
 pub(crate) fn parts(context: &Context) -> Result<impl Iterator<Item = Result<Vec<Value>>> + use<>> {
     let mut backup = context.engine().backup(&context.connection.backend).sql()?;
-    // The copy drops their definitions when it is first opened.
+    let (mut files, mut bytes_total, mut bytes_done) = (Vec::new(), 0, 0);
     for database in Stored::of_cluster(backup.view()).databases()? {
+        // The copy drops their definitions when it is first opened.
         let tables = Stored::of(&database, backup.view()).relations()?;
         backup.leave_empty(tables.iter().filter(|it| it.is_temporary()).flat_map(Table::spaces));
+        // Without the lake, it is enough that there is nothing to leave out.
+        if context.lake().is_ok()
+            || context.engine().size(database.lake).sql().is_ok_and(|it| it.chains + it.current > 0)
+        {
+            let (bytes, pieces) = context.lake()?.backup(backup.view(), &database)?;
+            bytes_total += bytes;
+            files.push(pieces);
+        }
     }
-    Ok(std::iter::from_fn(move || {
-        let part = backup.advance().sql().transpose()?;
-        let (done, total) = (backup.keys_done as i64, backup.keys_total as i64);
-        Some(part.map(|part| vec![Value::Bytes(part.into()), done.into(), total.into()]))
-    }))
+    let mut files = files.into_iter().flatten();
+    let mut advance = move || {
+        let (file, part) = match files.next().transpose()? {
+            Some((file, piece)) => (Some(file), Some(piece)),
+            None => (None, backup.advance().sql()?),
+        };
+        let Some(part) = part else { return Ok(None) };
+        bytes_done += if file.is_some() { part.len() as u64 } else { 0 };
+        let done = backup.keys_done + bytes_done / BYTES_PER_KEY;
+        let total = backup.keys_total + bytes_total / BYTES_PER_KEY;
+        Ok(Some(vec![part.into(), file.into(), Value::Int(done as i64), Value::Int(total as i64)]))
+    };
+    Ok(std::iter::from_fn(move || advance().transpose()))
 }
 
 /// A data folder in the making. Nothing opens it until it is finished.
-pub struct Restore(tarn_mvcc::Restore);
+pub struct Restore {
+    engine: tarn_mvcc::Restore,
+    folder: PathBuf,
+    /// The lake's files, and the folders that they are in.
+    unsynced: BTreeSet<PathBuf>,
+}
 
 impl Restore {
     /// The folder must be missing or empty.
     pub fn begin(folder: &Path) -> Result<Restore> {
-        tarn_mvcc::Restore::begin(Arc::new(OsDisk::open(folder).sql()?)).sql().map(Restore)
+        let engine = tarn_mvcc::Restore::begin(Arc::new(OsDisk::open(folder).sql()?)).sql()?;
+        Ok(Restore { engine, folder: folder.to_owned(), unsynced: BTreeSet::new() })
     }
 
-    pub fn add(&mut self, part: &[u8]) -> Result<()> {
-        self.0.add(part).sql()
+    pub fn add(&mut self, part: &[u8], file: Option<&str>) -> Result<()> {
+        let Some(file) = file.map(Path::new) else { return self.engine.add(part).sql() };
+        if !file.starts_with("lake")
+            || !file.components().all(|it| matches!(it, Component::Normal(_)))
+        {
+            bail!(DATA_CORRUPTED, "the backup has a file outside its lake: \"{}\"", file.display());
+        }
+        self.unsynced.extend(file.ancestors().map(|path| self.folder.join(path)));
+        let path = self.folder.join(file);
+        let write = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            File::options().append(true).create(true).open(&path)?.write_all(part)
+        };
+        write().map_err(|cause| could_not_write(&path, &cause))
     }
 
     /// Returns the commit that was copied.
     pub fn finish(self) -> Result<u64> {
-        Ok(self.0.finish().sql()?.0)
+        for path in &self.unsynced {
+            File::open(path)
+                .and_then(|it| it.sync_all())
+                .map_err(|it| could_not_write(path, &it))?;
+        }
+        Ok(self.engine.finish().sql()?.0)
     }
+}
+
+fn could_not_write(path: &Path, cause: &io::Error) -> Error {
+    Error::new(
+        SqlState::of_file_error(cause),
+        format!("could not write \"{}\": {cause}", path.display()),
+    )
 }

@@ -33,6 +33,9 @@ impl Cluster {
             let session = self.connect(ROLE, &database.name, &[])?;
             let context = Context::begin(session.connection(), None);
             let view = context.transaction.newest_view();
+            if let Ok(lake) = context.lake() {
+                checked.faults.extend(lake.faults(&context.host(&view)?)?);
+            }
             for table in Stored::of(&database, &view).tables()? {
                 check_table(&context, &view, &Arc::new(table), &mut checked)?;
             }

@@ -22,7 +22,7 @@ pub trait Client {
     fn notice(&mut self, notice: &Error) -> Result<()>;
 
     /// Starts `COPY FROM STDIN`.
-    fn copy_in(&mut self, _columns: usize) -> Result<()> {
+    fn copy_in(&mut self, _columns: usize, _format: Format) -> Result<()> {
         Err(no_copy())
     }
 
@@ -32,11 +32,11 @@ pub trait Client {
     }
 
     /// Starts `COPY TO STDOUT`.
-    fn copy_out(&mut self, _columns: usize) -> Result<()> {
+    fn copy_out(&mut self, _columns: usize, _format: Format) -> Result<()> {
         Err(no_copy())
     }
 
-    /// Takes one line of COPY data, with its line ending.
+    /// Takes one row of COPY data, or a piece of a Parquet file.
     fn copy_write(&mut self, _line: &[u8]) -> Result<()> {
         Err(no_copy())
     }

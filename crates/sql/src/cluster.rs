@@ -13,6 +13,7 @@ use crate::catalog::{self, Database, Stored};
 use crate::connection::Connection;
 use crate::error::IntoSql;
 use crate::export::Exports;
+use crate::lake::{Lake, OpenLake};
 use crate::sequence::Sequences;
 use crate::settings::Settings;
 
@@ -23,6 +24,7 @@ pub(crate) const ROLE: &str = "postgres";
 pub struct Options {
     /// The memory budget in bytes.
     pub memory: usize,
+    pub lake: Option<OpenLake>,
 }
 
 impl Options {
@@ -31,7 +33,7 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Options { memory: tarn_mvcc::Options::default().memory }
+        Options { memory: tarn_mvcc::Options::default().memory, lake: None }
     }
 }
 
@@ -40,7 +42,8 @@ impl Default for Options {
 pub struct Cluster(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
+    pub lake: Option<Box<dyn Lake>>,
     pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
     pub exports: Exports,
     pub sequences: Sequences,
@@ -61,11 +64,12 @@ impl Cluster {
             bail!(INVALID_PARAMETER_VALUE, "the memory budget must be at least {least}MB");
         }
         let disk = Arc::new(OsDisk::open(folder).sql()?);
-        let options = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
-        let engine = Engine::open(disk, &options).sql()?;
+        let settings = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
+        let engine = Arc::new(Engine::open(disk, &settings).sql()?);
         catalog::create_first_database(&engine)?;
+        let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
         let (connections, exports, sequences) = Default::default();
-        let cluster = Cluster(Arc::new(Shared { engine, connections, exports, sequences }));
+        let cluster = Cluster(Arc::new(Shared { engine, lake, connections, exports, sequences }));
         crate::ddl::drop_leftovers(&cluster).map(|()| cluster)
     }
 

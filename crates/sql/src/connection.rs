@@ -1,8 +1,8 @@
 //! The part of a session that its running statements, and other sessions, can reach.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
 use tarn_types::{Error, Result, Severity};
 
 use crate::catalog::{Cache, Database, Oid};
+use crate::copy::Progress;
 use crate::error::IntoSql;
 use crate::sequence::Drawn;
 use crate::settings::Settings;
@@ -30,6 +31,7 @@ pub(crate) struct Connection {
     pub on_commit: Mutex<Vec<Oid>>,
     pub drawn: Mutex<Drawn>,
     pub activity: Mutex<Activity>,
+    pub copy_progress: Mutex<Weak<Progress>>,
     /// Raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
@@ -78,6 +80,7 @@ impl Connection {
             on_commit: Mutex::default(),
             drawn: Mutex::default(),
             activity: Mutex::new(activity),
+            copy_progress: Mutex::default(),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
             session_locks: Mutex::default(),

@@ -1,6 +1,6 @@
 //! A transaction as its statements see it.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
@@ -29,6 +29,12 @@ pub(crate) struct Context {
     pub age_origin: OnceLock<Xid>,
     /// The point that the transaction reads, if it is in the past.
     pub past: OnceLock<View>,
+    /// The lake snapshot that it reads, if that is older than the history window, and the view
+    /// of the lake's catalog in which it does.
+    pub lake_past: OnceLock<(u64, View)>,
+    pub lake_state: OnceLock<crate::lake::State>,
+    /// Counts the rollbacks to savepoints.
+    pub rollbacks: AtomicU64,
     this: Weak<Context>,
 }
 
@@ -80,6 +86,9 @@ impl Context {
             has_exported: AtomicBool::new(false),
             age_origin: OnceLock::new(),
             past: OnceLock::new(),
+            lake_past: OnceLock::new(),
+            lake_state: OnceLock::new(),
+            rollbacks: AtomicU64::new(0),
             this: this.clone(),
         })
     }

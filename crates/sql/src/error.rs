@@ -7,7 +7,7 @@ use tarn_types::{Error, Result, Severity, SqlState, bail};
 const STACK_RESERVE_BYTES: usize = if cfg!(debug_assertions) { 512 << 10 } else { 192 << 10 };
 
 /// Does the work of `From`, which cannot be implemented between two other crates' types.
-pub(crate) trait IntoSql<T> {
+pub trait IntoSql<T> {
     fn sql(self) -> Result<T>;
 }
 

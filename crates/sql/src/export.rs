@@ -29,6 +29,7 @@ impl Context {
         if self.under_savepoint.load(Ordering::Relaxed) {
             bail!(ACTIVE_SQL_TRANSACTION, "cannot export a snapshot from a subtransaction");
         }
+        self.require_whole()?;
         self.has_exported.store(true, Ordering::Relaxed);
         let (id, database) = (self.transaction.id(), self.connection.database.oid);
         let mut exports = self.exports().0.lock();
@@ -72,7 +73,7 @@ impl Context {
             );
         }
         if identifier.contains(':') {
-            return self.enter_past(&self.point(&Value::text(identifier))?);
+            return self.enter_past(self.past_at(&Value::text(identifier))?);
         }
         if !identifier.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F' | b'-')) {
             bail!(INVALID_PARAMETER_VALUE, "invalid snapshot identifier: \"{identifier}\"");
@@ -86,7 +87,7 @@ impl Context {
         match export.refusal(mode, self.connection.database.oid) {
             Some(refusal) => bail!(FEATURE_NOT_SUPPORTED, "{refusal}"),
             None if export.view.snapshot().is_past() => {
-                self.enter_past(&Point::Commit(export.view.snapshot().commit()))
+                self.enter_past(self.whole_past(&Point::Commit(export.view.snapshot().commit()))?)
             }
             None => self.transaction.import_snapshot(export.view.snapshot().clone()).sql(),
         }

@@ -27,6 +27,7 @@ mod expr;
 mod history;
 mod index;
 mod integrity;
+pub mod lake;
 mod plan;
 mod prepared;
 mod sequence;

@@ -28,12 +28,17 @@ pub(crate) struct Prepared {
 struct Validity {
     catalog: Version,
     settings: u64,
+    lake_past: Option<u64>,
 }
 
 impl Validity {
     fn now(context: &Context) -> Validity {
         let settings = context.connection.settings.lock().version();
-        Validity { catalog: context.catalog().version(), settings }
+        Validity {
+            catalog: context.catalog().version(),
+            settings,
+            lake_past: context.lake_past.get().map(|it| it.0),
+        }
     }
 }
 
@@ -111,7 +116,7 @@ impl Prepared {
         parameters: Vec<Value>,
     ) -> Result<Execution> {
         let mut program = program_of(bound)?;
-        if bound.reads_past || !reads_newest_storage(bound, &view, context)? {
+        if bound.binds_each_run || !reads_newest_storage(bound, &view, context)? {
             program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
         }
         Ok(Execution::new(context.clone(), view, program, parameters))

@@ -36,8 +36,8 @@ pub(crate) const FUTURE: i64 = i64::MAX;
 pub(crate) const UNIX_DAY: i64 = Civil::new(1970, 1, 1).date();
 /// Julian day 0.
 pub(crate) const FIRST_DAY: i64 = Civil::new(-4713, 11, 24).date();
-pub(crate) const DATES: Range<i64> = FIRST_DAY..Civil::new(5_874_898, 1, 1).date();
-pub(crate) const TIMESTAMPS: Range<i64> = FIRST_DAY * DAY..Civil::new(294_277, 1, 1).date() * DAY;
+pub const DATES: Range<i64> = FIRST_DAY..Civil::new(5_874_898, 1, 1).date();
+pub const TIMESTAMPS: Range<i64> = FIRST_DAY * DAY..Civil::new(294_277, 1, 1).date() * DAY;
 
 pub(crate) const MONTHS: [&str; 12] = [
     "January",

@@ -20,6 +20,7 @@ mod function;
 mod json;
 pub mod key;
 mod names;
+mod neutral;
 mod numeric;
 mod record;
 mod regex;
@@ -34,13 +35,16 @@ pub use array::{Array, Dimension};
 pub use cast::{Cast, Coercion};
 pub use codec::snapshot::PgSnapshot;
 pub use codec::{Format, utf8};
-pub use datetime::{DateOrder, DateOutput, DateStyle, Interval, IntervalStyle, TimeZone};
+pub use datetime::{
+    DATES, DateOrder, DateOutput, DateStyle, Interval, IntervalStyle, TIMESTAMPS, TimeZone,
+};
 pub use error::{Error, Report, Result, Severity};
 pub use function::{
     Accumulator, Body, Call, Comparison, Function, Rows, Volatility, functions, operators,
 };
 pub use json::Jsonb;
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
+pub use neutral::Neutral;
 pub use numeric::Numeric;
 pub use record::{Field, Record};
 pub use resolve::{

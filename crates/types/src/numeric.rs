@@ -73,8 +73,16 @@ impl Numeric {
     }
 
     /// `unscaled` divided by ten to the power of `scale`.
-    pub(crate) fn scaled(unscaled: i128, scale: u8) -> Numeric {
+    #[inline]
+    pub fn scaled(unscaled: i128, scale: u8) -> Numeric {
         Wide { unscaled, scale }.into()
+    }
+
+    /// The reverse, if the number has no more decimal places than that and the result fits.
+    #[inline]
+    pub fn unscaled(&self, scale: u8) -> Option<i128> {
+        let wide = self.wide()?;
+        wide.unscaled.checked_mul(power_of_ten(i64::from(scale) - i64::from(wide.scale))?)
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

@@ -11,6 +11,19 @@ impl std::fmt::Display for SqlState {
 }
 
 impl SqlState {
+    pub fn of_file_error(cause: &std::io::Error) -> SqlState {
+        use std::io::ErrorKind;
+        match cause.kind() {
+            ErrorKind::NotFound => SqlState::UNDEFINED_FILE,
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                SqlState::INSUFFICIENT_PRIVILEGE
+            }
+            ErrorKind::IsADirectory | ErrorKind::NotADirectory => SqlState::WRONG_OBJECT_TYPE,
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => SqlState::DISK_FULL,
+            _ => SqlState::IO_ERROR,
+        }
+    }
+
     pub fn code(self) -> &'static str {
         self.0
     }

@@ -33,10 +33,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     bar.set_style(style.map_err(could_not("draw the progress bar"))?);
     while let Some(part) = parts.next().map_err(&reading)? {
-        restore.add(part.try_get("part").map_err(&reading)?)?;
-        let keys = |column| part.try_get(column).map(i64::unsigned_abs).map_err(&reading);
-        bar.set_length(keys("keys_total")?);
-        bar.set_position(keys("keys_done")?);
+        restore.add(
+            part.try_get("part").map_err(&reading)?,
+            part.try_get("file").map_err(&reading)?,
+        )?;
+        let count = |column| part.try_get(column).map(i64::unsigned_abs).map_err(&reading);
+        bar.set_length(count("total")?);
+        bar.set_position(count("done")?);
     }
     let commit = restore.finish()?;
     drop(bar);

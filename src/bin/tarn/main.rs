@@ -42,7 +42,7 @@ struct Folder {
 
 impl Folder {
     fn open(&self) -> Result<Cluster> {
-        Cluster::open(&self.data, &Options { memory: self.memory })
+        Cluster::open(&self.data, &Options { memory: self.memory, lake: tarn::LAKE })
     }
 }
 

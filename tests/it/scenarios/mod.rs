@@ -35,6 +35,7 @@ fn run_all(protocol: Protocol) {
     let filter = env::var("TARN_SCENARIO_FILTER").unwrap_or_default();
     let mut files = find_files(&folder);
     files.retain(|file| file.strip_prefix(&folder).unwrap().to_string_lossy().contains(&filter));
+    files.retain(|file| cfg!(feature = "lake") || !file.starts_with(folder.join("lake")));
     assert!(!files.is_empty(), "no scenario file in {} matches {filter:?}", folder.display());
 
     let queue = Mutex::new(files);

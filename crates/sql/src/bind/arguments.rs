@@ -107,11 +107,17 @@ pub(super) fn signature(callee: &Callee) -> Signature<'_> {
 fn parameter_named(callee: &Callee, name: &str) -> Option<usize> {
     match callee {
         Callee::Builtin(function) => function.parameters.iter().position(|it| *it == name),
-        Callee::Session(_) => None,
+        Callee::Session(function) => {
+            function.procedure?.parameters.iter().position(|it| *it == name)
+        }
         Callee::Sql(function) => function.parameter_names.iter().position(|it| it == name),
     }
 }
 
 fn defaults(callee: &Callee) -> &'static [&'static str] {
-    if let Callee::Builtin(function) = callee { function.defaults } else { &[] }
+    match callee {
+        Callee::Builtin(function) => function.defaults,
+        Callee::Session(function) => function.procedure.map_or(&[], |it| it.defaults),
+        Callee::Sql(_) => &[],
+    }
 }

@@ -44,7 +44,7 @@ impl Binder<'_> {
                 self.named_item(name).map_err(|it| self.locate(it, name.location))
             }
             NodeEnum::RangeSubselect(subquery) => self.subquery_item(subquery),
-            NodeEnum::RangeFunction(function) => match self.past_item(function)? {
+            NodeEnum::RangeFunction(function) => match self.table_call(function)? {
                 Some(plan) => Ok(plan),
                 None => self.function_item(function),
             },
@@ -124,6 +124,10 @@ impl Binder<'_> {
         relation.schema = (alias == table.name).then_some(table.schema);
         self.labels.resize(self.labels.len() + SystemColumn::COUNT, Label::default());
         for (name, column, ty) in SystemColumn::NAMED {
+            // A file does not say which transaction wrote a row.
+            if table.lake.is_some() && ty != Type::OID {
+                continue;
+            }
             let slot = source.system(column);
             self.labels[slot.0] = Label { relation: alias.into(), column: name.into() };
             relation

@@ -127,6 +127,13 @@ impl Binder<'_> {
             };
             let clause = locking_clause(lock);
             match kind {
+                Kind::Table(source) if source.table.lake.is_some() => {
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot lock rows of lake table \"{}\"",
+                        source.table.name
+                    )
+                }
                 Kind::Table(_) if *is_nullable => {
                     bail!(
                         FEATURE_NOT_SUPPORTED,

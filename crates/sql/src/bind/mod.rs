@@ -71,7 +71,7 @@ pub(crate) struct Bound {
     pub columns: Option<Arc<[Column]>>,
     pub tables: Vec<(Arc<Table>, LockMode)>,
     /// If so, it runs only when bound again with its arguments.
-    pub reads_past: bool,
+    pub binds_each_run: bool,
 }
 
 /// The parameters that a statement may use.
@@ -125,8 +125,11 @@ pub(crate) fn bind(
         Command::Show(None) => Some(["name", "setting", "description"].map(text_column).into()),
         _ => None,
     };
-    let reads_past = binder.uses.iter().any(|it| !matches!(it.when, crate::history::When::Now));
-    Ok(Bound { command, columns, tables: binder.tables, reads_past })
+    let binds_each_run = binder
+        .uses
+        .iter()
+        .any(|it| !matches!(it.when, crate::history::When::Now) || it.table.is_transient());
+    Ok(Bound { command, columns, tables: binder.tables, binds_each_run })
 }
 
 fn text_column(name: &str) -> Column {

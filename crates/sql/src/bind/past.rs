@@ -1,11 +1,14 @@
-//! Binding `tarn.as_of(table, point)`: one table with the rows and the definition that it had.
+//! Binding the two calls that stand for a table: `tarn.as_of(table, point)`, which has the rows and
+//! the definition that a table had, and `read_parquet(path)`.
 //!
-//! The point decides the columns, so it is worked out here, and the statement is bound again each
-//! time that it runs. Only that binding holds the point: a cached plan keeps no versions.
+//! The arguments decide the columns, so they are worked out here, and the statement is bound again
+//! each time that it runs. Only that binding holds the point: a cached plan keeps no versions.
+
+use std::sync::Arc;
 
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
-use tarn_mvcc::View;
+use tarn_mvcc::{LockMode, View};
 use tarn_types::{Error, Result, Type, Value, bail, err};
 
 use super::from::alias_name;
@@ -13,60 +16,85 @@ use super::locking::Source;
 use super::scope::{Clause, Target};
 use super::syntax::inner;
 use super::{Binder, Selected};
-use crate::catalog::{Catalog, Oid, no_relation, system};
+use crate::catalog::{Catalog, Oid, Table, no_relation, system};
 use crate::exec::{Execution, Running};
 use crate::expr::{Expr, Op};
-use crate::history::When;
+use crate::history::{Past, When};
 use crate::plan::{Plan, Verb};
 use crate::table::Storage;
 
 impl Binder<'_> {
     /// Returns `None` if the item calls any other function.
-    pub fn past_item(&mut self, item: &ast::RangeFunction) -> Result<Option<Plan>> {
+    pub fn table_call(&mut self, item: &ast::RangeFunction) -> Result<Option<Plan>> {
         let Some(call) = only_call(item) else { return Ok(None) };
-        let (name, catalog) = (self.object_name(&call.funcname)?, self.context.catalog());
-        if name.name != "as_of" || !catalog.schemas_for(&name)?.contains(&Oid::TARN) {
+        let name = self.object_name(&call.funcname)?;
+        let (schema, bind): (_, fn(&mut Self, &[Node]) -> _) = match name.name.as_str() {
+            "as_of" => (Oid::TARN, Self::past_table),
+            "read_parquet" => (Oid::PG_CATALOG, Self::file_table),
+            _ => return Ok(None),
+        };
+        if !self.function_schemas(&name)?.contains(&schema) {
             return Ok(None);
         }
-        let [table, point] = &call.args[..] else {
-            bail!(UNDEFINED_FUNCTION, "tarn.as_of takes a table's name and a point");
-        };
         let is_bare = call.over.is_none() && call.agg_filter.is_none() && call.agg_order.is_empty();
         if !is_bare || call.agg_distinct || item.ordinality || !item.coldeflist.is_empty() {
-            return Err(Error::unsupported("a clause other than an alias on tarn.as_of"));
+            return Err(Error::unsupported(format_args!("a clause other than an alias on {name}")));
         }
-        self.past_table(item, table, point).map(Some).map_err(|it| self.locate(it, call.location))
+        let (table, when) = bind(self, &call.args).map_err(|it| self.locate(it, call.location))?;
+        let (storage, alias) = (Storage::newest(&table), alias_name(&item.alias, &name.name));
+        let (source, relation) = self.use_storage(table, storage, when, alias);
+        self.add_item(relation, &item.alias, Source::unlockable(alias, "the past or a file"))?;
+        Ok(Some(Plan::scan(source)))
     }
 
-    fn past_table(
-        &mut self,
-        item: &ast::RangeFunction,
-        table: &Node,
-        point: &Node,
-    ) -> Result<Plan> {
+    fn file_table(&mut self, args: &[Node]) -> Result<(Arc<Table>, When)> {
+        let [path] = args else {
+            bail!(UNDEFINED_FUNCTION, "read_parquet takes the path of a file or a folder")
+        };
+        let Some(path) = self.argument(path, Type::TEXT)?.filter(|path| !path.is_null()) else {
+            bail!(INVALID_PARAMETER_VALUE, "read_parquet needs its path as a constant");
+        };
+        Ok((Arc::new(self.context.lake()?.table_of_files(path.as_str()?)?), When::Now))
+    }
+
+    fn past_table(&mut self, args: &[Node]) -> Result<(Arc<Table>, When)> {
+        let [table, point] = args else {
+            bail!(UNDEFINED_FUNCTION, "tarn.as_of takes a table's name and a point")
+        };
         let Some(table) = self.argument(table, Type::TEXT)?.filter(|name| !name.is_null()) else {
             bail!(INVALID_PARAMETER_VALUE, "tarn.as_of needs its table's name as a constant");
         };
+        let name = system::relation_name(self.context.catalog(), table.as_str()?)?;
         let point = self.argument(point, Type::TIMESTAMPTZ)?;
-        let view = point.map(|it| self.context.view_at(&self.context.point(&it)?)).transpose()?;
+        let view = match point.map(|point| self.context.past_at(&point)).transpose()? {
+            Some(Past::Lake(snapshot)) => {
+                // The statement's own snapshot may be older than the lake's.
+                let (catalog, view) =
+                    (Catalog(self.context, None), self.context.transaction.newest_view());
+                return Ok((
+                    catalog.find_in_lake(&view, snapshot, &name)?.into_table()?,
+                    self.when(Some(view)),
+                ));
+            }
+            Some(Past::Whole(view)) => Some(view),
+            None => None,
+        };
         // Until the parameters are known, the newest definition stands in.
         let catalog =
             view.as_ref().map_or(self.context.catalog(), |it| Catalog(self.context, Some(it)));
-        let name = system::relation_name(catalog, table.as_str()?)?;
         let table = catalog.find(&name)?.ok_or_else(|| match view {
             Some(_) => err!(UNDEFINED_TABLE, "relation \"{name}\" did not exist at that point"),
             None => no_relation(&name),
         })?;
-        let table = table.into_table()?;
+        let table = catalog.behind_alias(table, LockMode::AccessShare)?.into_table()?;
         if catalog.is_of_another_session(&table)? {
             bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
         }
-        let is_running = self.signature.arguments.is_some();
-        let when = view.filter(|_| is_running).map_or(When::Unopened, When::Past);
-        let (storage, alias) = (Storage::newest(&table), alias_name(&item.alias, "as_of"));
-        let (source, relation) = self.use_storage(table, storage, when, alias);
-        self.add_item(relation, &item.alias, Source::unlockable(alias, "the past"))?;
-        Ok(Plan::scan(source))
+        Ok((table, self.when(view)))
+    }
+
+    fn when(&self, view: Option<View>) -> When {
+        view.filter(|_| self.signature.arguments.is_some()).map_or(When::Unopened, When::Past)
     }
 
     /// Works out an argument that is text, or else of type `other`. Returns `None` if it needs
@@ -74,9 +102,9 @@ impl Binder<'_> {
     fn argument(&mut self, node: &Node, other: Type) -> Result<Option<Value>> {
         let mut binder = Binder::new(self.context, self.text, self.signature, self.view);
         let expr = binder.in_scope(|binder| {
-            let expr = binder.in_clause(Clause::plain("tarn.as_of"), |it| it.expr(node))?;
+            let expr = binder.in_clause(Clause::plain("this argument"), |it| it.expr(node))?;
             let is_text = expr.ty == Type::UNKNOWN || expr.ty.category() == 'S';
-            binder.argument_of("tarn.as_of", expr, if is_text { Type::TEXT } else { other })
+            binder.argument_of("the call", expr, if is_text { Type::TEXT } else { other })
         })?;
         let needs_parameters = uses_parameters(&expr) && !binder.signature.types.is_empty();
         let arguments = binder.signature.arguments.clone();

@@ -86,9 +86,16 @@ impl Binder<'_> {
                 let found = oid.map_or(Ok(None), |oid| catalog.lock_relation(oid, mode))?;
                 found.ok_or_else(|| no_relation(&name))
             }
-            _ => catalog.open(&name, mode),
+            _ => match self.context.lake_past.get() {
+                Some((snapshot, view)) => catalog.find_in_lake(view, *snapshot, &name),
+                None => catalog.open(&name, mode),
+            },
         };
         let relation = relation.map_err(|error| self.locate(error, written.location))?;
+        if let Some(alias) = relation.definition().filter(|it| it.alias_of.is_some()) {
+            self.depends_on.insert(Dependency::Table(alias.oid));
+        }
+        let relation = catalog.behind_alias(relation, mode)?;
         if let (Some(opened), 1) = (&mut self.opened, self.views.len()) {
             opened.push((written.clone(), relation.oid()));
         }

@@ -263,3 +263,11 @@ pub(super) fn location(node: &NodeEnum) -> i32 {
         _ => -1,
     }
 }
+
+/// Returns the value of an option in WITH, be it a word or a literal.
+pub(super) fn option_text(option: &ast::DefElem) -> Result<String> {
+    match option.arg.as_deref().map(inner).transpose()? {
+        Some(NodeEnum::TypeName(word)) => Ok(strings(&word.names)?.concat()),
+        _ => Ok(option.arg.as_deref().map(literal).transpose()?.unwrap_or_default()),
+    }
+}

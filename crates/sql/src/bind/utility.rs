@@ -214,7 +214,11 @@ impl Binder<'_> {
             (None, None) => bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause"),
         };
         let options = CopyOptions::parse(&copy.options, copy.is_from, &columns)?;
-        Ok(Command::Copy(program, Copy { options, columns, file: named(&copy.filename), into }))
+        let table = copy.relation.as_ref().and(self.tables.first()).map(|(table, _)| table.oid);
+        Ok(Command::Copy(
+            program,
+            Copy { options, columns, table, file: named(&copy.filename), into },
+        ))
     }
 
     fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use pg_query::NodeEnum;
 use pg_query::protobuf as ast;
 use tarn_mvcc::LockMode;
 use tarn_types::{Error, Result, Type, bail};
@@ -11,7 +10,7 @@ use super::from::alias_name;
 use super::locking::Source;
 use super::scope::{Relation, Target};
 use super::syntax::{
-    child, contents, inner, literal, malformed, options, parse, required, strings,
+    child, contents, inner, malformed, option_text, options, parse, required, strings,
 };
 use super::{Binder, Selected, Signature};
 use crate::builtin::sequence::{IS_CALLED, LAST_VALUE};
@@ -180,10 +179,7 @@ fn check_option(create: &ast::ViewStmt) -> Result<Option<CheckOption>> {
     };
     for option in options(&create.options) {
         let (name, option) = option?;
-        let value = match option.arg.as_deref().map(inner).transpose()? {
-            Some(NodeEnum::TypeName(word)) => strings(&word.names)?.concat(),
-            _ => option.arg.as_deref().map(literal).transpose()?.unwrap_or_default(),
-        };
+        let value = option_text(option)?;
         check = Some(match (name, &*value.to_lowercase()) {
             ("check_option", "local") => CheckOption::Local,
             ("check_option", "cascaded") => CheckOption::Cascaded,

@@ -3,13 +3,14 @@
 use tarn_mvcc::Snapshot;
 use tarn_types::{Result, Type as T, Value, bail};
 
-use super::{Registry, Rows, TableBody};
+use super::{Registry, TableBody};
 use crate::backup::{self, PART_COLUMNS};
 use crate::catalog::Oid;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::Execution;
 use crate::history::{self, VERSION_COLUMNS, commit_value};
+use crate::lake::Rows;
 
 const NAME_BYTES_MAX: usize = 255;
 
@@ -41,7 +42,7 @@ fn backup(ex: &mut Execution, _: &[Value]) -> Result<Rows> {
 }
 
 fn name_point(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let view = ex.context.view_at(&ex.context.point(&args[1])?)?;
+    let view = ex.context.past_at(&args[1])?.into_view()?;
     name_snapshot(&ex.context, args[0].as_str()?, view.snapshot())
 }
 

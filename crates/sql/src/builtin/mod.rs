@@ -14,14 +14,13 @@ mod transaction;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use tarn_types::{Error, Result, Signature, Type, Value, Volatility};
+use tarn_types::{Error, Result, Signature, Type, Value, Volatility, bail};
 
 use crate::catalog::Oid;
 use crate::exec::Execution;
+use crate::lake::{self, Procedure, Returns, Rows};
 
 type Body = fn(&mut Execution, &[Value]) -> Result<Value>;
-
-pub(crate) type Rows = Box<dyn Iterator<Item = Result<Vec<Value>>> + Send>;
 
 /// What makes a function a table: it is called in FROM, and `body` is not.
 #[derive(Debug)]
@@ -41,6 +40,8 @@ pub(crate) struct SessionFunction {
     pub strict: bool,
     pub body: Body,
     pub table: Option<TableBody>,
+    /// If it is one of the lake's, this is called instead.
+    pub procedure: Option<&'static Procedure>,
 }
 
 impl SessionFunction {
@@ -60,15 +61,59 @@ impl SessionFunction {
             strict: false,
             body,
             table: None,
+            procedure: None,
+        }
+    }
+
+    pub(crate) fn of_lake(procedure: &'static Procedure, schema: Oid) -> SessionFunction {
+        let (returns, table) = match procedure.returns {
+            Returns::Value(ty, _) => (ty, None),
+            Returns::Table(columns, _) => {
+                (Type::RECORD, Some(TableBody { columns, rows: |_, _| Err(outside_from()) }))
+            }
+        };
+        SessionFunction {
+            schema,
+            signature: Signature { arguments: procedure.types, variadic: false, returns },
+            table,
+            procedure: Some(procedure),
+            ..SessionFunction::internal(procedure.name, returns, Volatility::Volatile, |_, _| {
+                Err(outside_from())
+            })
+        }
+    }
+
+    pub fn call(&self, ex: &mut Execution, args: &[Value]) -> Result<Value> {
+        let Some(Procedure { name, parameters, returns: Returns::Value(_, call), .. }) =
+            self.procedure
+        else {
+            return (self.body)(ex, args);
+        };
+        // A strict procedure would do nothing, and say nothing.
+        if let Some((parameter, _)) = parameters.iter().zip(args).find(|(_, arg)| arg.is_null()) {
+            bail!(NULL_VALUE_NOT_ALLOWED, "argument \"{parameter}\" of {name} must not be null");
+        }
+        call(&ex.context.host(&ex.view)?, args)
+    }
+
+    pub fn rows(&self, table: &TableBody, ex: &mut Execution, args: &[Value]) -> Result<Rows> {
+        match self.procedure {
+            Some(Procedure { returns: Returns::Table(_, rows), .. }) => {
+                Ok(Box::new(rows(&ex.context.host(&ex.view)?)?.into_iter().map(Ok)))
+            }
+            _ => (table.rows)(ex, args),
         }
     }
 }
 
+fn outside_from() -> Error {
+    Error::unsupported("calling this function outside FROM")
+}
+
 /// Returns the overloads of a name.
-pub(crate) fn session_functions(
-    name: &str,
-) -> impl Iterator<Item = &'static SessionFunction> + use<> {
-    REGISTRY.0.get(name).into_iter().flatten()
+pub(crate) fn session_functions(name: &str) -> impl Iterator<Item = &'static SessionFunction> {
+    let of_lake = lake::functions().iter().filter(move |function| function.name == name);
+    REGISTRY.0.get(name).into_iter().flatten().chain(of_lake)
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
@@ -109,14 +154,14 @@ impl Registry {
             strict: true,
             body,
             table: None,
+            procedure: None,
         });
         &mut overloads[position]
     }
 
     fn table(&mut self, name: &'static str, arguments: &'static [Type], table: TableBody) {
-        let refuse: Body = |_, _| Err(Error::unsupported("calling this function outside FROM"));
         let returns = if let [(_, only)] = table.columns { *only } else { Type::RECORD };
-        self.volatile(name, arguments, returns, refuse).table = Some(table);
+        self.volatile(name, arguments, returns, |_, _| Err(outside_from())).table = Some(table);
     }
 
     /// Puts the functions that `register` adds in another schema than `pg_catalog`.

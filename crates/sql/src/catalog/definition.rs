@@ -9,6 +9,7 @@ use tarn_types::{Error, Result, Type, Value, Volatility, err, key, row};
 
 use super::{Constraint, Rule, Source};
 use crate::Column;
+use crate::lake::LakeSpec;
 
 /// Names a database, or an object in one, for as long as it exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Database {
     pub oid: Oid,
     pub name: String,
     pub catalog: SpaceId,
+    /// Holds the lake's catalog.
+    pub lake: SpaceId,
     /// What ALTER DATABASE has made the defaults of new sessions, by names in lower case.
     pub settings: BTreeMap<String, String>,
     pub comment: Option<String>,
@@ -68,6 +71,10 @@ pub struct Table {
     pub indexes: Vec<Index>,
     pub constraints: Vec<Constraint>,
     pub comment: Option<String>,
+    /// A lake table has its rows in files. Its space holds only changes that have not committed.
+    pub lake: Option<LakeSpec>,
+    /// The lake table for which this view is only another name.
+    pub alias_of: Option<Oid>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -325,7 +332,7 @@ impl Attribute {
         Attribute::new(&self.name, self.ty, self.typmod)
     }
 
-    pub fn drop(&mut self) {
+    pub(crate) fn drop(&mut self) {
         *self = Attribute { dropped: true, ..self.bare() };
     }
 

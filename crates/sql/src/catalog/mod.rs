@@ -6,6 +6,7 @@
 mod constraint;
 mod definition;
 mod dependency;
+mod lake;
 mod relation;
 mod schema;
 mod source;
@@ -81,7 +82,7 @@ impl<T> Hash for Definition<T> {
 
 /// The catalog of the current database, as one transaction sees it or as it was at a past point.
 #[derive(Clone, Copy)]
-pub struct Catalog<'a>(pub &'a Context, pub Option<&'a View>);
+pub(crate) struct Catalog<'a>(pub &'a Context, pub Option<&'a View>);
 
 impl Catalog<'_> {
     pub fn version(self) -> Version {

@@ -41,7 +41,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn of(table: &Table, catalog: Catalog) -> Result<Layout> {
+    pub(crate) fn of(table: &Table, catalog: Catalog) -> Result<Layout> {
         Ok(Layout {
             relation: table.oid,
             schema: (

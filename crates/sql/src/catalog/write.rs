@@ -12,6 +12,7 @@ use super::stored::{
 };
 use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
 use crate::error::IntoSql;
+use crate::lake::Change;
 use crate::settings::window;
 
 /// Gives a new data folder the database `postgres`.
@@ -36,6 +37,7 @@ impl Database {
             oid,
             name: name.to_owned(),
             catalog,
+            lake: transaction.create_space_in(catalog.realm()).sql()?,
             settings: Default::default(),
             comment: None,
         })
@@ -68,6 +70,7 @@ impl Catalog<'_> {
     }
 
     pub fn remove_database(self, database: &Database) -> Result<()> {
+        self.0.tell_lake(Change::DropDatabase(database))?;
         self.delete(SpaceId::ROOT, &database_key(&database.name))
     }
 
@@ -85,6 +88,9 @@ impl Catalog<'_> {
     }
 
     pub fn remove_schema(self, schema: &Schema) -> Result<()> {
+        if !schema.is_temporary() {
+            self.0.tell_lake(Change::Schemas)?;
+        }
         self.delete(self.space(), &schema_key(&schema.name))?;
         self.delete(self.space(), &oid_key(Kind::Schema, schema.oid))
     }
@@ -110,11 +116,17 @@ impl Catalog<'_> {
     }
 
     pub fn put_table(self, table: &Table) -> Result<()> {
+        if table.lake.is_some() {
+            self.put_lake_table(table)?;
+        }
         self.link(table.oid, table.referenced())?;
         self.put(&oid_key(Kind::Table, table.oid), table)
     }
 
     pub fn remove_table(self, oid: Oid) -> Result<()> {
+        if self.newest().table(oid)?.is_some_and(|table| table.lake.is_some()) {
+            self.0.lake()?.note(&self.0.newest_host()?, Change::Table(oid))?;
+        }
         self.link(oid, BTreeSet::new())?;
         self.put_statistics(oid, None)?;
         self.delete(self.space(), &oid_key(Kind::Table, oid))

@@ -1,17 +1,23 @@
 //! COPY: moving rows in bulk between a table and the client or a file on the server.
 
+mod assignment;
+mod binary;
 mod from;
 mod options;
+mod progress;
 mod reader;
 mod to;
 mod writer;
 
-use std::io::{self, ErrorKind};
+use std::io;
 
+pub(crate) use assignment::Assignment;
 pub(crate) use options::CopyOptions;
+pub use progress::Progress;
 use tarn_types::{Error, Result, SqlState};
 
 use crate::Client;
+use crate::catalog::Oid;
 use crate::exec::Execution;
 use crate::plan::TableUse;
 
@@ -25,6 +31,8 @@ const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) struct Copy {
     pub options: CopyOptions,
     pub columns: Vec<String>,
+    /// `None` for a query.
+    pub table: Option<Oid>,
     /// `None` for STDIN or STDOUT.
     pub file: Option<String>,
     /// For COPY FROM, the table and the position in it of each field.
@@ -39,19 +47,19 @@ impl Copy {
             None => to::run(self, execution, client),
         }
     }
+
+    fn progress(&self) -> Progress {
+        Progress {
+            table: self.table,
+            command: if self.into.is_some() { "COPY FROM" } else { "COPY TO" },
+            kind: if self.file.is_some() { "FILE" } else { "PIPE" },
+            ..Progress::default()
+        }
+    }
 }
 
 fn file_error(failure: &str, cause: &io::Error) -> Error {
-    let code = match cause.kind() {
-        ErrorKind::NotFound => SqlState::UNDEFINED_FILE,
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            SqlState::INSUFFICIENT_PRIVILEGE
-        }
-        ErrorKind::IsADirectory | ErrorKind::NotADirectory => SqlState::WRONG_OBJECT_TYPE,
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => SqlState::DISK_FULL,
-        _ => SqlState::IO_ERROR,
-    };
-    Error::new(code, format!("{failure}: {cause}"))
+    Error::new(SqlState::of_file_error(cause), format!("{failure}: {cause}"))
 }
 
 /// The usual reason is a path that was meant for the client's machine.

@@ -2,11 +2,14 @@
 
 use pg_query::protobuf::DefElem;
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Error, Format, Result, bail, err};
+
+use crate::lake;
 
 /// How rows are laid out in COPY data.
 #[derive(Clone, Debug)]
 pub struct CopyOptions {
+    pub(super) layout: Layout,
     pub(super) delimiter: u8,
     pub(super) null: Vec<u8>,
     pub(super) header: Header,
@@ -14,6 +17,17 @@ pub struct CopyOptions {
     pub(super) csv: Option<Csv>,
     pub(super) column_count: usize,
 }
+
+#[derive(Clone, Debug)]
+pub(super) enum Layout {
+    /// Text or CSV, to which all the other options belong.
+    Lines,
+    Binary,
+    Parquet(lake::Options),
+}
+
+/// The lake knows what they mean.
+const PARQUET_OPTIONS: [&str; 3] = ["compression", "compression_level", "row_group_size"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Header {
@@ -37,12 +51,8 @@ impl CopyOptions {
     /// Reads the options of a statement that copies `columns`.
     pub fn parse(options: &[Node], is_from: bool, columns: &[String]) -> Result<Self> {
         let given = Given::collect(options)?;
-        let is_csv = match given.text("format")?.as_deref() {
-            None | Some("text") => false,
-            Some("csv") => true,
-            Some("binary") => return Err(Error::unsupported("COPY in binary format")),
-            Some(other) => bail!(INVALID_PARAMETER_VALUE, "COPY format \"{other}\" not recognized"),
-        };
+        let format = given.text("format")?.unwrap_or("text".into());
+        let (layout, is_csv) = (given.layout(&format, is_from)?, format == "csv");
         if let Some(encoding) = given.text("encoding")?
             && !crate::settings::is_utf8(&encoding)
         {
@@ -61,6 +71,7 @@ impl CopyOptions {
             force_null: given.columns("force_null", columns)?,
         };
         let options = Self {
+            layout,
             delimiter,
             null: null.into_bytes(),
             header: given.header(is_from)?,
@@ -69,6 +80,10 @@ impl CopyOptions {
         };
         options.check_unambiguous()?;
         Ok(options)
+    }
+
+    pub(super) fn format(&self) -> Format {
+        if let Layout::Lines = self.layout { Format::Text } else { Format::Binary }
     }
 
     fn check_unambiguous(&self) -> Result<()> {
@@ -106,6 +121,7 @@ impl<'a> Given<'a> {
             match option.defname.as_str() {
                 "format" | "delimiter" | "null" | "header" | "quote" | "escape" | "force_quote"
                 | "force_not_null" | "force_null" | "encoding" | "freeze" => {}
+                name if PARQUET_OPTIONS.contains(&name) => {}
                 name @ ("default" | "on_error" | "reject_limit" | "log_verbosity") => {
                     return Err(Error::unsupported(format_args!("COPY {}", name.to_uppercase())));
                 }
@@ -117,6 +133,34 @@ impl<'a> Given<'a> {
             given.0.push(option);
         }
         Ok(given)
+    }
+
+    fn layout(&self, format: &str, is_from: bool) -> Result<Layout> {
+        let mut for_parquet = lake::Options::new();
+        for name in PARQUET_OPTIONS {
+            for_parquet.extend(self.text(name)?.map(|value| (name.to_owned(), value)));
+        }
+        if let Some(name) = for_parquet.keys().next().filter(|_| is_from || format != "parquet") {
+            bail!(SYNTAX_ERROR, "option \"{name}\" is only for COPY TO with FORMAT parquet");
+        }
+        let layout = match format {
+            "text" | "csv" => return Ok(Layout::Lines),
+            "binary" => Layout::Binary,
+            "parquet" => Layout::Parquet(for_parquet),
+            other => bail!(INVALID_PARAMETER_VALUE, "COPY format \"{other}\" not recognized"),
+        };
+        let misplaced = |name: &str| {
+            format!("cannot specify {} in {} mode", name.to_uppercase(), format.to_uppercase())
+        };
+        if let Some(name) =
+            ["delimiter", "null"].into_iter().find(|name| self.argument(name).is_some())
+        {
+            bail!(SYNTAX_ERROR, "{}", misplaced(name));
+        }
+        if self.header(is_from)? != Header::Absent {
+            bail!(FEATURE_NOT_SUPPORTED, "{}", misplaced("header"));
+        }
+        Ok(layout)
     }
 
     fn check_applicable(&self, is_csv: bool, is_from: bool) -> Result<()> {
@@ -284,7 +328,9 @@ pub(super) mod tests {
             ("FROM STDIN (format csv, quote ',')", "22023"),
             ("FROM STDIN (format csv, force_quote *)", "22023"),
             ("FROM STDIN (format csv, force_null (c))", "42P10"),
-            ("FROM STDIN (format binary)", "0A000"),
+            ("FROM STDIN (format binary, null '')", "42601"),
+            ("TO STDOUT (format parquet, header)", "0A000"),
+            ("TO STDOUT (compression zstd)", "42601"),
             ("FROM STDIN (encoding 'latin1')", "0A000"),
             ("FROM STDIN (on_error ignore)", "0A000"),
         ] {

@@ -9,7 +9,8 @@ use std::ops::Range;
 use memchr::memchr2;
 use tarn_types::{Result, bail, err};
 
-use self::lines::{Fill, Lines};
+pub(super) use self::lines::Fill;
+use self::lines::Lines;
 use super::options::{CopyOptions, Csv, Header};
 
 /// A cursor over the rows of COPY data. Fields are bytes: their types check the encoding.

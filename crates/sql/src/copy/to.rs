@@ -4,18 +4,36 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use tarn_types::{Format, Result, bail};
+use tarn_types::{Format, Result, Value, bail};
 
+use super::options::Layout;
 use super::writer::Writer;
-use super::{CHUNK_BYTES, Copy, cannot_open, file_error};
+use super::{CHUNK_BYTES, Copy, Progress, binary, cannot_open, file_error};
 use crate::Client;
+use crate::catalog::Attribute;
 use crate::exec::{Execution, Running};
+use crate::lake::Encoder;
 
 pub(super) fn run(copy: &Copy, execution: Execution, client: &mut dyn Client) -> Result<u64> {
+    // First, so that a type which Parquet cannot hold leaves an existing file alone.
+    let encoder = match &copy.options.layout {
+        Layout::Parquet(options) => {
+            let columns = execution.program.columns.as_deref().unwrap_or_default();
+            Some(
+                execution
+                    .context
+                    .lake()?
+                    .encoder(&Attribute::of_results(columns, &[])?, options)?,
+            )
+        }
+        Layout::Lines | Layout::Binary => None,
+    };
+    let progress = copy.progress().show(&execution.context.connection);
+    let rows = Rows { running: Running::new(execution), row: Vec::new(), progress: &progress };
     let Some(path) = &copy.file else {
-        client.copy_out(copy.columns.len())?;
-        let count = write_lines(copy, execution, |line| client.copy_write(line))?;
-        return client.copy_done().map(|()| count);
+        client.copy_out(copy.columns.len(), copy.options.format())?;
+        rows.write(copy, encoder, &mut |bytes| client.copy_write(bytes))?;
+        return client.copy_done().map(|()| progress.rows());
     };
     if !Path::new(path).is_absolute() {
         bail!(INVALID_NAME, "relative path not allowed for COPY to file");
@@ -23,33 +41,78 @@ pub(super) fn run(copy: &Copy, execution: Execution, client: &mut dyn Client) ->
     let file = File::create(path).map_err(|cause| cannot_open(path, "writing", &cause))?;
     let mut file = BufWriter::with_capacity(CHUNK_BYTES, file);
     let failed = |cause| file_error(&format!("could not write to file \"{path}\""), &cause);
-    let count = write_lines(copy, execution, |line| file.write_all(line).map_err(failed))?;
-    file.flush().map_err(failed).map(|()| count)
+    rows.write(copy, encoder, &mut |bytes| file.write_all(bytes).map_err(failed))?;
+    file.flush().map_err(failed).map(|()| progress.rows())
 }
 
-fn write_lines(
-    copy: &Copy,
-    execution: Execution,
-    mut write: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<u64> {
-    let mut writer = Writer::new(&copy.options);
-    if let Some(header) = writer.header(&copy.columns) {
-        write(header)?;
-    }
-    let (context, program) = (execution.context.clone(), execution.program.clone());
-    let mut running = Running::new(execution);
-    let (mut row, mut text) = (Vec::new(), Vec::new());
-    while running.next(&mut row)? {
-        for (value, output) in row.iter().zip(&program.query.outputs) {
-            if value.is_null() {
-                writer.field(None);
-            } else {
-                text.clear();
-                output.ty.write(value, Format::Text, &*context, &mut text)?;
-                writer.field(Some(&text));
-            }
+type Send<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+
+struct Rows<'a> {
+    running: Running,
+    row: Vec<Value>,
+    progress: &'a Progress,
+}
+
+impl Rows<'_> {
+    fn write(self, copy: &Copy, encoder: Option<Box<dyn Encoder>>, send: &mut Send) -> Result<()> {
+        let progress = self.progress;
+        let mut send = |bytes: &[u8]| send(bytes).map(|()| progress.add(0, bytes.len()));
+        match (encoder, &copy.options.layout) {
+            (Some(encoder), _) => self.parquet(encoder, &mut send),
+            (None, Layout::Binary) => self.binary(&mut send),
+            (None, _) => self.lines(copy, &mut send),
         }
-        write(writer.end_line())?;
     }
-    Ok(running.count)
+
+    fn advance(&mut self) -> Result<bool> {
+        self.running.next(&mut self.row).inspect(|&found| self.progress.add(found.into(), 0))
+    }
+
+    /// For each field that is not null, what appends it.
+    fn fields(
+        &self,
+        format: Format,
+    ) -> impl Iterator<Item = Option<impl FnOnce(&mut Vec<u8>) -> Result<()>>> {
+        let Execution { context, program, .. } = &self.running.execution;
+        self.row.iter().zip(&program.query.outputs).map(move |(value, output)| {
+            (!value.is_null())
+                .then_some(move |out: &mut _| output.ty.write(value, format, &**context, out))
+        })
+    }
+
+    fn lines(mut self, copy: &Copy, send: &mut Send) -> Result<()> {
+        let (mut writer, mut text) = (Writer::new(&copy.options), Vec::new());
+        if let Some(header) = writer.header(&copy.columns) {
+            send(header)?;
+        }
+        while self.advance()? {
+            for write in self.fields(Format::Text) {
+                text.clear();
+                let written = write.map(|write| write(&mut text)).transpose()?;
+                writer.field(written.map(|()| &text[..]));
+            }
+            send(writer.end_line())?;
+        }
+        Ok(())
+    }
+
+    /// The header goes with the first row, as clients expect of PostgreSQL.
+    fn binary(mut self, send: &mut Send) -> Result<()> {
+        let mut out = binary::header();
+        while self.advance()? {
+            out.extend((self.row.len() as u16).to_be_bytes());
+            self.fields(Format::Binary)
+                .try_for_each(|write| binary::write_field(&mut out, write))?;
+            send(&out)?;
+            out.clear();
+        }
+        send(&[&out, binary::TRAILER].concat())
+    }
+
+    fn parquet(mut self, mut encoder: Box<dyn Encoder>, send: &mut Send) -> Result<()> {
+        while self.advance()? {
+            encoder.write(&self.row)?.chunks(CHUNK_BYTES).try_for_each(&mut *send)?;
+        }
+        encoder.finish()?.chunks(CHUNK_BYTES).try_for_each(send)
+    }
 }

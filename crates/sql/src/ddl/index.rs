@@ -197,6 +197,12 @@ impl Definer<'_> {
 
     /// Fills an empty index. The table's lock keeps writers out, so the newest rows are all the rows.
     pub(super) fn build(self, table: &Table, position: usize) -> Result<()> {
+        if table.lake.is_some() {
+            return Err(super::cannot_enforce(
+                table,
+                "an index, a primary key or a unique constraint",
+            ));
+        }
         if self.is_empty(table)? {
             return Ok(());
         }

@@ -28,7 +28,10 @@ impl Definer<'_> {
             }
             for (table, positions) in targets {
                 self.report(maintenance, "analyzing", &table);
-                self.analyze(&table, &positions)?;
+                // A lake table's statistics are gathered as its files are written.
+                if table.lake.is_none() {
+                    self.analyze(&table, &positions)?;
+                }
             }
         }
         Ok(())

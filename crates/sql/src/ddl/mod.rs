@@ -13,6 +13,7 @@ mod dependency;
 mod foreign_key;
 mod function;
 mod index;
+mod lake;
 mod like;
 mod maintain;
 mod names;
@@ -27,6 +28,7 @@ mod view;
 
 use std::sync::Arc;
 
+pub(crate) use lake::cannot_enforce;
 pub(crate) use statement::*;
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
@@ -220,6 +222,18 @@ impl<'a> Definer<'a> {
     ) -> Result<Option<T>> {
         let wanted = wanted(positions);
         let mut values = vec![Value::Null; wanted.len()];
+        if table.lake.is_some() {
+            let positions: Vec<_> =
+                (0..wanted.len()).filter(|&position| wanted[position]).collect();
+            let host = self.context.newest_host()?;
+            for row in self.context.lake()?.scan(host, table, &positions, &[])?.into_rows() {
+                positions.iter().zip(row?).for_each(|(&position, value)| values[position] = value);
+                if let Some(found) = visit(RowId(0), &values)? {
+                    return Ok(Some(found));
+                }
+            }
+            return Ok(None);
+        }
         let mut scan = self.context.transaction.newest_view().scan_all(table.space);
         while let Some(entry) = scan.advance().sql()? {
             self.context.check()?;

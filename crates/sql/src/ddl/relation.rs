@@ -34,6 +34,7 @@ impl Definer<'_> {
     /// Takes a relation's name and returns its definition, which has no columns and is not yet
     /// stored. Returns `None` if IF NOT EXISTS skips it.
     pub(super) fn new_relation(self, new: &NewRelation, kind: TableKind) -> Result<Option<Table>> {
+        self.provide_main_schema(new)?;
         let (schema, name) = (self.schema_for(new)?, &new.name.name);
         // Looking first spares a statement that is skipped from taking an xid.
         if self.catalog.named(schema, name)?.is_none() {
@@ -74,6 +75,8 @@ impl Definer<'_> {
             indexes: Vec::new(),
             constraints: Vec::new(),
             comment: None,
+            lake: None,
+            alias_of: None,
         })
     }
 

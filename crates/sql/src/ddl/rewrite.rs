@@ -20,6 +20,9 @@ impl Definer<'_> {
         table: &mut Table,
         changes: &[(usize, Expr)],
     ) -> Result<()> {
+        if table.lake.is_some() {
+            return self.convert_lake_table(old, table, changes);
+        }
         let transaction = &self.context.transaction;
         self.replace_spaces(table)?;
         table.rewrites += 1;
@@ -68,6 +71,9 @@ impl Definer<'_> {
             self.retype_default(&old, &old.columns[position], column)?;
         }
         let positions: Vec<_> = changes.iter().map(|(position, _)| *position).collect();
+        if let Some(spec) = &mut table.lake {
+            spec.types.retain(|position, _| !positions.contains(position));
+        }
         let rules = self.evaluator(&table)?.rules;
         let mut moves_entries = false;
         for (index, rule) in table.indexes.iter_mut().zip(&rules.indexes) {
@@ -78,7 +84,10 @@ impl Definer<'_> {
             let mut slots = rule.keys.iter().chain(&rule.predicate).flat_map(Expr::slots);
             moves_entries |= index.is_computed() && slots.any(|slot| positions.contains(&slot.0));
         }
-        if moves_entries || !changes.iter().all(|(at, expr)| keeps_values(&old, *at, expr)) {
+        if moves_entries
+            || table.lake.is_some()
+            || !changes.iter().all(|(at, expr)| keeps_values(&old, *at, expr))
+        {
             self.rewrite(&old, &mut table, &changes)?;
             self.catalog.put_statistics(oid, None)?;
         }

@@ -74,6 +74,8 @@ pub(crate) struct NewRelation {
     pub name: Name,
     pub persistence: Persistence,
     pub if_not_exists: bool,
+    /// The options of a lake table.
+    pub lake: Option<crate::lake::Options>,
 }
 
 /// CREATE TABLE AS or SELECT INTO, apart from its query.

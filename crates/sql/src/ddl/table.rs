@@ -34,6 +34,7 @@ impl CreateAs {
         for column in Attribute::of_results(results, &self.names)? {
             table.push_column(column)?;
         }
+        definer.choose_method(&self.table, &mut table)?;
         definer.catalog.put_table(&table)?;
         if !self.with_data {
             return Ok(None);
@@ -43,7 +44,8 @@ impl CreateAs {
         while running.next(&mut row)? {
             bulk.insert(&mut writer, &row)?;
         }
-        bulk.finish().map(|()| Some(running.count))
+        bulk.finish()?;
+        writer.finish().map(|()| Some(running.count))
     }
 }
 
@@ -72,6 +74,7 @@ impl Definer<'_> {
                 table.push_column(column.bare())?;
             }
         }
+        self.choose_method(new, &mut table)?;
         // An expression may name the table itself.
         self.catalog.put_table(&table)?;
         for ((element, model), start) in elements.iter().zip(&models).zip(starts) {
@@ -134,6 +137,9 @@ impl Definer<'_> {
     }
 
     pub(super) fn empty(self, table: Oid) -> Result<()> {
+        if let Some(table) = self.catalog.table(table)?.filter(|it| it.lake.is_some()) {
+            return self.context.lake()?.truncate(&self.context.newest_host()?, &table);
+        }
         self.edit_table(table, |table| self.replace_spaces(table))?;
         self.catalog.put_statistics(table, None)
     }

@@ -16,7 +16,7 @@ impl Definer<'_> {
         (query, check): (&Source, Option<CheckOption>),
         replace: bool,
     ) -> Result<()> {
-        let mut new = NewRelation { name: new.name.clone(), ..*new };
+        let mut new = NewRelation { name: new.name.clone(), lake: None, ..*new };
         for object in &query.depends_on {
             let is_temporary =
                 self.catalog.table(object.owner())?.is_some_and(|it| it.is_temporary());
@@ -38,7 +38,7 @@ impl Definer<'_> {
                 let oid = old.require(RelationKind::View)?.oid;
                 self.require_unused("CREATE OR REPLACE VIEW", oid, &name.name)?;
                 let view = self.catalog.table_for_update(oid)?;
-                return self.put_view(Table { kind, ..view }, columns);
+                return self.put_view(Table { kind, alias_of: None, ..view }, columns);
             }
         }
         self.new_relation(&new, kind)?.map_or(Ok(()), |view| self.put_view(view, columns))

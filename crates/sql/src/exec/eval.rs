@@ -170,7 +170,7 @@ impl Execution {
             Callee::Builtin(function) => {
                 call_builtin(function, &Call { args, types, env: &*self.context })
             }
-            Callee::Session(function) => (function.body)(self, args),
+            Callee::Session(function) => function.call(self, args),
             Callee::Sql(function) => {
                 Ok(self.call_sql(function, args)?.next().transpose()?.unwrap_or_default())
             }

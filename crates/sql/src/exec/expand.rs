@@ -60,9 +60,9 @@ impl Execution {
                 Callee::Builtin(Function { body: Body::Set(body), .. }) => {
                     Some(body(&Call { args: &args, types, env: &*self.context })?)
                 }
-                Callee::Session(SessionFunction { table: Some(table), .. }) => {
+                Callee::Session(function @ SessionFunction { table: Some(table), .. }) => {
                     let fields = table.columns.iter().map(|&(name, ty)| Field::new(name, ty));
-                    Some(as_values((table.rows)(self, &args)?, fields.collect()))
+                    Some(as_values(function.rows(table, self, &args)?, fields.collect()))
                 }
                 _ => None,
             });

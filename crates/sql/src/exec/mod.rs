@@ -6,6 +6,7 @@ mod eval;
 mod expand;
 mod function;
 mod join;
+mod lake;
 mod lock;
 mod lookup;
 mod merge;
@@ -101,6 +102,9 @@ impl Execution {
     fn operator(&mut self, plan: &Plan) -> Result<Input> {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
+            Step::Scan(scan) if scan.source.table.lake.is_some() => {
+                Box::new(lake::LakeScan::new(scan.clone()))
+            }
             Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
             Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
             Step::Values(values) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_mvcc::{CommandId, Locked, RowLock, Stamps, Wait, Xid};
+use tarn_mvcc::{CommandId, Locked, RowLock, Stamps, Xid};
 use tarn_types::{Result, Value, err};
 
 use super::{Execution, Input, Operator};
@@ -95,7 +95,7 @@ impl Modifier {
             }
         };
         if *held < Some(lock) {
-            match ex.lock_row(target, row, lock, Wait::Block)? {
+            match self.writer.lock(row, lock)? {
                 Locked::Updated(newest) if held.is_none() => {
                     *held = Some(lock);
                     return ex.load_newest(target, row, &newest).map(|()| Outcome::Newer);
@@ -214,7 +214,7 @@ impl Operator for Modifier {
         loop {
             self.borrowed.drain(..).rev().for_each(|(slot, value)| ex.slots[slot.0] = value);
             if !self.is_unmatched && !self.input.next(ex)? {
-                return Ok(false);
+                return self.writer.finish().map(|()| false);
             }
             table::check_storage(&modify.target.table, &modify.target.storage)?;
             let changed = match &modify.action {

@@ -1,15 +1,18 @@
 //! Planning a whole statement: its query, and the subqueries that turn out to be needed.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tarn_mvcc::SpaceId;
 use tarn_types::Result;
 
 use super::condition::rejects_nulls;
 use super::{Join, JoinKind, Plan, Program, Query, Step, TableUse};
+use crate::catalog::Statistics;
 use crate::context::Context;
 use crate::error::IntoSql;
-use crate::expr::Expr;
+use crate::expr::{Expr, Slot};
 
 /// A plan is made again once a table that it reads in full has grown by this factor.
 const GROWTH_MAX: f64 = 4.0;
@@ -25,6 +28,8 @@ pub(super) struct Planner<'a> {
     pub enable_nestloop: bool,
     /// Whether a join's input is being planned for a second time, to run in a loop.
     pub is_replanning: Cell<bool>,
+    /// What the lake has told of its tables, by their first slots.
+    lake_statistics: RefCell<BTreeMap<Slot, Arc<Statistics>>>,
     /// In the order of their slots, each with its number of rows.
     tables: Vec<(&'a TableUse, OnceCell<f64>)>,
     subqueries: Vec<Subquery>,
@@ -104,6 +109,7 @@ impl<'a> Planner<'a> {
             enable_hashjoin: settings.enable_hashjoin(),
             enable_nestloop: settings.enable_nestloop(),
             is_replanning: Cell::new(false),
+            lake_statistics: RefCell::default(),
             tables: tables.iter().map(|source| (source, OnceCell::new())).collect(),
             subqueries,
         }
@@ -117,7 +123,23 @@ impl<'a> Planner<'a> {
         Some((source, source.position_of(slot)?))
     }
 
+    pub fn statistics(&self, source: &TableUse) -> Result<Option<Arc<Statistics>>> {
+        if source.table.lake.is_none() {
+            return self.context.catalog().statistics(source.table.oid);
+        }
+        if let Some(known) = self.lake_statistics.borrow().get(&source.first) {
+            return Ok(Some(known.clone()));
+        }
+        let host = self.context.newest_host()?;
+        let told = Arc::new(self.context.lake()?.statistics(&host, &source.table)?);
+        self.lake_statistics.borrow_mut().insert(source.first, told.clone());
+        Ok(Some(told))
+    }
+
     pub fn table_rows(&self, source: &TableUse) -> Result<f64> {
+        if source.table.lake.is_some() {
+            return Ok(self.statistics(source)?.map_or(0.0, |it| it.rows).max(TABLE_ROWS_MIN));
+        }
         let count = || count_rows(self.context, source.storage.rows);
         match self.tables.binary_search_by_key(&source.first, |(known, _)| known.first) {
             Ok(position) => cached(&self.tables[position].1, count).copied(),

@@ -178,7 +178,7 @@ impl Planner<'_> {
         }) {
             return self.table_rows(source).map(Some);
         }
-        let Some(statistics) = self.context.catalog().statistics(source.table.oid)? else {
+        let Some(statistics) = self.statistics(source)? else {
             return Ok(None);
         };
         Ok(match statistics.distinct.get(position).filter(|&&count| count >= 1.0) {
@@ -191,7 +191,7 @@ impl Planner<'_> {
 
     fn null_fraction(&self, expr: &Expr) -> Result<Option<f64>> {
         let Some((source, position)) = self.column_of(expr) else { return Ok(None) };
-        let statistics = self.context.catalog().statistics(source.table.oid)?;
+        let statistics = self.statistics(source)?;
         Ok(statistics.and_then(|it| it.nulls.get(position).copied()))
     }
 
@@ -199,7 +199,7 @@ impl Planner<'_> {
     fn quantiles(&self, expr: &Expr) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         if let Some((source, position)) = self.column_of(expr)
-            && let Some(statistics) = self.context.catalog().statistics(source.table.oid)?
+            && let Some(statistics) = self.statistics(source)?
             && let Some(stored) = statistics.quantiles.get(position)
         {
             let mut reader = row::Reader::new(stored);

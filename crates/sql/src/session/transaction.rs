@@ -164,11 +164,13 @@ impl Session {
             integrity::finish_transaction(&context)?;
             ddl::before_commit(&context)?;
             context.publish_sequences()?;
+            context.prepare_lake_commit()?;
             context.withdraw_exports();
             context.transaction.commit().sql()
         });
         committed.inspect_err(|_| self.undo_all(&context))?;
         context.forget_sequence_spaces();
+        context.tidy_lake();
         self.portals.commit();
         self.connection.settings.lock().commit();
         self.timers.end_transaction();
@@ -199,6 +201,7 @@ impl Session {
         self.portals.rollback_to(Serial::FIRST);
         context.withdraw_exports();
         context.transaction.rollback();
+        context.tidy_lake();
         *context.checks.lock() = Default::default();
         context.forget_sequence_spaces();
         forget_definitions(context);
@@ -212,6 +215,8 @@ impl Session {
         let Some(savepoint) = savepoints.last() else { return };
         self.portals.rollback_to(savepoint.portals);
         context.transaction.rollback_to(savepoint.changes);
+        context.rollbacks.fetch_add(1, Ordering::Relaxed);
+        context.tidy_lake();
         context.checks.lock().rollback_to(&savepoint.checks);
         forget_definitions(context);
         self.connection.settings.lock().rollback_to(savepoint.settings.clone());

@@ -234,6 +234,13 @@ impl Settings {
         }
     }
 
+    pub fn lake_min_free_kilobytes(&self) -> u64 {
+        self.current().built_in[const { index_of("tarn.lake_min_free_space") }]
+            .integer()
+            .unsigned_abs()
+            .into()
+    }
+
     getters!(zone -> TimeZone: timezone);
     getters!(date_style -> DateStyle: datestyle);
     getters!(timeout -> Option<Duration>: statement_timeout, lock_timeout, transaction_timeout,

@@ -50,7 +50,7 @@ impl Storage {
     }
 
     pub fn seen_by(view: &View, table: &Table, context: &Context) -> Result<Storage> {
-        if !table.has_rows() {
+        if !table.has_rows() || table.is_transient() {
             return Ok(Storage::newest(table));
         }
         let (transaction, database) = (&context.transaction, &context.connection.database);

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use tarn_mvcc::{Counter, Loader, Transaction, View};
+use tarn_mvcc::{Counter, Loader, Locked, RowLock, Transaction, View, Wait};
 use tarn_types::{Error, Result, Value, err, row};
 
 use super::{Evaluator, RowId, about_constraint, about_table, failing_row};
@@ -12,12 +12,15 @@ use crate::context::Context;
 use crate::error::IntoSql;
 use crate::index::IndexEntry;
 use crate::integrity;
+use crate::lake::Changes;
 
 /// Writes the rows of one table for one command. What only the end of the statement or of the
 /// transaction can tell, it leaves to [`integrity`].
 pub(crate) struct Writer {
     evaluator: Evaluator,
     buffer: Vec<u8>,
+    /// Those of a lake table, which has no indexes and no foreign keys.
+    changes: Option<Box<dyn Changes>>,
 }
 
 impl Deref for Writer {
@@ -37,7 +40,31 @@ impl DerefMut for Writer {
 impl Writer {
     pub fn new(context: Arc<Context>, view: View, table: Arc<Table>) -> Result<Writer> {
         let rules = context.catalog().rules(&table)?;
-        Ok(Writer { evaluator: Evaluator::new(context, view, table, rules), buffer: Vec::new() })
+        let changes = || context.lake()?.change(context.host(&view)?, table.clone());
+        let changes = table.lake.is_some().then(changes).transpose()?;
+        Ok(Writer {
+            evaluator: Evaluator::new(context, view, table, rules),
+            buffer: Vec::new(),
+            changes,
+        })
+    }
+
+    /// Ends the command's writes.
+    pub fn finish(&mut self) -> Result<()> {
+        self.changes.take().map_or(Ok(()), Changes::finish)
+    }
+
+    /// Locks a row that is to be changed. A lake table's writers take turns, so there is no wait.
+    pub fn lock(&mut self, row: RowId, lock: RowLock) -> Result<Locked> {
+        match &mut self.changes {
+            Some(changes) => {
+                Ok(changes.deleted_by(row.0)?.map_or(Locked::Unchanged, Locked::SelfModified))
+            }
+            None => self
+                .transaction()
+                .lock_row(&self.view, self.table.space, &row.key(), lock, Wait::Block)
+                .sql(),
+        }
     }
 
     pub fn transaction(&self) -> &Transaction {
@@ -94,11 +121,18 @@ impl Writer {
     }
 
     pub fn new_row_id(&self) -> Result<RowId> {
+        // A row of the lake is known only by its place in a file.
+        if self.changes.is_some() {
+            return Ok(RowId(0));
+        }
         self.context.engine().next_id(Counter::Row).map(RowId).sql()
     }
 
     /// Inserts a checked row. The entries of the indexes at the positions `done` are in already.
     pub fn insert(&mut self, row: RowId, values: &[Value], done: &[usize]) -> Result<()> {
+        if let Some(changes) = &mut self.changes {
+            return changes.insert(values);
+        }
         self.encode(values);
         let space = self.table.space;
         self.transaction().insert_fresh(&self.view, space, &row.key(), &self.buffer).sql()?;
@@ -120,6 +154,9 @@ impl Writer {
     /// Replaces a row that the caller has locked with a checked one. An index whose key is
     /// unchanged is not touched.
     pub fn update(&mut self, row: RowId, old: &[Value], new: &[Value]) -> Result<()> {
+        if let Some(changes) = &mut self.changes {
+            return changes.delete(row.0).and_then(|()| changes.insert(new));
+        }
         self.encode(new);
         self.transaction().put(&self.view, self.table.space, &row.key(), &self.buffer).sql()?;
         for position in 0..self.table.indexes.len() {
@@ -147,6 +184,9 @@ impl Writer {
 
     /// Deletes a row that the caller has locked.
     pub fn delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
+        if let Some(changes) = &mut self.changes {
+            return changes.delete(row.0);
+        }
         self.transaction().delete(&self.view, self.table.space, &row.key()).sql()?;
         for position in 0..self.table.indexes.len() {
             if let Some(entry) = self.new_entry(position, old, row)? {
@@ -239,6 +279,9 @@ impl Bulk {
 
     /// Inserts a checked row.
     pub fn insert(&mut self, writer: &mut Writer, values: &[Value]) -> Result<()> {
+        if let Some(changes) = &mut writer.changes {
+            return changes.insert(values);
+        }
         let row = writer.new_row_id()?;
         writer.encode(values);
         self.rows.push(&row.key(), &writer.buffer).sql()?;

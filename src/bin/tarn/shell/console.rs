@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Stdout, Write};
 
 use tarn_sql::{Client, Column, Row};
-use tarn_types::{Error, Result, bail};
+use tarn_types::{Error, Format, Result, bail};
 
 use super::input::{Input, Line};
 use super::interrupt::Interrupt;
@@ -82,7 +82,11 @@ impl Client for Console {
         Ok(())
     }
 
-    fn copy_in(&mut self, _: usize) -> Result<()> {
+    fn copy_in(&mut self, _: usize, format: Format) -> Result<()> {
+        if format == Format::Binary {
+            return Err(Error::unsupported("binary data on the shell's input")
+                .with_hint("Name the file in COPY."));
+        }
         if self.input.is_terminal() {
             written(writeln!(self.output, "Enter the rows, then \\. on a line by itself."))?;
         }
@@ -103,7 +107,7 @@ impl Client for Console {
         }
     }
 
-    fn copy_out(&mut self, _: usize) -> Result<()> {
+    fn copy_out(&mut self, _: usize, _: Format) -> Result<()> {
         self.result = Pending::CopyData;
         Ok(())
     }

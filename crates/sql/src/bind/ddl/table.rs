@@ -1,7 +1,7 @@
 //! Reading CREATE TABLE, and the definitions of columns.
 
-use pg_query::NodeEnum;
 use pg_query::protobuf::{self as ast, ConstrType, OnCommitAction};
+use pg_query::{Node, NodeEnum};
 use tarn_types::{Error, Result, Type, bail};
 
 use super::check_storage;
@@ -9,7 +9,8 @@ use super::constraint::apply_attribute;
 use crate::bind::Binder;
 use crate::bind::coerce::require_collatable;
 use crate::bind::syntax::{
-    child, contents, describe, inner, required, string, strings, with_stack_for,
+    child, contents, describe, inner, option_text, options, required, string, strings,
+    with_stack_for,
 };
 use crate::catalog::{Attribute, OnCommit, Persistence};
 use crate::command::{Command, Executed};
@@ -17,6 +18,7 @@ use crate::ddl::{
     ColumnSpec, ColumnValue, ConstraintSpec, CreateAs, Ddl, Element, Like, NewRelation, RuleSpec,
 };
 use crate::error::refuse;
+use crate::lake;
 use crate::plan::Verb;
 
 /// The bits of `TableLikeClause::options`.
@@ -34,8 +36,7 @@ impl Binder<'_> {
             (!create.inh_relations.is_empty(), "INHERITS"),
             (create.of_typename.is_some(), "a typed table"),
         ])?;
-        check_method(&create.access_method)?;
-        check_storage(&create.options, &create.tablespacename)?;
+        let lake = self.method(&create.access_method, &create.options, &create.tablespacename)?;
         let name = required(&create.relation)?;
         let (mut elements, mut constraints) = (Vec::new(), Vec::new());
         for element in &create.table_elts {
@@ -58,7 +59,7 @@ impl Binder<'_> {
             }
         }
         let table = self.new_relation(name, create.if_not_exists, create.oncommit())?;
-        Ok(Ddl::CreateTable { table, elements, constraints })
+        Ok(Ddl::CreateTable { table: NewRelation { lake, ..table }, elements, constraints })
     }
 
     /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
@@ -98,10 +99,10 @@ impl Binder<'_> {
     }
 
     fn table_to_fill(&self, into: &ast::IntoClause, if_not_exists: bool) -> Result<CreateAs> {
-        check_method(&into.access_method)?;
-        check_storage(&into.options, &into.table_space_name)?;
+        let lake = self.method(&into.access_method, &into.options, &into.table_space_name)?;
+        let table = self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?;
         Ok(CreateAs {
-            table: self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?,
+            table: NewRelation { lake, ..table },
             names: strings(&into.col_names)?,
             with_data: !into.skip_data,
         })
@@ -125,7 +126,27 @@ impl Binder<'_> {
             OnCommitAction::OncommitDeleteRows => Persistence::Temporary(OnCommit::DeleteRows),
             _ => Persistence::Temporary(OnCommit::PreserveRows),
         };
-        Ok(NewRelation { name: self.relation_name(name)?, persistence, if_not_exists })
+        Ok(NewRelation { name: self.relation_name(name)?, persistence, if_not_exists, lake: None })
+    }
+
+    /// Reads how a table is to be stored. Returns its options if it is a lake table.
+    fn method(
+        &self,
+        method: &str,
+        parameters: &[Node],
+        tablespace: &str,
+    ) -> Result<Option<lake::Options>> {
+        let default = self.context.show("default_table_access_method")?.1;
+        match if method.is_empty() { &default } else { method } {
+            "heap" => return check_storage(parameters, tablespace).map(|()| None),
+            "lake" => check_storage(&[], tablespace)?,
+            other => bail!(UNDEFINED_OBJECT, "access method \"{other}\" does not exist"),
+        }
+        let read = |option: Result<(&str, &ast::DefElem)>| {
+            let (name, option) = option?;
+            Ok((name.to_owned(), option_text(option)?))
+        };
+        options(parameters).map(read).collect::<Result<_>>().map(Some)
     }
 
     /// Returns the type and the typmod of a column.
@@ -228,8 +249,4 @@ fn serial_type(name: &ast::TypeName) -> Result<Option<Type>> {
         bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{ty}\"");
     }
     Ok(Some(ty))
-}
-
-fn check_method(method: &str) -> Result<()> {
-    refuse([(!matches!(method, "" | "heap"), "a table access method other than heap")])
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pg_query::NodeEnum;
 use pg_query::protobuf as ast;
-use tarn_mvcc::LockMode;
+use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use crate::bind::Binder;
@@ -13,6 +13,7 @@ use crate::bind::scope::Relation;
 use crate::bind::syntax::required;
 use crate::catalog::{self, Attribute, CheckOption, Dependency, Table};
 use crate::expr::Expr;
+use crate::lake;
 use crate::plan::{Plan, SystemColumn, TableUse, Verb};
 
 pub(in crate::bind) struct Destination {
@@ -84,7 +85,13 @@ impl Binder<'_> {
     pub fn destination(&mut self, name: &Option<ast::RangeVar>, verb: Verb) -> Result<Destination> {
         let name = required(name)?;
         let named = self.open(name, LockMode::RowExclusive)?;
-        self.writable(named, alias_name(&name.alias, &name.relname), verb)
+        let destination = self.writable(named, alias_name(&name.alias, &name.relname), verb)?;
+        let table = &destination.source.table;
+        if table.lake.is_some() && verb != Verb::Insert {
+            self.context.catalog().lock_oid(table.oid, lake::WRITER_LOCK, Wait::Block)?;
+            self.tables.push((table.clone(), lake::WRITER_LOCK));
+        }
+        Ok(destination)
     }
 
     /// Returns the same destination with slots of its own.

@@ -14,6 +14,7 @@ use crate::catalog::Oid;
 use crate::cluster::ROLE;
 use crate::connection::{Activity, Connection};
 use crate::context::Context;
+use crate::copy::Progress;
 
 /// Functions are the only objects that are locked apart from relations and databases.
 const PG_PROC: Oid = Oid(1255);
@@ -53,6 +54,25 @@ fn sessions(
         (connection, session, engine)
     };
     Ok(context.connection.cluster.connections().into_iter().map(observe).collect())
+}
+
+system_table!(PG_STAT_PROGRESS_COPY: View pg_stat_progress_copy 12341, for (connection, progress) in copies {
+    pid: INT4 = connection.backend.pid().0,
+    datid: OID = connection.database.oid,
+    datname: NAME = connection.database.name.as_str(),
+    relid: OID = progress.table.unwrap_or(Oid(0)),
+    command: TEXT = progress.command,
+    type: TEXT = progress.kind,
+    bytes_processed: INT8 = progress.bytes.load(std::sync::atomic::Ordering::Relaxed) as i64,
+    bytes_total: INT8 = progress.bytes_total as i64,
+    tuples_processed: INT8 = progress.rows() as i64,
+    tuples_excluded: INT8 = 0,
+    tuples_skipped: INT8 = 0,
+});
+
+fn copies(context: &Context, _: &View) -> Result<Vec<(Arc<Connection>, Arc<Progress>)>> {
+    let running = |it: Arc<Connection>| Some((it.clone(), it.copy_progress.lock().upgrade()?));
+    Ok(context.connection.cluster.connections().into_iter().filter_map(running).collect())
 }
 
 fn state(session: &Activity) -> &'static str {

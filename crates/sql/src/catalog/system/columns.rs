@@ -4,7 +4,7 @@ use tarn_mvcc::View;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Type, Value};
 
-use super::{TABLES, letter, stored};
+use super::{letter, stored};
 use crate::catalog::{Attribute, Generation, Oid, RelationKind};
 use crate::context::Context;
 
@@ -114,7 +114,7 @@ impl Column {
 
 fn columns(context: &Context, view: &View) -> Result<Vec<Column>> {
     let mut all = Vec::new();
-    for table in TABLES {
+    for table in super::all() {
         let numbered = table.columns.iter().zip(1..);
         all.extend(numbered.map(|(&(name, ty), number)| Column::new(table.oid, number, name, ty)));
     }

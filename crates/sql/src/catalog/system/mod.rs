@@ -16,7 +16,7 @@ macro_rules! system_table {
             schema: system_table!(@schema $($schema)?),
             kind: crate::catalog::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-            rows: |context, view| {
+            rows: &|context, view| {
                 let rows = $source(context, view)?.into_iter();
                 Ok(rows.map(|$row| vec![$(tarn_types::Value::from($value)),+]).collect())
             },
@@ -29,7 +29,7 @@ macro_rules! system_table {
             schema: system_table!(@schema),
             kind: crate::catalog::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-            rows: |_, _| Ok(Vec::new()),
+            rows: &|_, _| Ok(Vec::new()),
         };
     };
     (@schema) => { crate::catalog::Oid::PG_CATALOG };
@@ -58,15 +58,17 @@ use tarn_types::{Error, Result, Type, Value};
 use super::{Oid, RelationKind, Stored};
 use crate::context::Context;
 
-pub struct SystemTable {
+pub(crate) struct SystemTable {
     pub name: &'static str,
     pub oid: Oid,
     pub schema: Oid,
     /// What it is in PostgreSQL.
     pub kind: RelationKind,
     pub columns: &'static [(&'static str, Type)],
-    pub rows: fn(&Context, &View) -> Result<Vec<Vec<Value>>>,
+    pub rows: &'static RowsOf,
 }
+
+type RowsOf = dyn Fn(&Context, &View) -> Result<Vec<Vec<Value>>> + Sync;
 
 static TABLES: &[&SystemTable] = &[
     &absent::PG_ENUM,
@@ -81,6 +83,7 @@ static TABLES: &[&SystemTable] = &[
     &absent::PG_TRIGGER,
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
+    &activity::PG_STAT_PROGRESS_COPY,
     &cluster::PG_DATABASE,
     &cluster::PG_ROLES,
     &cluster::PG_SETTINGS,
@@ -115,9 +118,13 @@ static TABLES: &[&SystemTable] = &[
     &standard::constraints::TABLE_CONSTRAINTS,
 ];
 
+fn all() -> impl Iterator<Item = &'static SystemTable> {
+    TABLES.iter().copied().chain(crate::lake::tables())
+}
+
 /// Finds a table of a built-in schema. One that only PostgreSQL has is an error, not an absence.
 pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
-    let found = TABLES.iter().find(|table| table.schema == schema && table.name == name);
+    let found = all().find(|table| table.schema == schema && table.name == name);
     let is_missing = || match schema {
         Oid::PG_CATALOG if name.starts_with("pg_") => {
             include_str!("postgres_names.txt").split_whitespace().any(|it| it == name)
@@ -130,11 +137,11 @@ pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
     if found.is_none() && is_missing() {
         return Err(Error::unsupported(format!("system catalog {name}")));
     }
-    Ok(found.copied())
+    Ok(found)
 }
 
 pub fn by_oid(oid: Oid) -> Option<&'static SystemTable> {
-    TABLES.iter().find(|table| table.oid == oid).copied()
+    all().find(|table| table.oid == oid)
 }
 
 impl fmt::Debug for SystemTable {

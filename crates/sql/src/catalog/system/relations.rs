@@ -9,7 +9,7 @@ use tarn_types::Value::Null;
 use tarn_types::{Array, Result, Value};
 
 use super::columns::collation;
-use super::{RelationKind, TABLES, letter, stored, xid_value};
+use super::{RelationKind, letter, stored, xid_value};
 use crate::bind::{Style, show_expr};
 use crate::catalog::{
     BUILT_IN_SCHEMAS, CheckOption, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid,
@@ -19,6 +19,7 @@ use crate::cluster::ROLE;
 use crate::context::Context;
 
 const HEAP: Oid = Oid(2);
+const LAKE: Oid = Oid(15004);
 const BTREE: Oid = Oid(403);
 
 system_table!(PG_NAMESPACE: Table pg_namespace 2615, for schema in schemas {
@@ -40,8 +41,12 @@ system_table!(PG_AM: Table pg_am 2601, for (oid, name, handler, kind) in access_
     amtype: CHAR = letter(kind),
 });
 
-fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, &'static str, char); 2]> {
-    Ok([(HEAP, "heap", "heap_tableam_handler", 't'), (BTREE, "btree", "bthandler", 'i')])
+fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, &'static str, char); 3]> {
+    Ok([
+        (HEAP, "heap", "heap_tableam_handler", 't'),
+        (LAKE, "lake", "lake_tableam_handler", 't'),
+        (BTREE, "btree", "bthandler", 'i'),
+    ])
 }
 
 system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
@@ -51,7 +56,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     reltype: OID = 0,
     reloftype: OID = 0,
     relowner: OID = Oid::POSTGRES_ROLE,
-    relam: OID = class.kind.access_method(),
+    relam: OID = if class.is_lake { LAKE } else { class.kind.access_method() },
     relfilenode: OID = class.space as u32,
     reltablespace: OID = 0,
     relpages: INT4 = 0,
@@ -107,6 +112,7 @@ struct Class {
     columns: usize,
     /// As ANALYZE last found.
     rows: Option<f64>,
+    is_lake: bool,
     has_indexes: bool,
     checks: usize,
     /// In PostgreSQL, both tables of a foreign key have triggers.
@@ -150,6 +156,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         space: 0,
         columns,
         rows: None,
+        is_lake: false,
         has_indexes: false,
         checks: 0,
         has_triggers: false,
@@ -159,7 +166,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
     let system =
-        TABLES.iter().map(|it| class(it.oid, it.name, it.schema, it.kind, it.columns.len()));
+        super::all().map(|it| class(it.oid, it.name, it.schema, it.kind, it.columns.len()));
     let mut classes: Vec<_> = system.collect();
     let stored = stored(context, view);
     let tables = stored.relations()?;
@@ -176,6 +183,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         classes.push(Class {
             space: if kind == RelationKind::View { 0 } else { table.space.0 },
             rows,
+            is_lake: table.lake.is_some(),
             has_indexes: !table.indexes.is_empty(),
             checks: table.constraints.iter().filter(|it| matches!(it.rule, Rule::Check(_))).count(),
             has_triggers: linked.contains(&oid),

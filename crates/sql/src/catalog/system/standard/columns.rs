@@ -6,7 +6,7 @@ use tarn_types::{Result, Type};
 
 use super::{Listed, Place, relations, yes_or_no};
 use crate::bind::{Style, show_default};
-use crate::catalog::system::{TABLES, stored};
+use crate::catalog::system::{self, stored};
 use crate::catalog::{Attribute, Generation, Sequence};
 use crate::context::Context;
 
@@ -85,7 +85,7 @@ fn columns(context: &Context, view: &View) -> Result<Vec<Column>> {
         is_updatable: false,
     };
     let (stored, mut all) = (stored(context, view), Vec::new());
-    for table in TABLES {
+    for table in system::all() {
         let (place, columns) =
             (Place::of(context, table.schema)?, table.columns.iter().enumerate());
         all.extend(

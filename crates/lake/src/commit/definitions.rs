@@ -1,0 +1,129 @@
+//! Bringing the lake's schemas, names and columns up to the SQL catalog.
+//!
+//! It compares the two, so it does not matter by which statements a definition came about.
+
+use tarn_sql::lake::{MAIN_SCHEMA, Oid, Table};
+use tarn_types::Result;
+use uuid::Uuid;
+
+use super::Commit;
+use crate::catalog::{
+    CatalogId, ColumnId, DataFile, Key, Life, Schema, SnapshotId, TableHistory, TableName,
+    TableStats,
+};
+use crate::{definition, manifest};
+
+impl Commit<'_> {
+    /// Returns the lake's schema of this name, which is made if there is none.
+    pub fn schema(&mut self, name: &str) -> Result<CatalogId> {
+        let schemas = self.catalog.schemas()?;
+        if let Some(schema) = schemas.iter().find(|it| it.life.end.is_none() && it.name == name) {
+            return Ok(schema.id);
+        }
+        let (id, life) = (self.new_catalog_id(), Life::from(self.id()));
+        self.put(&Schema { id, uuid: Uuid::now_v7(), life, name: name.to_owned() })?;
+        self.note_definition(format!("created_schema:{}", quoted(name)));
+        Ok(id)
+    }
+
+    /// Ends those whose SQL schemas have been dropped or renamed.
+    pub fn end_schemas(&mut self) -> Result<()> {
+        for mut schema in self.catalog.schemas()? {
+            if schema.life.end.is_none()
+                && schema.name != MAIN_SCHEMA
+                && !self.host.has_schema(&schema.name)?
+            {
+                schema.life.end = Some(self.id());
+                self.put(&schema)?;
+                self.note_definition(format!("dropped_schema:{}", schema.id));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn define_table(&mut self, oid: Oid) -> Result<()> {
+        let known = self.catalog.get::<TableHistory>(Key::of(oid.0))?;
+        let Some(table) = self.host.table(oid)? else {
+            return known.map_or(Ok(()), |history| self.drop_table(history));
+        };
+        let is_new = known.is_none();
+        let schema_name = self.host.schema_of(&table)?;
+        let name = TableName { schema: self.schema(&schema_name)?, name: table.name.clone() };
+        let mut history = known.map_or_else(|| self.new_history(&table), Ok)?;
+        let is_renamed = revise(&mut history.names, vec![name], self.id());
+        let is_altered =
+            revise(&mut history.columns, definition::catalog_columns(&table)?, self.id());
+        if is_renamed {
+            self.note_definition(format!(
+                "created_table:{}.{}",
+                quoted(&schema_name),
+                quoted(&table.name)
+            ));
+        }
+        if !is_new && (is_renamed || is_altered) {
+            self.note_definition(format!("altered_table:{}", history.id));
+        }
+        if is_altered {
+            history.versions.push((self.id(), self.snapshot.schema_version));
+            let mut stats = TableStats::read(&self.catalog, oid)?;
+            stats.follow(&table)?;
+            self.put(&stats)?;
+        }
+        if is_renamed || is_altered { self.put(&history) } else { Ok(()) }
+    }
+
+    fn new_history(&mut self, table: &Table) -> Result<TableHistory> {
+        let (spec, id) = (manifest::spec(table)?, self.new_catalog_id());
+        let columns: Vec<_> =
+            spec.partition.iter().map(|&position| ColumnId::at(position)).collect();
+        Ok(TableHistory {
+            oid: table.oid,
+            id,
+            uuid: Uuid::now_v7(),
+            storage: Oid(spec.storage),
+            life: Life::from(self.id()),
+            names: Vec::new(),
+            columns: Vec::new(),
+            partition: (!columns.is_empty()).then(|| (self.new_catalog_id(), columns)),
+            versions: Vec::new(),
+        })
+    }
+
+    fn drop_table(&mut self, mut history: TableHistory) -> Result<()> {
+        history.life.end = Some(self.id());
+        revise(&mut history.names, Vec::new(), self.id());
+        revise(&mut history.columns, Vec::new(), self.id());
+        for file in self.catalog.under::<DataFile>(Key::of(history.oid.0))? {
+            self.end_file(file)?;
+        }
+        self.note_definition(format!("dropped_table:{}", history.id));
+        self.put(&history)
+    }
+
+    fn note_definition(&mut self, change: String) {
+        self.snapshot.schema_version = self.schema_version + 1;
+        self.changes.insert(change);
+    }
+}
+
+/// Makes `wanted` the versions that have not ended. Returns whether they were not already.
+fn revise<T: PartialEq>(
+    versions: &mut Vec<(Life, T)>,
+    mut wanted: Vec<T>,
+    now: SnapshotId,
+) -> bool {
+    let mut has_ended = false;
+    for (life, version) in versions.iter_mut().filter(|(life, _)| life.end.is_none()) {
+        match wanted.iter().position(|it| it == version) {
+            Some(at) => _ = wanted.remove(at),
+            None => (life.end, has_ended) = (Some(now), true),
+        }
+    }
+    let has_begun = !wanted.is_empty();
+    versions.extend(wanted.into_iter().map(|version| (Life::from(now), version)));
+    has_ended || has_begun
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

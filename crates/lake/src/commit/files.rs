@@ -1,0 +1,180 @@
+//! Listing a transaction's new files, and ending those that it has replaced.
+
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+use tarn_sql::lake::{Host, Table};
+use tarn_types::{Error, Result, Type, Value};
+
+use super::Commit;
+use crate::catalog::{
+    DataFile, DeleteFile, EndedFile, Key, Life, Stored, TableHistory, TableStats,
+};
+use crate::file::{BATCH_ROWS, Column, Encoder, WriteOptions};
+use crate::intent::IntentId;
+use crate::lake::Lake;
+use crate::lake_type::{LakeType, SqlType};
+use crate::load::{Finished, NewFile};
+use crate::manifest::{Listed, Manifest};
+use crate::pending::{Added, Pending};
+
+/// DuckLake's field ids for the two columns of a delete file.
+const PATH_FIELD: i32 = i32::MAX - 1;
+const POSITION_FIELD: i32 = i32::MAX - 2;
+
+/// What a transaction does to one table's files.
+pub struct Outcome {
+    table: Arc<Table>,
+    added: Vec<(Added, Option<Finished>)>,
+    /// Each with its new delete file, or none if it ends, and whether compaction ends it.
+    changed: Vec<(DataFile, Option<Finished>, bool)>,
+}
+
+impl Outcome {
+    /// Writes the delete files, and clears the pending changes. Returns `None` if there are none.
+    pub fn prepare(host: &Host, table: Arc<Table>) -> Result<Option<Outcome>> {
+        let pending = Pending::read(&host.view, &table)?;
+        if pending.is_empty() {
+            return Ok(None);
+        }
+        let mut outcome = Outcome { table: table.clone(), added: Vec::new(), changed: Vec::new() };
+        let mut survivors = foldhash::HashMap::default();
+        // A mere insert need not look at the table's other files.
+        if !pending.deleted.is_empty() || !pending.removed.is_empty() {
+            for file in crate::catalog::Catalog::of(host).under::<DataFile>(Key::of(table.oid.0))? {
+                if let Some(&is_compacted) = pending.removed.get(&file.stored.path) {
+                    outcome.changed.push((file, None, is_compacted));
+                }
+            }
+            for listed in Manifest::read(host, &table)?
+                .files
+                .iter()
+                .filter(|it| !it.pending_deletes.is_empty())
+            {
+                let (record, deleted) = (listed.record()?, listed.deleted_now(Lake::of(host)?)?);
+                let has_rows = deleted.len() < record.stored.rows.into();
+                let deletes =
+                    has_rows.then(|| write_deletes(host, &table, listed, &deleted)).transpose()?;
+                match listed.is_committed {
+                    true => outcome.changed.push((record.clone(), deletes, false)),
+                    false => _ = survivors.insert(listed.path().to_owned(), deletes),
+                }
+            }
+        }
+        pending.clear(host, &table)?;
+        for added in pending.added {
+            match survivors.remove(&added.file.stored.path) {
+                // Its intent stays open, so the file is removed.
+                Some(None) => {}
+                deletes => outcome.added.push((added, deletes.flatten())),
+            }
+        }
+        Ok(Some(outcome))
+    }
+}
+
+fn write_deletes(
+    host: &Host,
+    table: &Table,
+    listed: &Listed,
+    deleted: &RoaringBitmap,
+) -> Result<Finished> {
+    let column = |name: &str, id, lake, ty| Column {
+        name: name.into(),
+        id: Some(id),
+        lake,
+        sql: SqlType::plain(ty),
+    };
+    let columns = [
+        column("file_path", PATH_FIELD, LakeType::Varchar, Type::TEXT),
+        column("pos", POSITION_FIELD, LakeType::Int(64), Type::INT8),
+    ];
+    let mut encoder = Encoder::new(columns.into(), &WriteOptions::default())?;
+    let mut file = NewFile::begin(host, table, "delete", ("", "-delete"))?;
+    let (paths, mut positions) = (
+        vec![Value::from(listed.place.to_string()); BATCH_ROWS.min(deleted.len() as usize)],
+        deleted.iter(),
+    );
+    let mut batch = [paths, Vec::new()];
+    while positions.len() > 0 {
+        host.env().check()?;
+        batch[1] = positions.by_ref().take(BATCH_ROWS).map(Value::from).collect();
+        let rows = batch[1].len();
+        batch[0].truncate(rows);
+        file.upload.write(&encoder.write(&batch)?)?;
+    }
+    file.upload.write(&encoder.finish()?)?;
+    file.finish(Lake::of(host)?)
+}
+
+impl Commit<'_> {
+    pub fn change_files(&mut self, Outcome { table, added, changed }: Outcome) -> Result<()> {
+        let history = self.catalog.get::<TableHistory>(Key::of(table.oid.0))?;
+        let id = history.ok_or_else(|| Error::internal("a lake table is not in the lake"))?.id;
+        let mut stats = TableStats::read(&self.catalog, table.oid)?;
+        for (mut file, deletes, is_compacted) in changed {
+            self.changes.insert(format!(
+                "{}:{id}",
+                if is_compacted { "compacted_table" } else { "deleted_from_table" }
+            ));
+            stats.deleted_rows -= file.deletes.as_ref().map_or(0, |it| it.stored.rows.into());
+            match deletes {
+                Some(deletes) => {
+                    self.end_deletes(&mut file)?;
+                    self.list_deletes(&mut file, deletes, &mut stats)?;
+                    self.put(&file)?;
+                }
+                None => {
+                    stats.rows -= u64::from(file.stored.rows);
+                    stats.bytes -= file.stored.checksums.bytes;
+                    self.end_file(file)?;
+                }
+            }
+        }
+        stats.follow(&table)?;
+        for (added, deletes) in added {
+            stats.include(&table, &added)?;
+            let Added { mut file, intent, .. } = added;
+            if file.origins.is_empty() {
+                self.changes.insert(format!("inserted_into_table:{id}"));
+            }
+            self.list(&mut file.stored, intent)?;
+            file.row_id_start = stats.next_row_id;
+            stats.next_row_id += u64::from(file.stored.rows);
+            deletes.map_or(Ok(()), |deletes| self.list_deletes(&mut file, deletes, &mut stats))?;
+            self.put(&file)?;
+        }
+        self.put(&stats)
+    }
+
+    fn list(&mut self, stored: &mut Stored, intent: IntentId) -> Result<()> {
+        (stored.id, stored.life) = (self.new_file_id(), Life::from(self.id()));
+        stored.after = self.host.view.snapshot().commit();
+        intent.close(self.transaction, &self.host.view)
+    }
+
+    fn list_deletes(
+        &mut self,
+        file: &mut DataFile,
+        Finished { mut stored, intent, .. }: Finished,
+        stats: &mut TableStats,
+    ) -> Result<()> {
+        self.list(&mut stored, intent)?;
+        stats.deleted_rows += u64::from(stored.rows);
+        file.deletes = Some(DeleteFile { stored, data_file: file.stored.id });
+        Ok(())
+    }
+
+    pub fn end_file(&self, mut file: DataFile) -> Result<()> {
+        self.end_deletes(&mut file)?;
+        self.remove(&file)?;
+        file.stored.life.end = Some(self.id());
+        self.put(&EndedFile::Data(file))
+    }
+
+    fn end_deletes(&self, file: &mut DataFile) -> Result<()> {
+        let Some(mut deletes) = file.deletes.take() else { return Ok(()) };
+        deletes.stored.life.end = Some(self.id());
+        self.put(&EndedFile::Deletes(deletes))
+    }
+}

@@ -1,0 +1,143 @@
+//! The pre-commit step: turning a transaction's pending changes into the next lake snapshot.
+//!
+//! Nothing here can conflict. Table locks have kept definitions still, the writer lock has kept
+//! deletes and compactions apart, and an insert clashes with nothing. So the step writes the delete
+//! files first, and holds its lock only to number things.
+
+mod definitions;
+mod expiry;
+mod files;
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use tarn_mvcc::Transaction;
+use tarn_sql::lake::{Host, IntoSql};
+use tarn_types::{Result, Value};
+
+use self::files::Outcome;
+use crate::catalog::{
+    Catalog, CatalogId, FileId, Folder, Record, Registered, Snapshot, SnapshotId, Storage,
+};
+use crate::pending::{Action, Request, Touched};
+
+/// The lake snapshot that is being made.
+struct Commit<'a> {
+    host: &'a Host,
+    transaction: &'a Transaction,
+    catalog: Catalog,
+    snapshot: Snapshot,
+    /// In DuckLake's words. It refuses any that it does not know.
+    changes: BTreeSet<String>,
+    /// Whether there is a change that DuckLake has no word for.
+    has_other_changes: bool,
+    /// That of the snapshot before.
+    schema_version: u64,
+}
+
+pub fn prepare(host: &Host) -> Result<()> {
+    let Touched { mut tables, schemas, .. } = std::mem::take(&mut *Touched::of(host)?);
+    let (catalog, mut outcomes) = (Catalog::of(host), Vec::new());
+    let requests = catalog.all::<Request>()?;
+    if tables.is_empty() && requests.is_empty() && !(schemas && catalog.last_snapshot()?.is_some())
+    {
+        return Ok(());
+    }
+    for table in tables.iter().filter_map(|&oid| host.table(oid).transpose()) {
+        outcomes.extend(Outcome::prepare(host, table?)?);
+    }
+
+    host.transaction().pre_commit().sql()?;
+    let host = &host.newest()?;
+    let mut commit = Commit::begin(host)?;
+    if schemas {
+        tables.extend(host.lake_tables()?.iter().map(|table| table.oid));
+        commit.end_schemas()?;
+    }
+    tables.into_iter().try_for_each(|oid| commit.define_table(oid))?;
+    outcomes.into_iter().try_for_each(|outcome| commit.change_files(outcome))?;
+    let mut expiries = Vec::new();
+    for request in requests {
+        commit.remove(&request)?;
+        match request.action {
+            Action::AddSchema(name) if host.has_schema(&name)? => _ = commit.schema(&name)?,
+            Action::AddSchema(_) => {}
+            Action::Register => {
+                commit.number::<Storage>().and_then(|()| commit.number::<Folder>())?
+            }
+            expiry @ (Action::ExpireBefore(_) | Action::ExpireSnapshots(_)) => {
+                expiries.push(expiry)
+            }
+        }
+    }
+    commit.finish()?;
+    if expiries.is_empty() { Ok(()) } else { commit.expire(&expiries) }
+}
+
+impl<'a> Commit<'a> {
+    fn begin(host: &'a Host) -> Result<Commit<'a>> {
+        let catalog = Catalog::of(host);
+        let last = catalog.last_snapshot()?.unwrap_or_else(Snapshot::first);
+        // Times keep the order of the numbers, whatever the clock does.
+        let time = Value::timestamp(SystemTime::now()).as_int()?.max(last.time + 1);
+        Ok(Commit {
+            schema_version: last.schema_version,
+            snapshot: Snapshot { id: SnapshotId(last.id.0 + 1), time, ..last },
+            transaction: host.transaction(),
+            changes: BTreeSet::new(),
+            has_other_changes: false,
+            host,
+            catalog,
+        })
+    }
+
+    /// A transaction that has changed nothing after all makes no snapshot.
+    fn finish(&mut self) -> Result<()> {
+        if self.changes.is_empty() && !self.has_other_changes {
+            return Ok(());
+        }
+        if self.id() == SnapshotId(1) {
+            self.put(&Snapshot { time: self.snapshot.time - 1, ..Snapshot::first() })?;
+        }
+        self.snapshot.changes = Vec::from_iter(std::mem::take(&mut self.changes)).join(",");
+        self.put(&self.snapshot)
+    }
+
+    /// Gives this snapshot's number to the storages or folders that it adds and removes.
+    fn number<T>(&mut self) -> Result<()>
+    where
+        Registered<T>: Record,
+    {
+        for mut it in self.catalog.all::<Registered<T>>()? {
+            if it.begin.is_none() || (it.is_removed && it.end.is_none()) {
+                it.begin = it.begin.or(Some(self.id()));
+                it.end = it.is_removed.then_some(self.id());
+                self.put(&it)?;
+                self.has_other_changes = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn id(&self) -> SnapshotId {
+        self.snapshot.id
+    }
+
+    fn new_catalog_id(&mut self) -> CatalogId {
+        self.snapshot.next_catalog_id.0 += 1;
+        CatalogId(self.snapshot.next_catalog_id.0 - 1)
+    }
+
+    fn new_file_id(&mut self) -> FileId {
+        self.snapshot.next_file_id.0 += 1;
+        FileId(self.snapshot.next_file_id.0 - 1)
+    }
+
+    fn put(&self, record: &impl Record) -> Result<()> {
+        self.catalog.put(self.transaction, record)
+    }
+
+    fn remove(&self, record: &impl Record) -> Result<()> {
+        self.catalog.remove(self.transaction, record)
+    }
+}

@@ -1,0 +1,211 @@
+//! Opening a file: its checked bytes, and its footer.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use bytes::Bytes;
+use parquet::DecodeResult;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{
+    PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataPushDecoder,
+};
+use parquet::schema::types::SchemaDescriptor;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use tarn_types::{Result, err};
+
+use super::{Checksums, Column, Place, schema};
+use crate::error::damaged;
+
+/// How much is read at a time when all of a file is.
+const PIECE_BYTES: u64 = 4 << 20;
+
+/// A file that was there a moment ago, with the right size.
+#[derive(Clone)]
+pub struct File {
+    pub place: Place,
+    pub bytes: u64,
+    /// Only the lake's own files have them.
+    pub(super) checksums: Option<Arc<Checksums>>,
+    /// Tells this file from another that had its name.
+    pub identity: Arc<str>,
+}
+
+pub struct Footer {
+    pub columns: Vec<Column>,
+    pub(super) metadata: ArrowReaderMetadata,
+}
+
+impl File {
+    pub async fn open(place: Place, checksums: Option<Arc<Checksums>>) -> Result<File> {
+        let head = place.head().await?;
+        if let Some(expected) = checksums.as_ref().map(|it| it.bytes).filter(|&it| it != head.size)
+        {
+            return Err(damaged(
+                &place,
+                format_args!("it has {} bytes, not {expected}", head.size),
+            ));
+        }
+        let identity = format!("{place} {} {:?}", head.last_modified, head.e_tag).into();
+        Ok(File { place, bytes: head.size, checksums, identity })
+    }
+
+    /// The ranges in which to read all of it.
+    pub fn pieces(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let end = self.bytes;
+        (0..end).step_by(PIECE_BYTES as usize).map(move |start| start..end.min(start + PIECE_BYTES))
+    }
+
+    pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.bytes) {
+            return Err(damaged(&self.place, "its footer points outside it"));
+        }
+        let Some(checksums) = &self.checksums else { return self.place.read(ranges).await };
+        // Ranges that share a block are read together.
+        let mut covers: Vec<_> = ranges.iter().map(|range| checksums.covering(range)).collect();
+        covers.sort_by_key(|cover| cover.start);
+        covers.dedup_by(|next, cover| {
+            let overlaps = next.start < cover.end;
+            cover.end = if overlaps { cover.end.max(next.end) } else { cover.end };
+            overlaps
+        });
+        let read = self.place.read(&covers).await?;
+        for (cover, bytes) in covers.iter().zip(&read) {
+            let is_short = (bytes.len() as u64) < cover.end - cover.start;
+            if let Some(offset) =
+                checksums.mismatch(cover.start, bytes).or(is_short.then_some(cover.start))
+            {
+                return Err(damaged(
+                    &self.place,
+                    format_args!("the checksum is wrong at byte {offset}"),
+                ));
+            }
+        }
+        let cut = |range: &Range<u64>| {
+            let at = covers.partition_point(|cover| cover.start <= range.start) - 1;
+            let offset = |position| (position - covers[at].start) as usize;
+            read[at].slice(offset(range.start)..offset(range.end))
+        };
+        Ok(ranges.iter().map(cut).collect())
+    }
+
+    /// Runs a step of decoding. Parquet's decoders panic on some damage.
+    pub(super) fn decode<T, E: Display>(&self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        match catch_unwind(AssertUnwindSafe(step)) {
+            Ok(decoded) => decoded.map_err(|cause| damaged(&self.place, cause)),
+            Err(_) => Err(damaged(&self.place, "it cannot be decoded")),
+        }
+    }
+
+    async fn footer(&self) -> Result<Footer> {
+        let mut metadata = self.metadata(None).await?;
+        let written = metadata.file_metadata().schema_descr_ptr();
+        let columns = written.root_schema().get_fields().iter().map(|node| Column::of(node));
+        let about =
+            |error: tarn_types::Error| error.with_context(format!("file \"{}\"", self.place));
+        let columns = columns.collect::<Result<Vec<_>>>().map_err(about)?;
+        if let Some(raw) = self.decode(|| schema::with_raw_triples(&written))? {
+            metadata = self.metadata(Some(raw)).await?;
+        }
+        let rows = metadata
+            .row_groups()
+            .iter()
+            .try_fold(0_u32, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
+        if rows.is_none() {
+            return Err(about(err!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "a file can have at most {} rows",
+                u32::MAX
+            )));
+        }
+        Ok(Footer { columns, metadata: self.decode(|| with_views(Arc::new(metadata)))? })
+    }
+
+    async fn metadata(&self, schema: Option<SchemaDescriptor>) -> Result<ParquetMetaData> {
+        let options =
+            schema.map(|it| Arc::new(ParquetMetaDataOptions::new().with_schema(it.into())));
+        let decoder = self.decode(|| ParquetMetaDataPushDecoder::try_new(self.bytes))?;
+        let mut decoder = decoder
+            .with_page_index_policy(PageIndexPolicy::Optional)
+            .with_metadata_options(options);
+        loop {
+            match self.decode(|| decoder.try_decode())? {
+                DecodeResult::NeedsData(ranges) => {
+                    let bytes = self.read(&ranges).await?;
+                    self.decode(|| decoder.push_ranges(ranges, bytes))?;
+                }
+                DecodeResult::Data(metadata) => return Ok(metadata),
+                DecodeResult::Finished => return Err(damaged(&self.place, "it has no footer")),
+            }
+        }
+    }
+}
+
+/// Has strings read as views into their pages, which copies nothing.
+fn with_views(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, ParquetError> {
+    // The Arrow schema that a writer may have left says nothing that Tarn needs.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
+    let view = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
+        DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
+        _ => field.as_ref().clone(),
+    };
+    let schema = Schema::new(plain.schema().fields().iter().map(view).collect::<Vec<_>>());
+    ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(schema)))
+}
+
+impl Footer {
+    pub fn rows(&self) -> u32 {
+        self.groups().last().map_or(0, |rows| rows.end)
+    }
+
+    /// The positions of the rows of each row group.
+    pub fn groups(&self) -> impl Iterator<Item = Range<u32>> {
+        self.metadata.metadata().row_groups().iter().scan(0, |end, group| {
+            let start = std::mem::replace(end, *end + group.num_rows() as u32);
+            Some(start..*end)
+        })
+    }
+
+    /// The size of the footer itself, which DuckLake records.
+    pub async fn stored_bytes(file: &File) -> Result<u32> {
+        let length = file.bytes.saturating_sub(8)..file.bytes.saturating_sub(4);
+        let bytes = file.read(&[length]).await?;
+        Ok(bytes[0].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes)))
+    }
+
+    /// The compressed size of a column.
+    pub fn column_bytes(&self, column: usize) -> u64 {
+        let groups = self.metadata.metadata().row_groups().iter();
+        groups.map(|group| group.column(column).compressed_size().unsigned_abs()).sum()
+    }
+}
+
+/// The footers of the files that were read lately.
+pub struct Footers(Cache<Arc<str>, Arc<Footer>, ByMemory>);
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<Arc<str>, Arc<Footer>> for ByMemory {
+    fn weight(&self, _: &Arc<str>, footer: &Arc<Footer>) -> u64 {
+        footer.metadata.metadata().memory_size() as u64
+    }
+}
+
+impl Footers {
+    pub fn new(bytes: usize) -> Footers {
+        Footers(Cache::with_weighter(16, bytes as u64, ByMemory))
+    }
+
+    pub async fn of(&self, file: &File) -> Result<Arc<Footer>> {
+        self.0
+            .get_or_insert_async(&file.identity, async { file.footer().await.map(Arc::new) })
+            .await
+    }
+}

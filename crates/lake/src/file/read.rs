@@ -1,0 +1,200 @@
+//! Reading a file's row groups as vectors.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use roaring::RoaringBitmap;
+use tarn_sql::lake::Test;
+use tarn_types::{Result, Value, bail};
+
+use super::footer::Footer;
+use super::prune::Chunk;
+use super::{Bounds, File, convert};
+use crate::error::{damaged, internal};
+use crate::lake_type::SqlType;
+use crate::vector;
+
+pub const BATCH_ROWS: usize = 8192;
+
+/// A column to read.
+#[derive(Clone)]
+pub struct Wanted {
+    pub source: Source,
+    pub sql: SqlType,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    /// By its position in the file.
+    Column(usize),
+    /// The file is older than the column.
+    Constant(Value),
+}
+
+/// A file, and what is to be read of it.
+pub struct Read {
+    pub file: File,
+    pub footer: Arc<Footer>,
+    pub wanted: Vec<Wanted>,
+    pub deleted: RoaringBitmap,
+}
+
+impl Read {
+    /// Returns the positions in a row group of the rows that may pass these tests, each of which is
+    /// on one of the wanted columns.
+    pub fn candidates(
+        &self,
+        group: usize,
+        rows: Range<u32>,
+        tests: &[(usize, Test)],
+    ) -> RoaringBitmap {
+        let mut candidates = RoaringBitmap::new();
+        candidates.insert_range(rows.clone());
+        for (at, test) in tests {
+            let Wanted { source, sql } = &self.wanted[*at];
+            match *source {
+                _ if candidates.is_empty() => break,
+                Source::Column(column) => {
+                    let chunk = Chunk {
+                        footer: &self.footer,
+                        group,
+                        rows: rows.clone(),
+                        column,
+                        sql: *sql,
+                    };
+                    chunk.prune(test, &mut candidates);
+                }
+                Source::Constant(ref value) if Bounds::exactly(value).may_pass(test) => {}
+                Source::Constant(_) => candidates.clear(),
+            }
+        }
+        candidates - &self.deleted
+    }
+
+    /// Fetches what it takes to decode these rows of a row group, of which there must be some.
+    pub async fn fetch(
+        self: Arc<Self>,
+        group: usize,
+        rows: Range<u32>,
+        chosen: &RoaringBitmap,
+    ) -> Result<Batches> {
+        let mut columns: Vec<_> = self
+            .wanted
+            .iter()
+            .filter_map(|it| match it.source {
+                Source::Column(column) => Some(column),
+                Source::Constant(_) => None,
+            })
+            .collect();
+        columns.sort_unstable();
+        columns.dedup();
+        let rows_left = chosen.len() as usize;
+        if columns.is_empty() {
+            return Ok(Batches { read: self, reader: None, columns, rows_left });
+        }
+        let (file, metadata) = (&self.file, &self.footer.metadata);
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(metadata.clone())
+            .with_batch_size(BATCH_ROWS)
+            .with_row_groups(vec![group])
+            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.clone()));
+        if rows_left < rows.len() {
+            let mut runs = chosen.iter();
+            let runs = std::iter::from_fn(|| runs.next_range());
+            let runs = runs.map(|run| {
+                (run.start() - rows.start) as usize..(run.end() + 1 - rows.start) as usize
+            });
+            builder =
+                builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, rows.len()));
+        }
+        let mut decoder = file.decode(|| builder.build())?;
+        loop {
+            match file.decode(|| decoder.try_next_reader())? {
+                DecodeResult::NeedsData(ranges) => {
+                    let bytes = file.read(&ranges).await?;
+                    file.decode(|| decoder.push_ranges(ranges, bytes))?;
+                }
+                DecodeResult::Data(reader) => {
+                    return Ok(Batches { read: self, reader: Some(reader), columns, rows_left });
+                }
+                DecodeResult::Finished => return Err(damaged(&file.place, "a row group is empty")),
+            }
+        }
+    }
+}
+
+/// Decodes one row group, with no more waiting for the disk.
+pub struct Batches {
+    read: Arc<Read>,
+    reader: Option<ParquetRecordBatchReader>,
+    /// Those that the reader yields.
+    columns: Vec<usize>,
+    rows_left: usize,
+}
+
+impl Batches {
+    /// Returns the number of the next rows, and a vector for each wanted column.
+    pub fn advance(&mut self) -> Result<Option<(usize, Vec<ArrayRef>)>> {
+        let Read { file, footer, wanted, .. } = &*self.read;
+        if self.rows_left == 0 {
+            return Ok(None);
+        }
+        let (rows, stored) = match &mut self.reader {
+            None => (self.rows_left.min(BATCH_ROWS), Vec::new()),
+            Some(reader) => match file.decode(|| reader.next().transpose())? {
+                Some(batch) if batch.num_rows() <= self.rows_left => {
+                    (batch.num_rows(), batch.into_parts().1)
+                }
+                _ => {
+                    return Err(damaged(
+                        &file.place,
+                        "a row group does not have the rows that it says",
+                    ));
+                }
+            },
+        };
+        self.rows_left -= rows;
+        let vectors = wanted.iter().map(|Wanted { source, sql }| match source {
+            Source::Column(column) => {
+                let stored = &stored[self.columns.partition_point(|it| it < column)];
+                let vector = convert::decode(stored, *sql);
+                // A file that has checksums was checked when it got them.
+                let checked =
+                    vector.and_then(|it| if file.checksums.is_none() { check(it) } else { Ok(it) });
+                let (name, file) = (&footer.columns[*column].name, &file.place);
+                checked
+                    .map_err(|error| error.with_context(format!("file \"{file}\", column {name}")))
+            }
+            Source::Constant(value) => {
+                let one = vector::from_values(*sql, std::slice::from_ref(value))?;
+                take(&one, &UInt32Array::from_value(0, rows), None).map_err(internal)
+            }
+        });
+        Ok(Some((rows, vectors.collect::<Result<_>>()?)))
+    }
+}
+
+/// Refuses what Parquet's reader lets through and the SQL type cannot hold.
+fn check(vector: ArrayRef) -> Result<ArrayRef> {
+    match *vector.data_type() {
+        DataType::Utf8View
+            if vector.as_string_view().iter().flatten().any(|it| it.contains('\0')) =>
+        {
+            bail!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": 0x00")
+        }
+        DataType::Decimal128(precision, _) => {
+            let decimals = vector.as_primitive::<arrow::datatypes::Decimal128Type>();
+            if decimals.validate_decimal_precision(precision).is_err() {
+                bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
+            }
+        }
+        _ => {}
+    }
+    Ok(vector)
+}

@@ -1,0 +1,156 @@
+//! Encoding values as a Parquet file.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+use tarn_types::{Result, Value, bail, err};
+
+use super::{Column, convert, schema};
+use crate::error::internal;
+use crate::vector;
+
+const ROW_GROUP_ROWS_MIN: usize = 2048;
+
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    compression: Compression,
+    zstd_level: Option<ZstdLevel>,
+    row_group_rows: usize,
+}
+
+impl Default for WriteOptions {
+    fn default() -> WriteOptions {
+        WriteOptions { compression: Compression::SNAPPY, zstd_level: None, row_group_rows: 122_880 }
+    }
+}
+
+impl WriteOptions {
+    /// Changes the options that are given.
+    pub fn with<'a>(
+        mut self,
+        given: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Result<Self> {
+        let mut has_level = false;
+        for (name, value) in given {
+            let invalid = |hint: &str| {
+                err!(INVALID_PARAMETER_VALUE, "invalid value for option \"{name}\": \"{value}\"")
+                    .with_hint(hint)
+            };
+            match name.as_str() {
+                "compression" => {
+                    self.compression = compression(value).ok_or_else(|| {
+                        invalid("Use snappy, zstd, gzip, lz4, lz4_raw, brotli or uncompressed.")
+                    })?;
+                }
+                "compression_level" => {
+                    let level = value.parse().ok().filter(|level| (1..=22).contains(level));
+                    let level = level.and_then(|level| ZstdLevel::try_new(level).ok());
+                    self.zstd_level =
+                        Some(level.ok_or_else(|| invalid("Use a level from 1 to 22."))?);
+                    has_level = true;
+                }
+                "row_group_size" => {
+                    let rows = value.parse().ok().filter(|&rows| rows >= ROW_GROUP_ROWS_MIN);
+                    self.row_group_rows = rows.ok_or_else(|| invalid("Use at least 2048 rows."))?;
+                }
+                _ => {
+                    return Err(err!(INVALID_PARAMETER_VALUE, "option \"{name}\" not recognized")
+                        .with_hint("Parquet's options are compression, compression_level and row_group_size."));
+                }
+            }
+        }
+        if has_level && !matches!(self.compression, Compression::ZSTD(_)) {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "option \"compression_level\" needs the compression zstd"
+            );
+        }
+        Ok(self)
+    }
+
+    fn properties(&self) -> WriterProperties {
+        let compression = match (self.compression, self.zstd_level) {
+            (Compression::ZSTD(_), Some(level)) => Compression::ZSTD(level),
+            (compression, _) => compression,
+        };
+        WriterProperties::builder()
+            .set_compression(compression)
+            .set_max_row_group_row_count(Some(self.row_group_rows))
+            .build()
+    }
+}
+
+fn compression(name: &str) -> Option<Compression> {
+    Some(match name.to_lowercase().as_str() {
+        "snappy" => Compression::SNAPPY,
+        "zstd" => Compression::ZSTD(ZstdLevel::try_new(3).ok()?),
+        "gzip" => Compression::GZIP(Default::default()),
+        // Parquet has withdrawn its first LZ4 codec, on whose framing readers never agreed.
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "brotli" => Compression::BROTLI(Default::default()),
+        "uncompressed" => Compression::UNCOMPRESSED,
+        _ => return None,
+    })
+}
+
+/// Takes values, and gives the bytes of a file as each row group is done.
+pub struct Encoder {
+    columns: Arc<[Column]>,
+    writer: ArrowWriter<Vec<u8>>,
+}
+
+impl Encoder {
+    pub fn new(columns: Arc<[Column]>, options: &WriteOptions) -> Result<Encoder> {
+        if columns.is_empty() {
+            bail!(FEATURE_NOT_SUPPORTED, "a Parquet file needs at least one column");
+        }
+        let schema = batch(&columns, &vec![Vec::new(); columns.len()])?.schema();
+        let options = ArrowWriterOptions::new()
+            .with_properties(options.properties())
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(schema::descriptor(&columns).map_err(internal)?);
+        let writer =
+            ArrowWriter::try_new_with_options(Vec::new(), schema, options).map_err(internal)?;
+        Ok(Encoder { columns, writer })
+    }
+
+    /// Adds rows, given column by column.
+    pub fn write(&mut self, values: &[Vec<Value>]) -> Result<Vec<u8>> {
+        self.writer.write(&batch(&self.columns, values)?).map_err(internal)?;
+        Ok(std::mem::take(self.writer.inner_mut()))
+    }
+
+    /// What the unfinished row group takes.
+    pub fn memory(&self) -> usize {
+        self.writer.memory_size()
+    }
+
+    pub fn end_row_group(&mut self) -> Result<Vec<u8>> {
+        self.writer.flush().map_err(internal)?;
+        Ok(std::mem::take(self.writer.inner_mut()))
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        self.writer.into_inner().map_err(internal)
+    }
+}
+
+fn batch(columns: &[Column], values: &[Vec<Value>]) -> Result<RecordBatch> {
+    let encode = |(column, values): (&Column, &Vec<Value>)| {
+        let stored = vector::from_values(column.sql, values)
+            .and_then(|it| convert::encode(&it, column.lake));
+        stored.map_err(|error| error.with_context(format!("column {}", column.name)))
+    };
+    let arrays: Vec<ArrayRef> = columns.iter().zip(values).map(encode).collect::<Result<_>>()?;
+    let fields = columns
+        .iter()
+        .zip(&arrays)
+        .map(|(it, array)| Field::new(&it.name, array.data_type().clone(), true));
+    RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)
+        .map_err(internal)
+}

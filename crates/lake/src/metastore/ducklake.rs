@@ -1,0 +1,294 @@
+//! The catalog as the tables of DuckLake 1.0, in the schema `ducklake`.
+//!
+//! The order of the columns is DuckLake's, since its clients go by position.
+
+use tarn_sql::lake::Host;
+use tarn_types::Result;
+use tarn_types::Value::Null;
+
+use super::listing::*;
+use crate::folders::Location;
+use crate::lake::Lake;
+
+catalog_tables! {
+    TABLES in "ducklake", "ducklake_", is_view: false;
+
+    metadata for (key, value) in metadata {
+        key: VARCHAR = key,
+        value: VARCHAR = value,
+        scope: VARCHAR = Null,
+        scope_id: INT8 = Null,
+    }
+
+    snapshot for it in snapshots {
+        snapshot_id: INT8 = it.id,
+        snapshot_time: TIMESTAMPTZ = it.time,
+        schema_version: INT8 = number(it.schema_version),
+        next_catalog_id: INT8 = it.next_catalog_id,
+        next_file_id: INT8 = it.next_file_id,
+    }
+
+    snapshot_changes for it in snapshots {
+        snapshot_id: INT8 = it.id,
+        changes_made: VARCHAR = it.changes,
+        author: VARCHAR = Null,
+        commit_message: VARCHAR = Null,
+        commit_extra_info: VARCHAR = Null,
+    }
+
+    schema for it in schemas {
+        schema_id: INT8 = it.id,
+        schema_uuid: UUID = uuid(it.uuid),
+        begin_snapshot: INT8 = it.life.begin,
+        end_snapshot: INT8 = it.life.end,
+        schema_name: VARCHAR = it.name,
+        path: VARCHAR = "",
+        path_is_relative: BOOL = true,
+    }
+
+    schema_versions for (table, (begin, version)) in schema_versions {
+        begin_snapshot: INT8 = begin,
+        schema_version: INT8 = number(version),
+        table_id: INT8 = table.id,
+    }
+
+    table for (table, (life, name)) in names {
+        table_id: INT8 = table.id,
+        table_uuid: UUID = uuid(table.history.uuid),
+        begin_snapshot: INT8 = life.begin,
+        end_snapshot: INT8 = life.end,
+        schema_id: INT8 = name.schema,
+        table_name: VARCHAR = name.name,
+        path: VARCHAR = table.path.as_str(),
+        path_is_relative: BOOL = false,
+    }
+
+    view for () in nothing {
+        view_id: INT8 = Null,
+        view_uuid: UUID = Null,
+        begin_snapshot: INT8 = Null,
+        end_snapshot: INT8 = Null,
+        schema_id: INT8 = Null,
+        view_name: VARCHAR = Null,
+        dialect: VARCHAR = Null,
+        sql: VARCHAR = Null,
+        column_aliases: VARCHAR = Null,
+    }
+
+    column for (table, (life, it)) in columns {
+        column_id: INT8 = it.id,
+        begin_snapshot: INT8 = life.begin,
+        end_snapshot: INT8 = life.end,
+        table_id: INT8 = table.id,
+        column_order: INT8 = it.id,
+        column_name: VARCHAR = it.name,
+        column_type: VARCHAR = it.lake.to_string(),
+        initial_default: VARCHAR = it.initial_default,
+        default_value: VARCHAR = Null,
+        nulls_allowed: BOOL = it.is_nullable,
+        parent_column: INT8 = Null,
+        default_value_type: VARCHAR = "literal",
+        default_value_dialect: VARCHAR = Null,
+    }
+
+    data_file for (table, it) in data_files {
+        data_file_id: INT8 = it.stored.id,
+        table_id: INT8 = table.id,
+        begin_snapshot: INT8 = it.stored.life.begin,
+        end_snapshot: INT8 = it.stored.life.end,
+        file_order: INT8 = Null,
+        path: VARCHAR = it.stored.path,
+        path_is_relative: BOOL = true,
+        file_format: VARCHAR = "parquet",
+        record_count: INT8 = it.stored.rows,
+        file_size_bytes: INT8 = number(it.stored.checksums.bytes),
+        footer_size: INT8 = it.stored.footer_bytes,
+        row_id_start: INT8 = number(it.row_id_start),
+        partition_id: INT8 = table.history.partition.as_ref().map(|it| it.0),
+        encryption_key: VARCHAR = Null,
+        mapping_id: INT8 = it.mapping.map(|_| it.stored.id),
+        partial_max: INT8 = Null,
+    }
+
+    delete_file for (table, it) in delete_files {
+        delete_file_id: INT8 = it.stored.id,
+        table_id: INT8 = table.id,
+        begin_snapshot: INT8 = it.stored.life.begin,
+        end_snapshot: INT8 = it.stored.life.end,
+        data_file_id: INT8 = it.data_file,
+        path: VARCHAR = it.stored.path,
+        path_is_relative: BOOL = true,
+        format: VARCHAR = "parquet",
+        delete_count: INT8 = it.stored.rows,
+        file_size_bytes: INT8 = number(it.stored.checksums.bytes),
+        footer_size: INT8 = it.stored.footer_bytes,
+        encryption_key: VARCHAR = Null,
+        partial_max: INT8 = Null,
+    }
+
+    files_scheduled_for_deletion for (it, path) in scheduled {
+        data_file_id: INT8 = it.id,
+        path: VARCHAR = path,
+        path_is_relative: BOOL = false,
+        schedule_start: TIMESTAMPTZ = it.time,
+    }
+
+    table_stats for (table, it) in table_stats {
+        table_id: INT8 = table.id,
+        record_count: INT8 = number(it.rows),
+        next_row_id: INT8 = number(it.next_row_id),
+        file_size_bytes: INT8 = number(it.bytes),
+    }
+
+    table_column_stats for (table, (column, stats)) in column_stats {
+        table_id: INT8 = table.id,
+        column_id: INT8 = column,
+        contains_null: BOOL = stats.nulls > 0,
+        contains_nan: BOOL = stats.has_nan,
+        min_value: VARCHAR = stats.min,
+        max_value: VARCHAR = stats.max,
+        extra_stats: VARCHAR = Null,
+    }
+
+    file_column_stats for (table, (file, (column, stats))) in file_stats {
+        data_file_id: INT8 = file,
+        table_id: INT8 = table.id,
+        column_id: INT8 = column,
+        column_size_bytes: INT8 = number(stats.bytes),
+        value_count: INT8 = number(stats.values),
+        null_count: INT8 = number(stats.nulls),
+        min_value: VARCHAR = stats.min,
+        max_value: VARCHAR = stats.max,
+        contains_nan: BOOL = stats.has_nan,
+        extra_stats: VARCHAR = Null,
+    }
+
+    file_variant_stats for () in nothing {
+        data_file_id: INT8 = Null,
+        table_id: INT8 = Null,
+        column_id: INT8 = Null,
+        variant_path: VARCHAR = Null,
+        shredded_type: VARCHAR = Null,
+        column_size_bytes: INT8 = Null,
+        value_count: INT8 = Null,
+        null_count: INT8 = Null,
+        min_value: VARCHAR = Null,
+        max_value: VARCHAR = Null,
+        contains_nan: BOOL = Null,
+        extra_stats: VARCHAR = Null,
+    }
+
+    partition_info for (table, id) in partitionings {
+        partition_id: INT8 = id,
+        table_id: INT8 = table.id,
+        begin_snapshot: INT8 = table.history.life.begin,
+        end_snapshot: INT8 = table.history.life.end,
+    }
+
+    partition_column for (table, (id, index, column)) in partition_columns {
+        partition_id: INT8 = id,
+        table_id: INT8 = table.id,
+        partition_key_index: INT8 = number(index),
+        column_id: INT8 = column,
+        transform: VARCHAR = "identity",
+    }
+
+    file_partition_value for (table, (file, (index, value))) in partition_values {
+        data_file_id: INT8 = file,
+        table_id: INT8 = table.id,
+        partition_key_index: INT8 = number(index),
+        partition_value: VARCHAR = value,
+    }
+
+    column_mapping for (table, (file, ())) in mappings {
+        mapping_id: INT8 = file,
+        table_id: INT8 = table.id,
+        type: VARCHAR = "map_by_name",
+    }
+
+    name_mapping for (_, (file, (index, (name, column)))) in mapped_columns {
+        mapping_id: INT8 = file,
+        column_id: INT8 = number(index),
+        source_name: VARCHAR = name,
+        target_field_id: INT8 = column,
+        parent_column: INT8 = Null,
+        is_partition: BOOL = false,
+    }
+
+    inlined_data_tables for () in nothing {
+        table_id: INT8 = Null,
+        table_name: VARCHAR = Null,
+        schema_version: INT8 = Null,
+    }
+
+    tag for () in nothing {
+        object_id: INT8 = Null,
+        begin_snapshot: INT8 = Null,
+        end_snapshot: INT8 = Null,
+        key: VARCHAR = Null,
+        value: VARCHAR = Null,
+    }
+
+    column_tag for () in nothing {
+        table_id: INT8 = Null,
+        column_id: INT8 = Null,
+        begin_snapshot: INT8 = Null,
+        end_snapshot: INT8 = Null,
+        key: VARCHAR = Null,
+        value: VARCHAR = Null,
+    }
+
+    sort_info for () in nothing {
+        sort_id: INT8 = Null,
+        table_id: INT8 = Null,
+        begin_snapshot: INT8 = Null,
+        end_snapshot: INT8 = Null,
+    }
+
+    sort_expression for () in nothing {
+        sort_id: INT8 = Null,
+        table_id: INT8 = Null,
+        sort_key_index: INT8 = Null,
+        expression: VARCHAR = Null,
+        dialect: VARCHAR = Null,
+        sort_direction: VARCHAR = Null,
+        null_order: VARCHAR = Null,
+    }
+
+    macro for () in nothing {
+        schema_id: INT8 = Null,
+        macro_id: INT8 = Null,
+        macro_name: VARCHAR = Null,
+        begin_snapshot: INT8 = Null,
+        end_snapshot: INT8 = Null,
+    }
+
+    macro_impl for () in nothing {
+        macro_id: INT8 = Null,
+        impl_id: INT8 = Null,
+        dialect: VARCHAR = Null,
+        sql: VARCHAR = Null,
+        type: VARCHAR = Null,
+    }
+
+    macro_parameters for () in nothing {
+        macro_id: INT8 = Null,
+        impl_id: INT8 = Null,
+        column_id: INT8 = Null,
+        parameter_name: VARCHAR = Null,
+        parameter_type: VARCHAR = Null,
+        default_value: VARCHAR = Null,
+        default_value_type: VARCHAR = Null,
+    }
+}
+
+fn metadata(host: &Host) -> Result<[(&'static str, String); 5]> {
+    let folder = Lake::of(host)?.folders.place(&Location::inside(host.database()))?;
+    Ok([
+        ("version", "1.0".into()),
+        ("created_by", format!("Tarn {}", env!("CARGO_PKG_VERSION"))),
+        ("data_path", format!("{folder}/")),
+        ("encrypted", "false".into()),
+        ("data_inlining_row_limit", "0".into()),
+    ])
+}

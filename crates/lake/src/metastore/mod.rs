@@ -1,0 +1,127 @@
+//! The procedures of the schema `metastore`, and the tables that show the lake's catalog.
+//!
+//! Where SQL has a statement for the same thing, a procedure runs that statement. So it has the same
+//! locks, waits and errors.
+
+/// Defines a table by the things that it lists, and by each column's name, type and value.
+macro_rules! catalog_tables {
+    ($list:ident in $schema:literal, $prefix:literal, is_view: $is_view:literal;
+     $($name:ident for $row:pat in $source:path { $($column:ident: $ty:ident = $value:expr,)+ })*) => {
+        pub static $list: &[tarn_sql::lake::CatalogTable] = &[$(tarn_sql::lake::CatalogTable {
+            schema: $schema,
+            name: concat!($prefix, stringify!($name)),
+            columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
+            is_view: $is_view,
+            rows: |host| {
+                let rows = $source(host)?.into_iter();
+                Ok(rows.map(|$row| vec![$(tarn_types::Value::from($value)),+]).collect())
+            },
+        }),*];
+    };
+}
+
+mod axe;
+mod check;
+mod compact;
+mod ducklake;
+mod expire;
+mod import;
+mod listing;
+mod storage;
+mod table;
+
+use std::sync::Arc;
+
+use tarn_mvcc::LockMode;
+use tarn_sql::lake::{CatalogTable, Host, MAIN_SCHEMA, Name, Procedure, Returns, Table};
+use tarn_types::{Error, Result, Type, Value, err};
+
+pub use self::check::check;
+pub use self::storage::use_storage;
+use crate::manifest;
+
+pub fn tables() -> Vec<&'static CatalogTable> {
+    ducklake::TABLES.iter().chain(axe::VIEWS).collect()
+}
+
+/// Each row is a name, its parameters with their types and defaults, its result and its body.
+macro_rules! procedures {
+    ($($name:ident($($parameter:ident: $ty:ident $(= $default:literal)?),*) -> $returns:expr;)*) => {
+        &[$(Procedure {
+            name: stringify!($name),
+            parameters: &[$(stringify!($parameter)),*],
+            types: &[$(Type::$ty),*],
+            defaults: &[$($($default,)?)*],
+            returns: $returns,
+        }),*]
+    };
+}
+
+/// For a procedure that returns nothing.
+macro_rules! void {
+    ($body:path) => {
+        Returns::Value(Type::VOID, |host, args| $body(host, args).map(|()| Value::text("")))
+    };
+}
+
+/// For one that returns a number of rows or files.
+macro_rules! count {
+    ($body:path) => {
+        Returns::Value(Type::INT8, |host, args| {
+            $body(host, args).map(|count| Value::Int(count as i64))
+        })
+    };
+}
+
+pub static PROCEDURES: &[Procedure] = procedures! {
+    init(force_init: BOOL = "false") -> Returns::Value(Type::TEXT, storage::init);
+    add_storage(name: TEXT, root_uri: TEXT, tmp_uri: TEXT = "") -> void!(storage::add_storage);
+    remove_storage(name: TEXT) -> void!(storage::remove_storage);
+    add_folder(name: TEXT, storage: TEXT, relative_path: TEXT) -> void!(storage::add_folder);
+    remove_folder(name: TEXT) -> void!(storage::remove_folder);
+
+    add_schema(name: TEXT) -> void!(table::add_schema);
+    remove_schema(name: TEXT) -> void!(table::remove_schema);
+    add_table(table: TEXT, storage: TEXT, source: TEXT, partition_columns: TEXT = "") -> void!(table::add_table);
+    rename_table(table: TEXT, new_name: TEXT) -> void!(table::rename_table);
+    remove_table(table: TEXT, force: BOOL = "true", cascade: BOOL = "false") -> void!(table::remove_table);
+    create_view(table: TEXT, sql_schema: TEXT = "", flag: BOOL = "false") -> void!(table::create_view);
+    add_column(table: TEXT, column: TEXT, type: TEXT) -> void!(table::add_column);
+    rename_column(table: TEXT, column: TEXT, new_name: TEXT) -> void!(table::rename_column);
+    delete_column(table: TEXT, column: TEXT) -> void!(table::delete_column);
+    change_column_type(table: TEXT, column: TEXT, type: TEXT) -> void!(table::change_column_type);
+
+    add_files(table: TEXT, path: TEXT, options_path: TEXT = "") -> count!(import::add_files);
+    copy_table(table: TEXT, query: TEXT, options_path: TEXT = "") -> count!(import::copy_table);
+    compact(table: TEXT) -> count!(compact::compact);
+
+    expire_snapshot_on_time(from: TEXT, to: TEXT) -> count!(expire::on_time);
+    expire_snapshot_on_time(from: TIMESTAMPTZ, to: TIMESTAMPTZ) -> count!(expire::on_time);
+    expire_snapshot_on_ids(ids: TEXT) -> count!(expire::on_ids);
+    expire_snapshot_on_ids(ids: INT8_ARRAY) -> count!(expire::on_ids);
+    expire_snapshot(before_or_ids: TEXT) -> count!(expire::on_time_or_ids);
+    expire_history(older_than: TIMESTAMPTZ) -> void!(expire::history);
+    delete_expired_files() -> count!(expire::delete_files);
+    cleanup() -> count!(expire::cleanup);
+    check() -> Returns::Table(check::COLUMNS, check::rows);
+    pgpro_build() -> Returns::Value(Type::TEXT, |_, _| Ok(env!("CARGO_PKG_VERSION").into()));
+
+    define_catalog_connection(host: TEXT, port: TEXT, database: TEXT, user: TEXT, password: TEXT)
+        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("a separate catalog server")));
+    mgrant(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, with_grant_option: BOOL = "false")
+        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("granting privileges")));
+    mrevoke(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, grant_option_only: BOOL = "false")
+        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("revoking privileges")));
+};
+
+/// Finds and locks the lake table that an argument names. One with no schema is looked for in
+/// `main`, and then along the search path.
+fn open_table(host: &Host, argument: &Value, mode: LockMode) -> Result<Arc<Table>> {
+    let name = host.parse_name(argument.as_str()?)?;
+    let in_main = Name { schema: name.schema.clone().or(Some(MAIN_SCHEMA.into())), ..name.clone() };
+    let missing = || err!(UNDEFINED_TABLE, "lake table \"{in_main}\" does not exist");
+    if let Some(table) = host.open_table(&in_main, mode)? {
+        return manifest::spec(&table).map(|_| table.clone());
+    }
+    host.open_table(&name, mode)?.filter(|table| table.lake.is_some()).ok_or_else(missing)
+}

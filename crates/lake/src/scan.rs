@@ -1,0 +1,187 @@
+//! Reading a table: its files, less those that cannot match, by field id.
+
+use std::sync::Arc;
+
+use futures::executor::block_on;
+use roaring::bitmap::IntoIter;
+use tarn_sql::lake::{self as sql, Batch, Host, Table, Test};
+use tarn_types::{Result, Value, err};
+
+use crate::catalog::{ColumnId, DataFile};
+use crate::file::{Batches, Bounds, Column, Footers, Read, Source, Wanted};
+use crate::lake::Lake;
+use crate::lake_type::SqlType;
+use crate::manifest::{Listed, Manifest};
+use crate::vector;
+
+/// All that a scan needs, with no more use of the catalog.
+pub struct Plan {
+    /// Each with its place in the manifest.
+    pub files: Vec<(usize, Listed)>,
+    pub columns: Vec<Projected>,
+    /// Each on one of `columns`.
+    pub tests: Vec<(usize, Test)>,
+    footers: Arc<Footers>,
+}
+
+pub struct Projected {
+    id: ColumnId,
+    name: String,
+    pub sql: SqlType,
+    /// The value in a file that is older than the column.
+    missing: Value,
+}
+
+/// A row, by the place of its file in the manifest and its own in that file.
+pub fn row_id(file: usize, position: u32) -> u64 {
+    (file as u64) << 32 | u64::from(position)
+}
+
+pub fn split_row_id(row: u64) -> (usize, u32) {
+    ((row >> 32) as usize, row as u32)
+}
+
+impl Plan {
+    /// A test of a column that is not read is left out.
+    pub fn new(
+        lake: &Lake,
+        manifest: Manifest,
+        table: &Table,
+        positions: &[usize],
+        tests: &[(usize, Test)],
+    ) -> Result<Plan> {
+        let project = |&position: &usize| {
+            let column = &table.columns[position];
+            let (name, sql) =
+                (column.name.clone(), SqlType { ty: column.ty, typmod: column.typmod });
+            Ok(Projected {
+                id: ColumnId::at(position),
+                name,
+                sql,
+                missing: column.missing_value()?,
+            })
+        };
+        let columns: Vec<_> = positions.iter().map(project).collect::<Result<_>>()?;
+        let on_column = |(position, test): &(usize, Test)| {
+            Some((positions.iter().position(|it| it == position)?, test.clone()))
+        };
+        let tests: Vec<_> = tests.iter().filter_map(on_column).collect();
+        let may_match = |record: &DataFile| {
+            tests.iter().all(|(at, test)| columns[*at].bounds(record).may_pass(test))
+        };
+        let files = manifest
+            .files
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| it.record.as_deref().is_none_or(may_match));
+        Ok(Plan { files: files.collect(), columns, tests, footers: lake.footers.clone() })
+    }
+
+    pub async fn open(&self, listed: &Listed) -> Result<Arc<Read>> {
+        let file = listed.open().await?;
+        let footer = self.footers.of(&file).await?;
+        let wanted = self.columns.iter().map(|column| {
+            Ok(Wanted { source: column.source(listed, &footer.columns)?, sql: column.sql })
+        });
+        let wanted = wanted.collect::<Result<_>>()?;
+        Ok(Arc::new(Read { file, footer, wanted, deleted: listed.deleted(&self.footers).await? }))
+    }
+}
+
+impl Projected {
+    fn bounds(&self, file: &DataFile) -> Bounds {
+        file.stats
+            .get(&self.id)
+            .map_or_else(|| Bounds::exactly(&self.missing), |it| it.bounds(self.sql.ty))
+    }
+
+    fn source(&self, listed: &Listed, columns: &[Column]) -> Result<Source> {
+        let found = match listed.record.as_deref() {
+            Some(DataFile { mapping: Some(mapping), .. }) => {
+                mapping.iter().position(|it| it.1 == self.id)
+            }
+            Some(_) => columns.iter().position(|it| it.id == Some(self.id.0 as i32)),
+            // The first file of a folder gave the table its columns.
+            None => {
+                let is_same = |it: &&Column| (&it.name, it.sql) == (&self.name, self.sql);
+                let (name, sql, file) = (&self.name, self.sql, &listed.place);
+                let in_place =
+                    columns.get(self.id.position()).filter(is_same).map(|_| self.id.position());
+                Some(in_place.or_else(|| columns.iter().position(|it| is_same(&it))).ok_or_else(
+                    || {
+                        err!(
+                            DATATYPE_MISMATCH,
+                            "file \"{file}\" has no column \"{name}\" of type {sql}"
+                        )
+                    },
+                )?)
+            }
+        };
+        Ok(found.map_or_else(|| Source::Constant(self.missing.clone()), Source::Column))
+    }
+}
+
+/// Runs a plan on the caller's thread, for the row executor.
+pub struct RowScan {
+    /// Its view keeps the files from being erased.
+    host: Host,
+    plan: Plan,
+    next_file: usize,
+    /// With its place in the manifest.
+    file: Option<(usize, Arc<Read>)>,
+    /// Its row groups that are left, last first.
+    groups: Vec<(usize, std::ops::Range<u32>)>,
+    group: Option<(Batches, IntoIter)>,
+}
+
+impl RowScan {
+    pub fn new(host: Host, plan: Plan) -> RowScan {
+        RowScan { host, plan, next_file: 0, file: None, groups: Vec::new(), group: None }
+    }
+
+    /// Returns false when there are no more.
+    async fn next_group(&mut self) -> Result<bool> {
+        loop {
+            self.host.env().check()?;
+            if let Some((_, read)) = &self.file
+                && let Some((group, rows)) = self.groups.pop()
+            {
+                let chosen = read.candidates(group, rows.clone(), &self.plan.tests);
+                if !chosen.is_empty() {
+                    self.group =
+                        Some((read.clone().fetch(group, rows, &chosen).await?, chosen.into_iter()));
+                    return Ok(true);
+                }
+            } else if let Some((index, listed)) = self.plan.files.get(self.next_file) {
+                let read = self.plan.open(listed).await?;
+                self.groups = read.footer.groups().enumerate().collect();
+                self.groups.reverse();
+                (self.file, self.next_file) = (Some((*index, read)), self.next_file + 1);
+            } else {
+                return Ok(false);
+            }
+        }
+    }
+}
+
+impl sql::Scan for RowScan {
+    fn advance(&mut self) -> Result<Option<Batch>> {
+        loop {
+            if let (Some((file, read)), Some((batches, positions))) = (&self.file, &mut self.group)
+                && let Some((count, vectors)) = batches.advance()?
+            {
+                let rows = positions.take(count).map(|position| row_id(*file, position)).collect();
+                let columns = self.plan.columns.iter().zip(&vectors).map(|(column, vector)| {
+                    let about = || format!("file \"{}\", column {}", read.file.place, column.name);
+                    vector::to_values(column.sql, vector)
+                        .map_err(|error| error.with_context(about()))
+                });
+                return Ok(Some(Batch { rows, columns: columns.collect::<Result<_>>()? }));
+            }
+            self.group = None;
+            if !block_on(self.next_group())? {
+                return Ok(None);
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Where the DDL of a lake table differs from that of any other.
+
+use tarn_types::{Error, Result, err, row};
+
+use super::{Definer, NewRelation};
+use crate::catalog::{Schema, Table};
+use crate::expr::{Expr, Op, Slot};
+use crate::lake::MAIN_SCHEMA;
+
+impl Definer<'_> {
+    pub(super) fn provide_main_schema(self, new: &NewRelation) -> Result<()> {
+        let is_meant = new.lake.is_some() && new.name.schema.as_deref() == Some(MAIN_SCHEMA);
+        if is_meant && self.catalog.find_schema(MAIN_SCHEMA)?.is_none() {
+            // If another transaction gets there first, its schema will do.
+            self.catalog.add_schema(&Schema::new(self.catalog.new_oid()?, MAIN_SCHEMA))?;
+        }
+        Ok(())
+    }
+
+    /// Makes a new table, which has its columns, a lake table if it is to be one.
+    pub(super) fn choose_method(self, new: &NewRelation, table: &mut Table) -> Result<()> {
+        if let Some(options) = &new.lake {
+            table.lake =
+                Some(self.context.lake()?.specify(&self.context.newest_host()?, table, options)?);
+        }
+        Ok(())
+    }
+
+    /// Stands in for a rewrite. Files never change, so they must either do as they are or be gone.
+    pub(super) fn convert_lake_table(
+        self,
+        old: &Table,
+        table: &mut Table,
+        changes: &[(usize, Expr)],
+    ) -> Result<()> {
+        let lake = self.context.lake()?;
+        lake.validate(table)?;
+        let mut is_readable = true;
+        for (position, conversion) in changes {
+            is_readable &= is_plain_cast(conversion, *position)
+                && lake.can_widen(old, *position, &table.columns[*position])?;
+        }
+        if is_readable {
+            let mut evaluator = self.evaluator(old)?;
+            let missing: Vec<_> =
+                old.columns.iter().map(|it| it.missing_value()).collect::<Result<_>>()?;
+            for (position, conversion) in changes {
+                let stored = &mut table.columns[*position].missing;
+                stored.clear();
+                row::encode(&[evaluator.eval(conversion, &missing)?], stored);
+            }
+            return Ok(());
+        }
+        if !self.is_empty(old)? {
+            return Err(err!(FEATURE_NOT_SUPPORTED, "cannot rewrite lake table \"{}\"", table.name)
+                .with_detail("Unless it is empty, a type can only widen, and a new column's default must not be volatile."));
+        }
+        table.rewrites += 1;
+        table.columns.iter_mut().for_each(|column| column.missing.clear());
+        lake.truncate(&self.context.newest_host()?, old)
+    }
+}
+
+fn is_plain_cast(conversion: &Expr, position: usize) -> bool {
+    match (&conversion.op, &conversion.args[..]) {
+        (Op::Cast(..) | Op::Fit { .. }, [value]) => is_plain_cast(value, position),
+        _ => conversion.as_slot() == Some(Slot(position)),
+    }
+}
+
+pub(crate) fn cannot_enforce(table: &Table, what: &str) -> Error {
+    err!(FEATURE_NOT_SUPPORTED, "lake table \"{}\" cannot have {what}", table.name)
+        .with_detail("Of the constraints, a lake table can enforce only NOT NULL and CHECK.")
+}

@@ -1,0 +1,28 @@
+//! The lake's files: what scenarios cannot do to them.
+
+mod crash;
+mod files;
+mod foreign;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Lists the files at any depth, by name.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> =
+        entries.flat_map(|it| if it.is_dir() { files_in(&it) } else { vec![it] }).collect();
+    files.sort();
+    files
+}
+
+/// Returns the SQLSTATE, and the message with its context.
+#[track_caller]
+fn failure(client: &mut postgres::Client, sql: &str) -> (String, String) {
+    let error = client.batch_execute(sql).expect_err(sql);
+    let error = error.as_db_error().unwrap();
+    (
+        error.code().code().into(),
+        format!("{} {}", error.message(), error.where_().unwrap_or_default()),
+    )
+}
