@@ -86,6 +86,8 @@ pub(crate) enum Op {
     In {
         sorted: bool,
     },
+    /// An array's elements in order. They are the same for a whole statement, and kept in the slot.
+    Sorted(Slot),
     /// Any other `a op ANY (b)` or `a op ALL (b)`, with the types of `a` and of an element.
     Quantified {
         all: bool,
@@ -315,7 +317,7 @@ impl PartialEq for Expr {
         let same_op = match (&self.op, &other.op) {
             (Op::Slot(a), Op::Slot(b)) => a == b,
             // As values, 1.0 and 1.00 are equal.
-            (Op::Const(a), Op::Const(b)) => stored(a) == stored(b),
+            (Op::Const(a), Op::Const(b)) => a == b && stored(a) == stored(b),
             (Op::Parameter(a), Op::Parameter(b)) => a == b,
             (Op::Call(a, a_types), Op::Call(b, b_types)) => a == b && a_types == b_types,
             (Op::Compare(a), Op::Compare(b)) | (Op::CompareRows(a), Op::CompareRows(b)) => a == b,

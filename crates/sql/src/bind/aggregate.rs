@@ -5,7 +5,7 @@ use tarn_types::{Result, Type, bail};
 
 use super::Binder;
 use super::scope::{Clause, Scope};
-use super::select::{check_target_count, require_equality, require_order, sort_order};
+use super::select::{require_equality, require_order, sort_order};
 use super::syntax::{child, contents};
 use crate::catalog::Name;
 use crate::expr::{Expr, Slot};
@@ -13,6 +13,16 @@ use crate::plan::{AggregateCall, SortKey, WindowFunction};
 
 /// Each is a bit of an `integer`.
 const GROUPING_ARGUMENTS_MAX: usize = 31;
+
+/// Each call is compared with those before it.
+const CALLS_MAX: usize = 5000;
+
+pub(super) fn check_call_count(count: usize, what: &str) -> Result<()> {
+    if count > CALLS_MAX {
+        bail!(STATEMENT_TOO_COMPLEX, "a query can have at most {CALLS_MAX} different {what}");
+    }
+    Ok(())
+}
 
 impl Binder<'_> {
     /// Hands an aggregate to the step that computes it, and returns the slot of its result.
@@ -84,6 +94,7 @@ impl Binder<'_> {
             return Ok(Expr::slot(*slot, ty, -1));
         }
         scope.aggregates.push((slot, aggregate));
+        check_call_count(scope.aggregates.len(), "aggregates")?;
         Ok(Expr::slot(self.new_slot("", &name.name), ty, -1))
     }
 
@@ -98,7 +109,7 @@ impl Binder<'_> {
             return Ok(Expr::slot(*slot, Type::INT4, -1));
         }
         scope.groupings.push((slot, args));
-        check_target_count(scope.groupings.len())?;
+        check_call_count(scope.groupings.len(), "calls of GROUPING")?;
         Ok(Expr::slot(self.new_slot("", "grouping"), Type::INT4, -1))
     }
 

@@ -18,8 +18,8 @@ use crate::history::When;
 use crate::plan::{JoinKind, Label, Plan, Step, SystemColumn, TableUse};
 use crate::table::Storage;
 
-/// Planning joins takes time that grows much faster than their number.
-const FROM_ITEMS_MAX: usize = 128;
+/// Planning joins takes time that grows faster than their number.
+const FROM_ITEMS_MAX: usize = 1000;
 
 impl Binder<'_> {
     /// Joins the items of a FROM list to `plan`, if there is one.
@@ -166,8 +166,9 @@ impl Binder<'_> {
         let alias = alias_name(&item.alias, "");
         let first_visible = if item.lateral { 0 } else { self.scope().relations.len() };
         let select = contents!(child(&item.subquery)?, SelectStmt)?;
-        let Selected { plan, mut targets } =
-            self.seeing_from(first_visible, |binder| binder.select(select))?;
+        let (Selected { plan, mut targets }, source) = self.seeing_from(first_visible, |binder| {
+            binder.under_locking(alias, |binder| binder.select(select))
+        })?;
         // Each result needs a slot of the subquery's own, which an outer join can make null.
         let (own, mut computed) = (plan.fills(), Vec::new());
         for Target { name, expr } in &mut targets {
@@ -179,7 +180,7 @@ impl Binder<'_> {
         self.add_item(
             Relation::new(alias, targets),
             &item.alias,
-            Source::unlockable(alias, "a subquery"),
+            source,
         )?;
         Ok(plan.compute(computed))
     }

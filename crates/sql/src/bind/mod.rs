@@ -167,6 +167,9 @@ struct Binder<'a> {
     views: Vec<Oid>,
     depends_on: BTreeSet<Dependency>,
     locks_rows: Option<RowLock>,
+    /// What passes down to a subquery in FROM, and back up from it.
+    inherited_locking: Vec<locking::Locking>,
+    left_to_lock: Vec<locking::Source>,
 }
 
 /// A query whose result columns have not been computed yet, so their types may still be open.
@@ -217,6 +220,8 @@ impl<'a> Binder<'a> {
             views: Vec::new(),
             depends_on: BTreeSet::new(),
             locks_rows: None,
+            inherited_locking: Vec::new(),
+            left_to_lock: Vec::new(),
         }
     }
 

@@ -175,13 +175,34 @@ impl Binder<'_> {
         let value = self.implicit(value, types[0])?;
         let mut array =
             if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
-        let mut sorted = false;
-        if let (true, Op::Const(Value::Array(list))) = (is_membership(test, all), &array.op) {
-            let mut elements = list.elements().to_vec();
-            elements.sort_unstable();
-            (array.op, sorted) = (Op::Const(Value::array(elements)), true);
-        }
+        let sorted = is_membership(test, all) && self.sort_list(&mut array);
         Ok(quantified(test, all, types, [value, array], sorted))
+    }
+
+    /// Has a list sorted if it is the same for every row, and returns whether it did.
+    fn sort_list(&mut self, list: &mut Expr) -> bool {
+        let is_fixed = list.parts().any(|it| matches!(it.op, Op::Parameter(_)))
+            && !list.parts().any(|it| matches!(it.op, Op::Slot(_) | Op::Subject))
+            && !list.is_volatile();
+        match &mut list.op {
+            Op::Const(Value::Array(array)) => {
+                let mut elements = array.elements().to_vec();
+                elements.sort_unstable();
+                list.op = Op::Const(Value::array(elements));
+            }
+            // A subquery that is shared has one result for all its uses.
+            Op::Subquery { kind: kind @ SubqueryKind::Array, .. }
+                if self.scope().subqueries.is_none() =>
+            {
+                *kind = SubqueryKind::SortedArray;
+            }
+            _ if is_fixed => {
+                let (op, ty) = (Op::Sorted(self.new_slot("", "list")), list.ty);
+                *list = Expr::new(op, vec![list.take()], ty);
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Binds `value op ANY (query)` or `ALL`, as a test against an array of the query's rows.

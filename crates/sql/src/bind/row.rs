@@ -5,13 +5,16 @@
 
 use pg_query::protobuf::{self as ast, AExprKind};
 use pg_query::{Node, NodeEnum};
-use tarn_types::{Comparison, Field, Result, Type, bail};
+use tarn_types::{Comparison, Field, Record, Result, Type, Value, bail};
 
 use super::Binder;
 use super::scope::{Relation, Target};
 use super::select::check_target_count;
 use super::syntax::{child, contents, malformed, string};
 use crate::expr::{Expr, Op};
+
+/// A shorter list of rows is tested one by one.
+const SEARCHED_ROWS_MIN: usize = 8;
 
 /// The name, type and typmod of each field.
 pub(super) type Shape = Vec<(String, Type, i32)>;
@@ -143,8 +146,9 @@ impl Binder<'_> {
         Ok(Some(match (kind, &rows[..]) {
             (AExprKind::AexprOp, [right]) => compare(symbol, right)?,
             (AExprKind::AexprIn, _) => {
-                let tests = rows.iter().map(|row| compare(symbol, row)).collect::<Result<_>>()?;
-                Expr::boolean(if symbol == "=" { Op::Or } else { Op::And }, tests)
+                let tests: Vec<_> = rows.iter().map(|row| compare("=", row)).collect::<Result<_>>()?;
+                let is_in = self.row_list(&tests)?.unwrap_or_else(|| Expr::boolean(Op::Or, tests));
+                if symbol == "=" { is_in } else { is_in.negated() }
             }
             (AExprKind::AexprBetween | AExprKind::AexprNotBetween, [low, high]) => {
                 let within =
@@ -160,6 +164,38 @@ impl Binder<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Turns the tests of one row against many constant ones into a binary search.
+    fn row_list(&mut self, tests: &[Expr]) -> Result<Option<Expr>> {
+        if tests.len() < SEARCHED_ROWS_MIN {
+            return Ok(None);
+        }
+        let items: Vec<_> = tests[0].args.iter().map(|pair| pair.args[0].clone()).collect();
+        let fields = Field::numbered(items.iter().map(|item| item.ty));
+        let (mut firsts, mut rows) = (Vec::new(), Vec::new());
+        for test in tests {
+            let value = |(pair, item): (&Expr, &Expr)| {
+                pair.args[1].as_const().filter(|it| pair.args[0] == *item && !it.is_null()).cloned()
+            };
+            let values = test.args.iter().zip(&items).map(value).collect::<Option<Vec<_>>>();
+            let Some(values) = values else { return Ok(None) };
+            firsts.push(values[0].clone());
+            rows.push(Record::new(fields.clone(), values)?.into());
+        }
+        let list = |mut values: Vec<Value>, ty| {
+            values.sort_unstable();
+            values.dedup();
+            Expr::constant(Value::array(values), ty)
+        };
+        // The test of the first column follows from the whole, and an index can answer it.
+        let mut tests = Vec::new();
+        if let (true, Some(ty)) = (items[0].is_leaf(), items[0].ty.array()) {
+            tests.push(Expr::boolean(Op::In { sorted: true }, vec![items[0].clone(), list(firsts, ty)]));
+        }
+        let op = Op::QuantifiedRows { all: false, comparison: Comparison::Eq };
+        tests.push(Expr::boolean(op, vec![self.row(items)?, list(rows, Type::RECORD_ARRAY)]));
+        Ok(Expr::all(tests))
     }
 
     fn compare_rows(&mut self, symbol: &str, left: Vec<Expr>, right: Vec<Expr>) -> Result<Expr> {

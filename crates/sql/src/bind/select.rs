@@ -9,6 +9,7 @@ use tarn_types::{Result, Type, Value, bail, err, key};
 use super::locking::Locking;
 use super::naming::{OF_SUBQUERY, column_name};
 use super::scope::{Clause, Relation, Target};
+use super::set_operation::has_own_clauses;
 use super::syntax::{child, contents, string};
 use super::{Binder, Selected};
 use crate::error::refuse;
@@ -42,8 +43,16 @@ impl Binder<'_> {
         own_name: Option<usize>,
     ) -> Result<Selected> {
         refuse([(select.into_clause.is_some(), "SELECT INTO")])?;
+        let mut locking = std::mem::take(&mut self.inherited_locking);
+        locking.retain(|_| select.values_lists.is_empty());
+        for clause in &select.locking_clause {
+            locking.push(Locking::read(clause)?);
+        }
         let selected = self.with(&select.with_clause, |binder| {
-            binder.in_scope(|binder| binder.select_in_scope(select, own_name))
+            binder.in_scope(|binder| {
+                binder.scope().locking = locking;
+                binder.select_in_scope(select, own_name)
+            })
         })?;
         self.note_columns(selected.targets.iter().map(|target| &target.expr));
         Ok(selected)
@@ -54,13 +63,12 @@ impl Binder<'_> {
         select: &ast::SelectStmt,
         own_name: Option<usize>,
     ) -> Result<Selected> {
-        self.scope().locking =
-            select.locking_clause.iter().map(Locking::read).collect::<Result<_>>()?;
         let matches_keys = !select.group_clause.is_empty() || !select.distinct_clause.is_empty();
         self.scope().subqueries = matches_keys.then(Vec::new);
         let Selected { mut plan, mut targets } = self.rows(select, own_name)?;
         let shown = targets.len();
-        let lock = self.lock_step(&plan)?;
+        let is_plain = !self.scope().locking.is_empty() && !has_own_clauses(select);
+        let lock = if is_plain { None } else { self.lock_step(&plan)? };
 
         let having = |node| self.in_clause(Clause::HAVING, |it| it.condition("HAVING", node));
         let mut having = select.having_clause.as_deref().map(having).transpose()?;
@@ -98,6 +106,9 @@ impl Binder<'_> {
         let has_ties = select.limit_option() == ast::LimitOption::WithTies;
         let ties = if has_ties { sort_keys(&targets) } else { Vec::new() };
         targets.truncate(shown);
+        if is_plain {
+            self.leave_locking();
+        }
         self.limit(select, Selected { plan, targets }, ties)
     }
 

@@ -8,6 +8,7 @@ use pg_query::{Node, NodeEnum};
 use tarn_types::{Field, Function, Record, Result, Type, Value, bail};
 
 use super::Binder;
+use super::aggregate::check_call_count;
 use super::from::alias_name;
 use super::locking::Source;
 use super::naming::column_name;
@@ -29,6 +30,9 @@ impl Binder<'_> {
 
     /// Also returns the name of the result, if it is one value and has a name of its own.
     fn shaped_call(&mut self, call: &ast::FuncCall) -> Result<(Expr, Option<String>)> {
+        if call.agg_distinct && !call.agg_order.is_empty() {
+            self.scope().subqueries.get_or_insert_default();
+        }
         let expr = self.bare_call(call)?;
         let mut shape: Shape = match &expr.op {
             Op::Call(Callee::Sql(function), _) => {
@@ -60,6 +64,7 @@ impl Binder<'_> {
         let result = call.stored_in(self.next_slot());
         let slot = self.new_slot("", "value");
         self.scope().set_calls.push((slot, call));
+        check_call_count(self.scope().set_calls.len(), "set-returning functions")?;
         Ok(result)
     }
 

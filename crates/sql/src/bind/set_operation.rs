@@ -84,7 +84,7 @@ impl Binder<'_> {
     }
 }
 
-fn has_own_clauses(select: &ast::SelectStmt) -> bool {
+pub(super) fn has_own_clauses(select: &ast::SelectStmt) -> bool {
     select.with_clause.is_some()
         || !select.sort_clause.is_empty()
         || !select.locking_clause.is_empty()

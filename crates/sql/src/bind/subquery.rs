@@ -13,6 +13,12 @@ use crate::plan::Query;
 
 impl Binder<'_> {
     pub fn sublink(&mut self, link: &ast::SubLink) -> Result<Expr> {
+        let mut expr = self.unshared_sublink(link)?;
+        self.share_subquery(link, &mut expr)?;
+        Ok(expr)
+    }
+
+    fn unshared_sublink(&mut self, link: &ast::SubLink) -> Result<Expr> {
         let kind = link.sub_link_type();
         if let Some(left) = &link.testexpr {
             let all = kind == SubLinkType::AllSublink;
@@ -45,8 +51,7 @@ impl Binder<'_> {
             }
             _ => return Err(malformed()),
         };
-        let subquery = Expr { typmod, ..self.subquery(query, kind, ty) };
-        self.share_subquery(link, subquery)
+        Ok(Expr { typmod, ..self.subquery(query, kind, ty) })
     }
 
     /// Binds `(a, b) op (SELECT ..)`.
@@ -57,7 +62,8 @@ impl Binder<'_> {
         link: &ast::SubLink,
     ) -> Result<Expr> {
         let (row, query) = self.row_and_query(symbol, row, link)?;
-        let other = self.subquery(query, SubqueryKind::Scalar, Type::RECORD);
+        let mut other = self.subquery(query, SubqueryKind::Scalar, Type::RECORD);
+        self.share_subquery(link, &mut other)?;
         Ok(Expr::boolean(Op::CompareRows(row_comparison(symbol)?), vec![row, other]))
     }
 
@@ -86,22 +92,26 @@ impl Binder<'_> {
     }
 
     /// Makes subqueries that are written alike equal, as GROUP BY and DISTINCT need them to be.
-    fn share_subquery(&mut self, link: &ast::SubLink, expr: Expr) -> Result<Expr> {
-        if self.scope().subqueries.is_none()
-            || !matches!(expr.op, Op::Subquery { volatile: false, .. })
-        {
-            return Ok(expr);
+    /// The subquery is `expr` itself, or the last argument of the test that it is.
+    fn share_subquery(&mut self, link: &ast::SubLink, mut expr: &mut Expr) -> Result<()> {
+        if self.scope().subqueries.is_none() {
+            return Ok(());
         }
+        while !matches!(expr.op, Op::Subquery { .. }) {
+            expr = expr.args.last_mut().ok_or_else(malformed)?;
+        }
+        let Op::Subquery { index, kind, volatile: false } = expr.op else { return Ok(()) };
+        // The results may have been cast to suit what they are compared with.
+        let outputs = self.subqueries[index].outputs.iter();
+        let types: Vec<_> = outputs.map(|output| (output.ty, output.typmod)).collect();
         let text = self.statement_text(inner(child(&link.subselect)?)?)?;
-        let text = format!("{:?} {text}", link.sub_link_type());
+        let text = format!("{kind:?} {types:?} {text}");
         let known = self.scope().subqueries.get_or_insert_default();
-        if let Some((_, same)) = known.iter().find(|it| it.0 == text && it.1.args == expr.args) {
-            let same = same.clone();
-            self.subqueries.pop();
-            return Ok(same);
+        match known.iter().find(|(known, same)| *known == text && same.args == expr.args) {
+            Some((_, same)) => *expr = same.clone(),
+            None => known.push((text, expr.clone())),
         }
-        known.push((text, expr.clone()));
-        Ok(expr)
+        Ok(())
     }
 
     /// Adds a subquery to the program, and returns the expression for it.

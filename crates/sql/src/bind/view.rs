@@ -53,14 +53,13 @@ impl Binder<'_> {
             let (plan, source) = (rows.scan(), Source::table(rows.source).aliased(alias));
             return self.add_item(rows.relation, &name.alias, source).map(|()| plan);
         }
-        let Selected { plan, mut targets } = match table.kind {
-            // What it depends on is the view's own business.
-            _ if self.is_recording() || self.opened.is_some() => {
-                stand_in(table, |it| Expr::null(it.ty))
-            }
-            TableKind::Sequence(_) => stand_in(table, |column| sequence_column(table, column)),
-            _ => self.within_view(table, |binder, select| binder.view_query(table, select))?,
-        };
+        let (Selected { plan, mut targets }, mut source) =
+            self.under_locking(alias, |binder| match table.kind {
+                // What it depends on is the view's own business.
+                _ if binder.is_recording() || binder.opened.is_some() => Ok(stand_in(table, |it| Expr::null(it.ty))),
+                TableKind::Sequence(_) => Ok(stand_in(table, |it| sequence_column(table, it))),
+                _ => binder.within_view(table, |binder, select| binder.view_query(table, select)),
+            })?;
         // Each result needs a slot of the view's own, which an outer join can make null.
         let (own, mut computed) = (plan.fills(), Vec::new());
         for Target { name, expr } in &mut targets {
@@ -69,8 +68,10 @@ impl Binder<'_> {
             }
         }
         let relation = self.view_relation(table, mode, alias, &targets)?;
-        let what = if table.as_sequence().is_some() { "a sequence" } else { "a view" };
-        self.add_item(relation, &name.alias, Source::unlockable(alias, what))?;
+        if table.as_sequence().is_some() {
+            source = Source::unlockable(alias, "a sequence");
+        }
+        self.add_item(relation, &name.alias, source)?;
         Ok(plan.compute(computed))
     }
 

@@ -8,6 +8,7 @@ use pg_query::protobuf as ast;
 use tarn_types::{Coercion, Result, Signature, Type, bail, err, key, resolve_function};
 
 use super::Binder;
+use super::aggregate::check_call_count;
 use super::operator::unresolved_error;
 use super::scope::Clause;
 use super::select::{require_equality, sort_order};
@@ -132,6 +133,7 @@ impl Binder<'_> {
             return Ok(Expr::slot(*slot, ty, -1));
         }
         window.calls.push((slot, call));
+        check_call_count(windows.iter().map(|it| it.calls.len()).sum(), "window functions")?;
         Ok(Expr::slot(slot, ty, -1))
     }
 

@@ -136,8 +136,19 @@ impl Execution {
                 let (rows, direct) = (self.eval(rows)?, self.arguments(direct)?);
                 ordered_set::evaluate(*function, orders, &rows, &direct, &*self.context)?
             }
-            (Op::In { sorted }, [value, list]) => {
-                contains(&self.eval(value)?, &self.eval(list)?, *sorted)?
+            (Op::In { sorted }, [value, list]) => match (self.leaf(value), self.leaf(list)) {
+                (Some(value), Some(list)) => contains(value, list, *sorted)?,
+                _ => contains(&self.eval(value)?, &self.eval(list)?, *sorted)?,
+            },
+            (Op::Sorted(slot), [list]) => {
+                if self.slots[slot.0].is_null()
+                    && let Value::Array(list) = self.eval(list)?
+                {
+                    let mut elements = list.elements().to_vec();
+                    elements.sort_unstable();
+                    self.slots[slot.0] = Value::array(elements);
+                }
+                self.slots[slot.0].clone()
             }
             (Op::Quantified { all, test, types }, [value, list]) => {
                 let (value, list) = (self.eval(value)?, self.eval(list)?);

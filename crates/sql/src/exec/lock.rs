@@ -11,7 +11,7 @@ use tarn_types::{Result, bail};
 
 use super::{Execution, Input, Operator};
 use crate::error::IntoSql;
-use crate::plan::{Lock, Recheck, TableUse, WaitPolicy};
+use crate::plan::{Lock, Recheck, Refresh, TableUse, WaitPolicy};
 use crate::table::{self, RowId};
 
 pub(super) struct Locker {
@@ -111,9 +111,11 @@ impl Execution {
     }
 
     pub(super) fn recheck(&mut self, recheck: &Recheck) -> Result<bool> {
-        for (condition, nullable) in &recheck.outer_joins {
-            if !self.holds(condition)? {
-                self.set_null(nullable);
+        for refresh in &recheck.refreshes {
+            match refresh {
+                Refresh::OuterJoin(on, nullable) if !self.holds(on)? => self.set_null(nullable),
+                Refresh::OuterJoin(..) => {}
+                Refresh::Compute(slot, value) => self.slots[slot.0] = self.eval(value)?,
             }
         }
         for condition in &recheck.conditions {

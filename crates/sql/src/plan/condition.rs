@@ -17,6 +17,7 @@ pub(super) fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let mut all = Vec::new();
     for term in condition.terms() {
         match term.op {
+            Op::Or if let Some(list) = as_list(&term.args) => all.push(list),
             Op::Or if !term.is_volatile() => factor(term, &mut all),
             Op::Const(Value::Bool(true)) => {}
             _ => all
@@ -24,6 +25,16 @@ pub(super) fn conjuncts(condition: &Expr) -> Vec<Expr> {
         }
     }
     all
+}
+
+/// Turns `a = 1 OR a = 2` into `a IN (1, 2)`.
+fn as_list(arms: &[Expr]) -> Option<Expr> {
+    let [column, first] = arms.first()?.as_equality().filter(|[it, _]| it.as_slot().is_some())?;
+    let value = |arm: &Expr| arm.as_equality().filter(|[it, _]| *it == column)?[1].as_const().cloned();
+    let mut values: Vec<_> = arms.iter().map(value).collect::<Option<_>>()?;
+    values.sort_unstable();
+    let list = Expr::constant(Value::array(values), first.ty.array()?);
+    Some(Expr::boolean(Op::In { sorted: true }, vec![column.clone(), list]))
 }
 
 /// Turns `(a AND b) OR (a AND c)` into `a` and `b OR c`.

@@ -114,6 +114,7 @@ impl Planner<'_> {
 fn array_length(array: &Expr) -> f64 {
     match &array.op {
         Op::Const(Value::Array(array)) => array.elements().len() as f64,
+        Op::Sorted(_) => array_length(&array.args[0]),
         Op::Array { .. } => array.args.len() as f64,
         _ => LIST_LENGTH_DEFAULT,
     }

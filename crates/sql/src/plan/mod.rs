@@ -302,9 +302,17 @@ pub(crate) enum WaitPolicy {
 /// What Read Committed tests again when a row that it waited for has changed.
 #[derive(Clone, Default)]
 pub(crate) struct Recheck {
-    /// The condition of each outer join, and the slots that become null if it no longer holds.
-    pub outer_joins: Vec<(Expr, Vec<Slot>)>,
+    /// In order, before the conditions.
+    pub refreshes: Vec<Refresh>,
     pub conditions: Vec<Expr>,
+}
+
+/// Brings slots up to date with a row that has changed.
+#[derive(Clone)]
+pub(crate) enum Refresh {
+    /// The condition of an outer join, and the slots that become null if it no longer holds.
+    OuterJoin(Expr, Vec<Slot>),
+    Compute(Slot, Expr),
 }
 
 impl Program {

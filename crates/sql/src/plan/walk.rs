@@ -1,6 +1,6 @@
 //! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
 
-use super::{AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Step};
+use super::{AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Refresh, Step};
 use crate::expr::{Expr, Slot, Slots};
 
 impl Query {
@@ -164,6 +164,6 @@ impl AggregateCall {
 
 impl Recheck {
     pub(super) fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.outer_joins.iter().map(|(condition, _)| condition).chain(&self.conditions)
+        self.refreshes.iter().map(|(Refresh::OuterJoin(expr, _) | Refresh::Compute(_, expr))| expr).chain(&self.conditions)
     }
 }

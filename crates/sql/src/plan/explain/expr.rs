@@ -62,7 +62,7 @@ impl Explainer<'_> {
             Op::Slice => Ok(format!("{}[{}]", arg(0)?, self.list(&expr.args[1..], ":")?)),
             Op::Row(_) => call("ROW"),
             Op::Field(position) => Ok(format!("({}).f{}", arg(0)?, position + 1)),
-            Op::Conform(_) => arg(0),
+            Op::Conform(_) | Op::Sorted(_) => arg(0),
             Op::FieldsAreNull(true) => Ok(format!("({} IS NULL)", arg(0)?)),
             Op::FieldsAreNull(false) => Ok(format!("({} IS NOT NULL)", arg(0)?)),
             Op::CompareRows(comparison) => infix(comparison.symbol()),
