@@ -213,9 +213,19 @@ impl Chunk {
     ) -> Result<()> {
         let (limit, mut quota) = (self.limit.clone(), Quota::new(keys, self));
         let bounds = cut(bounds, limit.as_deref(), self.direction);
+        // Neighbours were often written together, and then one verdict serves them all.
+        let mut visible: Option<(Vec<u8>, Stamps)> = None;
         base.scan(stored::current(space), bounds, self.direction, |key, bytes| {
-            if let Some(version) = view.see_current(bytes)? {
-                self.push(Source::Current, key, Seen::Version(version));
+            if let Some((header, stamps)) = &visible
+                && let Some(value) = bytes.strip_prefix(&header[..])
+            {
+                self.push(Source::Current, key, Seen::Version((value, *stamps)));
+            } else if let Some((value, stamps)) = view.see_current(bytes)? {
+                self.push(Source::Current, key, Seen::Version((value, stamps)));
+                let mut header = visible.take().map(|(header, _)| header).unwrap_or_default();
+                header.clear();
+                header.extend_from_slice(&bytes[..bytes.len() - value.len()]);
+                visible = Some((header, stamps));
             }
             Ok(quota.spend(self, key))
         })

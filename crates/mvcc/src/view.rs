@@ -108,6 +108,11 @@ impl View {
         self.repeatable
     }
 
+    /// Returns whether what it reads is reported to SSI.
+    pub fn is_serializable(&self) -> bool {
+        self.serializable
+    }
+
     /// Passes the visible version of a key, if there is one, to `found`.
     pub fn get<T>(
         &self,

@@ -15,6 +15,7 @@ pub struct Splitter {
     scanned: usize,
     open: Option<Open>,
     statement: Statement,
+    tokens: usize,
 }
 
 /// A token that may span lines, and whose end has not been seen yet.
@@ -33,6 +34,14 @@ struct Statement {
     parentheses: usize,
     /// `BEGIN ATOMIC`, and each `CASE` within it, that still lack their `END`.
     blocks: usize,
+}
+
+/// Returns about how many tokens a text has. A sign, a point and an exponent count on their own.
+pub(crate) fn count_tokens(text: &str) -> usize {
+    let mut splitter = Splitter::default();
+    splitter.push(text);
+    while splitter.next_statement().is_some() {}
+    splitter.tokens
 }
 
 impl Splitter {
@@ -108,6 +117,7 @@ impl Splitter {
             _ => {}
         }
         self.scanned += length;
+        self.tokens += 1;
         statement.see(&rest[..length]);
         rest[0] == b';' && statement.parentheses == 0 && statement.blocks == 0
     }

@@ -45,7 +45,7 @@ pub use function::{
 pub use json::Jsonb;
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use neutral::Neutral;
-pub use numeric::Numeric;
+pub use numeric::{Numeric, Wide};
 pub use record::{Field, Record};
 pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,

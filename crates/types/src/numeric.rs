@@ -6,8 +6,8 @@ mod power;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed};
 
-pub use decimal::Decimal;
-pub(crate) use decimal::{Wide, power_of_ten};
+pub(crate) use decimal::power_of_ten;
+pub use decimal::{Decimal, Wide};
 
 use crate::{Error, Result, bail, err};
 
@@ -91,7 +91,7 @@ impl Numeric {
     }
 
     #[inline]
-    pub(crate) fn wide(&self) -> Option<Wide> {
+    pub fn wide(&self) -> Option<Wide> {
         if let Finite(decimal) = self { decimal.wide() } else { None }
     }
 

@@ -205,6 +205,65 @@ fn sized(tag: u8, head: &[u8], body: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(body);
 }
 
+/// How many bytes follow a tag.
+#[derive(Clone, Copy)]
+enum Body {
+    Fixed(u8),
+    Sized,
+    Invalid,
+}
+
+/// A table, since branches on the tags of a row are hard to predict.
+static BODY_BYTES: [Body; 256] = {
+    let (mut table, mut at) = ([Body::Invalid; 256], 0);
+    while at < table.len() {
+        table[at] = match at as u8 {
+            NULL..=TRUE | SMALL_INT..SHORT_TEXT => Body::Fixed(0),
+            tag @ INT_1..=INT_8 => Body::Fixed(tag - INT_1 + 1),
+            tag @ SHORT_TEXT.. => Body::Fixed(tag - SHORT_TEXT),
+            FLOAT => Body::Fixed(8),
+            tag @ NUMERIC_1..=NUMERIC_8 => Body::Fixed(tag - NUMERIC_1 + 2),
+            INTERVAL | UUID => Body::Fixed(16),
+            TEXT..=JSONB => Body::Sized,
+            _ => Body::Invalid,
+        };
+        at += 1;
+    }
+    table
+};
+
+/// Reads some values of a stored row. That is quickest in their order.
+pub struct Picker<'a> {
+    row: &'a [u8],
+    rest: Reader<'a>,
+    position: usize,
+}
+
+impl<'a> Picker<'a> {
+    #[inline]
+    pub fn new(row: &'a [u8]) -> Picker<'a> {
+        Picker { row, rest: Reader::new(row), position: 0 }
+    }
+
+    /// Decodes the value at a position into `out`, and returns whether the row has one there.
+    #[inline]
+    pub fn pick(&mut self, position: usize, out: &mut Value) -> Result<bool> {
+        if position < self.position {
+            *self = Picker::new(self.row);
+        }
+        let mut rest = self.rest.clone();
+        for _ in self.position..position {
+            rest.skip()?;
+        }
+        let exists = !rest.bytes.is_empty();
+        if exists {
+            rest.value_into(out).ok_or_else(damaged)?;
+        }
+        (self.rest, self.position) = (rest, position + 1);
+        Ok(exists)
+    }
+}
+
 /// Reads the values of a stored row, first to last.
 #[derive(Clone, Debug)]
 pub struct Reader<'a> {
@@ -243,19 +302,15 @@ impl<'a> Reader<'a> {
     #[inline]
     fn field(&mut self) -> Option<(u8, &'a [u8])> {
         let tag = *self.bytes.split_off_first()?;
-        let length = match tag {
-            NULL..=TRUE | SMALL_INT..SHORT_TEXT => 0,
-            INT_1..=INT_8 => usize::from(tag - INT_1) + 1,
-            SHORT_TEXT.. => usize::from(tag - SHORT_TEXT),
-            FLOAT => 8,
-            NUMERIC_1..=NUMERIC_8 => usize::from(tag - NUMERIC_1) + 2,
-            INTERVAL | UUID => 16,
-            TEXT..=JSONB => self.length()?,
-            _ => return None,
+        let length = match BODY_BYTES[usize::from(tag)] {
+            Body::Fixed(length) => length.into(),
+            Body::Sized => self.length()?,
+            Body::Invalid => return None,
         };
         Some((tag, self.bytes.split_off(..length)?))
     }
 
+    #[inline]
     fn length(&mut self) -> Option<usize> {
         let mut length = 0;
         for shift in (0..usize::BITS).step_by(7) {
@@ -268,9 +323,32 @@ impl<'a> Reader<'a> {
         None
     }
 
+    /// A number that replaces one of its kind is written in place, with nothing to drop or move.
+    #[inline]
+    fn value_into(&mut self, out: &mut Value) -> Option<()> {
+        match (self.field()?, out) {
+            ((tag @ SMALL_INT..SHORT_TEXT, _), Value::Int(n)) => *n = (tag - SMALL_INT).into(),
+            ((INT_1..=INT_8, body), Value::Int(n)) => *n = sign_extended(body)?,
+            (
+                (NUMERIC_1..=NUMERIC_8, [new_scale, body @ ..]),
+                Value::Numeric(Numeric::Finite(Decimal::Small { unscaled, scale })),
+            ) => (*unscaled, *scale) = (sign_extended(body)?, *new_scale),
+            ((CHAR, [padding, new @ ..]), Value::Char(text))
+                if text.len() == new.len() + usize::from(*padding)
+                    && unpadded(text).as_bytes() == new => {}
+            ((tag, body), out) => *out = self.decode(tag, body)?,
+        }
+        Some(())
+    }
+
     #[inline]
     fn value(&mut self) -> Option<Value> {
         let (tag, body) = self.field()?;
+        self.decode(tag, body)
+    }
+
+    #[inline]
+    fn decode(&self, tag: u8, body: &[u8]) -> Option<Value> {
         Some(match tag {
             NULL => Value::Null,
             FALSE | TRUE => Value::Bool(tag == TRUE),

@@ -8,11 +8,15 @@ use pg_query::{Node, NodeEnum};
 use tarn_types::{Error, Result, SqlState, bail, err};
 
 use crate::catalog::Name;
+use crate::split::count_tokens;
 
 /// What the tree's recursive decoder may use for each byte of text, at worst.
 const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 64 << 10 } else { 4 << 10 };
 /// The parser refuses any tree too deep for this.
 const STACK_MAX: usize = if cfg!(debug_assertions) { 1 << 30 } else { 64 << 20 };
+
+/// Parsing takes some hundreds of bytes for each. This allows 100,000 rows of 20 values.
+const TOKENS_MAX: usize = 5_000_000;
 
 /// How the messages start with which the parser's stages give up on deep nesting.
 const TOO_DEEP: [&str; 3] =
@@ -26,6 +30,10 @@ pub(crate) struct Statement {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Vec<Statement>> {
+    if text.len() > TOKENS_MAX && count_tokens(text) > TOKENS_MAX {
+        let error = err!(PROGRAM_LIMIT_EXCEEDED, "a query can have at most {TOKENS_MAX} tokens");
+        return Err(error.with_hint("Send it in parts, or use COPY or an array parameter."));
+    }
     let parsed =
         with_stack_for(text, || pg_query::parse(text, 0)).map_err(|error| match error {
             pg_query::Error::Parse(message)

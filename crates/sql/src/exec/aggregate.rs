@@ -1,15 +1,16 @@
 //! Grouping, in a hash table.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use indexmap::{Equivalent, IndexSet};
 use tarn_types::{Accumulator, Body, Call, Error, Function, Result, Type, Value};
 
 use super::sort::compare_rows;
 use super::{Budget, Execution, Input, Operator};
-use crate::expr::{Callee, Expr, Op};
+use crate::expr::{Callee, Expr, Op, Slot};
 use crate::plan::{Aggregate, AggregateCall};
 
 /// What an accumulator costs before it keeps anything.
@@ -20,7 +21,7 @@ pub(super) struct Grouper {
     /// `None` once it has been read.
     input: Option<Input>,
     /// The key of each group. Under grouping sets, it ends with the number of its set.
-    groups: IndexSet<Box<[Value]>, RandomState>,
+    groups: IndexSet<Key, RandomState>,
     /// By group, and then by call.
     states: Vec<State>,
     /// The arguments that calls with DISTINCT have met, each followed by its state's position.
@@ -36,6 +37,39 @@ struct State {
     held: Vec<Box<[Value]>>,
 }
 
+#[derive(PartialEq, Eq)]
+struct Key(Box<[Value]>);
+
+/// A key that is still in its slots, so that finding its group copies nothing.
+struct KeyInSlots<'a> {
+    values: &'a [Value],
+    keys: &'a [(Slot, Expr)],
+}
+
+impl KeyInSlots<'_> {
+    fn values(&self) -> impl Iterator<Item = &Value> {
+        self.keys.iter().map(|(slot, _)| &self.values[slot.0])
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|value| value.hash(state));
+    }
+}
+
+impl Hash for KeyInSlots<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.values().for_each(|value| value.hash(state));
+    }
+}
+
+impl Equivalent<Key> for KeyInSlots<'_> {
+    fn equivalent(&self, key: &Key) -> bool {
+        self.values().eq(&key.0)
+    }
+}
+
 impl Grouper {
     pub fn new(input: Input, aggregate: Arc<Aggregate>, ex: &Execution) -> Grouper {
         let budget = Budget::new(&ex.context, "the groups of a query");
@@ -46,59 +80,70 @@ impl Grouper {
     fn read(&mut self, mut input: Input, ex: &mut Execution) -> Result<()> {
         let aggregate = self.aggregate.clone();
         let Aggregate { keys, sets, calls } = &*aggregate;
-        let (mut values, mut key, mut args, mut groups) = (vec![], vec![], vec![], vec![]);
+        let (mut groups, mut args) = (Vec::new(), Vec::new());
         if sets.is_none() && keys.is_empty() {
-            groups.push(self.group(&[])?);
+            groups.push(self.group(Key(Box::default()))?);
         }
-        let numbered_sets = || (1..).zip(sets.iter().flat_map(|it| &it.sets));
         while input.next(ex)? {
             if sets.is_some() || !keys.is_empty() {
-                ex.eval_into(keys.iter().map(|(_, key)| key), &mut values)?;
-                groups.clear();
-                if sets.is_none() {
-                    groups.push(self.group(&values)?);
-                }
-                for (number, set) in numbered_sets() {
-                    key.clear();
-                    key.extend(
-                        values.iter().zip(set).map(|(it, has)| has.then(|| it.clone()).into()),
-                    );
-                    key.push(Value::Int(number));
-                    groups.push(self.group(&key)?);
-                }
+                self.find_groups(&aggregate, &mut groups, ex)?;
             }
             for (position, (_, call)) in calls.iter().enumerate() {
-                if ex.passes(&call.filter)? {
-                    let order = call.order.iter().map(|key| &key.expr);
-                    ex.eval_into(order.chain(&call.call.args), &mut args)?;
-                    for group in &groups {
-                        self.add(group * calls.len() + position, call, &mut args, ex)?;
-                    }
+                if !ex.passes(&call.filter)? {
+                    continue;
+                }
+                if let ([group], false, []) = (&groups[..], call.distinct, &call.order[..]) {
+                    let state = &mut self.states[group * calls.len() + position];
+                    state.add_row(&call.call, ex, &mut self.budget)?;
+                    continue;
+                }
+                ex.eval_into(call.order.iter().map(|key| &key.expr).chain(&call.call.args), &mut args)?;
+                for group in &groups {
+                    self.add(group * calls.len() + position, call, &mut args, ex)?;
                 }
             }
         }
         // An empty set has its one group even if there are no rows.
-        for (number, _) in numbered_sets().filter(|(_, set)| !set.contains(&true)) {
-            self.group(&[vec![Value::Null; keys.len()], vec![Value::Int(number)]].concat())?;
+        let numbered = (1..).zip(sets.iter().flat_map(|it| &it.sets));
+        for (number, _) in numbered.filter(|(_, set)| !set.contains(&true)) {
+            self.group(Key(keys.iter().map(|_| Value::Null).chain([Value::Int(number)]).collect()))?;
         }
         self.seen = HashSet::default();
         Ok(())
     }
 
-    /// Returns the position of a key's group, which it adds if need be.
-    fn group(&mut self, key: &[Value]) -> Result<usize> {
-        if let Some(group) = self.groups.get_index_of(key) {
-            return Ok(group);
+    /// Replaces the contents of `groups` with the positions of the current row's groups.
+    fn find_groups(&mut self, aggregate: &Aggregate, groups: &mut Vec<usize>, ex: &mut Execution) -> Result<()> {
+        for (slot, key) in aggregate.keys.iter().filter(|(slot, key)| key.as_slot() != Some(*slot)) {
+            ex.slots[slot.0] = ex.eval(key)?;
         }
-        self.budget.add_row(key)?;
-        self.budget.add(self.aggregate.calls.len() * ACCUMULATOR_BYTES)?;
-        for (_, call) in &self.aggregate.calls {
-            self.states.push(State { accumulator: new_accumulator(&call.call)?, held: Vec::new() });
+        groups.clear();
+        let key = KeyInSlots { values: &ex.slots, keys: &aggregate.keys };
+        let Some(sets) = &aggregate.sets else {
+            let known = self.groups.get_index_of(&key);
+            groups.push(known.map_or_else(|| self.group(Key(key.values().cloned().collect())), Ok)?);
+            return Ok(());
+        };
+        for (number, set) in (1..).zip(&sets.sets) {
+            let values = key.values().zip(set).map(|(value, has)| has.then(|| value.clone()).into());
+            groups.push(self.group(Key(values.chain([Value::Int(number)]).collect()))?);
         }
-        Ok(self.groups.insert_full(key.into()).0)
+        Ok(())
     }
 
-    #[inline]
+    /// Returns the position of a key's group, which it adds if need be.
+    fn group(&mut self, key: Key) -> Result<usize> {
+        let (group, is_new) = self.groups.insert_full(key);
+        if is_new {
+            self.budget.add_row(&self.groups[group].0)?;
+            self.budget.add(self.aggregate.calls.len() * ACCUMULATOR_BYTES)?;
+            for (_, call) in &self.aggregate.calls {
+                self.states.push(State { accumulator: new_accumulator(&call.call)?, held: Vec::new() });
+            }
+        }
+        Ok(group)
+    }
+
     fn add(
         &mut self,
         state: usize,
@@ -137,7 +182,7 @@ impl Operator for Grouper {
         let Some(key) = self.groups.get_index(self.next) else { return Ok(false) };
         let Aggregate { keys, sets, calls } = &*self.aggregate;
         let slots = keys.iter().map(|(slot, _)| slot).chain(sets.as_ref().map(|it| &it.number));
-        for (slot, value) in slots.zip(key) {
+        for (slot, value) in slots.zip(&key.0) {
             ex.slots[slot.0] = value.clone();
         }
         for ((slot, call), state) in calls.iter().zip(&mut self.states[self.next * calls.len()..]) {
@@ -149,6 +194,20 @@ impl Operator for Grouper {
 }
 
 impl State {
+    /// Takes in the current row, for a call that has neither DISTINCT nor ORDER BY.
+    #[inline]
+    fn add_row(&mut self, call: &Expr, ex: &mut Execution, budget: &mut Budget) -> Result<()> {
+        let accumulator = &mut *self.accumulator;
+        match &call.args[..] {
+            [] => accumulate(accumulator, call, &[], ex, budget),
+            [only] => match ex.leaf(only) {
+                Some(value) => accumulate(accumulator, call, std::slice::from_ref(value), ex, budget),
+                None => accumulate(accumulator, call, &[ex.eval(only)?], ex, budget),
+            },
+            args => accumulate(accumulator, call, &ex.arguments(args)?, ex, budget),
+        }
+    }
+
     fn finish(
         &mut self,
         call: &AggregateCall,

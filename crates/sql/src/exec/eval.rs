@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
-use tarn_types::{Array, Body, Call, Error, Function, Record, Result, Type, Value};
+use tarn_types::{Array, Body, Call, Error, Function, Record, Result, Type, Value, Wide};
 
 use super::{Execution, ordered_set, rows, subscript};
 use crate::error::check_stack;
@@ -11,10 +11,14 @@ use crate::expr::{Callee, Expr, Op};
 
 pub(super) type Arguments = SmallVec<[Value; 3]>;
 
+/// Bounds the work that is wasted if an expression turns out to need the general way.
+const ARITHMETIC_DEPTH_MAX: u8 = 4;
+
 impl Execution {
     #[inline]
     pub fn eval(&mut self, expr: &Expr) -> Result<Value> {
         match self.leaf(expr) {
+            Some(&Value::Int(value)) => Ok(Value::Int(value)),
             Some(value) => Ok(value.clone()),
             None => self.compute(expr),
         }
@@ -23,9 +27,31 @@ impl Execution {
     /// Returns whether a condition is true, as opposed to false or null.
     #[inline]
     pub fn holds(&mut self, condition: &Expr) -> Result<bool> {
-        Ok(matches!(self.eval(condition)?, Value::Bool(true)))
+        if let (Op::Compare(comparison), [left, right]) = (&condition.op, &condition.args[..])
+            && let (Some(left), Some(right)) = (self.leaf(left), self.leaf(right))
+        {
+            return Ok(compare(left, right).is_some_and(|ordering| comparison.holds(ordering)));
+        }
+        self.compound_holds(condition)
     }
 
+    /// Null and false are alike here, so AND stops at either.
+    fn compound_holds(&mut self, condition: &Expr) -> Result<bool> {
+        let decisive = match condition.op {
+            Op::And => false,
+            Op::Or => true,
+            _ => return Ok(matches!(self.eval(condition)?, Value::Bool(true))),
+        };
+        check_stack()?;
+        for arg in &condition.args {
+            if self.holds(arg)? == decisive {
+                return Ok(decisive);
+            }
+        }
+        Ok(!decisive)
+    }
+
+    #[inline]
     pub fn passes(&mut self, filter: &Option<Expr>) -> Result<bool> {
         filter.as_ref().map_or(Ok(true), |condition| self.holds(condition))
     }
@@ -52,7 +78,7 @@ impl Execution {
     }
 
     #[inline]
-    fn leaf<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
+    pub(super) fn leaf<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
         match &expr.op {
             Op::Slot(slot) => self.slots.get(slot.0),
             Op::Const(value) => Some(value),
@@ -72,6 +98,17 @@ impl Execution {
                     _ => compare(&self.eval(left)?, &self.eval(right)?),
                 };
                 ordering.map(|ordering| comparison.holds(ordering)).into()
+            }
+            (Op::Call(..), [_, _]) if let Some(result) = self.arithmetic(expr, ARITHMETIC_DEPTH_MAX) => {
+                Value::Numeric(result.into())
+            }
+            (Op::Call(callee, types), [only]) => {
+                let args = [self.eval(only)?];
+                self.call(callee, &args, types)?
+            }
+            (Op::Call(callee, types), [first, second]) => {
+                let args = [self.eval(first)?, self.eval(second)?];
+                self.call(callee, &args, types)?
             }
             (Op::Call(callee, types), _) => {
                 let args = self.arguments(args)?;
@@ -168,6 +205,27 @@ impl Execution {
         })
     }
 
+    /// Adds, subtracts and multiplies numerics without making a value of each step. Returns `None`
+    /// if there is anything else in the expression, or a number is null or too large.
+    fn arithmetic(&self, expr: &Expr, depth: u8) -> Option<Wide> {
+        let (Op::Call(Callee::Builtin(function), types), [left, right]) = (&expr.op, &expr.args[..])
+        else {
+            return None;
+        };
+        let operand = |expr| match self.leaf(expr) {
+            Some(Value::Numeric(number)) => number.wide(),
+            Some(_) => None,
+            None => self.arithmetic(expr, depth.checked_sub(1)?),
+        };
+        match (&types[..], function.name.as_bytes()) {
+            ([Type::NUMERIC, _], b"+") => operand(left)?.aligned(operand(right)?, i128::checked_add),
+            ([Type::NUMERIC, _], b"-") => operand(left)?.aligned(operand(right)?, i128::checked_sub),
+            ([Type::NUMERIC, _], b"*") => operand(left)?.multiply(operand(right)?),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub(super) fn call(
         &mut self,
         callee: &Callee,
@@ -199,6 +257,7 @@ pub(super) fn overload(
 }
 
 /// Calls a function that needs no session, once strictness has been dealt with.
+#[inline]
 pub(crate) fn call_builtin(function: &Function, call: &Call) -> Result<Value> {
     match (function.body, call.args) {
         (Body::Scalar(body), _) => body(call),
@@ -211,6 +270,7 @@ pub(crate) fn call_builtin(function: &Function, call: &Call) -> Result<Value> {
 fn compare(left: &Value, right: &Value) -> Option<Ordering> {
     match (left, right) {
         (Value::Int(left), Value::Int(right)) => Some(left.cmp(right)),
+        (Value::Numeric(left), Value::Numeric(right)) => Some(left.cmp(right)),
         (Value::Null, _) | (_, Value::Null) => None,
         _ => Some(left.cmp(right)),
     }

@@ -5,6 +5,7 @@ mod buffer;
 mod eval;
 mod expand;
 mod function;
+mod index_scan;
 mod join;
 mod lake;
 mod lock;
@@ -105,6 +106,7 @@ impl Execution {
             Step::Scan(scan) if scan.source.table.lake.is_some() => {
                 Box::new(lake::LakeScan::new(scan.clone()))
             }
+            Step::Scan(scan) if scan.index.is_some() => Box::new(index_scan::IndexScan::new(scan.clone())),
             Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
             Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
             Step::Values(values) => {
@@ -240,6 +242,7 @@ impl Budget {
         self.add(Budget::ROW_BYTES + size_of_val(values) + heap)
     }
 
+    #[inline]
     pub fn add(&mut self, bytes: usize) -> Result<()> {
         self.bytes += bytes;
         match self.bytes - self.reservation.bytes() {

@@ -35,7 +35,7 @@ pub(crate) use with::{CteScan, Recursion, With, WorkScan};
 use crate::Column;
 use crate::catalog::Table;
 use crate::catalog::system::SystemTable;
-use crate::expr::{Expr, Slot};
+use crate::expr::{Expr, Op, Slot};
 use crate::table::Storage;
 
 /// A whole statement, ready to run.
@@ -185,9 +185,19 @@ pub(crate) struct Scan {
     pub gate: Option<Expr>,
     pub index: Option<IndexAccess>,
     pub filter: Option<Expr>,
-    /// Which columns to decode, up to the last that is needed.
-    pub wanted: Vec<bool>,
+    /// The columns to decode before each of its [`tests`](Scan::tests), and then the others that
+    /// are needed. So a row that fails early is hardly decoded.
+    pub wanted: Vec<Vec<usize>>,
     pub wants_system_columns: bool,
+}
+
+impl Scan {
+    pub fn tests(&self) -> &[Expr] {
+        match &self.filter {
+            Some(Expr { op: Op::And, args, .. }) => args,
+            filter => filter.as_slice(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -380,13 +390,12 @@ impl Plan {
     }
 
     pub fn scan(source: TableUse) -> Plan {
-        let wanted = crate::table::all_columns(&source.table);
         Plan::leaf(Step::Scan(Arc::new(Scan {
             source,
             gate: None,
             index: None,
             filter: None,
-            wanted,
+            wanted: Vec::new(),
             wants_system_columns: true,
         })))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tarn_types::Result;
 
-use super::{Action, Plan, Query, Step, SystemColumn};
+use super::{Action, Plan, Query, Scan, Step, SystemColumn};
 use crate::error::check_stack;
 use crate::expr::{Expr, Slot, Slots};
 
@@ -54,19 +54,35 @@ impl Plan {
             _ => {}
         }
         if let Step::Scan(scan) = &mut self.step {
-            let scan = Arc::make_mut(scan);
-            needed.extend(scan.filter.iter().flat_map(Expr::slots));
-            for (position, wanted) in scan.wanted.iter_mut().enumerate() {
-                *wanted &= needed.contains(&scan.source.column(position));
-            }
-            while scan.wanted.pop_if(|wanted| !*wanted).is_some() {}
-            let system = scan.source.system(SystemColumn::RowId).0;
-            let mut system = (system..system + SystemColumn::COUNT).map(Slot);
-            scan.wants_system_columns = system.any(|slot| needed.contains(&slot));
+            Arc::make_mut(scan).prune(needed);
         }
         needed.extend(self.step.exprs().into_iter().flat_map(Expr::slots));
         (self.number, *count) = (*count, *count + 1);
         // From the right, which may read the slots of the left.
         self.inputs.iter_mut().rev().try_for_each(|input| input.prune(needed, count))
+    }
+}
+
+impl Scan {
+    fn prune(&mut self, needed: &Slots) {
+        let (source, columns) = (&self.source, &self.source.table.columns);
+        let mut decoded: Vec<_> = columns.iter().map(|column| column.dropped).collect();
+        let mut wants_system_columns = false;
+        let own = source.first..Slot(source.columns().end + SystemColumn::COUNT);
+        let mut stage = |slots: &mut dyn Iterator<Item = Slot>| {
+            let mut positions = Vec::new();
+            for slot in slots.filter(|slot| own.contains(slot)) {
+                match source.position_of(slot) {
+                    Some(at) if std::mem::replace(&mut decoded[at], true) => {}
+                    Some(at) => positions.push(at),
+                    None => wants_system_columns = true,
+                }
+            }
+            positions.sort_unstable();
+            positions
+        };
+        let mut wanted: Vec<_> = self.tests().iter().map(|test| stage(&mut test.slots())).collect();
+        wanted.push(stage(&mut needed.range(own.clone()).copied()));
+        (self.wanted, self.wants_system_columns) = (wanted, wants_system_columns);
     }
 }

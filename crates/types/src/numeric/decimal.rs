@@ -20,7 +20,7 @@ pub enum Decimal {
 /// A number in the width in which inline arithmetic is done. Each operation gives `None` if it
 /// would overflow, and the caller then repeats it on big numbers.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Wide {
+pub struct Wide {
     pub unscaled: i128,
     pub scale: u8,
 }
@@ -206,6 +206,19 @@ fn rounded_quotient(a: i128, b: i128, mode: RoundingMode) -> Option<i128> {
 impl Ord for Decimal {
     #[inline]
     fn cmp(&self, other: &Decimal) -> Ordering {
+        match (self, other) {
+            (Decimal::Small { unscaled: a, scale }, Decimal::Small { unscaled: b, scale: other })
+                if scale == other =>
+            {
+                a.cmp(b)
+            }
+            _ => self.cmp_aligned(other),
+        }
+    }
+}
+
+impl Decimal {
+    fn cmp_aligned(&self, other: &Decimal) -> Ordering {
         let difference = || self.wide()?.aligned(other.wide()?, i128::checked_sub);
         difference().map_or_else(|| self.big().cmp(&other.big()), |it| it.unscaled.cmp(&0))
     }

@@ -1,0 +1,229 @@
+//! Reading a table through an index.
+//!
+//! Rows that were inserted in the order of the index have consecutive ids. Such a run is read with
+//! one scan of the table, and not with a search for each row.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use tarn_mvcc::{Direction, Entry, KeyRange, View};
+use tarn_types::{Error, Result, Value, err, key};
+
+use super::{Execution, Operator};
+use crate::error::IntoSql;
+use crate::expr::Expr;
+use crate::index;
+use crate::plan::{IndexAccess, Probe, Scan, TableUse};
+use crate::table::RowId;
+
+/// The longest run that is looked for starts small, for scans that stop early, and doubles.
+const RUN_ROWS_FIRST: u64 = 8;
+const RUN_ROWS_MAX: u64 = 1024;
+
+pub(super) struct IndexScan {
+    scan: Arc<Scan>,
+    /// The parts of the index still to be read, last first. `None` before the first row.
+    lookups: Option<Vec<Lookup>>,
+    /// Over one range of the index.
+    entries: Option<Box<tarn_mvcc::Scan>>,
+    /// The row of the entry that ended a run.
+    ahead: Option<RowId>,
+    /// With how many rows it still owes.
+    run: Option<(Box<tarn_mvcc::Scan>, u64)>,
+    run_rows_max: u64,
+    /// A row that was read alone. It is copied, since a filter may run long and a read must not.
+    stored: Vec<u8>,
+}
+
+enum Lookup {
+    Key(Vec<u8>),
+    Range(KeyRange),
+}
+
+impl IndexScan {
+    pub fn new(scan: Arc<Scan>) -> IndexScan {
+        let (lookups, entries, ahead, run, stored) = Default::default();
+        IndexScan { scan, lookups, entries, ahead, run, run_rows_max: RUN_ROWS_FIRST, stored }
+    }
+
+    fn next_row(&mut self, ex: &mut Execution) -> Result<Option<RowId>> {
+        let Scan { source, gate, index: Some(access), .. } = &*self.scan else { return Ok(None) };
+        let unusable = || Error::internal("an index is not usable");
+        let space = source.storage.indexes[access.index].ok_or_else(unusable)?;
+        let lookups = match &mut self.lookups {
+            Some(lookups) => lookups,
+            None if !ex.passes(gate)? => return Ok(None),
+            none => none.insert(ex.lookups(source, access)?),
+        };
+        let view = source.when.view(&ex.view)?;
+        loop {
+            if self.ahead.is_none() {
+                self.ahead = next_entry(&mut self.entries)?;
+            }
+            if self.ahead.is_some() {
+                return Ok(self.ahead.take());
+            }
+            match lookups.pop() {
+                None => return Ok(None),
+                Some(Lookup::Range(range)) => {
+                    self.entries = Some(Box::new(view.scan(space, range, access.direction)));
+                }
+                Some(Lookup::Key(key)) => {
+                    if let Some(row) = view.get(space, &key, index::row_of).sql()? {
+                        return row.map(Some);
+                    }
+                }
+            }
+            ex.context.check()?;
+        }
+    }
+
+    /// Opens a run if the next entries go on from `first`, and returns whether they did.
+    fn start_run(&mut self, first: RowId, view: &View) -> Result<bool> {
+        // A row that is read ahead and never used could still cause a serialization failure.
+        if view.is_serializable() {
+            return Ok(false);
+        }
+        let direction = self.scan.index.as_ref().map_or(Direction::Forward, |it| it.direction);
+        let step = if direction == Direction::Forward { 1 } else { -1 };
+        let (mut last, mut count) = (first.0, 1);
+        while count < self.run_rows_max {
+            self.ahead = next_entry(&mut self.entries)?;
+            match self.ahead.take_if(|next| Some(next.0) == last.checked_add_signed(step)) {
+                Some(next) => (last, count) = (next.0, count + 1),
+                None => break,
+            }
+        }
+        if count > 1 {
+            let edge = |row| Bound::Included(RowId(row).key().to_vec());
+            let range = (edge(first.0.min(last)), edge(first.0.max(last)));
+            let rows = view.scan(self.scan.source.storage.rows, range, direction);
+            self.run = Some((Box::new(rows), count));
+            self.run_rows_max = self.run_rows_max.max(2 * count).min(RUN_ROWS_MAX);
+        }
+        Ok(count > 1)
+    }
+}
+
+impl Operator for IndexScan {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        loop {
+            while let Some((rows, owed @ 1..)) = &mut self.run {
+                *owed -= 1;
+                let entry = rows.advance().sql()?.ok_or_else(|| dangling(&self.scan))?;
+                if self.scan.load(entry, ex)? {
+                    return Ok(true);
+                }
+            }
+            let Some(row) = self.next_row(ex)? else { return Ok(false) };
+            if self.entries.is_some() {
+                let scan = self.scan.clone();
+                if self.start_run(row, scan.source.when.view(&ex.view)?)? {
+                    continue;
+                }
+            }
+            let (source, key, stored) = (&self.scan.source, row.key(), &mut self.stored);
+            let stamps = source.when.view(&ex.view)?.get(source.storage.rows, &key, |entry| {
+                entry.value.clone_into(stored);
+                entry.stamps
+            });
+            let stamps = stamps.sql()?.ok_or_else(|| dangling(&self.scan))?;
+            if self.scan.load(Entry { key: &key, value: stored, stamps }, ex)? {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+fn next_entry(entries: &mut Option<Box<tarn_mvcc::Scan>>) -> Result<Option<RowId>> {
+    let Some(entries) = entries else { return Ok(None) };
+    entries.advance().sql()?.map(index::row_of).transpose()
+}
+
+fn dangling(scan: &Scan) -> Error {
+    let index = scan.index.as_ref().map_or("", |it| &scan.source.table.indexes[it.index].name);
+    err!(INDEX_CORRUPTED, "index \"{index}\" points to a missing row")
+}
+
+impl Execution {
+    /// Returns the parts of an index that hold the wanted entries, last first.
+    fn lookups(&mut self, source: &TableUse, access: &IndexAccess) -> Result<Vec<Lookup>> {
+        let index = &source.table.indexes[access.index];
+        let mut prefixes = vec![Vec::with_capacity(24)];
+        for (probe, column) in access.prefix.iter().zip(&index.columns) {
+            let extend = |mut prefix: Vec<u8>, value: &Value| {
+                key::encode(value, column.order, &mut prefix);
+                prefix
+            };
+            let value = match probe {
+                Probe::Null => Value::Null,
+                Probe::Equal(expr) | Probe::Any(expr) => match self.eval(expr)? {
+                    Value::Null => return Ok(Vec::new()),
+                    value => value,
+                },
+            };
+            prefixes = match probe {
+                Probe::Any(_) => {
+                    let elements = value.as_array()?.elements().iter().filter(|it| !it.is_null());
+                    elements
+                        .flat_map(|it| prefixes.iter().map(|prefix| extend(prefix.clone(), it)))
+                        .collect()
+                }
+                _ => prefixes.into_iter().map(|prefix| extend(prefix, &value)).collect(),
+            };
+        }
+        prefixes.sort_unstable();
+        prefixes.dedup();
+        if access.direction == Direction::Forward {
+            prefixes.reverse();
+        }
+
+        let Some(column) = index.columns.get(access.prefix.len()) else {
+            let is_key =
+                index.is_unique() && !access.prefix.iter().any(|it| matches!(it, Probe::Null));
+            let lookup =
+                |key| if is_key { Lookup::Key(key) } else { Lookup::Range(starting_with(key)) };
+            return Ok(prefixes.into_iter().map(lookup).collect());
+        };
+        let (lower, upper) = (self.bound(&access.lower)?, self.bound(&access.upper)?);
+        if lower.iter().chain(&upper).any(|(value, _)| value.is_null()) {
+            return Ok(Vec::new());
+        }
+        let (first, last) = if column.order.descending { (upper, lower) } else { (lower, upper) };
+        let range = |prefix: Vec<u8>| {
+            if first.is_none() && last.is_none() {
+                return starting_with(prefix);
+            }
+            // An open end stops short of the nulls, which no comparison matches.
+            let edge = |bound: &Option<(Value, bool)>| {
+                let mut edge = prefix.clone();
+                match bound {
+                    Some((value, _)) => key::encode(value, column.order, &mut edge),
+                    None => edge.push(key::PRESENT),
+                }
+                (edge, bound.as_ref().is_none_or(|(_, inclusive)| *inclusive))
+            };
+            let start = match edge(&first) {
+                (edge, true) => Bound::Included(edge),
+                (edge, false) => match index::after(&edge) {
+                    Bound::Excluded(next) => Bound::Included(next),
+                    _ => Bound::Excluded(edge),
+                },
+            };
+            match edge(&last) {
+                (edge, true) => (start, index::after(&edge)),
+                (edge, false) => (start, Bound::Excluded(edge)),
+            }
+        };
+        Ok(prefixes.into_iter().map(|prefix| Lookup::Range(range(prefix))).collect())
+    }
+
+    fn bound(&mut self, bound: &Option<(Expr, bool)>) -> Result<Option<(Value, bool)>> {
+        bound.as_ref().map(|(expr, inclusive)| Ok((self.eval(expr)?, *inclusive))).transpose()
+    }
+}
+
+fn starting_with(prefix: Vec<u8>) -> KeyRange {
+    let end = index::after(&prefix);
+    (Bound::Included(prefix), end)
+}
