@@ -31,6 +31,37 @@ fn long_lists() {
     assert_eq!(answer(&database, &format!("SELECT 1 GROUP BY {keys}")), "54011");
 }
 
+/// Each of these would take minutes if its time were quadratic.
+#[test]
+fn lists_are_searched() {
+    let folder = TempDir::new().unwrap();
+    let database = Database::open(&folder).unwrap();
+    let count = |test: String| {
+        answer(&database, &format!("SELECT count(*) FROM generate_series(1, 100000) n WHERE {test}"))
+    };
+    assert_eq!(count(format!("n IN ({})", list(100_000, |n| format!("{}", n * 2)))), "50000");
+    assert_eq!(count(format!("(n, -n) IN ({})", list(10_000, |n| format!("({n}, -{n})")))), "9999");
+    assert_eq!(count(list(10_000, |n| format!("n = {n}")).replace(',', " OR")), "9999");
+    let twice = "SELECT m FROM generate_series(1, 100000) m WHERE m * 2 = n";
+    assert_eq!(count(format!("({twice}) > 0")), "50000");
+    assert_eq!(count(format!("NOT EXISTS ({twice})")), "50000");
+}
+
+#[test]
+fn long_chains() {
+    let folder = TempDir::new().unwrap();
+    let database = Database::open(&folder).unwrap();
+    let union = list(1_000, |n| format!("SELECT {}", n / 2)).replace(',', " UNION");
+    assert_eq!(answer(&database, &format!("SELECT count(*) FROM ({union}) u")), "500");
+    let join = |count| {
+        let items = list(count, |n| format!("generate_series(1, 3) t{n}"));
+        let links = list(count - 1, |n| format!("t{n} = t{}", n + 1)).replace(',', " AND");
+        answer(&database, &format!("SELECT count(*) FROM {items} WHERE {links}"))
+    };
+    assert_eq!([join(120), join(1_001)], ["3", "54001"]);
+    assert_eq!(answer(&database, &format!("SELECT {}1", "1,".repeat(2_500_000))), "54000");
+}
+
 #[test]
 fn deep_nesting() {
     let folder = TempDir::new().unwrap();

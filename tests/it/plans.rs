@@ -25,6 +25,7 @@ const PLANS: &[(&str, &[&str])] = &[
     ("SELECT id FROM boats WHERE id IN (3, 1, 2) ORDER BY id DESC", &["Backward", "!Sort"]),
     ("SELECT id FROM boats WHERE id = 1 OR id = 9", &["boats_pkey", "!Filter"]),
     ("SELECT id FROM boats WHERE (id, port) IN ((1, 1), (2, 3))", &["boats_pkey", "Filter"]),
+    ("SELECT id FROM boats WHERE id BETWEEN 5 AND 90 AND port <> 7 ORDER BY id DESC", &["Backward"]),
     ("SELECT id FROM boats WHERE id > 5", &["Seq Scan"]),
     ("SELECT id FROM boats WHERE id > 5 ORDER BY id LIMIT 3", &["boats_pkey", "!Sort"]),
     ("SELECT id FROM boats ORDER BY port DESC, id LIMIT 3 OFFSET 2", &["top-N"]),
@@ -153,5 +154,19 @@ fn explain_analyze_runs_the_statement() {
             "j #>> '{0,Plan,Node Type}', j #>> '{0,Plan,Plan Rows}', j -> 0 ? 'Execution Time'";
         let sql = format!("SELECT {fields} FROM (SELECT '{json}'::jsonb) s (j)");
         assert_eq!(lines(connection, &sql), ["Seq Scan|20|t"]);
+    });
+}
+
+#[test]
+fn a_cached_join_is_planned_again_when_its_table_has_grown() {
+    with_boats(|_, connection| {
+        let query = "SELECT count(*) FROM ports a JOIN ports b ON b.id = a.region WHERE a.id < 9";
+        connection.run(&format!("PREPARE pairs AS {query}")).unwrap();
+        let reads_all = |connection: &mut Connection| {
+            lines(connection, "EXPLAIN EXECUTE pairs").concat().contains("Seq Scan")
+        };
+        assert!(reads_all(connection));
+        connection.run("INSERT INTO ports SELECT generate_series(21, 2000)").unwrap();
+        assert!(!reads_all(connection));
     });
 }
