@@ -37,7 +37,10 @@ fn lists_are_searched() {
     let folder = TempDir::new().unwrap();
     let database = Database::open(&folder).unwrap();
     let count = |test: String| {
-        answer(&database, &format!("SELECT count(*) FROM generate_series(1, 100000) n WHERE {test}"))
+        answer(
+            &database,
+            &format!("SELECT count(*) FROM generate_series(1, 100000) n WHERE {test}"),
+        )
     };
     assert_eq!(count(format!("n IN ({})", list(100_000, |n| format!("{}", n * 2)))), "50000");
     assert_eq!(count(format!("(n, -n) IN ({})", list(10_000, |n| format!("({n}, -{n})")))), "9999");

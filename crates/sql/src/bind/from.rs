@@ -166,9 +166,10 @@ impl Binder<'_> {
         let alias = alias_name(&item.alias, "");
         let first_visible = if item.lateral { 0 } else { self.scope().relations.len() };
         let select = contents!(child(&item.subquery)?, SelectStmt)?;
-        let (Selected { plan, mut targets }, source) = self.seeing_from(first_visible, |binder| {
-            binder.under_locking(alias, |binder| binder.select(select))
-        })?;
+        let (Selected { plan, mut targets }, source) = self
+            .seeing_from(first_visible, |binder| {
+                binder.under_locking(alias, |binder| binder.select(select))
+            })?;
         // Each result needs a slot of the subquery's own, which an outer join can make null.
         let (own, mut computed) = (plan.fills(), Vec::new());
         for Target { name, expr } in &mut targets {
@@ -177,11 +178,7 @@ impl Binder<'_> {
                 computed.push(expr.move_to(self.new_slot(alias, name)));
             }
         }
-        self.add_item(
-            Relation::new(alias, targets),
-            &item.alias,
-            source,
-        )?;
+        self.add_item(Relation::new(alias, targets), &item.alias, source)?;
         Ok(plan.compute(computed))
     }
 

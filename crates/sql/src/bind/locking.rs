@@ -14,7 +14,10 @@ use tarn_types::{Error, Result, bail};
 use super::syntax::contents;
 use super::{Binder, Selected};
 use crate::expr::{Expr, Slot};
-use crate::plan::{JoinKind, Lock, Plan, Recheck, Refresh, Step, SystemColumn, TableUse, WaitPolicy, locking_clause};
+use crate::plan::{
+    JoinKind, Lock, Plan, Recheck, Refresh, Step, SystemColumn, TableUse, WaitPolicy,
+    locking_clause,
+};
 
 /// One locking clause.
 #[derive(Clone)]
@@ -184,7 +187,8 @@ impl Binder<'_> {
         let rows: Vec<_> = targets.iter().map(|it| it.0.system(SystemColumn::RowId)).collect();
         let strongest = targets.iter().map(|(_, lock, _)| *lock).max();
         self.locks_rows = self.locks_rows.max(strongest);
-        Ok(strongest.map(|_| Step::Lock(Arc::new(Lock { targets, recheck: recheck_into(from, &rows) }))))
+        Ok(strongest
+            .map(|_| Step::Lock(Arc::new(Lock { targets, recheck: recheck_into(from, &rows) }))))
     }
 }
 
@@ -209,11 +213,15 @@ fn recheck_into(from: &Plan, locked: &[Slot]) -> Recheck {
             Step::Join(join) if join.kind == JoinKind::Left => {
                 collect(&plan.inputs[0], locked, recheck);
                 let nullable = plan.inputs[1].fills().into_iter().collect();
-                recheck.refreshes.extend(join.condition.clone().map(|it| Refresh::OuterJoin(it, nullable)));
+                recheck
+                    .refreshes
+                    .extend(join.condition.clone().map(|it| Refresh::OuterJoin(it, nullable)));
             }
             Step::Compute(values) if plan.fills().iter().any(|slot| locked.contains(slot)) => {
                 collect(&plan.inputs[0], locked, recheck);
-                recheck.refreshes.extend(values.iter().map(|(at, it)| Refresh::Compute(*at, it.clone())));
+                recheck
+                    .refreshes
+                    .extend(values.iter().map(|(at, it)| Refresh::Compute(*at, it.clone())));
             }
             _ => {}
         }

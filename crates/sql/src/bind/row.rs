@@ -146,7 +146,8 @@ impl Binder<'_> {
         Ok(Some(match (kind, &rows[..]) {
             (AExprKind::AexprOp, [right]) => compare(symbol, right)?,
             (AExprKind::AexprIn, _) => {
-                let tests: Vec<_> = rows.iter().map(|row| compare("=", row)).collect::<Result<_>>()?;
+                let tests: Vec<_> =
+                    rows.iter().map(|row| compare("=", row)).collect::<Result<_>>()?;
                 let is_in = self.row_list(&tests)?.unwrap_or_else(|| Expr::boolean(Op::Or, tests));
                 if symbol == "=" { is_in } else { is_in.negated() }
             }
@@ -191,7 +192,10 @@ impl Binder<'_> {
         // The test of the first column follows from the whole, and an index can answer it.
         let mut tests = Vec::new();
         if let (true, Some(ty)) = (items[0].is_leaf(), items[0].ty.array()) {
-            tests.push(Expr::boolean(Op::In { sorted: true }, vec![items[0].clone(), list(firsts, ty)]));
+            tests.push(Expr::boolean(
+                Op::In { sorted: true },
+                vec![items[0].clone(), list(firsts, ty)],
+            ));
         }
         let op = Op::QuantifiedRows { all: false, comparison: Comparison::Eq };
         tests.push(Expr::boolean(op, vec![self.row(items)?, list(rows, Type::RECORD_ARRAY)]));

@@ -56,7 +56,9 @@ impl Binder<'_> {
         let (Selected { plan, mut targets }, mut source) =
             self.under_locking(alias, |binder| match table.kind {
                 // What it depends on is the view's own business.
-                _ if binder.is_recording() || binder.opened.is_some() => Ok(stand_in(table, |it| Expr::null(it.ty))),
+                _ if binder.is_recording() || binder.opened.is_some() => {
+                    Ok(stand_in(table, |it| Expr::null(it.ty)))
+                }
                 TableKind::Sequence(_) => Ok(stand_in(table, |it| sequence_column(table, it))),
                 _ => binder.within_view(table, |binder, select| binder.view_query(table, select)),
             })?;

@@ -97,7 +97,10 @@ impl Grouper {
                     state.add_row(&call.call, ex, &mut self.budget)?;
                     continue;
                 }
-                ex.eval_into(call.order.iter().map(|key| &key.expr).chain(&call.call.args), &mut args)?;
+                ex.eval_into(
+                    call.order.iter().map(|key| &key.expr).chain(&call.call.args),
+                    &mut args,
+                )?;
                 for group in &groups {
                     self.add(group * calls.len() + position, call, &mut args, ex)?;
                 }
@@ -106,26 +109,38 @@ impl Grouper {
         // An empty set has its one group even if there are no rows.
         let numbered = (1..).zip(sets.iter().flat_map(|it| &it.sets));
         for (number, _) in numbered.filter(|(_, set)| !set.contains(&true)) {
-            self.group(Key(keys.iter().map(|_| Value::Null).chain([Value::Int(number)]).collect()))?;
+            self.group(Key(keys
+                .iter()
+                .map(|_| Value::Null)
+                .chain([Value::Int(number)])
+                .collect()))?;
         }
         self.seen = HashSet::default();
         Ok(())
     }
 
     /// Replaces the contents of `groups` with the positions of the current row's groups.
-    fn find_groups(&mut self, aggregate: &Aggregate, groups: &mut Vec<usize>, ex: &mut Execution) -> Result<()> {
-        for (slot, key) in aggregate.keys.iter().filter(|(slot, key)| key.as_slot() != Some(*slot)) {
+    fn find_groups(
+        &mut self,
+        aggregate: &Aggregate,
+        groups: &mut Vec<usize>,
+        ex: &mut Execution,
+    ) -> Result<()> {
+        for (slot, key) in aggregate.keys.iter().filter(|(slot, key)| key.as_slot() != Some(*slot))
+        {
             ex.slots[slot.0] = ex.eval(key)?;
         }
         groups.clear();
         let key = KeyInSlots { values: &ex.slots, keys: &aggregate.keys };
         let Some(sets) = &aggregate.sets else {
             let known = self.groups.get_index_of(&key);
-            groups.push(known.map_or_else(|| self.group(Key(key.values().cloned().collect())), Ok)?);
+            groups
+                .push(known.map_or_else(|| self.group(Key(key.values().cloned().collect())), Ok)?);
             return Ok(());
         };
         for (number, set) in (1..).zip(&sets.sets) {
-            let values = key.values().zip(set).map(|(value, has)| has.then(|| value.clone()).into());
+            let values =
+                key.values().zip(set).map(|(value, has)| has.then(|| value.clone()).into());
             groups.push(self.group(Key(values.chain([Value::Int(number)]).collect()))?);
         }
         Ok(())
@@ -138,7 +153,8 @@ impl Grouper {
             self.budget.add_row(&self.groups[group].0)?;
             self.budget.add(self.aggregate.calls.len() * ACCUMULATOR_BYTES)?;
             for (_, call) in &self.aggregate.calls {
-                self.states.push(State { accumulator: new_accumulator(&call.call)?, held: Vec::new() });
+                self.states
+                    .push(State { accumulator: new_accumulator(&call.call)?, held: Vec::new() });
             }
         }
         Ok(group)
@@ -201,7 +217,9 @@ impl State {
         match &call.args[..] {
             [] => accumulate(accumulator, call, &[], ex, budget),
             [only] => match ex.leaf(only) {
-                Some(value) => accumulate(accumulator, call, std::slice::from_ref(value), ex, budget),
+                Some(value) => {
+                    accumulate(accumulator, call, std::slice::from_ref(value), ex, budget)
+                }
                 None => accumulate(accumulator, call, &[ex.eval(only)?], ex, budget),
             },
             args => accumulate(accumulator, call, &ex.arguments(args)?, ex, budget),

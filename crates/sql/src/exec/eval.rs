@@ -99,7 +99,9 @@ impl Execution {
                 };
                 ordering.map(|ordering| comparison.holds(ordering)).into()
             }
-            (Op::Call(..), [_, _]) if let Some(result) = self.arithmetic(expr, ARITHMETIC_DEPTH_MAX) => {
+            (Op::Call(..), [_, _])
+                if let Some(result) = self.arithmetic(expr, ARITHMETIC_DEPTH_MAX) =>
+            {
                 Value::Numeric(result.into())
             }
             (Op::Call(callee, types), [only]) => {
@@ -208,7 +210,8 @@ impl Execution {
     /// Adds, subtracts and multiplies numerics without making a value of each step. Returns `None`
     /// if there is anything else in the expression, or a number is null or too large.
     fn arithmetic(&self, expr: &Expr, depth: u8) -> Option<Wide> {
-        let (Op::Call(Callee::Builtin(function), types), [left, right]) = (&expr.op, &expr.args[..])
+        let (Op::Call(Callee::Builtin(function), types), [left, right]) =
+            (&expr.op, &expr.args[..])
         else {
             return None;
         };
@@ -218,8 +221,12 @@ impl Execution {
             None => self.arithmetic(expr, depth.checked_sub(1)?),
         };
         match (&types[..], function.name.as_bytes()) {
-            ([Type::NUMERIC, _], b"+") => operand(left)?.aligned(operand(right)?, i128::checked_add),
-            ([Type::NUMERIC, _], b"-") => operand(left)?.aligned(operand(right)?, i128::checked_sub),
+            ([Type::NUMERIC, _], b"+") => {
+                operand(left)?.aligned(operand(right)?, i128::checked_add)
+            }
+            ([Type::NUMERIC, _], b"-") => {
+                operand(left)?.aligned(operand(right)?, i128::checked_sub)
+            }
             ([Type::NUMERIC, _], b"*") => operand(left)?.multiply(operand(right)?),
             _ => None,
         }

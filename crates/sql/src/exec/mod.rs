@@ -106,7 +106,9 @@ impl Execution {
             Step::Scan(scan) if scan.source.table.lake.is_some() => {
                 Box::new(lake::LakeScan::new(scan.clone()))
             }
-            Step::Scan(scan) if scan.index.is_some() => Box::new(index_scan::IndexScan::new(scan.clone())),
+            Step::Scan(scan) if scan.index.is_some() => {
+                Box::new(index_scan::IndexScan::new(scan.clone()))
+            }
             Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
             Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
             Step::Values(values) => {

@@ -30,7 +30,8 @@ pub(super) fn conjuncts(condition: &Expr) -> Vec<Expr> {
 /// Turns `a = 1 OR a = 2` into `a IN (1, 2)`.
 fn as_list(arms: &[Expr]) -> Option<Expr> {
     let [column, first] = arms.first()?.as_equality().filter(|[it, _]| it.as_slot().is_some())?;
-    let value = |arm: &Expr| arm.as_equality().filter(|[it, _]| *it == column)?[1].as_const().cloned();
+    let value =
+        |arm: &Expr| arm.as_equality().filter(|[it, _]| *it == column)?[1].as_const().cloned();
     let mut values: Vec<_> = arms.iter().map(value).collect::<Option<_>>()?;
     values.sort_unstable();
     let list = Expr::constant(Value::array(values), first.ty.array()?);

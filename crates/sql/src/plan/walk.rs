@@ -164,6 +164,9 @@ impl AggregateCall {
 
 impl Recheck {
     pub(super) fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.refreshes.iter().map(|(Refresh::OuterJoin(expr, _) | Refresh::Compute(_, expr))| expr).chain(&self.conditions)
+        self.refreshes
+            .iter()
+            .map(|(Refresh::OuterJoin(expr, _) | Refresh::Compute(_, expr))| expr)
+            .chain(&self.conditions)
     }
 }

@@ -207,11 +207,10 @@ impl Ord for Decimal {
     #[inline]
     fn cmp(&self, other: &Decimal) -> Ordering {
         match (self, other) {
-            (Decimal::Small { unscaled: a, scale }, Decimal::Small { unscaled: b, scale: other })
-                if scale == other =>
-            {
-                a.cmp(b)
-            }
+            (
+                Decimal::Small { unscaled: a, scale },
+                Decimal::Small { unscaled: b, scale: other },
+            ) if scale == other => a.cmp(b),
             _ => self.cmp_aligned(other),
         }
     }
