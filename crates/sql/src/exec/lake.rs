@@ -19,7 +19,8 @@ pub(super) struct LakeScan {
 
 impl LakeScan {
     pub fn new(scan: Arc<Scan>) -> LakeScan {
-        let positions = (0..scan.wanted.len()).filter(|&position| scan.wanted[position]).collect();
+        let mut positions = scan.wanted.concat();
+        positions.sort_unstable();
         LakeScan { scan, positions, batches: None, rows: Default::default(), columns: Vec::new() }
     }
 
