@@ -160,7 +160,8 @@ fn explain_analyze_runs_the_statement() {
 #[test]
 fn a_cached_join_is_planned_again_when_its_table_has_grown() {
     with_boats(|_, connection| {
-        let query = "SELECT count(*) FROM ports a JOIN ports b ON b.id = a.region WHERE a.id < 9";
+        let query = "SELECT count(*) FROM ports a JOIN ports b ON b.id = a.region
+            WHERE a.id IN (1, 2, 3, 4, 5, 6, 7, 8)";
         connection.run(&format!("PREPARE pairs AS {query}")).unwrap();
         let reads_all = |connection: &mut Connection| {
             lines(connection, "EXPLAIN EXECUTE pairs").concat().contains("Seq Scan")

@@ -170,16 +170,24 @@ impl Binder<'_> {
             .seeing_from(first_visible, |binder| {
                 binder.under_locking(alias, |binder| binder.select(select))
             })?;
-        // Each result needs a slot of the subquery's own, which an outer join can make null.
-        let (own, mut computed) = (plan.fills(), Vec::new());
-        for Target { name, expr } in &mut targets {
+        for Target { expr, .. } in &mut targets {
             *expr = self.known(expr.take())?;
-            if expr.as_slot().is_none_or(|slot| !own.contains(&slot)) {
+        }
+        let plan = self.with_own_slots(plan, alias, &mut targets);
+        self.add_item(Relation::new(alias, targets), &item.alias, source)?;
+        Ok(plan)
+    }
+
+    /// Gives each result of a subquery or a view a slot that it shares with nothing else. An outer
+    /// join can then make it null, and so can a grouping set that leaves it out.
+    pub fn with_own_slots(&mut self, plan: Plan, alias: &str, targets: &mut [Target]) -> Plan {
+        let (mut unclaimed, mut computed) = (plan.fills(), Vec::new());
+        for Target { name, expr } in targets {
+            if expr.as_slot().is_none_or(|slot| !unclaimed.remove(&slot)) {
                 computed.push(expr.move_to(self.new_slot(alias, name)));
             }
         }
-        self.add_item(Relation::new(alias, targets), &item.alias, source)?;
-        Ok(plan.compute(computed))
+        plan.compute(computed)
     }
 
     fn join(&mut self, join: &ast::JoinExpr) -> Result<Plan> {

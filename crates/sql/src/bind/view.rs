@@ -62,19 +62,13 @@ impl Binder<'_> {
                 TableKind::Sequence(_) => Ok(stand_in(table, |it| sequence_column(table, it))),
                 _ => binder.within_view(table, |binder, select| binder.view_query(table, select)),
             })?;
-        // Each result needs a slot of the view's own, which an outer join can make null.
-        let (own, mut computed) = (plan.fills(), Vec::new());
-        for Target { name, expr } in &mut targets {
-            if expr.as_slot().is_none_or(|slot| !own.contains(&slot)) {
-                computed.push(expr.move_to(self.new_slot(alias, name)));
-            }
-        }
+        let plan = self.with_own_slots(plan, alias, &mut targets);
         let relation = self.view_relation(table, mode, alias, &targets)?;
         if table.as_sequence().is_some() {
             source = Source::unlockable(alias, "a sequence");
         }
         self.add_item(relation, &name.alias, source)?;
-        Ok(plan.compute(computed))
+        Ok(plan)
     }
 
     /// Names the values of a view's columns as the text knows them.
