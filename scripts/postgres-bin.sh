@@ -1,9 +1,14 @@
 #!/usr/bin/env bash
 # Prints the folder that holds PostgreSQL 18's programs, which the tests and benchmarks use.
-# With --install, fetches them into .tools if the system has none.
+# With --install, fetches them if the system has none: into .tools, or for root into /opt.
 set -euo pipefail
 
 prefix=$(cd "$(dirname "$0")/.." && pwd)/.tools/postgresql
+# PostgreSQL refuses to run as root, and the user who runs it instead may not reach this checkout.
+if ((EUID == 0)); then
+    prefix=/opt/postgresql-18
+    umask 022
+fi
 
 is_postgres_18() {
     [[ -x $1/psql && -x $1/pgbench && $("$1/postgres" --version 2>/dev/null) == *") 18"* ]]
@@ -38,6 +43,6 @@ cat >&2 <<'MESSAGE'
 PostgreSQL 18 was not found. Do one of these:
   - install it (https://www.postgresql.org/download/);
   - set PG_BIN to the folder that holds its programs;
-  - install micromamba (https://mamba.readthedocs.io), and `make test` fetches it into .tools.
+  - install micromamba (https://mamba.readthedocs.io), and `make test` fetches it.
 MESSAGE
 exit 1

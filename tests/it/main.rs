@@ -2,6 +2,7 @@
 
 mod backup;
 mod cli;
+mod differential;
 mod faults;
 mod history;
 #[cfg(feature = "lake")]
@@ -9,6 +10,7 @@ mod lake;
 mod large_statements;
 mod library;
 mod list_append;
+mod peer;
 mod plans;
 mod postgres_tools;
 mod protocol;

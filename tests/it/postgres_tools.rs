@@ -1,15 +1,9 @@
 //! PostgreSQL 18's own pgbench and psql.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crate::peer::tool;
 use crate::server::{Server, eventually, succeeded};
-
-fn tool(name: &str) -> Command {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/postgres-bin.sh");
-    let folder = succeeded(Command::new(script).output());
-    Command::new(Path::new(folder.trim_end()).join(name))
-}
 
 fn pgbench(server: &Server, arguments: &str) -> Command {
     let mut command = tool("pgbench");

@@ -1,0 +1,65 @@
+//! A real PostgreSQL 18: its programs, and a server on a temporary folder.
+
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::server::succeeded;
+
+const ROOT: u32 = 0;
+const NOBODY: u32 = 65534;
+
+pub fn tool(name: &str) -> Command {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/postgres-bin.sh");
+    let folder = succeeded(Command::new(script).output());
+    Command::new(Path::new(folder.trim_end()).join(name))
+}
+
+/// Listens only on a socket in its folder, so it needs no free port.
+pub struct Postgres {
+    folder: TempDir,
+    /// Who runs it, if not the caller: PostgreSQL refuses to run as root.
+    user: Option<u32>,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        // A socket's path is limited to about a hundred bytes, which `TMPDIR` might use up.
+        let folder = TempDir::new_in("/tmp").unwrap();
+        let user = (folder.path().metadata().unwrap().uid() == ROOT).then_some(NOBODY);
+        chown(folder.path(), user, user).unwrap();
+        let postgres = Self { folder, user };
+
+        let flags = "--username postgres --auth trust --encoding UTF8 --locale C --no-sync";
+        succeeded(postgres.command("initdb").args(flags.split(' ')).output());
+        let socket_folder = postgres.folder.path().display();
+        let options = format!("-h '' -p 5432 -k {socket_folder} -c timezone=UTC -c fsync=off");
+        let arguments = ["start", "--wait", "--log", "log", "--options", &options];
+        succeeded(postgres.command("pg_ctl").args(arguments).output());
+        postgres
+    }
+
+    pub fn config(&self) -> postgres::Config {
+        let mut config = postgres::Config::new();
+        config.host_path(self.folder.path()).user("postgres");
+        config
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = tool(program);
+        command.current_dir(self.folder.path()).args(["--pgdata", "data"]);
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let _ = self.command("pg_ctl").args(["stop", "--mode", "immediate"]).output();
+    }
+}
