@@ -23,7 +23,7 @@ use self::past::Past;
 use self::session::{Context, Session};
 
 /// Written only by system commits.
-const SYSTEM: SpaceId = SpaceId(3);
+const SYSTEM: SpaceId = SpaceId(5);
 /// Written only in the pre-commit step.
 const NUMBERING: SpaceId = SpaceId(4);
 
