@@ -30,7 +30,9 @@ impl Peer {
         client.batch_execute(&format!("DROP DATABASE IF EXISTS \"{quoted}\" WITH (FORCE)"))?;
         client.batch_execute(&format!("CREATE DATABASE \"{quoted}\""))?;
         let mut config = server.clone();
-        config.dbname(database).options("-c TimeZone=UTC -c statement_timeout=60s -c jit=off");
+        let own = server.get_options().unwrap_or_default();
+        let options = format!("-c TimeZone=UTC -c statement_timeout=60s -c jit=off {own}");
+        config.dbname(database).options(&options);
         let mut client = config.connect(NoTls)?;
         statements.iter().try_for_each(|statement| client.batch_execute(statement))?;
         Ok(Peer { config, client })

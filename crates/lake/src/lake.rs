@@ -10,6 +10,7 @@ use tarn_sql::lake::{
 };
 use tarn_types::Result;
 
+use crate::bulk::{self, Workspace};
 use crate::catalog::{Catalog, SnapshotId};
 use crate::changes::Changes;
 use crate::file::Footers;
@@ -24,6 +25,7 @@ pub struct Lake {
     pub folders: Folders,
     pub intents: Intents,
     pub footers: Arc<Footers>,
+    pub workspace: Workspace,
     /// The whole memory budget.
     pub memory: usize,
 }
@@ -37,7 +39,8 @@ pub fn open(
     Extension { procedures: metastore::PROCEDURES, tables: metastore::tables() }.install();
     let (folders, intents) = (Folders::new(engine, folder)?, Intents::new(engine));
     let footers = Arc::new(Footers::new(options.memory / 32));
-    let lake = Lake { folders, intents, footers, memory: options.memory };
+    let workspace = Workspace::new(folder, options.memory)?;
+    let lake = Lake { folders, intents, footers, workspace, memory: options.memory };
     sql::Lake::tidy(&lake);
     Ok(Box::new(lake))
 }
@@ -97,6 +100,10 @@ impl sql::Lake for Lake {
     ) -> Result<Box<dyn sql::Scan>> {
         let plan = Plan::new(self, Manifest::read(&host, table)?, table, positions, tests)?;
         Ok(Box::new(RowScan::new(host, plan)))
+    }
+
+    fn run(&self, host: Host, query: sql::bulk::Query) -> Result<Box<dyn sql::bulk::Run>> {
+        bulk::start(self, host, query)
     }
 
     fn change(&self, host: Host, table: Arc<Table>) -> Result<Box<dyn sql::Changes>> {

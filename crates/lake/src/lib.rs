@@ -16,6 +16,7 @@
 //! intent outlives its transaction belongs to nobody.
 
 mod backup;
+mod bulk;
 mod catalog;
 mod changes;
 mod commit;

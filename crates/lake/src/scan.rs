@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::executor::block_on;
 use roaring::bitmap::IntoIter;
 use tarn_sql::lake::{self as sql, Batch, Host, Table, Test};
-use tarn_types::{Result, Value, err};
+use tarn_types::{Error, Result, Value, err};
 
 use crate::catalog::{ColumnId, DataFile};
 use crate::file::{Batches, Bounds, Column, Footers, Read, Source, Wanted};
@@ -77,6 +77,17 @@ impl Plan {
         Ok(Plan { files: files.collect(), columns, tests, footers: lake.footers.clone() })
     }
 
+    /// Returns the least and the greatest value of a column in each file. `Null` is not known.
+    pub fn extremes(&self, column: usize) -> impl Iterator<Item = Value> {
+        self.files.iter().flat_map(move |(_, listed)| match listed.record.as_deref() {
+            Some(file) => {
+                let Bounds { min, max, may_be_value, .. } = self.columns[column].bounds(file);
+                if may_be_value { vec![min, max] } else { Vec::new() }
+            }
+            None => vec![Value::Null],
+        })
+    }
+
     pub async fn open(&self, listed: &Listed) -> Result<Arc<Read>> {
         let file = listed.open().await?;
         let footer = self.footers.of(&file).await?;
@@ -89,6 +100,10 @@ impl Plan {
 }
 
 impl Projected {
+    pub fn blame(&self, error: Error, read: &Read) -> Error {
+        error.with_context(format!("file \"{}\", column {}", read.file.place, self.name))
+    }
+
     fn bounds(&self, file: &DataFile) -> Bounds {
         file.stats
             .get(&self.id)
@@ -172,9 +187,7 @@ impl sql::Scan for RowScan {
             {
                 let rows = positions.take(count).map(|position| row_id(*file, position)).collect();
                 let columns = self.plan.columns.iter().zip(&vectors).map(|(column, vector)| {
-                    let about = || format!("file \"{}\", column {}", read.file.place, column.name);
-                    vector::to_values(column.sql, vector)
-                        .map_err(|error| error.with_context(about()))
+                    vector::to_values(column.sql, vector).map_err(|error| column.blame(error, read))
                 });
                 return Ok(Some(Batch { rows, columns: columns.collect::<Result<_>>()? }));
             }

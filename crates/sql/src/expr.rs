@@ -14,12 +14,12 @@ use crate::builtin::SessionFunction;
 use crate::catalog::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot(pub usize);
+pub struct Slot(pub usize);
 
 pub(crate) type Slots = BTreeSet<Slot>;
 
 #[derive(Clone)]
-pub(crate) struct Expr {
+pub struct Expr {
     pub op: Op,
     pub args: Vec<Expr>,
     /// A cast that changes no value changes only this, so no operation depends on it.
@@ -29,7 +29,7 @@ pub(crate) struct Expr {
 }
 
 #[derive(Clone)]
-pub(crate) enum Op {
+pub enum Op {
     Const(Value),
     /// From zero.
     Parameter(usize),
@@ -103,7 +103,7 @@ pub(crate) enum Op {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SubqueryKind {
+pub enum SubqueryKind {
     Scalar,
     Exists,
     Array,
@@ -115,7 +115,7 @@ pub(crate) enum SubqueryKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OrderedSet {
+pub enum OrderedSet {
     Continuous,
     Discrete,
     Mode,
@@ -126,7 +126,8 @@ pub(crate) enum OrderedSet {
 }
 
 #[derive(Clone)]
-pub(crate) enum Callee {
+#[expect(private_interfaces, reason = "the lake meets only built-in functions")]
+pub enum Callee {
     Builtin(&'static tarn_types::Function),
     Session(&'static SessionFunction),
     Sql(Arc<Function>),
@@ -304,6 +305,14 @@ impl Expr {
             }
             _ => Volatility::Immutable,
         }
+    }
+
+    /// Returns whether the value is the same wherever in its statement it is asked for.
+    pub fn is_constant(&self) -> bool {
+        self.parts().all(|part| match part.op {
+            Op::Slot(_) | Op::Subject | Op::Subquery { volatile: true, .. } => false,
+            _ => part.own_volatility() != Volatility::Volatile,
+        })
     }
 
     pub fn is_volatile(&self) -> bool {

@@ -142,7 +142,7 @@ impl Numeric {
     }
 
     #[inline]
-    pub(crate) fn add(&self, other: &Numeric) -> Result<Numeric> {
+    pub fn add(&self, other: &Numeric) -> Result<Numeric> {
         let sum = self.inline(other, |a, b| a.aligned(b, i128::checked_add));
         sum.map_or_else(|| self.add_big(other), Ok)
     }
@@ -181,7 +181,7 @@ impl Numeric {
         Numeric::new(product)
     }
 
-    pub(crate) fn divide(&self, other: &Numeric) -> Result<Numeric> {
+    pub fn divide(&self, other: &Numeric) -> Result<Numeric> {
         self.divide_with(other, |a, b| {
             let ((a_weight, a_first), (b_weight, b_first)) = (a.leading_group(), b.leading_group());
             let weight = a_weight - b_weight - i64::from(a_first <= b_first);
@@ -260,7 +260,7 @@ impl Numeric {
     }
 
     /// The number of decimal places shown, if the number is finite.
-    pub(crate) fn scale(&self) -> Option<i64> {
+    pub fn scale(&self) -> Option<i64> {
         if let Finite(decimal) = self { Some(decimal.scale()) } else { None }
     }
 

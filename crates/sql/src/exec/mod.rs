@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod buffer;
+mod bulk;
 mod eval;
 mod expand;
 mod function;
@@ -27,6 +28,7 @@ mod with;
 
 use std::sync::Arc;
 
+pub use bulk::{Evaluator, TableScan};
 pub(crate) use eval::call_builtin;
 use foldhash::HashMap;
 pub(crate) use function::prepare_body;
@@ -145,6 +147,10 @@ impl Execution {
                 let inputs = (0..plan.inputs.len()).map(input).collect::<Result<_>>()?;
                 Box::new(set::Combiner::new(inputs, operation.clone(), self))
             }
+            Step::Accelerate(step) => {
+                Box::new(bulk::Accelerator::new(&plan.inputs[0], step.clone()))
+            }
+            Step::Feed => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {
                 Box::new(modify::Modifier::new(input(0)?, modify.clone(), self)?)

@@ -30,6 +30,11 @@ pub(crate) fn profile(mut execution: Execution, is_timed: bool) -> Result<Vec<Me
 }
 
 impl Profile {
+    /// Notes the rows so far of a step that runs in bulk, which has no time of its own.
+    pub fn count(&mut self, step: usize, rows: u64) {
+        self.steps[step] = Measurement { runs: 1, rows, ..Measurement::default() };
+    }
+
     pub fn watch(&self, step: usize, input: Input) -> Input {
         Box::new(Watcher { input, step, is_timed: self.is_timed, has_begun: false })
     }

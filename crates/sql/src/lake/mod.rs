@@ -3,6 +3,7 @@
 //! To SQL a lake table is an ordinary table: it has the same definition, locks and constraints, and
 //! its rows pass through the same plans. Only where they are read and written does a [`Lake`] come in.
 
+pub mod bulk;
 mod extension;
 mod host;
 
@@ -93,6 +94,9 @@ pub trait Lake: Any + Send + Sync {
         positions: &[usize],
         tests: &[(usize, Test)],
     ) -> Result<Box<dyn Scan>>;
+
+    /// Starts part of a plan in bulk, or [declines](bulk::decline).
+    fn run(&self, host: Host, query: bulk::Query) -> Result<Box<dyn bulk::Run>>;
 
     fn change(&self, host: Host, table: Arc<Table>) -> Result<Box<dyn Changes>>;
 
@@ -203,6 +207,12 @@ impl Context {
             Error::unsupported("the lake in this build")
                 .with_hint("Build Tarn with the feature \"lake\".")
         })
+    }
+
+    /// Returns the size from which a table is read in bulk, if any is.
+    pub fn accelerate_min_rows(&self) -> Option<f64> {
+        self.connection.cluster.0.lake.as_ref()?;
+        self.connection.settings.lock().accelerate_min_rows()
     }
 
     pub fn host(&self, view: &View) -> Result<Host> {

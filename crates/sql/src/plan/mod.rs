@@ -4,7 +4,9 @@
 //! that gives it sooner.
 
 mod access;
+mod bulk;
 mod condition;
+mod decorrelate;
 mod estimate;
 mod explain;
 mod join;
@@ -19,10 +21,12 @@ mod with;
 
 use std::sync::Arc;
 
+pub(crate) use bulk::Accelerate;
 use compact_str::CompactString;
 pub(crate) use condition::implies;
 pub(crate) use explain::{ExplainOptions, explain};
-pub(crate) use join::{Join, JoinKind, Lookup};
+pub use join::JoinKind;
+pub(crate) use join::{Join, Lookup};
 pub(crate) use modify::*;
 pub(crate) use planner::optimize;
 use tarn_mvcc::{Direction, RowLock, SpaceId};
@@ -71,6 +75,12 @@ pub(crate) enum Verb {
 pub(crate) struct Query {
     pub plan: Plan,
     pub outputs: Vec<Expr>,
+}
+
+impl Default for Query {
+    fn default() -> Query {
+        Query { plan: Plan::unit(), outputs: Vec::new() }
+    }
 }
 
 /// What messages and EXPLAIN call a slot.
@@ -124,6 +134,9 @@ pub(crate) enum Step {
     SetOperation(Arc<SetOperation>),
     Lock(Arc<Lock>),
     Modify(Arc<Modify>),
+    /// Has the lake run the steps below, down to the next `Feed` steps.
+    Accelerate(Arc<Accelerate>),
+    Feed,
 }
 
 /// One use of a table in a statement. Its slots are its columns, then the system columns.
@@ -259,7 +272,7 @@ pub(crate) struct AggregateCall {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct SortKey {
+pub struct SortKey {
     pub expr: Expr,
     pub order: key::Order,
 }

@@ -26,6 +26,7 @@ pub(super) struct Planner<'a> {
     pub enable_indexscan: bool,
     pub enable_hashjoin: bool,
     pub enable_nestloop: bool,
+    pub accelerate_min_rows: Option<f64>,
     /// Whether a join's input is being planned for a second time, to run in a loop.
     pub is_replanning: Cell<bool>,
     /// What the lake has told of its tables, by their first slots.
@@ -49,6 +50,9 @@ pub(crate) fn optimize(
     program: &mut Program,
     tables: &[TableUse],
 ) -> Result<()> {
+    if tables.iter().any(|it| it.table.lake.is_some()) && context.accelerate_min_rows().is_some() {
+        program.decorrelate()?;
+    }
     let subquery = |bound| Subquery { bound, uses: 0, planned: OnceCell::new() };
     let mut subqueries: Vec<_> = program.subqueries.drain(..).map(subquery).collect();
     if !subqueries.is_empty() {
@@ -71,8 +75,8 @@ pub(crate) fn optimize(
             pending.extend(kept[index].insert(planner.subquery(index)?.clone()).subqueries());
         }
     }
-    let empty = || Query { plan: Plan::unit(), outputs: Vec::new() };
-    program.subqueries = kept.into_iter().map(|query| query.unwrap_or_else(empty)).collect();
+    program.subqueries = kept.into_iter().map(Option::unwrap_or_default).collect();
+    planner.accelerate(program)?;
     program.step_count = 0;
     for query in program.subqueries.iter_mut().chain([&mut program.query]) {
         query.prune(&mut program.step_count)?;
@@ -101,6 +105,7 @@ fn count_rows(context: &Context, space: SpaceId) -> Result<f64> {
 
 impl<'a> Planner<'a> {
     fn new(context: &'a Context, tables: &'a [TableUse], subqueries: Vec<Subquery>) -> Self {
+        let accelerate_min_rows = context.accelerate_min_rows();
         let settings = context.connection.settings.lock();
         Planner {
             context,
@@ -108,6 +113,7 @@ impl<'a> Planner<'a> {
             enable_indexscan: settings.enable_indexscan() || settings.enable_bitmapscan(),
             enable_hashjoin: settings.enable_hashjoin(),
             enable_nestloop: settings.enable_nestloop(),
+            accelerate_min_rows,
             is_replanning: Cell::new(false),
             lake_statistics: RefCell::default(),
             tables: tables.iter().map(|source| (source, OnceCell::new())).collect(),

@@ -39,6 +39,7 @@ impl Plan {
             Step::Sort(sort) => Arc::make_mut(sort).carried = carried(&self.inputs[0], needed),
             Step::Window(it) => Arc::make_mut(it).carried = carried(&self.inputs[0], needed),
             Step::Lookup(it) => Arc::make_mut(it).carried = carried(&self.inputs[0], needed),
+            Step::Accelerate(it) => Arc::make_mut(it).carried = carried(&self.inputs[0], needed),
             Step::Join(join) => {
                 let join = Arc::make_mut(join);
                 needed.extend(join.condition.iter().flat_map(Expr::slots));

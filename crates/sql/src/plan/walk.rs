@@ -1,6 +1,6 @@
 //! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
 
-use super::{AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Refresh, Step};
+use super::{Action, AggregateCall, IndexAccess, Plan, Probe, Query, Recheck, Refresh, Step};
 use crate::expr::{Expr, Slot, Slots};
 
 impl Query {
@@ -56,6 +56,10 @@ impl Plan {
         self.outer_slots().is_empty() && self.is_repeatable()
     }
 
+    pub fn reads_lake(&self) -> bool {
+        self.steps().any(|step| matches!(step, Step::Scan(it) if it.source.table.lake.is_some()))
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.steps().any(|step| match step {
             Step::With(with) => with.volatile,
@@ -72,6 +76,14 @@ impl Step {
 
     pub fn writes_or_locks(&self) -> bool {
         matches!(self, Step::Lock(_) | Step::Modify(_))
+    }
+
+    /// Returns whether it must know which stored rows each of its input's rows is made of.
+    pub fn needs_stored_rows(&self) -> bool {
+        match self {
+            Step::Modify(modify) => !matches!(modify.action, Action::Insert(..)),
+            step => matches!(step, Step::Lock(_)),
+        }
     }
 
     /// Returns the slots that this step itself fills.
@@ -104,7 +116,9 @@ impl Step {
             | Step::Distinct(_)
             | Step::Sort(_)
             | Step::Limit(_)
-            | Step::Lock(_) => Vec::new(),
+            | Step::Lock(_)
+            | Step::Accelerate(_)
+            | Step::Feed => Vec::new(),
         }
     }
 
@@ -115,7 +129,7 @@ impl Step {
                 let index = scan.index.iter().flat_map(IndexAccess::exprs);
                 scan.gate.iter().chain(index).chain(&scan.filter).collect()
             }
-            Step::System { .. } => Vec::new(),
+            Step::System { .. } | Step::Accelerate(_) | Step::Feed => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),

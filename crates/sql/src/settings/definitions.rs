@@ -103,6 +103,8 @@ pub const DEFINITIONS: &[Definition] = &[
     setting("statement_timeout", TIMEOUT, "0", "How long a statement may run."),
     setting("synchronize_seqscans", Bool, "on", HINT),
     setting("synchronous_commit", one_of(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Accepted as a hint; every commit is synced."),
+    setting("tarn.accelerate", Bool, "on", "Whether large scans, and the work above them, run in bulk on all cores."),
+    setting("tarn.accelerate_min_rows", between(0, i32::MAX), "50000", "The rows from which a table counts as large."),
     fact("tarn.history_retention", "15min", "How far back the database's past can be read."),
     fact("tarn.history_size", "1GB", "The most space that the database's past may take."),
     setting("tarn.lake_min_free_space", at_least(0, &KILOBYTES), "100MB", "The free space that a new storage needs."),

@@ -234,6 +234,13 @@ impl Settings {
         }
     }
 
+    /// Returns `None` if nothing is to run in bulk.
+    pub fn accelerate_min_rows(&self) -> Option<f64> {
+        let values = &self.current().built_in;
+        let rows = values[const { index_of("tarn.accelerate_min_rows") }].integer();
+        values[const { index_of("tarn.accelerate") }].is_on().then_some(rows.into())
+    }
+
     pub fn lake_min_free_kilobytes(&self) -> u64 {
         self.current().built_in[const { index_of("tarn.lake_min_free_space") }]
             .integer()

@@ -67,6 +67,8 @@ impl Explainer<'_> {
             Step::Limit(_) => plain("Limit"),
             Step::SetOperation(operation) if operation.kind == SetKind::Union => plain("Append"),
             Step::SetOperation(operation) => plain(format!("HashSetOp {:?}", operation.kind)),
+            Step::Accelerate(_) => plain("Accelerate"),
+            Step::Feed => plain("Feed"),
             Step::Lock(_) => plain("LockRows"),
             Step::Modify(modify) => {
                 let verb = match modify.action {

@@ -13,7 +13,8 @@ use tarn_types::Result;
 
 use self::graph::Graph;
 use self::search::Search;
-pub(crate) use self::step::{Join, JoinKind, Lookup};
+pub use self::step::JoinKind;
+pub(crate) use self::step::{Join, Lookup};
 use super::condition::{conjuncts, substitute};
 use super::estimate::sort_cost;
 use super::optimize::{Goal, Planned};

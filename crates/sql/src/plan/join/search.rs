@@ -229,7 +229,9 @@ impl<'a> Search<'a> {
                         building + right.cost + right.rows * ROW_COST + matching,
                     ));
                 }
+                let is_bulk = self.planner.accelerate_min_rows.is_some() && side.bound.reads_lake();
                 if member.test.is_none()
+                    && !is_bulk
                     && left.rows * PROBE_COST < hashed.max(16.0 * PROBE_COST)
                     && let Some(plan) = self.plan_loop(at, side, connection)?
                 {

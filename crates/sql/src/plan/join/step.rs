@@ -20,7 +20,7 @@ pub(crate) struct Join {
 
 /// The binder makes only the first three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum JoinKind {
+pub enum JoinKind {
     Inner,
     Left,
     Full,

@@ -1,0 +1,130 @@
+//! Choosing the kernel for an expression.
+
+use tarn_sql::lake::bulk::{Callee, Columns, Evaluator, Expr, Op, Slot, is_about_value};
+use tarn_types::{Error, Result, Type, Value};
+
+use super::{Kernel, logic, number, text};
+use crate::bulk::form::Form;
+use crate::lake_type::SqlType;
+
+/// For the batches of one layout.
+#[derive(Clone, Copy)]
+pub struct Compiler<'a> {
+    pub layout: &'a [(Slot, Form)],
+    pub evaluator: &'a Evaluator,
+    /// Whether a numeric may get a form that does not hold every possible value.
+    pub may_decline: bool,
+}
+
+type Eval = fn(&Evaluator, &Expr, &[Slot], Columns) -> Result<Vec<Value>>;
+
+impl Compiler<'_> {
+    pub fn value(&self, expr: &Expr) -> Result<Kernel> {
+        let kernel = self.kernel(expr)?;
+        if kernel.form.may_overflow() && !self.may_decline {
+            return self.by_rows(expr, Form::Opaque, Evaluator::eval);
+        }
+        self.backed(kernel, expr, Evaluator::eval)
+    }
+
+    /// In the result, null and false are alike.
+    pub fn condition(&self, expr: &Expr) -> Result<Kernel> {
+        match self.native(expr)?.filter(|kernel| kernel.form == Form::Bool) {
+            Some(kernel) => self.backed(kernel, expr, Evaluator::test),
+            None => self.by_rows(expr, Form::Bool, Evaluator::test),
+        }
+    }
+
+    pub fn slot(&self, slot: Slot) -> Result<Kernel> {
+        let position = self.layout.iter().rposition(|(known, _)| *known == slot);
+        let position = position.ok_or_else(|| Error::internal("a batch lacks a slot"))?;
+        Ok(Kernel::column(position, self.layout[position].1))
+    }
+
+    /// Returns the form for values that the row executor has made.
+    pub fn form_of(&self, ty: Type, typmod: i32) -> Form {
+        match Form::of_type(SqlType { ty, typmod }) {
+            Form::Decimal(_) if !self.may_decline => Form::Opaque,
+            form => form,
+        }
+    }
+
+    fn backed(&self, kernel: Kernel, expr: &Expr, eval: Eval) -> Result<Kernel> {
+        if expr.is_leaf() {
+            return Ok(kernel);
+        }
+        let exact = self.by_rows(expr, kernel.form, eval)?;
+        Ok(Kernel::new(kernel.form, move |batch| match kernel.eval(batch) {
+            Err(error) if is_about_value(&error) => exact.eval(batch),
+            result => result,
+        }))
+    }
+
+    fn by_rows(&self, expr: &Expr, form: Form, eval: Eval) -> Result<Kernel> {
+        let mut slots: Vec<_> = expr.slots().collect();
+        slots.sort_unstable();
+        slots.dedup();
+        let columns: Vec<_> = slots.iter().map(|&slot| self.slot(slot)).collect::<Result<_>>()?;
+        let (expr, evaluator) = (expr.clone(), self.evaluator.clone());
+        Ok(Kernel::new(form, move |batch| {
+            let values = columns.iter().map(|it| it.values(batch)).collect::<Result<_>>()?;
+            form.pack(&eval(&evaluator, &expr, &slots, Columns { rows: batch.num_rows(), values })?)
+        }))
+    }
+
+    fn kernel(&self, expr: &Expr) -> Result<Kernel> {
+        match self.native(expr)? {
+            Some(kernel) => Ok(kernel),
+            None => self.by_rows(expr, self.form_of(expr.ty, expr.typmod), Evaluator::eval),
+        }
+    }
+
+    fn native(&self, expr: &Expr) -> Result<Option<Kernel>> {
+        let args = || expr.args.iter().map(|arg| self.kernel(arg)).collect::<Result<Vec<_>>>();
+        let only = || self.kernel(&expr.args[0]);
+        Ok(match &expr.op {
+            Op::Slot(slot) => Some(self.slot(*slot)?),
+            Op::Const(Value::Null) => {
+                Some(Kernel::constant(Value::Null, self.form_of(expr.ty, -1)))
+            }
+            Op::Const(value) => Some(Kernel::literal(value)),
+            Op::Compare(comparison) => {
+                pair(args()?).and_then(|[left, right]| logic::compare(*comparison, left, right))
+            }
+            Op::And => logic::decide(false, args()?),
+            Op::Or => logic::decide(true, args()?),
+            Op::Not => logic::not(only()?),
+            Op::IsNull => Some(logic::is_null(only()?)),
+            Op::In { .. } if let Some(Value::Array(list)) = expr.args[1].as_const() => {
+                logic::contains(only()?, list.elements())
+            }
+            Op::Case => logic::case(args()?),
+            Op::Coalesce => logic::coalesce(args()?),
+            Op::Cast(_, [Type::BPCHAR, Type::TEXT | Type::VARCHAR]) => text::unpad(only()?),
+            Op::Cast(_, types) => number::cast(only()?, *types),
+            Op::Call(Callee::Builtin(function), _) => {
+                call(function.name, function.signature.arguments, args()?)
+            }
+            _ => None,
+        })
+    }
+}
+
+fn pair(args: Vec<Kernel>) -> Option<[Kernel; 2]> {
+    args.try_into().ok()
+}
+
+fn call(name: &str, types: &[Type], args: Vec<Kernel>) -> Option<Kernel> {
+    match (name, types) {
+        ("+" | "-" | "*" | "/" | "%", &[left, right]) => {
+            number::arithmetic(name, [left, right], pair(args)?)
+        }
+        ("extract", [Type::TEXT, Type::DATE]) => number::extract(pair(args)?),
+        ("~~", [Type::TEXT, Type::TEXT]) => text::like(pair(args)?),
+        ("!~~", [Type::TEXT, Type::TEXT]) => logic::not(text::like(pair(args)?)?),
+        ("substring" | "substr", [Type::TEXT, Type::INT4, Type::INT4]) => {
+            text::substring(args.try_into().ok()?)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,53 @@
+//! Kernels for text.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, StringViewArray};
+use memchr::memmem::Finder;
+use tarn_types::Value;
+
+use super::Kernel;
+use crate::bulk::form::Form;
+
+pub fn unpad(text: Kernel) -> Option<Kernel> {
+    matches!(text.form, Form::Char(_)).then(|| text.cast(Form::Text))
+}
+
+/// Handles the patterns whose only wildcard is `%`.
+pub fn like([text, pattern]: [Kernel; 2]) -> Option<Kernel> {
+    let pattern = pattern.value.as_ref()?.as_str().ok().filter(|it| !it.contains(['_', '\\']))?;
+    let (prefix, rest) = pattern.split_once('%')?;
+    let (middle, suffix) = rest.rsplit_once('%').unwrap_or(("", rest));
+    let pieces = middle.split('%').filter(|it| !it.is_empty());
+    let finders: Vec<_> = pieces.map(|piece| Finder::new(piece).into_owned()).collect();
+    let (prefix, suffix) = (prefix.to_owned(), suffix.to_owned());
+    let matches = move |text: &str| {
+        let middle = text.strip_prefix(&prefix)?.strip_suffix(&suffix)?.as_bytes();
+        let skip = |at, it: &Finder| Some(at + it.find(&middle[at..])? + it.needle().len());
+        finders.iter().try_fold(0, skip)
+    };
+    (text.form == Form::Text).then(|| {
+        text.map(Form::Bool, move |texts| {
+            Ok(Arc::new(BooleanArray::from_unary(texts.as_string_view(), |it| {
+                matches(it).is_some()
+            })))
+        })
+    })
+}
+
+pub fn substring([text, start, count]: [Kernel; 3]) -> Option<Kernel> {
+    let (Some(Value::Int(start @ 1..)), Some(Value::Int(count @ 0..))) = (start.value, count.value)
+    else {
+        return None;
+    };
+    let offset =
+        |text: &str, at: i64| text.char_indices().nth(at as usize).map_or(text.len(), |it| it.0);
+    (text.form == Form::Text).then(|| {
+        text.map(Form::Text, move |texts| {
+            let rests =
+                texts.as_string_view().iter().map(|it| it.map(|it| &it[offset(it, start - 1)..]));
+            let parts = rests.map(|rest| rest.map(|it| &it[..offset(it, count)]));
+            Ok(Arc::new(parts.collect::<StringViewArray>()))
+        })
+    })
+}

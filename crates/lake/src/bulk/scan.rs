@@ -1,0 +1,184 @@
+//! Sharing a scan among threads.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion_physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tarn_sql::lake::bulk::{Columns, FeedId, Scan, Slot, Source, TableScan};
+use tarn_types::{Result, Value};
+
+use super::filter::Filter;
+use super::form::{Decimal, Form};
+use super::run::Mailbox;
+use super::stage::{self, Batches, Stage, from_fusion, to_fusion};
+use super::{Builder, Flow, Wishes};
+use crate::file::Read;
+use crate::manifest::Manifest;
+use crate::scan::Plan;
+
+/// How far a part may be read before its turn.
+const BATCHES_AHEAD: usize = 16;
+
+/// The parts of a scan, in order. Each is read by one thread.
+type Parts = BoxStream<'static, Result<Batches>>;
+
+/// What a scan yields before its filter.
+#[derive(Clone)]
+struct Shape {
+    forms: Arc<[Form]>,
+    schema: SchemaRef,
+}
+
+impl Shape {
+    fn new(forms: impl Iterator<Item = Form>) -> Shape {
+        let forms: Arc<[_]> = forms.collect();
+        Shape { schema: stage::schema(forms.iter().copied()), forms }
+    }
+
+    fn pack(&self, Columns { rows, values }: Columns) -> Result<RecordBatch> {
+        let columns = self.forms.iter().zip(values).map(|(form, values)| form.pack(&values));
+        stage::batch(&self.schema, rows, columns.collect::<Result<_>>()?)
+    }
+}
+
+impl Builder<'_> {
+    pub(super) fn scan(&mut self, scan: Scan, outputs: &[Slot], wishes: &Wishes) -> Result<Flow> {
+        let forms = scan.columns.iter().map(|it| self.compiler(&[]).form_of(it.ty, it.typmod));
+        let mut shape = Shape::new(forms);
+        let parts = match scan.source {
+            Source::Table(table) => table_parts(table, shape.clone()),
+            Source::Feed(feed) => feed_parts(feed, self.mailbox.clone(), shape.clone()),
+            Source::Files { host, table, positions, tests } => {
+                let manifest = Manifest::read(&host, &table)?;
+                let plan = Plan::new(self.lake, manifest, &table, &positions, &tests)?;
+                shape = Shape::new((0..positions.len()).map(|at| form_in_files(&plan, at)));
+                self.hosts.push(host);
+                file_parts(Arc::new(plan), shape.clone())
+            }
+        };
+        let slots = scan.columns.iter().map(|column| column.slot);
+        let layout: Vec<_> = slots.zip(shape.forms.iter().copied()).collect();
+        let sieves = wishes.sieves.tests(&layout);
+        let filter = Filter::new(self.compiler(&layout), sieves, scan.filter.as_ref(), outputs)?;
+        let (layout, filter) = (filter.layout.clone(), Arc::new(filter));
+        let parts = parts.map_ok(move |batches| {
+            let filter = filter.clone();
+            // Lets other queries run, and this one be stopped.
+            let pause = |batch| async {
+                tokio::task::yield_now().await;
+                batch
+            };
+            batches.map(move |batch| filter.apply(batch?)).then(pause).boxed()
+        });
+        let schema = stage::schema_of(&layout);
+        let stage = match wishes.is_in_order {
+            true => share(schema.clone(), read_ahead(parts.boxed(), schema, self.threads), 1),
+            false => share(schema, parts.boxed(), self.threads),
+        };
+        Ok(Flow { stage, layout })
+    }
+}
+
+/// Gives the next part to whichever partition asks for one.
+fn share(schema: SchemaRef, parts: Parts, partitions: usize) -> Stage {
+    let parts = Arc::new(tokio::sync::Mutex::new(parts.fuse()));
+    Stage::new(schema, partitions, move |_, _| {
+        let next = |parts: Arc<tokio::sync::Mutex<stream::Fuse<Parts>>>| async {
+            let part = parts.lock().await.next().await;
+            Some((part?, parts))
+        };
+        stream::unfold(parts.clone(), next).try_flatten().boxed()
+    })
+}
+
+/// Has other threads start on the next parts.
+fn read_ahead(parts: Parts, schema: SchemaRef, threads: usize) -> Parts {
+    let start = move |mut batches: Batches| {
+        let mut builder = RecordBatchReceiverStreamBuilder::new(schema.clone(), BATCHES_AHEAD);
+        let sender = builder.tx();
+        builder.spawn(async move {
+            while let Some(batch) = batches.next().await
+                && sender.send(batch.map_err(to_fusion)).await.is_ok()
+            {}
+            Ok(())
+        });
+        builder.build().map_err(from_fusion).boxed()
+    };
+    parts.map_ok(start).map(std::future::ready).buffered(threads).boxed()
+}
+
+fn table_parts(table: TableScan, shape: Shape) -> Parts {
+    let table = Arc::new(table);
+    let parts = (0..table.parts()).map(move |part| {
+        let (table, shape, mut from) = (table.clone(), shape.clone(), Some(0));
+        let batches = std::iter::from_fn(move || table.read(part, &mut from).transpose());
+        Ok(stream::iter(batches).map(move |columns| shape.pack(columns?)).boxed())
+    });
+    stream::iter(parts).boxed()
+}
+
+fn feed_parts(feed: FeedId, mailbox: Mailbox, shape: Shape) -> Parts {
+    let batches =
+        stream::unfold(
+            mailbox,
+            move |mailbox| async move { Some((mailbox.ask(feed).await?, mailbox)) },
+        );
+    batches.map(move |columns| Ok(stream::iter([shape.pack(columns)]).boxed())).boxed()
+}
+
+/// The statistics often show that a decimal's products fit in 64 bits.
+fn form_in_files(plan: &Plan, column: usize) -> Form {
+    match Form::of_type(plan.columns[column].sql) {
+        Form::Decimal(Decimal { scale, bound }) => {
+            let magnitude = |value: Value| {
+                let unscaled = value.as_numeric().ok().and_then(|it| it.unscaled(scale));
+                unscaled.map_or(bound, i128::unsigned_abs)
+            };
+            let known = plan.extremes(column).map(magnitude).max();
+            Form::Decimal(Decimal { scale, bound: known.unwrap_or(0).min(bound) })
+        }
+        form => form,
+    }
+}
+
+fn file_parts(plan: Arc<Plan>, shape: Shape) -> Parts {
+    let open = move |file: usize| {
+        let (plan, shape) = (plan.clone(), shape.clone());
+        async move {
+            let Some((_, listed)) = plan.files.get(file) else { return Ok(None) };
+            let read = plan.open(listed).await?;
+            let groups: Vec<_> = read.footer.groups().enumerate().collect();
+            let parts = groups.into_iter().map(move |(group, rows)| {
+                let part = read_group(plan.clone(), read.clone(), group, rows, shape.clone());
+                Ok(stream::once(part).try_flatten().boxed())
+            });
+            Result::<_>::Ok(Some((stream::iter(parts), file + 1)))
+        }
+    };
+    stream::try_unfold(0, open).try_flatten().boxed()
+}
+
+async fn read_group(
+    plan: Arc<Plan>,
+    read: Arc<Read>,
+    group: usize,
+    rows: std::ops::Range<u32>,
+    shape: Shape,
+) -> Result<Batches> {
+    let chosen = read.candidates(group, rows.clone(), &plan.tests);
+    if chosen.is_empty() {
+        return Ok(stream::empty().boxed());
+    }
+    let mut batches = read.clone().fetch(group, rows, &chosen).await?;
+    let batches = std::iter::from_fn(move || batches.advance().transpose()).map(move |batch| {
+        let (rows, vectors) = batch?;
+        let columns = plan.columns.iter().zip(&*shape.forms).zip(&vectors);
+        let columns = columns.map(|((column, form), vector)| {
+            form.adopt(column.sql, vector).map_err(|error| column.blame(error, &read))
+        });
+        stage::batch(&shape.schema, rows, columns.collect::<Result<_>>()?)
+    });
+    Ok(stream::iter(batches).boxed())
+}

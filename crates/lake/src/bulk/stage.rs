@@ -1,0 +1,211 @@
+//! Tarn's closures as steps of a DataFusion plan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion_common::tree_node::TreeNodeRecursion;
+use datafusion_common::{DataFusionError, Result as DfResult};
+use datafusion_execution::{SendableRecordBatchStream, TaskContext};
+use datafusion_physical_expr::expressions::Column;
+use datafusion_physical_expr::{
+    EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr,
+};
+use datafusion_physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion_physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion_physical_plan::sorts::sort::SortExec;
+use datafusion_physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion_physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion_physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tarn_sql::lake::bulk::Slot;
+use tarn_types::{Error, Result, err};
+
+use super::form::Form;
+use super::kernel::Kernel;
+use crate::error::{file_error, internal};
+
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// A plan whose batches come in several partitions, each of which one thread can work on.
+#[derive(Clone)]
+pub struct Stage(pub Arc<dyn ExecutionPlan>);
+
+impl Stage {
+    /// `open` is called when a partition's first batch is asked for.
+    pub fn new(
+        schema: SchemaRef,
+        partitions: usize,
+        open: impl Fn(usize, Arc<TaskContext>) -> Batches + Send + Sync + 'static,
+    ) -> Stage {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Stage(Arc::new(Pipe { properties: Arc::new(properties), open: Arc::new(open) }))
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.0.output_partitioning().partition_count()
+    }
+
+    pub fn open(&self, partition: usize, task: Arc<TaskContext>) -> Batches {
+        stream::iter([self.0.execute(partition, task)]).try_flatten().map_err(from_fusion).boxed()
+    }
+
+    pub fn column(&self, position: usize) -> Arc<dyn PhysicalExpr> {
+        Arc::new(Column::new(self.0.schema().field(position).name(), position))
+    }
+
+    pub fn map(
+        self,
+        layout: &[(Slot, Form)],
+        map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Stage {
+        self.map_to(schema_of(layout), map)
+    }
+
+    pub fn map_to(
+        self,
+        schema: SchemaRef,
+        map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Stage {
+        let map = Arc::new(map);
+        Stage::new(schema, self.partitions(), move |partition, task| {
+            let map = map.clone();
+            self.open(partition, task).map(move |batch| map(batch?)).boxed()
+        })
+    }
+
+    pub fn project(self, kernels: Vec<Kernel>) -> Stage {
+        let schema = schema(kernels.iter().map(|kernel| kernel.form));
+        self.map_to(schema.clone(), move |input| {
+            let columns =
+                kernels.iter().map(|kernel| kernel.eval(&input)).collect::<Result<_>>()?;
+            batch(&schema, input.num_rows(), columns)
+        })
+    }
+
+    /// Yields the batches of each stage in turn.
+    pub fn chain(layout: &[(Slot, Form)], stages: Vec<Stage>) -> Stage {
+        let partitions = stages.iter().map(Stage::partitions).max().unwrap_or(1);
+        Stage::new(schema_of(layout), partitions, move |partition, task| {
+            let stages = stages.clone().into_iter().filter(move |it| partition < it.partitions());
+            stream::iter(stages).flat_map(move |it| it.open(partition, task.clone())).boxed()
+        })
+    }
+
+    /// Makes one partition of all.
+    pub fn gather(self) -> Stage {
+        Stage(Arc::new(CoalescePartitionsExec::new(self.0)))
+    }
+
+    /// Sorts by these columns, into one partition.
+    pub fn sort(self, keys: &[(usize, SortOptions)], limit: Option<usize>) -> Stage {
+        let keys =
+            keys.iter().map(|&(at, options)| PhysicalSortExpr::new(self.column(at), options));
+        let Some(order) = LexOrdering::new(keys) else { return self.gather() };
+        let sort = SortExec::new(order.clone(), self.0).with_preserve_partitioning(true);
+        let merge = SortPreservingMergeExec::new(order, Arc::new(sort.with_fetch(limit)));
+        Stage(Arc::new(merge.with_fetch(limit)))
+    }
+}
+
+pub fn schema(forms: impl IntoIterator<Item = Form>) -> SchemaRef {
+    let field = |(at, form): (usize, Form)| Field::new(at.to_string(), form.data_type(), true);
+    Arc::new(Schema::new(Vec::from_iter(forms.into_iter().enumerate().map(field))))
+}
+
+pub fn schema_of(layout: &[(Slot, Form)]) -> SchemaRef {
+    schema(layout.iter().map(|(_, form)| *form))
+}
+
+pub fn batch(schema: &SchemaRef, rows: usize, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(internal)
+}
+
+pub fn to_fusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+pub fn from_fusion(error: DataFusionError) -> Error {
+    let mut causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    let own = causes.find_map(|cause| {
+        if cause.is::<std::io::Error>() {
+            return Some(file_error("use", "a temporary file", cause));
+        }
+        cause.downcast_ref::<Error>().cloned()
+    });
+    own.unwrap_or_else(|| match error.find_root() {
+        DataFusionError::ResourcesExhausted(_) => {
+            err!(OUT_OF_MEMORY, "out of memory for the joins, groups and sorts of a query")
+        }
+        other => internal(other),
+    })
+}
+
+/// Nothing rewrites the plan, so DataFusion need not see the inputs that the closure holds.
+struct Pipe {
+    properties: Arc<PlanProperties>,
+    open: Arc<dyn Fn(usize, Arc<TaskContext>) -> Batches + Send + Sync>,
+}
+
+impl ExecutionPlan for Pipe {
+    fn name(&self) -> &str {
+        "Pipe"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DfResult<TreeNodeRecursion>,
+    ) -> DfResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> DfResult<SendableRecordBatchStream> {
+        let open = self.open.clone();
+        let batches = stream::once(async move { open(partition, task) }).flatten();
+        let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(to_fusion))))
+    }
+}
+
+impl fmt::Debug for Pipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl DisplayAs for Pipe {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}

@@ -1,0 +1,153 @@
+//! Handing part of a plan to the lake, and taking it back if the lake declines.
+
+mod lower;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tarn_types::{Result, SqlState, Value};
+
+use self::lower::Lowering;
+use self::worker::Lease;
+pub use self::worker::{Evaluator, TableScan};
+use super::{Execution, Input, Operator};
+use crate::expr::Slot;
+use crate::lake::bulk::{self, Columns, Run};
+use crate::plan::{Accelerate, Plan};
+
+const BATCH_ROWS: usize = 4096;
+
+pub(super) struct Accelerator {
+    step: Arc<Accelerate>,
+    plan: Plan,
+    state: State,
+}
+
+enum State {
+    Unopened,
+    Bulk(Box<Attempt>),
+    Rows(Input),
+}
+
+struct Attempt {
+    run: Box<dyn Run>,
+    feeds: Vec<Feed>,
+    /// By the number of their steps.
+    counters: Vec<(usize, Arc<AtomicU64>)>,
+    rows_left: usize,
+    columns: Vec<std::vec::IntoIter<Value>>,
+    _lease: Lease,
+}
+
+/// Runs steps of the row executor for the lake.
+struct Feed {
+    /// `None` once it has ended.
+    input: Option<Input>,
+    outputs: Vec<Slot>,
+    /// Its operators keep their place in these, which the accelerator's own rows overwrite.
+    fills: Vec<Slot>,
+    saved: Vec<Value>,
+}
+
+impl Accelerator {
+    pub fn new(plan: &Plan, step: Arc<Accelerate>) -> Accelerator {
+        Accelerator { step, plan: plan.clone(), state: State::Unopened }
+    }
+
+    /// Until there is a first row, nothing is lost by starting again in another way.
+    fn open(&self, ex: &mut Execution) -> Result<State> {
+        for is_frugal in [false, true] {
+            match self.attempt(is_frugal, ex) {
+                Ok(Some(attempt)) => return Ok(State::Bulk(Box::new(attempt))),
+                Ok(None) => break,
+                Err(error) if bulk::is_declined(&error) => break,
+                Err(error) if error.code == SqlState::OUT_OF_MEMORY => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(State::Rows(ex.open(&self.plan)?))
+    }
+
+    fn attempt(&self, is_frugal: bool, ex: &mut Execution) -> Result<Option<Attempt>> {
+        let (lease, context) = (Lease::new(ex), ex.context.clone());
+        let mut lowering = Lowering::new(ex, lease.evaluator());
+        let query = match lowering.query(&self.plan, &self.step, is_frugal) {
+            // A constant that fails is an error only if a row needs it.
+            Err(error) if bulk::is_about_value(&error) => return Ok(None),
+            query => query?,
+        };
+        let Lowering { feeds, counters, .. } = lowering;
+        let run = context.lake()?.run(context.host(&ex.view)?, query)?;
+        let mut attempt =
+            Attempt { run, feeds, counters, rows_left: 0, columns: Vec::new(), _lease: lease };
+        attempt.next_batch(ex)?;
+        Ok(Some(attempt))
+    }
+}
+
+impl Operator for Accelerator {
+    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        match &mut self.state {
+            State::Unopened => {
+                self.state = self.open(ex)?;
+                self.next(ex)
+            }
+            State::Rows(input) => input.next(ex),
+            State::Bulk(attempt) => {
+                ex.context.check()?;
+                if attempt.rows_left == 0 && !attempt.next_batch(ex)? {
+                    return Ok(false);
+                }
+                attempt.rows_left -= 1;
+                ex.restore(&self.step.carried, attempt.columns.iter_mut().flat_map(Iterator::next));
+                Ok(true)
+            }
+        }
+    }
+}
+
+impl Attempt {
+    fn next_batch(&mut self, ex: &mut Execution) -> Result<bool> {
+        let batch = self.run.advance(&mut |feed| self.feeds[feed.0].next_batch(ex))?;
+        if let Some(profile) = &mut ex.profile {
+            self.counters.iter().for_each(|(step, rows)| profile.count(*step, rows.load(Relaxed)));
+        }
+        let Some(Columns { rows, values }) = batch else { return Ok(false) };
+        (self.rows_left, self.columns) = (rows, values.into_iter().map(Vec::into_iter).collect());
+        Ok(true)
+    }
+}
+
+impl Feed {
+    fn next_batch(&mut self, ex: &mut Execution) -> Result<Option<Columns>> {
+        ex.restore(&self.fills, self.saved.drain(..));
+        let mut batch = Columns::empty(self.outputs.len());
+        while batch.has_room()
+            && let Some(input) = &mut self.input
+        {
+            match input.next(ex)? {
+                true => batch.push(ex.save(&self.outputs)),
+                false => self.input = None,
+            }
+        }
+        self.saved.extend(ex.save(&self.fills));
+        Ok((batch.rows > 0).then_some(batch))
+    }
+}
+
+impl Columns {
+    fn empty(width: usize) -> Columns {
+        Columns { rows: 0, values: vec![Vec::new(); width] }
+    }
+
+    fn has_room(&self) -> bool {
+        self.rows < BATCH_ROWS
+    }
+
+    fn push(&mut self, row: impl Iterator<Item = Value>) {
+        self.values.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+        self.rows += 1;
+    }
+}

@@ -1,0 +1,142 @@
+//! What the lake's threads may ask of the row executor.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tarn_mvcc::{Direction, View};
+use tarn_types::{Result, Value, bail};
+
+use crate::context::Context;
+use crate::error::IntoSql;
+use crate::exec::Execution;
+use crate::expr::{Expr, Slot};
+use crate::lake::bulk::Columns;
+use crate::plan::{Program, Scan};
+use crate::table::RowId;
+
+/// Enough to even out the work of many threads, since row ids need not be evenly spread.
+const PARTS_MAX: u64 = 128;
+const PART_IDS_MIN: u64 = 1 << 14;
+
+/// The threads' only way to the statement. They outlive it by a moment, and must not prolong its
+/// transaction or its snapshot.
+#[derive(Clone)]
+pub struct Evaluator(Arc<RwLock<Option<Statement>>>);
+
+struct Statement {
+    context: Arc<Context>,
+    view: View,
+    program: Arc<Program>,
+}
+
+/// Shuts the threads out when it is dropped.
+pub(super) struct Lease(Evaluator);
+
+impl Lease {
+    pub fn new(ex: &Execution) -> Lease {
+        let (context, view, program) = (ex.context.clone(), ex.view.clone(), ex.program.clone());
+        Lease(Evaluator(Arc::new(RwLock::new(Some(Statement { context, view, program })))))
+    }
+
+    pub fn evaluator(&self) -> Evaluator {
+        self.0.clone()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        *self.0.0.write() = None;
+    }
+}
+
+impl Evaluator {
+    fn with<T>(&self, work: impl FnOnce(&mut Execution) -> Result<T>) -> Result<T> {
+        let Some(Statement { context, view, program }) = &*self.0.read() else {
+            bail!(QUERY_CANCELED, "the statement has ended");
+        };
+        work(&mut Execution::new(context.clone(), view.clone(), program.clone(), Vec::new()))
+    }
+
+    /// Evaluates an expression for each row. The columns are those of `slots`.
+    pub fn eval(&self, expr: &Expr, slots: &[Slot], columns: Columns) -> Result<Vec<Value>> {
+        self.each(slots, columns, |ex| ex.eval(expr))
+    }
+
+    /// Like [`eval`](Self::eval), but null may come out as false.
+    pub fn test(&self, condition: &Expr, slots: &[Slot], columns: Columns) -> Result<Vec<Value>> {
+        self.each(slots, columns, |ex| ex.holds(condition).map(Value::Bool))
+    }
+
+    fn each(
+        &self,
+        slots: &[Slot],
+        Columns { rows, values }: Columns,
+        eval: impl Fn(&mut Execution) -> Result<Value>,
+    ) -> Result<Vec<Value>> {
+        let mut columns: Vec<_> = values.into_iter().map(Vec::into_iter).collect();
+        self.with(|ex| {
+            let row = |_| {
+                ex.context.check()?;
+                ex.restore(slots, columns.iter_mut().flat_map(Iterator::next));
+                eval(ex)
+            };
+            (0..rows).map(row).collect()
+        })
+    }
+}
+
+/// A scan of a row table, in parts that any thread may read.
+pub struct TableScan {
+    evaluator: Evaluator,
+    scan: Scan,
+    outputs: Vec<Slot>,
+    /// The first row of each part but the first.
+    splits: Vec<RowId>,
+}
+
+impl TableScan {
+    pub(super) fn new(evaluator: Evaluator, scan: Scan, outputs: Vec<Slot>) -> Result<TableScan> {
+        let end = |direction| {
+            evaluator.with(|ex| {
+                let view = scan.source.when.view(&ex.view)?;
+                let all = (Bound::Unbounded, Bound::Unbounded);
+                let mut rows = view.scan(scan.source.storage.rows, all, direction);
+                rows.advance().sql()?.map_or(Ok(0), |entry| Ok(RowId::from_end(entry.key)?.0))
+            })
+        };
+        let (first, last) = (end(Direction::Forward)?, end(Direction::Backward)?);
+        let step = (last.saturating_sub(first) / PARTS_MAX).max(PART_IDS_MIN);
+        let splits = (first + step..last).step_by(step as usize).map(RowId).collect();
+        Ok(TableScan { evaluator, scan, outputs, splits })
+    }
+
+    pub fn parts(&self) -> usize {
+        self.splits.len() + 1
+    }
+
+    /// Reads the next rows of a part that pass the filter. `from` keeps the place: it starts as
+    /// `Some(0)`, and is `None` at the end.
+    pub fn read(&self, part: usize, from: &mut Option<u64>) -> Result<Option<Columns>> {
+        let Some(next) = from.take() else { return Ok(None) };
+        let first = part.checked_sub(1).map_or(next, |before| self.splits[before].0.max(next));
+        let key = |row: RowId| row.key().into();
+        let end = self.splits.get(part).map_or(Bound::Unbounded, |&it| Bound::Excluded(key(it)));
+        let range = (Bound::Included(key(RowId(first))), end);
+        self.evaluator.with(|ex| {
+            let (source, mut batch) = (&self.scan.source, Columns::empty(self.outputs.len()));
+            let view = source.when.view(&ex.view)?;
+            let mut rows = view.scan(source.storage.rows, range, Direction::Forward);
+            while let Some(entry) = rows.advance().sql()? {
+                if !batch.has_room() {
+                    *from = Some(RowId::from_end(entry.key)?.0);
+                    break;
+                }
+                if self.scan.load(entry, ex)? {
+                    batch.push(self.outputs.iter().map(|it| std::mem::take(&mut ex.slots[it.0])));
+                }
+            }
+            Ok(Some(batch))
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! The part of a plan that a lake runs a batch at a time, on all cores.
+//!
+//! Its expressions are the row executor's own, with all that is constant for the run folded. So
+//! whatever the lake has no kernel for, an [`Evaluator`] works out row by row.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use tarn_types::{Error, Result, SqlState, Type, Value};
+
+use super::{Host, Table, Test};
+pub use crate::exec::{Evaluator, TableScan};
+pub use crate::expr::{Callee, Expr, Op, Slot};
+pub use crate::plan::{JoinKind, SortKey};
+
+pub struct Query {
+    pub root: Node,
+    pub order: Vec<SortKey>,
+    /// The slots of the result.
+    pub outputs: Vec<Slot>,
+    /// How many of the sorted rows are wanted.
+    pub limit: Option<usize>,
+    /// Whether the rows must come in the order of the table that streams through the plan.
+    pub is_in_order: bool,
+    /// Whether all the input is read before the first row is yielded. Only such a query may
+    /// [`decline`] once it has started.
+    pub is_blocking: bool,
+    /// Whether to join by sorting, which is slower than hashing, but can spill.
+    pub is_frugal: bool,
+    pub evaluator: Evaluator,
+}
+
+pub struct Node {
+    pub step: Step,
+    pub inputs: Vec<Node>,
+    /// The slots that are needed above it.
+    pub outputs: Vec<Slot>,
+    /// Counts its rows, under EXPLAIN ANALYZE.
+    pub counter: Option<Arc<AtomicU64>>,
+}
+
+pub enum Step {
+    Scan(Scan),
+    Filter(Expr),
+    Compute(Vec<(Slot, Expr)>),
+    /// The first input probes, and the second is kept.
+    Join {
+        kind: JoinKind,
+        keys: Vec<(Expr, Expr)>,
+        condition: Option<Expr>,
+    },
+    Aggregate {
+        keys: Vec<(Slot, Expr)>,
+        calls: Vec<(Slot, Call)>,
+    },
+    /// Its inputs have the same outputs.
+    Union,
+}
+
+pub struct Scan {
+    pub source: Source,
+    pub columns: Vec<Column>,
+    pub filter: Option<Expr>,
+}
+
+pub struct Column {
+    pub slot: Slot,
+    pub ty: Type,
+    pub typmod: i32,
+}
+
+pub enum Source {
+    /// A lake table, with the position of each column.
+    Files { host: Host, table: Arc<Table>, positions: Vec<usize>, tests: Vec<(usize, Test)> },
+    /// A row table.
+    Table(TableScan),
+    /// Steps that only the statement's own thread can run.
+    Feed(FeedId),
+}
+
+#[derive(Clone, Copy)]
+pub struct FeedId(pub(crate) usize);
+
+pub struct Call {
+    pub function: Function,
+    /// It is null in the rows that the call leaves out.
+    pub argument: Expr,
+    pub is_distinct: bool,
+    pub result: Type,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Function {
+    Count,
+    Sum,
+    Average,
+    Min,
+    Max,
+    /// The value in a group's first row, be it null.
+    First,
+}
+
+/// Some rows, column by column.
+pub struct Columns {
+    pub rows: usize,
+    pub values: Vec<Vec<Value>>,
+}
+
+/// Returns the next rows of a feed.
+pub type Feeder<'a> = dyn FnMut(FeedId) -> Result<Option<Columns>> + 'a;
+
+/// A running query. Dropping it stops the work.
+pub trait Run: Send {
+    fn advance(&mut self, feeder: &mut Feeder) -> Result<Option<Columns>>;
+}
+
+/// Nothing else in Tarn has this code.
+const DECLINED: SqlState = SqlState::INDICATOR_OVERFLOW;
+
+/// Leaves a query to the row executor.
+pub fn decline(reason: &str) -> Error {
+    Error::new(DECLINED, format!("bulk execution cannot handle {reason}"))
+}
+
+/// Returns whether an error is about a value, so that it counts only if the row executor meets
+/// that value too.
+pub fn is_about_value(error: &Error) -> bool {
+    ["21", "22"].iter().any(|class| error.code.code().starts_with(class))
+}
+
+pub(crate) fn is_declined(error: &Error) -> bool {
+    error.code == DECLINED
+}
