@@ -5,6 +5,13 @@ set -euo pipefail
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
 
+options=
+if [[ ${1:-} == --bulk ]]; then
+    options='?options=-c%20tarn.accelerate_min_rows%3D0'
+    shift
+fi
+
 start_tarn
 start_postgres
-cargo run --quiet --package tarn-differential -- --tarn "$tarn_url" --postgres "$postgres_url" "$@"
+cargo run --quiet --package tarn-differential -- --tarn "$tarn_url$options" \
+    --postgres "$postgres_url" "$@"

@@ -17,6 +17,7 @@ pub struct Server {
     process: Child,
     pub address: SocketAddr,
     pub folder: TempDir,
+    flags: &'static [&'static str],
 }
 
 impl Server {
@@ -25,14 +26,20 @@ impl Server {
     }
 
     pub fn on(folder: TempDir) -> Self {
-        let (process, address) = serve(folder.path());
-        Self { process, address, folder }
+        let (process, address) = serve(folder.path(), &[]);
+        Self { process, address, folder, flags: &[] }
+    }
+
+    pub fn with_flags(flags: &'static [&'static str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let (process, address) = serve(folder.path(), flags);
+        Self { process, address, folder, flags }
     }
 
     /// Starts it again on the same folder. If it still runs, it is killed as by `kill -9`.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.address) = serve(self.folder.path());
+        (self.process, self.address) = serve(self.folder.path(), self.flags);
     }
 
     pub fn kill(&mut self) {
@@ -67,9 +74,9 @@ impl Drop for Server {
     }
 }
 
-fn serve(folder: &Path) -> (Child, SocketAddr) {
+fn serve(folder: &Path, flags: &[&str]) -> (Child, SocketAddr) {
     let mut command = tarn("serve", folder);
-    command.args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.args(["--port", "0"]).args(flags).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut process = command.spawn().unwrap();
     // Printed from here, the log is captured, and shown only if the test fails.
     let log = BufReader::new(process.stderr.take().unwrap()).lines();

@@ -1,5 +1,6 @@
 //! The lake's files: what scenarios cannot do to them.
 
+mod bulk;
 mod crash;
 mod files;
 mod foreign;

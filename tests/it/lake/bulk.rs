@@ -1,0 +1,210 @@
+//! Bulk execution gives the row executor's answers.
+
+use fastrand::Rng;
+use postgres::{Client, SimpleQueryMessage};
+
+use super::{failure, files_in};
+use crate::server::{Server, eventually};
+
+const COLUMNS: &str = "id int8, small int2, whole int4, price numeric(15, 2), huge numeric(38, 4),
+    ratio float8, name text, code char(3), day date, flag bool, key uuid, span interval";
+
+/// Each column is null in some rows, and most have an awkward value in a few.
+const VALUES: &str = "i, nullif(i % 7 - 3, 3), nullif(i * 37 % 101 - 50, 9),
+    nullif(i * 7919 % 2003 - 1000, 5) / 8.0,
+    CASE WHEN i % 97 = 0 THEN 9e33 ELSE nullif(i % 13, 2) / 16.0 END,
+    (ARRAY[0, '-0', 1.5, 'NaN', '-Infinity', 1e300, 0.1, NULL]::float8[])[i % 8 + 1],
+    (ARRAY['', 'a', 'a ', 'ab', 'é%b', 'longer than twelve bytes', 'b_a', NULL])[i % 9 + 1],
+    (ARRAY['a', 'a b', '', 'abc', 'é'])[i % 6 + 1],
+    CASE WHEN i % 11 > 0 THEN date '1999-12-01' + i % 70 * 9 END, nullif(i % 3, 2) = 1,
+    md5(nullif(i % 5, 0)::text)::uuid, nullif(i % 4, 0) * interval '36 hours'";
+
+/// Lines of a kind of expression, and its forms. `@` is a table's alias, and `<kind>` an operand.
+/// Those before the bar have no operands and cannot fail.
+const GRAMMAR: &str = "
+    int: @.id; @.small; @.whole; @.added; 3; -1 | <int> + <int>; <int> * <int>; <int> / <int>;
+        <int> % <int>; <int> * 40000000; coalesce(<int>, <int>); length(<text>);
+        CASE WHEN <bool> THEN <int> ELSE <int> END
+    decimal: @.price; @.huge; 1.50; 0.001 | <decimal> + <decimal>; <decimal> - <int>;
+        <decimal> * <decimal>; <decimal> / <decimal>; extract(year FROM @.day);
+        extract(month FROM @.day); coalesce(<decimal>, 0); round(<decimal>, 1);
+        (<decimal>)::numeric(20, 1); CASE WHEN <bool> THEN <decimal> END;
+        CASE WHEN <bool> THEN <decimal> ELSE <decimal> END
+    float: @.ratio; 2::float8 | <float> * <float>; <float> - <int>; <float> / <float>
+    text: @.name; @.code; 'a'::text | substring(<text>, 2, 2); upper(<text>); coalesce(<text>, <text>)
+    bool: @.flag; @.day < timestamp '2000-06-01'; @.code = 'a'; @.name LIKE '%a%b%'; @.name NOT LIKE 'a%';
+        @.code IN ('a', 'abc ', 'é', 'x', 'y'); @.price IN (1.5, 2, -3.13); @.span > '2 days' |
+        <int> < <int>; <decimal> >= <decimal>; <decimal> = <int>; <float> <= <float>; <text> > <text>;
+        <bool> AND <bool>; <bool> OR <bool>; NOT <bool>; <any> IS NULL; <int> IN (1, 2, NULL);
+        <int> NOT IN (1, 2, 3, 5, 8); <int> IN (SELECT whole FROM few); <text> LIKE 'a_'
+    any: @.day; @.key; @.span; @.code; @.price; @.name; @.whole | <int>; <decimal>; <text>; <bool>
+    call: count(*); bool_and(@.flag); min(@.code); max(@.day); max(@.span) | count(<any>); sum(<int>);
+        sum(<decimal>); avg(<int>); avg(<decimal>); min(<int>); max(@.huge); min(<text>); max(<float>) + 0;
+        sum(<decimal>) FILTER (WHERE <bool>)
+    key: @.day; @.key; @.span; @.code; @.price; @.name; @.whole; @.small; @.flag |
+    on: a.whole = b.whole; a.small = b.id; a.price = b.whole; a.price = b.huge; a.code = b.code;
+        a.name = b.code; a.ratio = b.ratio; a.key = b.key AND a.day = b.day; a.span = b.span;
+        a.id = b.id AND a.price > b.price; a.whole = b.small AND a.name <> b.name |
+    join: JOIN; LEFT JOIN; RIGHT JOIN; FULL JOIN |
+    other: few; stored; (SELECT * FROM stored ORDER BY id LIMIT 9) |";
+
+const QUERIES: [&str; 14] = [
+    "SELECT a.id, <any>, <float> FROM many a WHERE <bool>",
+    "SELECT <call>, <call> FROM many a WHERE <bool>",
+    "SELECT <key>, <key>, <call>, <call> FROM many a GROUP BY 1, 2",
+    "SELECT <key>, count(DISTINCT <any>), <call> FROM stored a GROUP BY 1",
+    "SELECT sum(DISTINCT a.price), avg(DISTINCT a.price), <call> FROM many a",
+    "SELECT a.ratio + 0, count(*), sum(a.ratio) FROM many a WHERE <bool> GROUP BY a.ratio",
+    "SELECT DISTINCT <key>, <key> FROM many a WHERE <bool>",
+    "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY (<any>) DESC, a.ratio, a.id LIMIT 50) t",
+    "SELECT <key>, count(b.id), sum(b.price), <call> FROM many a <join> <other> b ON <on> GROUP BY 1",
+    "SELECT a.id, b.id, b.span, b.price FROM few a <join> <other> b ON <on>",
+    "SELECT a.id FROM many a WHERE NOT EXISTS (SELECT FROM <other> b WHERE <on>)",
+    "SELECT count(*) FROM few a WHERE EXISTS (SELECT FROM many b WHERE <on>)",
+    "SELECT a.id FROM few a WHERE a.small < (SELECT count(*) - 2 FROM many b WHERE <on>)
+        OR a.price > (SELECT avg(b.price) FROM many b WHERE <on>)",
+    "SELECT count(x), sum(x) FROM (SELECT <decimal> AS x FROM few a UNION ALL SELECT <int> FROM stored a) t",
+];
+
+struct Generator(Rng);
+
+impl Generator {
+    fn expand(&mut self, form: &str, depth: u32) -> String {
+        let kinds = GRAMMAR.replace("\n        ", " ");
+        let kinds: Vec<_> = kinds.lines().filter_map(|line| line.trim().split_once(": ")).collect();
+        let mut text = form.replace('@', "a");
+        for (kind, forms) in kinds {
+            let (plain, others) = forms.split_once(" |").unwrap();
+            let others = if depth < 3 { others } else { "" };
+            let forms = plain.split(';').chain(others.split(';')).map(str::trim);
+            let forms: Vec<_> = forms.filter(|it| !it.is_empty()).collect();
+            while let Some((before, after)) = text.split_once(&format!("<{kind}>")) {
+                let form = forms[self.0.usize(..forms.len())];
+                let part = self.expand(form, depth + 1);
+                let is_expr = !matches!(kind, "join" | "other");
+                text = if is_expr {
+                    format!("{before}({part}){after}")
+                } else {
+                    format!("{before}{part}{after}")
+                };
+            }
+        }
+        text
+    }
+}
+
+/// Returns the sorted rows, or `None` for an error about a value: which row fails first may vary.
+fn answer(client: &mut Client, sql: &str) -> Option<Vec<String>> {
+    let messages = match client.simple_query(sql) {
+        Err(error) if error.code().unwrap().code().starts_with("22") => return None,
+        result => result.expect(sql),
+    };
+    let rows = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => {
+            Some(Vec::from_iter((0..row.len()).map(|at| row.get(at).unwrap_or("NULL"))).join("|"))
+        }
+        _ => None,
+    });
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort();
+    Some(rows)
+}
+
+/// Returns a client that runs all that it can in bulk, and one that runs nothing so.
+fn clients(server: &Server) -> [Client; 2] {
+    ["SET tarn.accelerate_min_rows = 0", "SET tarn.accelerate = off"].map(|setting| {
+        let mut client = server.client();
+        client.batch_execute(setting).unwrap();
+        client
+    })
+}
+
+fn is_accelerated(client: &mut Client, sql: &str) -> bool {
+    answer(client, &format!("EXPLAIN {sql}")).is_some_and(|it| it.concat().contains("Accelerate"))
+}
+
+#[test]
+fn generated_queries_get_the_row_executors_answers() {
+    let server = Server::start();
+    let [mut bulk, mut rows] = clients(&server);
+    let fill = |table, range| {
+        format!("INSERT INTO {table} SELECT {VALUES} FROM generate_series({range}) i")
+    };
+    let setup = [
+        format!(
+            "CREATE TABLE many ({COLUMNS}) USING lake; CREATE TABLE few (LIKE many) USING lake"
+        ),
+        "CREATE TABLE stored (LIKE many)".into(),
+        fill("many", "1, 300"),
+        fill("many", "301, 400"),
+        fill("few", "-5, 30"),
+        fill("stored", "1, 40"),
+        "UPDATE stored SET price = 'NaN' WHERE id = 33; DELETE FROM many WHERE id % 19 = 0".into(),
+    ];
+    let added =
+        ["many", "few", "stored"].map(|it| format!("ALTER TABLE {it} ADD added int DEFAULT 2"));
+    setup.iter().chain(&added).for_each(|sql| rows.batch_execute(sql).expect(sql));
+
+    let count = std::env::var("TARN_BULK_QUERIES").map_or(700, |it| it.parse().unwrap());
+    let (mut accelerated, mut answered) = (0, 0);
+    for seed in 0..count {
+        let sql = Generator(Rng::with_seed(seed as u64)).expand(QUERIES[seed % QUERIES.len()], 0);
+        let expected = answer(&mut rows, &sql);
+        assert_eq!(answer(&mut bulk, &sql), expected, "query {seed}: {sql}");
+        accelerated += usize::from(is_accelerated(&mut bulk, &sql));
+        answered += usize::from(expected.is_some());
+    }
+    assert!(
+        accelerated.min(answered) > count * 3 / 4,
+        "{accelerated} in bulk, {answered} answered"
+    );
+}
+
+#[test]
+fn a_row_that_is_never_asked_for_raises_no_error() {
+    let server = Server::start();
+    let [mut client, _] = clients(&server);
+    let create = "CREATE TABLE t USING lake AS SELECT 5 - i AS x FROM generate_series(1, 9) i";
+    client.batch_execute(create).unwrap();
+    for (sql, expected) in [
+        ("SELECT x FROM t WHERE 8 / x > 0 LIMIT 1", "4"),
+        ("SELECT EXISTS (SELECT FROM t WHERE 8 / x > 0)", "t"),
+        ("SELECT count(*) FROM t WHERE x <> 0 AND 8 / x > 0", "4"),
+        ("SELECT sum(CASE WHEN x > 0 THEN 12 / x END) FROM t", "25"),
+        ("SELECT count(*) FROM t WHERE x < 9 OR x = (SELECT x FROM t)", "9"),
+    ] {
+        assert_eq!(answer(&mut client, sql).unwrap(), [expected], "{sql}");
+    }
+    assert_eq!(failure(&mut client, "SELECT sum(8 / x) FROM t").0, "22012");
+}
+
+#[test]
+fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
+    let server = Server::with_flags(&["--memory", "32MB"]);
+    let [mut client, _] = clients(&server);
+    let create = "CREATE TABLE t USING lake AS
+        SELECT i, repeat(md5(i::text), 8) AS long FROM generate_series(1, 70000) i";
+    client.batch_execute(create).unwrap();
+    for sql in [
+        "SELECT count(*) FROM (SELECT long FROM t GROUP BY long) g",
+        "SELECT count(*) FROM (SELECT i FROM t ORDER BY long OFFSET 0) s",
+        "SELECT count(*) FROM t a JOIN t b ON a.long = b.long AND a.i <= b.i",
+    ] {
+        assert_eq!(answer(&mut client, sql).unwrap(), ["70000"], "{sql}");
+        assert_eq!(failure(&mut client, &format!("SET tarn.accelerate = off; {sql}")).0, "53200");
+    }
+    eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());
+}
+
+#[test]
+fn a_timeout_stops_the_threads_and_frees_the_snapshot() {
+    let server = Server::start();
+    let [mut client, mut other] = clients(&server);
+    client.batch_execute("CREATE TABLE t USING lake AS SELECT generate_series(1, 9000) i").unwrap();
+    let endless = "SELECT count(*) FROM t a, t b, t c WHERE a.i + b.i < c.i";
+    assert!(is_accelerated(&mut client, endless));
+    assert_eq!(failure(&mut client, &format!("SET statement_timeout = 50; {endless}")).0, "57014");
+    assert_eq!(answer(&mut client, "SELECT sum(i) FROM t WHERE i < 4").unwrap(), ["6"]);
+    let held = "SELECT count(*) FROM tarn.snapshots WHERE pid <> pg_backend_pid()";
+    assert_eq!(answer(&mut other, held).unwrap(), ["0"]);
+}
