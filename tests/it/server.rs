@@ -13,11 +13,13 @@ use crate::wire::Wire;
 /// How long a test waits for something that should happen at once, on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+const MEMORY: &str = "128MB";
+
 pub struct Server {
     process: Child,
     pub address: SocketAddr,
     pub folder: TempDir,
-    flags: &'static [&'static str],
+    memory: &'static str,
 }
 
 impl Server {
@@ -26,20 +28,20 @@ impl Server {
     }
 
     pub fn on(folder: TempDir) -> Self {
-        let (process, address) = serve(folder.path(), &[]);
-        Self { process, address, folder, flags: &[] }
+        let (process, address) = serve(folder.path(), MEMORY);
+        Self { process, address, folder, memory: MEMORY }
     }
 
-    pub fn with_flags(flags: &'static [&'static str]) -> Self {
+    pub fn with_memory(memory: &'static str) -> Self {
         let folder = TempDir::new().unwrap();
-        let (process, address) = serve(folder.path(), flags);
-        Self { process, address, folder, flags }
+        let (process, address) = serve(folder.path(), memory);
+        Self { process, address, folder, memory }
     }
 
     /// Starts it again on the same folder. If it still runs, it is killed as by `kill -9`.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.address) = serve(self.folder.path(), self.flags);
+        (self.process, self.address) = serve(self.folder.path(), self.memory);
     }
 
     pub fn kill(&mut self) {
@@ -74,9 +76,9 @@ impl Drop for Server {
     }
 }
 
-fn serve(folder: &Path, flags: &[&str]) -> (Child, SocketAddr) {
-    let mut command = tarn("serve", folder);
-    command.args(["--port", "0"]).args(flags).stdout(Stdio::piped()).stderr(Stdio::piped());
+fn serve(folder: &Path, memory: &str) -> (Child, SocketAddr) {
+    let mut command = command("serve", folder, memory);
+    command.args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut process = command.spawn().unwrap();
     // Printed from here, the log is captured, and shown only if the test fails.
     let log = BufReader::new(process.stderr.take().unwrap()).lines();
@@ -89,8 +91,12 @@ fn serve(folder: &Path, flags: &[&str]) -> (Child, SocketAddr) {
 }
 
 pub fn tarn(subcommand: &str, folder: &Path) -> Command {
+    command(subcommand, folder, MEMORY)
+}
+
+fn command(subcommand: &str, folder: &Path, memory: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tarn"));
-    command.args([subcommand, "--memory", "128MB", "--data"]).arg(folder);
+    command.args([subcommand, "--memory", memory, "--data"]).arg(folder);
     command
 }
 

@@ -17,7 +17,7 @@ const VALUES: &str = "i, nullif(i % 7 - 3, 3), nullif(i * 37 % 101 - 50, 9),
     (ARRAY['', 'a', 'a ', 'ab', 'é%b', 'longer than twelve bytes', 'b_a', NULL])[i % 9 + 1],
     (ARRAY['a', 'a b', '', 'abc', 'é'])[i % 6 + 1],
     CASE WHEN i % 11 > 0 THEN date '1999-12-01' + i % 70 * 9 END, nullif(i % 3, 2) = 1,
-    md5(nullif(i % 5, 0)::text)::uuid, nullif(i % 4, 0) * interval '36 hours'";
+    md5(nullif(i % 5, 0)::text)::uuid, nullif(abs(i) % 4, 0) * interval '36 hours'";
 
 /// Lines of a kind of expression, and its forms. `@` is a table's alias, and `<kind>` an operand.
 /// Those before the bar have no operands and cannot fail.
@@ -56,7 +56,7 @@ const QUERIES: [&str; 14] = [
     "SELECT sum(DISTINCT a.price), avg(DISTINCT a.price), <call> FROM many a",
     "SELECT a.ratio + 0, count(*), sum(a.ratio) FROM many a WHERE <bool> GROUP BY a.ratio",
     "SELECT DISTINCT <key>, <key> FROM many a WHERE <bool>",
-    "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY (<any>) DESC, a.ratio, a.id LIMIT 50) t",
+    "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY coalesce(<any>) DESC, a.ratio, a.id LIMIT 50) t",
     "SELECT <key>, count(b.id), sum(b.price), <call> FROM many a <join> <other> b ON <on> GROUP BY 1",
     "SELECT a.id, b.id, b.span, b.price FROM few a <join> <other> b ON <on>",
     "SELECT a.id FROM many a WHERE NOT EXISTS (SELECT FROM <other> b WHERE <on>)",
@@ -180,7 +180,7 @@ fn a_row_that_is_never_asked_for_raises_no_error() {
 
 #[test]
 fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
-    let server = Server::with_flags(&["--memory", "32MB"]);
+    let server = Server::with_memory("32MB");
     let [mut client, _] = clients(&server);
     let create = "CREATE TABLE t USING lake AS
         SELECT i, repeat(md5(i::text), 8) AS long FROM generate_series(1, 70000) i";

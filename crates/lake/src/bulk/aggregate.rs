@@ -6,20 +6,15 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Decimal128Type, Int64Type};
 use datafusion_common::Result as DfResult;
 use datafusion_physical_expr::aggregate::AggregateExprBuilder;
-use datafusion_physical_plan::Partitioning;
 use datafusion_physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
-use datafusion_physical_plan::repartition::RepartitionExec;
 use tarn_sql::lake::bulk::{Call, Expr, Function, Slot};
 use tarn_types::{Numeric, Result, Type, Value, err};
 
-use super::form::{Decimal, Form};
+use super::form::Form;
 use super::kernel::Kernel;
 use super::reduce::{Reduction, Way};
 use super::stage::{Stage, from_fusion};
 use super::{Builder, Flow};
-
-/// No query reads more rows than this.
-const ROWS_MAX: u128 = 1 << 48;
 
 /// One round of grouping. Its result has the keys, and then the reductions.
 #[derive(Default)]
@@ -135,7 +130,7 @@ impl Builder<'_> {
 
     fn summable(&self, input: Kernel) -> Kernel {
         match input.form {
-            Form::Decimal(it) if total(it).may_overflow() && !self.may_decline => {
+            Form::Decimal(it) if it.total().may_overflow() && !self.may_decline => {
                 input.convert(Form::Opaque)
             }
             _ => input,
@@ -171,16 +166,8 @@ impl Builder<'_> {
         if key_count == 0 {
             return round(AggregateMode::Final, keys.as_final(), partial.gather());
         }
-        let by_key =
-            Partitioning::Hash((0..key_count).map(|at| partial.column(at)).collect(), self.threads);
-        let spread = Stage(Arc::new(RepartitionExec::try_new(partial.0, by_key)?));
-        round(AggregateMode::FinalPartitioned, keys.as_final(), spread)
+        round(AggregateMode::FinalPartitioned, keys.as_final(), partial.exchange(key_count))
     }
-}
-
-/// Returns the form of a sum, which is always wide.
-pub fn total(terms: Decimal) -> Decimal {
-    Decimal { bound: terms.bound.saturating_mul(ROWS_MAX).max(1 << 64), ..terms }
 }
 
 fn narrow(sum: Kernel) -> Kernel {

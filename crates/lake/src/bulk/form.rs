@@ -18,6 +18,9 @@ use crate::vector;
 /// Arrow has no plain integer of this width.
 pub const INT128: DataType = DataType::Decimal128(38, 0);
 
+/// No query reads more rows than this.
+const ROWS_MAX: u128 = 1 << 48;
+
 /// A form follows from the values, not from their type: a date is just an `Int32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -57,6 +60,11 @@ impl Decimal {
     /// The new scale must be no smaller.
     pub fn rescaled(self, scale: u8) -> Decimal {
         Decimal { scale, bound: self.bound.saturating_mul(10u128.pow((scale - self.scale).into())) }
+    }
+
+    /// Returns the form of a sum, which is always wide.
+    pub fn total(self) -> Decimal {
+        Decimal { bound: self.bound.saturating_mul(ROWS_MAX).max(1 << 64), ..self }
     }
 
     fn unscaled(self, value: &Value) -> Result<Option<i128>> {

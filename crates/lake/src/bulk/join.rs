@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Schema};
 use datafusion_common::{JoinSide, JoinType, NullEquality, Result as DfResult};
@@ -82,7 +82,7 @@ impl Builder<'_> {
         let kind = join_type(join.kind);
         let plan = if self.is_frugal {
             let order: Vec<_> = (0..key_count).map(|at| (at, SortOptions::default())).collect();
-            let [kept, probe] = [kept, probe].map(|it| compact(it).sort(&order, None).0);
+            let [kept, probe] = [kept, probe].map(|it| it.compact().sort(&order, None).0);
             let options = vec![SortOptions::default(); key_count];
             let nulls = NullEquality::NullEqualsNothing;
             let join = SortMergeJoinExec::try_new(kept, probe, on, filter, kind, options, nulls);
@@ -90,7 +90,7 @@ impl Builder<'_> {
             let columns = projection.iter().zip(&layout).map(|(&at, it)| Kernel::column(at, it.1));
             join.project(columns.collect()).0
         } else {
-            HashJoinExecBuilder::new(fill(compact(kept).gather(), sieves).0, probe.0, on, kind)
+            HashJoinExecBuilder::new(fill(kept.compact().gather(), sieves).0, probe.0, on, kind)
                 .with_partition_mode(PartitionMode::CollectLeft)
                 .with_filter(filter)
                 .with_projection(Some(projection))
@@ -150,19 +150,6 @@ fn join_type(kind: JoinKind) -> JoinType {
 fn keyed(flow: Flow, mut keys: Vec<Kernel>) -> Stage {
     keys.extend(flow.layout.iter().enumerate().map(|(at, (_, form))| Kernel::column(at, *form)));
     flow.stage.project(keys)
-}
-
-/// Makes batches that are to be kept let go of the strings of other rows.
-pub fn compact(stage: Stage) -> Stage {
-    let schema = stage.0.schema();
-    stage.map_to(schema.clone(), move |batch| {
-        let compact = |column: &ArrayRef| match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ => column.clone(),
-        };
-        stage::batch(&schema, batch.num_rows(), batch.columns().iter().map(compact).collect())
-    })
 }
 
 /// Fills each sieve from its column, once a stage of one partition has ended.

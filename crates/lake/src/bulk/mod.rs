@@ -4,6 +4,7 @@
 //! and every aggregate is Tarn's, so no answer depends on DataFusion's idea of SQL.
 
 mod aggregate;
+mod exchange;
 mod filter;
 mod form;
 mod join;

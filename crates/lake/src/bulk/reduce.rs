@@ -16,7 +16,6 @@ use datafusion_expr::{
 use tarn_sql::lake::bulk::decline;
 use tarn_types::{Result, Value};
 
-use super::aggregate::total;
 use super::form::{Decimal, Form};
 use super::stage::to_fusion;
 
@@ -49,9 +48,9 @@ impl Reduction {
     pub fn new(way: Way, input: Form) -> Reduction {
         let form = match (way, input) {
             (Way::Count | Way::Tally, _) => Form::Int64,
-            (Way::Sum, Form::Decimal(terms)) => Form::Decimal(total(terms)),
+            (Way::Sum, Form::Decimal(terms)) => Form::Decimal(terms.total()),
             (Way::Sum, Form::Int32 | Form::Int64) => {
-                Form::Decimal(total(Decimal { scale: 0, bound: 1 << 63 }))
+                Form::Decimal(Decimal { scale: 0, bound: 1 << 63 }.total())
             }
             _ => input,
         };

@@ -7,13 +7,12 @@ use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use futures::StreamExt;
 use tarn_sql::lake::Host;
-use tarn_sql::lake::bulk::{self, Columns, FeedId, Feeder, Query};
+use tarn_sql::lake::bulk::{self, Columns, FeedId, Feeder, Node, Query, Step};
 use tarn_types::{Error, Result};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::form::Form;
-use super::join::compact;
 use super::{Builder, Wishes, workspace};
 use crate::lake::Lake;
 
@@ -51,9 +50,10 @@ struct Run {
 pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>> {
     let (runtime, (sender, messages)) = (workspace::threads()?, mpsc::channel());
     let threads = runtime.metrics().num_workers();
+    let spillers = spillers(&query.root, query.is_frugal) + usize::from(!query.order.is_empty());
     // A query that needs no spilling should not fail for a full disk.
-    let task =
-        lake.workspace.task(host.engine(), threads).map_err(|_| bulk::decline("this disk"))?;
+    let task = lake.workspace.task(host.engine(), spillers * threads + 1);
+    let task = task.map_err(|_| bulk::decline("this disk"))?;
     let mut builder = Builder {
         lake,
         evaluator: query.evaluator,
@@ -78,7 +78,7 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
     let stage = match flow.stage.project(columns) {
         stage if order.is_empty() => stage.gather(),
         stage if query.limit.is_some() => stage.sort(&order, query.limit),
-        stage => compact(stage).sort(&order, None),
+        stage => stage.compact().sort(&order, None),
     };
     let task = runtime.spawn(async move {
         let mut batches = stage.open(0, task);
@@ -91,6 +91,16 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
         let _ = sender.send(Message::End);
     });
     Ok(Box::new(Run { task, messages: Some(messages), forms, hosts: builder.hosts }))
+}
+
+/// Counts the sorts and the rounds of grouping that each thread runs.
+fn spillers(node: &Node, is_frugal: bool) -> usize {
+    let own = match node.step {
+        Step::Aggregate { .. } => 2,
+        Step::Join { .. } if is_frugal => 2,
+        _ => 0,
+    };
+    own + node.inputs.iter().map(|input| spillers(input, is_frugal)).sum::<usize>()
 }
 
 impl bulk::Run for Run {

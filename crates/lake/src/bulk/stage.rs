@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_common::{DataFusionError, Result as DfResult};
 use datafusion_execution::{SendableRecordBatchStream, TaskContext};
@@ -72,7 +72,7 @@ impl Stage {
         self.map_to(schema_of(layout), map)
     }
 
-    pub fn map_to(
+    fn map_to(
         self,
         schema: SchemaRef,
         map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
@@ -102,6 +102,22 @@ impl Stage {
         })
     }
 
+    /// Readies batches for being kept: none is too large to spill, or holds the strings of others.
+    pub fn compact(self) -> Stage {
+        let schema = self.0.schema();
+        Stage::new(schema, self.partitions(), move |partition, task| {
+            let rows = task.session_config().batch_size();
+            let pieces = move |whole: RecordBatch| {
+                stream::iter((0..whole.num_rows()).step_by(rows)).map(move |start| {
+                    let piece = whole.slice(start, rows.min(whole.num_rows() - start));
+                    let columns = piece.columns().iter().map(compact).collect();
+                    batch(piece.schema_ref(), piece.num_rows(), columns)
+                })
+            };
+            self.open(partition, task).map_ok(pieces).try_flatten().boxed()
+        })
+    }
+
     /// Makes one partition of all.
     pub fn gather(self) -> Stage {
         Stage(Arc::new(CoalescePartitionsExec::new(self.0)))
@@ -113,8 +129,17 @@ impl Stage {
             keys.iter().map(|&(at, options)| PhysicalSortExpr::new(self.column(at), options));
         let Some(order) = LexOrdering::new(keys) else { return self.gather() };
         let sort = SortExec::new(order.clone(), self.0).with_preserve_partitioning(true);
-        let merge = SortPreservingMergeExec::new(order, Arc::new(sort.with_fetch(limit)));
+        let sorted = Stage(Arc::new(sort.with_fetch(limit))).compact();
+        let merge = SortPreservingMergeExec::new(order, sorted.0);
         Stage(Arc::new(merge.with_fetch(limit)))
+    }
+}
+
+fn compact(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+        _ => column.clone(),
     }
 }
 

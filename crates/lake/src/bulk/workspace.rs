@@ -12,6 +12,7 @@ use datafusion_execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryPool, MemoryReservation,
 };
 use datafusion_execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_mvcc::{Engine, Reservation};
 use tarn_types::{Result, err};
@@ -23,6 +24,9 @@ use crate::file::BATCH_ROWS;
 
 const STACK_BYTES: usize = 8 << 20;
 const MERGE_BYTES_MAX: usize = 10 << 20;
+/// A merge of spilled runs needs room for several batches of wide rows.
+const BYTES_PER_BATCH_ROW: usize = 8 << 10;
+const BATCH_ROWS_MIN: usize = 128;
 
 /// One thread for each core, whatever the number of databases that the process has open.
 pub fn threads() -> Result<&'static Runtime> {
@@ -54,7 +58,8 @@ impl Workspace {
         Ok(Workspace { folder, query_bytes: memory / 8 * 3, spills: Mutex::new(None) })
     }
 
-    pub(super) fn task(&self, engine: &Engine, threads: usize) -> Result<Arc<TaskContext>> {
+    /// Each step that can spill gets one of `shares` equal shares of the query's memory.
+    pub(super) fn task(&self, engine: &Engine, shares: usize) -> Result<Arc<TaskContext>> {
         let shared = match &mut *self.spills.lock() {
             Some(shared) => RuntimeEnvBuilder::from_runtime_env(shared),
             none => {
@@ -65,21 +70,38 @@ impl Workspace {
                 RuntimeEnvBuilder::from_runtime_env(none.insert(shared.map_err(from_fusion)?))
             }
         };
-        let claim = Mutex::new(engine.reserve("the joins, groups and sorts of a query"));
-        let pool = Pool { shares: FairSpillPool::new(self.query_bytes), claim };
+        let share = self.query_bytes / shares;
+        let pool = Pool {
+            fair: FairSpillPool::new(self.query_bytes),
+            share,
+            step_bytes: Mutex::default(),
+            claim: Mutex::new(engine.reserve("the joins, groups and sorts of a query")),
+        };
         let runtime = shared.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
-        let config =
-            SessionConfig::new().with_batch_size(BATCH_ROWS).with_sort_spill_reservation_bytes(
-                (self.query_bytes / threads / 16).min(MERGE_BYTES_MAX),
-            );
+        let config = SessionConfig::new()
+            .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, BATCH_ROWS))
+            .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX));
         Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
     }
 }
 
 /// Shares one query's memory among its steps, and counts it against the engine's working memory.
 struct Pool {
-    shares: FairSpillPool,
+    fair: FairSpillPool,
+    /// A merge of spilled runs takes all that it can get, which would starve the other sorts.
+    share: usize,
+    step_bytes: Mutex<HashMap<usize, usize>>,
     claim: Mutex<Reservation>,
+}
+
+impl Pool {
+    /// Returns what the step has now.
+    fn count(&self, reservation: &MemoryReservation, bytes: isize) -> usize {
+        let mut steps = self.step_bytes.lock();
+        let held = steps.entry(reservation.consumer().id()).or_default();
+        *held = held.saturating_add_signed(bytes);
+        *held
+    }
 }
 
 impl MemoryPool for Pool {
@@ -88,35 +110,39 @@ impl MemoryPool for Pool {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.shares.register(consumer);
+        self.fair.register(consumer);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.shares.unregister(consumer);
+        self.fair.unregister(consumer);
     }
 
     fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.shares.grow(reservation, bytes);
+        self.fair.grow(reservation, bytes);
+        self.count(reservation, bytes as isize);
         // The memory is taken already. The next claim that can be refused will be.
         let _ = self.claim.lock().grow(bytes);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.shares.shrink(reservation, bytes);
+        self.fair.shrink(reservation, bytes);
+        self.count(reservation, -(bytes as isize));
         self.claim.lock().shrink(bytes);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> DfResult<()> {
-        self.shares.try_grow(reservation, bytes)?;
-        let claimed = self.claim.lock().grow(bytes);
-        claimed.map_err(|cause| {
-            self.shrink(reservation, bytes);
-            resources_datafusion_err!("{cause}")
-        })
+        self.fair.try_grow(reservation, bytes)?;
+        let is_claimed = self.claim.lock().grow(bytes).is_ok();
+        let (name, held) = (reservation.consumer().name(), self.count(reservation, bytes as isize));
+        if is_claimed && (held <= self.share || name.starts_with("HashJoin")) {
+            return Ok(());
+        }
+        self.shrink(reservation, bytes);
+        Err(resources_datafusion_err!("no working memory for {name}"))
     }
 
     fn reserved(&self) -> usize {
-        self.shares.reserved()
+        self.fair.reserved()
     }
 }
 

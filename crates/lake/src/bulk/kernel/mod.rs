@@ -98,15 +98,15 @@ impl Kernel {
         Kernel { form, value: None, run: Arc::new(run) }
     }
 
-    fn zip<A: Into<ArrayRef> + 'static>(
+    fn zip(
         self,
         other: Kernel,
         form: Form,
-        zip: fn(&dyn Datum, &dyn Datum) -> Result<A, ArrowError>,
+        zip: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>,
     ) -> Kernel {
         let run = move |batch: &_| {
             let (left, right) = ((self.run)(batch)?, (other.run)(batch)?);
-            let array = zip(&left, &right).map_err(give_up)?.into();
+            let array = zip(&left, &right).map_err(give_up)?;
             Ok(Operand { array, is_scalar: left.is_scalar && right.is_scalar })
         };
         Kernel { form, value: None, run: Arc::new(run) }
