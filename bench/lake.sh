@@ -30,10 +30,12 @@ start_lake() {
 
 # Runs the queries twice in one process, and measures the second time.
 measure_duckdb() {
+    local oid
     {
         echo "SET threads = $(nproc); SET parquet_metadata_cache = true;"
         for table in "${tables[@]}"; do
-            echo "CREATE VIEW $table AS FROM '$work/tarn/lake/**/$table/*.parquet';"
+            oid=$(sql "$tarn_url" "SELECT '$table'::regclass::oid")
+            echo "CREATE VIEW $table AS FROM '$work/tarn/lake/*/t$oid/*.parquet';"
         done
         echo ".once /dev/null"
         sed "s/:scale/$scale/" bench/tpch/queries.sql | tee "$work/queries.sql" | grep -v '^--' | tr '\n' ' '
