@@ -1,22 +1,25 @@
-//! Running SQL, with results as text.
+//! A session for plain SQL, and results as text.
 
 use std::fmt;
 use std::sync::Arc;
 
-use tarn_sql::{Client, Cluster, Column, Row, Session};
+use postgres_types::ToSql;
+use tarn_sql::{Client, Column, Session};
 use tarn_types::{Error as SqlError, Result as SqlResult};
 
-use crate::{Error, Result};
+use crate::folder::Folder;
+use crate::row::Answer;
+use crate::{Error, Result, Row};
 
 /// A session, with its own transaction and settings. Dropping it rolls the transaction back.
 pub struct Connection {
     session: Session,
-    _cluster: Arc<Cluster>,
+    _folder: Arc<Folder>,
 }
 
 impl Connection {
-    pub(crate) fn new(session: Session, cluster: Arc<Cluster>) -> Self {
-        Self { session, _cluster: cluster }
+    pub(crate) fn new(folder: Arc<Folder>) -> Result<Self> {
+        Ok(Self { session: folder.session()?, _folder: folder })
     }
 
     /// Runs one or more statements and returns the whole result of the last.
@@ -25,8 +28,36 @@ impl Connection {
     /// COPY from or to the client is refused.
     pub fn run(&mut self, sql: &str) -> Result<TextResult> {
         let mut collector = Collector::default();
-        self.session.run(sql, &mut collector).map_err(Error)?;
+        self.session.run(sql, &mut collector).map_err(Error::of)?;
         Ok(collector.complete)
+    }
+
+    /// Runs one statement, with `arguments` for `$1`, `$2` and so on, and returns all its rows.
+    ///
+    /// The plan is kept for the next call with the same text.
+    ///
+    /// ```
+    /// # let mut connection = tarn::Database::temporary()?.connect()?;
+    /// connection.run("CREATE TABLE lakes (name text, depth integer)")?;
+    /// connection.execute("INSERT INTO lakes VALUES ($1, $2)", &[&"Red Tarn", &25])?;
+    /// for row in connection.query("SELECT * FROM lakes WHERE depth > $1", &[&10])? {
+    ///     let (name, depth): (&str, i32) = (row.get(0)?, row.get("depth")?);
+    ///     assert_eq!((name, depth), ("Red Tarn", 25));
+    /// }
+    /// # Ok::<(), tarn::Error>(())
+    /// ```
+    pub fn query(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
+        Ok(Answer::of(&mut self.session, sql, arguments, None)?.rows)
+    }
+
+    /// Like [`query`](Self::query), but fails unless there is exactly one row.
+    pub fn query_one(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<Row> {
+        Answer::of(&mut self.session, sql, arguments, None)?.into_only_row()
+    }
+
+    /// Like [`query`](Self::query), but returns how many rows the statement has changed.
+    pub fn execute(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<u64> {
+        Ok(Answer::of(&mut self.session, sql, arguments, None)?.count)
     }
 }
 
@@ -73,7 +104,7 @@ impl Client for Collector {
         Ok(())
     }
 
-    fn row(&mut self, row: Row<'_>) -> SqlResult<()> {
+    fn row(&mut self, row: tarn_sql::Row<'_>) -> SqlResult<()> {
         let mut text = Vec::new();
         let values = row.values.iter().enumerate().map(|(index, value)| {
             if value.is_null() {

@@ -6,13 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tarn_server::Listener;
-use tarn_sql::Cluster;
+use tarn_sql::{Cluster, Purpose};
 use tarn_types::err;
+use tempfile::TempDir;
 
-use crate::{Connection, Error, Result};
-
-/// The role and the database that a new folder gets.
-const DEFAULT_NAME: &str = "postgres";
+use crate::folder::Folder;
+use crate::{Connection, Error, Point, Read, Result, Transaction};
 
 /// How to open a [`Database`].
 #[derive(Clone, Default)]
@@ -25,15 +24,19 @@ impl Options {
         self.0.memory = bytes;
         self
     }
+
+    fn open(&self, folder: &Path) -> Result<Cluster> {
+        Cluster::open(folder, &tarn_sql::Options { lake: crate::LAKE, ..self.0 }).map_err(Error::of)
+    }
 }
 
-/// An open data folder. Threads can share it, and each make its own [`Connection`].
+/// An open data folder. Any number of threads can share it, to read and to write.
 ///
 /// The folder stays open, and locked against other processes, until this and all its connections
 /// and servers are dropped.
 pub struct Database {
     /// Each connection and server holds a clone, so that `close` can tell whether any is left.
-    cluster: Arc<Cluster>,
+    pub(crate) folder: Arc<Folder>,
 }
 
 impl Database {
@@ -53,15 +56,69 @@ impl Database {
     /// # Ok(()) }
     /// ```
     pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let options = tarn_sql::Options { lake: crate::LAKE, ..options.0 };
-        let cluster = Cluster::open(folder.as_ref(), &options).map_err(Error)?;
-        Ok(Self { cluster: Arc::new(cluster) })
+        Ok(Self { folder: Arc::new(Folder::new(options.open(folder.as_ref())?, None)) })
+    }
+
+    /// Makes a new database in a temporary folder, which is removed when it closes.
+    pub fn temporary() -> Result<Self> {
+        let folder = TempDir::with_prefix("tarn-").map_err(|cause| {
+            Error::of(err!(IO_ERROR, "could not make a temporary folder: {cause}"))
+        })?;
+        let cluster = Options::default().open(folder.path())?;
+        Ok(Self { folder: Arc::new(Folder::new(cluster, Some(folder))) })
+    }
+
+    /// Runs `work` on a snapshot of all that has been committed. It keeps no write waiting.
+    pub fn read<T>(&self, work: impl FnOnce(&Read) -> Result<T>) -> Result<T> {
+        self.folder.operate(Purpose::Read(None), |read| work(&read))
+    }
+
+    /// Runs `work` on the database as it was at a point. If that is too old, the SQLSTATE is `72000`.
+    ///
+    /// ```
+    /// # let database = tarn::Database::temporary()?;
+    /// let mut connection = database.connect()?;
+    /// connection.run("CREATE TABLE drafts AS SELECT 'first' AS body")?;
+    /// connection.run("SELECT tarn.create_snapshot('before')")?;
+    /// connection.run("DROP TABLE drafts")?;
+    ///
+    /// let row = database.read_at(tarn::Point::Name("before"), |read| read.query_one("TABLE drafts", &[]))?;
+    /// assert_eq!(row.get::<&str>("body")?, "first");
+    /// # Ok::<(), tarn::Error>(())
+    /// ```
+    pub fn read_at<T>(&self, point: Point, work: impl FnOnce(&Read) -> Result<T>) -> Result<T> {
+        self.folder.operate(Purpose::Read(Some(&point.for_engine())), |read| work(&read))
+    }
+
+    /// Runs `work` as a Serializable transaction, and commits it. An error or a panic changes nothing.
+    ///
+    /// After a serialization failure or a deadlock it runs again, up to 100 times in all. So it
+    /// should have no effect outside the database.
+    ///
+    /// ```
+    /// # let database = tarn::Database::temporary()?;
+    /// database.connect()?.run("CREATE TABLE tickets (number bigint)")?;
+    /// let draw = || {
+    ///     database.transaction(|transaction| {
+    ///         let sold: i64 = transaction.query_one("SELECT count(*) FROM tickets", &[])?.get(0)?;
+    ///         transaction.execute("INSERT INTO tickets VALUES ($1)", &[&sold])?;
+    ///         Ok(sold)
+    ///     })
+    /// };
+    /// let (mine, theirs) = std::thread::scope(|scope| {
+    ///     let other = scope.spawn(draw);
+    ///     (draw(), other.join().unwrap())
+    /// });
+    /// assert_ne!(mine?, theirs?);
+    /// # Ok::<(), tarn::Error>(())
+    /// ```
+    pub fn transaction<T>(&self, mut work: impl FnMut(&Transaction) -> Result<T>) -> Result<T> {
+        self.folder.operate_with_retries(Purpose::Serializable, |read| work(&Transaction { read }))
     }
 
     /// Starts a session in the folder's database `postgres`.
     pub fn connect(&self) -> Result<Connection> {
-        let session = self.cluster.connect(DEFAULT_NAME, DEFAULT_NAME, &[]).map_err(Error)?;
-        Ok(Connection::new(session, self.cluster.clone()))
+        Connection::new(self.folder.clone())
     }
 
     /// Serves PostgreSQL's protocol on background threads, until the [`Server`] is dropped.
@@ -70,16 +127,15 @@ impl Database {
     ///
     /// ```
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let folder = tempfile::tempdir()?;
-    /// # let database = tarn::Database::open(&folder)?;
+    /// # let database = tarn::Database::temporary()?;
     /// let server = database.serve("127.0.0.1:0".parse()?)?;
     /// println!("psql postgresql://postgres@{}", server.address());
     /// # Ok(()) }
     /// ```
     pub fn serve(&self, address: SocketAddr) -> Result<Server> {
-        let listener = Listener::bind(address).map_err(Error)?;
-        let server = listener.serve(Cluster::clone(&self.cluster)).map_err(Error)?;
-        Ok(Server { server, _cluster: self.cluster.clone() })
+        let listener = Listener::bind(address).map_err(Error::of)?;
+        let server = listener.serve(self.folder.cluster.clone()).map_err(Error::of)?;
+        Ok(Server { server, _folder: self.folder.clone() })
     }
 
     /// Closes the folder as dropping would, but reports a failure.
@@ -88,7 +144,7 @@ impl Database {
     /// closes when the last of them is dropped.
     pub fn close(self) -> Result<()> {
         let in_use = || err!(OBJECT_IN_USE, "the database still has a connection or a server");
-        Arc::into_inner(self.cluster).ok_or_else(in_use).and_then(|it| it.close()).map_err(Error)
+        Arc::into_inner(self.folder).ok_or_else(|| Error::of(in_use()))?.close()
     }
 }
 
@@ -96,7 +152,7 @@ impl Database {
 #[must_use = "the server stops when it is dropped"]
 pub struct Server {
     server: tarn_server::Server,
-    _cluster: Arc<Cluster>,
+    _folder: Arc<Folder>,
 }
 
 impl Server {

@@ -3,12 +3,12 @@
 mod backup;
 mod cli;
 mod differential;
+mod embedded;
 mod faults;
 mod history;
 #[cfg(feature = "lake")]
 mod lake;
 mod large_statements;
-mod library;
 mod list_append;
 mod peer;
 mod plans;

@@ -77,7 +77,7 @@ pub struct Touched {
     /// The rows that commands have deleted, by file, even if they have not yet finished. Two parts
     /// of one statement must not both replace a row.
     pub deleted: HashMap<String, DeletedRows>,
-    /// [`Host::rollbacks`] when `deleted` was begun.
+    /// The transaction's count of rollbacks when `deleted` was begun.
     rollbacks: u64,
 }
 
@@ -89,9 +89,10 @@ pub struct DeletedRows {
 
 impl Touched {
     pub fn of(host: &Host) -> Result<MutexGuard<'_, Touched>> {
+        let rollbacks = host.transaction().rollbacks();
         let mut touched = host.state::<Mutex<Touched>>()?.lock();
         // No command is running at a rollback, and later ones never meet the rows that stay deleted.
-        if std::mem::replace(&mut touched.rollbacks, host.rollbacks()) != host.rollbacks() {
+        if std::mem::replace(&mut touched.rollbacks, rollbacks) != rollbacks {
             touched.deleted.clear();
         }
         Ok(touched)

@@ -21,6 +21,12 @@ impl From<Time> for SystemTime {
     }
 }
 
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Time {
+        Time(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64)
+    }
+}
+
 /// May step back, as real clocks do.
 pub trait Clock: Send + Sync + Debug {
     fn now(&self) -> Time;
@@ -31,6 +37,6 @@ pub struct SystemClock;
 
 impl Clock for SystemClock {
     fn now(&self) -> Time {
-        Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64)
+        SystemTime::now().into()
     }
 }

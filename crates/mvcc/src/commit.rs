@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 use tarn_store::Log;
 
+use crate::cache::Stripe;
 use crate::engine::Shared;
 use crate::maintenance::contain_panic;
 use crate::record::Record;
@@ -24,17 +25,33 @@ pub(crate) struct Request {
     pub effects: Vec<Effect>,
     xacts: SmallVec<[Arc<Xact>; 1]>,
     spaces: SmallVec<[Arc<Space>; 6]>,
+    /// The changed keys of watched spaces.
+    stripes: Vec<(Arc<Space>, Stripe)>,
 }
 
 impl Request {
     pub fn new(record: Record, xacts: SmallVec<[Arc<Xact>; 1]>) -> Request {
-        Request { record, effects: Vec::new(), xacts, spaces: SmallVec::new() }
+        Request { record, effects: Vec::new(), xacts, spaces: SmallVec::new(), stripes: Vec::new() }
     }
 
     /// Notes that the commit changes a space. Repeats are harmless, so only recent ones are spared.
     pub fn changes(&mut self, space: &Arc<Space>) {
         if !self.spaces.iter().rev().take(8).any(|known| known.id == space.id) {
             self.spaces.push(space.clone());
+        }
+    }
+
+    pub fn changes_key(&mut self, space: &Arc<Space>, key: &[u8]) {
+        self.changes(space);
+        if space.key_stamps.get().is_some() {
+            self.stripes.push((space.clone(), Stripe::of(key)));
+        }
+    }
+
+    fn stamp(&self, commit: CommitSeq) {
+        self.spaces.iter().for_each(|space| space.mark_changed(commit));
+        for (space, stripe) in &self.stripes {
+            space.key_stamps.get().inspect(|stamps| stamps.mark(*stripe, commit));
         }
     }
 }
@@ -147,7 +164,7 @@ impl Committer {
 
         let mut timeline = shared.timeline.lock();
         for (commit, request) in batch {
-            request.spaces.iter().for_each(|space| space.mark_changed(*commit));
+            request.stamp(*commit);
             timeline.end(&request.xacts, Some(*commit));
             timeline.recent_times.push(time, *commit);
             request.effects.iter().for_each(|effect| timeline.apply(effect));

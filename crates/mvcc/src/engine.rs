@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 use tarn_store::{Base, Disk, Store};
 
+use crate::cache::Caches;
 use crate::checkpoint::Progress;
 use crate::cleanup::{Chores, Pace};
 use crate::commit::Committer;
@@ -64,6 +65,7 @@ pub(crate) struct Shared {
     pub counters: Counters,
     pub locks: Locks,
     pub ssi: Ssi,
+    pub caches: Caches,
     pub memory: Arc<Memory>,
     pub maintenance: Maintenance,
     pub system_turn: Mutex<()>,
@@ -97,6 +99,7 @@ impl Engine {
             counters: Counters::default(),
             locks: Locks::new(memory.clone()),
             ssi: Ssi::new(options.serializable_ranges),
+            caches: Caches::new(memory.clone())?,
             memory,
             maintenance: Maintenance::new(progress, options.background),
             system_turn: Mutex::new(()),
@@ -161,6 +164,11 @@ impl Engine {
     /// Starts a claim on working memory. `what` is named if it is refused.
     pub fn reserve(&self, what: &'static str) -> Reservation {
         Reservation::new(self.shared.memory.clone(), what)
+    }
+
+    /// The most memory that the cache of derived values takes.
+    pub fn value_cache_bytes(&self) -> usize {
+        self.shared.memory.value_cache_bytes()
     }
 
     /// Returns a stamp that moves whenever a commit changes a space, and at times when none did.

@@ -32,6 +32,10 @@ pub enum Error {
     DuplicateName(String),
     #[error("the backup cannot be used: {0}")]
     InvalidBackup(String),
+    #[error("a derived value depends on itself")]
+    DerivedCycle,
+    #[error("derived values depend on one another more than {0} levels deep")]
+    DerivedTooDeep(usize),
     /// A [`Loader`](crate::Loader) was given a key twice.
     #[error("a bulk load repeats a key")]
     DuplicateKey(Vec<u8>),

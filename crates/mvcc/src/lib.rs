@@ -14,10 +14,11 @@
 //! `Xact`, and every version and row lock that points to it changes meaning at once.
 //!
 //! Start with `chain` for the visibility rule, then `write`, `commit` and `checkpoint`.
-//! `retention` says what is kept, and `past` how it is read.
+//! `retention` says what is kept, and `past` how it is read. `cache` reuses what was made from versions.
 
 mod backend;
 mod backup;
+mod cache;
 mod chain;
 mod checkpoint;
 mod cleanup;
@@ -55,6 +56,7 @@ mod xact;
 
 pub use backend::{Activity, Backend, HoldKind, Holding, Interrupt, LockTimeouts, WaitEvent};
 pub use backup::{Backup, Restore};
+pub use cache::Watched;
 pub use chain::Stamps;
 pub use cleanup::Usage;
 pub use clock::{Clock, SystemClock, Time};

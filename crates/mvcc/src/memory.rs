@@ -5,6 +5,8 @@
 //! | 3/8 | The base's page cache | Pages are evicted |
 //! | 1/8 | Chains that wait for a checkpoint | Writers wait for it |
 //! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | The statement fails |
+//!
+//! The caches of decoded and of derived values take their eighths from the working memory.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -23,11 +25,31 @@ pub(crate) struct Memory {
     /// The part of `chains` that running transactions hold. It also counts as `working`.
     uncommitted: AtomicUsize,
     working: AtomicUsize,
+    cached: AtomicUsize,
+    /// What the derived values, be they cached or evicted, know of their inputs.
+    inputs: AtomicUsize,
 }
 
 impl Memory {
     pub fn new(budget: usize) -> Memory {
-        Memory { budget, chains: 0.into(), uncommitted: 0.into(), working: 0.into() }
+        let (chains, uncommitted, working, cached, inputs) = Default::default();
+        Memory { budget, chains, uncommitted, working, cached, inputs }
+    }
+
+    pub fn value_cache_bytes(&self) -> usize {
+        self.budget / 8
+    }
+
+    pub fn set_cached(&self, bytes: usize) {
+        self.cached.store(bytes, Relaxed);
+    }
+
+    pub fn has_room_for_inputs(&self, bytes: usize) -> bool {
+        self.inputs.load(Relaxed) + bytes <= self.value_cache_bytes()
+    }
+
+    pub fn resize_inputs(&self, from: usize, to: usize) {
+        self.inputs.fetch_add(to.wrapping_sub(from), Relaxed);
     }
 
     pub fn cache_bytes(&self) -> usize {
@@ -108,7 +130,7 @@ impl Reservation {
         if self.holds_chains {
             self.memory.uncommitted.fetch_add(bytes, Relaxed);
         }
-        let limit_bytes = self.memory.budget / 2;
+        let limit_bytes = (self.memory.budget / 2).saturating_sub(self.memory.cached.load(Relaxed));
         let working = self.memory.working.fetch_add(bytes, Relaxed) + bytes;
         if working > limit_bytes && self.bytes > self.memory.small_claim_bytes() {
             return Err(Error::OutOfMemory { what: self.what, limit_bytes });

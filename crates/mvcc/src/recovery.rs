@@ -23,6 +23,7 @@ pub(crate) fn recover(shared: &Arc<Shared>, mut log: Recovery) -> Result<()> {
             can_checkpoint = false;
         }
     }
+    shared.spaces.mark_all_changed(shared.timeline.newest_commit());
     let (time, _) = shared.last_commit_by(Time(u64::MAX))?.unwrap_or_default();
     shared.committer.start(log.finish()?, shared.timeline.newest_commit(), time);
     shared.counters.resume(shared, &View::newest(shared.clone(), Realm::SHARED))?;
@@ -46,7 +47,6 @@ fn replay(shared: &Shared, commit: CommitSeq, record: &[u8]) -> Result<()> {
         let pinned = shared.spaces.open(space).pin(key);
         let stamp = Stamp { xact: Xact::ended(xid, Some(commit)), command };
         shared.add_version(space, &mut *shared.load(&pinned)?, stamp, value);
-        pinned.space.mark_changed(commit);
     }
     let xacts: Vec<_> = xids.into_iter().map(|xid| Xact::ended(xid, Some(commit))).collect();
     let mut timeline = shared.timeline.lock();

@@ -13,7 +13,7 @@ use crate::chain::Seen;
 use crate::layer::{self, LayerId};
 use crate::space::Space;
 use crate::stored::{self, borrow_bounds};
-use crate::{Entry, Error, Result, SpaceId, Stamps, View};
+use crate::{CommitSeq, Entry, Error, Result, SpaceId, Stamps, View};
 
 /// Chunks start small, for scans that stop early, and double.
 const CHUNK_KEYS_MIN: usize = 8;
@@ -35,6 +35,8 @@ pub struct Scan {
     base_keys: usize,
     /// Follows the density of chains, so that a few scattered ones are not copied over and over.
     chain_keys: usize,
+    /// Its place among the reads that the view records.
+    recorded: Option<usize>,
 }
 
 /// In order of authority.
@@ -70,6 +72,7 @@ impl View {
             position: 0,
             base_keys: CHUNK_KEYS_MIN,
             chain_keys: CHUNK_KEYS_MIN,
+            recorded: None,
         }
     }
 
@@ -137,10 +140,11 @@ impl Scan {
         })?;
         chunk.merge();
         let (limit, direction) = (chunk.limit.as_deref(), chunk.direction);
+        let read = cut(borrow_bounds(range), limit, direction);
         if view.serializable {
-            let read = cut(borrow_bounds(range), limit, direction);
             view.shared.ssi.read(view.sight.transaction, self.space, read)?;
         }
+        view.record_chunk((self.space, read), chunk.begins(), direction, &mut self.recorded);
         if let (Some(space), Some(limit)) = (space, limit)
             && let Some(greatest) = chunk.greatest_if_all_deleted()
         {
@@ -282,6 +286,13 @@ impl Chunk {
                 Direction::Backward => places.1 = beyond.1,
             }
         }
+    }
+
+    fn begins(&self) -> impl Iterator<Item = Option<CommitSeq>> {
+        self.items.iter().filter_map(|item| match &item.version {
+            Seen::Version((_, stamps)) => Some(stamps.begin),
+            Seen::Deleted | Seen::Earlier => None,
+        })
     }
 
     /// Returns the greatest key, if there are keys and the view sees the deletion of each.

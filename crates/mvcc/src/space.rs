@@ -5,13 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, Deref, DerefMut};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use smallvec::SmallVec;
 
+use crate::cache::KeyStamps;
 use crate::chain::Chain;
 use crate::gap::Gaps;
 use crate::memory::Memory;
@@ -44,8 +45,9 @@ impl Spaces {
             let mut spaces = self.spaces.write();
             let space = spaces.entry(id).or_insert_with(|| {
                 let last_change = AtomicU64::new(self.forgotten_change.load(Ordering::Relaxed));
-                let memory = self.memory.clone();
-                Arc::new(Space { id, resident: RwLock::default(), last_change, memory })
+                let (resident, key_stamps, memory) =
+                    (RwLock::default(), OnceLock::new(), self.memory.clone());
+                Arc::new(Space { id, resident, last_change, key_stamps, memory })
             });
             space.clone()
         })
@@ -55,6 +57,12 @@ impl Spaces {
         let mut spaces: Vec<_> = self.spaces.read().values().cloned().collect();
         spaces.sort_by_key(|space| space.id);
         spaces
+    }
+
+    /// Stamps every space, since what changed before a restart is not known.
+    pub fn mark_all_changed(&self, commit: CommitSeq) {
+        self.forgotten_change.fetch_max(commit.0, Ordering::Relaxed);
+        self.spaces.read().values().for_each(|space| space.mark_changed(commit));
     }
 
     /// Forgets the spaces that have no chains and no user.
@@ -73,6 +81,7 @@ pub(crate) struct Space {
     pub id: SpaceId,
     pub resident: RwLock<Resident>,
     last_change: AtomicU64,
+    pub key_stamps: OnceLock<KeyStamps>,
     memory: Arc<Memory>,
 }
 

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::cache::PrivateResults;
 use crate::chain::Sight;
 use crate::commit::Request;
 use crate::engine::Shared;
@@ -51,6 +52,7 @@ pub(crate) struct Inner {
     pub id: TransactionId,
     pub realm: Realm,
     pub state: Mutex<State>,
+    pub private_results: Mutex<PrivateResults>,
 }
 
 pub(crate) struct State {
@@ -67,6 +69,8 @@ pub(crate) struct State {
     pub unspilled: usize,
     pub created: HashMap<SpaceId, Arc<Xact>>,
     pub shadowed: HashSet<SpaceId>,
+    /// Counts those to savepoints.
+    pub rollbacks: u64,
 }
 
 /// All that one rollback undoes.
@@ -124,9 +128,10 @@ impl Transaction {
             unspilled: 0,
             created: HashMap::default(),
             shadowed: HashSet::default(),
+            rollbacks: 0,
         };
-        let realm = backend.realm();
-        Transaction(Arc::new(Inner { shared, backend, id, realm, state: Mutex::new(state) }))
+        let (realm, state, private_results) = (backend.realm(), state.into(), Mutex::default());
+        Transaction(Arc::new(Inner { shared, backend, id, realm, state, private_results }))
     }
 
     pub fn id(&self) -> TransactionId {
@@ -166,6 +171,7 @@ impl Transaction {
             command,
             serializable: isolation == Isolation::Serializable,
             repeatable: isolation > Isolation::ReadCommitted,
+            recorder: None,
         })
     }
 
@@ -250,7 +256,20 @@ impl Transaction {
         if savepoint.0 < state.levels.len() {
             self.0.abort_from(&mut state, savepoint.0);
             state.levels.push(Level::default());
+            state.rollbacks += 1;
         }
+    }
+
+    /// Returns how many times it has rolled back to a savepoint.
+    pub fn rollbacks(&self) -> u64 {
+        self.0.state.lock().rollbacks
+    }
+
+    pub(crate) fn has_written(&self, space: SpaceId) -> bool {
+        self.0.state.lock().levels.iter().any(|level| {
+            let chains = level.writes.iter().map(|pinned| &pinned.space);
+            level.extent_spaces.iter().chain(chains).any(|written| written.id == space)
+        })
     }
 
     /// Returns once the commit is durable and visible. After an error the transaction has ended
@@ -386,7 +405,7 @@ impl Inner {
             if let Some((stamp, value)) = pinned.lock().change_by(self.id) {
                 let (xid, command) = (stamp.xact.xid, stamp.command);
                 request.record.push(&Logged { space: space.id, key, xid, command, value });
-                request.changes(space);
+                request.changes_key(space, key);
             }
         }
         request

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use tarn_store::{Direction, Reader};
 
+use crate::cache::Recorder;
 use crate::chain::{Seen, Sight};
 use crate::engine::Shared;
 use crate::layer::{Layer, LayerId};
@@ -70,6 +71,8 @@ pub struct View {
     pub(crate) serializable: bool,
     /// Whether a change since the snapshot is a conflict for a row lock.
     pub(crate) repeatable: bool,
+    /// Notes the reads, if they are those of a result that may be cached.
+    pub(crate) recorder: Option<Arc<Recorder>>,
 }
 
 impl View {
@@ -81,7 +84,15 @@ impl View {
     }
 
     pub(crate) fn bare(shared: Arc<Shared>, hold: Arc<Hold>, sight: Sight) -> View {
-        View { shared, hold, sight, command: CommandId(0), serializable: false, repeatable: false }
+        View {
+            shared,
+            hold,
+            sight,
+            command: CommandId(0),
+            serializable: false,
+            repeatable: false,
+            recorder: None,
+        }
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -120,11 +131,32 @@ impl View {
         key: &[u8],
         found: impl FnOnce(Entry) -> T,
     ) -> Result<Option<T>> {
+        self.report_read(space, key)?;
+        let mut begin = None;
+        let result = self.find(space, key, |entry| {
+            begin = Some(entry.stamps.begin);
+            found(entry)
+        })?;
+        self.record_key(space, key, begin);
+        Ok(result)
+    }
+
+    #[inline]
+    pub(crate) fn report_read(&self, space: SpaceId, key: &[u8]) -> Result<()> {
         self.snapshot().check_covers(space)?;
         if self.serializable {
             let point = (Bound::Included(key), Bound::Included(key));
             self.shared.ssi.read(self.sight.transaction, space, point)?;
         }
+        Ok(())
+    }
+
+    fn find<T>(
+        &self,
+        space: SpaceId,
+        key: &[u8],
+        found: impl FnOnce(Entry) -> T,
+    ) -> Result<Option<T>> {
         let in_memory = self.get_from_chain(space, key);
         match &in_memory {
             Some(Seen::Version(OwnedEntry { value, stamps })) => {

@@ -224,7 +224,7 @@ impl Shared {
                 let stamp = Stamp { xact: xact.clone(), command };
                 self.add_version(space, &mut *self.load(&pinned)?, stamp, value);
                 request.record.push(&Logged { space, key, xid: xact.xid, command, value });
-                request.changes(&pinned.space);
+                request.changes_key(&pinned.space, key);
             }
             let commit = self.committer.enqueue(request)?;
             self.committer.finish(self, commit).map(|()| commit)

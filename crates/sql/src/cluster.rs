@@ -9,6 +9,7 @@ use tarn_mvcc::{Engine, LockMode, LockTag, Mode, OsDisk, Pid, Transaction, Wait}
 use tarn_types::{Result, Severity, bail, err};
 
 use crate::Session;
+use crate::cache::CacheUses;
 use crate::catalog::{self, Database, Stored};
 use crate::connection::Connection;
 use crate::error::IntoSql;
@@ -47,6 +48,7 @@ pub(crate) struct Shared {
     pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
     pub exports: Exports,
     pub sequences: Sequences,
+    pub cache_uses: CacheUses,
 }
 
 impl Drop for Shared {
@@ -68,8 +70,9 @@ impl Cluster {
         let engine = Arc::new(Engine::open(disk, &settings).sql()?);
         catalog::create_first_database(&engine)?;
         let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
-        let (connections, exports, sequences) = Default::default();
-        let cluster = Cluster(Arc::new(Shared { engine, lake, connections, exports, sequences }));
+        let (connections, exports, sequences, cache_uses) = Default::default();
+        let cluster =
+            Cluster(Arc::new(Shared { engine, lake, connections, exports, sequences, cache_uses }));
         crate::ddl::drop_leftovers(&cluster).map(|()| cluster)
     }
 
@@ -103,6 +106,10 @@ impl Cluster {
     pub fn close(&self) -> Result<()> {
         let settled = self.0.sequences.settle_all(&self.0.engine);
         self.0.engine.close().sql().and(settled)
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
     }
 
     pub(crate) fn connections(&self) -> Vec<Arc<Connection>> {

@@ -137,6 +137,10 @@ impl Connection {
         true
     }
 
+    pub fn has_session_locks(&self) -> bool {
+        !self.session_locks.lock().is_empty()
+    }
+
     pub fn unlock_all_for_session(&self) {
         let held = std::mem::take(&mut *self.session_locks.lock());
         self.locks().release(self.backend.pid(), LockScope::Session, held.into_keys());

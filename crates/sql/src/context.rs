@@ -33,8 +33,8 @@ pub(crate) struct Context {
     /// of the lake's catalog in which it does.
     pub lake_past: OnceLock<(u64, View)>,
     pub lake_state: OnceLock<crate::lake::State>,
-    /// Counts the rollbacks to savepoints.
-    pub rollbacks: AtomicU64,
+    /// Counts the times that a function has asked for the time or for a name.
+    pub impure_calls: AtomicU64,
     this: Weak<Context>,
 }
 
@@ -88,7 +88,7 @@ impl Context {
             past: OnceLock::new(),
             lake_past: OnceLock::new(),
             lake_state: OnceLock::new(),
-            rollbacks: AtomicU64::new(0),
+            impure_calls: AtomicU64::new(0),
             this: this.clone(),
         })
     }
@@ -241,6 +241,7 @@ fn cannot_reset(name: &str) -> Error {
 
 impl Env for Context {
     fn transaction_time(&self) -> i64 {
+        self.impure_calls.fetch_add(1, Ordering::Relaxed);
         Value::timestamp(self.started).as_int().unwrap_or_default()
     }
 
@@ -269,10 +270,12 @@ impl Env for Context {
     }
 
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>> {
+        self.impure_calls.fetch_add(1, Ordering::Relaxed);
         system::object_name(self.catalog(), ty, Oid(oid))
     }
 
     fn object_oid(&self, ty: Type, name: &str) -> Result<u32> {
+        self.impure_calls.fetch_add(1, Ordering::Relaxed);
         Ok(system::object_oid(self.catalog(), ty, name)?.0)
     }
 }

@@ -11,6 +11,7 @@
 mod backup;
 mod bind;
 mod builtin;
+mod cache;
 mod catalog;
 mod check;
 mod client;
@@ -41,6 +42,7 @@ pub use check::Checked;
 pub use client::{Client, Column, Row};
 pub use cluster::{Cluster, Options};
 pub use connection::SessionHandle;
-pub use session::{Progress, Session, TransactionStatus};
+pub use error::IntoSql;
+pub use session::{Arguments, Operation, Progress, Purpose, Session, TransactionStatus};
 pub use split::Splitter;
 pub use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value};

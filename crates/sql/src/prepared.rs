@@ -67,11 +67,7 @@ impl Prepared {
 
     /// Takes the statement's table locks and returns it bound to the newest definitions.
     pub fn bound(&self, context: &Context) -> Result<Arc<Bound>> {
-        fix_snapshot(context, &self.statement)?;
-        let (validity, bound) = self.cached.lock().clone();
-        for (table, mode) in &bound.tables {
-            context.catalog().lock_oid(table.oid, *mode, Wait::Block)?;
-        }
+        let (validity, bound) = self.lock_tables(context)?;
         // Only now, since the definitions may have changed during a wait.
         let now = Validity::now(context);
         let is_outgrown =
@@ -82,6 +78,20 @@ impl Prepared {
         let bound = Arc::new(self.bind(context, None)?);
         *self.cached.lock() = (now, bound.clone());
         Ok(bound)
+    }
+
+    /// Takes the statement's table locks, and returns whether it would still be bound as it was.
+    pub fn is_current(&self, context: &Context) -> Result<bool> {
+        Ok(self.lock_tables(context)?.0 == Validity::now(context))
+    }
+
+    fn lock_tables(&self, context: &Context) -> Result<(Validity, Arc<Bound>)> {
+        fix_snapshot(context, &self.statement)?;
+        let (validity, bound) = self.cached.lock().clone();
+        for (table, mode) in &bound.tables {
+            context.catalog().lock_oid(table.oid, *mode, Wait::Block)?;
+        }
+        Ok((validity, bound))
     }
 
     /// Starts the program of what [`bound`](Self::bound) has just returned. It is a new command,
@@ -118,6 +128,9 @@ impl Prepared {
         let mut program = program_of(bound)?;
         if bound.binds_each_run || !reads_newest_storage(bound, &view, context)? {
             program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
+        }
+        if view.is_recorded() && program.impurity().is_some() {
+            view.spoil();
         }
         Ok(Execution::new(context.clone(), view, program, parameters))
     }

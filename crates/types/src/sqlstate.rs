@@ -257,6 +257,10 @@ impl SqlState {
     pub const DUPLICATE_FILE: Self = Self("58P02");
     pub const FILE_NAME_TOO_LONG: Self = Self("58P03");
 
+    pub const RAISE_EXCEPTION: Self = Self("P0001");
+    pub const NO_DATA_FOUND: Self = Self("P0002");
+    pub const TOO_MANY_ROWS: Self = Self("P0003");
+
     pub const INTERNAL_ERROR: Self = Self("XX000");
     pub const DATA_CORRUPTED: Self = Self("XX001");
     pub const INDEX_CORRUPTED: Self = Self("XX002");

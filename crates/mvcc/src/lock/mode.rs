@@ -27,6 +27,11 @@ pub enum LockTag {
         database: u32,
         object: u32,
     },
+    /// Lets one write to a partition of objects run at a time.
+    Partition {
+        database: u32,
+        hash: u64,
+    },
     /// `is_pair` tells two 32-bit keys from one 64-bit key.
     Advisory {
         database: u32,
@@ -49,6 +54,7 @@ impl fmt::Display for LockTag {
             LockTag::Object { database, object } => {
                 write!(f, "object {object} of database {database}")
             }
+            LockTag::Partition { database, .. } => write!(f, "a partition of database {database}"),
             LockTag::Advisory { database, key, is_pair } => {
                 let (high, low, keys) = (key >> 32, key as u32, 1 + u8::from(is_pair));
                 write!(f, "advisory lock [{database},{high},{low},{keys}]")

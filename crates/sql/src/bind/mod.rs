@@ -52,7 +52,7 @@ pub(crate) use syntax::{Statement, parse};
 use tarn_mvcc::{LockMode, RowLock, View};
 use tarn_types::{Error, Format, Result, Type, err};
 pub(crate) use utility::arguments;
-pub(crate) use view::updatable_columns;
+pub(crate) use view::{updatable_columns, view_impurity};
 
 use self::scope::{Scope, Target};
 use self::source::Names;

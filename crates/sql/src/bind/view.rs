@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pg_query::protobuf as ast;
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, Type, bail};
+use tarn_types::{Error, Result, Type, bail, err};
 
 use super::from::alias_name;
 use super::locking::Source;
@@ -18,7 +18,7 @@ use crate::catalog::{self, Attribute, CheckOption, Dependency, Table, TableKind}
 use crate::context::Context;
 use crate::ddl::Ddl;
 use crate::expr::{Callee, Expr, Op};
-use crate::plan::{Plan, Verb};
+use crate::plan::{CachedScan, Plan, Program, Step, Verb};
 
 /// A few views that each use the next one twice would otherwise fill the memory.
 const RELATIONS_MAX: usize = 1 << 16;
@@ -34,6 +34,11 @@ pub(crate) fn updatable_columns(context: &Context, view: Arc<Table>) -> Result<O
     Ok(rows.map(|rows| {
         rows.relation.columns.iter().map(|it| rows.stored_in(&it.expr).is_some()).collect()
     }))
+}
+
+/// Names what would keep a view from being cached.
+pub(crate) fn view_impurity(context: &Context, view: &Table) -> Result<Option<String>> {
+    Ok(Binder::new(context, "", &mut Signature::default(), None).view_program(view)?.impurity())
 }
 
 impl Binder<'_> {
@@ -60,7 +65,10 @@ impl Binder<'_> {
                     Ok(stand_in(table, |it| Expr::null(it.ty)))
                 }
                 TableKind::Sequence(_) => Ok(stand_in(table, |it| sequence_column(table, it))),
-                _ => binder.within_view(table, |binder, select| binder.view_query(table, select)),
+                _ if table.is_cached() && mode == LockMode::AccessShare => {
+                    binder.cached_view(table, alias)
+                }
+                _ => binder.view_query(table),
             })?;
         let plan = self.with_own_slots(plan, alias, &mut targets);
         let relation = self.view_relation(table, mode, alias, &targets)?;
@@ -117,7 +125,38 @@ impl Binder<'_> {
         bound
     }
 
-    fn view_query(&mut self, view: &Table, select: &ast::SelectStmt) -> Result<Selected> {
+    fn cached_view(&mut self, view: &Arc<Table>, alias: &str) -> Result<Selected> {
+        let (first, program) = (self.tables.len(), self.view_program(view)?);
+        // A view or a function beneath it may have been replaced.
+        if program.impurity().is_some() {
+            return self.view_query(view);
+        }
+        let slots: Vec<_> = view.columns.iter().map(|it| self.new_slot(alias, &it.name)).collect();
+        let target = |(column, &slot): (&Attribute, _)| Target {
+            name: column.name.as_str().into(),
+            expr: Expr::slot(slot, column.ty, column.typmod),
+        };
+        let targets = view.columns.iter().zip(&slots).map(target).collect();
+        let tables = self.tables[first..].iter().map(|(table, _)| table);
+        let scan = CachedScan::new(view, slots, program, tables)?;
+        Ok(Selected { plan: Plan::leaf(Step::CachedScan(Arc::new(scan))), targets })
+    }
+
+    /// Binds and plans a view's query as a statement of its own.
+    fn view_program(&mut self, view: &Table) -> Result<Arc<Program>> {
+        let mut signature = Signature::default();
+        let mut binder = Binder::new(self.context, self.text, &mut signature, self.view);
+        (binder.views, binder.tables) = (self.views.clone(), std::mem::take(&mut self.tables));
+        let program = binder.view_query(view).and_then(|it| binder.finish(Verb::Select, it));
+        self.tables = binder.tables;
+        program
+    }
+
+    fn view_query(&mut self, view: &Table) -> Result<Selected> {
+        self.within_view(view, |binder, select| binder.view_select(view, select))
+    }
+
+    fn view_select(&mut self, view: &Table, select: &ast::SelectStmt) -> Result<Selected> {
         let mut selected = self.select(select)?;
         for target in &mut selected.targets {
             target.expr = self.known(target.expr.take())?;
@@ -152,7 +191,7 @@ impl Binder<'_> {
                 "views must not contain data-modifying statements in WITH"
             );
         }
-        let check = check_option(create)?;
+        let (check, is_cached) = self.view_options(create)?;
         let (results, aliases) =
             (program.columns.as_deref().unwrap_or_default(), strings(&create.aliases)?);
         if aliases.len() > results.len() {
@@ -163,30 +202,40 @@ impl Binder<'_> {
             columns: Attribute::of_results(results, &aliases)?,
             query: source,
             check,
+            is_cached,
             replace: create.replace,
         })
     }
-}
 
-fn check_option(create: &ast::ViewStmt) -> Result<Option<CheckOption>> {
-    let mut check = match create.with_check_option() {
-        ast::ViewCheckOption::LocalCheckOption => Some(CheckOption::Local),
-        ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
-        _ => None,
-    };
-    for option in options(&create.options) {
-        let (name, option) = option?;
-        let value = option_text(option)?;
-        check = Some(match (name, &*value.to_lowercase()) {
-            ("check_option", "local") => CheckOption::Local,
-            ("check_option", "cascaded") => CheckOption::Cascaded,
-            ("check_option", _) => {
-                bail!(INVALID_PARAMETER_VALUE, "invalid value for enum option \"{name}\": {value}")
+    /// Returns the check option, and whether the view is cached.
+    fn view_options(&self, create: &ast::ViewStmt) -> Result<(Option<CheckOption>, bool)> {
+        let mut check = match create.with_check_option() {
+            ast::ViewCheckOption::LocalCheckOption => Some(CheckOption::Local),
+            ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
+            _ => None,
+        };
+        let mut is_cached = false;
+        for option in options(&create.options) {
+            let (name, option) = option?;
+            let value = option_text(option)?;
+            let invalid = |kind| {
+                err!(INVALID_PARAMETER_VALUE, "invalid value for {kind} option \"{name}\": {value}")
+            };
+            match (name, &*value.to_lowercase()) {
+                ("check_option", "local") => check = Some(CheckOption::Local),
+                ("check_option", "cascaded") => check = Some(CheckOption::Cascaded),
+                ("check_option", _) => return Err(invalid("enum")),
+                ("cached", _) if option.arg.is_none() => is_cached = true,
+                ("cached", flag) => {
+                    is_cached =
+                        Type::BOOL.parse(flag, self.context).map_err(|_| invalid("boolean"))?
+                            == true.into();
+                }
+                _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
             }
-            _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
-        });
+        }
+        Ok((check, is_cached))
     }
-    Ok(check)
 }
 
 /// Returns one row that has a relation's columns.

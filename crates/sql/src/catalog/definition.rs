@@ -43,6 +43,8 @@ pub struct Database {
     pub catalog: SpaceId,
     /// Holds the lake's catalog.
     pub lake: SpaceId,
+    /// Holds the objects of a program that embeds Tarn.
+    pub objects: SpaceId,
     /// What ALTER DATABASE has made the defaults of new sessions, by names in lower case.
     pub settings: BTreeMap<String, String>,
     pub comment: Option<String>,
@@ -80,7 +82,7 @@ pub struct Table {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TableKind {
     Rows,
-    View { query: Source, check: Option<CheckOption> },
+    View { query: Source, check: Option<CheckOption>, is_cached: bool },
     Sequence(Sequence),
 }
 
@@ -245,6 +247,10 @@ impl Table {
 
     pub fn check_option(&self) -> Option<CheckOption> {
         if let TableKind::View { check, .. } = self.kind { check } else { None }
+    }
+
+    pub fn is_cached(&self) -> bool {
+        matches!(self.kind, TableKind::View { is_cached: true, .. })
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -38,6 +38,7 @@ impl Database {
             name: name.to_owned(),
             catalog,
             lake: transaction.create_space_in(catalog.realm()).sql()?,
+            objects: transaction.create_space_in(catalog.realm()).sql()?,
             settings: Default::default(),
             comment: None,
         })

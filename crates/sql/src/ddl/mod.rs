@@ -107,8 +107,8 @@ impl Ddl {
             Ddl::CreateTable { table, elements, constraints } => {
                 definer.create_table(table, elements, constraints)
             }
-            Ddl::CreateView { view, columns, query, check, replace } => {
-                definer.create_view(view, columns, (query, *check), *replace)
+            Ddl::CreateView { view, columns, query, check, is_cached, replace } => {
+                definer.create_view(view, columns, (query, *check, *is_cached), *replace)
             }
             Ddl::CreateSequence(sequence, options) => definer.create_sequence(sequence, options),
             Ddl::CreateIndex { table, name, if_not_exists, index } => {

@@ -35,6 +35,7 @@ pub(crate) enum Ddl {
         columns: Vec<Attribute>,
         query: Source,
         check: Option<CheckOption>,
+        is_cached: bool,
         replace: bool,
     },
     CreateSequence(NewRelation, SequenceOptions),

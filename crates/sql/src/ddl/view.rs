@@ -4,6 +4,7 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use super::{Definer, NewRelation};
+use crate::bind;
 use crate::catalog::{
     Attribute, CheckOption, Name, OnCommit, Persistence, RelationKind, Source, Table, TableKind,
 };
@@ -13,7 +14,7 @@ impl Definer<'_> {
         self,
         new: &NewRelation,
         columns: &[Attribute],
-        (query, check): (&Source, Option<CheckOption>),
+        (query, check, is_cached): (&Source, Option<CheckOption>, bool),
         replace: bool,
     ) -> Result<()> {
         let mut new = NewRelation { name: new.name.clone(), lake: None, ..*new };
@@ -30,7 +31,7 @@ impl Definer<'_> {
                 self.context.connection.notice(notice);
             }
         }
-        let kind = TableKind::View { query: query.clone(), check };
+        let kind = TableKind::View { query: query.clone(), check, is_cached };
         if replace {
             let schema = self.catalog.schema_name(self.schema_for(&new)?)?;
             let name = Name { schema: schema.as_deref().map(str::to_owned), ..new.name.clone() };
@@ -47,8 +48,14 @@ impl Definer<'_> {
     fn put_view(self, mut view: Table, columns: &[Attribute]) -> Result<()> {
         extend_columns(&mut view, columns)?;
         self.catalog.put_table(&view)?;
+        if view.is_cached()
+            && let Some(impurity) = bind::view_impurity(self.context, &view)?
+        {
+            return Err(err!(INVALID_OBJECT_DEFINITION, "a cached view cannot use {impurity}")
+                .with_detail("Its result must depend on nothing but its tables."));
+        }
         let is_checked = view.check_option().is_some();
-        if is_checked && crate::bind::updatable_columns(self.context, view.into())?.is_none() {
+        if is_checked && bind::updatable_columns(self.context, view.into())?.is_none() {
             bail!(
                 FEATURE_NOT_SUPPORTED,
                 "WITH CHECK OPTION is supported only on automatically updatable views"

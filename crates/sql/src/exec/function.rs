@@ -66,6 +66,7 @@ impl Execution {
         budget: &mut Budget,
     ) -> Result<()> {
         let context = &self.context;
+        context.record_binding(&self.view);
         let body = context.catalog().body(function, || prepare_body(context, function))?;
         let mut row = Vec::new();
         for (position, statement) in body.iter().enumerate() {

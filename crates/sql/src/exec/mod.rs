@@ -3,6 +3,7 @@
 mod aggregate;
 mod buffer;
 mod bulk;
+mod cached;
 mod eval;
 mod expand;
 mod function;
@@ -66,6 +67,8 @@ pub(crate) struct Execution {
     runs: i64,
     /// The hash tables that outlive one run of their step, by the number of their input.
     kept_tables: HashMap<usize, lookup::Kept>,
+    /// By step.
+    cached_rows: HashMap<usize, Arc<cached::CachedRows>>,
     /// By step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
 }
@@ -88,6 +91,7 @@ impl Execution {
             work_tables: HashMap::default(),
             runs: 0,
             kept_tables: HashMap::default(),
+            cached_rows: HashMap::default(),
             profile: None,
             program,
         }
@@ -117,6 +121,9 @@ impl Execution {
                 Box::new(simple::ValuesScan { values: values.clone(), next: 0 })
             }
             Step::CteScan(scan) => Box::new(with::CteReader::new(scan.clone(), self)?),
+            Step::CachedScan(scan) => {
+                Box::new(cached::CachedReader::new(scan.clone(), plan.number, self))
+            }
             Step::WorkScan(scan) => Box::new(with::WorkReader::new(scan.clone(), self)?),
             Step::With(with) => {
                 self.renew(with.run);

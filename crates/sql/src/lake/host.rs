@@ -52,11 +52,6 @@ impl Host {
         state.downcast_ref().ok_or_else(|| Error::internal("the lake's state is of another kind"))
     }
 
-    /// How many times the transaction has rolled back to a savepoint.
-    pub fn rollbacks(&self) -> u64 {
-        self.context.rollbacks.load(std::sync::atomic::Ordering::Relaxed)
-    }
-
     pub fn notice(&self, notice: Error) {
         self.context.connection.notice(notice);
     }

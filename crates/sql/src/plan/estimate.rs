@@ -48,6 +48,7 @@ impl Planner<'_> {
             Step::System { .. } => FUNCTION_ROWS,
             Step::Values(values) => values.rows.len() as f64,
             Step::CteScan(scan) => self.subquery(scan.index)?.plan.estimate.rows,
+            Step::CachedScan(scan) => scan.program.query.plan.estimate.rows,
             Step::WorkScan(_) => ROUND_ROWS,
             Step::Recursion(_) => {
                 cost += ROUNDS * inputs[1].estimate.cost;

@@ -5,6 +5,7 @@
 
 mod access;
 mod bulk;
+mod cached;
 mod condition;
 mod decorrelate;
 mod estimate;
@@ -22,6 +23,7 @@ mod with;
 use std::sync::Arc;
 
 pub(crate) use bulk::Accelerate;
+pub(crate) use cached::CachedScan;
 use compact_str::CompactString;
 pub(crate) use condition::implies;
 pub(crate) use explain::{ExplainOptions, explain};
@@ -116,6 +118,7 @@ pub(crate) enum Step {
     },
     Values(Arc<Values>),
     CteScan(Arc<CteScan>),
+    CachedScan(Arc<CachedScan>),
     WorkScan(Arc<WorkScan>),
     With(Arc<With>),
     Recursion(Arc<Recursion>),

@@ -99,6 +99,7 @@ impl Step {
                 expand.calls.iter().map(|(slot, _)| *slot).chain(expand.ordinality).collect()
             }
             Step::CteScan(scan) => scan.slots.clone(),
+            Step::CachedScan(scan) => scan.slots.clone(),
             Step::WorkScan(scan) => scan.slots.clone(),
             Step::With(with) => vec![with.run],
             Step::Recursion(recursion) => [&recursion.slots[..], &[recursion.round]].concat(),
@@ -129,7 +130,9 @@ impl Step {
                 let index = scan.index.iter().flat_map(IndexAccess::exprs);
                 scan.gate.iter().chain(index).chain(&scan.filter).collect()
             }
-            Step::System { .. } | Step::Accelerate(_) | Step::Feed => Vec::new(),
+            Step::System { .. } | Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => {
+                Vec::new()
+            }
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),

@@ -298,7 +298,7 @@ fn check_counts(statement: &str, required: usize, formats: usize, given: usize) 
 }
 
 /// Turns the parameters of a Bind into values.
-fn read(
+pub(super) fn read(
     portal: &str,
     types: &[Type],
     formats: &[Format],

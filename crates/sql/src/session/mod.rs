@@ -4,6 +4,7 @@
 //! and what all calls share: any error fails the transaction before the caller sees it.
 
 mod cursor;
+mod embedded;
 mod extended;
 mod named;
 mod perform;
@@ -19,6 +20,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use tarn_types::{Error, Result};
 
+pub use self::embedded::{Arguments, Operation, Purpose};
 use self::extended::Parsed;
 use self::perform::{Output, Tag};
 use self::portal::Portals;
@@ -38,6 +40,9 @@ pub struct Session {
     connection: Arc<Connection>,
     current: Option<Current>,
     statements: HashMap<CompactString, Parsed>,
+    /// What an embedding program has run.
+    texts: HashMap<Box<str>, Arc<Prepared>>,
+    is_in_operation: bool,
     portals: Portals,
     timers: Timers,
     phase: Phase,
@@ -74,6 +79,8 @@ impl Session {
             connection,
             current: None,
             statements: HashMap::default(),
+            texts: HashMap::default(),
+            is_in_operation: false,
             portals: Portals::default(),
             phase: Phase::Idle,
         }

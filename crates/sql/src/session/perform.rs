@@ -74,6 +74,17 @@ pub(super) struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// Runs a program to its end.
+    pub fn all_of(&mut self, mut running: Running) -> Result<Tag> {
+        let mut row = Vec::new();
+        while running.next(&mut row)? {
+            if running.execution.program.columns.is_some() {
+                self.row(&row)?;
+            }
+        }
+        Ok(Tag::of_verb(running.execution.program.verb, running.count))
+    }
+
     pub fn row(&mut self, values: &[Value]) -> Result<()> {
         self.context.check()?;
         match &mut self.kept {
@@ -95,15 +106,7 @@ impl Session {
         let context = output.context;
         let start = || prepared.start(bound, context, parameters, None);
         Ok(match &bound.command {
-            Command::Query(program) => {
-                let (mut running, mut row) = (Running::new(start()?), Vec::new());
-                while running.next(&mut row)? {
-                    if program.columns.is_some() {
-                        output.row(&row)?;
-                    }
-                }
-                Tag::of_verb(program.verb, running.count)
-            }
+            Command::Query(_) => output.all_of(Running::new(start()?))?,
             Command::Explain { program, options } => explain(program, *options, start, output)?,
             Command::Declare { program, name, scroll, hold } => {
                 if !hold {

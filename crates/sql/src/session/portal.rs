@@ -89,6 +89,10 @@ impl Portals {
         self.by_name.remove(name).is_some()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
     pub fn close_all(&mut self) {
         self.by_name.clear();
     }

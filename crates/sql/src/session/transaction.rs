@@ -215,7 +215,6 @@ impl Session {
         let Some(savepoint) = savepoints.last() else { return };
         self.portals.rollback_to(savepoint.portals);
         context.transaction.rollback_to(savepoint.changes);
-        context.rollbacks.fetch_add(1, Ordering::Relaxed);
         context.tidy_lake();
         context.checks.lock().rollback_to(&savepoint.checks);
         forget_definitions(context);

@@ -39,6 +39,8 @@ pub struct Settings {
     /// Each custom name ever set, by its lower case. As in PostgreSQL, it outlives a rollback.
     custom_names: Arc<BTreeMap<String, String>>,
     version: u64,
+    /// With the version that they are of.
+    formats: Option<(u64, Arc<str>)>,
 }
 
 #[derive(Clone)]
@@ -81,6 +83,7 @@ impl Settings {
             reported: None,
             custom_names: Arc::default(),
             version: 0,
+            formats: None,
         };
         for (name, value) in startup {
             settings.set(name, Some(value), false)?;
@@ -232,6 +235,28 @@ impl Settings {
             "iso_8601" => IntervalStyle::Iso8601,
             _ => IntervalStyle::Postgres,
         }
+    }
+
+    /// Returns whether no change has outlasted its transaction.
+    pub fn is_initial(&self) -> bool {
+        Arc::ptr_eq(&self.committed, &self.initial)
+    }
+
+    /// The settings by which values and names are read and written, as one text.
+    pub fn formats(&mut self) -> Arc<str> {
+        const NAMES: [&str; 6] = [
+            "bytea_output",
+            "datestyle",
+            "extra_float_digits",
+            "intervalstyle",
+            "search_path",
+            "timezone",
+        ];
+        let known = self.formats.take().filter(|(version, _)| *version == self.version);
+        let formats = known.unwrap_or_else(|| {
+            (self.version, NAMES.map(|name| self.current().show(index_of(name))).join("\0").into())
+        });
+        self.formats.insert(formats).1.clone()
     }
 
     /// Returns `None` if nothing is to run in bulk.

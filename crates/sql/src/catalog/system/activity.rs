@@ -102,6 +102,7 @@ fn lock_type(tag: LockTag) -> &'static str {
         LockTag::Key { .. } => "tuple",
         LockTag::Relation { .. } => "relation",
         LockTag::PreCommit | LockTag::Database(_) | LockTag::Object { .. } => "object",
+        LockTag::Partition { .. } => "partition",
         LockTag::Advisory { .. } => "advisory",
     }
 }
@@ -147,6 +148,7 @@ impl Target {
                 tables.get(&space).map_or(none, |&it| Target::of(it, tables))
             }
             LockTag::PreCommit => none,
+            LockTag::Partition { database, .. } => Target { database: Some(database), ..none },
             LockTag::Relation { database, relation } => {
                 Target { database: Some(database), relation: Some(relation), ..none }
             }

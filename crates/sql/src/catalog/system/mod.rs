@@ -38,6 +38,7 @@ macro_rules! system_table {
 
 mod absent;
 mod activity;
+mod cached;
 mod cluster;
 mod columns;
 mod constraints;
@@ -84,6 +85,7 @@ static TABLES: &[&SystemTable] = &[
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &activity::PG_STAT_PROGRESS_COPY,
+    &cached::CACHED_VIEWS,
     &cluster::PG_DATABASE,
     &cluster::PG_ROLES,
     &cluster::PG_SETTINGS,

@@ -12,8 +12,8 @@ use super::columns::collation;
 use super::{RelationKind, letter, stored, xid_value};
 use crate::bind::{Style, show_expr};
 use crate::catalog::{
-    BUILT_IN_SCHEMAS, CheckOption, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid,
-    Persistence, Rule, Schema, Table,
+    BUILT_IN_SCHEMAS, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid, Persistence, Rule,
+    Schema, Table,
 };
 use crate::cluster::ROLE;
 use crate::context::Context;
@@ -86,7 +86,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     relfrozenxid: XID = xid_value(class.frozen_xid),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
     relacl: TEXT_ARRAY = Null,
-    reloptions: TEXT_ARRAY = class.check.map(|it| Value::array(vec![format!("check_option={it:?}").to_lowercase().into()])),
+    reloptions: TEXT_ARRAY = (!class.options.is_empty()).then(|| Value::array(class.options.clone())),
     relpartbound: TEXT = Null,
 });
 
@@ -118,7 +118,7 @@ struct Class {
     /// In PostgreSQL, both tables of a foreign key have triggers.
     has_triggers: bool,
     persistence: Persistence,
-    check: Option<CheckOption>,
+    options: Vec<Value>,
     frozen_xid: Xid,
 }
 
@@ -147,6 +147,11 @@ impl RelationKind {
     }
 }
 
+fn options(table: &Table) -> Vec<Value> {
+    let check = table.check_option().map(|it| format!("check_option={it:?}").to_lowercase().into());
+    check.into_iter().chain(table.is_cached().then(|| "cached=true".into())).collect()
+}
+
 fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
     let class = |oid, name: &str, schema, kind, columns| Class {
         oid,
@@ -161,7 +166,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
         checks: 0,
         has_triggers: false,
         persistence: Persistence::Permanent,
-        check: None,
+        options: Vec::new(),
         // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
     };
@@ -188,7 +193,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
             checks: table.constraints.iter().filter(|it| matches!(it.rule, Rule::Check(_))).count(),
             has_triggers: linked.contains(&oid),
             persistence,
-            check: table.check_option(),
+            options: options(table),
             ..class(oid, &table.name, schema, kind, table.columns.len())
         });
         for Index { oid, name, space, columns, included, .. } in &table.indexes {

@@ -41,6 +41,9 @@ impl Explainer<'_> {
             Step::Values(values) if values.rows.len() > 1 => plain("Values Scan"),
             Step::Values(_) | Step::Compute(_) | Step::With(_) => plain("Result"),
             Step::CteScan(scan) => plain(format!("CTE Scan on {}", scan.name)),
+            Step::CachedScan(scan) => {
+                plain(format!("Cached Scan on {}", quote_identifier(&scan.view.name)))
+            }
             Step::WorkScan(scan) => plain(format!("WorkTable Scan on {}", scan.name)),
             Step::Recursion(_) => plain("Recursive Union"),
             Step::Window(_) => plain("WindowAgg"),

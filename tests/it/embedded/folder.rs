@@ -1,4 +1,4 @@
-//! The library, beyond the examples in its documentation.
+//! Opening, sharing and closing a data folder.
 
 use tarn::Database;
 use tempfile::TempDir;

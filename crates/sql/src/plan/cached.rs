@@ -1,0 +1,93 @@
+//! Cached views in plans, and which programs are pure enough for a cache.
+
+use std::sync::Arc;
+
+use tarn_types::{Error, Result, Volatility};
+
+use super::{Program, Step};
+use crate::catalog::Table;
+use crate::expr::{Callee, Expr, Op, Slot};
+use crate::history::When;
+
+/// Reads all the rows of a view, from the cache if it has them.
+pub(crate) struct CachedScan {
+    pub view: Arc<Table>,
+    pub slots: Vec<Slot>,
+    /// The view's query, planned alone so that its result serves every statement.
+    pub program: Arc<Program>,
+    /// All that the program was bound to. A statement binds to the newest definitions, whatever
+    /// its snapshot, so they are part of the result's name and not among its inputs.
+    pub definitions: Arc<[u8]>,
+}
+
+impl CachedScan {
+    /// `tables` are the relations that the program uses, the view aside.
+    pub fn new<'a>(
+        view: &'a Arc<Table>,
+        slots: Vec<Slot>,
+        program: Arc<Program>,
+        tables: impl Iterator<Item = &'a Arc<Table>>,
+    ) -> Result<CachedScan> {
+        let tables: Vec<_> = tables.chain([view]).collect();
+        let (mut spaces, mut nested) = (Vec::new(), Vec::new());
+        for step in program.steps() {
+            match step {
+                Step::Scan(scan) => spaces.push(scan.source.storage.rows),
+                Step::CachedScan(scan) => nested.extend_from_slice(&scan.definitions),
+                _ => {}
+            }
+        }
+        // The order of scans is the planner's choice.
+        spaces.sort_unstable();
+        let mut functions: Vec<_> = (program.calls())
+            .filter_map(|(callee, _)| if let Callee::Sql(it) = callee { Some(it) } else { None })
+            .collect();
+        functions.sort_unstable_by_key(|function| function.oid);
+        serde_json::to_writer(&mut nested, &(tables, spaces, functions))
+            .map_err(|error| Error::internal(error.to_string()))?;
+        Ok(CachedScan { view: view.clone(), slots, program, definitions: nested.into() })
+    }
+}
+
+impl Program {
+    /// Names something besides its tables and the session's formats that the result depends on.
+    ///
+    /// What only some values bring about, such as a cast of the text `today`, shows when it runs.
+    pub fn impurity(&self) -> Option<String> {
+        if let Some(write) = self.write() {
+            return Some(write.to_owned());
+        }
+        let impure_step = self.steps().find_map(|step| match step {
+            Step::System { table, .. } => Some(table.name),
+            Step::Scan(scan) if !matches!(scan.source.when, When::Now) => Some("tarn.as_of()"),
+            Step::Scan(scan) if scan.source.table.is_transient() => Some("read_parquet()"),
+            Step::Scan(scan) if scan.wants_system_columns => Some("a system column"),
+            _ => None,
+        });
+        let is_impure = |(callee, call): &(&Callee, &Expr)| match callee {
+            Callee::Session(_) => true,
+            _ if callee.volatility() == Volatility::Volatile => true,
+            Callee::Builtin(function) => {
+                matches!(
+                    (function.name, call.args.len()),
+                    ("now" | "transaction_timestamp", 0) | ("age", 1)
+                )
+            }
+            Callee::Sql(_) => false,
+        };
+        let impure_call = || Some(format!("{}()", self.calls().find(is_impure)?.0.name()));
+        impure_step.map(str::to_owned).or_else(impure_call)
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.queries().flat_map(|query| query.plan.steps())
+    }
+
+    fn calls(&self) -> impl Iterator<Item = (&Callee, &Expr)> {
+        let parts = self.queries().flat_map(|query| query.exprs()).flat_map(Expr::parts);
+        parts.filter_map(|part| match &part.op {
+            Op::Call(callee, _) | Op::Quantified { test: callee, .. } => Some((callee, part)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! The calls of a program that embeds Tarn: statements by their text, and operations.
+
+use std::sync::Arc;
+
+use tarn_mvcc::{Engine, LockMode, LockTag, Point, SpaceId, Transaction, View, Wait};
+use tarn_types::{Format, Result, Type, bail};
+
+use super::extended::read;
+use super::perform::{Output, Tag};
+use super::transaction::Block;
+use super::{Session, TransactionStatus};
+use crate::bind::{self, Signature};
+use crate::command::{Command, Control};
+use crate::context::{Characteristics, Context};
+use crate::error::IntoSql;
+use crate::exec::Running;
+use crate::prepared::Prepared;
+use crate::settings::IsolationLevel;
+use crate::{Client, Column};
+
+/// When a session has prepared this many texts, it forgets them all.
+const TEXTS_MAX: usize = 256;
+
+/// Gives the binary forms of a statement's arguments, once their types are known.
+pub type Arguments<'a> = &'a dyn Fn(&[Type]) -> Result<Vec<Option<Vec<u8>>>>;
+
+/// A transaction block that the program, and no statement, ends.
+#[derive(Clone)]
+pub struct Operation(Arc<Context>);
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Read(Option<&'a Point>),
+    /// To the partition whose name has this hash.
+    Write(u64),
+    Serializable,
+}
+
+impl Operation {
+    pub fn transaction(&self) -> &Transaction {
+        &self.0.transaction
+    }
+
+    pub fn engine(&self) -> &Engine {
+        self.0.engine()
+    }
+
+    pub fn formats(&self) -> Arc<str> {
+        self.0.formats()
+    }
+}
+
+impl Session {
+    /// The space of its database's objects.
+    pub fn objects(&self) -> SpaceId {
+        self.connection.database.objects
+    }
+
+    /// Begins an operation in an idle session, which is of no more use after an error.
+    pub fn begin_operation(&mut self, purpose: Purpose) -> Result<Operation> {
+        self.work_on(&"BEGIN".into())?;
+        let current = self.current();
+        current.widen(Block::Explicit);
+        let context = current.context.clone();
+        context.set_characteristics(Characteristics {
+            isolation: match purpose {
+                Purpose::Serializable => IsolationLevel::Serializable,
+                Purpose::Read(_) | Purpose::Write(_) => IsolationLevel::RepeatableRead,
+            },
+            read_only: matches!(purpose, Purpose::Read(_)),
+            deferrable: false,
+        });
+        match purpose {
+            Purpose::Read(Some(point)) => context.enter_past(context.whole_past(point)?)?,
+            Purpose::Write(hash) => {
+                let tag = LockTag::Partition { database: self.connection.database.oid.0, hash };
+                context.transaction.lock(tag, LockMode::Exclusive, Wait::Block).sql()?;
+            }
+            Purpose::Read(None) | Purpose::Serializable => {}
+        }
+        self.is_in_operation = true;
+        self.rest();
+        Ok(Operation(context))
+    }
+
+    pub fn end_operation(&mut self, commit: bool) -> Result<()> {
+        self.is_in_operation = false;
+        let mut outcome = Ok(());
+        if commit {
+            outcome = self.refuse_if_failed().and_then(|()| self.commit());
+        }
+        self.rollback();
+        self.rest();
+        outcome
+    }
+
+    /// Returns whether nothing is left of its earlier use that its next user could notice.
+    pub fn is_like_new(&self) -> bool {
+        let connection = &self.connection;
+        self.status() == TransactionStatus::Idle
+            && self.statements.is_empty()
+            && self.portals.is_empty()
+            && connection.backend.check().is_ok()
+            && connection.settings.lock().is_initial()
+            && connection.temporary_schema().is_none()
+            && !connection.has_session_locks()
+    }
+
+    /// Runs one statement, and sends its columns and then its rows in binary.
+    ///
+    /// Given a view, the statement must be a pure query, and reads through that view.
+    pub fn call(
+        &mut self,
+        sql: &str,
+        arguments: Arguments,
+        view: Option<&View>,
+        client: &mut dyn Client,
+    ) -> Result<()> {
+        let mut run = |session: &mut Session| {
+            let tag = session.run_text(sql, arguments, view, client)?;
+            session.commit_implicit()?;
+            session.complete(tag, client)
+        };
+        let outcome = match view {
+            Some(view) => self.current().context.clone().purely(view, || run(self)),
+            None => run(self),
+        };
+        let outcome = self.conclude(outcome, client);
+        self.rest();
+        outcome
+    }
+
+    fn run_text(
+        &mut self,
+        sql: &str,
+        arguments: Arguments,
+        view: Option<&View>,
+        client: &mut dyn Client,
+    ) -> Result<Tag> {
+        if let Some(view) = view {
+            self.current().context.record_binding(view);
+        }
+        let prepared = self.prepare_text(sql)?;
+        let context = &self.current().context.clone();
+        let bound = prepared.bound(context)?;
+        if self.is_in_operation
+            && let Command::Transaction(
+                Control::Begin { .. } | Control::Commit { .. } | Control::Rollback { .. },
+            ) = bound.command
+        {
+            bail!(
+                INVALID_TRANSACTION_TERMINATION,
+                "a statement cannot begin or end the transaction of a closure"
+            );
+        }
+        let given = arguments(&prepared.parameter_types)?;
+        let given: Vec<_> = given.iter().map(Option::as_deref).collect();
+        let parameters = read("", &prepared.parameter_types, &[Format::Binary], &given, context)?;
+        let columns = self.columns_of(&bound).map_or(&[][..], |columns| columns);
+        let columns: &Vec<_> =
+            &columns.iter().map(|it| Column { format: Format::Binary, ..it.clone() }).collect();
+        client.columns(columns)?;
+        let output = &mut Output { client, context, columns, kept: None };
+        let Some(view) = view else { return self.perform(&prepared, &bound, parameters, output) };
+
+        let impurity = match &bound.command {
+            Command::Query(program) => program.impurity(),
+            _ => Some("a statement other than a query".to_owned()),
+        };
+        if let Some(impurity) = impurity {
+            bail!(INVALID_OBJECT_DEFINITION, "a derived value cannot use {impurity}");
+        }
+        output.all_of(Running::new(prepared.start_in(view.clone(), &bound, context, parameters)?))
+    }
+
+    /// Unlike a client's prepared statement, a text may change its columns with the catalog.
+    fn prepare_text(&mut self, sql: &str) -> Result<Arc<Prepared>> {
+        if let Some(prepared) = self.texts.get(sql).cloned() {
+            self.work_on(&prepared.statement.text)?;
+            if prepared.is_current(&*self.context_for(&prepared.statement)?)? {
+                return Ok(prepared);
+            }
+        }
+        let Ok::<[_; 1], _>([statement]) = bind::parse(sql)?.try_into() else {
+            bail!(SYNTAX_ERROR, "the text must be exactly one statement");
+        };
+        self.work_on(&statement.text)?;
+        let context = self.context_for(&statement)?;
+        let prepared =
+            Arc::new(Prepared::new(&context, statement, Signature::of_client(Vec::new()))?);
+        if self.texts.len() == TEXTS_MAX {
+            self.texts.clear();
+        }
+        self.texts.insert(sql.into(), prepared.clone());
+        Ok(prepared)
+    }
+}

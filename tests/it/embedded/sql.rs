@@ -1,0 +1,119 @@
+//! Statements with arguments, on their own and inside closures.
+
+use std::time::SystemTime;
+
+use tarn::{Database, Point, Result};
+
+use super::{Cell, Sheet, sheet, sqlstate, sum};
+
+#[test]
+fn arguments_and_rows_are_typed() -> Result<()> {
+    let mut connection = Database::temporary()?.connect()?;
+    let sql = "SELECT $1::text AS a, $2::int8[], $3::bytea, $4::float8";
+    let row = connection.query_one(sql, &[&"'; --", &vec![1_i64, 2], &&b"\0"[..], &None::<f64>])?;
+    assert_eq!(
+        (row.get("a")?, row.get(1)?, row.get(2)?, row.get(3)?),
+        ("'; --", vec![1_i64, 2], &b"\0"[..], None::<f64>)
+    );
+    assert_eq!(
+        [sqlstate(row.get::<i32>(0)), sqlstate(row.get::<f64>(3)), sqlstate(row.get::<f64>("b"))],
+        ["42804", "22000", "42703"]
+    );
+
+    assert_eq!(sqlstate(connection.query("SELECT $1::int8", &[&1_i32])), "42804");
+    assert_eq!(sqlstate(connection.query("SELECT $1::int8", &[])), "42601");
+    assert_eq!(sqlstate(connection.query("SELECT 1; SELECT 2", &[])), "42601");
+    assert_eq!(sqlstate(connection.query_one("SELECT WHERE false", &[])), "P0002");
+    assert_eq!(sqlstate(connection.query_one("VALUES (1), (2)", &[])), "P0003");
+
+    assert_eq!(connection.execute("CREATE TABLE t AS VALUES (1), (2)", &[])?, 2);
+    assert_eq!(connection.query("TABLE t", &[])?[0].columns().len(), 1);
+    connection.execute("ALTER TABLE t ADD b integer", &[])?;
+    assert_eq!(connection.query("TABLE t", &[])?[0].columns().len(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_transaction_is_retried_until_it_is_serializable() -> Result<()> {
+    let database = Database::temporary()?;
+    database.connect()?.run("CREATE TABLE tickets (number bigint)")?;
+    let draw = || {
+        database
+            .transaction(|it| it.execute("INSERT INTO tickets SELECT count(*) FROM tickets", &[]))
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..25).for_each(|_| assert_eq!(draw().unwrap(), 1)));
+        }
+    });
+    assert_eq!(database.connect()?.query("SELECT DISTINCT number FROM tickets", &[])?.len(), 100);
+    Ok(())
+}
+
+#[test]
+fn a_failed_statement_fails_its_closure_unless_a_savepoint_undoes_it() -> Result<()> {
+    let database = Database::temporary()?;
+    let (partition, Sheet { cells, .. }) = sheet(&database, "a", &[1]);
+    for (sql, code) in [("SELECT 1 / 0", "22012"), ("COMMIT", "2D000"), ("ROLLBACK", "2D000")] {
+        let outcome = database.write(&partition, |write| {
+            cells[0].set(write, &Cell(2))?;
+            assert_eq!(
+                [sqlstate(write.execute(sql, &[])), sqlstate(cells[0].load(write))],
+                [code; 2]
+            );
+            Ok(())
+        });
+        assert_eq!(sqlstate(outcome), code);
+    }
+    database.write(&partition, |write| {
+        cells[0].update(write, |cell| cell.0 += 10)?;
+        write.execute("SAVEPOINT s", &[])?;
+        cells[0].update(write, |cell| cell.0 += 100)?;
+        assert_eq!(sqlstate(write.execute("SELECT 1 / 0", &[])), "22012");
+        write.execute("ROLLBACK TO s", &[])
+    })?;
+    assert_eq!(database.read(|read| sum(read, &cells))?, 11);
+    assert_eq!(sqlstate(database.read(|read| read.query("CREATE TABLE t ()", &[]))), "25006");
+    Ok(())
+}
+
+#[test]
+fn one_closure_leaves_nothing_to_the_next() -> Result<()> {
+    let database = Database::temporary()?;
+    let probe = "SELECT current_setting('timezone'), to_regclass('t') IS NULL, (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory')";
+    for sql in
+        ["SET timezone = 'Asia/Tokyo'", "CREATE TEMP TABLE t ()", "SELECT pg_advisory_lock(1)"]
+    {
+        database.transaction(|transaction| transaction.execute(sql, &[]))?;
+        let row = database.read(|read| read.query_one(probe, &[]))?;
+        assert_eq!((row.get(0)?, row.get(1)?, row.get(2)?), ("UTC", true, 0_i64), "{sql}");
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_and_objects_share_each_snapshot_past_or_present() -> Result<()> {
+    let database = Database::temporary()?;
+    let (partition, Sheet { cells, .. }) = sheet(&database, "a", &[0]);
+    database.connect()?.run("CREATE TABLE log ()")?;
+    let state = |read: &tarn::Read| Ok((sum(read, &cells)?, read.query("TABLE log", &[])?.len()));
+    let add = || {
+        database.write(&partition, |write| {
+            cells[0].update(write, |cell| cell.0 += 1)?;
+            write.execute("INSERT INTO log DEFAULT VALUES", &[])
+        })
+    };
+    add()?;
+    let (time, commit) = (
+        SystemTime::now(),
+        database.connect()?.query_one("SELECT tarn.current_commit()", &[])?.get(0)?,
+    );
+    assert_eq!(database.read(|read| add().and_then(|_| state(read)))?, (1, 1));
+    assert_eq!(database.read(state)?, (2, 2));
+    assert_eq!(database.read_at(Point::Time(time), state)?, (1, 1));
+    assert_eq!(database.read_at(Point::Commit(commit), state)?, (1, 1));
+    assert_eq!(sqlstate(database.read_at(Point::Name("none"), state)), "42704");
+    database.connect()?.run("ALTER DATABASE postgres SET tarn.history_retention = 0")?;
+    assert_eq!(sqlstate(database.read_at(Point::Commit(commit), state)), "72000");
+    Ok(())
+}
