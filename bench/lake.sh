@@ -37,7 +37,7 @@ measure_duckdb() {
             oid=$(sql "$tarn_url" "SELECT '$table'::regclass::oid")
             echo "CREATE VIEW $table AS FROM '$work/tarn/lake/*/t$oid/*.parquet';"
         done
-        echo ".once /dev/null"
+        echo ".once $work/warm-up"
         sed "s/:scale/$scale/" bench/tpch/queries.sql | tee "$work/queries.sql" | grep -v '^--' | tr '\n' ' '
         printf '\n.timer on\n.read %s\n' "$work/queries.sql"
     } | "$duckdb" -bail -list -noheader | awk '/^Run Time/ { print "Time:", $5 * 1000; next } 1' | keep duckdb
