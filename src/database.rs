@@ -26,7 +26,8 @@ impl Options {
     }
 
     fn open(&self, folder: &Path) -> Result<Cluster> {
-        Cluster::open(folder, &tarn_sql::Options { lake: crate::LAKE, ..self.0 }).map_err(Error::of)
+        Cluster::open(folder, &tarn_sql::Options { lake: crate::LAKE, ..self.0.clone() })
+            .map_err(Error::of)
     }
 }
 
@@ -123,7 +124,8 @@ impl Database {
 
     /// Serves PostgreSQL's protocol on background threads, until the [`Server`] is dropped.
     ///
-    /// Clients need no password, so only a loopback address is accepted. Port 0 picks a free port.
+    /// An address beyond loopback is refused until some role has a password. There is no TLS. Port 0
+    /// picks a free port.
     ///
     /// ```
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -134,7 +136,8 @@ impl Database {
     /// ```
     pub fn serve(&self, address: SocketAddr) -> Result<Server> {
         let listener = Listener::bind(address).map_err(Error::of)?;
-        let server = listener.serve(self.folder.cluster.clone()).map_err(Error::of)?;
+        let server =
+            listener.serve(self.folder.cluster.clone(), Default::default()).map_err(Error::of)?;
         Ok(Server { server, _folder: self.folder.clone() })
     }
 

@@ -7,8 +7,6 @@ use tempfile::TempDir;
 
 use crate::{Error, Result};
 
-/// The role and the database that a new folder gets.
-const DEFAULT_NAME: &str = "postgres";
 const IDLE_WORKERS_MAX: usize = 64;
 
 /// The fields are dropped in this order.
@@ -30,7 +28,7 @@ impl Folder {
     }
 
     pub fn session(&self) -> Result<Session> {
-        self.cluster.connect(DEFAULT_NAME, DEFAULT_NAME, &[]).map_err(Error::of)
+        self.cluster.connect_locally("postgres", &[]).map_err(Error::of)
     }
 
     pub fn hire(&self) -> Result<Worker> {

@@ -14,7 +14,7 @@ fn a_panic_ends_only_its_own_connection() {
     let folder = TempDir::new().unwrap();
     let cluster = Cluster::open(folder.path(), &Options::default()).unwrap();
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let server = listener.serve(cluster.clone()).unwrap();
+    let server = listener.serve(cluster.clone(), Default::default()).unwrap();
     let connect = || Wire::connect(server.address(), "postgres", "postgres").unwrap();
     // The callback runs on the thread of whoever terminates the session, in mid-statement.
     let mut trap = cluster.connect("postgres", "postgres", &[]).unwrap();

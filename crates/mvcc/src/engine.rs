@@ -226,6 +226,12 @@ impl Engine {
         Ok(self.shared.base.verify()?)
     }
 
+    pub fn checkpoint_lag(&self) -> Result<CheckpointLag> {
+        let checkpoint = self.shared.base.read(|base| Ok::<_, Error>(base.checkpoint()))?;
+        let commits = self.shared.timeline.newest_commit().0.saturating_sub(checkpoint);
+        Ok(CheckpointLag { commits, bytes: self.shared.memory.backlog() })
+    }
+
     pub fn checkpoint(&self) -> Result<()> {
         let maintenance = &self.shared.maintenance;
         maintenance.checkpoint(&self.shared, &mut maintenance.progress.lock())
@@ -267,4 +273,12 @@ pub struct SpaceSize {
     pub chains: u64,
     pub current: u64,
     pub history: u64,
+}
+
+/// What has been committed since the last checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub struct CheckpointLag {
+    pub commits: u64,
+    /// The memory that it takes.
+    pub bytes: usize,
 }

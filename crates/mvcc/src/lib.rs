@@ -61,7 +61,7 @@ pub use chain::Stamps;
 pub use cleanup::Usage;
 pub use clock::{Clock, SystemClock, Time};
 pub use counter::Counter;
-pub use engine::{Engine, Options, SpaceSize};
+pub use engine::{CheckpointLag, Engine, Options, SpaceSize};
 pub use error::{Conflict, Error, Result};
 pub use extent::Loader;
 pub use ids::{CommandId, CommitSeq, Pid, Realm, SpaceId, TransactionId, Xid};

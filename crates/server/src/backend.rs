@@ -53,8 +53,8 @@ impl Output {
     }
 
     /// The answer to a request for TLS or GSS: one bare byte.
-    pub fn decline_encryption(&mut self) {
-        self.buffer.push(b'N');
+    pub fn encryption(&mut self, is_accepted: bool) {
+        self.buffer.push(if is_accepted { b'S' } else { b'N' });
         self.whole = self.buffer.len();
     }
 
@@ -66,8 +66,12 @@ impl Output {
         self.end();
     }
 
+    pub fn authentication(&mut self, code: i32, data: &[u8]) {
+        self.begin(b'R').int32(code).bytes(data).end();
+    }
+
     pub fn authentication_ok(&mut self) {
-        self.begin(b'R').int32(0).end();
+        self.authentication(0, &[]);
     }
 
     pub fn cancel_key(&mut self, key: CancelKey) {

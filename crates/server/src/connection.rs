@@ -3,33 +3,53 @@
 use std::net::{SocketAddr, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tarn_sql::{Client, Cluster, Column, Progress, Row, Session};
 use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
 
 use crate::backend::Signal;
-use crate::fatal;
 use crate::frontend::{Message, Target, tag};
 use crate::registry::{Place, wake_reader};
 use crate::socket::{RETAINED_BYTES_MAX, Socket, Wait};
 use crate::startup::{self, Request};
+use crate::{Options, auth, fatal, is_local};
+
+const LOGGED_BYTES_MAX: usize = 2000;
 
 /// Serves a client until one side ends the connection.
-pub fn serve(cluster: &Cluster, place: Place, stream: Arc<TcpStream>, peer: SocketAddr) {
+pub fn serve(
+    cluster: &Cluster,
+    options: &Options,
+    place: Place,
+    stream: Arc<TcpStream>,
+    peer: SocketAddr,
+) {
     // This fails only if the client has gone already.
     let Ok(mut socket) = Socket::new(stream.clone()) else { return };
 
     // The session lives inside this closure. However that ends, the transaction is rolled back
     // and its locks are free before the client hears of it.
     let converse = AssertUnwindSafe(|| {
-        let login = match startup::read_request(&mut socket)? {
+        let timeout = fatal!(QUERY_CANCELED, "canceling authentication due to timeout");
+        let wait = Wait::Until(Instant::now() + options.login_timeout, &timeout);
+        let login = match startup::read_request(&mut socket, options.tls.as_ref(), wait)? {
             Request::Login(login) => login,
             Request::Cancel(key) => {
                 place.registry.cancel(key);
                 return Ok(());
             }
         };
+        if options.tls.is_some() && !socket.is_encrypted() && !is_local(peer) {
+            bail!(INVALID_AUTHORIZATION_SPECIFICATION, "a client on another machine must use TLS");
+        }
+        auth::authenticate(
+            &mut socket,
+            &login.user,
+            cluster.password_of(&login.user)?,
+            is_local(peer),
+            wait,
+        )?;
         let mut session = cluster.connect(&login.user, &login.database, &login.settings)?;
         session.set_client_address(peer);
         session.on_terminate(Box::new(move || wake_reader(&stream)));
@@ -37,7 +57,7 @@ pub fn serve(cluster: &Cluster, place: Place, stream: Arc<TcpStream>, peer: Sock
         socket.session = Some(session.handle());
         socket.output.authentication_ok();
         socket.output.cancel_key(key);
-        Connection { socket: &mut socket, session, text: String::new() }.run()
+        Connection { socket: &mut socket, session, text: String::new() }.run(options.slow_statement)
     });
     let reason = match panic::catch_unwind(converse) {
         Ok(outcome) => outcome.err(),
@@ -52,7 +72,10 @@ pub fn serve(cluster: &Cluster, place: Place, stream: Arc<TcpStream>, peer: Sock
         Some(error) if error.code == SqlState::CONNECTION_FAILURE => {
             tracing::debug!(%peer, "{error}");
         }
-        Some(error) => tracing::info!(%peer, code = error.code.code(), "{error}"),
+        Some(error) => {
+            // As a field it is quoted, so a client cannot forge a line with the name that it sends.
+            tracing::info!(%peer, code = error.code.code(), reason = error.message, "connection ended");
+        }
         None => {}
     }
     socket.close(reason.map(|error| error.with_severity(Severity::Fatal)).as_ref());
@@ -74,7 +97,7 @@ struct Connection<'a> {
 
 impl Connection<'_> {
     /// Answers messages until the client says goodbye or an error is fatal.
-    fn run(&mut self) -> Result<()> {
+    fn run(&mut self, slow: Duration) -> Result<()> {
         self.ready_for_query()?;
         // After an error in the extended protocol, everything up to the next Sync is dropped.
         let mut is_skipping = false;
@@ -91,6 +114,7 @@ impl Connection<'_> {
                 _ if is_skipping => continue,
                 _ => {}
             }
+            let start = Instant::now();
             let outcome = match Message::decode(tag, body) {
                 Ok(message) => prepare(&mut self.session, message, &mut self.text),
                 Err(error) => {
@@ -99,7 +123,11 @@ impl Connection<'_> {
                 }
             };
             let ends_exchange = matches!(tag, tag::QUERY | tag::SYNC | tag::FUNCTION_CALL);
-            match outcome.and_then(|action| self.perform(action)) {
+            let outcome = outcome.and_then(|action| self.perform(action));
+            if start.elapsed() >= slow {
+                self.log_slow(start.elapsed());
+            }
+            match outcome {
                 Ok(()) => {}
                 Err(error) if error.severity == Severity::Fatal => return Err(error),
                 Err(error) => {
@@ -116,6 +144,18 @@ impl Connection<'_> {
                 self.socket.flush_if_full(Wait::Patiently)?;
             }
         }
+    }
+
+    fn log_slow(&self, took: Duration) {
+        let session = self.session.handle();
+        let statement = session.statement().unwrap_or_default();
+        let statement = &statement[..statement.floor_char_boundary(LOGGED_BYTES_MAX)];
+        tracing::warn!(
+            pid = session.pid(),
+            duration_ms = took.as_millis() as u64,
+            statement,
+            "slow statement"
+        );
     }
 
     fn perform(&mut self, action: Action) -> Result<()> {

@@ -140,7 +140,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn value(&mut self) -> Result<Option<&'a [u8]>> {
+    pub fn value(&mut self) -> Result<Option<&'a [u8]>> {
         match self.int32()? {
             -1 => Ok(None),
             length => self.bytes(length.try_into().map_err(|_| too_short())?).map(Some),

@@ -5,21 +5,50 @@
 //! output buffer: a codec with owned messages would allocate for every row.
 //!
 //! ```text
-//! listener -> startup -> connection -> tarn_sql::Session
-//!                           |  frontend: what clients send
-//!                           |  backend: what the server answers
-//!                         socket: buffers, and waits that can be interrupted
+//! listener -> startup -> auth -> connection -> tarn_sql::Session
+//!                                   |  frontend: what clients send
+//!                                   |  backend: what the server answers
+//!                                 socket: buffers, and waits that can be interrupted
+//!                                 stream: TLS
 //! ```
 
+mod auth;
 mod backend;
 mod connection;
 mod frontend;
 mod listener;
+mod metrics;
 mod registry;
 mod socket;
 mod startup;
+mod stream;
+mod watch;
+
+use std::net::SocketAddr;
+use std::time::Duration;
 
 pub use listener::{Listener, Server};
+pub use stream::Tls;
+
+pub struct Options {
+    /// With this, a client beyond loopback must use it.
+    pub tls: Option<Tls>,
+    pub login_timeout: Duration,
+    /// What takes this long, or is held this long, is logged.
+    pub slow_statement: Duration,
+    pub long_snapshot: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        let [login_timeout, slow_statement, long_snapshot] = [60, 1, 300].map(Duration::from_secs);
+        Options { tls: None, login_timeout, slow_statement, long_snapshot }
+    }
+}
+
+fn is_local(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
 
 /// Like `err!`, for an error that ends the connection.
 macro_rules! fatal {

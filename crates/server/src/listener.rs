@@ -1,15 +1,15 @@
 //! Accepts connections, gives each a thread, and stops them all.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use tarn_sql::Cluster;
-use tarn_types::{Result, err};
+use tarn_types::{Error, Result, err};
 
-use crate::connection;
-use crate::registry::Registry;
+use crate::registry::{Place, Registry};
+use crate::{Options, connection, is_local, metrics, watch};
 
 /// Statements are parsed, bound and run by recursion.
 const STACK_BYTES: usize = 8 << 20;
@@ -23,47 +23,74 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Binds a loopback address. Port 0 picks a free port.
+    /// Port 0 picks a free port.
     pub fn bind(address: SocketAddr) -> Result<Self> {
-        if !address.ip().to_canonical().is_loopback() {
-            return Err(err!(
-                FEATURE_NOT_SUPPORTED,
-                "refusing to listen on {}: Tarn has no passwords yet, so anyone who can reach that address could read and change all data",
-                address.ip()
-            )
-            .with_hint("Listen on a loopback address, such as 127.0.0.1, and reach it through a tunnel."));
-        }
         TcpListener::bind(address)
             .and_then(|socket| Ok(Self { address: socket.local_addr()?, socket }))
             .map_err(|error| err!(IO_ERROR, "could not listen on {address}: {error}"))
     }
 
-    /// Serves a cluster in the background.
-    pub fn serve(self, cluster: Cluster) -> Result<Server> {
-        let (listener, registry) = (Arc::new(self), Arc::new(Registry::default()));
-        let acceptor = thread::Builder::new()
-            .name("tarn-listener".into())
-            .spawn({
-                let (listener, registry) = (listener.clone(), registry.clone());
-                move || listener.accept_until_stopped(&cluster, &registry)
-            })
-            .map_err(|error| err!(INSUFFICIENT_RESOURCES, "could not start a thread: {error}"))?;
-        Ok(Server { listener, registry, acceptor: Some(acceptor) })
+    /// Fails beyond loopback, unless somebody has a password.
+    pub fn require_password(address: SocketAddr, has_password: bool) -> Result<()> {
+        if is_local(address) || has_password {
+            return Ok(());
+        }
+        Err(err!(INVALID_AUTHORIZATION_SPECIFICATION, "refusing to listen on {}: no role has a password", address.ip())
+            .with_hint("Set TARN_PASSWORD for a new folder, or run ALTER ROLE postgres PASSWORD '..' in tarn sql."))
+    }
+
+    /// Serves a cluster to PostgreSQL's clients, in the background.
+    pub fn serve(self, cluster: Cluster, options: Options) -> Result<Server> {
+        Listener::require_password(self.address, cluster.has_password()?)?;
+        self.start(move |listener, registry| {
+            thread::scope(|scope| {
+                let watcher = thread::Builder::new().name("tarn-watch".into());
+                if let Err(error) =
+                    watcher.spawn_scoped(scope, || watch::run(&cluster, registry, &options))
+                {
+                    tracing::error!("{}", no_thread(error));
+                }
+                listener.accept_until_stopped(registry, &|place, stream, peer| {
+                    connection::serve(&cluster, &options, place, stream, peer);
+                });
+            });
+        })
+    }
+
+    /// Serves a cluster's health and metrics, in the background.
+    pub fn serve_metrics(self, cluster: Cluster) -> Result<Server> {
+        self.start(move |listener, registry| {
+            listener.accept_until_stopped(registry, &|_place, stream, peer| {
+                if let Err(error) = metrics::answer(&cluster, &stream) {
+                    tracing::debug!(%peer, "a request for metrics failed: {error}");
+                }
+            });
+        })
+    }
+
+    fn start(self, run: impl FnOnce(&Listener, &Registry) + Send + 'static) -> Result<Server> {
+        let (address, registry) = (self.address, Arc::new(Registry::default()));
+        let (acceptor, shared) =
+            (thread::Builder::new().name("tarn-listener".into()), registry.clone());
+        let acceptor = acceptor.spawn(move || run(&self, &shared)).map_err(no_thread)?;
+        Ok(Server { address, registry, acceptor: Some(acceptor) })
     }
 
     /// Returns once the registry is stopping and every connection has ended.
-    fn accept_until_stopped(&self, cluster: &Cluster, registry: &Registry) {
+    fn accept_until_stopped(
+        &self,
+        registry: &Registry,
+        serve: &(dyn Fn(Place, Arc<TcpStream>, SocketAddr) + Sync),
+    ) {
         thread::scope(|scope| {
-            while !registry.is_stopping() {
+            while !registry.wait_for_stop(Duration::ZERO) {
                 let started = self.socket.accept().and_then(|(stream, peer)| {
                     let stream = Arc::new(stream);
                     match registry.enter(&stream) {
                         Ok(place) => thread::Builder::new()
                             .name("tarn-connection".into())
                             .stack_size(STACK_BYTES)
-                            .spawn_scoped(scope, move || {
-                                connection::serve(cluster, place, stream, peer);
-                            })
+                            .spawn_scoped(scope, move || serve(place, stream, peer))
                             .map(drop),
                         Err(error) => {
                             connection::refuse(stream, &error);
@@ -80,16 +107,29 @@ impl Listener {
     }
 }
 
+fn no_thread(error: std::io::Error) -> Error {
+    err!(INSUFFICIENT_RESOURCES, "could not start a thread: {error}")
+}
+
 /// A running server. Dropping it ends every session with 57P01 and waits for their threads.
 pub struct Server {
-    listener: Arc<Listener>,
+    address: SocketAddr,
     registry: Arc<Registry>,
     acceptor: Option<JoinHandle<()>>,
 }
 
 impl Server {
     pub fn address(&self) -> SocketAddr {
-        self.listener.address
+        self.address
+    }
+
+    /// Where a client on this machine connects.
+    pub fn local_address(&self) -> SocketAddr {
+        match self.address {
+            address if !address.ip().is_unspecified() => address,
+            SocketAddr::V4(address) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+            SocketAddr::V6(address) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        }
     }
 }
 
@@ -98,8 +138,8 @@ impl Drop for Server {
         let Some(acceptor) = self.acceptor.take() else { return };
         self.registry.stop();
         // A connection is the only portable way to wake a thread that is blocked in `accept`.
-        while TcpStream::connect_timeout(&self.address(), RETRY_PAUSE).is_err()
-            && !acceptor.is_finished()
+        while !acceptor.is_finished()
+            && TcpStream::connect_timeout(&self.local_address(), RETRY_PAUSE).is_err()
         {
             thread::sleep(RETRY_PAUSE);
         }

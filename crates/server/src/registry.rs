@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
 use tarn_sql::SessionHandle;
 use tarn_types::{Error, Result};
 
@@ -26,13 +29,13 @@ pub struct CancelKey {
 struct ConnectionId(u64);
 
 #[derive(Default)]
-pub struct Registry(Mutex<State>);
+pub struct Registry(Mutex<State>, Condvar);
 
 /// A connection is in one of the two maps.
 #[derive(Default)]
 struct State {
     starting: HashMap<ConnectionId, Arc<TcpStream>>,
-    sessions: HashMap<ConnectionId, (CancelKey, SessionHandle)>,
+    sessions: HashMap<ConnectionId, (CancelKey, SessionHandle, Arc<TcpStream>)>,
     last_id: ConnectionId,
     is_stopping: bool,
 }
@@ -55,7 +58,7 @@ impl Registry {
 
     /// Does nothing for a wrong key, and tells nobody.
     pub fn cancel(&self, key: CancelKey) {
-        if let Some((_, session)) = self.0.lock().sessions.values().find(|it| it.0 == key) {
+        if let Some((_, session, _)) = self.0.lock().sessions.values().find(|it| it.0 == key) {
             session.cancel();
         }
     }
@@ -65,11 +68,25 @@ impl Registry {
         let mut state = self.0.lock();
         state.is_stopping = true;
         state.starting.values().for_each(|stream| wake_reader(stream));
-        state.sessions.values().for_each(|(_, session)| session.terminate());
+        state.sessions.values().for_each(|(_, session, _)| session.terminate());
+        self.1.notify_all();
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.0.lock().is_stopping
+    /// Returns whether it is stopping.
+    pub fn wait_for_stop(&self, patience: Duration) -> bool {
+        let mut state = self.0.lock();
+        self.1.wait_while_for(&mut state, |state| !state.is_stopping, patience);
+        state.is_stopping
+    }
+
+    /// Ends the sessions that have long been busy for a client that has hung up.
+    pub fn end_abandoned(&self, after: Duration) {
+        let sessions: Vec<_> = self.0.lock().sessions.values().cloned().collect();
+        for (_, session, stream) in sessions {
+            if session.busy_for().is_some_and(|busy| busy >= after) && has_hung_up(&stream) {
+                session.terminate();
+            }
+        }
     }
 }
 
@@ -93,8 +110,8 @@ impl Place<'_> {
         let key = CancelKey { pid: session.pid(), secret: secret.cast_signed() };
         let mut state = self.registry.0.lock();
         state.check_room(state.sessions.len(), SESSIONS_MAX)?;
-        state.starting.remove(&self.id);
-        state.sessions.insert(self.id, (key, session));
+        let stream = state.starting.remove(&self.id);
+        state.sessions.extend(stream.map(|stream| (self.id, (key, session, stream))));
         Ok(key)
     }
 }
@@ -105,6 +122,11 @@ impl Drop for Place<'_> {
         state.starting.remove(&self.id);
         state.sessions.remove(&self.id);
     }
+}
+
+fn has_hung_up(stream: &TcpStream) -> bool {
+    let peeked = recv(stream, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+    matches!(peeked, Ok((0, _)) | Err(Errno::CONNRESET | Errno::TIMEDOUT))
 }
 
 /// Makes a blocked read see the end of the input. The connection can still say why it ends.

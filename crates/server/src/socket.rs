@@ -1,15 +1,17 @@
 //! A client's socket: framing, buffers, and waits that can be interrupted.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::net::sockopt;
 use tarn_sql::SessionHandle;
 use tarn_types::{Error, Result, Severity};
 
 use crate::backend::Output;
-use crate::{fatal, frontend};
+use crate::stream::Stream;
+use crate::{Tls, fatal, frontend};
 
 /// The usual size of the input buffer. It grows only as a longer message arrives.
 const INPUT_BYTES: usize = 32 << 10;
@@ -18,6 +20,9 @@ pub const RETAINED_BYTES_MAX: usize = 1 << 20;
 const STARTUP_BYTES_MAX: usize = 10_000;
 /// How often a wait for a stalled client looks whether it should end.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A machine that has gone without a word is found out after this, and as long again.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+const KEEPALIVE_PROBES: u32 = 6;
 
 /// What ends a wait for the client. The end of the session always does.
 #[derive(Clone, Copy)]
@@ -25,12 +30,12 @@ pub enum Wait<'a> {
     Patiently,
     /// A statement is running, and may be cancelled or time out.
     InStatement,
-    /// A deadline for reading, and the error for missing it.
+    /// A deadline, and the error for missing it.
     Until(Instant, &'a Error),
 }
 
 pub struct Socket {
-    stream: Arc<TcpStream>,
+    stream: Stream,
     /// `input[start..end]` has arrived and is not consumed yet.
     input: Vec<u8>,
     start: usize,
@@ -46,8 +51,13 @@ impl Socket {
     pub fn new(stream: Arc<TcpStream>) -> Result<Self> {
         stream.set_nodelay(true).map_err(lost)?;
         stream.set_write_timeout(Some(POLL_INTERVAL)).map_err(lost)?;
+        sockopt::set_socket_keepalive(&stream, true)
+            .and_then(|()| sockopt::set_tcp_keepidle(&stream, KEEPALIVE_IDLE))
+            .and_then(|()| sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_IDLE / KEEPALIVE_PROBES))
+            .and_then(|()| sockopt::set_tcp_keepcnt(&stream, KEEPALIVE_PROBES))
+            .map_err(|error| lost(error.into()))?;
         Ok(Self {
-            stream,
+            stream: Stream::new(stream),
             input: vec![0; INPUT_BYTES],
             start: 0,
             end: 0,
@@ -60,6 +70,35 @@ impl Socket {
     /// Returns the body of a start-up packet, which has no tag.
     pub fn read_packet(&mut self, wait: Wait) -> Result<&[u8]> {
         self.read_frame(0, STARTUP_BYTES_MAX, wait)
+    }
+
+    pub fn answer_encryption(&mut self, tls: Option<&Tls>, wait: Wait) -> Result<()> {
+        self.output.encryption(tls.is_some());
+        self.flush(wait)?;
+        match tls {
+            // Whoever sits between the two sides could have put it there.
+            Some(_) if self.start < self.end => {
+                Err(fatal!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request"))
+            }
+            Some(tls) => self.stream.encrypt(tls),
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.stream.is_encrypted()
+    }
+
+    /// Sends a step of the authentication, and returns the body of the answer.
+    pub fn exchange(&mut self, wait: Wait) -> Result<&[u8]> {
+        self.flush(wait)?;
+        self.fill(1, wait)?;
+        match self.input[self.start] {
+            b'p' => self.read_frame(1, STARTUP_BYTES_MAX, wait),
+            tag => {
+                Err(fatal!(PROTOCOL_VIOLATION, "expected SASL response, got message type {tag}"))
+            }
+        }
     }
 
     /// Returns the tag and the body of the next message. An interrupted read loses nothing.
@@ -85,6 +124,7 @@ impl Socket {
 
     /// Reads until `count` bytes are waiting.
     fn fill(&mut self, count: usize, wait: Wait) -> Result<()> {
+        let mut stalled_since = None;
         while self.end - self.start < count {
             self.make_room(count);
             let timeout = match wait {
@@ -99,17 +139,21 @@ impl Socket {
                 }
             };
             if timeout != self.read_timeout {
-                self.stream.set_read_timeout(timeout).map_err(lost)?;
+                self.stream.tcp.set_read_timeout(timeout).map_err(lost)?;
                 self.read_timeout = timeout;
             }
-            match (&*self.stream).read(&mut self.input[self.end..]) {
+            match self.stream.read(&mut self.input[self.end..]) {
                 Ok(0) => {
                     // Terminating a session wakes its reader in this way.
                     self.check_session(Wait::Patiently)?;
                     return Err(lost(ErrorKind::UnexpectedEof.into()));
                 }
-                Ok(read) => self.end += read,
-                Err(error) if is_transient(&error) => {}
+                Ok(read) => (self.end, stalled_since) = (self.end + read, None),
+                Err(error) if is_transient(&error) => {
+                    if let Wait::InStatement = wait {
+                        self.check_stall(&mut stalled_since)?;
+                    }
+                }
                 Err(error) => return Err(lost(error)),
             }
         }
@@ -130,14 +174,18 @@ impl Socket {
 
     /// Sends the output. What an interruption leaves unsent stays queued.
     pub fn flush(&mut self, wait: Wait) -> Result<()> {
-        while !self.output.unsent().is_empty() {
-            match (&*self.stream).write(self.output.unsent()) {
-                Ok(written) => self.output.mark_sent(written),
-                Err(error) if is_transient(&error) => {}
-                Err(error) => return Err(lost(error)),
-            }
-            if !self.output.unsent().is_empty() {
+        let (mut stalled_since, mut is_first) = (None, true);
+        while !self.output.unsent().is_empty() || self.stream.has_unsent() {
+            if !std::mem::take(&mut is_first) {
                 self.check_session(wait)?;
+            }
+            match self.stream.write(self.output.unsent()) {
+                Ok(written) => {
+                    self.output.mark_sent(written);
+                    stalled_since = None;
+                }
+                Err(error) if is_transient(&error) => self.check_stall(&mut stalled_since)?,
+                Err(error) => return Err(lost(error)),
             }
         }
         Ok(())
@@ -150,17 +198,26 @@ impl Socket {
 
     /// Ends the connection, with one attempt to say why: the client may not be listening.
     pub fn close(mut self, reason: Option<&Error>) {
-        if let Some(error) = reason {
-            self.output.error(error);
-            let _ = (&*self.stream).write(self.output.unsent());
+        reason.into_iter().for_each(|error| self.output.error(error));
+        self.stream.close(self.output.unsent());
+    }
+
+    fn check_stall(&self, since: &mut Option<Instant>) -> Result<()> {
+        let stalled_for = since.get_or_insert_with(Instant::now).elapsed();
+        match self.session.as_ref().and_then(SessionHandle::stall_limit) {
+            Some(limit) if stalled_for >= limit => Err(fatal!(
+                IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+                "terminating connection because the client has stalled"
+            )),
+            _ => Ok(()),
         }
-        let _ = self.stream.shutdown(Shutdown::Both);
     }
 
     fn check_session(&self, wait: Wait) -> Result<()> {
         match (self.session.as_ref().map(SessionHandle::check), wait) {
             (Some(Err(error)), Wait::InStatement) => Err(error),
             (Some(Err(error)), _) if error.severity == Severity::Fatal => Err(error),
+            (_, Wait::Until(deadline, error)) if Instant::now() >= deadline => Err(error.clone()),
             _ => Ok(()),
         }
     }

@@ -1,15 +1,11 @@
 //! The opening of a connection, up to the point where the client has said what it wants.
 
-use std::time::{Duration, Instant};
-
 use tarn_types::{Error, Result, bail};
 
-use crate::fatal;
+use crate::Tls;
 use crate::frontend::Body;
 use crate::registry::CancelKey;
 use crate::socket::{Socket, Wait};
-
-const STARTUP_TIME_MAX: Duration = Duration::from_secs(60);
 
 /// A packet opens with a protocol version, or with a request disguised as one.
 const PROTOCOL_3_0: i32 = 3 << 16;
@@ -30,18 +26,15 @@ pub struct Login {
     pub settings: Vec<(String, String)>,
 }
 
-/// Reads the client's request, declining encryption on the way.
-pub fn read_request(socket: &mut Socket) -> Result<Request> {
-    let timeout = fatal!(QUERY_CANCELED, "canceling authentication due to timeout");
-    let wait = Wait::Until(Instant::now() + STARTUP_TIME_MAX, &timeout);
-    let mut declined = Vec::new();
+/// Reads the client's request, and starts TLS on the way if both sides can.
+pub fn read_request(socket: &mut Socket, tls: Option<&Tls>, wait: Wait) -> Result<Request> {
+    let mut answered = Vec::new();
     loop {
         let mut body = Body(socket.read_packet(wait)?);
         match body.int32()? {
-            request @ (TLS_REQUEST | GSS_REQUEST) if !declined.contains(&request) => {
-                declined.push(request);
-                socket.output.decline_encryption();
-                socket.flush(wait)?;
+            request @ (TLS_REQUEST | GSS_REQUEST) if !answered.contains(&request) => {
+                answered.push(request);
+                socket.answer_encryption(tls.filter(|_| request == TLS_REQUEST), wait)?;
             }
             CANCEL_REQUEST => {
                 let key = CancelKey { pid: body.int32()?, secret: body.int32()? };

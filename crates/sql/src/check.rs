@@ -7,7 +7,6 @@ use tarn_types::{Result, Value, quote_identifier};
 
 use crate::Cluster;
 use crate::catalog::{Stored, Table};
-use crate::cluster::ROLE;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::index::IndexEntry;
@@ -30,7 +29,7 @@ impl Cluster {
         let mut checked = Checked { bytes: engine.verify().sql()?, ..Checked::default() };
         let transaction = engine.begin(&engine.backend(), Mode::default());
         for database in Stored::of_cluster(&transaction.newest_view()).databases()? {
-            let session = self.connect(ROLE, &database.name, &[])?;
+            let session = self.connect_locally(&database.name, &[])?;
             let context = Context::begin(session.connection(), None);
             let view = context.transaction.newest_view();
             if let Ok(lake) = context.lake() {
@@ -143,7 +142,7 @@ mod tests {
     fn a_missing_and_a_stray_entry_are_found() {
         let folder = tempfile::tempdir().unwrap();
         let cluster = Cluster::open(folder.path(), &Options::default()).unwrap();
-        let mut session = cluster.connect(ROLE, "postgres", &[]).unwrap();
+        let mut session = cluster.connect_locally("postgres", &[]).unwrap();
         let sql = "CREATE TABLE a (n integer PRIMARY KEY); INSERT INTO a VALUES (1), (2);
                    CREATE TABLE b (n integer); CREATE INDEX ON b (n); INSERT INTO b VALUES (1), (1);
                    CREATE TABLE c (n integer); CREATE UNIQUE INDEX ON c (abs(n)) WHERE n < 0;

@@ -5,27 +5,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Engine, LockMode, LockTag, Mode, OsDisk, Pid, Transaction, Wait};
-use tarn_types::{Result, Severity, bail, err};
+use tarn_mvcc::{Engine, LockMode, LockTag, OsDisk, Pid, Transaction, Wait};
+use tarn_types::{Result, bail, err};
 
-use crate::Session;
 use crate::cache::CacheUses;
 use crate::catalog::{self, Database, Stored};
 use crate::connection::Connection;
 use crate::error::IntoSql;
 use crate::export::Exports;
 use crate::lake::{Lake, OpenLake};
+use crate::observe::Counters;
 use crate::sequence::Sequences;
-use crate::settings::Settings;
 
-/// The only role, until there are others.
-pub(crate) const ROLE: &str = "postgres";
-
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// The memory budget in bytes.
     pub memory: usize,
     pub lake: Option<OpenLake>,
+    /// That of the role `postgres`, if the folder is new.
+    pub password: Option<String>,
 }
 
 impl Options {
@@ -34,7 +32,7 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Options { memory: tarn_mvcc::Options::default().memory, lake: None }
+        Options { memory: tarn_mvcc::Options::default().memory, lake: None, password: None }
     }
 }
 
@@ -49,6 +47,7 @@ pub(crate) struct Shared {
     pub exports: Exports,
     pub sequences: Sequences,
     pub cache_uses: CacheUses,
+    pub counters: Counters,
 }
 
 impl Drop for Shared {
@@ -68,38 +67,19 @@ impl Cluster {
         let disk = Arc::new(OsDisk::open(folder).sql()?);
         let settings = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
         let engine = Arc::new(Engine::open(disk, &settings).sql()?);
-        catalog::create_first_database(&engine)?;
+        catalog::create_first_database(&engine, options.password.as_deref())?;
         let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
-        let (connections, exports, sequences, cache_uses) = Default::default();
-        let cluster =
-            Cluster(Arc::new(Shared { engine, lake, connections, exports, sequences, cache_uses }));
+        let (connections, exports, sequences, cache_uses, counters) = Default::default();
+        let cluster = Cluster(Arc::new(Shared {
+            engine,
+            lake,
+            connections,
+            exports,
+            sequences,
+            cache_uses,
+            counters,
+        }));
         crate::ddl::drop_leftovers(&cluster).map(|()| cluster)
-    }
-
-    /// Starts a session. `settings` are the client's start-up parameters.
-    pub fn connect(
-        &self,
-        user: &str,
-        database: &str,
-        settings: &[(String, String)],
-    ) -> Result<Session> {
-        let connect = || {
-            if user != ROLE {
-                bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist");
-            }
-            let backend = self.0.engine.backend();
-            // The lock keeps DROP DATABASE from counting connections until this one is listed.
-            let transaction = self.0.engine.begin(&backend, Mode::default());
-            let database = lock_database(&transaction, database, LockMode::RowExclusive)?
-                .ok_or_else(|| no_database(database))?;
-            let defaults = database.settings.clone().into_iter();
-            let settings = Settings::new(&defaults.chain(settings.to_vec()).collect::<Vec<_>>())?;
-            backend.enter(database.realm());
-            let connection = Arc::new(Connection::new(self.clone(), backend, database, settings));
-            self.0.connections.lock().insert(connection.backend.pid(), connection.clone());
-            Ok(Session::new(connection))
-        };
-        connect().map_err(|error: crate::Error| error.with_severity(Severity::Fatal))
     }
 
     /// Checkpoints and marks the clean stop. Later commits are refused.

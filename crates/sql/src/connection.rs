@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
 use tarn_types::{Error, Result, Severity};
 
+use crate::access::{RoleCache, without_secrets};
 use crate::catalog::{Cache, Database, Oid};
 use crate::copy::Progress;
 use crate::error::IntoSql;
@@ -21,6 +22,9 @@ pub(crate) struct Connection {
     pub cluster: Cluster,
     pub backend: Arc<Backend>,
     pub database: Database,
+    /// The role that connected.
+    pub login: Oid,
+    pub role_cache: Mutex<Option<RoleCache>>,
     pub started: SystemTime,
     pub settings: Mutex<Settings>,
     pub catalog_cache: Mutex<Cache>,
@@ -72,6 +76,8 @@ impl Connection {
             cluster,
             backend,
             database,
+            login: settings.identity().session,
+            role_cache: Mutex::default(),
             started,
             settings: Mutex::new(settings),
             catalog_cache: Mutex::default(),
@@ -170,6 +176,24 @@ impl SessionHandle {
         if let Some(connection) = self.connection.upgrade() {
             connection.terminate();
         }
+    }
+
+    /// Returns how long the running statement has run.
+    pub fn busy_for(&self) -> Option<Duration> {
+        let connection = self.connection.upgrade()?;
+        let activity = connection.activity.lock();
+        activity.idle.is_none().then(|| activity.query_started.elapsed().ok())?
+    }
+
+    /// The running statement, or else the last one, as a log may have it.
+    pub fn statement(&self) -> Option<String> {
+        let query = self.connection.upgrade()?.activity.lock().query.clone()?;
+        Some(without_secrets(&query).into_owned())
+    }
+
+    /// Returns how long the client may keep a statement waiting for it.
+    pub fn stall_limit(&self) -> Option<Duration> {
+        self.connection.upgrade()?.settings.lock().stall_limit()
     }
 
     /// Fails if the session has been cancelled or terminated, or has timed out.

@@ -1,6 +1,6 @@
 //! A transaction as its statements see it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
@@ -35,6 +35,8 @@ pub(crate) struct Context {
     pub lake_state: OnceLock<crate::lake::State>,
     /// Counts the times that a function has asked for the time or for a name.
     pub impure_calls: AtomicU64,
+    /// The OID of the role that it acts as for a while, or zero.
+    pub acting_as: AtomicU32,
     this: Weak<Context>,
 }
 
@@ -89,6 +91,7 @@ impl Context {
             lake_past: OnceLock::new(),
             lake_state: OnceLock::new(),
             impure_calls: AtomicU64::new(0),
+            acting_as: AtomicU32::new(0),
             this: this.clone(),
         })
     }
@@ -183,6 +186,7 @@ impl Context {
                 new.deferrable = flag()?;
                 require_early("SET TRANSACTION [NOT] DEFERRABLE", "called")?;
             }
+            "role" | "session_authorization" => return self.set_identity(name, value, local),
             _ => return self.connection.settings.lock().set(name, value, local),
         }
         self.set_characteristics(new);

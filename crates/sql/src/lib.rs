@@ -8,6 +8,7 @@
 //! Only `bind` sees the parse tree. Nothing here has a visibility rule, a log or a commit of its
 //! own: rows, index entries and definitions are all keys in `tarn_mvcc`.
 
+mod access;
 mod backup;
 mod bind;
 mod builtin;
@@ -29,6 +30,7 @@ mod history;
 mod index;
 mod integrity;
 pub mod lake;
+mod observe;
 mod plan;
 mod prepared;
 mod sequence;
@@ -37,12 +39,14 @@ mod settings;
 mod split;
 mod table;
 
+pub use access::{Password, Verifier};
 pub use backup::Restore;
 pub use check::Checked;
 pub use client::{Client, Column, Row};
 pub use cluster::{Cluster, Options};
 pub use connection::SessionHandle;
 pub use error::IntoSql;
+pub use observe::{Figures, HeldSnapshot};
 pub use session::{Arguments, Operation, Progress, Purpose, Session, TransactionStatus};
 pub use split::Splitter;
 pub use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value};

@@ -1,14 +1,14 @@
-//! A parsed statement, with its plan for as long as the catalog and the settings stay the same.
+//! A parsed statement, with its plan for as long as the catalog, the roles and the settings stay the same.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Isolation, View, Wait};
+use tarn_mvcc::{CommitSeq, Isolation, View, Wait};
 use tarn_types::{Error, Result, Type, Value, bail};
 
 use crate::Column;
 use crate::bind::{self, Bound, Signature, Statement};
-use crate::catalog::Version;
+use crate::catalog::{Catalog, Oid, Version};
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::Execution;
@@ -27,6 +27,10 @@ pub(crate) struct Prepared {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Validity {
     catalog: Version,
+    /// In the past, the version of today's catalog, whose privileges count.
+    today: Option<Version>,
+    roles: (CommitSeq, u64),
+    role: Oid,
     settings: u64,
     lake_past: Option<u64>,
 }
@@ -36,6 +40,9 @@ impl Validity {
         let settings = context.connection.settings.lock().version();
         Validity {
             catalog: context.catalog().version(),
+            today: context.past.get().map(|_| Catalog(context, None).version()),
+            roles: context.roles_version(),
+            role: context.role(),
             settings,
             lake_past: context.lake_past.get().map(|it| it.0),
         }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
 use crate::{Error, Result};
@@ -28,6 +28,10 @@ pub trait Disk: Send + Sync + Debug {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Makes the creations, removals and renamings so far durable.
     fn sync(&self) -> io::Result<()>;
+    /// Keeps all other users of the machine out of the folder.
+    fn make_private(&self) -> io::Result<()> {
+        Ok(())
+    }
     /// A number that no client can guess.
     fn random(&self) -> u64;
 }
@@ -69,6 +73,13 @@ fn make_folder(folder: &Path) -> io::Result<()> {
 }
 
 impl Disk for OsDisk {
+    fn make_private(&self) -> io::Result<()> {
+        match fs::metadata(&self.folder)?.permissions().mode() & 0o077 {
+            0 => Ok(()),
+            _ => fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700)),
+        }
+    }
+
     fn path(&self) -> &Path {
         &self.folder
     }

@@ -61,6 +61,12 @@ impl Folder {
         self.disk.sync().map_err(|cause| Error::io("sync", self.path(), cause))
     }
 
+    pub fn make_private(&self) -> Result<()> {
+        self.disk
+            .make_private()
+            .map_err(|cause| Error::io("restrict access to", self.path(), cause))
+    }
+
     pub fn random(&self) -> u64 {
         self.disk.random()
     }

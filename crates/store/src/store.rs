@@ -53,6 +53,7 @@ impl Store {
             };
             return Err(Error::Format { folder: folder.path().to_owned(), reason });
         }
+        folder.make_private()?;
         // Besides finishing a new folder, this covers a process that died just before doing so.
         folder.sync()?;
 
@@ -82,6 +83,7 @@ impl Draft {
             let reason = "a backup needs an empty folder".to_owned();
             return Err(Error::Format { folder: folder.path().to_owned(), reason });
         }
+        folder.make_private()?;
         create(&folder, DRAFT_FORMAT_FILE)?;
         Ok(Draft { base: Base::open(folder.clone(), Options::default().cache_bytes)?, folder })
     }

@@ -44,7 +44,7 @@ macro_rules! group {
 
 group!(integers = INT2 | INT4 | INT8);
 group!(floats = FLOAT4 | FLOAT8);
-group!(oids = OID | REGCLASS | REGTYPE | REGNAMESPACE);
+group!(oids = OID | REGCLASS | REGTYPE | REGNAMESPACE | REGROLE | REGPROC | REGPROCEDURE);
 group!(texts = TEXT | VARCHAR);
 group!(strings = TEXT | VARCHAR | BPCHAR | NAME);
 group!(timestamps = TIMESTAMP | TIMESTAMPTZ);

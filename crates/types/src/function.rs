@@ -151,6 +151,14 @@ pub fn operators(symbol: &str) -> &'static [Function] {
     REGISTRY.operators.get(symbol).map_or(&[], Vec::as_slice)
 }
 
+pub fn all_functions() -> impl Iterator<Item = &'static Function> {
+    REGISTRY.functions.values().flatten()
+}
+
+pub fn all_operators() -> impl Iterator<Item = &'static Function> {
+    REGISTRY.operators.values().flatten()
+}
+
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let topics = [
         aggregate::register,

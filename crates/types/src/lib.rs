@@ -40,7 +40,8 @@ pub use datetime::{
 };
 pub use error::{Error, Report, Result, Severity};
 pub use function::{
-    Accumulator, Body, Call, Comparison, Function, Rows, Volatility, functions, operators,
+    Accumulator, Body, Call, Comparison, Function, Rows, Volatility, all_functions, all_operators,
+    functions, operators,
 };
 pub use json::Jsonb;
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
@@ -73,9 +74,9 @@ pub trait Env {
     /// Fails if the statement has been cancelled. Work that can be long calls it now and then.
     fn check(&self) -> Result<()>;
 
-    /// The text form of a `regclass` or `regnamespace`, if the object exists.
+    /// The text form of a `regclass` or its kin, if the object exists.
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;
 
-    /// The object that the text form of a `regclass` or `regnamespace` names.
+    /// The object that the text form of a `regclass` or its kin names.
     fn object_oid(&self, ty: Type, name: &str) -> Result<u32>;
 }

@@ -253,6 +253,7 @@ impl SqlState {
 
     pub const SYSTEM_ERROR: Self = Self("58000");
     pub const IO_ERROR: Self = Self("58030");
+    pub const CONFIG_FILE_ERROR: Self = Self("F0000");
     pub const UNDEFINED_FILE: Self = Self("58P01");
     pub const DUPLICATE_FILE: Self = Self("58P02");
     pub const FILE_NAME_TOO_LONG: Self = Self("58P03");

@@ -113,6 +113,10 @@ types! {
     REGTYPE 2206 [REGTYPE_ARRAY 2211]: "regtype", "regtype", 4, 'N', Order, oid::Named;
     REGNAMESPACE 4089 [REGNAMESPACE_ARRAY 4090]:
         "regnamespace", "regnamespace", 4, 'N', Order, oid::Named;
+    REGROLE 4096 [REGROLE_ARRAY 4097]: "regrole", "regrole", 4, 'N', Order, oid::Named;
+    REGPROC 24 [REGPROC_ARRAY 1008]: "regproc", "regproc", 4, 'N', Order, oid::Named;
+    REGPROCEDURE 2202 [REGPROCEDURE_ARRAY 2207]:
+        "regprocedure", "regprocedure", 4, 'N', Order, oid::Named;
     INT2VECTOR 22 [INT2VECTOR_ARRAY 1006] of INT2:
         "int2vector", "int2vector", -1, 'A', Order, array::Vector;
     // PostgreSQL sorts this one by length first, which is not the order of its values here.
@@ -175,6 +179,16 @@ impl Type {
     pub fn is_preferred(self) -> bool {
         [Type::BOOL, Type::FLOAT8, Type::OID, Type::TEXT, Type::TIMESTAMPTZ, Type::INTERVAL]
             .contains(&self)
+    }
+
+    /// Whether it is an OID that is shown as its object's name.
+    pub fn is_named_oid(self) -> bool {
+        self.name().starts_with("reg")
+    }
+
+    /// Reads a type as SQL writes it, such as `character varying(10)[]`.
+    pub fn from_sql(text: &str) -> Result<Type> {
+        oid::type_named(text)
     }
 
     /// Whether no column can have this type.

@@ -16,7 +16,7 @@ pub struct Arguments {
     /// The folder to copy to; it must be missing or empty
     #[arg(value_name = "DIR")]
     to: PathBuf,
-    /// The server, as a URL or a connection string
+    /// The server, as a URL or a connection string; PGPASSWORD may give the password
     #[arg(long, value_name = "URL", default_value = "postgresql://postgres@127.0.0.1:5433")]
     from: String,
 }
@@ -60,8 +60,13 @@ fn connect(server: &str) -> Result<Client, postgres::Error> {
     if config.get_user().is_none() {
         config.user("postgres");
     }
+    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+        config.password(password);
+    }
     let mut client = config.application_name("tarn backup").connect(NoTls)?;
-    client.batch_execute("SET statement_timeout = 0; SET transaction_timeout = 0")?;
+    client.batch_execute(
+        "SET statement_timeout = 0; SET transaction_timeout = 0; SET tarn.stall_timeout = 0",
+    )?;
     Ok(client)
 }
 

@@ -42,13 +42,32 @@ struct Folder {
 
 impl Folder {
     fn open(&self) -> Result<Cluster> {
-        Cluster::open(&self.data, &Options { memory: self.memory, lake: tarn::LAKE })
+        Cluster::open(
+            &self.data,
+            &Options { memory: self.memory, lake: tarn::LAKE, password: new_password()? },
+        )
+    }
+}
+
+/// The password of the role `postgres`, if the folder turns out to be new.
+fn new_password() -> Result<Option<String>> {
+    match std::env::var("TARN_PASSWORD") {
+        Err(std::env::VarError::NotUnicode(_)) => {
+            Err(err!(INVALID_PASSWORD, "TARN_PASSWORD is not UTF-8"))
+        }
+        password => Ok(password.ok().filter(|password| !password.is_empty())),
     }
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false);
+    match &command {
+        Command::Serve(it) if it.log_format == serve::LogFormat::Json => {
+            log.json().flatten_event(true).init()
+        }
+        _ => log.init(),
+    }
     let outcome = match command {
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Sql(arguments) => shell::run(&arguments),

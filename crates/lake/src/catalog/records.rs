@@ -267,6 +267,7 @@ pub struct Storage {
 pub struct Folder {
     pub storage: Oid,
     pub path: String,
+    pub access: tarn_sql::lake::Access,
 }
 
 macro_rules! records {

@@ -179,17 +179,19 @@ fn column_id(table: &Table, column: ColumnId) -> Value {
 }
 
 fn storages(host: &Host) -> Result<Vec<Registered<Storage>>> {
-    Lake::of(host)?.folders.storages(&Catalog::of(host))
+    for_administrators(host, || Lake::of(host)?.folders.storages(&Catalog::of(host)))
 }
 
 fn folders(host: &Host) -> Result<Vec<Registered<Folder>>> {
-    Catalog::of(host).all()
+    for_administrators(host, || Catalog::of(host).all())
 }
 
 /// Those that are open now, whatever the reader's snapshot.
 fn intents(host: &Host) -> Result<Vec<(Intent, Value)>> {
     let lake = Lake::of(host)?;
-    let all = lake.intents.list(&host.engine().view())?.into_iter().map(|(intent, _)| intent);
+    let all = for_administrators(host, || lake.intents.list(&host.engine().view()))?
+        .into_iter()
+        .map(|(intent, _)| intent);
     let described = all.filter(|intent| intent.database == host.database().oid).map(|intent| {
         let attributes =
             serde_json::json!({ "path": lake.folders.place(&intent.location)?.to_string() });

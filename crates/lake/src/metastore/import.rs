@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use tarn_mvcc::LockMode;
-use tarn_sql::lake::{Attribute, Host, LakeSpec, Options, Origin, Scan, Table, rows_of};
+use tarn_sql::lake::{
+    Attribute, Host, LakeSpec, Options, Origin, Privileges, Scan, Table, rows_of,
+};
 use tarn_types::{Result, Value, bail, err};
 
 use super::open_table;
@@ -22,8 +24,7 @@ use crate::scan::{Plan, RowScan};
 const OPTIONS_BYTES_MAX: u64 = 64 << 10;
 
 pub fn copy_table(host: &Host, args: &[Value]) -> Result<u64> {
-    let table =
-        with_options(host, open_table(host, &args[0], LockMode::RowExclusive)?, args[2].as_str()?)?;
+    let table = destination(host, args)?;
     host.command("metastore.copy_table()")?;
     let (columns, rows) = host.query(args[1].as_str()?)?;
     check_columns(&table, "the query", columns.iter().map(|it| (&it.name, sql_type(it))))?;
@@ -31,8 +32,7 @@ pub fn copy_table(host: &Host, args: &[Value]) -> Result<u64> {
 }
 
 pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
-    let table =
-        with_options(host, open_table(host, &args[0], LockMode::RowExclusive)?, args[2].as_str()?)?;
+    let table = destination(host, args)?;
     let (host, (place, shared)) =
         (host.command("metastore.add_files()")?, shared_path(host, args[1].as_str()?)?);
     let (lake, own, shown) =
@@ -61,6 +61,12 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
         count += rows;
     }
     Ok(count)
+}
+
+fn destination(host: &Host, args: &[Value]) -> Result<Arc<Table>> {
+    let table = open_table(host, &args[0], LockMode::RowExclusive)?;
+    host.require(&table, Privileges::INSERT)?;
+    with_options(host, table, args[2].as_str()?)
 }
 
 /// Copies a file byte for byte, then reads every value of the copy, to check it and learn its bounds.

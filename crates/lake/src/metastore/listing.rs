@@ -1,4 +1,6 @@
 //! The catalog's records as flat lists, from which `ducklake` and `axe` make their rows.
+//!
+//! Statistics and partition values reveal data, so a role is shown only the tables that it can read.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -61,7 +63,18 @@ pub fn tables(host: &Host) -> Result<Vec<Rc<Table>>> {
             history,
         }))
     };
-    Catalog::of(host).all()?.into_iter().map(table).collect()
+    let (is_administrator, mut shown) = (host.is_administrator()?, Vec::new());
+    for history in Catalog::of(host).all::<TableHistory>()? {
+        if is_administrator || host.may_read(history.oid)? {
+            shown.push(table(history)?);
+        }
+    }
+    Ok(shown)
+}
+
+/// For what belongs to no table.
+pub fn for_administrators<T>(host: &Host, list: impl FnOnce() -> Result<Vec<T>>) -> Result<Vec<T>> {
+    if host.is_administrator()? { list() } else { Ok(Vec::new()) }
 }
 
 fn of_each<T, I: IntoIterator<Item = T>>(
@@ -183,8 +196,7 @@ pub fn column_stats(host: &Host) -> Result<Of<(ColumnId, ColumnStats)>> {
 pub fn scheduled(host: &Host) -> Result<Vec<(Scheduled, String)>> {
     let locate =
         |file: Scheduled| Ok((folder_of(host, file.storage, file.table)? + &file.path, file));
-    Catalog::of(host)
-        .all()?
+    for_administrators(host, || Catalog::of(host).all())?
         .into_iter()
         .map(|file| locate(file).map(|(path, file)| (file, path)))
         .collect()

@@ -25,6 +25,7 @@ mod check;
 mod compact;
 mod ducklake;
 mod expire;
+mod grant;
 mod import;
 mod listing;
 mod storage;
@@ -45,14 +46,16 @@ pub fn tables() -> Vec<&'static CatalogTable> {
 }
 
 /// Each row is a name, its parameters with their types and defaults, its result and its body.
+/// Only the lake's administrators may call one that is not `pub`.
 macro_rules! procedures {
-    ($($name:ident($($parameter:ident: $ty:ident $(= $default:literal)?),*) -> $returns:expr;)*) => {
+    ($($visibility:vis fn $name:ident($($parameter:ident: $ty:ident $(= $default:literal)?),*) -> $returns:expr;)*) => {
         &[$(Procedure {
             name: stringify!($name),
             parameters: &[$(stringify!($parameter)),*],
             types: &[$(Type::$ty),*],
             defaults: &[$($($default,)?)*],
             returns: $returns,
+            is_public: !stringify!($visibility).is_empty(),
         }),*]
     };
 }
@@ -74,44 +77,44 @@ macro_rules! count {
 }
 
 pub static PROCEDURES: &[Procedure] = procedures! {
-    init(force_init: BOOL = "false") -> Returns::Value(Type::TEXT, storage::init);
-    add_storage(name: TEXT, root_uri: TEXT, tmp_uri: TEXT = "") -> void!(storage::add_storage);
-    remove_storage(name: TEXT) -> void!(storage::remove_storage);
-    add_folder(name: TEXT, storage: TEXT, relative_path: TEXT) -> void!(storage::add_folder);
-    remove_folder(name: TEXT) -> void!(storage::remove_folder);
+    fn init(force_init: BOOL = "false") -> Returns::Value(Type::TEXT, storage::init);
+    fn add_storage(name: TEXT, root_uri: TEXT, tmp_uri: TEXT = "") -> void!(storage::add_storage);
+    fn remove_storage(name: TEXT) -> void!(storage::remove_storage);
+    fn add_folder(name: TEXT, storage: TEXT, relative_path: TEXT) -> void!(storage::add_folder);
+    fn remove_folder(name: TEXT) -> void!(storage::remove_folder);
 
-    add_schema(name: TEXT) -> void!(table::add_schema);
-    remove_schema(name: TEXT) -> void!(table::remove_schema);
-    add_table(table: TEXT, storage: TEXT, source: TEXT, partition_columns: TEXT = "") -> void!(table::add_table);
-    rename_table(table: TEXT, new_name: TEXT) -> void!(table::rename_table);
-    remove_table(table: TEXT, force: BOOL = "true", cascade: BOOL = "false") -> void!(table::remove_table);
-    create_view(table: TEXT, sql_schema: TEXT = "", flag: BOOL = "false") -> void!(table::create_view);
-    add_column(table: TEXT, column: TEXT, type: TEXT) -> void!(table::add_column);
-    rename_column(table: TEXT, column: TEXT, new_name: TEXT) -> void!(table::rename_column);
-    delete_column(table: TEXT, column: TEXT) -> void!(table::delete_column);
-    change_column_type(table: TEXT, column: TEXT, type: TEXT) -> void!(table::change_column_type);
+    fn add_schema(name: TEXT) -> void!(table::add_schema);
+    fn remove_schema(name: TEXT) -> void!(table::remove_schema);
+    fn add_table(table: TEXT, storage: TEXT, source: TEXT, partition_columns: TEXT = "") -> void!(table::add_table);
+    fn rename_table(table: TEXT, new_name: TEXT) -> void!(table::rename_table);
+    fn remove_table(table: TEXT, force: BOOL = "true", cascade: BOOL = "false") -> void!(table::remove_table);
+    pub fn create_view(table: TEXT, sql_schema: TEXT = "", flag: BOOL = "false") -> void!(table::create_view);
+    fn add_column(table: TEXT, column: TEXT, type: TEXT) -> void!(table::add_column);
+    fn rename_column(table: TEXT, column: TEXT, new_name: TEXT) -> void!(table::rename_column);
+    fn delete_column(table: TEXT, column: TEXT) -> void!(table::delete_column);
+    fn change_column_type(table: TEXT, column: TEXT, type: TEXT) -> void!(table::change_column_type);
 
-    add_files(table: TEXT, path: TEXT, options_path: TEXT = "") -> count!(import::add_files);
-    copy_table(table: TEXT, query: TEXT, options_path: TEXT = "") -> count!(import::copy_table);
-    compact(table: TEXT) -> count!(compact::compact);
+    pub fn add_files(table: TEXT, path: TEXT, options_path: TEXT = "") -> count!(import::add_files);
+    pub fn copy_table(table: TEXT, query: TEXT, options_path: TEXT = "") -> count!(import::copy_table);
+    fn compact(table: TEXT) -> count!(compact::compact);
 
-    expire_snapshot_on_time(from: TEXT, to: TEXT) -> count!(expire::on_time);
-    expire_snapshot_on_time(from: TIMESTAMPTZ, to: TIMESTAMPTZ) -> count!(expire::on_time);
-    expire_snapshot_on_ids(ids: TEXT) -> count!(expire::on_ids);
-    expire_snapshot_on_ids(ids: INT8_ARRAY) -> count!(expire::on_ids);
-    expire_snapshot(before_or_ids: TEXT) -> count!(expire::on_time_or_ids);
-    expire_history(older_than: TIMESTAMPTZ) -> void!(expire::history);
-    delete_expired_files() -> count!(expire::delete_files);
-    cleanup() -> count!(expire::cleanup);
-    check() -> Returns::Table(check::COLUMNS, check::rows);
-    pgpro_build() -> Returns::Value(Type::TEXT, |_, _| Ok(env!("CARGO_PKG_VERSION").into()));
+    fn expire_snapshot_on_time(from: TEXT, to: TEXT) -> count!(expire::on_time);
+    fn expire_snapshot_on_time(from: TIMESTAMPTZ, to: TIMESTAMPTZ) -> count!(expire::on_time);
+    fn expire_snapshot_on_ids(ids: TEXT) -> count!(expire::on_ids);
+    fn expire_snapshot_on_ids(ids: INT8_ARRAY) -> count!(expire::on_ids);
+    fn expire_snapshot(before_or_ids: TEXT) -> count!(expire::on_time_or_ids);
+    fn expire_history(older_than: TIMESTAMPTZ) -> void!(expire::history);
+    fn delete_expired_files() -> count!(expire::delete_files);
+    fn cleanup() -> count!(expire::cleanup);
+    fn check() -> Returns::Table(check::COLUMNS, check::rows);
+    pub fn pgpro_build() -> Returns::Value(Type::TEXT, |_, _| Ok(env!("CARGO_PKG_VERSION").into()));
 
-    define_catalog_connection(host: TEXT, port: TEXT, database: TEXT, user: TEXT, password: TEXT)
+    fn define_catalog_connection(host: TEXT, port: TEXT, database: TEXT, user: TEXT, password: TEXT)
         -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("a separate catalog server")));
-    mgrant(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, with_grant_option: BOOL = "false")
-        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("granting privileges")));
-    mrevoke(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, grant_option_only: BOOL = "false")
-        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("revoking privileges")));
+    pub fn mgrant(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, with_grant_option: BOOL = "false")
+        -> void!(grant::grant);
+    pub fn mrevoke(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, grant_option_only: BOOL = "false")
+        -> void!(grant::revoke);
 };
 
 /// Finds and locks the lake table that an argument names. One with no schema is looked for in

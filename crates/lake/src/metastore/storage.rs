@@ -1,7 +1,7 @@
 //! Storages and shared folders.
 
 use tarn_mvcc::LockMode;
-use tarn_sql::lake::{Host, Oid};
+use tarn_sql::lake::{Access, Host, ObjectKind, Oid, Privileges, denied};
 use tarn_types::{Result, Value, bail, err};
 
 use super::table::drop_table;
@@ -169,12 +169,29 @@ pub fn add_folder(host: &Host, args: &[Value]) -> Result<()> {
             bail!(DUPLICATE_OBJECT, "shared folder \"{}\" already exists", other.name);
         }
     }
-    register(&host, name, Folder { storage: storage.oid, path })
+    register(
+        &host,
+        name,
+        Folder { storage: storage.oid, path, access: Access::of(Oid::METASTORE_ADMIN) },
+    )
 }
 
 pub fn remove_folder(host: &Host, args: &[Value]) -> Result<()> {
     let host = begin(host, "metastore.remove_folder()")?;
     unregister(&host, find(folders(&host)?, "shared folder", args[0].as_str()?)?)
+}
+
+pub fn edit_folder_access(
+    host: &Host,
+    name: &str,
+    edit: impl Fn(&mut Access) -> Result<()>,
+) -> Result<()> {
+    // Whoever is refused must not first have kept others waiting.
+    edit(&mut find(folders(host)?, "shared folder", name)?.entry.access)?;
+    host.command("changing a folder's privileges")?.lock(REGISTRY, LockMode::Exclusive)?;
+    let (host, mut folder) = (host.newest()?, find(folders(host)?, "shared folder", name)?);
+    edit(&mut folder.entry.access)?;
+    Catalog::of(&host).put(host.transaction(), &folder)
 }
 
 /// Finds a path that starts with the name of a shared folder. Also returns that folder.
@@ -185,6 +202,10 @@ pub fn shared_path(host: &Host, path: &str) -> Result<(Place, Place)> {
             .with_hint("Start it with the name that metastore.add_folder() gave one."));
     }
     let folder = find(folders(host)?, "shared folder", name)?.entry;
+    if !folder.access.held_by(&*host.authority()?, ObjectKind::Folder).contains(Privileges::SELECT)
+    {
+        return Err(denied("shared folder", name));
+    }
     let storage = storages(host)?.into_iter().find(|it| it.oid == folder.storage);
     let gone = || file_error("open", name, &std::io::Error::from(std::io::ErrorKind::NotFound));
     let folder = Place::existing(&storage.ok_or_else(gone)?.entry.root)?.inside(&folder.path)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tarn_mvcc::LockMode;
-use tarn_sql::lake::{Attribute, Host, MAIN_SCHEMA, Name, Table};
+use tarn_sql::lake::{Attribute, Host, MAIN_SCHEMA, Name, Privileges, Table};
 use tarn_types::{Result, Value, bail, quote_identifier, quote_literal};
 
 use super::open_table;
@@ -26,7 +26,7 @@ fn identifier(host: &Host, argument: &Value) -> Result<String> {
 pub fn add_schema(host: &Host, args: &[Value]) -> Result<()> {
     let (host, name) = (host.command("metastore.add_schema()")?, identifier(host, &args[0])?);
     if !host.has_schema(&name)? {
-        host.define(&format!("CREATE SCHEMA {}", quote_identifier(&name)))?;
+        host.add_schema(&name)?;
     } else {
         let catalog = Catalog::of(&host.newest()?);
         let is_requested =
@@ -122,6 +122,7 @@ pub fn drop_table(host: &Host, table: &Table, force: bool, cascade: bool) -> Res
 /// AXE does not document its third argument, so it is accepted and has no effect.
 pub fn create_view(host: &Host, args: &[Value]) -> Result<()> {
     let table = open_table(host, &args[0], LockMode::AccessShare)?;
+    host.require(&table, Privileges::SELECT)?;
     let schema = (!args[1].as_str()?.is_empty()).then(|| identifier(host, &args[1])).transpose()?;
     host.create_alias(&table, schema.as_deref())
 }

@@ -18,6 +18,7 @@ pub enum LockTag {
     /// Lets one pre-commit step run at a time.
     PreCommit,
     Database(u32),
+    Role(u32),
     Relation {
         database: u32,
         relation: u32,
@@ -48,6 +49,7 @@ impl fmt::Display for LockTag {
             LockTag::Key { space, .. } => write!(f, "a row of space {space}"),
             LockTag::PreCommit => write!(f, "the pre-commit step"),
             LockTag::Database(database) => write!(f, "database {database}"),
+            LockTag::Role(role) => write!(f, "role {role}"),
             LockTag::Relation { database, relation } => {
                 write!(f, "relation {relation} of database {database}")
             }

@@ -9,7 +9,7 @@ use tarn_types::{Coercion, Result, Type, Volatility, bail, err};
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{Statement, child, contents, malformed, parse};
 use super::{Binder, Selected, Signature};
-use crate::builtin::session_functions;
+use crate::builtin::sequence::NEXT_IDENTITY;
 use crate::catalog::{Attribute, Dependency, Generation, Source, Table};
 use crate::context::Context;
 use crate::expr::{Callee, Expr, Op, Slot};
@@ -135,8 +135,7 @@ impl Binder<'_> {
     pub fn default(&mut self, column: &Attribute) -> Result<Expr> {
         match (column.generation, &column.default) {
             (Some(Generation::Identity { sequence, .. }), _) => {
-                let nextval = session_functions("nextval").next().ok_or_else(malformed)?;
-                let op = Op::Call(Callee::Session(nextval), [Type::REGCLASS].into());
+                let op = Op::Call(Callee::Session(&NEXT_IDENTITY), [Type::REGCLASS].into());
                 let call =
                     Expr::new(op, vec![Expr::constant(sequence, Type::REGCLASS)], Type::INT8);
                 self.assignment(call, column, "default expression")

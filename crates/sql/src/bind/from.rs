@@ -11,6 +11,7 @@ use super::locking::Source;
 use super::scope::{Clause, Relation, Target};
 use super::syntax::{child, contents, describe, inner, string, strings};
 use super::{Binder, Selected};
+use crate::access::Privileges;
 use crate::catalog::{self, Dependency, Table};
 use crate::error::check_stack;
 use crate::expr::{Expr, Op};
@@ -64,19 +65,28 @@ impl Binder<'_> {
         }
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
-        match self.open(name, mode)? {
+        let relation = self.open(name, mode)?;
+        let needed =
+            if is_locked { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
+        relation.definition().map_or(Ok(()), |table| self.require(table, needed))?;
+        match relation {
             catalog::Relation::System(table) => {
                 let first = self.next_slot();
                 let columns =
                     table.columns.iter().map(|&(name, ty)| self.new_column(alias, name, ty, -1));
                 let mut relation = Relation::new(alias, columns.collect());
                 relation.schema = name.alias.is_none().then_some(table.schema);
+                let table_oid = Expr::constant(table.oid, Type::OID);
+                let (slot, is_stored) =
+                    (self.new_slot(alias, "tableoid"), table.kind == catalog::RelationKind::Table);
+                let column = Target { name: "tableoid".into(), expr: table_oid.stored_in(slot) };
+                relation.system_columns.extend(is_stored.then_some(column));
                 self.add_item(
                     relation,
                     &name.alias,
                     Source::unlockable(alias, "a system catalog"),
                 )?;
-                Ok(Plan::leaf(Step::System { table, first }))
+                Ok(Plan::leaf(Step::System { table, first }).compute(vec![(slot, table_oid)]))
             }
             catalog::Relation::View(table) | catalog::Relation::Sequence(table) => {
                 self.view_item(&table, name, mode)

@@ -7,7 +7,8 @@ use tarn_types::{Coercion, Error, Result, Type, Volatility, bail, err};
 use super::Binder;
 use super::scope::Target;
 use super::syntax::{child, contents, flag, literal, options, required, string};
-use crate::catalog::{Dependency, Function, Oid, Relation, Source};
+use crate::access::Access;
+use crate::catalog::{Dependency, Function, Relation, Source};
 use crate::ddl::{Ddl, FunctionOptions, FunctionRef};
 use crate::error::refuse;
 use crate::plan::Verb;
@@ -46,18 +47,12 @@ impl Binder<'_> {
             (_, None, Some(body)) => self.body_text(body)?,
         };
         let mut function = Function {
-            oid: Oid(0),
-            schema: Oid(0),
-            name: name.name.clone(),
-            parameter_names: Vec::new(),
-            parameter_types: Vec::new(),
-            results: Vec::new(),
             returns_set: create.return_type.as_ref().is_some_and(|it| it.setof),
             volatility: volatility.unwrap_or(Volatility::Volatile),
             strict: strict.unwrap_or(false),
             body: Source { sql, ..Source::default() },
             is_atomic: create.sql_body.is_some(),
-            comment: None,
+            ..Function::new(&name.name, Access::of(self.context.role()))
         };
         create
             .parameters
@@ -104,6 +99,7 @@ impl Binder<'_> {
                 self.context.catalog().find(&self.object_name(&name.names)?)?
         {
             function.results.extend(table.live_columns().map(|(_, it)| (it.name.clone(), it.ty)));
+            function.row_type = Some(table.oid);
             function.body.depends_on.insert(Dependency::Table(table.oid));
             return Ok(());
         }

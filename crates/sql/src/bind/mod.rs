@@ -22,6 +22,7 @@ mod naming;
 mod operator;
 mod ordered_set;
 mod past;
+mod privilege;
 mod recursion;
 mod row;
 mod scope;
@@ -46,7 +47,7 @@ pub(crate) use column::{Purpose, default_expr, record_expr, row_expr, row_progra
 pub(crate) use function::check_returns_nothing;
 use pg_query::protobuf as ast;
 use pg_query::{Node, NodeEnum};
-pub(crate) use show::{Style, show_default, show_expr, show_view};
+pub(crate) use show::{Style, show_body, show_default, show_expr, show_view};
 pub(crate) use source::record_body;
 pub(crate) use syntax::{Statement, parse};
 use tarn_mvcc::{LockMode, RowLock, View};
@@ -85,11 +86,17 @@ pub(crate) struct Signature {
     function: Option<(Arc<Function>, bool)>,
     /// The parameters' values, if the statement is bound for one run.
     pub arguments: Option<Vec<tarn_types::Value>>,
+    /// Whether the statement is Tarn's own, or will never run, and so needs no privileges.
+    pub is_trusted: bool,
 }
 
 impl Signature {
     pub fn of_client(types: Vec<Option<Type>>) -> Signature {
         Signature { types, is_open: true, ..Signature::default() }
+    }
+
+    pub fn trusted(self) -> Signature {
+        Signature { is_trusted: true, ..self }
     }
 
     pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
@@ -165,6 +172,8 @@ struct Binder<'a> {
     opened: Option<Vec<(ast::RangeVar, Oid)>>,
     /// The views whose queries are being bound, outermost first.
     views: Vec<Oid>,
+    /// The owner of the last of them.
+    view_owner: Option<Oid>,
     depends_on: BTreeSet<Dependency>,
     locks_rows: Option<RowLock>,
     /// What passes down to a subquery in FROM, and back up from it.
@@ -218,6 +227,7 @@ impl<'a> Binder<'a> {
             keeps_syntax: false,
             opened: None,
             views: Vec::new(),
+            view_owner: None,
             depends_on: BTreeSet::new(),
             locks_rows: None,
             inherited_locking: Vec::new(),

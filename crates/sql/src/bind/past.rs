@@ -16,6 +16,7 @@ use super::locking::Source;
 use super::scope::{Clause, Target};
 use super::syntax::inner;
 use super::{Binder, Selected};
+use crate::access::{Privileges, denied_to};
 use crate::catalog::{Catalog, Oid, Table, no_relation, system};
 use crate::exec::{Execution, Running};
 use crate::expr::{Expr, Op};
@@ -51,6 +52,12 @@ impl Binder<'_> {
         let [path] = args else {
             bail!(UNDEFINED_FUNCTION, "read_parquet takes the path of a file or a folder")
         };
+        if !self.context.authority_of(self.accessor())?.includes(Oid::READ_SERVER_FILES) {
+            return Err(denied_to(
+                "read a file",
+                format_args!("privileges of the \"pg_read_server_files\" role"),
+            ));
+        }
         let Some(path) = self.argument(path, Type::TEXT)?.filter(|path| !path.is_null()) else {
             bail!(INVALID_PARAMETER_VALUE, "read_parquet needs its path as a constant");
         };
@@ -71,10 +78,9 @@ impl Binder<'_> {
                 // The statement's own snapshot may be older than the lake's.
                 let (catalog, view) =
                     (Catalog(self.context, None), self.context.transaction.newest_view());
-                return Ok((
-                    catalog.find_in_lake(&view, snapshot, &name)?.into_table()?,
-                    self.when(Some(view)),
-                ));
+                let table = catalog.find_in_lake(&view, snapshot, &name)?.into_table()?;
+                self.require(&table, Privileges::SELECT)?;
+                return Ok((table, self.when(Some(view))));
             }
             Some(Past::Whole(view)) => Some(view),
             None => None,
@@ -90,6 +96,7 @@ impl Binder<'_> {
         if catalog.is_of_another_session(&table)? {
             bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
         }
+        self.require(&table, Privileges::SELECT)?;
         Ok((table, self.when(view)))
     }
 
@@ -100,7 +107,16 @@ impl Binder<'_> {
     /// Works out an argument that is text, or else of type `other`. Returns `None` if it needs
     /// parameters that are not known yet.
     fn argument(&mut self, node: &Node, other: Type) -> Result<Option<Value>> {
+        // Unlike the rest of the statement, this does run.
+        let was_trusted = std::mem::take(&mut self.signature.is_trusted);
+        let value = self.checked_argument(node, other);
+        self.signature.is_trusted = was_trusted;
+        value
+    }
+
+    fn checked_argument(&mut self, node: &Node, other: Type) -> Result<Option<Value>> {
         let mut binder = Binder::new(self.context, self.text, self.signature, self.view);
+        binder.view_owner = self.view_owner;
         let expr = binder.in_scope(|binder| {
             let expr = binder.in_clause(Clause::plain("this argument"), |it| it.expr(node))?;
             let is_text = expr.ty == Type::UNKNOWN || expr.ty.category() == 'S';

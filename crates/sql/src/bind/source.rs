@@ -195,8 +195,7 @@ impl Binder<'_> {
             return Ok(row::Reader::new(stored).next()?.unwrap_or_default());
         }
         let (value, base) = (ty.parse_for(text, typmod, self.context)?, ty.element().unwrap_or(ty));
-        let may_change =
-            base.category() == 'D' || matches!(base, Type::REGCLASS | Type::REGNAMESPACE);
+        let may_change = base.category() == 'D' || (base.is_named_oid() && base != Type::REGTYPE);
         if may_change && let Names::Recording(meanings) = &mut self.names {
             let mut stored = Vec::new();
             row::encode(std::slice::from_ref(&value), &mut stored);

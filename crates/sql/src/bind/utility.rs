@@ -13,7 +13,8 @@ use super::syntax::{
     string, with_stack_for,
 };
 use super::{Binder, Selected, Signature};
-use crate::catalog::{Relation, Table};
+use crate::access::Privileges;
+use crate::catalog::{Oid, Relation, Table};
 use crate::command::{Assignment, Command, Control, Executed, Motion, Set};
 use crate::context::Context;
 use crate::copy::{Copy, CopyOptions};
@@ -88,7 +89,10 @@ impl Binder<'_> {
         Ok(match tree {
             NodeEnum::TransactionStmt(statement) => Command::Transaction(control(statement)?),
             NodeEnum::VariableSetStmt(statement) => Command::Set(set(statement)?),
-            NodeEnum::AlterDatabaseSetStmt(alter) => alter_database(alter)?,
+            NodeEnum::AlterDatabaseSetStmt(alter) => Command::Ddl(Ddl::AlterDatabase(
+                alter.dbname.clone(),
+                assignment(required(&alter.setstmt)?)?,
+            )),
             NodeEnum::VariableShowStmt(show) => {
                 Command::Show(named(&show.name).filter(|name| name != "all"))
             }
@@ -188,6 +192,15 @@ impl Binder<'_> {
             (copy.is_program, "COPY with PROGRAM"),
             (copy.where_clause.is_some(), "COPY with WHERE"),
         ])?;
+        match (named(&copy.filename), copy.is_from) {
+            (Some(_), true) => {
+                self.context.require_role(Oid::READ_SERVER_FILES, "COPY from a file")?
+            }
+            (Some(_), false) => {
+                self.context.require_role(Oid::WRITE_SERVER_FILES, "COPY to a file")?
+            }
+            (None, _) => {}
+        }
         let listed: Vec<_> = copy.attlist.iter().map(string).collect::<Result<_>>()?;
         let mut into = None;
         let program = if copy.is_from {
@@ -195,6 +208,7 @@ impl Binder<'_> {
             let name = required(&copy.relation)?;
             copied_table(self.open(name, LockMode::RowExclusive)?, "to")?;
             let to = self.destination(&copy.relation, Verb::Insert)?;
+            self.require_through(&to, Privileges::INSERT)?;
             let positions = copied_columns(&to.source.table, &listed)?;
             let given = positions.iter().map(|&at| (at, Expr::null(to.column(at).ty)));
             let values = self.with_defaults(&to, given.collect())?;
@@ -224,6 +238,7 @@ impl Binder<'_> {
     fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {
         let mode = LockMode::AccessShare;
         let table = copied_table(self.open(name, mode)?, "from")?;
+        self.require(&table, Privileges::SELECT)?;
         let (source, _) = self.use_table(table.clone(), mode, &name.relname)?;
         let target = |position: usize| {
             let column = &table.columns[position];
@@ -296,13 +311,13 @@ fn characteristics(given: &[Node], prefix: &str) -> Result<Vec<Assignment>> {
     assignments.collect()
 }
 
-fn alter_database(alter: &ast::AlterDatabaseSetStmt) -> Result<Command> {
-    let assignment = match set(required(&alter.setstmt)?)? {
-        Set::Values { mut assignments, .. } if assignments.len() == 1 => assignments.pop(),
-        Set::ResetAll => None,
-        _ => return Err(Error::unsupported("this form of ALTER DATABASE .. SET")),
-    };
-    Ok(Command::Ddl(Ddl::AlterDatabase(alter.dbname.clone(), assignment)))
+/// Reads the SET of an ALTER DATABASE or an ALTER ROLE. RESET ALL is no assignment.
+pub(super) fn assignment(statement: &ast::VariableSetStmt) -> Result<Option<Assignment>> {
+    match set(statement)? {
+        Set::Values { mut assignments, .. } if assignments.len() == 1 => Ok(assignments.pop()),
+        Set::ResetAll => Ok(None),
+        _ => Err(Error::unsupported("this form of SET in ALTER")),
+    }
 }
 
 fn set(statement: &ast::VariableSetStmt) -> Result<Set> {

@@ -13,6 +13,7 @@ use super::syntax::{
     child, contents, inner, malformed, option_text, options, parse, required, strings,
 };
 use super::{Binder, Selected, Signature};
+use crate::access::Privileges;
 use crate::builtin::sequence::{IS_CALLED, LAST_VALUE};
 use crate::catalog::{self, Attribute, CheckOption, Dependency, Table, TableKind};
 use crate::context::Context;
@@ -23,9 +24,13 @@ use crate::plan::{CachedScan, Plan, Program, Step, Verb};
 /// A few views that each use the next one twice would otherwise fill the memory.
 const RELATIONS_MAX: usize = 1 << 16;
 
+/// Starts the definition that a cached view is shown with. A dump then restores it as cached in
+/// Tarn, and as a plain view in PostgreSQL, which would refuse the option.
+pub(super) const CACHED_MARK: &str = "/* tarn: cached */";
+
 /// Returns whether each column of a view can be written, if its rows are those of a table.
 pub(crate) fn updatable_columns(context: &Context, view: Arc<Table>) -> Result<Option<Vec<bool>>> {
-    let (mut signature, view) = (Signature::default(), catalog::Relation::View(view));
+    let (mut signature, view) = (Signature::default().trusted(), catalog::Relation::View(view));
     let rows = Binder::new(context, "", &mut signature, None).see_through(
         view,
         "",
@@ -38,7 +43,9 @@ pub(crate) fn updatable_columns(context: &Context, view: Arc<Table>) -> Result<O
 
 /// Names what would keep a view from being cached.
 pub(crate) fn view_impurity(context: &Context, view: &Table) -> Result<Option<String>> {
-    Ok(Binder::new(context, "", &mut Signature::default(), None).view_program(view)?.impurity())
+    Ok(Binder::new(context, "", &mut Signature::default().trusted(), None)
+        .view_program(view)?
+        .impurity())
 }
 
 impl Binder<'_> {
@@ -55,6 +62,7 @@ impl Binder<'_> {
             && let view @ catalog::Relation::View(_) = catalog::Relation::of(table.clone())
             && let Some(rows) = self.see_through(view, alias, mode)?
         {
+            self.require_through(&rows, Privileges::SELECT | Privileges::UPDATE)?;
             let (plan, source) = (rows.scan(), Source::table(rows.source).aliased(alias));
             return self.add_item(rows.relation, &name.alias, source).map(|()| plan);
         }
@@ -119,9 +127,12 @@ impl Binder<'_> {
         if self.tables.len() > RELATIONS_MAX {
             bail!(STATEMENT_TOO_COMPLEX, "the views expand to more than {RELATIONS_MAX} relations");
         }
+        let statement = parse(&query.sql)?.pop().ok_or_else(malformed)?;
+        let outer_owner = self.view_owner.replace(self.context.access_to(view)?.owner);
         self.views.push(view.oid);
-        let bound = self.replaying(query, &parse(&query.sql)?.pop().ok_or_else(malformed)?, bind);
+        let bound = self.replaying(query, &statement, bind);
         self.views.pop();
+        self.view_owner = outer_owner;
         bound
     }
 
@@ -144,7 +155,8 @@ impl Binder<'_> {
 
     /// Binds and plans a view's query as a statement of its own.
     fn view_program(&mut self, view: &Table) -> Result<Arc<Program>> {
-        let mut signature = Signature::default();
+        let mut signature =
+            Signature { is_trusted: self.signature.is_trusted, ..Signature::default() };
         let mut binder = Binder::new(self.context, self.text, &mut signature, self.view);
         (binder.views, binder.tables) = (self.views.clone(), std::mem::take(&mut self.tables));
         let program = binder.view_query(view).and_then(|it| binder.finish(Verb::Select, it));
@@ -207,6 +219,14 @@ impl Binder<'_> {
         })
     }
 
+    /// Looks for the mark where `pg_dump` puts it.
+    fn is_marked_cached(&self, create: &ast::ViewStmt) -> Result<bool> {
+        let rest = self.text.get(required(&create.view)?.location as usize..).unwrap_or_default();
+        Ok(rest
+            .split_once(" AS\n ")
+            .is_some_and(|(name, query)| !name.contains(';') && query.starts_with(CACHED_MARK)))
+    }
+
     /// Returns the check option, and whether the view is cached.
     fn view_options(&self, create: &ast::ViewStmt) -> Result<(Option<CheckOption>, bool)> {
         let mut check = match create.with_check_option() {
@@ -214,7 +234,7 @@ impl Binder<'_> {
             ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
             _ => None,
         };
-        let mut is_cached = false;
+        let mut is_cached = self.is_marked_cached(create)?;
         for option in options(&create.options) {
             let (name, option) = option?;
             let value = option_text(option)?;

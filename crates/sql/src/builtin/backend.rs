@@ -79,17 +79,17 @@ fn is_blocked(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 /// Finds the session to interrupt, or warns that there is none.
-fn target(ex: &Execution, pid: Pid) -> Option<Arc<Connection>> {
+fn target(ex: &Execution, pid: Pid) -> Result<Option<Arc<Connection>>> {
     let connection = &ex.context.connection;
     let target = connection.cluster.connection(pid);
     if target.is_none() {
         connection.warn(err!(WARNING, "PID {pid} is not a PostgreSQL backend process"));
     }
-    target
+    target.iter().try_for_each(|it| ex.context.require_signalling(it)).map(|()| target)
 }
 
 fn cancel(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let Some(target) = target(ex, pid(&args[0])?) else { return Ok(false.into()) };
+    let Some(target) = target(ex, pid(&args[0])?)? else { return Ok(false.into()) };
     target.backend.cancel();
     // The target may be this very session.
     ex.context.check()?;
@@ -101,7 +101,7 @@ fn terminate(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let Ok(timeout_ms) = u64::try_from(args.get(1).map_or(Ok(0), Value::as_int)?) else {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"timeout\" must not be negative");
     };
-    match target(ex, pid) {
+    match target(ex, pid)? {
         Some(target) => target.terminate(),
         None => return Ok(false.into()),
     }

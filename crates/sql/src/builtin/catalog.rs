@@ -2,11 +2,11 @@
 
 use tarn_types::{Error, Result, SqlState, Type as T, Value};
 
-use super::Registry;
+use super::{Registry, TableBody};
 use crate::catalog::system::{self, UTF8};
 use crate::catalog::{Oid, TEMPORARY_ALIAS};
-use crate::cluster::ROLE;
 use crate::exec::Execution;
+use crate::lake::Rows;
 
 /// How many encodings PostgreSQL has numbers for.
 const POSTGRES_ENCODINGS: i32 = 42;
@@ -25,12 +25,24 @@ pub(super) fn register(r: &mut Registry) {
         find(ex, T::REGNAMESPACE, &args[0])
     });
     r.stable("pg_table_is_visible", &[T::OID], T::BOOL, |ex, args| {
-        Ok(system::is_visible(ex.context.catalog(), oid(&args[0])?)?.into())
+        Ok(system::is_visible(ex.context.catalog(), Oid::of(&args[0])?)?.into())
     });
-    r.stable("pg_get_userbyid", &[T::OID], T::NAME, |_, args| match oid(&args[0])? {
-        Oid::POSTGRES_ROLE => Ok(ROLE.into()),
-        other => Ok(format!("unknown (OID={other})").into()),
+    r.stable("to_regrole", &[T::TEXT], T::REGROLE, |ex, args| find(ex, T::REGROLE, &args[0]));
+    r.stable("to_regproc", &[T::TEXT], T::REGPROC, |ex, args| find(ex, T::REGPROC, &args[0]));
+    r.stable("to_regprocedure", &[T::TEXT], T::REGPROCEDURE, |ex, args| {
+        find(ex, T::REGPROCEDURE, &args[0])
     });
+    // They are all in `pg_catalog`, which is on every search path.
+    for name in [
+        "pg_type_is_visible",
+        "pg_collation_is_visible",
+        "pg_operator_is_visible",
+        "pg_opclass_is_visible",
+    ] {
+        r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(true.into()));
+    }
+    let columns = &[("option_name", T::TEXT), ("option_value", T::TEXT)];
+    r.table("pg_options_to_table", &[T::TEXT_ARRAY], TableBody { columns, rows: options });
     r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
         match args[0].as_int()? as i32 {
             UTF8 => Ok("UTF8".into()),
@@ -40,8 +52,13 @@ pub(super) fn register(r: &mut Registry) {
     });
 }
 
-fn oid(value: &Value) -> Result<Oid> {
-    Ok(Oid(value.as_int()? as u32))
+fn options(_: &mut Execution, args: &[Value]) -> Result<Rows> {
+    let row = |option: Value| {
+        let text = option.as_str()?;
+        let (name, value) = text.split_once('=').map_or((text, None), |it| (it.0, Some(it.1)));
+        Ok(vec![name.into(), value.into()])
+    };
+    Ok(Box::new(args[0].as_array()?.elements().to_vec().into_iter().map(row)))
 }
 
 fn current_schemas(ex: &mut Execution, args: &[Value]) -> Result<Value> {
@@ -56,7 +73,14 @@ fn schema_name(ex: &Execution, schema: Oid) -> Result<Value> {
 
 /// Reads the text form of a `reg` type, giving null where it names nothing.
 fn find(ex: &Execution, ty: T, name: &Value) -> Result<Value> {
-    let absent = [SqlState::UNDEFINED_TABLE, SqlState::INVALID_SCHEMA_NAME, SqlState::INVALID_NAME];
+    let absent = [
+        SqlState::UNDEFINED_TABLE,
+        SqlState::INVALID_SCHEMA_NAME,
+        SqlState::INVALID_NAME,
+        SqlState::UNDEFINED_OBJECT,
+        SqlState::UNDEFINED_FUNCTION,
+        SqlState::AMBIGUOUS_FUNCTION,
+    ];
     match ty.parse(name.as_str()?, &*ex.context) {
         Err(error) if absent.contains(&error.code) => Ok(Value::Null),
         found => found,

@@ -14,7 +14,7 @@ pub(super) fn register(r: &mut Registry) {
     for arguments in [&[T::OID][..], &[T::OID, T::BOOL]] {
         r.stable("pg_get_constraintdef", arguments, T::TEXT, constraint_definition);
         r.stable("pg_get_viewdef", arguments, T::TEXT, |ex, args| {
-            view_definition(ex, oid(&args[0])?)
+            view_definition(ex, Oid::of(&args[0])?)
         });
         // There are no triggers, so no OID is that of one.
         r.stable("pg_get_triggerdef", arguments, T::TEXT, |_, _| Ok(Value::Null));
@@ -34,7 +34,7 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("pg_get_expr", &[T::TEXT, T::OID, T::BOOL], T::TEXT, expression);
     r.stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(Value::Null));
     r.stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |ex, args| {
-        Ok(ex.context.catalog().table(oid(&args[0])?)?.map(|_| false).into())
+        Ok(ex.context.catalog().table(Oid::of(&args[0])?)?.map(|_| false).into())
     });
     r.table(
         "pg_partition_ancestors",
@@ -55,17 +55,13 @@ pub(super) fn register(r: &mut Registry) {
     });
 }
 
-fn oid(value: &Value) -> Result<Oid> {
-    Ok(Oid(value.as_int()? as u32))
-}
-
 /// The last argument may ask for few parentheses.
 fn style(args: &[Value]) -> Style {
     if let Some(Value::Bool(true)) = args.last() { Style::Pretty } else { Style::Exact }
 }
 
 fn owner(ex: &Execution, part: &Value) -> Result<Option<(Arc<Table>, Oid)>> {
-    Ok(ex.context.catalog().owner_of(oid(part)?)?.zip(Some(oid(part)?)))
+    Ok(ex.context.catalog().owner_of(Oid::of(part)?)?.zip(Some(Oid::of(part)?)))
 }
 
 fn constraint_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
@@ -100,7 +96,7 @@ fn view_definition(ex: &Execution, oid: Oid) -> Result<Value> {
 
 /// The only rules are the queries of views, which go by their views' OIDs.
 fn rule_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (view, query) = (oid(&args[0])?, view_definition(ex, oid(&args[0])?)?);
+    let (view, query) = (Oid::of(&args[0])?, view_definition(ex, Oid::of(&args[0])?)?);
     let name =
         system::object_name(ex.context.catalog(), T::REGCLASS, view)?.filter(|_| !query.is_null());
     let text = name.map(|name| {
@@ -116,7 +112,7 @@ fn rule_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 fn expression(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let (context, text) = (&ex.context, args[0].as_str()?);
     if style(args) == Style::Pretty
-        && let Some(table) = context.catalog().table(oid(&args[1])?)?
+        && let Some(table) = context.catalog().table(Oid::of(&args[1])?)?
         && let Ok((source, _)) = bind::record_expr(context, &table, text, Purpose::Bare)
     {
         return Ok(bind::show_expr(context, &table, &source, Style::Pretty)?.into());
@@ -125,7 +121,7 @@ fn expression(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn description(ex: &Execution, object: &Value, class: Option<&str>, column: i64) -> Result<Value> {
-    let (catalog, object) = (ex.context.catalog(), oid(object)?);
+    let (catalog, object) = (ex.context.catalog(), Oid::of(object)?);
     let comments =
         match catalog.table(object)?.map_or_else(|| catalog.owner_of(object), |it| Ok(Some(it)))? {
             Some(table) => system::comments_of(&table),

@@ -4,6 +4,7 @@ use tarn_mvcc::Snapshot;
 use tarn_types::{Result, Type as T, Value, bail};
 
 use super::{Registry, TableBody};
+use crate::access::Attributes;
 use crate::backup::{self, PART_COLUMNS};
 use crate::catalog::Oid;
 use crate::context::Context;
@@ -25,6 +26,7 @@ pub(super) fn register(r: &mut Registry) {
         r.volatile("create_snapshot", &[T::TEXT, T::TEXT], T::INT8, name_point);
         r.volatile("create_snapshot", &[T::TEXT, T::TIMESTAMPTZ], T::INT8, name_point);
         r.volatile("drop_snapshot", &[T::TEXT], T::VOID, |ex, args| {
+            ex.context.require_role(Oid::MAINTAIN, "drop a named snapshot")?;
             ex.context.require_writable("tarn.drop_snapshot()")?;
             ex.context.transaction.drop_snapshot(args[0].as_str()?).sql().map(|()| super::void())
         });
@@ -38,6 +40,7 @@ fn versions(ex: &mut Execution, args: &[Value]) -> Result<Rows> {
 }
 
 fn backup(ex: &mut Execution, _: &[Value]) -> Result<Rows> {
+    ex.context.require_attribute(Attributes::REPLICATION, "take a backup")?;
     Ok(Box::new(backup::parts(&ex.context)?))
 }
 
@@ -47,6 +50,7 @@ fn name_point(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn name_snapshot(context: &Context, name: &str, snapshot: &Snapshot) -> Result<Value> {
+    context.require_role(Oid::MAINTAIN, "name a snapshot")?;
     context.require_writable("tarn.create_snapshot()")?;
     if name.is_empty() || name.len() > NAME_BYTES_MAX {
         bail!(INVALID_NAME, "a snapshot's name must have 1 to {NAME_BYTES_MAX} bytes");

@@ -7,6 +7,8 @@ mod backend;
 mod catalog;
 mod definition;
 mod history;
+mod privilege;
+mod routine;
 pub(crate) mod sequence;
 mod session;
 mod transaction;
@@ -93,16 +95,24 @@ impl SessionFunction {
         if let Some((parameter, _)) = parameters.iter().zip(args).find(|(_, arg)| arg.is_null()) {
             bail!(NULL_VALUE_NOT_ALLOWED, "argument \"{parameter}\" of {name} must not be null");
         }
-        call(&ex.context.host(&ex.view)?, args)
+        call(&self.host(ex)?, args)
     }
 
     pub fn rows(&self, table: &TableBody, ex: &mut Execution, args: &[Value]) -> Result<Rows> {
         match self.procedure {
             Some(Procedure { returns: Returns::Table(_, rows), .. }) => {
-                Ok(Box::new(rows(&ex.context.host(&ex.view)?)?.into_iter().map(Ok)))
+                Ok(Box::new(rows(&self.host(ex)?)?.into_iter().map(Ok)))
             }
             _ => (table.rows)(ex, args),
         }
+    }
+
+    fn host(&self, ex: &Execution) -> Result<lake::Host> {
+        if self.procedure.is_some_and(|procedure| !procedure.is_public) {
+            ex.context
+                .require_role(Oid::METASTORE_ADMIN, &format!("call metastore.{}", self.name))?;
+        }
+        ex.context.host(&ex.view)
     }
 }
 
@@ -116,6 +126,10 @@ pub(crate) fn session_functions(name: &str) -> impl Iterator<Item = &'static Ses
     REGISTRY.0.get(name).into_iter().flatten().chain(of_lake)
 }
 
+pub(crate) fn all_session_functions() -> impl Iterator<Item = &'static SessionFunction> {
+    REGISTRY.0.values().flatten().chain(lake::functions())
+}
+
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let topics = [
         advisory::register,
@@ -123,6 +137,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         catalog::register,
         definition::register,
         history::register,
+        privilege::register,
+        routine::register,
         sequence::register,
         session::register,
         transaction::register,

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, Type as T, Value, Volatility, bail, err};
 
-use super::{Registry, SessionFunction};
+use super::{Registry, SessionFunction, TableBody};
+use crate::access::{Need, Privileges};
 use crate::catalog::{Oid, SequencePosition, Table, system};
 use crate::context::Context;
 use crate::exec::Execution;
+use crate::lake::Rows;
 use crate::sequence::definition;
 
 /// These two give the columns of a sequence that is read as a table.
@@ -21,6 +23,14 @@ pub(crate) static IS_CALLED: SessionFunction =
         Ok(position(&ex.context, &args[0])?.is_called.into())
     });
 
+/// Whoever may insert a row may have its identity filled in.
+pub(crate) static NEXT_IDENTITY: SessionFunction =
+    SessionFunction::internal("nextval", T::INT8, Volatility::Volatile, |ex, args| {
+        draw(&ex.context, &*open(&ex.context, &args[0], LockMode::RowExclusive, Need::Nothing)?)
+    });
+
+const READING: Privileges = Privileges::USAGE.union(Privileges::SELECT);
+
 pub(super) fn register(r: &mut Registry) {
     r.volatile("nextval", &[T::REGCLASS], T::INT8, nextval);
     r.volatile("currval", &[T::REGCLASS], T::INT8, currval);
@@ -28,14 +38,16 @@ pub(super) fn register(r: &mut Registry) {
     r.volatile("setval", &[T::REGCLASS, T::INT8], T::INT8, setval);
     r.volatile("setval", &[T::REGCLASS, T::INT8, T::BOOL], T::INT8, setval);
     r.volatile("pg_sequence_last_value", &[T::REGCLASS], T::INT8, |ex, args| {
-        let position = position(&ex.context, &args[0])?;
-        Ok(position.is_called.then_some(position.value).into())
+        let position = shown_position(&ex.context, &args[0], READING)?;
+        Ok(position.filter(|it| it.is_called).map(|it| it.value).into())
     });
+    let columns = &[("last_value", T::INT8), ("is_called", T::BOOL)];
+    r.table("pg_get_sequence_data", &[T::REGCLASS], TableBody { columns, rows: sequence_data });
     r.stable("pg_get_serial_sequence", &[T::TEXT, T::TEXT], T::TEXT, serial_sequence);
 }
 
-fn open(context: &Context, oid: &Value, mode: LockMode) -> Result<Arc<Table>> {
-    let (catalog, oid) = (context.catalog(), Oid(oid.as_int()? as u32));
+fn open(context: &Context, oid: &Value, mode: LockMode, need: Need) -> Result<Arc<Table>> {
+    let (catalog, oid) = (context.catalog(), Oid::of(oid)?);
     let Some(table) = catalog.lock_table(oid, mode)? else {
         return Err(match system::object_name(catalog, T::REGCLASS, oid)? {
             Some(name) => err!(WRONG_OBJECT_TYPE, "\"{name}\" is not a sequence"),
@@ -46,19 +58,44 @@ fn open(context: &Context, oid: &Value, mode: LockMode) -> Result<Arc<Table>> {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
     definition(&table)?;
-    Ok(table)
+    context.require(&table, need).map(|()| table)
 }
 
 fn position(context: &Context, oid: &Value) -> Result<SequencePosition> {
-    let table = open(context, oid, LockMode::AccessShare)?;
-    context.sequence_position(&table)
+    context.sequence_position(&*open(context, oid, LockMode::AccessShare, Need::Nothing)?)
+}
+
+/// Returns `None` unless the current role has any of some privileges.
+fn shown_position(
+    context: &Context,
+    oid: &Value,
+    any_of: Privileges,
+) -> Result<Option<SequencePosition>> {
+    let table = open(context, oid, LockMode::AccessShare, Need::Nothing)?;
+    context.may(&table, any_of)?.then(|| context.sequence_position(&table)).transpose()
+}
+
+/// `pg_dump` asks this of every sequence, even of another session's.
+fn sequence_data(ex: &mut Execution, args: &[Value]) -> Result<Rows> {
+    let catalog = ex.context.catalog();
+    let position = match catalog.table(Oid::of(&args[0])?)? {
+        Some(table) if !catalog.is_of_another_session(&table)? => {
+            shown_position(&ex.context, &args[0], Privileges::SELECT)?
+        }
+        _ => None,
+    };
+    let row = vec![position.map(|it| it.value).into(), position.map(|it| it.is_called).into()];
+    Ok(Box::new([Ok(row)].into_iter()))
 }
 
 fn nextval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let context = &ex.context;
-    let table = open(context, &args[0], LockMode::RowExclusive)?;
+    let need = Need::AnyOf(Privileges::USAGE | Privileges::UPDATE);
+    draw(&ex.context, &*open(&ex.context, &args[0], LockMode::RowExclusive, need)?)
+}
+
+fn draw(context: &Context, table: &Table) -> Result<Value> {
     context.require_writable("nextval()")?;
-    let value = context.next_value(&table)?;
+    let value = context.next_value(table)?;
     let mut drawn = context.connection.drawn.lock();
     drawn.values.insert(table.oid, value);
     drawn.last = Some(table.oid);
@@ -66,7 +103,7 @@ fn nextval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn currval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let table = open(&ex.context, &args[0], LockMode::RowExclusive)?;
+    let table = open(&ex.context, &args[0], LockMode::RowExclusive, Need::AnyOf(READING))?;
     match ex.context.connection.drawn.lock().values.get(&table.oid) {
         Some(&value) => Ok(value.into()),
         None => bail!(
@@ -87,7 +124,7 @@ fn lastval(ex: &mut Execution, _: &[Value]) -> Result<Value> {
 
 fn setval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let context = &ex.context;
-    let table = open(context, &args[0], LockMode::RowExclusive)?;
+    let table = open(context, &args[0], LockMode::RowExclusive, Need::AnyOf(Privileges::UPDATE))?;
     context.require_writable("setval()")?;
     let (value, is_called) = (args[1].as_int()?, args.get(2).map_or(Ok(true), Value::as_bool)?);
     let (min, max) = definition(&table).map(|sequence| (sequence.min, sequence.max))?;

@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use tarn_types::{Result, SqlState, Type as T, Value, bail};
 
 use super::{Registry, void};
-use crate::cluster::ROLE;
 use crate::error::IntoSql;
 use crate::exec::Execution;
 
@@ -15,9 +14,6 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("current_database", &[], T::NAME, |ex, _| {
         Ok(Value::text(&ex.context.connection.database.name))
     });
-    for name in ["current_user", "session_user"] {
-        r.stable(name, &[], T::NAME, |_, _| Ok(ROLE.into()));
-    }
     // Recovery is over before the first session starts, and there are no standbys.
     r.volatile("pg_is_in_recovery", &[], T::BOOL, |_, _| Ok(false.into()));
     r.volatile("current_query", &[], T::TEXT, |ex, _| {

@@ -9,6 +9,7 @@ use tarn_types::{Error, Result, Type, Value, Volatility, err, key, row};
 
 use super::{Constraint, Rule, Source};
 use crate::Column;
+use crate::access::Access;
 use crate::lake::LakeSpec;
 
 /// Names a database, or an object in one, for as long as it exists.
@@ -22,6 +23,10 @@ impl Oid {
     pub const PUBLIC: Oid = Oid(2200);
     pub const INFORMATION_SCHEMA: Oid = Oid(13000);
     pub const TARN: Oid = Oid(14000);
+
+    pub fn of(value: &Value) -> Result<Oid> {
+        Ok(Oid(value.as_int()? as u32))
+    }
 }
 
 impl fmt::Display for Oid {
@@ -47,6 +52,7 @@ pub struct Database {
     pub objects: SpaceId,
     /// What ALTER DATABASE has made the defaults of new sessions, by names in lower case.
     pub settings: BTreeMap<String, String>,
+    pub access: Access,
     pub comment: Option<String>,
 }
 
@@ -64,6 +70,7 @@ pub struct Table {
     pub name: String,
     pub kind: TableKind,
     pub persistence: Persistence,
+    pub access: Access,
     /// Maps row ids to rows, or holds a sequence's position. TRUNCATE and rewrites replace it.
     pub space: SpaceId,
     /// Counts the changes after which the rows of an earlier space no longer fit the columns.
@@ -213,7 +220,10 @@ pub struct Function {
     pub parameter_types: Vec<Type>,
     /// The one column of a plain result has no name.
     pub results: Vec<(String, Type)>,
+    /// The table that RETURNS named, whose columns the results are.
+    pub row_type: Option<Oid>,
     pub returns_set: bool,
+    pub access: Access,
     pub volatility: Volatility,
     pub strict: bool,
     pub body: Source,
@@ -386,6 +396,26 @@ impl IndexColumn {
 }
 
 impl Function {
+    /// Returns one that has no OID, schema, parameters, results or body yet.
+    pub fn new(name: &str, access: Access) -> Function {
+        Function {
+            oid: Oid(0),
+            schema: Oid(0),
+            name: name.to_owned(),
+            parameter_names: Vec::new(),
+            parameter_types: Vec::new(),
+            results: Vec::new(),
+            row_type: None,
+            returns_set: false,
+            access,
+            volatility: Volatility::Volatile,
+            strict: false,
+            body: Source::default(),
+            is_atomic: false,
+            comment: None,
+        }
+    }
+
     pub fn returns_void(&self) -> bool {
         matches!(self.results[..], [(_, Type::VOID)])
     }

@@ -31,6 +31,7 @@ use tarn_mvcc::{CommitSeq, LockMode, LockTag, View, Wait};
 use tarn_types::{Result, bail};
 pub use write::create_first_database;
 
+use crate::access::Need;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::integrity::Task;
@@ -50,11 +51,12 @@ pub struct Version {
 pub struct Cache {
     version: Version,
     schema_oids: HashMap<String, Option<Oid>>,
-    schema_names: HashMap<Oid, Option<Arc<str>>>,
+    schemas: HashMap<Oid, Option<Arc<Schema>>>,
     names: HashMap<(Oid, String), Option<Named>>,
     tables: HashMap<Oid, Option<Arc<Table>>>,
     statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
+    functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
     bodies: HashMap<Definition<Function>, Arc<[Prepared]>>,
     /// The table of each index and constraint.
     owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
@@ -240,6 +242,23 @@ impl Catalog<'_> {
         Ok(None)
     }
 
+    /// Does the same for a statement that needs a privilege. Whoever lacks it does not wait first,
+    /// and so cannot make others wait.
+    pub fn lock_for(
+        self,
+        name: &Name,
+        mode: LockMode,
+        wait: Wait,
+        need: Need,
+    ) -> Result<Option<Relation>> {
+        let check = |found: Option<Relation>| {
+            let table = found.as_ref().and_then(Relation::definition);
+            table.map_or(Ok(()), |table| self.0.require(table, need)).map(|()| found)
+        };
+        check(self.find(name)?)?;
+        check(self.lock(name, mode, wait)?)
+    }
+
     /// Finds and locks a relation that must exist.
     pub fn open(self, name: &Name, mode: LockMode) -> Result<Relation> {
         self.lock(name, mode, Wait::Block)?.ok_or_else(|| no_relation(name))
@@ -279,6 +298,13 @@ impl Catalog<'_> {
             }
         }
         Ok(found)
+    }
+
+    pub fn function(self, oid: Oid) -> Result<Option<Function>> {
+        let load = || {
+            Ok(Arc::new(self.newest().functions()?.into_iter().map(|it| (it.oid, it)).collect()))
+        };
+        Ok(self.cached(|cache| &mut cache.functions_by_oid, (), load)?.get(&oid).cloned())
     }
 
     pub fn overloads(self, schema: Oid, name: &str) -> Result<Arc<[Arc<Function>]>> {

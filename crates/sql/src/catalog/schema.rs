@@ -8,7 +8,7 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, bail, err};
 
 use super::{Catalog, Name, Oid, Table};
-use crate::cluster::ROLE;
+use crate::access::{Access, Privileges};
 use crate::lake;
 
 /// The schemas that every database has and nobody can change. They hold only system tables and
@@ -30,12 +30,13 @@ const TEMPORARY_PREFIX: &str = "pg_temp_";
 pub struct Schema {
     pub oid: Oid,
     pub name: String,
+    pub access: Access,
     pub comment: Option<String>,
 }
 
 impl Schema {
-    pub fn new(oid: Oid, name: &str) -> Schema {
-        Schema { oid, name: name.to_owned(), comment: None }
+    pub fn new(oid: Oid, name: &str, access: Access) -> Schema {
+        Schema { oid, name: name.to_owned(), access, comment: None }
     }
 
     pub fn is_temporary(&self) -> bool {
@@ -45,7 +46,10 @@ impl Schema {
     /// The one that a new database starts with.
     pub fn public() -> Schema {
         let comment = Some("standard public schema".to_owned());
-        Schema { comment, ..Schema::new(Oid::PUBLIC, "public") }
+        Schema {
+            comment,
+            ..Schema::new(Oid::PUBLIC, "public", Access::of_open_schema(Oid::DATABASE_OWNER))
+        }
     }
 }
 
@@ -93,8 +97,22 @@ impl Catalog<'_> {
         if let Some((name, _)) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.1 == oid) {
             return Ok(Some(Arc::from(*name)));
         }
-        let load = || Ok(self.newest().schema(oid)?.map(|schema| schema.name.into()));
-        self.cached(|cache| &mut cache.schema_names, oid, load)
+        Ok(self.schema_by_oid(oid)?.map(|schema| schema.name.as_str().into()))
+    }
+
+    /// Knows none of the built-in ones.
+    pub fn schema_by_oid(self, oid: Oid) -> Result<Option<Arc<Schema>>> {
+        self.cached(
+            |cache| &mut cache.schemas,
+            oid,
+            || Ok(self.newest().schema(oid)?.map(Arc::new)),
+        )
+    }
+
+    /// Finds a schema in which the current role may look things up.
+    pub fn usable_schema(self, name: &str) -> Result<Oid> {
+        let oid = self.schema(name)?;
+        self.0.require_in_schema(oid, name, Privileges::USAGE).map(|()| oid)
     }
 
     fn temporary_schema_name(self) -> String {
@@ -106,7 +124,12 @@ impl Catalog<'_> {
         if let Some(oid) = self.find_schema(TEMPORARY_ALIAS)? {
             return Ok(oid);
         }
-        let schema = Schema::new(self.new_oid()?, &self.temporary_schema_name());
+        self.0.require_in_database(Privileges::TEMPORARY)?;
+        let schema = Schema::new(
+            self.new_oid()?,
+            &self.temporary_schema_name(),
+            Access::of(Oid::POSTGRES_ROLE),
+        );
         self.0.connection.temporary_schema.store(schema.oid.0, Ordering::Relaxed);
         self.add_schema(&schema).map(|_| schema.oid)
     }
@@ -119,15 +142,23 @@ impl Catalog<'_> {
         Ok(table.is_temporary() && !self.is_own_temporary(table.schema)?)
     }
 
-    /// Returns the schemas that the setting names and that exist.
+    /// Returns the schemas that the setting names, that exist, and that the current role may use.
     pub fn search_path(self) -> Result<Vec<Oid>> {
         let names = self.0.connection.settings.lock().search_path().to_vec();
         let mut path = Vec::with_capacity(names.len() + 2);
         for name in &names {
-            let found = self.find_schema(if name == "$user" { ROLE } else { name })?;
+            let found = self.find_in_path(name)?.map(|(oid, _)| oid);
             path.extend(found.filter(|oid| !path.contains(oid)));
         }
         Ok(path)
+    }
+
+    /// Finds what an entry of the search path stands for, and its name.
+    fn find_in_path(self, entry: &str) -> Result<Option<(Oid, String)>> {
+        let name =
+            if entry == "$user" { self.0.roles()?.name(self.0.role()) } else { entry.to_owned() };
+        let Some(oid) = self.find_schema(&name)? else { return Ok(None) };
+        Ok(self.0.may_in_schema(oid, Privileges::USAGE)?.then_some((oid, name)))
     }
 
     /// Returns the search path with the schemas that come first unless it names them.
@@ -144,22 +175,35 @@ impl Catalog<'_> {
     /// Returns the schemas in which to look for a name, in order.
     pub fn schemas_for(self, name: &Name) -> Result<Vec<Oid>> {
         match &name.schema {
-            Some(given) => Ok(vec![self.schema(given)?]),
+            Some(given) => Ok(vec![self.usable_schema(given)?]),
             None => self.full_search_path(),
         }
     }
 
     /// Returns, and locks, the schema in which an object of this name is created.
     pub fn creation_schema(self, name: &Name) -> Result<Oid> {
+        let oid = self.intended_schema(name)?;
+        let schema = self.schema_name(oid)?.unwrap_or_default();
+        self.0.require_in_schema(oid, &schema, Privileges::CREATE).map(|()| oid)
+    }
+
+    /// Does the same, without asking whether the current role may.
+    pub fn intended_schema(self, name: &Name) -> Result<Oid> {
         let path = match &name.schema {
             Some(given) => vec![given.clone()],
             None => self.0.connection.settings.lock().search_path().to_vec(),
         };
         for schema in &path {
-            let schema = if schema == "$user" && name.schema.is_none() { ROLE } else { schema };
-            if schema == TEMPORARY_ALIAS || schema == self.temporary_schema_name() {
+            if schema == TEMPORARY_ALIAS || *schema == self.temporary_schema_name() {
                 return self.temporary_schema();
             }
+            let schema = &match name.schema {
+                Some(_) => schema.clone(),
+                None => match self.find_in_path(schema)? {
+                    Some((_, found)) => found,
+                    None => continue,
+                },
+            };
             if schema.starts_with(TEMPORARY_PREFIX) {
                 bail!(
                     INVALID_TABLE_DEFINITION,

@@ -1,6 +1,6 @@
 //! The catalog as versioned keys. Its layout is part of the data format.
 //!
-//! The root space maps the names of databases to their definitions. Each database has a space of
+//! The root space holds the roles, and maps the names of databases to their definitions. Each database has a space of
 //! its own, in which the first byte of a key says what kind of thing it names.
 
 use std::ops::Bound;
@@ -11,6 +11,7 @@ use tarn_mvcc::{Direction, SpaceId, View};
 use tarn_types::{Error, Result, Type, err};
 
 use super::{Database, Function, Oid, Schema, Statistics, Table};
+use crate::access::{DefaultAccess, Role};
 use crate::error::IntoSql;
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub(super) enum Kind {
     Schema = 7,
     /// A table some part of which depends on some part of another object.
     Dependent = 8,
+    Role = 9,
+    DefaultAccess = 10,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -90,6 +93,14 @@ impl Stored {
 
     pub fn databases(&self) -> Result<Vec<Database>> {
         self.all(&[Kind::Database as u8])
+    }
+
+    pub fn roles(&self) -> Result<Vec<Role>> {
+        self.all(&[Kind::Role as u8])
+    }
+
+    pub fn default_accesses(&self) -> Result<Vec<DefaultAccess>> {
+        self.all(&[Kind::DefaultAccess as u8])
     }
 
     pub fn schema_oid(&self, name: &str) -> Result<Option<Oid>> {

@@ -114,6 +114,11 @@ impl Catalog<'_> {
 
     /// Returns a function's name, with its schema unless the search path finds it.
     pub fn function_name(self, function: &Function) -> Result<String> {
+        if function.schema.is_built_in_schema()
+            && self.full_search_path()?.contains(&function.schema)
+        {
+            return Ok(quote_identifier(&function.name).into_owned());
+        }
         let found = self.functions(&Name { schema: None, name: function.name.clone() })?;
         let first = found.iter().find(|it| it.parameter_types == function.parameter_types);
         let name = quote_identifier(&function.name);

@@ -11,27 +11,40 @@ use super::stored::{
     Kind, database_key, dependent_key, encode, function_key, name_key, oid_key, schema_key,
 };
 use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
+use crate::access::{Access, Attributes, DefaultAccess, Role, Verifier};
 use crate::error::IntoSql;
 use crate::lake::Change;
 use crate::settings::window;
 
-/// Gives a new data folder the database `postgres`.
-pub fn create_first_database(engine: &Engine) -> Result<()> {
+/// Gives a new data folder the role and the database `postgres`.
+pub fn create_first_database(engine: &Engine, password: Option<&str>) -> Result<()> {
     // There is always a database afterwards, since a session cannot drop its own.
     if !Stored::of_cluster(&engine.view()).databases()?.is_empty() {
+        if password.is_some() {
+            tracing::info!("the folder is not new, so its passwords stay as they are");
+        }
         return Ok(());
     }
     let transaction = engine.begin(&engine.backend(), Mode::default());
-    let database = Database::create(&transaction, Oid::POSTGRES_DATABASE, "postgres")?;
-    let (key, value) = (database_key(&database.name), encode(&database)?);
-    transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &value).sql()?;
+    let password = password.map(Verifier::text_for).transpose()?;
+    let role = Role {
+        attributes: Attributes::all(),
+        password,
+        ..Role::new(Oid::POSTGRES_ROLE, "postgres")
+    };
+    let database = Database::create(&transaction, Oid::POSTGRES_DATABASE, "postgres", role.oid)?;
+    let put = |key: &[u8], value: &[u8]| {
+        transaction.put(&transaction.newest_view(), SpaceId::ROOT, key, value).sql()
+    };
+    put(&oid_key(Kind::Role, role.oid), &encode(&role)?)?;
+    put(&database_key(&database.name), &encode(&database)?)?;
     add_public_schema(&transaction, &database)?;
     transaction.commit().sql().map(drop)
 }
 
 impl Database {
     /// Makes a database's realm.
-    pub fn create(transaction: &Transaction, oid: Oid, name: &str) -> Result<Database> {
+    pub fn create(transaction: &Transaction, oid: Oid, name: &str, owner: Oid) -> Result<Database> {
         let catalog = transaction.create_realm(window::DEFAULT).sql()?;
         Ok(Database {
             oid,
@@ -40,6 +53,7 @@ impl Database {
             lake: transaction.create_space_in(catalog.realm()).sql()?,
             objects: transaction.create_space_in(catalog.realm()).sql()?,
             settings: Default::default(),
+            access: Access::of(owner),
             comment: None,
         })
     }
@@ -66,8 +80,23 @@ impl Catalog<'_> {
     }
 
     pub fn put_database(self, database: &Database) -> Result<()> {
-        let (transaction, key) = (&self.0.transaction, database_key(&database.name));
-        transaction.put(&transaction.newest_view(), SpaceId::ROOT, &key, &encode(database)?).sql()
+        self.put_in(SpaceId::ROOT, &database_key(&database.name), database)
+    }
+
+    pub fn put_role(self, role: &Role) -> Result<()> {
+        self.put_in(SpaceId::ROOT, &oid_key(Kind::Role, role.oid), role)
+    }
+
+    pub fn remove_role(self, role: Oid) -> Result<()> {
+        self.delete(SpaceId::ROOT, &oid_key(Kind::Role, role))
+    }
+
+    pub fn put_default_access(self, default: &DefaultAccess) -> Result<()> {
+        self.put(&oid_key(Kind::DefaultAccess, default.oid), default)
+    }
+
+    pub fn remove_default_access(self, oid: Oid) -> Result<()> {
+        self.delete(self.space(), &oid_key(Kind::DefaultAccess, oid))
     }
 
     pub fn remove_database(self, database: &Database) -> Result<()> {
@@ -182,9 +211,13 @@ impl Catalog<'_> {
     }
 
     fn put(self, key: &[u8], value: &impl Serialize) -> Result<()> {
+        self.put_in(self.space(), key, value)
+    }
+
+    fn put_in(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<()> {
         self.note_change();
         let transaction = &self.0.transaction;
-        transaction.put(&transaction.newest_view(), self.space(), key, &encode(value)?).sql()
+        transaction.put(&transaction.newest_view(), space, key, &encode(value)?).sql()
     }
 
     fn delete(self, space: SpaceId, key: &[u8]) -> Result<()> {

@@ -5,8 +5,10 @@ use tarn_types::{Result, bail, err};
 
 use super::column::own_column;
 use super::foreign_key::check_persistence;
+use super::grant::Object;
 use super::names::is_system_column;
 use super::{Alteration, ColumnChange, ConstraintSpec, Definer, Dropping, RuleSpec};
+use crate::access::Need;
 use crate::catalog::{
     Dependency, Name, Oid, Persistence, Relation, RelationKind, Table, no_relation,
 };
@@ -52,7 +54,7 @@ impl Alteration {
 
     fn applies_to(&self, kind: RelationKind) -> bool {
         match self {
-            Alteration::Rename(_) | Alteration::Nothing => true,
+            Alteration::Rename(_) | Alteration::SetOwner(_) | Alteration::Nothing => true,
             Alteration::SetSchema(_) => kind != RelationKind::Index,
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
             Alteration::SetLogged(_) => {
@@ -76,7 +78,9 @@ impl Definer<'_> {
     ) -> Result<()> {
         let mode =
             alterations.iter().map(|it| it.lock(kind)).max().unwrap_or(LockMode::AccessExclusive);
-        let Some(relation) = self.lock_or_skip(name, mode, if_exists, no_relation(name))? else {
+        let Some(relation) =
+            self.lock_or_skip(name, (mode, Need::Ownership), if_exists, no_relation(name))?
+        else {
             return Ok(());
         };
         // ALTER TABLE is also the old way to alter the other kinds.
@@ -148,6 +152,18 @@ impl Definer<'_> {
                 self.edit_table(oid, |table| self.rename_constraint(table, old, new))
             }
             Alteration::SetSchema(schema) => self.set_schema(table, schema),
+            // An index always belongs to the owner of its table.
+            Alteration::SetOwner(_) if relation.kind() == RelationKind::Index => {
+                self.context.connection.warn(err!(
+                    WRONG_OBJECT_TYPE,
+                    "cannot change owner of index \"{}\"",
+                    relation.name()
+                ));
+                Ok(())
+            }
+            Alteration::SetOwner(owner) => {
+                self.change_owner(&Object::of_table(table), self.role(owner)?)
+            }
             Alteration::SetLogged(is_logged) => {
                 self.edit_table(oid, |table| self.set_logged(table, *is_logged))
             }

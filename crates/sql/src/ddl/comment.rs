@@ -4,8 +4,9 @@ use tarn_mvcc::LockMode;
 use tarn_types::Result;
 
 use super::{Commented, Definer};
+use crate::access::Need;
 use crate::catalog::{Relation, Schema, no_schema};
-use crate::cluster::{lock_database, no_database};
+use crate::cluster::no_database;
 
 const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 
@@ -13,7 +14,7 @@ impl Definer<'_> {
     pub(super) fn comment(self, object: &Commented, comment: Option<String>) -> Result<()> {
         match object {
             Commented::Relation(kind, name) => {
-                let relation = self.open_relation(name, LOCK)?;
+                let relation = self.open_relation(name, LOCK, Need::Ownership)?;
                 self.edit_table(relation.require(*kind)?.oid, |table| {
                     match table.index_position(relation.oid()) {
                         Some(position) => table.indexes[position].comment = comment,
@@ -23,7 +24,7 @@ impl Definer<'_> {
                 })
             }
             Commented::Column(table, name) => {
-                let relation = self.open_relation(table, LOCK)?;
+                let relation = self.open_relation(table, LOCK, Need::Ownership)?;
                 if let Relation::Index(..) | Relation::Sequence(_) = relation {
                     return Err(relation
                         .wrong_kind(format!("cannot set comment on relation \"{}\"", table.name)));
@@ -32,13 +33,14 @@ impl Definer<'_> {
                     table.column(name).map(|position| table.columns[position].comment = comment)
                 })
             }
-            Commented::Constraint(table, name) => {
-                self.edit_table(self.open_relation(table, LOCK)?.into_table()?.oid, |table| {
+            Commented::Constraint(table, name) => self.edit_table(
+                self.open_relation(table, LOCK, Need::Ownership)?.into_table()?.oid,
+                |table| {
                     let missing = table.lacks_constraint(name);
                     let constraint = table.constraints.iter_mut().find(|it| it.name == *name);
                     constraint.map(|constraint| constraint.comment = comment).ok_or(missing)
-                })
-            }
+                },
+            ),
             Commented::Function(target) => {
                 let mut function = self.open_function(target)?;
                 function.comment = comment;
@@ -48,9 +50,10 @@ impl Definer<'_> {
                 let schema = self.open_schema(name, LOCK)?.ok_or_else(|| no_schema(name))?;
                 self.catalog.put_schema(&Schema { comment, ..schema })
             }
+            Commented::Role(name) => self.comment_on_role(name, comment),
             Commented::Database(name) => {
-                let database = lock_database(&self.context.transaction, name, LOCK)?;
-                let mut database = database.ok_or_else(|| no_database(name))?;
+                let mut database =
+                    self.open_database(name, LOCK)?.ok_or_else(|| no_database(name))?;
                 database.comment = comment;
                 self.catalog.put_database(&database)
             }

@@ -1,12 +1,14 @@
 //! CREATE, ALTER and DROP DATABASE.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
-use super::Definer;
-use crate::catalog::Database;
+use super::{Definer, RoleRef};
+use crate::access::Attributes;
+use crate::catalog::{Database, Stored};
 use crate::cluster::{lock_database, no_database};
 use crate::command::Assignment;
 use crate::error::IntoSql;
@@ -17,15 +19,30 @@ const DEPARTURE_WAIT: Duration = Duration::from_secs(5);
 const DEPARTURE_POLL: Duration = Duration::from_millis(5);
 
 impl Definer<'_> {
-    pub(super) fn create_database(self, name: &str) -> Result<()> {
-        let oid = self.catalog.new_oid()?;
-        self.catalog.add_database(&Database::create(&self.context.transaction, oid, name)?)
+    pub(super) fn create_database(self, name: &str, owner: &RoleRef) -> Result<()> {
+        self.context.require_attribute(Attributes::CREATEDB, "create database")?;
+        let (owner, oid) = (self.role(owner)?, self.catalog.new_oid()?);
+        self.require_becoming(owner)?;
+        self.catalog.add_database(&Database::create(&self.context.transaction, oid, name, owner)?)
+    }
+
+    /// Finds and locks a database that the current role owns.
+    pub(super) fn open_database(self, name: &str, mode: LockMode) -> Result<Option<Database>> {
+        let transaction = &self.context.transaction;
+        let check = |found: Option<Database>| {
+            found
+                .iter()
+                .try_for_each(|it| self.context.require_owner(&it.access, "database", name))
+                .map(|()| found)
+        };
+        check(Stored::of_cluster(&transaction.newest_view()).database(name)?)?;
+        check(lock_database(transaction, name, mode)?)
     }
 
     /// No assignment resets every setting.
     pub(super) fn alter_database(self, name: &str, assignment: &Option<Assignment>) -> Result<()> {
         let transaction = &self.context.transaction;
-        let database = lock_database(transaction, name, LockMode::ShareUpdateExclusive)?;
+        let database = self.open_database(name, LockMode::ShareUpdateExclusive)?;
         let mut database = database.ok_or_else(|| no_database(name))?;
         let realm = database.realm();
         match assignment {
@@ -34,17 +51,10 @@ impl Definer<'_> {
                 let new = window::set(old, name, value.as_deref(), &**self.context)?;
                 return transaction.set_window(realm, new).sql();
             }
-            Some((name, value)) => {
-                Settings::new(&[])?.set(name, value.as_deref(), false)?;
-                let name = name.to_ascii_lowercase();
-                database.settings.remove(&name);
-                database.settings.extend(value.clone().map(|value| (name, value)));
-            }
-            None => {
-                database.settings.clear();
-                transaction.set_window(realm, window::DEFAULT).sql()?;
-            }
+            Some(_) => {}
+            None => transaction.set_window(realm, window::DEFAULT).sql()?,
         }
+        assign(&mut database.settings, assignment)?;
         self.catalog.put_database(&database)
     }
 
@@ -54,7 +64,7 @@ impl Definer<'_> {
         }
         let transaction = &self.context.transaction;
         // The lock keeps new sessions out.
-        let Some(database) = lock_database(transaction, name, LockMode::AccessExclusive)? else {
+        let Some(database) = self.open_database(name, LockMode::AccessExclusive)? else {
             return self.skip_if(if_exists, no_database(name));
         };
         self.await_departures(&database, force)?;
@@ -80,9 +90,28 @@ impl Definer<'_> {
                 return Err(error.with_detail(format!("There {sessions} using the database.")));
             }
             if force {
-                others.iter().for_each(|other| other.terminate());
+                for other in others {
+                    self.context.require_signalling(&other)?;
+                    other.terminate();
+                }
             }
             connection.backend.sleep(DEPARTURE_POLL).sql()?;
         }
     }
+}
+
+/// Changes the defaults of a database's or a role's sessions.
+pub(super) fn assign(
+    defaults: &mut BTreeMap<String, String>,
+    assignment: &Option<Assignment>,
+) -> Result<()> {
+    let Some((name, value)) = assignment else {
+        defaults.clear();
+        return Ok(());
+    };
+    Settings::new(&[])?.set(name, value.as_deref(), false)?;
+    let name = name.to_ascii_lowercase();
+    defaults.remove(&name);
+    defaults.extend(value.clone().map(|value| (name, value)));
+    Ok(())
 }

@@ -132,6 +132,11 @@ impl Definer<'_> {
         let (catalog, oid) = (self.catalog, object.owner());
         let mut table = match (object, catalog.newest().table(oid)?) {
             (Dependency::Schema(_), _) => {
+                for default in
+                    catalog.newest().default_accesses()?.iter().filter(|it| it.schema == Some(oid))
+                {
+                    catalog.remove_default_access(default.oid)?;
+                }
                 return catalog
                     .newest()
                     .schema(oid)?

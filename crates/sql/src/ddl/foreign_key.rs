@@ -7,6 +7,7 @@ use tarn_types::{Cast, Coercion, Result, Type, bail, err};
 
 use super::names::is_system_column;
 use super::{Definer, ForeignKeySpec};
+use crate::access::{Need, Privileges};
 use crate::catalog::{ForeignKey, Index, IndexKind, KeyAction, Persistence, Relation, Table};
 
 impl Definer<'_> {
@@ -18,7 +19,11 @@ impl Definer<'_> {
         name: Option<&str>,
     ) -> Result<(String, ForeignKey)> {
         // The lock keeps out writers that would not know of the key.
-        let stored = match self.open_relation(&spec.parent, LockMode::ShareRowExclusive)? {
+        let stored = match self.open_relation(
+            &spec.parent,
+            LockMode::ShareRowExclusive,
+            Need::AnyOf(Privileges::REFERENCES),
+        )? {
             relation @ (Relation::Table(_) | Relation::System(_)) => relation.into_table()?,
             other => {
                 bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", other.name())

@@ -6,6 +6,7 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Type, bail, err};
 
 use super::{Definer, Dropping, FunctionOptions, FunctionRef};
+use crate::access::ObjectKind;
 use crate::bind;
 use crate::catalog::{Dependency, Function, Name};
 use crate::exec::prepare_body;
@@ -18,7 +19,8 @@ impl Definer<'_> {
         replace: bool,
     ) -> Result<()> {
         let (oid, schema) = (self.catalog.new_oid()?, self.catalog.creation_schema(name)?);
-        let mut function = Function { oid, schema, ..function.clone() };
+        let access = self.new_access(self.context.role(), ObjectKind::Function, Some(schema))?;
+        let mut function = Function { oid, schema, access, ..function.clone() };
         if function.is_atomic {
             function.body = bind::record_body(self.context, &function)?;
             self.check_body(&function)?;
@@ -32,8 +34,10 @@ impl Definer<'_> {
                 );
             }
             if let Some(old) = self.lock_function(&function)? {
+                self.context.require_owner(&old.access, "function", &old.name)?;
                 check_replacement(&old, &function)?;
-                (function.oid, function.comment) = (old.oid, old.comment);
+                (function.oid, function.access, function.comment) =
+                    (old.oid, old.access, old.comment);
                 self.catalog.put_function(&function)?;
                 break;
             }
@@ -79,13 +83,23 @@ impl Definer<'_> {
         self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
     }
 
-    /// Finds and locks a function that must exist.
+    /// Finds and locks a function that must exist, and be the current role's.
     pub(super) fn open_function(self, target: &FunctionRef) -> Result<Function> {
+        let check = |it: Function| {
+            self.context.require_owner(&it.access, "function", &it.name).map(|()| it)
+        };
+        check(
+            self.lock_function(&check(self.find_function(target)?)?)?
+                .ok_or_else(|| no_function(target))?,
+        )
+    }
+
+    pub(super) fn find_function(self, target: &FunctionRef) -> Result<Function> {
         let FunctionRef { name, types } = target;
         let mut found = self.catalog.functions(name)?;
         found.retain(|it| types.as_ref().is_none_or(|types| *types == it.parameter_types));
         match &found[..] {
-            [function] => self.lock_function(function)?.ok_or_else(|| no_function(target)),
+            [function] => Ok(Function::clone(function)),
             [] if types.is_some() => Err(no_function(target)),
             [] => bail!(UNDEFINED_FUNCTION, "could not find a function named \"{name}\""),
             _ => Err(err!(AMBIGUOUS_FUNCTION, "function name \"{name}\" is not unique")

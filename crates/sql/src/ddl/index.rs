@@ -6,6 +6,7 @@ use tarn_types::{Error, Result, Type, bail, err, key};
 use super::names::is_system_column;
 use super::relation::name_taken;
 use super::{Definer, IndexSpec, KeySpec};
+use crate::access::{Need, Privileges};
 use crate::bind::{self, Purpose};
 use crate::catalog::{
     Constraint, Index, IndexColumn, IndexKey, IndexKind, Name, Named, Oid, Relation, RelationKind,
@@ -26,7 +27,7 @@ impl Definer<'_> {
         if_not_exists: bool,
         spec: &IndexSpec,
     ) -> Result<()> {
-        let table = match self.open_relation(table, LockMode::Share)? {
+        let table = match self.open_relation(table, LockMode::Share, Need::Ownership)? {
             relation @ (Relation::Table(_) | Relation::System(_)) => relation.into_table()?,
             other @ Relation::Index(..) => {
                 return Err(other.wrong_kind(format!("cannot open relation \"{}\"", table.name)));
@@ -241,8 +242,10 @@ impl Definer<'_> {
 
     /// Builds one index again, or all those of a table.
     pub(super) fn reindex(self, kind: RelationKind, name: &Name) -> Result<()> {
-        let (relation, transaction) =
-            (self.open_relation(name, LockMode::AccessExclusive)?, &self.context.transaction);
+        let (relation, transaction) = (
+            self.open_relation(name, LockMode::AccessExclusive, Need::AnyOf(Privileges::MAINTAIN))?,
+            &self.context.transaction,
+        );
         self.edit_table(relation.require(kind)?.oid, |table| {
             self.require_unused("REINDEX", table.oid, &table.name)?;
             for position in 0..table.indexes.len() {

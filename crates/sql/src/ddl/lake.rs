@@ -1,20 +1,41 @@
 //! Where the DDL of a lake table differs from that of any other.
 
+use std::sync::Arc;
+
 use tarn_types::{Error, Result, err, row};
 
 use super::{Definer, NewRelation};
-use crate::catalog::{Schema, Table};
+use crate::access::{Access, Privileges};
+use crate::catalog::{Oid, Schema, Table};
+use crate::context::Context;
 use crate::expr::{Expr, Op, Slot};
 use crate::lake::MAIN_SCHEMA;
+
+pub(crate) fn add_lake_schema(context: &Arc<Context>, name: &str) -> Result<()> {
+    let definer = Definer::new(context, &[]);
+    definer.add_schema(name, definer.lake_schema_access()?, false)
+}
 
 impl Definer<'_> {
     pub(super) fn provide_main_schema(self, new: &NewRelation) -> Result<()> {
         let is_meant = new.lake.is_some() && new.name.schema.as_deref() == Some(MAIN_SCHEMA);
         if is_meant && self.catalog.find_schema(MAIN_SCHEMA)?.is_none() {
             // If another transaction gets there first, its schema will do.
-            self.catalog.add_schema(&Schema::new(self.catalog.new_oid()?, MAIN_SCHEMA))?;
+            self.catalog.add_schema(&Schema::new(
+                self.catalog.new_oid()?,
+                MAIN_SCHEMA,
+                self.lake_schema_access()?,
+            ))?;
         }
         Ok(())
+    }
+
+    /// Anyone can look in a schema of the lake, so that a grant on a table is enough to use it.
+    fn lake_schema_access(self) -> Result<Access> {
+        if !self.context.authority()?.includes(Oid::METASTORE_ADMIN) {
+            self.context.require_in_database(Privileges::CREATE)?;
+        }
+        Ok(Access::of_open_schema(self.context.use_role(self.context.role())?))
     }
 
     /// Makes a new table, which has its columns, a lake table if it is to be one.

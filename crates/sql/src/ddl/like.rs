@@ -6,6 +6,7 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Error, Result};
 
 use super::{Definer, Identity, Like, SequenceOptions};
+use crate::access::{Need, Privileges};
 use crate::catalog::{
     Constraint, Dependency, Generation, IndexKey, Layout, Relation, Rule, Source, Table,
 };
@@ -20,7 +21,11 @@ struct Mapping<'a> {
 
 impl Definer<'_> {
     pub(super) fn open_model(self, like: &Like) -> Result<Arc<Table>> {
-        match self.open_relation(&like.table, LockMode::AccessShare)? {
+        match self.open_relation(
+            &like.table,
+            LockMode::AccessShare,
+            Need::AnyOf(Privileges::SELECT),
+        )? {
             Relation::Table(model) | Relation::View(model) => Ok(model),
             Relation::System(_) => Err(Error::unsupported("LIKE of a system catalog")),
             other => Err(other

@@ -8,7 +8,8 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use super::{Definer, Maintenance};
-use crate::catalog::{Relation, Table};
+use crate::access::{Need, Privileges};
+use crate::catalog::{Oid, Relation, Table};
 use crate::error::IntoSql;
 
 /// A locked table, and the positions of the columns to analyze.
@@ -45,7 +46,22 @@ impl Definer<'_> {
         };
         let mut targets = Vec::new();
         for (name, columns) in &maintenance.tables {
-            match self.open_relation(name, mode)? {
+            let found = self.catalog.find(name)?;
+            if let Some(table) = found.as_ref().and_then(Relation::definition)
+                && !self.may_maintain(table)?
+            {
+                let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
+                let warning =
+                    err!(WARNING, "permission denied to {verb} \"{}\", skipping it", name.name);
+                self.context.connection.warn(warning);
+                continue;
+            }
+            let need = if self.context.authority()?.includes(Oid::DATABASE_OWNER) {
+                Need::Nothing
+            } else {
+                Need::AnyOf(Privileges::MAINTAIN)
+            };
+            match self.open_relation(name, mode, need)? {
                 Relation::Table(table) => targets.push(target(table, columns)?),
                 Relation::Index(..) | Relation::View(_) | Relation::Sequence(_) => {
                     let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
@@ -66,7 +82,7 @@ impl Definer<'_> {
     fn all_targets(self) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for table @ &Table { oid, .. } in &self.catalog.newest().tables()? {
-            if self.catalog.is_of_another_session(table)? {
+            if self.catalog.is_of_another_session(table)? || !self.may_maintain(table)? {
                 continue;
             }
             self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
@@ -76,6 +92,11 @@ impl Definer<'_> {
             }
         }
         Ok(targets)
+    }
+
+    fn may_maintain(self, table: &Table) -> Result<bool> {
+        Ok(self.context.authority()?.includes(Oid::DATABASE_OWNER)
+            || self.context.may(table, Privileges::MAINTAIN)?)
     }
 
     fn report(self, maintenance: &Maintenance, action: &str, table: &Table) {

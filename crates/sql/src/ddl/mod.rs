@@ -3,6 +3,7 @@
 //! Each takes the locks that PostgreSQL takes, then works from the newest state, whatever its
 //! transaction's snapshot is. None undoes anything after an error: the rollback does that.
 
+mod access;
 mod alter;
 mod analyze;
 mod column;
@@ -12,13 +13,16 @@ mod database;
 mod dependency;
 mod foreign_key;
 mod function;
+mod grant;
 mod index;
 mod lake;
 mod like;
 mod maintain;
 mod names;
+mod owner;
 mod relation;
 mod rewrite;
+mod role;
 mod schema;
 mod sequence;
 mod statement;
@@ -28,12 +32,14 @@ mod view;
 
 use std::sync::Arc;
 
-pub(crate) use lake::cannot_enforce;
+pub(crate) use access::*;
+pub(crate) use lake::{add_lake_schema, cannot_enforce};
 pub(crate) use statement::*;
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
 pub(crate) use temporary::{before_commit, drop_leftovers, drop_temporary_schema};
 
+use crate::access::Need;
 use crate::catalog::{Catalog, Name, Oid, Relation, RelationKind, Table};
 use crate::context::Context;
 use crate::error::IntoSql;
@@ -42,7 +48,8 @@ use crate::table::{Evaluator, RowId, Rules, decode};
 impl Ddl {
     pub fn tag(&self) -> &'static str {
         match self {
-            Ddl::CreateDatabase(_) => "CREATE DATABASE",
+            Ddl::Access(ddl) => ddl.tag(),
+            Ddl::CreateDatabase(..) => "CREATE DATABASE",
             Ddl::AlterDatabase(..) => "ALTER DATABASE",
             Ddl::DropDatabase { .. } => "DROP DATABASE",
             Ddl::CreateSchema { .. } => "CREATE SCHEMA",
@@ -80,7 +87,7 @@ impl Ddl {
     pub fn needs_own_transaction(&self) -> bool {
         matches!(
             self,
-            Ddl::CreateDatabase(_)
+            Ddl::CreateDatabase(..)
                 | Ddl::DropDatabase { .. }
                 | Ddl::Maintain(Maintenance { vacuum: true, .. })
         )
@@ -94,13 +101,14 @@ impl Ddl {
         }
         let definer = Definer::new(context, in_use);
         match self {
-            Ddl::CreateDatabase(name) => definer.create_database(name),
+            Ddl::Access(ddl) => definer.access(ddl),
+            Ddl::CreateDatabase(name, owner) => definer.create_database(name, owner),
             Ddl::AlterDatabase(name, assignment) => definer.alter_database(name, assignment),
             Ddl::DropDatabase { name, if_exists, force } => {
                 definer.drop_database(name, *if_exists, *force)
             }
-            Ddl::CreateSchema { name, if_not_exists } => {
-                definer.create_schema(name, *if_not_exists)
+            Ddl::CreateSchema { name, owner, if_not_exists } => {
+                definer.create_schema(name.as_deref(), owner, *if_not_exists)
             }
             Ddl::RenameSchema { name, new_name } => definer.rename_schema(name, new_name),
             Ddl::DropSchemas(names, dropping) => definer.drop_schemas(names, *dropping),
@@ -170,11 +178,11 @@ impl<'a> Definer<'a> {
     fn lock_or_skip(
         self,
         name: &Name,
-        mode: LockMode,
+        (mode, need): (LockMode, Need),
         if_exists: bool,
         missing: Error,
     ) -> Result<Option<Relation>> {
-        let relation = self.catalog.lock(name, mode, Wait::Block)?;
+        let relation = self.catalog.lock_for(name, mode, Wait::Block, need)?;
         if relation.is_none() {
             let no_schema = name.schema.as_deref().and_then(|it| self.catalog.schema(it).err());
             self.skip_if(if_exists, no_schema.unwrap_or(missing))?;
@@ -213,8 +221,17 @@ impl<'a> Definer<'a> {
     }
 
     /// Passes a table's newest rows to `visit`, with only some columns decoded, until it returns
-    /// something.
+    /// something. `visit` runs as the table's owner, whose expressions it may evaluate.
     fn find_row<T>(
+        self,
+        table: &Table,
+        positions: impl Iterator<Item = usize>,
+        visit: impl FnMut(RowId, &[Value]) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.context.as_owner(table.access.owner, || self.scan_rows(table, positions, visit))
+    }
+
+    fn scan_rows<T>(
         self,
         table: &Table,
         positions: impl Iterator<Item = usize>,

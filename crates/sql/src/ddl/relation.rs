@@ -5,6 +5,7 @@ use tarn_types::{Error, Result, bail, err, quote_identifier};
 
 use super::names::{is_system_column, made_up};
 use super::{Definer, Dropping, NewRelation};
+use crate::access::{Need, ObjectKind};
 use crate::catalog::{
     Attribute, Dependency, Name, Named, Oid, OnCommit, Persistence, Relation, RelationKind,
     TEMPORARY_ALIAS, Table, TableKind, no_relation,
@@ -21,7 +22,11 @@ impl Definer<'_> {
         if is_temporary && new.name.schema.is_none() {
             return self.catalog.temporary_schema();
         }
-        let schema = self.catalog.creation_schema(&new.name)?;
+        let schema =
+            match new.lake.is_some() && self.context.authority()?.includes(Oid::METASTORE_ADMIN) {
+                true => self.catalog.intended_schema(&new.name)?,
+                false => self.catalog.creation_schema(&new.name)?,
+            };
         if is_temporary && !self.catalog.is_own_temporary(schema)? {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -40,7 +45,9 @@ impl Definer<'_> {
         if self.catalog.named(schema, name)?.is_none() {
             let oid = self.catalog.new_oid()?;
             if self.catalog.claim_name(schema, name, Named { oid, table: oid })? {
-                return self.blank(oid, schema, name, kind, new.persistence).map(Some);
+                return self
+                    .blank((oid, self.context.role()), schema, name, kind, new.persistence)
+                    .map(Some);
             }
         }
         self.skip_if(new.if_not_exists, name_taken(name)).map(|()| None)
@@ -48,7 +55,7 @@ impl Definer<'_> {
 
     pub(super) fn blank(
         self,
-        oid: Oid,
+        (oid, owner): (Oid, Oid),
         schema: Oid,
         name: &str,
         kind: TableKind,
@@ -63,7 +70,13 @@ impl Definer<'_> {
             self.context.connection.on_commit.lock().push(oid);
         }
         self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
+        let object_kind = if let TableKind::Sequence(_) = kind {
+            ObjectKind::Sequence
+        } else {
+            ObjectKind::Table
+        };
         Ok(Table {
+            access: self.new_access(owner, object_kind, Some(schema))?,
             oid,
             schema,
             name: name.to_owned(),
@@ -169,7 +182,7 @@ impl Definer<'_> {
             if kind == RelationKind::Index {
                 missing.code = tarn_types::SqlState::UNDEFINED_OBJECT;
             }
-            let mode = LockMode::AccessExclusive;
+            let mode = (LockMode::AccessExclusive, Need::OwnershipToDrop);
             let Some(relation) = self.lock_or_skip(name, mode, dropping.if_exists, missing)? else {
                 continue;
             };
@@ -207,8 +220,9 @@ impl Definer<'_> {
     }
 
     /// Finds and locks a relation that must exist. Unlike a query, DDL tells of a missing schema.
-    pub(super) fn open_relation(self, name: &Name, mode: LockMode) -> Result<Relation> {
-        self.lock_or_skip(name, mode, false, no_relation(name))?.ok_or_else(|| no_relation(name))
+    pub(super) fn open_relation(self, name: &Name, mode: LockMode, need: Need) -> Result<Relation> {
+        self.lock_or_skip(name, (mode, need), false, no_relation(name))?
+            .ok_or_else(|| no_relation(name))
     }
 }
 

@@ -3,14 +3,29 @@
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
-use super::{Definer, Dropping};
+use super::{Definer, Dropping, RoleRef};
+use crate::access::{Access, ObjectKind, Privileges};
 use crate::catalog::{Dependency, Schema, no_schema};
 
 impl Definer<'_> {
-    pub(super) fn create_schema(self, name: &str, if_not_exists: bool) -> Result<()> {
+    pub(super) fn create_schema(
+        self,
+        name: Option<&str>,
+        owner: &RoleRef,
+        if_not_exists: bool,
+    ) -> Result<()> {
+        let owner = self.role(owner)?;
+        self.context.require_in_database(Privileges::CREATE)?;
+        self.require_becoming(owner)?;
+        let (roles, access) =
+            (self.context.roles()?, self.new_access(owner, ObjectKind::Schema, None)?);
+        self.add_schema(name.unwrap_or(&roles.name(owner)), access, if_not_exists)
+    }
+
+    pub(super) fn add_schema(self, name: &str, access: Access, if_not_exists: bool) -> Result<()> {
         check_name(name)?;
         if self.catalog.find_schema(name)?.is_some()
-            || !self.catalog.add_schema(&Schema::new(self.catalog.new_oid()?, name))?
+            || !self.catalog.add_schema(&Schema::new(self.catalog.new_oid()?, name, access))?
         {
             let error = err!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists");
             return self.skip_if(if_not_exists, error);
@@ -21,6 +36,7 @@ impl Definer<'_> {
     pub(super) fn rename_schema(self, name: &str, new_name: &str) -> Result<()> {
         let schema =
             self.open_schema(name, LockMode::AccessExclusive)?.ok_or_else(|| no_schema(name))?;
+        self.context.require_in_database(Privileges::CREATE)?;
         check_name(new_name)?;
         let is_taken = self.catalog.find_schema(new_name)?.is_some();
         self.catalog.remove_schema(&schema)?;
@@ -43,7 +59,21 @@ impl Definer<'_> {
 
     /// Finds and locks a schema that is to be changed.
     pub(super) fn open_schema(self, name: &str, mode: LockMode) -> Result<Option<Schema>> {
-        match self.catalog.lock_schema(name, mode)? {
+        let check = || {
+            let found = self.find_user_schema(name)?;
+            found
+                .iter()
+                .try_for_each(|it| self.context.require_owner(&it.access, "schema", name))
+                .map(|()| found)
+        };
+        check()?;
+        self.catalog.lock_schema(name, mode)?;
+        check()
+    }
+
+    /// Finds a schema, and refuses one that is the system's.
+    pub(super) fn find_user_schema(self, name: &str) -> Result<Option<Schema>> {
+        match self.catalog.find_schema(name)? {
             Some(_) if name.starts_with(crate::catalog::TEMPORARY_ALIAS) => {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot change a temporary schema")
             }

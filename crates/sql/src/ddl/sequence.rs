@@ -4,6 +4,7 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Result, Type, bail};
 
 use super::{Definer, NewRelation, SequenceOptions};
+use crate::access::Need;
 use crate::catalog::{
     Attribute, Name, Named, Oid, OnCommit, Persistence, Sequence, SequencePosition, Table,
     TableKind,
@@ -46,8 +47,14 @@ impl Definer<'_> {
             other => other,
         };
         let kind = TableKind::Sequence(sequence);
-        self.put_new_sequence(self.blank(oid, table.schema, &name, kind, persistence)?)
-            .map(|()| oid)
+        self.put_new_sequence(self.blank(
+            (oid, table.access.owner),
+            table.schema,
+            &name,
+            kind,
+            persistence,
+        )?)
+        .map(|()| oid)
     }
 
     fn put_new_sequence(self, mut table: Table) -> Result<()> {
@@ -84,13 +91,19 @@ impl Definer<'_> {
         }
         sequence.owner = None;
         if let Some((name, column)) = owner {
-            let relation = self.open_relation(name, LockMode::AccessShare)?;
+            let relation = self.open_relation(name, LockMode::AccessShare, Need::Ownership)?;
             let owner = relation.changeable()?;
             if owner.oid != relation.oid() || owner.as_sequence().is_some() {
                 return Err(relation.wrong_kind(format!(
                     "sequence cannot be owned by relation \"{}\"",
                     name.name
                 )));
+            }
+            if owner.access.owner != table.access.owner {
+                bail!(
+                    OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "sequence must have same owner as table it is linked to"
+                );
             }
             check_same_schema(table.schema, owner)?;
             sequence.owner = Some((owner.oid, owner.column(column)?));

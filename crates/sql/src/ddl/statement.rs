@@ -2,13 +2,15 @@
 
 use tarn_types::{Type, Volatility, key};
 
+use super::{AccessDdl, RoleRef};
 use crate::catalog::{
     Attribute, CheckOption, Enforcement, Function, IndexKind, KeyAction, Name, Persistence,
     RelationKind, Source, Timing,
 };
 
 pub(crate) enum Ddl {
-    CreateDatabase(String),
+    Access(AccessDdl),
+    CreateDatabase(String, RoleRef),
     /// No assignment is RESET ALL.
     AlterDatabase(String, Option<crate::command::Assignment>),
     DropDatabase {
@@ -16,8 +18,10 @@ pub(crate) enum Ddl {
         if_exists: bool,
         force: bool,
     },
+    /// Without a name it gets its owner's.
     CreateSchema {
-        name: String,
+        name: Option<String>,
+        owner: RoleRef,
         if_not_exists: bool,
     },
     RenameSchema {
@@ -229,6 +233,7 @@ pub(crate) enum Alteration {
     RenameColumn(String, String),
     RenameConstraint(String, String),
     SetSchema(String),
+    SetOwner(RoleRef),
     SetLogged(bool),
     Sequence(SequenceOptions),
     /// It asks for what is so already, or for a tuning that has no effect.
@@ -259,6 +264,7 @@ pub(crate) enum Commented {
     Function(FunctionRef),
     Schema(String),
     Database(String),
+    Role(String),
 }
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
 use super::{Alteration, ConstraintSpec, CreateAs, Definer, Element, NewRelation, SequenceOptions};
+use crate::access::{Need, Privileges};
 use crate::catalog::{Attribute, Name, Oid, Table, TableKind};
 use crate::context::Context;
 use crate::error::IntoSql;
@@ -95,7 +96,8 @@ impl Definer<'_> {
     }
 
     pub(super) fn truncate(self, names: &[Name], restart: bool, cascade: bool) -> Result<()> {
-        let open = |name| self.open_relation(name, LockMode::AccessExclusive)?.into_table();
+        let need = Need::AnyOf(Privileges::TRUNCATE);
+        let open = |name| self.open_relation(name, LockMode::AccessExclusive, need)?.into_table();
         let mut tables: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
         let mut next = 0;
         while let Some(table) = tables.get(next).cloned() {
@@ -112,6 +114,7 @@ impl Definer<'_> {
                         .with_detail(format!("Table \"{name}\" references \"{parent}\"."))
                         .with_hint(format!("Truncate table \"{name}\" at the same time, or use TRUNCATE ... CASCADE.")));
                 }
+                self.context.require(&child, need)?;
                 let notice = err!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{name}\"");
                 self.context.connection.notice(notice);
                 tables.extend(self.catalog.lock_table(child.oid, LockMode::AccessExclusive)?);
@@ -123,6 +126,7 @@ impl Definer<'_> {
             for sequence in restart.into_iter().flatten() {
                 let options = SequenceOptions { restart: Some(None), ..Default::default() };
                 self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
+                self.context.require(&table, Need::Ownership)?;
                 self.alter_sequence(sequence, &options)?;
             }
         }

@@ -4,6 +4,7 @@ use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use super::{Definer, NewRelation};
+use crate::access::Need;
 use crate::bind;
 use crate::catalog::{
     Attribute, CheckOption, Name, OnCommit, Persistence, RelationKind, Source, Table, TableKind,
@@ -35,7 +36,12 @@ impl Definer<'_> {
         if replace {
             let schema = self.catalog.schema_name(self.schema_for(&new)?)?;
             let name = Name { schema: schema.as_deref().map(str::to_owned), ..new.name.clone() };
-            if let Some(old) = self.catalog.lock(&name, LockMode::AccessExclusive, Wait::Block)? {
+            if let Some(old) = self.catalog.lock_for(
+                &name,
+                LockMode::AccessExclusive,
+                Wait::Block,
+                Need::Ownership,
+            )? {
                 let oid = old.require(RelationKind::View)?.oid;
                 self.require_unused("CREATE OR REPLACE VIEW", oid, &name.name)?;
                 let view = self.catalog.table_for_update(oid)?;

@@ -6,6 +6,7 @@ use tarn_mvcc::View;
 use tarn_types::{Result, Value};
 
 use super::{Budget, Execution, Operator, Running};
+use crate::access::Authority;
 use crate::error::IntoSql;
 use crate::plan::CachedScan;
 
@@ -14,6 +15,7 @@ use crate::plan::CachedScan;
 struct Call {
     definitions: Arc<[u8]>,
     formats: Arc<str>,
+    caller: Option<Arc<Authority>>,
 }
 
 #[derive(Default)]
@@ -41,7 +43,9 @@ impl CachedReader {
 
     fn fetch(&mut self, ex: &mut Execution) -> Result<Arc<CachedRows>> {
         let context = &ex.context;
-        let call = Call { definitions: self.scan.definitions.clone(), formats: context.formats() };
+        let caller = self.scan.calls_functions.then(|| context.authority()).transpose()?;
+        let call =
+            Call { definitions: self.scan.definitions.clone(), formats: context.formats(), caller };
         let mut is_hit = true;
         let compute = |view: View, _: &Call| {
             is_hit = false;

@@ -40,6 +40,7 @@ pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Resul
 
 impl Execution {
     pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<Rows> {
+        self.context.require_execute(function)?;
         let mut budget = Budget::new(&self.context, "the result of a function");
         let mut rows = Vec::new();
         if !(function.strict && args.iter().any(Value::is_null)) {

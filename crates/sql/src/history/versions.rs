@@ -6,6 +6,7 @@ use tarn_mvcc::{CommitSeq, Fate, LockMode, Mark, StoredVersion, View, Wait};
 use tarn_types::{Field, Record, Result, Type, Value, bail, err};
 
 use super::commit_value;
+use crate::access::{Need, Privileges};
 use crate::catalog::system::xid_value;
 use crate::catalog::{Oid, Table};
 use crate::context::Context;
@@ -36,6 +37,7 @@ pub(crate) fn versions(
     if context.catalog().is_of_another_session(&table)? {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
+    context.require(&table, Need::AnyOf(Privileges::SELECT))?;
     let mut stored = view.versions(Storage::seen_by(view, &table, &context)?.rows).sql()?;
     let snapshot = view.snapshot().commit();
     let versions = std::iter::from_fn(move || stored.advance().sql().transpose());

@@ -134,16 +134,20 @@ impl Reference<'_> {
     }
 
     fn find(&self, task: Task, view: View, parameters: &[Value]) -> Result<Option<Vec<Value>>> {
-        let mut row = Vec::new();
-        Ok(self.start(task, view, parameters)?.next(&mut row)?.then_some(row))
+        let is_of_parent = matches!(task, Task::FindParent | Task::FindSuccessor);
+        let (table, mut row) = (if is_of_parent { self.parent } else { self.child }, Vec::new());
+        let find = || self.start(task, view, parameters)?.next(&mut row);
+        Ok(self.context.as_owner(table.access.owner, find)?.then_some(row))
     }
 
     fn change(&self, task: Task, view: View, parameters: &[Value]) -> Result<()> {
-        let mut running = self.start(task, view, parameters)?;
-        // Its events join the queue that is being worked through.
-        running.checks_from = None;
-        while running.next(&mut Vec::new())? {}
-        Ok(())
+        self.context.as_owner(self.child.access.owner, || {
+            let mut running = self.start(task, view, parameters)?;
+            // Its events join the queue that is being worked through.
+            running.checks_from = None;
+            while running.next(&mut Vec::new())? {}
+            Ok(())
+        })
     }
 
     fn start(&self, task: Task, view: View, parameters: &[Value]) -> Result<Running> {
@@ -151,7 +155,7 @@ impl Reference<'_> {
         let statement = context.catalog().key_statement(self.constraint.oid, task, || {
             let statement = bind::parse(&self.sql(task)?)?.remove(0);
             let types = self.parameter_types(task).cycle().take(parameters.len());
-            let signature = Signature::of_client(types.map(Some).collect());
+            let signature = Signature::of_client(types.map(Some).collect()).trusted();
             Prepared::new(context, statement, signature).map(Arc::new)
         })?;
         let bound = statement.bound(context)?;

@@ -29,6 +29,8 @@ pub struct Procedure {
     /// Those of the last parameters, as text.
     pub defaults: &'static [&'static str],
     pub returns: Returns,
+    /// Whether anyone may call it. If so, it checks privileges itself.
+    pub is_public: bool,
 }
 
 #[derive(Debug)]

@@ -7,6 +7,7 @@ use tarn_mvcc::{Engine, LockMode, Transaction, View, Wait};
 use tarn_types::{Env, Error, Result, Value, bail, err, quote_identifier};
 
 use super::{Attribute, Database, Lake, LakeSpec, Name, Oid, Progress, Rows, Table};
+use crate::access::{Access, Authority, Need, Privileges};
 use crate::bind::{self, Signature};
 use crate::catalog::{Dependency, Relation, TableKind, system};
 use crate::command::Command;
@@ -102,6 +103,51 @@ impl Host {
     /// The newest definition.
     pub fn table(&self, oid: Oid) -> Result<Option<Arc<Table>>> {
         self.context.catalog().table(oid)
+    }
+
+    pub fn authority(&self) -> Result<Arc<Authority>> {
+        self.context.authority()
+    }
+
+    pub fn is_administrator(&self) -> Result<bool> {
+        Ok(self.authority()?.includes(Oid::METASTORE_ADMIN))
+    }
+
+    pub fn require(&self, table: &Table, privilege: Privileges) -> Result<()> {
+        self.context.require(table, Need::AnyOf(privilege))
+    }
+
+    /// Returns whether the current role may read a table today.
+    pub fn may_read(&self, table: Oid) -> Result<bool> {
+        let today = crate::catalog::Catalog(&self.context, None).table(table)?;
+        today.map_or(Ok(false), |table| self.context.may(&table, Privileges::SELECT))
+    }
+
+    /// Finds the role that a grant is for, and keeps it from being dropped.
+    pub fn grantee(&self, name: &str) -> Result<Oid> {
+        match name.eq_ignore_ascii_case("public") {
+            true => Ok(Oid::PUBLIC_ROLE),
+            false => self.context.use_role(self.context.roles()?.named(name)?.oid),
+        }
+    }
+
+    pub fn authority_of(&self, role: Oid) -> Result<Arc<Authority>> {
+        self.context.authority_of(role)
+    }
+
+    /// Changes the grants on a table that is locked.
+    pub fn edit_access(
+        &self,
+        table: Oid,
+        edit: impl FnOnce(&mut Access) -> Result<()>,
+    ) -> Result<()> {
+        let mut table = self.context.catalog().table_for_update(table)?;
+        edit(&mut table.access)?;
+        self.context.catalog().put_table(&table)
+    }
+
+    pub fn add_schema(&self, name: &str) -> Result<()> {
+        crate::ddl::add_lake_schema(&self.context, name)
     }
 
     pub fn lake_tables(&self) -> Result<Vec<Table>> {

@@ -18,6 +18,7 @@ use tarn_types::{Comparison, Error, Result, Value};
 pub use self::extension::{CatalogTable, Extension, Procedure, Returns};
 pub(crate) use self::extension::{SCHEMAS, functions, tables};
 pub use self::host::Host;
+pub use crate::access::{Access, AccessChange, Authority, ObjectKind, Privileges, denied};
 pub use crate::catalog::{Attribute, Database, Name, Oid, Statistics, Table};
 use crate::context::Context;
 pub use crate::copy::Progress;
@@ -253,6 +254,7 @@ impl Table {
             name: name.to_owned(),
             kind: crate::catalog::TableKind::Rows,
             persistence: crate::catalog::Persistence::Permanent,
+            access: Access::of(Oid::POSTGRES_ROLE),
             space: tarn_mvcc::SpaceId::ROOT,
             rewrites: 0,
             columns,

@@ -221,7 +221,7 @@ fn is_portable(step: &Step) -> bool {
 }
 
 fn names_object(ty: Type) -> bool {
-    matches!(ty.element().unwrap_or(ty), Type::REGCLASS | Type::REGTYPE | Type::REGNAMESPACE)
+    ty.element().unwrap_or(ty).is_named_oid()
 }
 
 fn is_bulk_aggregate(Aggregate { sets, calls, .. }: &Aggregate) -> bool {

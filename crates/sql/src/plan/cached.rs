@@ -18,6 +18,8 @@ pub(crate) struct CachedScan {
     /// All that the program was bound to. A statement binds to the newest definitions, whatever
     /// its snapshot, so they are part of the result's name and not among its inputs.
     pub definitions: Arc<[u8]>,
+    /// A function runs with its caller's privileges.
+    pub calls_functions: bool,
 }
 
 impl CachedScan {
@@ -43,9 +45,18 @@ impl CachedScan {
             .filter_map(|(callee, _)| if let Callee::Sql(it) = callee { Some(it) } else { None })
             .collect();
         functions.sort_unstable_by_key(|function| function.oid);
+        let is_caller =
+            |step: &Step| matches!(step, Step::CachedScan(scan) if scan.calls_functions);
+        let calls_functions = !functions.is_empty() || program.steps().any(is_caller);
         serde_json::to_writer(&mut nested, &(tables, spaces, functions))
             .map_err(|error| Error::internal(error.to_string()))?;
-        Ok(CachedScan { view: view.clone(), slots, program, definitions: nested.into() })
+        Ok(CachedScan {
+            view: view.clone(),
+            slots,
+            program,
+            definitions: nested.into(),
+            calls_functions,
+        })
     }
 }
 

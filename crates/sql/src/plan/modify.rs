@@ -92,8 +92,12 @@ impl Modify {
     }
 
     pub(super) fn exprs(&self) -> Vec<&Expr> {
-        let mut exprs: Vec<_> =
-            self.recheck.exprs().chain(self.checks.iter().map(|it| &it.1)).collect();
+        let checks = self.recheck.exprs().chain(self.checks.iter().map(|it| &it.1));
+        checks.chain(self.action_exprs()).collect()
+    }
+
+    pub fn action_exprs(&self) -> Vec<&Expr> {
+        let mut exprs = Vec::new();
         for Assignments { rows, values } in self.assignments() {
             exprs.extend(rows.iter().map(|it| &it.1).chain(values.iter().map(|it| &it.1)));
         }

@@ -221,15 +221,20 @@ impl Session {
         notices.iter().try_for_each(|notice| client.notice(notice))
     }
 
+    fn abort_for(&mut self, error: &Error) {
+        self.connection.cluster.0.counters.count_error(error);
+        self.abort();
+    }
+
     /// Makes a call whose error fails the transaction.
     fn attempt<T>(&mut self, call: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        call(self).inspect_err(|_| self.abort())
+        call(self).inspect_err(|error| self.abort_for(error))
     }
 
     /// Does the same for a call with a client, which gets the notices that led up to the error.
     fn conclude<T>(&mut self, outcome: Result<T>, client: &mut dyn Client) -> Result<T> {
-        outcome.inspect_err(|_| {
-            self.abort();
+        outcome.inspect_err(|error| {
+            self.abort_for(error);
             // The first error is the one to report. A lost client shows again when that is sent.
             let _ = self.send_notices(client);
         })

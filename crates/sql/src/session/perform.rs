@@ -12,8 +12,9 @@ use super::cursor::{Cursor, Kept};
 use super::extended::no_statement;
 use super::portal::{self, Life, Portal, State};
 use super::transaction::needs_block;
+use crate::access::{Need, Privileges};
 use crate::bind::Bound;
-use crate::catalog::{Name, Relation, TableKind, no_relation};
+use crate::catalog::{Name, Oid, Relation, TableKind, no_relation};
 use crate::command::{Command, Motion, Set};
 use crate::context::Context;
 use crate::ddl::Ddl;
@@ -176,6 +177,7 @@ impl Session {
                 Tag::plain("LOCK TABLE")
             }
             Command::Checkpoint => {
+                context.require_role(Oid::CHECKPOINT, "execute CHECKPOINT command")?;
                 context.engine().checkpoint().sql()?;
                 Tag::plain("CHECKPOINT")
             }
@@ -223,6 +225,7 @@ impl Session {
         self.require_no_block("DISCARD ALL")?;
         self.portals.close_all();
         self.deallocate(None)?;
+        self.current().context.set("session_authorization", None, false)?;
         self.connection.settings.lock().reset_all();
         self.connection.unlock_all_for_session();
         *self.connection.drawn.lock() = Default::default();
@@ -297,13 +300,26 @@ fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -> Result<()
     let catalog = context.catalog();
     // Unlike a query, LOCK reports a missing schema as such.
     catalog.schemas_for(name)?;
-    match catalog.lock(name, mode, wait)? {
+    let strong =
+        Privileges::MAINTAIN | Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE;
+    let need = Need::AnyOf(match mode {
+        LockMode::AccessShare => strong | Privileges::INSERT | Privileges::SELECT,
+        LockMode::RowShare | LockMode::RowExclusive => strong | Privileges::INSERT,
+        _ => strong,
+    });
+    match catalog.lock_for(name, mode, wait, need)? {
         Some(Relation::Table(table) | Relation::View(table)) => {
             // Locking a view locks all that it reads.
             let (mut unvisited, mut seen) = (vec![table], BTreeSet::new());
             while let Some(table) = unvisited.pop() {
                 let TableKind::View { query, .. } = &table.kind else { continue };
                 for (name, oid) in query.meanings.relations.iter().filter(|it| seen.insert(it.1)) {
+                    let owner = context.authority_of(table.access.owner)?;
+                    if let (Some(inner), Need::AnyOf(any_of)) = (catalog.table(*oid)?, need)
+                        && !context.privileges_on(&inner, &owner)?.intersects(any_of)
+                    {
+                        return Err(inner.denied());
+                    }
                     if !catalog.lock_oid(*oid, mode, wait)? {
                         bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
                     }

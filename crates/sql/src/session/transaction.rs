@@ -168,7 +168,9 @@ impl Session {
             context.withdraw_exports();
             context.transaction.commit().sql()
         });
-        committed.inspect_err(|_| self.undo_all(&context))?;
+        if committed.inspect_err(|_| self.undo_all(&context))?.is_some() {
+            self.connection.cluster.0.counters.commits.fetch_add(1, Ordering::Relaxed);
+        }
         context.forget_sequence_spaces();
         context.tidy_lake();
         self.portals.commit();

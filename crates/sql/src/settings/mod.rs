@@ -26,6 +26,12 @@ pub use self::details::Details;
 pub use self::isolation::IsolationLevel;
 use self::kind::{Kind, Setting};
 pub use self::text::{is_utf8, split_identifiers};
+use crate::access::{Attributes, Identity, Roles};
+use crate::catalog::Oid;
+
+/// The settings that show a session's identity.
+const IDENTITY: [usize; 3] =
+    [index_of("session_authorization"), index_of("role"), index_of("is_superuser")];
 
 #[derive(Clone)]
 pub struct Settings {
@@ -48,6 +54,7 @@ struct Values {
     /// In the order of `DEFINITIONS`.
     built_in: Vec<Setting>,
     custom: BTreeMap<String, String>,
+    identity: Identity,
 }
 
 #[derive(Clone)]
@@ -74,7 +81,9 @@ impl Settings {
     /// Starts from the defaults and a client's start-up parameters.
     pub fn new(startup: &[(String, String)]) -> Result<Self> {
         let built_in = DEFINITIONS.iter().map(|it| it.kind.parse(it.name, it.default));
-        let defaults = Values { built_in: built_in.collect::<Result<_>>()?, custom: [].into() };
+        let identity = Identity { session: Oid::POSTGRES_ROLE, chosen: None };
+        let defaults =
+            Values { built_in: built_in.collect::<Result<_>>()?, custom: [].into(), identity };
         let defaults = Arc::new(defaults);
         let mut settings = Self {
             initial: defaults.clone(),
@@ -156,9 +165,42 @@ impl Settings {
         self.version += 1;
     }
 
+    /// As in PostgreSQL, this leaves the roles as they are.
     pub fn reset_all(&mut self) {
-        self.pending = Some(Pending::from(&self.initial));
-        self.version += 1;
+        let initial = self.initial.clone();
+        self.change(false, |values| {
+            let before = std::mem::replace(values, Values::clone(&initial));
+            values.identity = before.identity;
+            IDENTITY
+                .iter()
+                .for_each(|&index| values.built_in[index] = before.built_in[index].clone());
+        });
+    }
+
+    pub(crate) fn logged_in(mut self, role: Oid, roles: &Roles) -> Settings {
+        self.set_identity(Identity { session: role, chosen: None }, roles, false);
+        self.commit();
+        Settings { initial: self.committed.clone(), ..self }
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.current().identity
+    }
+
+    pub(crate) fn set_identity(&mut self, identity: Identity, roles: &Roles, local: bool) {
+        let Identity { session, chosen } = identity;
+        let is_superuser = roles.has(chosen.unwrap_or(session), Attributes::SUPERUSER);
+        let shown = [
+            roles.name(session),
+            chosen.map_or("none".into(), |role| roles.name(role)),
+            if is_superuser { "on" } else { "off" }.into(),
+        ];
+        self.change(local, |values| {
+            values.identity = identity;
+            for (index, text) in IDENTITY.into_iter().zip(&shown) {
+                values.built_in[index] = Setting::Text(text.clone());
+            }
+        });
     }
 
     /// Returns a setting's name in its usual spelling, and its value.
@@ -264,6 +306,12 @@ impl Settings {
         let values = &self.current().built_in;
         let rows = values[const { index_of("tarn.accelerate_min_rows") }].integer();
         values[const { index_of("tarn.accelerate") }].is_on().then_some(rows.into())
+    }
+
+    /// A client that stalls is at least as idle as one that sends nothing.
+    pub fn stall_limit(&self) -> Option<Duration> {
+        let limit = self.current().built_in[const { index_of("tarn.stall_timeout") }].timeout();
+        limit.into_iter().chain(self.idle_in_transaction_session_timeout()).min()
     }
 
     pub fn lake_min_free_kilobytes(&self) -> u64 {

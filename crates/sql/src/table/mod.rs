@@ -8,6 +8,7 @@ use tarn_mvcc::{Conflict, SpaceId, View};
 use tarn_types::{Error, Result, Type, Value, err, row};
 pub(crate) use writer::{Bulk, Writer};
 
+use crate::access::Privileges;
 use crate::catalog::{Stored, Table};
 use crate::context::Context;
 use crate::error::convert;
@@ -145,12 +146,14 @@ pub(crate) fn show_values<'a>(
     values: impl Iterator<Item = (usize, &'a Value)>,
     context: &Context,
 ) -> Result<String> {
-    let shown = values.map(|(at, value)| show_value(table.columns[at].ty, value, context));
+    let shown = values.map(|(at, value)| show_value(table, table.columns[at].ty, value, context));
     Ok(shown.collect::<Result<Vec<_>>>()?.join(", "))
 }
 
-fn show_value(ty: Type, value: &Value, context: &Context) -> Result<String> {
+/// An error must not tell what a query could not.
+fn show_value(table: &Table, ty: Type, value: &Value, context: &Context) -> Result<String> {
     match value {
+        _ if !context.may(table, Privileges::SELECT)? => Ok("hidden".to_owned()),
         Value::Null => Ok("null".to_owned()),
         value => Ok(clip(&ty.to_text(value, context)?, 64)),
     }

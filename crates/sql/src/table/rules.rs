@@ -149,7 +149,7 @@ impl Evaluator {
             }
         });
         let types = self.rules.indexes[position].keys.iter().map(|key| key.ty);
-        let values = types.zip(&key).map(|(ty, value)| show_value(ty, value, context));
+        let values = types.zip(&key).map(|(ty, value)| show_value(table, ty, value, context));
         let (names, values): (Result<Vec<_>>, Result<Vec<_>>) = (names.collect(), values.collect());
         Ok(format!("({})=({})", names?.join(", "), values?.join(", ")))
     }

@@ -40,7 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let cluster = arguments.folder.open()?;
     let settings = [("application_name".to_owned(), "tarn sql".to_owned())];
-    let session = cluster.connect("postgres", &arguments.database, &settings)?;
+    let session = cluster.connect_locally(&arguments.database, &settings)?;
     let console = Console::new(input, Interrupt::watch(session.handle())?);
     let mut shell = Shell { session, console };
     let outcome = match &arguments.command {

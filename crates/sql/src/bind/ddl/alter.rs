@@ -3,8 +3,9 @@
 use pg_query::protobuf::{self as ast, AlterTableType, ObjectType};
 use tarn_types::{Error, Result};
 
+use super::access::role;
 use super::constraint::timing;
-use super::{check_role, check_storage, relation_kind};
+use super::{check_storage, relation_kind};
 use crate::bind::Binder;
 use crate::bind::syntax::{child, contents, keywords, required};
 use crate::catalog::RelationKind;
@@ -88,7 +89,7 @@ impl Binder<'_> {
             AlterTableType::AtSetLogged => Alteration::SetLogged(true),
             AlterTableType::AtSetUnLogged => Alteration::SetLogged(false),
             AlterTableType::AtChangeOwner => {
-                check_role(required(&command.newowner)?).map(|()| Alteration::Nothing)?
+                Alteration::SetOwner(role(required(&command.newowner)?))
             }
             AlterTableType::AtSetRelOptions => {
                 check_storage(&contents!(def()?, List)?.items, "").map(|()| Alteration::Nothing)?

@@ -1,5 +1,6 @@
 //! Reading DDL into plain descriptions. Names are resolved later, when the statement runs.
 
+mod access;
 mod alter;
 mod constraint;
 mod sequence;
@@ -14,12 +15,14 @@ use super::syntax::{
     child, contents, flag, keywords, literal, named, options, required, string, strings,
 };
 use crate::catalog::{Name, RelationKind};
-use crate::cluster::ROLE;
-use crate::ddl::{Commented, Ddl, Dropping, Maintenance};
+use crate::ddl::{Commented, Ddl, Dropping, Maintenance, RoleRef};
 use crate::error::refuse;
 
 impl Binder<'_> {
     pub fn ddl(&mut self, tree: &NodeEnum) -> Result<Option<Ddl>> {
+        if let Some(ddl) = self.access_ddl(tree)? {
+            return Ok(Some(Ddl::Access(ddl)));
+        }
         Ok(Some(match tree {
             NodeEnum::CreateStmt(create) => self.create_table(create)?,
             NodeEnum::ViewStmt(create) => self.create_view(create)?,
@@ -27,9 +30,12 @@ impl Binder<'_> {
             NodeEnum::IndexStmt(create) => self.create_index(create)?,
             NodeEnum::CreateSchemaStmt(create) => {
                 refuse([(!create.schema_elts.is_empty(), "CREATE SCHEMA with objects")])?;
-                create.authrole.iter().try_for_each(check_role)?;
-                let name = named(&create.schemaname).unwrap_or_else(|| ROLE.to_owned());
-                Ddl::CreateSchema { name, if_not_exists: create.if_not_exists }
+                let owner = create.authrole.as_ref().map_or(RoleRef::Current, access::role);
+                Ddl::CreateSchema {
+                    name: named(&create.schemaname),
+                    owner,
+                    if_not_exists: create.if_not_exists,
+                }
             }
             NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
             NodeEnum::AlterSeqStmt(alter) => self.alter_sequence(alter)?,
@@ -88,6 +94,7 @@ impl Binder<'_> {
                 part().map(|(table, name)| Commented::Constraint(table, name))?
             }
             ObjectType::ObjectSchema => Commented::Schema(string(object)?.to_owned()),
+            ObjectType::ObjectRole => Commented::Role(string(object)?.to_owned()),
             ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
             ObjectType::ObjectFunction => {
                 Commented::Function(self.function_ref(contents!(object, ObjectWithArgs)?)?)
@@ -177,13 +184,17 @@ fn check_storage(parameters: &[Node], tablespace: &str) -> Result<()> {
 
 /// Accepts the options that describe the only kind of database there is.
 fn create_database(create: &ast::CreatedbStmt) -> Result<Ddl> {
+    let mut owner = RoleRef::Current;
     for option in options(&create.options) {
         let (name, option) = option?;
         let Some(value) = option.arg.as_deref().map(literal).transpose()? else { continue };
         let is_possible = match name {
             "encoding" => crate::settings::is_utf8(&value),
             "template" => matches!(&*value, "template0" | "template1"),
-            "owner" => value == ROLE,
+            "owner" => {
+                owner = RoleRef::Named(value);
+                continue;
+            }
             "locale" | "lc_collate" | "lc_ctype" => matches!(&*value, "C" | "POSIX"),
             "locale_provider" => value == "libc",
             "tablespace" => value == "pg_default",
@@ -195,20 +206,7 @@ fn create_database(create: &ast::CreatedbStmt) -> Result<Ddl> {
             )));
         }
     }
-    Ok(Ddl::CreateDatabase(create.dbname.clone()))
-}
-
-/// Accepts the only role that there is.
-fn check_role(role: &ast::RoleSpec) -> Result<()> {
-    let name = match role.roletype() {
-        ast::RoleSpecType::RolespecCstring => &role.rolename,
-        ast::RoleSpecType::RolespecPublic => "public",
-        _ => ROLE,
-    };
-    if name != ROLE {
-        bail!(UNDEFINED_OBJECT, "role \"{name}\" does not exist");
-    }
-    Ok(())
+    Ok(Ddl::CreateDatabase(create.dbname.clone(), owner))
 }
 
 /// Refuses to do `verb` to any object that is not a relation.
@@ -218,9 +216,10 @@ fn relation_kind(verb: &str, kind: ObjectType) -> Result<RelationKind> {
         ObjectType::ObjectView => Ok(RelationKind::View),
         ObjectType::ObjectSequence => Ok(RelationKind::Sequence),
         ObjectType::ObjectIndex => Ok(RelationKind::Index),
-        other => {
-            let noun = keywords(format!("{other:?}").trim_start_matches("Object"));
-            Err(Error::unsupported(format_args!("{verb} {noun}")))
-        }
+        other => Err(Error::unsupported(format_args!("{verb} {}", object_noun(other)))),
     }
+}
+
+fn object_noun(kind: ObjectType) -> String {
+    keywords(format!("{kind:?}").trim_start_matches("Object"))
 }

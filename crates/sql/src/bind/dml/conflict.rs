@@ -4,6 +4,7 @@ use pg_query::protobuf as ast;
 use tarn_types::{Result, bail, err};
 
 use super::Destination;
+use crate::access::Privileges;
 use crate::bind::Binder;
 use crate::bind::scope::Clause;
 use crate::bind::syntax::contents;
@@ -18,6 +19,9 @@ impl Binder<'_> {
     ) -> Result<OnConflict> {
         let (indexes, updates) =
             (&to.source.table.indexes, clause.action() == ast::OnConflictAction::OnconflictUpdate);
+        if clause.infer.is_some() {
+            self.require_through(to, Privileges::SELECT)?;
+        }
         let arbiters = match &clause.infer {
             Some(infer) if infer.conname.is_empty() => self.inferred(infer, to)?,
             Some(infer) => vec![index_of_constraint(to, &infer.conname)?],

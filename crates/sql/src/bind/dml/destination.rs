@@ -11,7 +11,7 @@ use crate::bind::Binder;
 use crate::bind::from::{alias_name, rename};
 use crate::bind::scope::Relation;
 use crate::bind::syntax::required;
-use crate::catalog::{self, Attribute, CheckOption, Dependency, Table};
+use crate::catalog::{self, Attribute, CheckOption, Dependency, Oid, Table};
 use crate::expr::Expr;
 use crate::lake;
 use crate::plan::{Plan, SystemColumn, TableUse, Verb};
@@ -22,6 +22,8 @@ pub(in crate::bind) struct Destination {
     /// The columns that the statement can name, as expressions over the table's.
     pub relation: Relation,
     named: catalog::Relation,
+    /// The table and then each view above it, with the role whose privileges on it count.
+    pub levels: Vec<(Arc<Table>, Oid)>,
     /// Innermost first.
     filters: Vec<Filter>,
     /// The columns of views that have defaults, by position in the table, innermost first.
@@ -130,6 +132,7 @@ impl Binder<'_> {
         let catalog::Relation::View(view) = named.clone() else {
             let (source, relation) = self.use_table(named.clone().into_table()?, mode, alias)?;
             return Ok(Some(Destination {
+                levels: vec![(source.table.clone(), self.accessor())],
                 source,
                 relation,
                 named,
@@ -140,7 +143,8 @@ impl Binder<'_> {
         let inner = self.within_view(&view, |it, select| {
             it.in_scope(|it| it.simple_view(&view, select, mode))
         })?;
-        let Some(inner) = inner else { return Ok(None) };
+        let Some(mut inner) = inner else { return Ok(None) };
+        inner.levels.push((view.clone(), self.accessor()));
         let relation = self.view_relation(&view, mode, alias, &inner.relation.columns)?;
         Ok(Some(Destination { relation, named, ..inner }))
     }

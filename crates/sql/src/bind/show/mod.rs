@@ -9,8 +9,9 @@ pub(super) use expr::keyword;
 use tarn_types::Result;
 
 use super::column::{Purpose, parse_expr, record_expr, row_expr};
+use super::view::CACHED_MARK;
 use super::{Binder, Signature};
-use crate::catalog::{Source, Table};
+use crate::catalog::{Function, Source, Table};
 use crate::context::Context;
 
 /// Whether an expression has all the parentheses that it could, or only those that it needs.
@@ -64,5 +65,15 @@ pub(crate) fn show_default(
 
 /// Returns a view's query, as a statement that means today what the view means.
 pub(crate) fn show_view(context: &Context, view: &Arc<Table>) -> Result<String> {
-    patch::view(context, view).map(|query| format!(" {query};"))
+    let mark = if view.is_cached() { format!(" {CACHED_MARK}") } else { String::new() };
+    patch::view(context, view).map(|query| format!("{mark} {query};"))
+}
+
+/// Does the same for the atomic body of a function.
+pub(crate) fn show_body(context: &Context, function: &Function) -> Result<String> {
+    let statements = patch::body(context, function)?;
+    Ok(format!(
+        "BEGIN ATOMIC\n{}END",
+        if statements.is_empty() { statements } else { format!(" {statements};\n") }
+    ))
 }

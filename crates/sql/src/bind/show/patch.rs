@@ -8,8 +8,10 @@ use serde_json::Value as Json;
 use tarn_types::{Error, Result, Type, quote_identifier, quote_literal, row};
 
 use crate::bind::column::{EXPR_PREFIX, parse_expr};
+use crate::bind::parse;
 use crate::bind::syntax::{malformed, with_stack_for};
 use crate::bind::{Binder, Signature};
+use crate::catalog::Function;
 use crate::catalog::{Layout, Oid, Source, Table, TableKind, system};
 use crate::context::Context;
 use crate::settings::split_identifiers;
@@ -61,6 +63,19 @@ pub(super) fn view(context: &Context, view: &Arc<Table>) -> Result<String> {
     }
     let names = list(view.columns.iter().map(|column| &column.name));
     Ok(format!("SELECT {names} FROM ({text}) {}({names})", quote_identifier(&view.name)))
+}
+
+pub(super) fn body(context: &Context, function: &Function) -> Result<String> {
+    let mut signature = Signature::of_function(Arc::new(function.clone()), false);
+    let mut binder = Binder::new(context, &function.body.sql, &mut signature, None);
+    // The function stands where a view would.
+    (binder.opened, binder.views) = (Some(Vec::new()), vec![function.oid]);
+    parse(&function.body.sql)?.iter().try_for_each(|it| binder.statement(&it.tree).map(drop))?;
+    let mut patch = Patch::new(context, &function.body)?;
+    for (name, oid) in binder.opened.take().unwrap_or_default() {
+        patch.relation(&name, oid)?;
+    }
+    Ok(patch.finish())
 }
 
 impl<'a> Patch<'a> {

@@ -8,24 +8,23 @@ use tarn_types::Value::Null;
 use tarn_types::{Result, Value};
 
 use super::cluster::PG_DATABASE;
+use super::roles::PG_AUTHID;
+use super::routines::PG_PROC;
 use super::xid_value;
 use crate::TransactionStatus;
+use crate::access::without_secrets;
 use crate::catalog::Oid;
-use crate::cluster::ROLE;
 use crate::connection::{Activity, Connection};
 use crate::context::Context;
 use crate::copy::Progress;
 
-/// Functions are the only objects that are locked apart from relations and databases.
-const PG_PROC: Oid = Oid(1255);
-
-system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, session, engine) in sessions {
+system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, user, session, engine) in sessions {
     datid: OID = connection.database.oid,
     datname: NAME = connection.database.name.as_str(),
     pid: INT4 = connection.backend.pid().0,
     leader_pid: INT4 = Null,
-    usesysid: OID = Oid::POSTGRES_ROLE,
-    usename: NAME = ROLE,
+    usesysid: OID = connection.login,
+    usename: NAME = user,
     application_name: TEXT = connection.settings.lock().application_name(),
     client_addr: TEXT = session.client.map(|client| client.ip().to_string()),
     client_hostname: TEXT = Null,
@@ -40,18 +39,21 @@ system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, se
     backend_xid: XID = engine.xid.map(xid_value),
     backend_xmin: XID = engine.xmin.map(xid_value),
     query_id: INT8 = Null,
-    query: TEXT = session.query.as_deref().unwrap_or_default(),
+    query: TEXT = &*without_secrets(session.query.as_deref().unwrap_or_default()),
     backend_type: TEXT = "client backend",
 });
 
-fn sessions(
-    context: &Context,
-    _: &View,
-) -> Result<Vec<(Arc<Connection>, Activity, tarn_mvcc::Activity)>> {
+type Observed = (Arc<Connection>, String, Activity, tarn_mvcc::Activity);
+
+fn sessions(context: &Context, _: &View) -> Result<Vec<Observed>> {
+    let (roles, authority) = (context.roles()?, context.authority()?);
     let observe = |connection: Arc<Connection>| {
-        let session = connection.activity.lock().clone();
-        let engine = connection.backend.activity();
-        (connection, session, engine)
+        let mut session = connection.activity.lock().clone();
+        if !authority.includes(connection.login) && !authority.includes(Oid::READ_ALL_STATS) {
+            (session.client, session.query) = (None, Some("<insufficient privilege>".into()));
+        }
+        let (user, engine) = (roles.name(connection.login), connection.backend.activity());
+        (connection, user, session, engine)
     };
     Ok(context.connection.cluster.connections().into_iter().map(observe).collect())
 }
@@ -101,7 +103,9 @@ fn lock_type(tag: LockTag) -> &'static str {
         LockTag::Transaction(_) => "virtualxid",
         LockTag::Key { .. } => "tuple",
         LockTag::Relation { .. } => "relation",
-        LockTag::PreCommit | LockTag::Database(_) | LockTag::Object { .. } => "object",
+        LockTag::PreCommit | LockTag::Database(_) | LockTag::Role(_) | LockTag::Object { .. } => {
+            "object"
+        }
         LockTag::Partition { .. } => "partition",
         LockTag::Advisory { .. } => "advisory",
     }
@@ -152,8 +156,9 @@ impl Target {
             LockTag::Relation { database, relation } => {
                 Target { database: Some(database), relation: Some(relation), ..none }
             }
+            LockTag::Role(oid) => object(0, (PG_AUTHID.oid.0, oid, 0)),
             LockTag::Database(oid) => object(0, (PG_DATABASE.oid.0, oid, 0)),
-            LockTag::Object { database, object: oid } => object(database, (PG_PROC.0, oid, 0)),
+            LockTag::Object { database, object: oid } => object(database, (PG_PROC.oid.0, oid, 0)),
             LockTag::Advisory { database, key, is_pair } => {
                 object(database, ((key >> 32) as u32, key as u32, 1 + i16::from(is_pair)))
             }

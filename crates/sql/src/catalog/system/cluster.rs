@@ -1,23 +1,22 @@
-//! The system tables that are the same in every database: databases, roles and settings.
+//! The system tables that are the same in every database: databases and settings.
 
 use tarn_mvcc::{View, Xid};
 use tarn_types::Value::Null;
 use tarn_types::{Result, Value};
 
+use super::fixed::DEFAULT_TABLESPACE;
 use super::{letter, xid_value};
-use crate::catalog::{Database, Oid, Stored};
-use crate::cluster::ROLE;
+use crate::catalog::{Database, Stored};
 use crate::context::Context;
 use crate::settings::{Details, window};
 
 /// PostgreSQL's number for the only encoding that Tarn has.
 pub const UTF8: i32 = 6;
-const DEFAULT_TABLESPACE: Oid = Oid(1663);
 
-system_table!(PG_DATABASE: Table pg_database 1262, for (database, frozen_xid) in databases {
+system_table!(PG_DATABASE: Table pg_database 1262, for (acl, database, frozen_xid) in databases {
     oid: OID = database.oid,
     datname: NAME = database.name,
-    datdba: OID = Oid::POSTGRES_ROLE,
+    datdba: OID = database.access.owner,
     encoding: INT4 = UTF8,
     datlocprovider: CHAR = letter('c'),
     datistemplate: BOOL = false,
@@ -32,35 +31,19 @@ system_table!(PG_DATABASE: Table pg_database 1262, for (database, frozen_xid) in
     datlocale: TEXT = Null,
     daticurules: TEXT = Null,
     datcollversion: TEXT = Null,
-    datacl: TEXT_ARRAY = Null,
+    datacl: TEXT_ARRAY = acl,
 });
 
-fn databases(context: &Context, view: &View) -> Result<Vec<(Database, Xid)>> {
+fn databases(context: &Context, view: &View) -> Result<Vec<(Value, Database, Xid)>> {
     // The past is that of one database.
     let newest = view.snapshot().is_past().then(|| context.transaction.newest_view());
     let view = newest.as_ref().unwrap_or(view);
     let databases = Stored::of_cluster(view).databases()?;
-    Ok(databases.into_iter().map(|database| (database, view.snapshot().xmin())).collect())
-}
-
-system_table!(PG_ROLES: View pg_roles 12000, for (oid, name) in roles {
-    rolname: NAME = name,
-    rolsuper: BOOL = true,
-    rolinherit: BOOL = true,
-    rolcreaterole: BOOL = true,
-    rolcreatedb: BOOL = true,
-    rolcanlogin: BOOL = true,
-    rolreplication: BOOL = true,
-    rolconnlimit: INT4 = -1,
-    rolpassword: TEXT = "********",
-    rolvaliduntil: TIMESTAMPTZ = Null,
-    rolbypassrls: BOOL = true,
-    rolconfig: TEXT_ARRAY = Null,
-    oid: OID = oid,
-});
-
-fn roles(_: &Context, _: &View) -> Result<[(Oid, &'static str); 1]> {
-    Ok([(Oid::POSTGRES_ROLE, ROLE)])
+    let roles = context.roles()?;
+    Ok(databases
+        .into_iter()
+        .map(|it| (roles.acl(&it.access), it, view.snapshot().xmin()))
+        .collect())
 }
 
 system_table!(PG_SETTINGS: View pg_settings 12104, for (name, description, details) in settings {

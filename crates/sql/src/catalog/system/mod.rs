@@ -42,10 +42,13 @@ mod cached;
 mod cluster;
 mod columns;
 mod constraints;
+mod fixed;
 mod history;
 mod names;
 mod objects;
 mod relations;
+mod roles;
+mod routines;
 mod standard;
 
 use std::fmt;
@@ -53,6 +56,7 @@ use std::fmt;
 pub use cluster::UTF8;
 pub use names::{is_visible, object_name, object_oid, relation_name};
 pub use objects::{Class, Comment, comments_of, other_comments};
+pub use routines::Routine;
 use tarn_mvcc::{View, Xid};
 use tarn_types::{Error, Result, Type, Value};
 
@@ -72,27 +76,19 @@ pub(crate) struct SystemTable {
 type RowsOf = dyn Fn(&Context, &View) -> Result<Vec<Vec<Value>>> + Sync;
 
 static TABLES: &[&SystemTable] = &[
-    &absent::PG_ENUM,
-    &absent::PG_INHERITS,
-    &absent::PG_MATVIEWS,
-    &absent::PG_PARTITIONED_TABLE,
-    &absent::PG_POLICY,
-    &absent::PG_PUBLICATION,
-    &absent::PG_PUBLICATION_NAMESPACE,
-    &absent::PG_PUBLICATION_REL,
-    &absent::PG_STATISTIC_EXT,
-    &absent::PG_TRIGGER,
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &activity::PG_STAT_PROGRESS_COPY,
     &cached::CACHED_VIEWS,
     &cluster::PG_DATABASE,
-    &cluster::PG_ROLES,
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
     &columns::PG_TYPE,
     &constraints::PG_ATTRDEF,
     &constraints::PG_CONSTRAINT,
+    &fixed::PG_EXTENSION,
+    &fixed::PG_OPCLASS,
+    &fixed::PG_TABLESPACE,
     &history::HISTORY,
     &history::SNAPSHOTS,
     &objects::PG_COLLATION,
@@ -101,6 +97,7 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_REWRITE,
     &objects::PG_SEQUENCE,
     &objects::PG_SEQUENCES,
+    &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
     &relations::PG_AM,
     &relations::PG_CLASS,
@@ -108,9 +105,20 @@ static TABLES: &[&SystemTable] = &[
     &relations::PG_INDEXES,
     &relations::PG_NAMESPACE,
     &relations::PG_TABLES,
+    &roles::PG_AUTHID,
+    &roles::PG_AUTH_MEMBERS,
+    &roles::PG_DB_ROLE_SETTING,
+    &roles::PG_DEFAULT_ACL,
+    &roles::PG_ROLES,
+    &roles::PG_USER,
+    &routines::PG_CAST,
+    &routines::PG_LANGUAGE,
+    &routines::PG_OPERATOR,
+    &routines::PG_PROC,
     &standard::SCHEMATA,
     &standard::SEQUENCES,
     &standard::TABLES,
+    &standard::TABLE_PRIVILEGES,
     &standard::VIEWS,
     &standard::columns::COLUMNS,
     &standard::constraints::CHECK_CONSTRAINTS,
@@ -121,7 +129,7 @@ static TABLES: &[&SystemTable] = &[
 ];
 
 fn all() -> impl Iterator<Item = &'static SystemTable> {
-    TABLES.iter().copied().chain(crate::lake::tables())
+    TABLES.iter().chain(absent::TABLES).copied().chain(crate::lake::tables())
 }
 
 /// Finds a table of a built-in schema. One that only PostgreSQL has is an error, not an absence.

@@ -6,10 +6,11 @@ use tarn_mvcc::View;
 use tarn_types::Value::Null;
 use tarn_types::{Result, SqlState};
 
-use super::{letter, stored};
+use super::fixed::EXTENSION;
+use super::{Routine, letter, stored};
+use crate::access::Privileges;
 use crate::bind::show_view;
-use crate::catalog::{Dependency, Edge, Oid, Sequence, Stored, Table, TableKind};
-use crate::cluster::ROLE;
+use crate::catalog::{BUILT_IN_SCHEMAS, Dependency, Edge, Oid, Sequence, Stored, Table, TableKind};
 use crate::context::Context;
 
 /// The system table that lists an object.
@@ -24,19 +25,25 @@ impl Class {
     const CONSTRAINT: Class = Class { name: "pg_constraint", oid: Oid(2606) };
     const DATABASE: Class = Class { name: "pg_database", oid: Oid(1262) };
     const DEFAULT: Class = Class { name: "pg_attrdef", oid: Oid(2604) };
+    const EXTENSION: Class = Class { name: "pg_extension", oid: Oid(3079) };
     const FUNCTION: Class = Class { name: "pg_proc", oid: Oid(1255) };
+    const ROLE: Class = Class { name: "pg_authid", oid: Oid(1260) };
     const RULE: Class = Class { name: "pg_rewrite", oid: Oid(2618) };
     const SCHEMA: Class = Class { name: "pg_namespace", oid: Oid(2615) };
+
+    fn is_shared(self) -> bool {
+        [Class::DATABASE.oid, Class::ROLE.oid].contains(&self.oid)
+    }
 }
 
-system_table!(PG_VIEWS: View pg_views 12028, for (schema, view, definition) in views {
+system_table!(PG_VIEWS: View pg_views 12028, for (schema, owner, view, definition) in views {
     schemaname: NAME = &*schema,
     viewname: NAME = view.name.as_str(),
-    viewowner: NAME = ROLE,
+    viewowner: NAME = owner,
     definition: TEXT = definition,
 });
 
-system_table!(PG_REWRITE: Table pg_rewrite 2618, for (_, view, definition) in views {
+system_table!(PG_REWRITE: Table pg_rewrite 2618, for (_, _, view, definition) in views {
     oid: OID = view.oid,
     rulename: NAME = "_RETURN",
     ev_class: OID = view.oid,
@@ -47,7 +54,7 @@ system_table!(PG_REWRITE: Table pg_rewrite 2618, for (_, view, definition) in vi
     ev_action: TEXT = definition,
 });
 
-type ListedView = (Arc<str>, Arc<Table>, Option<String>);
+type ListedView = (Arc<str>, String, Arc<Table>, Option<String>);
 
 /// A view that cannot be bound any more, as an old snapshot may list one, has no definition.
 pub(super) fn views(context: &Context, view: &View) -> Result<Vec<ListedView>> {
@@ -60,6 +67,7 @@ pub(super) fn views(context: &Context, view: &View) -> Result<Vec<ListedView>> {
             };
             all.push((
                 context.catalog().schema_name(table.schema)?.unwrap_or_default(),
+                context.roles()?.name(table.access.owner),
                 table,
                 definition,
             ));
@@ -72,7 +80,7 @@ fn is_about_definition(code: SqlState) -> bool {
     code.code().starts_with("42") || code == SqlState::SNAPSHOT_TOO_OLD
 }
 
-system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, table, sequence, _) in sequences {
+system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, _, table, sequence, _) in sequences {
     seqrelid: OID = table.oid,
     seqtypid: OID = sequence.ty.oid(),
     seqstart: INT8 = sequence.start,
@@ -83,10 +91,10 @@ system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, table, sequence, _) i
     seqcycle: BOOL = sequence.cycles,
 });
 
-system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, table, sequence, last) in sequences {
+system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, owner, table, sequence, last) in sequences {
     schemaname: NAME = &*schema,
     sequencename: NAME = table.name,
-    sequenceowner: NAME = ROLE,
+    sequenceowner: NAME = owner,
     data_type: REGTYPE = sequence.ty.oid(),
     start_value: INT8 = sequence.start,
     min_value: INT8 = sequence.min,
@@ -97,7 +105,7 @@ system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, table, sequenc
     last_value: INT8 = last,
 });
 
-type ListedSequence = (Arc<str>, Table, Sequence, Option<i64>);
+type ListedSequence = (Arc<str>, String, Table, Sequence, Option<i64>);
 
 pub(super) fn sequences(context: &Context, view: &View) -> Result<Vec<ListedSequence>> {
     let mut all = Vec::new();
@@ -105,11 +113,15 @@ pub(super) fn sequences(context: &Context, view: &View) -> Result<Vec<ListedSequ
         if let Some(sequence) = table.as_sequence().cloned() {
             let (schema, position) =
                 (context.catalog().schema_name(table.schema)?, context.sequence_position(&table)?);
+            let is_shown = position.is_called
+                && context.may(&table, Privileges::USAGE | Privileges::SELECT)?;
+            let owner = context.roles()?.name(table.access.owner);
             all.push((
                 schema.unwrap_or_default(),
+                owner,
                 table,
                 sequence,
-                position.is_called.then_some(position.value),
+                is_shown.then_some(position.value),
             ));
         }
     }
@@ -122,6 +134,16 @@ system_table!(PG_DESCRIPTION: Table pg_description 2609, for comment in comments
     objsubid: INT4 = comment.column,
     description: TEXT = comment.text,
 });
+
+system_table!(PG_SHDESCRIPTION: Table pg_shdescription 2396, for comment in shared_comments {
+    objoid: OID = comment.object,
+    classoid: OID = comment.class.oid,
+    description: TEXT = comment.text,
+});
+
+fn shared_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
+    Ok(other_comments(context, view)?.into_iter().filter(|it| it.class.is_shared()).collect())
+}
 
 pub struct Comment {
     pub class: Class,
@@ -137,7 +159,7 @@ fn comment(class: Class, object: Oid, column: i32, text: &Option<String>) -> Opt
 
 fn comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
     let mut all = other_comments(context, view)?;
-    all.retain(|comment| comment.class.oid != Class::DATABASE.oid);
+    all.retain(|comment| !comment.class.is_shared());
     all.extend(stored(context, view).relations()?.iter().flat_map(comments_of));
     Ok(all)
 }
@@ -154,7 +176,7 @@ pub fn comments_of(table: &Table) -> Vec<Comment> {
     own.chain(columns).chain(indexes).chain(constraints).flatten().collect()
 }
 
-/// Lists those on schemas, functions and databases.
+/// Lists those on schemas, functions, databases and roles.
 pub fn other_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
     let (stored, cluster) =
         (stored(context, view), Stored::of_cluster(&context.transaction.newest_view()));
@@ -164,7 +186,8 @@ pub fn other_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
         stored.functions()?.into_iter().map(|it| comment(Class::FUNCTION, it.oid, 0, &it.comment));
     let databases =
         cluster.databases()?.into_iter().map(|it| comment(Class::DATABASE, it.oid, 0, &it.comment));
-    Ok(schemas.chain(functions).chain(databases).flatten().collect())
+    let roles = cluster.roles()?.into_iter().map(|it| comment(Class::ROLE, it.oid, 0, &it.comment));
+    Ok(schemas.chain(functions).chain(databases).chain(roles).flatten().collect())
 }
 
 system_table!(PG_DEPEND: Table pg_depend 2608, for (object, on, kind) in dependencies {
@@ -199,6 +222,17 @@ fn dependencies(context: &Context, view: &View) -> Result<Vec<(Address, Address,
             let kind = if table.as_sequence().is_some_and(|it| it.is_identity) { 'i' } else { 'a' };
             all.push((from, address(on), if is_automatic { kind } else { 'n' }));
         }
+        if let TableKind::View { .. } = table.kind {
+            all.push(((Class::RULE, table.oid, 0), (Class::RELATION, table.oid, 0), 'i'));
+        }
+        for (position, column) in table.live_columns().filter(|it| it.1.default.is_some()) {
+            let kind = if column.is_generated() { 'i' } else { 'a' };
+            all.push((
+                (Class::DEFAULT, column.default_oid, 0),
+                address(Dependency::Column(table.oid, position)),
+                kind,
+            ));
+        }
         for index in &table.indexes {
             let key = table.constraint_of(index.oid);
             all.extend(key.map(|key| {
@@ -209,6 +243,13 @@ fn dependencies(context: &Context, view: &View) -> Result<Vec<(Address, Address,
     for function in stored.functions()? {
         all.extend(function.edges().map(|edge| (address(edge.object), address(edge.on), 'n')));
     }
+    let is_own = |schema: &Oid| ![Oid::PG_CATALOG, Oid::INFORMATION_SCHEMA].contains(schema);
+    let schemas = BUILT_IN_SCHEMAS.iter().map(|it| (Class::SCHEMA, it.1, it.1));
+    let tables = super::all().map(|it| (Class::RELATION, it.oid, it.schema));
+    let functions =
+        Routine::built_in().iter().map(|it| (Class::FUNCTION, it.function.oid, it.function.schema));
+    let own = schemas.chain(tables).chain(functions).filter(|it| is_own(&it.2));
+    all.extend(own.map(|(class, oid, _)| ((class, oid, 0), (Class::EXTENSION, EXTENSION, 0), 'e')));
     Ok(all)
 }
 

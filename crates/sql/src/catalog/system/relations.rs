@@ -10,43 +10,43 @@ use tarn_types::{Array, Result, Value};
 
 use super::columns::collation;
 use super::{RelationKind, letter, stored, xid_value};
+use crate::access::Access;
 use crate::bind::{Style, show_expr};
 use crate::catalog::{
     BUILT_IN_SCHEMAS, Constraint, Index, IndexColumn, IndexKey, IndexKind, Oid, Persistence, Rule,
     Schema, Table,
 };
-use crate::cluster::ROLE;
 use crate::context::Context;
 
 const HEAP: Oid = Oid(2);
 const LAKE: Oid = Oid(15004);
-const BTREE: Oid = Oid(403);
+pub(super) const BTREE: Oid = Oid(403);
 
-system_table!(PG_NAMESPACE: Table pg_namespace 2615, for schema in schemas {
+system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (acl, schema) in schemas {
     oid: OID = schema.oid,
     nspname: NAME = schema.name,
-    nspowner: OID = Oid::POSTGRES_ROLE,
-    nspacl: TEXT_ARRAY = Null,
+    nspowner: OID = schema.access.owner,
+    nspacl: TEXT_ARRAY = acl,
 });
 
-pub(super) fn schemas(context: &Context, view: &View) -> Result<Vec<Schema>> {
-    let built_in = BUILT_IN_SCHEMAS.map(|(name, oid)| Schema::new(oid, name));
-    Ok(built_in.into_iter().chain(stored(context, view).schemas()?).collect())
+pub(super) fn schemas(context: &Context, view: &View) -> Result<Vec<(Value, Schema)>> {
+    // No grants are shown for these, or dumps would try to repeat them.
+    let built_in =
+        BUILT_IN_SCHEMAS.map(|(name, oid)| Schema::new(oid, name, Access::of(Oid::POSTGRES_ROLE)));
+    let (roles, all) =
+        (context.roles()?, built_in.into_iter().chain(stored(context, view).schemas()?));
+    Ok(all.map(|schema| (roles.acl(&schema.access), schema)).collect())
 }
 
-system_table!(PG_AM: Table pg_am 2601, for (oid, name, handler, kind) in access_methods {
+system_table!(PG_AM: Table pg_am 2601, for (oid, name, kind) in access_methods {
     oid: OID = oid,
     amname: NAME = name,
-    amhandler: TEXT = handler,
+    amhandler: REGPROC = 0,
     amtype: CHAR = letter(kind),
 });
 
-fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, &'static str, char); 3]> {
-    Ok([
-        (HEAP, "heap", "heap_tableam_handler", 't'),
-        (LAKE, "lake", "lake_tableam_handler", 't'),
-        (BTREE, "btree", "bthandler", 'i'),
-    ])
+fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, char); 3]> {
+    Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't'), (BTREE, "btree", 'i')])
 }
 
 system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
@@ -55,7 +55,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     relnamespace: OID = class.schema,
     reltype: OID = 0,
     reloftype: OID = 0,
-    relowner: OID = Oid::POSTGRES_ROLE,
+    relowner: OID = class.owner,
     relam: OID = if class.is_lake { LAKE } else { class.kind.access_method() },
     relfilenode: OID = class.space as u32,
     reltablespace: OID = 0,
@@ -85,15 +85,15 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
     relrewrite: OID = 0,
     relfrozenxid: XID = xid_value(class.frozen_xid),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
-    relacl: TEXT_ARRAY = Null,
+    relacl: TEXT_ARRAY = class.acl.clone(),
     reloptions: TEXT_ARRAY = (!class.options.is_empty()).then(|| Value::array(class.options.clone())),
     relpartbound: TEXT = Null,
 });
 
-system_table!(PG_TABLES: View pg_tables 12033, for (schema, class) in tables {
+system_table!(PG_TABLES: View pg_tables 12033, for (schema, owner, class) in tables {
     schemaname: NAME = schema.as_deref(),
     tablename: NAME = class.name,
-    tableowner: NAME = ROLE,
+    tableowner: NAME = owner,
     tablespace: NAME = Null,
     hasindexes: BOOL = class.has_indexes,
     hasrules: BOOL = false,
@@ -107,6 +107,8 @@ struct Class {
     name: String,
     schema: Oid,
     kind: RelationKind,
+    owner: Oid,
+    acl: Value,
     /// The number of its key space, or zero if it is not stored.
     space: u64,
     columns: usize,
@@ -147,17 +149,14 @@ impl RelationKind {
     }
 }
 
-fn options(table: &Table) -> Vec<Value> {
-    let check = table.check_option().map(|it| format!("check_option={it:?}").to_lowercase().into());
-    check.into_iter().chain(table.is_cached().then(|| "cached=true".into())).collect()
-}
-
 fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
     let class = |oid, name: &str, schema, kind, columns| Class {
         oid,
         name: name.into(),
         schema,
         kind,
+        owner: Oid::POSTGRES_ROLE,
+        acl: Null,
         space: 0,
         columns,
         rows: None,
@@ -173,7 +172,7 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
     let system =
         super::all().map(|it| class(it.oid, it.name, it.schema, it.kind, it.columns.len()));
     let mut classes: Vec<_> = system.collect();
-    let stored = stored(context, view);
+    let (stored, roles) = (stored(context, view), context.roles()?);
     let tables = stored.relations()?;
     let keys = tables.iter().flat_map(|table| {
         table
@@ -193,21 +192,39 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
             checks: table.constraints.iter().filter(|it| matches!(it.rule, Rule::Check(_))).count(),
             has_triggers: linked.contains(&oid),
             persistence,
-            options: options(table),
+            owner: table.access.owner,
+            acl: roles.acl(&table.access),
+            options: Vec::from_iter(
+                table.check_option().map(|it| format!("check_option={it:?}").to_lowercase().into()),
+            ),
             ..class(oid, &table.name, schema, kind, table.columns.len())
         });
         for Index { oid, name, space, columns, included, .. } in &table.indexes {
             let index =
                 class(*oid, name, schema, RelationKind::Index, columns.len() + included.len());
-            classes.push(Class { space: space.0, rows, persistence, ..index });
+            classes.push(Class {
+                owner: table.access.owner,
+                space: space.0,
+                rows,
+                persistence,
+                ..index
+            });
         }
     }
     Ok(classes)
 }
 
-fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, Class)>> {
+fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, String, Class)>> {
     let tables = classes(context, view)?.into_iter().filter(|it| it.kind == RelationKind::Table);
-    tables.map(|class| Ok((context.catalog().schema_name(class.schema)?, class))).collect()
+    tables
+        .map(|class| {
+            Ok((
+                context.catalog().schema_name(class.schema)?,
+                context.roles()?.name(class.owner),
+                class,
+            ))
+        })
+        .collect()
 }
 
 system_table!(PG_INDEX: Table pg_index 2610, for Listed { table, index, keys, predicate, .. } in indexes {
@@ -228,7 +245,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for Listed { table, index, keys, pr
     indisreplident: BOOL = false,
     indkey: INT2VECTOR = column_numbers(&index),
     indcollation: OIDVECTOR = per_column(&index, |it| collation(it.ty).0),
-    indclass: OIDVECTOR = per_column(&index, |_| 0),
+    indclass: OIDVECTOR = per_column(&index, super::fixed::operator_class),
     indoption: INT2VECTOR = per_column(&index, option_bits),
     indexprs: TEXT = keys,
     indpred: TEXT = predicate,

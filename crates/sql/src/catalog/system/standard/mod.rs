@@ -12,9 +12,9 @@ use tarn_types::Value::Null;
 use super::objects::{sequences, views};
 use super::relations::schemas;
 use super::stored;
+use crate::access::{Grant, ObjectKind, Privileges};
 use crate::bind::updatable_columns;
 use crate::catalog::{Oid, RelationKind, Table};
-use crate::cluster::ROLE;
 use crate::context::Context;
 
 /// The first two parts of an object's full name.
@@ -61,25 +61,88 @@ impl Listed {
 fn relations(context: &Context, view: &View) -> Result<Vec<Listed>> {
     let mut all = Vec::new();
     for table in stored(context, view).relations()? {
-        if table.as_sequence().is_none() && !context.catalog().is_of_another_session(&table)? {
+        if table.as_sequence().is_none() && is_usable(context, &table)? {
             all.push(Listed::new(context, Arc::new(table))?);
         }
     }
     Ok(all)
 }
 
-system_table!(SCHEMATA: View schemata 13502 in INFORMATION_SCHEMA, for place in places {
+fn is_usable(context: &Context, table: &Table) -> Result<bool> {
+    Ok(!context.catalog().is_of_another_session(table)?
+        && (context.authority()?.includes(table.access.owner)
+            || context.may(table, Privileges::all())?))
+}
+
+system_table!(SCHEMATA: View schemata 13502 in INFORMATION_SCHEMA, for (place, owner) in places {
     catalog_name: NAME = place.database,
     schema_name: NAME = &*place.schema,
-    schema_owner: NAME = ROLE,
+    schema_owner: NAME = owner,
     default_character_set_catalog: NAME = Null,
     default_character_set_schema: NAME = Null,
     default_character_set_name: NAME = Null,
     sql_path: VARCHAR = Null,
 });
 
-fn places(context: &Context, view: &View) -> Result<Vec<Place>> {
-    schemas(context, view)?.iter().map(|schema| Place::of(context, schema.oid)).collect()
+fn places(context: &Context, view: &View) -> Result<Vec<(Place, String)>> {
+    let mut all = Vec::new();
+    for (_, schema) in schemas(context, view)? {
+        if context.may_in_schema(schema.oid, Privileges::USAGE)? {
+            all.push((Place::of(context, schema.oid)?, context.roles()?.name(schema.access.owner)));
+        }
+    }
+    Ok(all)
+}
+
+system_table!(TABLE_PRIVILEGES: View table_privileges 13536 in INFORMATION_SCHEMA, for it in table_privileges {
+    grantor: NAME = it.grantor,
+    grantee: NAME = it.grantee,
+    table_catalog: NAME = it.place.database,
+    table_schema: NAME = &*it.place.schema,
+    table_name: NAME = it.table,
+    privilege_type: VARCHAR = it.name,
+    is_grantable: VARCHAR = yes_or_no(it.is_grantable),
+    with_hierarchy: VARCHAR = yes_or_no(it.name == "SELECT"),
+});
+
+struct Granted {
+    place: Place,
+    table: String,
+    grantor: String,
+    grantee: String,
+    name: &'static str,
+    is_grantable: bool,
+}
+
+/// Lists those that the current role has given or been given.
+fn table_privileges(context: &Context, view: &View) -> Result<Vec<Granted>> {
+    let (roles, authority, mut all) = (context.roles()?, context.authority()?, Vec::new());
+    let is_shown = |it: &&Grant| {
+        it.grantee == Oid::PUBLIC_ROLE
+            || authority.includes(it.grantee)
+            || authority.includes(it.grantor)
+    };
+    for Listed { place, table, .. } in relations(context, view)? {
+        for grant in table.access.list(ObjectKind::Table).iter().filter(is_shown) {
+            // MAINTAIN is not in the standard.
+            all.extend((grant.privileges - Privileges::MAINTAIN).iter_names().map(
+                |(name, privilege)| Granted {
+                    place: place.clone(),
+                    table: table.name.clone(),
+                    grantor: roles.name(grant.grantor),
+                    grantee: if grant.grantee == Oid::PUBLIC_ROLE {
+                        "PUBLIC".into()
+                    } else {
+                        roles.name(grant.grantee)
+                    },
+                    name,
+                    is_grantable: grant.grantee == table.access.owner
+                        || grant.grantable.contains(privilege),
+                },
+            ));
+        }
+    }
+    Ok(all)
 }
 
 system_table!(TABLES: View tables 13545 in INFORMATION_SCHEMA, for (place, name, kind, is_insertable) in tables {
@@ -100,7 +163,7 @@ system_table!(TABLES: View tables 13545 in INFORMATION_SCHEMA, for (place, name,
 fn tables(context: &Context, view: &View) -> Result<Vec<(Place, String, &'static str, bool)>> {
     let kind = |kind| if kind == RelationKind::View { "VIEW" } else { "BASE TABLE" };
     let mut all = Vec::new();
-    for table in super::TABLES {
+    for table in super::all() {
         all.push((
             Place::of(context, table.schema)?,
             table.name.to_owned(),
@@ -135,7 +198,7 @@ system_table!(VIEWS: View views 13603 in INFORMATION_SCHEMA, for (it, definition
 fn defined_views(context: &Context, view: &View) -> Result<Vec<(Listed, Option<String>)>> {
     views(context, view)?
         .into_iter()
-        .map(|(_, view, text)| Ok((Listed::new(context, view)?, text)))
+        .map(|(_, _, view, text)| Ok((Listed::new(context, view)?, text)))
         .collect()
 }
 
@@ -159,9 +222,10 @@ fn free_sequences(
     context: &Context,
     view: &View,
 ) -> Result<Vec<(Place, String, crate::catalog::Sequence)>> {
-    let free =
-        sequences(context, view)?.into_iter().filter(|(_, _, sequence, _)| !sequence.is_identity);
-    free.map(|(_, table, sequence, _)| {
+    let free = sequences(context, view)?
+        .into_iter()
+        .filter(|(_, _, _, sequence, _)| !sequence.is_identity);
+    free.map(|(_, _, table, sequence, _)| {
         Ok((Place::of(context, table.schema)?, table.name, sequence))
     })
     .collect()

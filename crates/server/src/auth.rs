@@ -1,0 +1,156 @@
+//! Who gets in: SCRAM-SHA-256 (RFC 5802 and 7677) for a role with a password, and otherwise only
+//! a client on this machine.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+use tarn_sql::{Password, Verifier};
+use tarn_types::{Error, Result, utf8};
+
+use crate::fatal;
+use crate::frontend::Body;
+use crate::socket::{Socket, Wait};
+
+const MECHANISM: &str = "SCRAM-SHA-256";
+const NONCE_BYTES: usize = 18;
+
+/// The codes of the messages that ask for authentication.
+const SASL: i32 = 10;
+const SASL_CONTINUE: i32 = 11;
+const SASL_FINAL: i32 = 12;
+
+pub fn authenticate(
+    socket: &mut Socket,
+    user: &str,
+    password: Password,
+    is_local: bool,
+    wait: Wait,
+) -> Result<()> {
+    let verifier = match password {
+        Password::None if is_local => return Ok(()),
+        Password::Valid(verifier) => verifier,
+        Password::None | Password::Expired => decoy(user),
+    };
+    socket.output.authentication(SASL, format!("{MECHANISM}\0\0").as_bytes());
+    let mut body = Body(socket.exchange(wait)?);
+    if body.string()? != MECHANISM {
+        return Err(fatal!(
+            PROTOCOL_VIOLATION,
+            "client selected an invalid SASL authentication mechanism"
+        ));
+    }
+    let first = body.value()?.ok_or_else(malformed)?;
+    body.finish()?;
+    let mut nonce = [0; NONCE_BYTES];
+    getrandom::fill(&mut nonce)
+        .map_err(|error| Error::internal(format!("could not make a nonce: {error}")))?;
+    let exchange = Exchange::start(utf8(first)?, &verifier, &STANDARD.encode(nonce))?;
+
+    socket.output.authentication(SASL_CONTINUE, exchange.challenge.as_bytes());
+    let Some(signature) = exchange.finish(utf8(socket.exchange(wait)?)?, &verifier)? else {
+        return Err(fatal!(INVALID_PASSWORD, "password authentication failed for user \"{user}\""));
+    };
+    socket.output.authentication(SASL_FINAL, signature.as_bytes());
+    Ok(())
+}
+
+/// No password fits it. With it, a role that cannot get in looks like one whose password is wrong.
+fn decoy(user: &str) -> Verifier {
+    static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    let salt = [0, 1].into_iter().flat_map(|half| SECRET.hash_one((user, half)).to_le_bytes());
+    Verifier { iterations: 4096, salt: salt.collect(), stored_key: [0; 32], server_key: [0; 32] }
+}
+
+struct Exchange {
+    /// What the client's last message must start with.
+    expected: String,
+    /// The client's first message, without its header.
+    request: String,
+    challenge: String,
+}
+
+impl Exchange {
+    fn start(first: &str, verifier: &Verifier, own_nonce: &str) -> Result<Exchange> {
+        // With `y`, the client could have bound the channel, had that been offered.
+        let (header @ ("n,," | "y,,"), request) =
+            first.split_at_checked(3).ok_or_else(malformed)?
+        else {
+            return Err(malformed());
+        };
+        let nonce =
+            request.strip_prefix("n=").and_then(|it| it.split(',').nth(1)?.strip_prefix("r="));
+        let nonce = nonce
+            .filter(|it| it.bytes().all(|byte| byte.is_ascii_graphic()))
+            .ok_or_else(malformed)?;
+        let (salt, iterations) = (STANDARD.encode(&verifier.salt), verifier.iterations);
+        Ok(Exchange {
+            expected: format!("c={},r={nonce}{own_nonce}", STANDARD.encode(header)),
+            request: request.to_owned(),
+            challenge: format!("r={nonce}{own_nonce},s={salt},i={iterations}"),
+        })
+    }
+
+    /// Returns the server's last message, if the client has proved that it knows the password.
+    fn finish(&self, last: &str, verifier: &Verifier) -> Result<Option<String>> {
+        let (answer, proof) =
+            last.rsplit_once(",p=").filter(|it| it.0 == self.expected).ok_or_else(malformed)?;
+        let proof: [u8; 32] =
+            STANDARD.decode(proof).ok().and_then(|it| it.try_into().ok()).ok_or_else(malformed)?;
+        let sign = |key: &[u8]| -> Result<[u8; 32]> {
+            let mac = Hmac::<Sha256>::new_from_slice(key)
+                .map_err(|it| Error::internal(it.to_string()))?;
+            Ok(mac
+                .chain_update(format!("{},{},{answer}", self.request, self.challenge))
+                .finalize()
+                .into_bytes()
+                .into())
+        };
+        let client_key: Vec<_> =
+            proof.iter().zip(sign(&verifier.stored_key)?).map(|(a, b)| a ^ b).collect();
+        // The time that this takes depends only on a hash that the client cannot steer.
+        let is_proved = Sha256::digest(client_key)[..] == verifier.stored_key;
+        is_proved
+            .then(|| Ok(format!("v={}", STANDARD.encode(sign(&verifier.server_key)?))))
+            .transpose()
+    }
+}
+
+fn malformed() -> Error {
+    fatal!(PROTOCOL_VIOLATION, "malformed SCRAM message")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The example of RFC 7677, whose password is `pencil`.
+    const VERIFIER: &str = "SCRAM-SHA-256$4096:W22ZaJ0SNY7soEsUEjb6gQ==$WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=:wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=";
+    const FIRST: &str = "n,,n=user,r=rOprNGfwEbeRWgbNEkqO";
+    const NONCE: &str = "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+    const LAST: &str = "c=biws,r=rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0,p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
+
+    fn run(first: &str, last: &str) -> Option<String> {
+        let verifier = Verifier::parse(VERIFIER).unwrap();
+        Exchange::start(first, &verifier, NONCE).ok()?.finish(last, &verifier).ok()?
+    }
+
+    #[test]
+    fn only_the_exact_messages_of_the_rfc_get_in() {
+        assert_eq!(run(FIRST, LAST).unwrap(), "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
+        let variants = |text: &'static str| {
+            (0..text.len()).flat_map(move |at| {
+                let (before, rest) = text.split_at(at);
+                ["", "y", ",", "=", "é"]
+                    .map(|put| format!("{before}{put}{}", &rest[1..]))
+                    .into_iter()
+                    .chain([before.to_owned()])
+            })
+        };
+        assert!(variants(FIRST).filter(|it| it != FIRST).all(|first| run(&first, LAST).is_none()));
+        assert!(variants(LAST).filter(|it| it != LAST).all(|last| run(FIRST, &last).is_none()));
+    }
+}

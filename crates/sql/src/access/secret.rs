@@ -1,0 +1,94 @@
+//! Passwords: the form in which they are stored, and keeping them out of logs and views.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use pg_query::protobuf::Token;
+use tarn_types::{Error, Result};
+
+const HIDDEN: &str = "'********'";
+/// The words that mark a statement whose strings may be secrets.
+const TELLTALES: [&str; 2] = ["password", "define_catalog_connection"];
+
+/// What lets a server check a password that it does not know, by RFC 5803.
+pub struct Verifier {
+    pub iterations: u32,
+    pub salt: Vec<u8>,
+    pub stored_key: [u8; 32],
+    pub server_key: [u8; 32],
+}
+
+impl Verifier {
+    pub fn parse(text: &str) -> Option<Verifier> {
+        let (work, keys) = text.strip_prefix("SCRAM-SHA-256$")?.split_once('$')?;
+        let ((iterations, salt), (stored_key, server_key)) =
+            (work.split_once(':')?, keys.split_once(':')?);
+        let key = |text| STANDARD.decode(text).ok()?.try_into().ok();
+        Some(Verifier {
+            iterations: iterations.parse().ok()?,
+            salt: STANDARD.decode(salt).ok()?,
+            stored_key: key(stored_key)?,
+            server_key: key(server_key)?,
+        })
+    }
+
+    /// Returns the text to store for a password, which a client may have hashed itself.
+    pub(crate) fn text_for(password: &str) -> Result<String> {
+        let md5 = password.strip_prefix("md5");
+        if md5.is_some_and(|it| it.len() == 32 && it.bytes().all(|it| it.is_ascii_hexdigit())) {
+            return Err(Error::unsupported("an MD5 password"));
+        }
+        Ok(match Verifier::parse(password) {
+            Some(_) => password.to_owned(),
+            None => postgres_protocol::password::scram_sha_256(password.as_bytes()),
+        })
+    }
+}
+
+/// Returns SQL with every string hidden, if any may be a password. It need not be valid.
+pub fn without_secrets(sql: &str) -> Cow<'_, str> {
+    let lower = sql.to_ascii_lowercase();
+    let Some(first) =
+        TELLTALES.iter().filter_map(|word| Some(lower.find(word)? + word.len())).min()
+    else {
+        return sql.into();
+    };
+    let Ok(tokens) = pg_query::scan_tokens(sql) else {
+        return format!("{} {HIDDEN}", &sql[..first]).into();
+    };
+    let (mut shown, mut end, mut follows_telltale) = (String::new(), 0, false);
+    for token in tokens {
+        let Some(text) = sql.get(token.start as usize..token.end as usize) else { break };
+        // A password in the wrong quotes, or in none, is still a password.
+        let is_misquoted = follows_telltale && token.token() == Token::Ident;
+        let is_secret = matches!(token.token(), Token::Sconst | Token::Usconst) || is_misquoted;
+        shown += sql.get(end..token.start as usize).unwrap_or_default();
+        shown += if is_secret { HIDDEN } else { text };
+        (end, follows_telltale) = (token.end as usize, token.token() == Token::Password);
+    }
+    shown.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_hidden_however_it_is_written() {
+        for password in [
+            "'tarn'",
+            "E'ta\\'rn'",
+            "$x$tarn$x$",
+            "U&'tarn'",
+            "'ta'\n'rn'",
+            "\"tarn\"",
+            "tarn",
+            "'tarn",
+        ] {
+            let sql = format!("alter role ann PassWord {password}");
+            assert_eq!(without_secrets(&sql), "alter role ann PassWord '********'");
+        }
+        assert_eq!(without_secrets("SELECT 'plain'"), "SELECT 'plain'");
+    }
+}

@@ -1,0 +1,176 @@
+//! Functions that ask about roles and privileges.
+
+use tarn_types::{Result, Type as T, Value, bail, err};
+
+use super::Registry;
+use crate::access::{Access, Authority, ObjectKind, Privileges};
+use crate::catalog::system::{self, Routine};
+use crate::catalog::{Oid, Stored};
+use crate::cluster::no_database;
+use crate::context::Context;
+use crate::exec::Execution;
+
+/// The role may be left out, and it and the object can each be given by name or by OID.
+const FORMS: [&[T]; 6] = [
+    &[T::TEXT, T::TEXT],
+    &[T::OID, T::TEXT],
+    &[T::NAME, T::TEXT, T::TEXT],
+    &[T::NAME, T::OID, T::TEXT],
+    &[T::OID, T::TEXT, T::TEXT],
+    &[T::OID, T::OID, T::TEXT],
+];
+
+pub(super) fn register(r: &mut Registry) {
+    r.stable("current_user", &[], T::NAME, |ex, _| {
+        Ok(ex.context.roles()?.name(ex.context.role()).into())
+    });
+    r.stable("session_user", &[], T::NAME, |ex, _| {
+        Ok(ex.context.roles()?.name(ex.context.identity().session).into())
+    });
+    r.stable("pg_get_userbyid", &[T::OID], T::NAME, |ex, args| {
+        Ok(ex.context.roles()?.name(Oid::of(&args[0])?).into())
+    });
+    r.stable("acldefault", &[T::CHAR, T::OID], T::TEXT_ARRAY, default_acl);
+    for form in FORMS {
+        r.stable("has_table_privilege", form, T::BOOL, |ex, args| has(ex, args, ObjectKind::Table));
+        r.stable("has_any_column_privilege", form, T::BOOL, |ex, args| {
+            has(ex, args, ObjectKind::Table)
+        });
+        r.stable("has_sequence_privilege", form, T::BOOL, |ex, args| {
+            has(ex, args, ObjectKind::Sequence)
+        });
+        r.stable("has_function_privilege", form, T::BOOL, |ex, args| {
+            has(ex, args, ObjectKind::Function)
+        });
+        r.stable("has_schema_privilege", form, T::BOOL, |ex, args| {
+            has(ex, args, ObjectKind::Schema)
+        });
+        r.stable("has_database_privilege", form, T::BOOL, |ex, args| {
+            has(ex, args, ObjectKind::Database)
+        });
+        r.stable("pg_has_role", form, T::BOOL, has_role);
+    }
+}
+
+fn default_acl(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let kind = match args[0].as_int()? as u8 {
+        b'r' => ObjectKind::Table,
+        b's' => ObjectKind::Sequence,
+        b'f' => ObjectKind::Function,
+        b'n' => ObjectKind::Schema,
+        b'd' => ObjectKind::Database,
+        // Nothing can be granted on the other kinds.
+        _ => return Ok(Value::array(Vec::new())),
+    };
+    Ok(ex.context.roles()?.acl_of(&kind.default_grants(Oid::of(&args[1])?)))
+}
+
+/// Returns the role, the object and the words that are asked about.
+fn question<'a>(context: &Context, args: &'a [Value]) -> Result<(Oid, &'a Value, Vec<String>)> {
+    let role = match args {
+        [role, _, _] if *role == "public".into() => Oid::PUBLIC_ROLE,
+        [role, _, _] => role_of(context, role)?,
+        _ => context.role(),
+    };
+    let words = args[args.len() - 1].as_str()?.split(',').map(|it| it.trim().to_uppercase());
+    Ok((role, &args[args.len() - 2], words.collect()))
+}
+
+fn role_of(context: &Context, role: &Value) -> Result<Oid> {
+    if let Value::Int(_) = role {
+        Oid::of(role)
+    } else {
+        Ok(context.roles()?.named(role.as_str()?)?.oid)
+    }
+}
+
+fn has(ex: &Execution, args: &[Value], kind: ObjectKind) -> Result<Value> {
+    let (role, object, words) = question(&ex.context, args)?;
+    let authority = ex.context.authority_of(role)?;
+    let Some((held, grantable)) = privileges(&ex.context, &authority, kind, object)? else {
+        return Ok(Value::Null);
+    };
+    let mut has_any = false;
+    for word in words {
+        let (name, among) =
+            word.strip_suffix(" WITH GRANT OPTION").map_or((&*word, held), |it| (it, grantable));
+        let privilege = Privileges::named(name).filter(|&it| kind.privileges().contains(it));
+        has_any |= among.contains(privilege.ok_or_else(|| unrecognized(&word))?);
+    }
+    Ok(has_any.into())
+}
+
+/// Returns those that are held and those that can be granted, unless an OID names nothing.
+fn privileges(
+    context: &Context,
+    authority: &Authority,
+    kind: ObjectKind,
+    object: &Value,
+) -> Result<Option<(Privileges, Privileges)>> {
+    let catalog = context.catalog();
+    let oid = |ty| {
+        if let Value::Int(_) = object {
+            Oid::of(object)
+        } else {
+            system::object_oid(catalog, ty, object.as_str()?)
+        }
+    };
+    let access = match kind {
+        ObjectKind::Table | ObjectKind::Sequence => {
+            let oid = oid(T::REGCLASS)?;
+            let Some(table) = catalog.table(oid)? else {
+                let held =
+                    if authority.is_superuser { kind.privileges() } else { Privileges::SELECT };
+                return Ok(system::by_oid(oid).map(|_| (held, Privileges::empty())));
+            };
+            if kind == ObjectKind::Sequence && table.as_sequence().is_none() {
+                bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", table.name);
+            }
+            let grantable = context.access_to(&table)?.grantable_by(authority, kind);
+            return Ok(Some((context.privileges_on(&table, authority)?, grantable)));
+        }
+        ObjectKind::Function => {
+            let routine = Routine::find(catalog, oid(T::REGPROCEDURE)?)?;
+            routine.map(|it| context.access_to_function(&it.function)).transpose()?
+        }
+        ObjectKind::Schema => {
+            let oid = if let Value::Int(_) = object {
+                Oid::of(object)?
+            } else {
+                catalog.schema(object.as_str()?)?
+            };
+            catalog.schema_name(oid)?.map(|_| context.access_to_schema(oid)).transpose()?
+        }
+        ObjectKind::Database | ObjectKind::Folder => database_access(context, object)?,
+    };
+    Ok(access.map(|it| (it.held_by(authority, kind), it.grantable_by(authority, kind))))
+}
+
+fn database_access(context: &Context, database: &Value) -> Result<Option<Access>> {
+    let cluster = Stored::of_cluster(&context.transaction.newest_view());
+    let found = match database {
+        Value::Int(_) => cluster.databases()?.into_iter().find(|it| *database == it.oid.into()),
+        name => Some(cluster.database(name.as_str()?)?.ok_or(no_database(name.as_str()?))?),
+    };
+    Ok(found.map(|database| database.access))
+}
+
+fn has_role(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let (role, other, words) = question(&ex.context, args)?;
+    let (roles, other) = (ex.context.roles()?, role_of(&ex.context, other)?);
+    let (authority, mut has_any) = (roles.authority(role), false);
+    for word in words {
+        has_any |= match &*word {
+            "USAGE" => authority.includes(other),
+            "MEMBER" => authority.is_superuser || roles.is_member(role, other),
+            "SET" => roles.can_become(role, other),
+            _ if word.ends_with(" WITH ADMIN OPTION") => roles.administers(role, other),
+            _ => return Err(unrecognized(&word)),
+        };
+    }
+    Ok(has_any.into())
+}
+
+fn unrecognized(word: &str) -> tarn_types::Error {
+    err!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{word}\"")
+}

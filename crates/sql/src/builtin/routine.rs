@@ -1,0 +1,70 @@
+//! Functions that show the definitions of functions.
+
+use tarn_types::{Result, Type as T, Value, Volatility, bail, quote_identifier};
+
+use super::Registry;
+use crate::bind::show_body;
+use crate::catalog::system::Routine;
+use crate::catalog::{Function, Oid};
+use crate::context::Context;
+use crate::exec::Execution;
+
+pub(super) fn register(r: &mut Registry) {
+    for name in ["pg_get_function_arguments", "pg_get_function_identity_arguments"] {
+        r.stable(name, &[T::OID], T::TEXT, |ex, args| {
+            show(ex, args, |_, it| Ok(it.arguments().into()))
+        });
+    }
+    r.stable("pg_get_function_result", &[T::OID], T::TEXT, |ex, args| {
+        show(ex, args, |context, it| Ok(it.result(context.catalog())?.into()))
+    });
+    r.stable("pg_get_function_sqlbody", &[T::OID], T::TEXT, |ex, args| {
+        show(ex, args, |context, Routine { function, .. }| {
+            Ok(function.is_atomic.then(|| show_body(context, function)).transpose()?.into())
+        })
+    });
+    r.stable("pg_get_functiondef", &[T::OID], T::TEXT, |ex, args| show(ex, args, definition));
+    r.stable("pg_function_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        show(ex, args, |context, Routine { function, .. }| {
+            Ok((context.catalog().function_name(function)? == quote_identifier(&function.name))
+                .into())
+        })
+    });
+}
+
+fn show(
+    ex: &Execution,
+    args: &[Value],
+    show: fn(&Context, &Routine) -> Result<Value>,
+) -> Result<Value> {
+    let routine = Routine::find(ex.context.catalog(), Oid::of(&args[0])?)?;
+    routine.map_or(Ok(Value::Null), |routine| show(&ex.context, &routine))
+}
+
+fn definition(context: &Context, routine: &Routine) -> Result<Value> {
+    let function @ Function { name, body, .. } = &routine.function;
+    if routine.is_built_in() {
+        bail!(WRONG_OBJECT_TYPE, "\"{name}\" is a built-in function");
+    }
+    let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
+    let (schema, name) = (quote_identifier(&schema), quote_identifier(name));
+    let (arguments, result) = (routine.arguments(), routine.result(context.catalog())?);
+    let volatility = match function.volatility {
+        Volatility::Immutable => " IMMUTABLE",
+        Volatility::Stable => " STABLE",
+        Volatility::Volatile => "",
+    };
+    let options = format!("{volatility}{}", if function.strict { " STRICT" } else { "" });
+    let options = if options.is_empty() { options } else { options + "\n" };
+    let mut quote = "$function".to_owned();
+    while body.sql.contains(&quote) {
+        quote.push('x');
+    }
+    let body = if function.is_atomic {
+        show_body(context, function)?
+    } else {
+        format!("AS {quote}${}{quote}$", body.sql)
+    };
+    let head = format!("CREATE OR REPLACE FUNCTION {schema}.{name}({arguments})");
+    Ok(format!("{head}\n RETURNS {result}\n LANGUAGE sql\n{options}{body}\n").into())
+}

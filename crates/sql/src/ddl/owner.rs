@@ -1,0 +1,169 @@
+//! Changing who owns objects, and what stands between a role and DROP ROLE.
+
+use tarn_types::{Result, bail, err};
+
+use super::Definer;
+use super::grant::{Object, Place};
+use crate::access::{Attributes, ObjectKind, Privileges, denied, denied_to};
+use crate::catalog::{Dependency, Oid, Stored};
+
+/// As in PostgreSQL, a message lists no more objects than this.
+const LISTED_MAX: usize = 100;
+
+impl Definer<'_> {
+    pub(super) fn change_owner(self, object: &Object, owner: Oid) -> Result<()> {
+        let context = self.context;
+        if object.access.owner == owner {
+            return Ok(());
+        }
+        context.require_owner(&object.access, &object.kind.noun(), &object.name)?;
+        self.require_becoming(owner)?;
+        match (&object.place, object.schema()) {
+            _ if context.authority()?.is_superuser => {}
+            (_, Some(schema)) => {
+                let held = context
+                    .access_to_schema(schema)?
+                    .held_by(&*context.authority_of(owner)?, ObjectKind::Schema);
+                if !held.contains(Privileges::CREATE) {
+                    return Err(denied(
+                        "schema",
+                        &self.catalog.schema_name(schema)?.unwrap_or_default(),
+                    ));
+                }
+            }
+            (Place::Schema(_), _) => context.require_in_database(Privileges::CREATE)?,
+            _ => context.require_attribute(Attributes::CREATEDB, "change owner of database")?,
+        }
+        if let Place::Table { oid, .. } = object.place {
+            if self
+                .catalog
+                .table(oid)?
+                .is_some_and(|it| it.as_sequence().is_some_and(|it| it.owner.is_some()))
+            {
+                return Err(err!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot change owner of sequence \"{}\"",
+                    object.name
+                )
+                .with_detail("It is linked to a table."));
+            }
+            for sequence in self.owned_sequences(oid)? {
+                self.edit_table(sequence, |sequence| {
+                    sequence.access.set_owner(owner);
+                    Ok(())
+                })?;
+            }
+        }
+        self.set_owner_of(object, owner)
+    }
+
+    pub(super) fn require_becoming(self, role: Oid) -> Result<()> {
+        let roles = self.context.roles()?;
+        if !roles.can_become(self.context.role(), role) {
+            bail!(INSUFFICIENT_PRIVILEGE, "must be able to SET ROLE \"{}\"", roles.name(role));
+        }
+        Ok(())
+    }
+
+    fn set_owner_of(self, object: &Object, owner: Oid) -> Result<()> {
+        self.edit_access(object, |access| {
+            self.context.require_owner(access, &object.kind.noun(), &object.name)?;
+            access.set_owner(owner);
+            Ok(())
+        })
+    }
+
+    pub(super) fn reassign_owned(self, roles: &[Oid], heir: Oid) -> Result<()> {
+        self.require_authority(roles.iter().chain([&heir]), "reassign objects")?;
+        let mut owned =
+            self.nearby_objects()?.into_iter().filter(|it| roles.contains(&it.access.owner));
+        owned.try_for_each(|object| self.set_owner_of(&object, heir))
+    }
+
+    pub(super) fn drop_owned(self, roles: &[Oid], cascade: bool) -> Result<()> {
+        self.require_authority(roles.iter(), "drop objects")?;
+        let (mut doomed, authority) = (Vec::new(), self.context.authority()?);
+        for object in self.nearby_objects()? {
+            match (&object.place, roles.contains(&object.access.owner)) {
+                (&Place::Table { oid, .. }, true) => doomed.push(Dependency::Table(oid)),
+                (Place::Function(function), true) => {
+                    doomed.push(Dependency::Function(function.oid))
+                }
+                (&Place::Schema(oid), true) => doomed.push(Dependency::Schema(oid)),
+                (Place::Database, true) => {}
+                // Only whoever could revoke a privilege can take it away.
+                (_, false) if !authority.includes(object.access.owner) => {}
+                (_, false) => {
+                    for &role in roles.iter().filter(|&&role| object.access.mentions(role)) {
+                        self.edit_access(&object, |access| access.forget(role))?;
+                    }
+                }
+            }
+        }
+        for mut default in self.catalog.newest().default_accesses()? {
+            if roles.contains(&default.access.owner) {
+                self.catalog.remove_default_access(default.oid)?;
+            } else if roles.iter().any(|&role| default.access.mentions(role)) {
+                roles.iter().try_for_each(|&role| default.access.forget(role))?;
+                self.catalog.put_default_access(&default)?;
+            }
+        }
+        self.drop_objects(&doomed, cascade)
+    }
+
+    fn require_authority<'a>(
+        self,
+        mut roles: impl Iterator<Item = &'a Oid>,
+        action: &str,
+    ) -> Result<()> {
+        let (authority, all) = (self.context.authority()?, self.context.roles()?);
+        roles.find(|&&role| !authority.includes(role)).map_or(Ok(()), |&role| {
+            Err(denied_to(action, format_args!("privileges of role \"{}\"", all.name(role))))
+        })
+    }
+
+    /// Lists the databases, and the objects of this one.
+    fn nearby_objects(self) -> Result<Vec<Object>> {
+        let databases = Stored::of_cluster(&self.context.transaction.newest_view()).databases()?;
+        let mut all = Object::all(&self.catalog.newest())?;
+        all.extend(databases.into_iter().map(Object::of_database));
+        Ok(all)
+    }
+
+    /// Fails if anything, in any database, belongs to a role or has been granted to it.
+    pub(super) fn require_unmentioned(self, role: Oid, name: &str) -> Result<()> {
+        let mentioning =
+            |objects: Vec<Object>| objects.into_iter().filter(move |it| it.access.mentions(role));
+        let count_defaults = |stored: &Stored| -> Result<usize> {
+            Ok(stored.default_accesses()?.iter().filter(|it| it.access.mentions(role)).count())
+        };
+        let describe = |Object { kind, name, access, .. }| {
+            format!(
+                "{} {} {name}",
+                if access.owner == role { "owner of" } else { "privileges for" },
+                kind.noun()
+            )
+        };
+        let mut lines: Vec<_> =
+            mentioning(self.nearby_objects()?).take(LISTED_MAX).map(describe).collect();
+        lines.extend(
+            (count_defaults(&self.catalog.newest())? > 0).then(|| "default privileges".to_owned()),
+        );
+        let everything = self.context.engine().view();
+        for database in Stored::of_cluster(&everything).databases()? {
+            let stored = Stored::of(&database, &everything);
+            let count = mentioning(Object::all(&stored)?).count() + count_defaults(&stored)?;
+            if count > 0 && database.oid != self.context.connection.database.oid {
+                lines.push(format!("{count} objects in database {}", database.name));
+            }
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(err!(
+            DEPENDENT_OBJECTS_STILL_EXIST,
+            "role \"{name}\" cannot be dropped because some objects depend on it"
+        )
+        .with_detail(lines.join("\n")))
+    }
+}
