@@ -1,4 +1,6 @@
-.PHONY: run build test lint libclang
+.PHONY: run build dist test lint libclang clients
+
+export PATH := $(PATH):$(CURDIR)/.tools/runtimes/bin
 
 # Serves ./tarn-data. Pass flags with ARGS, as in: make run ARGS="--port 6000"
 run: libclang
@@ -7,13 +9,23 @@ run: libclang
 build: libclang
 	cargo build --release --bin tarn
 
-test: libclang
+# Packs the binary and its manual into target/dist.
+dist: build
+	@scripts/pack.sh
+
+test: libclang clients
 	@scripts/postgres-bin.sh --install >/dev/null
 	cargo test --workspace
 
-lint: libclang
+lint: libclang clients
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
+	.tools/python/bin/ruff format --check tests/clients
+	.tools/python/bin/ruff check tests/clients
+	npm run --prefix tests/clients --silent lint
 
 libclang:
 	@scripts/install-libclang.sh
+
+clients:
+	@scripts/install-clients.sh

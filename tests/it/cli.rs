@@ -92,7 +92,7 @@ fn an_unusable_address_is_refused_before_a_folder_is_made() {
     let (server, parent) = (Server::start(), TempDir::new().unwrap());
     let folder = parent.path().join("data");
     let serve = |arguments: [&str; 2]| failed(tarn("serve", &folder).args(arguments).output());
-    assert!(serve(["--listen", "0.0.0.0"]).contains("no passwords"));
+    assert!(serve(["--listen", "0.0.0.0"]).contains("no role has a password"));
     assert!(serve(["--port", &server.address.port().to_string()]).contains("could not listen"));
     assert!(!folder.exists());
 }

@@ -54,3 +54,26 @@ fn a_table_that_is_replaced_in_one_commit_is_never_missing() {
         assert!(answers.iter().all(|answer| answer == "DROP TABLE, CREATE TABLE, ready I"));
     });
 }
+
+#[test]
+fn a_client_that_vanishes_or_stalls_frees_its_locks() {
+    let server = Server::start();
+    let mut other = server.wire();
+    other.run("CREATE TABLE t (n integer); INSERT INTO t VALUES (0)");
+    let much_output = "SELECT repeat('x', 100000) FROM generate_series(1, 100000)";
+    let cases =
+        ["SELECT", "SELECT pg_sleep(600)", "COPY t FROM STDIN", much_output].map(|sql| (sql, true));
+    for (sql, vanishes) in
+        cases.into_iter().chain([("COPY t FROM STDIN", false), (much_output, false)])
+    {
+        let mut client = server.wire();
+        if !vanishes {
+            client.run("SET tarn.stall_timeout = '100ms'");
+        }
+        client.run("BEGIN; UPDATE t SET n = 100");
+        client.query(sql).send('d', b"5\n");
+        let _stalled = (!vanishes).then_some(client);
+        other.run("UPDATE t SET n = n + 1");
+    }
+    assert_eq!(other.run("SELECT sum(n) FROM t"), "6");
+}

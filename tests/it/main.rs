@@ -2,17 +2,23 @@
 
 mod backup;
 mod cli;
+mod clients;
 mod differential;
+mod dump;
 mod embedded;
 mod faults;
+mod fuzz;
 mod history;
 #[cfg(feature = "lake")]
 mod lake;
 mod large_statements;
 mod list_append;
+mod login;
+mod monitoring;
 mod peer;
 mod plans;
 mod postgres_tools;
+mod privileges;
 mod protocol;
 mod references;
 mod rust_client;

@@ -18,6 +18,14 @@ pub fn tool(name: &str) -> Command {
     Command::new(Path::new(folder.trim_end()).join(name))
 }
 
+/// Runs commands that must succeed, and returns their bare output.
+#[track_caller]
+pub fn psql(url: &str, commands: &[&str]) -> String {
+    let mut psql = tool("psql");
+    psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", url]);
+    succeeded(psql.args(commands.iter().flat_map(|command| ["-c", command])).output())
+}
+
 /// Listens only on a socket in its folder, so it needs no free port.
 pub struct Postgres {
     folder: TempDir,
@@ -46,6 +54,10 @@ impl Postgres {
         let mut config = postgres::Config::new();
         config.host_path(self.folder.path()).user("postgres");
         config
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgresql://postgres@/postgres?host={}", self.folder.path().display())
     }
 
     fn command(&self, program: &str) -> Command {

@@ -2,19 +2,13 @@
 
 use std::process::{Command, Stdio};
 
-use crate::peer::tool;
+use crate::peer::{psql, tool};
 use crate::server::{Server, eventually, succeeded};
 
 fn pgbench(server: &Server, arguments: &str) -> Command {
     let mut command = tool("pgbench");
     command.args(arguments.split(' ')).arg(server.url());
     command
-}
-
-fn psql(server: &Server, commands: &[&str]) -> String {
-    let mut psql = tool("psql");
-    psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &server.url()]);
-    succeeded(psql.args(commands.iter().flat_map(|command| ["-c", command])).output())
 }
 
 fn history_length(server: &Server) -> u64 {
@@ -29,7 +23,7 @@ fn assert_sums_agree(server: &Server) {
         "SELECT sum(bbalance) FROM pgbench_branches",
         "SELECT sum(delta) FROM pgbench_history",
     ];
-    let sums = psql(server, &queries);
+    let sums = psql(&server.url(), &queries);
     let sums: Vec<i64> = sums.lines().map(|sum| sum.parse().unwrap()).collect();
     assert_eq!(sums, [sums[0]; 4]);
 }
@@ -68,7 +62,7 @@ fn psql_copies_a_file_in_and_out() {
         "\\copy (SELECT * FROM lakes ORDER BY name) TO STDOUT",
         "\\echo :SERVER_VERSION_NUM",
     ];
-    assert_eq!(psql(&server, &commands), "Angle\t\\N\nRed, Tarn\t25\n180000\n");
+    assert_eq!(psql(&server.url(), &commands), "Angle\t\\N\nRed, Tarn\t25\n180000\n");
 }
 
 #[test]
@@ -78,11 +72,26 @@ fn psql_describes_relations() {
         "CREATE TABLE boats (id serial PRIMARY KEY, name varchar(9) NOT NULL CHECK (name <> ''),
                              tender integer REFERENCES boats ON DELETE SET NULL);
          CREATE INDEX ON boats (lower(name)) WHERE tender IS NULL;
-         CREATE VIEW names AS SELECT name FROM boats",
+         CREATE VIEW names AS SELECT name FROM boats;
+         CREATE FUNCTION twice(n integer) RETURNS integer RETURN 2 * n;
+         CREATE ROLE ann CREATEDB; CREATE DATABASE harbour OWNER ann; GRANT SELECT ON names TO ann",
     );
     let described = psql(
-        &server,
-        &["\\t off", "\\d boats", "\\d+ names", "\\d boats_id_seq", "\\dt", "\\di", "\\dv", "\\dn"],
+        &server.url(),
+        &[
+            "\\t off",
+            "\\d boats",
+            "\\d+ names",
+            "\\d boats_id_seq",
+            "\\dt",
+            "\\di",
+            "\\dv",
+            "\\dn",
+            "\\l",
+            "\\du",
+            "\\df",
+            "\\dp",
+        ],
     );
     for line in [
         "id|integer||not null|nextval('boats_id_seq'::regclass)",
@@ -95,7 +104,11 @@ fn psql_describes_relations() {
         "public|boats|table|postgres",
         "public|boats_pkey|index|postgres|boats",
         "public|names|view|postgres",
-        "public|postgres",
+        "public|pg_database_owner",
+        "harbour|ann|UTF8|libc|C|C|||",
+        "ann|Create DB, Cannot login",
+        "public|twice|integer|n integer|func",
+        "ann=r/postgres||",
     ] {
         assert!(described.lines().any(|it| it.trim() == line), "{line} is not in\n{described}");
     }

@@ -4,8 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::wire::Wire;
@@ -19,29 +21,48 @@ pub struct Server {
     process: Child,
     pub address: SocketAddr,
     pub folder: TempDir,
-    memory: &'static str,
+    /// What it has written to standard output and to its log.
+    output: Arc<Mutex<String>>,
+    command: Command,
 }
 
 impl Server {
     pub fn start() -> Self {
-        Self::on(TempDir::new().unwrap())
+        Self::with(|command| command)
     }
 
     pub fn on(folder: TempDir) -> Self {
-        let (process, address) = serve(folder.path(), MEMORY);
-        Self { process, address, folder, memory: MEMORY }
+        Self::run(tarn("serve", folder.path()), folder)
     }
 
-    pub fn with_memory(memory: &'static str) -> Self {
+    pub fn with_memory(memory: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let (process, address) = serve(folder.path(), memory);
-        Self { process, address, folder, memory }
+        Self::run(command("serve", folder.path(), memory), folder)
+    }
+
+    /// Starts it with more flags, or other variables.
+    pub fn with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = tarn("serve", folder.path());
+        configure(&mut command);
+        Self::run(command, folder)
+    }
+
+    fn run(mut command: Command, folder: TempDir) -> Self {
+        command.args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let output = Arc::default();
+        let (process, address) = serve(&mut command, &output);
+        Self { process, address, folder, output, command }
     }
 
     /// Starts it again on the same folder. If it still runs, it is killed as by `kill -9`.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.address) = serve(self.folder.path(), self.memory);
+        (self.process, self.address) = serve(&mut self.command, &self.output);
+    }
+
+    pub fn output(&self) -> String {
+        self.output.lock().clone()
     }
 
     pub fn kill(&mut self) {
@@ -60,6 +81,14 @@ impl Server {
         format!("postgresql://postgres@{}/postgres", self.address)
     }
 
+    /// `user` may end in `:password`.
+    pub fn client_as(&self, user: &str) -> Result<postgres::Client, postgres::Error> {
+        postgres::Client::connect(
+            &format!("postgresql://{user}@{}/postgres", self.address),
+            postgres::NoTls,
+        )
+    }
+
     pub fn client(&self) -> postgres::Client {
         postgres::Client::connect(&self.url(), postgres::NoTls).unwrap()
     }
@@ -76,15 +105,18 @@ impl Drop for Server {
     }
 }
 
-fn serve(folder: &Path, memory: &str) -> (Child, SocketAddr) {
-    let mut command = command("serve", folder, memory);
-    command.args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut process = command.spawn().unwrap();
-    // Printed from here, the log is captured, and shown only if the test fails.
-    let log = BufReader::new(process.stderr.take().unwrap()).lines();
-    std::thread::spawn(|| log.map_while(Result::ok).for_each(|line| eprintln!("{line}")));
+fn serve(command: &mut Command, output: &Arc<Mutex<String>>) -> (Child, SocketAddr) {
+    let (mut process, output) = (command.spawn().unwrap(), output.clone());
+    // Printed from here, the output is captured, and shown only if the test fails.
+    let keep = move |line: &String| {
+        eprintln!("{line}");
+        output.lock().extend([line, "\n"]);
+    };
     let lines = BufReader::new(process.stdout.take().unwrap()).lines();
-    let address = lines.map(Result::unwrap).find_map(|line| {
+    let log = BufReader::new(process.stderr.take().unwrap()).lines();
+    let mut lines = lines.map(Result::unwrap).inspect(keep.clone());
+    std::thread::spawn(move || log.map_while(Result::ok).for_each(|line| keep(&line)));
+    let address = lines.find_map(|line| {
         line.strip_prefix("  psql postgresql://postgres@")?.strip_suffix("/postgres")?.parse().ok()
     });
     (process, address.expect("the server should say how to connect"))
@@ -96,7 +128,10 @@ pub fn tarn(subcommand: &str, folder: &Path) -> Command {
 
 fn command(subcommand: &str, folder: &Path, memory: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tarn"));
-    command.args([subcommand, "--memory", memory, "--data"]).arg(folder);
+    command
+        .args([subcommand, "--memory", memory, "--data"])
+        .arg(folder)
+        .env_remove("TARN_PASSWORD");
     command
 }
 
@@ -120,6 +155,14 @@ pub fn failed(output: std::io::Result<Output>) -> String {
     let output = output.unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
+}
+
+/// Returns the SQLSTATE, or `ok`.
+pub fn outcome<T>(result: Result<T, postgres::Error>) -> String {
+    result.map_or_else(
+        |error| error.code().map_or(format!("{error:?}"), |it| it.code().into()),
+        |_| "ok".into(),
+    )
 }
 
 #[track_caller]

@@ -66,6 +66,10 @@ impl Wire {
         self
     }
 
+    pub fn stop_sending(&mut self) {
+        let _ = self.stream.shutdown(std::net::Shutdown::Write);
+    }
+
     /// Sends a start-up packet.
     pub fn packet(&mut self, code: u32, body: &[u8]) -> &mut Self {
         self.bytes(&[&(body.len() as u32 + 8).to_be_bytes(), &code.to_be_bytes(), body].concat())

@@ -137,6 +137,13 @@ pub struct TableHistory {
     pub versions: Vec<(SnapshotId, u64)>,
 }
 
+impl TableHistory {
+    pub fn has_changed_type(&self, column: ColumnId) -> bool {
+        let mut types = self.columns.iter().filter(|(_, it)| it.id == column).map(|(_, it)| it.lake);
+        types.next().is_some_and(|first| types.any(|ty| ty != first))
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: CatalogId,

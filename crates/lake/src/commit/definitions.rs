@@ -68,6 +68,10 @@ impl Commit<'_> {
             let mut stats = TableStats::read(&self.catalog, oid)?;
             stats.follow(&table)?;
             self.put(&stats)?;
+            // DuckDB keeps a table's statistics, in their old types, until the next file id moves.
+            if !is_new {
+                self.new_file_id();
+            }
         }
         if is_renamed || is_altered { self.put(&history) } else { Ok(()) }
     }

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, Schema};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{Field, Float32Type, Float64Type, Schema};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
 use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
 use tarn_types::{Result, Value, bail, err};
 
 use super::{Column, convert, schema};
@@ -78,10 +82,7 @@ impl WriteOptions {
             (Compression::ZSTD(_), Some(level)) => Compression::ZSTD(level),
             (compression, _) => compression,
         };
-        WriterProperties::builder()
-            .set_compression(compression)
-            .set_max_row_group_row_count(Some(self.row_group_rows))
-            .build()
+        WriterProperties::builder().set_compression(compression).build()
     }
 }
 
@@ -101,7 +102,17 @@ fn compression(name: &str) -> Option<Compression> {
 /// Takes values, and gives the bytes of a file as each row group is done.
 pub struct Encoder {
     columns: Arc<[Column]>,
-    writer: ArrowWriter<Vec<u8>>,
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    row_group_rows: usize,
+    /// The unfinished row group, which has `rows` rows.
+    chunks: Vec<Chunk>,
+    rows: usize,
+}
+
+struct Chunk {
+    writer: ArrowColumnWriter,
+    has_nan: bool,
 }
 
 impl Encoder {
@@ -109,35 +120,83 @@ impl Encoder {
         if columns.is_empty() {
             bail!(FEATURE_NOT_SUPPORTED, "a Parquet file needs at least one column");
         }
-        let schema = batch(&columns, &vec![Vec::new(); columns.len()])?.schema();
+        let (schema, row_group_rows) =
+            (batch(&columns, &vec![Vec::new(); columns.len()])?.schema(), options.row_group_rows);
         let options = ArrowWriterOptions::new()
             .with_properties(options.properties())
             .with_skip_arrow_metadata(true)
             .with_parquet_schema(schema::descriptor(&columns).map_err(internal)?);
-        let writer =
-            ArrowWriter::try_new_with_options(Vec::new(), schema, options).map_err(internal)?;
-        Ok(Encoder { columns, writer })
+        let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema, options)
+            .and_then(ArrowWriter::into_serialized_writer)
+            .map_err(internal)?;
+        Ok(Encoder { columns, file, factory, row_group_rows, chunks: Vec::new(), rows: 0 })
     }
 
     /// Adds rows, given column by column.
     pub fn write(&mut self, values: &[Vec<Value>]) -> Result<Vec<u8>> {
-        self.writer.write(&batch(&self.columns, values)?).map_err(internal)?;
-        Ok(std::mem::take(self.writer.inner_mut()))
+        let mut rest = batch(&self.columns, values)?;
+        while rest.num_rows() > 0 {
+            let count = rest.num_rows().min(self.row_group_rows - self.rows);
+            self.append(&rest.slice(0, count)).map_err(internal)?;
+            rest = rest.slice(count, rest.num_rows() - count);
+        }
+        Ok(std::mem::take(self.file.inner_mut()))
     }
 
     /// What the unfinished row group takes.
     pub fn memory(&self) -> usize {
-        self.writer.memory_size()
+        self.chunks.iter().map(|chunk| chunk.writer.memory_size()).sum()
     }
 
     pub fn end_row_group(&mut self) -> Result<Vec<u8>> {
-        self.writer.flush().map_err(internal)?;
-        Ok(std::mem::take(self.writer.inner_mut()))
+        self.flush().map_err(internal)?;
+        Ok(std::mem::take(self.file.inner_mut()))
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
-        self.writer.into_inner().map_err(internal)
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        self.flush().and_then(|()| self.file.into_inner()).map_err(internal)
     }
+
+    fn append(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
+        if self.rows == 0 {
+            let writers =
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.chunks =
+                writers.into_iter().map(|writer| Chunk { writer, has_nan: false }).collect();
+        }
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        for (chunk, (field, array)) in self.chunks.iter_mut().zip(columns) {
+            compute_leaves(field, array)?.iter().try_for_each(|leaf| chunk.writer.write(leaf))?;
+            chunk.has_nan |= has_nan(array);
+        }
+        self.rows += batch.num_rows();
+        if self.rows == self.row_group_rows { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<(), ParquetError> {
+        if std::mem::take(&mut self.rows) == 0 {
+            return Ok(());
+        }
+        let mut group = self.file.next_row_group()?;
+        for Chunk { writer, has_nan } in self.chunks.drain(..) {
+            let mut chunk = writer.close()?;
+            // The bounds leave NaN out. DuckDB trusts them, and would skip the greatest float.
+            if has_nan {
+                let closed = chunk.close_mut();
+                closed.metadata =
+                    closed.metadata.clone().into_builder().clear_statistics().build()?;
+            }
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close().map(drop)
+    }
+}
+
+fn has_nan(array: &ArrayRef) -> bool {
+    let (singles, doubles) =
+        (array.as_primitive_opt::<Float32Type>(), array.as_primitive_opt::<Float64Type>());
+    singles.is_some_and(|it| it.iter().flatten().any(f32::is_nan))
+        || doubles.is_some_and(|it| it.iter().flatten().any(f64::is_nan))
 }
 
 fn batch(columns: &[Column], values: &[Vec<Value>]) -> Result<RecordBatch> {

@@ -145,8 +145,9 @@ catalog_tables! {
         column_id: INT8 = column,
         contains_null: BOOL = stats.nulls > 0,
         contains_nan: BOOL = stats.has_nan,
-        min_value: VARCHAR = stats.min,
-        max_value: VARCHAR = stats.max,
+        // DuckDB reads the bounds in today's type, and then fails at a version that had another.
+        min_value: VARCHAR = stats.min.filter(|_| !table.history.has_changed_type(column)),
+        max_value: VARCHAR = stats.max.filter(|_| !table.history.has_changed_type(column)),
         extra_stats: VARCHAR = Null,
     }
 

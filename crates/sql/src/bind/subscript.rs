@@ -34,7 +34,9 @@ impl Binder<'_> {
         if ty.name() == "jsonb" {
             return self.json_path(array, indices);
         }
-        let Some(element) = ty.element() else {
+        let is_slice = indices.iter().any(|index| index.is_slice);
+        let is_byte = ty == Type::NAME && count == 1 && !is_slice;
+        let Some(element) = ty.element().or(is_byte.then_some(Type::CHAR)) else {
             bail!(
                 DATATYPE_MISMATCH,
                 "cannot subscript type {ty} because it does not support subscripting"
@@ -46,7 +48,6 @@ impl Binder<'_> {
                 "number of array dimensions ({count}) exceeds the maximum allowed ({SUBSCRIPTS_MAX})"
             );
         }
-        let is_slice = indices.iter().any(|index| index.is_slice);
         let mut args = vec![array];
         for index in indices {
             if is_slice {

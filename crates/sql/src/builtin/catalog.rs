@@ -38,9 +38,12 @@ pub(super) fn register(r: &mut Registry) {
         "pg_collation_is_visible",
         "pg_operator_is_visible",
         "pg_opclass_is_visible",
+        "pg_opfamily_is_visible",
     ] {
         r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(true.into()));
     }
+    // There are only the built-in tablespaces, which have no location of their own.
+    r.stable("pg_tablespace_location", &[T::OID], T::TEXT, |_, _| Ok("".into()));
     let columns = &[("option_name", T::TEXT), ("option_value", T::TEXT)];
     r.table("pg_options_to_table", &[T::TEXT_ARRAY], TableBody { columns, rows: options });
     r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {

@@ -155,6 +155,9 @@ impl Execution {
             }
             (Op::Array { stacked: false }, _) => Array::of(self.arguments(args)?.into_vec())?,
             (Op::Array { stacked: true }, _) => Array::stack(self.arguments(args)?.into_vec())?,
+            (Op::Subscript, [name, _]) if name.ty == Type::NAME => {
+                subscript::byte(&self.arguments(args)?)?
+            }
             (Op::Subscript, _) => subscript::element(&self.arguments(args)?)?,
             (Op::Slice, _) => subscript::slice(&self.arguments(args)?)?,
             (Op::Row(fields), _) => {

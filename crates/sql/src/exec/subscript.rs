@@ -38,3 +38,13 @@ pub(super) fn slice(args: &[Value]) -> Result<Value> {
     let elements = kept.into_iter().map(|at| array.elements()[at as usize].clone());
     Ok(Array::new(dimensions, elements.collect())?.into())
 }
+
+/// A `name` is also a zero-based array of 64 bytes.
+pub fn byte(args: &[Value]) -> Result<Value> {
+    if args.iter().any(Value::is_null) {
+        return Ok(Value::Null);
+    }
+    let (name, at) = (args[0].as_str()?.as_bytes(), args[1].as_int()?);
+    let byte = (0..64).contains(&at).then(|| name.get(at as usize).copied().unwrap_or(0));
+    Ok(byte.map(u32::from).into())
+}
