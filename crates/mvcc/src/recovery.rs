@@ -47,6 +47,8 @@ fn replay(shared: &Shared, commit: CommitSeq, record: &[u8]) -> Result<()> {
         let pinned = shared.spaces.open(space).pin(key);
         let stamp = Stamp { xact: Xact::ended(xid, Some(commit)), command };
         shared.add_version(space, &mut *shared.load(&pinned)?, stamp, value);
+        // A checkpoint during recovery writes only the spaces that are marked.
+        pinned.space.mark_changed(commit);
     }
     let xacts: Vec<_> = xids.into_iter().map(|xid| Xact::ended(xid, Some(commit))).collect();
     let mut timeline = shared.timeline.lock();
