@@ -73,7 +73,10 @@ fn roles_move_with_their_passwords() {
     );
     let script = succeeded(tool("pg_dumpall").args(["--globals-only", "-d", &from.url()]).output());
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, script.replace("CREATE ROLE postgres;", "")).unwrap();
+    // Every folder has these two.
+    let script =
+        script.replace("CREATE ROLE postgres;", "").replace("CREATE ROLE metastore_admin;", "");
+    std::fs::write(&file, script).unwrap();
     psql(&to.url(), &[&format!("\\i {}", file.path().display())]);
     let url = format!("postgresql://ann:oar@{}/postgres", to.address);
     assert_eq!(

@@ -74,8 +74,9 @@ fn psql_describes_relations() {
          CREATE INDEX ON boats (lower(name)) WHERE tender IS NULL;
          CREATE VIEW names AS SELECT name FROM boats;
          CREATE FUNCTION twice(n integer) RETURNS integer RETURN 2 * n;
-         CREATE ROLE ann CREATEDB; CREATE DATABASE harbour OWNER ann; GRANT SELECT ON names TO ann",
+         CREATE ROLE ann CREATEDB; GRANT SELECT ON names TO ann",
     );
+    server.wire().run("CREATE DATABASE harbour OWNER ann");
     let described = psql(
         &server.url(),
         &[

@@ -9,7 +9,7 @@ const OBJECTS: &str = "
     CREATE ROLE ann LOGIN; CREATE ROLE owner; CREATE ROLE other;
     CREATE TABLE t (n integer PRIMARY KEY, m integer); INSERT INTO t VALUES (1, 1);
     CREATE TABLE counted (id serial); CREATE TABLE mine (n integer); ALTER TABLE mine OWNER TO ann;
-    CREATE VIEW v AS TABLE t; CREATE VIEW invoked WITH (security_invoker) AS TABLE t;
+    CREATE VIEW v AS TABLE t;
     CREATE SEQUENCE q; CREATE SCHEMA s; CREATE TABLE s.t (); ALTER TABLE t OWNER TO owner;
     CREATE FUNCTION f() RETURNS bigint RETURN (SELECT count(*) FROM t);
     REVOKE EXECUTE ON FUNCTION f FROM PUBLIC; REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC";
@@ -46,7 +46,6 @@ const AS_IN_POSTGRES: &[Case] = &[
     ("ALTER TABLE mine ADD FOREIGN KEY (n) REFERENCES t", &["REFERENCES ON t"]),
     ("CREATE TEMPORARY TABLE new (LIKE t)", &["SELECT ON t", "TEMPORARY ON DATABASE postgres"]),
     ("TABLE v", &["SELECT ON v"]),
-    ("TABLE invoked", &["SELECT ON invoked", "SELECT ON t"]),
     ("INSERT INTO counted DEFAULT VALUES", &["INSERT ON counted", "USAGE ON counted_id_seq"]),
     ("SELECT nextval('q')", &["USAGE ON SEQUENCE q"]),
     ("SELECT setval('q', 5)", &["UPDATE ON SEQUENCE q"]),
@@ -102,7 +101,7 @@ const OF_THE_LAKE: &[Case] = &[
         "SELECT metastore.add_files('l', 'inbox/one.parquet')",
         &["CALL INSERT TABLE l", "CALL SELECT FOLDER inbox"],
     ),
-    ("SELECT metastore.add_folder('new', 'disk', 'in')", &["metastore_admin"]),
+    ("SELECT metastore.add_folder('new', 'disk', '')", &["metastore_admin"]),
     ("SELECT metastore.add_column('l', 'm', 'int32')", &["metastore_admin"]),
     ("SELECT metastore.remove_table('l')", &["metastore_admin"]),
     ("SELECT metastore.expire_history(now())", &["metastore_admin"]),

@@ -62,11 +62,11 @@ fn a_crash_leaves_no_temporary_table() {
 fn a_backup_has_sequences_and_no_temporary_rows() {
     let (server, copy) = (start(), TempDir::new().unwrap());
     let mut wire = server.wire();
-    wire.run("CREATE TEMPORARY TABLE scratch AS SELECT 'pass' || 'word' AS secret");
+    wire.run("CREATE TEMPORARY TABLE scratch AS SELECT 'tran' || 'sient' AS secret");
     assert_eq!(number(&server, DRAW), 101);
     succeeded(backup(&server.url(), copy.path()).output());
     let base = std::fs::read(copy.path().join("base")).unwrap();
-    assert!(!base.windows(8).any(|bytes| bytes == b"password"));
+    assert!(!base.windows(9).any(|bytes| bytes == b"transient"));
     let restored = Server::on(copy);
     assert!(number(&restored, DRAW) > 101);
     assert_eq!(number(&restored, TEMPORARY), 0);

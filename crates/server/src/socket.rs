@@ -73,16 +73,13 @@ impl Socket {
     }
 
     pub fn answer_encryption(&mut self, tls: Option<&Tls>, wait: Wait) -> Result<()> {
+        // Whoever sits between the two sides could have put it there.
+        if tls.is_some() && self.start < self.end {
+            return Err(fatal!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request"));
+        }
         self.output.encryption(tls.is_some());
         self.flush(wait)?;
-        match tls {
-            // Whoever sits between the two sides could have put it there.
-            Some(_) if self.start < self.end => {
-                Err(fatal!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request"))
-            }
-            Some(tls) => self.stream.encrypt(tls),
-            None => Ok(()),
-        }
+        tls.map_or(Ok(()), |tls| self.stream.encrypt(tls))
     }
 
     pub fn is_encrypted(&self) -> bool {

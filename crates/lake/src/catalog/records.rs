@@ -139,7 +139,8 @@ pub struct TableHistory {
 
 impl TableHistory {
     pub fn has_changed_type(&self, column: ColumnId) -> bool {
-        let mut types = self.columns.iter().filter(|(_, it)| it.id == column).map(|(_, it)| it.lake);
+        let mut types =
+            self.columns.iter().filter(|(_, it)| it.id == column).map(|(_, it)| it.lake);
         types.next().is_some_and(|first| types.any(|ty| ty != first))
     }
 }

@@ -38,6 +38,10 @@ impl Definer<'_> {
                 );
             }
         };
+        if !table.is_temporary() {
+            let schema = self.catalog.schema_name(table.schema)?.unwrap_or_default();
+            self.context.require_in_schema(table.schema, &schema, Privileges::CREATE)?;
+        }
         self.require_unused("CREATE INDEX", table.oid, &table.name)?;
         let index = self.resolve_index(&table, spec)?;
         if let Some(name) = name.filter(|_| if_not_exists)

@@ -184,7 +184,8 @@ impl Definer<'_> {
         let Some(mut role) = self.context.roles()?.get(oid).cloned() else {
             bail!(UNDEFINED_OBJECT, "role {oid} was concurrently dropped");
         };
-        if oid.is_predefined_role() {
+        // pg_dumpall takes the lake's administrator for an ordinary role, and alters it.
+        if oid.is_predefined_role() && oid != Oid::METASTORE_ADMIN {
             return Err(err!(RESERVED_NAME, "role name \"{}\" is reserved", role.name)
                 .with_detail("Cannot alter reserved roles."));
         }
