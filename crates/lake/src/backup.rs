@@ -8,8 +8,8 @@ use tarn_sql::lake::{Database, Pieces};
 use tarn_types::{Error, Result};
 
 use crate::catalog::{Catalog, DataFile, EndedFile, Stored, TableHistory};
-use crate::file::File;
-use crate::folders::Location;
+use crate::file::{File, Place};
+use crate::folders::{Location, is_absolute};
 use crate::lake::Lake;
 
 impl Lake {
@@ -18,7 +18,7 @@ impl Lake {
         &self,
         catalog: &Catalog,
         database: &Database,
-    ) -> Result<Vec<(Location, Stored)>> {
+    ) -> Result<Vec<(Place, Stored)>> {
         let mut folders = BTreeMap::new();
         for TableHistory { oid, storage, .. } in catalog.all()? {
             folders.insert(oid, self.folders.home(catalog, database, storage)?.of_table(oid));
@@ -30,7 +30,7 @@ impl Lake {
         let locate = |stored: Stored| {
             let folder =
                 folders.get(&stored.table).ok_or_else(|| Error::internal("a file has no table"))?;
-            Ok((folder.join(&stored.path), stored))
+            Ok((self.folders.file(&self.folders.place(folder)?, &stored.path)?, stored))
         };
         live.chain(ended).map(locate).collect()
     }
@@ -39,10 +39,14 @@ impl Lake {
 /// Returns their size too. Each piece is checked, so a backup never has a damaged file.
 pub fn pieces(lake: &Lake, view: &View, database: &Database) -> Result<(u64, Pieces)> {
     let (mut files, mut bytes) = (Vec::new(), 0);
-    for (location, stored) in lake.listed_files(&Catalog::new(view, database), database)? {
+    for (place, stored) in lake.listed_files(&Catalog::new(view, database), database)? {
+        // A foreign lake's files stay where they are.
+        if is_absolute(&stored.path) {
+            continue;
+        }
         let copy = Location::inside(database).of_table(stored.table).join(&stored.path).path;
         bytes += stored.checksums.bytes;
-        files.push((copy, lake.folders.place(&location)?, stored.checksums));
+        files.push((copy, place, stored.checksums));
     }
     let pieces = files.into_iter().flat_map(|(copy, place, checksums)| -> Pieces {
         match block_on(File::open(place, Some(checksums))) {

@@ -129,28 +129,39 @@ pub fn table_at(host: &Host, snapshot: SnapshotId, which: Which) -> Result<Optio
         {
             continue;
         }
-        let mut columns = Vec::new();
-        for (_, column) in history.columns.iter().filter(|(life, _)| life.includes(snapshot)) {
-            let gap = Attribute { dropped: true, ..Attribute::new("", column.sql.ty, -1) };
-            columns.resize(columns.len().max(column.id.position() + 1), gap);
-            let attribute = &mut columns[column.id.position()];
-            *attribute = Attribute::new(&column.name, column.sql.ty, column.sql.typmod);
-            if let Some(text) = &column.initial_default {
-                row::encode(&[column.sql.ty.parse(text, &Neutral)?], &mut attribute.missing);
-            }
-        }
-        let spec = LakeSpec {
-            storage: history.storage.0,
-            origin: Origin::Snapshot(snapshot.0),
-            ..LakeSpec::default()
-        };
-        return Ok(Some(Table::transient(history.oid, &found.name, columns, spec)));
+        return as_of(&history, &found.name, snapshot).map(Some);
     }
     Ok(None)
 }
 
+fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Table> {
+    let mut columns = Vec::new();
+    for (_, column) in history.columns.iter().filter(|(life, _)| life.includes(snapshot)) {
+        let gap = Attribute { dropped: true, ..Attribute::new("", column.sql.ty, -1) };
+        columns.resize(columns.len().max(column.id.position() + 1), gap);
+        let attribute = &mut columns[column.id.position()];
+        *attribute = Attribute::new(&column.name, column.sql.ty, column.sql.typmod);
+        if let Some(text) = &column.initial_default {
+            row::encode(&[column.sql.ty.parse(text, &Neutral)?], &mut attribute.missing);
+        }
+    }
+    let spec = LakeSpec {
+        storage: history.storage.0,
+        origin: Origin::Snapshot(snapshot.0),
+        ..LakeSpec::default()
+    };
+    Ok(Table::transient(history.oid, name, columns, spec))
+}
+
+/// Makes up the SQL definition of a foreign lake's table, unless that has been dropped.
+pub fn of_foreign(history: &TableHistory, newest: SnapshotId) -> Result<Option<Table>> {
+    let spec = LakeSpec { revision: history.revision, ..LakeSpec::default() };
+    let table = history.name().map(|it| as_of(history, &it.name, newest)).transpose()?;
+    Ok(table.map(|table| Table { lake: Some(spec), ..table }))
+}
+
 pub fn table_of_files(lake: &Lake, path: &str) -> Result<Table> {
-    let columns = columns_of(lake, &Place::existing(path)?)?;
+    let columns = columns_of(lake, &lake.folders.find(path)?)?;
     let columns = columns.iter().map(|it| Attribute::new(&it.name, it.sql.ty, it.sql.typmod));
     let spec = LakeSpec { origin: Origin::Path(path.to_owned()), ..LakeSpec::default() };
     Ok(Table::transient(Oid(0), "read_parquet", columns.collect(), spec))

@@ -22,10 +22,14 @@ pub fn file_error(
 ) -> Error {
     let mut causes = std::iter::successors(Some(error), |error| error.source());
     let cause = causes.find_map(|error| error.downcast_ref::<io::Error>());
-    let is_missing = matches!(error.downcast_ref(), Some(object_store::Error::NotFound { .. }));
+    use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+    let is_missing = matches!(error.downcast_ref(), Some(NotFound { .. }));
+    let is_denied =
+        matches!(error.downcast_ref(), Some(PermissionDenied { .. } | Unauthenticated { .. }));
     let (code, cause): (_, &dyn Display) = match cause {
         Some(cause) => (SqlState::of_file_error(cause), cause),
         None if is_missing => (SqlState::UNDEFINED_FILE, &ErrorKind::NotFound),
+        None if is_denied => (SqlState::INSUFFICIENT_PRIVILEGE, &error),
         None => (SqlState::IO_ERROR, &error),
     };
     Error::new(code, format!("could not {action} \"{file}\": {cause}"))

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `default` | `lake/DATABASE/tTABLE` in the data folder |
 //! | One that this data folder added | `tarn-OWNER-DATABASE/tTABLE` in the storage |
+//! | One of a shared lake | `tarn-LAKE/tTABLE` in the storage |
 //! | One that came with a backup | As for `default`, where the backup put its copies |
 //!
 //! The owner is an id that no backup copies. So nothing that a backup does can touch the original's
@@ -20,8 +21,10 @@ use tarn_types::{Error, Result};
 use uuid::Uuid;
 
 use crate::catalog::{self, Catalog, Key, Registered, Storage};
-use crate::error::file_error;
+use crate::error::{file_error, internal};
 use crate::file::Place;
+use crate::secrets::Secrets;
+use crate::shared::Links;
 
 pub const DEFAULT_STORAGE: (Oid, &str) = (Oid(0), "default");
 const LAKE_FOLDER: &str = "lake";
@@ -40,6 +43,10 @@ impl Location {
         Location { root: self.root.clone(), path: format!("{}/{relative}", self.path) }
     }
 
+    pub fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(internal)
+    }
+
     pub fn of_table(&self, table: Oid) -> Location {
         self.join(&format!("t{table}"))
     }
@@ -50,7 +57,14 @@ impl Location {
     }
 }
 
+/// Returns whether a file is named by more than its place in a folder.
+pub fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path.contains("://")
+}
+
 pub struct Folders {
+    pub secrets: Secrets,
+    pub links: Links,
     engine: Arc<Engine>,
     data: std::path::PathBuf,
     owner: Mutex<Option<Uuid>>,
@@ -62,7 +76,14 @@ impl Folders {
             data.canonicalize().map_err(|cause| file_error("find", data.display(), &cause))?;
         let owner =
             engine.view().get(SpaceId::LOCAL, OWNER_KEY, |entry| catalog::decode(entry.value));
-        Ok(Folders { engine: engine.clone(), data, owner: Mutex::new(owner.sql()?.transpose()?) })
+        let (secrets, links) = (Secrets::new(engine)?, Links::new(engine)?);
+        Ok(Folders {
+            secrets,
+            links,
+            engine: engine.clone(),
+            data,
+            owner: Mutex::new(owner.sql()?.transpose()?),
+        })
     }
 
     /// It is made when it is first needed.
@@ -81,7 +102,20 @@ impl Folders {
 
     /// The folder at the top of a location, which is known to be durable.
     pub fn root(&self, location: &Location) -> Result<Place> {
-        Place::local(location.root.as_ref().map_or(&self.data, Path::new))
+        location
+            .root
+            .as_ref()
+            .map_or_else(|| Place::local(&self.data), |it| Place::at(it, &self.secrets))
+    }
+
+    /// Finds what a user names by a path or a URI.
+    pub fn find(&self, name: &str) -> Result<Place> {
+        Place::existing(name, &self.secrets)
+    }
+
+    /// Finds one of a table's files.
+    pub fn file(&self, folder: &Place, path: &str) -> Result<Place> {
+        if is_absolute(path) { Place::at(path, &self.secrets) } else { folder.join(path) }
     }
 
     pub fn place(&self, location: &Location) -> Result<Place> {
@@ -89,7 +123,15 @@ impl Folders {
     }
 
     /// Lists the storages, removed ones too.
-    pub fn storages(&self, catalog: &Catalog) -> Result<Vec<Registered<Storage>>> {
+    pub fn storages(
+        &self,
+        catalog: &Catalog,
+        database: &Database,
+    ) -> Result<Vec<Registered<Storage>>> {
+        // Other nodes cannot reach the data folder.
+        if self.links.of(database.oid).is_some() {
+            return catalog.all();
+        }
         let root = self.data.join(LAKE_FOLDER).display().to_string();
         let uri = format!("file://{root}/");
         let entry =
@@ -108,6 +150,9 @@ impl Folders {
         let found = catalog.get::<Registered<Storage>>(Key::of(storage.0))?;
         let Storage { root, owner, .. } =
             found.ok_or_else(|| Error::internal("a storage is missing"))?.entry;
+        if self.links.of(database.oid).is_some() {
+            return Ok(Location { root: Some(root), path: format!("tarn-{}", owner.simple()) });
+        }
         Ok(match Some(owner) == *self.owner.lock() {
             true => Location {
                 root: Some(root),
@@ -118,7 +163,7 @@ impl Folders {
     }
 
     pub fn homes(&self, catalog: &Catalog, database: &Database) -> Result<Vec<Location>> {
-        let storages = self.storages(catalog)?;
+        let storages = self.storages(catalog, database)?;
         let homes = storages.iter().map(|storage| self.home(catalog, database, storage.oid));
         Ok(homes.collect::<Result<std::collections::BTreeSet<_>>>()?.into_iter().collect())
     }

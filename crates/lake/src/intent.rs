@@ -14,11 +14,12 @@ use tarn_mvcc::{
     Change, CommitSeq, Counter, Direction, Engine, Outcome, Realm, SpaceId, Transaction, View, Xid,
 };
 use tarn_sql::lake::{Database, Host, IntoSql, Oid};
-use tarn_types::Result;
+use tarn_types::{Error, Result};
 
 use crate::catalog::{self, Catalog};
 use crate::folders::{Folders, Location};
 use crate::pending::Touched;
+use crate::shared;
 
 const PREFIX: u8 = b'i';
 
@@ -28,6 +29,12 @@ pub struct IntentId(pub u64);
 impl IntentId {
     fn key(self) -> Vec<u8> {
         [&[PREFIX][..], &self.0.to_be_bytes()].concat()
+    }
+
+    pub fn location(self, view: &View) -> Result<Location> {
+        let found =
+            view.get(SpaceId::LOCAL, &self.key(), |entry| catalog::decode::<Intent>(entry.value));
+        Ok(found.sql()?.ok_or_else(|| Error::internal("an intent is missing"))??.location)
     }
 
     /// Closes it if the transaction commits.
@@ -47,6 +54,8 @@ pub struct Intent {
     pub location: Location,
     /// If so, the location is the folder of this dropped realm, and goes when no backup reads it.
     pub dropped: Option<Realm>,
+    /// If so, only the catalog server knows whether the file was committed.
+    pub is_shared: bool,
 }
 
 pub struct Intents {
@@ -61,19 +70,25 @@ impl Intents {
     }
 
     pub fn open(&self, host: &Host, kind: &str, location: &Location) -> Result<IntentId> {
+        shared::require_writable(host)?;
         let intent = self.intent(host, kind, location.clone())?;
         let (key, value) = (&intent.id.key(), Some(&catalog::encode(&intent)?[..]));
         self.engine.system_commit(&[Change { space: SpaceId::LOCAL, key, value }]).sql()?;
+        shared::link_of(host)?.map_or(Ok(()), |link| link.open_intent(host, location))?;
         Ok(intent.id)
     }
 
     /// Has all the files of a database removed, if the transaction commits.
     pub fn drop_database(&self, host: &Host, folders: &Folders, database: &Database) -> Result<()> {
+        if folders.links.of(database.oid).is_some() {
+            return folders.links.forget(host, database.oid);
+        }
         let catalog = Catalog::new(&self.engine.view(), database);
         for home in folders.homes(&catalog, database)? {
-            if folders.place(&home).is_ok_and(|place| place.is_folder()) {
+            if !matches!(folders.place(&home).and_then(|place| place.is_folder()), Ok(false)) {
                 let intent = Intent {
                     dropped: Some(database.realm()),
+                    is_shared: false,
                     ..self.intent(host, "DROP DATABASE", home)?
                 };
                 let (key, value) = (intent.id.key(), catalog::encode(&intent)?);
@@ -94,6 +109,7 @@ impl Intents {
             kind: kind.to_owned(),
             location,
             dropped: None,
+            is_shared: shared::link_of(host)?.is_some(),
         })
     }
 
@@ -127,17 +143,19 @@ impl Intents {
         // A commit that met a failed log counts as aborted here, yet recovery may find it.
         self.engine.check_writable().sql()?;
         let (view, mut keys, mut outcome) = (self.engine.view(), Vec::new(), Ok(()));
-        for Intent { id, location, dropped, .. } in ended {
+        for Intent { id, database, location, dropped, is_shared, .. } in ended {
             // Its transaction may have committed since the list was made.
             if view.get(SpaceId::LOCAL, &id.key(), |_| ()).sql()?.is_some() {
-                let erase = |place: crate::file::Place| {
-                    if dropped.is_some() { place.erase_folder() } else { place.erase() }
+                let erased = match (is_shared, dropped) {
+                    // Once the database has been dropped, that is left to the other nodes.
+                    (true, _) => folders
+                        .links
+                        .of(database)
+                        .map_or(Ok(()), |it| it.abandon(folders, &location)),
+                    (false, Some(_)) => folders.place(&location).and_then(|it| it.erase_folder()),
+                    (false, None) => folders.place(&location).and_then(|it| it.abandon()),
                 };
-                outcome = folders
-                    .place(&location)
-                    .and_then(erase)
-                    .map(|()| keys.push(id.key()))
-                    .and(outcome);
+                outcome = erased.map(|()| keys.push(id.key())).and(outcome);
             }
         }
         if !keys.is_empty() {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tarn_mvcc::{CommitSeq, Engine, View};
 use tarn_sql::lake::{
-    self as sql, Attribute, Change, Database, Extension, Host, LakeSpec, Options, Pieces,
-    Statistics, Table, Test, Which,
+    self as sql, Attribute, Change, Database, Door, Extension, Host, LakeSpec, Oid, Options,
+    Pieces, Statistics, Table, Test, Urgency, Which,
 };
 use tarn_types::Result;
 
-use crate::bulk::{self, Workspace};
+use crate::bulk::{self, Workers, Workspace};
 use crate::catalog::{Catalog, SnapshotId};
 use crate::changes::Changes;
 use crate::file::Footers;
@@ -19,13 +19,14 @@ use crate::intent::Intents;
 use crate::manifest::Manifest;
 use crate::pending::{self, Touched};
 use crate::scan::{Plan, RowScan};
-use crate::{backup, commit, definition, export, metastore, statistics};
+use crate::{backup, commit, definition, export, metastore, shared, statistics};
 
 pub struct Lake {
     pub folders: Folders,
     pub intents: Intents,
     pub footers: Arc<Footers>,
     pub workspace: Workspace,
+    pub workers: Option<Workers>,
     /// The whole memory budget.
     pub memory: usize,
 }
@@ -36,11 +37,14 @@ pub fn open(
     folder: &Path,
     options: &tarn_sql::Options,
 ) -> Result<Box<dyn sql::Lake>> {
-    Extension { procedures: metastore::PROCEDURES, tables: metastore::tables() }.install();
+    let procedures =
+        [("metastore", metastore::PROCEDURES), ("duckdb", metastore::SECRET_PROCEDURES)];
+    Extension { procedures, tables: metastore::tables() }.install();
     let (folders, intents) = (Folders::new(engine, folder)?, Intents::new(engine));
     let footers = Arc::new(Footers::new(options.memory / 32));
     let workspace = Workspace::new(folder, options.memory)?;
-    let lake = Lake { folders, intents, footers, workspace, memory: options.memory };
+    let workers = options.workers.as_ref().map(Workers::new).transpose()?;
+    let lake = Lake { workers, folders, intents, footers, workspace, memory: options.memory };
     sql::Lake::tidy(&lake);
     Ok(Box::new(lake))
 }
@@ -52,6 +56,11 @@ impl Lake {
 }
 
 impl sql::Lake for Lake {
+    fn new_oid(&self, host: &Host) -> Result<Oid> {
+        shared::require_own(host)?;
+        shared::link_of(host)?.map_or_else(|| host.new_oid(), |link| link.new_oid(host))
+    }
+
     fn specify(&self, host: &Host, table: &Table, options: &Options) -> Result<LakeSpec> {
         definition::specify(host, table, options)
     }
@@ -66,17 +75,20 @@ impl sql::Lake for Lake {
 
     fn note(&self, host: &Host, change: Change) -> Result<()> {
         match change {
-            Change::Table(table) => Touched::of(host)?.tables.insert(table),
-            Change::Schemas => std::mem::replace(&mut Touched::of(host)?.schemas, true),
+            Change::Table(table) => Touched::of(host)?.note_table(table),
+            Change::Schemas => Touched::of(host).map(|mut touched| touched.schemas = true),
             Change::DropDatabase(database) => {
-                return self.intents.drop_database(host, &self.folders, database);
+                self.intents.drop_database(host, &self.folders, database)
             }
-        };
-        Ok(())
+        }
     }
 
     fn commit_of(&self, host: &Host, snapshot: u64) -> Result<Option<CommitSeq>> {
-        Catalog::of(host).commit_of(SnapshotId(snapshot))
+        shared::link_of(host)?.map_or(Ok(()), |link| link.follow(host, Urgency::Needed))?;
+        let catalog = Catalog::of(&host.newest()?);
+        // One commit of a node can mirror several lake snapshots.
+        let is_mirrored = catalog.mirror()?.is_some();
+        Ok(catalog.commit_of(SnapshotId(snapshot))?.filter(|_| !is_mirrored))
     }
 
     fn table_at(&self, host: &Host, snapshot: u64, which: Which) -> Result<Option<Table>> {
@@ -135,6 +147,22 @@ impl sql::Lake for Lake {
     fn faults(&self, host: &Host) -> Result<Vec<String>> {
         let faults = metastore::check(host)?.into_iter().filter(|fault| !fault.is_harmless());
         Ok(faults.map(|fault| fault.detail).collect())
+    }
+
+    fn is_shared(&self, database: Oid) -> bool {
+        self.folders.links.of(database).is_some()
+    }
+
+    fn follow(&self, host: &Host, urgency: Urgency) -> Result<()> {
+        shared::link_of(host)?.map_or(Ok(()), |link| link.follow(host, urgency))
+    }
+
+    fn start(&self, door: Door) {
+        self.folders.links.start(&door);
+    }
+
+    fn stop(&self) {
+        self.folders.links.stop();
     }
 
     fn backup(&self, view: &View, database: &Database) -> Result<(u64, Pieces)> {

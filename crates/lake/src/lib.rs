@@ -13,7 +13,7 @@
 //! ```
 //!
 //! So savepoints, cursors, time travel and Serializable need nothing of the lake, and a file whose
-//! intent outlives its transaction belongs to nobody.
+//! intent outlives its transaction belongs to nobody. `shared` adds a catalog server to this.
 
 mod backup;
 mod bulk;
@@ -25,15 +25,20 @@ mod error;
 mod export;
 mod file;
 mod folders;
+mod inlined;
 mod intent;
 mod lake;
 mod lake_type;
 mod load;
 mod manifest;
 mod metastore;
+mod network;
 mod pending;
 mod scan;
+mod secrets;
+mod shared;
 mod statistics;
 mod vector;
 
+pub use bulk::serve_as_worker;
 pub use lake::open;

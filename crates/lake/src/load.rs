@@ -64,12 +64,14 @@ impl NewFile {
                 rows: footer.rows(),
                 footer_bytes: Footer::stored_bytes(&file).await?,
                 checksums,
+                partial_max: None,
             };
             Ok(Finished { stored, intent: self.intent, file, footer })
         })
     }
 }
 
+#[derive(Clone)]
 pub struct Finished {
     pub stored: Stored,
     pub intent: IntentId,
@@ -99,16 +101,7 @@ impl Survey {
             stats.insert(id, extremes.finish(column, finished.footer.column_bytes(at))?);
             sketches.insert(id, sketch);
         }
-        let (partition_values, origins) = Default::default();
-        let file = DataFile {
-            stored: finished.stored,
-            row_id_start: 0,
-            partition_values,
-            stats,
-            mapping: None,
-            origins,
-            deletes: None,
-        };
+        let file = DataFile { stats, ..DataFile::new(finished.stored) };
         Ok(Added { file, intent: finished.intent, sketches })
     }
 }

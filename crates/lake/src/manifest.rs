@@ -6,33 +6,40 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use futures::executor::block_on;
 use roaring::RoaringBitmap;
-use tarn_sql::lake::{Host, LakeSpec, Oid, Origin, Table};
-use tarn_types::{Error, Result, Type, err};
+use serde::{Deserialize, Serialize};
+use tarn_sql::lake::{Host, LakeSpec, Oid, Origin, SHARED_OIDS, Table};
+use tarn_types::{Error, Result, Type, bail, err};
 
-use crate::catalog::{Catalog, DataFile, DeleteFile, EndedFile, Key, SnapshotId, Stored};
+use crate::catalog::{
+    Catalog, DataFile, DeleteFile, EndedFile, Key, SnapshotId, Stored, TableHistory,
+};
+use crate::commit::lost_race;
 use crate::error::damaged;
 use crate::file::{File, Footers, Place, Read, Source, Wanted};
 use crate::folders::Location;
+use crate::inlined;
 use crate::lake::Lake;
 use crate::lake_type::SqlType;
 use crate::pending::Pending;
 
-/// The column of a delete file that has the positions.
-const POSITION_COLUMN: usize = 1;
+const POSITION_COLUMN: &str = "pos";
+const SNAPSHOT_COLUMN: &str = "_ducklake_internal_snapshot_id";
 
 /// The same view always gets the same files in the same order.
 pub struct Manifest {
     pub files: Vec<Listed>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Listed {
     pub place: Place,
     /// `None` for a file outside the lake.
     pub record: Option<Arc<DataFile>>,
     pub is_committed: bool,
-    /// The table's folder.
-    folder: Place,
+    /// That of its delete file.
+    deletes: Option<Place>,
+    /// The lake snapshot that it is read at, if that is not the newest.
+    snapshot: Option<SnapshotId>,
     /// The rows that the view's own transaction has deleted.
     pub pending_deletes: RoaringBitmap,
 }
@@ -52,17 +59,25 @@ pub fn folder(host: &Host, table: &Table) -> Result<Location> {
 
 impl Manifest {
     pub fn read(host: &Host, table: &Table) -> Result<Manifest> {
-        let catalog = Catalog::of(host);
-        let (committed, mut pending) = match &spec(table)?.origin {
+        let (catalog, folders) = (Catalog::of(host), &Lake::of(host)?.folders);
+        let (committed, mut pending, snapshot) = match &spec(table)?.origin {
             Origin::Current => {
-                (catalog.under(Key::of(table.oid.0))?, Pending::read(&host.view, table)?)
+                (catalog.under(Key::of(table.oid.0))?, Pending::read(&host.view, table)?, None)
             }
-            &Origin::Snapshot(snapshot) => {
-                (files_at(&catalog, table.oid, SnapshotId(snapshot))?, Pending::default())
-            }
-            Origin::Path(path) => return Manifest::of_path(&Place::existing(path)?),
+            &Origin::Snapshot(id) => (
+                files_at(&catalog, table.oid, SnapshotId(id))?,
+                Pending::default(),
+                Some(SnapshotId(id)),
+            ),
+            Origin::Path(path) => return Manifest::of_path(&folders.find(path)?),
         };
-        let folder = Lake::of(host)?.folders.place(&folder(host, table)?)?;
+        let mut inlined = None;
+        if SHARED_OIDS.contains(&table.oid.0) {
+            let newest = catalog.last_snapshot()?.map(|it| it.id).unwrap_or_default();
+            require_readable(host, table, snapshot.unwrap_or(newest))?;
+            inlined = inlined::file(&catalog, table, snapshot.unwrap_or(newest))?;
+        }
+        let folder = folders.place(&folder(host, table)?)?;
         let committed = committed
             .into_iter()
             .filter(|it: &DataFile| !pending.removed.contains_key(&it.stored.path));
@@ -71,20 +86,28 @@ impl Manifest {
             .chain(pending.added.into_iter().map(|it| (it.file, false)));
         let listed = all.map(|(record, is_committed)| {
             Ok(Listed {
-                place: folder.join(&record.stored.path)?,
+                place: folders.file(&folder, &record.stored.path)?,
+                deletes: record
+                    .deletes
+                    .as_ref()
+                    .map(|it| folders.file(&folder, &it.stored.path))
+                    .transpose()?,
                 pending_deletes: pending.deleted.remove(&record.stored.path).unwrap_or_default(),
                 record: Some(Arc::new(record)),
                 is_committed,
-                folder: folder.clone(),
+                snapshot,
             })
         });
-        Ok(Manifest { files: listed.collect::<Result<_>>()? })
+        let inlined = inlined.map(|(place, record)| {
+            Ok(Listed { record: Some(record.into()), ..Listed::outside(place) })
+        });
+        Ok(Manifest { files: listed.chain(inlined).collect::<Result<_>>()? })
     }
 
     /// One file, or the Parquet files at any depth in a folder. There is at least one.
     pub fn of_path(place: &Place) -> Result<Manifest> {
         let mut places = vec![place.clone()];
-        if place.is_folder() {
+        if place.is_folder()? {
             places = place.list()?;
             // Spark and its kin leave their bookkeeping under such names.
             let is_hidden = |path: &str| path.split('/').any(|name| name.starts_with(['.', '_']));
@@ -98,15 +121,38 @@ impl Manifest {
                 "folder \"{place}\" has no files that end in .parquet"
             ));
         }
-        let listed = |file| Listed {
-            place: file,
-            record: None,
-            is_committed: false,
-            folder: place.clone(),
-            pending_deletes: RoaringBitmap::new(),
-        };
-        Ok(Manifest { files: places.into_iter().map(listed).collect() })
+        Ok(Manifest { files: places.into_iter().map(Listed::outside).collect() })
     }
+}
+
+/// In a shared lake, the SQL catalog can lag behind the lake's, and another program may have
+/// written what Tarn cannot read.
+fn require_readable(host: &Host, table: &Table, snapshot: SnapshotId) -> Result<()> {
+    let (history, name) =
+        (Catalog::of(host).get::<TableHistory>(Key::of(table.oid.0))?, &table.name);
+    let (LakeSpec { origin, revision, .. }, Some(history)) = (spec(table)?, history) else {
+        // Unless it is new to this view, it has been dropped and expired.
+        let newest = Catalog::of(&host.newest()?).get::<TableHistory>(Key::of(table.oid.0))?;
+        return if spec(table)?.revision == 0 || newest.is_some() {
+            Ok(())
+        } else {
+            Err(dropped(name))
+        };
+    };
+    if let Some((_, what)) = history.refusals.iter().find(|(life, _)| life.includes(snapshot)) {
+        bail!(FEATURE_NOT_SUPPORTED, "lake table \"{name}\" has {what}, which Tarn cannot read");
+    }
+    match origin {
+        Origin::Current if history.life.end.is_some() => Err(dropped(name)),
+        Origin::Current if history.revision > *revision => {
+            Err(lost_race(format_args!("Lake table \"{name}\"")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn dropped(name: &str) -> Error {
+    err!(UNDEFINED_TABLE, "lake table \"{name}\" has been dropped by another node")
 }
 
 /// The files as of a lake snapshot, each with the deletes that it had then.
@@ -117,7 +163,7 @@ fn files_at(catalog: &Catalog, table: Oid, snapshot: SnapshotId) -> Result<Vec<D
     deletes.extend(files.iter_mut().filter_map(|file| file.deletes.take()));
     for ended in catalog.under(Key::of(table.0))? {
         match ended {
-            EndedFile::Data(file) => files.push(file),
+            EndedFile::Data(file) => files.push(*file),
             EndedFile::Deletes(file) => deletes.push(file),
         }
     }
@@ -132,6 +178,18 @@ fn files_at(catalog: &Catalog, table: Oid, snapshot: SnapshotId) -> Result<Vec<D
 }
 
 impl Listed {
+    fn outside(place: Place) -> Listed {
+        let pending_deletes = RoaringBitmap::new();
+        Listed {
+            place,
+            record: None,
+            is_committed: false,
+            deletes: None,
+            snapshot: None,
+            pending_deletes,
+        }
+    }
+
     pub fn record(&self) -> Result<&DataFile> {
         self.record.as_deref().ok_or_else(|| Error::internal("the file is not the lake's"))
     }
@@ -152,32 +210,27 @@ impl Listed {
     }
 
     pub async fn committed_deletes(&self, footers: &Footers) -> Result<RoaringBitmap> {
-        let mut deleted = RoaringBitmap::new();
-        let Some(deletes) = self.record.as_ref().and_then(|record| record.deletes.as_ref()) else {
-            return Ok(deleted);
-        };
-        let Stored { path, checksums, .. } = &deletes.stored;
-        let file = File::open(self.folder.join(path)?, Some(checksums.clone())).await?;
-        let wanted = vec![Wanted {
-            source: Source::Column(POSITION_COLUMN),
-            sql: SqlType::plain(Type::INT8),
-        }];
-        let read = Arc::new(Read {
-            footer: footers.of(&file).await?,
-            file,
-            wanted,
-            deleted: RoaringBitmap::new(),
-        });
-        for (group, rows) in read.footer.groups().enumerate() {
-            let all = read.candidates(group, rows.clone(), &[]);
-            let mut batches = read.clone().fetch(group, rows, &all).await?;
-            while let Some((_, vectors)) = batches.advance()? {
-                let positions =
-                    vectors[0].as_primitive::<Int64Type>().values().iter().map(|&it| it as u32);
-                deleted
-                    .append(positions)
-                    .map_err(|_| damaged(&read.file.place, "its positions are out of order"))?;
+        let Some(record) = &self.record else { return Ok(RoaringBitmap::new()) };
+        let is_seen = |snapshot| self.snapshot.is_none_or(|newest| snapshot <= newest);
+        let inlined = record.inlined_deletes.iter().filter(|(snapshot, _)| is_seen(*snapshot));
+        let mut deleted: RoaringBitmap = inlined.map(|(_, position)| *position).collect();
+        // DuckDB merges the changes of several snapshots into one file.
+        if !record.stored.partial_max.is_none_or(is_seen) {
+            let snapshots = integers(&self.place, &record.stored, SNAPSHOT_COLUMN, footers).await?;
+            deleted.extend(
+                (0..).zip(snapshots).filter(|it| !is_seen(SnapshotId(it.1))).map(|it| it.0),
+            );
+        }
+        if let Some((DeleteFile { stored, .. }, place)) =
+            record.deletes.as_ref().zip(self.deletes.as_ref())
+        {
+            let mut positions = integers(place, stored, POSITION_COLUMN, footers).await?;
+            if !stored.partial_max.is_none_or(is_seen) {
+                let mut snapshots =
+                    integers(place, stored, SNAPSHOT_COLUMN, footers).await?.into_iter();
+                positions.retain(|_| snapshots.next().map(SnapshotId).is_some_and(is_seen));
             }
+            deleted.extend(positions.into_iter().map(|position| position as u32));
         }
         Ok(deleted)
     }
@@ -185,4 +238,30 @@ impl Listed {
     pub fn deleted_now(&self, lake: &Lake) -> Result<RoaringBitmap> {
         block_on(self.deleted(&lake.footers))
     }
+}
+
+/// Reads one of DuckLake's own columns.
+async fn integers(
+    place: &Place,
+    stored: &Stored,
+    name: &str,
+    footers: &Footers,
+) -> Result<Vec<u64>> {
+    let file = File::open(place.clone(), Some(stored.checksums.clone())).await?;
+    let footer = footers.of(&file).await?;
+    let column = footer.columns.iter().position(|it| it.name == name);
+    let source = Source::Column(
+        column.ok_or_else(|| damaged(place, format_args!("it has no column {name}")))?,
+    );
+    let wanted = vec![Wanted { source, sql: SqlType::plain(Type::INT8) }];
+    let (read, mut all) =
+        (Arc::new(Read { footer, file, wanted, deleted: RoaringBitmap::new() }), Vec::new());
+    for (group, rows) in read.footer.groups().enumerate().filter(|(_, rows)| !rows.is_empty()) {
+        let chosen = read.candidates(group, rows.clone(), &[]);
+        let mut batches = read.clone().fetch(group, rows, &chosen).await?;
+        while let Some((_, vectors)) = batches.advance()? {
+            all.extend(vectors[0].as_primitive::<Int64Type>().values().iter().map(|&it| it as u64));
+        }
+    }
+    Ok(all)
 }

@@ -18,6 +18,7 @@ use tarn_types::Result;
 use crate::catalog::{Catalog, ColumnId, DataFile, Key, Record, SnapshotId};
 use crate::error::internal;
 use crate::intent::IntentId;
+use crate::shared::{self, Pin};
 use crate::statistics::Sketch;
 
 /// Files are named by their paths, since they get their ids only at the commit.
@@ -77,6 +78,12 @@ pub struct Touched {
     /// The rows that commands have deleted, by file, even if they have not yet finished. Two parts
     /// of one statement must not both replace a row.
     pub deleted: HashMap<String, DeletedRows>,
+    /// For a shared lake: how the transaction first found it,
+    pub pin: Option<Result<Pin>>,
+    /// the revision and the name of each table when it was first changed,
+    pub revisions: BTreeMap<Oid, (u64, String)>,
+    /// and the lake snapshot at which each file was, unless it is the transaction's own.
+    pub seen: HashMap<String, Option<SnapshotId>>,
     /// The transaction's count of rollbacks when `deleted` was begun.
     rollbacks: u64,
 }
@@ -100,8 +107,20 @@ impl Touched {
 }
 
 pub fn record(host: &Host, table: &Table, changes: impl IntoIterator<Item = Change>) -> Result<()> {
-    Touched::of(host)?.tables.insert(table.oid);
+    shared::require_writable(host)?;
+    Touched::of(host)?.note_table(table)?;
+    let is_shared = shared::link_of(host)?.is_some();
+    let snapshot = is_shared.then(|| Catalog::of(host).last_snapshot()).transpose()?.flatten();
     for change in changes {
+        if let Some(snapshot) = &snapshot {
+            let (path, seen) = match &change {
+                Change::Added(added) => (&added.file.stored.path, None),
+                Change::Deleted { path, .. }
+                | Change::Removed { path }
+                | Change::Compacted { path } => (path, Some(snapshot.id)),
+            };
+            Touched::of(host)?.seen.entry(path.clone()).or_insert(seen);
+        }
         let key = host.engine().next_id(Counter::Row).sql()?.to_be_bytes();
         let value = postcard::to_stdvec(&change).map_err(internal)?;
         host.transaction().put(&host.view, table.space, &key, &value).sql()?;
@@ -110,6 +129,7 @@ pub fn record(host: &Host, table: &Table, changes: impl IntoIterator<Item = Chan
 }
 
 pub fn request(host: &Host, action: Action) -> Result<()> {
+    shared::require_writable(host)?;
     drop(Touched::of(host)?);
     let request = Request { id: host.engine().next_id(Counter::Row).sql()?, action };
     Catalog::of(host).put(host.transaction(), &request)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use roaring::bitmap::IntoIter;
+use serde::{Deserialize, Serialize};
 use tarn_sql::lake::{self as sql, Batch, Host, Table, Test};
 use tarn_types::{Error, Result, Value, err};
 
@@ -15,15 +16,18 @@ use crate::manifest::{Listed, Manifest};
 use crate::vector;
 
 /// All that a scan needs, with no more use of the catalog.
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
     /// Each with its place in the manifest.
     pub files: Vec<(usize, Listed)>,
     pub columns: Vec<Projected>,
     /// Each on one of `columns`.
     pub tests: Vec<(usize, Test)>,
+    #[serde(skip)]
     footers: Arc<Footers>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Projected {
     id: ColumnId,
     name: String,
@@ -77,6 +81,10 @@ impl Plan {
         Ok(Plan { files: files.collect(), columns, tests, footers: lake.footers.clone() })
     }
 
+    pub fn with_footers_of(self, lake: &Lake) -> Plan {
+        Plan { footers: lake.footers.clone(), ..self }
+    }
+
     /// Returns the least and the greatest value of a column in each file. `Null` is not known.
     pub fn extremes(&self, column: usize) -> impl Iterator<Item = Value> {
         self.files.iter().flat_map(move |(_, listed)| match listed.record.as_deref() {
@@ -113,7 +121,8 @@ impl Projected {
     fn source(&self, listed: &Listed, columns: &[Column]) -> Result<Source> {
         let found = match listed.record.as_deref() {
             Some(DataFile { mapping: Some(mapping), .. }) => {
-                mapping.iter().position(|it| it.1 == self.id)
+                let name = mapping.iter().find(|it| it.1 == self.id).map(|it| &it.0);
+                columns.iter().position(|it| Some(&it.name) == name)
             }
             Some(_) => columns.iter().position(|it| it.id == Some(self.id.0 as i32)),
             // The first file of a folder gave the table its columns.

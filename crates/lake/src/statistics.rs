@@ -75,16 +75,19 @@ impl Sketch {
 }
 
 impl TableStats {
-    pub fn read(catalog: &Catalog, table: Oid) -> Result<TableStats> {
-        let empty = || TableStats {
+    pub fn empty(table: Oid) -> TableStats {
+        TableStats {
             table,
             rows: 0,
             deleted_rows: 0,
             bytes: 0,
             next_row_id: 0,
             columns: BTreeMap::new(),
-        };
-        Ok(catalog.get(Key::of(table.0))?.unwrap_or_else(empty))
+        }
+    }
+
+    pub fn read(catalog: &Catalog, table: Oid) -> Result<TableStats> {
+        Ok(catalog.get(Key::of(table.0))?.unwrap_or_else(|| TableStats::empty(table)))
     }
 
     /// Gives an entry to each of the table's columns, and to no other. The rows so far have a new

@@ -265,7 +265,7 @@ impl Transaction {
         self.0.state.lock().rollbacks
     }
 
-    pub(crate) fn has_written(&self, space: SpaceId) -> bool {
+    pub fn has_written(&self, space: SpaceId) -> bool {
         self.0.state.lock().levels.iter().any(|level| {
             let chains = level.writes.iter().map(|pinned| &pinned.space);
             level.extent_spaces.iter().chain(chains).any(|written| written.id == space)

@@ -50,8 +50,11 @@ fn page(cluster: &Cluster, path: Option<&str>) -> (&'static str, String) {
     })
 }
 
+/// Its labels, and its value.
+type Sample = (&'static str, f64);
+
 fn exposition(it: &Figures) -> String {
-    let metrics: [(&str, &str, &[(&str, f64)]); 7] = [
+    let metrics: [(&str, &str, &[Sample]); 7] = [
         ("commits_total", "Commits of transactions that wrote.", &[("", it.commits as f64)]),
         (
             "conflicts_total",

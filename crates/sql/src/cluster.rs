@@ -13,7 +13,7 @@ use crate::catalog::{self, Database, Stored};
 use crate::connection::Connection;
 use crate::error::IntoSql;
 use crate::export::Exports;
-use crate::lake::{Lake, OpenLake};
+use crate::lake::{Lake, OpenLake, Workers};
 use crate::observe::Counters;
 use crate::sequence::Sequences;
 
@@ -24,6 +24,7 @@ pub struct Options {
     pub lake: Option<OpenLake>,
     /// That of the role `postgres`, if the folder is new.
     pub password: Option<String>,
+    pub workers: Option<Workers>,
 }
 
 impl Options {
@@ -32,7 +33,12 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Options { memory: tarn_mvcc::Options::default().memory, lake: None, password: None }
+        Options {
+            memory: tarn_mvcc::Options::default().memory,
+            lake: None,
+            password: None,
+            workers: None,
+        }
     }
 }
 
@@ -43,6 +49,7 @@ pub struct Cluster(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub lake: Option<Box<dyn Lake>>,
+    pub has_workers: bool,
     pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
     pub exports: Exports,
     pub sequences: Sequences,
@@ -73,17 +80,21 @@ impl Cluster {
         let cluster = Cluster(Arc::new(Shared {
             engine,
             lake,
+            has_workers: options.workers.is_some(),
             connections,
             exports,
             sequences,
             cache_uses,
             counters,
         }));
-        crate::ddl::drop_leftovers(&cluster).map(|()| cluster)
+        crate::ddl::drop_leftovers(&cluster)?;
+        cluster.0.lake.iter().for_each(|lake| lake.start(cluster.door()));
+        Ok(cluster)
     }
 
     /// Checkpoints and marks the clean stop. Later commits are refused.
     pub fn close(&self) -> Result<()> {
+        self.0.lake.iter().for_each(|lake| lake.stop());
         let settled = self.0.sequences.settle_all(&self.0.engine);
         self.0.engine.close().sql().and(settled)
     }

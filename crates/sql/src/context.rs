@@ -1,6 +1,6 @@
 //! A transaction as its statements see it.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
@@ -33,6 +33,10 @@ pub(crate) struct Context {
     /// of the lake's catalog in which it does.
     pub lake_past: OnceLock<(u64, View)>,
     pub lake_state: OnceLock<crate::lake::State>,
+    /// The kinds of table that it has written.
+    pub written: AtomicU8,
+    /// Whether it changes definitions under their readers, as it does for another node.
+    pub skips_locks: AtomicBool,
     /// Counts the times that a function has asked for the time or for a name.
     pub impure_calls: AtomicU64,
     /// The OID of the role that it acts as for a while, or zero.
@@ -90,6 +94,8 @@ impl Context {
             past: OnceLock::new(),
             lake_past: OnceLock::new(),
             lake_state: OnceLock::new(),
+            written: AtomicU8::new(0),
+            skips_locks: AtomicBool::new(false),
             impure_calls: AtomicU64::new(0),
             acting_as: AtomicU32::new(0),
             this: this.clone(),

@@ -8,17 +8,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tarn_types::{Body, Cast, Comparison, Field, Type, Value, Volatility, key, row};
 
 use crate::builtin::SessionFunction;
 use crate::catalog::Function;
+use crate::lake::PortableOrdering;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Slot(pub usize);
 
 pub(crate) type Slots = BTreeSet<Slot>;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Expr {
     pub op: Op,
     pub args: Vec<Expr>,
@@ -28,7 +30,7 @@ pub struct Expr {
     pub typmod: i32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Op {
     Const(Value),
     /// From zero.
@@ -57,7 +59,7 @@ pub enum Op {
     Case,
     Coalesce,
     /// GREATEST or LEAST: the argument that has this ordering to all the others.
-    Extreme(std::cmp::Ordering),
+    Extreme(#[serde(with = "PortableOrdering")] std::cmp::Ordering),
     /// Evaluates the first argument once, to be the `Subject` of the second.
     With,
     Subject,
@@ -68,9 +70,11 @@ pub enum Op {
     Subscript,
     /// The array, and then the lower and the upper bound of each dimension.
     Slice,
+    #[serde(skip)]
     Row(Arc<[Field]>),
     Field(usize),
     /// Checks that a record has the fields of a column definition list.
+    #[serde(skip)]
     Conform(Arc<[Field]>),
     /// IS NULL or IS NOT NULL on a record. Neither is the negation of the other.
     FieldsAreNull(bool),
@@ -81,6 +85,7 @@ pub enum Op {
         comparison: Comparison,
     },
     /// Takes a group's sorted rows, which have these orders, and then the direct arguments.
+    #[serde(skip)]
     OrderedSet(OrderedSet, Box<[key::Order]>),
     /// `a = ANY (b)`, by binary search if the elements are `sorted`.
     In {
@@ -95,6 +100,7 @@ pub enum Op {
         types: [Type; 2],
     },
     /// The arguments are the outer slots that the subquery reads.
+    #[serde(skip)]
     Subquery {
         index: usize,
         kind: SubqueryKind,

@@ -12,6 +12,7 @@ use crate::catalog::{Catalog, Oid, Version};
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::Execution;
+use crate::lake::Urgency;
 use crate::plan::Program;
 use crate::table::Storage;
 
@@ -56,8 +57,19 @@ impl Prepared {
         mut signature: Signature,
     ) -> Result<Prepared> {
         fix_snapshot(context, &statement)?;
-        let validity = Validity::now(context);
-        let bound = bind::bind(context, &statement, &mut signature, None)?;
+        let given = context.shares_lake().then(|| signature.clone());
+        let mut validity = Validity::now(context);
+        let mut bound = bind::bind(context, &statement, &mut signature, None);
+        if let Some(given) = given {
+            // Another node may have made or changed a table that it names.
+            follow_lake(context, &statement, bound.as_ref().ok())?;
+            if validity != Validity::now(context) {
+                (validity, signature) = (Validity::now(context), given);
+                bound = bind::bind(context, &statement, &mut signature, None);
+                follow_lake(context, &statement, bound.as_ref().ok())?;
+            }
+        }
+        let bound = bound?;
         Ok(Prepared {
             parameter_types: signature.parameter_types()?,
             columns: bound.columns.clone(),
@@ -97,6 +109,9 @@ impl Prepared {
         let (validity, bound) = self.cached.lock().clone();
         for (table, mode) in &bound.tables {
             context.catalog().lock_oid(table.oid, *mode, Wait::Block)?;
+        }
+        if context.shares_lake() {
+            follow_lake(context, &self.statement, Some(&bound))?;
         }
         Ok((validity, bound))
     }
@@ -168,7 +183,23 @@ fn fix_snapshot(context: &Context, statement: &Statement) -> Result<()> {
         && context.mode().isolation > Isolation::ReadCommitted
         && !context.transaction.has_snapshot()
     {
+        context.follow_lake(Urgency::Optional)?;
         context.transaction.view(false).sql()?;
+    }
+    Ok(())
+}
+
+/// A statement that uses only row tables has no need of a catalog server.
+fn follow_lake(context: &Context, statement: &Statement, bound: Option<&Bound>) -> Result<()> {
+    if bound.is_some_and(|it| it.tables.iter().any(|(table, _)| table.lake.is_some())) {
+        return context.follow_lake(Urgency::Needed);
+    }
+    let program = bound.and_then(|it| it.command.program());
+    if statement.needs_snapshot()
+        && context.mode().isolation == Isolation::ReadCommitted
+        && program.is_none_or(|it| it.may_look_beyond_its_tables())
+    {
+        context.follow_lake(Urgency::Optional)?;
     }
     Ok(())
 }

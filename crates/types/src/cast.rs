@@ -1,5 +1,7 @@
 //! The table of casts.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::codec::{float, integer};
 use crate::value::unpadded;
 use crate::{Env, Numeric, Result, Type, Value, Volatility, bail, datetime, json};
@@ -123,6 +125,21 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (strings!(), _) => (Explicit, Reparse),
         _ => return None,
     })
+}
+
+/// A cast is sent as its types, and found again.
+impl Serialize for Cast {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.from, self.to, self.by_element).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Cast {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Cast, D::Error> {
+        let (from, to, by_element) = Deserialize::deserialize(deserializer)?;
+        let found = scalar_cast(from, to).map(|(_, method)| Cast { from, to, method, by_element });
+        found.ok_or_else(|| serde::de::Error::custom(format!("no cast from {from} to {to}")))
+    }
 }
 
 impl Cast {

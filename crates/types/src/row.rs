@@ -454,3 +454,19 @@ impl<'a> Reader<'a> {
         Array::new(dimensions, elements).ok()
     }
 }
+
+/// A value is sent as a row that has only it.
+impl serde::Serialize for Value {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::new();
+        encode(std::slice::from_ref(self), &mut bytes);
+        bytes.serialize(serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Value {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+        let value = Reader::new(&Vec::deserialize(deserializer)?).next();
+        value.map(Option::unwrap_or_default).map_err(serde::de::Error::custom)
+    }
+}

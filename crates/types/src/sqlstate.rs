@@ -1,5 +1,8 @@
 //! The five-character codes by which clients tell errors apart.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 /// An error code, named as in PostgreSQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SqlState(&'static str);
@@ -22,6 +25,15 @@ impl SqlState {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => SqlState::DISK_FULL,
             _ => SqlState::IO_ERROR,
         }
+    }
+
+    /// For a code that another process has reported. Each distinct one is kept for good.
+    pub fn reported(code: &str) -> SqlState {
+        static KNOWN: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = known.get(code).copied().unwrap_or_else(|| code.to_owned().leak());
+        known.insert(kept);
+        SqlState(kept)
     }
 
     pub fn code(self) -> &'static str {

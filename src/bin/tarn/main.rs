@@ -4,12 +4,15 @@ mod backup;
 mod check;
 mod serve;
 mod shell;
+#[cfg(feature = "lake")]
+mod worker;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+use tarn_sql::lake::Workers;
 use tarn_sql::{Cluster, Options};
 use tarn_types::{Error, Result, err};
 
@@ -28,6 +31,9 @@ enum Command {
     Backup(backup::Arguments),
     /// Verify a data folder's checksums, and that its indexes agree with their tables
     Check(Folder),
+    /// Run parts of a server's lake queries
+    #[cfg(feature = "lake")]
+    Worker(worker::Arguments),
 }
 
 #[derive(Args)]
@@ -42,10 +48,12 @@ struct Folder {
 
 impl Folder {
     fn open(&self) -> Result<Cluster> {
-        Cluster::open(
-            &self.data,
-            &Options { memory: self.memory, lake: tarn::LAKE, password: new_password()? },
-        )
+        self.open_with(None)
+    }
+
+    fn open_with(&self, workers: Option<Workers>) -> Result<Cluster> {
+        let (memory, password) = (self.memory, new_password()?);
+        Cluster::open(&self.data, &Options { memory, lake: tarn::LAKE, password, workers })
     }
 }
 
@@ -57,6 +65,13 @@ fn new_password() -> Result<Option<String>> {
         }
         password => Ok(password.ok().filter(|password| !password.is_empty())),
     }
+}
+
+fn worker_secret() -> Result<String> {
+    std::env::var("TARN_WORKER_SECRET").ok().filter(|secret| !secret.is_empty()).ok_or_else(|| {
+        err!(INVALID_PASSWORD, "TARN_WORKER_SECRET is not set")
+            .with_hint("Give the server and its workers the same long, random text.")
+    })
 }
 
 fn main() -> ExitCode {
@@ -73,6 +88,8 @@ fn main() -> ExitCode {
         Command::Sql(arguments) => shell::run(&arguments),
         Command::Backup(arguments) => backup::run(&arguments),
         Command::Check(folder) => check::run(&folder),
+        #[cfg(feature = "lake")]
+        Command::Worker(arguments) => worker::run(&arguments),
     };
     outcome.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

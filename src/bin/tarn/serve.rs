@@ -8,9 +8,10 @@ use clap::{Args, ValueEnum};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tarn_server::{Listener, Options, Tls};
+use tarn_sql::lake::Workers;
 use tarn_types::Result;
 
-use crate::{Folder, could_not, new_password, say};
+use crate::{Folder, could_not, new_password, say, worker_secret};
 
 #[derive(Args)]
 #[command(after_help = "TARN_PASSWORD sets the password of the role postgres in a new folder.")]
@@ -32,6 +33,9 @@ pub struct Arguments {
     /// Serve /health and /metrics over HTTP at this address, such as 127.0.0.1:9187
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
+    /// Spread lake queries over these `tarn worker` processes, whose secret is in TARN_WORKER_SECRET
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    workers: Vec<String>,
     /// How long a client may take to authenticate [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     login_timeout: Option<Duration>,
@@ -62,7 +66,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     )?;
     let (listener, metrics) =
         (Listener::bind(address)?, arguments.metrics.map(Listener::bind).transpose()?);
-    let cluster = arguments.folder.open()?;
+    let cluster = arguments.folder.open_with(arguments.workers()?)?;
     let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(could_not("handle signals"))?;
     let server = listener.serve(cluster.clone(), options)?;
     let metrics = metrics.map(|listener| listener.serve_metrics(cluster.clone())).transpose()?;
@@ -82,6 +86,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 impl Arguments {
+    fn workers(&self) -> Result<Option<Workers>> {
+        let workers = || Ok(Workers { addresses: self.workers.clone(), secret: worker_secret()? });
+        (!self.workers.is_empty()).then(workers).transpose()
+    }
+
     fn options(&self) -> Result<Options> {
         let (files, usual) =
             (self.tls_cert.as_deref().zip(self.tls_key.as_deref()), Options::default());
@@ -94,7 +103,7 @@ impl Arguments {
     }
 }
 
-fn parse_address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
+pub fn parse_address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
     if text == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { text.parse() }
 }
 

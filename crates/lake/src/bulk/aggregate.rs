@@ -31,6 +31,14 @@ impl Grouping {
         Kernel::column(self.keys.len() + self.reductions.len() - 1, reduction.form)
     }
 
+    /// Returns the round that makes one result of several of this one.
+    fn merger(&self) -> Grouping {
+        let keys = self.keys.iter().enumerate().map(|(at, key)| Kernel::column(at, key.form));
+        let reductions = self.reductions.iter().zip(self.keys.len()..);
+        let reductions = reductions.map(|((it, _), at)| (it.merged(), Kernel::column(at, it.form)));
+        Grouping { keys: keys.collect(), reductions: reductions.collect() }
+    }
+
     /// Returns the value of a key in the result.
     fn value_of(&mut self, key: usize, value: Kernel) -> Kernel {
         if value.is_own_key() {
@@ -39,6 +47,14 @@ impl Grouping {
             self.reduce(Way::First, value)
         }
     }
+}
+
+/// The first round of grouping, and what is left to do.
+pub(super) struct Grouped {
+    pub stage: Stage,
+    merger: Grouping,
+    second: Option<Grouping>,
+    columns: Vec<(Slot, Kernel)>,
 }
 
 /// With DISTINCT there are two rounds, of which the first also groups by the distinct argument.
@@ -77,12 +93,12 @@ impl<'a> Rounds<'a> {
 }
 
 impl Builder<'_> {
-    pub(super) fn aggregate(
+    pub(super) fn begin_groups(
         &self,
         input: Flow,
         keys: &[(Slot, Expr)],
         calls: &[(Slot, Call)],
-    ) -> Result<Flow> {
+    ) -> Result<Grouped> {
         let compiler = self.compiler(&input.layout);
         let distinct = calls.iter().find(|(_, call)| call.is_distinct).map(|it| &it.1.argument);
         let values = keys.iter().map(|(_, key)| key).chain(distinct).map(|it| compiler.value(it));
@@ -105,8 +121,23 @@ impl Builder<'_> {
         for (slot, call) in calls {
             columns.push((*slot, self.call(&mut rounds, call, compiler.value(&call.argument)?)));
         }
-        let mut stage = self.group(input.stage, rounds.first).map_err(from_fusion)?;
-        if let Some((second, _)) = rounds.second {
+        let (merger, second) = (rounds.first.merger(), rounds.second.map(|it| it.0));
+        let stage = self.group(input.stage, rounds.first).map_err(from_fusion)?;
+        Ok(Grouped { stage, merger, second, columns })
+    }
+
+    /// Takes the groups that several workers have each made of some of the rows.
+    pub(super) fn merge_groups(&self, mut grouped: Grouped, parts: Stage) -> Result<Grouped> {
+        grouped.stage =
+            self.group(parts, std::mem::take(&mut grouped.merger)).map_err(from_fusion)?;
+        Ok(grouped)
+    }
+
+    pub(super) fn finish_groups(
+        &self,
+        Grouped { mut stage, second, columns, .. }: Grouped,
+    ) -> Result<Flow> {
+        if let Some(second) = second {
             stage = self.group(stage, second).map_err(from_fusion)?;
         }
         Ok(Flow { stage, layout: Vec::new() }.project(columns))

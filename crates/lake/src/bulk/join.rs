@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Schema};
 use datafusion_common::{JoinSide, JoinType, NullEquality, Result as DfResult};
@@ -39,7 +39,7 @@ impl Builder<'_> {
         mut wishes: Wishes,
     ) -> Result<Flow> {
         // Any row that a sieve drops below would be dropped above, be it with nulls for a partner.
-        let mut kept_wishes = Wishes { is_in_order: false, ..wishes.clone() };
+        let mut kept_wishes = Wishes { sieves: wishes.sieves.clone(), ..Wishes::default() };
         let mut sieves = Vec::new();
         for (at, (probe_key, kept_key)) in join.keys.iter().enumerate() {
             let Some(slot) = probe_key.as_slot() else { continue };
@@ -152,12 +152,15 @@ fn keyed(flow: Flow, mut keys: Vec<Kernel>) -> Stage {
     flow.stage.project(keys)
 }
 
+/// A column, its sieve, and its keys so far.
+type Filling = (usize, Arc<Sieve>, Vec<ArrayRef>);
+
 /// Fills each sieve from its column, once a stage of one partition has ended.
 fn fill(kept: Stage, sieves: Vec<(usize, Arc<Sieve>)>) -> Stage {
     Stage::new(kept.0.schema(), 1, move |partition, task| {
         let keys: Vec<_> = sieves.iter().map(|(at, it)| (*at, it.clone(), Vec::new())).collect();
         let state = (kept.open(partition, task), keys);
-        let next = |(mut batches, mut keys): (stage::Batches, Vec<(usize, Arc<Sieve>, Vec<_>)>)| async {
+        let next = |(mut batches, mut keys): (stage::Batches, Vec<Filling>)| async {
             let Some(batch) = batches.try_next().await? else {
                 keys.iter().for_each(|(_, sieve, seen)| sieve.fill(seen));
                 return Ok(None);

@@ -13,9 +13,12 @@ mod reduce;
 mod run;
 mod scan;
 mod sieve;
+mod spread;
 mod stage;
 mod workspace;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tarn_sql::lake::Host;
@@ -28,20 +31,30 @@ use self::kernel::{Compiler, Kernel};
 use self::run::Mailbox;
 pub use self::run::start;
 use self::sieve::Sieves;
+use self::spread::{Share, Tallies};
+pub use self::spread::{Workers, serve_as_worker};
 use self::stage::Stage;
 pub use self::workspace::Workspace;
 use crate::lake::Lake;
+use crate::scan::Plan;
 
 /// Turns the nodes of a query into DataFusion's.
 struct Builder<'a> {
     lake: &'a Lake,
     evaluator: Evaluator,
-    mailbox: Mailbox,
+    /// A worker has no statement to ask for rows.
+    mailbox: Option<Mailbox>,
     threads: usize,
     may_decline: bool,
     is_frugal: bool,
     /// Their views keep the files from being erased.
     hosts: Vec<Host>,
+    workers: Option<&'a Workers>,
+    tallies: Tallies,
+    /// Those of the fragment that is being built.
+    plans: Vec<Arc<Plan>>,
+    /// Counts the rows that are decoded from files.
+    rows_read: Arc<AtomicU64>,
 }
 
 /// What the steps above ask of a node.
@@ -49,6 +62,8 @@ struct Builder<'a> {
 struct Wishes {
     is_in_order: bool,
     sieves: Sieves,
+    /// The part of the streaming scan to read, if not all.
+    share: Option<Share>,
 }
 
 /// The batches of a stage, and the slot and the form of each column.
@@ -65,6 +80,26 @@ impl Flow {
     }
 }
 
+impl<'a> Builder<'a> {
+    fn new(lake: &'a Lake, evaluator: Evaluator, may_decline: bool) -> Result<Builder<'a>> {
+        let threads = workspace::threads()?.metrics().num_workers();
+        let (mailbox, is_frugal, hosts, workers, tallies, plans, rows_read) = Default::default();
+        Ok(Builder {
+            lake,
+            evaluator,
+            mailbox,
+            threads,
+            may_decline,
+            is_frugal,
+            hosts,
+            workers,
+            tallies,
+            plans,
+            rows_read,
+        })
+    }
+}
+
 impl Builder<'_> {
     fn compiler<'a>(&'a self, layout: &'a [(Slot, Form)]) -> Compiler<'a> {
         Compiler { layout, evaluator: &self.evaluator, may_decline: self.may_decline }
@@ -72,6 +107,11 @@ impl Builder<'_> {
 
     /// The result has the node's outputs, in their order.
     fn build(&mut self, node: Node, wishes: Wishes) -> Result<Flow> {
+        if let Some(workers) =
+            self.workers.filter(|_| !wishes.is_in_order && spread::is_fragment(&node))
+        {
+            return self.spread(workers, node);
+        }
         let Node { step, mut inputs, outputs, counter } = node;
         let mut input = || inputs.pop().ok_or_else(|| Error::internal("a step lacks an input"));
         let flow = match step {
@@ -90,12 +130,21 @@ impl Builder<'_> {
             }
             Step::Aggregate { keys, calls } => {
                 let sieves = wishes.sieves.through(&keys);
-                let input = self.build(input()?, Wishes { is_in_order: false, sieves })?;
-                self.aggregate(input, &keys, &calls)?
+                let input = self.build(input()?, Wishes { sieves, ..Wishes::default() })?;
+                self.finish_groups(self.begin_groups(input, &keys, &calls)?)?
             }
             Step::Union => self.union(inputs, &wishes)?,
         };
-        let mut flow = self.select(flow, &outputs)?;
+        self.finish(flow, &outputs, counter)
+    }
+
+    fn finish(
+        &self,
+        flow: Flow,
+        outputs: &[Slot],
+        counter: Option<Arc<AtomicU64>>,
+    ) -> Result<Flow> {
+        let mut flow = self.select(flow, outputs)?;
         if let Some(counter) = counter {
             flow.stage = flow.stage.map(&flow.layout, move |batch| {
                 counter.fetch_add(batch.num_rows() as u64, Relaxed);

@@ -57,6 +57,10 @@ impl Reduction {
         Reduction { way, form }
     }
 
+    pub fn merged(self) -> Reduction {
+        Reduction { way: self.way.merged(), ..self }
+    }
+
     pub fn function(self) -> Arc<AggregateUDF> {
         Arc::new(Function(self, Signature::any(1, Volatility::Immutable)).into())
     }

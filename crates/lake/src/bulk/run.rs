@@ -1,18 +1,21 @@
 //! A running query, as its statement's thread sees it.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
+use datafusion_execution::TaskContext;
 use futures::StreamExt;
 use tarn_sql::lake::Host;
-use tarn_sql::lake::bulk::{self, Columns, FeedId, Feeder, Node, Query, Step};
+use tarn_sql::lake::bulk::{self, Columns, FeedId, Feeder, Manner, Node, Query, Step};
 use tarn_types::{Error, Result};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::form::Form;
+use super::spread::Tallies;
 use super::{Builder, Wishes, workspace};
 use crate::lake::Lake;
 
@@ -45,24 +48,19 @@ struct Run {
     forms: Vec<Form>,
     /// The statement's own is the first.
     hosts: Vec<Host>,
+    tallies: Tallies,
 }
 
 pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>> {
     let (runtime, (sender, messages)) = (workspace::threads()?, mpsc::channel());
-    let threads = runtime.metrics().num_workers();
-    let spillers = spillers(&query.root, query.is_frugal) + usize::from(!query.order.is_empty());
-    // A query that needs no spilling should not fail for a full disk.
-    let task = lake.workspace.task(host.engine(), spillers * threads + 1);
-    let task = task.map_err(|_| bulk::decline("this disk"))?;
     let mut builder = Builder {
-        lake,
-        evaluator: query.evaluator,
-        mailbox: Mailbox(sender.clone()),
-        threads,
-        may_decline: query.is_blocking,
-        is_frugal: query.is_frugal,
-        hosts: vec![host],
+        mailbox: Some(Mailbox(sender.clone())),
+        is_frugal: query.manner == Manner::Frugal,
+        workers: lake.workers.as_ref().filter(|_| query.manner == Manner::Spread),
+        ..Builder::new(lake, query.evaluator, query.is_blocking)?
     };
+    let task = builder.task(&host, &query.root, !query.order.is_empty())?;
+    builder.hosts.push(host);
     let wishes = Wishes { is_in_order: query.is_in_order, ..Wishes::default() };
     let flow = builder.build(query.root, wishes)?;
 
@@ -90,7 +88,27 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
         drop((batches, stage));
         let _ = sender.send(Message::End);
     });
-    Ok(Box::new(Run { task, messages: Some(messages), forms, hosts: builder.hosts }))
+    Ok(Box::new(Run {
+        task,
+        messages: Some(messages),
+        forms,
+        hosts: builder.hosts,
+        tallies: builder.tallies,
+    }))
+}
+
+impl Builder<'_> {
+    pub(super) fn task(
+        &self,
+        host: &Host,
+        root: &Node,
+        is_sorted: bool,
+    ) -> Result<Arc<TaskContext>> {
+        let spillers = spillers(root, self.is_frugal) + usize::from(is_sorted);
+        // A query that needs no spilling should not fail for a full disk.
+        let task = self.lake.workspace.task(host.engine(), spillers * self.threads + 1);
+        task.map_err(|_| bulk::decline("this disk"))
+    }
 }
 
 /// Counts the sorts and the rounds of grouping that each thread runs.
@@ -132,6 +150,10 @@ impl bulk::Run for Run {
             }
         }
         Ok(None)
+    }
+
+    fn workers(&self) -> Vec<String> {
+        self.tallies.lines()
     }
 }
 

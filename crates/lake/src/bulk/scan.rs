@@ -1,17 +1,19 @@
 //! Sharing a scan among threads.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion_physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tarn_sql::lake::bulk::{Columns, FeedId, Scan, Slot, Source, TableScan};
-use tarn_types::{Result, Value};
+use tarn_types::{Error, Result, Value};
 
 use super::filter::Filter;
 use super::form::{Decimal, Form};
 use super::run::Mailbox;
+use super::spread::Share;
 use super::stage::{self, Batches, Stage, from_fusion, to_fusion};
 use super::{Builder, Flow, Wishes};
 use crate::file::Read;
@@ -22,7 +24,7 @@ use crate::scan::Plan;
 const BATCHES_AHEAD: usize = 16;
 
 /// The parts of a scan, in order. Each is read by one thread.
-type Parts = BoxStream<'static, Result<Batches>>;
+pub(super) type Parts = BoxStream<'static, Result<Batches>>;
 
 /// What a scan yields before its filter.
 #[derive(Clone)]
@@ -48,14 +50,18 @@ impl Builder<'_> {
         let forms = scan.columns.iter().map(|it| self.compiler(&[]).form_of(it.ty, it.typmod));
         let mut shape = Shape::new(forms);
         let parts = match scan.source {
-            Source::Table(table) => table_parts(table, shape.clone()),
-            Source::Feed(feed) => feed_parts(feed, self.mailbox.clone(), shape.clone()),
+            Source::Table(table) => table_parts(*table, shape.clone()),
+            Source::Feed(feed) => {
+                let mailbox =
+                    self.mailbox.clone().ok_or_else(|| Error::internal("a fragment has a feed"))?;
+                feed_parts(feed, mailbox, shape.clone())
+            }
+            Source::Listed(at) => self.files(self.plans[at].clone(), &mut shape, wishes),
             Source::Files { host, table, positions, tests } => {
                 let manifest = Manifest::read(&host, &table)?;
                 let plan = Plan::new(self.lake, manifest, &table, &positions, &tests)?;
-                shape = Shape::new((0..positions.len()).map(|at| form_in_files(&plan, at)));
                 self.hosts.push(host);
-                file_parts(Arc::new(plan), shape.clone())
+                self.files(Arc::new(plan), &mut shape, wishes)
             }
         };
         let slots = scan.columns.iter().map(|column| column.slot);
@@ -79,10 +85,20 @@ impl Builder<'_> {
         };
         Ok(Flow { stage, layout })
     }
+
+    /// Also narrows the shape to what the files hold.
+    fn files(&self, plan: Arc<Plan>, shape: &mut Shape, wishes: &Wishes) -> Parts {
+        *shape = Shape::new((0..plan.columns.len()).map(|at| form_in_files(&plan, at)));
+        let rows_read = self.rows_read.clone();
+        let count =
+            move |batch: &RecordBatch| _ = rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
+        let parts = file_parts(plan, shape.clone(), wishes.share);
+        parts.map_ok(move |batches| batches.inspect_ok(count.clone()).boxed()).boxed()
+    }
 }
 
 /// Gives the next part to whichever partition asks for one.
-fn share(schema: SchemaRef, parts: Parts, partitions: usize) -> Stage {
+pub(super) fn share(schema: SchemaRef, parts: Parts, partitions: usize) -> Stage {
     let parts = Arc::new(tokio::sync::Mutex::new(parts.fuse()));
     Stage::new(schema, partitions, move |_, _| {
         let next = |parts: Arc<tokio::sync::Mutex<stream::Fuse<Parts>>>| async {
@@ -143,13 +159,15 @@ fn form_in_files(plan: &Plan, column: usize) -> Form {
     }
 }
 
-fn file_parts(plan: Arc<Plan>, shape: Shape) -> Parts {
+fn file_parts(plan: Arc<Plan>, shape: Shape, share: Option<Share>) -> Parts {
     let open = move |file: usize| {
         let (plan, shape) = (plan.clone(), shape.clone());
         async move {
             let Some((_, listed)) = plan.files.get(file) else { return Ok(None) };
             let read = plan.open(listed).await?;
-            let groups: Vec<_> = read.footer.groups().enumerate().collect();
+            let groups = read.footer.groups().enumerate();
+            let groups: Vec<_> =
+                groups.filter(|(group, _)| share.is_none_or(|it| it.has(file, *group))).collect();
             let parts = groups.into_iter().map(move |(group, rows)| {
                 let part = read_group(plan.clone(), read.clone(), group, rows, shape.clone());
                 Ok(stream::once(part).try_flatten().boxed())

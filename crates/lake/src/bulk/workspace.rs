@@ -32,7 +32,7 @@ const BATCH_ROWS_MIN: usize = 128;
 pub fn threads() -> Result<&'static Runtime> {
     static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.thread_name("bulk").thread_stack_size(STACK_BYTES).enable_time().build()
+        builder.thread_name("bulk").thread_stack_size(STACK_BYTES).enable_all().build()
     });
     THREADS
         .as_ref()

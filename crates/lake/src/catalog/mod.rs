@@ -2,6 +2,7 @@
 
 mod records;
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use serde::Serialize;
@@ -20,6 +21,17 @@ pub trait Record: Serialize + DeserializeOwned {
     const KIND: u8;
 
     fn key(&self) -> Key;
+
+    fn whole_key(&self) -> Vec<u8> {
+        self.key().bytes::<Self>()
+    }
+}
+
+/// Encoded records of any kinds, by their whole keys. `None` is one that has been removed.
+pub type Entries = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+
+pub fn entry(record: &impl Record) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+    Ok((record.whole_key(), Some(encode(record)?)))
 }
 
 /// Numbers, in a form that sorts as they do.
@@ -36,7 +48,7 @@ impl Key {
         self
     }
 
-    fn bytes<R: Record>(&self) -> Vec<u8> {
+    pub fn bytes<R: Record>(&self) -> Vec<u8> {
         [&[R::KIND], &self.0[..]].concat()
     }
 
@@ -69,6 +81,25 @@ impl Catalog {
 
     pub fn get<R: Record>(&self, key: Key) -> Result<Option<R>> {
         self.view.get(self.space, &key.bytes::<R>(), |entry| decode(entry.value)).sql()?.transpose()
+    }
+
+    pub fn value(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.view.get(self.space, key, |entry| entry.value.to_vec()).sql()
+    }
+
+    pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
+        self.read((Bound::Unbounded, Bound::Unbounded), Direction::Forward, usize::MAX, |it| {
+            Ok(it.key.to_vec())
+        })
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.view.scan_all(self.space).advance().sql()?.is_none())
+    }
+
+    /// Returns `None` unless the records have come from a catalog server.
+    pub fn mirror(&self) -> Result<Option<Mirror>> {
+        self.get(Key::default())
     }
 
     pub fn all<R: Record>(&self) -> Result<Vec<R>> {
@@ -136,16 +167,23 @@ impl Catalog {
     }
 
     pub fn put<R: Record>(&self, transaction: &Transaction, record: &R) -> Result<()> {
-        transaction.put(&self.view, self.space, &record.key().bytes::<R>(), &encode(record)?).sql()
+        self.set(transaction, &record.whole_key(), Some(&encode(record)?))
     }
 
     pub fn remove<R: Record>(&self, transaction: &Transaction, record: &R) -> Result<()> {
-        transaction.delete(&self.view, self.space, &record.key().bytes::<R>()).sql()
+        self.set(transaction, &record.whole_key(), None)
+    }
+
+    pub fn set(&self, transaction: &Transaction, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        match value {
+            Some(value) => transaction.put(&self.view, self.space, key, value).sql(),
+            None => transaction.delete(&self.view, self.space, key).sql(),
+        }
     }
 
     /// Removes records at once, whatever becomes of the caller's transaction.
     pub fn forget<R: Record>(&self, engine: &Engine, records: &[R]) -> Result<()> {
-        let keys: Vec<_> = records.iter().map(|record| record.key().bytes::<R>()).collect();
+        let keys: Vec<_> = records.iter().map(Record::whole_key).collect();
         let changes: Vec<_> =
             keys.iter().map(|key| Change { space: self.space, key, value: None }).collect();
         engine.system_commit(&changes).sql().map(drop)

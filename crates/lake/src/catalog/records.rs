@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::CommitSeq;
-use tarn_sql::lake::{MAIN_SCHEMA, Oid};
+use tarn_sql::lake::{MAIN_SCHEMA, Oid, Table};
 use tarn_types::Value;
 use uuid::Uuid;
 
@@ -135,9 +135,41 @@ pub struct TableHistory {
     pub partition: Option<(CatalogId, Vec<ColumnId>)>,
     /// The lake's schema version at each change of its columns.
     pub versions: Vec<(SnapshotId, u64)>,
+    /// In a shared lake, what every node is to have in its SQL catalog.
+    pub definition: Option<Table>,
+    /// That of the definition.
+    pub revision: u64,
+    /// In a foreign lake, the URI of its folder, and what Tarn cannot read of it.
+    pub foreign_folder: Option<String>,
+    pub refusals: Vec<(Life, String)>,
 }
 
 impl TableHistory {
+    pub fn new((oid, id, uuid): (Oid, CatalogId, Uuid), storage: Oid, life: Life) -> TableHistory {
+        let (names, columns, partition, versions, definition, revision, foreign_folder, refusals) =
+            Default::default();
+        TableHistory {
+            oid,
+            id,
+            uuid,
+            storage,
+            life,
+            names,
+            columns,
+            partition,
+            versions,
+            definition,
+            revision,
+            foreign_folder,
+            refusals,
+        }
+    }
+
+    /// Returns `None` if it has been dropped.
+    pub fn name(&self) -> Option<&TableName> {
+        self.names.iter().find(|(life, _)| life.end.is_none()).map(|(_, name)| name)
+    }
+
     pub fn has_changed_type(&self, column: ColumnId) -> bool {
         let mut types =
             self.columns.iter().filter(|(_, it)| it.id == column).map(|(_, it)| it.lake);
@@ -182,11 +214,13 @@ pub struct Stored {
     pub life: Life,
     /// No snapshot up to this commit knows of the file.
     pub after: CommitSeq,
-    /// In the table's folder.
+    /// In the table's folder, or in a foreign lake, absolute.
     pub path: String,
     pub rows: u32,
     pub footer_bytes: u32,
     pub checksums: Arc<Checksums>,
+    /// A foreign file may have rows of later snapshots than its first, up to this one.
+    pub partial_max: Option<SnapshotId>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -200,9 +234,26 @@ pub struct DataFile {
     /// After a compaction, the snapshot that added each run of so many rows.
     pub origins: Vec<(SnapshotId, u32)>,
     pub deletes: Option<DeleteFile>,
+    /// The positions that a foreign lake's catalog deletes, each with the snapshot that did.
+    pub inlined_deletes: Vec<(SnapshotId, u32)>,
 }
 
 impl DataFile {
+    pub fn new(stored: Stored) -> DataFile {
+        let (row_id_start, partition_values, stats, mapping, origins, deletes, inlined_deletes) =
+            Default::default();
+        DataFile {
+            stored,
+            row_id_start,
+            partition_values,
+            stats,
+            mapping,
+            origins,
+            deletes,
+            inlined_deletes,
+        }
+    }
+
     /// Returns which snapshot added each run of rows.
     pub fn origins(&self) -> impl Iterator<Item = (SnapshotId, std::ops::Range<u32>)> {
         let whole = self.origins.is_empty().then_some((self.stored.life.begin, self.stored.rows));
@@ -224,7 +275,7 @@ pub struct DeleteFile {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum EndedFile {
     /// It has no `deletes`: they have ended too.
-    Data(DataFile),
+    Data(Box<DataFile>),
     Deletes(DeleteFile),
 }
 
@@ -267,7 +318,7 @@ pub struct Storage {
     pub uri: String,
     pub tmp_uri: String,
     pub free_bytes_min: u64,
-    /// The data folder that added it. A backup of that folder has its own copies of the files.
+    /// The data folder that added it, or the shared lake. A backup of that folder has its own copies of the files.
     pub owner: Uuid,
 }
 
@@ -276,6 +327,28 @@ pub struct Folder {
     pub storage: Oid,
     pub path: String,
     pub access: tarn_sql::lake::Access,
+}
+
+/// Rows that a foreign lake keeps in its catalog, as text.
+#[derive(Serialize, Deserialize)]
+pub struct Inlined {
+    pub table: Oid,
+    /// The schema version at which the table had these columns.
+    pub version: u64,
+    pub columns: Vec<(ColumnId, SqlType)>,
+    pub rows: Vec<(Life, Vec<Option<String>>)>,
+}
+
+/// How far the other records follow a catalog server.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mirror {
+    pub lake: Uuid,
+    /// Counts the server's commits, of which some make no lake snapshot. In a foreign lake, it is
+    /// the newest snapshot.
+    pub version: i64,
+    pub is_foreign: bool,
+    /// The number of a foreign lake's snapshots, which shows an expiry.
+    pub snapshots: i64,
 }
 
 macro_rules! records {
@@ -298,6 +371,8 @@ records! {
     TableStats: b'c', |it| Key::of(it.table.0);
     DataFile: b'd', |it| Key::of(it.stored.table.0).then(it.stored.id.0);
     EndedFile: b'e', |it| Key::of(it.stored().table.0).then(it.stored().id.0);
+    Inlined: b'i', |it| Key::of(it.table.0).then(it.version);
+    Mirror: b'm', |_it| Key::default();
     Scheduled: b'x', |it| Key::of(it.id.0);
     Registered<Storage>: b'r', |it| Key::of(it.oid.0);
     Registered<Folder>: b'f', |it| Key::of(it.oid.0);

@@ -2,14 +2,14 @@
 //!
 //! It compares the two, so it does not matter by which statements a definition came about.
 
-use tarn_sql::lake::{MAIN_SCHEMA, Oid, Table};
+use tarn_sql::lake::{LakeSpec, MAIN_SCHEMA, Oid, Table};
 use tarn_types::Result;
 use uuid::Uuid;
 
 use super::Commit;
 use crate::catalog::{
     CatalogId, ColumnId, DataFile, Key, Life, Schema, SnapshotId, TableHistory, TableName,
-    TableStats,
+    TableStats, encode,
 };
 use crate::{definition, manifest};
 
@@ -73,28 +73,38 @@ impl Commit<'_> {
                 self.new_file_id();
             }
         }
-        if is_renamed || is_altered { self.put(&history) } else { Ok(()) }
+        let is_revised = self.is_shared && self.share(&mut history, &table, is_renamed)?;
+        if is_revised && !is_new {
+            self.note_definition(format!("altered_table:{}", history.id));
+        }
+        if is_renamed || is_altered || is_revised { self.put(&history) } else { Ok(()) }
+    }
+
+    /// Gives the other nodes a table's definition, if it is new to them.
+    fn share(&self, history: &mut TableHistory, table: &Table, is_renamed: bool) -> Result<bool> {
+        let mut definition = Some(table.shared()?);
+        if !is_renamed && encode(&definition)? == encode(&history.definition)? {
+            return Ok(false);
+        }
+        history.revision += 1;
+        let revise = |spec: &mut LakeSpec| spec.revision = history.revision;
+        definition.iter_mut().flat_map(|it| &mut it.lake).for_each(revise);
+        self.host.edit_spec(table.oid, revise)?;
+        history.definition = definition;
+        Ok(true)
     }
 
     fn new_history(&mut self, table: &Table) -> Result<TableHistory> {
         let (spec, id) = (manifest::spec(table)?, self.new_catalog_id());
         let columns: Vec<_> =
             spec.partition.iter().map(|&position| ColumnId::at(position)).collect();
-        Ok(TableHistory {
-            oid: table.oid,
-            id,
-            uuid: Uuid::now_v7(),
-            storage: Oid(spec.storage),
-            life: Life::from(self.id()),
-            names: Vec::new(),
-            columns: Vec::new(),
-            partition: (!columns.is_empty()).then(|| (self.new_catalog_id(), columns)),
-            versions: Vec::new(),
-        })
+        let partition = (!columns.is_empty()).then(|| (self.new_catalog_id(), columns));
+        let (ids, life) = ((table.oid, id, Uuid::now_v7()), Life::from(self.id()));
+        Ok(TableHistory { partition, ..TableHistory::new(ids, Oid(spec.storage), life) })
     }
 
     fn drop_table(&mut self, mut history: TableHistory) -> Result<()> {
-        history.life.end = Some(self.id());
+        (history.life.end, history.definition) = (Some(self.id()), None);
         revise(&mut history.names, Vec::new(), self.id());
         revise(&mut history.columns, Vec::new(), self.id());
         for file in self.catalog.under::<DataFile>(Key::of(history.oid.0))? {

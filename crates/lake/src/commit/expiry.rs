@@ -9,14 +9,14 @@ use crate::catalog::{EndedFile, Life, Scheduled, Schema, Snapshot, TableHistory,
 use crate::pending::Action;
 
 impl Commit<'_> {
-    pub fn expire(&self, expiries: &[Action]) -> Result<()> {
+    pub fn expire(&self, expiries: &[&Action]) -> Result<()> {
         let is_named = |id| {
             expiries
                 .iter()
                 .any(|it| matches!(it, Action::ExpireSnapshots(ids) if ids.contains(&id)))
         };
         let is_old = |time| {
-            expiries.iter().any(|it| matches!(it, &Action::ExpireBefore(limit) if time < limit))
+            expiries.iter().any(|it| matches!(it, &&Action::ExpireBefore(limit) if time < limit))
         };
         let mut snapshots = self.catalog.all::<Snapshot>()?;
         // The newest is the present, and has the counters.

@@ -23,8 +23,11 @@ const PATH_FIELD: i32 = i32::MAX - 1;
 const POSITION_FIELD: i32 = i32::MAX - 2;
 
 /// What a transaction does to one table's files.
+#[derive(Clone)]
 pub struct Outcome {
-    table: Arc<Table>,
+    pub table: Arc<Table>,
+    /// Those of the files that it takes rows out of.
+    pub paths: Vec<String>,
     added: Vec<(Added, Option<Finished>)>,
     /// Each with its new delete file, or none if it ends, and whether compaction ends it.
     changed: Vec<(DataFile, Option<Finished>, bool)>,
@@ -37,7 +40,9 @@ impl Outcome {
         if pending.is_empty() {
             return Ok(None);
         }
-        let mut outcome = Outcome { table: table.clone(), added: Vec::new(), changed: Vec::new() };
+        let paths = pending.deleted.keys().chain(pending.removed.keys()).cloned().collect();
+        let mut outcome =
+            Outcome { table: table.clone(), paths, added: Vec::new(), changed: Vec::new() };
         let mut survivors = foldhash::HashMap::default();
         // A mere insert need not look at the table's other files.
         if !pending.deleted.is_empty() || !pending.removed.is_empty() {
@@ -108,7 +113,7 @@ fn write_deletes(
 }
 
 impl Commit<'_> {
-    pub fn change_files(&mut self, Outcome { table, added, changed }: Outcome) -> Result<()> {
+    pub fn change_files(&mut self, Outcome { table, added, changed, .. }: Outcome) -> Result<()> {
         let history = self.catalog.get::<TableHistory>(Key::of(table.oid.0))?;
         let id = history.ok_or_else(|| Error::internal("a lake table is not in the lake"))?.id;
         let mut stats = TableStats::read(&self.catalog, table.oid)?;
@@ -149,7 +154,11 @@ impl Commit<'_> {
 
     fn list(&mut self, stored: &mut Stored, intent: IntentId) -> Result<()> {
         (stored.id, stored.life) = (self.new_file_id(), Life::from(self.id()));
-        stored.after = self.host.view.snapshot().commit();
+        // One node's commit numbers mean nothing to another.
+        if !self.is_shared {
+            stored.after = self.host.view.snapshot().commit();
+        }
+        self.journal.borrow_mut().closed.push(intent);
         intent.close(self.transaction, &self.host.view)
     }
 
@@ -169,7 +178,7 @@ impl Commit<'_> {
         self.end_deletes(&mut file)?;
         self.remove(&file)?;
         file.stored.life.end = Some(self.id());
-        self.put(&EndedFile::Data(file))
+        self.put(&EndedFile::Data(file.into()))
     }
 
     fn end_deletes(&self, file: &mut DataFile) -> Result<()> {

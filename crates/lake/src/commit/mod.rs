@@ -1,13 +1,15 @@
 //! The pre-commit step: turning a transaction's pending changes into the next lake snapshot.
 //!
-//! Nothing here can conflict. Table locks have kept definitions still, the writer lock has kept
+//! On one node nothing here can conflict. Table locks have kept definitions still, the writer lock has kept
 //! deletes and compactions apart, and an insert clashes with nothing. So the step writes the delete
 //! files first, and holds its lock only to number things.
 
+mod conflict;
 mod definitions;
 mod expiry;
 mod files;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
@@ -15,11 +17,14 @@ use tarn_mvcc::Transaction;
 use tarn_sql::lake::{Host, IntoSql};
 use tarn_types::{Result, Value};
 
+pub use self::conflict::lost_race;
 use self::files::Outcome;
 use crate::catalog::{
-    Catalog, CatalogId, FileId, Folder, Record, Registered, Snapshot, SnapshotId, Storage,
+    Catalog, CatalogId, FileId, Folder, Record, Registered, Schema, Snapshot, SnapshotId, Storage,
+    TableHistory,
 };
 use crate::pending::{Action, Request, Touched};
+use crate::shared::{self, Journal};
 
 /// The lake snapshot that is being made.
 struct Commit<'a> {
@@ -33,49 +38,94 @@ struct Commit<'a> {
     has_other_changes: bool,
     /// That of the snapshot before.
     schema_version: u64,
+    is_shared: bool,
+    journal: RefCell<Journal>,
+}
+
+/// All that a transaction asks of the lake.
+struct Work {
+    touched: Touched,
+    requests: Vec<Request>,
+    outcomes: Vec<Outcome>,
 }
 
 pub fn prepare(host: &Host) -> Result<()> {
-    let Touched { mut tables, schemas, .. } = std::mem::take(&mut *Touched::of(host)?);
-    let (catalog, mut outcomes) = (Catalog::of(host), Vec::new());
-    let requests = catalog.all::<Request>()?;
-    if tables.is_empty() && requests.is_empty() && !(schemas && catalog.last_snapshot()?.is_some())
-    {
+    let (mut touched, catalog) = (std::mem::take(&mut *Touched::of(host)?), Catalog::of(host));
+    let (requests, link) = (catalog.all::<Request>()?, shared::link_of(host)?);
+    touched.schemas &= catalog.last_snapshot()?.is_some();
+    if touched.tables.is_empty() && requests.is_empty() && !touched.schemas {
         return Ok(());
     }
-    for table in tables.iter().filter_map(|&oid| host.table(oid).transpose()) {
+    if link.is_some() {
+        conflict::check_definitions(host, &touched)?;
+    }
+    let mut outcomes = Vec::new();
+    for table in touched.tables.iter().filter_map(|&oid| host.table(oid).transpose()) {
         outcomes.extend(Outcome::prepare(host, table?)?);
     }
-
-    host.transaction().pre_commit().sql()?;
-    let host = &host.newest()?;
-    let mut commit = Commit::begin(host)?;
-    if schemas {
-        tables.extend(host.lake_tables()?.iter().map(|table| table.oid));
-        commit.end_schemas()?;
+    if touched.schemas {
+        host.lake_tables()?.iter().try_for_each(|table| touched.note_table(table))?;
     }
-    tables.into_iter().try_for_each(|oid| commit.define_table(oid))?;
-    outcomes.into_iter().try_for_each(|outcome| commit.change_files(outcome))?;
-    let mut expiries = Vec::new();
-    for request in requests {
-        commit.remove(&request)?;
-        match request.action {
-            Action::AddSchema(name) if host.has_schema(&name)? => _ = commit.schema(&name)?,
-            Action::AddSchema(_) => {}
-            Action::Register => {
-                commit.number::<Storage>().and_then(|()| commit.number::<Folder>())?
-            }
-            expiry @ (Action::ExpireBefore(_) | Action::ExpireSnapshots(_)) => {
-                expiries.push(expiry)
+    let work = Work { touched, requests, outcomes };
+    if shared::is_foreign(host)? {
+        return work.require_only_grants(host);
+    }
+    let Some(link) = link else {
+        host.transaction().pre_commit().sql()?;
+        return work.number(&host.newest()?, false).map(drop);
+    };
+    link.commit(host, |host| {
+        work.touched.pin.iter().flatten().try_for_each(|&pin| link.require_lease(pin))?;
+        work.check(host)?;
+        let journal = work.number(host, true)?;
+        let names = [
+            TableHistory::KIND,
+            Schema::KIND,
+            <Registered<Storage>>::KIND,
+            <Registered<Folder>>::KIND,
+        ];
+        if journal.keys.iter().any(|key| names.contains(&key[0])) {
+            conflict::check_names(&Catalog::of(host))?;
+        }
+        Ok(journal)
+    })
+}
+
+impl Work {
+    /// The host has the newest view, under the pre-commit lock.
+    fn number(&self, host: &Host, is_shared: bool) -> Result<Journal> {
+        let (mut commit, mut tables) =
+            (Commit::begin(host, is_shared)?, self.touched.tables.clone());
+        if self.touched.schemas {
+            tables.extend(host.lake_tables()?.iter().map(|table| table.oid));
+            commit.end_schemas()?;
+        }
+        tables.into_iter().try_for_each(|oid| commit.define_table(oid))?;
+        self.outcomes.iter().try_for_each(|outcome| commit.change_files(outcome.clone()))?;
+        let mut expiries = Vec::new();
+        for request in &self.requests {
+            commit.catalog.remove(commit.transaction, request)?;
+            match &request.action {
+                Action::AddSchema(name) if host.has_schema(name)? => _ = commit.schema(name)?,
+                Action::AddSchema(_) => {}
+                Action::Register => {
+                    commit.number::<Storage>().and_then(|()| commit.number::<Folder>())?
+                }
+                expiry @ (Action::ExpireBefore(_) | Action::ExpireSnapshots(_)) => {
+                    expiries.push(expiry)
+                }
             }
         }
+        commit.finish()?;
+        if !expiries.is_empty() {
+            commit.expire(&expiries)?;
+        }
+        Ok(commit.journal.into_inner())
     }
-    commit.finish()?;
-    if expiries.is_empty() { Ok(()) } else { commit.expire(&expiries) }
 }
 
 impl<'a> Commit<'a> {
-    fn begin(host: &'a Host) -> Result<Commit<'a>> {
+    fn begin(host: &'a Host, is_shared: bool) -> Result<Commit<'a>> {
         let catalog = Catalog::of(host);
         let last = catalog.last_snapshot()?.unwrap_or_else(Snapshot::first);
         // Times keep the order of the numbers, whatever the clock does.
@@ -86,6 +136,8 @@ impl<'a> Commit<'a> {
             transaction: host.transaction(),
             changes: BTreeSet::new(),
             has_other_changes: false,
+            journal: RefCell::default(),
+            is_shared,
             host,
             catalog,
         })
@@ -96,7 +148,7 @@ impl<'a> Commit<'a> {
         if self.changes.is_empty() && !self.has_other_changes {
             return Ok(());
         }
-        if self.id() == SnapshotId(1) {
+        if self.catalog.last_snapshot()?.is_none() {
             self.put(&Snapshot { time: self.snapshot.time - 1, ..Snapshot::first() })?;
         }
         self.snapshot.changes = Vec::from_iter(std::mem::take(&mut self.changes)).join(",");
@@ -134,10 +186,12 @@ impl<'a> Commit<'a> {
     }
 
     fn put(&self, record: &impl Record) -> Result<()> {
+        self.journal.borrow_mut().keys.insert(record.whole_key());
         self.catalog.put(self.transaction, record)
     }
 
     fn remove(&self, record: &impl Record) -> Result<()> {
+        self.journal.borrow_mut().keys.insert(record.whole_key());
         self.catalog.remove(self.transaction, record)
     }
 }

@@ -67,6 +67,11 @@ pub struct ColumnStats {
 }
 
 impl ColumnStats {
+    /// These rule nothing out.
+    pub fn unknown() -> ColumnStats {
+        ColumnStats { values: 1, nulls: 1, ..ColumnStats::default() }
+    }
+
     pub fn bounds(&self, ty: Type) -> Bounds {
         let (min, max) = (parse_bound(&self.min, ty), parse_bound(&self.max, ty));
         let max = if self.has_nan { Value::Null } else { max };

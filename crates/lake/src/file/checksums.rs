@@ -18,6 +18,15 @@ pub struct Checksums {
 }
 
 impl Checksums {
+    /// Those of a file that another program has written.
+    pub fn unknown(bytes: u64) -> Checksums {
+        Checksums { bytes, blocks: Vec::new() }
+    }
+
+    pub fn are_known(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     pub(super) fn add(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let used = self.bytes % BLOCK_BYTES;

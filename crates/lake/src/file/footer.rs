@@ -51,6 +51,7 @@ impl File {
             ));
         }
         let identity = format!("{place} {} {:?}", head.last_modified, head.e_tag).into();
+        let checksums = checksums.filter(|it| it.are_known());
         Ok(File { place, bytes: head.size, checksums, identity })
     }
 
@@ -195,6 +196,12 @@ struct ByMemory;
 impl Weighter<Arc<str>, Arc<Footer>> for ByMemory {
     fn weight(&self, _: &Arc<str>, footer: &Arc<Footer>) -> u64 {
         footer.metadata.metadata().memory_size() as u64
+    }
+}
+
+impl Default for Footers {
+    fn default() -> Footers {
+        Footers::new(0)
     }
 }
 

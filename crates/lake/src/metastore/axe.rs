@@ -1,15 +1,16 @@
 //! The catalog as the views that Postgres Pro AXE has, in the schema `axe_catalog`.
 
-use tarn_sql::lake::Host;
 use tarn_types::Value::Null;
 use tarn_types::{Neutral, Result, Type, Value};
 
 use super::listing::*;
 use crate::catalog::{Catalog, ColumnId, Folder, Registered, Storage};
+use crate::folders::is_absolute;
 use crate::intent::Intent;
 use crate::lake::Lake;
 
 const FILE_SYSTEM: i64 = 0;
+const S3: i64 = 1;
 /// More than a table can ever have.
 const COLUMNS_PER_TABLE: u64 = 10_000;
 
@@ -57,7 +58,7 @@ catalog_tables! {
         storage_name: VARCHAR = it.name,
         uri: VARCHAR = it.entry.uri,
         tmp_uri: VARCHAR = it.entry.tmp_uri,
-        storage_type: INT8 = FILE_SYSTEM,
+        storage_type: INT8 = if it.entry.root.starts_with("s3://") { S3 } else { FILE_SYSTEM },
         min_space: INT8 = number(it.entry.free_bytes_min),
     }
 
@@ -97,13 +98,13 @@ catalog_tables! {
         end_snapshot: INT8 = it.stored.life.end,
         table_id: INT8 = table.id,
         file_order: INT8 = it.stored.id,
-        path: VARCHAR = it.stored.path,
-        path_is_relative: BOOL = true,
+        path: VARCHAR = it.stored.path.as_str(),
+        path_is_relative: BOOL = !is_absolute(&it.stored.path),
         file_format: VARCHAR = "parquet",
         record_count: INT8 = it.stored.rows,
         file_size_bytes: INT8 = number(it.stored.checksums.bytes),
         row_id_start: INT8 = number(it.row_id_start),
-        checksum_crc32: INT8 = it.stored.checksums.whole(),
+        checksum_crc32: INT8 = it.stored.checksums.are_known().then(|| it.stored.checksums.whole()),
     }
 
     files_scheduled_for_deletion for (it, path) in scheduled {
@@ -178,16 +179,18 @@ fn column_id(table: &Table, column: ColumnId) -> Value {
     number(table.id.0 * COLUMNS_PER_TABLE + column.0)
 }
 
-fn storages(host: &Host) -> Result<Vec<Registered<Storage>>> {
-    for_administrators(host, || Lake::of(host)?.folders.storages(&Catalog::of(host)))
+fn storages(host: &Listing) -> Result<Vec<Registered<Storage>>> {
+    for_administrators(host, || {
+        Lake::of(host)?.folders.storages(&Catalog::of(host), host.database())
+    })
 }
 
-fn folders(host: &Host) -> Result<Vec<Registered<Folder>>> {
+fn folders(host: &Listing) -> Result<Vec<Registered<Folder>>> {
     for_administrators(host, || Catalog::of(host).all())
 }
 
 /// Those that are open now, whatever the reader's snapshot.
-fn intents(host: &Host) -> Result<Vec<(Intent, Value)>> {
+fn intents(host: &Listing) -> Result<Vec<(Intent, Value)>> {
     let lake = Lake::of(host)?;
     let all = for_administrators(host, || lake.intents.list(&host.engine().view()))?
         .into_iter()

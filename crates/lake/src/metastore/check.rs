@@ -9,6 +9,7 @@ use tarn_types::{Result, SqlState, Type, Value};
 use crate::catalog::{Catalog, Key, Scheduled, Stored, TableHistory};
 use crate::file::{File, Place};
 use crate::lake::Lake;
+use crate::shared::{self, Patience};
 
 pub const COLUMNS: &[(&str, Type)] = &[
     ("problem", Type::TEXT),
@@ -43,8 +44,7 @@ pub fn rows(host: &Host) -> Result<Vec<Vec<Value>>> {
 /// Reads every file that a lake snapshot lists.
 pub fn check(host: &Host) -> Result<Vec<Fault>> {
     let (lake, catalog, mut faults) = (Lake::of(host)?, Catalog::of(host), Vec::new());
-    for (location, stored) in lake.listed_files(&catalog, host.database())? {
-        let place = lake.folders.place(&location)?;
+    for (place, stored) in lake.listed_files(&catalog, host.database())? {
         let Err(error) = verify(host, &place, &stored) else { continue };
         let problem = match error.code {
             SqlState::UNDEFINED_FILE => "missing",
@@ -75,17 +75,21 @@ fn orphans(host: &Host) -> Result<Vec<Place>> {
         found.extend(lake.folders.place(&home)?.list()?);
     }
     // A file that was there has had an intent. So in any later view it is known, or else erased.
+    let mut known = Vec::new();
+    if let Some(link) = shared::link_of(host)?.filter(|_| !found.is_empty()) {
+        known = link.intents(host, false)?;
+        link.catch_up(host, Patience::Long(host.env()))?;
+    }
     let view = host.newest()?.view;
     let catalog = Catalog::new(&view, database);
-    let mut known: Vec<_> =
-        lake.listed_files(&catalog, database)?.into_iter().map(|it| it.0).collect();
     known.extend(lake.intents.list(&view)?.into_iter().map(|(intent, _)| intent.location));
     for Scheduled { storage, table, path, .. } in catalog.all()? {
         known.push(lake.folders.home(&catalog, database, storage)?.of_table(table).join(&path));
     }
     let known =
         known.iter().map(|location| lake.folders.place(location).map(|place| place.to_string()));
-    let known: BTreeSet<_> = known.collect::<Result<_>>()?;
+    let mut known: BTreeSet<_> = known.collect::<Result<_>>()?;
+    known.extend(lake.listed_files(&catalog, database)?.iter().map(|(place, _)| place.to_string()));
     found.retain(|place| !known.contains(&place.to_string()) && block_on(place.head()).is_ok());
     Ok(found)
 }

@@ -2,13 +2,13 @@
 //!
 //! The order of the columns is DuckLake's, since its clients go by position.
 
-use tarn_sql::lake::Host;
-use tarn_types::Result;
 use tarn_types::Value::Null;
+use tarn_types::{Error, Result};
 
 use super::listing::*;
 use crate::folders::Location;
 use crate::lake::Lake;
+use crate::shared;
 
 catalog_tables! {
     TABLES in "ducklake", "ducklake_", is_view: false;
@@ -283,7 +283,12 @@ catalog_tables! {
     }
 }
 
-fn metadata(host: &Host) -> Result<[(&'static str, String); 5]> {
+fn metadata(host: &Listing) -> Result<[(&'static str, String); 5]> {
+    // A client reads this first, and would go on to miss the inlined rows.
+    if shared::is_foreign(host)? {
+        return Err(Error::unsupported("serving the catalog of a lake that Tarn did not make")
+            .with_hint("Attach the catalog server itself."));
+    }
     let folder = Lake::of(host)?.folders.place(&Location::inside(host.database()))?;
     Ok([
         ("version", "1.0".into()),

@@ -1,6 +1,7 @@
 //! Expiry, in its two meanings, and erasing the files that nothing can read.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 use tarn_mvcc::{CommitSeq, LockMode};
@@ -12,6 +13,7 @@ use crate::catalog::{Catalog, Scheduled, SnapshotId};
 use crate::lake::Lake;
 use crate::manifest::{Listed, Manifest};
 use crate::pending::{self, Action, Change};
+use crate::shared::{self, Link};
 
 /// DuckLake's expiry: only history goes.
 pub fn history(host: &Host, args: &[Value]) -> Result<()> {
@@ -109,29 +111,39 @@ fn take_out(host: &Host, ids: BTreeSet<SnapshotId>) -> Result<u64> {
 /// Erases the scheduled files that no snapshot, and no point in the history window, can read.
 pub fn delete_files(host: &Host, _: &[Value]) -> Result<usize> {
     host.command("metastore.delete_expired_files()")?;
+    let link = writable_link(host)?;
     let (lake, catalog) = (Lake::of(host)?, Catalog::of(&host.newest()?));
     let mut scheduled = catalog.committed::<Scheduled>()?;
     scheduled.retain(|(file, _)| file.is_unlisted);
     if scheduled.is_empty() {
         return Ok(0);
     }
-    let (readers, mut erased) = (host.engine().readers(host.database().realm()).sql()?, Vec::new());
-    let outcome = scheduled.into_iter().try_for_each(|(file, unlisted)| {
+    let readers = host.engine().readers(host.database().realm()).sql()?;
+    scheduled.retain(|(file, unlisted)| !readers.may_see(CommitSeq(file.after.0 + 1), *unlisted));
+    let (mut unread, mut erased) = (scheduled.into_iter().map(|it| it.0).collect(), Vec::new());
+    link.iter().try_for_each(|link| link.retain_unread(host, &mut unread))?;
+    let outcome = unread.into_iter().try_for_each(|file: Scheduled| {
         host.env().check()?;
-        if !readers.may_see(CommitSeq(file.after.0 + 1), unlisted) {
-            let home = lake.folders.home(&catalog, host.database(), file.storage)?;
-            lake.folders.place(&home.of_table(file.table).join(&file.path))?.erase()?;
-            erased.push(file);
-        }
-        Ok(())
+        let home = lake.folders.home(&catalog, host.database(), file.storage)?;
+        lake.folders
+            .place(&home.of_table(file.table).join(&file.path))?
+            .erase()
+            .map(|()| erased.push(file))
     });
-    if !erased.is_empty() {
-        catalog.forget(host.engine(), &erased)?;
+    match link {
+        _ if erased.is_empty() => {}
+        Some(link) => link.forget(host, &erased)?,
+        None => catalog.forget(host.engine(), &erased)?,
     }
     outcome.map(|()| erased.len())
 }
 
 pub fn cleanup(host: &Host, _: &[Value]) -> Result<usize> {
-    let lake = Lake::of(host)?;
-    lake.intents.clean_up(&lake.folders)
+    let (lake, link) = (Lake::of(host)?, writable_link(host)?);
+    let own = lake.intents.clean_up(&lake.folders)?;
+    Ok(own + link.map_or(Ok(0), |link| link.clean_up(host, &lake.folders))?)
+}
+
+fn writable_link(host: &Host) -> Result<Option<Arc<Link>>> {
+    shared::require_own(host).and_then(|()| shared::link_of(host))
 }

@@ -3,17 +3,64 @@
 //! Statistics and partition values reveal data, so a role is shown only the tables that it can read.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Deref;
 use std::rc::Rc;
 
 use tarn_sql::lake::{Host, Oid};
 use tarn_types::{Result, Value};
 
 use crate::catalog::{
-    Catalog, CatalogId, Column, ColumnId, DataFile, DeleteFile, EndedFile, FileId, Life, Scheduled,
-    Schema, Snapshot, SnapshotId, TableHistory, TableName, TableStats,
+    Catalog, CatalogId, Column, ColumnId, DataFile, DeleteFile, EndedFile, Entries, FileId, Key,
+    Life, Record, Scheduled, Schema, Snapshot, SnapshotId, TableHistory, TableName, TableStats,
+    decode,
 };
 use crate::file::ColumnStats;
 use crate::lake::Lake;
+
+/// The whole catalog as a role sees it, or only some records.
+pub struct Listing<'a> {
+    host: &'a Host,
+    only: Option<&'a Entries>,
+}
+
+impl Deref for Listing<'_> {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        self.host
+    }
+}
+
+impl<'a> Listing<'a> {
+    pub fn of(host: &'a Host) -> Listing<'a> {
+        Listing { host, only: None }
+    }
+
+    pub fn of_entries(host: &'a Host, entries: &'a Entries) -> Listing<'a> {
+        Listing { host, only: Some(entries) }
+    }
+
+    fn shows_all(&self) -> Result<bool> {
+        Ok(self.only.is_some() || self.is_administrator()?)
+    }
+
+    pub fn all<R: Record>(&self) -> Result<Vec<R>> {
+        let Some(only) = self.only else { return Catalog::of(self).all() };
+        only.range(vec![R::KIND]..vec![R::KIND + 1])
+            .filter_map(|it| it.1.as_deref())
+            .map(decode)
+            .collect()
+    }
+
+    fn history(&self, table: Oid) -> Result<Option<TableHistory>> {
+        match self.only.and_then(|it| it.get(&Key::of(table.0).bytes::<TableHistory>())?.as_deref())
+        {
+            Some(value) => decode(value).map(Some),
+            None => Catalog::of(self).get(Key::of(table.0)),
+        }
+    }
+}
 
 /// A table, with the absolute path of its folder.
 pub struct Table {
@@ -34,19 +81,19 @@ pub fn uuid(uuid: uuid::Uuid) -> Value {
 }
 
 /// For a table that Tarn never fills.
-pub fn nothing(_: &Host) -> Result<[(); 0]> {
+pub fn nothing(_: &Listing) -> Result<[(); 0]> {
     Ok([])
 }
 
-pub fn snapshots(host: &Host) -> Result<Vec<Snapshot>> {
-    Catalog::of(host).snapshots()
+pub fn snapshots(host: &Listing) -> Result<Vec<Snapshot>> {
+    if host.only.is_some() { host.all() } else { Catalog::of(host).snapshots() }
 }
 
-pub fn schemas(host: &Host) -> Result<Vec<Schema>> {
-    Catalog::of(host).schemas()
+pub fn schemas(host: &Listing) -> Result<Vec<Schema>> {
+    if host.only.is_some() { host.all() } else { Catalog::of(host).schemas() }
 }
 
-pub fn folder_of(host: &Host, storage: Oid, table: Oid) -> Result<String> {
+pub fn folder_of(host: &Listing, storage: Oid, table: Oid) -> Result<String> {
     let folders = &Lake::of(host)?.folders;
     Ok(format!(
         "{}/",
@@ -55,30 +102,30 @@ pub fn folder_of(host: &Host, storage: Oid, table: Oid) -> Result<String> {
     ))
 }
 
-pub fn tables(host: &Host) -> Result<Vec<Rc<Table>>> {
-    let table = |history: TableHistory| {
-        Ok(Rc::new(Table {
-            id: history.id,
-            path: folder_of(host, history.storage, history.oid)?,
-            history,
-        }))
-    };
-    let (is_administrator, mut shown) = (host.is_administrator()?, Vec::new());
-    for history in Catalog::of(host).all::<TableHistory>()? {
-        if is_administrator || host.may_read(history.oid)? {
-            shown.push(table(history)?);
-        }
+/// Returns `None` if the role may not see it.
+fn table(host: &Listing, history: TableHistory) -> Result<Option<Rc<Table>>> {
+    if !host.shows_all()? && !host.may_read(history.oid)? {
+        return Ok(None);
     }
-    Ok(shown)
+    let own_folder = || folder_of(host, history.storage, history.oid);
+    let path = history.foreign_folder.clone().map_or_else(own_folder, Ok)?;
+    Ok(Some(Rc::new(Table { id: history.id, path, history })))
+}
+
+fn tables(host: &Listing) -> Result<Vec<Rc<Table>>> {
+    host.all()?.into_iter().filter_map(|history| table(host, history).transpose()).collect()
 }
 
 /// For what belongs to no table.
-pub fn for_administrators<T>(host: &Host, list: impl FnOnce() -> Result<Vec<T>>) -> Result<Vec<T>> {
-    if host.is_administrator()? { list() } else { Ok(Vec::new()) }
+pub fn for_administrators<T>(
+    host: &Listing,
+    list: impl FnOnce() -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    if host.shows_all()? { list() } else { Ok(Vec::new()) }
 }
 
 fn of_each<T, I: IntoIterator<Item = T>>(
-    host: &Host,
+    host: &Listing,
     parts: impl Fn(&TableHistory) -> I,
 ) -> Result<Of<T>> {
     let each =
@@ -88,35 +135,42 @@ fn of_each<T, I: IntoIterator<Item = T>>(
 
 /// Pairs each record with its table.
 fn joined<T>(
-    host: &Host,
+    host: &Listing,
     records: impl IntoIterator<Item = T>,
-    table: impl Fn(&T) -> Oid,
+    owner: impl Fn(&T) -> Oid,
 ) -> Result<Of<T>> {
-    let tables: BTreeMap<_, _> = tables(host)?.into_iter().map(|it| (it.history.oid, it)).collect();
-    Ok(records
-        .into_iter()
-        .filter_map(|record| Some((tables.get(&table(&record))?.clone(), record)))
-        .collect())
+    let (mut tables, mut pairs) = (BTreeMap::new(), Vec::new());
+    for record in records {
+        let known = match tables.entry(owner(&record)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let history = host.history(*unknown.key())?;
+                unknown.insert(history.map_or(Ok(None), |it| table(host, it))?)
+            }
+        };
+        pairs.extend(known.clone().map(|table| (table, record)));
+    }
+    Ok(pairs)
 }
 
-pub fn names(host: &Host) -> Result<Of<(Life, TableName)>> {
+pub fn names(host: &Listing) -> Result<Of<(Life, TableName)>> {
     of_each(host, |table| table.names.clone())
 }
 
-pub fn columns(host: &Host) -> Result<Of<(Life, Column)>> {
+pub fn columns(host: &Listing) -> Result<Of<(Life, Column)>> {
     of_each(host, |table| table.columns.clone())
 }
 
-pub fn schema_versions(host: &Host) -> Result<Of<(SnapshotId, u64)>> {
+pub fn schema_versions(host: &Listing) -> Result<Of<(SnapshotId, u64)>> {
     of_each(host, |table| table.versions.clone())
 }
 
-pub fn partitionings(host: &Host) -> Result<Of<CatalogId>> {
+pub fn partitionings(host: &Listing) -> Result<Of<CatalogId>> {
     of_each(host, |table| table.partition.as_ref().map(|it| it.0))
 }
 
 /// Each with its partitioning, and its place in the key.
-pub fn partition_columns(host: &Host) -> Result<Of<(CatalogId, usize, ColumnId)>> {
+pub fn partition_columns(host: &Listing) -> Result<Of<(CatalogId, usize, ColumnId)>> {
     of_each(host, |table| {
         let each = |(id, columns): &(CatalogId, Vec<ColumnId>)| {
             columns.iter().enumerate().map(|(at, &column)| (*id, at, column)).collect::<Vec<_>>()
@@ -125,26 +179,22 @@ pub fn partition_columns(host: &Host) -> Result<Of<(CatalogId, usize, ColumnId)>
     })
 }
 
-pub fn data_files(host: &Host) -> Result<Of<DataFile>> {
-    let catalog = Catalog::of(host);
-    let mut files = catalog.all::<DataFile>()?;
+pub fn data_files(host: &Listing) -> Result<Of<DataFile>> {
+    let mut files = host.all::<DataFile>()?;
     files.extend(
-        catalog
-            .all()?
+        host.all()?
             .into_iter()
-            .filter_map(|it| if let EndedFile::Data(file) = it { Some(file) } else { None }),
+            .filter_map(|it| if let EndedFile::Data(file) = it { Some(*file) } else { None }),
     );
     files.sort_by_key(|file| file.stored.id);
     joined(host, files, |file| file.stored.table)
 }
 
-pub fn delete_files(host: &Host) -> Result<Of<DeleteFile>> {
-    let catalog = Catalog::of(host);
+pub fn delete_files(host: &Listing) -> Result<Of<DeleteFile>> {
     let mut files: Vec<_> =
-        catalog.all::<DataFile>()?.into_iter().filter_map(|file| file.deletes).collect();
+        host.all::<DataFile>()?.into_iter().filter_map(|file| file.deletes).collect();
     files.extend(
-        catalog
-            .all()?
+        host.all()?
             .into_iter()
             .filter_map(|it| if let EndedFile::Deletes(file) = it { Some(file) } else { None }),
     );
@@ -154,7 +204,7 @@ pub fn delete_files(host: &Host) -> Result<Of<DeleteFile>> {
 
 /// The parts of each data file, with that file's id.
 fn of_each_file<T, I: IntoIterator<Item = T>>(
-    host: &Host,
+    host: &Listing,
     parts: impl Fn(DataFile) -> I,
 ) -> Result<OfFile<T>> {
     let each = |(table, file): (Rc<Table>, DataFile)| {
@@ -164,28 +214,28 @@ fn of_each_file<T, I: IntoIterator<Item = T>>(
     Ok(data_files(host)?.into_iter().flat_map(each).collect())
 }
 
-pub fn file_stats(host: &Host) -> Result<OfFile<(ColumnId, ColumnStats)>> {
+pub fn file_stats(host: &Listing) -> Result<OfFile<(ColumnId, ColumnStats)>> {
     of_each_file(host, |file| file.stats)
 }
 
-pub fn partition_values(host: &Host) -> Result<OfFile<(usize, Option<String>)>> {
+pub fn partition_values(host: &Listing) -> Result<OfFile<(usize, Option<String>)>> {
     of_each_file(host, |file| file.partition_values.into_iter().enumerate())
 }
 
-pub fn mappings(host: &Host) -> Result<OfFile<()>> {
+pub fn mappings(host: &Listing) -> Result<OfFile<()>> {
     of_each_file(host, |file| file.mapping.map(drop))
 }
 
-pub fn mapped_columns(host: &Host) -> Result<OfFile<(usize, (String, ColumnId))>> {
+pub fn mapped_columns(host: &Listing) -> Result<OfFile<(usize, (String, ColumnId))>> {
     of_each_file(host, |file| file.mapping.into_iter().flatten().enumerate())
 }
 
-pub fn table_stats(host: &Host) -> Result<Of<TableStats>> {
-    joined(host, Catalog::of(host).all::<TableStats>()?, |stats| stats.table)
+pub fn table_stats(host: &Listing) -> Result<Of<TableStats>> {
+    joined(host, host.all::<TableStats>()?, |stats| stats.table)
 }
 
 /// Those of a table that has no files are not known.
-pub fn column_stats(host: &Host) -> Result<Of<(ColumnId, ColumnStats)>> {
+pub fn column_stats(host: &Listing) -> Result<Of<(ColumnId, ColumnStats)>> {
     let each = |(table, stats): (Rc<Table>, TableStats)| {
         stats.columns.into_iter().map(move |(id, it)| (table.clone(), (id, it.0)))
     };
@@ -193,10 +243,10 @@ pub fn column_stats(host: &Host) -> Result<Of<(ColumnId, ColumnStats)>> {
 }
 
 /// Each with its absolute path.
-pub fn scheduled(host: &Host) -> Result<Vec<(Scheduled, String)>> {
+pub fn scheduled(host: &Listing) -> Result<Vec<(Scheduled, String)>> {
     let locate =
         |file: Scheduled| Ok((folder_of(host, file.storage, file.table)? + &file.path, file));
-    for_administrators(host, || Catalog::of(host).all())?
+    for_administrators(host, || host.all())?
         .into_iter()
         .map(|file| locate(file).map(|(path, file)| (file, path)))
         .collect()

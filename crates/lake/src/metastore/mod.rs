@@ -7,15 +7,19 @@
 macro_rules! catalog_tables {
     ($list:ident in $schema:literal, $prefix:literal, is_view: $is_view:literal;
      $($name:ident for $row:pat in $source:path { $($column:ident: $ty:ident = $value:expr,)+ })*) => {
-        pub static $list: &[tarn_sql::lake::CatalogTable] = &[$(tarn_sql::lake::CatalogTable {
-            schema: $schema,
-            name: concat!($prefix, stringify!($name)),
-            columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-            is_view: $is_view,
-            rows: |host| {
-                let rows = $source(host)?.into_iter();
+        pub static $list: &[super::Shown] = &[$({
+            fn rows(listing: &Listing) -> Result<Vec<Vec<tarn_types::Value>>> {
+                let rows = $source(listing)?.into_iter();
                 Ok(rows.map(|$row| vec![$(tarn_types::Value::from($value)),+]).collect())
-            },
+            }
+            let table = tarn_sql::lake::CatalogTable {
+                schema: $schema,
+                name: concat!($prefix, stringify!($name)),
+                columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
+                is_view: $is_view,
+                rows: |host| rows(&Listing::of(host)),
+            };
+            super::Shown { table, rows }
         }),*];
     };
 }
@@ -28,6 +32,7 @@ mod expire;
 mod grant;
 mod import;
 mod listing;
+mod secret;
 mod storage;
 mod table;
 
@@ -35,14 +40,25 @@ use std::sync::Arc;
 
 use tarn_mvcc::LockMode;
 use tarn_sql::lake::{CatalogTable, Host, MAIN_SCHEMA, Name, Procedure, Returns, Table};
-use tarn_types::{Error, Result, Type, Value, err};
+use tarn_types::{Result, Type, Value, err};
 
 pub use self::check::check;
+pub use self::listing::Listing;
 pub use self::storage::use_storage;
 use crate::manifest;
 
+/// A table that shows the catalog, or any of its records.
+pub struct Shown {
+    pub table: CatalogTable,
+    pub rows: fn(&Listing) -> Result<Vec<Vec<Value>>>,
+}
+
 pub fn tables() -> Vec<&'static CatalogTable> {
-    ducklake::TABLES.iter().chain(axe::VIEWS).collect()
+    ducklake::TABLES.iter().chain(axe::VIEWS).map(|it| &it.table).collect()
+}
+
+pub fn ducklake_tables() -> &'static [Shown] {
+    ducklake::TABLES
 }
 
 /// Each row is a name, its parameters with their types and defaults, its result and its body.
@@ -110,11 +126,21 @@ pub static PROCEDURES: &[Procedure] = procedures! {
     pub fn pgpro_build() -> Returns::Value(Type::TEXT, |_, _| Ok(env!("CARGO_PKG_VERSION").into()));
 
     fn define_catalog_connection(host: TEXT, port: TEXT, database: TEXT, user: TEXT, password: TEXT)
-        -> Returns::Value(Type::VOID, |_, _| Err(Error::unsupported("a separate catalog server")));
+        -> void!(storage::define_catalog_connection);
     pub fn mgrant(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, with_grant_option: BOOL = "false")
         -> void!(grant::grant);
     pub fn mrevoke(privilege: TEXT, object_type: TEXT, name: TEXT, role: TEXT, grant_option_only: BOOL = "false")
         -> void!(grant::revoke);
+};
+
+pub static SECRET_PROCEDURES: &[Procedure] = procedures! {
+    fn create_simple_secret(
+        type: TEXT, key_id: TEXT = "", secret: TEXT = "", session_token: TEXT = "", region: TEXT = "",
+        url_style: TEXT = "", provider: TEXT = "", endpoint: TEXT = "", scope: TEXT = "", validation: TEXT = "",
+        use_ssl: TEXT = ""
+    ) -> Returns::Value(Type::TEXT, secret::create);
+    fn drop_simple_secret(name: TEXT) -> void!(secret::remove);
+    fn show_simple_secret() -> Returns::Table(secret::COLUMNS, secret::rows);
 };
 
 /// Finds and locks the lake table that an argument names. One with no schema is looked for in

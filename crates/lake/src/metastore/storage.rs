@@ -12,6 +12,7 @@ use crate::folders::DEFAULT_STORAGE;
 use crate::lake::Lake;
 use crate::manifest;
 use crate::pending::{self, Action};
+use crate::shared::{self, Address};
 
 /// Stands for all the storages and folders of a database. Adding or removing one is rare, so those
 /// who do simply take turns.
@@ -29,7 +30,7 @@ where
     Registered<T>: Record,
 {
     let new = Registered {
-        oid: host.new_oid()?,
+        oid: shared::link_of(host)?.map_or_else(|| host.new_oid(), |link| link.new_oid(host))?,
         name: name.to_owned(),
         begin: None,
         end: None,
@@ -47,7 +48,7 @@ where
 }
 
 fn storages(host: &Host) -> Result<Vec<Registered<Storage>>> {
-    let all = Lake::of(host)?.folders.storages(&Catalog::of(&host.newest()?))?;
+    let all = Lake::of(host)?.folders.storages(&Catalog::of(&host.newest()?), host.database())?;
     Ok(all.into_iter().filter(|it| !it.is_removed).collect())
 }
 
@@ -75,18 +76,32 @@ fn lock_storage(host: &Host, name: &str, mode: LockMode) -> Result<Registered<St
 
 /// Finds a storage, and keeps it from being removed.
 pub fn use_storage(host: &Host, name: &str) -> Result<Registered<Storage>> {
-    lock_storage(host, name, LockMode::AccessShare)
+    match &storages(host)?[..] {
+        // A shared lake has no storage until it is given one.
+        [only] if name == DEFAULT_STORAGE.1 => {
+            lock_storage(host, &only.name, LockMode::AccessShare)
+        }
+        all if name == DEFAULT_STORAGE.1 && all.iter().all(|it| it.name != name) => {
+            Err(err!(UNDEFINED_OBJECT, "the shared lake has no default storage").with_hint(
+                "Call metastore.add_storage(). With several, name one in WITH (storage = ...).",
+            ))
+        }
+        _ => lock_storage(host, name, LockMode::AccessShare),
+    }
 }
 
-fn existing_folder(uri: &str) -> Result<Place> {
+fn existing_folder(host: &Host, uri: &str) -> Result<Place> {
     if !uri.contains("://") {
-        bail!(INVALID_PARAMETER_VALUE, "\"{uri}\" is not a URI such as file:///srv/lake");
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "\"{uri}\" is not a URI such as file:///srv/lake or s3://bucket/lake"
+        );
     }
-    require_folder(Place::existing(uri)?)
+    require_folder(Lake::of(host)?.folders.find(uri)?)
 }
 
 fn require_folder(place: Place) -> Result<Place> {
-    if place.is_folder() {
+    if place.is_folder()? {
         Ok(place)
     } else {
         Err(err!(WRONG_OBJECT_TYPE, "\"{place}\" is not a folder"))
@@ -103,14 +118,18 @@ pub fn add_storage(host: &Host, args: &[Value]) -> Result<()> {
     if storages(&host)?.iter().any(|it| it.name == name) {
         bail!(DUPLICATE_OBJECT, "storage \"{name}\" already exists");
     }
-    let (root, free_bytes_min) = (existing_folder(uri)?, host.free_bytes_min());
-    existing_folder(tmp_uri)?;
+    let (root, free_bytes_min) = (existing_folder(&host, uri)?, host.free_bytes_min());
+    existing_folder(&host, tmp_uri)?;
     let free_bytes = root.free_bytes()?;
     if free_bytes < free_bytes_min {
         return Err(err!(DISK_FULL, "\"{root}\" has only {} MB free", free_bytes >> 20)
             .with_hint("A storage needs as much as the setting tarn.lake_min_free_space."));
     }
-    let (uri, tmp_uri, owner) = (uri.into(), tmp_uri.into(), Lake::of(&host)?.folders.owner()?);
+    let owner = match shared::link_of(&host)?.and(Catalog::of(&host).mirror()?) {
+        Some(mirror) => mirror.lake,
+        None => Lake::of(&host)?.folders.owner()?,
+    };
+    let (uri, tmp_uri) = (uri.into(), tmp_uri.into());
     register(&host, name, Storage { root: root.to_string(), uri, tmp_uri, free_bytes_min, owner })
 }
 
@@ -140,8 +159,35 @@ fn empty_storage(host: &Host, storage: Oid, cascade: bool) -> Result<()> {
         .try_for_each(|it| unregister(host, it))
 }
 
-/// The catalog always exists. With `force_init`, everything in it is dropped.
+/// An empty argument stands for the usual value.
+pub fn define_catalog_connection(host: &Host, args: &[Value]) -> Result<()> {
+    host.require_writable("metastore.define_catalog_connection()")?;
+    host.lock(REGISTRY, LockMode::Exclusive)?;
+    let or = |at: usize, usual: &str| {
+        args[at].as_str().map(|it| if it.is_empty() { usual } else { it }.to_owned())
+    };
+    let port = or(1, "5432")?
+        .parse()
+        .map_err(|_| err!(INVALID_PARAMETER_VALUE, "the port must be a number up to 65535"))?;
+    let user = or(3, "postgres")?;
+    let address = Address {
+        host: or(0, "localhost")?,
+        port,
+        database: or(2, &user)?,
+        password: or(4, "")?,
+        user,
+    };
+    Lake::of(host)?.folders.links.define(host, address)
+}
+
+/// Only on a separate server can the catalog be missing. With `force_init`, everything in it is dropped.
 pub fn init(host: &Host, args: &[Value]) -> Result<Value> {
+    if let Some(link) = shared::link_of(host)? {
+        host.require_writable("metastore.init()")?;
+        if link.init(host)? {
+            return Ok("The lake's catalog has been made.".into());
+        }
+    }
     if !args[0].as_bool()? {
         return Ok("The lake's catalog exists already.".into());
     }
@@ -162,7 +208,7 @@ pub fn add_folder(host: &Host, args: &[Value]) -> Result<()> {
         bail!(INVALID_NAME, "a shared folder needs a name without \"/\"");
     }
     let storage = use_storage(&host, args[1].as_str()?)?;
-    let root = Place::existing(&storage.entry.root)?;
+    let root = Lake::of(&host)?.folders.find(&storage.entry.root)?;
     let path = root.relative(&require_folder(root.inside(args[2].as_str()?)?)?).unwrap_or_default();
     for other in folders(&host)? {
         if other.name == name || (other.entry.storage, &other.entry.path) == (storage.oid, &path) {
@@ -208,6 +254,9 @@ pub fn shared_path(host: &Host, path: &str) -> Result<(Place, Place)> {
     }
     let storage = storages(host)?.into_iter().find(|it| it.oid == folder.storage);
     let gone = || file_error("open", name, &std::io::Error::from(std::io::ErrorKind::NotFound));
-    let folder = Place::existing(&storage.ok_or_else(gone)?.entry.root)?.inside(&folder.path)?;
+    let folder = Lake::of(host)?
+        .folders
+        .find(&storage.ok_or_else(gone)?.entry.root)?
+        .inside(&folder.path)?;
     Ok((folder.inside(rest)?, folder))
 }

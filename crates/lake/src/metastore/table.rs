@@ -10,7 +10,6 @@ use super::open_table;
 use super::storage::shared_path;
 use crate::catalog::Catalog;
 use crate::definition::{self, column_named, sql_type};
-use crate::file::Place;
 use crate::lake::Lake;
 use crate::lake_type::LakeType;
 use crate::pending::{self, Action, Request};
@@ -76,7 +75,9 @@ fn source_columns(
     source: &str,
 ) -> Result<(Vec<Attribute>, BTreeMap<usize, LakeType>)> {
     let place = match source {
-        _ if source.contains("://") || source.starts_with('/') => Place::existing(source)?,
+        _ if source.contains("://") || source.starts_with('/') => {
+            Lake::of(host)?.folders.find(source)?
+        }
         _ if source.contains('/') && !source.contains('"') => shared_path(host, source)?.0,
         _ => return Ok((host.columns_of(&host.parse_name(source)?)?, BTreeMap::new())),
     };

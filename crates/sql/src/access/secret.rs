@@ -9,7 +9,7 @@ use tarn_types::{Error, Result};
 
 const HIDDEN: &str = "'********'";
 /// The words that mark a statement whose strings may be secrets.
-const TELLTALES: [&str; 2] = ["password", "define_catalog_connection"];
+const TELLTALES: [&str; 3] = ["password", "define_catalog_connection", "create_simple_secret"];
 
 /// What lets a server check a password that it does not know, by RFC 5803.
 pub struct Verifier {

@@ -109,8 +109,7 @@ impl SessionFunction {
 
     fn host(&self, ex: &Execution) -> Result<lake::Host> {
         if self.procedure.is_some_and(|procedure| !procedure.is_public) {
-            ex.context
-                .require_role(Oid::METASTORE_ADMIN, &format!("call metastore.{}", self.name))?;
+            ex.context.require_role(Oid::METASTORE_ADMIN, &format!("call {}()", self.name))?;
         }
         ex.context.host(&ex.view)
     }

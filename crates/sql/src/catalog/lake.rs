@@ -15,7 +15,7 @@ impl Catalog<'_> {
             let columns = table.live_columns().map(|(_, column)| column.bare()).collect();
             self.put_table(&Table { columns, ..self.table_for_update(alias.oid)? })?;
         }
-        self.0.tell_lake(Change::Table(table.oid))
+        self.0.tell_lake(Change::Table(table))
     }
 
     fn check_lake_table(self, table: &Table) -> Result<()> {

@@ -280,7 +280,7 @@ impl Catalog<'_> {
 
     pub fn lock_oid(self, relation: Oid, mode: LockMode, wait: Wait) -> Result<bool> {
         // Nothing can change the past.
-        if self.1.is_some() {
+        if self.1.is_some() || self.0.skips_locks.load(Ordering::Relaxed) {
             return Ok(true);
         }
         let database = self.0.connection.database.oid.0;

@@ -13,13 +13,14 @@ use crate::lake;
 
 /// The schemas that every database has and nobody can change. They hold only system tables and
 /// built-in functions.
-pub const BUILT_IN_SCHEMAS: [(&str, Oid); 6] = [
+pub const BUILT_IN_SCHEMAS: [(&str, Oid); 7] = [
     ("pg_catalog", Oid::PG_CATALOG),
     ("information_schema", Oid::INFORMATION_SCHEMA),
     ("tarn", Oid::TARN),
     lake::SCHEMAS[0],
     lake::SCHEMAS[1],
     lake::SCHEMAS[2],
+    lake::SCHEMAS[3],
 ];
 
 /// What a session calls its own schema of temporary objects.

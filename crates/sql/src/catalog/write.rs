@@ -13,7 +13,7 @@ use super::stored::{
 use super::{Catalog, Database, Function, Named, Oid, Schema, Statistics, Stored, Table};
 use crate::access::{Access, Attributes, DefaultAccess, Role, Verifier};
 use crate::error::IntoSql;
-use crate::lake::Change;
+use crate::lake::{Change, SHARED_OIDS};
 use crate::settings::window;
 
 /// Gives a new data folder the role and the database `postgres`.
@@ -69,6 +69,7 @@ fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<(
 impl Catalog<'_> {
     pub fn new_oid(self) -> Result<Oid> {
         let id = self.0.engine().next_id(Counter::Object).sql()?;
+        let id = if id < SHARED_OIDS.start.into() { id } else { id + SHARED_OIDS.len() as u64 };
         u32::try_from(id).map(Oid).map_err(|_| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
     }
 
@@ -154,8 +155,8 @@ impl Catalog<'_> {
     }
 
     pub fn remove_table(self, oid: Oid) -> Result<()> {
-        if self.newest().table(oid)?.is_some_and(|table| table.lake.is_some()) {
-            self.0.lake()?.note(&self.0.newest_host()?, Change::Table(oid))?;
+        if let Some(table) = self.newest().table(oid)?.filter(|table| table.lake.is_some()) {
+            self.0.lake()?.note(&self.0.newest_host()?, Change::Table(&table))?;
         }
         self.link(oid, BTreeSet::new())?;
         self.put_statistics(oid, None)?;

@@ -22,6 +22,7 @@ pub(crate) enum AccessDdl {
         roles: Vec<RoleRef>,
         members: Vec<RoleRef>,
         options: MembershipOptions,
+        grantor: Option<RoleRef>,
     },
     Grant(Vec<Securable>, GrantSpec),
     DefaultPrivileges {
@@ -117,12 +118,15 @@ impl Definer<'_> {
             AccessDdl::DropRoles { roles, if_exists } => {
                 roles.iter().try_for_each(|role| self.drop_role(role, *if_exists))
             }
-            AccessDdl::Membership { is_grant, roles, members, options } => self.change_memberships(
-                *is_grant,
-                &self.roles(roles)?,
-                &self.roles(members)?,
-                *options,
-            ),
+            AccessDdl::Membership { is_grant, roles, members, options, grantor } => {
+                let (roles, members) = (self.roles(roles)?, self.roles(members)?);
+                let grantor =
+                    grantor.as_ref().map_or(Ok(self.context.role()), |it| self.role(it))?;
+                self.require_becoming(grantor)?;
+                self.context.as_owner(grantor, || {
+                    self.change_memberships(*is_grant, &roles, &members, *options)
+                })
+            }
             AccessDdl::Grant(targets, spec) => {
                 targets.iter().try_for_each(|it| self.grant(it, spec))
             }

@@ -178,6 +178,7 @@ impl Definer<'_> {
 
     fn remove_table(self, table: &Table) -> Result<()> {
         self.require_unused("DROP TABLE", table.oid, &table.name)?;
+        self.context.note_write_to(table)?;
         if table.as_sequence().is_some() {
             self.context.note_sequence_space(table);
         }

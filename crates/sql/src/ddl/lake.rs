@@ -31,7 +31,7 @@ impl Definer<'_> {
     }
 
     /// Anyone can look in a schema of the lake, so that a grant on a table is enough to use it.
-    fn lake_schema_access(self) -> Result<Access> {
+    pub(super) fn lake_schema_access(self) -> Result<Access> {
         if !self.context.authority()?.includes(Oid::METASTORE_ADMIN) {
             self.context.require_in_database(Privileges::CREATE)?;
         }

@@ -18,6 +18,7 @@ mod index;
 mod lake;
 mod like;
 mod maintain;
+mod mirror;
 mod names;
 mod owner;
 mod relation;

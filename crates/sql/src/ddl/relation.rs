@@ -43,7 +43,10 @@ impl Definer<'_> {
         let (schema, name) = (self.schema_for(new)?, &new.name.name);
         // Looking first spares a statement that is skipped from taking an xid.
         if self.catalog.named(schema, name)?.is_none() {
-            let oid = self.catalog.new_oid()?;
+            let oid = match new.lake {
+                Some(_) => self.context.lake()?.new_oid(&self.context.newest_host()?)?,
+                None => self.catalog.new_oid()?,
+            };
             if self.catalog.claim_name(schema, name, Named { oid, table: oid })? {
                 return self
                     .blank((oid, self.context.role()), schema, name, kind, new.persistence)

@@ -150,6 +150,7 @@ impl Definer<'_> {
 
     /// Gives a table and its indexes new spaces. Older snapshots go on reading the old ones.
     pub(super) fn replace_spaces(self, table: &mut Table) -> Result<()> {
+        self.context.note_write_to(table)?;
         let transaction = &self.context.transaction;
         let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
         for space in index_spaces.chain([&mut table.space]) {

@@ -29,7 +29,7 @@ mod with;
 
 use std::sync::Arc;
 
-pub use bulk::{Evaluator, TableScan};
+pub use bulk::{Evaluator, Guest, Setup, TableScan};
 pub(crate) use eval::call_builtin;
 use foldhash::HashMap;
 pub(crate) use function::prepare_body;
@@ -154,9 +154,7 @@ impl Execution {
                 let inputs = (0..plan.inputs.len()).map(input).collect::<Result<_>>()?;
                 Box::new(set::Combiner::new(inputs, operation.clone(), self))
             }
-            Step::Accelerate(step) => {
-                Box::new(bulk::Accelerator::new(&plan.inputs[0], step.clone()))
-            }
+            Step::Accelerate(step) => Box::new(bulk::Accelerator::new(plan, step.clone())),
             Step::Feed => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {

@@ -7,12 +7,14 @@ use tarn_types::Result;
 use super::{Execution, Input, Operator, Running};
 
 /// Over all the runs of one step. The time includes that of its inputs.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Measurement {
     pub runs: u64,
     pub rows: u64,
     pub until_first_row: Duration,
     pub time: Duration,
+    /// What each worker did for it.
+    pub workers: Vec<String>,
 }
 
 pub(super) struct Profile {
@@ -33,6 +35,10 @@ impl Profile {
     /// Notes the rows so far of a step that runs in bulk, which has no time of its own.
     pub fn count(&mut self, step: usize, rows: u64) {
         self.steps[step] = Measurement { runs: 1, rows, ..Measurement::default() };
+    }
+
+    pub fn show_workers(&mut self, step: usize, workers: Vec<String>) {
+        self.steps[step].workers = workers;
     }
 
     pub fn watch(&self, step: usize, input: Input) -> Input {

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use serde::{Deserialize, Serialize};
 use tarn_types::{Error, Result, SqlState, Type, Value};
 
 use super::{Host, Table, Test};
-pub use crate::exec::{Evaluator, TableScan};
+pub use crate::exec::{Evaluator, Guest, Setup, TableScan};
 pub use crate::expr::{Callee, Expr, Op, Slot};
 pub use crate::plan::{JoinKind, SortKey};
 
@@ -25,11 +26,21 @@ pub struct Query {
     /// Whether all the input is read before the first row is yielded. Only such a query may
     /// [`decline`] once it has started.
     pub is_blocking: bool,
-    /// Whether to join by sorting, which is slower than hashing, but can spill.
-    pub is_frugal: bool,
+    pub manner: Manner,
     pub evaluator: Evaluator,
 }
 
+/// The ways to run a query, in the order in which they are tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    /// Over the server's workers.
+    Spread,
+    Local,
+    /// Joining by sorting, which is slower than hashing, but can spill.
+    Frugal,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Node {
     pub step: Step,
     pub inputs: Vec<Node>,
@@ -39,6 +50,7 @@ pub struct Node {
     pub counter: Option<Arc<AtomicU64>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Step {
     Scan(Scan),
     Filter(Expr),
@@ -57,30 +69,39 @@ pub enum Step {
     Union,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Scan {
     pub source: Source,
     pub columns: Vec<Column>,
     pub filter: Option<Expr>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Column {
     pub slot: Slot,
     pub ty: Type,
     pub typmod: i32,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Source {
     /// A lake table, with the position of each column.
+    #[serde(skip)]
     Files { host: Host, table: Arc<Table>, positions: Vec<usize>, tests: Vec<(usize, Test)> },
     /// A row table.
-    Table(TableScan),
+    #[serde(skip)]
+    Table(Box<TableScan>),
     /// Steps that only the statement's own thread can run.
+    #[serde(skip)]
     Feed(FeedId),
+    /// A lake table whose files the lake has listed for its workers, by its place among those lists.
+    Listed(usize),
 }
 
 #[derive(Clone, Copy)]
 pub struct FeedId(pub(crate) usize);
 
+#[derive(Serialize, Deserialize)]
 pub struct Call {
     pub function: Function,
     /// It is null in the rows that the call leaves out.
@@ -89,7 +110,7 @@ pub struct Call {
     pub result: Type,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Function {
     Count,
     Sum,
@@ -112,6 +133,9 @@ pub type Feeder<'a> = dyn FnMut(FeedId) -> Result<Option<Columns>> + 'a;
 /// A running query. Dropping it stops the work.
 pub trait Run: Send {
     fn advance(&mut self, feeder: &mut Feeder) -> Result<Option<Columns>>;
+
+    /// Says what each worker has done so far.
+    fn workers(&self) -> Vec<String>;
 }
 
 /// Nothing else in Tarn has this code.

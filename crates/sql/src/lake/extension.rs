@@ -10,13 +10,17 @@ use crate::catalog::RelationKind;
 use crate::catalog::system::SystemTable;
 
 /// They exist in every build, so that no data folder has users' schemas of these names.
-pub(crate) const SCHEMAS: [(&str, Oid); 3] =
-    [("metastore", Oid(15000)), ("axe_catalog", Oid(15001)), ("ducklake", Oid(15002))];
+pub(crate) const SCHEMAS: [(&str, Oid); 4] = [
+    ("metastore", Oid(15000)),
+    ("axe_catalog", Oid(15001)),
+    ("ducklake", Oid(15002)),
+    ("duckdb", Oid(15004)),
+];
 const FIRST_TABLE: u32 = 15100;
 
 pub struct Extension {
-    /// These are in the schema `metastore`.
-    pub procedures: &'static [Procedure],
+    /// By schema.
+    pub procedures: [(&'static str, &'static [Procedure]); 2],
     /// Their OIDs follow their order, so a new one goes last.
     pub tables: Vec<&'static CatalogTable>,
 }
@@ -56,8 +60,9 @@ impl Extension {
     /// Only the first call counts.
     pub fn install(self) {
         INSTALLED.get_or_init(|| {
-            let functions =
-                self.procedures.iter().map(|it| SessionFunction::of_lake(it, SCHEMAS[0].1));
+            let functions = self.procedures.into_iter().flat_map(|(schema, all)| {
+                all.iter().map(|it| SessionFunction::of_lake(it, schema_oid(schema)))
+            });
             (
                 functions.collect(),
                 (FIRST_TABLE..).map(Oid).zip(self.tables).map(system_table).collect(),
@@ -66,12 +71,16 @@ impl Extension {
     }
 }
 
+fn schema_oid(name: &str) -> Oid {
+    SCHEMAS.iter().find(|it| it.0 == name).unwrap_or(&SCHEMAS[0]).1
+}
+
 fn system_table((oid, table): (Oid, &'static CatalogTable)) -> SystemTable {
     let rows = |context: &crate::context::Context, view: &_| (table.rows)(&context.host(view)?);
     SystemTable {
         name: table.name,
         oid,
-        schema: SCHEMAS.iter().find(|it| it.0 == table.schema).unwrap_or(&SCHEMAS[0]).1,
+        schema: schema_oid(table.schema),
         kind: if table.is_view { RelationKind::View } else { RelationKind::Table },
         columns: table.columns,
         rows: Box::leak(Box::new(rows)),

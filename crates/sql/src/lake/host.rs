@@ -61,9 +61,14 @@ impl Host {
         self.context.connection.settings.lock().lake_min_free_kilobytes() << 10
     }
 
+    pub fn require_writable(&self, name: &str) -> Result<()> {
+        self.context.require_writable(name)
+    }
+
     /// Starts a command that writes. At Read Committed it has a new snapshot, so locks come first.
     pub fn command(&self, name: &str) -> Result<Host> {
         self.context.require_writable(name)?;
+        self.context.follow_lake(super::Urgency::Needed)?;
         self.context.host(&self.transaction().view(true).sql()?)
     }
 

@@ -6,6 +6,8 @@
 pub mod bulk;
 mod extension;
 mod host;
+mod portable;
+mod shared;
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -18,6 +20,8 @@ use tarn_types::{Comparison, Error, Result, Value};
 pub use self::extension::{CatalogTable, Extension, Procedure, Returns};
 pub(crate) use self::extension::{SCHEMAS, functions, tables};
 pub use self::host::Host;
+pub(crate) use self::portable::PortableOrdering;
+pub use self::shared::{Door, Urgency, Workers};
 pub use crate::access::{Access, AccessChange, Authority, ObjectKind, Privileges, denied};
 pub use crate::catalog::{Attribute, Database, Name, Oid, Statistics, Table};
 use crate::context::Context;
@@ -29,6 +33,9 @@ pub const MAIN_SCHEMA: &str = "main";
 
 /// Whoever takes rows out of a lake table holds this. It keeps out other such writers, but no insert.
 pub const WRITER_LOCK: LockMode = LockMode::ShareUpdateExclusive;
+
+/// The OIDs that a catalog server gives out, so that a table has the same one on every node.
+pub const SHARED_OIDS: std::ops::Range<u32> = 0x7000_0000..0x8000_0000;
 
 pub type Options = BTreeMap<String, String>;
 
@@ -47,6 +54,8 @@ pub struct LakeSpec {
     /// By position, the lake's types that are narrower than the columns' own.
     pub types: BTreeMap<usize, String>,
     pub write_options: Options,
+    /// In a shared lake, rises with each change to the definition.
+    pub revision: u64,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -63,6 +72,9 @@ pub enum Origin {
 }
 
 pub trait Lake: Any + Send + Sync {
+    /// Returns an OID for a new table.
+    fn new_oid(&self, host: &Host) -> Result<Oid>;
+
     /// Reads the options of a new table, which has its columns.
     fn specify(&self, host: &Host, table: &Table, options: &Options) -> Result<LakeSpec>;
 
@@ -115,13 +127,24 @@ pub trait Lake: Any + Send + Sync {
     /// Describes each of the database's files that is missing or damaged.
     fn faults(&self, host: &Host) -> Result<Vec<String>>;
 
+    /// Returns whether a database's lake has a separate catalog server.
+    fn is_shared(&self, database: Oid) -> bool;
+
+    /// Brings this node up to that server.
+    fn follow(&self, host: &Host, urgency: Urgency) -> Result<()>;
+
+    /// Starts and stops the work that keeps a node in touch with catalog servers.
+    fn start(&self, door: Door);
+
+    fn stop(&self);
+
     /// Reads the files of a database, named by their places in a backup's folder.
     fn backup(&self, view: &View, database: &Database) -> Result<(u64, Pieces)>;
 }
 
 pub enum Change<'a> {
-    /// It has been made, altered or dropped.
-    Table(Oid),
+    /// It is about to be made, altered or dropped.
+    Table(&'a Table),
     /// One has been renamed or dropped.
     Schemas,
     DropDatabase(&'a Database),
@@ -134,7 +157,7 @@ pub enum Which<'a> {
 }
 
 /// A condition on one column, whose values have the same form as these.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Test {
     Compare(Comparison, Value),
     In(Vec<Value>),
@@ -214,6 +237,10 @@ impl Context {
     pub fn accelerate_min_rows(&self) -> Option<f64> {
         self.connection.cluster.0.lake.as_ref()?;
         self.connection.settings.lock().accelerate_min_rows()
+    }
+
+    pub fn has_workers(&self) -> bool {
+        self.connection.cluster.0.has_workers
     }
 
     pub fn host(&self, view: &View) -> Result<Host> {

@@ -79,7 +79,8 @@ impl Chooser<'_> {
         if self.is_root(plan, is_blocking) && (is_blocking || !demand.may_stop || is_safe()) {
             self.add_feeds(plan, is_blocking)?;
             let has_join = plan.steps().any(|step| matches!(step, Step::Join(_)));
-            let is_in_order = !is_blocking && (demand.minds_order || !has_join);
+            let is_in_order =
+                !is_blocking && (demand.minds_order || !(has_join || self.planner.has_workers));
             let step = Accelerate { carried: Vec::new(), is_in_order, is_blocking };
             wrap(plan, Step::Accelerate(Arc::new(step)));
             return Ok(());

@@ -90,6 +90,12 @@ impl Program {
         impure_step.map(str::to_owned).or_else(impure_call)
     }
 
+    /// Returns whether it reads a catalog, or calls a function that may read any table.
+    pub fn may_look_beyond_its_tables(&self) -> bool {
+        self.calls().any(|(callee, _)| !matches!(callee, Callee::Builtin(_)))
+            || self.steps().any(|step| matches!(step, Step::System { .. } | Step::CachedScan(_)))
+    }
+
     fn steps(&self) -> impl Iterator<Item = &Step> {
         self.queries().flat_map(|query| query.plan.steps())
     }

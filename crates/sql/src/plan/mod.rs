@@ -63,6 +63,23 @@ pub(crate) struct Program {
     pub assumed_sizes: Vec<(SpaceId, f64)>,
 }
 
+impl Program {
+    /// Returns one that does nothing, but has room for evaluating expressions.
+    pub fn of_slots(count: usize) -> Program {
+        Program {
+            verb: Verb::Select,
+            query: Query::default(),
+            columns: None,
+            subqueries: Vec::new(),
+            writes: Vec::new(),
+            labels: vec![Label::default(); count],
+            locks_rows: None,
+            step_count: 0,
+            assumed_sizes: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verb {
     Select,

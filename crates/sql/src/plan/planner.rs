@@ -27,6 +27,7 @@ pub(super) struct Planner<'a> {
     pub enable_hashjoin: bool,
     pub enable_nestloop: bool,
     pub accelerate_min_rows: Option<f64>,
+    pub has_workers: bool,
     /// Whether a join's input is being planned for a second time, to run in a loop.
     pub is_replanning: Cell<bool>,
     /// What the lake has told of its tables, by their first slots.
@@ -114,6 +115,7 @@ impl<'a> Planner<'a> {
             enable_hashjoin: settings.enable_hashjoin(),
             enable_nestloop: settings.enable_nestloop(),
             accelerate_min_rows,
+            has_workers: context.has_workers(),
             is_replanning: Cell::new(false),
             lake_statistics: RefCell::default(),
             tables: tables.iter().map(|source| (source, OnceCell::new())).collect(),

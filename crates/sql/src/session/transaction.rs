@@ -40,6 +40,7 @@ struct Savepoint {
     checks: integrity::Mark,
     characteristics: Characteristics,
     portals: Serial,
+    written: u8,
 }
 
 impl Current {
@@ -218,6 +219,7 @@ impl Session {
         self.portals.rollback_to(savepoint.portals);
         context.transaction.rollback_to(savepoint.changes);
         context.tidy_lake();
+        context.written.store(savepoint.written, Ordering::Relaxed);
         context.checks.lock().rollback_to(&savepoint.checks);
         forget_definitions(context);
         self.connection.settings.lock().rollback_to(savepoint.settings.clone());
@@ -240,6 +242,7 @@ impl Session {
             checks,
             characteristics,
             portals,
+            written: context.written.load(Ordering::Relaxed),
         });
         context.under_savepoint.store(true, Ordering::Relaxed);
         Ok(())

@@ -110,6 +110,7 @@ pub const DEFINITIONS: &[Definition] = &[
     setting("tarn.accelerate_min_rows", between(0, i32::MAX), "50000", "The rows from which a table counts as large."),
     fact("tarn.history_retention", "15min", "How far back the database's past can be read."),
     fact("tarn.history_size", "1GB", "The most space that the database's past may take."),
+    setting("tarn.lake_lease", at_least(1000, &MILLISECONDS), "30s", "How long a silent node keeps its files in a shared lake."),
     setting("tarn.lake_min_free_space", at_least(0, &KILOBYTES), "100MB", "The free space that a new storage needs."),
     setting("tarn.stall_timeout", TIMEOUT, "10min", "How long a statement waits for its client to send COPY data or to read results."),
     setting("temp_buffers", at_least(100, &BLOCKS), "8MB", HINT),

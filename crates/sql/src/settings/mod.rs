@@ -29,6 +29,9 @@ pub use self::text::{is_utf8, split_identifiers};
 use crate::access::{Attributes, Identity, Roles};
 use crate::catalog::Oid;
 
+const FORMATS: [&str; 6] =
+    ["bytea_output", "datestyle", "extra_float_digits", "intervalstyle", "search_path", "timezone"];
+
 /// The settings that show a session's identity.
 const IDENTITY: [usize; 3] =
     [index_of("session_authorization"), index_of("role"), index_of("is_superuser")];
@@ -286,19 +289,19 @@ impl Settings {
 
     /// The settings by which values and names are read and written, as one text.
     pub fn formats(&mut self) -> Arc<str> {
-        const NAMES: [&str; 6] = [
-            "bytea_output",
-            "datestyle",
-            "extra_float_digits",
-            "intervalstyle",
-            "search_path",
-            "timezone",
-        ];
         let known = self.formats.take().filter(|(version, _)| *version == self.version);
         let formats = known.unwrap_or_else(|| {
-            (self.version, NAMES.map(|name| self.current().show(index_of(name))).join("\0").into())
+            (
+                self.version,
+                FORMATS.map(|name| self.current().show(index_of(name))).join("\0").into(),
+            )
         });
         self.formats.insert(formats).1.clone()
+    }
+
+    pub fn with_formats(formats: &str) -> Result<Settings> {
+        let pairs = FORMATS.into_iter().zip(formats.split('\0'));
+        Settings::new(&Vec::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))))
     }
 
     /// Returns `None` if nothing is to run in bulk.
@@ -312,6 +315,10 @@ impl Settings {
     pub fn stall_limit(&self) -> Option<Duration> {
         let limit = self.current().built_in[const { index_of("tarn.stall_timeout") }].timeout();
         limit.into_iter().chain(self.idle_in_transaction_session_timeout()).min()
+    }
+
+    pub fn lake_lease(&self) -> Duration {
+        self.current().built_in[const { index_of("tarn.lake_lease") }].timeout().unwrap_or_default()
     }
 
     pub fn lake_min_free_kilobytes(&self) -> u64 {

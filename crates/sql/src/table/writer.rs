@@ -39,6 +39,7 @@ impl DerefMut for Writer {
 
 impl Writer {
     pub fn new(context: Arc<Context>, view: View, table: Arc<Table>) -> Result<Writer> {
+        context.note_write_to(&table)?;
         let rules = context.catalog().rules(&table)?;
         let changes = || context.lake()?.change(context.host(&view)?, table.clone());
         let changes = table.lake.is_some().then(changes).transpose()?;

@@ -6,7 +6,9 @@ use super::{Body, Call, Registry};
 use crate::datetime::{FUTURE, PAST, midnight};
 use crate::{Result, TimeZone, Type as T, Value, bail};
 
-#[derive(Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Comparison {
     Eq,
     Ne,

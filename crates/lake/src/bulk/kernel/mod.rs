@@ -26,8 +26,10 @@ pub struct Kernel {
     pub form: Form,
     /// The value of a constant.
     value: Option<Value>,
-    run: Arc<dyn Fn(&RecordBatch) -> Result<Operand> + Send + Sync>,
+    run: Arc<Run>,
 }
+
+type Run = dyn Fn(&RecordBatch) -> Result<Operand> + Send + Sync;
 
 /// A value for each row, or one for all.
 #[derive(Clone)]

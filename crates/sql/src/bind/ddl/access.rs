@@ -160,8 +160,8 @@ fn membership(grant: &ast::GrantRoleStmt) -> Result<AccessDdl> {
         }
         _ => bail!(INVALID_GRANT_OPERATION, "column names cannot be included in GRANT/REVOKE ROLE"),
     });
-    refuse([(grant.grantor.is_some(), "GRANTED BY")])?;
     Ok(AccessDdl::Membership {
+        grantor: grant.grantor.as_ref().map(role),
         is_grant: grant.is_grant,
         roles: granted.collect::<Result<_>>()?,
         members: roles(&grant.grantee_roles)?,

@@ -214,7 +214,10 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
     Ok(classes)
 }
 
-fn tables(context: &Context, view: &View) -> Result<Vec<(Option<Arc<str>>, String, Class)>> {
+/// A table, after the names of its schema and its owner.
+type Listed = (Option<Arc<str>>, String, Class);
+
+fn tables(context: &Context, view: &View) -> Result<Vec<Listed>> {
     let tables = classes(context, view)?.into_iter().filter(|it| it.kind == RelationKind::Table);
     tables
         .map(|class| {

@@ -9,7 +9,9 @@ use tarn_types::{Error, Result, Type};
 use super::{Evaluator, Feed, TableScan};
 use crate::exec::Execution;
 use crate::expr::{Expr, Op, Slot};
-use crate::lake::bulk::{self, Call, Column, FeedId, Function, Node, Query, Source, decline};
+use crate::lake::bulk::{
+    self, Call, Column, FeedId, Function, Manner, Node, Query, Source, decline,
+};
 use crate::plan::{Accelerate, AggregateCall, Plan, Scan, SortKey, Step};
 
 /// A top-N sort cannot spill.
@@ -54,7 +56,7 @@ impl<'a> Lowering<'a> {
         Lowering { ex, evaluator, feeds: Vec::new(), counters: Vec::new() }
     }
 
-    pub fn query(&mut self, plan: &Plan, step: &Accelerate, is_frugal: bool) -> Result<Query> {
+    pub fn query(&mut self, plan: &Plan, step: &Accelerate, manner: Manner) -> Result<Query> {
         let (mut input, mut order, mut limit) = (plan, Vec::new(), None);
         if let Step::Sort(sort) = &plan.step {
             input = &plan.inputs[0];
@@ -75,7 +77,7 @@ impl<'a> Lowering<'a> {
             limit: limit.map(|rows| rows as usize),
             is_in_order: step.is_in_order,
             is_blocking: step.is_blocking,
-            is_frugal,
+            manner,
             evaluator: self.evaluator.clone(),
         })
     }
@@ -143,7 +145,7 @@ impl<'a> Lowering<'a> {
             Source::Files { host, table: table.table.clone(), positions, tests }
         } else {
             let scan = Scan { filter: filter.take(), ..scan.clone() };
-            Source::Table(TableScan::new(self.evaluator.clone(), scan, slots)?)
+            Source::Table(TableScan::new(self.evaluator.clone(), scan, slots)?.into())
         };
         Ok(bulk::Scan { source, columns, filter })
     }

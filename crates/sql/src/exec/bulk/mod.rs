@@ -11,16 +11,17 @@ use tarn_types::{Result, SqlState, Value};
 
 use self::lower::Lowering;
 use self::worker::Lease;
-pub use self::worker::{Evaluator, TableScan};
+pub use self::worker::{Evaluator, Guest, Setup, TableScan};
 use super::{Execution, Input, Operator};
 use crate::expr::Slot;
-use crate::lake::bulk::{self, Columns, Run};
+use crate::lake::bulk::{self, Columns, Manner, Run};
 use crate::plan::{Accelerate, Plan};
 
 const BATCH_ROWS: usize = 4096;
 
 pub(super) struct Accelerator {
     step: Arc<Accelerate>,
+    number: usize,
     plan: Plan,
     state: State,
 }
@@ -34,6 +35,8 @@ enum State {
 struct Attempt {
     run: Box<dyn Run>,
     feeds: Vec<Feed>,
+    /// That of the accelerator's own step.
+    number: usize,
     /// By the number of their steps.
     counters: Vec<(usize, Arc<AtomicU64>)>,
     rows_left: usize,
@@ -53,35 +56,56 @@ struct Feed {
 
 impl Accelerator {
     pub fn new(plan: &Plan, step: Arc<Accelerate>) -> Accelerator {
-        Accelerator { step, plan: plan.clone(), state: State::Unopened }
+        Accelerator {
+            step,
+            number: plan.number,
+            plan: plan.inputs[0].clone(),
+            state: State::Unopened,
+        }
     }
 
     /// Until there is a first row, nothing is lost by starting again in another way.
     fn open(&self, ex: &mut Execution) -> Result<State> {
-        for is_frugal in [false, true] {
-            match self.attempt(is_frugal, ex) {
+        let spread = ex.context.has_workers().then_some(Manner::Spread);
+        for manner in spread.into_iter().chain([Manner::Local, Manner::Frugal]) {
+            match self.attempt(manner, ex) {
                 Ok(Some(attempt)) => return Ok(State::Bulk(Box::new(attempt))),
                 Ok(None) => break,
                 Err(error) if bulk::is_declined(&error) => break,
                 Err(error) if error.code == SqlState::OUT_OF_MEMORY => {}
+                Err(error)
+                    if error.code == SqlState::CONNECTION_FAILURE && manner == Manner::Spread =>
+                {
+                    tracing::warn!("{error}");
+                    ex.context
+                        .connection
+                        .warn(error.with_detail("The query runs on this node instead."));
+                }
                 Err(error) => return Err(error),
             }
         }
         Ok(State::Rows(ex.open(&self.plan)?))
     }
 
-    fn attempt(&self, is_frugal: bool, ex: &mut Execution) -> Result<Option<Attempt>> {
+    fn attempt(&self, manner: Manner, ex: &mut Execution) -> Result<Option<Attempt>> {
         let (lease, context) = (Lease::new(ex), ex.context.clone());
         let mut lowering = Lowering::new(ex, lease.evaluator());
-        let query = match lowering.query(&self.plan, &self.step, is_frugal) {
+        let query = match lowering.query(&self.plan, &self.step, manner) {
             // A constant that fails is an error only if a row needs it.
             Err(error) if bulk::is_about_value(&error) => return Ok(None),
             query => query?,
         };
         let Lowering { feeds, counters, .. } = lowering;
         let run = context.lake()?.run(context.host(&ex.view)?, query)?;
-        let mut attempt =
-            Attempt { run, feeds, counters, rows_left: 0, columns: Vec::new(), _lease: lease };
+        let mut attempt = Attempt {
+            run,
+            feeds,
+            number: self.number,
+            counters,
+            rows_left: 0,
+            columns: Vec::new(),
+            _lease: lease,
+        };
         attempt.next_batch(ex)?;
         Ok(Some(attempt))
     }
@@ -113,6 +137,7 @@ impl Attempt {
         let batch = self.run.advance(&mut |feed| self.feeds[feed.0].next_batch(ex))?;
         if let Some(profile) = &mut ex.profile {
             self.counters.iter().for_each(|(step, rows)| profile.count(*step, rows.load(Relaxed)));
+            profile.show_workers(self.number, self.run.workers());
         }
         let Some(Columns { rows, values }) = batch else { return Ok(false) };
         (self.rows_left, self.columns) = (rows, values.into_iter().map(Vec::into_iter).collect());

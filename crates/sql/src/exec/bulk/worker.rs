@@ -4,15 +4,20 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 use tarn_mvcc::{Direction, View};
-use tarn_types::{Result, Value, bail};
+use tarn_types::{Error, Result, Value, bail};
 
+use crate::Cluster;
+use crate::catalog::Stored;
 use crate::context::Context;
 use crate::error::IntoSql;
 use crate::exec::Execution;
 use crate::expr::{Expr, Slot};
+use crate::lake::Host;
 use crate::lake::bulk::Columns;
 use crate::plan::{Program, Scan};
+use crate::settings::Settings;
 use crate::table::RowId;
 
 /// Enough to even out the work of many threads, since row ids need not be evenly spread.
@@ -50,7 +55,39 @@ impl Drop for Lease {
     }
 }
 
+/// What another process needs in order to evaluate a statement's portable expressions.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    formats: Arc<str>,
+    slots: usize,
+}
+
+/// Stands in for another process's statement.
+pub struct Guest {
+    pub host: Host,
+    lease: Lease,
+}
+
+impl Guest {
+    pub fn new(cluster: &Cluster, setup: &Setup) -> Result<Guest> {
+        let databases = Stored::of_cluster(&cluster.engine().view()).databases()?;
+        let database = databases.first().ok_or_else(|| Error::internal("there is no database"))?;
+        let host = cluster.own_host(database, Settings::with_formats(&setup.formats))?;
+        let program = Arc::new(Program::of_slots(setup.slots));
+        let ex = Execution::new(host.context.clone(), host.view.clone(), program, Vec::new());
+        Ok(Guest { lease: Lease::new(&ex), host })
+    }
+
+    pub fn evaluator(&self) -> Evaluator {
+        self.lease.evaluator()
+    }
+}
+
 impl Evaluator {
+    pub fn setup(&self) -> Result<Setup> {
+        self.with(|ex| Ok(Setup { formats: ex.context.formats(), slots: ex.slots.len() }))
+    }
+
     fn with<T>(&self, work: impl FnOnce(&mut Execution) -> Result<T>) -> Result<T> {
         let Some(Statement { context, view, program }) = &*self.0.read() else {
             bail!(QUERY_CANCELED, "the statement has ended");

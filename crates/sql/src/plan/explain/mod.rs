@@ -115,11 +115,13 @@ impl Explainer<'_> {
 
     fn node(&self, plan: &Plan) -> Result<Node> {
         check_stack()?;
-        let measurement = self.measurements.get(plan.number).copied();
+        let measurement = self.measurements.get(plan.number).cloned();
+        let workers = measurement.as_ref().map(|it| it.workers.join("; ")).unwrap_or_default();
         let mut node = match &plan.step {
             Step::Compute(_) | Step::With(_) => return self.node(&plan.inputs[0]),
             step => Node { estimate: plan.estimate, measurement, ..self.step(step)? },
         };
+        node.details.push(("Workers", workers));
         node.details.retain(|(_, text)| !text.is_empty());
         for input in &plan.inputs {
             if !matches!((&plan.step, &input.step), (Step::Expand(_), Step::Values(it)) if it.slots.is_empty())
@@ -145,7 +147,7 @@ impl Explainer<'_> {
         match node.measurement {
             None => {}
             Some(Measurement { runs: 0, .. }) => line += " (never executed)",
-            Some(Measurement { runs, rows, until_first_row, time }) => {
+            Some(Measurement { runs, rows, until_first_row, time, .. }) => {
                 let [first, all] = [until_first_row, time].map(|it| milliseconds(it, runs));
                 let time = if self.options.timing {
                     format!("time={first:.3}..{all:.3} ")
@@ -177,7 +179,7 @@ impl Explainer<'_> {
             object["Total Cost"] = ((node.estimate.cost * 100.0).round() / 100.0).into();
             object["Plan Rows"] = (node.estimate.rows.round() as u64).into();
         }
-        if let Some(Measurement { runs, rows, until_first_row, time }) = node.measurement {
+        if let Some(Measurement { runs, rows, until_first_row, time, .. }) = node.measurement {
             object["Actual Rows"] = (rows as f64 / runs.max(1) as f64).into();
             object["Actual Loops"] = runs.into();
             if self.options.timing {

@@ -19,7 +19,7 @@ pub(crate) struct Join {
 }
 
 /// The binder makes only the first three.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,

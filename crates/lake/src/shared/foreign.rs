@@ -1,0 +1,358 @@
+//! Reading the catalog of a lake that another program writes, as Tarn's own records.
+//!
+//! It is read whole whenever it has changed. What Tarn cannot read of a table is noted as a
+//! *refusal*, so that table gives an error and the others still work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tarn_sql::lake::{Oid, SHARED_OIDS};
+use tarn_types::{Error, Result, bail, err, quote_identifier};
+use tokio_postgres::IsolationLevel::RepeatableRead;
+use tokio_postgres::{Client, Transaction};
+use uuid::Uuid;
+
+use super::server::Failure;
+use crate::catalog::{self, *};
+use crate::definition;
+use crate::file::{Checksums, ColumnStats};
+use crate::folders::{DEFAULT_STORAGE, is_absolute};
+use crate::lake_type::LakeType;
+
+const VERSION: &str = "1.0";
+const COLUMN_ID_MAX: u64 = 9_999;
+const POSITION: &str = "SELECT max(snapshot_id), count(*) FROM ducklake_snapshot";
+
+/// Defines what is used of the rows of a query.
+macro_rules! rows {
+    ($($name:ident { $($field:ident: $ty:ty),+ })+) => {$(
+        #[derive(Deserialize)]
+        struct $name { $($field: $ty),+ }
+    )+};
+}
+
+rows! {
+    Setting { key: String, value: String }
+    SchemaRow { schema_id: CatalogId, schema_uuid: Uuid, schema_name: String, life: Life, path: Option<String> }
+    TableRow { table_id: CatalogId, table_uuid: Uuid, schema_id: CatalogId, table_name: String, life: Life, path: Option<String> }
+    ColumnRow { table_id: CatalogId, column_id: ColumnId, column_name: String, column_type: String,
+        initial_default: Option<String>, nulls_allowed: bool, life: Life }
+    FileRow { id: FileId, data_file_id: FileId, table_id: CatalogId, path: String, format: String, rows: u32,
+        file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, partial_max: Option<SnapshotId>, life: Life }
+    StatsRow { data_file_id: FileId, column_id: ColumnId, null_count: Option<u64>, min_value: Option<String>, max_value: Option<String> }
+    NameRow { mapping_id: u64, source_name: String, target_field_id: ColumnId, is_partition: Option<bool> }
+    InlinedTable { table_id: CatalogId, table_name: String, schema_version: u64, since: Option<SnapshotId> }
+    DeletesTable { relname: String }
+    DeleteRow { file_id: FileId, row_id: u32, begin_snapshot: SnapshotId }
+    InlinedRow { life: Life, texts: Vec<Option<String>> }
+}
+
+const LIFE: &str = "json_build_object('begin', begin_snapshot, 'end', end_snapshot) AS life";
+
+struct Reader<'a> {
+    server: Transaction<'a>,
+    tables: BTreeMap<CatalogId, (TableHistory, TableStats)>,
+    entries: Entries,
+}
+
+/// Returns `None` if the mirror is up to date.
+pub async fn read(
+    client: &mut Client,
+    lake: Uuid,
+    known: Option<Mirror>,
+) -> Result<Option<(Mirror, Entries)>, Failure> {
+    let server =
+        client.build_transaction().isolation_level(RepeatableRead).read_only(true).start().await?;
+    let position = server.query_one(POSITION, &[]).await?;
+    let mirror = Mirror {
+        lake,
+        version: position.try_get(0)?,
+        snapshots: position.try_get(1)?,
+        is_foreign: true,
+    };
+    if known == Some(mirror) {
+        return Ok(None);
+    }
+    let mut reader = Reader { server, tables: BTreeMap::new(), entries: Entries::new() };
+    reader.snapshots().await?;
+    reader.tables().await?;
+    reader.files().await?;
+    reader.inlined_rows().await?;
+    for (mut history, stats) in std::mem::take(&mut reader.tables).into_values() {
+        let lives =
+            history.names.iter().map(|it| it.0).chain(history.columns.iter().map(|it| it.0));
+        history.revision = lives.map(|life| life.end.unwrap_or(life.begin).0).max().unwrap_or(0);
+        history.definition = definition::of_foreign(&history, SnapshotId(mirror.version as u64))?;
+        reader.put(&history).and_then(|()| reader.put(&stats))?;
+    }
+    Ok(Some((mirror, reader.entries)))
+}
+
+impl Reader<'_> {
+    async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {
+        let rows = self
+            .server
+            .query(&format!("SELECT row_to_json(t)::text FROM ({query}) t"), &[])
+            .await?;
+        let odd = |cause| {
+            err!(DATA_CORRUPTED, "the lake's catalog has a row that Tarn cannot read: {cause}")
+        };
+        rows.iter().map(|row| Ok(serde_json::from_str(row.try_get(0)?).map_err(odd)?)).collect()
+    }
+
+    fn put(&mut self, record: &impl Record) -> Result<()> {
+        catalog::entry(record).map(|entry| self.entries.extend([entry]))
+    }
+
+    async fn snapshots(&mut self) -> Result<(), Failure> {
+        let query = "SELECT snapshot_id AS id, (extract(epoch FROM snapshot_time - '2000-01-01') * 1e6)::bigint AS time,
+            schema_version, next_catalog_id, next_file_id, coalesce(changes_made, '') AS changes
+            FROM ducklake_snapshot LEFT JOIN ducklake_snapshot_changes USING (snapshot_id)";
+        Ok(self.rows::<Snapshot>(query).await?.iter().try_for_each(|it| self.put(it))?)
+    }
+
+    async fn tables(&mut self) -> Result<(), Failure> {
+        let settings =
+            self.rows::<Setting>("SELECT * FROM ducklake_metadata WHERE scope IS NULL").await?;
+        let setting = |key| settings.iter().find(|it| it.key == key).map_or("", |it| &it.value);
+        if setting("version") != VERSION {
+            let version = setting("version");
+            return Err(Error::unsupported(format_args!("DuckLake {version}"))
+                .with_hint("Tarn reads 1.0.")
+                .into());
+        }
+        let mut folders = BTreeMap::new();
+        for row in self.rows::<SchemaRow>(&format!("SELECT *, {LIFE} FROM ducklake_schema")).await?
+        {
+            folders.insert(row.schema_id, within(setting("data_path"), row.path.as_deref()));
+            if row.schema_id != Schema::main().id {
+                self.put(&Schema {
+                    id: row.schema_id,
+                    uuid: row.schema_uuid,
+                    life: row.life,
+                    name: row.schema_name,
+                })?;
+            }
+        }
+        let query =
+            format!("SELECT *, {LIFE} FROM ducklake_table ORDER BY begin_snapshot, end_snapshot");
+        for row in self.rows::<TableRow>(&query).await? {
+            let folder =
+                within(folders.get(&row.schema_id).map_or("", String::as_str), row.path.as_deref());
+            let oid = SHARED_OIDS.clone().nth(row.table_id.0 as usize).map(Oid);
+            let oid =
+                oid.ok_or_else(|| err!(PROGRAM_LIMIT_EXCEEDED, "the lake has too many tables"))?;
+            let (history, _) = self.tables.entry(row.table_id).or_insert_with(|| {
+                let history = TableHistory::new(
+                    (oid, row.table_id, row.table_uuid),
+                    DEFAULT_STORAGE.0,
+                    row.life,
+                );
+                (TableHistory { foreign_folder: Some(folder), ..history }, TableStats::empty(oid))
+            });
+            history.life.end = row.life.end;
+            history
+                .names
+                .push((row.life, TableName { schema: row.schema_id, name: row.table_name }));
+        }
+        let query = format!(
+            "SELECT *, {LIFE} FROM ducklake_column WHERE parent_column IS NULL ORDER BY begin_snapshot, column_id"
+        );
+        for row in self.rows::<ColumnRow>(&query).await? {
+            if let Some((history, _)) = self.tables.get_mut(&row.table_id) {
+                add_column(history, row)?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn files(&mut self) -> Result<(), Failure> {
+        let query = format!(
+            "SELECT *, data_file_id AS id, file_format AS format, record_count AS rows, {LIFE} FROM ducklake_data_file"
+        );
+        let names = self.rows::<NameRow>("SELECT * FROM ducklake_name_mapping WHERE parent_column IS NULL ORDER BY column_id").await?;
+        let mut files = BTreeMap::new();
+        for row in self.rows::<FileRow>(&query).await? {
+            let Some((history, _)) = self.tables.get_mut(&row.table_id) else { continue };
+            let mapped = || names.iter().filter(|it| Some(it.mapping_id) == row.mapping_id);
+            if mapped().any(|it| it.is_partition == Some(true)) {
+                history
+                    .refusals
+                    .push((row.life, "a file whose partition values are only in its path".into()));
+            }
+            let mut file = DataFile::new(stored(history, &row));
+            file.mapping = row
+                .mapping_id
+                .map(|_| mapped().map(|it| (it.source_name.clone(), it.target_field_id)).collect());
+            // In Tarn's own files, a column without statistics is one that the file lacks.
+            file.stats =
+                history.columns.iter().map(|(_, it)| (it.id, ColumnStats::unknown())).collect();
+            files.insert(row.id, (row.table_id, file));
+        }
+        for row in self.rows::<StatsRow>("SELECT * FROM ducklake_file_column_stats").await? {
+            let Some((table, file)) = files.get_mut(&row.data_file_id) else { continue };
+            let mut versions =
+                self.tables[table].0.columns.iter().filter(|(_, it)| it.id == row.column_id);
+            // Other bounds may be cut short, or be written in another form.
+            let is_exact = versions.all(|(_, it)| {
+                matches!(
+                    it.lake,
+                    LakeType::Int(_)
+                        | LakeType::UInt(_)
+                        | LakeType::Decimal { .. }
+                        | LakeType::Date
+                )
+            });
+            if let Some(stats) = file.stats.get_mut(&row.column_id) {
+                stats.nulls = row.null_count.unwrap_or(stats.nulls);
+                (stats.min, stats.max) =
+                    if is_exact { (row.min_value, row.max_value) } else { (None, None) };
+            }
+        }
+        let query = "SELECT relname FROM pg_class WHERE relname ~ '^ducklake_inlined_delete_[0-9]+$' AND pg_table_is_visible(oid)";
+        for DeletesTable { relname } in self.rows(query).await? {
+            for row in
+                self.rows::<DeleteRow>(&format!("TABLE {relname} ORDER BY file_id, row_id")).await?
+            {
+                if let Some((_, file)) = files.get_mut(&row.file_id) {
+                    file.inlined_deletes.push((row.begin_snapshot, row.row_id));
+                }
+            }
+        }
+        let query = format!(
+            "SELECT *, delete_file_id AS id, delete_count AS rows, {LIFE} FROM ducklake_delete_file"
+        );
+        for row in self.rows::<FileRow>(&query).await? {
+            let (Some((history, _)), Some((_, file))) =
+                (self.tables.get_mut(&row.table_id), files.get_mut(&row.data_file_id))
+            else {
+                continue;
+            };
+            let deletes = DeleteFile { stored: stored(history, &row), data_file: row.data_file_id };
+            if row.life.end.is_some() || file.stored.life.end.is_some() {
+                self.put(&EndedFile::Deletes(deletes))?;
+            } else if file.deletes.replace(deletes).is_some() {
+                history.refusals.push((row.life, "two delete files for one data file".into()));
+            }
+        }
+        for (table, file) in files.into_values() {
+            if file.stored.life.end.is_some() {
+                self.put(&EndedFile::Data(file.into()))?;
+                continue;
+            }
+            self.tables.entry(table).and_modify(|(_, stats)| {
+                stats.rows += u64::from(file.stored.rows);
+                stats.deleted_rows += u64::from(
+                    file.deletes.as_ref().map_or(0, |it| it.stored.rows.min(file.stored.rows)),
+                );
+                stats.bytes += file.stored.checksums.bytes;
+            });
+            self.put(&file)?;
+        }
+        Ok(())
+    }
+
+    /// DuckDB keeps small inserts in tables of the catalog, one for each version of a table's columns.
+    async fn inlined_rows(&mut self) -> Result<(), Failure> {
+        let query = "SELECT *, (SELECT max(begin_snapshot) FROM ducklake_schema_versions v
+            WHERE v.table_id = i.table_id AND v.schema_version <= i.schema_version) AS since
+            FROM ducklake_inlined_data_tables i WHERE to_regclass(quote_ident(table_name)) IS NOT NULL";
+        for table in self.rows::<InlinedTable>(query).await? {
+            let Some((history, _)) = self.tables.get(&table.table_id) else { continue };
+            let (name, since) =
+                (quote_identifier(&table.table_name), table.since.unwrap_or(history.life.begin));
+            let mut columns: Vec<_> =
+                history.columns.iter().filter(|it| it.0.includes(since)).map(|it| &it.1).collect();
+            columns.sort_by_key(|it| it.id);
+            let described = self.server.prepare(&format!("TABLE {name}")).await?;
+            let stored = described.columns().get(3..).unwrap_or_default();
+            let text = |(at, (stored, column)): (usize, (&tokio_postgres::Column, &&Column))| {
+                match *stored.type_() == tokio_postgres::types::Type::BYTEA
+                    && column.lake != LakeType::Blob
+                {
+                    true => format!("convert_from(c{at}, 'UTF8')"),
+                    false => format!("c{at}::text"),
+                }
+            };
+            let texts: Vec<_> = stored.iter().zip(&columns).enumerate().map(text).collect();
+            let aliases: String = (0..stored.len()).map(|at| format!(", c{at}")).collect();
+            let query = format!(
+                "SELECT {LIFE}, ARRAY[{}]::text[] AS texts FROM {name} t (row_id, begin_snapshot, end_snapshot{aliases})
+                 ORDER BY row_id, begin_snapshot",
+                texts.join(", ")
+            );
+            let rows: Vec<_> = self
+                .rows::<InlinedRow>(&query)
+                .await?
+                .into_iter()
+                .map(|it| (it.life, it.texts))
+                .collect();
+            let is_understood = rows.is_empty() || stored.len() == columns.len();
+            let columns = columns.into_iter().map(|it| (it.id, it.sql)).collect();
+            let inlined =
+                Inlined { table: history.oid, version: table.schema_version, columns, rows };
+            self.tables.entry(table.table_id).and_modify(|(history, stats)| {
+                stats.rows += inlined.rows.iter().filter(|it| it.0.end.is_none()).count() as u64;
+                let refusal =
+                    (Life::from(since), "inlined rows whose columns are not known".into());
+                history.refusals.extend((!is_understood).then_some(refusal));
+            });
+            self.put(&inlined)?;
+        }
+        Ok(())
+    }
+}
+
+/// Each of DuckLake's paths is absolute, or goes on from the one before.
+fn within(folder: &str, path: Option<&str>) -> String {
+    match path.unwrap_or_default() {
+        path if is_absolute(path) => path.to_owned(),
+        path if folder.is_empty() || folder.ends_with('/') => format!("{folder}{path}"),
+        path => format!("{folder}/{path}"),
+    }
+}
+
+fn add_column(history: &mut TableHistory, row: ColumnRow) -> Result<()> {
+    let ColumnRow {
+        column_id: id, column_name: name, column_type, mut initial_default, life, ..
+    } = row;
+    if !(1..=COLUMN_ID_MAX).contains(&id.0) {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "the lake has a column with the id {id}");
+    }
+    let lake = LakeType::parse(&column_type).unwrap_or_else(|_| {
+        history.refusals.push((life, format!("column \"{name}\" of type {column_type}")));
+        LakeType::Varchar
+    });
+    if let Some(text) =
+        initial_default.take_if(|text| lake.sql().ty.parse(text, &tarn_types::Neutral).is_err())
+    {
+        history.refusals.push((life, format!("the default {text} of column \"{name}\"")));
+    }
+    let column =
+        Column { id, name, lake, sql: lake.sql(), initial_default, is_nullable: row.nulls_allowed };
+    history.columns.push((life, column));
+    Ok(())
+}
+
+fn stored(history: &mut TableHistory, row: &FileRow) -> Stored {
+    let path = within(history.foreign_folder.as_deref().unwrap_or_default(), Some(&row.path));
+    let refusals = [
+        (row.encryption_key.as_ref().is_some_and(|it| !it.is_empty()), "encrypted files"),
+        (row.format != "parquet", "files that are not Parquet"),
+        (!is_absolute(&path), "a DATA_PATH that is not absolute"),
+    ];
+    history.refusals.extend(refusals.iter().filter(|it| it.0).map(|it| (row.life, it.1.into())));
+    Stored {
+        id: row.id,
+        table: history.oid,
+        life: row.life,
+        after: Default::default(),
+        path,
+        rows: row.rows,
+        footer_bytes: 0,
+        checksums: Arc::new(Checksums::unknown(row.file_size_bytes)),
+        partial_max: row.partial_max,
+    }
+}

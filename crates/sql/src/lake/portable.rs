@@ -1,0 +1,58 @@
+//! Expressions that another process can be sent, and evaluate to the same values.
+
+use std::cmp::Ordering;
+
+use serde::de::Error as _;
+use serde::ser::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tarn_types::{Type, Volatility};
+
+use crate::expr::{Callee, Expr, Op};
+
+impl Expr {
+    /// Returns whether it needs nothing of the database or the session but its formats.
+    pub fn is_portable(&self) -> bool {
+        self.parts().all(|part| match &part.op {
+            Op::Call(callee, _) | Op::Quantified { test: callee, .. } => {
+                matches!(callee, Callee::Builtin(it) if it.volatility == Volatility::Immutable)
+            }
+            Op::Cast(cast, _) => cast.volatility() == Volatility::Immutable,
+            Op::Parameter(_)
+            | Op::Row(_)
+            | Op::Conform(_)
+            | Op::OrderedSet(..)
+            | Op::Sorted(_)
+            | Op::Subquery { .. } => false,
+            _ => true,
+        })
+    }
+}
+
+/// A built-in function or operator goes by its name and its parameters' types.
+impl Serialize for Callee {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Callee::Builtin(function) = self else {
+            return Err(S::Error::custom("only built-in functions are portable"));
+        };
+        (function.name, function.signature.arguments, function.signature.variadic)
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Callee {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Callee, D::Error> {
+        let (name, types, variadic) = <(String, Vec<Type>, bool)>::deserialize(deserializer)?;
+        let mut overloads = tarn_types::functions(&name).iter().chain(tarn_types::operators(&name));
+        let found = overloads
+            .find(|it| it.signature.arguments == types && it.signature.variadic == variadic);
+        found.map(Callee::Builtin).ok_or_else(|| D::Error::custom(format!("no function {name}")))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Ordering")]
+pub(crate) enum PortableOrdering {
+    Less,
+    Equal,
+    Greater,
+}
