@@ -15,6 +15,7 @@ dist: build
 
 test: libclang clients
 	@scripts/postgres-bin.sh --install >/dev/null
+	@scripts/s3-server.sh --install
 	cargo test --workspace
 
 lint: libclang clients

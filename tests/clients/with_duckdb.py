@@ -57,8 +57,10 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     for extension in ["ducklake", "postgres_scanner"]:
         import_extension(extension, con=duck)
     duck.execute("SET TimeZone = 'UTC'")
+    # A second URL is that of Tarn's catalog server.
+    schema = "ducklake" if len(sys.argv) == 2 else "public"
     duck.execute(
-        f"ATTACH 'ducklake:postgres:{sys.argv[1]}' AS lake (READ_ONLY, METADATA_SCHEMA 'ducklake')"
+        f"ATTACH 'ducklake:postgres:{sys.argv[-1]}' AS lake (READ_ONLY, METADATA_SCHEMA '{schema}')"
     )
 
     versions = {}

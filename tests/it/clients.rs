@@ -7,7 +7,12 @@ use crate::server::{Server, succeeded};
 
 #[track_caller]
 fn run(program: &str) {
-    let (server, root) = (Server::start(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    run_with(program, &[&Server::start().url()]);
+}
+
+#[track_caller]
+pub fn run_with(program: &str, arguments: &[&str]) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     assert!(root.join(".tools/clients").exists(), "run `make clients` first");
     let runtime = if program.ends_with(".js") {
         "node".into()
@@ -17,7 +22,7 @@ fn run(program: &str) {
     succeeded(
         Command::new(runtime)
             .arg(root.join("tests/clients").join(program))
-            .arg(server.url())
+            .args(arguments)
             .output(),
     );
 }

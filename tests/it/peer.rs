@@ -43,11 +43,24 @@ impl Postgres {
 
         let flags = "--username postgres --auth trust --encoding UTF8 --locale C --no-sync";
         succeeded(postgres.command("initdb").args(flags.split(' ')).output());
-        let socket_folder = postgres.folder.path().display();
-        let options = format!("-h '' -p 5432 -k {socket_folder} -c timezone=UTC -c fsync=off");
-        let arguments = ["start", "--wait", "--log", "log", "--options", &options];
-        succeeded(postgres.command("pg_ctl").args(arguments).output());
+        postgres.resume();
         postgres
+    }
+
+    pub fn resume(&self) {
+        let options = format!("-h '' -p 5432 -k {} -c timezone=UTC -c fsync=off", self.host());
+        let arguments = ["start", "--wait", "--log", "log", "--options", &options];
+        succeeded(self.command("pg_ctl").args(arguments).output());
+    }
+
+    /// Stops it as a crash would.
+    pub fn halt(&self) {
+        let _ = self.command("pg_ctl").args(["stop", "--mode", "immediate"]).output();
+    }
+
+    /// The folder of its socket.
+    pub fn host(&self) -> String {
+        self.folder.path().display().to_string()
     }
 
     pub fn config(&self) -> postgres::Config {
@@ -57,7 +70,7 @@ impl Postgres {
     }
 
     pub fn url(&self) -> String {
-        format!("postgresql://postgres@/postgres?host={}", self.folder.path().display())
+        format!("postgresql://postgres@/postgres?host={}", self.host())
     }
 
     fn command(&self, program: &str) -> Command {
@@ -72,6 +85,6 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        let _ = self.command("pg_ctl").args(["stop", "--mode", "immediate"]).output();
+        self.halt();
     }
 }

@@ -70,9 +70,13 @@ impl Server {
         self.process.wait().unwrap();
     }
 
+    pub fn signal(&self, signal: &str) {
+        send_signal(&self.process, signal);
+    }
+
     /// Sends a signal, such as `TERM`, and waits for the exit.
     pub fn stop(&mut self, signal: &str) -> ExitStatus {
-        send_signal(&self.process, signal);
+        self.signal(signal);
         eventually("the server exits", || self.process.try_wait().unwrap().is_some());
         self.process.wait().unwrap()
     }
@@ -132,6 +136,10 @@ fn command(subcommand: &str, folder: &Path, memory: &str) -> Command {
         .args([subcommand, "--memory", memory, "--data"])
         .arg(folder)
         .env_remove("TARN_PASSWORD");
+    // No test may reach the real S3, or use anybody's keys.
+    for (name, _) in std::env::vars_os().filter(|it| it.0.as_encoded_bytes().starts_with(b"AWS_")) {
+        command.env_remove(name);
+    }
     command
 }
 

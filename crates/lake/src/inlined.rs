@@ -43,7 +43,6 @@ pub fn file(
         rows: rows as u32,
         footer_bytes: 0,
         checksums: Arc::new(Checksums::unknown(bytes.len() as u64)),
-        partial_max: None,
     });
     file.stats =
         table.live_columns().map(|(at, _)| (ColumnId::at(at), ColumnStats::unknown())).collect();

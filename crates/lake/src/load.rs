@@ -64,7 +64,6 @@ impl NewFile {
                 rows: footer.rows(),
                 footer_bytes: Footer::stored_bytes(&file).await?,
                 checksums,
-                partial_max: None,
             };
             Ok(Finished { stored, intent: self.intent, file, footer })
         })

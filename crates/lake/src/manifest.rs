@@ -16,7 +16,7 @@ use crate::catalog::{
 use crate::commit::lost_race;
 use crate::error::damaged;
 use crate::file::{File, Footers, Place, Read, Source, Wanted};
-use crate::folders::Location;
+use crate::folders::{Location, is_absolute};
 use crate::inlined;
 use crate::lake::Lake;
 use crate::lake_type::SqlType;
@@ -214,25 +214,33 @@ impl Listed {
         let is_seen = |snapshot| self.snapshot.is_none_or(|newest| snapshot <= newest);
         let inlined = record.inlined_deletes.iter().filter(|(snapshot, _)| is_seen(*snapshot));
         let mut deleted: RoaringBitmap = inlined.map(|(_, position)| *position).collect();
-        // DuckDB merges the changes of several snapshots into one file.
-        if !record.stored.partial_max.is_none_or(is_seen) {
-            let snapshots = integers(&self.place, &record.stored, SNAPSHOT_COLUMN, footers).await?;
-            deleted.extend(
-                (0..).zip(snapshots).filter(|it| !is_seen(SnapshotId(it.1))).map(|it| it.0),
-            );
-        }
+        let later = self.later_rows(&self.place, &record.stored, footers).await?;
         if let Some((DeleteFile { stored, .. }, place)) =
             record.deletes.as_ref().zip(self.deletes.as_ref())
         {
-            let mut positions = integers(place, stored, POSITION_COLUMN, footers).await?;
-            if !stored.partial_max.is_none_or(is_seen) {
-                let mut snapshots =
-                    integers(place, stored, SNAPSHOT_COLUMN, footers).await?.into_iter();
-                positions.retain(|_| snapshots.next().map(SnapshotId).is_some_and(is_seen));
-            }
-            deleted.extend(positions.into_iter().map(|position| position as u32));
+            let positions = integers(place, stored, POSITION_COLUMN, footers).await?;
+            let positions = positions.ok_or_else(|| damaged(place, "it has no positions"))?;
+            let later = self.later_rows(place, stored, footers).await?;
+            deleted.extend(
+                (0..).zip(positions).filter(|it| !later.contains(it.0)).map(|it| it.1 as u32),
+            );
         }
-        Ok(deleted)
+        Ok(deleted | later)
+    }
+
+    /// DuckDB merges the changes of several snapshots into one file, and its catalog need not say so.
+    async fn later_rows(
+        &self,
+        place: &Place,
+        stored: &Stored,
+        footers: &Footers,
+    ) -> Result<RoaringBitmap> {
+        let Some(snapshot) = self.snapshot.filter(|_| is_absolute(&stored.path)) else {
+            return Ok(RoaringBitmap::new());
+        };
+        let snapshots =
+            integers(place, stored, SNAPSHOT_COLUMN, footers).await?.unwrap_or_default();
+        Ok((0..).zip(snapshots).filter(|it| it.1 > snapshot.0).map(|it| it.0).collect())
     }
 
     pub fn deleted_now(&self, lake: &Lake) -> Result<RoaringBitmap> {
@@ -240,20 +248,19 @@ impl Listed {
     }
 }
 
-/// Reads one of DuckLake's own columns.
+/// Reads one of DuckLake's own columns, if the file has it.
 async fn integers(
     place: &Place,
     stored: &Stored,
     name: &str,
     footers: &Footers,
-) -> Result<Vec<u64>> {
+) -> Result<Option<Vec<u64>>> {
     let file = File::open(place.clone(), Some(stored.checksums.clone())).await?;
     let footer = footers.of(&file).await?;
-    let column = footer.columns.iter().position(|it| it.name == name);
-    let source = Source::Column(
-        column.ok_or_else(|| damaged(place, format_args!("it has no column {name}")))?,
-    );
-    let wanted = vec![Wanted { source, sql: SqlType::plain(Type::INT8) }];
+    let Some(column) = footer.columns.iter().position(|it| it.name == name) else {
+        return Ok(None);
+    };
+    let wanted = vec![Wanted { source: Source::Column(column), sql: SqlType::plain(Type::INT8) }];
     let (read, mut all) =
         (Arc::new(Read { footer, file, wanted, deleted: RoaringBitmap::new() }), Vec::new());
     for (group, rows) in read.footer.groups().enumerate().filter(|(_, rows)| !rows.is_empty()) {
@@ -263,5 +270,5 @@ async fn integers(
             all.extend(vectors[0].as_primitive::<Int64Type>().values().iter().map(|&it| it as u64));
         }
     }
-    Ok(all)
+    Ok(Some(all))
 }

@@ -125,8 +125,11 @@ fn is_accelerated(client: &mut Client, sql: &str) -> bool {
 
 #[test]
 fn generated_queries_get_the_row_executors_answers() {
-    let server = Server::start();
-    let [mut bulk, mut rows] = clients(&server);
+    compare_generated_queries(&Server::start());
+}
+
+pub fn compare_generated_queries(server: &Server) {
+    let [mut bulk, mut rows] = clients(server);
     let fill = |table, range| {
         format!("INSERT INTO {table} SELECT {VALUES} FROM generate_series({range}) i")
     };

@@ -4,9 +4,16 @@ mod bulk;
 mod crash;
 mod files;
 mod foreign;
+mod relay;
+mod s3;
+mod shared;
+mod workers;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+/// Rows that do not compress, and more than any test waits for.
+const ENDLESS: &str = "SELECT n, repeat(md5(n::text), 32) FROM generate_series(1, 1000000000) n";
 
 /// Lists the files at any depth, by name.
 fn files_in(folder: &Path) -> Vec<PathBuf> {

@@ -219,8 +219,6 @@ pub struct Stored {
     pub rows: u32,
     pub footer_bytes: u32,
     pub checksums: Arc<Checksums>,
-    /// A foreign file may have rows of later snapshots than its first, up to this one.
-    pub partial_max: Option<SnapshotId>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -36,6 +36,12 @@ impl Work {
     /// Comes before the changes are made to the newest catalog.
     pub(super) fn check(&self, host: &Host) -> Result<()> {
         check_definitions(host, &self.touched)?;
+        for table in self.touched.schemas.then(|| host.lake_tables()).transpose()?.iter().flatten()
+        {
+            if host.schema_of(table)?.is_empty() {
+                return Err(lost_race(format_args!("The schema of lake table \"{}\"", table.name)));
+            }
+        }
         self.outcomes.iter().try_for_each(|outcome| self.check_files(host, outcome))?;
         self.touched.tables.iter().try_for_each(|&oid| self.check_unseen_rows(host, oid))
     }

@@ -164,7 +164,10 @@ impl Link {
             self.is_behind.store(true, Relaxed);
             let left = mirror_definitions(own, &catalog, ended)?;
             self.is_behind.store(!left.is_empty(), Relaxed);
-            self.complain("a table is out of date", left.into_iter().next());
+            self.complain(
+                "a table is out of date",
+                left.into_iter().find(|it| it.code != SqlState::LOCK_NOT_AVAILABLE),
+            );
         }
         transaction.commit().sql().map(|_| true)
     }

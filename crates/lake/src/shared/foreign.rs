@@ -40,7 +40,7 @@ rows! {
     ColumnRow { table_id: CatalogId, column_id: ColumnId, column_name: String, column_type: String,
         initial_default: Option<String>, nulls_allowed: bool, life: Life }
     FileRow { id: FileId, data_file_id: FileId, table_id: CatalogId, path: String, format: String, rows: u32,
-        file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, partial_max: Option<SnapshotId>, life: Life }
+        file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, life: Life }
     StatsRow { data_file_id: FileId, column_id: ColumnId, null_count: Option<u64>, min_value: Option<String>, max_value: Option<String> }
     NameRow { mapping_id: u64, source_name: String, target_field_id: ColumnId, is_partition: Option<bool> }
     InlinedTable { table_id: CatalogId, table_name: String, schema_version: u64, since: Option<SnapshotId> }
@@ -353,6 +353,5 @@ fn stored(history: &mut TableHistory, row: &FileRow) -> Stored {
         rows: row.rows,
         footer_bytes: 0,
         checksums: Arc::new(Checksums::unknown(row.file_size_bytes)),
-        partial_max: row.partial_max,
     }
 }

@@ -56,6 +56,9 @@ struct Publication {
 impl Link {
     /// Returns false if there is a lake already.
     pub fn init(&self, host: &Host) -> Result<bool> {
+        if Catalog::of(&host.newest()?).mirror()?.is_some() {
+            return Ok(false);
+        }
         let time = tarn_types::Value::timestamp(std::time::SystemTime::now()).as_int()?;
         let (first, id) = (Snapshot { time, ..Snapshot::first() }, Uuid::new_v4());
         let entries = Entries::from([catalog::entry(&first)?]);
@@ -164,14 +167,14 @@ impl Publication {
     fn of(host: &Host, Journal { keys, closed }: Journal) -> Result<Option<Publication>> {
         let (before, after) =
             (Catalog::new(&host.view.committed(), host.database()), Catalog::of(host));
-        let (mut old, mut entries) = (Entries::new(), Entries::new());
+        let (mut old, mut new) = (Entries::new(), Entries::new());
         for key in keys {
-            let values = (before.value(&key)?, after.value(&key)?);
-            if values.0 != values.1 {
-                old.insert(key.clone(), values.0);
-                entries.insert(key, values.1);
-            }
+            old.insert(key.clone(), before.value(&key)?);
+            new.insert(key.clone(), after.value(&key)?);
         }
+        // A record that is the same may yet be shown differently, if its table has changed.
+        let mut entries = new.clone();
+        entries.retain(|key, value| old[key] != *value);
         if entries.is_empty() {
             return Ok(None);
         }
@@ -187,7 +190,7 @@ impl Publication {
             version,
             token: Uuid::new_v4().to_string(),
             snapshot: last.map(|it| it.id),
-            edits: ducklake::edits(host, Some(&old), &entries)?,
+            edits: ducklake::edits(host, Some(&old), &new)?,
             closed: closed.collect::<Result<_>>()?,
             entries,
         }))

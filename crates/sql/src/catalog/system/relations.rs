@@ -215,9 +215,9 @@ fn classes(context: &Context, view: &View) -> Result<Vec<Class>> {
 }
 
 /// A table, after the names of its schema and its owner.
-type Listed = (Option<Arc<str>>, String, Class);
+type Owned = (Option<Arc<str>>, String, Class);
 
-fn tables(context: &Context, view: &View) -> Result<Vec<Listed>> {
+fn tables(context: &Context, view: &View) -> Result<Vec<Owned>> {
     let tables = classes(context, view)?.into_iter().filter(|it| it.kind == RelationKind::Table);
     tables
         .map(|class| {

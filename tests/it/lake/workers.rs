@@ -1,0 +1,124 @@
+//! Queries that are spread over `tarn worker` processes.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::s3::S3;
+use crate::server::{Server, failed, send_signal};
+use crate::wire::Message;
+
+const SECRET: &str = "between ourselves";
+const GROUPED: &str = "SELECT sum(total) FROM (SELECT name, sum(n) AS total FROM t JOIN names ON k = n % 3 GROUP BY 1) it";
+
+struct Worker {
+    process: Child,
+    address: String,
+    _folder: TempDir,
+}
+
+impl Worker {
+    fn start(secret: &str) -> Worker {
+        let (mut command, folder) =
+            (Command::new(env!("CARGO_BIN_EXE_tarn")), TempDir::new().unwrap());
+        command
+            .args(["worker", "--port", "0", "--memory", "128MB"])
+            .env("TARN_WORKER_SECRET", secret);
+        let mut process =
+            command.env("TMPDIR", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let address = lines.find_map(|it| Some(it.split_once("--workers ")?.1.to_owned())).unwrap();
+        Worker { process, address, _folder: folder }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn serve(workers: &[Worker]) -> Server {
+    let addresses: Vec<_> = workers.iter().map(|it| it.address.as_str()).collect();
+    Server::with(|it| {
+        it.env("TARN_WORKER_SECRET", SECRET).args(["--workers", &addresses.join(",")])
+    })
+}
+
+fn tables(storage: &str) -> String {
+    format!(
+        "CREATE TABLE t USING lake WITH (storage = '{storage}', row_group_size = 10000) AS SELECT generate_series(1, 60000) AS n;
+         CREATE TABLE names USING lake WITH (storage = '{storage}') AS SELECT k, 'name ' || k AS name FROM generate_series(0, 2) k"
+    )
+}
+
+#[test]
+fn generated_queries_get_the_row_executors_answers() {
+    let workers = [SECRET; 2].map(Worker::start);
+    let server = serve(&workers);
+    super::bulk::compare_generated_queries(&server);
+    assert!(!server.output().contains("failed"));
+}
+
+#[test]
+fn both_workers_read_s3_at_the_querys_snapshot() {
+    let (s3, workers) = (S3::start(), [SECRET; 2].map(Worker::start));
+    let server = serve(&workers);
+    let (mut reader, mut writer) = (server.wire(), server.wire());
+    writer.run(&s3.secret());
+    writer.run(&format!("SELECT metastore.add_storage('cloud', 's3://lake'); {}", tables("cloud")));
+    reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (5); DELETE FROM t WHERE n = 60000");
+    writer.run("INSERT INTO t VALUES (1000)");
+    assert_eq!(reader.run(GROUPED), "1799970005");
+    assert_eq!(writer.run(GROUPED), "1800031000");
+
+    for (query, sent) in [(GROUPED, 3), ("SELECT n FROM t WHERE n % 10000 = 7", 3)] {
+        let plan = writer.query(&format!("EXPLAIN ANALYZE {query}")).answer();
+        for Worker { address, .. } in &workers {
+            let (_, work) = plan.split_once(&format!("{address} read 3000")).expect(&plan);
+            assert!(work[1..].starts_with(&format!(" rows and sent {sent}")), "{plan}");
+        }
+    }
+    assert_eq!(writer.query("SELECT sum(1 / (n - 7)) FROM t").answer(), "T, ERROR 22012, ready I");
+    assert!(!server.output().contains("failed"));
+}
+
+#[test]
+fn a_worker_that_is_lost_never_shortens_an_answer() {
+    for signal in ["KILL", "TERM"] {
+        let workers = [SECRET; 2].map(Worker::start);
+        let server = serve(&workers);
+        let mut wire = server.wire();
+        wire.run(&tables("default"));
+        wire.run("BEGIN; DECLARE pairs CURSOR FOR SELECT a.n, b.n FROM t a JOIN t b ON a.n % 2 = b.n % 2; FETCH pairs");
+        send_signal(&workers[1].process, signal);
+        assert_eq!(wire.query("MOVE ALL pairs").answer(), "ERROR 08006, ready E");
+
+        // Before its first row, a query can start again.
+        wire.run("ROLLBACK");
+        assert_eq!(wire.run(GROUPED), "1800030000");
+        assert!(server.output().contains(&format!("worker {} failed", workers[1].address)));
+    }
+}
+
+#[test]
+fn a_worker_serves_only_holders_of_the_secret() {
+    let workers = [Worker::start("another")];
+    let server = serve(&workers);
+    let mut wire = server.wire();
+    wire.run(&tables("default"));
+    wire.query(GROUPED);
+    let warning = std::iter::repeat_with(|| wire.receive()).find_map(|message| match message {
+        Message::Other('N', body) => Some(String::from_utf8(body).unwrap()),
+        Message::Ready(_) => panic!("there was no warning"),
+        _ => None,
+    });
+    assert!(warning.as_ref().unwrap().contains("the worker has another secret"), "{warning:?}");
+
+    let mut unguarded = Command::new(env!("CARGO_BIN_EXE_tarn"));
+    let refusal =
+        failed(unguarded.args(["worker", "--port", "0"]).env_remove("TARN_WORKER_SECRET").output());
+    assert!(refusal.contains("TARN_WORKER_SECRET is not set"));
+}
