@@ -11,10 +11,11 @@ fi
 
 # /tmp is often kept in memory, where a sync costs nothing.
 work=$(mktemp -d "${BENCH_DIR:-/var/tmp}/tarn-bench.XXXXXX")
-tarn_pid=
+tarn_pid='' helpers=()
 
 clean_up() {
     stop_tarn || true
+    ((${#helpers[@]} == 0)) || kill -9 "${helpers[@]}" || true
     if [[ -f $work/postgres/data/postmaster.pid ]]; then
         as_postgres "$pg_bin/pg_ctl" --pgdata data --mode immediate --silent stop
     fi
