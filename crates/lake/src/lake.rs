@@ -10,7 +10,7 @@ use tarn_sql::lake::{
 };
 use tarn_types::Result;
 
-use crate::bulk::{self, Workers, Workspace};
+use crate::bulk::{self, Columns, Workers, Workspace};
 use crate::catalog::{Catalog, SnapshotId};
 use crate::changes::Changes;
 use crate::file::Footers;
@@ -25,6 +25,7 @@ pub struct Lake {
     pub folders: Folders,
     pub intents: Intents,
     pub footers: Arc<Footers>,
+    pub columns: Arc<Columns>,
     pub workspace: Workspace,
     pub workers: Option<Workers>,
     /// The whole memory budget.
@@ -44,7 +45,9 @@ pub fn open(
     let footers = Arc::new(Footers::new(options.memory / 32));
     let workspace = Workspace::new(folder, options.memory)?;
     let workers = options.workers.as_ref().map(Workers::new).transpose()?;
-    let lake = Lake { workers, folders, intents, footers, workspace, memory: options.memory };
+    let columns = Arc::new(Columns::new(engine, options.memory / 8));
+    let lake =
+        Lake { workers, columns, folders, intents, footers, workspace, memory: options.memory };
     sql::Lake::tidy(&lake);
     Ok(Box::new(lake))
 }

@@ -23,6 +23,8 @@ pub struct Plan {
     pub columns: Vec<Projected>,
     /// Each on one of `columns`.
     pub tests: Vec<(usize, Test)>,
+    /// In all those files, as far as the catalog knows.
+    pub rows: usize,
     #[serde(skip)]
     footers: Arc<Footers>,
 }
@@ -78,7 +80,9 @@ impl Plan {
             .into_iter()
             .enumerate()
             .filter(|(_, it)| it.record.as_deref().is_none_or(may_match));
-        Ok(Plan { files: files.collect(), columns, tests, footers: lake.footers.clone() })
+        let files: Vec<_> = files.collect();
+        let rows = files.iter().flat_map(|it| &it.1.record).map(|it| it.stored.rows as usize).sum();
+        Ok(Plan { files, rows, columns, tests, footers: lake.footers.clone() })
     }
 
     pub fn with_footers_of(self, lake: &Lake) -> Plan {

@@ -5,6 +5,7 @@
 //! in order. Whatever is queued meanwhile forms the next batch.
 
 use std::sync::Arc;
+use std::thread::{self, Thread};
 
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -67,6 +68,8 @@ pub(crate) struct Committer {
 struct Queue {
     waiting: Vec<(CommitSeq, Request)>,
     has_leader: bool,
+    /// Those who wait for the leader. Of those whose commits it does not write, it wakes only one.
+    sleepers: Vec<(CommitSeq, Thread)>,
     /// The last commit number given out. One whose write fails is skipped for good.
     assigned: CommitSeq,
     /// The last commit that has been published or has failed.
@@ -110,7 +113,9 @@ impl Committer {
         let mut queue = self.queue.lock();
         while queue.finished < commit {
             if queue.has_leader {
-                self.batch_done.wait(&mut queue);
+                queue.sleepers.push((commit, thread::current()));
+                MutexGuard::unlocked(&mut queue, thread::park);
+                queue.sleepers.retain(|(other, _)| *other != commit);
             } else {
                 self.lead(shared, &mut queue);
             }
@@ -151,6 +156,11 @@ impl Committer {
         }
         (queue.has_leader, queue.finished) = (false, last);
         self.batch_done.notify_all();
+        let next_leader = queue.sleepers.iter().find(|(commit, _)| *commit > last);
+        let finished = queue.sleepers.iter().filter(|(commit, _)| *commit <= last);
+        let woken: SmallVec<[_; 8]> =
+            next_leader.into_iter().chain(finished).map(|it| it.1.clone()).collect();
+        MutexGuard::unlocked(queue, || woken.iter().for_each(Thread::unpark));
     }
 
     fn write(&self, shared: &Shared, batch: &[(CommitSeq, Request)], time: Time) -> Result<()> {

@@ -7,7 +7,7 @@ use arrow::array::{
     StringViewArray,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Decimal128Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal64Type, Decimal128Type, Int64Type};
 use tarn_sql::lake::bulk::decline;
 use tarn_types::{Numeric, Result, Type, Value, row};
 
@@ -226,6 +226,16 @@ impl Form {
     /// Takes a vector that has been read from a file.
     pub fn adopt(self, sql: SqlType, vector: &ArrayRef) -> Result<ArrayRef> {
         Ok(match self {
+            Form::Decimal(decimal)
+                if let Some(narrow) = vector.as_primitive_opt::<Decimal64Type>() =>
+            {
+                match decimal.is_wide() {
+                    true => Arc::new(
+                        narrow.unary::<_, Decimal128Type>(i128::from).with_data_type(INT128),
+                    ),
+                    false => Arc::new(narrow.reinterpret_cast::<Int64Type>()),
+                }
+            }
             Form::Decimal(decimal) => match vector.as_primitive::<Decimal128Type>() {
                 wide if decimal.is_wide() => Arc::new(wide.clone().with_data_type(INT128)),
                 wide => Arc::new(wide.unary::<_, Int64Type>(|it| it as i64)),

@@ -4,9 +4,11 @@
 //! and every aggregate is Tarn's, so no answer depends on DataFusion's idea of SQL.
 
 mod aggregate;
+mod columns;
 mod exchange;
 mod filter;
 mod form;
+mod group;
 mod join;
 mod kernel;
 mod reduce;
@@ -25,6 +27,7 @@ use tarn_sql::lake::Host;
 use tarn_sql::lake::bulk::{Evaluator, Expr, Node, Slot, Step};
 use tarn_types::{Error, Result};
 
+pub use self::columns::Columns;
 use self::filter::Filter;
 use self::form::Form;
 use self::kernel::{Compiler, Kernel};

@@ -15,8 +15,7 @@ use super::form::{Decimal, Form};
 use super::run::Mailbox;
 use super::spread::Share;
 use super::stage::{self, Batches, Stage, from_fusion, to_fusion};
-use super::{Builder, Flow, Wishes};
-use crate::file::Read;
+use super::{Builder, Flow, Wishes, group};
 use crate::manifest::Manifest;
 use crate::scan::Plan;
 
@@ -28,9 +27,9 @@ pub(super) type Parts = BoxStream<'static, Result<Batches>>;
 
 /// What a scan yields before its filter.
 #[derive(Clone)]
-struct Shape {
-    forms: Arc<[Form]>,
-    schema: SchemaRef,
+pub(super) struct Shape {
+    pub forms: Arc<[Form]>,
+    pub schema: SchemaRef,
 }
 
 impl Shape {
@@ -92,7 +91,8 @@ impl Builder<'_> {
         let rows_read = self.rows_read.clone();
         let count =
             move |batch: &RecordBatch| _ = rows_read.fetch_add(batch.num_rows() as u64, Relaxed);
-        let parts = file_parts(plan, shape.clone(), wishes.share);
+        let scan = group::Scan { plan, shape: shape.clone(), cache: self.lake.columns.clone() };
+        let parts = file_parts(Arc::new(scan), wishes.share);
         parts.map_ok(move |batches| batches.inspect_ok(count.clone()).boxed()).boxed()
     }
 }
@@ -159,44 +159,20 @@ fn form_in_files(plan: &Plan, column: usize) -> Form {
     }
 }
 
-fn file_parts(plan: Arc<Plan>, shape: Shape, share: Option<Share>) -> Parts {
+fn file_parts(scan: Arc<group::Scan>, share: Option<Share>) -> Parts {
     let open = move |file: usize| {
-        let (plan, shape) = (plan.clone(), shape.clone());
+        let scan = scan.clone();
         async move {
-            let Some((_, listed)) = plan.files.get(file) else { return Ok(None) };
-            let read = plan.open(listed).await?;
+            let Some((_, listed)) = scan.plan.files.get(file) else { return Ok(None) };
+            let read = scan.plan.open(listed).await?;
             let groups = read.footer.groups().enumerate();
             let groups: Vec<_> =
                 groups.filter(|(group, _)| share.is_none_or(|it| it.has(file, *group))).collect();
             let parts = groups.into_iter().map(move |(group, rows)| {
-                let part = read_group(plan.clone(), read.clone(), group, rows, shape.clone());
-                Ok(stream::once(part).try_flatten().boxed())
+                Ok(stream::once(scan.clone().read(read.clone(), group, rows)).try_flatten().boxed())
             });
             Result::<_>::Ok(Some((stream::iter(parts), file + 1)))
         }
     };
     stream::try_unfold(0, open).try_flatten().boxed()
-}
-
-async fn read_group(
-    plan: Arc<Plan>,
-    read: Arc<Read>,
-    group: usize,
-    rows: std::ops::Range<u32>,
-    shape: Shape,
-) -> Result<Batches> {
-    let chosen = read.candidates(group, rows.clone(), &plan.tests);
-    if chosen.is_empty() {
-        return Ok(stream::empty().boxed());
-    }
-    let mut batches = read.clone().fetch(group, rows, &chosen).await?;
-    let batches = std::iter::from_fn(move || batches.advance().transpose()).map(move |batch| {
-        let (rows, vectors) = batch?;
-        let columns = plan.columns.iter().zip(&*shape.forms).zip(&vectors);
-        let columns = columns.map(|((column, form), vector)| {
-            form.adopt(column.sql, vector).map_err(|error| column.blame(error, &read))
-        });
-        stage::batch(&shape.schema, rows, columns.collect::<Result<_>>()?)
-    });
-    Ok(stream::iter(batches).boxed())
 }

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::Bytes;
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
     PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataPushDecoder,
@@ -53,6 +54,10 @@ impl File {
         let identity = format!("{place} {} {:?}", head.last_modified, head.e_tag).into();
         let checksums = checksums.filter(|it| it.are_known());
         Ok(File { place, bytes: head.size, checksums, identity })
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.checksums.is_some()
     }
 
     /// The ranges in which to read all of it.
@@ -146,17 +151,22 @@ impl File {
     }
 }
 
-/// Has strings read as views into their pages, which copies nothing.
+/// Has strings read as views into their pages, and decimals of 64 bits as they are. Neither is copied.
 fn with_views(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, ParquetError> {
     // The Arrow schema that a writer may have left says nothing that Tarn needs.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
-    let view = |field: &FieldRef| match field.data_type() {
+    let stored = plain.parquet_schema().columns().iter().map(|it| it.physical_type());
+    let view = |(field, stored): (&FieldRef, _)| match *field.data_type() {
+        DataType::Decimal128(precision, scale) if stored == Physical::INT64 => {
+            field.as_ref().clone().with_data_type(DataType::Decimal64(precision, scale))
+        }
         DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
         DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
         _ => field.as_ref().clone(),
     };
-    let schema = Schema::new(plain.schema().fields().iter().map(view).collect::<Vec<_>>());
+    let schema =
+        Schema::new(plain.schema().fields().iter().zip(stored).map(view).collect::<Vec<_>>());
     ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(schema)))
 }
 
@@ -171,6 +181,15 @@ impl Footer {
             let start = std::mem::replace(end, *end + group.num_rows() as u32);
             Some(start..*end)
         })
+    }
+
+    pub fn group_rows(&self, group: usize) -> usize {
+        self.metadata.metadata().row_group(group).num_rows() as usize
+    }
+
+    /// The size of a row group's column once it is decompressed.
+    pub fn page_bytes(&self, group: usize, column: usize) -> usize {
+        self.metadata.metadata().row_group(group).column(column).uncompressed_size() as usize
     }
 
     /// The size of the footer itself, which DuckLake records.

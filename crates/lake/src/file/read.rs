@@ -97,7 +97,7 @@ impl Read {
         columns.dedup();
         let rows_left = chosen.len() as usize;
         if columns.is_empty() {
-            return Ok(Batches { read: self, reader: None, columns, rows_left });
+            return Ok(Batches { read: self, reader: None, columns, rows_left, is_narrow: false });
         }
         let (file, metadata) = (&self.file, &self.footer.metadata);
         let mut builder = ParquetPushDecoderBuilder::new_with_metadata(metadata.clone())
@@ -121,7 +121,13 @@ impl Read {
                     file.decode(|| decoder.push_ranges(ranges, bytes))?;
                 }
                 DecodeResult::Data(reader) => {
-                    return Ok(Batches { read: self, reader: Some(reader), columns, rows_left });
+                    return Ok(Batches {
+                        read: self,
+                        reader: Some(reader),
+                        columns,
+                        rows_left,
+                        is_narrow: false,
+                    });
                 }
                 DecodeResult::Finished => return Err(damaged(&file.place, "a row group is empty")),
             }
@@ -136,9 +142,15 @@ pub struct Batches {
     /// Those that the reader yields.
     columns: Vec<usize>,
     rows_left: usize,
+    is_narrow: bool,
 }
 
 impl Batches {
+    /// Lets a decimal that the file has in 64 bits stay so.
+    pub fn narrow(self) -> Batches {
+        Batches { is_narrow: self.read.file.is_checked(), ..self }
+    }
+
     /// Returns the number of the next rows, and a vector for each wanted column.
     pub fn advance(&mut self) -> Result<Option<(usize, Vec<ArrayRef>)>> {
         let Read { file, footer, wanted, .. } = &*self.read;
@@ -163,6 +175,11 @@ impl Batches {
         let vectors = wanted.iter().map(|Wanted { source, sql }| match source {
             Source::Column(column) => {
                 let stored = &stored[self.columns.partition_point(|it| it < column)];
+                if let (true, &DataType::Decimal64(_, scale)) = (self.is_narrow, stored.data_type())
+                    && sql.as_decimal().is_some_and(|it| it.1 as i8 == scale)
+                {
+                    return Ok(stored.clone());
+                }
                 let vector = convert::decode(stored, *sql);
                 // A file that has checksums was checked when it got them.
                 let checked =

@@ -8,10 +8,11 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 use tarn_types::{Result, Value, bail, err};
 
 use super::{Column, convert, schema};
@@ -19,6 +20,8 @@ use crate::error::internal;
 use crate::vector;
 
 const ROW_GROUP_ROWS_MIN: usize = 2048;
+/// A column with more distinct values gains little from a dictionary, and is slower to read with one.
+const DICTIONARY_BYTES_MAX: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub struct WriteOptions {
@@ -77,12 +80,24 @@ impl WriteOptions {
         Ok(self)
     }
 
-    fn properties(&self) -> WriterProperties {
+    fn properties(&self, schema: &SchemaDescriptor) -> WriterProperties {
         let compression = match (self.compression, self.zstd_level) {
             (Compression::ZSTD(_), Some(level)) => Compression::ZSTD(level),
             (compression, _) => compression,
         };
-        WriterProperties::builder().set_compression(compression).build()
+        let builder = WriterProperties::builder()
+            .set_compression(compression)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES_MAX);
+        // Packed differences are smaller than compressed integers, and quicker to read.
+        let integers = schema
+            .columns()
+            .iter()
+            .filter(|it| matches!(it.physical_type(), Physical::INT32 | Physical::INT64));
+        integers
+            .fold(builder, |builder, it| {
+                builder.set_column_encoding(it.path().clone(), Encoding::DELTA_BINARY_PACKED)
+            })
+            .build()
     }
 }
 
@@ -122,10 +137,11 @@ impl Encoder {
         }
         let (schema, row_group_rows) =
             (batch(&columns, &vec![Vec::new(); columns.len()])?.schema(), options.row_group_rows);
+        let descriptor = schema::descriptor(&columns).map_err(internal)?;
         let options = ArrowWriterOptions::new()
-            .with_properties(options.properties())
+            .with_properties(options.properties(&descriptor))
             .with_skip_arrow_metadata(true)
-            .with_parquet_schema(schema::descriptor(&columns).map_err(internal)?);
+            .with_parquet_schema(descriptor);
         let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema, options)
             .and_then(ArrowWriter::into_serialized_writer)
             .map_err(internal)?;

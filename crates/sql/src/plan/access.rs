@@ -24,7 +24,6 @@ struct Path {
     /// The conditions that narrow the scan, by position, each with whether it needs no other test.
     used: Vec<(usize, bool)>,
     is_ordered: bool,
-    is_single: bool,
 }
 
 /// An index, with an expression for each of its columns.
@@ -75,7 +74,7 @@ impl Planner<'_> {
         let mut paths = Vec::new();
         for keys in self.usable_indexes(source, conditions)? {
             match keys.path(own, conditions, goal.order) {
-                Some(path) if path.is_single => {
+                Some(path) if path.access.is_single => {
                     return Ok((Some(path), Estimate { rows: 1.0, cost: PROBE_COST + FETCH_COST }));
                 }
                 path => paths.extend(path),
@@ -150,8 +149,14 @@ impl Planner<'_> {
 impl Keys<'_> {
     fn path(&self, own: &Slots, conditions: &[Expr], order: &[SortKey]) -> Option<Path> {
         let (index, direction) = (self.position, Direction::Forward);
-        let mut access =
-            IndexAccess { index, prefix: Vec::new(), lower: None, upper: None, direction };
+        let mut access = IndexAccess {
+            index,
+            prefix: Vec::new(),
+            lower: None,
+            upper: None,
+            is_single: false,
+            direction,
+        };
         let mut used = self.assumed.clone();
         let is_list = |probe: &Probe| matches!(probe, Probe::Any(_));
         for key in &self.keys {
@@ -168,13 +173,13 @@ impl Keys<'_> {
             access.prefix.push(probe);
             used.push((at, is_exact));
         }
-        let is_single = self.index.is_unique()
+        access.is_single = self.index.is_unique()
             && access.prefix.len() == self.index.columns.len()
             && access.prefix.iter().all(|probe| matches!(probe, Probe::Equal(_)));
         let direction = self.direction_for(&access.prefix, order);
         access.direction = direction.unwrap_or(Direction::Forward);
-        let is_ordered = direction.is_some() || (is_single && !order.is_empty());
-        (is_ordered || !used.is_empty()).then_some(Path { access, used, is_ordered, is_single })
+        let is_ordered = direction.is_some() || (access.is_single && !order.is_empty());
+        (is_ordered || !used.is_empty()).then_some(Path { access, used, is_ordered })
     }
 
     /// Returns the direction in which the index yields `order`, if it does.

@@ -242,6 +242,8 @@ pub(crate) struct IndexAccess {
     /// Bounds on the values of the next column, each with whether it is inclusive.
     pub lower: Option<(Expr, bool)>,
     pub upper: Option<(Expr, bool)>,
+    /// Whether it finds one row at most.
+    pub is_single: bool,
     pub direction: Direction,
 }
 

@@ -9,6 +9,8 @@ mod extended;
 mod named;
 mod perform;
 mod portal;
+mod shape;
+mod template;
 mod timers;
 mod transaction;
 
@@ -24,6 +26,8 @@ pub use self::embedded::{Arguments, Operation, Purpose};
 use self::extended::Parsed;
 use self::perform::{Output, Tag};
 use self::portal::Portals;
+use self::shape::Shape;
+use self::template::Templates;
 use self::timers::Timers;
 use self::transaction::{Block, Current};
 use crate::bind::{self, Signature, Statement};
@@ -42,6 +46,7 @@ pub struct Session {
     statements: HashMap<CompactString, Parsed>,
     /// What an embedding program has run.
     texts: HashMap<Box<str>, Arc<Prepared>>,
+    templates: Templates,
     is_in_operation: bool,
     portals: Portals,
     timers: Timers,
@@ -80,6 +85,7 @@ impl Session {
             current: None,
             statements: HashMap::default(),
             texts: HashMap::default(),
+            templates: Templates::default(),
             is_in_operation: false,
             portals: Portals::default(),
             phase: Phase::Idle,
@@ -101,6 +107,13 @@ impl Session {
     }
 
     fn run_all(&mut self, sql: &str, client: &mut dyn Client) -> Result<()> {
+        let mut shape = Shape::of(sql);
+        if let Some(shape) = &shape
+            && let Some(tag) = self.run_by_template(sql, shape, client)?
+        {
+            self.commit_implicit()?;
+            return self.complete(tag, client);
+        }
         let statements = bind::parse(sql);
         let first = statements.as_ref().ok().and_then(|all| all.first());
         self.work_on(&first.map_or_else(|| sql.into(), |first| first.text.clone()))?;
@@ -118,7 +131,7 @@ impl Session {
             if count > 1 {
                 self.current().widen(Block::Implicit);
             }
-            let tag = self.run_one(statement, client)?;
+            let tag = self.run_one(statement, shape.take().filter(|_| count == 1), client)?;
             // The client must not take a statement for done whose commit may yet fail.
             if position + 1 == count {
                 self.commit_implicit()?;
@@ -128,9 +141,15 @@ impl Session {
         Ok(())
     }
 
-    fn run_one(&mut self, statement: Statement, client: &mut dyn Client) -> Result<Tag> {
+    fn run_one(
+        &mut self,
+        statement: Statement,
+        shape: Option<Shape>,
+        client: &mut dyn Client,
+    ) -> Result<Tag> {
         let context = self.context_for(&statement)?;
         let prepared = Prepared::new(&context, statement, Signature::default())?;
+        shape.into_iter().for_each(|shape| self.templates.learn(shape, &context));
         let bound = prepared.last_bound();
         let columns = self.columns_of(&bound).cloned();
         if let Some(columns) = &columns {
