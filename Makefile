@@ -1,4 +1,4 @@
-.PHONY: run build dist test lint libclang clients
+.PHONY: run build dist bench test lint libclang clients
 
 export PATH := $(PATH):$(CURDIR)/.tools/runtimes/bin
 
@@ -12,6 +12,10 @@ build: libclang
 # Packs the binary and its manual into target/dist.
 dist: build
 	@scripts/pack.sh
+
+# Compares Tarn with PostgreSQL and DuckDB, which takes about half an hour.
+bench:
+	@bench/all.sh
 
 test: libclang clients
 	@scripts/postgres-bin.sh --install >/dev/null

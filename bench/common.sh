@@ -12,12 +12,13 @@ fi
 # /tmp is often kept in memory, where a sync costs nothing.
 work=$(mktemp -d "${BENCH_DIR:-/var/tmp}/tarn-bench.XXXXXX")
 tarn_pid='' helpers=()
+: "${RESULTS:=$work/results}"
 
 clean_up() {
     stop_tarn || true
     ((${#helpers[@]} == 0)) || kill -9 "${helpers[@]}" || true
     if [[ -f $work/postgres/data/postmaster.pid ]]; then
-        as_postgres "$pg_bin/pg_ctl" --pgdata data --mode immediate --silent stop
+        stop_postgres immediate
     fi
     rm -rf "$work"
 }
@@ -40,15 +41,20 @@ start_tarn() {
     tarn_pid=$!
     until tarn_url=$(grep -o 'postgresql://.*' "$work/tarn.log"); do
         kill -0 "$tarn_pid" 2>/dev/null || fail "Tarn did not start: $(cat "$work/tarn.log")"
-        sleep 0.1
+        sleep 0.01
     done
-    echo "Tarn is at $tarn_url" >&2
 }
 
 stop_tarn() {
     local pid=$tarn_pid
     tarn_pid=
     [[ -z $pid ]] || { kill "$pid" && wait "$pid"; }
+}
+
+kill_tarn() {
+    kill -9 "$tarn_pid"
+    wait "$tarn_pid" 2>/dev/null || true
+    sleep 1
 }
 
 # Prints the most memory that Tarn has had resident.
@@ -62,20 +68,40 @@ as_postgres() (
     if ((EUID == 0)); then runuser -u nobody -- "$@"; else "$@"; fi
 )
 
-# Starts PostgreSQL, and sets postgres_url.
+# Starts PostgreSQL with any further options, and sets postgres_url.
 start_postgres() {
-    local port=${PG_PORT:-54318}
-    mkdir "$work/postgres"
-    if ((EUID == 0)); then
-        chmod a+x "$work"
-        chown nobody "$work/postgres"
+    local port=${PG_PORT:-54318} deadline=$((SECONDS + 120))
+    if [[ ! -d $work/postgres ]]; then
+        mkdir "$work/postgres"
+        if ((EUID == 0)); then
+            chmod a+x "$work"
+            chown nobody "$work/postgres"
+        fi
+        quietly as_postgres "$pg_bin/initdb" --pgdata data --username postgres --auth trust \
+            --encoding UTF8 --locale C
     fi
-    quietly as_postgres "$pg_bin/initdb" --pgdata data --username postgres --auth trust \
-        --encoding UTF8 --locale C
-    quietly as_postgres "$pg_bin/pg_ctl" --pgdata data --log log --wait start --options \
-        "-p $port -h 127.0.0.1 -k '' -c shared_buffers=1GB -c max_wal_size=4GB"
+    quietly as_postgres "$pg_bin/pg_ctl" --pgdata data --log log --no-wait start --options \
+        "-p $port -h 127.0.0.1 -k '' -c shared_buffers=1GB -c max_wal_size=4GB $*"
+    # pg_ctl's own wait would add up to a tenth of a second.
+    until grep -qs '^ready' "$work/postgres/data/postmaster.pid"; do
+        ((SECONDS < deadline)) || fail "PostgreSQL did not start: $(cat "$work/postgres/log")"
+        sleep 0.01
+    done
     postgres_url=postgresql://postgres@127.0.0.1:$port/postgres
-    echo "PostgreSQL is at $postgres_url" >&2
+}
+
+stop_postgres() {
+    as_postgres "$pg_bin/pg_ctl" --pgdata data --mode "${1:-fast}" --silent stop
+}
+
+kill_postgres() {
+    local pid
+    read -r pid <"$work/postgres/data/postmaster.pid"
+    kill -STOP "$pid"
+    # shellcheck disable=SC2046
+    kill -9 $(pgrep -P "$pid") "$pid"
+    sleep 1
+    rm "$work/postgres/data/postmaster.pid"
 }
 
 # sql URL STATEMENT
@@ -102,4 +128,17 @@ check_sums() {
         (SELECT sum(delta) FROM pgbench_history)")
     local first=${sums%%|*}
     [[ $sums == "$first|$first|$first|$first" ]] || fail "The sums at $1 disagree: $sums"
+}
+
+# result WORK PEER UNIT TARN'S PEER'S GOAL: files two figures, and how many times as fast Tarn is.
+result() {
+    printf '%s\t' "$@" | awk -F '\t' '{ print $0 ($3 == "tps" ? $4 / $5 : $5 / $4) }' >>"$RESULTS"
+}
+
+show_results() {
+    echo "| Work | Peer | Tarn | The peer | Speed ratio | Goal |"
+    echo "|---|---|--:|--:|--:|--:|"
+    awk -F '\t' 'function show(n) { return sprintf(n >= 100 ? "%.0f %s" : "%.3g %s", n, $3) }
+        { printf "| %s | %s | %s | %s | %.2f | %s |\n", $1, $2, show($4), show($5), $7,
+            $6 == "-" ? "" : $6 ($7 < $6 ? ", missed" : "") }' "$RESULTS"
 }

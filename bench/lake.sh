@@ -1,46 +1,60 @@
 #!/usr/bin/env bash
-# Compares Tarn's lake tables with DuckDB on the TPC-H queries, and measures a large load. See README.md.
+# Compares Tarn's lake tables with DuckDB on the TPC-H queries, and shows how they grow. See README.md.
 set -euo pipefail
 
-scale=1 rounds=5 load_scale=10 parts=()
+rounds=5 parts=()
 while (($# > 0)); do
     case $1 in
-    --scale) scale=${2:?} && shift ;;
     --rounds) rounds=${2:?} && shift ;;
-    --load-scale) load_scale=${2:?} && shift ;;
-    queries | load) parts+=("$1") ;;
-    *) echo "usage: $0 [--scale N] [--rounds N] [--load-scale N] [queries] [load]" >&2 && exit 2 ;;
+    queries | large | snapshots) parts+=("$1") ;;
+    *) echo "usage: $0 [--rounds N] [queries] [large] [snapshots]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(queries load)
+((${#parts[@]} > 0)) || parts=(queries large snapshots)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
 # shellcheck source=bench/tpch/common.sh
 source bench/tpch/common.sh
 
-# DuckDB would take the padding of a char(n) for part of the text.
-start_lake() {
-    rm -rf "$work/tarn"
-    start_tarn "$@"
-    sed 's/ char(/ varchar(/g' bench/tpch/schema.sql |
-        run "$tarn_url" -c 'SET default_table_access_method = lake' -f -
+duckdb=$(tool duckdb-cli '1.5.*' duckdb_cli/duckdb)
+
+# use SCALE: sets `scale`, and `url` to the database for it, which is loaded if it is missing.
+use() {
+    scale=$1 url=${tarn_url%/*}/scale$1
+    [[ -z $(sql "$tarn_url" "SELECT 1 FROM pg_database WHERE datname = 'scale$1'") ]] || return 0
+    sql "$tarn_url" "CREATE DATABASE scale$1"
+    # DuckDB would take the padding of a char(n) for part of the text.
+    sed 's/ char(/ varchar(/g' bench/tpch/schema.sql | run "$url" -c 'SET default_table_access_method = lake' -f -
+    load "$url" "$scale" "${tables[@]}"
 }
 
-# Runs the queries twice in one process, and measures the second time.
-measure_duckdb() {
-    local oid
+# pass NAME: runs the queries on Tarn.
+pass() {
+    run "$url" -c '\timing on' -f bench/tpch/queries.sql | keep "$1"
+}
+
+# over_files KIND: prints the statements that make each table a DuckDB view or table.
+over_files() {
+    for table in "${tables[@]}"; do
+        echo "CREATE $1 $table AS FROM '$(sql "$url" "SELECT path FROM axe_catalog.pga_table WHERE table_name = '$table'")*.parquet';"
+    done
+}
+
+# duckdb_passes FILE NAME...: runs its input, and then the queries once for each name, in one process.
+duckdb_passes() {
+    sed "s/:scale/$scale/" bench/tpch/queries.sql >"$work/queries.sql"
     {
-        echo "SET threads = $(nproc); SET parquet_metadata_cache = true;"
-        for table in "${tables[@]}"; do
-            oid=$(sql "$tarn_url" "SELECT '$table'::regclass::oid")
-            echo "CREATE VIEW $table AS FROM '$work/tarn/lake/*/t$oid/*.parquet';"
-        done
-        echo ".once $work/warm-up"
-        sed "s/:scale/$scale/" bench/tpch/queries.sql | tee "$work/queries.sql" | grep -v '^--' | tr '\n' ' '
-        printf '\n.timer on\n.read %s\n' "$work/queries.sql"
-    } | "$duckdb" -bail -list -noheader | awk '/^Run Time/ { print "Time:", $5 * 1000; next } 1' | keep duckdb
+        cat
+        echo "SET threads = $(nproc); SET parquet_metadata_cache = true; SET temp_directory = '$work/spill';"
+        echo ".timer on"
+        for name in "${@:2}"; do printf '.print Pass %s\n.read %s\n' "$name" "$work/queries.sql"; done
+    } | "$duckdb" -bail -list -noheader "$1" | awk -v to="$work/" '
+        /^Pass / { file = to $2 ".raw"; printf "" >file; next }
+        /^Run Time/ { print "Time:", $5 * 1000 >file; next }
+        { print >file }'
+    for name in "${@:2}"; do keep "$name" <"$work/$name.raw"; done
 }
 
 # DuckDB divides in floating point, so numbers are compared to ten digits.
@@ -49,31 +63,83 @@ rounded() {
         $1 = $1; print }' "$work/$1.answers"
 }
 
-part_queries() {
-    duckdb=$(tool duckdb-cli '1.5.*' duckdb_cli/duckdb)
-    start_lake --memory 4GB
-    load "$tarn_url" "$scale" "${tables[@]}"
-    measure tarn
-    rm "$work/tarn.times"
-    for ((round = 1; round <= rounds; round++)); do
-        measure tarn
-        measure_duckdb
-        diff <(rounded duckdb) <(rounded tarn) >"$work/output" ||
-            fail "The answers differ. Each line starts with its query's number: $(head "$work/output")"
-    done
-    echo "Tarn gave the $(wc -l <"$work/tarn.answers") rows of DuckDB $("$duckdb" --version) in every round."
-    report duckdb DuckDB
-    stop_tarn
+require_same() {
+    diff <(rounded "$1") <(rounded "$2") >"$work/output" ||
+        fail "The answers differ. Each line starts with its query's number: $(head "$work/output")"
 }
 
-part_load() {
-    start_lake --memory 1GB
-    local start=$SECONDS peak
-    load "$tarn_url" "$load_scale" lineitem
-    peak=$(peak_mb)
-    echo "Loaded $(sql "$tarn_url" 'SELECT count(*) FROM lineitem') rows in $((SECONDS - start)) s, with $peak MB resident at most."
-    ((peak < 2048)) || fail "That is 2 GB or more."
+restart() {
     stop_tarn
+    start_tarn "$@"
+}
+
+part_queries() {
+    restart
+    use 1
+    over_files TABLE | "$duckdb" -bail "$work/own.duckdb"
+    for ((round = 1; round <= rounds; round++)); do
+        restart
+        use 1
+        pass first
+        pass tarn
+        over_files VIEW | duckdb_passes :memory: duckdb-first duckdb
+        duckdb_passes "$work/own.duckdb" warm-up own </dev/null
+        for name in first tarn own; do require_same duckdb "$name"; done
+    done
+    echo "Tarn gave the $(wc -l <"$work/tarn.answers") rows of DuckDB $("$duckdb" --version) in every round." >&2
+    report duckdb DuckDB >&2
+    result "TPC-H scale 1, repeated" "DuckDB on the same files" ms "$(mean tarn)" "$(mean duckdb)" 1
+    result "TPC-H scale 1, first run after a restart" "DuckDB on the same files" ms "$(mean first)" "$(mean duckdb-first)" 0.75
+    result "TPC-H scale 1, repeated" "DuckDB on its own tables" ms "$(mean tarn)" "$(mean own)" -
+}
+
+part_large() {
+    restart --memory 1GB
+    local start=$SECONDS peak
+    use 10
+    peak=$(peak_mb)
+    echo "Loaded scale 10, with $(sql "$url" 'SELECT count(*) FROM lineitem') rows of lineitem," \
+        "in $((SECONDS - start)) s, with $peak MB resident at most." >&2
+    ((peak < 2048)) || fail "That is 2 GB or more."
+    over_files VIEW | duckdb_passes :memory: duckdb-10
+    restart --memory 4GB
+    for ((round = 1; round <= rounds; round++)); do
+        use 1
+        pass warm-up
+        pass scale-1
+        use 10
+        pass scale-10
+        require_same duckdb-10 scale-10
+    done
+    paste <(medians scale-1) <(medians scale-10) >&2
+    result "TPC-H scale 10, in 4 GB" "10 times Tarn at scale 1" ms "$(mean scale-10)" "$(awk "BEGIN { print 10 * $(mean scale-1) }")" 0.77
+}
+
+# latency DATABASE STATEMENT TIMES: prints its mean milliseconds.
+latency() {
+    echo "$2" >"$work/statement.sql"
+    quietly "$pg_bin/pgbench" --no-vacuum --file "$work/statement.sql" --transactions "$3" "${tarn_url%/*}/$1"
+    awk '/^latency average/ { print $4 }' "$work/output"
+}
+
+part_snapshots() {
+    local insert='INSERT INTO t VALUES (1)' count
+    restart
+    for count in 100 10000; do
+        sql "$tarn_url" "CREATE DATABASE after$count"
+        sql "${tarn_url%/*}/after$count" "CREATE TABLE t (n integer) USING lake"
+        latency "after$count" "$insert" "$count" >/dev/null
+    done
+    for ((round = 1; round <= rounds; round++)); do
+        for count in 100 10000; do
+            latency "after$count" "$insert" 20 >>"$work/commit.$count"
+            latency "after$count" "EXPLAIN SELECT sum(n) FROM t WHERE n > 0" 1000 >>"$work/plan.$count"
+        done
+    done
+    [[ $(sql "${tarn_url%/*}/after10000" "SELECT sum(n) FROM t") == $((10000 + 20 * rounds)) ]] || fail "Rows are missing."
+    result "A lake commit after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/commit.10000")" "$(median "$work/commit.100")" -
+    result "Planning after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/plan.10000")" "$(median "$work/plan.100")" -
 }
 
 for part in "${parts[@]}"; do "part_$part"; done
+show_results

@@ -2,58 +2,152 @@
 # Compares Tarn with PostgreSQL 18 on pgbench. See README.md.
 set -euo pipefail
 
-scale=10 seconds=30 rounds=3
-workloads=(select-only read-write)
+seconds=8 rounds=5 parts=()
 while (($# > 0)); do
     case $1 in
-    --scale) scale=${2:?} && shift ;;
     --seconds) seconds=${2:?} && shift ;;
     --rounds) rounds=${2:?} && shift ;;
-    --serializable) workloads+=(serializable) ;;
-    *) echo "usage: $0 [--scale N] [--seconds N] [--rounds N] [--serializable]" >&2 && exit 2 ;;
+    select | write | serializable | restart | large) parts+=("$1") ;;
+    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [serializable] [restart] [large]" >&2 && exit 2 ;;
     esac
     shift
 done
+((${#parts[@]} > 0)) || parts=(select write serializable restart large)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
 
-# measure WORKLOAD URL
-measure() {
-    case $1 in
-    select-only) tps "$2" --time "$seconds" --select-only ;;
-    read-write) tps "$2" --time "$seconds" ;;
-    serializable)
-        PGOPTIONS='-c default_transaction_isolation=serializable' \
-            tps "$2" --time "$seconds" --max-tries 100
-        ;;
-    esac
-    # Neither server may leave writing to be done during the other's turn.
-    sql "$2" VACUUM
-    sql "$2" CHECKPOINT
-}
-
-start_tarn --memory 2GB
-start_postgres
-for url in "$tarn_url" "$postgres_url"; do
-    quietly "$pg_bin/pgbench" --initialize --scale "$scale" "$url"
-    sql "$url" CHECKPOINT
-done
-
-for workload in "${workloads[@]}"; do
+# alternate NAME COMMAND...: has each server in turn run a command, which prints a figure.
+# The command finds `server` and `url` set.
+alternate() {
+    local round order server url
     for ((round = 1; round <= rounds; round++)); do
         if ((round % 2)); then order=(tarn postgres); else order=(postgres tarn); fi
         for server in "${order[@]}"; do
-            url=${server}_url
-            measure "$workload" "${!url}" >>"$work/$workload.$server"
-            echo "$workload, round $round, $server: $(tail -n 1 "$work/$workload.$server") tps" >&2
+            url=${server}_url url=${!url}
+            "${@:2}" >>"$work/$1.$server"
+            echo "$1, round $round, $server: $(tail -n 1 "$work/$1.$server")" >&2
+            # Neither server may leave writing to be done during the other's turn.
+            sql "$url" VACUUM
+            sql "$url" CHECKPOINT
         done
     done
-done
-check_sums "$tarn_url"
-check_sums "$postgres_url"
+}
 
-printf '\n%-14s %10s %10s %6s\n' "median tps" Tarn PostgreSQL ratio
-for workload in "${workloads[@]}"; do
-    echo "$workload $(median "$work/$workload.tarn") $(median "$work/$workload.postgres")"
-done | awk '{ printf "%-14s %10.0f %10.0f %6.2f\n", $1, $2, $3, $2 / $3 }'
+# compare NAME TITLE UNIT GOAL
+compare() {
+    result "$2" "PostgreSQL" "$3" "$(median "$work/$1.tarn")" "$(median "$work/$1.postgres")" "$4"
+}
+
+# timed COMMAND...: prints the seconds that it takes.
+timed() {
+    local start=$EPOCHREALTIME
+    "$@"
+    awk "BEGIN { print $EPOCHREALTIME - $start }"
+}
+
+initialize() {
+    quietly "$pg_bin/pgbench" --initialize --scale "$1" "$url"
+}
+
+reads() {
+    tps "$url" --time "$seconds" --select-only --protocol "$1"
+}
+
+# writes CLIENTS: with a checkpoint half way. Also files the 99th percentile of the latencies.
+writes() {
+    (sleep $((seconds / 2)) && sql "$url" CHECKPOINT) &
+    tps "$url" --time "$seconds" --client "$1" --log --log-prefix "$work/latencies"
+    wait $!
+    cut -d ' ' -f 3 "$work"/latencies.* | sort -n |
+        awk '{ v[NR] = $1 } END { print v[int(NR * 0.99)] / 1000 }' >>"$work/p99-$1.$server"
+    rm "$work"/latencies.*
+    check_sums "$url"
+}
+
+serializable_writes() {
+    PGOPTIONS='-c default_transaction_isolation=serializable' tps "$url" --time "$seconds" --max-tries 100
+    check_sums "$url"
+}
+
+come_back() {
+    "start_$server"
+    url=${server}_url url=${!url}
+    sql "$url" "SELECT abalance FROM pgbench_accounts WHERE aid = 1" >/dev/null
+}
+
+crash() {
+    local before acknowledged load
+    before=$(sql "$url" "SELECT count(*) FROM pgbench_history")
+    "$pg_bin/pgbench" --no-vacuum --protocol prepared --client 8 --jobs 2 --time 600 "$url" \
+        >"$work/load" 2>/dev/null &
+    load=$!
+    sleep "$seconds"
+    "kill_$server"
+    wait "$load" || true
+    timed come_back
+    acknowledged=$(awk '/actually processed/ { print $NF }' "$work/load")
+    ((acknowledged > 0 && $(sql "$url" "SELECT count(*) FROM pgbench_history") >= before + acknowledged)) ||
+        fail "$server has lost commits."
+    check_sums "$url"
+}
+
+small_cache_writes() {
+    tps "$url" --time "$seconds"
+}
+
+load_large() {
+    sql "$url" "DROP TABLE pgbench_accounts"
+    sql "$url" CHECKPOINT
+    timed initialize 100
+    [[ $(sql "$url" "SELECT count(*) FROM pgbench_accounts") == 10000000 ]] || fail "$server lacks rows."
+}
+
+part_select() {
+    alternate prepared reads prepared
+    compare prepared "Select-only, prepared" tps 1.4
+    alternate simple reads simple
+    compare simple "Select-only, simple protocol" tps 2
+}
+
+part_write() {
+    for clients in 8 64; do
+        alternate "write-$clients" writes "$clients"
+        compare "write-$clients" "Read-write, $clients clients" tps 2
+        compare "p99-$clients" "Read-write, $clients clients, 99th percentile" ms 1
+    done
+}
+
+part_serializable() {
+    alternate serializable serializable_writes
+    compare serializable "Read-write at Serializable" tps -
+}
+
+part_restart() {
+    alternate restart crash
+    compare restart "Restart after kill -9 under load" s 1
+}
+
+part_large() {
+    alternate load load_large
+    compare load "Loading scale 100" s 1
+    stop_tarn
+    stop_postgres
+    start_tarn --memory 256MB
+    start_postgres -c shared_buffers=256MB
+    alternate small-cache small_cache_writes
+    check_sums "$tarn_url"
+    check_sums "$postgres_url"
+    compare small-cache "Read-write at scale 100, in 256 MB" tps 1
+}
+
+start_tarn
+start_postgres
+for url in "$tarn_url" "$postgres_url"; do
+    initialize 10
+    sql "$url" CHECKPOINT
+    # Both read every page, and agree on the rows.
+    sql "$url" "SELECT count(*), sum(aid), sum(abalance) FROM pgbench_accounts WHERE aid > 0"
+done | uniq -d | grep -q . || fail "The servers have different rows."
+for part in "${parts[@]}"; do "part_$part"; done
+show_results

@@ -46,6 +46,11 @@ medians() {
         NR % n == 0 { print $1, (v[int((n + 1) / 2)] + v[int(n / 2) + 1]) / 2 }'
 }
 
+# mean NAME: prints the geometric mean of those medians.
+mean() {
+    medians "$1" | awk '{ sum += log($2) } END { print exp(sum / NR) }'
+}
+
 # report PEER TITLE
 report() {
     printf '\n%-14s %10s %10s %6s\n' "median ms" Tarn "$2" ratio

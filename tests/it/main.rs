@@ -26,4 +26,5 @@ mod scenarios;
 mod sequences;
 mod server;
 mod slt;
+mod templates;
 mod wire;

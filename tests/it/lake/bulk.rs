@@ -211,3 +211,28 @@ fn a_timeout_stops_the_threads_and_frees_the_snapshot() {
     let held = "SELECT count(*) FROM tarn.snapshots WHERE pid <> pg_backend_pid()";
     assert_eq!(answer(&mut other, held).unwrap(), ["0"]);
 }
+
+#[test]
+fn cached_columns_serve_every_snapshot() {
+    let server = Server::start();
+    let ([mut bulk, mut rows], mut old) = (clients(&server), server.wire());
+    let create = "CREATE TABLE t USING lake WITH (row_group_size = 20000) AS
+        SELECT n, (n / 4.0)::numeric(12, 2) AS price, 'name ' || n % 9 AS name FROM generate_series(1, 50000) n";
+    bulk.batch_execute(create).unwrap();
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    for change in [
+        "SELECT",
+        "DELETE FROM t WHERE n % 8192 < 3",
+        "ALTER TABLE t ALTER n TYPE bigint",
+        "DELETE FROM t WHERE n % 3 > 0",
+    ] {
+        bulk.batch_execute(change).unwrap();
+        for columns in ["sum(price)", "sum(n), sum(price)", "max(name), sum(price * n)"] {
+            for condition in ["true", "n > 12345"] {
+                let sql = format!("SELECT {columns} FROM t WHERE {condition}");
+                assert_eq!(answer(&mut bulk, &sql), answer(&mut rows, &sql), "{change}; {sql}");
+            }
+        }
+    }
+    assert_eq!(old.run("SELECT sum(price) FROM t"), "312506250.00");
+}
