@@ -204,6 +204,34 @@ fn the_past_and_the_cache_need_the_privileges_of_today() {
 }
 
 #[test]
+fn a_view_of_the_past_runs_no_sql_and_keeps_its_table() {
+    let (_server, mut admin, mut ann) = start();
+    admin.batch_execute("CREATE FUNCTION named() RETURNS text IMMUTABLE RETURN 't'").unwrap();
+    for table in ["named()", "(SELECT 't')", "left('t', 1 + floor(random())::integer)"] {
+        let sql = format!("CREATE VIEW past AS SELECT * FROM tarn.as_of({table}, now())");
+        assert_eq!(outcome(admin.batch_execute(&sql)), "0A000", "{table}");
+    }
+    let sql = "CREATE VIEW past AS SELECT n FROM tarn.as_of('t', 'name:kept'); GRANT SELECT ON past TO ann";
+    admin.batch_execute("ALTER TABLE s.t ADD n integer; INSERT INTO s.t VALUES (2); GRANT USAGE ON SCHEMA s TO ann").unwrap();
+    admin.batch_execute("SELECT tarn.create_snapshot('kept')").unwrap();
+    admin.batch_execute(sql).unwrap();
+    ann.batch_execute("SET search_path = s").unwrap();
+    assert_eq!(ann.query_one("TABLE public.past", &[]).unwrap().get::<_, i32>(0), 1);
+}
+
+#[test]
+fn a_cached_result_does_not_outlive_a_third_roles_membership() {
+    let (_server, mut admin, mut ann) = start();
+    let sql = "GRANT owner TO other; ALTER VIEW v OWNER TO other;
+        CREATE FUNCTION total() RETURNS bigint STABLE RETURN (SELECT sum(n) FROM v);
+        CREATE VIEW kept WITH (cached) AS SELECT total(); GRANT SELECT ON v, kept TO ann";
+    admin.batch_execute(sql).unwrap();
+    assert_eq!(outcome(ann.batch_execute("TABLE kept")), "ok");
+    admin.batch_execute("REVOKE owner FROM other").unwrap();
+    assert_eq!(outcome(ann.batch_execute("TABLE kept")), "42501");
+}
+
+#[test]
 fn other_roles_sessions_are_hidden_and_safe() {
     let (server, mut admin, mut ann) = start();
     admin.batch_execute("ALTER ROLE other LOGIN").unwrap();

@@ -2,7 +2,8 @@
 
 use crate::server::Server;
 
-const TABLE: &str = "CREATE TABLE t (id integer PRIMARY KEY, small smallint, code varchar(2), price numeric, day date);
+const TABLE: &str = "CREATE TABLE t (id integer PRIMARY KEY, small smallint, code varchar(2), price numeric, day date,
+        span interval month);
     INSERT INTO t VALUES (1, 1, 'a', 1.0, '2026-01-01')";
 
 const LITERALS: [&str; 14] = [
@@ -22,7 +23,7 @@ const LITERALS: [&str; 14] = [
     "''",
 ];
 
-const SHAPES: [&str; 12] = [
+const SHAPES: [&str; 13] = [
     "SELECT id, price FROM t WHERE id = #",
     "SELECT price * #, small - # FROM t WHERE id = 1 ORDER BY 1",
     "SELECT -#, 1 + #, code = # FROM t WHERE id = 1",
@@ -34,6 +35,7 @@ const SHAPES: [&str; 12] = [
     "UPDATE t SET price = price + # WHERE id = 1 RETURNING price",
     "INSERT INTO t VALUES (2, #, #, #) RETURNING t::text",
     "INSERT INTO t (id, price) VALUES (2, round(#, 1)::numeric(3, 1)) RETURNING price",
+    "INSERT INTO t (id, span) VALUES (2, #) RETURNING span",
     "DELETE FROM t WHERE id = # RETURNING id",
 ];
 
@@ -72,9 +74,18 @@ fn a_template_follows_definitions_and_privileges() {
     other.run("CREATE ROLE ann; GRANT SELECT ON t TO ann");
     wire.run("SET ROLE ann");
     let mut thrice = || [(); 3].map(|()| wire.query("SELECT * FROM t WHERE id = 1").answer());
-    assert_eq!(thrice(), ["T, [1|1|a|1.0|2026-01-01], SELECT 1, ready I"; 3]);
-    other.run("ALTER TABLE t DROP day, DROP price");
+    assert_eq!(thrice(), ["T, [1|1|a|1.0|2026-01-01|NULL], SELECT 1, ready I"; 3]);
+    other.run("ALTER TABLE t DROP day, DROP span, DROP price");
     assert_eq!(thrice(), ["T, [1|1|a], SELECT 1, ready I"; 3]);
     other.run("REVOKE SELECT ON t FROM ann");
     assert_eq!(thrice(), ["ERROR 42501, ready I"; 3]);
+}
+
+#[test]
+fn a_template_does_not_stop_the_clock() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    for _ in 0..4 {
+        assert_eq!(wire.run("SELECT timestamptz 'now' = now(), 1 + 1"), "t");
+    }
 }

@@ -87,8 +87,11 @@ pub fn can_widen(table: &Table, position: usize, new: &Attribute) -> Result<bool
     let is_longer = new.typmod < 0 || (new.ty == old.ty && (0..=new.typmod).contains(&old.typmod));
     let is_text = |sql: SqlType| [Type::TEXT, Type::VARCHAR].contains(&sql.ty);
     let is_exact = (is_text(old) && is_text(new)) || (old.ty == new.ty && old.ty != Type::BPCHAR);
+    // A partition's value is kept as text, which would be another number as a wider float.
+    let is_float_partition =
+        old.ty == Type::FLOAT4 && manifest::spec(table)?.partition.contains(&position);
     Ok(old == new
-        || from.widens_to(to)
+        || (from.widens_to(to) && !is_float_partition)
         || (is_unsigned && new == LakeType::UInt(64).sql())
         || (from == to && is_exact && is_longer && old.ty != Type::INTERVAL))
 }

@@ -264,7 +264,7 @@ async fn integers(
     let (read, mut all) =
         (Arc::new(Read { footer, file, wanted, deleted: RoaringBitmap::new() }), Vec::new());
     for (group, rows) in read.footer.groups().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-        let chosen = read.candidates(group, rows.clone(), &[]);
+        let chosen = read.candidates(group, rows.clone(), &[])?;
         let mut batches = read.clone().fetch(group, rows, &chosen).await?;
         while let Some((_, vectors)) = batches.advance()? {
             all.extend(vectors[0].as_primitive::<Int64Type>().values().iter().map(|&it| it as u64));

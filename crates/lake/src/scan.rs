@@ -174,7 +174,7 @@ impl RowScan {
             if let Some((_, read)) = &self.file
                 && let Some((group, rows)) = self.groups.pop()
             {
-                let chosen = read.candidates(group, rows.clone(), &self.plan.tests);
+                let chosen = read.candidates(group, rows.clone(), &self.plan.tests)?;
                 if !chosen.is_empty() {
                     self.group =
                         Some((read.clone().fetch(group, rows, &chosen).await?, chosen.into_iter()));

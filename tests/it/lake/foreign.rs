@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use parquet::data_type::ByteArrayType;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use tempfile::TempDir;
 
 use super::failure;
@@ -117,4 +120,24 @@ fn damage_anywhere_is_an_error_or_an_answer_and_never_a_crash() {
             );
         }
     }
+}
+
+#[test]
+fn statistics_that_cannot_be_decoded_are_damage() {
+    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let path = folder.path().join("long.parquet");
+    let schema = parse_message_type("message m { required binary d (DECIMAL(5, 2)); }").unwrap();
+    let file = fs::File::create(&path).unwrap();
+    let mut writer = SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<ByteArrayType>().write_batch(&[vec![1; 17].into()], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+
+    let sql = format!("SELECT * FROM read_parquet('{}') WHERE d > 0", path.display());
+    let (code, message) = failure(&mut server.client(), &sql);
+    assert_eq!(code, "XX001");
+    assert!(message.contains("long.parquet"), "{message}");
 }

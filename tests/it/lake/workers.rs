@@ -86,6 +86,18 @@ fn both_workers_read_s3_at_the_querys_snapshot() {
 }
 
 #[test]
+fn a_file_on_the_servers_disk_is_read_there() {
+    let (workers, folder) = ([SECRET; 2].map(Worker::start), tempfile::TempDir::new().unwrap());
+    let (server, path) = (serve(&workers), folder.path().join("t.parquet"));
+    let (mut wire, path) = (server.wire(), path.display());
+    wire.run(&tables("default"));
+    wire.run(&format!("COPY t TO '{path}' (FORMAT parquet)"));
+    let plan =
+        wire.query(&format!("EXPLAIN ANALYZE SELECT sum(n) FROM read_parquet('{path}')")).answer();
+    assert!(plan.contains("Accelerate") && !plan.contains("Workers"), "{plan}");
+}
+
+#[test]
 fn a_worker_that_is_lost_never_shortens_an_answer() {
     for signal in ["KILL", "TERM"] {
         let workers = [SECRET; 2].map(Worker::start);

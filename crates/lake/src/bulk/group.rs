@@ -50,7 +50,7 @@ impl Scan {
         group: usize,
         rows: Range<u32>,
     ) -> Result<Batches> {
-        let chosen = read.candidates(group, rows.clone(), &self.plan.tests);
+        let chosen = read.candidates(group, rows.clone(), &self.plan.tests)?;
         if chosen.is_empty() {
             return Ok(stream::empty().boxed());
         }

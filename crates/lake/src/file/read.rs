@@ -54,7 +54,7 @@ impl Read {
         group: usize,
         rows: Range<u32>,
         tests: &[(usize, Test)],
-    ) -> RoaringBitmap {
+    ) -> Result<RoaringBitmap> {
         let mut candidates = RoaringBitmap::new();
         candidates.insert_range(rows.clone());
         for (at, test) in tests {
@@ -69,13 +69,16 @@ impl Read {
                         column,
                         sql: *sql,
                     };
-                    chunk.prune(test, &mut candidates);
+                    self.file.decode(|| {
+                        chunk.prune(test, &mut candidates);
+                        Result::<_>::Ok(())
+                    })?;
                 }
                 Source::Constant(ref value) if Bounds::exactly(value).may_pass(test) => {}
                 Source::Constant(_) => candidates.clear(),
             }
         }
-        candidates - &self.deleted
+        Ok(candidates - &self.deleted)
     }
 
     /// Fetches what it takes to decode these rows of a row group, of which there must be some.

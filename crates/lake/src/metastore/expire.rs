@@ -75,8 +75,10 @@ fn take_out(host: &Host, ids: BTreeSet<SnapshotId>) -> Result<u64> {
     const PROCEDURE: &str = "metastore.expire_snapshot()";
     let added_by_them = |listed: &Listed| {
         let mut rows = RoaringBitmap::new();
-        let origins =
-            listed.record.iter().filter(|_| listed.is_committed).flat_map(|it| it.origins());
+        // Of the transaction's own files, only the compacted ones have rows of any snapshot.
+        let record =
+            listed.record.iter().filter(|it| listed.is_committed || !it.origins.is_empty());
+        let origins = record.flat_map(|it| it.origins());
         origins.filter(|it| ids.contains(&it.0)).for_each(|(_, run)| _ = rows.insert_range(run));
         rows
     };
@@ -95,7 +97,8 @@ fn take_out(host: &Host, ids: BTreeSet<SnapshotId>) -> Result<u64> {
             continue;
         };
         let mut changes = Vec::new();
-        for listed in unchanged_files(&host, &table)? {
+        let own = Manifest::read(&host, &table)?.files.into_iter().filter(|it| !it.is_committed);
+        for listed in unchanged_files(&host, &table)?.into_iter().chain(own) {
             let (rows, path) = (added_by_them(&listed), listed.path().to_owned());
             if !rows.is_empty() {
                 let rows = rows - listed.deleted_now(Lake::of(&host)?)?;

@@ -14,12 +14,13 @@ use tarn_types::{Error, Result, Type, Value, bail, err};
 use super::from::alias_name;
 use super::locking::Source;
 use super::scope::{Clause, Target};
+use super::source::Names;
 use super::syntax::inner;
 use super::{Binder, Selected};
 use crate::access::{Privileges, denied_to};
 use crate::catalog::{Catalog, Oid, Table, no_relation, system};
 use crate::exec::{Execution, Running};
-use crate::expr::{Expr, Op};
+use crate::expr::{Callee, Expr, Op};
 use crate::history::{Past, When};
 use crate::plan::{Plan, Verb};
 use crate::table::Storage;
@@ -72,6 +73,7 @@ impl Binder<'_> {
             bail!(INVALID_PARAMETER_VALUE, "tarn.as_of needs its table's name as a constant");
         };
         let name = system::relation_name(self.context.catalog(), table.as_str()?)?;
+        let name = self.qualify_past_table(name)?;
         let point = self.argument(point, Type::TIMESTAMPTZ)?;
         let view = match point.map(|point| self.context.past_at(&point)).transpose()? {
             Some(Past::Lake(snapshot)) => {
@@ -122,6 +124,12 @@ impl Binder<'_> {
             let is_text = expr.ty == Type::UNKNOWN || expr.ty.category() == 'S';
             binder.argument_of("the call", expr, if is_text { Type::TEXT } else { other })
         })?;
+        // Stored text is bound even to be shown, and would then run as whoever looks at it.
+        if !matches!(self.names, Names::Current) && !is_harmless(&expr) {
+            return Err(Error::unsupported(
+                "a subquery, a user's function or a volatile call in this argument of a stored query",
+            ));
+        }
         let needs_parameters = uses_parameters(&expr) && !binder.signature.types.is_empty();
         let arguments = binder.signature.arguments.clone();
         if needs_parameters && arguments.is_none() {
@@ -147,6 +155,16 @@ fn only_call(item: &ast::RangeFunction) -> Option<&ast::FuncCall> {
         NodeEnum::FuncCall(call) => Some(call),
         _ => None,
     }
+}
+
+fn is_harmless(expr: &Expr) -> bool {
+    let runs_sql = |part: &Expr| match &part.op {
+        Op::Call(callee, _) | Op::Quantified { test: callee, .. } => {
+            matches!(callee, Callee::Sql(_))
+        }
+        op => matches!(op, Op::Subquery { .. }),
+    };
+    !expr.is_volatile() && !expr.parts().any(runs_sql)
 }
 
 fn uses_parameters(expr: &Expr) -> bool {

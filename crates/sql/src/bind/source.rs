@@ -105,6 +105,29 @@ impl Binder<'_> {
         Ok(relation)
     }
 
+    /// Gives the table of `tarn.as_of` the schema that it had at first, so that a reader's search path
+    /// cannot aim a view's privileges at another.
+    pub fn qualify_past_table(&mut self, name: Name) -> Result<Name> {
+        let catalog = self.context.catalog();
+        let qualified = match &mut self.names {
+            _ if name.schema.is_some() => return Ok(name),
+            Names::Current => return Ok(name),
+            Names::Recorded(meanings) => {
+                meanings.past_tables.iter().find(|it| it.name == name.name).cloned()
+            }
+            Names::Recording(meanings) => {
+                let found = catalog.find(&name)?;
+                let table = found.as_ref().and_then(catalog::Relation::definition);
+                let schema = table.map_or(Ok(None), |table| catalog.schema_name(table.schema))?;
+                let qualified =
+                    schema.map(|it| Name { schema: Some(it.to_string()), ..name.clone() });
+                meanings.past_tables.extend(qualified.clone());
+                qualified
+            }
+        };
+        qualified.ok_or_else(|| no_relation(&name).with_hint("Name its schema too."))
+    }
+
     /// Returns the names by which the text knows a table and its columns, unless they are today's.
     pub fn layout(&mut self, table: &Table) -> Result<Option<Layout>> {
         match &mut self.names {

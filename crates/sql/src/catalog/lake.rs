@@ -6,6 +6,7 @@ use tarn_mvcc::{LockMode, View};
 use tarn_types::{Result, bail, err};
 
 use super::{Catalog, Name, Oid, Persistence, Relation, Table, no_relation};
+use crate::access::Privileges;
 use crate::lake::{Change, Which};
 
 impl Catalog<'_> {
@@ -54,7 +55,14 @@ impl Catalog<'_> {
         if let Some(system @ Relation::System(_)) = today {
             return Ok(system);
         }
-        let path = self.0.connection.settings.lock().search_path().to_vec();
+        let (entries, mut path) =
+            (self.0.connection.settings.lock().search_path().to_vec(), Vec::new());
+        for entry in entries {
+            match self.find_schema(&entry)? {
+                Some(schema) if !self.0.may_in_schema(schema, Privileges::USAGE)? => {}
+                _ => path.push(entry),
+            }
+        }
         let schemas = if name.schema.is_some() { name.schema.as_slice() } else { &path };
         let named = schemas.iter().map(|schema| Which::Named { schema, name: &name.name });
         let aliased = today.as_ref().and_then(|it| it.definition()?.alias_of).map(Which::Oid);

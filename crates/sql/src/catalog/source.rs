@@ -23,6 +23,8 @@ pub struct Source {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Meanings {
     pub relations: Vec<(Name, Oid)>,
+    /// The tables of `tarn.as_of`, each with its schema. They go by name, since they may be gone.
+    pub past_tables: Vec<Name>,
     pub layouts: Vec<Layout>,
     /// Each with its schema and its own OID.
     pub functions: Vec<(Name, Oid, Oid)>,

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use tarn_types::{Error, Result, err, row};
+use tarn_types::{Error, Result, Type, err, row};
 
 use super::{Definer, NewRelation};
 use crate::access::{Access, Privileges};
 use crate::catalog::{Oid, Schema, Table};
 use crate::context::Context;
 use crate::expr::{Expr, Op, Slot};
-use crate::lake::MAIN_SCHEMA;
+use crate::lake::{Attribute, MAIN_SCHEMA};
 
 pub(crate) fn add_lake_schema(context: &Arc<Context>, name: &str) -> Result<()> {
     let definer = Definer::new(context, &[]);
@@ -58,8 +58,9 @@ impl Definer<'_> {
         lake.validate(table)?;
         let mut is_readable = true;
         for (position, conversion) in changes {
-            is_readable &= is_plain_cast(conversion, *position)
-                && lake.can_widen(old, *position, &table.columns[*position])?;
+            let new = &table.columns[*position];
+            is_readable &= lake.can_widen(old, *position, new)?
+                && is_plain_cast(conversion, *position, old.columns[*position].ty, new);
         }
         if is_readable {
             let mut evaluator = self.evaluator(old)?;
@@ -82,11 +83,14 @@ impl Definer<'_> {
     }
 }
 
-fn is_plain_cast(conversion: &Expr, position: usize) -> bool {
-    match (&conversion.op, &conversion.args[..]) {
-        (Op::Cast(..) | Op::Fit { .. }, [value]) => is_plain_cast(value, position),
-        _ => conversion.as_slot() == Some(Slot(position)),
-    }
+/// Returns whether the conversion goes straight to the new type. Any other on the way may change values.
+fn is_plain_cast(conversion: &Expr, position: usize, old: Type, new: &Attribute) -> bool {
+    let is_straight = match conversion.op {
+        Op::Cast(_, types) => types == [old, new.ty],
+        Op::Fit { ty, typmod, .. } => (ty, typmod) == (new.ty, new.typmod),
+        _ => return conversion.as_slot() == Some(Slot(position)),
+    };
+    is_straight && is_plain_cast(&conversion.args[0], position, old, new)
 }
 
 pub(crate) fn cannot_enforce(table: &Table, what: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_mvcc::View;
+use tarn_mvcc::{CommitSeq, View};
 use tarn_types::{Result, Value};
 
 use super::{Budget, Execution, Operator, Running};
@@ -15,7 +15,8 @@ use crate::plan::CachedScan;
 struct Call {
     definitions: Arc<[u8]>,
     formats: Arc<str>,
-    caller: Option<Arc<Authority>>,
+    /// With the last change to any role, since a function can read views that others own.
+    caller: Option<(Arc<Authority>, CommitSeq)>,
 }
 
 #[derive(Default)]
@@ -44,6 +45,7 @@ impl CachedReader {
     fn fetch(&mut self, ex: &mut Execution) -> Result<Arc<CachedRows>> {
         let context = &ex.context;
         let caller = self.scan.calls_functions.then(|| context.authority()).transpose()?;
+        let caller = caller.map(|authority| (authority, context.roles_version().0));
         let call =
             Call { definitions: self.scan.definitions.clone(), formats: context.formats(), caller };
         let mut is_hit = true;

@@ -5,6 +5,7 @@
 //! when a literal is invalid, the text is parsed after all.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use tarn_types::{Result, Type, Value};
@@ -63,8 +64,16 @@ impl Template {
         let [statement] = bind::parse(&shape.text).ok()?.try_into().ok()?;
         let types: Vec<_> = shape.literals.iter().map(|it| it.0).collect();
         let declared = types.iter().map(|&ty| Some(ty).filter(|&it| it != Type::UNKNOWN));
+        let impure_calls = context.impure_calls.load(Relaxed);
         let prepared =
             Prepared::new(context, statement, Signature::of_client(declared.collect())).ok()?;
+        // A literal such as 'now'::date changes its meaning, and an interval's depends on its column.
+        let is_interval = |ty: &Type| ty.element().unwrap_or(*ty) == Type::INTERVAL;
+        if context.impure_calls.load(Relaxed) != impure_calls
+            || prepared.parameter_types.iter().any(is_interval)
+        {
+            return None;
+        }
         let (bound, mut constants) = (prepared.last_bound(), Vec::new());
         match &bound.command {
             Command::Transaction(_) => {}

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
+use tarn_sql::lake::Origin;
 use tarn_sql::lake::bulk::{Expr, Function, JoinKind, Node, Setup, Source, Step};
 use tarn_types::{Error, Result};
 
@@ -89,11 +90,16 @@ fn is_repeatable(node: &Node) -> bool {
     !picks_any && node.inputs.iter().all(is_repeatable)
 }
 
+/// A worker's disk may have another file at the path that `read_parquet` was given.
+fn is_same_everywhere(source: &Source) -> bool {
+    let Source::Files { table, .. } = source else { return false };
+    let origin = table.lake.as_ref().map(|spec| &spec.origin);
+    !matches!(origin, Some(Origin::Path(path)) if !path.starts_with("s3://"))
+}
+
 fn is_portable(node: &Node) -> bool {
     let exprs: Vec<&Expr> = match &node.step {
-        Step::Scan(scan) if matches!(scan.source, Source::Files { .. }) => {
-            scan.filter.iter().collect()
-        }
+        Step::Scan(scan) if is_same_everywhere(&scan.source) => scan.filter.iter().collect(),
         Step::Scan(_) => return false,
         Step::Filter(condition) => vec![condition],
         Step::Compute(exprs) => exprs.iter().map(|it| &it.1).collect(),
