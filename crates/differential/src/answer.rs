@@ -1,6 +1,6 @@
 //! Asking one server.
 
-use postgres::types::{FromSql, Type};
+use postgres::types::{FromSql, Kind, Type};
 use postgres::{Client, Config, Error, NoTls, SimpleQueryMessage};
 
 use crate::generate::Case;
@@ -95,7 +95,12 @@ impl Peer {
 struct Bytes(String);
 
 impl FromSql<'_> for Bytes {
-    fn from_sql(_: &Type, raw: &[u8]) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
+    fn from_sql(ty: &Type, raw: &[u8]) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
+        let mut raw = raw.to_vec();
+        // PostgreSQL's flag for nulls tells how the array happens to be stored.
+        if let (Kind::Array(_), Some(has_nulls)) = (ty.kind(), raw.get_mut(7)) {
+            *has_nulls = 0;
+        }
         Ok(Bytes(raw.escape_ascii().to_string()))
     }
 

@@ -15,6 +15,8 @@ pub struct Report {
     total: Counts,
     /// By Tarn's message.
     refusals: BTreeMap<String, u64>,
+    /// The differences that the manual lists.
+    listed: u64,
     /// By template or form, and by what differs.
     examples: BTreeMap<(&'static str, String), Vec<String>>,
 }
@@ -52,6 +54,7 @@ impl Report {
                 *self.refusals.entry(ours.message.clone()).or_default() += 1;
                 return count(|it| &mut it.refused);
             }
+            (_, Err(theirs)) if is_listed(&tarn, theirs) => return self.listed += 1,
             (Ok(ours), Ok(theirs)) => contrast(ours, theirs),
             (Err(ours), _) => (ours.sqlstate.clone(), [&tarn, &postgres].map(outline)),
             (Ok(_), Err(theirs)) => (theirs.sqlstate.clone(), [&tarn, &postgres].map(outline)),
@@ -66,6 +69,14 @@ impl Report {
         ));
         examples.sort_by_key(String::len);
         examples.truncate(if case.kind == case.form { EXAMPLES_PER_KIND } else { 1 });
+    }
+}
+
+/// See the differences in `docs/types.md` and `docs/queries.md`.
+fn is_listed(ours: &Answer, theirs: &Failure) -> bool {
+    match ours {
+        Ok(_) => theirs.message.starts_with("arguments to GROUPING must be"),
+        Err(ours) => ours.sqlstate == "22015" && theirs.sqlstate == "22007",
     }
 }
 
@@ -96,6 +107,7 @@ impl fmt::Display for Report {
         for (message, count) in &self.refusals {
             writeln!(f, "Refused {count} times: {message}")?;
         }
+        writeln!(f, "{} differences are of kinds that the manual lists.", self.listed)?;
         write!(f, "\n{:<16}   queries with rows same error   refused different", "Form")?;
         for (form, counts) in self.forms.iter().chain([(&"all", &self.total)]) {
             let Counts { queries, with_rows, failed_alike, refused, different } = counts;

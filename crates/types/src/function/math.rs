@@ -70,7 +70,7 @@ fn sine_and_cosine(degrees: f64) -> (f64, f64) {
     let low_cosine =
         |x: f64| 1.0 - (1.0 - (x * DEGREE).cos()) / (1.0 - (60.0 * DEGREE).cos()) / 2.0;
     let turn = degrees % 360.0;
-    let is_below = (turn < 0.0) != (turn.abs() > 180.0);
+    let is_below = turn.is_sign_negative() != (turn.abs() > 180.0);
     let half_turn = if turn.abs() > 180.0 { 360.0 - turn.abs() } else { turn.abs() };
     let acute = if half_turn > 90.0 { 180.0 - half_turn } else { half_turn };
     let sine = if acute <= 30.0 { low_sine(acute) } else { low_cosine(90.0 - acute) };

@@ -17,15 +17,18 @@ impl<'a> JsonText<'a> {
         Parser::run(text, Parser::skip).map(JsonText)
     }
 
+    /// As in PostgreSQL, a document also fails if one of its strings cannot be text.
     pub fn has_unique_keys(self) -> Result<bool> {
         fn check(parser: &mut Parser, are_unique: &mut bool) -> Result<()> {
             if parser.kind()?.is_scalar() {
-                return parser.advance().map(drop);
+                let token = parser.advance()?;
+                *are_unique &= !token.starts_with('"') || unquote(token).is_ok();
+                return Ok(());
             }
             let mut keys = HashSet::new();
             parser.items(|parser, key| {
                 if let Some(key) = key {
-                    *are_unique &= keys.insert(unquote(key)?);
+                    *are_unique &= unquote(key).is_ok_and(|key| keys.insert(key));
                 }
                 check(parser, are_unique)
             })

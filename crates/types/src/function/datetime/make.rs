@@ -79,6 +79,9 @@ fn instant(call: &Call) -> Result<Value> {
 fn interval(call: &Call) -> Result<Value> {
     let part = |position, unit: i64| call.int(position).map(|n| i128::from(n) * i128::from(unit));
     let micros = (call.float(6)? * 1e6).round_ties_even();
+    if micros.is_infinite() && call.float(6)?.is_finite() {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow");
+    }
     if micros.is_nan() || micros.abs() >= i64::MAX as f64 {
         return Err(interval_out_of_range());
     }

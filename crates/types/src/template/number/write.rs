@@ -9,6 +9,14 @@ use crate::{Numeric, Result, Type, Value, bail};
 
 pub(crate) fn write(ty: Type, value: &Value, template: &str) -> Result<Value> {
     let mut template = Template::parse(template)?;
+    if let Value::Int(n) = value {
+        // `V` multiplies in the value's own type.
+        let most = if ty == Type::INT8 { i64::MAX } else { i32::MAX.into() };
+        let factor = 10_i64.checked_pow(template.shift as u32).filter(|&it| it <= most);
+        if !factor.and_then(|it| n.checked_mul(it)).is_some_and(|it| (!most..=most).contains(&it)) {
+            bail!(NUMERIC_VALUE_OUT_OF_RANGE, "{} out of range", ty.name());
+        }
+    }
     let value = &if let Value::Int(n) = value { Numeric::from(*n).into() } else { value.clone() };
     if template.has(Key::Exponent) {
         return scientific(value, &template).map(Value::from);
