@@ -1,6 +1,7 @@
 //! Bringing a node's mirror, and its SQL catalog, up to the catalog server.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tarn_mvcc::Isolation;
@@ -67,7 +68,7 @@ impl Link {
         loop {
             let known = Catalog::of(&host.newest()?).mirror()?;
             let (term, news) = self.server.call(patience, async |it| self.ask(it, known).await)?;
-            if news.is_none() && !(known.is_some() && self.is_behind.load(Relaxed)) {
+            if news.is_none() && !(known.is_some() && self.backlog.exists()) {
                 return Ok(term);
             }
             if self.apply(&self.enter(host)?, known, news)? {
@@ -128,7 +129,7 @@ impl Link {
         own.limit_lock_waits(Duration::from_millis(1));
         let (own, mut ended) = (&own.newest()?, Vec::new());
         let (catalog, transaction) = (Catalog::of(own), own.transaction());
-        let mut has_definitions = self.is_behind.load(Relaxed);
+        let mut has_definitions = self.backlog.exists();
         if let Some(News { mirror, mut entries }) = news {
             let now = catalog.mirror()?;
             if now != known {
@@ -159,17 +160,37 @@ impl Link {
             }
             catalog.put(transaction, &mirror)?;
         }
+        let mut complete = None;
         if has_definitions {
-            // It stays set if the commit fails.
-            self.is_behind.store(true, Relaxed);
+            let attempt = self.backlog.attempts.fetch_add(1, SeqCst) + 1;
             let left = mirror_definitions(own, &catalog, ended)?;
-            self.is_behind.store(!left.is_empty(), Relaxed);
+            complete = left.is_empty().then_some(attempt);
             self.complain(
                 "a table is out of date",
                 left.into_iter().find(|it| it.code != SqlState::LOCK_NOT_AVAILABLE),
             );
         }
-        transaction.commit().sql().map(|_| true)
+        transaction.commit().sql()?;
+        // Any sooner, and a statement could skip catching up, yet not see these definitions.
+        if let Some(attempt) = complete {
+            self.backlog.last_complete.fetch_max(attempt, SeqCst);
+        }
+        Ok(true)
+    }
+}
+
+/// Tells whether the SQL catalog may lack definitions that the lake's has.
+#[derive(Default)]
+pub(super) struct Backlog {
+    attempts: AtomicU64,
+    /// The last attempt that mirrored them all and committed, or zero.
+    last_complete: AtomicU64,
+}
+
+impl Backlog {
+    fn exists(&self) -> bool {
+        let last_complete = self.last_complete.load(SeqCst);
+        last_complete == 0 || last_complete < self.attempts.load(SeqCst)
     }
 }
 

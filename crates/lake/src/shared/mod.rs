@@ -58,8 +58,7 @@ pub struct Link {
     database: Database,
     server: Server,
     lease: Lease,
-    /// Whether the SQL catalog may lack a change that the mirror has.
-    is_behind: AtomicBool,
+    backlog: follow::Backlog,
     /// The last thing that was logged about each subject.
     complaints: Mutex<BTreeMap<&'static str, String>>,
     /// Dropping the sender stops the thread.
@@ -144,7 +143,14 @@ impl Link {
     ) -> Arc<Link> {
         let (complaints, heartbeat) = Default::default();
         let (server, lease) = (Server::new(address, duration), lease.lasting(duration));
-        Arc::new(Link { database, server, lease, is_behind: true.into(), complaints, heartbeat })
+        Arc::new(Link {
+            database,
+            server,
+            lease,
+            backlog: Default::default(),
+            complaints,
+            heartbeat,
+        })
     }
 
     fn start(self: &Arc<Self>, door: Door) {
