@@ -69,7 +69,8 @@ impl Database {
         Ok(Self { folder: Arc::new(Folder::new(cluster, Some(folder))) })
     }
 
-    /// Runs `work` on a snapshot of all that has been committed. It keeps no write waiting.
+    /// Runs `work` on a snapshot of all that has been committed. It keeps no write waiting, except
+    /// for DDL on a table that it has queried.
     pub fn read<T>(&self, work: impl FnOnce(&Read) -> Result<T>) -> Result<T> {
         self.folder.operate(Purpose::Read(None), |read| work(&read))
     }

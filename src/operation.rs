@@ -58,7 +58,8 @@ impl Folder {
         let (session, failure, has_failed) = (session.into(), Mutex::default(), false.into());
         let operation = Arc::new(Operation { sql, objects, session, failure, has_failed });
 
-        let outcome = match (work(Read::new(operation.clone(), view)), operation.check()) {
+        let outcome = operation.sql.enclose(|| work(Read::new(operation.clone(), view)));
+        let outcome = match (outcome, operation.check()) {
             (Ok(_), Err(failure)) => Err(failure),
             (Err(_), Err(failure)) if failure.is_conflict() => Err(failure),
             (outcome, _) => outcome,
@@ -107,7 +108,7 @@ impl Operation {
     }
 }
 
-/// A write inside another could wait for it for ever, unseen by the deadlock detector.
+/// A write inside another would wait for it, or would commit again each time that it is retried.
 struct Writing;
 
 impl Writing {

@@ -120,7 +120,8 @@ impl Read {
             true => self.view.clone(),
             false => operation.guard(transaction.view(false))?,
         };
-        let call = (argument, TypeId::of::<F>(), confined_to, operation.sql.formats());
+        let circumstances = operation.sql.circumstances().map_err(Error::of)?;
+        let call = (argument, TypeId::of::<F>(), confined_to, circumstances);
         let derived = transaction.derive(&view, call, |view, (argument, ..)| {
             let value = function(
                 &Read { operation: operation.clone(), view, confined_to },

@@ -12,6 +12,11 @@ pub enum Error {
     /// The detail says who waits for whom.
     #[error("deadlock detected")]
     Deadlock { detail: String },
+    /// A deadlock that no retry ends.
+    #[error(
+        "a lock is out of reach until the closure that this statement runs inside has returned"
+    )]
+    AwaitsEnclosing { detail: String },
     #[error(transparent)]
     Interrupted(#[from] Interrupt),
     #[error("{what} would exceed the {limit_bytes} bytes of working memory")]

@@ -311,9 +311,12 @@ impl Loader {
         let inner = &self.transaction.0;
         let Some(xact) = self.xact.as_ref().filter(|_| self.run.size() > 0) else { return Ok(()) };
         let runs = &mut [(self.space, &mut self.run)];
-        if let Some(key) = inner.write_extent(&mut inner.state.lock(), xact, runs)? {
+        let mut state = inner.state.lock();
+        state.note_write(self.view.command);
+        if let Some(key) = inner.write_extent(&mut state, xact, runs)? {
             return Err(Error::DuplicateKey(key));
         }
+        drop(state);
         if let Some((first, last)) = self.run.ends().filter(|_| self.view.serializable) {
             let bounds = (Bound::Included(first), Bound::Included(last));
             inner.shared.ssi.write_range(inner.id, self.space, bounds)?;

@@ -71,6 +71,9 @@ pub(crate) struct State {
     pub shadowed: HashSet<SpaceId>,
     /// Counts those to savepoints.
     pub rollbacks: u64,
+    /// Counts writes and rollbacks. A command can go on writing after a later one has begun, so
+    /// the command number does not tell whether anything has changed.
+    pub changes: u64,
 }
 
 /// All that one rollback undoes.
@@ -94,6 +97,7 @@ impl State {
 
     pub fn note_write(&mut self, command: CommandId) {
         self.command_wrote |= command == self.command;
+        self.changes += 1;
     }
 
     /// Counts memory that a write or a row lock keeps in use until the transaction ends.
@@ -129,6 +133,7 @@ impl Transaction {
             created: HashMap::default(),
             shadowed: HashSet::default(),
             rollbacks: 0,
+            changes: 0,
         };
         let (realm, state, private_results) = (backend.realm(), state.into(), Mutex::default());
         Transaction(Arc::new(Inner { shared, backend, id, realm, state, private_results }))
@@ -257,6 +262,7 @@ impl Transaction {
             self.0.abort_from(&mut state, savepoint.0);
             state.levels.push(Level::default());
             state.rollbacks += 1;
+            state.changes += 1;
         }
     }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tarn_mvcc::View;
+use tarn_mvcc::{SpaceId, View};
 use tarn_types::Result;
 
+use crate::access::Authority;
 use crate::catalog::{Oid, Table};
 use crate::context::Context;
 
@@ -33,7 +34,19 @@ impl CacheUses {
     }
 }
 
+/// What decides, with the catalog and the search path, what a name means and who may read it.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Caller {
+    authority: Arc<Authority>,
+    temporary_schema: Option<Oid>,
+}
+
 impl Context {
+    pub fn caller(&self) -> Result<Caller> {
+        let temporary_schema = self.connection.temporary_schema();
+        Ok(Caller { authority: self.authority()?, temporary_schema })
+    }
+
     /// The settings that a pure query's result can depend on, as one text.
     pub fn formats(&self) -> Arc<str> {
         self.connection.settings.lock().formats()
@@ -42,6 +55,8 @@ impl Context {
     /// Notes that the computation behind `view`, if it has one, is about to bind a statement.
     pub fn record_binding(&self, view: &View) {
         self.transaction.record_newest(view, self.connection.database.catalog);
+        // It may read views that other roles own.
+        self.transaction.record_newest(view, SpaceId::ROOT);
     }
 
     /// Does work for the computation behind `view`, which is not cached if the work turns out to

@@ -26,6 +26,9 @@ pub(crate) fn convert(error: EngineError) -> Error {
             .with_hint("The transaction might succeed if retried."),
         EngineError::Conflict(_) => with(SqlState::SERIALIZATION_FAILURE),
         EngineError::Deadlock { detail } => with(SqlState::DEADLOCK_DETECTED).with_detail(detail),
+        EngineError::AwaitsEnclosing { detail } => {
+            with(SqlState::LOCK_NOT_AVAILABLE).with_detail(detail)
+        }
         EngineError::Interrupted(Interrupt::Cancelled | Interrupt::StatementTimeout) => {
             with(SqlState::QUERY_CANCELED)
         }

@@ -248,3 +248,48 @@ fn the_cache_is_bounded_and_eviction_makes_nothing_stale() -> Result<()> {
     assert_eq!(counted(|| database.read(|read| read.derive(all, cells[0]))), (10_000_000, 0));
     Ok(())
 }
+
+#[test]
+fn a_handled_error_is_an_input_like_any_other() -> Result<()> {
+    fn positive(read: &Read, cell: Ref<Cell>) -> Result<i64> {
+        Some(cell.load(read)?.0).filter(|&it| it > 0).ok_or_else(|| tarn::Error::custom("zero"))
+    }
+    fn doubled(read: &Read, (cell, times): (Ref<Cell>, u32)) -> Result<i64> {
+        note_computation();
+        let half = || read.derive(doubled, (cell, times - 1));
+        match times {
+            0 => Ok(read.derive(positive, cell).map_or(-1, |it| *it)),
+            _ => Ok(*half()? + *half()?),
+        }
+    }
+    let database = Database::temporary()?;
+    let (partition, Sheet { cells, .. }) = sheet(&database, "a", &[0]);
+    let now = || counted(|| database.read(|read| read.derive(doubled, (cells[0], 10))));
+    assert_eq!([now(), now()], [(-1024, 11), (-1024, 0)]);
+    database.write(&partition, |write| cells[0].set(write, &Cell(1)))?;
+    assert_eq!(now(), (1024, 11));
+    Ok(())
+}
+
+#[test]
+fn the_role_and_its_privileges_are_inputs() -> Result<()> {
+    let database = Database::temporary()?;
+    let mut connection = database.connect()?;
+    connection.run(
+        "CREATE ROLE ann; CREATE ROLE bob; CREATE ROLE staff ROLE bob;
+         CREATE SCHEMA ann AUTHORIZATION ann; CREATE TABLE ann.t AS SELECT 1::int8; GRANT ALL ON ann.t TO ann;
+         CREATE TABLE t AS SELECT 2::int8; GRANT SELECT ON t TO staff;
+         CREATE VIEW v AS TABLE t; ALTER VIEW v OWNER TO bob; GRANT SELECT ON v TO ann",
+    )?;
+    let derive = |role, sql| {
+        database.read(|read| {
+            read.query(&format!("SET LOCAL ROLE {role}"), &[])?;
+            read.derive(number, sql).map(|it| *it)
+        })
+    };
+    assert_eq!([derive("ann", "TABLE t")?, derive("bob", "TABLE t")?], [1, 2]);
+    assert_eq!(derive("ann", "TABLE v")?, 2);
+    connection.run("REVOKE staff FROM bob")?;
+    assert_eq!([derive("bob", "TABLE t"), derive("ann", "TABLE v")].map(sqlstate), ["42501"; 2]);
+    Ok(())
+}

@@ -117,3 +117,27 @@ fn rows_and_objects_share_each_snapshot_past_or_present() -> Result<()> {
     assert_eq!(sqlstate(database.read_at(Point::Commit(commit), state)), "72000");
     Ok(())
 }
+
+#[test]
+fn a_literal_now_is_read_each_time() -> Result<()> {
+    let database = Database::temporary()?;
+    for _ in 0..2 {
+        let row = database.read(|read| read.query_one("SELECT timestamptz 'now' = now()", &[]))?;
+        assert!(row.get::<bool>(0)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn waiting_for_the_enclosing_closure_is_an_error() -> Result<()> {
+    let database = Database::temporary()?;
+    let mut connection = database.connect()?;
+    connection.run("CREATE TABLE t (); SET deadlock_timeout = '10ms'")?;
+    database.read(|read| {
+        read.query("TABLE t", &[])?;
+        assert_eq!(sqlstate(connection.run("TRUNCATE t")), "55P03");
+        assert_eq!(sqlstate(database.transaction(|it| it.execute("DROP TABLE t", &[]))), "55P03");
+        Ok(())
+    })?;
+    connection.run("DROP TABLE t").map(drop)
+}

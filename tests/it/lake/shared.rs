@@ -357,3 +357,18 @@ fn a_lake_that_duckdb_made_is_read_and_left_untouched() {
     let (postgres, server) = (Postgres::start(), Server::start());
     run_with("from_duckdb.py", &[&server.url(), &postgres.host()]);
 }
+
+#[test]
+fn an_operation_has_what_other_nodes_committed_before_it() -> tarn::Result<()> {
+    let (shared, database) = (Shared::start(), tarn::Database::temporary()?);
+    let host = shared.postgres.host();
+    let join = "SELECT metastore.define_catalog_connection($1, '5432', '', '', '')";
+    database.connect()?.query(join, &[&host])?;
+    let mut wire = shared.nodes[0].wire();
+    for count in 1..=5_i64 {
+        wire.run("INSERT INTO t VALUES (1)");
+        let row = database.read(|read| read.query_one("SELECT count(*) FROM t", &[]))?;
+        assert_eq!(row.get::<i64>(0)?, count);
+    }
+    Ok(())
+}

@@ -52,9 +52,24 @@ impl Hash for Name {
 
 #[derive(Clone)]
 pub(super) struct Derived {
-    value: Arc<dyn Any + Send + Sync>,
+    value: Value,
     inputs: Arc<Inputs>,
     bytes: usize,
+}
+
+type Value = Arc<dyn Any + Send + Sync>;
+
+/// A function's own error is never kept, but follows from its inputs as a value does.
+struct Outcome<E> {
+    value: Result<Value, E>,
+    inputs: Arc<Inputs>,
+    audience: Audience,
+}
+
+impl Derived {
+    fn outcome<E>(&self, audience: Audience) -> Outcome<E> {
+        Outcome { value: Ok(self.value.clone()), inputs: self.inputs.clone(), audience }
+    }
 }
 
 /// All that decides what a view sees.
@@ -63,7 +78,7 @@ pub(super) struct Viewpoint {
     pub commit: CommitSeq,
     transaction: TransactionId,
     command: CommandId,
-    rollbacks: u64,
+    changes: u64,
 }
 
 impl Viewpoint {
@@ -106,32 +121,29 @@ impl Transaction {
         let name = Name { hash, realm: self.0.realm, call: call.clone() };
         let compute = |view| {
             let (value, bytes) = with_stack(|| compute(view, &call))?;
-            Ok((Arc::new(value) as Arc<dyn Any + Send + Sync>, bytes))
+            Ok((Arc::new(value) as Value, bytes))
         };
-        // A caller that carries on after an error, or a panic, has not read all that caused it.
+        // A caller that carries on after a cycle, a fault or a panic has not read all that caused it.
         let mut spoiler = Spoiler(Some(view));
-        let (derived, audience) = match self.find_or_compute(view, &name, compute)? {
-            Ok(found) => found,
-            Err(error) => return Ok(Err(error)),
-        };
+        let Outcome { value, inputs, audience } = self.find_or_compute(view, &name, compute)?;
         spoiler.0 = None;
         if let Some(caller) = &view.recorder {
             caller.narrow(audience);
-            caller.include(&derived.inputs);
+            caller.include(&inputs);
         }
         let mistyped = |_| Error::Internal("a derived value has two types".into());
-        derived.value.downcast().map(Ok).map_err(mistyped)
+        value.map_or_else(|error| Ok(Err(error)), |it| it.downcast().map(Ok).map_err(mistyped))
     }
 
     fn find_or_compute<E>(
         &self,
         view: &View,
         name: &Name,
-        compute: impl FnOnce(View) -> Result<(Arc<dyn Any + Send + Sync>, usize), E>,
-    ) -> Result<Result<(Derived, Audience), E>> {
+        compute: impl FnOnce(View) -> Result<(Value, usize), E>,
+    ) -> Result<Outcome<E>> {
         let (caches, viewpoint) = (&view.shared.caches, self.viewpoint(view));
         if let Some(derived) = self.0.private_results.lock().at(viewpoint).get(name) {
-            return Ok(Ok((derived.clone(), Audience::Transaction)));
+            return Ok(derived.outcome(Audience::Transaction));
         }
         let bytes_max = caches.memory.value_cache_bytes();
         let recorder = Arc::new(Recorder::new(view.recorder.clone(), bytes_max / 8));
@@ -148,7 +160,7 @@ impl Transaction {
                 if view.serializable {
                     derived.inputs.report_reads(view)?;
                 }
-                return Ok(Ok((derived.clone(), Audience::Anyone)));
+                return Ok(derived.outcome(Audience::Anyone));
             }
             let mut board = caches.flights.lock();
             let now_known = caches.derived.peek(name).map(|(results, _)| results);
@@ -159,23 +171,24 @@ impl Transaction {
             }
         };
 
-        let (value, bytes) =
-            match compute(View { recorder: Some(recorder.clone()), ..view.clone() }) {
-                Ok(computed) => computed,
-                Err(error) => return Ok(Err(error)),
-            };
+        let computed = compute(View { recorder: Some(recorder.clone()), ..view.clone() });
         let record = std::mem::take(&mut *recorder.record.lock());
         let audience = record.audience;
         let inputs = Arc::new(Inputs::new(record, commit, &caches.memory));
+        let (value, bytes) = match computed {
+            Ok(computed) => computed,
+            Err(error) => return Ok(Outcome { value: Err(error), inputs, audience }),
+        };
         let derived = Derived { value, bytes: bytes + inputs.bytes, inputs };
+        let outcome = derived.outcome(audience);
         match audience {
-            Audience::Anyone => share(view, name, derived.clone()),
+            Audience::Anyone => share(view, name, derived),
             Audience::Transaction => {
-                self.0.private_results.lock().add(viewpoint, name, derived.clone(), bytes_max);
+                self.0.private_results.lock().add(viewpoint, name, derived, bytes_max);
             }
             Audience::Nobody => {}
         }
-        Ok(Ok((derived, audience)))
+        Ok(outcome)
     }
 
     /// `results` are in the order of their snapshots. Only the two nearest are worth a look.
@@ -194,12 +207,7 @@ impl Transaction {
 
     pub(super) fn viewpoint(&self, view: &View) -> Viewpoint {
         let (commit, command) = (view.sight.commit, view.sight.command);
-        Viewpoint {
-            commit,
-            transaction: self.0.id,
-            command,
-            rollbacks: self.0.state.lock().rollbacks,
-        }
+        Viewpoint { commit, transaction: self.0.id, command, changes: self.0.state.lock().changes }
     }
 }
 

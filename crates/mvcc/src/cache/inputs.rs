@@ -26,8 +26,8 @@ pub(super) struct Inputs {
     pub at: CommitSeq,
     /// With those of the results that it used. Holding a space keeps its stamp exact.
     pub spaces: SmallVec<[Arc<Space>; 2]>,
-    /// A catalog whose newest state was read, with its stamp then.
-    pub newest: Option<(Arc<Space>, CommitSeq)>,
+    /// The catalogs whose newest state was read, with their stamps then.
+    pub newest: Vec<(Arc<Space>, CommitSeq)>,
     reads: Option<Reads>,
     /// Latest first.
     verdicts: Mutex<SmallVec<[Verdict; 1]>>,
@@ -104,11 +104,12 @@ impl Inputs {
     }
 
     pub fn are_seen_by(&self, transaction: &Transaction, view: &View) -> Result<bool> {
-        if let Some((catalog, stamp)) = &self.newest
-            && (catalog.last_change() != *stamp
+        let differs = |(catalog, stamp): &(Arc<Space>, CommitSeq)| {
+            catalog.last_change() != *stamp
                 || *stamp > view.sight.commit
-                || transaction.has_written(catalog.id))
-        {
+                || transaction.has_written(catalog.id)
+        };
+        if self.newest.iter().any(differs) {
             return Ok(false);
         }
         let spaces = self.spaces.iter().map(|space| space.id);

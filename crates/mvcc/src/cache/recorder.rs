@@ -26,7 +26,7 @@ pub(super) struct Record {
     /// `None` once they have grown too large, which counts as reading all of `spaces`.
     pub reads: Option<Reads>,
     pub bytes: usize,
-    pub newest: Option<(Arc<Space>, CommitSeq)>,
+    pub newest: Vec<(Arc<Space>, CommitSeq)>,
     pub audience: Audience,
 }
 
@@ -64,7 +64,7 @@ impl Recorder {
         for space in &inputs.spaces {
             record.add_space(space.id, || space.clone());
         }
-        if let Some((space, stamp)) = &inputs.newest {
+        for (space, stamp) in &inputs.newest {
             record.add_newest(space, *stamp);
         }
         if let Some(reads) = record.make_room(size_of_val(inputs), self.bytes_max) {
@@ -90,8 +90,10 @@ impl Record {
     }
 
     fn add_newest(&mut self, space: &Arc<Space>, stamp: CommitSeq) {
-        let (_, known) = self.newest.get_or_insert_with(|| (space.clone(), stamp));
-        *known = stamp.min(*known);
+        match self.newest.iter_mut().find(|(known, _)| known.id == space.id) {
+            Some((_, known)) => *known = stamp.min(*known),
+            None => self.newest.push((space.clone(), stamp)),
+        }
     }
 
     fn make_room(&mut self, bytes: usize, bytes_max: usize) -> Option<&mut Reads> {
@@ -181,7 +183,7 @@ impl View {
 
 impl Transaction {
     /// Notes that the computation behind a view is about to read the newest state of a catalog,
-    /// which is outside that view. It may read only one.
+    /// which is outside that view.
     pub fn record_newest(&self, view: &View, catalog: SpaceId) {
         let Some(recorder) = &view.recorder else { return };
         let space = view.shared.spaces.open(catalog);

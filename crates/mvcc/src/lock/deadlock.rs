@@ -1,8 +1,8 @@
 //! Finding cycles among waiting backends.
 //!
 //! A backend waits for the holders of conflicting locks, and for conflicting requests ahead of
-//! it in the queue. A cycle of the first kind alone is a deadlock. A cycle that needs an edge of
-//! the second kind is only an unlucky order, which is mended by reordering the queue.
+//! it in the queue. It also waits for a backend that it encloses. A cycle that needs a place in a
+//! queue is only an unlucky order, which is mended by reordering that queue. Any other is a deadlock.
 
 use foldhash::HashSet;
 
@@ -13,17 +13,20 @@ use crate::{Error, Pid, Result};
 pub(super) struct Edge {
     from: Pid,
     pub to: Pid,
-    tag: LockTag,
-    mode: LockMode,
+    /// `None` if `from` encloses `to`.
+    wanted: Option<(LockTag, LockMode)>,
     /// Whether `to` is merely ahead in the queue.
     queued: bool,
 }
 
 impl Table {
     pub(super) fn edges(&self, from: Pid) -> Vec<Edge> {
-        let Some((tag, lock, place)) = self.wait_of(from) else { return Vec::new() };
+        let Some((tag, lock, place)) = self.wait_of(from) else {
+            let inner = self.enclosing.iter().filter(|(outer, _)| *outer == from);
+            return inner.map(|&(_, to)| Edge { from, to, wanted: None, queued: false }).collect();
+        };
         let mode = lock.queue[place].mode;
-        let edge = |to, queued| Edge { from, to, tag, mode, queued };
+        let edge = |to, queued| Edge { from, to, wanted: Some((tag, mode)), queued };
         let holders = lock.conflicting_holders(from, mode).map(|to| edge(to, false));
         holders.chain(lock.conflicting_waiters(place, mode).map(|to| edge(to, true))).collect()
     }
@@ -57,14 +60,15 @@ impl Table {
 
     /// Moves a waiter just ahead of the one that it queues behind. Returns those that it passes.
     fn overtake(&mut self, edge: Edge) -> Vec<Pid> {
-        let Some(lock) = self.locks.get_mut(&edge.tag) else { return Vec::new() };
+        let Some((tag, _)) = edge.wanted else { return Vec::new() };
+        let Some(lock) = self.locks.get_mut(&tag) else { return Vec::new() };
         let place = |pid| lock.queue.iter().position(|waiter| waiter.backend.pid() == pid);
         let (Some(ahead), Some(behind)) = (place(edge.to), place(edge.from)) else {
             return Vec::new();
         };
         let passed = lock.queue[ahead..behind].iter().map(|it| it.backend.pid()).collect();
         lock.queue[ahead..=behind].rotate_right(1);
-        self.settle(edge.tag);
+        self.settle(tag);
         passed
     }
 
@@ -89,8 +93,15 @@ impl Table {
 }
 
 fn report(cycle: &[Edge]) -> Error {
-    let line = |Edge { from, to, tag, mode, .. }: &Edge| {
-        format!("Process {from} waits for {mode} on {tag}; blocked by process {to}.")
+    let line = |Edge { from, to, wanted, .. }: &Edge| match wanted {
+        Some((tag, mode)) => {
+            format!("Process {from} waits for {mode} on {tag}; blocked by process {to}.")
+        }
+        None => format!("Process {from} waits for process {to}, which runs inside its closure."),
     };
-    Error::Deadlock { detail: cycle.iter().map(line).collect::<Vec<_>>().join("\n") }
+    let detail = cycle.iter().map(line).collect::<Vec<_>>().join("\n");
+    match cycle.last().and_then(|edge| edge.wanted) {
+        Some(_) => Error::Deadlock { detail },
+        None => Error::AwaitsEnclosing { detail },
+    }
 }

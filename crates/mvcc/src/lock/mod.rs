@@ -5,6 +5,7 @@
 //! holder's xid, and so one deadlock detector sees every kind of wait.
 
 mod deadlock;
+mod enclose;
 mod mode;
 
 use std::sync::Arc;
@@ -58,6 +59,8 @@ pub struct Locks(Mutex<Table>);
 struct Table {
     locks: HashMap<LockTag, Lock>,
     waiting: HashMap<Pid, LockTag>,
+    /// Backends whose threads are at work for another backend, which waits here.
+    enclosing: Vec<(Pid, Pid)>,
     /// For the advisory locks, of which one statement can take any number.
     memory: Reservation,
 }
@@ -169,7 +172,8 @@ impl Table {
 impl Locks {
     pub(crate) fn new(memory: Arc<Memory>) -> Locks {
         let memory = Reservation::new(memory, "the advisory locks");
-        Locks(Mutex::new(Table { locks: HashMap::default(), waiting: HashMap::default(), memory }))
+        let (locks, waiting, enclosing) = Default::default();
+        Locks(Mutex::new(Table { locks, waiting, enclosing, memory }))
     }
 
     /// Takes a lock that outlives transactions. Returns false if it would have to wait and may not.
@@ -212,9 +216,14 @@ impl Locks {
         let since = SystemTime::now();
         lock.queue.insert(place, Waiter { backend: backend.clone(), mode, scope, since });
         table.waiting.insert(pid, tag);
+        let outer = self.enclosing(pid);
+        table.enclosing.extend(outer.iter().map(|&outer| (outer, pid)));
         drop(table);
-        self.await_grant(backend, tag)?;
-        Ok(Grant::New)
+        let granted = self.await_grant(backend, tag);
+        if !outer.is_empty() {
+            self.0.lock().enclosing.retain(|(_, inner)| *inner != pid);
+        }
+        granted.map(|()| Grant::New)
     }
 
     fn await_grant(&self, backend: &Backend, tag: LockTag) -> Result<()> {

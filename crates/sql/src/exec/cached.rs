@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tarn_mvcc::{CommitSeq, View};
+use tarn_mvcc::View;
 use tarn_types::{Result, Value};
 
 use super::{Budget, Execution, Operator, Running};
-use crate::access::Authority;
+use crate::cache::Caller;
 use crate::error::IntoSql;
 use crate::plan::CachedScan;
 
@@ -15,8 +15,8 @@ use crate::plan::CachedScan;
 struct Call {
     definitions: Arc<[u8]>,
     formats: Arc<str>,
-    /// With the last change to any role, since a function can read views that others own.
-    caller: Option<(Arc<Authority>, CommitSeq)>,
+    /// It matters only to the bodies of functions.
+    caller: Option<Caller>,
 }
 
 #[derive(Default)]
@@ -44,8 +44,7 @@ impl CachedReader {
 
     fn fetch(&mut self, ex: &mut Execution) -> Result<Arc<CachedRows>> {
         let context = &ex.context;
-        let caller = self.scan.calls_functions.then(|| context.authority()).transpose()?;
-        let caller = caller.map(|authority| (authority, context.roles_version().0));
+        let caller = self.scan.calls_functions.then(|| context.caller()).transpose()?;
         let call =
             Call { definitions: self.scan.definitions.clone(), formats: context.formats(), caller };
         let mut is_hit = true;

@@ -1,6 +1,7 @@
 //! The calls of a program that embeds Tarn: statements by their text, and operations.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tarn_mvcc::{Engine, LockMode, LockTag, Point, SpaceId, Transaction, View, Wait};
 use tarn_types::{Format, Result, Type, bail};
@@ -10,10 +11,12 @@ use super::perform::{Output, Tag};
 use super::transaction::Block;
 use super::{Session, TransactionStatus};
 use crate::bind::{self, Signature};
+use crate::cache::Caller;
 use crate::command::{Command, Control};
 use crate::context::{Characteristics, Context};
 use crate::error::IntoSql;
 use crate::exec::Running;
+use crate::lake::Urgency;
 use crate::prepared::Prepared;
 use crate::settings::IsolationLevel;
 use crate::{Client, Column};
@@ -45,8 +48,14 @@ impl Operation {
         self.0.engine()
     }
 
-    pub fn formats(&self) -> Arc<str> {
-        self.0.formats()
+    /// All that a pure query's result depends on, apart from its text and the data.
+    pub fn circumstances(&self) -> Result<(Arc<str>, Caller)> {
+        Ok((self.0.formats(), self.0.caller()?))
+    }
+
+    /// Runs the program's closure, for which the operation waits.
+    pub fn enclose<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.engine().locks().enclose(self.0.connection.backend.pid(), work)
     }
 }
 
@@ -78,6 +87,7 @@ impl Session {
             }
             Purpose::Read(None) | Purpose::Serializable => {}
         }
+        context.follow_lake(Urgency::Optional)?;
         self.is_in_operation = true;
         self.rest();
         Ok(Operation(context))
@@ -186,12 +196,16 @@ impl Session {
         };
         self.work_on(&statement.text)?;
         let context = self.context_for(&statement)?;
+        let impure_calls = context.impure_calls.load(Relaxed);
         let prepared =
             Arc::new(Prepared::new(&context, statement, Signature::of_client(Vec::new()))?);
         if self.texts.len() == TEXTS_MAX {
             self.texts.clear();
         }
-        self.texts.insert(sql.into(), prepared.clone());
+        // A literal such as 'now'::date changes its meaning.
+        if context.impure_calls.load(Relaxed) == impure_calls {
+            self.texts.insert(sql.into(), prepared.clone());
+        }
         Ok(prepared)
     }
 }

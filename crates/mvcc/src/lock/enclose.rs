@@ -1,0 +1,37 @@
+//! A backend whose thread goes on to work for another, as in an embedding program's nested closures.
+//!
+//! The outer one looks idle, but cannot end until the inner one returns. The deadlock detector must
+//! know that.
+
+use std::cell::RefCell;
+
+use super::Locks;
+use crate::Pid;
+
+thread_local! {
+    /// Each with its table, since a thread can use several engines.
+    static ENCLOSING: RefCell<Vec<(*const Locks, Pid)>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Leave;
+
+impl Drop for Leave {
+    fn drop(&mut self) {
+        ENCLOSING.with_borrow_mut(Vec::pop);
+    }
+}
+
+impl Locks {
+    /// Runs `work`, during which `pid` waits for whichever backend waits on this thread.
+    pub fn enclose<T>(&self, pid: Pid, work: impl FnOnce() -> T) -> T {
+        ENCLOSING.with_borrow_mut(|all| all.push((self, pid)));
+        let _leave = Leave;
+        work()
+    }
+
+    /// Returns the other backends that wait when `pid` waits on this thread.
+    pub(super) fn enclosing(&self, pid: Pid) -> Vec<Pid> {
+        let is_outer = |it: &&(*const Locks, Pid)| std::ptr::eq(it.0, self) && it.1 != pid;
+        ENCLOSING.with_borrow(|all| all.iter().filter(is_outer).map(|it| it.1).collect())
+    }
+}
