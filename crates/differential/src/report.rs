@@ -76,7 +76,10 @@ impl Report {
 fn is_listed(ours: &Answer, theirs: &Failure) -> bool {
     match ours {
         Ok(_) => theirs.message.starts_with("arguments to GROUPING must be"),
-        Err(ours) => ours.sqlstate == "22015" && theirs.sqlstate == "22007",
+        Err(ours) => {
+            ours.message.starts_with("interval field value out of range")
+                && theirs.message.starts_with("invalid input syntax for type interval")
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub fn compact(host: &Host, args: &[Value]) -> Result<u64> {
     host.lock(table.oid, WRITER_LOCK)?;
     let host = host.command("metastore.compact()")?;
     let mut partitions = BTreeMap::<_, Vec<_>>::new();
-    for listed in unchanged_files(&host, &table)? {
+    for listed in unchanged_files(&host, &table)?.into_iter().filter(|it| it.is_committed) {
         let record = listed.record()?;
         if record.stored.checksums.bytes < FILE_BYTES / 2 || has_deletes(&listed) {
             partitions.entry(record.partition_values.clone()).or_default().push(listed);
@@ -45,7 +45,7 @@ fn has_deletes(listed: &Listed) -> bool {
         || listed.record.as_ref().is_some_and(|it| it.deletes.is_some())
 }
 
-/// Returns the committed files that the view sees, unless another transaction has changed one since.
+/// Returns the files that the view sees, unless another transaction has changed one since.
 pub fn unchanged_files(host: &Host, table: &Table) -> Result<Vec<Listed>> {
     let state = |listed: &Listed| {
         listed
@@ -55,9 +55,8 @@ pub fn unchanged_files(host: &Host, table: &Table) -> Result<Vec<Listed>> {
     };
     let newest: std::collections::BTreeSet<_> =
         Manifest::read(&host.newest()?, table)?.files.iter().map(state).collect();
-    let mut files = Manifest::read(host, table)?.files;
-    files.retain(|listed| listed.is_committed);
-    match files.iter().all(|listed| newest.contains(&state(listed))) {
+    let files = Manifest::read(host, table)?.files;
+    match files.iter().all(|listed| !listed.is_committed || newest.contains(&state(listed))) {
         true => Ok(files),
         false => Err(crate::changes::conflict(table)),
     }

@@ -97,8 +97,7 @@ fn take_out(host: &Host, ids: BTreeSet<SnapshotId>) -> Result<u64> {
             continue;
         };
         let mut changes = Vec::new();
-        let own = Manifest::read(&host, &table)?.files.into_iter().filter(|it| !it.is_committed);
-        for listed in unchanged_files(&host, &table)?.into_iter().chain(own) {
+        for listed in unchanged_files(&host, &table)? {
             let (rows, path) = (added_by_them(&listed), listed.path().to_owned());
             if !rows.is_empty() {
                 let rows = rows - listed.deleted_now(Lake::of(&host)?)?;
