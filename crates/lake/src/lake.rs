@@ -45,7 +45,7 @@ pub fn open(
     let footers = Arc::new(Footers::new(options.memory / 32));
     let workspace = Workspace::new(folder, options.memory)?;
     let workers = options.workers.as_ref().map(Workers::new).transpose()?;
-    let columns = Arc::new(Columns::new(engine, options.memory / 8));
+    let columns = Arc::new(Columns::new(engine));
     let lake =
         Lake { workers, columns, folders, intents, footers, workspace, memory: options.memory };
     sql::Lake::tidy(&lake);

@@ -20,8 +20,8 @@ use crate::ssi::Ssi;
 use crate::timeline::Timeline;
 use crate::{
     Backend, Change, Clock, CommitSeq, Counter, Error, Locks, Mode, Outcome, Pid, Readers, Realm,
-    Reservation, Result, SpaceId, SystemClock, Transaction, TransactionId, Usage, View, Window,
-    Xid, outcome, recovery, stored,
+    Reservation, Result, SpaceId, Spare, SystemClock, Transaction, TransactionId, Usage, View,
+    Window, Xid, outcome, recovery, stored,
 };
 
 #[derive(Clone, Debug)]
@@ -164,6 +164,15 @@ impl Engine {
     /// Starts a claim on working memory. `what` is named if it is refused.
     pub fn reserve(&self, what: &'static str) -> Reservation {
         Reservation::new(self.shared.memory.clone(), what)
+    }
+
+    /// Lets one cache live in the spare memory. `shrink` makes it fit in so many bytes and returns
+    /// how many it has. It may be called under any of the engine's locks.
+    pub fn lend_spare_memory(
+        &self,
+        shrink: impl Fn(usize) -> usize + Send + Sync + 'static,
+    ) -> Spare {
+        Spare::new(self.shared.memory.clone(), Box::new(shrink))
     }
 
     /// The most memory that the cache of derived values takes.

@@ -56,7 +56,7 @@ mod xact;
 
 pub use backend::{Activity, Backend, HoldKind, Holding, Interrupt, LockTimeouts, WaitEvent};
 pub use backup::{Backup, Restore};
-pub use cache::Watched;
+pub use cache::{FlatCache, Watched};
 pub use chain::Stamps;
 pub use cleanup::Usage;
 pub use clock::{Clock, SystemClock, Time};
@@ -66,7 +66,7 @@ pub use error::{Conflict, Error, Result};
 pub use extent::Loader;
 pub use ids::{CommandId, CommitSeq, Pid, Realm, SpaceId, TransactionId, Xid};
 pub use lock::{LockMode, LockScope, LockStatus, LockTag, Locks, Wait};
-pub use memory::Reservation;
+pub use memory::{Reservation, Spare};
 pub use outcome::Outcome;
 pub use past::{NamedSnapshot, Point};
 pub use retention::Readers;

@@ -6,11 +6,12 @@
 //! | 1/8 | Chains that wait for a checkpoint | Writers wait for it |
 //! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | The statement fails |
 //!
-//! The caches of decoded and of derived values take their eighths from the working memory.
+//! The caches of decoded and of derived values take their eighths from the working memory. What is
+//! left of that, and not claimed, is [`Spare`].
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use crate::{Error, Result};
 
@@ -28,12 +29,36 @@ pub(crate) struct Memory {
     cached: AtomicUsize,
     /// What the derived values, be they cached or evicted, know of their inputs.
     inputs: AtomicUsize,
+    borrower: OnceLock<Box<Shrink>>,
+    lent: AtomicUsize,
 }
+
+/// Makes a cache fit in this many bytes, and returns how many it has.
+pub(crate) type Shrink = dyn Fn(usize) -> usize + Send + Sync;
 
 impl Memory {
     pub fn new(budget: usize) -> Memory {
-        let (chains, uncommitted, working, cached, inputs) = Default::default();
-        Memory { budget, chains, uncommitted, working, cached, inputs }
+        let (chains, uncommitted, working, cached, inputs, borrower, lent) = Default::default();
+        Memory { budget, chains, uncommitted, working, cached, inputs, borrower, lent }
+    }
+
+    fn working_limit(&self) -> usize {
+        (self.budget / 2).saturating_sub(self.cached.load(Relaxed))
+    }
+
+    fn spare(&self) -> usize {
+        self.working_limit().saturating_sub(self.working.load(Relaxed))
+    }
+
+    /// Takes back what has been lent and is no longer spare.
+    fn recall(&self) {
+        if self.lent.load(Relaxed) > self.spare() {
+            self.settle();
+        }
+    }
+
+    fn settle(&self) {
+        self.lent.store(self.borrower.get().map_or(0, |shrink| shrink(self.spare())), Relaxed);
     }
 
     pub fn value_cache_bytes(&self) -> usize {
@@ -42,6 +67,7 @@ impl Memory {
 
     pub fn set_cached(&self, bytes: usize) {
         self.cached.store(bytes, Relaxed);
+        self.recall();
     }
 
     pub fn has_room_for_inputs(&self, bytes: usize) -> bool {
@@ -103,6 +129,25 @@ impl Memory {
     }
 }
 
+/// The working memory that nobody claims, which one cache may use until somebody does.
+pub struct Spare(Arc<Memory>);
+
+impl Spare {
+    pub(crate) fn new(memory: Arc<Memory>, shrink: Box<Shrink>) -> Spare {
+        assert!(memory.borrower.set(shrink).is_ok(), "the spare memory has one borrower");
+        Spare(memory)
+    }
+
+    pub fn limit(&self) -> usize {
+        self.0.spare()
+    }
+
+    /// Is called after the cache has grown.
+    pub fn settle(&self) {
+        self.0.settle();
+    }
+}
+
 /// A claim on working memory, given back on drop.
 pub struct Reservation {
     memory: Arc<Memory>,
@@ -130,8 +175,9 @@ impl Reservation {
         if self.holds_chains {
             self.memory.uncommitted.fetch_add(bytes, Relaxed);
         }
-        let limit_bytes = (self.memory.budget / 2).saturating_sub(self.memory.cached.load(Relaxed));
+        let limit_bytes = self.memory.working_limit();
         let working = self.memory.working.fetch_add(bytes, Relaxed) + bytes;
+        self.memory.recall();
         if working > limit_bytes && self.bytes > self.memory.small_claim_bytes() {
             return Err(Error::OutOfMemory { what: self.what, limit_bytes });
         }

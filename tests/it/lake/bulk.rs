@@ -48,7 +48,7 @@ const GRAMMAR: &str = "
     join: JOIN; LEFT JOIN; RIGHT JOIN; FULL JOIN |
     other: few; stored; (SELECT * FROM stored ORDER BY id LIMIT 9) |";
 
-const QUERIES: [&str; 14] = [
+const QUERIES: [&str; 15] = [
     "SELECT a.id, <any>, <float> FROM many a WHERE <bool>",
     "SELECT <call>, <call> FROM many a WHERE <bool>",
     "SELECT <key>, <key>, <call>, <call> FROM many a GROUP BY 1, 2",
@@ -58,11 +58,12 @@ const QUERIES: [&str; 14] = [
     "SELECT DISTINCT <key>, <key> FROM many a WHERE <bool>",
     "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY coalesce(<any>) DESC, a.ratio, a.id LIMIT 50) t",
     "SELECT <key>, count(b.id), sum(b.price), <call> FROM many a <join> <other> b ON <on> GROUP BY 1",
-    "SELECT a.id, b.id, b.span, b.price FROM few a <join> <other> b ON <on>",
+    "SELECT a.id, b.id, b.span, b.price, b.key, b.flag, b.name FROM few a <join> <other> b ON <on>",
     "SELECT a.id FROM many a WHERE NOT EXISTS (SELECT FROM <other> b WHERE <on>)",
     "SELECT count(*) FROM few a WHERE EXISTS (SELECT FROM many b WHERE <on>)",
     "SELECT a.id FROM few a WHERE a.small < (SELECT count(*) - 2 FROM many b WHERE <on>)
         OR a.price > (SELECT avg(b.price) FROM many b WHERE <on>)",
+    "SELECT id FROM few WHERE whole IN (SELECT a.id / 9 FROM many a <join> few b ON <on>)",
     "SELECT count(x), sum(x) FROM (SELECT <decimal> AS x FROM few a UNION ALL SELECT <int> FROM stored a) t",
 ];
 
@@ -197,6 +198,62 @@ fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
         assert_eq!(failure(&mut client, &format!("SET tarn.accelerate = off; {sql}")).0, "53200");
     }
     eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());
+}
+
+#[test]
+fn groups_are_whole_however_often_they_are_dealt_and_spilled() {
+    // With the most memory a table is dealt for its size alone, and with the least twice over.
+    for memory in ["1GB", "16MB"] {
+        let server = Server::with_memory(memory);
+        let [mut client, _] = clients(&server);
+        let create = "CREATE TABLE t USING lake AS SELECT generate_series(0, 599999) AS i;
+            CREATE TABLE long USING lake AS SELECT generate_series(0, 39999) AS i";
+        client.batch_execute(create).unwrap();
+        for (groups, expected) in [
+            ("nullif(i % 300000, 7) AS k, count(*) AS n FROM t GROUP BY 1", "300000|299999|2|2"),
+            (
+                "repeat((i % 20000 + 1e5)::text, 700) AS k, count(*) AS n FROM long GROUP BY 1",
+                "20000|20000|2|2",
+            ),
+        ] {
+            let sql = format!("SELECT count(*), count(k), min(n), max(n) FROM (SELECT {groups}) g");
+            assert_eq!(answer(&mut client, &sql).unwrap(), [expected], "{memory}: {sql}");
+        }
+    }
+}
+
+#[test]
+fn joins_of_many_batches_get_the_row_executors_answers() {
+    let server = Server::start();
+    let [mut bulk, mut rows] = clients(&server);
+    // One key has more rows than a batch. Keys are close together, far apart, and at the very ends.
+    let create = "CREATE TABLE large USING lake WITH (row_group_size = 5000) AS
+            SELECT i, CASE WHEN i % 2 = 0 THEN 0 ELSE nullif(i % 4001, 5) END AS near,
+                (i % 3001)::int8 << 52 AS far FROM generate_series(1, 20000) i;
+        CREATE TABLE small USING lake AS
+            SELECT i, nullif(i % 150 * 31, 62) AS near, (i % 100 * 41)::int8 << 52 AS far
+            FROM generate_series(0, 299) i";
+    rows.batch_execute(create).unwrap();
+    for on in ["a.near = b.near", "a.far = b.far", "a.near = b.near AND a.i % 7 > b.i % 9"] {
+        for (a, b) in [("large", "small"), ("small", "large")] {
+            let joins = ["JOIN", "LEFT JOIN", "FULL JOIN"].map(|join| {
+                format!("SELECT count(*), sum(a.i), sum(b.i), sum(a.i * b.i) FROM {a} a {join} {b} b ON {on}")
+            });
+            let tests = ["EXISTS", "NOT EXISTS"].map(|test| {
+                format!(
+                    "SELECT count(*), sum(i) FROM {a} a WHERE {test} (SELECT FROM {b} b WHERE {on})"
+                )
+            });
+            for sql in joins.iter().chain(&tests) {
+                assert!(is_accelerated(&mut bulk, sql), "{sql}");
+                assert_eq!(
+                    answer(&mut bulk, sql).unwrap(),
+                    answer(&mut rows, sql).unwrap(),
+                    "{sql}"
+                );
+            }
+        }
+    }
 }
 
 #[test]

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Decimal128Type, Int64Type};
-use datafusion_common::Result as DfResult;
-use datafusion_physical_expr::aggregate::AggregateExprBuilder;
-use datafusion_physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use tarn_sql::lake::bulk::{Call, Expr, Function, Slot};
 use tarn_types::{Numeric, Result, Type, Value, err};
 
 use super::form::Form;
 use super::kernel::Kernel;
 use super::reduce::{Reduction, Way};
-use super::stage::{Stage, from_fusion};
+use super::stage::Stage;
 use super::{Builder, Flow};
 
 /// One round of grouping. Its result has the keys, and then the reductions.
@@ -39,6 +36,13 @@ impl Grouping {
         Grouping { keys: keys.collect(), reductions: reductions.collect() }
     }
 
+    fn apply(self, input: Stage) -> Stage {
+        let (forms, mut columns) = (self.keys.iter().map(|key| key.form).collect(), self.keys);
+        let (reductions, inputs): (_, Vec<_>) = self.reductions.into_iter().unzip();
+        columns.extend(inputs);
+        input.project(columns).group(forms, reductions)
+    }
+
     /// Returns the value of a key in the result.
     fn value_of(&mut self, key: usize, value: Kernel) -> Kernel {
         if value.is_own_key() {
@@ -55,6 +59,19 @@ pub(super) struct Grouped {
     merger: Grouping,
     second: Option<Grouping>,
     columns: Vec<(Slot, Kernel)>,
+}
+
+impl Grouped {
+    /// Takes the groups that several workers have each made of some of the rows.
+    pub fn merge(mut self, parts: Stage) -> Grouped {
+        self.stage = std::mem::take(&mut self.merger).apply(parts);
+        self
+    }
+
+    pub fn finish(self) -> Flow {
+        let stage = self.second.into_iter().fold(self.stage, |first, second| second.apply(first));
+        Flow { stage, layout: Vec::new() }.project(self.columns)
+    }
 }
 
 /// With DISTINCT there are two rounds, of which the first also groups by the distinct argument.
@@ -122,25 +139,8 @@ impl Builder<'_> {
             columns.push((*slot, self.call(&mut rounds, call, compiler.value(&call.argument)?)));
         }
         let (merger, second) = (rounds.first.merger(), rounds.second.map(|it| it.0));
-        let stage = self.group(input.stage, rounds.first).map_err(from_fusion)?;
+        let stage = rounds.first.apply(input.stage);
         Ok(Grouped { stage, merger, second, columns })
-    }
-
-    /// Takes the groups that several workers have each made of some of the rows.
-    pub(super) fn merge_groups(&self, mut grouped: Grouped, parts: Stage) -> Result<Grouped> {
-        grouped.stage =
-            self.group(parts, std::mem::take(&mut grouped.merger)).map_err(from_fusion)?;
-        Ok(grouped)
-    }
-
-    pub(super) fn finish_groups(
-        &self,
-        Grouped { mut stage, second, columns, .. }: Grouped,
-    ) -> Result<Flow> {
-        if let Some(second) = second {
-            stage = self.group(stage, second).map_err(from_fusion)?;
-        }
-        Ok(Flow { stage, layout: Vec::new() }.project(columns))
     }
 
     fn call<'a>(&self, rounds: &mut Rounds<'a>, call: &'a Call, input: Kernel) -> Kernel {
@@ -166,38 +166,6 @@ impl Builder<'_> {
             }
             _ => input,
         }
-    }
-
-    fn group(&self, input: Stage, Grouping { keys, reductions }: Grouping) -> DfResult<Stage> {
-        let (key_count, mut columns) = (keys.len(), keys);
-        let (mut reductions, inputs): (Vec<_>, Vec<_>) = reductions.into_iter().unzip();
-        columns.extend(inputs);
-        if columns.is_empty() {
-            columns.push(Kernel::constant(true.into(), Form::Bool));
-            reductions.push(Reduction::new(Way::Count, Form::Bool));
-        }
-        let input = input.project(columns);
-        let schema = input.0.schema();
-        let keys = (0..key_count).map(|at| (input.column(at), at.to_string()));
-        let keys = PhysicalGroupBy::new_single(keys.collect());
-        let calls = reductions.into_iter().zip(key_count..).map(|(reduction, at)| {
-            let call = AggregateExprBuilder::new(reduction.function(), vec![input.column(at)]);
-            call.schema(schema.clone()).alias(at.to_string()).build().map(Arc::new)
-        });
-        let calls: Vec<_> = calls.collect::<DfResult<_>>()?;
-        let round = |mode, keys, input: Stage| {
-            let filters = vec![None; calls.len()];
-            AggregateExec::try_new(mode, keys, calls.clone(), filters, input.0, schema.clone())
-                .map(|it| Stage(Arc::new(it)))
-        };
-        if input.partitions() == 1 {
-            return round(AggregateMode::Single, keys, input);
-        }
-        let partial = round(AggregateMode::Partial, keys.clone(), input)?;
-        if key_count == 0 {
-            return round(AggregateMode::Final, keys.as_final(), partial.gather());
-        }
-        round(AggregateMode::FinalPartitioned, keys.as_final(), partial.exchange(key_count))
     }
 }
 

@@ -2,17 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use parking_lot::Mutex;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-use tarn_mvcc::{Engine, Reservation};
+use tarn_mvcc::{Engine, FlatCache, Spare};
 
 use super::form::Form;
+use super::packed::Packed;
 use crate::lake_type::SqlType;
-
-/// About that of a row group's integers.
-const USUAL_BYTES: usize = 512 << 10;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -24,43 +18,28 @@ pub struct Key {
     pub form: Form,
 }
 
-#[derive(Clone)]
-pub struct Decoded {
-    /// One for each batch.
-    pub arrays: Arc<[ArrayRef]>,
-    pub bytes: usize,
-}
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl Weighter<Key, Decoded> for ByBytes {
-    fn weight(&self, _: &Key, decoded: &Decoded) -> u64 {
-        decoded.bytes as u64
-    }
-}
+/// One for each batch.
+pub type Decoded = Arc<[Packed]>;
 
 pub struct Columns {
-    cache: Cache<Key, Decoded, ByBytes>,
-    /// The cache is part of the working memory.
-    claim: Mutex<Reservation>,
+    cache: Arc<FlatCache<Key, Decoded>>,
+    memory: Spare,
 }
 
 impl Columns {
-    pub fn new(engine: &Engine, bytes: usize) -> Columns {
-        let mut options = quick_cache::OptionsBuilder::new();
-        options
-            .shards(1)
-            .weight_capacity(bytes as u64)
-            .estimated_items_capacity(bytes / USUAL_BYTES + 1);
-        let options = options.build().expect("both capacities are given");
-        let cache = Cache::with_options(options, ByBytes, Default::default(), Default::default());
-        Columns { cache, claim: Mutex::new(engine.reserve("the lake's decoded columns")) }
+    pub fn new(engine: &Engine) -> Columns {
+        let cache = Arc::<FlatCache<_, _>>::default();
+        let shrinking = cache.clone();
+        let memory = engine.lend_spare_memory(move |limit| {
+            shrinking.shrink_to(limit);
+            shrinking.bytes()
+        });
+        Columns { cache, memory }
     }
 
     /// A column of a larger scan would only push others out before it is read again.
     pub fn is_worth_keeping(&self, bytes_in_scan: usize) -> bool {
-        bytes_in_scan as u64 <= self.cache.capacity() / 4
+        bytes_in_scan <= self.memory.limit() / 4
     }
 
     pub fn get(&self, key: &Key) -> Option<Decoded> {
@@ -68,12 +47,8 @@ impl Columns {
     }
 
     pub fn keep(&self, key: Key, decoded: Decoded) {
-        let mut claim = self.claim.lock();
-        self.cache.insert(key, decoded);
-        claim.clear();
-        if claim.grow(self.cache.weight() as usize).is_err() {
-            self.cache.clear();
-            claim.clear();
-        }
+        let bytes = decoded.iter().map(Packed::bytes).sum();
+        self.cache.insert(key, decoded, bytes, self.memory.limit());
+        self.memory.settle();
     }
 }

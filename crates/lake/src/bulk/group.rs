@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::compute::filter_record_batch;
 use futures::stream::{self, StreamExt};
 use roaring::RoaringBitmap;
 use tarn_types::Result;
 
 use super::columns::{Columns, Decoded, Key};
+use super::packed::Packed;
 use super::scan::Shape;
 use super::stage::{self, Batches};
 use crate::error::internal;
@@ -27,7 +28,7 @@ pub struct Scan {
 enum Column {
     Cached(Decoded),
     /// They are gathered as they are read.
-    Kept(Key, Vec<ArrayRef>),
+    Kept(Key, Vec<Packed>),
     Read,
 }
 
@@ -82,7 +83,9 @@ impl Scan {
         let (file, sql, form) =
             (read.file.identity.clone(), read.wanted[at].sql, self.shape.forms[at]);
         let key = Key { file, group, column: *column, sql, form };
-        let bytes_per_row = Group::bytes(read, &key).div_ceil(read.footer.group_rows(group));
+        // Packed, a column takes about as much as its pages do without their compression.
+        let bytes_per_row =
+            read.footer.page_bytes(group, *column).div_ceil(read.footer.group_rows(group));
         match self.cache.get(&key) {
             Some(decoded) => Column::Cached(decoded),
             None if self.cache.is_worth_keeping(bytes_per_row * self.plan.rows) => {
@@ -94,22 +97,12 @@ impl Scan {
 }
 
 impl Group {
-    /// What a column takes once it is decoded. Strings are views into its pages.
-    fn bytes(read: &Read, key: &Key) -> usize {
-        let rows = read.footer.group_rows(key.group);
-        match key.form.data_type().primitive_width() {
-            Some(width) => rows * width,
-            None => rows * size_of::<u128>() + read.footer.page_bytes(key.group, key.column),
-        }
-    }
-
     fn advance(&mut self) -> Result<Option<RecordBatch>> {
         let Scan { plan, shape, cache } = &*self.scan;
         let Some((rows, vectors)) = self.batches.advance()? else {
             for column in self.columns.drain(..) {
-                if let Column::Kept(key, arrays) = column {
-                    let bytes = Group::bytes(&self.read, &key);
-                    cache.keep(key, Decoded { arrays: arrays.into(), bytes });
+                if let Column::Kept(key, batches) = column {
+                    cache.keep(key, batches.into());
                 }
             }
             return Ok(None);
@@ -119,7 +112,9 @@ impl Group {
             self.columns.iter_mut().zip(&plan.columns).zip(&*shape.forms)
         {
             let array = match source {
-                Column::Cached(decoded) => decoded.arrays.get(self.count).cloned(),
+                Column::Cached(decoded) => {
+                    decoded.get(self.count).map(Packed::unpack).transpose()?
+                }
                 _ => vectors
                     .next()
                     .map(|it| form.adopt(column.sql, it))
@@ -128,7 +123,7 @@ impl Group {
             };
             arrays.extend(array);
             if let Column::Kept(_, kept) = source {
-                kept.extend(arrays.last().cloned());
+                kept.extend(arrays.last().map(Packed::new));
             }
         }
         self.count += 1;

@@ -1,16 +1,18 @@
 //! Bulk execution: part of Tarn's own plan, run a batch at a time on all cores.
 //!
-//! DataFusion joins, groups, sorts and spills. It sees only integers and bytes: every expression
-//! and every aggregate is Tarn's, so no answer depends on DataFusion's idea of SQL.
+//! DataFusion sorts, and joins what does not fit in memory. It sees only integers and bytes: every
+//! expression and every aggregate is Tarn's, so no answer depends on DataFusion's idea of SQL.
 
 mod aggregate;
 mod columns;
-mod exchange;
 mod filter;
 mod form;
 mod group;
+mod grouping;
 mod join;
 mod kernel;
+mod keys;
+mod packed;
 mod reduce;
 mod run;
 mod scan;
@@ -134,7 +136,7 @@ impl Builder<'_> {
             Step::Aggregate { keys, calls } => {
                 let sieves = wishes.sieves.through(&keys);
                 let input = self.build(input()?, Wishes { sieves, ..Wishes::default() })?;
-                self.finish_groups(self.begin_groups(input, &keys, &calls)?)?
+                self.begin_groups(input, &keys, &calls)?.finish()
             }
             Step::Union => self.union(inputs, &wishes)?,
         };

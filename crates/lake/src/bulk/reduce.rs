@@ -1,23 +1,15 @@
-//! Reductions: one value for each group, which is also its state, as DataFusion's aggregates.
+//! Reductions: one value for each group, which is also its state.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, PrimitiveArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Int32Type, Int64Type,
-};
-use datafusion_common::{Result as DfResult, ScalarValue};
-use datafusion_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
-};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int32Type, Int64Type};
 use tarn_sql::lake::bulk::decline;
 use tarn_types::{Result, Value};
 
 use super::form::{Decimal, Form};
-use super::stage::to_fusion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Way {
@@ -61,11 +53,7 @@ impl Reduction {
         Reduction { way: self.way.merged(), ..self }
     }
 
-    pub fn function(self) -> Arc<AggregateUDF> {
-        Arc::new(Function(self, Signature::any(1, Volatility::Immutable)).into())
-    }
-
-    fn start(self) -> Reducer {
+    pub fn start(self) -> Reducer {
         let states: Box<dyn States> = match (self.way, self.form.data_type()) {
             (Way::Count | Way::Tally, _) => Box::<Counts>::default(),
             (Way::First, _) => Box::<Values>::default(),
@@ -85,25 +73,29 @@ struct Input<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Groups<'a> {
+pub enum Groups<'a> {
     Only,
-    Each(&'a [usize]),
+    Each(&'a [u32]),
+}
+
+impl Groups<'_> {
+    fn of(self, row: usize) -> usize {
+        if let Groups::Each(groups) = self { groups[row] as usize } else { 0 }
+    }
 }
 
 impl Input<'_> {
     /// Visits the group and the item of each row that is not null.
     #[inline]
     fn each<T>(&self, items: impl Iterator<Item = T>, mut visit: impl FnMut(usize, T)) {
-        let group =
-            |row: usize| if let Groups::Each(groups) = self.groups { groups[row] } else { 0 };
         match (self.values.nulls().filter(|it| it.null_count() > 0), self.groups) {
             (None, Groups::Only) => items.for_each(|item| visit(0, item)),
             (None, Groups::Each(groups)) => {
-                groups.iter().zip(items).for_each(|(at, it)| visit(*at, it))
+                groups.iter().zip(items).for_each(|(at, it)| visit(*at as usize, it))
             }
             (Some(nulls), _) => {
                 let rows = items.enumerate().zip(nulls).filter(|(_, is_valid)| *is_valid);
-                rows.for_each(|((row, item), _)| visit(group(row), item));
+                rows.for_each(|((row, item), _)| visit(self.groups.of(row), item));
             }
         }
     }
@@ -115,7 +107,7 @@ trait States: Send + Sync {
 
     fn add(&mut self, reduction: Reduction, input: &Input) -> Result<()>;
 
-    fn take(&mut self, form: Form, which: EmitTo) -> Result<ArrayRef>;
+    fn take(&mut self, form: Form) -> Result<ArrayRef>;
 
     fn bytes(&self) -> usize;
 }
@@ -139,8 +131,8 @@ impl States for Counts {
         Ok(())
     }
 
-    fn take(&mut self, _: Form, which: EmitTo) -> Result<ArrayRef> {
-        Ok(Arc::new(Int64Array::from(which.take_needed(&mut self.0))))
+    fn take(&mut self, _: Form) -> Result<ArrayRef> {
+        Ok(Arc::new(Int64Array::from(std::mem::take(&mut self.0))))
     }
 
     fn bytes(&self) -> usize {
@@ -193,10 +185,10 @@ impl<T: ArrowPrimitiveType<Native: Ord + Into<i128> + TryFrom<i128>>> States for
         Ok(())
     }
 
-    fn take(&mut self, form: Form, which: EmitTo) -> Result<ArrayRef> {
-        let nulls = NullBuffer::from(which.take_needed(&mut self.has_value));
+    fn take(&mut self, form: Form) -> Result<ArrayRef> {
+        let nulls = NullBuffer::from(std::mem::take(&mut self.has_value));
         let nulls = Some(nulls).filter(|it| it.null_count() > 0);
-        let numbers = PrimitiveArray::<T>::new(which.take_needed(&mut self.numbers).into(), nulls);
+        let numbers = PrimitiveArray::<T>::new(std::mem::take(&mut self.numbers).into(), nulls);
         Ok(Arc::new(numbers.with_data_type(form.data_type())))
     }
 
@@ -219,8 +211,7 @@ impl States for Values {
 
     fn add(&mut self, Reduction { way, form }: Reduction, input: &Input) -> Result<()> {
         for (row, value) in form.unpack(input.values)?.into_iter().enumerate() {
-            let group = if let Groups::Each(groups) = input.groups { groups[row] } else { 0 };
-            let state = &mut self.values[group];
+            let state = &mut self.values[input.groups.of(row)];
             let value = match (way, &*state) {
                 (Way::First, None) => value,
                 _ if value.is_null() => continue,
@@ -238,10 +229,10 @@ impl States for Values {
         Ok(())
     }
 
-    fn take(&mut self, form: Form, which: EmitTo) -> Result<ArrayRef> {
-        let values = which.take_needed(&mut self.values).into_iter().map(Option::unwrap_or_default);
+    fn take(&mut self, form: Form) -> Result<ArrayRef> {
+        let values = std::mem::take(&mut self.values).into_iter().map(Option::unwrap_or_default);
         let values: Vec<_> = values.collect();
-        self.heap_bytes -= values.iter().map(Value::heap_bytes).sum::<usize>();
+        self.heap_bytes = 0;
         form.pack(&values)
     }
 
@@ -250,119 +241,25 @@ impl States for Values {
     }
 }
 
-struct Reducer {
+pub struct Reducer {
     reduction: Reduction,
     states: Box<dyn States>,
 }
 
 impl Reducer {
-    fn add(&mut self, way: Way, values: &[ArrayRef], groups: Groups, count: usize) -> DfResult<()> {
+    /// `count` is the number of groups so far.
+    pub fn add(&mut self, values: &dyn Array, groups: Groups, count: usize) -> Result<()> {
         self.states.grow(count);
-        let input = Input { values: &values[0], groups };
-        self.states.add(Reduction { way, ..self.reduction }, &input).map_err(to_fusion)
-    }
-}
-
-impl std::fmt::Debug for Reducer {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.reduction.fmt(formatter)
-    }
-}
-
-/// Tarn gives DataFusion no filters for its aggregates.
-impl GroupsAccumulator for Reducer {
-    fn update_batch(
-        &mut self,
-        values: &[ArrayRef],
-        groups: &[usize],
-        _: Option<&BooleanArray>,
-        count: usize,
-    ) -> DfResult<()> {
-        self.add(self.reduction.way, values, Groups::Each(groups), count)
+        self.states.add(self.reduction, &Input { values, groups })
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> DfResult<()> {
-        self.add(self.reduction.way.merged(), states, Groups::Each(groups), count)
+    /// Returns the value of each group, and starts again with none.
+    pub fn take(&mut self, count: usize) -> Result<ArrayRef> {
+        self.states.grow(count);
+        self.states.take(self.reduction.form)
     }
 
-    fn evaluate(&mut self, which: EmitTo) -> DfResult<ArrayRef> {
-        self.states.take(self.reduction.form, which).map_err(to_fusion)
-    }
-
-    fn state(&mut self, which: EmitTo) -> DfResult<Vec<ArrayRef>> {
-        Ok(vec![GroupsAccumulator::evaluate(self, which)?])
-    }
-
-    fn convert_to_state(
-        &self,
-        values: &[ArrayRef],
-        _: Option<&BooleanArray>,
-    ) -> DfResult<Vec<ArrayRef>> {
-        let (mut apart, groups) = (self.reduction.start(), Vec::from_iter(0..values[0].len()));
-        apart.add(self.reduction.way, values, Groups::Each(&groups), groups.len())?;
-        GroupsAccumulator::state(&mut apart, EmitTo::All)
-    }
-
-    fn size(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.states.bytes()
-    }
-}
-
-impl Accumulator for Reducer {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> DfResult<()> {
-        self.add(self.reduction.way, values, Groups::Only, 1)
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> DfResult<()> {
-        self.add(self.reduction.way.merged(), states, Groups::Only, 1)
-    }
-
-    fn evaluate(&mut self) -> DfResult<ScalarValue> {
-        self.states.grow(1);
-        ScalarValue::try_from_array(&GroupsAccumulator::evaluate(self, EmitTo::All)?, 0)
-    }
-
-    fn state(&mut self) -> DfResult<Vec<ScalarValue>> {
-        Ok(vec![Accumulator::evaluate(self)?])
-    }
-
-    fn size(&self) -> usize {
-        self.states.bytes()
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Function(Reduction, Signature);
-
-impl AggregateUDFImpl for Function {
-    fn name(&self) -> &str {
-        "reduce"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.1
-    }
-
-    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
-        Ok(self.0.form.data_type())
-    }
-
-    fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(args.name, self.0.form.data_type(), true))])
-    }
-
-    fn accumulator(&self, _: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
-        Ok(Box::new(self.0.start()))
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        _: AccumulatorArgs,
-    ) -> DfResult<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(self.0.start()))
     }
 }

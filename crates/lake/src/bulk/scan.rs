@@ -70,12 +70,7 @@ impl Builder<'_> {
         let (layout, filter) = (filter.layout.clone(), Arc::new(filter));
         let parts = parts.map_ok(move |batches| {
             let filter = filter.clone();
-            // Lets other queries run, and this one be stopped.
-            let pause = |batch| async {
-                tokio::task::yield_now().await;
-                batch
-            };
-            batches.map(move |batch| filter.apply(batch?)).then(pause).boxed()
+            stage::paced(batches.map(move |batch| filter.apply(batch?)))
         });
         let schema = stage::schema_of(&layout);
         let stage = match wishes.is_in_order {

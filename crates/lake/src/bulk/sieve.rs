@@ -39,7 +39,7 @@ impl Bits {
     }
 }
 
-fn each_key(columns: &[ArrayRef], mut visit: impl FnMut(i64)) {
+pub fn each_integer(columns: &[ArrayRef], mut visit: impl FnMut(i64)) {
     for column in columns {
         match column.as_primitive_opt::<Int32Type>() {
             Some(narrow) => narrow.iter().flatten().map(i64::from).for_each(&mut visit),
@@ -48,18 +48,23 @@ fn each_key(columns: &[ArrayRef], mut visit: impl FnMut(i64)) {
     }
 }
 
+/// Returns the least integer, how far the greatest is from it, and how many there are.
+pub fn extremes(columns: &[ArrayRef]) -> (i64, u64, u64) {
+    let (mut min, mut max, mut count) = (i64::MAX, i64::MIN, 0);
+    each_integer(columns, |key| (min, max, count) = (min.min(key), max.max(key), count + 1));
+    (min, if count == 0 { 0 } else { max.abs_diff(min) }, count)
+}
+
 impl Sieve {
     pub fn takes(form: Form) -> bool {
         matches!(form, Form::Int32 | Form::Int64)
     }
 
     pub fn fill(&self, keys: &[ArrayRef]) {
-        let (mut min, mut max, mut count) = (i64::MAX, i64::MIN, 0);
-        each_key(keys, |key| (min, max, count) = (min.min(key), max.max(key), count + 1));
-        let span = if count == 0 { 0 } else { max.abs_diff(min) };
+        let (min, span, count) = extremes(keys);
         let words = (span.min(BITS_MIN.max(count * BITS_PER_KEY)) / 64 + 1).next_power_of_two();
         let mut bits = Bits { min, span, words: vec![0; words as usize] };
-        each_key(keys, |key| {
+        each_integer(keys, |key| {
             let (word, bit) = bits.place(key);
             bits.words[word] |= bit;
         });

@@ -22,7 +22,7 @@ use datafusion_physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use tarn_sql::lake::bulk::Slot;
 use tarn_types::{Error, Result, err};
 
@@ -118,6 +118,18 @@ impl Stage {
         })
     }
 
+    /// Readies batches for being kept in memory.
+    pub fn compact_strings(self) -> Stage {
+        let schema = self.0.schema();
+        self.map_to(schema, |whole| {
+            batch(
+                whole.schema_ref(),
+                whole.num_rows(),
+                whole.columns().iter().map(compact).collect(),
+            )
+        })
+    }
+
     /// Makes one partition of all.
     pub fn gather(self) -> Stage {
         Stage(Arc::new(CoalescePartitionsExec::new(self.0)))
@@ -135,7 +147,17 @@ impl Stage {
     }
 }
 
-fn compact(column: &ArrayRef) -> ArrayRef {
+/// Lets other queries run between the batches, and this one be stopped.
+pub fn paced(batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static) -> Batches {
+    let pause = |batch| async {
+        tokio::task::yield_now().await;
+        batch
+    };
+    batches.then(pause).boxed()
+}
+
+/// Lets go of the strings that belong to other rows.
+pub fn compact(column: &ArrayRef) -> ArrayRef {
     match column.data_type() {
         DataType::Utf8View => Arc::new(column.as_string_view().gc()),
         DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
@@ -171,11 +193,13 @@ pub fn from_fusion(error: DataFusionError) -> Error {
         cause.downcast_ref::<Error>().cloned()
     });
     own.unwrap_or_else(|| match error.find_root() {
-        DataFusionError::ResourcesExhausted(_) => {
-            err!(OUT_OF_MEMORY, "out of memory for the joins, groups and sorts of a query")
-        }
+        DataFusionError::ResourcesExhausted(_) => out_of_memory(),
         other => internal(other),
     })
+}
+
+pub fn out_of_memory() -> Error {
+    err!(OUT_OF_MEMORY, "out of memory for the joins, groups and sorts of a query")
 }
 
 /// Nothing rewrites the plan, so DataFusion need not see the inputs that the closure holds.

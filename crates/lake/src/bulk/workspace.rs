@@ -22,6 +22,8 @@ use super::stage::from_fusion;
 use crate::error::file_error;
 use crate::file::BATCH_ROWS;
 
+/// The name of a step that may take more than its share.
+pub(super) const UNSPILLABLE: &str = "a hash join";
 const STACK_BYTES: usize = 8 << 20;
 const MERGE_BYTES_MAX: usize = 10 << 20;
 /// A merge of spilled runs needs room for several batches of wide rows.
@@ -134,7 +136,7 @@ impl MemoryPool for Pool {
         self.fair.try_grow(reservation, bytes)?;
         let is_claimed = self.claim.lock().grow(bytes).is_ok();
         let (name, held) = (reservation.consumer().name(), self.count(reservation, bytes as isize));
-        if is_claimed && (held <= self.share || name.starts_with("HashJoin")) {
+        if is_claimed && (held <= self.share || name == UNSPILLABLE) {
             return Ok(());
         }
         self.shrink(reservation, bytes);

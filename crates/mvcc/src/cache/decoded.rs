@@ -1,12 +1,13 @@
 //! Reading a key without reading it, when it is known not to have changed.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::hash::BuildHasher;
 use std::ops::Bound::Included;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::fast::FixedState;
+use hashbrown::Equivalent;
 
 use crate::space::{Key, Space};
 use crate::{CommitSeq, Engine, Result, SpaceId, View};
@@ -54,7 +55,19 @@ impl Engine {
     }
 }
 
-pub(super) type Name = (SpaceId, Key, TypeId);
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Name(SpaceId, Key);
+
+/// Finds a [`Name`] without making one.
+#[derive(Hash)]
+struct Wanted<'a>(SpaceId, &'a [u8]);
+
+impl Equivalent<Name> for Wanted<'_> {
+    #[inline]
+    fn equivalent(&self, name: &Name) -> bool {
+        self.0 == name.0 && *self.1 == *name.1
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Decoded {
@@ -62,6 +75,7 @@ pub(super) struct Decoded {
     begin: CommitSeq,
     /// The latest snapshot that is known to see the version.
     seen_at: CommitSeq,
+    bytes: usize,
 }
 
 impl View {
@@ -72,10 +86,11 @@ impl View {
         key: &[u8],
         decode: impl FnOnce(&[u8]) -> Result<(T, usize), E>,
     ) -> Result<Option<Result<Arc<T>, E>>> {
-        let (caches, name) = (&self.shared.caches, (space.id, key.into(), TypeId::of::<T>()));
-        let cached = caches.decoded.get(&name).and_then(|(decoded, bytes)| {
-            Some((decoded.value.downcast::<T>().ok()?, decoded.begin, decoded.seen_at, bytes))
-        });
+        let caches = &self.shared.caches;
+        let cached = caches
+            .decoded
+            .get(&Wanted(space.id, key))
+            .and_then(|it| Some((it.value.downcast::<T>().ok()?, it.begin, it.seen_at, it.bytes)));
         let cached = match cached {
             Some((value, begin, seen_at, _)) if self.surely_sees(space, key, begin, seen_at) => {
                 self.report_read(space.id, key)?;
@@ -95,8 +110,10 @@ impl View {
             };
             // An old reader does not displace a newer version, and an uncommitted one is not kept.
             if let Some(begin) = entry.stamps.begin.filter(|&it| Some(it) >= cached_begin) {
-                let decoded = Decoded { value: value.clone(), begin, seen_at: self.sight.commit };
-                caches.decoded.insert(name, (decoded, bytes));
+                let decoded =
+                    Decoded { value: value.clone(), begin, seen_at: self.sight.commit, bytes };
+                let limit = self.shared.memory.value_cache_bytes();
+                caches.decoded.insert(Name(space.id, key.into()), decoded, bytes, limit);
                 caches.account();
             }
             Ok(value)

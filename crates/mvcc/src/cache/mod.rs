@@ -8,11 +8,11 @@
 
 mod decoded;
 mod derived;
+mod flat;
 mod flight;
 mod inputs;
 mod recorder;
 
-use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -22,23 +22,20 @@ use quick_cache::{OptionsBuilder, Weighter};
 pub use self::decoded::Watched;
 pub(crate) use self::decoded::{KeyStamps, Stripe};
 pub(crate) use self::derived::PrivateResults;
+pub use self::flat::FlatCache;
 pub(crate) use self::recorder::Recorder;
 use crate::memory::Memory;
 use crate::{Error, Result};
 
 /// What an entry costs beyond its key and its value.
 const ENTRY_BYTES: usize = 160;
-/// Each shard has an equal part of a cache's memory, which also limits the size of one entry.
-const DECODED_SHARDS: usize = 4;
 
 pub(crate) struct Caches {
-    decoded: Bounded<decoded::Name, decoded::Decoded>,
-    derived: Bounded<derived::Name, Arc<[derived::Derived]>>,
+    decoded: FlatCache<decoded::Name, decoded::Decoded>,
+    derived: Cache<derived::Name, (Arc<[derived::Derived]>, usize), ByBytes, RandomState>,
     flights: flight::Flights,
     memory: Arc<Memory>,
 }
-
-type Bounded<K, V> = Cache<K, (V, usize), ByBytes, RandomState>;
 
 #[derive(Clone)]
 struct ByBytes;
@@ -51,25 +48,19 @@ impl<K, V> Weighter<K, (V, usize)> for ByBytes {
 
 impl Caches {
     pub fn new(memory: Arc<Memory>) -> Result<Caches> {
-        Ok(Caches {
-            decoded: bounded(memory.value_cache_bytes(), DECODED_SHARDS)?,
-            derived: bounded(memory.value_cache_bytes(), 1)?,
-            flights: flight::Flights::default(),
-            memory,
-        })
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .weight_capacity(memory.value_cache_bytes() as u64)
+            .estimated_items_capacity(memory.value_cache_bytes() / (16 * ENTRY_BYTES))
+            .build()
+            .map_err(|error| Error::Internal(error.to_string()))?;
+        let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
+        let derived = Cache::with_options(options, ByBytes, hasher, lifecycle);
+        let (decoded, flights) = Default::default();
+        Ok(Caches { decoded, derived, flights, memory })
     }
 
     fn account(&self) {
-        self.memory.set_cached((self.decoded.weight() + self.derived.weight()) as usize);
+        self.memory.set_cached(self.decoded.bytes() + self.derived.weight() as usize);
     }
-}
-
-fn bounded<K: Eq + Hash, V: Clone>(bytes: usize, shards: usize) -> Result<Bounded<K, V>> {
-    let options = OptionsBuilder::new()
-        .shards(shards)
-        .weight_capacity(bytes as u64)
-        .estimated_items_capacity(bytes / (16 * ENTRY_BYTES))
-        .build()
-        .map_err(|error| Error::Internal(error.to_string()))?;
-    Ok(Cache::with_options(options, ByBytes, RandomState::default(), DefaultLifecycle::default()))
 }

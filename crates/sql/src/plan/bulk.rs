@@ -10,6 +10,7 @@ use tarn_types::{Result, Type};
 use super::planner::Planner;
 use super::{Aggregate, AggregateCall, Plan, Program, Scan, SetKind, Step};
 use crate::error::check_stack;
+use crate::expr::SubqueryKind::{SortedArray, SortedRows};
 use crate::expr::{Callee, Expr, Op, Slot, Slots};
 use crate::lake::bulk::Function;
 
@@ -61,8 +62,15 @@ impl Planner<'_> {
             has_side_effects: !program.writes.is_empty(),
             read: program.queries().flat_map(|it| it.exprs()).flat_map(Expr::slots).collect(),
         };
-        for query in &mut program.subqueries {
-            chooser.choose(&mut query.plan, Demand { may_stop: true, minds_order: true })?;
+        // The subquery of an IN is read to its end, and then sorted.
+        let exprs = program.queries().flat_map(|query| query.exprs());
+        let sets: Vec<_> = (exprs.flat_map(Expr::subqueries))
+            .filter(|(_, it)| matches!(it.op, Op::Subquery { kind: SortedArray | SortedRows, .. }))
+            .map(|(index, _)| index)
+            .collect();
+        for (index, query) in program.subqueries.iter_mut().enumerate() {
+            let is_set = sets.contains(&index);
+            chooser.choose(&mut query.plan, Demand { may_stop: !is_set, minds_order: !is_set })?;
         }
         chooser.choose(&mut program.query.plan, Demand { may_stop: false, minds_order: false })
     }

@@ -76,7 +76,11 @@ impl Planner<'_> {
                         Call { args: &[value.clone(), other.clone()], types, env: self.context };
                     matches!(call_builtin(function, &call), Ok(Value::Bool(true)))
                 };
-                self.sampled(column, holds)?.unwrap_or(CALL_FRACTION_DEFAULT)
+                // NOT LIKE and its kin.
+                let is_negated = function.name.starts_with("!~");
+                let guess =
+                    if is_negated { 1.0 - CALL_FRACTION_DEFAULT } else { CALL_FRACTION_DEFAULT };
+                self.sampled(column, holds)?.unwrap_or(guess)
             }
             _ => BOUND_FRACTION_DEFAULT,
         };

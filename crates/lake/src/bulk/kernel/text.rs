@@ -22,7 +22,9 @@ pub fn like([text, pattern]: [Kernel; 2]) -> Option<Kernel> {
     let finders: Vec<_> = pieces.map(|piece| Finder::new(piece).into_owned()).collect();
     let (prefix, suffix) = (prefix.to_owned(), suffix.to_owned());
     let matches = move |text: &str| {
-        let middle = text.strip_prefix(&prefix)?.strip_suffix(&suffix)?.as_bytes();
+        // Comparing no bytes at a dangling address is slow on some processors.
+        let rest = if prefix.is_empty() { text } else { text.strip_prefix(&prefix)? };
+        let middle = if suffix.is_empty() { rest } else { rest.strip_suffix(&suffix)? }.as_bytes();
         let skip = |at, it: &Finder| Some(at + it.find(&middle[at..])? + it.needle().len());
         finders.iter().try_fold(0, skip)
     };

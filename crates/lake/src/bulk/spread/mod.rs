@@ -133,7 +133,7 @@ impl<'a> Builder<'a> {
         let sent = workers.ask(message, twin.stage(), counters, &self.tallies, self.threads);
         let flow = match twin {
             Yield::Rows(Flow { layout, .. }) => Flow { stage: sent, layout },
-            Yield::Groups(grouped) => self.finish_groups(self.merge_groups(grouped, sent)?)?,
+            Yield::Groups(grouped) => grouped.merge(sent).finish(),
         };
         self.finish(flow, &outputs, counter)
     }

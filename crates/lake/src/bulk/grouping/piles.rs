@@ -1,0 +1,159 @@
+//! Unfinished groups, dealt by their hashes, in memory or in a file.
+
+use std::fs::File;
+use std::io::{BufWriter, Cursor, Seek};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use datafusion_execution::memory_pool::MemoryReservation;
+use datafusion_execution::{SpillFile, TaskContext};
+use tarn_types::{Error, Result};
+
+use super::table::{Table, pick_rows};
+use crate::bulk::stage::{from_fusion, out_of_memory};
+use crate::error::file_error;
+
+const BITS: u32 = 6;
+pub const COUNT: usize = 1 << BITS;
+
+/// Which bits of a hash choose the pile. A table goes by the highest seven, and by the lowest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Depth(u32);
+
+impl Depth {
+    pub const FIRST: Depth = Depth(u64::BITS - 7 - BITS);
+
+    pub fn next(self) -> Result<Depth> {
+        self.0.checked_sub(BITS).map(Depth).ok_or_else(out_of_memory)
+    }
+}
+
+#[derive(Default)]
+pub struct Pile {
+    pub rows: usize,
+    spilled: Vec<(Arc<Spill>, Range<u64>)>,
+    batches: Vec<RecordBatch>,
+    claims: Vec<MemoryReservation>,
+}
+
+impl Pile {
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
+    pub fn append(&mut self, other: Pile) {
+        self.rows += other.rows;
+        self.spilled.extend(other.spilled);
+        self.batches.extend(other.batches);
+        self.claims.extend(other.claims);
+    }
+
+    /// Its memory passes to the table that takes the batches.
+    pub fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
+        let read = |(spill, range): (Arc<Spill>, _)| match spill.read(range) {
+            Ok(batches) => batches.into_iter().map(Ok).collect(),
+            Err(cause) => vec![Err(spill_error(cause))],
+        };
+        self.spilled.into_iter().flat_map(read).chain(self.batches.into_iter().map(Ok))
+    }
+
+    fn bytes(&self) -> usize {
+        self.batches.iter().map(RecordBatch::get_array_memory_size).sum()
+    }
+}
+
+/// Those of one thread, which share a file.
+#[derive(Default)]
+pub struct Piles {
+    piles: Vec<Pile>,
+    bytes: usize,
+    spill: Option<Arc<Spill>>,
+}
+
+impl Piles {
+    pub fn is_empty(&self) -> bool {
+        self.piles.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Empties the table.
+    pub fn deal(&mut self, table: &mut Table, Depth(shift): Depth) -> Result<()> {
+        if table.len() == 0 {
+            return Ok(());
+        }
+        let mut hands = vec![Vec::new(); COUNT];
+        for (hash, group) in table.hashes().zip(0..) {
+            hands[(hash >> shift) as usize % COUNT].push(group);
+        }
+        let groups = table.take()?;
+        self.piles.resize_with(COUNT, Pile::default);
+        for (pile, hand) in self.piles.iter_mut().zip(hands).filter(|it| !it.1.is_empty()) {
+            let batch = pick_rows(&groups, hand)?;
+            self.bytes += batch.get_array_memory_size();
+            pile.rows += batch.num_rows();
+            pile.batches.push(batch);
+        }
+        Ok(())
+    }
+
+    pub fn spill(&mut self, task: &TaskContext) -> Result<()> {
+        for pile in self.piles.iter_mut().filter(|pile| !pile.batches.is_empty()) {
+            let spill = match &self.spill {
+                Some(spill) => spill,
+                None => self.spill.insert(Arc::new(Spill::create(task)?)),
+            };
+            let range = spill.append(&std::mem::take(&mut pile.batches)).map_err(spill_error)?;
+            pile.spilled.push((spill.clone(), range));
+        }
+        self.bytes = 0;
+        Ok(())
+    }
+
+    /// Each pile takes its part of `memory`, which covers them all.
+    pub fn finish(mut self, memory: &MemoryReservation) -> Vec<Pile> {
+        self.piles.iter_mut().for_each(|pile| pile.claims.push(memory.split(pile.bytes())));
+        self.piles
+    }
+}
+
+struct Spill {
+    file: File,
+    /// Removes the file when it is dropped.
+    _owner: Arc<dyn SpillFile>,
+}
+
+impl Spill {
+    fn create(task: &TaskContext) -> Result<Spill> {
+        let owner =
+            task.runtime_env().disk_manager.create_tmp_file("groups").map_err(from_fusion)?;
+        let path = owner.path().ok_or_else(|| Error::internal("a temporary file has no path"))?;
+        let file = File::options().read(true).write(true).open(path);
+        Ok(Spill { file: file.map_err(|it| spill_error(it.into()))?, _owner: owner })
+    }
+
+    fn append(&self, batches: &[RecordBatch]) -> Result<Range<u64>, ArrowError> {
+        let start = (&self.file).stream_position()?;
+        let mut writer =
+            StreamWriter::try_new(BufWriter::new(&self.file), batches[0].schema_ref())?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        Ok(start..writer.into_inner()?.stream_position()?)
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Vec<RecordBatch>, ArrowError> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.file.read_exact_at(&mut bytes, range.start)?;
+        StreamReader::try_new(Cursor::new(bytes), None)?.collect()
+    }
+}
+
+fn spill_error(cause: ArrowError) -> Error {
+    file_error("use", "a temporary file", &cause)
+}

@@ -1,0 +1,266 @@
+//! The hash join: all of the kept side in memory, and a thread for each partition of the other.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{concat, take};
+use datafusion_execution::TaskContext;
+use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use futures::future::{BoxFuture, FutureExt, Shared};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use tarn_sql::lake::bulk::JoinKind;
+use tarn_types::Result;
+
+use super::index::Index;
+use super::{Columns, Pairing, Side};
+use crate::bulk::sieve::Sieve;
+use crate::bulk::stage::{self, Batches, Stage, from_fusion, out_of_memory, paced};
+use crate::bulk::workspace::UNSPILLABLE;
+use crate::error::internal;
+use crate::file::BATCH_ROWS;
+
+/// Stands for the row of nulls in an outer join.
+const NO_ROW: u32 = u32::MAX;
+/// What an index takes for a row at most, while it is made, apart from its strings.
+const INDEX_BYTES_PER_KEY: usize = 40;
+
+/// Each sieve is filled from a key of the kept side, before the other side is opened.
+pub fn join(
+    pairing: Pairing,
+    [probe, kept]: [Stage; 2],
+    sieves: Vec<(usize, Arc<Sieve>)>,
+) -> Stage {
+    let (pairing, threads, table) = (Arc::new(pairing), probe.partitions(), OnceLock::new());
+    let kept = kept.compact_strings().gather();
+    Stage::new(pairing.outputs.schema.clone(), threads, move |partition, task| {
+        let table: &Shared<BoxFuture<_>> = table.get_or_init(|| {
+            let (pairing, sieves) = (pairing.clone(), sieves.clone());
+            Table::build(pairing, kept.clone(), sieves, threads, task.clone()).boxed().shared()
+        });
+        let probe = probe.clone();
+        let run = move |table: Arc<Table>| table.join(&probe, partition, task.clone());
+        stream::once(table.clone()).map_ok(run).try_flatten().boxed()
+    })
+}
+
+struct Table {
+    pairing: Arc<Pairing>,
+    index: Index,
+    /// Those that are read, by their places in the input.
+    columns: Vec<Option<ArrayRef>>,
+    rows: usize,
+    /// For each row, if the kind of join asks.
+    is_matched: Vec<AtomicBool>,
+    threads_left: AtomicUsize,
+    _memory: MemoryReservation,
+}
+
+impl Table {
+    async fn build(
+        pairing: Arc<Pairing>,
+        kept: Stage,
+        sieves: Vec<(usize, Arc<Sieve>)>,
+        threads: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<Arc<Table>> {
+        let memory = MemoryConsumer::new(UNSPILLABLE).register(task.memory_pool());
+        let empty = RecordBatch::new_empty(kept.0.schema());
+        let (mut batches, mut rows) = (vec![empty.columns().to_vec()], 0);
+        let mut input = kept.open(0, task);
+        while let Some(batch) = input.try_next().await? {
+            let index_bytes = batch.num_rows() * pairing.key_count * INDEX_BYTES_PER_KEY;
+            memory.try_grow(batch.get_array_memory_size() + index_bytes).map_err(from_fusion)?;
+            rows += batch.num_rows();
+            batches.push(batch.into_parts().1);
+        }
+        if rows >= NO_ROW as usize {
+            return Err(out_of_memory());
+        }
+        for (at, sieve) in sieves {
+            sieve.fill(&Vec::from_iter(batches.iter().map(|columns| columns[at].clone())));
+        }
+        // Last first, so that the parts of each column are freed before the next is copied.
+        let mut columns = vec![None; empty.num_columns()];
+        for at in (pairing.key_count..columns.len()).rev() {
+            let parts: Vec<_> = batches.iter_mut().filter_map(Vec::pop).collect();
+            if pairing.reads(Side::Kept, at) {
+                let parts: Vec<_> = parts.iter().map(|it| &**it).collect();
+                columns[at] = Some(concat(&parts).map_err(internal)?);
+            }
+        }
+        let index = Index::new(&batches);
+        let marks = if pairing.tail().is_some() { rows } else { 0 };
+        let bytes: usize = columns.iter().flatten().map(|it| it.get_array_memory_size()).sum();
+        memory.try_resize(bytes + index.bytes() + marks).map_err(from_fusion)?;
+        let is_matched = std::iter::repeat_with(AtomicBool::default).take(marks).collect();
+        let threads_left = AtomicUsize::new(threads);
+        Ok(Arc::new(Table {
+            pairing,
+            index,
+            columns,
+            rows,
+            is_matched,
+            threads_left,
+            _memory: memory,
+        }))
+    }
+
+    fn join(self: Arc<Self>, probe: &Stage, partition: usize, task: Arc<TaskContext>) -> Batches {
+        if self.rows == 0 && !self.pairing.kind.keeps_unmatched_left() {
+            return stream::empty().boxed();
+        }
+        let table = self.clone();
+        let pairs = probe.open(partition, task).map_ok(move |batch| {
+            let mut probe = Probe::new(table.clone(), batch);
+            paced(stream::iter(std::iter::from_fn(move || probe.advance().transpose())))
+        });
+        // The last thread to end has seen all the others' marks.
+        let tail = stream::once(async move { stream::iter(self.tail()) }).flatten();
+        pairs.try_flatten().chain(tail).boxed()
+    }
+
+    /// Yields the kept rows that are wanted for having a partner, or for having none.
+    fn tail(self: Arc<Self>) -> impl Iterator<Item = Result<RecordBatch>> {
+        let is_last = self.threads_left.fetch_sub(1, AcqRel) == 1;
+        let (wanted, rows) = (self.pairing.tail(), if is_last { self.is_matched.len() } else { 0 });
+        (0..rows).step_by(BATCH_ROWS).map(move |start| {
+            let is_wanted = |&row: &usize| Some(self.is_matched[row].load(Relaxed)) == wanted;
+            let kept = (start..rows.min(start + BATCH_ROWS)).filter(is_wanted);
+            let kept: Vec<_> = kept.map(|row| row as u32).collect();
+            self.gather(&self.pairing.outputs, None, &kept)
+        })
+    }
+
+    /// Makes a batch of pairs of rows. Without a probing batch, its columns are null.
+    fn gather(
+        &self,
+        columns: &Columns,
+        probe: Option<(&RecordBatch, &[u32])>,
+        kept: &[u32],
+    ) -> Result<RecordBatch> {
+        let count = probe.map_or(kept.len(), |(_, rows)| rows.len());
+        let probe = probe.map(|(batch, rows)| {
+            let is_all = rows.len() == batch.num_rows() && rows.is_sorted_by(|a, b| a < b);
+            (batch, (!is_all).then(|| UInt32Array::from(rows.to_vec())))
+        });
+        let nulls = kept.contains(&NO_ROW).then(|| kept.iter().map(|&it| it != NO_ROW).collect());
+        let kept = UInt32Array::new(
+            kept.iter().map(|&it| if it == NO_ROW { 0 } else { it }).collect(),
+            nulls,
+        );
+        let arrays = columns.sources.iter().zip(columns.schema.fields()).map(|(source, field)| {
+            match (*source, &probe) {
+                ((Side::Probe, at), Some((batch, None))) => Ok(batch.column(at).clone()),
+                ((Side::Probe, at), Some((batch, Some(rows)))) => {
+                    take(batch.column(at), rows, None)
+                }
+                ((Side::Kept, at), _)
+                    if let Some(column) = &self.columns[at]
+                        && self.rows > 0 =>
+                {
+                    take(column, &kept, None)
+                }
+                _ => Ok(new_null_array(field.data_type(), count)),
+            }
+        });
+        stage::batch(&columns.schema, count, arrays.collect::<Result<_, _>>().map_err(internal)?)
+    }
+}
+
+/// One probing batch, whose pairs are made a batch at a time, in the order of its rows.
+struct Probe {
+    table: Arc<Table>,
+    batch: RecordBatch,
+    /// For each row, the places of the partners that are left to try.
+    places: Vec<Range<u32>>,
+    is_matched: Vec<bool>,
+    /// The rows before this one have no partner left.
+    next: usize,
+}
+
+impl Probe {
+    fn new(table: Arc<Table>, batch: RecordBatch) -> Probe {
+        let places = table.index.find(&batch.columns()[..table.pairing.key_count]);
+        Probe { is_matched: vec![false; places.len()], table, batch, places, next: 0 }
+    }
+
+    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+        if self.next == self.places.len() {
+            return Ok(None);
+        }
+        let first = self.next;
+        let (mut probe, mut kept) = self.next_pairs();
+        let (table, pairing) = (&self.table, &self.table.pairing);
+        if let Some((columns, condition)) = &pairing.condition {
+            let passes =
+                condition.eval(&table.gather(columns, Some((&self.batch, &probe)), &kept)?)?;
+            let passes = passes.as_boolean();
+            let passes = passes
+                .nulls()
+                .map_or_else(|| passes.values().clone(), |it| it.inner() & passes.values());
+            [probe, kept] =
+                [probe, kept].map(|rows| passes.set_indices().map(|at| rows[at]).collect());
+        }
+        if !table.is_matched.is_empty() {
+            kept.iter().for_each(|&row| table.is_matched[row as usize].store(true, Relaxed));
+        }
+        let mark =
+            |is_matched: &mut [bool]| probe.iter().for_each(|&row| is_matched[row as usize] = true);
+        let done = first as u32..self.next as u32;
+        match pairing.kind {
+            JoinKind::Inner | JoinKind::Right => {}
+            JoinKind::RightSemi | JoinKind::RightAnti => (probe, kept) = Default::default(),
+            JoinKind::Semi | JoinKind::Anti => {
+                mark(&mut self.is_matched);
+                let wanted = pairing.kind == JoinKind::Semi;
+                probe = done.filter(|&row| self.is_matched[row as usize] == wanted).collect();
+                kept.clear();
+            }
+            JoinKind::Left | JoinKind::Full => {
+                mark(&mut self.is_matched);
+                let alone =
+                    done.filter(|&row| !self.is_matched[row as usize]).map(|it| (it, NO_ROW));
+                let mut pairs: Vec<_> = probe.into_iter().zip(kept).chain(alone).collect();
+                // It finds the two runs, and merges them.
+                pairs.sort_by_key(|pair| pair.0);
+                (probe, kept) = pairs.into_iter().unzip();
+            }
+        }
+        table.gather(&pairing.outputs, Some((&self.batch, &probe)), &kept).map(Some)
+    }
+
+    /// Returns the rows of each side that have equal keys, without those that could tell nothing new.
+    fn next_pairs(&mut self) -> (Vec<u32>, Vec<u32>) {
+        let Table { pairing, index, is_matched, .. } = &*self.table;
+        let is_plain = pairing.condition.is_none();
+        let tests_probe = pairing.kind.only_tests_left();
+        let tests_kept = matches!(pairing.kind, JoinKind::RightSemi | JoinKind::RightAnti);
+        let mut probe = Vec::with_capacity(self.places.len());
+        let mut kept = Vec::with_capacity(self.places.len());
+        while let Some(places) = self.places.get_mut(self.next) {
+            let mut rows = &index.rows()[places.start as usize..places.end as usize];
+            if tests_probe && (is_plain || self.is_matched[self.next]) {
+                rows = &rows[..rows.len().min(is_plain.into())];
+            } else if tests_kept
+                && is_plain
+                && rows.last().is_some_and(|&it| is_matched[it as usize].load(Relaxed))
+            {
+                rows = &[];
+            }
+            let fitting = &rows[..rows.len().min(BATCH_ROWS - kept.len())];
+            for &row in fitting {
+                probe.push(self.next as u32);
+                kept.push(row);
+            }
+            if fitting.len() < rows.len() {
+                places.start += fitting.len() as u32;
+                break;
+            }
+            self.next += 1;
+        }
+        (probe, kept)
+    }
+}

@@ -1,0 +1,233 @@
+//! Numbering the distinct keys of some columns.
+//!
+//! A key becomes a few words, which are equal only if the keys are. They are made a column at a time,
+//! so the search for a row knows nothing of types.
+
+use std::hash::{BuildHasher, Hash};
+
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
+use arrow::datatypes::{ByteViewType, DataType, Decimal128Type, Float64Type, Int32Type, Int64Type};
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+
+/// A view holds a string of up to this length itself, padded with zeroes.
+const INLINE_BYTES: usize = 12;
+
+pub const ABSENT: u32 = u32::MAX;
+
+pub struct Keys {
+    /// Of a key. The first is its hash, which is the same in every table.
+    width: usize,
+    /// Key after key.
+    words: Vec<u64>,
+    numbers: HashTable<u32>,
+    strings: Strings,
+}
+
+/// How many words a column takes. They are all zero for a null, and for nothing else.
+fn width_of(ty: &DataType) -> usize {
+    match ty {
+        DataType::Boolean | DataType::Int32 => 1,
+        DataType::Int64 | DataType::Float64 | DataType::Utf8View | DataType::BinaryView => 2,
+        _ => 3,
+    }
+}
+
+impl Keys {
+    pub fn new(types: impl Iterator<Item = DataType>) -> Keys {
+        let width = 1 + types.map(|ty| width_of(&ty)).sum::<usize>();
+        let (words, numbers, strings) = Default::default();
+        Keys { width, words, numbers, strings }
+    }
+
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = u64> {
+        self.words.iter().step_by(self.width).copied()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let Strings { bytes, places } = &self.strings;
+        size_of_val(&self.words[..])
+            + self.numbers.allocation_size()
+            + bytes.len()
+            + places.allocation_size()
+    }
+
+    pub fn reserve(&mut self, keys: usize) {
+        self.numbers.reserve(keys, |&it| self.words[it as usize * self.width]);
+        self.words.reserve(keys * self.width);
+    }
+
+    /// Sets the number of each row's key, and returns the rows whose keys are new.
+    pub fn number(&mut self, columns: &[ArrayRef], numbers: &mut Vec<u32>) -> Vec<u32> {
+        let (width, mut new_rows) = (self.width, Vec::new());
+        let rows = encode(columns, width, &mut |string, hash| self.strings.add(string, hash));
+        numbers.clear();
+        numbers.extend(rows.chunks_exact(width).zip(0..).map(|(key, row)| {
+            self.number_of(key).unwrap_or_else(|| {
+                let number = self.numbers.len() as u32;
+                self.numbers.insert_unique(key[0], number, |&it| self.words[it as usize * width]);
+                self.words.extend(key.iter().copied());
+                new_rows.push(row);
+                number
+            })
+        }));
+        new_rows
+    }
+
+    /// Sets the number of each row's key, or [`ABSENT`].
+    pub fn find(&self, columns: &[ArrayRef], numbers: &mut Vec<u32>) {
+        let place_of = &mut |string: &_, hash| self.strings.find(string, hash).unwrap_or(u64::MAX);
+        let rows = encode(columns, self.width, place_of);
+        numbers.clear();
+        numbers
+            .extend(rows.chunks_exact(self.width).map(|key| self.number_of(key).unwrap_or(ABSENT)));
+    }
+
+    #[inline]
+    fn number_of(&self, key: &[u64]) -> Option<u32> {
+        self.numbers.iter_hash(key[0]).copied().find(|&number| {
+            let known = &self.words[number as usize * self.width..][..self.width];
+            // Quicker than a call to compare a few words.
+            known.iter().zip(key).all(|(a, b)| a == b)
+        })
+    }
+
+    /// Keeps the room that the table has grown to.
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.numbers.clear();
+        self.strings = Strings::default();
+    }
+}
+
+/// Gives the word that stands for a long string, which has this hash.
+type PlaceOf<'a> = dyn FnMut(&[u8], u64) -> u64 + 'a;
+
+/// Returns the words of each row.
+fn encode(columns: &[ArrayRef], width: usize, place_of: &mut PlaceOf) -> Vec<u64> {
+    let (mut words, mut at) = (vec![0; columns[0].len() * width], 1);
+    for column in columns {
+        Encoder { column, words: &mut words, width, at }.encode(place_of);
+        at += width_of(column.data_type());
+    }
+    words
+}
+
+/// Fills in one column of the rows' words.
+struct Encoder<'a> {
+    column: &'a ArrayRef,
+    words: &'a mut [u64],
+    width: usize,
+    at: usize,
+}
+
+impl Encoder<'_> {
+    fn encode(self, place_of: &mut PlaceOf) {
+        let column = self.column;
+        let wide = |it: u128| [it as u64, (it >> 64) as u64, 1];
+        match column.data_type() {
+            DataType::Boolean => {
+                self.fill_plain(column.as_boolean().values().iter(), |it| [1 + u64::from(it)]);
+            }
+            DataType::Int32 => {
+                let ints = column.as_primitive::<Int32Type>().values().iter();
+                self.fill_plain(ints, |&it| [1 << 32 | u64::from(it as u32)]);
+            }
+            DataType::Int64 => {
+                let ints = column.as_primitive::<Int64Type>().values().iter();
+                self.fill_plain(ints, |&it| [it as u64, 1]);
+            }
+            DataType::Float64 => {
+                let floats = column.as_primitive::<Float64Type>().values().iter();
+                self.fill_plain(floats, |it| [it.to_bits(), 1]);
+            }
+            DataType::Utf8View => self.fill_strings(column.as_string_view(), place_of),
+            DataType::BinaryView => self.fill_strings(column.as_binary_view(), place_of),
+            DataType::Decimal128(..) => {
+                let ints = column.as_primitive::<Decimal128Type>().values().iter();
+                self.fill_plain(ints, |&it| wide(it as u128));
+            }
+            _ => {
+                let uuids = column.as_fixed_size_binary().value_data().as_chunks().0.iter();
+                self.fill_plain(uuids, |&it| wide(u128::from_ne_bytes(it)));
+            }
+        }
+    }
+
+    fn fill_plain<T, const N: usize>(
+        self,
+        values: impl Iterator<Item = T>,
+        words_of: impl Fn(T) -> [u64; N],
+    ) {
+        self.fill(values, |value| {
+            let words = words_of(value);
+            (words, if N == 3 { hash((words[0], words[1])) } else { words[0] })
+        });
+    }
+
+    fn fill_strings<T: ByteViewType<Native: AsRef<[u8]>>>(
+        self,
+        column: &GenericByteViewArray<T>,
+        place_of: &mut PlaceOf,
+    ) {
+        self.fill(column.views().iter().enumerate(), |(row, &view)| {
+            // The length comes first, and the added one tells the empty string from a null.
+            let (head, tail) = (view as u64 + 1, (view >> 64) as u64);
+            if view as u32 as usize <= INLINE_BYTES {
+                return ([head, tail], hash((head, tail)));
+            }
+            let string: &[u8] = column.value(row).as_ref();
+            let hash = hash(string);
+            ([head, place_of(string, hash)], hash)
+        });
+    }
+
+    /// `encode` gives a value's words, and its part of the hash.
+    #[inline]
+    fn fill<T, const N: usize>(
+        self,
+        values: impl Iterator<Item = T>,
+        mut encode: impl FnMut(T) -> ([u64; N], u64),
+    ) {
+        let nulls = self.column.nulls().filter(|it| it.null_count() > 0);
+        for (row, (key, value)) in self.words.chunks_exact_mut(self.width).zip(values).enumerate() {
+            let is_null = nulls.is_some_and(|it| it.is_null(row));
+            let (words, part) = if is_null { ([0; N], u64::MAX) } else { encode(value) };
+            key[self.at..][..N].copy_from_slice(&words);
+            key[0] = hash((key[0], part));
+        }
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+/// Each long string once, so that its place can stand for it.
+#[derive(Default)]
+struct Strings {
+    bytes: Vec<u8>,
+    /// The hash, the start and the length of each.
+    places: HashTable<(u64, usize, usize)>,
+}
+
+impl Strings {
+    fn find(&self, string: &[u8], hash: u64) -> Option<u64> {
+        let is_same =
+            |&(known, start, length): &_| known == hash && self.bytes[start..][..length] == *string;
+        self.places.find(hash, is_same).map(|it| it.1 as u64)
+    }
+
+    fn add(&mut self, string: &[u8], hash: u64) -> u64 {
+        self.find(string, hash).unwrap_or_else(|| {
+            let start = self.bytes.len();
+            self.places.insert_unique(hash, (hash, start, string.len()), |it| it.0);
+            self.bytes.extend_from_slice(string);
+            start as u64
+        })
+    }
+}
