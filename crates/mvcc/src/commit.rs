@@ -19,11 +19,13 @@ use crate::record::Record;
 use crate::space::Space;
 use crate::timeline::Effect;
 use crate::xact::Xact;
-use crate::{CommitSeq, Error, Result, Time};
+use crate::{CommitSeq, Error, LockMode, LockScope, LockTag, Pid, Result, Time};
 
 pub(crate) struct Request {
     pub record: Record,
     pub effects: Vec<Effect>,
+    /// The backend that holds the locks on the xids.
+    pub owner: Option<Pid>,
     xacts: SmallVec<[Arc<Xact>; 1]>,
     spaces: SmallVec<[Arc<Space>; 6]>,
     /// The changed keys of watched spaces.
@@ -32,7 +34,8 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(record: Record, xacts: SmallVec<[Arc<Xact>; 1]>) -> Request {
-        Request { record, effects: Vec::new(), xacts, spaces: SmallVec::new(), stripes: Vec::new() }
+        let (effects, owner, spaces, stripes) = Default::default();
+        Request { record, effects, owner, xacts, spaces, stripes }
     }
 
     /// Notes that the commit changes a space. Repeats are harmless, so only recent ones are spared.
@@ -46,6 +49,14 @@ impl Request {
         self.changes(space);
         if space.key_stamps.get().is_some() {
             self.stripes.push((space.clone(), Stripe::of(key)));
+        }
+    }
+
+    /// Those who wait for its rows need not wait for its own thread to wake as well.
+    fn release_rows(&self, shared: &Shared) {
+        let locks = self.xacts.iter().map(|xact| (LockTag::Xid(xact.xid), LockMode::Exclusive));
+        if let Some(owner) = self.owner {
+            shared.locks.release(owner, LockScope::Transaction, locks);
         }
     }
 
@@ -181,6 +192,7 @@ impl Committer {
         }
         timeline.publish();
         drop(timeline);
+        batch.iter().for_each(|(_, request)| request.release_rows(shared));
         shared.maintenance.note_logged(shared, records.map(|(_, record)| record.len()).sum());
         Ok(())
     }

@@ -206,3 +206,26 @@ impl Drop for Reservation {
         self.clear();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spare_memory_is_taken_back_before_a_claim_fails() {
+        let (memory, held) = (Arc::new(Memory::new(2000)), Arc::new(AtomicUsize::new(5000)));
+        let cache = held.clone();
+        let shrink = move |limit: usize| cache.fetch_min(limit, Relaxed).min(limit);
+        let spare = Spare::new(memory.clone(), Box::new(shrink));
+        spare.settle();
+        assert_eq!(held.load(Relaxed), 1000);
+
+        let mut claim = Reservation::new(memory.clone(), "a test");
+        claim.grow(700).unwrap();
+        memory.set_cached(100);
+        assert_eq!(held.load(Relaxed), 200);
+        claim.grow(201).unwrap_err();
+        drop(claim);
+        assert_eq!((held.load(Relaxed), spare.limit()), (0, 900));
+    }
+}

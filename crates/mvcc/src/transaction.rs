@@ -405,6 +405,7 @@ impl Inner {
     fn request(&self, level: &mut Level) -> Request {
         let xids: SmallVec<[Xid; 4]> = level.xacts.iter().map(|xact| xact.xid).collect();
         let mut request = Request::new(Record::new(&xids), level.xacts.clone());
+        request.owner = Some(self.backend.pid());
         request.effects = std::mem::take(&mut level.effects);
         level.extent_spaces.iter().for_each(|space| request.changes(space));
         for pinned @ Pinned { space, key, .. } in &level.writes {

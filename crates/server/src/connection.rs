@@ -189,7 +189,7 @@ impl Connection<'_> {
             self.socket.output.parameter_status(name, &value);
         }
         self.socket.output.ready_for_query(self.session.status());
-        self.socket.flush(Wait::Patiently)
+        self.socket.reply()
     }
 }
 

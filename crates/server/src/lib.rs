@@ -18,6 +18,8 @@ mod connection;
 mod frontend;
 mod listener;
 mod metrics;
+#[cfg(target_os = "linux")]
+mod nearness;
 mod registry;
 mod socket;
 mod startup;

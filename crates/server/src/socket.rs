@@ -42,6 +42,8 @@ pub struct Socket {
     end: usize,
     /// Remembered, since setting it is a system call.
     read_timeout: Option<Duration>,
+    #[cfg(target_os = "linux")]
+    nearness: crate::nearness::Nearness,
     pub output: Output,
     /// `None` during start-up.
     pub session: Option<SessionHandle>,
@@ -62,6 +64,8 @@ impl Socket {
             start: 0,
             end: 0,
             read_timeout: None,
+            #[cfg(target_os = "linux")]
+            nearness: crate::nearness::Nearness::new(),
             output: Output::default(),
             session: None,
         })
@@ -186,6 +190,14 @@ impl Socket {
             }
         }
         Ok(())
+    }
+
+    /// Sends the output, which ends a round trip.
+    pub fn reply(&mut self) -> Result<()> {
+        // Afterwards, the last packet to arrive may be the acknowledgement of this reply.
+        #[cfg(target_os = "linux")]
+        self.nearness.keep(&self.stream.tcp);
+        self.flush(Wait::Patiently)
     }
 
     /// Bounds the memory that a long result or a long pipeline takes.

@@ -20,7 +20,9 @@ pub struct Keys {
     width: usize,
     /// Key after key.
     words: Vec<u64>,
-    numbers: HashTable<u32>,
+    /// Open addressing, at most half full. The bits of a hash that choose the slot are replaced by
+    /// the key's number plus one.
+    slots: Vec<u32>,
     strings: Strings,
 }
 
@@ -36,12 +38,11 @@ fn width_of(ty: &DataType) -> usize {
 impl Keys {
     pub fn new(types: impl Iterator<Item = DataType>) -> Keys {
         let width = 1 + types.map(|ty| width_of(&ty)).sum::<usize>();
-        let (words, numbers, strings) = Default::default();
-        Keys { width, words, numbers, strings }
+        Keys { width, words: Vec::new(), slots: vec![0], strings: Strings::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.numbers.len()
+        self.words.len() / self.width
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = u64> {
@@ -51,30 +52,45 @@ impl Keys {
     pub fn bytes(&self) -> usize {
         let Strings { bytes, places } = &self.strings;
         size_of_val(&self.words[..])
-            + self.numbers.allocation_size()
+            + size_of_val(&self.slots[..])
             + bytes.len()
             + places.allocation_size()
     }
 
-    pub fn reserve(&mut self, keys: usize) {
-        self.numbers.reserve(keys, |&it| self.words[it as usize * self.width]);
-        self.words.reserve(keys * self.width);
+    /// Makes room for so many more keys.
+    pub fn reserve(&mut self, more: usize) {
+        self.words.reserve(more * self.width);
+        let needed = 2 * (self.len() + more);
+        if needed > self.slots.len() {
+            let (mut slots, mask) =
+                (vec![0; needed.next_power_of_two()], needed.next_power_of_two() - 1);
+            for (hash, number) in self.hashes().zip(0..) {
+                let mut at = hash as usize & mask;
+                while slots[at] != 0 {
+                    at = (at + 1) & mask;
+                }
+                slots[at] = slot(hash, mask, number);
+            }
+            self.slots = slots;
+        }
     }
 
     /// Sets the number of each row's key, and returns the rows whose keys are new.
     pub fn number(&mut self, columns: &[ArrayRef], numbers: &mut Vec<u32>) -> Vec<u32> {
         let (width, mut new_rows) = (self.width, Vec::new());
         let rows = encode(columns, width, &mut |string, hash| self.strings.add(string, hash));
-        numbers.clear();
-        numbers.extend(rows.chunks_exact(width).zip(0..).map(|(key, row)| {
-            self.number_of(key).unwrap_or_else(|| {
-                let number = self.numbers.len() as u32;
-                self.numbers.insert_unique(key[0], number, |&it| self.words[it as usize * width]);
+        self.reserve(columns[0].len());
+        self.guess(&rows, numbers);
+        let mut count = self.len() as u32;
+        for ((key, number), row) in rows.chunks_exact(width).zip(numbers).zip(0..) {
+            *number = self.search(key, *number).unwrap_or_else(|free| {
+                self.slots[free] = slot(key[0], self.slots.len() - 1, count);
                 self.words.extend(key.iter().copied());
                 new_rows.push(row);
-                number
-            })
-        }));
+                count += 1;
+                count - 1
+            });
+        }
         new_rows
     }
 
@@ -82,26 +98,55 @@ impl Keys {
     pub fn find(&self, columns: &[ArrayRef], numbers: &mut Vec<u32>) {
         let place_of = &mut |string: &_, hash| self.strings.find(string, hash).unwrap_or(u64::MAX);
         let rows = encode(columns, self.width, place_of);
-        numbers.clear();
-        numbers
-            .extend(rows.chunks_exact(self.width).map(|key| self.number_of(key).unwrap_or(ABSENT)));
+        self.guess(&rows, numbers);
+        for (key, number) in rows.chunks_exact(self.width).zip(numbers) {
+            *number = self.search(key, *number).unwrap_or(ABSENT);
+        }
     }
 
-    #[inline]
-    fn number_of(&self, key: &[u64]) -> Option<u32> {
-        self.numbers.iter_hash(key[0]).copied().find(|&number| {
-            let known = &self.words[number as usize * self.width..][..self.width];
+    /// Looks at the first slot of each key. With no branch in the loop, its cache misses overlap.
+    fn guess(&self, rows: &[u64], numbers: &mut Vec<u32>) {
+        let mask = self.slots.len() - 1;
+        let guess = |key: &[u64]| number_in(self.slots[key[0] as usize & mask], key[0], mask);
+        numbers.clear();
+        numbers.extend(rows.chunks_exact(self.width).map(guess));
+    }
+
+    /// Returns a key's number, or else the slot that is free for it.
+    #[inline(always)]
+    fn search(&self, key: &[u64], mut guess: u32) -> Result<u32, usize> {
+        let mask = self.slots.len() - 1;
+        let mut at = key[0] as usize & mask;
+        loop {
             // Quicker than a call to compare a few words.
-            known.iter().zip(key).all(|(a, b)| a == b)
-        })
+            let is_same = |known: &[u64]| key.iter().zip(known).all(|(a, b)| a == b);
+            if guess != ABSENT && is_same(&self.words[guess as usize * self.width..][..key.len()]) {
+                return Ok(guess);
+            }
+            if self.slots[at] == 0 {
+                return Err(at);
+            }
+            (guess, at) = (number_in(self.slots[at], key[0], mask), (at + 1) & mask);
+        }
     }
 
     /// Keeps the room that the table has grown to.
     pub fn clear(&mut self) {
         self.words.clear();
-        self.numbers.clear();
+        self.slots.fill(0);
         self.strings = Strings::default();
     }
+}
+
+fn slot(hash: u64, mask: usize, number: u32) -> u32 {
+    hash as u32 & !(mask as u32) | (number + 1)
+}
+
+/// Returns [`ABSENT`] for an empty slot, and for most that have a key with another hash.
+#[inline]
+fn number_in(slot: u32, hash: u64, mask: usize) -> u32 {
+    let number = (slot & mask as u32).wrapping_sub(1);
+    std::hint::select_unpredictable((slot ^ hash as u32) & !(mask as u32) == 0, number, ABSENT)
 }
 
 /// Gives the word that stands for a long string, which has this hash.

@@ -26,6 +26,8 @@ use crate::file::BATCH_ROWS;
 pub(super) const UNSPILLABLE: &str = "a hash join";
 const STACK_BYTES: usize = 8 << 20;
 const MERGE_BYTES_MAX: usize = 10 << 20;
+/// Small batches are joined up to this size before they are sorted.
+const RUN_BYTES_MAX: usize = 1 << 20;
 /// A merge of spilled runs needs room for several batches of wide rows.
 const BYTES_PER_BATCH_ROW: usize = 8 << 10;
 const BATCH_ROWS_MIN: usize = 128;
@@ -82,7 +84,9 @@ impl Workspace {
         let runtime = shared.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
         let config = SessionConfig::new()
             .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, BATCH_ROWS))
-            .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX));
+            .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX))
+            // A sort counts the strings of such a run once for each batch that it makes of it.
+            .with_sort_in_place_threshold_bytes((share / 64).min(RUN_BYTES_MAX));
         Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
     }
 }

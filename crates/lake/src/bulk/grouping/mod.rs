@@ -34,9 +34,10 @@ use super::form::Form;
 use super::reduce::Reduction;
 use super::stage::{Batches, Stage, paced};
 use crate::error::internal;
+use crate::file::BATCH_ROWS;
 
 /// About as many as a core's cache holds.
-const CACHED_GROUPS: usize = 1 << 16;
+const CACHED_GROUPS: usize = (1 << 16) - BATCH_ROWS;
 /// A pile has no more groups than rows, but may have far fewer.
 const RESERVED_BATCHES_MAX: usize = 32;
 /// Dealing a smaller table would free no memory worth having.

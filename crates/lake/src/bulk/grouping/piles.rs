@@ -21,12 +21,12 @@ use crate::error::file_error;
 const BITS: u32 = 6;
 pub const COUNT: usize = 1 << BITS;
 
-/// Which bits of a hash choose the pile. A table goes by the highest seven, and by the lowest.
+/// Which bits of a hash choose the pile. A table goes by the lowest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Depth(u32);
 
 impl Depth {
-    pub const FIRST: Depth = Depth(u64::BITS - 7 - BITS);
+    pub const FIRST: Depth = Depth(u64::BITS - BITS);
 
     pub fn next(self) -> Result<Depth> {
         self.0.checked_sub(BITS).map(Depth).ok_or_else(out_of_memory)

@@ -24,6 +24,8 @@ use crate::file::BATCH_ROWS;
 
 /// Stands for the row of nulls in an outer join.
 const NO_ROW: u32 = u32::MAX;
+/// Rows, and the slots of a table of their keys, are numbered in 32 bits.
+const ROWS_MAX: usize = 1 << 30;
 /// What an index takes for a row at most, while it is made, apart from its strings.
 const INDEX_BYTES_PER_KEY: usize = 40;
 
@@ -76,7 +78,7 @@ impl Table {
             rows += batch.num_rows();
             batches.push(batch.into_parts().1);
         }
-        if rows >= NO_ROW as usize {
+        if rows > ROWS_MAX {
             return Err(out_of_memory());
         }
         for (at, sieve) in sieves {
@@ -205,7 +207,9 @@ impl Probe {
                 [probe, kept].map(|rows| passes.set_indices().map(|at| rows[at]).collect());
         }
         if !table.is_matched.is_empty() {
-            kept.iter().for_each(|&row| table.is_matched[row as usize].store(true, Relaxed));
+            // A needless write would take the cache line from the other threads.
+            let marks = kept.iter().map(|&row| &table.is_matched[row as usize]);
+            marks.filter(|it| !it.load(Relaxed)).for_each(|it| it.store(true, Relaxed));
         }
         let mark =
             |is_matched: &mut [bool]| probe.iter().for_each(|&row| is_matched[row as usize] = true);
@@ -241,26 +245,27 @@ impl Probe {
         let mut probe = Vec::with_capacity(self.places.len());
         let mut kept = Vec::with_capacity(self.places.len());
         while let Some(places) = self.places.get_mut(self.next) {
-            let mut rows = &index.rows()[places.start as usize..places.end as usize];
+            let last = || index.rows()[places.end as usize - 1] as usize;
             if tests_probe && (is_plain || self.is_matched[self.next]) {
-                rows = &rows[..rows.len().min(is_plain.into())];
+                places.end = places.end.min(places.start + u32::from(is_plain));
             } else if tests_kept
                 && is_plain
-                && rows.last().is_some_and(|&it| is_matched[it as usize].load(Relaxed))
+                && places.start < places.end
+                && is_matched[last()].load(Relaxed)
             {
-                rows = &[];
+                places.end = places.start;
             }
-            let fitting = &rows[..rows.len().min(BATCH_ROWS - kept.len())];
-            for &row in fitting {
+            for place in places.by_ref().take(BATCH_ROWS - kept.len()) {
                 probe.push(self.next as u32);
-                kept.push(row);
+                kept.push(place);
             }
-            if fitting.len() < rows.len() {
-                places.start += fitting.len() as u32;
+            if places.start < places.end {
                 break;
             }
             self.next += 1;
         }
+        // In a loop of their own, these cache misses overlap.
+        kept.iter_mut().for_each(|place| *place = index.rows()[*place as usize]);
         (probe, kept)
     }
 }
