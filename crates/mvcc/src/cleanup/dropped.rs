@@ -3,19 +3,19 @@
 use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
-use super::Retentions;
+use super::{Retentions, STEP_BYTES};
 use crate::checkpoint::Progress;
 use crate::engine::Shared;
 use crate::layer::Layer;
 use crate::stored::{self, Begin, decode};
 use crate::{Change, CommitSeq, Realm, Result, SpaceId, View};
 
-/// A space's size is estimated from this much of it.
+/// A size that decides nothing is estimated from this much of a space.
 const SAMPLE_BYTES: usize = 64 << 10;
 
 pub(super) struct Dropped {
     pub space: SpaceId,
-    begin: CommitSeq,
+    pub begin: CommitSeq,
     pub end: CommitSeq,
     pub bytes: u64,
 }
@@ -37,16 +37,41 @@ impl Shared {
         while let Some(entry) = scan.advance()? {
             let (space, end) = (self.space_of(entry.key)?, entry.stamps.begin.unwrap_or_default());
             let (begin, _) = decode::<Option<CommitSeq>>(&self.base, entry.value)?;
+            let (begin, window) = (begin.unwrap_or(end), self.window(space.realm()));
+            let is_final = progress.as_ref().is_some_and(|it| end <= it.checkpoint);
             let known = progress.as_ref().and_then(|it| it.chores.dropped.get(&space));
-            let bytes =
-                known.map_or_else(|| self.estimate_bytes(space), |known| Ok(known.bytes))?;
-            if let Some(progress) = progress.as_mut().filter(|it| end <= it.checkpoint) {
+            let bytes = match (known.map(|it| it.bytes), progress.as_deref_mut()) {
+                (Some(bytes), _) => bytes,
+                (None, Some(progress)) if begin < end && window.is_open() => {
+                    self.measure(progress, space, window.bytes)?
+                }
+                _ => self.estimate_bytes(space)?,
+            };
+            if let Some(progress) = progress.as_mut().filter(|_| is_final) {
                 let measured = Measured { bytes, thinned_for: None };
                 progress.chores.dropped.entry(space).or_insert(measured);
             }
-            all.push(Dropped { space, begin: begin.unwrap_or(end), end, bytes });
+            all.push(Dropped { space, begin, end, bytes });
         }
         Ok(all)
+    }
+
+    /// A window is cut for good, so not on an estimate. The size is exact up to `limit`.
+    fn measure(&self, progress: &mut Progress, space: SpaceId, limit: u64) -> Result<u64> {
+        let (mut remaining, mut bytes) = (Some((Unbounded, Unbounded)), 0);
+        while remaining.is_some() && bytes <= limit {
+            self.maintenance.yield_to_checkpoint(self, progress)?;
+            self.next_step(
+                stored::current(space),
+                &mut remaining,
+                &mut { STEP_BYTES },
+                |key, entry| {
+                    bytes += (key.len() + entry.len()) as u64;
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(bytes)
     }
 
     fn estimate_bytes(&self, space: SpaceId) -> Result<u64> {

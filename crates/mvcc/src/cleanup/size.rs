@@ -74,10 +74,11 @@ impl Shared {
             }
         }
         let horizons = self.horizons().unwrap_or_default();
-        for &Dropped { space, end, bytes, .. } in dropped {
+        for &Dropped { space, begin, end, bytes } in dropped {
             let contents = realms.entry(space.realm()).or_default();
             match horizons.get(&space.realm()) {
-                Some(&horizon) if end > horizon => contents.dropped.push((end, bytes)),
+                // No point sees a space that one commit has made and dropped.
+                Some(&horizon) if end > horizon.max(begin) => contents.dropped.push((end, bytes)),
                 _ => contents.held_bytes += bytes,
             }
         }
