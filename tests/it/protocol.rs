@@ -40,8 +40,11 @@ fn a_bad_start_up_is_refused() {
     assert_eq!(start(2 << 16, b"\0"), "FATAL 0A000, closed");
     assert_eq!(start(PROTOCOL_3_0, b"\0"), "FATAL 28000, closed");
     assert_eq!(start(PROTOCOL_3_0, b"user\0postgres"), "FATAL 08P01, closed");
-    assert_eq!(start(PROTOCOL_3_0, b"user\0postgres\0database\0none\0\0"), "FATAL 3D000, closed");
-    assert_eq!(start(PROTOCOL_3_0, b"user\0postgres\0colour\0red\0\0"), "FATAL 42704, closed");
+    assert_eq!(
+        start(PROTOCOL_3_0, b"user\0postgres\0database\0none\0\0"),
+        "R, FATAL 3D000, closed"
+    );
+    assert_eq!(start(PROTOCOL_3_0, b"user\0postgres\0colour\0red\0\0"), "R, FATAL 42704, closed");
     let mut browser = Wire::open(server.address);
     assert_eq!(browser.bytes(b"GET / HTTP/1.1\r\n\r\n").answer(), "FATAL 08P01, closed");
 }
@@ -181,7 +184,7 @@ fn a_failed_copy_leaves_nothing() {
     wire.send('d', b"x\n").send('d', b"2\n").send('c', b"");
     assert_eq!(wire.answer(), "ERROR 22P02, ready I");
     start(&mut wire);
-    assert_eq!(wire.send('f', b"changed my mind\0").answer(), "ERROR 57014, ready I");
+    assert_eq!(wire.send('f', b"chang\xe9 d'avis\0").answer(), "ERROR 57014, ready I");
     start(&mut wire);
     cancel(&server, &wire.cancel_key);
     assert_eq!(wire.answer(), "ERROR 57014, ready I");

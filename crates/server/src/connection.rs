@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tarn_sql::{Client, Cluster, Column, Progress, Row, Session};
+use tarn_sql::{Client, Cluster, Column, Progress, Row, Session, TransactionStatus};
 use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
 
 use crate::backend::Signal;
@@ -50,12 +50,13 @@ pub fn serve(
             is_local(peer),
             wait,
         )?;
+        // libpq takes an earlier error as a reason to try again without TLS.
+        socket.output.authentication_ok();
         let mut session = cluster.connect(&login.user, &login.database, &login.settings)?;
         session.set_client_address(peer);
         session.on_terminate(Box::new(move || wake_reader(&stream)));
         let key = place.admit(session.handle())?;
         socket.session = Some(session.handle());
-        socket.output.authentication_ok();
         socket.output.cancel_key(key);
         Connection { socket: &mut socket, session, text: String::new() }.run(options.slow_statement)
     });
@@ -188,8 +189,12 @@ impl Connection<'_> {
         for (name, value) in self.session.changed_settings() {
             self.socket.output.parameter_status(name, &value);
         }
-        self.socket.output.ready_for_query(self.session.status());
-        self.socket.reply()
+        let status = self.session.status();
+        if status == TransactionStatus::Idle {
+            self.socket.stay_near_client();
+        }
+        self.socket.output.ready_for_query(status);
+        self.socket.flush(Wait::Patiently)
     }
 }
 
@@ -282,6 +287,7 @@ impl Client for Socket {
                 }
                 Ok(Message::CopyDone) => return Ok(false),
                 Ok(Message::CopyFail(reason)) => {
+                    let reason = String::from_utf8_lossy(reason);
                     bail!(QUERY_CANCELED, "COPY from stdin failed: {reason}")
                 }
                 // Clients send these after Execute, before they know that it starts a COPY.

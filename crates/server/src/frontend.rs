@@ -35,7 +35,8 @@ pub enum Message<'a> {
     Sync,
     CopyData(&'a [u8]),
     CopyDone,
-    CopyFail(&'a str),
+    /// The reason is the client's own, in any encoding.
+    CopyFail(&'a [u8]),
 }
 
 pub enum Target<'a> {
@@ -87,7 +88,7 @@ impl<'a> Message<'a> {
             tag::SYNC => Self::Sync,
             b'd' => return Ok(Self::CopyData(body.0)),
             b'c' => Self::CopyDone,
-            b'f' => Self::CopyFail(body.string()?),
+            b'f' => return Ok(Self::CopyFail(body.0.strip_suffix(&[0]).unwrap_or(body.0))),
             tag::FUNCTION_CALL => return Err(Error::unsupported("the function call protocol")),
             _ => bail!(PROTOCOL_VIOLATION, "invalid frontend message type {tag}"),
         };

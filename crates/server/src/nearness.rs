@@ -9,7 +9,7 @@ use std::net::TcpStream;
 use rustix::net::sockopt::socket_incoming_cpu;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-/// How many round trips pass between two looks.
+/// How many transactions pass between two looks.
 const INTERVAL_MIN: u32 = 32;
 const INTERVAL_MAX: u32 = 4096;
 
@@ -23,12 +23,12 @@ impl Nearness {
         Nearness { interval: INTERVAL_MIN, left: INTERVAL_MIN }
     }
 
-    /// Is called once for each round trip.
+    /// Is called between transactions, since a move takes time and others may wait for locks.
     pub fn keep(&mut self, client: &TcpStream) {
         self.left -= 1;
         if self.left == 0 {
             let has_stayed = approach(client) == Ok(true);
-            let interval = if has_stayed { self.interval / 4 } else { self.interval * 2 };
+            let interval = if has_stayed { self.interval / 2 } else { self.interval * 4 };
             self.interval = interval.clamp(INTERVAL_MIN, INTERVAL_MAX);
             self.left = self.interval;
         }

@@ -192,12 +192,10 @@ impl Socket {
         Ok(())
     }
 
-    /// Sends the output, which ends a round trip.
-    pub fn reply(&mut self) -> Result<()> {
-        // Afterwards, the last packet to arrive may be the acknowledgement of this reply.
+    /// Comes before a reply, after which the last packet to arrive may be its acknowledgement.
+    pub fn stay_near_client(&mut self) {
         #[cfg(target_os = "linux")]
         self.nearness.keep(&self.stream.tcp);
-        self.flush(Wait::Patiently)
     }
 
     /// Bounds the memory that a long result or a long pipeline takes.
