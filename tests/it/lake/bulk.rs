@@ -183,6 +183,26 @@ fn a_row_that_is_never_asked_for_raises_no_error() {
 }
 
 #[test]
+fn what_kernels_cannot_hold_is_found_before_the_first_row() {
+    let server = Server::start();
+    let [mut bulk, mut rows] = clients(&server);
+    let create = "CREATE TABLE t USING lake WITH (row_group_size = 2048) AS SELECT i % 50 AS k,
+            CASE WHEN i = 9000 THEN 'infinity' ELSE date '2000-01-01' END AS day,
+            (CASE WHEN i IN (7, 2107) THEN 9e37 ELSE 1 END)::numeric(38) AS n,
+            (CASE WHEN i = 9 THEN 1e20 ELSE 1 END)::numeric(21) AS m
+        FROM generate_series(1, 9000) i";
+    rows.batch_execute(create).unwrap();
+    for sql in [
+        "SELECT extract(year FROM day) FROM t UNION ALL SELECT k FROM t",
+        "SELECT k, sum(n) FROM t GROUP BY k",
+        "SELECT * FROM (SELECT k, max(m) * max(m) AS p FROM t GROUP BY k) g WHERE p > k",
+        "SELECT FROM t WHERE k < 0 UNION SELECT FROM t WHERE k < 0",
+    ] {
+        assert_eq!(answer(&mut bulk, sql).expect(sql), answer(&mut rows, sql).unwrap(), "{sql}");
+    }
+}
+
+#[test]
 fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
     let server = Server::with_memory("32MB");
     let [mut client, _] = clients(&server);
@@ -197,6 +217,10 @@ fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
         assert_eq!(answer(&mut client, sql).unwrap(), ["70000"], "{sql}");
         assert_eq!(failure(&mut client, &format!("SET tarn.accelerate = off; {sql}")).0, "53200");
     }
+    let late = "SELECT i FROM t WHERE i = 1 UNION ALL
+        SELECT a.i FROM t a JOIN t b ON a.long = b.long AND a.i + b.i = 4";
+    client.batch_execute("SET tarn.accelerate = on").unwrap();
+    assert_eq!(answer(&mut client, late).unwrap(), ["1", "2"]);
     eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());
 }
 

@@ -14,7 +14,7 @@ use super::packed::Packed;
 use super::scan::Shape;
 use super::stage::{self, Batches};
 use crate::error::internal;
-use crate::file::{self, Read, Source};
+use crate::file::{self, BATCH_ROWS, Read, Source};
 use crate::scan::Plan;
 
 /// What the row groups of one scan share.
@@ -124,6 +124,11 @@ impl Group {
             arrays.extend(array);
             if let Column::Kept(_, kept) = source {
                 kept.extend(arrays.last().map(Packed::new));
+                // Strings that a dictionary holds once can take far more than their pages.
+                let bytes: usize = kept.iter().map(Packed::bytes).sum();
+                if !cache.is_worth_keeping(bytes * plan.rows / (self.count * BATCH_ROWS + rows)) {
+                    *source = Column::Read;
+                }
             }
         }
         self.count += 1;

@@ -50,7 +50,10 @@ struct Builder<'a> {
     /// A worker has no statement to ask for rows.
     mailbox: Option<Mailbox>,
     threads: usize,
+    /// Whether no row has been sent by the time that this part of the plan ends.
     may_decline: bool,
+    /// Whether that holds below the topmost grouping.
+    is_blocking: bool,
     is_frugal: bool,
     /// Their views keep the files from being erased.
     hosts: Vec<Host>,
@@ -95,6 +98,7 @@ impl<'a> Builder<'a> {
             mailbox,
             threads,
             may_decline,
+            is_blocking: may_decline,
             is_frugal,
             hosts,
             workers,
@@ -112,6 +116,10 @@ impl Builder<'_> {
 
     /// The result has the node's outputs, in their order.
     fn build(&mut self, node: Node, wishes: Wishes) -> Result<Flow> {
+        if self.is_blocking && !self.may_decline && matches!(node.step, Step::Aggregate { .. }) {
+            self.may_decline = true;
+            return self.build(node, wishes).inspect(|_| self.may_decline = false);
+        }
         if let Some(workers) =
             self.workers.filter(|_| !wishes.is_in_order && spread::is_fragment(&node))
         {

@@ -53,6 +53,10 @@ impl Reduction {
         Reduction { way: self.way.merged(), ..self }
     }
 
+    pub fn may_overflow(self) -> bool {
+        self.way == Way::Sum && self.form.may_overflow()
+    }
+
     pub fn start(self) -> Reducer {
         let states: Box<dyn States> = match (self.way, self.form.data_type()) {
             (Way::Count | Way::Tally, _) => Box::<Counts>::default(),

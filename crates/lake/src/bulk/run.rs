@@ -57,7 +57,8 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
         mailbox: Some(Mailbox(sender.clone())),
         is_frugal: query.manner == Manner::Frugal,
         workers: lake.workers.as_ref().filter(|_| query.manner == Manner::Spread),
-        ..Builder::new(lake, query.evaluator, query.is_blocking)?
+        is_blocking: query.is_blocking,
+        ..Builder::new(lake, query.evaluator, !query.order.is_empty())?
     };
     let task = builder.task(&host, &query.root, !query.order.is_empty())?;
     builder.hosts.push(host);

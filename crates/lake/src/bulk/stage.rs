@@ -1,7 +1,7 @@
 //! Tarn's closures as steps of a DataFusion plan.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::SortOptions;
@@ -22,7 +22,9 @@ use datafusion_physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
+use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use tarn_sql::lake::bulk::Slot;
 use tarn_types::{Error, Result, err};
 
@@ -50,6 +52,25 @@ impl Stage {
             Boundedness::Bounded,
         );
         Stage(Arc::new(Pipe { properties: Arc::new(properties), open: Arc::new(open) }))
+    }
+
+    /// `prepare` runs once, when the first partition is opened. Its result is dropped as soon as
+    /// every partition has done with it.
+    pub fn prepared<T: Clone + Send + Sync + 'static>(
+        schema: SchemaRef,
+        partitions: usize,
+        prepare: impl Fn(Arc<TaskContext>) -> BoxFuture<'static, Result<T>> + Send + Sync + 'static,
+        open: impl Fn(T, usize, Arc<TaskContext>) -> Batches + Clone + Send + Sync + 'static,
+    ) -> Stage {
+        let shares = OnceLock::new();
+        Stage::new(schema, partitions, move |partition, task| {
+            let start = || Mutex::new(vec![prepare(task.clone()).shared(); partitions]);
+            let (share, open) = (shares.get_or_init(start).lock().pop(), open.clone());
+            let prepared = stream::once(async {
+                share.ok_or_else(|| Error::internal("a partition is opened twice"))?.await
+            });
+            prepared.map_ok(move |it| open(it, partition, task.clone())).try_flatten().boxed()
+        })
     }
 
     pub fn partitions(&self) -> usize {

@@ -86,9 +86,8 @@ impl Chooser<'_> {
         let is_safe = || !plan.steps().flat_map(Step::exprs).any(may_fail);
         if self.is_root(plan, is_blocking) && (is_blocking || !demand.may_stop || is_safe()) {
             self.add_feeds(plan, is_blocking)?;
-            let has_join = plan.steps().any(|step| matches!(step, Step::Join(_)));
-            let is_in_order =
-                !is_blocking && (demand.minds_order || !(has_join || self.planner.has_workers));
+            let is_in_order = !is_blocking
+                && (demand.minds_order || !(has_join(plan) || self.planner.has_workers));
             let step = Accelerate { carried: Vec::new(), is_in_order, is_blocking };
             wrap(plan, Step::Accelerate(Arc::new(step)));
             return Ok(());
@@ -128,14 +127,19 @@ impl Chooser<'_> {
                     && self.planner.table_rows(&scan.source).is_ok_and(|it| it >= self.rows_min)
             }
             // The rows of an input that has an order are wanted in that order.
-            Step::Filter(_) | Step::Compute(_) | Step::Distinct(_) => is_bulk(&plan.inputs[0]),
+            Step::Filter(_) | Step::Compute(_) => is_bulk(&plan.inputs[0]),
+            // Grouping by nothing would give a row even if there was none.
+            Step::Distinct(keys) => !keys.is_empty() && is_bulk(&plan.inputs[0]),
             Step::Aggregate(aggregate) => is_bulk_aggregate(aggregate) && is_bulk(&plan.inputs[0]),
             Step::Join(join) if join.keys.is_some() => {
                 is_bulk(&plan.inputs[0])
                     || (!has_order(&plan.inputs[0]) && is_bulk(&plan.inputs[1]))
             }
             Step::SetOperation(union) if union.kind == SetKind::Union => {
-                !plan.inputs.iter().any(has_order) && plan.inputs.iter().any(is_bulk)
+                // Once a branch has sent rows, it is too late to find that another's join must spill.
+                (is_blocking || !has_join(plan))
+                    && !plan.inputs.iter().any(has_order)
+                    && plan.inputs.iter().any(is_bulk)
             }
             _ => false,
         }
@@ -188,6 +192,10 @@ fn is_blocking(plan: &Plan) -> bool {
         Step::Filter(_) | Step::Compute(_) => is_blocking(&plan.inputs[0]),
         _ => false,
     }
+}
+
+fn has_join(plan: &Plan) -> bool {
+    plan.steps().any(|step| matches!(step, Step::Join(_)))
 }
 
 /// Returns whether the steps above may count on the order of a plan's rows.

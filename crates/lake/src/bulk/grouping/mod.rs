@@ -17,14 +17,15 @@
 mod piles;
 mod table;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion_execution::TaskContext;
 use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use futures::future::{BoxFuture, FutureExt, Shared};
+use futures::future::FutureExt;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use tarn_sql::lake::bulk::decline;
 use tarn_types::Result;
 use tokio::task::JoinSet;
 
@@ -51,13 +52,11 @@ impl Stage {
     /// Without keys there is one group, even of no rows.
     pub fn group(self, keys: Vec<Form>, reductions: Vec<Reduction>) -> Stage {
         let shape = Arc::new(Shape::new(keys, reductions));
-        let (merging, dealt) = (Arc::new(shape.merged()), OnceLock::new());
-        Stage::new(shape.schema.clone(), self.partitions(), move |_, task| {
-            let dealt: &Shared<BoxFuture<_>> = dealt
-                .get_or_init(|| deal(self.clone(), shape.clone(), task.clone()).boxed().shared());
-            let merging = merging.clone();
-            let merge = move |queue| merge_all(queue, merging.clone(), task.clone());
-            stream::once(dealt.clone()).map_ok(merge).try_flatten().boxed()
+        let (schema, threads, merging) =
+            (shape.schema.clone(), self.partitions(), Arc::new(shape.merged()));
+        let deal = move |task| deal(self.clone(), shape.clone(), task).boxed();
+        Stage::prepared(schema, threads, deal, move |queue, _, task| {
+            merge_all(queue, merging.clone(), task)
         })
     }
 }
@@ -78,6 +77,10 @@ async fn deal(input: Stage, shape: Arc<Shape>, task: Arc<TaskContext>) -> Result
     let mut piles: Vec<_> = std::iter::repeat_with(Pile::default).take(piles::COUNT).collect();
     while let Some(dealt) = threads.join_next().await {
         piles.iter_mut().zip(dealt.map_err(internal)??).for_each(|(all, own)| all.append(own));
+    }
+    // Once the first pile's groups have been sent, it is too late to decline.
+    if piles.iter().any(|pile| pile.magnitude > i128::MAX as u128) {
+        return Err(decline("a sum of this size"));
     }
     piles.retain(|pile| !pile.is_empty());
     if piles.is_empty() && shape.keys.is_empty() {

@@ -36,6 +36,8 @@ impl Depth {
 #[derive(Default)]
 pub struct Pile {
     pub rows: usize,
+    /// No sum that is merged from it is further from zero.
+    pub magnitude: u128,
     spilled: Vec<(Arc<Spill>, Range<u64>)>,
     batches: Vec<RecordBatch>,
     claims: Vec<MemoryReservation>,
@@ -48,6 +50,7 @@ impl Pile {
 
     pub fn append(&mut self, other: Pile) {
         self.rows += other.rows;
+        self.magnitude = self.magnitude.saturating_add(other.magnitude);
         self.spilled.extend(other.spilled);
         self.batches.extend(other.batches);
         self.claims.extend(other.claims);
@@ -99,6 +102,7 @@ impl Piles {
             let batch = pick_rows(&groups, hand)?;
             self.bytes += batch.get_array_memory_size();
             pile.rows += batch.num_rows();
+            pile.magnitude = table.large_sums(&batch).fold(pile.magnitude, u128::saturating_add);
             pile.batches.push(batch);
         }
         Ok(())

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Decimal128Type, SchemaRef};
 use tarn_types::Result;
 
 use crate::bulk::form::Form;
@@ -94,6 +94,13 @@ impl Table {
     /// Returns the hash of each group.
     pub fn hashes(&self) -> impl Iterator<Item = u64> {
         self.keys.hashes().chain(self.shape.keys.is_empty().then_some(0)).take(self.count)
+    }
+
+    /// Returns the magnitudes of those sums, among some of its results, that may yet overflow.
+    pub fn large_sums(&self, groups: &RecordBatch) -> impl Iterator<Item = u128> {
+        let results = self.shape.reductions.iter().zip(&groups.columns()[self.shape.keys.len()..]);
+        let sums = results.filter(|(reduction, _)| reduction.may_overflow()).map(|it| it.1);
+        sums.flat_map(|it| it.as_primitive::<Decimal128Type>().values()).map(|it| it.unsigned_abs())
     }
 
     /// Empties the table, which has groups.

@@ -1,15 +1,15 @@
 //! The hash join: all of the kept side in memory, and a thread for each partition of the other.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{concat, take};
 use datafusion_execution::TaskContext;
 use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use futures::future::{BoxFuture, FutureExt, Shared};
+use futures::future::FutureExt;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use tarn_sql::lake::bulk::JoinKind;
 use tarn_types::Result;
@@ -35,16 +35,13 @@ pub fn join(
     [probe, kept]: [Stage; 2],
     sieves: Vec<(usize, Arc<Sieve>)>,
 ) -> Stage {
-    let (pairing, threads, table) = (Arc::new(pairing), probe.partitions(), OnceLock::new());
-    let kept = kept.compact_strings().gather();
-    Stage::new(pairing.outputs.schema.clone(), threads, move |partition, task| {
-        let table: &Shared<BoxFuture<_>> = table.get_or_init(|| {
-            let (pairing, sieves) = (pairing.clone(), sieves.clone());
-            Table::build(pairing, kept.clone(), sieves, threads, task.clone()).boxed().shared()
-        });
-        let probe = probe.clone();
-        let run = move |table: Arc<Table>| table.join(&probe, partition, task.clone());
-        stream::once(table.clone()).map_ok(run).try_flatten().boxed()
+    let (schema, threads) = (pairing.outputs.schema.clone(), probe.partitions());
+    let (pairing, kept) = (Arc::new(pairing), kept.compact_strings().gather());
+    let build = move |task| {
+        Table::build(pairing.clone(), kept.clone(), sieves.clone(), threads, task).boxed()
+    };
+    Stage::prepared(schema, threads, build, move |table, partition, task| {
+        table.join(&probe, partition, task)
     })
 }
 

@@ -33,7 +33,7 @@ impl Builder<'_> {
         mut wishes: Wishes,
     ) -> Result<Flow> {
         // Any row that a sieve drops below would be dropped above, be it with nulls for a partner.
-        let mut kept_wishes = Wishes { sieves: wishes.sieves.clone(), ..Wishes::default() };
+        let mut kept_wishes = Wishes { share: None, ..wishes.clone() };
         let mut sieves = Vec::new();
         for (at, (probe_key, kept_key)) in join.keys.iter().enumerate() {
             let Some(slot) = probe_key.as_slot() else { continue };

@@ -21,7 +21,12 @@ type Eval = fn(&Evaluator, &Expr, &[Slot], Columns) -> Result<Vec<Value>>;
 impl Compiler<'_> {
     pub fn value(&self, expr: &Expr) -> Result<Kernel> {
         let kernel = self.kernel(expr)?;
-        if kernel.form.may_overflow() && !self.may_decline {
+        // The year of an infinite date is no decimal.
+        let is_extract =
+            |it: &Expr| matches!(it.op, Op::Call(Callee::Builtin(f), _) if f.name == "extract");
+        let may_be_infinite =
+            matches!(kernel.form, Form::Decimal(_)) && expr.parts().any(is_extract);
+        if (kernel.form.may_overflow() || may_be_infinite) && !self.may_decline {
             return self.by_rows(expr, Form::Opaque, Evaluator::eval);
         }
         self.backed(kernel, expr, Evaluator::eval)
