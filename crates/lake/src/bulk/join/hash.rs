@@ -1,20 +1,19 @@
 //! The hash join: all of the kept side in memory, and a thread for each partition of the other.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{concat, take};
 use datafusion_execution::TaskContext;
 use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::future::FutureExt;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use tarn_sql::lake::bulk::JoinKind;
 use tarn_types::Result;
 
 use super::index::Index;
+use super::probe::Probe;
 use super::{Columns, Pairing, Side};
 use crate::bulk::sieve::Sieve;
 use crate::bulk::stage::{self, Batches, Stage, from_fusion, out_of_memory, paced};
@@ -23,7 +22,7 @@ use crate::error::internal;
 use crate::file::BATCH_ROWS;
 
 /// Stands for the row of nulls in an outer join.
-const NO_ROW: u32 = u32::MAX;
+pub const NO_ROW: u32 = u32::MAX;
 /// Rows, and the slots of a table of their keys, are numbered in 32 bits.
 const ROWS_MAX: usize = 1 << 30;
 /// What an index takes for a row at most, while it is made, apart from its strings.
@@ -45,14 +44,14 @@ pub fn join(
     })
 }
 
-struct Table {
-    pairing: Arc<Pairing>,
-    index: Index,
+pub struct Table {
+    pub pairing: Arc<Pairing>,
+    pub index: Index,
     /// Those that are read, by their places in the input.
     columns: Vec<Option<ArrayRef>>,
     rows: usize,
     /// For each row, if the kind of join asks.
-    is_matched: Vec<AtomicBool>,
+    pub is_matched: Vec<AtomicBool>,
     threads_left: AtomicUsize,
     _memory: MemoryReservation,
 }
@@ -134,7 +133,7 @@ impl Table {
     }
 
     /// Makes a batch of pairs of rows. Without a probing batch, its columns are null.
-    fn gather(
+    pub fn gather(
         &self,
         columns: &Columns,
         probe: Option<(&RecordBatch, &[u32])>,
@@ -166,103 +165,5 @@ impl Table {
             }
         });
         stage::batch(&columns.schema, count, arrays.collect::<Result<_, _>>().map_err(internal)?)
-    }
-}
-
-/// One probing batch, whose pairs are made a batch at a time, in the order of its rows.
-struct Probe {
-    table: Arc<Table>,
-    batch: RecordBatch,
-    /// For each row, the places of the partners that are left to try.
-    places: Vec<Range<u32>>,
-    is_matched: Vec<bool>,
-    /// The rows before this one have no partner left.
-    next: usize,
-}
-
-impl Probe {
-    fn new(table: Arc<Table>, batch: RecordBatch) -> Probe {
-        let places = table.index.find(&batch.columns()[..table.pairing.key_count]);
-        Probe { is_matched: vec![false; places.len()], table, batch, places, next: 0 }
-    }
-
-    fn advance(&mut self) -> Result<Option<RecordBatch>> {
-        if self.next == self.places.len() {
-            return Ok(None);
-        }
-        let first = self.next;
-        let (mut probe, mut kept) = self.next_pairs();
-        let (table, pairing) = (&self.table, &self.table.pairing);
-        if let Some((columns, condition)) = &pairing.condition {
-            let passes =
-                condition.eval(&table.gather(columns, Some((&self.batch, &probe)), &kept)?)?;
-            let passes = passes.as_boolean();
-            let passes = passes
-                .nulls()
-                .map_or_else(|| passes.values().clone(), |it| it.inner() & passes.values());
-            [probe, kept] =
-                [probe, kept].map(|rows| passes.set_indices().map(|at| rows[at]).collect());
-        }
-        if !table.is_matched.is_empty() {
-            // A needless write would take the cache line from the other threads.
-            let marks = kept.iter().map(|&row| &table.is_matched[row as usize]);
-            marks.filter(|it| !it.load(Relaxed)).for_each(|it| it.store(true, Relaxed));
-        }
-        let mark =
-            |is_matched: &mut [bool]| probe.iter().for_each(|&row| is_matched[row as usize] = true);
-        let done = first as u32..self.next as u32;
-        match pairing.kind {
-            JoinKind::Inner | JoinKind::Right => {}
-            JoinKind::RightSemi | JoinKind::RightAnti => (probe, kept) = Default::default(),
-            JoinKind::Semi | JoinKind::Anti => {
-                mark(&mut self.is_matched);
-                let wanted = pairing.kind == JoinKind::Semi;
-                probe = done.filter(|&row| self.is_matched[row as usize] == wanted).collect();
-                kept.clear();
-            }
-            JoinKind::Left | JoinKind::Full => {
-                mark(&mut self.is_matched);
-                let alone =
-                    done.filter(|&row| !self.is_matched[row as usize]).map(|it| (it, NO_ROW));
-                let mut pairs: Vec<_> = probe.into_iter().zip(kept).chain(alone).collect();
-                // It finds the two runs, and merges them.
-                pairs.sort_by_key(|pair| pair.0);
-                (probe, kept) = pairs.into_iter().unzip();
-            }
-        }
-        table.gather(&pairing.outputs, Some((&self.batch, &probe)), &kept).map(Some)
-    }
-
-    /// Returns the rows of each side that have equal keys, without those that could tell nothing new.
-    fn next_pairs(&mut self) -> (Vec<u32>, Vec<u32>) {
-        let Table { pairing, index, is_matched, .. } = &*self.table;
-        let is_plain = pairing.condition.is_none();
-        let tests_probe = pairing.kind.only_tests_left();
-        let tests_kept = matches!(pairing.kind, JoinKind::RightSemi | JoinKind::RightAnti);
-        let mut probe = Vec::with_capacity(self.places.len());
-        let mut kept = Vec::with_capacity(self.places.len());
-        while let Some(places) = self.places.get_mut(self.next) {
-            let last = || index.rows()[places.end as usize - 1] as usize;
-            if tests_probe && (is_plain || self.is_matched[self.next]) {
-                places.end = places.end.min(places.start + u32::from(is_plain));
-            } else if tests_kept
-                && is_plain
-                && places.start < places.end
-                && is_matched[last()].load(Relaxed)
-            {
-                places.end = places.start;
-            }
-            for place in places.by_ref().take(BATCH_ROWS - kept.len()) {
-                probe.push(self.next as u32);
-                kept.push(place);
-            }
-            if places.start < places.end {
-                break;
-            }
-            self.next += 1;
-        }
-        // In a loop of their own, these cache misses overlap.
-        kept.iter_mut().for_each(|place| *place = index.rows()[*place as usize]);
-        (probe, kept)
     }
 }

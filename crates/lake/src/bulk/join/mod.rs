@@ -3,6 +3,7 @@
 mod hash;
 mod index;
 mod merge;
+mod probe;
 
 use std::sync::Arc;
 
