@@ -18,6 +18,10 @@ const SIDE: usize = 256;
 const TILES: [u32; 5] = [64, 8, 4, 2, 1];
 const LEVELS: usize = TILES.len() - 1;
 
+/// glibc's allocator would keep for each thread what it frees, and so take far more than the budget.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 static COMPUTED: AtomicUsize = AtomicUsize::new(0);
 
 type Place = (u32, u32);

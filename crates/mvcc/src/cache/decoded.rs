@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::fast::FixedState;
 use hashbrown::Equivalent;
 
+use super::hints::Pointer;
 use crate::space::{Key, Space};
 use crate::{CommitSeq, Engine, Result, SpaceId, View};
 
@@ -76,6 +77,12 @@ pub(super) struct Decoded {
     /// The latest snapshot that is known to see the version.
     seen_at: CommitSeq,
     bytes: usize,
+}
+
+impl Pointer for Decoded {
+    fn address(&self) -> usize {
+        self.value.address()
+    }
 }
 
 impl View {

@@ -1,8 +1,8 @@
 //! A cache whose entries lie in the hash table itself, and whose size can change at any time.
 //!
-//! A hit costs one miss of the processor's cache, where quick_cache's index and slab cost two, and
-//! a walk along links is little else. Eviction is CLOCK, in an order that has nothing to do with
-//! age. So a repeated scan that does not quite fit still finds most of its entries.
+//! With its [`Hints`], a hit waits for memory once, where quick_cache's index, slab and value take
+//! three waits, and a walk along links is little else. Eviction is CLOCK, in an order that has nothing
+//! to do with age. So a repeated scan that does not quite fit still finds most of its entries.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use foldhash::fast::RandomState;
 use hashbrown::{Equivalent, HashTable};
 use parking_lot::RwLock;
+
+use super::hints::{Hints, Pointer};
 
 const SHARDS: usize = 16;
 /// Odd, so that the hand meets every bucket, and large, so that the gaps it leaves are spread out.
@@ -30,6 +32,7 @@ struct Padded<K, V>(RwLock<Shard<K, V>>);
 
 struct Shard<K, V> {
     entries: HashTable<Entry<K, V>>,
+    hints: Hints,
     hand: usize,
 }
 
@@ -43,7 +46,10 @@ struct Entry<K, V> {
 
 impl<K, V> Default for FlatCache<K, V> {
     fn default() -> Self {
-        let shard = |_| Padded(RwLock::new(Shard { entries: HashTable::new(), hand: 0 }));
+        let shard = |_| {
+            let (entries, hints, hand) = Default::default();
+            Padded(RwLock::new(Shard { entries, hints, hand }))
+        };
         let (hasher, bytes, turn) = Default::default();
         FlatCache { shards: std::array::from_fn(shard), hasher, bytes, turn }
     }
@@ -51,7 +57,7 @@ impl<K, V> Default for FlatCache<K, V> {
 
 impl<K: Hash + Eq, V> FlatCache<K, V> {
     /// A table is between a half and seven eighths full.
-    const ENTRY_BYTES: usize = 2 * size_of::<Entry<K, V>>();
+    const ENTRY_BYTES: usize = 2 * (size_of::<Entry<K, V>>() + size_of::<u32>());
 
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
@@ -60,11 +66,16 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
     #[inline]
     pub fn get(&self, key: &(impl Hash + Equivalent<K>)) -> Option<V>
     where
-        V: Clone,
+        V: Clone + Pointer,
     {
         let hash = self.hasher.hash_one(key);
         let shard = self.shard(hash).read();
-        let entry = shard.entries.find(hash, |entry| key.equivalent(&entry.key))?;
+        let Shard { entries, hints, .. } = &*shard;
+        let (bucket, entry) = entries.iter_hash_buckets(hash).find_map(|bucket| {
+            hints.prefetch(bucket);
+            Some((bucket, entries.get_bucket(bucket).filter(|it| key.equivalent(&it.key))?))
+        })?;
+        hints.correct(bucket, &entry.value);
         if !entry.is_used.load(Relaxed) {
             entry.is_used.store(true, Relaxed);
         }
@@ -78,9 +89,11 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
         let Some(bytes) = bytes.filter(|&it| it as usize <= limit / 4) else { return };
         let hash = self.hasher.hash_one(&key);
         let mut shard = self.shard(hash).write();
-        let old = shard.entries.find_entry(hash, |it| it.key == key).ok().map(|it| it.remove().0);
+        let Shard { entries, hints, .. } = &mut *shard;
+        let old = entries.find_entry(hash, |it| it.key == key).ok().map(|it| it.remove().0);
         let entry = Entry { key, value, bytes, is_used: AtomicBool::new(old.is_some()) };
-        shard.entries.insert_unique(hash, entry, |it| self.hasher.hash_one(&it.key));
+        entries.insert_unique(hash, entry, |it| self.hasher.hash_one(&it.key));
+        hints.fit(entries.num_buckets());
         let freed = old.as_ref().map_or(0, |it| it.bytes as usize);
         self.bytes.fetch_add((bytes as usize).wrapping_sub(freed), Relaxed);
         // Values are dropped outside the lock, since that may run the application's code.
@@ -97,9 +110,10 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
     /// Moves one shard's hand to its next entry, which goes unless it has been used.
     fn evict(&self) -> Option<Entry<K, V>> {
         let mut shard = self.shards[self.turn.fetch_add(1, Relaxed) % SHARDS].0.write();
-        let Shard { entries, hand } = &mut *shard;
+        let Shard { entries, hints, hand } = &mut *shard;
         if entries.len() < entries.capacity() / 4 {
             entries.shrink_to(2 * entries.len(), |it| self.hasher.hash_one(&it.key));
+            hints.fit(entries.num_buckets());
         }
         while !entries.is_empty() {
             *hand = hand.wrapping_add(HAND_STEP) % entries.num_buckets();
@@ -121,17 +135,19 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     const BYTES: usize = 1000;
-    const LIMIT: usize = 1000 * (BYTES + FlatCache::<u32, u32>::ENTRY_BYTES);
+    const LIMIT: usize = 1000 * (BYTES + FlatCache::<u32, Arc<u32>>::ENTRY_BYTES);
 
     /// Reads these keys through the cache, and returns how many it had.
-    fn hits(cache: &FlatCache<u32, u32>, keys: std::ops::Range<u32>) -> usize {
+    fn hits(cache: &FlatCache<u32, Arc<u32>>, keys: std::ops::Range<u32>) -> usize {
         let is_hit = |key: &u32| {
-            let found = cache.get(key).inspect(|value| assert_eq!(value, key));
+            let found = cache.get(key).inspect(|value| assert_eq!(**value, *key));
             if found.is_none() {
-                cache.insert(*key, *key, BYTES, LIMIT);
+                cache.insert(*key, Arc::new(*key), BYTES, LIMIT);
             }
             assert!(cache.bytes() <= LIMIT);
             found.is_some()
@@ -157,11 +173,25 @@ mod tests {
     #[test]
     fn bytes_follow_replacing_refusing_and_shrinking() {
         let cache = FlatCache::default();
-        cache.insert(1, 10, 5 * BYTES, LIMIT);
-        cache.insert(1, 11, BYTES, LIMIT);
-        cache.insert(2, 20, LIMIT / 4, LIMIT);
-        assert_eq!((cache.get(&1), cache.get(&2), cache.bytes()), (Some(11), None, LIMIT / 1000));
+        cache.insert(1, Arc::new(10), 5 * BYTES, LIMIT);
+        cache.insert(1, Arc::new(11), BYTES, LIMIT);
+        cache.insert(2, Arc::new(20), LIMIT / 4, LIMIT);
+        assert_eq!(
+            (cache.get(&1), cache.get(&2), cache.bytes()),
+            (Some(Arc::new(11)), None, LIMIT / 1000)
+        );
         cache.shrink_to(0);
-        assert_eq!((cache.get(&1_u32), cache.bytes()), (None::<u32>, 0));
+        assert_eq!((cache.get(&1_u32), cache.bytes()), (None, 0));
+    }
+
+    #[test]
+    fn entries_are_found_while_the_tables_grow_and_shrink() {
+        let cache = FlatCache::default();
+        for kept in [500, 20, 1, 0] {
+            hits(&cache, 0..1000);
+            cache.shrink_to(LIMIT / 1000 * kept);
+            let is_kept = |key: &u32| cache.get(key).is_some_and(|value| *value == *key);
+            assert_eq!((0..1000).filter(is_kept).count(), kept);
+        }
     }
 }

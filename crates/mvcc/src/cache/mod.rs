@@ -10,6 +10,7 @@ mod decoded;
 mod derived;
 mod flat;
 mod flight;
+mod hints;
 mod inputs;
 mod recorder;
 
