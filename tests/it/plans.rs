@@ -60,6 +60,11 @@ const PLANS: &[(&str, &[&str])] = &[
         &["Hash Anti Join", "!SubPlan"],
     ),
     (
+        "SELECT b.id, p.id FROM boats b FULL JOIN ports p ON port = p.id + 9
+         WHERE NOT EXISTS (SELECT FROM trips WHERE miles = b.port + 80 AND boat > p.id)",
+        &["Anti Join", "Hash Full Join", "!SubPlan"],
+    ),
+    (
         "SELECT id FROM ports p WHERE EXISTS (SELECT FROM trips WHERE miles = p.id AND boat < p.id * 9)",
         &["Hash Right Semi Join"],
     ),

@@ -24,12 +24,10 @@ use crate::expr::{Expr, Op, Slots, SubqueryKind};
 
 impl Planner<'_> {
     pub fn needs_join_search(&self, plan: &Plan, conditions: &[Expr]) -> bool {
+        let mut tests = conditions.iter().filter(|it| as_exists(it).is_some());
         match &plan.step {
-            Step::Join(join) => join.kind != JoinKind::Full,
-            Step::Scan(scan) => conditions.iter().any(|condition| {
-                let is_own = |slot| scan.source.position_of(slot).is_some();
-                as_exists(condition).is_some() && condition.slots().any(is_own)
-            }),
+            Step::Join(join) if join.kind != JoinKind::Full => true,
+            Step::Join(_) | Step::Scan(_) => tests.any(|test| test.reads_any(&plan.fills())),
             _ => false,
         }
     }
