@@ -48,7 +48,7 @@ const GRAMMAR: &str = "
     join: JOIN; LEFT JOIN; RIGHT JOIN; FULL JOIN |
     other: few; stored; (SELECT * FROM stored ORDER BY id LIMIT 9) |";
 
-const QUERIES: [&str; 15] = [
+const QUERIES: [&str; 16] = [
     "SELECT a.id, <any>, <float> FROM many a WHERE <bool>",
     "SELECT <call>, <call> FROM many a WHERE <bool>",
     "SELECT <key>, <key>, <call>, <call> FROM many a GROUP BY 1, 2",
@@ -57,6 +57,7 @@ const QUERIES: [&str; 15] = [
     "SELECT a.ratio + 0, count(*), sum(a.ratio) FROM many a WHERE <bool> GROUP BY a.ratio",
     "SELECT DISTINCT <key>, <key> FROM many a WHERE <bool>",
     "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY coalesce(<any>) DESC, a.ratio, a.id LIMIT 50) t",
+    "SELECT array_agg(id) FROM (SELECT a.id FROM many a ORDER BY <key> DESC, <float> NULLS FIRST, a.id) t",
     "SELECT <key>, count(b.id), sum(b.price), <call> FROM many a <join> <other> b ON <on> GROUP BY 1",
     "SELECT a.id, b.id, b.span, b.price, b.key, b.flag, b.name FROM few a <join> <other> b ON <on>",
     "SELECT a.id FROM many a WHERE NOT EXISTS (SELECT FROM <other> b WHERE <on>)",
@@ -96,6 +97,12 @@ impl Generator {
 
 /// Returns the sorted rows, or `None` for an error about a value: which row fails first may vary.
 fn answer(client: &mut Client, sql: &str) -> Option<Vec<String>> {
+    let mut rows = answer_in_order(client, sql)?;
+    rows.sort();
+    Some(rows)
+}
+
+fn answer_in_order(client: &mut Client, sql: &str) -> Option<Vec<String>> {
     let messages = match client.simple_query(sql) {
         Err(error) if error.code().unwrap().code().starts_with("22") => return None,
         result => result.expect(sql),
@@ -106,9 +113,7 @@ fn answer(client: &mut Client, sql: &str) -> Option<Vec<String>> {
         }
         _ => None,
     });
-    let mut rows: Vec<_> = rows.collect();
-    rows.sort();
-    Some(rows)
+    Some(rows.collect())
 }
 
 /// Returns a client that runs all that it can in bulk, and one that runs nothing so.
@@ -222,6 +227,37 @@ fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
     client.batch_execute("SET tarn.accelerate = on").unwrap();
     assert_eq!(answer(&mut client, late).unwrap(), ["1", "2"]);
     eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());
+}
+
+#[test]
+fn a_sort_spills_even_if_its_keys_are_narrow() {
+    let server = Server::with_memory("16MB");
+    let [mut client, _] = clients(&server);
+    let create = "CREATE TABLE t USING lake AS
+        SELECT i % 2 = 0 AS a, nullif(i % 3, 0) = 1 AS b FROM generate_series(1, 300000) i";
+    client.batch_execute(create).unwrap();
+    let sql = "SELECT a, b FROM t ORDER BY a DESC, b NULLS FIRST";
+    let expected = ["t|NULL", "t|f", "t|t", "f|NULL", "f|f", "f|t"].map(|row| (row, 50000));
+    let rows = answer_in_order(&mut client, sql).unwrap();
+    let runs: Vec<_> = rows.chunk_by(String::eq).map(|run| (&*run[0], run.len())).collect();
+    assert_eq!(runs, expected);
+
+    let explain = "EXPLAIN (ANALYZE, COSTS off, TIMING off) SELECT a FROM t WHERE b ORDER BY a";
+    let plan = answer_in_order(&mut client, explain).unwrap();
+    assert_eq!(plan[1], "  ->  Sort (actual rows=100000.00 loops=1)");
+}
+
+#[test]
+fn a_sort_spills_even_if_its_rows_are_wide_or_it_has_a_limit() {
+    let server = Server::with_memory("32MB");
+    let [mut client, _] = clients(&server);
+    let create = "CREATE TABLE t USING lake AS
+        SELECT i, repeat(lpad(i::text, 4, '0'), 800) AS long FROM generate_series(1, 7000) i";
+    client.batch_execute(create).unwrap();
+    for (end, first) in [("OFFSET 6998", "2"), ("LIMIT 2 OFFSET 6000", "1000")] {
+        let sql = format!("SELECT i FROM t ORDER BY long DESC {end}");
+        assert_eq!(answer_in_order(&mut client, &sql).unwrap()[0], first, "{sql}");
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod reduce;
 mod run;
 mod scan;
 mod sieve;
+mod sort;
 mod spread;
 mod stage;
 mod workspace;
@@ -26,7 +27,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tarn_sql::lake::Host;
-use tarn_sql::lake::bulk::{Evaluator, Expr, Node, Slot, Step};
+use tarn_sql::lake::bulk::{Evaluator, Expr, Manner, Node, Slot, Step};
 use tarn_types::{Error, Result};
 
 pub use self::columns::Columns;
@@ -54,7 +55,7 @@ struct Builder<'a> {
     may_decline: bool,
     /// Whether that holds below the topmost grouping.
     is_blocking: bool,
-    is_frugal: bool,
+    manner: Manner,
     /// Their views keep the files from being erased.
     hosts: Vec<Host>,
     workers: Option<&'a Workers>,
@@ -90,8 +91,8 @@ impl Flow {
 
 impl<'a> Builder<'a> {
     fn new(lake: &'a Lake, evaluator: Evaluator, may_decline: bool) -> Result<Builder<'a>> {
-        let threads = workspace::threads()?.metrics().num_workers();
-        let (mailbox, is_frugal, hosts, workers, tallies, plans, rows_read) = Default::default();
+        let threads = lake.workspace.parallelism()?;
+        let (mailbox, manner, hosts, workers, tallies, plans, rows_read) = Default::default();
         Ok(Builder {
             lake,
             evaluator,
@@ -99,7 +100,7 @@ impl<'a> Builder<'a> {
             threads,
             may_decline,
             is_blocking: may_decline,
-            is_frugal,
+            manner,
             hosts,
             workers,
             tallies,

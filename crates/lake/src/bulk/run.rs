@@ -55,7 +55,7 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
     let (runtime, (sender, messages)) = (workspace::threads()?, mpsc::channel());
     let mut builder = Builder {
         mailbox: Some(Mailbox(sender.clone())),
-        is_frugal: query.manner == Manner::Frugal,
+        manner: query.manner,
         workers: lake.workers.as_ref().filter(|_| query.manner == Manner::Spread),
         is_blocking: query.is_blocking,
         ..Builder::new(lake, query.evaluator, !query.order.is_empty())?
@@ -74,10 +74,11 @@ pub fn start(lake: &Lake, host: Host, query: Query) -> Result<Box<dyn bulk::Run>
         order.push((columns.len(), SortOptions { descending, nulls_first }));
         columns.push(compiler.value(&key.expr)?.key());
     }
-    let stage = match flow.stage.project(columns) {
-        stage if order.is_empty() => stage.gather(),
-        stage if query.limit.is_some() => stage.sort(&order, query.limit),
-        stage => stage.compact().sort(&order, None),
+    let stage = flow.stage.project(columns);
+    let stage = match query.limit {
+        _ if order.is_empty() => stage.gather(),
+        Some(limit) => stage.top(&order, limit),
+        None => stage.sort(&order, query.outputs.len())?,
     };
     let task = runtime.spawn(async move {
         let mut batches = stage.open(0, task);
@@ -105,9 +106,10 @@ impl Builder<'_> {
         root: &Node,
         is_sorted: bool,
     ) -> Result<Arc<TaskContext>> {
-        let spillers = spillers(root, self.is_frugal) + usize::from(is_sorted);
+        let spillers = spillers(root, self.manner.is_frugal()) + usize::from(is_sorted);
+        let shares = spillers * self.threads + 1;
         // A query that needs no spilling should not fail for a full disk.
-        let task = self.lake.workspace.task(host.engine(), spillers * self.threads + 1);
+        let task = self.lake.workspace.task(host.engine(), shares, self.manner);
         task.map_err(|_| bulk::decline("this disk"))
     }
 }

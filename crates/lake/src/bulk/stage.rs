@@ -4,19 +4,14 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_common::{DataFusionError, Result as DfResult};
 use datafusion_execution::{SendableRecordBatchStream, TaskContext};
 use datafusion_physical_expr::expressions::Column;
-use datafusion_physical_expr::{
-    EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr,
-};
+use datafusion_physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion_physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion_physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion_physical_plan::sorts::sort::SortExec;
-use datafusion_physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion_physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion_physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
@@ -93,7 +88,7 @@ impl Stage {
         self.map_to(schema_of(layout), map)
     }
 
-    fn map_to(
+    pub fn map_to(
         self,
         schema: SchemaRef,
         map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
@@ -154,17 +149,6 @@ impl Stage {
     /// Makes one partition of all.
     pub fn gather(self) -> Stage {
         Stage(Arc::new(CoalescePartitionsExec::new(self.0)))
-    }
-
-    /// Sorts by these columns, into one partition.
-    pub fn sort(self, keys: &[(usize, SortOptions)], limit: Option<usize>) -> Stage {
-        let keys =
-            keys.iter().map(|&(at, options)| PhysicalSortExpr::new(self.column(at), options));
-        let Some(order) = LexOrdering::new(keys) else { return self.gather() };
-        let sort = SortExec::new(order.clone(), self.0).with_preserve_partitioning(true);
-        let sorted = Stage(Arc::new(sort.with_fetch(limit))).compact();
-        let merge = SortPreservingMergeExec::new(order, sorted.0);
-        Stage(Arc::new(merge.with_fetch(limit)))
     }
 }
 

@@ -15,6 +15,7 @@ use datafusion_execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_mvcc::{Engine, Reservation};
+use tarn_sql::lake::bulk::Manner;
 use tarn_types::{Result, err};
 use tokio::runtime::Runtime;
 
@@ -25,6 +26,8 @@ use crate::file::BATCH_ROWS;
 /// The name of a step that may take more than its share.
 pub(super) const UNSPILLABLE: &str = "a hash join";
 const STACK_BYTES: usize = 8 << 20;
+/// With less, a thread's share has no room for a few batches, and cannot even spill.
+const THREAD_BYTES_MIN: usize = 12 << 20;
 const MERGE_BYTES_MAX: usize = 10 << 20;
 /// Small batches are joined up to this size before they are sorted.
 const RUN_BYTES_MAX: usize = 1 << 20;
@@ -62,8 +65,19 @@ impl Workspace {
         Ok(Workspace { folder, query_bytes: memory / 8 * 3, spills: Mutex::new(None) })
     }
 
+    /// Returns how many threads work on one query.
+    pub(super) fn parallelism(&self) -> Result<usize> {
+        let cores = threads()?.metrics().num_workers();
+        Ok(cores.min((self.query_bytes / THREAD_BYTES_MIN).max(2)))
+    }
+
     /// Each step that can spill gets one of `shares` equal shares of the query's memory.
-    pub(super) fn task(&self, engine: &Engine, shares: usize) -> Result<Arc<TaskContext>> {
+    pub(super) fn task(
+        &self,
+        engine: &Engine,
+        shares: usize,
+        manner: Manner,
+    ) -> Result<Arc<TaskContext>> {
         let shared = match &mut *self.spills.lock() {
             Some(shared) => RuntimeEnvBuilder::from_runtime_env(shared),
             none => {
@@ -82,8 +96,9 @@ impl Workspace {
             claim: Mutex::new(engine.reserve("the joins, groups and sorts of a query")),
         };
         let runtime = shared.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
+        let rows_max = if manner == Manner::Piecemeal { BATCH_ROWS_MIN } else { BATCH_ROWS };
         let config = SessionConfig::new()
-            .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, BATCH_ROWS))
+            .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, rows_max))
             .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX))
             // A sort counts the strings of such a run once for each batch that it makes of it.
             .with_sort_in_place_threshold_bytes((share / 64).min(RUN_BYTES_MAX));

@@ -2,7 +2,7 @@
 //!
 //! A hit reads an entry and then the value that it points to, and in a large cache each read waits
 //! for memory. With four bytes for each entry the hints stay in the processor's cache, so the two
-//! waits overlap. They only steer prefetching: a wrong one costs time, and the hit corrects it.
+//! waits overlap. They only steer prefetching, so a wrong one costs nothing but time.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,7 +26,7 @@ impl<T: ?Sized> Pointer for Arc<T> {
 pub struct Hints {
     /// For each bucket of a table, the low half of the number of its value's first cache line.
     lines: Box<[AtomicU32]>,
-    /// The high half, which nearly all of a heap shares.
+    /// The high half, of the last hint to change. Values in another 256 GB of addresses gain nothing.
     region: AtomicU64,
 }
 

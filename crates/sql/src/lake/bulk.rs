@@ -31,13 +31,22 @@ pub struct Query {
 }
 
 /// The ways to run a query, in the order in which they are tried.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Manner {
     /// Over the server's workers.
     Spread,
+    #[default]
     Local,
-    /// Joining by sorting, which is slower than hashing, but can spill.
+    /// Joining by sorting, and sorting all rows whatever the limit. That is slower, but can spill.
     Frugal,
+    /// Frugal, and slower again, in batches so small that they fit even if the rows are wide.
+    Piecemeal,
+}
+
+impl Manner {
+    pub fn is_frugal(self) -> bool {
+        matches!(self, Manner::Frugal | Manner::Piecemeal)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

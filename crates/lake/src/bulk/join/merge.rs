@@ -31,7 +31,11 @@ pub fn join(pairing: Pairing, [probe, kept]: [Stage; 2]) -> Result<Stage> {
     });
     let probe_start = if kind.only_tests_left() { 0 } else { kept.0.schema().fields().len() };
     let order: Vec<_> = (0..key_count).map(|at| (at, SortOptions::default())).collect();
-    let [kept, probe] = [kept, probe].map(|it| it.compact().sort(&order, None).0);
+    let sort = |input: Stage| {
+        let width = input.0.schema().fields().len();
+        input.sort(&order, width)
+    };
+    let (kept, probe) = (sort(kept)?.0, sort(probe)?.0);
     let (options, nulls) =
         (vec![SortOptions::default(); key_count], NullEquality::NullEqualsNothing);
     let join = SortMergeJoinExec::try_new(kept, probe, on, filter, join_type(kind), options, nulls);

@@ -41,7 +41,7 @@ impl Builder<'_> {
             if !join.kind.keeps_unmatched_right() {
                 kept_wishes.sieves.extend(wishes.sieves.through(&[(slot, kept_key.clone())]));
             }
-            if !join.kind.keeps_unmatched_left() && !self.is_frugal {
+            if !join.kind.keeps_unmatched_left() && !self.manner.is_frugal() {
                 let sieve = Arc::<Sieve>::default();
                 wishes.sieves.add(slot, sieve.clone());
                 sieves.push((at, sieve));
@@ -74,7 +74,7 @@ impl Builder<'_> {
         let layout = outputs.layout.clone();
         let pairing = Pairing { kind: join.kind, key_count, condition, outputs };
         let inputs = [keyed(probe, probe_keys), keyed(kept, kept_keys)];
-        let stage = match self.is_frugal {
+        let stage = match self.manner.is_frugal() {
             true => merge::join(pairing, inputs)?,
             false => hash::join(pairing, inputs, sieves),
         };

@@ -65,7 +65,8 @@ impl<'a> Lowering<'a> {
             }
             if let Some(bounds) = sort.limit.as_ref().filter(|it| it.ties.is_empty()) {
                 let (skip, take) = self.ex.limits(bounds)?;
-                limit = Some(skip.saturating_add(take).max(1)).filter(|&it| it <= TOP_ROWS_MAX);
+                let fits = |&rows: &u64| rows <= TOP_ROWS_MAX && !manner.is_frugal();
+                limit = Some(skip.saturating_add(take).max(1)).filter(fits);
             }
         }
         let needs = Needs::of(&step.carried).add(order.iter().map(|key| &key.expr));

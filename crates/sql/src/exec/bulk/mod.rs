@@ -39,6 +39,8 @@ struct Attempt {
     number: usize,
     /// By the number of their steps.
     counters: Vec<(usize, Arc<AtomicU64>)>,
+    /// The number of the step below the accelerator, and how many rows have come from it.
+    top: (usize, u64),
     rows_left: usize,
     columns: Vec<std::vec::IntoIter<Value>>,
     _lease: Lease,
@@ -67,7 +69,7 @@ impl Accelerator {
     /// Until there is a first row, nothing is lost by starting again in another way.
     fn open(&self, ex: &mut Execution) -> Result<State> {
         let spread = ex.context.has_workers().then_some(Manner::Spread);
-        for manner in spread.into_iter().chain([Manner::Local, Manner::Frugal]) {
+        for manner in spread.into_iter().chain([Manner::Local, Manner::Frugal, Manner::Piecemeal]) {
             match self.attempt(manner, ex) {
                 Ok(Some(attempt)) => return Ok(State::Bulk(Box::new(attempt))),
                 Ok(None) => break,
@@ -102,6 +104,7 @@ impl Accelerator {
             feeds,
             number: self.number,
             counters,
+            top: (self.plan.number, 0),
             rows_left: 0,
             columns: Vec::new(),
             _lease: lease,
@@ -136,6 +139,10 @@ impl Attempt {
     fn next_batch(&mut self, ex: &mut Execution) -> Result<bool> {
         let batch = self.run.advance(&mut |feed| self.feeds[feed.0].next_batch(ex))?;
         if let Some(profile) = &mut ex.profile {
+            // A sort has no counter.
+            let (top, rows) = &mut self.top;
+            *rows += batch.as_ref().map_or(0, |it| it.rows as u64);
+            profile.count(*top, *rows);
             self.counters.iter().for_each(|(step, rows)| profile.count(*step, rows.load(Relaxed)));
             profile.show_workers(self.number, self.run.workers());
         }

@@ -1,0 +1,76 @@
+//! Sorting, which is DataFusion's.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::row::{RowConverter, SortField};
+use datafusion_physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion_physical_plan::sorts::sort::SortExec;
+use datafusion_physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use tarn_types::Result;
+
+use super::stage::{Stage, batch, out_of_memory};
+use crate::error::internal;
+
+/// The position of a column, and its direction.
+pub type Key = (usize, SortOptions);
+
+impl Stage {
+    /// Yields the first `limit` rows in one partition. It cannot spill.
+    pub fn top(self, keys: &[Key], limit: usize) -> Stage {
+        self.sort_by_columns(keys, Some(limit))
+    }
+
+    /// Yields the first `width` columns of all rows, in one partition.
+    pub fn sort(self, keys: &[Key], width: usize) -> Result<Stage> {
+        let (schema, input) = (self.0.schema(), self.compact());
+        let sorted = match keys {
+            [(at, _)] if is_merged_as_it_is(schema.field(*at).data_type()) => {
+                input.sort_by_columns(keys, None)
+            }
+            _ => input
+                .encode_keys(keys, width)?
+                .sort_by_columns(&[(width, SortOptions::default())], None),
+        };
+        let schema = Arc::new(Schema::new(&schema.fields()[..width]));
+        Ok(sorted.map_to(schema.clone(), move |all| {
+            batch(&schema, all.num_rows(), all.columns()[..width].into())
+        }))
+    }
+
+    /// Follows the first `width` columns with the keys as bytes. DataFusion would make these only
+    /// once its memory is full and has to be spilled, and fail for want of room.
+    fn encode_keys(self, keys: &[Key], width: usize) -> Result<Stage> {
+        let input = self.0.schema();
+        let field = |&(at, options): &Key| {
+            SortField::new_with_options(input.field(at).data_type().clone(), options)
+        };
+        let encoder = RowConverter::new(keys.iter().map(field).collect()).map_err(internal)?;
+        let key = Arc::new(Field::new(width.to_string(), DataType::Binary, false));
+        let schema = Arc::new(Schema::new([&input.fields()[..width], &[key]].concat()));
+        let positions: Vec<_> = keys.iter().map(|key| key.0).collect();
+        Ok(self.map_to(schema.clone(), move |rows: RecordBatch| {
+            let keys: Vec<_> = positions.iter().map(|&at| rows.column(at).clone()).collect();
+            let keys = encoder.convert_columns(&keys).map_err(internal)?;
+            let keys: ArrayRef = Arc::new(keys.try_into_binary().map_err(|_| out_of_memory())?);
+            batch(&schema, rows.num_rows(), [&rows.columns()[..width], &[keys]].concat())
+        }))
+    }
+
+    fn sort_by_columns(self, keys: &[Key], limit: Option<usize>) -> Stage {
+        let keys =
+            keys.iter().map(|&(at, options)| PhysicalSortExpr::new(self.column(at), options));
+        let Some(order) = LexOrdering::new(keys) else { return self.gather() };
+        let sort = SortExec::new(order.clone(), self.0).with_preserve_partitioning(true);
+        let sorted = Stage(Arc::new(sort.with_fetch(limit))).compact();
+        let merge = SortPreservingMergeExec::new(order, sorted.0);
+        Stage(Arc::new(merge.with_fetch(limit)))
+    }
+}
+
+/// DataFusion makes no bytes of a lone key of such a type.
+fn is_merged_as_it_is(ty: &DataType) -> bool {
+    ty.is_primitive() || *ty == DataType::Utf8View
+}
