@@ -27,6 +27,10 @@ pub fn serve(
 ) {
     // This fails only if the client has gone already.
     let Ok(mut socket) = Socket::new(stream.clone()) else { return };
+    #[cfg(target_os = "linux")]
+    if let Err(error) = crate::slice::shorten() {
+        tracing::debug!("could not shorten the time slice: {error}");
+    }
 
     // The session lives inside this closure. However that ends, the transaction is rolled back
     // and its locks are free before the client hears of it.

@@ -21,6 +21,8 @@ mod metrics;
 #[cfg(target_os = "linux")]
 mod nearness;
 mod registry;
+#[cfg(target_os = "linux")]
+mod slice;
 mod socket;
 mod startup;
 mod stream;
