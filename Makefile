@@ -26,9 +26,11 @@ soak: build tools
 
 lint: libclang clients
 	cargo fmt --all --check
+	.tools/python/bin/python scripts/check-imports.py
 	cargo clippy --workspace --all-targets -- -D warnings
-	.tools/python/bin/ruff format --check tests/clients tests/soak
-	.tools/python/bin/ruff check tests/clients tests/soak
+	.tools/python/bin/ruff format --check scripts tests/clients tests/soak
+	.tools/python/bin/ruff check scripts tests/clients tests/soak
+	.tools/python/bin/mypy --strict --cache-dir .tools/mypy-cache scripts
 	npm run --prefix tests/clients --silent lint
 
 tools: libclang clients

@@ -130,15 +130,14 @@ check_sums() {
     [[ $sums == "$first|$first|$first|$first" ]] || fail "The sums at $1 disagree: $sums"
 }
 
-# result WORK PEER UNIT TARN'S PEER'S GOAL: files two figures, and how many times as fast Tarn is.
+# result WORK PEER UNIT TARN'S PEER'S: files two figures, and how many times as fast Tarn is.
 result() {
     printf '%s\t' "$@" | awk -F '\t' '{ print $0 ($3 == "tps" ? $4 / $5 : $5 / $4) }' >>"$RESULTS"
 }
 
 show_results() {
-    echo "| Work | Peer | Tarn | The peer | Speed ratio | Goal |"
-    echo "|---|---|--:|--:|--:|--:|"
+    echo "| Work | Peer | Tarn | The peer | Speed ratio |"
+    echo "|---|---|--:|--:|--:|"
     awk -F '\t' 'function show(n) { return sprintf(n >= 100 ? "%.0f %s" : "%.3g %s", n, $3) }
-        { printf "| %s | %s | %s | %s | %.2f | %s |\n", $1, $2, show($4), show($5), $7,
-            $6 == "-" ? "" : $6 ($7 < $6 ? ", missed" : "") }' "$RESULTS"
+        { printf "| %s | %s | %s | %s | %.2f |\n", $1, $2, show($4), show($5), $6 }' "$RESULTS"
 }

@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 options=
-if [[ ${1:-} == --bulk ]]; then
+if [[ ${1:-} == --batches ]]; then
     options='?options=-c%20tarn.accelerate_min_rows%3D0'
     shift
 fi

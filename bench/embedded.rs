@@ -90,14 +90,15 @@ impl Store for Tarn {
     }
 
     fn sum_of_counters(&self) -> Result<i64> {
-        Ok(self
-            .database
-            .read(|read| self.counters.iter().map(|it| Ok(it.root().load(read)?.value)).sum())?)
+        Ok(self.database.read(|read| {
+            self.counters.iter().map(|counter| Ok(counter.root().load(read)?.value)).sum()
+        })?)
     }
 
     fn walk(&self) -> Result<i64> {
         Ok(self.database.read(|read| {
-            let (mut next, mut sum) = (self.graph.root().load(read)?.links[0], 0);
+            let mut next = self.graph.root().load(read)?.links[0];
+            let mut sum = 0;
             for turn in turns() {
                 let node = next.load(read)?;
                 (next, sum) = (node.links[turn], sum + node.value + node.label.len() as i64);
@@ -109,7 +110,7 @@ impl Store for Tarn {
 
 struct Sqlite<'a> {
     path: &'a Path,
-    /// It stays open, so that its cache stays warm.
+    /// The connection stays open, so that its cache stays warm.
     reader: std::sync::Mutex<Connection>,
 }
 
@@ -165,7 +166,8 @@ impl Store for Sqlite<'_> {
         let transaction = reader.transaction()?;
         let mut load =
             transaction.prepare("SELECT label, value, a, b, c, d FROM nodes WHERE id = ?1")?;
-        let (mut next, mut sum) = (0_i64, 0);
+        let mut next = 0_i64;
+        let mut sum = 0;
         for turn in turns() {
             (next, sum) = load.query_row([next], |row| {
                 let length = row.get_ref(0)?.as_str()?.len() as i64;
@@ -177,9 +179,11 @@ impl Store for Sqlite<'_> {
 }
 
 fn commits_a_second(store: &dyn Store) -> Result<f64> {
-    let (before, start) = (store.sum_of_counters()?, Instant::now());
+    let before = store.sum_of_counters()?;
+    let start = Instant::now();
     let write = |writer| -> Result<i64> {
-        let (mut add, mut count) = (store.writer(writer)?, 0);
+        let mut add = store.writer(writer)?;
+        let mut count = 0;
         while start.elapsed() < WRITE_TIME {
             add()?;
             count += 1;
@@ -231,7 +235,8 @@ fn compare(
 fn main() -> Result<()> {
     let folder = tempfile::tempdir_in(std::env::var_os("BENCH_DIR").unwrap_or("/var/tmp".into()))?;
     let path = folder.path().join("sqlite");
-    let (tarn, sqlite) = (Tarn::new(&folder.path().join("tarn"))?, Sqlite::new(&path)?);
+    let tarn = Tarn::new(&folder.path().join("tarn"))?;
+    let sqlite = Sqlite::new(&path)?;
     println!(
         "{:<18} {:>10} {:>10} {:>6}",
         format!("SQLite {}", rusqlite::version()),

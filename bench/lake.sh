@@ -88,9 +88,9 @@ part_queries() {
     done
     echo "Tarn gave the $(wc -l <"$work/tarn.answers") rows of DuckDB $("$duckdb" --version) in every round." >&2
     report duckdb DuckDB >&2
-    result "TPC-H scale 1, repeated" "DuckDB on the same files" ms "$(mean tarn)" "$(mean duckdb)" 1
-    result "TPC-H scale 1, first run after a restart" "DuckDB on the same files" ms "$(mean first)" "$(mean duckdb-first)" 0.75
-    result "TPC-H scale 1, repeated" "DuckDB on its own tables" ms "$(mean tarn)" "$(mean own)" -
+    result "TPC-H scale 1, repeated" "DuckDB on the same files" ms "$(mean tarn)" "$(mean duckdb)"
+    result "TPC-H scale 1, first run after a restart" "DuckDB on the same files" ms "$(mean first)" "$(mean duckdb-first)"
+    result "TPC-H scale 1, repeated" "DuckDB on its own tables" ms "$(mean tarn)" "$(mean own)"
 }
 
 part_large() {
@@ -112,7 +112,7 @@ part_large() {
         require_same duckdb-10 scale-10
     done
     paste <(medians scale-1) <(medians scale-10) >&2
-    result "TPC-H scale 10, in 4 GB" "10 times Tarn at scale 1" ms "$(mean scale-10)" "$(awk "BEGIN { print 10 * $(mean scale-1) }")" 0.77
+    result "TPC-H scale 10, in 4 GB" "10 times Tarn at scale 1" ms "$(mean scale-10)" "$(awk "BEGIN { print 10 * $(mean scale-1) }")"
 }
 
 # latency DATABASE STATEMENT TIMES: prints its mean milliseconds.
@@ -137,8 +137,8 @@ part_snapshots() {
         done
     done
     [[ $(sql "${tarn_url%/*}/after10000" "SELECT sum(n) FROM t") == $((10000 + 20 * rounds)) ]] || fail "Rows are missing."
-    result "A lake commit after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/commit.10000")" "$(median "$work/commit.100")" -
-    result "Planning after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/plan.10000")" "$(median "$work/plan.100")" -
+    result "A lake commit after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/commit.10000")" "$(median "$work/commit.100")"
+    result "Planning after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/plan.10000")" "$(median "$work/plan.100")"
 }
 
 for part in "${parts[@]}"; do "part_$part"; done

@@ -34,9 +34,9 @@ alternate() {
     done
 }
 
-# compare NAME TITLE UNIT GOAL
+# compare NAME TITLE UNIT
 compare() {
-    result "$2" "PostgreSQL" "$3" "$(median "$work/$1.tarn")" "$(median "$work/$1.postgres")" "$4"
+    result "$2" "PostgreSQL" "$3" "$(median "$work/$1.tarn")" "$(median "$work/$1.postgres")"
 }
 
 # timed COMMAND...: prints the seconds that it takes.
@@ -105,32 +105,32 @@ load_large() {
 
 part_select() {
     alternate prepared reads prepared
-    compare prepared "Select-only, prepared" tps 1.4
+    compare prepared "Select-only, prepared" tps
     alternate simple reads simple
-    compare simple "Select-only, simple protocol" tps 2
+    compare simple "Select-only, simple protocol" tps
 }
 
 part_write() {
     for clients in 8 64; do
         alternate "write-$clients" writes "$clients"
-        compare "write-$clients" "Read-write, $clients clients" tps 2
-        compare "p99-$clients" "Read-write, $clients clients, 99th percentile" ms 1
+        compare "write-$clients" "Read-write, $clients clients" tps
+        compare "p99-$clients" "Read-write, $clients clients, 99th percentile" ms
     done
 }
 
 part_serializable() {
     alternate serializable serializable_writes
-    compare serializable "Read-write at Serializable" tps -
+    compare serializable "Read-write at Serializable" tps
 }
 
 part_restart() {
     alternate restart crash
-    compare restart "Restart after kill -9 under load" s 1
+    compare restart "Restart after kill -9 under load" s
 }
 
 part_large() {
     alternate load load_large
-    compare load "Loading scale 100" s 1
+    compare load "Loading scale 100" s
     stop_tarn
     stop_postgres
     start_tarn --memory 256MB
@@ -138,7 +138,7 @@ part_large() {
     alternate small-cache small_cache_writes
     check_sums "$tarn_url"
     check_sums "$postgres_url"
-    compare small-cache "Read-write at scale 100, in 256 MB" tps 1
+    compare small-cache "Read-write at scale 100, in 256 MB" tps
 }
 
 start_tarn

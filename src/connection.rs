@@ -7,18 +7,18 @@ use postgres_types::ToSql;
 use tarn_sql::{Client, Column, Session};
 use tarn_types::{Error as SqlError, Result as SqlResult};
 
-use crate::folder::Folder;
-use crate::row::Answer;
-use crate::{Error, Result, Row};
+use crate::error::{Error, Result};
+use crate::folder::OpenFolder;
+use crate::row::{QueryResult, Row};
 
 /// A session, with its own transaction and settings. Dropping it rolls the transaction back.
 pub struct Connection {
     session: Session,
-    _folder: Arc<Folder>,
+    _folder: Arc<OpenFolder>,
 }
 
 impl Connection {
-    pub(crate) fn new(folder: Arc<Folder>) -> Result<Self> {
+    pub(crate) fn new(folder: Arc<OpenFolder>) -> Result<Self> {
         Ok(Self { session: folder.session()?, _folder: folder })
     }
 
@@ -27,7 +27,7 @@ impl Connection {
     /// They form one transaction, unless they begin or end their own. Notices are dropped, and
     /// COPY from or to the client is refused.
     pub fn run(&mut self, sql: &str) -> Result<TextResult> {
-        let mut collector = Collector::default();
+        let mut collector = TextCollector::default();
         self.session.run(sql, &mut collector).map_err(Error::of)?;
         Ok(collector.complete)
     }
@@ -47,17 +47,17 @@ impl Connection {
     /// # Ok::<(), tarn::Error>(())
     /// ```
     pub fn query(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
-        Ok(Answer::of(&mut self.session, sql, arguments, None)?.rows)
+        Ok(QueryResult::of(&mut self.session, sql, arguments, None)?.rows)
     }
 
     /// Like [`query`](Self::query), but fails unless there is exactly one row.
     pub fn query_one(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<Row> {
-        Answer::of(&mut self.session, sql, arguments, None)?.into_only_row()
+        QueryResult::of(&mut self.session, sql, arguments, None)?.into_only_row()
     }
 
     /// Like [`query`](Self::query), but returns how many rows the statement has changed.
     pub fn execute(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<u64> {
-        Ok(Answer::of(&mut self.session, sql, arguments, None)?.count)
+        Ok(QueryResult::of(&mut self.session, sql, arguments, None)?.count)
     }
 }
 
@@ -93,12 +93,12 @@ impl TextResult {
 }
 
 #[derive(Default)]
-struct Collector {
+struct TextCollector {
     running: TextResult,
     complete: TextResult,
 }
 
-impl Client for Collector {
+impl Client for TextCollector {
     fn columns(&mut self, columns: &[Column]) -> SqlResult<()> {
         self.running.columns = columns.iter().map(|column| column.name.clone()).collect();
         Ok(())

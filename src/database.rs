@@ -10,8 +10,11 @@ use tarn_sql::{Cluster, Purpose};
 use tarn_types::err;
 use tempfile::TempDir;
 
-use crate::folder::Folder;
-use crate::{Connection, Error, Point, Read, Result, Transaction};
+use crate::connection::Connection;
+use crate::error::{Error, Result};
+use crate::folder::OpenFolder;
+use crate::read::{Point, Read};
+use crate::write::Transaction;
 
 /// How to open a [`Database`].
 #[derive(Clone, Default)]
@@ -37,7 +40,7 @@ impl Options {
 /// and servers are dropped.
 pub struct Database {
     /// Each connection and server holds a clone, so that `close` can tell whether any is left.
-    pub(crate) folder: Arc<Folder>,
+    folder: Arc<OpenFolder>,
 }
 
 impl Database {
@@ -57,7 +60,7 @@ impl Database {
     /// # Ok(()) }
     /// ```
     pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Ok(Self { folder: Arc::new(Folder::new(options.open(folder.as_ref())?, None)) })
+        Ok(Self { folder: Arc::new(OpenFolder::new(options.open(folder.as_ref())?, None)) })
     }
 
     /// Makes a new database in a temporary folder, which is removed when it closes.
@@ -66,13 +69,14 @@ impl Database {
             Error::of(err!(IO_ERROR, "could not make a temporary folder: {cause}"))
         })?;
         let cluster = Options::default().open(folder.path())?;
-        Ok(Self { folder: Arc::new(Folder::new(cluster, Some(folder))) })
+        Ok(Self { folder: Arc::new(OpenFolder::new(cluster, Some(folder))) })
     }
 
     /// Runs `work` on a snapshot of all that has been committed. It keeps no write waiting, except
     /// for DDL on a table that it has queried.
     pub fn read<T>(&self, work: impl FnOnce(&Read) -> Result<T>) -> Result<T> {
-        self.folder.operate(Purpose::Read(None), |read| work(&read))
+        self.folder
+            .operate(Purpose::Read(None), |operation, view| work(&Read::new(operation, view)))
     }
 
     /// Runs `work` on the database as it was at a point. If that is too old, the SQLSTATE is `72000`.
@@ -89,7 +93,9 @@ impl Database {
     /// # Ok::<(), tarn::Error>(())
     /// ```
     pub fn read_at<T>(&self, point: Point, work: impl FnOnce(&Read) -> Result<T>) -> Result<T> {
-        self.folder.operate(Purpose::Read(Some(&point.for_engine())), |read| work(&read))
+        self.folder.operate(Purpose::Read(Some(&point.for_engine())), |operation, view| {
+            work(&Read::new(operation, view))
+        })
     }
 
     /// Runs `work` as a Serializable transaction, and commits it. An error or a panic changes nothing.
@@ -115,7 +121,16 @@ impl Database {
     /// # Ok::<(), tarn::Error>(())
     /// ```
     pub fn transaction<T>(&self, mut work: impl FnMut(&Transaction) -> Result<T>) -> Result<T> {
-        self.folder.operate_with_retries(Purpose::Serializable, |read| work(&Transaction { read }))
+        self.with_retries(Purpose::Serializable, |read| work(&Transaction { read }))
+    }
+
+    pub(crate) fn with_retries<T>(
+        &self,
+        purpose: Purpose,
+        mut work: impl FnMut(Read) -> Result<T>,
+    ) -> Result<T> {
+        self.folder
+            .operate_with_retries(purpose, |operation, view| work(Read::new(operation, view)))
     }
 
     /// Starts a session in the folder's database `postgres`.
@@ -156,7 +171,7 @@ impl Database {
 #[must_use = "the server stops when it is dropped"]
 pub struct Server {
     server: tarn_server::Server,
-    _folder: Arc<Folder>,
+    _folder: Arc<OpenFolder>,
 }
 
 impl Server {

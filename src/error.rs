@@ -43,7 +43,7 @@ impl Error {
         self.0.detail.as_deref()
     }
 
-    /// What to do about it.
+    /// What to do about the error.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }

@@ -13,6 +13,7 @@
 
 #![warn(missing_docs)]
 
+mod address;
 mod connection;
 mod database;
 mod error;
@@ -21,6 +22,7 @@ mod objects;
 mod operation;
 mod read;
 mod row;
+mod size;
 mod write;
 
 pub use connection::{Connection, TextResult};

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tarn_mvcc::{View, Watched};
+use tarn_mvcc::{View, WatchedSpace};
 use tarn_sql::{IntoSql, Purpose, Session, TransactionStatus};
 use tarn_types::err;
 
-use crate::folder::{Folder, Worker};
-use crate::row::{Answer, Arguments};
-use crate::{Error, Read, Result};
+use crate::error::{Error, Result};
+use crate::folder::{OpenFolder, PooledSession};
+use crate::row::{Arguments, QueryResult};
 
 const ATTEMPTS_MAX: u32 = 100;
 const PAUSE_MICROS_MIN: u64 = 50;
@@ -25,21 +25,21 @@ thread_local! {
 /// One attempt at a closure. Dropping it rolls back.
 pub(crate) struct Operation {
     pub sql: tarn_sql::Operation,
-    pub objects: Watched,
+    pub objects: WatchedSpace,
     session: Mutex<Session>,
     /// The error that has failed the transaction, which the closure may have ignored.
     failure: Mutex<Option<Error>>,
     has_failed: AtomicBool,
 }
 
-impl Folder {
+impl OpenFolder {
     /// Runs a closure that may write, until it meets no conflict.
     pub fn operate_with_retries<T>(
         &self,
         purpose: Purpose,
-        mut work: impl FnMut(Read) -> Result<T>,
+        mut work: impl FnMut(Arc<Operation>, View) -> Result<T>,
     ) -> Result<T> {
-        let _writing = Writing::start()?;
+        let _writing = WriteGuard::start()?;
         for attempt in 1..ATTEMPTS_MAX {
             match self.operate(purpose, &mut work) {
                 Err(error) if error.is_conflict() => {}
@@ -51,14 +51,23 @@ impl Folder {
         self.operate(purpose, work)
     }
 
-    pub fn operate<T>(&self, purpose: Purpose, work: impl FnOnce(Read) -> Result<T>) -> Result<T> {
-        let Worker { mut session, objects } = self.hire()?;
+    pub fn operate<T>(
+        &self,
+        purpose: Purpose,
+        work: impl FnOnce(Arc<Operation>, View) -> Result<T>,
+    ) -> Result<T> {
+        let PooledSession { mut session, objects } = self.acquire()?;
         let sql = session.begin_operation(purpose).map_err(Error::of)?;
         let view = sql.transaction().view(false).sql().map_err(Error::of)?;
-        let (session, failure, has_failed) = (session.into(), Mutex::default(), false.into());
-        let operation = Arc::new(Operation { sql, objects, session, failure, has_failed });
+        let operation = Arc::new(Operation {
+            sql,
+            objects,
+            session: session.into(),
+            failure: Mutex::default(),
+            has_failed: false.into(),
+        });
 
-        let outcome = operation.sql.enclose(|| work(Read::new(operation.clone(), view)));
+        let outcome = operation.sql.enclose(|| work(operation.clone(), view));
         let outcome = match (outcome, operation.check()) {
             (Ok(_), Err(failure)) => Err(failure),
             (Err(_), Err(failure)) if failure.is_conflict() => Err(failure),
@@ -66,14 +75,15 @@ impl Folder {
         };
         let ended = operation.session.lock().end_operation(outcome.is_ok());
         if let Some(Operation { session, objects, .. }) = Arc::into_inner(operation) {
-            self.release(Worker { session: session.into_inner(), objects });
+            self.release(PooledSession { session: session.into_inner(), objects });
         }
         ended.map_err(Error::of).and(outcome)
     }
 }
 
 impl Operation {
-    /// Fails once the transaction has, since its own changes are gone from then on.
+    /// Fails if the transaction has failed, since the transaction's own changes are gone from then
+    /// on.
     #[inline]
     pub fn check(&self) -> Result<()> {
         match self.has_failed.load(Ordering::Acquire) {
@@ -82,24 +92,25 @@ impl Operation {
         }
     }
 
-    pub fn run(&self, sql: &str, arguments: Arguments, view: Option<&View>) -> Result<Answer> {
+    pub fn run(&self, sql: &str, arguments: Arguments, view: Option<&View>) -> Result<QueryResult> {
         let mut session = self.session.lock();
-        let answer = Answer::of(&mut session, sql, arguments, view);
-        self.note(&session, answer.as_ref().err());
-        answer
+        let result = QueryResult::of(&mut session, sql, arguments, view);
+        self.record_failure(&session, result.as_ref().err());
+        result
     }
 
-    /// An error of the engine fails the transaction, as that of a statement does.
+    /// Converts a result of the engine. An error fails the transaction, as a statement's error
+    /// does.
     #[inline]
     pub fn guard<T>(&self, outcome: tarn_mvcc::Result<T>) -> Result<T> {
         outcome.sql().map_err(Error::of).inspect_err(|error| {
             let mut session = self.session.lock();
             session.fail();
-            self.note(&session, Some(error));
+            self.record_failure(&session, Some(error));
         })
     }
 
-    fn note(&self, session: &Session, error: Option<&Error>) {
+    fn record_failure(&self, session: &Session, error: Option<&Error>) {
         let mut failure = self.failure.lock();
         let first = failure.take().or_else(|| error.cloned());
         // A rollback to a savepoint ends a failure.
@@ -108,22 +119,23 @@ impl Operation {
     }
 }
 
-/// A write inside another would wait for it, or would commit again each time that it is retried.
-struct Writing;
+/// Refuses a write inside another on the same thread. The inner write would wait for the outer, or
+/// would commit again each time that the outer is retried.
+struct WriteGuard;
 
-impl Writing {
-    fn start() -> Result<Writing> {
+impl WriteGuard {
+    fn start() -> Result<WriteGuard> {
         if IS_WRITING.replace(true) {
             return Err(Error::of(err!(
                 ACTIVE_SQL_TRANSACTION,
                 "a write or a transaction cannot run inside another"
             )));
         }
-        Ok(Writing)
+        Ok(WriteGuard)
     }
 }
 
-impl Drop for Writing {
+impl Drop for WriteGuard {
     fn drop(&mut self) {
         IS_WRITING.set(false);
     }

@@ -11,10 +11,11 @@ use serde::Serialize;
 use tarn_mvcc::{CommitSeq, View};
 use tarn_types::err;
 
-use crate::objects::{PartitionId, size_in_memory};
+use crate::address::PartitionId;
+use crate::error::{Error, Result};
 use crate::operation::Operation;
-use crate::row::{Answer, Arguments};
-use crate::{Error, Result, Row};
+use crate::row::{Arguments, QueryResult, Row};
+use crate::size::size_in_memory;
 
 /// One snapshot of the database. All that is read through it comes from the same state, however
 /// late. Threads can share it.
@@ -112,7 +113,8 @@ impl Read {
                 "a derived function must capture nothing, and be no pointer"
             )
         };
-        let (operation, confined_to) = (&self.operation, self.confined_to);
+        let operation = &self.operation;
+        let confined_to = self.confined_to;
         operation.check()?;
         let transaction = operation.sql.transaction();
         // Statements may have written since the view was taken.
@@ -120,8 +122,8 @@ impl Read {
             true => self.view.clone(),
             false => operation.guard(transaction.view(false))?,
         };
-        let circumstances = operation.sql.circumstances().map_err(Error::of)?;
-        let call = (argument, TypeId::of::<F>(), confined_to, circumstances);
+        let cache_context = operation.sql.cache_context().map_err(Error::of)?;
+        let call = (argument, TypeId::of::<F>(), confined_to, cache_context);
         let derived = transaction.derive(&view, call, |view, (argument, ..)| {
             let value = function(
                 &Read { operation: operation.clone(), view, confined_to },
@@ -135,7 +137,7 @@ impl Read {
         tarn_sql::IntoSql::sql(derived).map_err(Error::of)?
     }
 
-    pub(crate) fn run(&self, sql: &str, arguments: Arguments) -> Result<Answer> {
+    pub(crate) fn run(&self, sql: &str, arguments: Arguments) -> Result<QueryResult> {
         if self.confined_to.is_some() {
             return Err(Error::of(err!(
                 INSUFFICIENT_PRIVILEGE,

@@ -9,7 +9,7 @@ use tarn_mvcc::View;
 use tarn_sql::{Client, Column, Session};
 use tarn_types::{Error as SqlError, Result as SqlResult, bail, err};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(crate) type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -48,7 +48,8 @@ impl Row {
     /// Returns a value, or fails if its SQL type does not fit `T`. Only an `Option` can be null.
     pub fn get<'a, T: FromSql<'a>>(&'a self, column: impl ColumnIndex) -> Result<T> {
         let mut columns = self.columns.iter().zip(&self.values).enumerate();
-        let Some((_, ((name, ty), value))) = columns.find(|(at, (it, _))| column.is(*at, &it.0))
+        let Some((_, ((name, ty), value))) =
+            columns.find(|(at, ((name, _), _))| column.is(*at, name))
         else {
             return Err(Error::of(err!(UNDEFINED_COLUMN, "the result has no column {column}")));
         };
@@ -78,24 +79,24 @@ impl fmt::Debug for Row {
 
 /// All that a statement has returned.
 #[derive(Default)]
-pub(crate) struct Answer {
+pub(crate) struct QueryResult {
     columns: Arc<[(String, Type)]>,
     pub rows: Vec<Row>,
     pub count: u64,
 }
 
-impl Answer {
+impl QueryResult {
     pub fn of(
         session: &mut Session,
         sql: &str,
         arguments: Arguments,
         view: Option<&View>,
-    ) -> Result<Answer> {
-        let mut answer = Answer::default();
+    ) -> Result<QueryResult> {
+        let mut result = QueryResult::default();
         session
-            .call(sql, &|types| encode(arguments, types), view, &mut answer)
+            .call(sql, &|types| encode(arguments, types), view, &mut result)
             .map_err(Error::of)?;
-        Ok(answer)
+        Ok(result)
     }
 
     pub fn into_only_row(self) -> Result<Row> {
@@ -110,7 +111,8 @@ impl Answer {
 }
 
 fn encode(arguments: Arguments, types: &[tarn_types::Type]) -> SqlResult<Vec<Option<Vec<u8>>>> {
-    let (given, wanted) = (arguments.len(), types.len());
+    let given = arguments.len();
+    let wanted = types.len();
     if given != wanted {
         bail!(
             SYNTAX_ERROR,
@@ -135,9 +137,10 @@ fn client_type(ty: tarn_types::Type) -> Type {
     Type::from_oid(ty.oid()).unwrap_or_else(unlisted)
 }
 
-impl Client for Answer {
+impl Client for QueryResult {
     fn columns(&mut self, columns: &[Column]) -> SqlResult<()> {
-        self.columns = columns.iter().map(|it| (it.name.clone(), client_type(it.ty))).collect();
+        self.columns =
+            columns.iter().map(|column| (column.name.clone(), client_type(column.ty))).collect();
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use std::ops::Deref;
 
 use postgres_types::ToSql;
 
-use crate::objects::PartitionId;
-use crate::{Read, Result};
+use crate::address::PartitionId;
+use crate::error::Result;
+use crate::read::Read;
 
 /// A [`Read`] that can also change tables, and sees its own changes.
 #[derive(Debug)]

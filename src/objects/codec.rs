@@ -4,10 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tarn_types::{VALUE_BYTES_MAX, err};
 
-use super::size::require_storable;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::size::require_storable;
 
-/// `kind` is the name of an object's type. A map's entry has none.
+/// Encodes a value after `kind`, the name of an object's type. A map's entry has no such name.
 pub(super) fn encode<T: Serialize>(kind: Option<&str>, value: &T) -> Result<Vec<u8>> {
     require_storable(value)?;
     let mut bytes = kind.map_or_else(Vec::new, |kind| [kind.as_bytes(), &[0]].concat());

@@ -1,7 +1,7 @@
 //! The keys of maps, as bytes that sort as the keys do. This is part of the data format.
 
-use super::Ref;
-use super::storage::{Address, PartitionId};
+use super::reference::Ref;
+use crate::address::{Address, PartitionId};
 
 /// A type that can be the key of a [`Map`](crate::Map): an integer, `bool`, `String`, `Vec<u8>`,
 /// a [`Ref`], or a tuple of two to four keys. Entries are in the order of its `Ord`.
@@ -13,7 +13,7 @@ pub trait Encode {
 }
 
 pub trait Decode: Sized {
-    /// Is stored with a map.
+    /// The name of the key's type, which is stored with a map.
     fn name() -> String;
 
     fn decode(bytes: &mut &[u8]) -> Option<Self>;
@@ -61,7 +61,7 @@ impl Decode for bool {
     }
 }
 
-/// A zero is followed by a one, and two zeros are the end.
+/// A zero byte is escaped as `0, 1`, and `0, 0` ends the key.
 impl Encode for [u8] {
     fn encode(&self, out: &mut Vec<u8>) {
         for &byte in self {

@@ -15,8 +15,10 @@ use tarn_types::err;
 use super::codec::{contents, decode, deleted, encode};
 use super::key::{Encode, Key};
 use super::reference::link_traits;
-use super::storage::Address;
-use crate::{Error, Read, Result, Write};
+use crate::address::Address;
+use crate::error::{Error, Result};
+use crate::read::Read;
+use crate::write::Write;
 
 const KEY_BYTES_MAX: usize = 4096;
 
@@ -57,7 +59,7 @@ pub struct Map<K, V> {
 
 link_traits!(Map<K, V>);
 
-/// Shows, once it is in the cache, that a map exists and has keys of this type.
+/// A map's own key, decoded. In the cache, it proves that the map exists and has keys of type `K`.
 #[derive(Serialize)]
 struct Header<K>(PhantomData<fn() -> K>);
 
@@ -113,8 +115,8 @@ impl<K: Key, V: Serialize + DeserializeOwned + Send + Sync + 'static> Map<K, V> 
     /// Returns the entries whose keys are in a range.
     pub fn range(self, read: &Read, keys: impl RangeBounds<K>) -> Result<Entries<'_, K, V>> {
         self.require_existing(read)?;
-        let [start, end] =
-            [keys.start_bound(), keys.end_bound()].map(|it| it.map(|key| self.entry_key(key)));
+        let [start, end] = [keys.start_bound(), keys.end_bound()]
+            .map(|bound| bound.map(|key| self.entry_key(key)));
         let start = if start == Unbounded { Excluded(self.address.key().into()) } else { start };
         let end = if end == Unbounded { self.address.end() } else { end };
         Ok(Entries { read, map: self, remaining: Some((start, end)), scan: None })
@@ -162,8 +164,10 @@ impl<K: Key, V: DeserializeOwned> Entries<'_, K, V> {
         let start = || (direction, self.read.scan(remaining.clone(), direction));
         let (_, scan) = self.scan.get_or_insert_with(start);
         let Some(entry) = self.read.operation.guard(scan.advance())? else { return Ok(None) };
-        let key =
-            entry.key.get(self.map.address.key().len()..).and_then(|mut it| K::decode(&mut it));
+        let key = entry
+            .key
+            .get(self.map.address.key().len()..)
+            .and_then(|mut bytes| K::decode(&mut bytes));
         let key =
             key.ok_or_else(|| Error::of(err!(DATA_CORRUPTED, "a map's key cannot be decoded")))?;
         let value = Arc::new(decode(entry.value)?);

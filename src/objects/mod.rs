@@ -1,23 +1,15 @@
-//! Objects, as keys of one space. The layout is part of the data format.
+//! The object store: objects and maps, linked to each other and grouped in partitions.
 //!
-//! ```text
-//! 0, name                      the id of a partition
-//! 1, partition, 0              its root, which is an object
-//! 1, partition, id             an object or a map: the name of its type, a zero, and MessagePack
-//! 1, partition, id, key        an entry of that map, as MessagePack
-//! ```
+//! `access` reads and changes their keys, and `codec` and `key` turn values and keys into bytes.
 
+mod access;
 mod codec;
 mod key;
 mod map;
 mod partition;
 mod reference;
-mod size;
-mod storage;
 
 pub use self::key::Key;
 pub use self::map::{Entries, Map};
 pub use self::partition::{Partition, Root};
 pub use self::reference::{Object, Ref};
-pub(crate) use self::size::size_in_memory;
-pub(crate) use self::storage::PartitionId;

@@ -1,8 +1,8 @@
 //! Partitions: the groups of objects that one write can change, each under a named root.
 //!
 //! A write takes its partition's lock, and only then its snapshot. So it sees every earlier write
-//! to the partition, and no other can come before its commit. Its invariants read nothing else,
-//! and therefore still hold when that commit becomes visible.
+//! to the partition, and no other write can come before its commit. Its invariants read nothing
+//! else, and therefore still hold when that commit becomes visible.
 
 use std::fmt;
 use std::hash::BuildHasher;
@@ -15,8 +15,12 @@ use tarn_sql::Purpose;
 use tarn_types::err;
 
 use super::codec::{decode, encode};
-use super::storage::{NAMES, PartitionId};
-use crate::{Database, Error, Object, Read, Ref, Result, Transaction, Write};
+use super::reference::{Object, Ref};
+use crate::address::{NAMES, PartitionId};
+use crate::database::Database;
+use crate::error::{Error, Result};
+use crate::read::Read;
+use crate::write::{Transaction, Write};
 
 const NAME_BYTES_MAX: usize = 255;
 
@@ -31,7 +35,8 @@ pub trait Root: Object {
     }
 }
 
-/// A named group of objects. Its writes run one at a time, in parallel with those of others.
+/// A named group of objects. Its writes run one at a time, in parallel with the writes of other
+/// partitions.
 ///
 /// ```
 /// # use serde::{Deserialize, Serialize};
@@ -56,7 +61,9 @@ pub trait Root: Object {
 ///     Ok(Couple([Ref::new(write, &Account(50))?, Ref::new(write, &Account(50))?]))
 /// })?;
 /// let withdraw = |who: usize| {
-///     database.write(&couple, |write| couple.root().load(write)?.0[who].update(write, |it| it.0 -= 80))
+///     database.write(&couple, |write| {
+///         couple.root().load(write)?.0[who].update(write, |account| account.0 -= 80)
+///     })
 /// };
 /// withdraw(0)?;
 /// assert_eq!(withdraw(1).unwrap_err().to_string(), "overdrawn");
@@ -99,12 +106,13 @@ impl Database {
         if let Some(partition) = self.read(|read| read.partition(name))? {
             return Ok(partition);
         }
-        self.folder.operate_with_retries(turn_of(name), |read| {
+        self.with_retries(write_to(name), |read| {
             if let Some(partition) = read.partition(name)? {
                 return Ok(partition);
             }
             let id = PartitionId(getrandom::u64().map_err(Error::custom)?);
-            let (mut write, root) = (Write::new(read, id), Ref::at(id.root()));
+            let mut write = Write::new(read, id);
+            let root = Ref::at(id.root());
             write.change(id, &name_key(name), Some(&encode(None, &id)?))?;
             let object = create(&mut write)?;
             root.store(&mut write, &object)?;
@@ -122,7 +130,7 @@ impl Database {
         partition: &Partition<R>,
         mut work: impl FnMut(&mut Write) -> Result<T>,
     ) -> Result<T> {
-        self.folder.operate_with_retries(turn_of(&partition.name), |read| {
+        self.with_retries(write_to(&partition.name), |read| {
             let mut write = Write::new(read, partition.id());
             let result = work(&mut write)?;
             write.check(partition.root).map(|()| result)
@@ -131,10 +139,11 @@ impl Database {
 
     /// Deletes a partition with all its objects.
     pub fn delete_partition<R: Root>(&self, partition: Partition<R>) -> Result<()> {
-        self.folder.operate_with_retries(turn_of(&partition.name), |read| {
+        self.with_retries(write_to(&partition.name), |read| {
             // The name may have passed to another partition.
             partition.root.load(&read)?;
-            let (id, mut write) = (partition.id(), Write::new(read, partition.id()));
+            let id = partition.id();
+            let mut write = Write::new(read, partition.id());
             write.change(id, &name_key(&partition.name), None)?;
             write.delete_all(id, id.keys())
         })
@@ -155,7 +164,8 @@ impl Read {
     pub fn partition_names(&self) -> Result<Vec<String>> {
         self.admit(None)?;
         let all = (Included(vec![NAMES]), Excluded(vec![NAMES + 1]));
-        let (mut scan, mut names) = (self.scan(all, Direction::Forward), Vec::new());
+        let mut scan = self.scan(all, Direction::Forward);
+        let mut names = Vec::new();
         while let Some(entry) = self.operation.guard(scan.advance())? {
             names.push(String::from_utf8_lossy(&entry.key[1..]).into_owned());
         }
@@ -174,7 +184,7 @@ impl Write {
     }
 }
 
-fn turn_of(name: &str) -> Purpose<'static> {
+fn write_to(name: &str) -> Purpose<'static> {
     Purpose::Write(FixedState::default().hash_one(name))
 }
 

@@ -8,8 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{contents, decode, deleted, encode};
-use super::storage::Address;
-use crate::{Read, Result, Write};
+use crate::address::Address;
+use crate::error::Result;
+use crate::read::Read;
+use crate::write::Write;
 
 /// A type whose values are stored on their own, and linked to by [`Ref`].
 ///
@@ -17,7 +19,8 @@ use crate::{Read, Result, Write};
 /// gained one that is an `Option` or has `#[serde(default)]`. For a large `Vec<u8>`, use the crate
 /// `serde_bytes`.
 pub trait Object: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Is stored with each object, and checked when it is loaded. It must never change.
+    /// The name is stored with each object, and checked when the object is loaded. It must never
+    /// change.
     const NAME: &str;
 }
 
@@ -87,7 +90,7 @@ impl<T: Object> Ref<T> {
     pub fn load(self, read: &Read) -> Result<Arc<T>> {
         let address = self.address;
         let object =
-            read.get(Some(address.0), &address.key(), |it| decode(contents(T::NAME, it)?))?;
+            read.get(Some(address.0), &address.key(), |bytes| decode(contents(T::NAME, bytes)?))?;
         object.ok_or_else(|| deleted(T::NAME))
     }
 
@@ -108,7 +111,7 @@ impl<T: Object> Ref<T> {
         self.store(write, &object).map(|()| result)
     }
 
-    /// Deletes the object, but not those that it links to.
+    /// Deletes the object, but not the objects that it links to.
     pub fn delete(self, write: &mut Write) -> Result<()> {
         self.require_existing(write)?;
         write.change(self.address.0, &self.address.key(), None)
@@ -125,7 +128,7 @@ impl<T: Object> Ref<T> {
     }
 }
 
-/// Implements for a link what `derive` would, if it did not ask the same of the target.
+/// Implements the usual traits for a link. `derive` would ask them of the target type as well.
 macro_rules! link_traits {
     ($link:ident<$($target:ident),+>) => {
         impl<$($target),+> Copy for $link<$($target),+> {}

@@ -40,5 +40,17 @@ async def main():
         await asyncio.gather(*(pool.execute(add) for _ in range(40)))
         assert await pool.fetchval("SELECT price FROM t WHERE n = 0") == 40
 
+        # A cached statement is prepared again after a migration.
+        async with pool.acquire() as db:
+            assert len(await db.fetchrow("SELECT * FROM t WHERE n = $1", 1)) == 4
+            await pool.execute("ALTER TABLE t ADD COLUMN note text")
+            assert len(await db.fetchrow("SELECT * FROM t WHERE n = $1", 1)) == 5
+
+        try:
+            await pool.execute("SELECT 1, , 2")
+            raise AssertionError("the statement should be refused")
+        except asyncpg.PostgresSyntaxError as error:
+            assert error.position == "11"
+
 
 asyncio.run(main())

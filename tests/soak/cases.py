@@ -200,7 +200,7 @@ def values() -> None:
             {99_000: "f"},
             {10**8: "2201B"},
         ),
-        "length of a template": (
+        "length of a format pattern": (
             "SELECT trim(to_char(1, repeat('9', {})))",
             {10_000: 1},
             {10**8: "54000"},
@@ -317,7 +317,7 @@ def hoarding() -> None:
     shapes = [
         f"SELECT id AS x{n // 2} FROM u WHERE id = 1 ORDER BY {each('id', 600)}" for n in range(512)
     ]
-    case("a pool with large templates", sessions.pooling(shapes, 5), "ok", wide, seconds=60)
+    case("a pool with large reused plans", sessions.pooling(shapes, 5), "ok", wide, seconds=60)
     case("sessions, 490", sessions.connecting(490), "all, then 1", VICTIM, megabytes=1536)
     case("sessions, 900", sessions.connecting(900), "refused, then 1", VICTIM, megabytes=1536)
 

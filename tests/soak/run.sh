@@ -8,6 +8,7 @@ cd "$(dirname "$0")/../.."
 .tools/python/bin/python tests/soak/limits.py "$TARN"
 
 # The simulations run inside the test program, which keeps its assertions. All else talks to $TARN.
-TARN_FUZZ_ROUNDS=30000 TARN_SEEDS=150 TARN_BULK_QUERIES=5000 TARN_KILLS=30 \
+TARN_FUZZ_ROUNDS=30000 TARN_SEEDS=150 TARN_BATCH_QUERIES=5000 TARN_KILLS=30 \
     cargo test --workspace --test it -- fuzz:: simulation:: faults:: limits:: released:: slt:: \
-    lake::crash lake::bulk
+    lake::crash lake::batch
+TARN_SEEDS=40 cargo test --workspace --lib -- races::

@@ -9,7 +9,7 @@ pub(crate) type Answer = Result<Table, Failure>;
 
 #[derive(PartialEq)]
 pub(crate) struct Table {
-    /// Each with its name, type and modifier.
+    /// Each column's name, type and modifier.
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Option<String>>>,
 }
@@ -26,7 +26,8 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub fn load(server: &Config, database: &str, statements: &[String]) -> Result<Peer, Error> {
-        let (mut client, quoted) = (server.connect(NoTls)?, database.replace('"', "\"\""));
+        let mut client = server.connect(NoTls)?;
+        let quoted = database.replace('"', "\"\"");
         client.batch_execute(&format!("DROP DATABASE IF EXISTS \"{quoted}\" WITH (FORCE)"))?;
         client.batch_execute(&format!("CREATE DATABASE \"{quoted}\""))?;
         let mut config = server.clone();
@@ -41,7 +42,9 @@ impl Peer {
     /// Fails only if the server cannot be reached again afterwards.
     pub fn answer(&mut self, case: &Case) -> Result<Answer, Error> {
         let answer = self.run(case).map_err(|error| match error.as_db_error() {
-            Some(it) => Failure { sqlstate: it.code().code().into(), message: it.message().into() },
+            Some(error) => {
+                Failure { sqlstate: error.code().code().into(), message: error.message().into() }
+            }
             None => Failure { sqlstate: "lost".into(), message: format!("{error:?}") },
         });
         if !case.setup.is_empty() {
@@ -71,13 +74,15 @@ impl Peer {
     fn query(&mut self, sql: &str, is_binary: bool) -> Result<Table, Error> {
         let statement = self.client.prepare(sql)?;
         let columns = statement.columns().iter();
-        let columns =
-            columns.map(|it| format!("{} {}({})", it.name(), it.type_(), it.type_modifier()));
+        let columns = columns.map(|column| {
+            format!("{} {}({})", column.name(), column.type_(), column.type_modifier())
+        });
         let mut table = Table { columns: columns.collect(), rows: Vec::new() };
         let width = table.columns.len();
         if is_binary {
             for row in self.client.query(&statement, &[])? {
-                let values = (0..width).map(|at| row.get::<_, Option<Bytes>>(at).map(|it| it.0));
+                let values =
+                    (0..width).map(|at| row.get::<_, Option<Bytes>>(at).map(|bytes| bytes.0));
                 table.rows.push(values.collect());
             }
         } else {

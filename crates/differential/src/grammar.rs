@@ -1,10 +1,10 @@
-//! Reads the types, values and templates in `grammar/`. Each file's header gives its form.
+//! Reads the types, values and productions in `grammar/`. Each file's header gives its form.
 
 use std::collections::BTreeMap;
 
 type Text = &'static str;
 
-const TEMPLATES: [Text; 6] = [
+const PRODUCTIONS: [Text; 6] = [
     include_str!("../grammar/operands.txt"),
     include_str!("../grammar/numbers.txt"),
     include_str!("../grammar/text.txt"),
@@ -17,7 +17,7 @@ const TEMPLATES: [Text; 6] = [
 pub(crate) type Type = Text;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Template {
+pub(crate) struct Production {
     /// A type or a variable. Empty where it does not matter.
     pub result: Text,
     pub sql: Text,
@@ -25,10 +25,10 @@ pub(crate) struct Template {
 
 #[derive(Default)]
 pub(crate) struct Grammar {
-    /// By section and name.
+    /// The lists of values, by section and name.
     lists: BTreeMap<(Text, Text), Vec<Text>>,
-    /// By section.
-    templates: BTreeMap<Text, Vec<Template>>,
+    /// The productions, by section.
+    productions: BTreeMap<Text, Vec<Production>>,
 }
 
 impl Grammar {
@@ -38,14 +38,14 @@ impl Grammar {
             let (name, items) = line.split_once(": ").expect("a list has a name");
             grammar.lists.entry((section, name)).or_default().extend(items.split(" ; "));
         }
-        for (section, line) in TEMPLATES.into_iter().flat_map(lines) {
+        for (section, line) in PRODUCTIONS.into_iter().flat_map(lines) {
             let (result, sql) = line.split_once(" <- ").unwrap_or(("", line));
-            grammar.templates.entry(section).or_default().push(Template { result, sql });
+            grammar.productions.entry(section).or_default().push(Production { result, sql });
         }
         grammar
     }
 
-    /// Empty if there is none.
+    /// A list of values, which is empty if the grammar has no such list.
     pub fn list(&self, section: Text, name: Text) -> &[Text] {
         self.lists.get(&(section, name)).map_or(&[], Vec::as_slice)
     }
@@ -59,12 +59,12 @@ impl Grammar {
         self.list("names", ty).first().unwrap_or(&ty)
     }
 
-    pub fn templates(&self, section: Text) -> &[Template] {
-        &self.templates[section]
+    pub fn productions(&self, section: Text) -> &[Production] {
+        &self.productions[section]
     }
 
-    pub fn can_yield(&self, template: &Template, ty: Type) -> bool {
-        template.result == ty || self.variable(template.result).contains(&ty)
+    pub fn can_yield(&self, production: &Production, ty: Type) -> bool {
+        production.result == ty || self.variable(production.result).contains(&ty)
     }
 }
 

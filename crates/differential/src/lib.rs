@@ -24,7 +24,7 @@ pub const QUERIES_PER_SEED: u64 = 5000;
 pub struct Servers {
     pub tarn: Config,
     pub postgres: Config,
-    /// It is made anew on both for each seed, and left there.
+    /// The database, which is made anew on both servers for each seed, and left there.
     pub database: String,
 }
 
@@ -34,7 +34,8 @@ pub fn compare(
     numbers: Range<u64>,
     form: &str,
 ) -> Result<Report, postgres::Error> {
-    let (grammar, mut report) = (Grammar::load(), Report::default());
+    let grammar = Grammar::load();
+    let mut report = Report::default();
     let mut start = numbers.start;
     while start < numbers.end {
         let seed = start / QUERIES_PER_SEED;

@@ -13,11 +13,11 @@ const EXAMPLES_PER_KIND: usize = 2;
 pub struct Report {
     forms: BTreeMap<&'static str, Counts>,
     total: Counts,
-    /// By Tarn's message.
+    /// How many queries Tarn refused, by its message.
     refusals: BTreeMap<String, u64>,
     /// The differences that the manual lists.
     listed: u64,
-    /// By template or form, and by what differs.
+    /// The shortest examples, by production or form, and by what differs.
     examples: BTreeMap<(&'static str, String), Vec<String>>,
 }
 
@@ -31,35 +31,38 @@ struct Counts {
 }
 
 impl Report {
-    /// No differences, from queries that tested something.
+    /// Whether there were no differences, and enough queries tested something.
     pub fn passes(&self) -> bool {
         let Counts { queries, with_rows, refused, different, .. } = self.total;
         different == 0 && with_rows * 100 >= queries * 80 && refused * 100 < queries
     }
 
     pub(crate) fn add(&mut self, number: u64, case: &Case, tarn: Answer, postgres: Answer) {
-        let (forms, total) = (&mut self.forms, &mut self.total);
+        let forms = &mut self.forms;
+        let total = &mut self.total;
         let mut count = |counter: fn(&mut Counts) -> &mut u64| {
             *counter(total) += 1;
             *counter(forms.entry(case.form).or_default()) += 1;
         };
-        count(|it| &mut it.queries);
+        count(|counts| &mut counts.queries);
         let (what, shown) = match (&tarn, &postgres) {
             (Ok(ours), Ok(theirs)) if ours == theirs && ours.rows.is_empty() => return,
-            (Ok(ours), Ok(theirs)) if ours == theirs => return count(|it| &mut it.with_rows),
+            (Ok(ours), Ok(theirs)) if ours == theirs => {
+                return count(|counts| &mut counts.with_rows);
+            }
             (Err(ours), Err(theirs)) if ours.sqlstate == theirs.sqlstate => {
-                return count(|it| &mut it.failed_alike);
+                return count(|counts| &mut counts.failed_alike);
             }
             (Err(ours), _) if ours.sqlstate == UNSUPPORTED => {
                 *self.refusals.entry(ours.message.clone()).or_default() += 1;
-                return count(|it| &mut it.refused);
+                return count(|counts| &mut counts.refused);
             }
             (_, Err(theirs)) if is_listed(&tarn, theirs) => return self.listed += 1,
             (Ok(ours), Ok(theirs)) => contrast(ours, theirs),
             (Err(ours), _) => (ours.sqlstate.clone(), [&tarn, &postgres].map(outline)),
             (Ok(_), Err(theirs)) => (theirs.sqlstate.clone(), [&tarn, &postgres].map(outline)),
         };
-        count(|it| &mut it.different);
+        count(|counts| &mut counts.different);
         let sql = [&case.setup[..], &case.queries].concat().join(";\n  ");
         let [ours, theirs] = shown;
         let examples = self.examples.entry((case.kind, what)).or_default();
@@ -72,7 +75,7 @@ impl Report {
     }
 }
 
-/// See the differences in `docs/types.md` and `docs/queries.md`.
+/// Whether `docs/types.md` or `docs/queries.md` lists this difference.
 fn is_listed(ours: &Answer, theirs: &Failure) -> bool {
     match ours {
         Ok(_) => theirs.message.starts_with("arguments to GROUPING must be"),
@@ -92,15 +95,15 @@ fn outline(answer: &Answer) -> String {
 
 fn contrast(ours: &Table, theirs: &Table) -> (String, [String; 2]) {
     if ours.columns != theirs.columns {
-        return ("columns".into(), [ours, theirs].map(|it| it.columns.join(", ")));
+        return ("columns".into(), [ours, theirs].map(|table| table.columns.join(", ")));
     }
     let same = ours.rows.iter().zip(&theirs.rows).take_while(|(a, b)| a == b).count();
-    ("rows".into(), [ours, theirs].map(|it| show_row(&it.rows, same)))
+    ("rows".into(), [ours, theirs].map(|table| show_row(&table.rows, same)))
 }
 
 fn show_row(rows: &[Vec<Option<String>>], at: usize) -> String {
     let Some(row) = rows.get(at) else { return format!("{} rows", rows.len()) };
-    let values: Vec<_> = row.iter().map(|it| it.as_deref().unwrap_or("NULL")).collect();
+    let values: Vec<_> = row.iter().map(|value| value.as_deref().unwrap_or("NULL")).collect();
     format!("row {} of {}: {:.400}", at + 1, rows.len(), values.join(" | "))
 }
 

@@ -1,40 +1,42 @@
-//! Other crates' errors as PostgreSQL's.
+//! Other crates' errors as PostgreSQL's, and the errors that several layers raise.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use tarn_types::{Error, SqlState, err};
-
-/// For what fails only through a bug.
-pub fn internal(error: impl Display) -> Error {
-    Error::internal(error.to_string())
-}
+pub use tarn_batch::{internal, root_cause};
+use tarn_catalog::Relation;
+use tarn_types::{Error, err};
 
 pub fn damaged(file: impl Display, reason: impl Display) -> Error {
     err!(DATA_CORRUPTED, "file \"{file}\" is damaged: {reason}")
 }
 
-/// Says what could not be done to a file. The code is that of the system's error, if there was one.
+/// Says what could not be done to a file. An object that a store lacks counts as a missing file.
 pub fn file_error(
     action: &str,
     file: impl Display,
     error: &(dyn std::error::Error + 'static),
 ) -> Error {
     let mut causes = std::iter::successors(Some(error), |error| error.source());
-    let cause = causes.find_map(|error| error.downcast_ref::<io::Error>());
     let is_missing = matches!(error.downcast_ref(), Some(object_store::Error::NotFound { .. }));
-    let (code, cause): (_, &dyn Display) = match cause {
-        Some(cause) => (SqlState::of_file_error(cause), cause),
-        None if is_missing => (SqlState::UNDEFINED_FILE, &ErrorKind::NotFound),
-
-        None => (SqlState::IO_ERROR, &error),
-    };
-    Error::new(code, format!("could not {action} \"{file}\": {cause}"))
+    if is_missing && !causes.any(|cause| cause.is::<io::Error>()) {
+        return tarn_batch::file_error(action, file, &io::Error::from(ErrorKind::NotFound));
+    }
+    tarn_batch::file_error(action, file, error)
 }
 
-/// Network libraries wrap an error in several that say less.
-pub fn root_cause<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, root_cause)
+/// Returns the error for a change that another node has got in ahead of.
+pub fn lost_race(subject: impl Display) -> Error {
+    err!(SERIALIZATION_FAILURE, "could not serialize access due to a concurrent change to the lake")
+        .with_detail(format!("{subject} was changed by another node."))
+}
+
+/// Returns the error for rows that another transaction has changed since the snapshot.
+pub fn concurrent_update(table: &Relation) -> Error {
+    let detail = format!(
+        "Rows of lake table \"{}\" were changed or moved after the snapshot was taken.",
+        table.name
+    );
+    err!(SERIALIZATION_FAILURE, "could not serialize access due to concurrent update")
+        .with_detail(detail)
 }

@@ -14,36 +14,34 @@
 //!
 //! So savepoints, cursors, time travel and Serializable need nothing of the lake, and a file whose
 //! intent outlives its transaction belongs to nobody. `shared` adds a catalog server to this.
+//!
+//! From the bottom up:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `storage` | Reads, writes and removes bytes, on a disk or on S3 |
+//! | `parquet` | Decodes and encodes Parquet files |
+//! | `catalog` | Records the tables, their files, and each transaction's pending changes |
+//! | `read` | Lists and scans the files that a view sees |
+//! | `shared` | Follows a catalog server, and commits to it |
+//! | `write` | Loads rows, deletes them, and commits |
+//! | `lake` | Holds the parts above, for one data folder |
+//! | `upkeep` | Compacts, expires, erases, checks and backs up |
+//! | `metastore` | The procedures and the catalog tables that users see |
+//! | `interface` | Implements the trait that `tarn_sql` calls |
 
-mod backup;
-mod bulk;
 mod catalog;
-mod changes;
-mod commit;
-mod definition;
 mod error;
-mod export;
-mod file;
-mod folders;
-mod inlined;
-mod intent;
+mod interface;
+mod json;
 mod lake;
-mod lake_type;
-mod literal;
-mod load;
-mod manifest;
 mod metastore;
-mod names;
 mod network;
-mod outside;
-mod pending;
-mod removal;
-mod room;
-mod scan;
-mod secrets;
+mod parquet;
+mod read;
 mod shared;
-mod statistics;
-mod vector;
+mod storage;
+mod upkeep;
+mod write;
 
-pub use bulk::serve_as_worker;
-pub use lake::open;
+pub use interface::{open, serve_as_worker};

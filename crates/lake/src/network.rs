@@ -12,7 +12,8 @@ use tokio::runtime::Runtime;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// They are apart from those of bulk execution, so that no query can make a request time out.
+/// Returns the network's threads. They are apart from the batch engine's, so that no query can make
+/// a request time out.
 pub fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -38,12 +39,14 @@ pub fn wait<T>(env: &dyn Env, future: impl Future<Output = Result<T>>) -> Result
     poll_until(future, || env.check().err()).flatten()
 }
 
-/// Runs a future on this thread. While it is pending, `interruption` is asked now and then.
+/// Runs a future on this thread. While the future is pending, `interruption` is called now and
+/// then, and can end the wait.
 pub fn poll_until<T, E>(
     future: impl Future<Output = T>,
     interruption: impl Fn() -> Option<E>,
 ) -> Result<T, E> {
-    let (mut future, waker) = (pin!(future), Waker::from(Arc::new(Unpark(thread::current()))));
+    let mut future = pin!(future);
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok(output);

@@ -1,8 +1,9 @@
 //! Backups: every space as one snapshot sees it, as a stream from which a new folder is made.
 //!
-//! The stream is the new base file, tree by tree. Its windows begin at its one commit, and its
-//! only history is what named snapshots see: a held layer for each, of the versions that the next
-//! snapshot no longer sees. Those are stored as having ended at that next snapshot.
+//! The stream is the new base file, tree by tree. Its windows begin at the backup's commit, and its
+//! only history is what named snapshots see. Each named snapshot gets a held layer, with the
+//! versions that the next snapshot no longer sees. Those versions are stored as having ended at
+//! that next snapshot.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -11,18 +12,21 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tarn_store::{Disk, Draft, FORMAT_VERSION, Feature, TreeId};
 
-use crate::chain::Sight;
-use crate::layer::{Layer, LayerId};
-use crate::outcome::RecentCommits;
-use crate::stored::{
+use crate::backend::{Backend, SnapshotUse};
+use crate::base::layer::{Layer, LayerId};
+use crate::base::layout::{
     self, Begin, End, HORIZONS, LAYERS, Lifespan, OUTCOMES, TIMES, decode, encoded,
 };
-use crate::view::Hold;
-use crate::window::Horizons;
-use crate::{
-    Backend, CommitSeq, Engine, Entry, Error, HoldKind, Realm, Result, Scan, Snapshot, SpaceId,
-    Stamps, View, times,
-};
+use crate::base::outcome::RecentCommits;
+use crate::base::times;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::history::snapshot::{Snapshot, SnapshotGuard};
+use crate::history::window::Horizons;
+use crate::ids::{CommitSeq, DatabaseId, SpaceId};
+use crate::read::scan::Scan;
+use crate::read::view::View;
+use crate::version::visibility::{Entry, Stamps, Visibility};
 
 const PART_BYTES: usize = 256 << 10;
 /// How much of a copy goes into each write to its base.
@@ -35,7 +39,7 @@ enum Part {
     Start {
         format: u32,
     },
-    /// In key order.
+    /// Entries of one tree, in key order.
     Entries {
         tree: u64,
         entries: Entries,
@@ -56,17 +60,17 @@ impl Part {
     }
 }
 
-/// The reading end. It holds its snapshot until it is dropped.
+/// Reads a backup, part by part. It holds its snapshot until it is dropped.
 pub struct Backup {
     view: View,
-    /// By realm, and then by commit.
-    named: Vec<(Realm, View)>,
+    /// The views of the named snapshots, by database and then by commit.
+    named: Vec<(DatabaseId, View)>,
     ready: VecDeque<Part>,
-    /// Last first.
+    /// What is still to be copied, with the next task last.
     tasks: Vec<Task>,
     ended: bool,
     pub keys_done: u64,
-    /// An estimate.
+    /// An estimate of how many keys the backup has.
     pub keys_total: u64,
 }
 
@@ -80,44 +84,56 @@ struct Task {
 
 impl Engine {
     pub fn backup(&self, backend: &Arc<Backend>) -> Result<Backup> {
-        let shared = &self.shared;
-        // No checkpoint may add later outcomes to the base before those there have been read.
-        let (snapshot, named, outcomes, time) = shared.maintenance.take_turn(backend, |_| {
-            let mut timeline = shared.timeline.lock();
-            let (snapshot, recent) =
-                (timeline.snapshot(Realm::SHARED), timeline.recent_commits.clone());
+        let parts = &self.parts;
+        // No checkpoint may add later outcomes to the base before the saved outcomes have been
+        // read.
+        let (snapshot, named, outcomes, time) = parts.maintenance.take_turn(backend, |_| {
+            let mut timeline = parts.versions.timeline.lock();
+            let snapshot = timeline.snapshot(DatabaseId::SHARED);
+            let recent = timeline.recent_commits.clone();
             let named = timeline.named_snapshots();
             drop(timeline);
-            let outcomes: RecentCommits = shared.base.read(|base| recent.with_saved(base))?;
-            let time = shared.time_of(snapshot.commit())?;
+            let outcomes: RecentCommits =
+                parts.versions.base.read(|base| recent.with_saved(base))?;
+            let time = parts.versions.time_of(snapshot.commit())?;
             Ok((snapshot, named, outcomes, time))
         })?;
         let commit = snapshot.commit();
 
         let view_of = |snapshot: Snapshot| {
-            let sight = Sight::at(snapshot.commit());
-            let hold = Hold::for_backend(shared, snapshot, backend, HoldKind::Backup);
-            View::bare(shared.clone(), hold, sight)
+            let visibility = Visibility::at(snapshot.commit());
+            let guard = SnapshotGuard::for_backend(
+                &*parts.versions.clock,
+                snapshot,
+                backend,
+                SnapshotUse::Backup,
+            );
+            View::bare(parts.reads.clone(), guard, visibility)
         };
         let view = view_of(snapshot);
-        let named = named.into_iter().map(|(realm, snapshot)| (realm, view_of(snapshot))).collect();
-        let horizons: Horizons = view.pasts()?.into_keys().map(|realm| (realm, commit)).collect();
+        let named =
+            named.into_iter().map(|(database, snapshot)| (database, view_of(snapshot))).collect();
+        let horizons: Horizons =
+            view.histories()?.into_keys().map(|database| (database, commit)).collect();
         let mut ready = VecDeque::from([Part::Start { format: FORMAT_VERSION }]);
-        // A feature is required before it is used, so these cover all that the snapshot sees.
-        // Overlays are merged as they are read.
-        let features = shared.base.features().in_use().into_iter();
+        // A feature is required before it is used, so these features cover all that the snapshot
+        // sees. Overlays are merged as they are read.
+        let features = parts.versions.base.features().in_use().into_iter();
         let features = features.filter(|&feature| feature != Feature::OVERLAYS);
         ready.extend(features.map(|feature| Part::Feature { name: feature.name().into() }));
         ready.push_back(Part::of(HORIZONS, [(Vec::new(), encoded(&horizons))]));
         ready.push_back(Part::of(TIMES, times::pages(time.map(|time| (time, commit)).as_slice())));
         ready.push_back(Part::of(OUTCOMES, outcomes.into_pages()));
 
-        let (tasks, keys_done, keys_total) = (Vec::new(), 0, 0);
+        let tasks = Vec::new();
+        let keys_done = 0;
+        let keys_total = 0;
         let mut backup = Backup { view, named, ready, tasks, ended: false, keys_done, keys_total };
         let fixed =
             SpaceId::fixed().filter(|space| ![SpaceId::DROPPED, SpaceId::LOCAL].contains(space));
         for space in backup.view.spaces()?.into_iter().chain(fixed) {
-            let views = backup.named_views(space.realm()).chain([&backup.view]).cloned().collect();
+            let views =
+                backup.named_views(space.database_id()).chain([&backup.view]).cloned().collect();
             backup.plan(self, space, views)?;
         }
         backup.plan_dropped(self)?;
@@ -130,12 +146,12 @@ impl Backup {
         &self.view
     }
 
-    /// The earlier points of a realm that the copy can read, oldest first.
-    pub fn named_views(&self, realm: Realm) -> impl Iterator<Item = &View> {
-        self.named.iter().filter(move |(own, _)| *own == realm).map(|(_, view)| view)
+    /// The earlier points of a database that the copy can read, oldest first.
+    pub fn named_views(&self, database: DatabaseId) -> impl Iterator<Item = &View> {
+        self.named.iter().filter(move |(own, _)| *own == database).map(|(_, view)| view)
     }
 
-    /// Has the copy list these spaces, but hold none of their keys.
+    /// Makes the copy list these spaces, but hold none of their keys.
     pub fn leave_empty(&mut self, spaces: impl Iterator<Item = SpaceId>) {
         let spaces: HashSet<_> = spaces.collect();
         self.tasks.retain(|task| !spaces.contains(&task.space));
@@ -150,7 +166,8 @@ impl Backup {
             let end = Part::End { commit: self.view.snapshot().commit() };
             return Ok((!std::mem::replace(&mut self.ended, true)).then(|| encoded(&end)));
         };
-        let (mut entries, mut bytes) = (Entries::new(), 0);
+        let mut entries = Entries::new();
+        let mut bytes = 0;
         while bytes < PART_BYTES
             && let Some(entry) = task.scan.advance()?
         {
@@ -164,7 +181,7 @@ impl Backup {
         }
         self.keys_total = self.keys_total.max(self.keys_done);
         let tree =
-            if task.history.is_some() { stored::history } else { stored::current }(task.space);
+            if task.history.is_some() { layout::history } else { layout::current }(task.space);
         if bytes < PART_BYTES
             && let Some((layer, _)) = self.tasks.pop().and_then(|task| task.history)
             && layer.bytes > 0
@@ -193,14 +210,16 @@ impl Backup {
     fn plan_dropped(&mut self, engine: &Engine) -> Result<()> {
         let mut scan = self.view.scan_all(SpaceId::DROPPED);
         while let Some(entry) = scan.advance()? {
-            let (space, end) = (engine.shared.space_of(entry.key)?, entry.stamps.begin);
-            let (begin, _) = decode::<Option<CommitSeq>>(&engine.shared.base, entry.value)?;
+            let space = engine.parts.versions.space_of(entry.key)?;
+            let end = entry.stamps.begin;
+            let (begin, _) = decode::<Option<CommitSeq>>(&engine.parts.versions.base, entry.value)?;
             let sees =
                 |view: &&View| (begin.or(end)..end).contains(&Some(view.snapshot().commit()));
-            let views: Vec<_> = self.named_views(space.realm()).filter(sees).cloned().collect();
+            let views: Vec<_> =
+                self.named_views(space.database_id()).filter(sees).cloned().collect();
             if !views.is_empty() {
                 self.ready
-                    .push_back(Part::of(stored::current(SpaceId::DROPPED), [current_entry(entry)]));
+                    .push_back(Part::of(layout::current(SpaceId::DROPPED), [current_entry(entry)]));
                 self.plan(engine, space, views)?;
             }
         }
@@ -210,7 +229,7 @@ impl Backup {
 
 fn current_entry(Entry { key, value, stamps }: Entry) -> (Vec<u8>, Vec<u8>) {
     let Stamps { xmin: xid, command, begin: commit, .. } = stamps;
-    (key.to_vec(), stored::entry(&Begin { xid, command, commit }, value))
+    (key.to_vec(), layout::entry(&Begin { xid, command, commit }, value))
 }
 
 /// Returns `None` for a version that the next snapshot sees too.
@@ -226,12 +245,13 @@ fn history_entry(
     let end = End { xid: xmax, command, commit: next.snapshot().commit() };
     let lifespan = Lifespan { begin: Begin { xid: xmin, command, commit: begin }, end };
     let place = layer.id.place(entry.key, lifespan.begin_commit());
-    let stored = stored::entry(&lifespan, entry.value);
+    let stored = layout::entry(&lifespan, entry.value);
     layer.include(&lifespan, place.len() + stored.len());
     Ok(Some((place, stored)))
 }
 
-/// The writing end. Until it has finished, nothing opens the folder.
+/// Makes a data folder from the parts of a backup. Nothing opens the folder until this has
+/// finished.
 pub struct Restore {
     draft: Draft,
     waiting: Vec<(TreeId, Entries)>,
@@ -240,7 +260,7 @@ pub struct Restore {
 }
 
 impl Restore {
-    /// The disk must be empty.
+    /// Starts a folder on an empty disk.
     pub fn begin(disk: Arc<dyn Disk>) -> Result<Restore> {
         Ok(Restore {
             draft: Draft::create(disk)?,
@@ -288,7 +308,8 @@ impl Restore {
         self.waiting_bytes = 0;
         self.draft.base().write(|base| {
             for (tree, entries) in self.waiting.drain(..) {
-                base.tree(tree)?.put_sorted(entries.iter().map(|(key, it)| (&key[..], &it[..])))?;
+                base.tree(tree)?
+                    .put_sorted(entries.iter().map(|(key, value)| (&key[..], &value[..])))?;
             }
             Ok(())
         })

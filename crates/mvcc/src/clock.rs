@@ -27,7 +27,7 @@ impl From<SystemTime> for Time {
     }
 }
 
-/// May step back, as real clocks do.
+/// A source of the time. It may step back, as real clocks do.
 pub trait Clock: Send + Sync + Debug {
     fn now(&self) -> Time;
 }

@@ -1,6 +1,8 @@
 //! What can go wrong, grouped by what the caller can do about it.
 
-use crate::{CommitSeq, Interrupt, SpaceId, StoreError, stored};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::ids::CommitSeq;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -9,10 +11,10 @@ pub enum Error {
     /// The transaction may succeed if it is run again.
     #[error(transparent)]
     Conflict(#[from] Conflict),
-    /// The detail says who waits for whom.
+    /// `detail` says who waits for whom.
     #[error("deadlock detected")]
     Deadlock { detail: String },
-    /// A deadlock that no retry ends.
+    /// A deadlock with a closure that encloses the statement. No retry ends it.
     #[error(
         "a lock is out of reach until the closure that this statement runs inside has returned"
     )]
@@ -62,23 +64,7 @@ pub enum Error {
 
 impl Error {
     pub fn is_disk_full(&self) -> bool {
-        matches!(self, Error::Store(StoreError::DiskFull { .. }))
-    }
-
-    /// Returns the space whose versions or history have a damaged page, if that is the error.
-    pub fn damaged_space(&self) -> Option<SpaceId> {
-        match self {
-            Error::Store(StoreError::Damaged { tree, .. }) => stored::space_of((*tree)?),
-            _ => None,
-        }
-    }
-}
-
-/// Makes `None` of damage to this space, for work that can do without what it cannot read.
-pub(crate) fn unless_damaged<T>(space: SpaceId, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.damaged_space() == Some(space) => Ok(None),
-        result => result.map(Some),
+        matches!(self, Error::Store(tarn_store::Error::DiskFull { .. }))
     }
 }
 
@@ -91,4 +77,25 @@ pub enum Conflict {
     Delete,
     #[error("could not serialize access due to read/write dependencies among transactions")]
     Dependencies,
+}
+
+/// Why a backend must stop what it is doing, in PostgreSQL's words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Interrupt {
+    #[error("canceling statement due to user request")]
+    Cancelled,
+    #[error("canceling statement due to statement timeout")]
+    StatementTimeout,
+    #[error("canceling statement due to lock timeout")]
+    LockTimeout,
+    #[error("terminating connection due to transaction timeout")]
+    TransactionTimeout,
+    #[error("terminating connection due to administrator command")]
+    Terminated,
+}
+
+/// Turns a panic into an error, where other threads wait for the outcome.
+pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::Internal("the storage engine panicked".into())))
 }

@@ -1,14 +1,13 @@
-//! The numbers that name things. None is ever reused.
+//! The numbers that name things. No number is ever reused.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
-
-/// A space's id is its realm, then this many bits of a counter. Trees need two more.
+/// A space's id is its database's id, then this many bits of a counter. A tree's id needs two more
+/// bits.
 const SPACE_BITS: u32 = 36;
-const REALM_BITS: u32 = 26;
+const DATABASE_BITS: u32 = 26;
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -51,9 +50,9 @@ id! {
 }
 
 id! {
-    /// Names a group of spaces with its own snapshots and history window, such as a database's.
-    /// A reader in one realm keeps nothing in another.
-    Realm(u32)
+    /// Names a database: a group of spaces with its own snapshots and history window. A reader in
+    /// one database keeps no versions in another.
+    DatabaseId(u32)
 }
 
 id! {
@@ -71,15 +70,14 @@ impl CommandId {
     pub const LAST: CommandId = CommandId(u32::MAX);
 }
 
-impl Realm {
-    /// Every realm can read its spaces, and its snapshots every realm's. It has no past.
-    pub const SHARED: Realm = Realm(0);
+impl DatabaseId {
+    /// Holds the spaces that every database can read. Its snapshots cover all databases, and it has
+    /// no history window.
+    pub const SHARED: DatabaseId = DatabaseId(0);
 
-    pub(crate) fn new(number: u64) -> Result<Realm> {
-        match number >> REALM_BITS {
-            0 => Ok(Realm(number as u32)),
-            _ => Err(Error::OutOfIds("databases")),
-        }
+    /// Returns `None` if the number is too large for an id.
+    pub(crate) fn new(number: u64) -> Option<DatabaseId> {
+        (number >> DATABASE_BITS == 0).then_some(DatabaseId(number as u32))
     }
 }
 
@@ -90,30 +88,29 @@ impl SpaceId {
     pub(crate) const DROPPED: SpaceId = SpaceId(1);
     /// Exists from the start, so that the layers above can find their other spaces.
     pub const ROOT: SpaceId = SpaceId(2);
-    /// Also exists from the start. What it holds belongs to this data folder, so no backup has it.
+    /// Also exists from the start. Its keys belong to this data folder, so backups leave them out.
     pub const LOCAL: SpaceId = SpaceId(3);
     /// The spaces that have been made and not dropped.
     pub(crate) const SPACES: SpaceId = SpaceId(13);
-    /// Each realm's window.
-    pub(crate) const REALMS: SpaceId = SpaceId(14);
+    /// Each database's window.
+    pub(crate) const DATABASES: SpaceId = SpaceId(14);
     /// The named snapshots.
     pub(crate) const NAMES: SpaceId = SpaceId(15);
-    /// The ids below this one need no making. Those not named here are for the layers above.
+    /// The spaces below this id exist from the start. The ids without a name here are for the
+    /// layers above.
     pub(crate) const FIRST_MADE: SpaceId = SpaceId(16);
 
-    pub(crate) fn new(realm: Realm, number: u64) -> Result<SpaceId> {
-        match number >> SPACE_BITS {
-            0 => Ok(SpaceId(u64::from(realm.0) << SPACE_BITS | number)),
-            _ => Err(Error::OutOfIds("tables and indexes")),
-        }
+    /// Returns `None` if the number is too large for an id.
+    pub(crate) fn new(database: DatabaseId, number: u64) -> Option<SpaceId> {
+        (number >> SPACE_BITS == 0).then_some(SpaceId(u64::from(database.0) << SPACE_BITS | number))
     }
 
     pub(crate) fn fixed() -> impl Iterator<Item = SpaceId> {
         (0..SpaceId::FIRST_MADE.0).map(SpaceId)
     }
 
-    pub fn realm(self) -> Realm {
-        Realm((self.0 >> SPACE_BITS) as u32)
+    pub fn database_id(self) -> DatabaseId {
+        DatabaseId((self.0 >> SPACE_BITS) as u32)
     }
 
     pub(crate) fn key(self) -> [u8; 8] {

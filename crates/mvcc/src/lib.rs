@@ -1,7 +1,8 @@
 //! Tarn's transactions, snapshots, versions and locks.
 //!
-//! The engine keeps *spaces*, which are ordered maps from bytes to bytes, under one commit
-//! order. It knows nothing of rows or SQL.
+//! The engine keeps *spaces*, which are ordered maps from bytes to bytes, under one commit order.
+//! It knows nothing of rows or SQL. Each space belongs to a *database*, which has its own snapshots
+//! and history window.
 //!
 //! ```text
 //!   Transaction --writes--> chains, in memory --checkpoint--> base: current, history
@@ -13,70 +14,81 @@
 //! revisits that version when the transaction ends: a commit or a rollback changes the one
 //! `Xact`, and every version and row lock that points to it changes meaning at once.
 //!
-//! Start with `chain` for the visibility rule, then `write`, `commit` and `checkpoint`.
-//! `retention` says what is kept, and `past` how it is read. `cache` reuses what was made from versions.
+//! A module uses only those in the rows above its own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `sync`, `clock`, `ids`, `options`, `error`, `memory`, `backend`, `xact` | Shared by all |
+//! | `base` | The stored form of versions |
+//! | `history` | The commit order, snapshots, and the rule for what is kept |
+//! | `lock`, `ssi`, `concurrency` | Concurrency control |
+//! | `version` | The version store |
+//! | `cache` | Values that were made from versions |
+//! | `read`, `commit` | The read path and the commit path |
+//! | `maintenance` | The checkpointer and the cleaner |
+//! | `parts`, `transaction`, `derive` | Transactions, and the functions whose results they reuse |
+//! | `engine`, `backup` | Opening, recovering and copying a data folder |
+//!
+//! Start with `version/chain.rs` for the visibility rule. Then follow a write through
+//! `transaction/write.rs`, `commit/group.rs` and `maintenance/checkpoint.rs`.
 
 mod backend;
 mod backup;
+mod base;
 mod cache;
-mod chain;
-mod checkpoint;
-mod cleanup;
 mod clock;
 mod commit;
-mod counter;
+mod concurrency;
+mod derive;
 mod engine;
 mod error;
-mod extent;
-mod gap;
+mod history;
 mod ids;
-mod layer;
-mod lifecycle;
 mod lock;
 mod maintenance;
 mod memory;
-mod outcome;
-mod past;
-mod record;
-mod recovery;
-mod retention;
-mod room;
-mod row_lock;
-mod scan;
-mod space;
+mod options;
+mod parts;
+#[cfg(test)]
+mod races;
+mod read;
 mod ssi;
-mod stored;
-mod timeline;
-mod times;
+mod sync;
 mod transaction;
-mod versions;
-mod view;
-mod window;
-mod write;
+mod version;
 mod xact;
 
-pub use backend::{Activity, Backend, HoldKind, Holding, Interrupt, LockTimeouts, WaitEvent};
+pub use backend::wait::{LockTag, WaitEvent};
+pub use backend::{Activity, Backend, HeldSnapshot, LockTimeouts, SnapshotUse};
 pub use backup::{Backup, Restore};
-pub use cache::{FlatCache, Watched};
-pub use chain::Stamps;
-pub use cleanup::Usage;
+pub use base::layout::KeyRange;
+pub use base::outcome::Outcome;
+pub use cache::flat::FlatCache;
 pub use clock::{Clock, SystemClock, Time};
-pub use counter::Counter;
-pub use engine::{CheckpointLag, Engine, Options, SpaceSize};
-pub use error::{Conflict, Error, Result};
-pub use extent::Loader;
-pub use ids::{CommandId, CommitSeq, Pid, Realm, SpaceId, TransactionId, Xid};
-pub use lock::{LockMode, LockScope, LockStatus, LockTag, Locks, Wait};
-pub use memory::{Account, Reservation, Spare};
-pub use outcome::Outcome;
-pub use past::{NamedSnapshot, Point};
-pub use retention::Readers;
-pub use row_lock::{Locked, RowLock};
-pub use scan::{KeyRange, Scan};
+pub use commit::counter::Counter;
+pub use commit::request::Change;
+pub use engine::Engine;
+pub use engine::maintenance::{CheckpointLag, SpaceSize};
+pub use error::{Conflict, Error, Interrupt, Result};
+pub use history::retention::ReadableCommits;
+pub use history::snapshot::Snapshot;
+pub use history::window::{NamedSnapshot, Window};
+pub use ids::{CommandId, CommitSeq, DatabaseId, Pid, SpaceId, TransactionId, Xid};
+pub use lock::mode::{LockMode, LockScope};
+pub use lock::row::RowLock;
+pub use lock::{LockStatus, Locks, Wait};
+pub use maintenance::cleanup::size::Usage;
+pub use memory::{Account, Reservation, SpareMemory};
+pub use options::Options;
+pub use read::decoded::WatchedSpace;
+pub use read::scan::Scan;
+pub use read::versions::{Fate, SeenStamp, StoredVersion, Versions};
+pub use read::view::View;
 pub use tarn_store::{Direction, Disk, Error as StoreError, Feature, OsDisk};
-pub use timeline::Snapshot;
-pub use transaction::{Isolation, Mode, Savepoint, Transaction};
-pub use versions::{Fate, Mark, StoredVersion, Versions};
-pub use view::{Entry, OwnedEntry, View};
-pub use window::Window;
-pub use write::Change;
+pub use transaction::Transaction;
+pub use transaction::past::Point;
+pub use transaction::row_lock::Locked;
+pub use transaction::savepoint::Savepoint;
+pub use transaction::spill::Loader;
+pub use transaction::state::{Isolation, Mode};
+pub use version::visibility::{Entry, OwnedEntry, Stamps};

@@ -6,8 +6,8 @@
 //! | 1/8 | Chains that wait for a checkpoint | Writers wait for it |
 //! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | The statement fails |
 //!
-//! The caches of decoded and of derived values take their eighths from the working memory. What is
-//! left of that, and not claimed, is [`Spare`].
+//! The caches of decoded and of derived values each take an eighth of the budget from the working
+//! memory. The working memory that is neither cached nor claimed is [`SpareMemory`].
 //!
 //! No session can take all the working memory. A claim must leave free an eighth of what its
 //! session then holds, and a sixteenth of what the sessions of its role do. So whoever holds the
@@ -20,31 +20,32 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Bounds the work of one checkpoint, and so of one recovery, however large the budget is.
 const CHECKPOINT_BYTES_MAX: usize = 128 << 20;
 const EXTENT_BYTES_MAX: usize = 32 << 20;
 const SMALL_CLAIM_BYTES_MAX: usize = 64 << 10;
-/// Room for the largest value, however small the budget is.
+/// DiskRoom for the largest value, however small the budget is.
 const OVERDRAFT_BYTES_MIN: usize = 256 << 20;
 
 #[derive(Default)]
 pub(crate) struct Memory {
     budget: usize,
     chains: AtomicUsize,
-    /// The part of `chains` that running transactions hold. It also counts as `working`.
+    /// The part of `chains` that running transactions hold. This part also counts as `working`.
     uncommitted: AtomicUsize,
     working: AtomicUsize,
     overdrawn: AtomicUsize,
     cached: AtomicUsize,
-    /// What the derived values, be they cached or evicted, know of their inputs.
+    /// The size of the lists of inputs that derived values have, whether the values are cached or
+    /// evicted.
     inputs: AtomicUsize,
     borrower: OnceLock<Box<Shrink>>,
     lent: AtomicUsize,
 }
 
-/// Makes a cache fit in this many bytes, and returns how many it has.
+/// Makes a cache fit in this many bytes, and returns the cache's new size.
 pub(crate) type Shrink = dyn Fn(usize) -> usize + Send + Sync;
 
 impl Memory {
@@ -56,7 +57,7 @@ impl Memory {
         self.working.load(Relaxed)
     }
 
-    /// Returns how much of `bytes` the overdraft has room for, and takes that much.
+    /// Takes as much of `bytes` from the overdraft as fits, and returns that amount.
     fn overdraw(&self, bytes: usize) -> usize {
         let limit = (self.budget / 4 * 3).max(OVERDRAFT_BYTES_MIN);
         let raised = |overdrawn: usize| (overdrawn + bytes).min(limit);
@@ -72,7 +73,7 @@ impl Memory {
         self.working_limit().saturating_sub(self.working.load(Relaxed))
     }
 
-    /// Takes back what has been lent and is no longer spare.
+    /// Shrinks the borrower's cache if it holds more than is now spare.
     fn recall(&self) {
         if self.lent.load(Relaxed) > self.spare() {
             self.settle();
@@ -114,8 +115,8 @@ impl Memory {
         (self.budget / 16).min(EXTENT_BYTES_MAX)
     }
 
-    /// Returns whether this much is to go to the base now. Extents get smaller when the working
-    /// memory is half used, so that many loads can run at once.
+    /// Returns whether inserts of this size should go to the base now. Extents get smaller when the
+    /// working memory is half used, so that many loads can run at once.
     pub fn fills_extent(&self, bytes: usize) -> bool {
         bytes >= self.extent_bytes()
             || (bytes >= self.extent_bytes() / 16 && self.working.load(Relaxed) > self.budget / 4)
@@ -150,26 +151,26 @@ impl Memory {
     }
 }
 
-/// The working memory that nobody claims, which one cache may use until somebody does.
-pub struct Spare(Arc<Memory>);
+/// The working memory that nobody claims. One cache may use it until somebody claims it.
+pub struct SpareMemory(Arc<Memory>);
 
-impl Spare {
-    pub(crate) fn new(memory: Arc<Memory>, shrink: Box<Shrink>) -> Spare {
+impl SpareMemory {
+    pub(crate) fn new(memory: Arc<Memory>, shrink: Box<Shrink>) -> SpareMemory {
         assert!(memory.borrower.set(shrink).is_ok(), "the spare memory has one borrower");
-        Spare(memory)
+        SpareMemory(memory)
     }
 
     pub fn limit(&self) -> usize {
         self.0.spare()
     }
 
-    /// Is called after the cache has grown.
+    /// Makes the cache fit again. Call this after the cache has grown.
     pub fn settle(&self) {
         self.0.settle();
     }
 }
 
-/// What one session holds of the working memory, or what the sessions of one role do.
+/// How much working memory one session holds, or all the sessions of one role.
 #[derive(Debug, Default)]
 pub struct Account {
     held: AtomicUsize,
@@ -177,7 +178,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// Counts this session's claims in its role's account too. It must not have made any yet.
+    /// Counts this session's claims in its role's account too. The session must have no claims yet.
     pub fn join(&self, role: Arc<Account>) {
         debug_assert_eq!(self.held.load(Relaxed), 0);
         self.role.get_or_init(|| role);
@@ -212,7 +213,8 @@ pub struct Reservation {
     bytes: usize,
     /// The part of `bytes` that the overdraft covers.
     overdrawn: usize,
-    /// The part that was refused. Nobody else is told of it, or they would be refused too.
+    /// The part of `bytes` that was refused. It is left out of the shared totals, or other sessions
+    /// would be refused too.
     refused: usize,
 }
 
@@ -223,7 +225,8 @@ impl Reservation {
         claim: Claim,
         what: &'static str,
     ) -> Reservation {
-        let (memory, account) = (memory.clone(), account.clone());
+        let memory = memory.clone();
+        let account = account.clone();
         Reservation { memory, account, claim, what, bytes: 0, overdrawn: 0, refused: 0 }
     }
 
@@ -231,8 +234,8 @@ impl Reservation {
         self.bytes
     }
 
-    /// Claims memory that the caller has just taken. If this fails, the memory is the
-    /// caller's to give back all the same, and the next claim asks for it again.
+    /// Claims memory that the caller has just taken. Even if this fails, the caller must give the
+    /// bytes back, and the next claim asks for them again.
     pub fn grow(&mut self, mut bytes: usize) -> Result<()> {
         let memory = &*self.memory;
         self.bytes += bytes;
@@ -273,10 +276,12 @@ impl Reservation {
         if bytes == 0 {
             return;
         }
+        debug_assert!(self.overdrawn + self.refused <= self.bytes);
         let refused = bytes.min(self.refused);
         let working = bytes.min(self.bytes - self.overdrawn) - refused;
         let overdrawn = bytes - refused - working;
-        (self.bytes, self.refused) = (self.bytes - bytes, self.refused - refused);
+        self.bytes -= bytes;
+        self.refused -= refused;
         match self.claim {
             Claim::Working => {}
             Claim::Changes => _ = self.memory.uncommitted.fetch_sub(bytes, Relaxed),
@@ -306,10 +311,11 @@ mod tests {
 
     #[test]
     fn spare_memory_is_taken_back_before_a_claim_fails() {
-        let (memory, held) = (Arc::new(Memory::new(2000)), Arc::new(AtomicUsize::new(5000)));
+        let memory = Arc::new(Memory::new(2000));
+        let held = Arc::new(AtomicUsize::new(5000));
         let cache = held.clone();
         let shrink = move |limit: usize| cache.fetch_min(limit, Relaxed).min(limit);
-        let spare = Spare::new(memory.clone(), Box::new(shrink));
+        let spare = SpareMemory::new(memory.clone(), Box::new(shrink));
         spare.settle();
         assert_eq!(held.load(Relaxed), 1000);
 
@@ -337,7 +343,8 @@ mod tests {
 
     #[test]
     fn neither_a_session_nor_a_role_takes_all_the_working_memory() {
-        let (memory, role) = (Arc::new(Memory::new(2048 * MB)), Arc::default());
+        let memory = Arc::new(Memory::new(2048 * MB));
+        let role = Arc::default();
         let claims = [(); 50].map(|()| take_all(&memory, &role, Claim::Working));
         assert_eq!([claims[0].bytes() / MB, claims[1].bytes() / MB], [862, 91]);
         assert_eq!(take_all(&memory, &Arc::default(), Claim::Working).bytes() / MB, 51);
@@ -345,7 +352,8 @@ mod tests {
 
     #[test]
     fn the_small_claims_of_many_sessions_leave_room_for_other_roles() {
-        let (memory, role) = (Arc::new(Memory::new(256 * MB)), Arc::<Account>::default());
+        let memory = Arc::new(Memory::new(256 * MB));
+        let role = Arc::<Account>::default();
         let _large = [(); 5].map(|()| take_all(&memory, &role, Claim::Working));
         let _small = [(); 500].map(|()| {
             let session = Arc::<Account>::default();
@@ -372,7 +380,8 @@ mod tests {
 
     #[test]
     fn the_overdraft_is_shared_and_is_given_back() {
-        let (memory, role) = (Arc::new(Memory::new(2048 * MB)), Arc::default());
+        let memory = Arc::new(Memory::new(2048 * MB));
+        let role = Arc::default();
         for _ in 0..2 {
             let claims = [(); 2].map(|()| take_all(&memory, &role, Claim::Transient));
             assert_eq!([claims[0].bytes() / MB, claims[1].bytes() / MB], [1536 + 862, 91]);

@@ -1,9 +1,10 @@
 //! The fate of one xid, shared by every version and row lock that it made.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use crate::{CommandId, CommitSeq, TransactionId, Xid};
+use crate::ids::{CommandId, CommitSeq, TransactionId, Xid};
+use crate::sync::AtomicU64;
 
 const RUNNING: u64 = 0;
 const ABORTED: u64 = u64::MAX;
@@ -12,66 +13,69 @@ const ABORTED: u64 = u64::MAX;
 #[derive(Debug)]
 pub(crate) struct Xact {
     pub xid: Xid,
-    /// The top-level transaction. Zero, which no transaction has, if it is long over.
+    /// The top-level transaction. It is zero, which no transaction has, for a writer that is known
+    /// only from the disk.
     pub transaction: TransactionId,
     /// `RUNNING`, `ABORTED` or the commit number.
-    state: AtomicU64,
+    status: AtomicU64,
 }
 
 impl Xact {
     pub fn running(xid: Xid, transaction: TransactionId) -> Arc<Xact> {
-        Arc::new(Xact { xid, transaction, state: AtomicU64::new(RUNNING) })
+        Arc::new(Xact { xid, transaction, status: AtomicU64::new(RUNNING) })
     }
 
     /// Stands for a writer known only from the disk. Without a commit it counts as aborted.
     pub fn ended(xid: Xid, commit: Option<CommitSeq>) -> Arc<Xact> {
-        let state = AtomicU64::new(commit.map_or(ABORTED, |commit| commit.0));
-        Arc::new(Xact { xid, transaction: TransactionId::default(), state })
+        let status = AtomicU64::new(commit.map_or(ABORTED, |commit| commit.0));
+        Arc::new(Xact { xid, transaction: TransactionId::default(), status })
     }
 
     pub fn end(&self, commit: Option<CommitSeq>) {
-        self.state.store(commit.map_or(ABORTED, |commit| commit.0), Ordering::Release);
+        debug_assert!(commit.is_none_or(|commit| commit.0 != RUNNING && commit.0 != ABORTED));
+        debug_assert!(self.commit().is_none_or(|own| Some(own) == commit), "a commit is final");
+        self.status.store(commit.map_or(ABORTED, |commit| commit.0), Ordering::Release);
     }
 
-    pub fn state(&self) -> State {
-        match self.state.load(Ordering::Acquire) {
-            RUNNING => State::Running,
-            ABORTED => State::Aborted,
-            commit => State::Committed(CommitSeq(commit)),
+    pub fn status(&self) -> XactStatus {
+        match self.status.load(Ordering::Acquire) {
+            RUNNING => XactStatus::Running,
+            ABORTED => XactStatus::Aborted,
+            commit => XactStatus::Committed(CommitSeq(commit)),
         }
     }
 
     pub fn commit(&self) -> Option<CommitSeq> {
-        match self.state() {
-            State::Committed(commit) => Some(commit),
-            State::Running | State::Aborted => None,
+        match self.status() {
+            XactStatus::Committed(commit) => Some(commit),
+            XactStatus::Running | XactStatus::Aborted => None,
         }
     }
 
     pub fn is_running(&self) -> bool {
-        self.state() == State::Running
+        self.status() == XactStatus::Running
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.state() == State::Aborted
+        self.status() == XactStatus::Aborted
     }
 
-    /// Returns whether this is a part of `transaction` that has not been rolled back.
+    /// Returns whether this xact belongs to `transaction` and is still running.
     pub fn is_part_of(&self, transaction: TransactionId) -> bool {
         self.transaction == transaction && self.is_running()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum XactStatus {
     Running,
     Aborted,
     Committed(CommitSeq),
 }
 
-/// Who began or ended a version.
+/// The xact and the command that began or ended a version.
 #[derive(Clone, Debug)]
-pub(crate) struct Stamp {
+pub(crate) struct WriteStamp {
     pub xact: Arc<Xact>,
     pub command: CommandId,
 }

@@ -5,58 +5,28 @@
 //! output buffer: a codec with owned messages would allocate for every row.
 //!
 //! ```text
-//! listener -> startup -> auth -> connection -> tarn_sql::Session
-//!                                   |  frontend: what clients send
-//!                                   |  backend: what the server answers
-//!                                 socket: buffers, and waits that can be interrupted
-//!                                 stream: TLS
-//!                                 transport: TCP or a Unix socket
+//! listener      accepts clients; starts the watchdog, and serves metrics
+//! connection/   start-up, authentication and the message loop, around a tarn_sql::Session
+//! registry      the open connections
+//! protocol/     what clients send, and what the server answers
+//! net/          TCP, Unix sockets and TLS
+//! scheduling/   hints to the kernel
 //! ```
 
-mod auth;
-mod backend;
 mod connection;
-mod frontend;
 mod listener;
 mod metrics;
-#[cfg(target_os = "linux")]
-mod nearness;
-mod peer;
+mod net;
+mod options;
+mod protocol;
 mod registry;
 #[cfg(target_os = "linux")]
-mod slice;
-mod socket;
-mod startup;
-mod stream;
-mod transport;
-mod unix;
-mod watch;
-
-use std::net::SocketAddr;
-use std::time::Duration;
+mod scheduling;
+mod watchdog;
 
 pub use listener::{Listener, Server};
-pub use stream::Tls;
-
-pub struct Options {
-    /// With this, a client beyond loopback must use it.
-    pub tls: Option<Tls>,
-    pub login_timeout: Duration,
-    /// What takes this long, or is held this long, is logged.
-    pub slow_statement: Duration,
-    pub long_snapshot: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        let [login_timeout, slow_statement, long_snapshot] = [60, 1, 300].map(Duration::from_secs);
-        Options { tls: None, login_timeout, slow_statement, long_snapshot }
-    }
-}
-
-fn is_local(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
-}
+pub use net::stream::Tls;
+pub use options::Options;
 
 /// Like `err!`, for an error that ends the connection.
 macro_rules! fatal {

@@ -12,10 +12,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tarn_sql::Cluster;
 use tarn_types::{Error, Result, err};
 
-use crate::registry::{Place, Registry};
-use crate::transport::Transport;
-use crate::unix::UnixSocket;
-use crate::{Options, connection, is_local, metrics, watch};
+use crate::net::is_local;
+use crate::net::transport::Transport;
+use crate::net::unix::UnixSocket;
+use crate::options::Options;
+use crate::registry::{Registration, Registry};
+use crate::{connection, metrics, watchdog};
 
 /// Statements are parsed, bound and run by recursion.
 const STACK_BYTES: usize = 16 << 20;
@@ -59,14 +61,14 @@ impl Listener {
         Listener::require_password(self.address, cluster.has_password()?)?;
         self.start(move |listener, registry| {
             thread::scope(|scope| {
-                let watcher = thread::Builder::new().name("tarn-watch".into());
+                let builder = thread::Builder::new().name("tarn-watch".into());
                 if let Err(error) =
-                    watcher.spawn_scoped(scope, || watch::run(&cluster, registry, &options))
+                    builder.spawn_scoped(scope, || watchdog::run(&cluster, registry, &options))
                 {
                     tracing::error!("{}", no_thread(error));
                 }
-                listener.accept_until_stopped(registry, &|place, peer| {
-                    connection::serve(&cluster, &options, place, peer);
+                listener.accept_until_stopped(registry, &|registration, peer| {
+                    connection::serve(&cluster, &options, registration, peer);
                 });
             });
         })
@@ -75,7 +77,7 @@ impl Listener {
     /// Serves a cluster's health and metrics, in the background.
     pub fn serve_metrics(self, cluster: Cluster) -> Result<Server> {
         self.start(move |listener, registry| {
-            listener.accept_until_stopped(registry, &|_place, peer| {
+            listener.accept_until_stopped(registry, &|_registration, peer| {
                 if let Err(error) = metrics::answer(&cluster, &peer) {
                     tracing::debug!(%peer, "a request for metrics failed: {error}");
                 }
@@ -84,9 +86,10 @@ impl Listener {
     }
 
     fn start(self, run: impl FnOnce(&Listener, &Registry) + Send + 'static) -> Result<Server> {
-        let (address, registry) = (self.address, Arc::new(Registry::default()));
-        let (acceptor, shared) =
-            (thread::Builder::new().name("tarn-listener".into()), registry.clone());
+        let address = self.address;
+        let registry = Arc::new(Registry::default());
+        let acceptor = thread::Builder::new().name("tarn-listener".into());
+        let shared = registry.clone();
         let acceptor = acceptor.spawn(move || run(&self, &shared)).map_err(no_thread)?;
         Ok(Server { address, registry, acceptor: Some(acceptor) })
     }
@@ -95,7 +98,7 @@ impl Listener {
     fn accept_until_stopped(
         &self,
         registry: &Registry,
-        serve: &(dyn Fn(Place, Arc<Transport>) + Sync),
+        serve: &(dyn Fn(Registration, Arc<Transport>) + Sync),
     ) {
         thread::scope(|scope| {
             let mut unix_first = false;
@@ -103,10 +106,10 @@ impl Listener {
                 let started = self.accept(&mut unix_first).and_then(|stream| {
                     let stream = Arc::new(stream);
                     match registry.enter(&stream) {
-                        Ok(place) => thread::Builder::new()
+                        Ok(registration) => thread::Builder::new()
                             .name("tarn-connection".into())
                             .stack_size(STACK_BYTES)
-                            .spawn_scoped(scope, move || serve(place, stream))
+                            .spawn_scoped(scope, move || serve(registration, stream))
                             .map(drop),
                         Err(error) => {
                             connection::refuse(stream, &error);

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use tarn_sql::{Cluster, Figures};
 
-use crate::transport::Transport;
+use crate::net::transport::Transport;
 
 const REQUEST_BYTES_MAX: usize = 8 << 10;
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// Answers one request.
 pub fn answer(cluster: &Cluster, mut stream: &Transport) -> io::Result<()> {
-    let (deadline, mut request, mut length) =
-        (Instant::now() + REQUEST_TIME_MAX, [0; REQUEST_BYTES_MAX], 0);
+    let deadline = Instant::now() + REQUEST_TIME_MAX;
+    let mut request = [0; REQUEST_BYTES_MAX];
+    let mut length = 0;
     let (status, body) = loop {
         // A time-out of zero is refused, which ends the connection too.
         stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
@@ -25,7 +26,7 @@ pub fn answer(cluster: &Cluster, mut stream: &Transport) -> io::Result<()> {
         match parsed.parse(&request[..length]) {
             Ok(httparse::Status::Partial) if read > 0 => {}
             Ok(httparse::Status::Complete(_)) if parsed.method == Some("GET") => {
-                break page(cluster, parsed.path.and_then(|it| it.split('?').next()));
+                break page(cluster, parsed.path.and_then(|path| path.split('?').next()));
             }
             _ => break ("400 Bad Request", "Send GET /health or GET /metrics.\n".into()),
         }
@@ -51,43 +52,43 @@ fn page(cluster: &Cluster, path: Option<&str>) -> (&'static str, String) {
     })
 }
 
-/// Its labels, and its value.
+/// A sample's labels, and its value.
 type Sample = (&'static str, f64);
 
-fn exposition(it: &Figures) -> String {
+fn exposition(figures: &Figures) -> String {
     let metrics: [(&str, &str, &[Sample]); 7] = [
-        ("commits_total", "Commits of transactions that wrote.", &[("", it.commits as f64)]),
+        ("commits_total", "Commits of transactions that wrote.", &[("", figures.commits as f64)]),
         (
             "conflicts_total",
             "Statements and commits that failed because of another transaction.",
             &[
-                ("{kind=\"serialization\"}", it.serialization_failures as f64),
-                ("{kind=\"deadlock\"}", it.deadlocks as f64),
+                ("{kind=\"serialization\"}", figures.serialization_failures as f64),
+                ("{kind=\"deadlock\"}", figures.deadlocks as f64),
             ],
         ),
-        ("sessions", "Open sessions.", &[("", it.sessions as f64)]),
+        ("sessions", "Open sessions.", &[("", figures.sessions as f64)]),
         (
             "oldest_snapshot_age_seconds",
             "How long the oldest snapshot has been held.",
-            &[("", it.oldest_snapshot.as_secs_f64())],
+            &[("", figures.oldest_snapshot.as_secs_f64())],
         ),
         (
             "history_bytes",
             "Old versions in the base file, by what they are kept for.",
             &[
-                ("{kept_for=\"window\"}", it.window_bytes as f64),
-                ("{kept_for=\"snapshots\"}", it.held_bytes as f64),
+                ("{kept_for=\"window\"}", figures.window_bytes as f64),
+                ("{kept_for=\"snapshots\"}", figures.held_bytes as f64),
             ],
         ),
         (
             "checkpoint_lag_commits",
             "Commits since the last checkpoint.",
-            &[("", it.checkpoint_lag.commits as f64)],
+            &[("", figures.checkpoint_lag.commits as f64)],
         ),
         (
             "checkpoint_lag_bytes",
             "Memory that the next checkpoint will free.",
-            &[("", it.checkpoint_lag.bytes as f64)],
+            &[("", figures.checkpoint_lag.bytes as f64)],
         ),
     ];
     let mut text = String::new();

@@ -1,13 +1,15 @@
 //! The other end of a session: where results go, and where COPY data comes from.
 
-use tarn_types::{Env, Error, Format, Result, Type, Value};
+use tarn_plan::Column;
+use tarn_types::{Env, Error, Format, Result, Value};
 
 /// Receives what a session's statements produce.
 ///
 /// An error from any method fails the running statement.
 pub trait Client {
-    /// Announces the rows that follow. Only [`Session::run`](crate::Session::run) calls this;
-    /// the columns of a portal are asked for instead.
+    /// Announces the rows that follow. Only [`Session::run`](crate::Session::run) and
+    /// [`Session::call`](crate::Session::call) call this. In the extended protocol, the client asks
+    /// for a portal's columns.
     fn columns(&mut self, columns: &[Column]) -> Result<()>;
 
     fn row(&mut self, row: Row<'_>) -> Result<()>;
@@ -51,18 +53,6 @@ fn no_copy() -> Error {
     Error::unsupported("COPY with STDIN or STDOUT in an embedded connection")
 }
 
-/// A column of a result.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Column {
-    pub name: String,
-    pub ty: Type,
-    /// PostgreSQL's `atttypmod`, or -1.
-    pub typmod: i32,
-    /// The OID of the table and the number of the column that this one shows unchanged.
-    pub origin: Option<(u32, i16)>,
-    pub format: Format,
-}
-
 /// A row of a result, valid until the next one.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
@@ -79,7 +69,7 @@ impl Row<'_> {
     }
 }
 
-/// Ignores all that it is sent.
+/// A client that discards everything that it is sent.
 pub(crate) struct Silent;
 
 impl Client for Silent {

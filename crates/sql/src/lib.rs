@@ -1,57 +1,47 @@
-//! Tarn's SQL: the catalog, binder, planner and row executor, and the sessions that drive them.
+//! Tarn's sessions, transactions, row executor and DDL.
 //!
 //! ```text
-//! text --bind::parse--> Statement --bind--> Program --plan--> Program --exec--> rows
-//!                                     '---> Ddl, and the commands of the session itself
+//! text --tarn_bind--> Program --tarn_plan--> Program --exec--> rows
+//!               '---> Ddl, and the other utility statements
 //! ```
 //!
-//! Only `bind` sees the parse tree. Nothing here has a visibility rule, a log or a commit of its
-//! own: rows, index entries and definitions are all keys in `tarn_mvcc`.
+//! | Modules, from the bottom up | Job |
+//! |---|---|
+//! | `settings`, `client` | What SET works on, and where results go |
+//! | `cluster`, `transaction`, `lake` | An open data folder, a transaction in it, and the lake's interface |
+//! | `exec`, `table` | Running plans, and reading and writing tables |
+//! | `system`, `builtin` | The tables and functions that need a session |
+//! | `ddl`, `copy`, `utility` | The statements that are not plans |
+//! | `env` | The traits by which the crates below call back |
+//! | `session`, `admin` | What a client, and an operator, call |
+//!
+//! Nothing here has a visibility rule, a log or a commit of its own: rows, index entries and
+//! definitions are all keys in `tarn_mvcc`.
 
-mod access;
-mod backup;
-mod bind;
+mod admin;
 mod builtin;
-mod cache;
-mod catalog;
-mod check;
 mod client;
 mod cluster;
-mod command;
-mod connection;
-mod context;
 mod copy;
-mod damage;
 mod ddl;
-mod error;
+mod env;
 mod exec;
-mod export;
-mod expr;
-mod formats;
-mod history;
-mod index;
-mod integrity;
 pub mod lake;
-mod memory;
-mod observe;
-mod plan;
-mod prepared;
-mod room;
-mod sequence;
 mod session;
 mod settings;
-mod split;
+mod system;
 mod table;
+mod transaction;
+mod utility;
 
-pub use access::{Password, Verifier, saslprep};
-pub use backup::Restore;
-pub use check::Checked;
-pub use client::{Client, Column, Row};
-pub use cluster::{Cluster, Options};
-pub use connection::SessionHandle;
-pub use error::IntoSql;
-pub use memory::Transient;
-pub use observe::{Figures, HeldSnapshot};
-pub use session::{Arguments, Operation, Progress, Purpose, Session, TransactionStatus};
-pub use split::Splitter;
+pub use tarn_bind::Splitter;
+pub use tarn_catalog::{IntoSql, Transient, Verifier, saslprep};
+pub use tarn_plan::Column;
 pub use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value};
+
+pub use self::admin::{Checked, Figures, LongHeldSnapshot};
+pub use self::builtin::Restore;
+pub use self::client::{Client, Row};
+pub use self::cluster::{Cluster, CopyProgress, Options, SessionHandle, TransactionStatus};
+pub use self::exec::RemoteStatement;
+pub use self::session::{Arguments, Operation, Password, Progress, Purpose, Session};

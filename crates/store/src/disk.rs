@@ -1,4 +1,4 @@
-//! The disk as the store sees it, and the real one.
+//! The disk as the store sees it, and its implementation on the operating system.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -12,7 +12,7 @@ use std::path::{self, Path, PathBuf};
 #[cfg(target_os = "linux")]
 use rustix::fs::{FallocateFlags, fallocate};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Keeps a folder locked until it is dropped.
 pub type DiskLock = Box<dyn Any + Send + Sync>;
@@ -21,11 +21,11 @@ pub type DiskLock = Box<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub total: u64,
-    /// A quota may allow less.
+    /// The free bytes. A quota may allow less.
     pub available: u64,
 }
 
-/// One flat folder. It is injected, so that a seed replays a crash.
+/// One flat folder. The store is given its disk, so that a test can replay a crash from a seed.
 pub trait Disk: Send + Sync + Debug {
     /// Where the folder is, for messages.
     fn path(&self) -> &Path;
@@ -62,7 +62,7 @@ pub trait DiskFile: Send + Sync + Debug {
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {
         write_zeroes(self, range)
     }
-    /// Gives the room of a range back to the file system. It then reads as zeroes.
+    /// Gives the room of a range back to the file system. The range then reads as zeroes.
     fn punch_hole(&self, _range: Range<u64>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -111,7 +111,8 @@ impl Disk for OsDisk {
     }
 
     fn try_lock(&self) -> io::Result<Option<DiskLock>> {
-        // Locking the folder itself leaves nothing behind in one that turns out not to be ours.
+        // Lock the folder itself: a lock file would stay behind if the folder turns out not to be
+        // Tarn's.
         let folder = File::open(&self.folder)?;
         match folder.try_lock() {
             Ok(()) => Ok(Some(Box::new(folder))),

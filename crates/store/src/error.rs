@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::TreeId;
+use crate::tree::TreeId;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,8 +15,8 @@ pub enum Error {
     DiskFull { action: &'static str, file: PathBuf, cause: Arc<io::Error> },
     #[error("could not {action} \"{}\": {cause}", file.display())]
     Io { action: &'static str, file: PathBuf, cause: Arc<io::Error> },
-    /// A file does not hold what was written to it and synced. `tree` is the one that has
-    /// the damaged page, if it is one of the base file's trees.
+    /// A file does not hold what was written to it and synced. `tree` names the tree that has the
+    /// damaged page, if the page is in a tree of the base file.
     #[error("file \"{}\" is damaged: {reason}", file.display())]
     Damaged { file: PathBuf, reason: String, tree: Option<TreeId> },
     #[error("data folder \"{}\" is in use by another Tarn server or program", folder.display())]
@@ -28,7 +28,8 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(action: &'static str, file: &Path, cause: io::Error) -> Error {
-        let (file, cause) = (file.to_owned(), Arc::new(cause));
+        let file = file.to_owned();
+        let cause = Arc::new(cause);
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 Error::DiskFull { action, file, cause }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Capacity, Disk, DiskFile, DiskLock, Error, Result};
+use crate::disk::{Capacity, Disk, DiskFile, DiskLock};
+use crate::error::{Error, Result};
 
 /// The data folder. It stays locked until the last clone is dropped.
 #[derive(Clone, Debug)]

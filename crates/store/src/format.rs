@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::{Error, Result};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub(crate) const FORMAT_FILE: &str = "format";
-/// The next contents of the file, until they replace it.
+/// The file's next contents are written here, and then renamed over it.
 const NEXT_FORMAT_FILE: &str = "format.next";
 const FORMAT_PREFIX: &str = "Tarn data folder, format ";
 const FEATURE_PREFIX: &str = "feature ";
@@ -72,7 +72,7 @@ impl Features {
         self.in_use.lock().iter().copied().collect()
     }
 
-    /// Returns once the folder durably has the feature, which it then has for good.
+    /// Adds a feature to the folder, durably and for good.
     pub fn require(&self, feature: Feature) -> Result<()> {
         debug_assert!(Feature::KNOWN.contains(&feature));
         let mut in_use = self.in_use.lock();

@@ -7,6 +7,10 @@
 //!
 //! It asks two things of a [`Disk`]: a 512-byte sector is written whole or not at all, and what
 //! was written before a successful sync stays written.
+//!
+//! From the bottom up: `disk` and `sim` are the real disk and a simulated one; `folder` locks a
+//! disk and names its files in errors; `format` says what a folder holds; `log` and `base` are
+//! its two parts; `reserve` keeps room for a full disk; and `store` opens the whole.
 
 mod base;
 mod disk;
@@ -18,11 +22,13 @@ mod reserve;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod store;
+mod tree;
 
-pub use base::{Base, Direction, KeyBounds, Reader, TreeId, TreeWriter, Writer};
+pub use base::{Base, Direction, KeyBounds, Reader, TreeWriter, Writer};
 pub use disk::{Capacity, Disk, DiskFile, DiskLock, OsDisk};
 pub use error::{Error, Result};
 pub use format::{FORMAT_VERSION, Feature, Features};
 pub use log::{Log, Recovery};
 pub use reserve::Reserve;
 pub use store::{Draft, Options, Store};
+pub use tree::TreeId;

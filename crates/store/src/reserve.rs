@@ -2,23 +2,26 @@
 
 use parking_lot::Mutex;
 
+use crate::base::Base;
+use crate::disk::Capacity;
+use crate::error::Result;
 use crate::folder::{File, Folder};
-use crate::{Base, Capacity, Result};
 
 const RESERVE_FILE: &str = "reserve";
-/// It grows by steps, so that it gets what room there is.
+/// The reserve grows by steps, so that it gets what room there is.
 const STEP_BYTES: u64 = 64 << 10;
 
 #[derive(Debug)]
 pub struct Reserve {
     folder: Folder,
-    held: Mutex<Held>,
+    held: Mutex<Allocation>,
 }
 
 #[derive(Debug, Default)]
-struct Held {
+struct Allocation {
     file: Option<File>,
-    /// Starts at zero whatever the file's size, since a copy of the file may have holes.
+    /// How much is allocated. This starts at zero whatever the file's size, since a copy of the
+    /// file may have holes.
     bytes: u64,
 }
 
@@ -36,7 +39,7 @@ impl Reserve {
         self.held.lock().bytes
     }
 
-    /// Grows or shrinks to this size. After an error it holds as much as it could get.
+    /// Grows or shrinks to this size. After an error the reserve holds as much as it could get.
     pub fn hold(&self, bytes: u64) -> Result<()> {
         self.resize(&mut self.held.lock(), bytes)
     }
@@ -48,7 +51,7 @@ impl Reserve {
         self.resize(&mut held, left)
     }
 
-    fn resize(&self, held: &mut Held, bytes: u64) -> Result<()> {
+    fn resize(&self, held: &mut Allocation, bytes: u64) -> Result<()> {
         if held.bytes == bytes {
             return Ok(());
         }

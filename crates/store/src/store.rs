@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use crate::base::Base;
+use crate::disk::Disk;
+use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::format::{self, FORMAT_FILE};
-use crate::{Base, Disk, Error, Features, Log, Recovery, Result};
+use crate::format::{self, FORMAT_FILE, Features};
+use crate::log::{Log, Recovery};
 
 /// The format file's name while the folder is being made. It is the first file to appear, so a
 /// half-made folder, which is safe to make again, never looks like a stranger's or a damaged one.
 const UNFINISHED_FORMAT_FILE: &str = "format.new";
-/// Its name while the folder is being filled with a copy, which is of no use until it is whole.
+/// The format file's name while the folder is being filled with a copy, which is of no use until it
+/// is whole.
 const DRAFT_FORMAT_FILE: &str = "format.copying";
 
 #[derive(Clone, Debug)]
@@ -52,7 +56,8 @@ impl Store {
         }
         let features = Features::read(&folder, FORMAT_FILE)?;
         folder.make_private()?;
-        // Besides finishing a new folder, this covers a process that died just before doing so.
+        // This sync finishes a new folder. It also covers a process that died just before its own
+        // sync.
         folder.sync()?;
 
         let base = Base::open(folder.clone(), features, options.cache_bytes)?;
@@ -92,7 +97,7 @@ impl Draft {
         &self.base
     }
 
-    /// Makes it a data folder whose log goes on after `checkpoint`.
+    /// Makes the draft a data folder whose log goes on after `checkpoint`.
     pub fn finish(self, checkpoint: u64) -> Result<()> {
         self.base.write(|base| base.set_checkpoint(checkpoint))?;
         drop(self.base);
@@ -105,7 +110,7 @@ fn is_empty(names: &[String]) -> bool {
     names.iter().all(|name| name == "lost+found")
 }
 
-/// Writes all the files of an empty folder, the format file under a name that is not yet its own.
+/// Writes all the files of an empty folder. The format file gets a temporary name.
 fn create(folder: &Folder, format_file: &str) -> Result<()> {
     format::write(folder, format_file, [])?;
     folder.sync()?;

@@ -38,7 +38,7 @@ impl Certificate {
         Ok(())
     }
 
-    /// Returns whether its key made the signature, by one of these algorithms.
+    /// Returns whether the certificate's key made the signature, by one of these algorithms.
     pub fn has_signed(&self, message: &[u8], signature: &[u8], algorithms: &[Algorithm]) -> bool {
         let key = &self.0.tbs_certificate.subject_public_key_info;
         algorithms.iter().any(|algorithm| {
@@ -65,7 +65,8 @@ impl Certificate {
 
     /// As in libpq, the common name counts only if no alternative name is of the host's kind.
     pub fn is_for(&self, host: &ServerName) -> bool {
-        let (signed, text) = (&self.0.tbs_certificate, host.to_str());
+        let signed = &self.0.tbs_certificate;
+        let text = host.to_str();
         let Ok(alternatives) = signed.get::<SubjectAltName>() else { return false };
         let mut has_alternative = false;
         for name in alternatives.iter().flat_map(|(_, names)| &names.0) {
@@ -89,7 +90,7 @@ impl Certificate {
     }
 }
 
-/// A leading `*` stands for one label.
+/// Returns whether a certificate's name covers a host. A leading `*` stands for one label.
 fn name_fits(name: &[u8], host: &str) -> bool {
     match (name.strip_prefix(b"*."), host.split_once('.')) {
         (Some(domain), Some((_, host_domain))) => {

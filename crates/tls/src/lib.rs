@@ -33,7 +33,8 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// Reads two PEM files. The first has the server's certificate, and then any intermediate ones.
 pub fn server_config(certificates: &Path, key: &Path) -> Result<ServerConfig> {
-    let (chain, provider) = (read_certificates(certificates)?, provider());
+    let chain = read_certificates(certificates)?;
+    let provider = provider();
     let key = PrivateKeyDer::from_pem_file(key)
         .map_err(|cause| unreadable("a private key", key, cause))?;
     let unusable = |cause: rustls::Error| {

@@ -23,9 +23,9 @@ pub enum SslMode {
     /// TLS if the server offers it.
     Prefer,
     Require,
-    /// And a trusted root vouches for the server's certificate.
+    /// TLS, and a trusted root vouches for the server's certificate.
     VerifyCa,
-    /// And the certificate is for the host.
+    /// As `VerifyCa`, and the certificate is for the host.
     VerifyFull,
 }
 
@@ -48,7 +48,7 @@ impl FromStr for SslMode {
 pub struct Settings {
     /// By default `prefer` on this machine, and `require` beyond it.
     pub mode: Option<SslMode>,
-    /// A PEM file, or `system`. With it, the certificate is verified in every mode.
+    /// A PEM file, or `system`. If this is set, the server's certificate is verified in every mode.
     pub root_certificates: Option<PathBuf>,
 }
 
@@ -157,7 +157,8 @@ fn is_on_this_machine(client: &Config) -> bool {
 /// Splits off the value, quoted or not, with which a part of a connection string starts.
 fn take_value(text: &str) -> (String, &str) {
     let is_quoted = text.starts_with('\'');
-    let (mut value, mut characters) = (String::new(), text[usize::from(is_quoted)..].chars());
+    let mut value = String::new();
+    let mut characters = text[usize::from(is_quoted)..].chars();
     while let Some(character) = characters.next() {
         match character {
             '\\' => value.extend(characters.next()),

@@ -11,7 +11,7 @@ use crate::certificate::Certificate;
 
 #[derive(Debug)]
 pub struct Verifier {
-    /// Without them any certificate will do.
+    /// The trusted roots. Without them any certificate is accepted.
     pub roots: Option<Vec<CertificateDer<'static>>>,
     pub checks_name: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
@@ -27,18 +27,21 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let (certificate, algorithms) = (Certificate::parse(own)?, self.algorithms.all);
+        let certificate = Certificate::parse(own)?;
+        let algorithms = self.algorithms.all;
         certificate.check_validity(now)?;
         if roots.contains(own) {
             // The client trusts this very certificate.
         } else if certificate.is_version_1() {
-            // It has no extensions to check, and must come straight from a root.
+            // A version 1 certificate has no extensions to check, and must come straight from a
+            // root.
             let mut roots = roots.iter().filter_map(|root| Certificate::parse(root).ok());
             if !roots.any(|root| certificate.is_issued_by(&root, algorithms)) {
                 return Err(CertificateError::UnknownIssuer.into());
             }
         } else {
-            let (own, mut store) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
+            let own = ParsedCertificate::try_from(own)?;
+            let mut store = RootCertStore::empty();
             store.add_parsable_certificates(roots.iter().cloned());
             verify_server_cert_signed_by_trust_anchor(
                 &own,

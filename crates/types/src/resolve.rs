@@ -2,7 +2,10 @@
 //!
 //! The steps are those of the chapter "Type Conversion" in PostgreSQL's manual.
 
-use crate::{Cast, Coercion, Result, Type, bail};
+use crate::bail;
+use crate::cast::{Cast, Coercion};
+use crate::error::Result;
+use crate::ty::Type;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Signature<'a> {
@@ -58,7 +61,8 @@ pub fn common_type(construct: &str, types: impl IntoIterator<Item = Type>) -> Re
     Ok(common)
 }
 
-/// Of candidates with the same arguments, the first wins.
+/// Chooses an overload of a function. If several candidates have the same arguments, the first
+/// wins.
 pub fn resolve_function(
     candidates: &[Signature],
     arguments: &[Type],
@@ -108,7 +112,8 @@ fn best_match(candidates: &[Signature], arguments: &[Type]) -> Result<usize, Unr
     let (unknown, known): (Vec<usize>, Vec<usize>) =
         (0..arguments.len()).partition(|&position| arguments[position] == Type::UNKNOWN);
 
-    // Keep those with the most exact matches, then those with the most preferred types.
+    // Keep the candidates with the most exact matches, and of these the ones with the most
+    // preferred types.
     let mut keep_best = |matches: fn(Type, Type) -> bool| {
         let score = |index: usize| {
             known.iter().filter(|&&p| matches(arguments[p], candidates[index].parameter(p))).count()
@@ -156,7 +161,8 @@ fn best_match(candidates: &[Signature], arguments: &[Type]) -> Result<usize, Unr
     }
 }
 
-/// The string category if it is on offer, else the only one; and whether its preferred type is.
+/// Picks the string category if it is on offer, and otherwise the only category. Also returns
+/// whether that category's preferred type is on offer.
 fn guess_category(mut offered: impl Iterator<Item = Type> + Clone) -> Option<(char, bool)> {
     let mut categories = offered.clone().map(Type::category);
     let category = if categories.clone().any(|category| category == 'S') {
@@ -176,7 +182,7 @@ struct Bindings {
 }
 
 impl Bindings {
-    /// `None` if the signature cannot take these arguments.
+    /// Returns `None` if the signature cannot take these arguments.
     fn of(signature: &Signature, arguments: &[Type]) -> Option<Bindings> {
         if !signature.takes(arguments.len()) {
             return None;

@@ -25,7 +25,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    // The folder comes last, so that a wrong server leaves none behind.
+    // The folder is made last, so that a wrong server leaves no folder behind.
     let mut client = connect(&arguments.from)?;
     let reading = failed("read the backup");
     let mut parts =
@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     say(format_args!("Copied commit {commit}. Open it with:\n  tarn serve --data {folder}"))
 }
 
-/// What is left out is as `tarn serve` has it by default.
+/// Connects to a server. What the URL leaves out is as `tarn serve` has it by default.
 fn connect(server: &str) -> Result<Client> {
     let connecting = failed("connect to the server");
     let (mut tls, server) = Settings::split(server)?;
@@ -87,9 +87,9 @@ fn connect(server: &str) -> Result<Client> {
             error => error,
         }
     })?;
-    let patient =
+    let no_timeouts =
         "SET statement_timeout = 0; SET transaction_timeout = 0; SET tarn.stall_timeout = 0";
-    client.batch_execute(patient).map_err(&connecting)?;
+    client.batch_execute(no_timeouts).map_err(&connecting)?;
     Ok(client)
 }
 
@@ -104,7 +104,7 @@ fn final_form(password: &str) -> String {
     }
 }
 
-/// The client's errors keep their causes out of their messages.
+/// For `map_err`: reports the cause, which the client's errors keep out of their messages.
 fn failed(action: &str) -> impl Fn(postgres::Error) -> Error {
     move |error| match std::error::Error::source(&error) {
         Some(cause) => err!(CONNECTION_FAILURE, "could not {action}: {cause}"),

@@ -6,10 +6,10 @@ use bytesize::ByteSize;
 use tarn_sql::Checked;
 use tarn_types::{Result, bail, err};
 
-use crate::{Folder, could_not, say};
+use crate::{FolderArguments, could_not, say};
 
-pub fn run(folder: &Folder) -> Result<()> {
-    // Opening a missing or empty folder would make a new one, and find that sound.
+pub fn run(folder: &FolderArguments) -> Result<()> {
+    // Opening a missing or empty folder would make a new data folder, and find that sound.
     let name = folder.data.display();
     let mut files = fs::read_dir(&folder.data).map_err(could_not(&format!("open \"{name}\"")))?;
     if files.next().is_none() {

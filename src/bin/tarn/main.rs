@@ -30,14 +30,14 @@ enum Command {
     /// Copy a running server, at one snapshot, to a new data folder
     Backup(backup::Arguments),
     /// Verify a data folder's checksums, and that its indexes agree with their tables
-    Check(Folder),
+    Check(FolderArguments),
     /// Run parts of a server's lake queries
     #[cfg(feature = "lake")]
     Worker(worker::Arguments),
 }
 
 #[derive(Args)]
-struct Folder {
+struct FolderArguments {
     /// The data folder
     #[arg(long, value_name = "DIR", default_value = "tarn-data")]
     data: PathBuf,
@@ -46,13 +46,14 @@ struct Folder {
     memory: usize,
 }
 
-impl Folder {
+impl FolderArguments {
     fn open(&self) -> Result<Cluster> {
         self.open_with(None)
     }
 
     fn open_with(&self, workers: Option<Workers>) -> Result<Cluster> {
-        let (memory, password) = (self.memory, new_password()?);
+        let memory = self.memory;
+        let password = new_password()?;
         Cluster::open(&self.data, &Options { memory, lake: tarn::LAKE, password, workers })
     }
 }
@@ -78,7 +79,7 @@ fn main() -> ExitCode {
     let command = Command::parse();
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false);
     match &command {
-        Command::Serve(it) if it.log_format == serve::LogFormat::Json => {
+        Command::Serve(arguments) if arguments.log_format == serve::LogFormat::Json => {
             log.json().flatten_event(true).init()
         }
         _ => log.init(),
@@ -116,7 +117,8 @@ fn could_not<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Error {
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {
     let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let power = ["B", "kB", "MB", "GB", "TB"].iter().position(|it| it.eq_ignore_ascii_case(unit));
+    let power =
+        ["B", "kB", "MB", "GB", "TB"].iter().position(|name| name.eq_ignore_ascii_case(unit));
     let (Ok(number), Some(power)) = (number.trim().parse::<usize>(), power) else {
         return Err("expected a whole number and a unit, such as 256MB or 2GB");
     };

@@ -12,13 +12,13 @@ use tarn_server::{Listener, Options, Tls};
 use tarn_sql::lake::Workers;
 use tarn_types::Result;
 
-use crate::{Folder, could_not, new_password, say, worker_secret};
+use crate::{FolderArguments, could_not, new_password, say, worker_secret};
 
 #[derive(Args)]
 #[command(after_help = "TARN_PASSWORD sets the password of the role postgres in a new folder.")]
 pub struct Arguments {
     #[command(flatten)]
-    folder: Folder,
+    folder: FolderArguments,
     /// The TCP port; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 5433)]
     port: u16,
@@ -61,18 +61,18 @@ pub enum LogFormat {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    // The folder comes last, so that a bad argument leaves no new one behind.
-    let (address, options) =
-        (SocketAddr::new(arguments.listen, arguments.port), arguments.options()?);
+    // The folder is opened last, so that a bad argument leaves no new folder behind.
+    let address = SocketAddr::new(arguments.listen, arguments.port);
+    let options = arguments.options()?;
     Listener::require_password(
         address,
         arguments.folder.data.exists() || new_password()?.is_some(),
     )?;
-    let (mut listener, metrics) =
-        (Listener::bind(address)?, arguments.metrics.map(Listener::bind).transpose()?);
+    let mut listener = Listener::bind(address)?;
+    let metrics = arguments.metrics.map(Listener::bind).transpose()?;
     let cluster = arguments.folder.open_with(arguments.workers()?)?;
     let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(could_not("handle signals"))?;
-    // TCP works without it, so its failure is no reason to stay down.
+    // TCP works without the Unix socket, so a failure here is no reason to stay down.
     if !arguments.socket_dir.is_empty() {
         match listener.add_unix_socket(arguments.socket_dir.as_ref()) {
             Ok(path) => tracing::info!("listening on the Unix socket {}", path.display()),
@@ -85,7 +85,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(metrics) = &metrics {
         say(format_args!("Metrics are at http://{}/metrics", metrics.local_address()))?;
     }
-    let (folder, address) = (arguments.folder.data.display(), server.local_address());
+    let folder = arguments.folder.data.display();
+    let address = server.local_address();
     say(format_args!(
         "Tarn is serving {folder}. Stop it with Ctrl-C. Connect with:\n  psql postgresql://postgres@{address}/postgres"
     ))?;
@@ -103,8 +104,8 @@ impl Arguments {
     }
 
     fn options(&self) -> Result<Options> {
-        let (files, usual) =
-            (self.tls_cert.as_deref().zip(self.tls_key.as_deref()), Options::default());
+        let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
+        let usual = Options::default();
         Ok(Options {
             tls: files.map(|(certificate, key)| Tls::from_files(certificate, key)).transpose()?,
             login_timeout: self.login_timeout.unwrap_or(usual.login_timeout),
@@ -120,6 +121,6 @@ pub fn parse_address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {
     const TIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
-    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok());
-    time.filter(|&it| it <= TIME_MAX).ok_or("expected up to a year, as in 250ms, 5s, 10m or 2h")
+    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    time.filter(|&time| time <= TIME_MAX).ok_or("expected up to a year, as in 250ms, 5s, 10m or 2h")
 }

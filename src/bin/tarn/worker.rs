@@ -8,7 +8,7 @@ use signal_hook::iterator::Signals;
 use tarn_types::Result;
 
 use crate::serve::parse_address;
-use crate::{Folder, could_not, parse_size, say, worker_secret};
+use crate::{FolderArguments, could_not, parse_size, say, worker_secret};
 
 #[derive(Args)]
 #[command(after_help = "TARN_WORKER_SECRET must be the same as the server's.")]
@@ -31,7 +31,7 @@ pub fn run(&Arguments { port, listen, memory }: &Arguments) -> Result<()> {
     let address = listener.local_addr().map_err(could_not("listen"))?;
     let scratch = tempfile::TempDir::with_prefix("tarn-worker-")
         .map_err(could_not("make a temporary folder"))?;
-    let cluster = Folder { data: scratch.path().into(), memory }.open()?;
+    let cluster = FolderArguments { data: scratch.path().into(), memory }.open()?;
     let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(could_not("handle signals"))?;
     tarn_lake::serve_as_worker(cluster.clone(), listener, &secret)?;
     say(format_args!(

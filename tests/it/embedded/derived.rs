@@ -64,7 +64,7 @@ fn absences_and_ranges_are_inputs() -> Result<()> {
     fn some(read: &Read, notes: Map<i32, i64>) -> Result<i64> {
         note_computation();
         let in_range: Result<i64> = notes.range(read, 10..20)?.map(|entry| Ok(*entry?.1)).sum();
-        Ok(in_range? + notes.get(read, &5)?.map_or(0, |it| *it))
+        Ok(in_range? + notes.get(read, &5)?.map_or(0, |note| *note))
     }
     let database = Database::temporary()?;
     let (partition, Sheet { notes, .. }) = sheet(&database, "a", &[]);
@@ -175,8 +175,9 @@ fn concurrent_requests_compute_once_and_survive_a_panic() {
         catch_unwind(AssertUnwindSafe(|| *database.read(|read| read.derive(slow, ())).unwrap()))
             .ok()
     };
-    let mut answers =
-        std::thread::scope(|scope| [(); 6].map(|()| scope.spawn(ask)).map(|it| it.join().unwrap()));
+    let mut answers = std::thread::scope(|scope| {
+        [(); 6].map(|()| scope.spawn(ask)).map(|thread| thread.join().unwrap())
+    });
     answers.sort();
     assert_eq!(answers, [None, Some(1), Some(1), Some(1), Some(1), Some(1)]);
 }
@@ -252,13 +253,15 @@ fn the_cache_is_bounded_and_eviction_makes_nothing_stale() -> Result<()> {
 #[test]
 fn a_handled_error_is_an_input_like_any_other() -> Result<()> {
     fn positive(read: &Read, cell: Ref<Cell>) -> Result<i64> {
-        Some(cell.load(read)?.0).filter(|&it| it > 0).ok_or_else(|| tarn::Error::custom("zero"))
+        Some(cell.load(read)?.0)
+            .filter(|&value| value > 0)
+            .ok_or_else(|| tarn::Error::custom("zero"))
     }
     fn doubled(read: &Read, (cell, times): (Ref<Cell>, u32)) -> Result<i64> {
         note_computation();
         let half = || read.derive(doubled, (cell, times - 1));
         match times {
-            0 => Ok(read.derive(positive, cell).map_or(-1, |it| *it)),
+            0 => Ok(read.derive(positive, cell).map_or(-1, |value| *value)),
             _ => Ok(*half()? + *half()?),
         }
     }
@@ -284,7 +287,7 @@ fn the_role_and_its_privileges_are_inputs() -> Result<()> {
     let derive = |role, sql| {
         database.read(|read| {
             read.query(&format!("SET LOCAL ROLE {role}"), &[])?;
-            read.derive(number, sql).map(|it| *it)
+            read.derive(number, sql).map(|value| *value)
         })
     };
     assert_eq!([derive("ann", "TABLE t")?, derive("bob", "TABLE t")?], [1, 2]);

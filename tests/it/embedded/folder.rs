@@ -3,7 +3,7 @@
 use tarn::Database;
 use tempfile::TempDir;
 
-use crate::wire::Wire;
+use crate::support::wire::Wire;
 
 #[test]
 fn threads_and_clients_share_one_database_that_lasts() {

@@ -39,12 +39,15 @@ fn a_map_behaves_as_a_btreemap() -> Result<()> {
     let partition = database
         .partition("maps", |write| Ok(Maps::<Key>([Map::new(write)?, Map::new(write)?])))?;
     let maps = database.read(|read| partition.root().load(read))?.0;
-    let (mut random, mut models) = (fastrand::Rng::with_seed(1), [(); 2].map(|()| BTreeMap::new()));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut models = [(); 2].map(|()| BTreeMap::new());
     for round in 0..40 {
         database.write(&partition, |write| {
             for value in 0..50 {
-                let (which, key) = (random.usize(..2), key(&mut random));
-                let (map, model) = (maps[which], &mut models[which]);
+                let which = random.usize(..2);
+                let key = key(&mut random);
+                let map = maps[which];
+                let model = &mut models[which];
                 assert_eq!(map.get(write, &key)?.as_deref(), model.get(&key));
                 if random.u8(..3) == 0 {
                     assert_eq!(map.remove(write, &key)?, model.remove(&key).is_some());

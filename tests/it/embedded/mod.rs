@@ -17,7 +17,7 @@ impl Object for Cell {
     const NAME: &str = "Cell";
 }
 
-/// Its cells must not add up to less than zero.
+/// A sheet's cells must not add up to less than zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Sheet {
     cells: Vec<Ref<Cell>>,
@@ -40,7 +40,8 @@ fn sum(read: &Read, cells: &[Ref<Cell>]) -> Result<i64> {
 
 fn sheet(database: &Database, name: &str, values: &[i64]) -> (Partition<Sheet>, Sheet) {
     let partition = database.partition(name, |write| {
-        let cells = values.iter().map(|&it| Ref::new(write, &Cell(it))).collect::<Result<_>>()?;
+        let cells =
+            values.iter().map(|&value| Ref::new(write, &Cell(value))).collect::<Result<_>>()?;
         Ok(Sheet { cells, notes: Map::new(write)? })
     });
     let partition = partition.unwrap();

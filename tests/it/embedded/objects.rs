@@ -78,7 +78,11 @@ fn two_withdrawals_that_pass_snapshot_isolation_cannot_both_commit() {
     let at_once = |withdraw: &(dyn Fn(usize) -> Result<()> + Sync)| {
         std::thread::scope(|scope| {
             let threads = [0, 1].map(|who| scope.spawn(move || withdraw(who)));
-            threads.map(|thread| thread.join().unwrap()).iter().filter(|it| it.is_ok()).count()
+            threads
+                .map(|thread| thread.join().unwrap())
+                .iter()
+                .filter(|outcome| outcome.is_ok())
+                .count()
         })
     };
 
@@ -180,8 +184,8 @@ fn partitions_run_in_parallel_and_their_deadlocks_with_rows_are_retried() {
     connection.run("ALTER DATABASE postgres SET deadlock_timeout = '20ms'").unwrap();
     let both_hold_a_row = Barrier::new(2);
     let write = |who: i32| {
-        let (mut attempts, (partition, Sheet { cells, .. })) =
-            (0, sheet(&database, &who.to_string(), &[0]));
+        let mut attempts = 0;
+        let (partition, Sheet { cells, .. }) = sheet(&database, &who.to_string(), &[0]);
         database.write(&partition, |write| {
             attempts += 1;
             cells[0].update(write, |cell| cell.0 += 1)?;
@@ -259,7 +263,8 @@ fn what_would_not_load_as_it_was_is_refused() {
 #[test]
 fn a_link_leads_nowhere_in_another_database_or_after_its_partition() {
     let [first, second] = [(); 2].map(|()| Database::temporary().unwrap());
-    let ((old, Sheet { cells, .. }), _) = (sheet(&first, "a", &[1]), sheet(&second, "a", &[2]));
+    let (old, Sheet { cells, .. }) = sheet(&first, "a", &[1]);
+    sheet(&second, "a", &[2]);
     assert_eq!(sqlstate(second.read(|read| cells[0].load(read))), "42704");
 
     sheet(&first, "b", &[]);

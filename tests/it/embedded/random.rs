@@ -25,14 +25,19 @@ type Sheets = [Ref<Sheet>; 2];
 
 /// Reads what its number, and the values that it finds, tell it to.
 fn formula(read: &Read, (sheets, number, is_cached): (Sheets, u32, bool)) -> Result<i64> {
-    let (mut random, mut value) = (Rng::with_seed(number.into()), 0_i64);
+    let mut random = Rng::with_seed(number.into());
+    let mut value = 0_i64;
     for _ in 0..3 {
         let sheet = sheets[random.usize(..2)].load(read)?;
         let key = (random.i32(..KEYS).unsigned_abs() as i64 + value).rem_euclid(KEYS.into()) as i32;
         let input = match random.u8(..7) {
             0 => sheet.cells[key as usize % sheet.cells.len()].load(read)?.0,
-            1 => sheet.notes.get(read, &key)?.map_or(-1, |it| *it),
-            2 => sheet.notes.range(read, key..key + 3)?.map(|it| Ok(*it?.1)).sum::<Result<_>>()?,
+            1 => sheet.notes.get(read, &key)?.map_or(-1, |note| *note),
+            2 => sheet
+                .notes
+                .range(read, key..key + 3)?
+                .map(|entry| Ok(*entry?.1))
+                .sum::<Result<_>>()?,
             3 => read
                 .query_one("SELECT coalesce(max(n), -1)::bigint FROM t WHERE id = $1", &[&key])?
                 .get(0)?,
@@ -73,8 +78,9 @@ fn compare(read: &Read, sheets: Sheets, random: &mut Rng) -> Result<()> {
 }
 
 fn change(write: &mut Write, sheets: Sheets, which: usize, random: &mut Rng) -> Result<()> {
-    let (sheet, key, value) =
-        (sheets[which].load(write)?, random.i32(0..KEYS), random.i64(0..KEYS.into()));
+    let sheet = sheets[which].load(write)?;
+    let key = random.i32(0..KEYS);
+    let value = random.i64(0..KEYS.into());
     match random.u8(..12) {
         0..2 => {
             sheet.cells[0].set(write, &Cell(value))?;
@@ -141,7 +147,7 @@ fn act(
 
 #[test]
 fn cached_and_fresh_values_are_equal_at_every_live_snapshot() -> Result<()> {
-    for seed in 0..std::env::var("TARN_CACHE_SEEDS").map_or(2, |it| it.parse().unwrap()) {
+    for seed in 0..std::env::var("TARN_CACHE_SEEDS").map_or(2, |count| count.parse().unwrap()) {
         println!("seed {seed}");
         let folder = TempDir::new().unwrap();
         let database = Database::open_with(&folder, &Options::default().memory(64 << 20))?;

@@ -38,8 +38,9 @@ fn a_transaction_is_retried_until_it_is_serializable() -> Result<()> {
     let database = Database::temporary()?;
     database.connect()?.run("CREATE TABLE tickets (number bigint)")?;
     let draw = || {
-        database
-            .transaction(|it| it.execute("INSERT INTO tickets SELECT count(*) FROM tickets", &[]))
+        database.transaction(|transaction| {
+            transaction.execute("INSERT INTO tickets SELECT count(*) FROM tickets", &[])
+        })
     };
     std::thread::scope(|scope| {
         for _ in 0..4 {
@@ -104,10 +105,8 @@ fn rows_and_objects_share_each_snapshot_past_or_present() -> Result<()> {
         })
     };
     add()?;
-    let (time, commit) = (
-        SystemTime::now(),
-        database.connect()?.query_one("SELECT tarn.current_commit()", &[])?.get(0)?,
-    );
+    let time = SystemTime::now();
+    let commit = database.connect()?.query_one("SELECT tarn.current_commit()", &[])?.get(0)?;
     assert_eq!(database.read(|read| add().and_then(|_| state(read)))?, (1, 1));
     assert_eq!(database.read(state)?, (2, 2));
     assert_eq!(database.read_at(Point::Time(time), state)?, (1, 1));
@@ -136,7 +135,10 @@ fn waiting_for_the_enclosing_closure_is_an_error() -> Result<()> {
     database.read(|read| {
         read.query("TABLE t", &[])?;
         assert_eq!(sqlstate(connection.run("TRUNCATE t")), "55P03");
-        assert_eq!(sqlstate(database.transaction(|it| it.execute("DROP TABLE t", &[]))), "55P03");
+        assert_eq!(
+            sqlstate(database.transaction(|transaction| transaction.execute("DROP TABLE t", &[]))),
+            "55P03"
+        );
         Ok(())
     })?;
     connection.run("DROP TABLE t").map(drop)

@@ -1,6 +1,7 @@
 //! Killing the server at random moments while rows move to the lake.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -9,7 +10,7 @@ use postgres::error::SqlState;
 use postgres::{Client, Error};
 
 use super::files_in;
-use crate::server::Server;
+use crate::support::server::Server;
 
 const ROWS: i64 = 3000;
 const LEDGER: &str =
@@ -27,13 +28,15 @@ fn a_kill_loses_no_row_and_leaves_no_file() {
          CREATE TABLE marks (n integer) USING lake;
          INSERT INTO hot SELECT n, n % 3, n FROM generate_series(1, {ROWS}) n"
     ));
-    let (acknowledged, mut interrupted_loads) = (AtomicI64::new(0), 0);
+    let acknowledged = AtomicI64::new(0);
+    let mut interrupted_loads = 0;
     for seed in 0..rounds {
         let mut random = Rng::with_seed(seed);
         let clients = [(); 4].map(|()| server.client());
         thread::scope(|scope| {
             for (role, mut client) in clients.into_iter().enumerate() {
-                let (mut random, acknowledged) = (random.fork(), &acknowledged);
+                let mut random = random.fork();
+                let acknowledged = &acknowledged;
                 scope.spawn(move || {
                     loop {
                         let outcome = match role {

@@ -7,12 +7,13 @@ use std::os::unix::fs::symlink;
 use tempfile::TempDir;
 
 use super::{failure, files_in};
-use crate::backup::backup;
-use crate::server::{Server, failed, succeeded, tarn};
+use crate::storage::backup::backup;
+use crate::support::server::{Server, failed, succeeded, tarn};
 
 /// A server with the storage `disk`, and in it the table `t` of one file.
 fn start() -> (Server, TempDir) {
-    let (server, disk) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let disk = TempDir::new().unwrap();
     server.wire().run(&format!(
         "SELECT metastore.add_storage('disk', 'file://{}');
          CREATE TABLE t USING lake WITH (storage = 'disk', compression = uncompressed)
@@ -25,8 +26,10 @@ fn start() -> (Server, TempDir) {
 #[test]
 fn a_missing_or_damaged_file_is_named_and_can_be_dropped() {
     let (mut server, disk) = start();
-    let (file, mut client) = (files_in(disk.path()).remove(0), server.client());
-    let (name, mut bytes) = (file.to_str().unwrap(), fs::read(&file).unwrap());
+    let file = files_in(disk.path()).remove(0);
+    let mut client = server.client();
+    let name = file.to_str().unwrap();
+    let mut bytes = fs::read(&file).unwrap();
     let mut expect = |code: &str, problem: &str| {
         let (found, message) = failure(&mut client, "SELECT sum(n) FROM t");
         assert!(found == code && message.contains(name), "{found} {message}");
@@ -69,8 +72,10 @@ fn a_strangers_file_is_reported_and_kept() {
 
 #[test]
 fn a_link_does_not_lead_out_of_a_shared_folder() {
-    let ((server, disk), outside) = (start(), TempDir::new().unwrap());
-    let (inbox, secret) = (disk.path().join("inbox"), outside.path().join("secret.parquet"));
+    let (server, disk) = start();
+    let outside = TempDir::new().unwrap();
+    let inbox = disk.path().join("inbox");
+    let secret = outside.path().join("secret.parquet");
     fs::create_dir(&inbox).unwrap();
     symlink(&secret, inbox.join("link.parquet")).unwrap();
     symlink(outside.path(), disk.path().join("away")).unwrap();
@@ -91,7 +96,8 @@ fn a_link_does_not_lead_out_of_a_shared_folder() {
 
 #[test]
 fn a_backup_has_its_own_files() {
-    let ((server, disk), copy) = (start(), TempDir::new().unwrap());
+    let (server, disk) = start();
+    let copy = TempDir::new().unwrap();
     server.wire().run("DELETE FROM t WHERE n > 10; CREATE TABLE u USING lake AS SELECT 7 AS n");
     let mut open = server.wire();
     open.run("BEGIN; INSERT INTO t VALUES (100)");
@@ -117,11 +123,12 @@ fn a_backup_has_its_own_files() {
 fn a_dropped_database_takes_its_files() {
     let server = Server::start();
     server.wire().run("CREATE DATABASE other");
-    let mut other = crate::wire::Wire::connect(server.address, "postgres", "other").unwrap();
+    let mut other =
+        crate::support::wire::Wire::connect(server.address, "postgres", "other").unwrap();
     other.run("CREATE TABLE t USING lake AS SELECT 1 AS n");
     assert_eq!(files_in(&server.folder.path().join("lake")).len(), 1);
     server.wire().run("DROP DATABASE other WITH (FORCE)");
-    crate::server::eventually("the files are gone", || {
+    crate::support::server::eventually("the files are gone", || {
         server.wire().run("SELECT metastore.cleanup()");
         files_in(&server.folder.path().join("lake")).is_empty()
     });
@@ -141,7 +148,8 @@ fn a_load_of_many_partitions_stays_within_its_memory() {
 #[test]
 fn parquet_goes_through_the_client() {
     let (server, _disk) = start();
-    let (mut client, mut bytes) = (server.client(), Vec::new());
+    let mut client = server.client();
+    let mut bytes = Vec::new();
     client.copy_out("COPY t TO STDOUT (FORMAT parquet)").unwrap().read_to_end(&mut bytes).unwrap();
     let mut writer = client.copy_in("COPY t FROM STDIN (FORMAT parquet)").unwrap();
     writer.write_all(&bytes).unwrap();

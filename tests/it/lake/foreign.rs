@@ -8,7 +8,7 @@ use parquet::schema::parser::parse_message_type;
 use tempfile::TempDir;
 
 use super::failure;
-use crate::server::Server;
+use crate::support::server::Server;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parquet");
 const PLAIN: &str = "(1,é) (,\"\") (3,)";
@@ -42,7 +42,8 @@ const FILES: &[(&str, &str)] = &[
 
 #[test]
 fn they_are_read_as_they_are_and_after_compaction() {
-    let (server, disk) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let disk = TempDir::new().unwrap();
     let mut wire = server.wire();
     wire.run(&format!(
         "SELECT metastore.add_storage('disk', 'file://{}'), metastore.add_folder('in', 'disk', '.')",
@@ -102,8 +103,10 @@ fn what_tarn_cannot_hold_is_named() {
 
 #[test]
 fn damage_anywhere_is_an_error_or_an_answer_and_never_a_crash() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
-    let (mut client, mut random) = (server.client(), fastrand::Rng::with_seed(1));
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
+    let mut client = server.client();
+    let mut random = fastrand::Rng::with_seed(1);
     for round in 0..400 {
         let mut bytes =
             fs::read(format!("{FOLDER}/{}.parquet", FILES[round % FILES.len()].0)).unwrap();
@@ -124,7 +127,8 @@ fn damage_anywhere_is_an_error_or_an_answer_and_never_a_crash() {
 
 #[test]
 fn statistics_that_cannot_be_decoded_are_damage() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     let path = folder.path().join("long.parquet");
     let schema = parse_message_type("message m { required binary d (DECIMAL(5, 2)); }").unwrap();
     let file = fs::File::create(&path).unwrap();

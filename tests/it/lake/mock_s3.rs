@@ -26,18 +26,18 @@ pub enum Fault {
 type Judge = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
 
 #[derive(Default)]
-pub struct State {
+pub struct Bucket {
     pub objects: BTreeMap<String, Vec<u8>>,
     /// The parts so far, by key, which is also the upload's id.
     pub uploads: BTreeMap<String, BTreeMap<u32, Vec<u8>>>,
-    /// Those of the last upload that was completed.
+    /// The parts of the last upload that was completed.
     pub part_sizes: Vec<usize>,
     judge: Option<Judge>,
 }
 
 pub struct MockS3 {
     pub address: SocketAddr,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<Bucket>>,
 }
 
 impl MockS3 {
@@ -49,7 +49,7 @@ impl MockS3 {
         mock
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, Bucket> {
         self.state.lock()
     }
 
@@ -58,8 +58,9 @@ impl MockS3 {
     }
 }
 
-fn serve(mut client: TcpStream, state: &Mutex<State>) -> Option<()> {
-    let (request, mut state) = (receive(&client)?, state.lock());
+fn serve(mut client: TcpStream, state: &Mutex<Bucket>) -> Option<()> {
+    let request = receive(&client)?;
+    let mut state = state.lock();
     let fault = state.judge.as_mut().and_then(|judge| judge(&request));
     let sent_max = match fault {
         _ if request.method == "HEAD" => 0,
@@ -109,7 +110,7 @@ fn decoded(text: &str) -> String {
     String::from_utf8(bytes).unwrap()
 }
 
-impl State {
+impl Bucket {
     fn answer(&mut self, Request { method, key, query, range, body }: &Request) -> (u16, Vec<u8>) {
         let has = |name: &str| query.contains_key(name);
         let mut xml = String::new();

@@ -1,6 +1,6 @@
 //! The lake's files: what scenarios cannot do to them.
 
-mod bulk;
+mod batch;
 mod crash;
 mod files;
 mod foreign;
@@ -22,8 +22,9 @@ const ENDLESS: &str = "SELECT n, repeat(md5(n::text), 32) FROM generate_series(1
 /// Lists the files at any depth, by name.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        entries.flat_map(|it| if it.is_dir() { files_in(&it) } else { vec![it] }).collect();
+    let mut files: Vec<_> = entries
+        .flat_map(|entry| if entry.is_dir() { files_in(&entry) } else { vec![entry] })
+        .collect();
     files.sort();
     files
 }

@@ -11,7 +11,7 @@ use parquet::schema::types::Type;
 use tempfile::TempDir;
 
 use super::failure;
-use crate::server::Server;
+use crate::support::server::Server;
 
 fn encode<T: DataType>(schema: Type, writer: &str, columns: &[&[T::T]]) -> Vec<u8> {
     let properties = WriterProperties::builder().set_created_by(writer.into());
@@ -39,7 +39,8 @@ fn save(folder: &TempDir, name: &str, bytes: &[u8]) -> String {
 
 #[test]
 fn only_the_statistics_of_sound_writers_are_believed() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     for (number, (writer, found)) in [
         ("parquet-cpp version 1.5.1-SNAPSHOT", "1"),
         ("parquet-cpp-arrow version 4.0.1", "1"),
@@ -66,7 +67,9 @@ fn only_the_statistics_of_sound_writers_are_believed() {
 
 #[test]
 fn any_column_names_become_distinct_identifiers() {
-    let (server, folder, stem) = (Server::start(), TempDir::new().unwrap(), "é".repeat(40));
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
+    let stem = "é".repeat(40);
     let (late, early) = (format!("{stem} 2025"), format!("{stem} 2024"));
     let file = |name, columns: &[(&str, i32)]| {
         let field = |(name, _): &(&str, _)| {
@@ -80,7 +83,8 @@ fn any_column_names_become_distinct_identifiers() {
     let first = file("1", &[("", 1), ("a", 2), ("a", 3), ("a_1", 4), (&late, 5), (&early, 6)]);
     let second = file("2", &[(&early, 6), (&late, 5), ("a_1", 4), ("a", 2), ("a", 3), ("", 1)]);
 
-    let (mut wire, folder) = (server.wire(), folder.path().display());
+    let mut wire = server.wire();
+    let folder = folder.path().display();
     wire.run(&format!("CREATE TABLE t USING lake AS SELECT * FROM read_parquet('{first}')"));
     let names = "SELECT string_agg(attname, ' ' ORDER BY attnum) FROM pg_attribute
         WHERE attrelid = 't'::regclass AND attnum > 0";
@@ -95,7 +99,8 @@ fn any_column_names_become_distinct_identifiers() {
 
 #[test]
 fn an_encrypted_file_is_unsupported_and_not_damaged() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     let plain = encode::<Int32Type>(schema("int32 n"), "", &[&[1]]);
     let (body, tail) = plain.split_at(plain.len() - 8);
     let footer_bytes = u32::from_le_bytes(*tail.first_chunk().unwrap());
@@ -110,7 +115,8 @@ fn an_encrypted_file_is_unsupported_and_not_damaged() {
 
 #[test]
 fn a_file_with_too_many_row_groups_is_not_called_damaged() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     let mut bytes = encode::<Int32Type>(schema("int32 n"), "", &[&[1]]);
     let plain = fs::File::open(save(&folder, "one", &bytes)).unwrap();
     let one = ParquetMetaDataReader::new().parse_and_finish(&plain).unwrap();
@@ -123,7 +129,8 @@ fn a_file_with_too_many_row_groups_is_not_called_damaged() {
 
 #[test]
 fn a_column_of_no_type_takes_that_of_the_other_files() {
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     let untyped = parse_message_type("message m { optional int32 n (UNKNOWN); }").unwrap();
     let mut file =
         SerializedFileWriter::new(Vec::new(), untyped.into(), Default::default()).unwrap();
@@ -137,7 +144,8 @@ fn a_column_of_no_type_takes_that_of_the_other_files() {
     save(&folder, "2", &encode::<Int32Type>(schema("int32 n"), "", &[&[7]]));
     save(&folder, "3", &nulls);
 
-    let (mut wire, folder) = (server.wire(), folder.path().display());
+    let mut wire = server.wire();
+    let folder = folder.path().display();
     wire.run(&format!(
         "CREATE TABLE t USING lake AS SELECT * FROM read_parquet('{folder}');
          SELECT metastore.add_storage('disk', 'file://{folder}'), metastore.add_folder('in', 'disk', '.'),
@@ -149,11 +157,13 @@ fn a_column_of_no_type_takes_that_of_the_other_files() {
 #[test]
 fn a_timestamp_that_overflowed_in_spark_is_read_as_it_was_meant() {
     const DAY: i64 = 86_400_000_000;
-    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
     let unix_days = "SELECT date '290000-12-30' - date '1970-01-01'";
     let unix_micros = server.wire().run(unix_days).parse::<i64>().unwrap() * DAY + 5;
     let julian = unix_micros.wrapping_add(2_440_588 * DAY);
-    let (mut value, nanos) = (Int96::new(), julian % DAY * 1000);
+    let mut value = Int96::new();
+    let nanos = julian % DAY * 1000;
     value.set_data(nanos as u32, (nanos >> 32) as u32, (julian / DAY) as u32);
     let path = save(&folder, "far", &encode::<Int96Type>(schema("int96 t"), "", &[&[value]]));
     let read = format!("SELECT t FROM read_parquet('{path}')");

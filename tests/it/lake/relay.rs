@@ -24,11 +24,13 @@ impl Relay {
     /// The server is an address, or the path of a socket. `judge` sees each piece that a client sends.
     pub fn start(server: &str, judge: impl FnMut(&[u8]) -> Verdict + Send + 'static) -> Relay {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, server, judge) =
-            (listener.local_addr().unwrap(), server.to_owned(), Arc::new(Mutex::new(judge)));
+        let address = listener.local_addr().unwrap();
+        let server = server.to_owned();
+        let judge = Arc::new(Mutex::new(judge));
         spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, judge) = (server.clone(), judge.clone());
+                let server = server.clone();
+                let judge = judge.clone();
                 spawn(move || relay(client, &server, |piece| judge.lock()(piece)));
             }
         });
@@ -46,7 +48,8 @@ fn relay(
         true => UnixStream::connect(server)?,
         false => OwnedFd::from(TcpStream::connect(server)?).into(),
     };
-    let (mut replies, mut to_client) = (server.try_clone()?, client.try_clone()?);
+    let mut replies = server.try_clone()?;
+    let mut to_client = client.try_clone()?;
     spawn(move || copy(&mut replies, &mut to_client).and(to_client.shutdown(Shutdown::Both)));
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = client.read(&mut buffer) {

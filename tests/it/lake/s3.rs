@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::relay::{Relay, Verdict};
 use super::{ENDLESS, failure};
-use crate::server::{Server, eventually};
+use crate::support::server::{Server, eventually};
 
 pub struct S3 {
     process: Child,
@@ -40,7 +40,8 @@ impl S3 {
     }
 
     fn request(&self, line: &str) -> String {
-        let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let mut reply = String::new();
         let request =
             format!("{line} HTTP/1.0\r\nHost: {}\r\nContent-Length: 0\r\n\r\n", self.address);
         stream.write_all(request.as_bytes()).unwrap();
@@ -70,9 +71,10 @@ const STORAGE: &str = "SELECT metastore.add_storage('cloud', 's3://lake/some/whe
 #[test]
 fn a_table_on_s3_works_as_one_on_a_disk() {
     let s3 = S3::start();
-    let server = Server::with(|it| {
+    let server = Server::with(|command| {
         let endpoint = format!("http://{}", s3.address);
-        it.env("AWS_ACCESS_KEY_ID", "tarn")
+        command
+            .env("AWS_ACCESS_KEY_ID", "tarn")
             .env("AWS_SECRET_ACCESS_KEY", "tarn-secret")
             .env("AWS_ENDPOINT_URL", endpoint)
     });
@@ -99,7 +101,9 @@ fn a_table_on_s3_works_as_one_on_a_disk() {
     );
 
     let copy = TempDir::new().unwrap();
-    crate::server::succeeded(crate::backup::backup(&server.url(), copy.path()).output());
+    crate::support::server::succeeded(
+        crate::storage::backup::backup(&server.url(), copy.path()).output(),
+    );
     wire.run("DROP TABLE t, parts");
     wire.run("SELECT metastore.expire_history(now())");
     assert_eq!(wire.run("SELECT metastore.delete_expired_files()"), "4");
@@ -109,7 +113,8 @@ fn a_table_on_s3_works_as_one_on_a_disk() {
 
 #[test]
 fn a_load_that_is_cancelled_or_killed_leaves_no_upload() {
-    let (s3, mut server) = (S3::start(), Server::start());
+    let s3 = S3::start();
+    let mut server = Server::start();
     let mut wire = server.wire();
     wire.run(&s3.secret());
     wire.run(STORAGE);
@@ -129,8 +134,9 @@ fn a_load_that_is_cancelled_or_killed_leaves_no_upload() {
 #[test]
 fn only_the_keys_that_are_given_are_used_and_none_is_shown() {
     let s3 = S3::start();
-    let server = Server::with(|it| {
-        it.env("AWS_ENDPOINT_URL", format!("http://{}", s3.address))
+    let server = Server::with(|command| {
+        command
+            .env("AWS_ENDPOINT_URL", format!("http://{}", s3.address))
             .args(["--slow-statement", "0s"])
     });
     let mut client = server.client();
@@ -162,11 +168,14 @@ fn only_the_keys_that_are_given_are_used_and_none_is_shown() {
 
 #[test]
 fn requests_are_tried_again_and_listings_are_paged() {
-    let (s3, server) = (S3::start(), Server::start());
+    let s3 = S3::start();
+    let server = Server::start();
     let mut count = 0;
     let relay = Relay::start(&s3.address, move |request| {
         count += usize::from(
-            [&b"GET "[..], b"PUT ", b"HEAD ", b"DELETE "].iter().any(|it| request.starts_with(it)),
+            [&b"GET "[..], b"PUT ", b"HEAD ", b"DELETE "]
+                .iter()
+                .any(|method| request.starts_with(method)),
         );
         match count {
             3 | 7 => {

@@ -6,15 +6,16 @@ use std::sync::mpsc;
 use super::failure;
 use super::mock_s3::{Fault, MockS3};
 use super::s3::secret;
-use crate::server::{PATIENCE, Server, eventually};
+use crate::support::server::{Server, WAIT_MAX, eventually};
 
 const BUSY: Fault = Fault::Answer(503, "<Error><Code>SlowDown</Code></Error>");
 const LARGE: &str = "INSERT INTO t SELECT n, 'InternalError SlowDown', repeat(md5(n::text), 320)
     FROM generate_series(1, 2000) n";
 
-/// With the empty table `t`.
+/// A server with the empty table `t`.
 fn start() -> (MockS3, Server) {
-    let (s3, server) = (MockS3::start(), Server::with_memory("1GB"));
+    let s3 = MockS3::start();
+    let server = Server::with_memory("1GB");
     let mut wire = server.wire();
     wire.run("ALTER DATABASE postgres SET tarn.history_retention = 0");
     wire.run(&secret(&s3.address.to_string(), "any"));
@@ -84,7 +85,7 @@ fn a_statement_that_waits_for_s3_can_be_cancelled() {
         let (sender, asked) = mpsc::channel();
         s3.inject(move |_| Some(BUSY).inspect(|_| _ = sender.send(())));
         wire.query(sql);
-        asked.recv_timeout(PATIENCE).unwrap();
+        asked.recv_timeout(WAIT_MAX).unwrap();
         server.wire().run(&format!("SELECT pg_cancel_backend({})", wire.pid()));
         assert!(wire.answer().ends_with("ERROR 57014, ready I"), "{sql}");
     }

@@ -1,23 +1,24 @@
 //! Nodes that share a lake through PostgreSQL.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tempfile::TempDir;
 
 use super::relay::{Relay, Verdict};
 use super::s3::S3;
 use super::{ENDLESS, files_in};
-use crate::clients::run_with;
-use crate::peer::{Postgres, psql};
-use crate::server::{Server, eventually, succeeded};
-use crate::wire::Wire;
+use crate::clients::drivers::run_with;
+use crate::support::peer::{Postgres, psql};
+use crate::support::server::{Server, eventually, succeeded};
+use crate::support::wire::Wire;
 
 const TOTALS: &str = "SELECT count(*) || ' ' || coalesce(sum(n), 0) FROM t";
 const FAULTS: &str = "SELECT count(*) FROM metastore.check()";
 
 /// Two nodes, and the empty table `t`.
-pub struct Shared {
+pub struct SharedLake {
     pub nodes: [Server; 2],
     pub postgres: Postgres,
     disk: TempDir,
@@ -32,13 +33,14 @@ fn node(host: &str, port: u16, lease: &str) -> Server {
     server
 }
 
-impl Shared {
-    pub fn start() -> Shared {
-        Shared::with_lease("30s")
+impl SharedLake {
+    pub fn start() -> SharedLake {
+        SharedLake::with_lease("30s")
     }
 
-    pub fn with_lease(lease: &str) -> Shared {
-        let (postgres, disk) = (Postgres::start(), TempDir::new().unwrap());
+    pub fn with_lease(lease: &str) -> SharedLake {
+        let postgres = Postgres::start();
+        let disk = TempDir::new().unwrap();
         let nodes = [(); 2].map(|()| node(&postgres.host(), 5432, lease));
         let mut wire = nodes[0].wire();
         assert_eq!(code(&mut wire, "CREATE TABLE t (n bigint) USING lake"), "55000");
@@ -52,7 +54,7 @@ impl Shared {
             disk.path().display()
         ));
         wire.run("CREATE TABLE t (n bigint, s text) USING lake");
-        Shared { nodes, postgres, disk }
+        SharedLake { nodes, postgres, disk }
     }
 
     pub fn wires(&self) -> [Wire; 2] {
@@ -79,7 +81,7 @@ pub fn code(wire: &mut Wire, sql: &str) -> String {
 
 #[test]
 fn two_nodes_load_one_table_at_once_and_lose_nothing() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     std::thread::scope(|scope| {
         for (first, mut wire) in
             (0..).step_by(1000).zip(shared.wires().into_iter().chain(shared.wires()))
@@ -107,8 +109,9 @@ fn two_nodes_load_one_table_at_once_and_lose_nothing() {
 
 #[test]
 fn a_snapshot_pins_the_lake_and_a_cache_follows_it() {
-    let shared = Shared::start();
-    let ([mut a, mut b], mut importer) = (shared.wires(), shared.nodes[1].wire());
+    let shared = SharedLake::start();
+    let [mut a, mut b] = shared.wires();
+    let mut importer = shared.nodes[1].wire();
     b.run(&format!("CREATE VIEW totals WITH (cached) AS {TOTALS}"));
     a.run("INSERT INTO t VALUES (1)");
     let exported = b.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()");
@@ -128,7 +131,7 @@ fn a_snapshot_pins_the_lake_and_a_cache_follows_it() {
 
 #[test]
 fn definitions_reach_the_other_node() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, mut b] = shared.wires();
     a.run("CREATE SCHEMA s; CREATE TABLE s.u (k varchar(3) NOT NULL, n integer DEFAULT 7 CHECK (n > 0)) USING lake");
     b.run("INSERT INTO s.u VALUES ('a'); CREATE VIEW ks AS SELECT k FROM s.u; CREATE VIEW ns AS SELECT n FROM s.u");
@@ -156,11 +159,12 @@ fn definitions_reach_the_other_node() {
 
 #[test]
 fn the_second_of_two_clashing_commits_fails() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, mut b] = shared.wires();
-    let (insert, delete) = ("INSERT INTO t VALUES (9)", "DELETE FROM t WHERE n = 1");
-    let (alter, create) =
-        ("ALTER TABLE t ADD x integer", "CREATE TABLE s.new (n integer) USING lake");
+    let insert = "INSERT INTO t VALUES (9)";
+    let delete = "DELETE FROM t WHERE n = 1";
+    let alter = "ALTER TABLE t ADD x integer";
+    let create = "CREATE TABLE s.new (n integer) USING lake";
     for (first, second, expected) in [
         (insert, insert, "ok"),
         (insert, delete, "ok"),
@@ -194,7 +198,7 @@ fn the_second_of_two_clashing_commits_fails() {
 
 #[test]
 fn what_cannot_be_atomic_or_serializable_is_refused() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, _] = shared.wires();
     a.run("CREATE TABLE r (n bigint, s text); INSERT INTO r VALUES (1)");
     for sql in [
@@ -223,8 +227,9 @@ fn what_cannot_be_atomic_or_serializable_is_refused() {
 
 #[test]
 fn a_load_outlives_a_restart_of_the_catalog_server() {
-    let shared = Shared::start();
-    let ([mut loader, mut other], mut gate) = (shared.wires(), shared.nodes[0].wire());
+    let shared = SharedLake::start();
+    let [mut loader, mut other] = shared.wires();
+    let mut gate = shared.nodes[0].wire();
     let query = "SELECT n, ''x'' AS s FROM generate_series(1::bigint, 20000) n WHERE n <> 15000 OR pg_advisory_xact_lock(1) IS NOT NULL";
     gate.run("CREATE TABLE r (n integer); SELECT pg_advisory_lock(1)");
     loader.query(&format!("SELECT metastore.copy_table('t', '{query}')"));
@@ -248,11 +253,12 @@ fn a_load_outlives_a_restart_of_the_catalog_server() {
 
 #[test]
 fn a_commit_whose_reply_is_lost_happens_once() {
-    let (shared, to_lose) = (Shared::start(), Arc::new(AtomicUsize::new(0)));
+    let shared = SharedLake::start();
+    let to_lose = Arc::new(AtomicUsize::new(0));
     let left = to_lose.clone();
     let relay =
         Relay::start(&format!("{}/.s.PGSQL.5432", shared.postgres.host()), move |request| {
-            let is_commit = request.windows(7).any(|it| it == b"COMMIT\0");
+            let is_commit = request.windows(7).any(|window| window == b"COMMIT\0");
             match is_commit && left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok()
             {
                 true => Verdict::LoseReply,
@@ -271,7 +277,8 @@ fn a_commit_whose_reply_is_lost_happens_once() {
 
 #[test]
 fn cleanup_spares_a_live_nodes_files_and_removes_a_dead_ones() {
-    let (s3, mut shared) = (S3::start(), Shared::with_lease("4s"));
+    let s3 = S3::start();
+    let mut shared = SharedLake::with_lease("4s");
     let [mut a, mut b] = shared.wires();
     a.run(&s3.secret());
     b.run(&s3.secret());
@@ -289,8 +296,9 @@ fn cleanup_spares_a_live_nodes_files_and_removes_a_dead_ones() {
 
 #[test]
 fn a_node_whose_lease_ran_out_fails_its_transactions() {
-    let shared = Shared::with_lease("2s");
-    let ([mut a, mut writer], mut reader) = (shared.wires(), shared.nodes[1].wire());
+    let shared = SharedLake::with_lease("2s");
+    let [mut a, mut writer] = shared.wires();
+    let mut reader = shared.nodes[1].wire();
     writer.run("BEGIN; INSERT INTO t VALUES (1)");
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE t");
     shared.nodes[1].signal("STOP");
@@ -303,7 +311,7 @@ fn a_node_whose_lease_ran_out_fails_its_transactions() {
 
 #[test]
 fn expired_files_stay_while_another_node_reads_them() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, mut b] = shared.wires();
     a.run("INSERT INTO t VALUES (1)");
     b.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
@@ -322,10 +330,11 @@ fn expired_files_stay_while_another_node_reads_them() {
 
 #[test]
 fn a_backup_or_a_dropped_database_leaves_the_lake_alone() {
-    let (shared, copy) = (Shared::start(), TempDir::new().unwrap());
+    let shared = SharedLake::start();
+    let copy = TempDir::new().unwrap();
     let [mut a, mut b] = shared.wires();
     a.run("INSERT INTO t VALUES (1)");
-    succeeded(crate::backup::backup(&shared.nodes[0].url(), copy.path()).output());
+    succeeded(crate::storage::backup::backup(&shared.nodes[0].url(), copy.path()).output());
     let restored = Server::on(copy);
     assert_eq!(
         restored
@@ -348,31 +357,34 @@ fn a_backup_or_a_dropped_database_leaves_the_lake_alone() {
 
 #[test]
 fn duckdb_reads_the_lake_from_the_catalog_server() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     run_with("with_duckdb.py", &[&shared.nodes[0].url(), &shared.postgres.url()]);
 }
 
 #[test]
 fn duckdb_reads_odd_values_and_changes_from_the_catalog_server() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     run_with("with_duckdb_edges.py", &[&shared.nodes[0].url(), &shared.postgres.url()]);
 }
 
 #[test]
 fn odd_values_and_changes_of_type_that_duckdb_made_are_read_as_it_reads_them() {
-    let (postgres, server) = (Postgres::start(), Server::start());
+    let postgres = Postgres::start();
+    let server = Server::start();
     run_with("from_duckdb_edges.py", &[&server.url(), &postgres.host()]);
 }
 
 #[test]
 fn a_lake_that_duckdb_made_is_read_and_left_untouched() {
-    let (postgres, server) = (Postgres::start(), Server::start());
+    let postgres = Postgres::start();
+    let server = Server::start();
     run_with("from_duckdb.py", &[&server.url(), &postgres.host()]);
 }
 
 #[test]
 fn an_operation_has_what_other_nodes_committed_before_it() -> tarn::Result<()> {
-    let (shared, database) = (Shared::start(), tarn::Database::temporary()?);
+    let shared = SharedLake::start();
+    let database = tarn::Database::temporary()?;
     let host = shared.postgres.host();
     let join = "SELECT metastore.define_catalog_connection($1, '5432', '', '', '')";
     database.connect()?.query(join, &[&host])?;

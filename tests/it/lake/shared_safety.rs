@@ -4,15 +4,15 @@ use std::net::TcpListener;
 use std::sync::mpsc;
 
 use super::relay::{Relay, Verdict};
-use super::shared::{Shared, code};
-use crate::peer::{Postgres, psql};
-use crate::server::{Server, eventually};
-use crate::wire::Wire;
+use super::shared::{SharedLake, code};
+use crate::support::peer::{Postgres, psql};
+use crate::support::server::{Server, eventually};
+use crate::support::wire::Wire;
 
 #[test]
 fn a_name_holds_its_files_while_its_node_is_stopped() {
     for signal in ["KILL", "TERM"] {
-        let mut shared = Shared::with_lease("2s");
+        let mut shared = SharedLake::with_lease("2s");
         let [mut a, mut b] = shared.wires();
         a.run("INSERT INTO t VALUES (1), (2), (3)");
         a.run("DELETE FROM t WHERE n = 1");
@@ -39,7 +39,7 @@ fn a_name_holds_its_files_while_its_node_is_stopped() {
 
 #[test]
 fn a_dropped_database_gives_up_what_its_names_held() {
-    let mut shared = Shared::start();
+    let mut shared = SharedLake::start();
     for is_interrupted in [false, true] {
         shared.nodes[1].wire().run("CREATE DATABASE other");
         let mut other = Wire::connect(shared.nodes[1].address, "postgres", "other").unwrap();
@@ -63,7 +63,7 @@ fn a_dropped_database_gives_up_what_its_names_held() {
 
 #[test]
 fn a_delete_file_names_the_snapshot_that_its_commit_got_in_the_end() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, mut b] = shared.wires();
     a.run("INSERT INTO t VALUES (1), (2), (3)");
     a.run("DELETE FROM t WHERE n = 2");
@@ -80,7 +80,7 @@ fn a_delete_file_names_the_snapshot_that_its_commit_got_in_the_end() {
 
 #[test]
 fn two_nodes_cannot_make_names_that_differ_only_in_case() {
-    let shared = Shared::start();
+    let shared = SharedLake::start();
     let [mut a, mut b] = shared.wires();
     b.run(r#"BEGIN; CREATE TABLE "New" (n integer) USING lake"#);
     a.run("CREATE TABLE new (n integer) USING lake");
@@ -100,13 +100,15 @@ fn connect(host: &str, port: u16, settings: &str) -> String {
 
 #[test]
 fn a_catalog_server_beyond_loopback_is_told_nothing_without_tls() {
-    let (postgres, server, (sender, pieces)) =
-        (Postgres::start(), Server::start(), mpsc::channel());
+    let postgres = Postgres::start();
+    let server = Server::start();
+    let (sender, pieces) = mpsc::channel();
     let relay = Relay::start(&format!("{}/.s.PGSQL.5432", postgres.host()), move |piece| {
         let _ = sender.send(piece.len());
         Verdict::Pass
     });
-    let (mut wire, port) = (server.wire(), relay.address.port());
+    let mut wire = server.wire();
+    let port = relay.address.port();
     // This address leads to the relay, but is not known to be loopback.
     for (host, settings) in [("0.0.0.0", ""), ("127.0.0.1", ", sslmode => 'require'")] {
         assert_eq!(code(&mut wire, &connect(host, port, settings)), "08006");
@@ -119,7 +121,8 @@ fn a_catalog_server_beyond_loopback_is_told_nothing_without_tls() {
 
 #[test]
 fn a_catalog_servers_certificate_is_verified_as_sslmode_says() {
-    let (postgres, mut server) = (Postgres::start(), Server::start());
+    let postgres = Postgres::start();
+    let mut server = Server::start();
     let [own, other] =
         [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
     let root = postgres.add_file("own.crt", &own.cert.pem());

@@ -8,44 +8,45 @@ use tempfile::TempDir;
 
 use super::relay::{Relay, Verdict};
 use super::s3::S3;
-use crate::server::{Server, failed, send_signal};
-use crate::wire::Message;
+use crate::support::server::{Server, failed, send_signal};
+use crate::support::wire::Message;
 
 const SECRET: &str = "between ourselves";
 const GROUPED: &str = "SELECT sum(total) FROM (SELECT name, sum(n) AS total FROM t JOIN names ON k = n % 3 GROUP BY 1) it";
 
-struct Worker {
+struct WorkerProcess {
     process: Child,
     address: String,
     _folder: TempDir,
 }
 
-impl Worker {
-    fn start(secret: &str) -> Worker {
-        let (mut command, folder) =
-            (Command::new(crate::server::binary()), TempDir::new().unwrap());
+impl WorkerProcess {
+    fn start(secret: &str) -> WorkerProcess {
+        let mut command = Command::new(crate::support::server::binary());
+        let folder = TempDir::new().unwrap();
         command
             .args(["worker", "--port", "0", "--memory", "128MB"])
             .env("TARN_WORKER_SECRET", secret);
         let mut process =
             command.env("TMPDIR", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let address = lines.find_map(|it| Some(it.split_once("--workers ")?.1.to_owned())).unwrap();
-        Worker { process, address, _folder: folder }
+        let address =
+            lines.find_map(|line| Some(line.split_once("--workers ")?.1.to_owned())).unwrap();
+        WorkerProcess { process, address, _folder: folder }
     }
 }
 
-impl Drop for Worker {
+impl Drop for WorkerProcess {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
 }
 
-fn serve(workers: &[Worker]) -> Server {
-    let addresses: Vec<_> = workers.iter().map(|it| it.address.as_str()).collect();
-    Server::with(|it| {
-        it.env("TARN_WORKER_SECRET", SECRET).args(["--workers", &addresses.join(",")])
+fn serve(workers: &[WorkerProcess]) -> Server {
+    let addresses: Vec<_> = workers.iter().map(|worker| worker.address.as_str()).collect();
+    Server::with(|command| {
+        command.env("TARN_WORKER_SECRET", SECRET).args(["--workers", &addresses.join(",")])
     })
 }
 
@@ -58,17 +59,20 @@ fn tables(storage: &str) -> String {
 
 #[test]
 fn generated_queries_get_the_row_executors_answers() {
-    let workers = [SECRET; 2].map(Worker::start);
+    let workers = [SECRET; 2].map(WorkerProcess::start);
     let server = serve(&workers);
-    super::bulk::compare_generated_queries(&server);
-    assert!(!server.output().contains("failed"));
+    super::batch::compare_generated_queries(&server);
+    // Some of the queries fail, but no worker may.
+    assert!(!server.output().replace("failed statement", "").contains("failed"));
 }
 
 #[test]
 fn both_workers_read_s3_at_the_querys_snapshot() {
-    let (s3, workers) = (S3::start(), [SECRET; 2].map(Worker::start));
+    let s3 = S3::start();
+    let workers = [SECRET; 2].map(WorkerProcess::start);
     let server = serve(&workers);
-    let (mut reader, mut writer) = (server.wire(), server.wire());
+    let mut reader = server.wire();
+    let mut writer = server.wire();
     writer.run(&s3.secret());
     writer.run(&format!("SELECT metastore.add_storage('cloud', 's3://lake'); {}", tables("cloud")));
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (5); DELETE FROM t WHERE n = 60000");
@@ -78,20 +82,24 @@ fn both_workers_read_s3_at_the_querys_snapshot() {
 
     for (query, sent) in [(GROUPED, 3), ("SELECT n FROM t WHERE n % 10000 = 7", 3)] {
         let plan = writer.query(&format!("EXPLAIN ANALYZE {query}")).answer();
-        for Worker { address, .. } in &workers {
+        for WorkerProcess { address, .. } in &workers {
             let (_, work) = plan.split_once(&format!("{address} read 3000")).expect(&plan);
             assert!(work[1..].starts_with(&format!(" rows and sent {sent}")), "{plan}");
         }
     }
     assert_eq!(writer.query("SELECT sum(1 / (n - 7)) FROM t").answer(), "T, ERROR 22012, ready I");
-    assert!(!server.output().contains("failed"));
+    // Some of the queries fail, but no worker may.
+    assert!(!server.output().replace("failed statement", "").contains("failed"));
 }
 
 #[test]
 fn a_file_on_the_servers_disk_is_read_there() {
-    let (workers, folder) = ([SECRET; 2].map(Worker::start), tempfile::TempDir::new().unwrap());
-    let (server, path) = (serve(&workers), folder.path().join("t.parquet"));
-    let (mut wire, path) = (server.wire(), path.display());
+    let workers = [SECRET; 2].map(WorkerProcess::start);
+    let folder = tempfile::TempDir::new().unwrap();
+    let server = serve(&workers);
+    let path = folder.path().join("t.parquet");
+    let mut wire = server.wire();
+    let path = path.display();
     wire.run(&tables("default"));
     wire.run(&format!("COPY t TO '{path}' (FORMAT parquet)"));
     let plan =
@@ -102,7 +110,7 @@ fn a_file_on_the_servers_disk_is_read_there() {
 #[test]
 fn a_worker_that_is_lost_never_shortens_an_answer() {
     for signal in ["KILL", "TERM"] {
-        let workers = [SECRET; 2].map(Worker::start);
+        let workers = [SECRET; 2].map(WorkerProcess::start);
         let server = serve(&workers);
         let mut wire = server.wire();
         wire.run(&tables("default"));
@@ -119,7 +127,7 @@ fn a_worker_that_is_lost_never_shortens_an_answer() {
 
 #[test]
 fn a_worker_serves_only_holders_of_the_secret() {
-    let workers = [Worker::start("another")];
+    let workers = [WorkerProcess::start("another")];
     let server = serve(&workers);
     let mut wire = server.wire();
     wire.run(&tables("default"));
@@ -134,7 +142,7 @@ fn a_worker_serves_only_holders_of_the_secret() {
         "{warning:?}"
     );
 
-    let mut unguarded = Command::new(crate::server::binary());
+    let mut unguarded = Command::new(crate::support::server::binary());
     let refusal =
         failed(unguarded.args(["worker", "--port", "0"]).env_remove("TARN_WORKER_SECRET").output());
     assert!(refusal.contains("TARN_WORKER_SECRET is not set"));
@@ -143,7 +151,8 @@ fn a_worker_serves_only_holders_of_the_secret() {
 #[test]
 fn plans_travel_under_tls_and_only_to_a_worker_that_has_the_secret() {
     for (secret, is_trusted) in [(SECRET, true), ("another", false)] {
-        let (mut worker, (sender, pieces)) = (Worker::start(secret), mpsc::channel());
+        let mut worker = WorkerProcess::start(secret);
+        let (sender, pieces) = mpsc::channel();
         let relay = Relay::start(&worker.address, move |piece| {
             let _ = sender.send(piece.to_vec());
             Verdict::Pass

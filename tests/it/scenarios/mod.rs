@@ -11,8 +11,8 @@ use std::{env, fs, thread};
 
 use postgres::config::{Config, Host};
 
-use self::player::{Protocol, Target};
-use crate::server::Server;
+use self::player::{Protocol, ServerLogin};
+use crate::support::server::Server;
 
 /// Scenarios mostly wait, so more files run at once than there are cores.
 const FILES_AT_ONCE: usize = 6;
@@ -57,7 +57,9 @@ fn find_files(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() {
         fs::read_dir(path).unwrap().flat_map(|entry| find_files(&entry.unwrap().path())).collect()
     } else {
-        Vec::from_iter(path.extension().filter(|it| *it == "scenario").map(|_| path.to_owned()))
+        Vec::from_iter(
+            path.extension().filter(|extension| *extension == "scenario").map(|_| path.to_owned()),
+        )
     }
 }
 
@@ -70,7 +72,10 @@ fn run_file(file: &Path, protocol: Protocol) -> Vec<Result<(), String>> {
     };
     let play_all = |dsn: &str| {
         let target = parse_dsn(dsn);
-        scenarios.iter().map(|it| player::play(it, &target, protocol).map_err(locate)).collect()
+        scenarios
+            .iter()
+            .map(|scenario| player::play(scenario, &target, protocol).map_err(locate))
+            .collect()
     };
     match env::var("TARN_SCENARIO_DSN") {
         Ok(dsn) => {
@@ -86,12 +91,12 @@ fn run_file(file: &Path, protocol: Protocol) -> Vec<Result<(), String>> {
     }
 }
 
-fn parse_dsn(dsn: &str) -> Target {
+fn parse_dsn(dsn: &str) -> ServerLogin {
     let config: Config = dsn.parse().unwrap();
     let [Host::Tcp(host)] = config.get_hosts() else { panic!("{dsn} should name one TCP host") };
     let port = config.get_ports().first().copied().unwrap_or(5432);
     let user = config.get_user().unwrap_or("postgres");
-    Target {
+    ServerLogin {
         address: (host.as_str(), port).to_socket_addrs().unwrap().next().unwrap(),
         user: user.to_owned(),
         database: config.get_dbname().unwrap_or(user).to_owned(),

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 use super::reply::{Reply, Variables};
 use super::script::{Action, Scenario, Step, Wait};
-use crate::server::PATIENCE;
-use crate::wire::{Message, Wire};
+use crate::support::server::WAIT_MAX;
+use crate::support::wire::{Message, Wire};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// The head start of a background statement that neither sleeps nor waits for a lock.
@@ -24,13 +24,13 @@ pub enum Protocol {
     Extended,
 }
 
-pub struct Target {
+pub struct ServerLogin {
     pub address: SocketAddr,
     pub user: String,
     pub database: String,
 }
 
-impl Target {
+impl ServerLogin {
     fn connect(&self, database: &str) -> Result<Connection, String> {
         let wire = Wire::connect(self.address, &self.user, database)?;
         Ok(Connection { wire, reply: Reply::default(), left_running: None })
@@ -38,20 +38,21 @@ impl Target {
 }
 
 /// An error starts with the number of the line that failed.
-pub fn play(scenario: &Scenario, target: &Target, protocol: Protocol) -> Result<(), String> {
+pub fn play(scenario: &Scenario, target: &ServerLogin, protocol: Protocol) -> Result<(), String> {
     let failure = |line, problem| format!("{line}: {}\n  {problem}", scenario.title);
     let mut player = Player::new(target, protocol).map_err(|problem| failure(1, problem))?;
     if let Some((name, value)) = &scenario.variable {
         player.variables.set(name, value);
     }
     let mut steps = scenario.steps.iter();
-    let played = steps.try_for_each(|it| player.step(it).map_err(|why| failure(it.line, why)));
+    let played =
+        steps.try_for_each(|step| player.step(step).map_err(|why| failure(step.line, why)));
     let last_line = scenario.steps.last().map_or(1, |step| step.line);
     played.and(player.finish().map_err(|problem| failure(last_line, problem)))
 }
 
 struct Player<'a> {
-    target: &'a Target,
+    target: &'a ServerLogin,
     protocol: Protocol,
     database: String,
     scratch: TempDir,
@@ -62,7 +63,7 @@ struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    fn new(target: &'a Target, protocol: Protocol) -> Result<Self, String> {
+    fn new(target: &'a ServerLogin, protocol: Protocol) -> Result<Self, String> {
         let database = format!("scenario_{:012x}", fastrand::u64(..1 << 48));
         let mut observer = target.connect(&target.database)?;
         observer.ask(&format!("CREATE DATABASE {database}"))?;
@@ -82,7 +83,8 @@ impl<'a> Player<'a> {
                 if !self.connections.contains_key(who) {
                     self.connections.insert(who.clone(), self.target.connect(&self.database)?);
                 }
-                let (sql, protocol) = (self.variables.expand(sql)?, self.protocol);
+                let sql = self.variables.expand(sql)?;
+                let protocol = self.protocol;
                 let connection = self.idle(who)?;
                 connection.send(&sql, protocol);
                 connection.left_running = Some(*wait);
@@ -115,12 +117,14 @@ impl<'a> Player<'a> {
     }
 
     fn idle(&mut self, who: &str) -> Result<&mut Connection, String> {
-        let connection = self.connections.get_mut(who).filter(|it| it.left_running.is_none());
+        let connection =
+            self.connections.get_mut(who).filter(|connection| connection.left_running.is_none());
         connection.ok_or_else(|| format!("{who} is not connected, or must resume first"))
     }
 
     fn collect(&mut self, who: &str, step: &Step) -> Result<(), String> {
-        let connection = self.connections.get_mut(who).filter(|it| it.left_running.is_some());
+        let connection =
+            self.connections.get_mut(who).filter(|connection| connection.left_running.is_some());
         let connection = connection.ok_or_else(|| format!("{who} has no statement to resume"))?;
         connection.left_running = None;
         connection.await_reply()?.check(&step.expectations, &mut self.variables)
@@ -128,14 +132,19 @@ impl<'a> Player<'a> {
 
     /// Waits until the server says of each statement marked `blocks` that it does.
     fn confirm_blocked(&mut self) -> Result<(), String> {
-        let pids = Vec::from_iter(self.connections.values().map(|it| it.wire.pid().to_string()));
-        let blocked =
-            self.connections.iter_mut().filter(|it| it.1.left_running == Some(Wait::Blocks));
+        let pids = Vec::from_iter(
+            self.connections.values().map(|connection| connection.wire.pid().to_string()),
+        );
+        let blocked = self
+            .connections
+            .iter_mut()
+            .filter(|(_, connection)| connection.left_running == Some(Wait::Blocks));
         for (who, connection) in blocked {
-            let (pid, pids) = (connection.wire.pid(), pids.join(","));
+            let pid = connection.wire.pid();
+            let pids = pids.join(",");
             let question =
                 format!("SELECT 1 WHERE pg_isolation_test_session_is_blocked({pid}, '{{{pids}}}')");
-            if !connection.watch(&mut self.observer, &question, PATIENCE)? {
+            if !connection.watch(&mut self.observer, &question, WAIT_MAX)? {
                 let reply = &connection.reply;
                 let got = if reply.is_complete { reply.to_string() } else { "no reply".into() };
                 return Err(format!("expected\n    {who} blocks\n  got\n    {got}"));
@@ -154,10 +163,12 @@ impl<'a> Player<'a> {
     }
 
     fn finish(mut self) -> Result<(), String> {
-        let forgotten = self.connections.iter().find(|it| it.1.left_running.is_some());
+        let forgotten =
+            self.connections.iter().find(|(_, connection)| connection.left_running.is_some());
         let outcome = forgotten.map_or(Ok(()), |(who, _)| Err(format!("{who} never resumes")));
         // A clean goodbye spares DROP DATABASE its wait for the sessions to end.
-        let mut finished = self.connections.values_mut().filter(|it| it.reply.is_complete);
+        let mut finished =
+            self.connections.values_mut().filter(|connection| connection.reply.is_complete);
         let left = finished.try_for_each(Connection::disconnect);
         let dropped = self.observer.ask(&format!("DROP DATABASE {} WITH (FORCE)", self.database));
         outcome.and(left).and(dropped.map(drop))
@@ -200,7 +211,7 @@ impl Connection {
     }
 
     fn await_reply(&mut self) -> Result<&Reply, String> {
-        if self.poll(PATIENCE) { Ok(&self.reply) } else { Err(format!("no reply in {PATIENCE:?}")) }
+        if self.poll(WAIT_MAX) { Ok(&self.reply) } else { Err(format!("no reply in {WAIT_MAX:?}")) }
     }
 
     /// Runs a statement of the runner's own, and returns whether it gave a row.
@@ -231,7 +242,7 @@ impl Connection {
     /// Returns once the server has ended the session, and so freed its locks.
     fn disconnect(&mut self) -> Result<(), String> {
         self.wire.send('X', b"");
-        while self.wire.receive_within(PATIENCE).ok_or("the session does not end")?
+        while self.wire.receive_within(WAIT_MAX).ok_or("the session does not end")?
             != Message::Closed
         {}
         Ok(())

@@ -6,7 +6,7 @@ use std::fmt;
 use postgres::types::Type;
 
 use super::script::Expectation;
-use crate::wire::Message;
+use crate::support::wire::Message;
 
 const CONNECTION_LOST: &str = "08006";
 
@@ -57,8 +57,10 @@ impl Reply {
         expectations: &[Expectation],
         variables: &mut Variables,
     ) -> Result<(), String> {
-        let (mut rows, mut expected) = (Vec::new(), Vec::new());
-        let (mut holds, mut expects_error) = (true, false);
+        let mut rows = Vec::new();
+        let mut expected = Vec::new();
+        let mut holds = true;
+        let mut expects_error = false;
         for expectation in expectations {
             match expectation {
                 Expectation::Row(row) => rows.push(show_row(variables.expand(row)?.split('|'))),
@@ -106,7 +108,10 @@ impl Reply {
 
     /// A value may itself hold `|`, so it is cut up just as an expected row is.
     fn shown_rows(&self) -> Vec<String> {
-        self.rows.iter().map(|row| show_row(row.iter().flat_map(|it| it.split('|')))).collect()
+        self.rows
+            .iter()
+            .map(|row| show_row(row.iter().flat_map(|value| value.split('|'))))
+            .collect()
     }
 }
 
@@ -119,7 +124,8 @@ impl fmt::Display for Reply {
         if let Some((code, text)) = &self.error {
             return write!(formatter, "error {code} {text}");
         }
-        let mut lines = Vec::from_iter(self.columns.iter().map(|it| format!("columns {it}")));
+        let mut lines =
+            Vec::from_iter(self.columns.iter().map(|column| format!("columns {column}")));
         lines.extend(self.shown_rows());
         lines.extend(self.tag.iter().map(|tag| format!("tag {tag}")));
         formatter.write_str(&lines.join("\n    "))

@@ -33,14 +33,17 @@ impl<'a> Generator<'a> {
     }
 
     fn returning(&mut self, table: &str, change: Change<'a>) -> Query {
-        let (statement, row) = (change(self, table), self.pick(&["t", "t", "t", "old", "new"]));
+        let statement = change(self, table);
+        let row = self.pick(&["t", "t", "t", "old", "new"]);
         let (targets, types) = self.within(self.table_columns(row), |g| g.targets(None));
         Query { sql: format!("{statement} RETURNING {}", list(targets)), types }
     }
 
     pub(super) fn insert(&mut self, table: &str) -> String {
-        let (from, (names, types)) = (self.table(), self.some_columns());
-        let (id, shift) = (from.columns[0].sql.clone(), self.random.usize(..20));
+        let from = self.table();
+        let (names, types) = self.some_columns();
+        let id = from.columns[0].sql.clone();
+        let shift = self.random.usize(..20);
         let (values, filter) =
             self.within(from.columns, |g| (g.targets(Some(&types)).0, g.filter(50)));
         let columns = [self.table_columns("t"), self.table_columns("excluded")].concat();
@@ -78,7 +81,8 @@ impl<'a> Generator<'a> {
     }
 
     pub(super) fn merge(&mut self, table: &str) -> String {
-        let ((source, link), target) = (self.source(), self.table_columns("t"));
+        let (source, link) = self.source();
+        let target = self.table_columns("t");
         let changes = |g: &mut Self, when: &str| {
             let condition = g.condition();
             let first = g.pick(&["DELETE", "DO NOTHING"]);

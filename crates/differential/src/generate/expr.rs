@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Column, Generator};
-use crate::grammar::{Template, Type};
+use crate::grammar::{Production, Type};
 
 type Operand<'o, 'a> = &'o mut dyn FnMut(&mut Generator<'a>, Type) -> String;
 
 impl<'a> Generator<'a> {
-    /// One that cannot fail on the values in use.
+    /// An expression that cannot fail on the values in use.
     pub(super) fn expr(&mut self, ty: Type, depth: usize) -> String {
         if depth > 0 && self.spend_subquery(6) {
             return self.subquery(ty);
@@ -21,22 +21,25 @@ impl<'a> Generator<'a> {
         } else {
             45
         };
-        match self.template_for(section, ty).filter(|_| depth > 0 && self.chance(percent)) {
-            Some(it) => self.expand(it, Some(ty), &mut |g, ty| g.expr(ty, depth - 1)).0,
+        match self.production_for(section, ty).filter(|_| depth > 0 && self.chance(percent)) {
+            Some(production) => {
+                self.expand(production, Some(ty), &mut |g, ty| g.expr(ty, depth - 1)).0
+            }
             None => self.leaf(ty),
         }
     }
 
-    /// One that has a single form for equal values.
+    /// An expression that has a single form for equal values.
     pub(super) fn key(&mut self, ty: Type, depth: usize) -> String {
         let sql = self.expr(ty, depth);
-        let is_column = self.scopes.iter().flatten().any(|it| it.is_plain && it.sql == sql);
+        let is_column =
+            self.scopes.iter().flatten().any(|column| column.is_plain && column.sql == sql);
         if is_column { sql } else { self.canonical(sql, ty) }
     }
 
     pub(super) fn canonical(&mut self, sql: String, ty: Type) -> String {
-        match self.template_for("canonical", ty) {
-            Some(template) => self.expand(template, Some(ty), &mut |_, _| sql.clone()).0,
+        match self.production_for("canonical", ty) {
+            Some(production) => self.expand(production, Some(ty), &mut |_, _| sql.clone()).0,
             None => sql,
         }
     }
@@ -66,17 +69,21 @@ impl<'a> Generator<'a> {
 
     pub(super) fn ordered_column(&mut self, columns: &[Column]) -> Option<Column> {
         let ty = self.ordered_type();
-        let typed = self.random.choice(columns.iter().filter(|it| it.ty == ty).collect::<Vec<_>>());
-        let any =
-            self.random.choice(columns.iter().filter(|it| it.ty != "json").collect::<Vec<_>>());
+        let typed =
+            self.random.choice(columns.iter().filter(|column| column.ty == ty).collect::<Vec<_>>());
+        let any = self
+            .random
+            .choice(columns.iter().filter(|column| column.ty != "json").collect::<Vec<_>>());
         typed.or(any).cloned()
     }
 
     fn leaf(&mut self, ty: Type) -> String {
         let reach = if self.chance(30) { self.scopes.len() } else { 1 };
         let scopes = self.scopes.iter().rev().take(reach).enumerate();
-        let near = scopes.flat_map(|(up, all)| all.iter().filter(move |it| up == 0 || it.is_plain));
-        let columns: Vec<_> = near.filter(|it| it.ty == ty).map(|it| it.sql.clone()).collect();
+        let near = scopes
+            .flat_map(|(up, all)| all.iter().filter(move |column| up == 0 || column.is_plain));
+        let columns: Vec<_> =
+            near.filter(|column| column.ty == ty).map(|column| column.sql.clone()).collect();
         match !columns.is_empty() && self.chance(if self.is_wild { 30 } else { 75 }) {
             true => self.pick(&columns),
             false => self.literal(ty),
@@ -94,34 +101,36 @@ impl<'a> Generator<'a> {
         let lists = [section, "tame", "strings"].map(|section| self.grammar.list(section, name));
         let list = lists.iter().find(|list| !list.is_empty());
         let value = self.pick(list.unwrap_or_else(|| panic!("the grammar has no {name}")));
-        let digits =
-            value.chars().map(|it| if it == '#' { self.random.char('1'..='9') } else { it });
+        let digits = value.chars().map(|c| if c == '#' { self.random.char('1'..='9') } else { c });
         let value = digits.collect::<String>().replace('\'', "''");
         format!("'{}'", value.replace('∅', "").replace('␣', " ").replace('⏎', "\n"))
     }
 
-    pub(super) fn template_for(&mut self, section: &'static str, ty: Type) -> Option<Template> {
-        let all = self.grammar.templates(section).iter();
+    pub(super) fn production_for(&mut self, section: &'static str, ty: Type) -> Option<Production> {
+        let all = self.grammar.productions(section).iter();
         self.random
-            .choice(all.filter(|it| self.grammar.can_yield(it, ty)).collect::<Vec<_>>())
+            .choice(
+                all.filter(|production| self.grammar.can_yield(production, ty)).collect::<Vec<_>>(),
+            )
             .copied()
     }
 
-    /// Fills in a template's choices and operands. Also returns the type of its result.
+    /// Fills in a production's choices and operands. Also returns the type of its result.
     pub(super) fn expand(
         &mut self,
-        template: Template,
+        production: Production,
         wanted: Option<Type>,
         operand: Operand<'_, 'a>,
     ) -> (String, Type) {
         let mut bound: BTreeMap<_, _> =
-            wanted.map(|ty| (template.result, ty)).into_iter().collect();
+            wanted.map(|ty| (production.result, ty)).into_iter().collect();
         let mut resolve = |g: &mut Self, name| match g.grammar.variable(name) {
             [] => name,
             types => *bound.entry(name).or_insert_with(|| g.pick(types)),
         };
-        let (mut sql, mut first) = (String::new(), None);
-        for (position, part) in template.sql.split('`').enumerate() {
+        let mut sql = String::new();
+        let mut first = None;
+        for (position, part) in production.sql.split('`').enumerate() {
             let is_choice = position % 2 == 1;
             let part =
                 if is_choice { self.pick(&part.split('|').collect::<Vec<_>>()) } else { part };
@@ -130,9 +139,9 @@ impl<'a> Generator<'a> {
             for piece in pieces {
                 let (sigil, piece) =
                     piece.split_at(usize::from(piece.starts_with(['?', ':', '.'])));
-                let is_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+                let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
                 let (name, rest) =
-                    piece.split_at(piece.find(|it| !is_name(it)).unwrap_or(piece.len()));
+                    piece.split_at(piece.find(|c| !is_name(c)).unwrap_or(piece.len()));
                 let name = resolve(self, name);
                 let filled = match sigil {
                     ":" => self.grammar.sql_name(name).to_owned(),
@@ -145,6 +154,6 @@ impl<'a> Generator<'a> {
                 first.get_or_insert(filled);
             }
         }
-        (sql, resolve(self, template.result))
+        (sql, resolve(self, production.result))
     }
 }

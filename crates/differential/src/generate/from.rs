@@ -9,12 +9,12 @@ use crate::grammar::Type;
 pub(super) struct Relation {
     pub sql: String,
     pub columns: Vec<Column>,
-    /// Columns that tell all its rows apart, if it has any.
+    /// The columns that tell all the rows apart, if there are any.
     pub key: Option<Vec<String>>,
 }
 
 impl Relation {
-    /// Its columns are `c1`, `c2` and so on.
+    /// A relation whose columns are `c1`, `c2` and so on.
     pub fn numbered(sql: String, alias: &str, types: &[Type]) -> Relation {
         let column = |(n, &ty)| Column { sql: format!("{alias}.c{n}"), ty, is_plain: true };
         Relation { sql, columns: (1..).zip(types).map(column).collect(), key: None }
@@ -37,8 +37,10 @@ impl Generator<'_> {
     }
 
     pub(super) fn table(&mut self) -> Relation {
-        let ((name, _), alias) = (self.pick(&TAME_TABLES), self.alias('t'));
-        let (columns, key) = (self.table_columns(&alias), Some(vec![format!("{alias}.id")]));
+        let (name, _) = self.pick(&TAME_TABLES);
+        let alias = self.alias('t');
+        let columns = self.table_columns(&alias);
+        let key = Some(vec![format!("{alias}.id")]);
         Relation { sql: format!("{name} {alias}"), columns, key }
     }
 
@@ -60,15 +62,18 @@ impl Generator<'_> {
         };
         let mut columns = [&left.columns[..], &right.columns].concat();
         let key = left.key.clone().zip(right.key.clone()).map(|(a, b)| [a, b].concat());
-        let (a, b, is_pair) = (&left.sql, &right.sql, count == 2);
+        let a = &left.sql;
+        let b = &right.sql;
+        let is_pair = count == 2;
         let sql = if is_pair && key.is_some() && self.chance(20) {
-            let (shared, alias) = (self.pick(self.grammar.variable("T")), self.alias('j'));
+            let shared = self.pick(self.grammar.variable("T"));
+            let alias = self.alias('j');
             columns.push(Column { sql: format!("{alias}.c_{shared}"), ty: shared, is_plain: true });
             format!("{a} {kind}JOIN {b} USING (c_{shared}) AS {alias}")
         } else if is_pair && key.is_none() && kind.is_empty() && self.chance(40) {
             format!("{a} CROSS JOIN {b}")
         } else {
-            // PostgreSQL needs an equality for FULL, and only one keeps a large join small.
+            // PostgreSQL needs an equality for FULL, and only an equality keeps a large join small.
             let equality = self.equality(&left.columns, &right.columns);
             let other = |g: &mut Self| g.within(columns.clone(), Self::condition);
             let on = match equality {
@@ -83,9 +88,9 @@ impl Generator<'_> {
         Relation { sql, columns, key }
     }
 
-    /// Integers of different sizes are compared too.
+    /// An equality between a column of each side. Integers of different sizes are compared too.
     pub(super) fn equality(&mut self, left: &[Column], right: &[Column]) -> Option<String> {
-        let is_integer = |it: &Column| self.grammar.variable("I").contains(&it.ty);
+        let is_integer = |column: &Column| self.grammar.variable("I").contains(&column.ty);
         let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
         let pairs = pairs.filter(|(a, b)| a.ty == b.ty || is_integer(a) && is_integer(b));
         let pairs: Vec<_> = pairs.filter(|(a, _)| !["json", "bool"].contains(&a.ty)).collect();
@@ -94,7 +99,8 @@ impl Generator<'_> {
 
     fn item(&mut self, lateral: &str) -> Relation {
         if !self.named.is_empty() && self.chance(60) {
-            let (named, alias) = (self.pick(&self.named.clone()), self.alias('r'));
+            let named = self.pick(&self.named.clone());
+            let alias = self.alias('r');
             return Relation::numbered(format!("{} {alias}", named.sql), &alias, &named.types());
         }
         if !self.spend_subquery(if lateral.is_empty() { 22 } else { 90 }) {
@@ -126,7 +132,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn set_function(&mut self) -> (String, Type) {
-        let template = self.pick(self.grammar.templates("sets"));
-        self.expand(template, None, &mut |g, ty| g.expr(ty, 0))
+        let production = self.pick(self.grammar.productions("sets"));
+        self.expand(production, None, &mut |g, ty| g.expr(ty, 0))
     }
 }

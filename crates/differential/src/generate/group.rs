@@ -12,15 +12,15 @@ impl Generator<'_> {
 
     /// An aggregate or a window function, of the wanted type if there is one.
     pub(super) fn call(&mut self, section: &'static str, wanted: Option<Type>) -> Column {
-        let mut found = wanted.and_then(|ty| self.template_for(section, ty));
+        let mut found = wanted.and_then(|ty| self.production_for(section, ty));
         if section == "sorting aggregates" {
-            found = found.or_else(|| self.template_for("aggregates", wanted?));
+            found = found.or_else(|| self.production_for("aggregates", wanted?));
         }
         let wanted = wanted.filter(|_| found.is_some());
-        let template = found.unwrap_or_else(|| self.pick(self.grammar.templates(section)));
+        let production = found.unwrap_or_else(|| self.pick(self.grammar.productions(section)));
         // With only outer columns in it, an aggregate would belong to the outer query.
         self.only(self.scopes.last().cloned().unwrap_or_default(), |g| {
-            let (mut sql, ty) = g.expand(template, wanted, &mut |g, ty| g.key(ty, 1));
+            let (mut sql, ty) = g.expand(production, wanted, &mut |g, ty| g.key(ty, 1));
             if section.ends_with("aggregates") && g.chance(20) {
                 sql += &format!(" FILTER (WHERE {})", g.condition());
             }
@@ -43,7 +43,9 @@ impl Generator<'_> {
         self.group_by(wanted, |g| {
             let mut keys = g.some(3, Self::group_key);
             let names: Vec<_> = keys.iter().map(|key| key.sql.clone()).collect();
-            let (all, first, rest) = (list(&names), &names[0], list(&names[names.len() / 2..]));
+            let all = list(&names);
+            let first = &names[0];
+            let rest = list(&names[names.len() / 2..]);
             let clause = match g.random.usize(..5) {
                 0 => format!("ROLLUP ({all})"),
                 1 => format!("CUBE ({all})"),
@@ -56,13 +58,13 @@ impl Generator<'_> {
         })
     }
 
-    /// A column, or an expression that depends on one.
+    /// A column, or an expression that depends on a column.
     fn group_key(&mut self) -> Column {
         let column = self.near_column().expect("every relation has a column with an order");
-        match self.template_for("groups", column.ty).filter(|_| self.chance(30)) {
-            Some(template) => {
+        match self.production_for("groups", column.ty).filter(|_| self.chance(30)) {
+            Some(production) => {
                 let (sql, ty) =
-                    self.expand(template, Some(column.ty), &mut |_, _| column.sql.clone());
+                    self.expand(production, Some(column.ty), &mut |_, _| column.sql.clone());
                 Column { sql, ty, is_plain: false }
             }
             None => column,
@@ -77,7 +79,8 @@ impl Generator<'_> {
     ) -> Query {
         let from = self.relation();
         let (filter, clause, columns) = self.within(from.columns, |g| {
-            let (filter, (mut columns, clause)) = (g.filter(30), keys(g));
+            let filter = g.filter(30);
+            let (mut columns, clause) = keys(g);
             columns.extend(match wanted {
                 Some(types) => types.iter().map(|&ty| g.aggregate(Some(ty))).collect(),
                 None => g.some(3, |g| g.aggregate(None)),
@@ -87,7 +90,8 @@ impl Generator<'_> {
         self.within(columns.clone(), |g| {
             let (targets, types) = g.showing(&columns, wanted);
             let having = g.maybe(20, |g| format!(" HAVING {}", g.condition()));
-            let (targets, from) = (list(targets), from.sql);
+            let targets = list(targets);
+            let from = from.sql;
             Query {
                 sql: format!("SELECT {targets} FROM {from}{filter} GROUP BY {clause}{having}"),
                 types,

@@ -8,7 +8,7 @@
 //! | The order of ties | An ORDER BY that matters has all the columns, or a unique key |
 //!
 //! So there are two kinds of data. *Wild* values go to the edges of their types, and test single
-//! expressions and indexes. *Tame* ones are small and often equal, and test the forms of queries.
+//! expressions and indexes. *Tame* values are small and often equal, and test the forms of queries.
 
 mod change;
 mod expr;
@@ -26,9 +26,10 @@ use crate::grammar::{Grammar, Type};
 
 pub(crate) struct Case {
     pub form: &'static str,
-    /// What it has in common with the cases that are likely to share its faults.
+    /// What the case has in common with the cases that are likely to share its faults.
     pub kind: &'static str,
-    /// If there is any, it begins a transaction, which is rolled back.
+    /// The statements before the queries. If there are any, they run in a transaction that is
+    /// rolled back.
     pub setup: Vec<String>,
     pub queries: Vec<String>,
     pub is_ordered: bool,
@@ -48,7 +49,7 @@ pub(crate) struct Generator<'a> {
     grammar: &'a Grammar,
     random: Rng,
     is_wild: bool,
-    /// Innermost last.
+    /// The columns in reach, with the innermost scope last.
     scopes: Vec<Vec<Column>>,
     /// The WITH queries in reach.
     named: Vec<Relation>,
@@ -97,9 +98,12 @@ impl<'a> Generator<'a> {
     }
 
     pub fn case(&mut self) -> Case {
-        let forms: Vec<_> = FORMS.iter().flat_map(|it| std::iter::repeat_n(it, it.1)).collect();
+        let forms: Vec<_> =
+            FORMS.iter().flat_map(|form| std::iter::repeat_n(form, form.1)).collect();
         let &(form, _, generate) = self.pick(&forms);
-        let (setup, queries, is_binary) = (Vec::new(), Vec::new(), self.chance(20));
+        let setup = Vec::new();
+        let queries = Vec::new();
+        let is_binary = self.chance(20);
         let mut case = Case { form, kind: form, setup, queries, is_ordered: false, is_binary };
         generate(self, &mut case);
         if !case.setup.is_empty() {
@@ -111,29 +115,31 @@ impl<'a> Generator<'a> {
     /// One operator or function, on a few wild rows.
     fn expression(&mut self, case: &mut Case) {
         self.is_wild = true;
-        let template = self.pick(self.grammar.templates("root"));
+        let production = self.pick(self.grammar.productions("root"));
         let sql = self.within(self.table_columns("wild"), |g| {
-            g.expand(template, None, &mut |g, ty| g.expr(ty, 1)).0
+            g.expand(production, None, &mut |g, ty| g.expr(ty, 1)).0
         });
         let first = self.random.usize(1..WILD_ROWS);
         case.queries.push(format!("SELECT {sql} FROM wild WHERE id IN ({first}, {})", first + 1));
-        case.kind = template.sql;
+        case.kind = production.sql;
         if sql.contains("timestamptz") && self.chance(50) {
             case.setup.push(format!("SET LOCAL TIME ZONE {}", self.string("zone")));
         }
     }
 
-    /// Every column of the wild table has an index.
+    /// A look-up or a sort in the wild table, of which every column has an index.
     fn index(&mut self, case: &mut Case) {
         self.is_wild = true;
-        let (template, ty) = (self.pick(self.grammar.templates("index")), self.ordered_type());
-        let (condition, _) = self.expand(template, None, &mut |g, ty| g.literal(ty));
-        let (direction, limit) = (self.direction(), self.random.usize(1..20));
+        let production = self.pick(self.grammar.productions("index"));
+        let ty = self.ordered_type();
+        let (condition, _) = self.expand(production, None, &mut |g, ty| g.literal(ty));
+        let direction = self.direction();
+        let limit = self.random.usize(1..20);
         case.queries.push(match self.random.usize(..3) {
             0 => format!("SELECT id FROM wild ORDER BY c_{ty}{direction}, id LIMIT {limit}"),
             _ => format!("SELECT id FROM wild WHERE {condition} ORDER BY id"),
         });
-        (case.kind, case.is_ordered) = (template.sql, true);
+        (case.kind, case.is_ordered) = (production.sql, true);
     }
 
     fn within<T>(&mut self, columns: Vec<Column>, generate: impl FnOnce(&mut Self) -> T) -> T {

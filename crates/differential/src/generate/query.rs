@@ -58,20 +58,23 @@ impl Generator<'_> {
         (types.iter().map(|ty| self.key(ty, 2)).collect(), types)
     }
 
-    /// A select list that shows each of these, unless its types are given.
+    /// A select list that includes the `shown` columns, unless its types are `wanted`.
     pub(super) fn showing(&mut self, shown: &[Column], wanted: Wanted) -> (Vec<String>, Vec<Type>) {
         let (mut targets, mut types) = self.targets(wanted);
         if wanted.is_none() {
-            targets.extend(shown.iter().map(|it| self.canonical(it.sql.clone(), it.ty)));
-            types.extend(shown.iter().map(|it| it.ty));
+            targets
+                .extend(shown.iter().map(|column| self.canonical(column.sql.clone(), column.ty)));
+            types.extend(shown.iter().map(|column| column.ty));
         }
         (targets, types)
     }
 
     pub(super) fn plain(&mut self, wanted: Wanted) -> Query {
-        let (from, distinct) = (self.relation(), if self.chance(15) { "DISTINCT " } else { "" });
+        let from = self.relation();
+        let distinct = if self.chance(15) { "DISTINCT " } else { "" };
         self.within(from.columns, |g| {
-            let ((targets, types), filter) = (g.targets(wanted), g.filter(50));
+            let (targets, types) = g.targets(wanted);
+            let filter = g.filter(50);
             let sql = format!("SELECT {distinct}{} FROM {}{filter}", list(targets), from.sql);
             Query { sql, types }
         })
@@ -86,7 +89,8 @@ impl Generator<'_> {
                 0 | 1 => (vec![Column { sql: g.subquery(ty), ty, is_plain: false }], g.filter(30)),
                 2 => (vec![], format!(" WHERE {} >= {}", g.expr(ty, 0), g.subquery(ty))),
                 _ => {
-                    let (test, other) = (g.subquery("bool"), g.condition());
+                    let test = g.subquery("bool");
+                    let other = g.condition();
                     let rest =
                         g.pick(&[String::new(), format!(" AND {other}"), format!(" OR {other}")]);
                     (vec![], format!(" WHERE {test}{rest}"))
@@ -99,7 +103,7 @@ impl Generator<'_> {
 
     /// A subquery in an expression.
     pub(super) fn subquery(&mut self, ty: Type) -> String {
-        let outer = self.scopes.last().into_iter().flatten().filter(|it| it.is_plain);
+        let outer = self.scopes.last().into_iter().flatten().filter(|column| column.is_plain);
         let outer: Vec<_> = outer.cloned().collect();
         let rows = |g: &mut Self, types: &[Type]| match g.chance(70) {
             true => g.correlated(&outer, |g| list(g.targets(Some(types)).0)),
@@ -120,7 +124,7 @@ impl Generator<'_> {
                 format!("({} {test} ({}))", self.expr(ty, 0), rows(self, &[ty]))
             }
             ("ints", ..4) => format!("ARRAY(({}) ORDER BY 1 LIMIT 4)", self.wrapped(rows, "int4")),
-            (_, ..5) if self.template_for("aggregates", ty).is_some() => {
+            (_, ..5) if self.production_for("aggregates", ty).is_some() => {
                 format!("({})", self.correlated(&outer, |g| g.aggregate(Some(ty)).sql))
             }
             _ => format!("(({}) ORDER BY 1{} LIMIT 1)", self.wrapped(rows, ty), self.direction()),
@@ -133,7 +137,7 @@ impl Generator<'_> {
         if sql.contains("ORDER BY") { format!("SELECT * FROM ({sql}) _") } else { sql }
     }
 
-    /// The shape that planners turn into a join.
+    /// A correlated subquery, of the shape that planners turn into a join.
     fn correlated(
         &mut self,
         outer: &[Column],
@@ -151,11 +155,15 @@ impl Generator<'_> {
     pub(super) fn distinct_on(&mut self, wanted: Wanted) -> Query {
         let from = self.relation();
         self.within(from.columns, |g| {
-            let ((targets, types), ty) = (g.targets(wanted), g.ordered_type());
-            let (key, filter) = (g.key(ty, 1), g.filter(30));
-            let order =
-                list([&key].into_iter().chain(&targets).map(|it| it.clone() + g.direction()));
-            let (targets, from) = (list(targets), from.sql);
+            let (targets, types) = g.targets(wanted);
+            let ty = g.ordered_type();
+            let key = g.key(ty, 1);
+            let filter = g.filter(30);
+            let order = list(
+                [&key].into_iter().chain(&targets).map(|target| target.clone() + g.direction()),
+            );
+            let targets = list(targets);
+            let from = from.sql;
             let sql = format!(
                 "SELECT DISTINCT ON ({key}) {targets} FROM {from}{filter} ORDER BY {order}"
             );
@@ -183,7 +191,8 @@ impl Generator<'_> {
             let calls = g.some(2, Self::set_function).into_iter();
             let calls: Vec<_> =
                 calls.map(|(sql, ty)| Column { sql, ty, is_plain: false }).collect();
-            let ((targets, types), filter) = (g.showing(&calls, wanted), g.filter(30));
+            let (targets, types) = g.showing(&calls, wanted);
+            let filter = g.filter(30);
             Query { sql: format!("SELECT {} FROM {}{filter}", list(targets), from.sql), types }
         })
     }
@@ -191,7 +200,8 @@ impl Generator<'_> {
     pub(super) fn with(&mut self, wanted: Wanted) -> Query {
         self.subqueries_left -= 1;
         let definitions = self.some(2, |g| {
-            let (query, how) = (g.query(None), g.pick(&["", "MATERIALIZED ", "NOT MATERIALIZED "]));
+            let query = g.query(None);
+            let how = g.pick(&["", "MATERIALIZED ", "NOT MATERIALIZED "]);
             format!("{} AS {how}({})", g.name(&query.types), query.sql)
         });
         self.after_with(list(definitions), wanted)
@@ -199,18 +209,23 @@ impl Generator<'_> {
 
     pub(super) fn recursive(&mut self, wanted: Wanted) -> Query {
         self.subqueries_left = 0;
-        let (ty, start, joined) = (self.ordered_type(), self.table(), self.table());
+        let ty = self.ordered_type();
+        let start = self.table();
+        let joined = self.table();
         let name = self.grammar.sql_name(ty);
         let (first, filter) = self.within(start.columns.clone(), |g| (g.key(ty, 1), g.filter(50)));
-        let (head, id) = (self.name(&["int4", "int4", ty]), &start.columns[0].sql);
+        let head = self.name(&["int4", "int4", ty]);
+        let id = &start.columns[0].sql;
         let mut last = self.named[0].clone();
         if self.chance(60) {
-            let (kind, link) = (self.pick(&["", "LEFT "]), &joined.columns[0].sql);
+            let kind = self.pick(&["", "LEFT "]);
+            let link = &joined.columns[0].sql;
             last.sql += &format!(" {kind}JOIN {} ON {link} = {}", joined.sql, last.columns[1].sql);
             last.columns.extend(joined.columns);
         }
         let (link, next) = self.within(last.columns, |g| (g.key("int4", 1), g.key(ty, 1)));
-        let (all, depth) = (self.pick(&["", " ALL"]), self.random.usize(2..5));
+        let all = self.pick(&["", " ALL"]);
+        let depth = self.random.usize(2..5);
         let definition = format!(
             "RECURSIVE {head} AS (SELECT 1, {id}, ({first})::{name} FROM {}{filter} UNION{all} \
              SELECT c1 + 1, {link}, ({next})::{name} FROM {} WHERE c1 < {depth})",

@@ -6,7 +6,7 @@ pub(super) const WILD_ROWS: usize = 200;
 pub(super) const TAME_TABLES: [(&str, usize); 3] = [("large", 24), ("medium", 14), ("small", 5)];
 
 impl Generator<'_> {
-    /// The statements that make and fill them.
+    /// The statements that make and fill the tables.
     pub fn tables(&mut self) -> Vec<String> {
         let types = self.grammar.variable("A");
         let columns = list(types.iter().map(|ty| format!("c_{ty} {}", self.grammar.sql_name(ty))));

@@ -8,7 +8,8 @@ impl Generator<'_> {
     pub(super) fn windowed(&mut self, wanted: Wanted) -> Query {
         let from = self.relation();
         self.within(from.columns.clone(), |g| {
-            let (filter, mut named) = (g.filter(30), Vec::new());
+            let filter = g.filter(30);
+            let mut named = Vec::new();
             let mut call = |g: &mut Self, ty| g.window_call(from.key.as_deref(), ty, &mut named);
             let (targets, types) = match wanted {
                 Some(types) => {

@@ -1,4 +1,4 @@
-//! The entries of a snapshot's `changes_made` that give names. All the others give ids.
+//! The entries of a snapshot's `changes_made` that have names in them. All other entries have ids.
 
 pub fn created_schema(name: &str) -> String {
     format!("created_schema:{}", quoted(name))

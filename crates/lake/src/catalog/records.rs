@@ -1,22 +1,25 @@
-//! What the lake's catalog stores. These are kept as JSON, so a new field needs only a default.
+//! The records of the lake's catalog. They are kept as JSON, so a new field needs only a default.
 //!
-//! Each holds the rows that DuckLake's tables have about one object, and what Tarn adds to them.
-//! `metastore::ducklake` lays them out as those tables.
+//! Each record holds the rows that DuckLake's tables have about one object, and what Tarn adds to
+//! them. `metastore::tables::ducklake` lays the records out as those tables.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tarn_batch::SqlType;
+use tarn_catalog::{MAIN_SCHEMA, Oid, Relation};
 use tarn_mvcc::CommitSeq;
-use tarn_sql::lake::{MAIN_SCHEMA, Oid, Table};
 use tarn_types::Value;
 use uuid::Uuid;
 
-use super::{Key, Record};
-use crate::file::{Checksums, ColumnStats};
-use crate::lake_type::{LakeType, SqlType};
-use crate::statistics::Sketch;
+use super::key::{Key, Record};
+use super::sketch::Sketch;
+use crate::parquet::bounds::ColumnStats;
+use crate::parquet::lake_type::LakeType;
+use crate::parquet::schema::ParquetColumn;
+use crate::storage::checksums::Checksums;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -41,9 +44,9 @@ macro_rules! ids {
 ids! {
     /// Rises by one with each commit that changes the lake.
     SnapshotId;
-    /// Of a schema, a table or a partitioning.
+    /// The id of a schema, a table or a partitioning.
     CatalogId;
-    /// Of a data file or a delete file.
+    /// The id of a data file or a delete file.
     FileId;
     /// A column's position in its table, from 1, and its field id in the files.
     ColumnId;
@@ -54,8 +57,8 @@ impl ColumnId {
         ColumnId(position as u64 + 1)
     }
 
-    /// That of a column of a lake table.
-    pub fn of(column: &crate::file::Column) -> ColumnId {
+    /// Returns the id of a column of a lake table.
+    pub fn of(column: &ParquetColumn) -> ColumnId {
         ColumnId(column.id.unwrap_or_default() as u64)
     }
 
@@ -64,16 +67,16 @@ impl ColumnId {
     }
 }
 
-/// The lake snapshots that see something: from its beginning up to, but not including, its end.
+/// The lake snapshots that see something: from `begin` up to, but not including, `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Life {
+pub struct Lifespan {
     pub begin: SnapshotId,
     pub end: Option<SnapshotId>,
 }
 
-impl Life {
-    pub fn from(begin: SnapshotId) -> Life {
-        Life { begin, end: None }
+impl Lifespan {
+    pub fn from(begin: SnapshotId) -> Lifespan {
+        Lifespan { begin, end: None }
     }
 
     pub fn includes(self, snapshot: SnapshotId) -> bool {
@@ -84,7 +87,7 @@ impl Life {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     pub id: SnapshotId,
-    /// A `timestamptz`.
+    /// The time of the commit, as a `timestamptz`.
     pub time: i64,
     pub schema_version: u64,
     pub next_catalog_id: CatalogId,
@@ -93,7 +96,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// That of the empty lake. It is stored only once there is another.
+    /// Returns the snapshot of the empty lake. It is stored only once there is a second snapshot.
     pub fn first() -> Snapshot {
         Snapshot {
             id: SnapshotId(0),
@@ -110,17 +113,17 @@ impl Snapshot {
 pub struct Schema {
     pub id: CatalogId,
     pub uuid: Uuid,
-    pub life: Life,
+    pub life: Lifespan,
     pub name: String,
 }
 
 impl Schema {
-    /// It always exists, and is not stored.
+    /// Returns the schema `main`, which always exists and is not stored.
     pub fn main() -> Schema {
         Schema {
             id: CatalogId(0),
             uuid: Uuid::nil(),
-            life: Life::default(),
+            life: Lifespan::default(),
             name: MAIN_SCHEMA.into(),
         }
     }
@@ -133,56 +136,62 @@ pub struct TableHistory {
     pub id: CatalogId,
     pub uuid: Uuid,
     pub storage: Oid,
-    /// From its making to its dropping.
-    pub life: Life,
-    pub names: Vec<(Life, TableName)>,
-    pub columns: Vec<(Life, Column)>,
+    /// From the table's creation until it is dropped.
+    pub life: Lifespan,
+    pub names: Vec<(Lifespan, TableName)>,
+    pub columns: Vec<(Lifespan, ColumnVersion)>,
     pub partition: Option<(CatalogId, Vec<ColumnId>)>,
     /// The lake's schema version at each change of its columns.
     pub versions: Vec<(SnapshotId, u64)>,
-    /// In a shared lake, what every node is to have in its SQL catalog.
-    pub definition: Option<Table>,
-    /// That of the definition.
+    /// In a shared lake, the definition that every node must have in its SQL catalog.
+    pub definition: Option<Relation>,
+    /// The revision of `definition`.
     pub revision: u64,
-    /// In a foreign lake, the URI of its folder, and what Tarn cannot read of it.
+    /// In a foreign lake, the URI of the table's folder.
     pub foreign_folder: Option<String>,
-    pub refusals: Vec<(Life, String)>,
+    /// In a foreign lake, what Tarn cannot read of the table, and in which snapshots.
+    pub refusals: Vec<(Lifespan, String)>,
 }
 
 impl TableHistory {
-    pub fn new((oid, id, uuid): (Oid, CatalogId, Uuid), storage: Oid, life: Life) -> TableHistory {
-        let (names, columns, partition, versions, definition, revision, foreign_folder, refusals) =
-            Default::default();
+    pub fn new(
+        (oid, id, uuid): (Oid, CatalogId, Uuid),
+        storage: Oid,
+        life: Lifespan,
+    ) -> TableHistory {
         TableHistory {
             oid,
             id,
             uuid,
             storage,
             life,
-            names,
-            columns,
-            partition,
-            versions,
-            definition,
-            revision,
-            foreign_folder,
-            refusals,
+            names: Vec::new(),
+            columns: Vec::new(),
+            partition: None,
+            versions: Vec::new(),
+            definition: None,
+            revision: 0,
+            foreign_folder: None,
+            refusals: Vec::new(),
         }
     }
 
-    /// Returns `None` if it has been dropped.
+    /// Returns the table's name, or `None` if the table has been dropped.
     pub fn name(&self) -> Option<&TableName> {
         self.names.iter().find(|(life, _)| life.end.is_none()).map(|(_, name)| name)
     }
 
     /// Returns the last version of a column, even if it has been dropped.
-    pub fn column(&self, id: ColumnId) -> Option<&Column> {
+    pub fn column(&self, id: ColumnId) -> Option<&ColumnVersion> {
         self.columns.iter().map(|(_, column)| column).rfind(|column| column.id == id)
     }
 
     pub fn has_changed_type(&self, column: ColumnId) -> bool {
-        let mut types =
-            self.columns.iter().filter(|(_, it)| it.id == column).map(|(_, it)| it.lake);
+        let mut types = self
+            .columns
+            .iter()
+            .filter(|(_, version)| version.id == column)
+            .map(|(_, version)| version.lake);
         types.next().is_some_and(|first| types.any(|ty| ty != first))
     }
 }
@@ -194,7 +203,7 @@ pub struct TableName {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Column {
+pub struct ColumnVersion {
     pub id: ColumnId,
     pub name: String,
     pub lake: LakeType,
@@ -202,22 +211,23 @@ pub struct Column {
     /// As text, the value of the rows that are older than the column.
     pub initial_default: Option<String>,
     pub is_nullable: bool,
-    /// In a foreign lake, where it stands among the others, if that is not by its id.
+    /// In a foreign lake, the column's rank among the others, if that differs from its id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<u64>,
 }
 
-impl Column {
+impl ColumnVersion {
     pub fn order(&self) -> u64 {
         self.order.unwrap_or(self.id.0)
     }
 }
 
-/// Its bounds cover every file that the table has had since it was last empty.
+/// A table's statistics. The bounds cover every file that the table has had since it was last
+/// empty.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TableStats {
     pub table: Oid,
-    /// Those in its files, deleted or not.
+    /// The number of rows in the table's files, deleted or not.
     pub rows: u64,
     pub deleted_rows: u64,
     pub bytes: u64,
@@ -225,15 +235,15 @@ pub struct TableStats {
     pub columns: BTreeMap<ColumnId, (ColumnStats, Sketch)>,
 }
 
-/// A file of either kind.
+/// What data files and delete files have in common.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredFile {
     pub id: FileId,
     pub table: Oid,
-    pub life: Life,
+    pub life: Lifespan,
     /// No snapshot up to this commit knows of the file.
     pub after: CommitSeq,
-    /// In the table's folder, or in a foreign lake, absolute.
+    /// Relative to the table's folder. In a foreign lake the path is absolute.
     pub path: String,
     pub rows: u32,
     pub footer_bytes: u32,
@@ -242,32 +252,31 @@ pub struct Stored {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DataFile {
-    pub stored: Stored,
+    pub stored: StoredFile,
     pub row_id_start: u64,
     pub partition_values: Vec<Option<String>>,
     pub stats: BTreeMap<ColumnId, ColumnStats>,
-    /// The names and the ids of the columns of a file that somebody else wrote, in its order.
+    /// For a file that another program wrote, the names and the ids of its columns, in the file's
+    /// order.
     pub mapping: Option<Vec<(String, ColumnId)>>,
-    /// After a compaction, the snapshot that added each run of so many rows.
+    /// After a compaction, the runs of rows: the snapshot that added each run, and its length.
     pub origins: Vec<(SnapshotId, u32)>,
     pub deletes: Option<DeleteFile>,
-    /// The positions that a foreign lake's catalog deletes, each with the snapshot that did.
+    /// The positions that a foreign lake's catalog deletes, each with the snapshot that deleted it.
     pub inlined_deletes: Vec<(SnapshotId, u32)>,
 }
 
 impl DataFile {
-    pub fn new(stored: Stored) -> DataFile {
-        let (row_id_start, partition_values, stats, mapping, origins, deletes, inlined_deletes) =
-            Default::default();
+    pub fn new(stored: StoredFile) -> DataFile {
         DataFile {
             stored,
-            row_id_start,
-            partition_values,
-            stats,
-            mapping,
-            origins,
-            deletes,
-            inlined_deletes,
+            row_id_start: 0,
+            partition_values: Vec::new(),
+            stats: BTreeMap::new(),
+            mapping: None,
+            origins: Vec::new(),
+            deletes: None,
+            inlined_deletes: Vec::new(),
         }
     }
 
@@ -284,38 +293,40 @@ impl DataFile {
 /// The positions of all the deleted rows of one data file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeleteFile {
-    pub stored: Stored,
+    pub stored: StoredFile,
     pub data_file: FileId,
-    /// If the file says which snapshot deleted each row, the first of them.
+    /// If the file says which snapshot deleted each row, the first of those snapshots.
     #[serde(default)]
     pub since: Option<SnapshotId>,
-    /// Whether a later file says so of these rows. DuckLake's tables then list only that one.
+    /// Whether a later file says which snapshots deleted these rows. DuckLake's tables then list
+    /// only the later file.
     #[serde(default)]
     pub is_superseded: bool,
 }
 
 impl DeleteFile {
-    pub fn new(stored: Stored, data_file: FileId) -> DeleteFile {
+    pub fn new(stored: StoredFile, data_file: FileId) -> DeleteFile {
         DeleteFile { stored, data_file, since: None, is_superseded: false }
     }
 
-    /// The snapshots that read it, in Tarn or by DuckLake's tables.
-    pub fn life(&self) -> Life {
+    /// Returns the snapshots that read this file, in Tarn or through DuckLake's tables.
+    pub fn life(&self) -> Lifespan {
         let since = self.since.filter(|_| !self.is_superseded);
-        Life { begin: since.unwrap_or(self.stored.life.begin), ..self.stored.life }
+        Lifespan { begin: since.unwrap_or(self.stored.life.begin), ..self.stored.life }
     }
 }
 
-/// Ended files are kept apart, so that the present costs no more as the history grows.
+/// A file that only earlier snapshots read. Ended files are kept apart, so that the present costs
+/// no more as the history grows.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum EndedFile {
-    /// It has no `deletes`: they have ended too.
+    /// The file has no `deletes`, since its delete files have ended too.
     Data(Box<DataFile>),
     Deletes(DeleteFile),
 }
 
 impl EndedFile {
-    pub fn stored(&self) -> &Stored {
+    pub fn stored(&self) -> &StoredFile {
         match self {
             EndedFile::Data(file) => &file.stored,
             EndedFile::Deletes(file) => &file.stored,
@@ -325,18 +336,19 @@ impl EndedFile {
 
 /// A file that is to be erased.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Scheduled {
+pub struct ScheduledFile {
     pub id: FileId,
     pub table: Oid,
     pub storage: Oid,
     pub path: String,
     pub after: CommitSeq,
     pub time: i64,
-    /// Whether the commit that wrote this also took the file out of every lake snapshot.
+    /// Whether the commit that wrote this record also took the file out of every lake snapshot.
     pub is_unlisted: bool,
 }
 
-/// A storage or a shared folder. These are written before their transaction has its number.
+/// A storage or a shared folder. The record is written before its transaction has a snapshot id, so
+/// `begin` and `end` are filled in at the commit.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Registered<T> {
     pub oid: Oid,
@@ -353,36 +365,37 @@ pub struct Storage {
     pub uri: String,
     pub tmp_uri: String,
     pub free_bytes_min: u64,
-    /// The data folder that added it, or the shared lake. A backup of that folder has its own copies of the files.
+    /// The id of the data folder that added the storage, or of the shared lake. A backup of that
+    /// folder has its own copies of the files.
     pub owner: Uuid,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Folder {
+pub struct SharedFolder {
     pub storage: Oid,
     pub path: String,
-    pub access: tarn_sql::lake::Access,
+    pub access: tarn_catalog::Access,
 }
 
 /// Rows that a foreign lake keeps in its catalog, as text.
 #[derive(Serialize, Deserialize)]
-pub struct Inlined {
+pub struct InlinedRows {
     pub table: Oid,
     /// The schema version at which the table had these columns.
     pub version: u64,
     pub columns: Vec<(ColumnId, SqlType)>,
-    pub rows: Vec<(Life, Vec<Option<String>>)>,
+    pub rows: Vec<(Lifespan, Vec<Option<String>>)>,
 }
 
 /// How far the other records follow a catalog server.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mirror {
     pub lake: Uuid,
-    /// Counts the server's commits, of which some make no lake snapshot. In a foreign lake, it is
-    /// the newest snapshot.
+    /// Counts the server's commits, some of which make no lake snapshot. In a foreign lake, this is
+    /// the id of the newest snapshot.
     pub version: i64,
     pub is_foreign: bool,
-    /// The number of a foreign lake's snapshots, which shows an expiry.
+    /// The number of a foreign lake's snapshots. An expiry changes this, but not `version`.
     pub snapshots: i64,
     /// The edition of the rules by which a foreign lake's catalog was read.
     #[serde(default)]
@@ -390,12 +403,12 @@ pub struct Mirror {
 }
 
 macro_rules! records {
-    ($($record:ty: $kind:literal, |$it:ident| $key:expr;)*) => {$(
+    ($($record:ty: $kind:literal, |$name:ident| $key:expr;)*) => {$(
         impl Record for $record {
             const KIND: u8 = $kind;
 
             fn key(&self) -> Key {
-                let $it = self;
+                let $name = self;
                 $key
             }
         }
@@ -403,15 +416,15 @@ macro_rules! records {
 }
 
 records! {
-    Snapshot: b's', |it| Key::of(it.id.0);
-    Schema: b'n', |it| Key::of(it.id.0);
-    TableHistory: b't', |it| Key::of(it.oid.0);
-    TableStats: b'c', |it| Key::of(it.table.0);
-    DataFile: b'd', |it| Key::of(it.stored.table.0).then(it.stored.id.0);
-    EndedFile: b'e', |it| Key::of(it.stored().table.0).then(it.stored().id.0);
-    Inlined: b'i', |it| Key::of(it.table.0).then(it.version);
-    Mirror: b'm', |_it| Key::default();
-    Scheduled: b'x', |it| Key::of(it.id.0);
-    Registered<Storage>: b'r', |it| Key::of(it.oid.0);
-    Registered<Folder>: b'f', |it| Key::of(it.oid.0);
+    Snapshot: b's', |snapshot| Key::of(snapshot.id.0);
+    Schema: b'n', |schema| Key::of(schema.id.0);
+    TableHistory: b't', |history| Key::of(history.oid.0);
+    TableStats: b'c', |stats| Key::of(stats.table.0);
+    DataFile: b'd', |file| Key::of(file.stored.table.0).then(file.stored.id.0);
+    EndedFile: b'e', |file| Key::of(file.stored().table.0).then(file.stored().id.0);
+    InlinedRows: b'i', |rows| Key::of(rows.table.0).then(rows.version);
+    Mirror: b'm', |_mirror| Key::default();
+    ScheduledFile: b'x', |file| Key::of(file.id.0);
+    Registered<Storage>: b'r', |storage| Key::of(storage.oid.0);
+    Registered<SharedFolder>: b'f', |folder| Key::of(folder.oid.0);
 }

@@ -1,27 +1,31 @@
 //! Making the catalog on a server, and committing to it.
 //!
 //! A commit is worked out against the mirror, and claims the version after the mirror's. If another
-//! node has got there first, the mirror catches up and the commit is worked out again. A commit has a
-//! token, so one whose reply was lost is simply sent again, and finds its own claim.
+//! node has got there first, the mirror catches up and the commit is worked out again. Each commit
+//! has a token. If the reply is lost, the commit is simply sent again, and finds its own claim.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use tarn_sql::lake::{Host, IntoSql, Oid, SHARED_OIDS};
+use tarn_catalog::{IntoSql, Oid, SHARED_OIDS};
+use tarn_sql::lake::Host;
 use tarn_types::{Result, err};
 use tokio_postgres::IsolationLevel::Serializable;
 use tokio_postgres::Transaction;
 use uuid::Uuid;
 
-use super::ducklake::{self, Edit};
-use super::server::{self, Content, Failure};
+use super::failure::ServerFailure;
+use super::link::{Edit, Link};
+use super::server::{self, Content, RetryPolicy};
 use super::upgrade::FORMAT;
-use super::{Link, Patience, follow, lease};
-use crate::catalog::{self, Catalog, Entries, Mirror, Record, Schema, Snapshot, SnapshotId};
+use super::{follow, lease};
+use crate::catalog::intent::IntentId;
+use crate::catalog::key::{self, Entries, Record};
+use crate::catalog::records::{Mirror, Schema, Snapshot, SnapshotId};
+use crate::catalog::store::Catalog;
 use crate::error::internal;
-use crate::intent::IntentId;
 
-/// Any number would do.
+/// The advisory lock under which a lake is made. Any number would do.
 const INIT_LOCK: i64 = 0x7461_726e;
 
 const TABLES: &str = "
@@ -50,22 +54,23 @@ struct Publication {
     snapshot: Option<SnapshotId>,
     entries: Entries,
     edits: Vec<Edit>,
-    /// The locations of the intents that it closes.
+    /// The locations of the intents that the commit closes.
     closed: Vec<String>,
 }
 
 impl Link {
-    /// Returns false if there is a lake already.
+    /// Makes the lake on the server. Returns false if there is a lake already.
     pub fn init(&self, host: &Host) -> Result<bool> {
         if Catalog::of(&host.newest()?).mirror()?.is_some() {
             return Ok(false);
         }
         let time = tarn_types::Value::timestamp(std::time::SystemTime::now()).as_int()?;
-        let (first, id) = (Snapshot { time, ..Snapshot::first() }, Uuid::new_v4());
-        let entries = Entries::from([catalog::entry(&first)?]);
+        let first = Snapshot { time, ..Snapshot::first() };
+        let id = Uuid::new_v4();
+        let entries = Entries::from([key::entry(&first)?]);
         let mut shown = entries.clone();
-        shown.extend([catalog::entry(&Schema::main())?]);
-        let edits = ducklake::edits(host, None, &shown)?;
+        shown.extend([key::entry(&Schema::main())?]);
+        let edits = self.callbacks.ducklake_edits(host, None, &shown)?;
         let token = id.to_string();
         let first = Publication {
             version: 1,
@@ -75,17 +80,21 @@ impl Link {
             edits,
             closed: Vec::new(),
         };
-        let patience = Patience::Long(host.env());
-        let is_new = self.server.call(patience, async |connection| {
+        let retry = RetryPolicy::Wait(host.env());
+        let is_new = self.server.call(retry, async |connection| {
             if connection.content == Content::Nothing {
                 let transaction = connection.client.transaction().await?;
                 transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&INIT_LOCK]).await?;
                 if server::find_lake(transaction.client()).await? == Content::Nothing {
-                    let (start, end) = (SHARED_OIDS.start, SHARED_OIDS.end - 1);
+                    let start = SHARED_OIDS.start;
+                    let end = SHARED_OIDS.end - 1;
                     let sequence =
                         format!("CREATE SEQUENCE tarn_oid MINVALUE {start} MAXVALUE {end}");
                     transaction
-                        .batch_execute(&format!("{}{TABLES}; {sequence}", ducklake::definitions()))
+                        .batch_execute(&format!(
+                            "{}{TABLES}; {sequence}",
+                            self.callbacks.ducklake_definitions()
+                        ))
                         .await?;
                     transaction
                         .execute("INSERT INTO tarn_lake VALUES ($1, $2)", &[&first.token, &FORMAT])
@@ -97,11 +106,11 @@ impl Link {
             }
             Ok(connection.content == Content::Lake(id))
         })?;
-        self.catch_up(host, patience).map(|_| is_new)
+        self.catch_up(host, retry).map(|_| is_new)
     }
 
     pub fn new_oid(&self, host: &Host) -> Result<Oid> {
-        let next = self.server.call(Patience::Long(host.env()), async |connection| {
+        let next = self.server.call(RetryPolicy::Wait(host.env()), async |connection| {
             Ok(connection
                 .writable()?
                 .query_one("SELECT nextval('tarn_oid')", &[])
@@ -111,30 +120,33 @@ impl Link {
         next.try_into().map(Oid).map_err(internal)
     }
 
-    /// Runs the pre-commit step until the server accepts its result. Nothing may fail after this
-    /// but the node's own log, and if that does, the mirror gets the commit from the server.
+    /// Runs the pre-commit step until the server accepts its result. After this, only the node's
+    /// own log may fail. If it does, the mirror gets the commit from the server.
     pub fn commit(&self, host: &Host, step: impl Fn(&Host) -> Result<Journal>) -> Result<()> {
         let transaction = host.transaction();
         loop {
+            // The engine's savepoint is enough, since the step runs no user's code.
             let savepoint = transaction.savepoint().sql()?;
             transaction.pre_commit().sql()?;
-            let (journal, host) = (step(&host.newest()?)?, &host.newest()?);
-            let Some(publication) = Publication::of(host, journal)? else { return Ok(()) };
+            let journal = step(&host.newest()?)?;
+            let host = &host.newest()?;
+            let Some(publication) = Publication::of(self, host, journal)? else { return Ok(()) };
             if self.publish(host, &publication)? {
                 return Ok(());
             }
             transaction.rollback_to(savepoint);
             transaction.release(savepoint);
             host.forget_definitions();
-            self.catch_up(host, Patience::Long(host.env()))?;
+            self.catch_up(host, RetryPolicy::Wait(host.env()))?;
             host.env().check()?;
         }
     }
 
-    /// Returns false if another commit has its version.
+    /// Commits on the server. Returns false if another commit has taken the version.
     fn publish(&self, host: &Host, publication: &Publication) -> Result<bool> {
-        let (is_in_doubt, mirror) = (Cell::new(false), Catalog::of(host).mirror()?);
-        let outcome = self.server.call(Patience::Long(host.env()), async |connection| {
+        let is_in_doubt = Cell::new(false);
+        let mirror = Catalog::of(host).mirror()?;
+        let outcome = self.server.call(RetryPolicy::Wait(host.env()), async |connection| {
             connection.require_lake_of(mirror)?;
             let transaction = connection
                 .writable()?
@@ -164,16 +176,23 @@ impl Link {
 }
 
 impl Publication {
-    /// Also moves the mirror to the new version. Returns `None` if nothing has changed.
-    fn of(host: &Host, Journal { keys, closed }: Journal) -> Result<Option<Publication>> {
-        let (before, after) =
-            (Catalog::new(&host.view.committed(), host.database()), Catalog::of(host));
-        let (mut old, mut new) = (Entries::new(), Entries::new());
+    /// Collects what a commit has changed, and moves the mirror to the new version. Returns `None`
+    /// if nothing has changed.
+    fn of(
+        link: &Link,
+        host: &Host,
+        Journal { keys, closed }: Journal,
+    ) -> Result<Option<Publication>> {
+        let before = Catalog::new(&host.view.committed(), host.database());
+        let after = Catalog::of(host);
+        let mut old = Entries::new();
+        let mut new = Entries::new();
         for key in keys {
             old.insert(key.clone(), before.value(&key)?);
             new.insert(key.clone(), after.value(&key)?);
         }
-        // A record that is the same may yet be shown differently, if its table has changed.
+        // Only changed records are sent. The edits come from all of them, since an unchanged record
+        // is shown differently if its table has changed.
         let mut entries = new.clone();
         entries.retain(|key, value| old[key] != *value);
         if entries.is_empty() {
@@ -184,23 +203,25 @@ impl Publication {
         let mirror = after.mirror()?.ok_or_else(server::no_lake)?;
         let version = mirror.version + 1;
         after.put(host.transaction(), &Mirror { version, ..mirror })?;
-        let last = after.last_snapshot()?.filter(|it| entries.contains_key(&it.whole_key()));
+        let last =
+            after.last_snapshot()?.filter(|snapshot| entries.contains_key(&snapshot.whole_key()));
         let closed =
             closed.into_iter().map(|intent| intent.location(&host.view.committed())?.to_json());
         Ok(Some(Publication {
             version,
             token: Uuid::new_v4().to_string(),
-            snapshot: last.map(|it| it.id),
-            edits: ducklake::edits(host, Some(&old), &new)?,
+            snapshot: last.map(|snapshot| snapshot.id),
+            edits: link.callbacks.ducklake_edits(host, Some(&old), &new)?,
             closed: closed.collect::<Result<_>>()?,
             entries,
         }))
     }
 
-    /// Waits for any transaction that is claiming the same version. If one has it, returns its token.
-    async fn claim(&self, transaction: &Transaction<'_>) -> Result<Option<String>, Failure> {
+    /// Claims the version, after waiting for any other transaction that is claiming it. If the
+    /// version is taken, returns the token of its commit.
+    async fn claim(&self, transaction: &Transaction<'_>) -> Result<Option<String>, ServerFailure> {
         let claim = "INSERT INTO tarn_commit VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        let snapshot = self.snapshot.map(|it| it.0 as i64);
+        let snapshot = self.snapshot.map(|snapshot| snapshot.0 as i64);
         if transaction.execute(claim, &[&self.version, &self.token, &snapshot]).await? == 1 {
             return Ok(None);
         }
@@ -208,7 +229,7 @@ impl Publication {
         Ok(Some(transaction.query_one(holder, &[&self.version]).await?.try_get(0)?))
     }
 
-    async fn write(&self, transaction: &Transaction<'_>) -> Result<(), Failure> {
+    async fn write(&self, transaction: &Transaction<'_>) -> Result<(), ServerFailure> {
         // An intent that has lost its lease is another node's to clean up.
         let close = "DELETE FROM tarn_intent WHERE location = ANY ($1) AND lease IS NOT NULL";
         if transaction.execute(close, &[&self.closed]).await? < self.closed.len() as u64 {

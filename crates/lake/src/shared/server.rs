@@ -1,7 +1,7 @@
 //! Connections to a catalog server, which may be restarted at any moment.
 
-use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
@@ -14,25 +14,27 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, Config};
 use uuid::Uuid;
 
+use super::failure::ServerFailure;
 use super::upgrade::{FORMAT, upgrade};
-use crate::catalog::Mirror;
+use crate::catalog::records::Mirror;
+use crate::catalog::writable;
 use crate::error::internal;
 use crate::network;
 
-const BRIEF: Duration = Duration::from_secs(10);
-const LONG: Duration = Duration::from_secs(60);
+const FAIL_FAST_TIME_MAX: Duration = Duration::from_secs(10);
+const WAIT_TIME_MAX: Duration = Duration::from_secs(60);
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const IDLE_MAX: usize = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Address {
+pub struct ServerAddress {
     pub host: String,
     pub port: u16,
     pub database: String,
     pub user: String,
     pub password: String,
-    /// As in libpq. Without one, TLS is required of any server but this machine.
+    /// As in libpq. Without a mode, TLS is required of any server that is not on loopback.
     #[serde(default)]
     pub sslmode: Option<String>,
     #[serde(default)]
@@ -40,19 +42,19 @@ pub struct Address {
 }
 
 #[derive(Clone, Copy)]
-pub enum Patience<'a> {
+pub enum RetryPolicy<'a> {
     /// Gives up as soon as the server cannot be reached.
-    Brief,
-    /// Waits for it to come back, unless the statement is cancelled.
-    Long(&'a dyn Env),
+    FailFast,
+    /// Waits for the server to come back, unless the statement is cancelled.
+    Wait(&'a dyn Env),
 }
 
 pub struct Server {
-    address: Address,
-    /// How long a transaction of this node's may stay idle there, and keep other nodes waiting.
+    address: ServerAddress,
+    /// How long this node's transaction may stay idle on the server, and keep other nodes waiting.
     idle_limit: Duration,
     idle: Mutex<Vec<Connection>>,
-    /// Whether the last attempt failed, and took long to.
+    /// Whether the last attempt failed only after a long wait.
     is_silent: AtomicBool,
 }
 
@@ -70,65 +72,8 @@ pub enum Content {
     ForeignLake(Uuid),
 }
 
-/// Why an attempt failed.
-pub enum Failure {
-    Unreachable(String),
-    Raced,
-    Final(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Failure {
-        Failure::Final(error)
-    }
-}
-
-impl From<tokio_postgres::Error> for Failure {
-    fn from(error: tokio_postgres::Error) -> Failure {
-        let cause = std::error::Error::source(&error);
-        let text = cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
-        match error.as_db_error().map(|it| (it.code().code(), it.message())) {
-            Some(("40001" | "40P01", _)) => Failure::Raced,
-            Some((code, message))
-                if ["08", "57", "53300", "25P03"].iter().any(|it| code.starts_with(it)) =>
-            {
-                Failure::Unreachable(message.to_owned())
-            }
-            // Its code would pass for one about the client's own statement.
-            Some((code, message)) => Failure::Final(err!(
-                CONNECTION_EXCEPTION,
-                "the catalog server said: {message} ({code})"
-            )),
-            None if is_tls_refusal(&error) => {
-                let hint = "Check the server's certificate, or define the connection with another sslmode or sslrootcert.";
-                let error = err!(
-                    CONNECTION_FAILURE,
-                    "could not reach the catalog server under TLS: {text}"
-                );
-                Failure::Final(error.with_hint(hint))
-            }
-            None if error.is_closed() || cause.is_some_and(|cause| cause.is::<io::Error>()) => {
-                Failure::Unreachable(text)
-            }
-            None => Failure::Final(err!(
-                CONNECTION_EXCEPTION,
-                "could not use the catalog server: {text}"
-            )),
-        }
-    }
-}
-
-/// Returns whether the server has no TLS or a wrong certificate, which waiting would not cure.
-fn is_tls_refusal(error: &tokio_postgres::Error) -> bool {
-    let cause =
-        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
-    // The client tells the kinds of its errors only in their text.
-    error.to_string().contains("TLS")
-        && cause.is_none_or(|cause| cause.kind() == io::ErrorKind::InvalidData)
-}
-
 impl Server {
-    pub fn new(address: Address, idle_limit: Duration) -> Server {
+    pub fn new(address: ServerAddress, idle_limit: Duration) -> Server {
         Server { address, idle_limit, idle: Mutex::default(), is_silent: false.into() }
     }
 
@@ -136,31 +81,35 @@ impl Server {
         self.is_silent.load(Relaxed)
     }
 
-    /// The work may be done more than once, and may have been done even if this fails.
+    /// Runs `work` on a connection. The work may be done more than once, and may have been done
+    /// even if this fails.
     pub fn call<T>(
         &self,
-        patience: Patience,
-        work: impl AsyncFn(&mut Connection) -> Result<T, Failure>,
+        retry: RetryPolicy,
+        work: impl AsyncFn(&mut Connection) -> Result<T, ServerFailure>,
     ) -> Result<T> {
-        let deadline = Instant::now() + if let Patience::Brief = patience { BRIEF } else { LONG };
+        let deadline = Instant::now()
+            + if let RetryPolicy::FailFast = retry { FAIL_FAST_TIME_MAX } else { WAIT_TIME_MAX };
         let attempts = async {
             loop {
-                let (kept, began) = (self.idle.lock().pop(), Instant::now());
+                let kept = self.idle.lock().pop();
+                let began = Instant::now();
                 let was_kept = kept.is_some();
                 let attempt =
                     timeout(deadline.saturating_duration_since(began), self.attempt(kept, &work));
-                let outcome =
-                    attempt.await.unwrap_or(Err(Failure::Unreachable("it does not answer".into())));
-                let is_unreachable = matches!(outcome, Err(Failure::Unreachable(_)));
+                let outcome = attempt
+                    .await
+                    .unwrap_or(Err(ServerFailure::Unreachable("it does not answer".into())));
+                let is_unreachable = matches!(outcome, Err(ServerFailure::Unreachable(_)));
                 self.is_silent
                     .store(is_unreachable && began.elapsed() >= CONNECT_TIME_MAX, Relaxed);
                 match outcome {
                     Ok(result) => return Ok(result),
-                    Err(Failure::Final(error)) => return Err(error),
-                    Err(Failure::Raced) => {}
-                    Err(Failure::Unreachable(cause)) => {
+                    Err(ServerFailure::Final(error)) => return Err(error),
+                    Err(ServerFailure::Raced) => {}
+                    Err(ServerFailure::Unreachable(cause)) => {
                         self.idle.lock().clear();
-                        let may_wait = was_kept || matches!(patience, Patience::Long(_));
+                        let may_wait = was_kept || matches!(retry, RetryPolicy::Wait(_));
                         if !may_wait || Instant::now() + 4 * CHECK_INTERVAL > deadline {
                             return Err(self.unreachable(&cause));
                         }
@@ -170,17 +119,17 @@ impl Server {
             }
         };
         let attempts = network::within(network::runtime()?, attempts);
-        match patience {
-            Patience::Brief => block_on(attempts),
-            Patience::Long(env) => network::wait(env, attempts),
+        match retry {
+            RetryPolicy::FailFast => block_on(attempts),
+            RetryPolicy::Wait(env) => network::wait(env, attempts),
         }
     }
 
     async fn attempt<T>(
         &self,
         kept: Option<Connection>,
-        work: &impl AsyncFn(&mut Connection) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        work: &impl AsyncFn(&mut Connection) -> Result<T, ServerFailure>,
+    ) -> Result<T, ServerFailure> {
         let mut connection = match kept {
             Some(connection) => connection,
             None => self.connect().await?,
@@ -193,8 +142,9 @@ impl Server {
         Ok(result)
     }
 
-    async fn connect(&self) -> Result<Connection, Failure> {
-        let Address { host, port, database, user, password, sslmode, sslrootcert } = &self.address;
+    async fn connect(&self) -> Result<Connection, ServerFailure> {
+        let ServerAddress { host, port, database, user, password, sslmode, sslrootcert } =
+            &self.address;
         let mut config = Config::new();
         config.host(host).port(*port).dbname(database).user(user).password(password);
         config.application_name("tarn").connect_timeout(CONNECT_TIME_MAX);
@@ -219,13 +169,14 @@ impl Server {
     }
 
     pub fn unreachable(&self, cause: &str) -> Error {
-        let Address { host, port, .. } = &self.address;
+        let ServerAddress { host, port, .. } = &self.address;
         err!(CONNECTION_FAILURE, "could not reach the catalog server at {host}:{port}: {cause}")
     }
 }
 
-/// Looks along the search path, and then in all schemas. The lake's schema becomes the search path.
-pub async fn find_lake(client: &Client) -> Result<Content, Failure> {
+/// Looks for a lake along the search path, and then in all schemas. The lake's schema becomes the
+/// search path.
+pub async fn find_lake(client: &Client) -> Result<Content, ServerFailure> {
     let candidates =
         "SELECT relnamespace::regnamespace::text, pg_table_is_visible(oid) FROM pg_class
         WHERE relname = 'ducklake_metadata' AND relkind = 'r' ORDER BY 2 DESC";
@@ -277,7 +228,7 @@ impl Connection {
     pub fn writable(&mut self) -> Result<&mut Client> {
         match self.content {
             Content::Lake(_) => Ok(&mut self.client),
-            Content::ForeignLake(_) => Err(super::read_only()),
+            Content::ForeignLake(_) => Err(writable::read_only()),
             Content::Nothing => Err(no_lake()),
         }
     }

@@ -6,14 +6,14 @@
 
 use tokio_postgres::Client;
 
-use super::server::Failure;
-use crate::lake_type::LakeType;
-use crate::literal::{shown_type, to_ducklake};
+use super::failure::ServerFailure;
+use crate::catalog::literal::{shown_type, to_ducklake};
+use crate::parquet::lake_type::LakeType;
 
 pub const FORMAT: i32 = 2;
 
-/// Of several nodes that try at once, one does it.
-pub async fn upgrade(client: &mut Client) -> Result<(), Failure> {
+/// Upgrades the catalog if it is older. Of several nodes that try at once, only one does the work.
+pub async fn upgrade(client: &mut Client) -> Result<(), ServerFailure> {
     let transaction = client.transaction().await?;
     if transaction.execute("UPDATE tarn_lake SET format = $1 WHERE format < $1", &[&FORMAT]).await?
         == 0
@@ -23,7 +23,8 @@ pub async fn upgrade(client: &mut Client) -> Result<(), Failure> {
     let defaults = "SELECT ctid::text, column_type, initial_default, table_id, column_id
         FROM ducklake_column WHERE initial_default IS NOT NULL FOR UPDATE";
     for row in transaction.query(defaults, &[]).await? {
-        let (lake, text) = (LakeType::parse(row.try_get(1)?)?, row.try_get::<_, String>(2)?);
+        let lake = LakeType::parse(row.try_get(1)?)?;
+        let text: String = row.try_get(2)?;
         let shown = shown_type(lake, Some(&text));
         let convert = "UPDATE ducklake_column SET column_type = $2, initial_default = $3 WHERE ctid = $1::text::tid";
         let place: &str = row.try_get(0)?;

@@ -1,8 +1,9 @@
 //! A cache whose entries lie in the hash table itself, and whose size can change at any time.
 //!
 //! With its [`Hints`], a hit waits for memory once, where quick_cache's index, slab and value take
-//! three waits, and a walk along links is little else. Eviction is CLOCK, in an order that has nothing
-//! to do with age. So a repeated scan that does not quite fit still finds most of its entries.
+//! three waits. A walk along links consists of little but those waits. Eviction is CLOCK, in an
+//! order that has nothing to do with age. So a repeated scan that does not quite fit still finds
+//! most of its entries.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,8 @@ use parking_lot::RwLock;
 use super::hints::{Hints, Pointer};
 
 const SHARDS: usize = 16;
-/// Odd, so that the hand meets every bucket, and large, so that the gaps it leaves are spread out.
+/// The step of the clock's hand. It is odd, so that the hand meets every bucket, and large, so that
+/// the evictions are spread out.
 const HAND_STEP: usize = 0x9e37_79b9;
 
 pub struct FlatCache<K, V> {
@@ -26,38 +28,45 @@ pub struct FlatCache<K, V> {
     turn: AtomicUsize,
 }
 
-/// Readers of two shards do not share a cache line.
+/// Keeps the readers of two shards from sharing a cache line.
 #[repr(align(64))]
 struct Padded<K, V>(RwLock<Shard<K, V>>);
 
 struct Shard<K, V> {
-    entries: HashTable<Entry<K, V>>,
+    entries: HashTable<Slot<K, V>>,
     hints: Hints,
     hand: usize,
 }
 
-struct Entry<K, V> {
+struct Slot<K, V> {
     key: K,
     value: V,
     bytes: u32,
-    /// Since the hand last passed.
+    /// Whether the entry has been read since the hand last passed.
     is_used: AtomicBool,
 }
 
 impl<K, V> Default for FlatCache<K, V> {
     fn default() -> Self {
         let shard = |_| {
-            let (entries, hints, hand) = Default::default();
-            Padded(RwLock::new(Shard { entries, hints, hand }))
+            Padded(RwLock::new(Shard {
+                entries: HashTable::new(),
+                hints: Hints::default(),
+                hand: 0,
+            }))
         };
-        let (hasher, bytes, turn) = Default::default();
-        FlatCache { shards: std::array::from_fn(shard), hasher, bytes, turn }
+        FlatCache {
+            shards: std::array::from_fn(shard),
+            hasher: RandomState::default(),
+            bytes: AtomicUsize::new(0),
+            turn: AtomicUsize::new(0),
+        }
     }
 }
 
 impl<K: Hash + Eq, V> FlatCache<K, V> {
     /// A table is between a half and seven eighths full.
-    const ENTRY_BYTES: usize = 2 * (size_of::<Entry<K, V>>() + size_of::<u32>());
+    const ENTRY_BYTES: usize = 2 * (size_of::<Slot<K, V>>() + size_of::<u32>());
 
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
@@ -73,7 +82,7 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
         let Shard { entries, hints, .. } = &*shard;
         let (bucket, entry) = entries.iter_hash_buckets(hash).find_map(|bucket| {
             hints.prefetch(bucket);
-            Some((bucket, entries.get_bucket(bucket).filter(|it| key.equivalent(&it.key))?))
+            Some((bucket, entries.get_bucket(bucket).filter(|slot| key.equivalent(&slot.key))?))
         })?;
         hints.correct(bucket, &entry.value);
         if !entry.is_used.load(Relaxed) {
@@ -82,19 +91,19 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
         Some(entry.value.clone())
     }
 
-    /// Adds or replaces an entry that holds `bytes` elsewhere, and evicts others to stay within
-    /// `limit`. An entry above a quarter of that is not kept.
+    /// Adds or replaces an entry that holds `bytes` elsewhere, and evicts other entries to stay
+    /// within `limit`. An entry above a quarter of the limit is not kept.
     pub fn insert(&self, key: K, value: V, bytes: usize, limit: usize) {
         let bytes = u32::try_from(Self::ENTRY_BYTES + bytes).ok();
-        let Some(bytes) = bytes.filter(|&it| it as usize <= limit / 4) else { return };
+        let Some(bytes) = bytes.filter(|&bytes| bytes as usize <= limit / 4) else { return };
         let hash = self.hasher.hash_one(&key);
         let mut shard = self.shard(hash).write();
         let Shard { entries, hints, .. } = &mut *shard;
-        let old = entries.find_entry(hash, |it| it.key == key).ok().map(|it| it.remove().0);
-        let entry = Entry { key, value, bytes, is_used: AtomicBool::new(old.is_some()) };
-        entries.insert_unique(hash, entry, |it| self.hasher.hash_one(&it.key));
+        let old = entries.find_entry(hash, |slot| slot.key == key).ok().map(|slot| slot.remove().0);
+        let entry = Slot { key, value, bytes, is_used: AtomicBool::new(old.is_some()) };
+        entries.insert_unique(hash, entry, |slot| self.hasher.hash_one(&slot.key));
         hints.fit(entries.num_buckets());
-        let freed = old.as_ref().map_or(0, |it| it.bytes as usize);
+        let freed = old.as_ref().map_or(0, |slot| slot.bytes as usize);
         self.bytes.fetch_add((bytes as usize).wrapping_sub(freed), Relaxed);
         // Values are dropped outside the lock, since that may run the application's code.
         drop(shard);
@@ -107,12 +116,12 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
         }
     }
 
-    /// Moves one shard's hand to its next entry, which goes unless it has been used.
-    fn evict(&self) -> Option<Entry<K, V>> {
+    /// Moves one shard's hand to its next entry, and evicts that entry unless it has been used.
+    fn evict(&self) -> Option<Slot<K, V>> {
         let mut shard = self.shards[self.turn.fetch_add(1, Relaxed) % SHARDS].0.write();
         let Shard { entries, hints, hand } = &mut *shard;
         if entries.len() < entries.capacity() / 4 {
-            entries.shrink_to(2 * entries.len(), |it| self.hasher.hash_one(&it.key));
+            entries.shrink_to(2 * entries.len(), |slot| self.hasher.hash_one(&slot.key));
             hints.fit(entries.num_buckets());
         }
         while !entries.is_empty() {
@@ -127,7 +136,7 @@ impl<K: Hash + Eq, V> FlatCache<K, V> {
         None
     }
 
-    /// A table goes by the lowest and the highest bits of a hash.
+    /// Picks a shard by the middle bits of a hash, since a table uses the lowest and the highest.
     fn shard(&self, hash: u64) -> &RwLock<Shard<K, V>> {
         &self.shards[(hash >> 40) as usize % SHARDS].0
     }

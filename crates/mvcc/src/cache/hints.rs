@@ -2,7 +2,7 @@
 //!
 //! A hit reads an entry and then the value that it points to, and in a large cache each read waits
 //! for memory. With four bytes for each entry the hints stay in the processor's cache, so the two
-//! waits overlap. They only steer prefetching, so a wrong one costs nothing but time.
+//! waits overlap. Hints only steer prefetching, so a wrong hint costs nothing but time.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,20 +26,21 @@ impl<T: ?Sized> Pointer for Arc<T> {
 pub struct Hints {
     /// For each bucket of a table, the low half of the number of its value's first cache line.
     lines: Box<[AtomicU32]>,
-    /// The high half, of the last hint to change. Values in another 256 GB of addresses gain nothing.
+    /// The high half of that number, from the last hint that changed. Values in another 256 GB of
+    /// addresses gain nothing.
     region: AtomicU64,
 }
 
 impl Hints {
-    /// Is called whenever the table may have been resized.
+    /// Resizes the hints. Call this whenever the table may have been resized.
     pub fn fit(&mut self, buckets: usize) {
         if self.lines.len() != buckets {
             self.lines = std::iter::repeat_with(AtomicU32::default).take(buckets).collect();
         }
     }
 
-    /// Takes the lines around too: the counts of an `Arc` lie before its value, and often so does
-    /// what the value owns, which was allocated just earlier.
+    /// Prefetches a bucket's value, and the lines on both sides. The counts of an `Arc` lie before
+    /// its value. What the value owns often does too, because it was allocated just earlier.
     #[inline]
     pub fn prefetch(&self, bucket: usize) {
         let line = self.region.load(Relaxed) | u64::from(self.lines[bucket].load(Relaxed));

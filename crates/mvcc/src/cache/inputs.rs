@@ -1,34 +1,36 @@
 //! What a result was made from, and whether another view sees just that.
 //!
-//! There are three ways to tell, each slower than the one before: the snapshot is among the commits
-//! for which it is known; none of the spaces has changed since such a commit; or each input is
-//! looked at again. The last answer is remembered, so it is paid for once for each snapshot.
+//! There are three ways to tell, each slower than the one before. The view's snapshot may be among
+//! the commits that are known to see the inputs. Or none of the spaces may have changed since such
+//! a commit. Or else `derive/check.rs` looks at each input again. That answer is remembered as a
+//! verdict, so it is paid for once for each snapshot.
 
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
-use tarn_store::{Direction, KeyBounds};
+use tarn_store::KeyBounds;
 
-use super::derived::{Viewpoint, with_stack};
-use super::recorder::Record;
+use crate::base::layout::{KeyRange, borrow_bounds};
+use crate::error::Result;
+use crate::ids::{CommandId, CommitSeq, SpaceId, TransactionId};
 use crate::memory::Memory;
-use crate::space::{Key, Space};
-use crate::stored::borrow_bounds;
-use crate::{CommitSeq, KeyRange, Result, SpaceId, Transaction, View};
+use crate::ssi::Ssi;
+use crate::sync::Mutex;
+use crate::version::space::{Key, Space};
 
 const VERDICTS_MAX: usize = 4;
 
-pub(super) struct Inputs {
-    /// The snapshot that read them.
+pub(crate) struct Inputs {
+    /// The snapshot that read the inputs.
     pub at: CommitSeq,
-    /// With those of the results that it used. Holding a space keeps its stamp exact.
+    /// The spaces that were read, also by the results that this result used. Holding a space keeps
+    /// its last change exact.
     pub spaces: SmallVec<[Arc<Space>; 2]>,
-    /// The catalogs whose newest state was read, with their stamps then.
+    /// The catalogs whose newest state was read, each with its last change at that time.
     pub newest: Vec<(Arc<Space>, CommitSeq)>,
-    reads: Option<Reads>,
+    pub reads: Option<Reads>,
     /// Latest first.
     verdicts: Mutex<SmallVec<[Verdict; 1]>>,
     pub bytes: usize,
@@ -36,39 +38,40 @@ pub(super) struct Inputs {
 }
 
 #[derive(Default)]
-pub(super) struct Reads {
+pub(crate) struct Reads {
     pub direct: Vec<Read>,
-    /// They outlive the values that they belong to, so evicting those makes nothing stale.
+    /// The inputs of the results that were used. They outlive those results, so evicting a result
+    /// makes nothing stale.
     pub derived: Vec<Arc<Inputs>>,
 }
 
-pub(super) struct Read {
+pub(crate) struct Read {
     pub space: SpaceId,
     pub keys: Keys,
     pub digest: Digest,
 }
 
-pub(super) enum Keys {
+pub(crate) enum Keys {
     One(Key),
     Range(Box<KeyRange>),
 }
 
 /// Identifies the committed versions that a snapshot sees in a range.
 ///
-/// This is exact. If the later of two snapshots sees a version that the earlier does not, that
-/// version began after all that the earlier sees, and `latest` differs. If not, it sees a subset,
-/// which is the whole if `count` is the same.
+/// A digest is exact. If the later of two snapshots sees a version that the earlier does not, that
+/// version began after all that the earlier sees, and `latest` differs. Otherwise the later
+/// snapshot sees a subset, which is the whole set if `count` is the same.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Digest {
-    count: u64,
-    latest: CommitSeq,
+pub(crate) struct Digest {
+    pub count: u64,
+    pub latest: CommitSeq,
 }
 
 #[derive(Clone, Copy)]
 enum Verdict {
     /// The inputs are what every snapshot from the first to the last commit sees.
     Between(CommitSeq, CommitSeq),
-    For(Viewpoint, bool),
+    For(ViewIdentity, bool),
 }
 
 impl Digest {
@@ -82,8 +85,8 @@ impl Digest {
 }
 
 impl Inputs {
-    pub fn new(record: Record, at: CommitSeq, memory: &Arc<Memory>) -> Inputs {
-        let Record { spaces, mut reads, newest, bytes, .. } = record;
+    pub fn new(record: Recording, at: CommitSeq, memory: &Arc<Memory>) -> Inputs {
+        let Recording { spaces, mut reads, newest, bytes, .. } = record;
         reads.take_if(|_| !memory.has_room_for_inputs(bytes));
         if let Some(Reads { direct, derived }) = &mut reads {
             direct.shrink_to_fit();
@@ -93,56 +96,44 @@ impl Inputs {
         memory.resize_inputs(0, bytes);
         let verdicts = Mutex::new(smallvec![Verdict::Between(at, at)]);
         let inputs = Inputs { at, spaces, newest, reads, verdicts, bytes, memory: memory.clone() };
-        // The stamps may say more than that, and a later commit would erase it.
-        inputs.recall(Viewpoint::at(at), false);
+        // The spaces' last changes may prove a wider interval, and a later commit would erase that
+        // proof.
+        inputs.recall(ViewIdentity::at(at), false);
         inputs
     }
 
-    /// Returns whether a snapshot is known to see them, without a look at any.
+    /// Returns whether a snapshot is known to see the inputs, without looking at any input.
     pub fn are_known_at(&self, commit: CommitSeq) -> bool {
-        self.recall(Viewpoint::at(commit), false) == Some(true)
+        self.recall(ViewIdentity::at(commit), false) == Some(true)
     }
 
-    pub fn are_seen_by(&self, transaction: &Transaction, view: &View) -> Result<bool> {
-        let differs = |(catalog, stamp): &(Arc<Space>, CommitSeq)| {
-            catalog.last_change() != *stamp
-                || *stamp > view.sight.commit
-                || transaction.has_written(catalog.id)
-        };
-        if self.newest.iter().any(differs) {
-            return Ok(false);
-        }
-        let spaces = self.spaces.iter().map(|space| space.id);
-        let written = spaces.filter(|&space| transaction.has_written(space)).collect();
-        let view = View { recorder: None, ..view.untracked() };
-        let viewpoint = transaction.viewpoint(&view);
-        Check { transaction, view, viewpoint, written, passed: HashSet::default() }.passes(self)
-    }
-
-    /// `has_own` says whether the viewpoint has uncommitted changes in any of the spaces.
-    fn recall(&self, viewpoint: Viewpoint, has_own: bool) -> Option<bool> {
-        // The stamps must be no older than the verdicts.
-        let (mut verdicts, commit) = (self.verdicts.lock(), viewpoint.commit);
-        let changed = self.spaces.iter().map(|it| it.last_change()).max().unwrap_or_default();
-        let viewpoint = if has_own { viewpoint } else { Viewpoint::at(commit) };
+    /// Returns the verdict that is known for a view, if any. `has_own` says whether the view's
+    /// transaction has uncommitted changes in any of the spaces.
+    pub fn recall(&self, identity: ViewIdentity, has_own: bool) -> Option<bool> {
+        // The last changes are read under the lock, since they must be no older than the verdicts.
+        let mut verdicts = self.verdicts.lock();
+        let commit = identity.commit;
+        let changed = self.spaces.iter().map(|space| space.last_change()).max().unwrap_or_default();
+        let identity = if has_own { identity } else { ViewIdentity::at(commit) };
         verdicts.iter_mut().find_map(|verdict| match verdict {
             Verdict::Between(first, last) if !has_own => {
                 if changed <= *last {
-                    (*first, *last) = (changed.min(*first), commit.max(*last));
+                    *first = changed.min(*first);
+                    *last = commit.max(*last);
                 }
                 (*first..=*last).contains(&commit).then_some(true)
             }
             Verdict::Between(..) => None,
-            Verdict::For(known, passes) => (*known == viewpoint).then_some(*passes),
+            Verdict::For(known, passes) => (*known == identity).then_some(*passes),
         })
     }
 
-    fn learn(&self, viewpoint: Viewpoint, has_own: bool, passes: bool) {
+    pub fn learn(&self, identity: ViewIdentity, has_own: bool, passes: bool) {
         // A key can be absent at two commits but present between them, so intervals do not merge.
         let verdict = match (has_own, passes) {
-            (false, true) => Verdict::Between(viewpoint.commit, viewpoint.commit),
-            (false, false) => Verdict::For(Viewpoint::at(viewpoint.commit), false),
-            (true, _) => Verdict::For(viewpoint, passes),
+            (false, true) => Verdict::Between(identity.commit, identity.commit),
+            (false, false) => Verdict::For(ViewIdentity::at(identity.commit), false),
+            (true, _) => Verdict::For(identity, passes),
         };
         let mut verdicts = self.verdicts.lock();
         if verdicts.len() == VERDICTS_MAX {
@@ -152,19 +143,21 @@ impl Inputs {
         verdicts.insert(0, verdict);
     }
 
-    /// Tells SSI that the view has read them.
-    pub fn report_reads(&self, view: &View) -> Result<()> {
-        let (ssi, reader) = (&view.shared.ssi, view.sight.transaction);
-        let (mut pending, mut seen) = (vec![self], HashSet::default());
+    /// Tells SSI that `reader` has read the inputs.
+    pub fn report_reads(&self, ssi: &Ssi, reader: TransactionId) -> Result<()> {
+        let mut pending = vec![self];
+        let mut seen = HashSet::default();
         while let Some(inputs) = pending.pop() {
             let Some(Reads { direct, derived }) = &inputs.reads else {
-                let read_all = |it: &Arc<Space>| ssi.read(reader, it.id, (Unbounded, Unbounded));
+                let read_all =
+                    |space: &Arc<Space>| ssi.read(reader, space.id, (Unbounded, Unbounded));
                 inputs.spaces.iter().try_for_each(read_all)?;
                 continue;
             };
             direct.iter().try_for_each(|read| ssi.read(reader, read.space, read.bounds()))?;
-            pending
-                .extend(derived.iter().filter(|it| seen.insert(Arc::as_ptr(it))).map(|it| &**it));
+            pending.extend(
+                derived.iter().filter(|used| seen.insert(Arc::as_ptr(used))).map(|used| &**used),
+            );
         }
         Ok(())
     }
@@ -198,7 +191,7 @@ impl Read {
             }
     }
 
-    fn bounds(&self) -> KeyBounds<'_> {
+    pub fn bounds(&self) -> KeyBounds<'_> {
         match &self.keys {
             Keys::One(key) => (Included(key), Included(key)),
             Keys::Range(range) => borrow_bounds(range),
@@ -206,80 +199,60 @@ impl Read {
     }
 }
 
-/// One pass over a result's inputs, and over those of the results that it used.
-struct Check<'a> {
-    transaction: &'a Transaction,
-    view: View,
-    viewpoint: Viewpoint,
-    written: SmallVec<[SpaceId; 2]>,
-    passed: HashSet<*const Inputs>,
+/// All that decides what a view sees.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct ViewIdentity {
+    pub commit: CommitSeq,
+    pub transaction: TransactionId,
+    pub command: CommandId,
+    pub changes: u64,
 }
 
-impl Check<'_> {
-    fn passes(&mut self, inputs: &Inputs) -> Result<bool> {
-        let has_own = inputs.spaces.iter().any(|space| self.written.contains(&space.id));
-        if let Some(passes) = inputs.recall(self.viewpoint, has_own) {
-            return Ok(passes);
+impl ViewIdentity {
+    pub fn at(commit: CommitSeq) -> ViewIdentity {
+        ViewIdentity { commit, ..ViewIdentity::default() }
+    }
+}
+
+/// What a running computation has read so far.
+#[derive(Default)]
+pub(crate) struct Recording {
+    pub spaces: SmallVec<[Arc<Space>; 2]>,
+    /// `None` once the reads have grown too large, which counts as reading all of `spaces`.
+    pub reads: Option<Reads>,
+    pub bytes: usize,
+    pub newest: Vec<(Arc<Space>, CommitSeq)>,
+    pub reuse: ReuseScope,
+}
+
+/// Who may reuse a result.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ReuseScope {
+    #[default]
+    Anyone,
+    Transaction,
+    Nobody,
+}
+
+impl Recording {
+    pub fn add_space(&mut self, id: SpaceId, open: impl FnOnce() -> Arc<Space>) {
+        if !self.spaces.iter().any(|space| space.id == id) {
+            self.spaces.push(open());
         }
-        if !self.passed.insert(inputs) {
-            // The first input that fails ends the pass.
-            return Ok(true);
-        }
-        let passes = with_stack(|| self.look_again(inputs))?;
-        inputs.learn(self.viewpoint, has_own, passes);
-        Ok(passes)
     }
 
-    fn look_again(&mut self, inputs: &Inputs) -> Result<bool> {
-        let Some(Reads { direct, derived }) = &inputs.reads else { return Ok(false) };
-        for read in direct {
-            self.transaction.0.backend.check()?;
-            let space = inputs.spaces.iter().find(|space| space.id == read.space);
-            if !space.map_or(Ok(false), |space| self.sees(read, space, inputs.at))? {
-                return Ok(false);
-            }
+    pub fn add_newest(&mut self, space: &Arc<Space>, last_change: CommitSeq) {
+        match self.newest.iter_mut().find(|(known, _)| known.id == space.id) {
+            Some((_, known)) => *known = last_change.min(*known),
+            None => self.newest.push((space.clone(), last_change)),
         }
-        for inputs in derived {
-            if !self.passes(inputs)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
-    fn sees(&self, read: &Read, space: &Space, at: CommitSeq) -> Result<bool> {
-        let (view, commit, expected) = (&self.view, self.viewpoint.commit, read.digest);
-        if expected.latest > commit {
-            return Ok(false);
+    pub fn make_room(&mut self, bytes: usize, bytes_max: usize) -> Option<&mut Reads> {
+        self.bytes += bytes;
+        if self.bytes > bytes_max {
+            self.reads = None;
         }
-        let range = match &read.keys {
-            Keys::One(key) => {
-                if expected.count == 1 && view.surely_sees(space, key, expected.latest, at) {
-                    return Ok(true);
-                }
-                let begin = view.get(space.id, key, |entry| entry.stamps.begin)?;
-                return Ok(view.digest(space.id, read.bounds(), begin) == Some(expected));
-            }
-            Keys::Range(range) => KeyRange::clone(range),
-        };
-        let changed = space.last_change();
-        if changed <= at.min(commit) && !self.written.contains(&space.id) {
-            return Ok(true);
-        }
-        // A scan would only find out what the stamp has told.
-        if range == (Unbounded, Unbounded) && at.min(commit) < changed && changed <= at.max(commit)
-        {
-            return Ok(false);
-        }
-        let (mut scan, mut seen) =
-            (view.scan(space.id, range, Direction::Forward), Digest::default());
-        while let Some(entry) = scan.advance()? {
-            self.transaction.0.backend.check()?;
-            match entry.stamps.begin {
-                Some(begin) if begin <= expected.latest => seen = seen.and(Digest::of(begin)),
-                _ => return Ok(false),
-            }
-        }
-        Ok(seen == expected && !view.has_own_change(space.id, read.bounds()))
+        self.reads.as_mut()
     }
 }

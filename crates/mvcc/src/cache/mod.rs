@@ -1,18 +1,21 @@
 //! Values that are made from versions, and reused by whoever sees the same versions.
 //!
-//! `decoded` keeps what one version decodes to, and `derived` the results of pure functions. A
-//! `recorder` notes what such a function reads, and `inputs` decides who else sees just that.
+//! `decoded` keeps what one version decodes to, and `results` the results of pure functions. A
+//! `recorder` notes what such a function reads, as its `inputs`. `single_flight` lets many callers
+//! share one computation. This folder only stores: `read/decoded.rs` and `derive` look values up,
+//! and decide whether a view may use them.
 //!
-//! Nothing is ever invalidated. A commit only moves the stamps of what it changes, and does so
-//! before it is published. So whoever has a snapshot also finds the stamps of all its commits.
+//! Nothing is ever invalidated. A commit only records itself as the *last change* of the spaces and
+//! keys that it changes, and does so before it is published. So whoever has a snapshot also finds
+//! the changes of all its commits recorded.
 
-mod decoded;
-mod derived;
-mod flat;
-mod flight;
+pub(crate) mod decoded;
+pub(crate) mod flat;
 mod hints;
-mod inputs;
-mod recorder;
+pub(crate) mod inputs;
+pub(crate) mod recorder;
+pub(crate) mod results;
+pub(crate) mod single_flight;
 
 use std::sync::Arc;
 
@@ -20,26 +23,22 @@ use foldhash::fast::RandomState;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
-pub use self::decoded::Watched;
-pub(crate) use self::decoded::{KeyStamps, Stripe};
-pub(crate) use self::derived::PrivateResults;
-pub use self::flat::FlatCache;
-pub(crate) use self::recorder::Recorder;
+use self::decoded::{Decoded, DecodedKey};
+use self::flat::FlatCache;
+use self::results::{CallKey, Derived, ENTRY_BYTES};
+use self::single_flight::SingleFlight;
+use crate::error::{Error, Result};
 use crate::memory::Memory;
-use crate::{Error, Result};
-
-/// What an entry costs beyond its key and its value.
-const ENTRY_BYTES: usize = 160;
 
 pub(crate) struct Caches {
-    decoded: FlatCache<decoded::Name, decoded::Decoded>,
-    derived: Cache<derived::Name, (Arc<[derived::Derived]>, usize), ByBytes, RandomState>,
-    flights: flight::Flights,
-    memory: Arc<Memory>,
+    pub decoded: FlatCache<DecodedKey, Decoded>,
+    pub derived: Cache<CallKey, (Arc<[Derived]>, usize), ByBytes, RandomState>,
+    pub single_flight: SingleFlight,
+    pub memory: Arc<Memory>,
 }
 
 #[derive(Clone)]
-struct ByBytes;
+pub(crate) struct ByBytes;
 
 impl<K, V> Weighter<K, (V, usize)> for ByBytes {
     fn weight(&self, _: &K, (_, bytes): &(V, usize)) -> u64 {
@@ -55,13 +54,18 @@ impl Caches {
             .estimated_items_capacity(memory.value_cache_bytes() / (16 * ENTRY_BYTES))
             .build()
             .map_err(|error| Error::Internal(error.to_string()))?;
-        let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
+        let hasher = RandomState::default();
+        let lifecycle = DefaultLifecycle::default();
         let derived = Cache::with_options(options, ByBytes, hasher, lifecycle);
-        let (decoded, flights) = Default::default();
-        Ok(Caches { decoded, derived, flights, memory })
+        Ok(Caches {
+            decoded: FlatCache::default(),
+            derived,
+            single_flight: SingleFlight::default(),
+            memory,
+        })
     }
 
-    fn account(&self) {
+    pub fn account(&self) {
         self.memory.set_cached(self.decoded.bytes() + self.derived.weight() as usize);
     }
 }

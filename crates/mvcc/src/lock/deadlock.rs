@@ -1,13 +1,17 @@
 //! Finding cycles among waiting backends.
 //!
-//! A backend waits for the holders of conflicting locks, and for conflicting requests ahead of
-//! it in the queue. It also waits for a backend that it encloses. A cycle that needs a place in a
-//! queue is only an unlucky order, which is mended by reordering that queue. Any other is a deadlock.
+//! A backend waits for the holders of conflicting locks, and for conflicting requests ahead of it
+//! in the queue. It also waits for a backend that it encloses. A cycle that depends on a place in a
+//! queue is only an unlucky order, and reordering that queue breaks it. Any other cycle is a
+//! deadlock.
 
 use foldhash::HashSet;
 
-use super::{LockMode, LockTag, Table};
-use crate::{Error, Pid, Result};
+use super::mode::LockMode;
+use super::table::LockTable;
+use crate::backend::wait::LockTag;
+use crate::error::{Error, Result};
+use crate::ids::Pid;
 
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
@@ -19,7 +23,7 @@ pub(super) struct Edge {
     queued: bool,
 }
 
-impl Table {
+impl LockTable {
     pub(super) fn edges(&self, from: Pid) -> Vec<Edge> {
         let Some((tag, lock, place)) = self.wait_of(from) else {
             let inner = self.enclosing.iter().filter(|(outer, _)| *outer == from);
@@ -36,8 +40,8 @@ impl Table {
         if let Some(cycle) = self.cycle(pid, |edge| !edge.queued) {
             return Err(report(&cycle));
         }
-        // Whoever is overtaken gains an edge, which may close a new cycle that it will not look
-        // for. Overtaking can also undo itself, so the attempts are bounded.
+        // An overtaken waiter gains an edge, which may close a new cycle, and that waiter will not
+        // look again. Overtaking can also undo itself, so the attempts are bounded.
         let mut suspects = vec![pid];
         let mut attempts = 4 * self.waiting.len().pow(2);
         while let Some(&suspect) = suspects.last() {
@@ -58,7 +62,7 @@ impl Table {
         Ok(())
     }
 
-    /// Moves a waiter just ahead of the one that it queues behind. Returns those that it passes.
+    /// Moves a waiter just ahead of the waiter that blocks it. Returns the waiters that it passes.
     fn overtake(&mut self, edge: Edge) -> Vec<Pid> {
         let Some((tag, _)) = edge.wanted else { return Vec::new() };
         let Some(lock) = self.locks.get_mut(&tag) else { return Vec::new() };
@@ -66,9 +70,9 @@ impl Table {
         let (Some(ahead), Some(behind)) = (place(edge.to), place(edge.from)) else {
             return Vec::new();
         };
-        let passed = lock.queue[ahead..behind].iter().map(|it| it.backend.pid()).collect();
+        let passed = lock.queue[ahead..behind].iter().map(|waiter| waiter.backend.pid()).collect();
         lock.queue[ahead..=behind].rotate_right(1);
-        self.settle(tag);
+        self.grant_waiters(tag);
         passed
     }
 

@@ -1,15 +1,16 @@
-//! A backend whose thread goes on to work for another, as in an embedding program's nested closures.
+//! A backend whose thread goes on to work for another backend, as in nested embedded closures.
 //!
-//! The outer one looks idle, but cannot end until the inner one returns. The deadlock detector must
-//! know that.
+//! The outer backend looks idle, but cannot end until the inner backend returns. The deadlock
+//! detector must know of that wait.
 
 use std::cell::RefCell;
 
 use super::Locks;
-use crate::Pid;
+use crate::ids::Pid;
 
 thread_local! {
-    /// Each with its table, since a thread can use several engines.
+    /// This thread's outer backends, each with its lock table, since a thread can use several
+    /// engines.
     static ENCLOSING: RefCell<Vec<(*const Locks, Pid)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -31,7 +32,8 @@ impl Locks {
 
     /// Returns the other backends that wait when `pid` waits on this thread.
     pub(super) fn enclosing(&self, pid: Pid) -> Vec<Pid> {
-        let is_outer = |it: &&(*const Locks, Pid)| std::ptr::eq(it.0, self) && it.1 != pid;
-        ENCLOSING.with_borrow(|all| all.iter().filter(is_outer).map(|it| it.1).collect())
+        let is_outer =
+            |(locks, outer): &&(*const Locks, Pid)| std::ptr::eq(*locks, self) && *outer != pid;
+        ENCLOSING.with_borrow(|all| all.iter().filter(is_outer).map(|&(_, outer)| outer).collect())
     }
 }

@@ -1,69 +1,6 @@
-//! What can be locked, and PostgreSQL's eight modes.
+//! PostgreSQL's eight modes of a lock, and how long a lock is held.
 
 use std::fmt;
-
-use crate::{SpaceId, TransactionId, Xid};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum LockTag {
-    /// Held by its owner until it ends. Waiting for a row is waiting for this.
-    Xid(Xid),
-    /// Likewise, for a Serializable transaction that others wait out.
-    Transaction(TransactionId),
-    /// A place in the line for one row, held only while waiting for the row.
-    Key {
-        space: SpaceId,
-        hash: u64,
-    },
-    /// Lets one pre-commit step run at a time.
-    PreCommit,
-    Database(u32),
-    Role(u32),
-    Relation {
-        database: u32,
-        relation: u32,
-    },
-    /// Any other object in the catalog.
-    Object {
-        database: u32,
-        object: u32,
-    },
-    /// Lets one write to a partition of objects run at a time.
-    Partition {
-        database: u32,
-        hash: u64,
-    },
-    /// `is_pair` tells two 32-bit keys from one 64-bit key.
-    Advisory {
-        database: u32,
-        key: u64,
-        is_pair: bool,
-    },
-}
-
-impl fmt::Display for LockTag {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            LockTag::Xid(xid) => write!(f, "transaction {xid}"),
-            LockTag::Transaction(id) => write!(f, "virtual transaction {id}"),
-            LockTag::Key { space, .. } => write!(f, "a row of space {space}"),
-            LockTag::PreCommit => write!(f, "the pre-commit step"),
-            LockTag::Database(database) => write!(f, "database {database}"),
-            LockTag::Role(role) => write!(f, "role {role}"),
-            LockTag::Relation { database, relation } => {
-                write!(f, "relation {relation} of database {database}")
-            }
-            LockTag::Object { database, object } => {
-                write!(f, "object {object} of database {database}")
-            }
-            LockTag::Partition { database, .. } => write!(f, "a partition of database {database}"),
-            LockTag::Advisory { database, key, is_pair } => {
-                let (high, low, keys) = (key >> 32, key as u32, 1 + u8::from(is_pair));
-                write!(f, "advisory lock [{database},{high},{low},{keys}]")
-            }
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockMode {
@@ -116,4 +53,11 @@ impl fmt::Display for LockMode {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{self:?}Lock")
     }
+}
+
+/// A backend can hold one lock in both scopes, and releases them separately.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockScope {
+    Transaction,
+    Session,
 }

@@ -39,37 +39,39 @@
 //!
 //! # Bounded memory
 //!
-//! Past a limit, a transaction's ranges are joined across their gaps, and the oldest committed
-//! transactions are merged into one that has all their ranges, their earliest commit and their
-//! latest position. Both add conflicts and lose none.
+//! Past a limit, a transaction's ranges are joined across the keys between them. The oldest
+//! committed transactions are also merged into one entry that has all their ranges, their earliest
+//! commit and their latest position. Both steps may add conflicts, and lose none.
 
 mod ranges;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tarn_store::KeyBounds;
 
 use self::ranges::{Range, Ranges};
-use crate::timeline::Timeline;
-use crate::{CommitSeq, Conflict, Result, Snapshot, SpaceId, TransactionId};
+use crate::error::{Conflict, Result};
+use crate::history::snapshot::Snapshot;
+use crate::history::timeline::Timeline;
+use crate::ids::{CommitSeq, SpaceId, TransactionId};
+use crate::sync::Mutex;
 
 const INFINITY: CommitSeq = CommitSeq(u64::MAX);
 /// The committed transactions together may keep this many times the ranges of one transaction.
 const COMMITTED_RANGES_FACTOR: usize = 8;
 
 pub(crate) struct Ssi {
-    state: Mutex<State>,
+    state: Mutex<SsiState>,
     /// How many ranges one transaction keeps of its reads, and of its writes.
     ranges_max: usize,
 }
 
 #[derive(Default)]
-struct State {
+struct SsiState {
     running: BTreeMap<TransactionId, Running>,
-    /// In order of position.
+    /// The committed transactions that a snapshot may overlap, in order of position.
     committed: VecDeque<Committed>,
     committed_ranges: usize,
 }
@@ -85,13 +87,14 @@ struct Running {
     latest_in: CommitSeq,
     /// The earliest commit among the transactions that this one has an edge to.
     earliest_out: CommitSeq,
-    /// Chosen to fail at its next step.
+    /// Whether the transaction has been chosen to fail at its next step.
     doomed: bool,
     safety: Safety,
 }
 
-/// A read-only transaction can be In only if some Pivot overlaps its snapshot and has an Out
-/// that the snapshot sees. Once all candidates have ended without one, it needs no tracking.
+/// A read-only transaction can be In only if some Pivot overlaps its snapshot and has an Out that
+/// the snapshot sees. Once all candidates for Pivot have ended without such an Out, the transaction
+/// needs no tracking.
 enum Safety {
     Awaiting(Vec<TransactionId>),
     Unsafe,
@@ -128,7 +131,7 @@ impl Ssi {
         Ssi { state: Mutex::default(), ranges_max }
     }
 
-    /// Starts tracking a transaction. The snapshot is taken under the mutex, so that nothing
+    /// Starts tracking a transaction. The snapshot is taken under the mutex, so that no transaction
     /// which overlaps it is forgotten first.
     pub fn begin(
         &self,
@@ -139,13 +142,13 @@ impl Ssi {
         let mut state = self.state.lock();
         let snapshot = snapshot();
         let commit = snapshot.commit();
-        let safety = if !read_only || state.overlapping(commit).any(|it| it.earliest_out <= commit)
-        {
-            Safety::Unsafe
-        } else {
-            let writers = state.running.iter().filter(|(_, other)| !other.read_only);
-            Safety::Awaiting(writers.map(|(&id, _)| id).collect())
-        };
+        let safety =
+            if !read_only || state.overlapping(commit).any(|other| other.earliest_out <= commit) {
+                Safety::Unsafe
+            } else {
+                let writers = state.running.iter().filter(|(_, other)| !other.read_only);
+                Safety::Awaiting(writers.map(|(&id, _)| id).collect())
+            };
         if !matches!(&safety, Safety::Awaiting(writers) if writers.is_empty()) {
             let running = Running {
                 snapshot: commit,
@@ -179,9 +182,12 @@ impl Ssi {
         if reader.doomed || reader.reads.covers(&range) {
             return state.check(id);
         }
-        let (position, mut earliest_out) = (reader.position(), reader.earliest_out);
+        let position = reader.position();
+        let mut earliest_out = reader.earliest_out;
         let mut is_in = false;
-        for writer in state.overlapping(reader.snapshot).filter(|it| it.writes.intersects(&range)) {
+        for writer in
+            state.overlapping(reader.snapshot).filter(|other| other.writes.intersects(&range))
+        {
             is_in |= is_dangerous(writer.earliest_out, position);
             earliest_out = earliest_out.min(writer.first_commit);
         }
@@ -211,9 +217,11 @@ impl Ssi {
         if writer.doomed {
             return state.check(id);
         }
-        let touched = |it: &&Committed| it.reads.intersects(&range) || it.writes.intersects(&range);
+        let touched =
+            |other: &&Committed| other.reads.intersects(&range) || other.writes.intersects(&range);
         let latest_in = state.overlapping(writer.snapshot).find(touched);
-        let latest_in = latest_in.map_or(writer.latest_in, |it| it.position.max(writer.latest_in));
+        let latest_in =
+            latest_in.map_or(writer.latest_in, |other| other.position.max(writer.latest_in));
         let mut ins = writer.ins.clone();
         for (&other, reader) in &state.running {
             if other != id && !ins.contains(&other) && reader.reads.intersects(&range) {
@@ -221,7 +229,8 @@ impl Ssi {
             }
         }
         if let Some(writer) = state.running.get_mut(&id) {
-            (writer.ins, writer.latest_in) = (ins, latest_in);
+            writer.ins = ins;
+            writer.latest_in = latest_in;
             writer.writes.insert(range, self.ranges_max);
         }
         state.doom_if_pivot(id);
@@ -230,10 +239,11 @@ impl Ssi {
 
     /// Makes every reader of any part of `from` a reader of all of `to`, for writes yet to come.
     pub fn widen_reads(&self, from: SpaceId, to: SpaceId) {
-        let [from, to] = [from, to].map(|it| Range::new(it, (Bound::Unbounded, Bound::Unbounded)));
-        let State { running, committed, committed_ranges } = &mut *self.state.lock();
-        let running = running.values_mut().map(|it| &mut it.reads);
-        for reads in running.chain(committed.iter_mut().map(|it| &mut it.reads)) {
+        let [from, to] =
+            [from, to].map(|space| Range::new(space, (Bound::Unbounded, Bound::Unbounded)));
+        let SsiState { running, committed, committed_ranges } = &mut *self.state.lock();
+        let running = running.values_mut().map(|other| &mut other.reads);
+        for reads in running.chain(committed.iter_mut().map(|other| &mut other.reads)) {
             if reads.intersects(&from) {
                 reads.widen(to.clone(), self.ranges_max);
             }
@@ -241,8 +251,8 @@ impl Ssi {
         *committed_ranges = committed.iter().map(Committed::ranges).sum();
     }
 
-    /// Commits unless the transaction is doomed. `enqueue` gives it its commit number, if it
-    /// needs one.
+    /// Commits unless the transaction is doomed. `enqueue` returns the commit number, if the
+    /// transaction needs one.
     pub fn commit(
         &self,
         id: TransactionId,
@@ -257,6 +267,7 @@ impl Ssi {
         else {
             return Ok(commit);
         };
+        debug_assert!(commit.is_none_or(|commit| commit > snapshot));
         let (position, earliest_out) = match commit {
             Some(commit) if writes.len() > 0 => (commit, earliest_out),
             _ => (snapshot, INFINITY),
@@ -285,7 +296,7 @@ impl Ssi {
     /// published, it would otherwise overlap every snapshot until the next commit.
     pub fn retract(&self, commit: CommitSeq) {
         let mut state = self.state.lock();
-        let index = state.committed.iter().rposition(|it| it.position == commit);
+        let index = state.committed.iter().rposition(|other| other.position == commit);
         let index = index.filter(|&index| state.committed[index].first_commit == commit);
         if let Some(failed) = index.and_then(|index| state.committed.remove(index)) {
             state.committed_ranges -= failed.ranges();
@@ -300,7 +311,7 @@ impl Ssi {
     }
 }
 
-impl State {
+impl SsiState {
     /// Returns the committed transactions that matter to a snapshot, latest first.
     fn overlapping(&self, snapshot: CommitSeq) -> impl Iterator<Item = &Committed> {
         self.committed.iter().rev().take_while(move |committed| committed.position > snapshot)
@@ -316,7 +327,8 @@ impl State {
     fn doom_if_pivot(&mut self, id: TransactionId) {
         let Some(pivot) = self.running.get(&id) else { return };
         // A doomed In will never commit, so it completes no cycle.
-        let ins = pivot.ins.iter().filter_map(|id| self.running.get(id)).filter(|it| !it.doomed);
+        let ins =
+            pivot.ins.iter().filter_map(|id| self.running.get(id)).filter(|reader| !reader.doomed);
         let latest_in = ins.map(Running::position).fold(pivot.latest_in, CommitSeq::max);
         if let Some(pivot) = self.running.get_mut(&id) {
             pivot.doomed |= is_dangerous(pivot.earliest_out, latest_in);
@@ -325,9 +337,10 @@ impl State {
 
     fn keep(&mut self, committed: Committed, ranges_max: usize) {
         self.committed_ranges += committed.ranges();
-        let place = self.committed.partition_point(|it| it.position <= committed.position);
+        let place = self.committed.partition_point(|other| other.position <= committed.position);
         self.committed.insert(place, committed);
-        // Each read and write of an old transaction visits all of them, so bound their number too.
+        // Each read and write of an old transaction visits all the committed ones, so their number
+        // is bounded too.
         while (self.committed_ranges > ranges_max * COMMITTED_RANGES_FACTOR
             || self.committed.len() > ranges_max.div_ceil(2))
             && let Some(mut merged) = self.committed.pop_front()
@@ -354,9 +367,11 @@ impl State {
             writers.retain(|id| *id != ended);
             !writers.is_empty()
         });
+        debug_assert!(self.committed.iter().is_sorted_by_key(|other| other.position));
+        debug_assert_eq!(self.committed_ranges, self.committed.iter().map(Committed::ranges).sum());
         let snapshots = self.running.values().map(|running| running.snapshot);
         let oldest = snapshots.fold(timeline.newest_commit(), CommitSeq::min);
-        while let Some(forgotten) = self.committed.pop_front_if(|it| it.position <= oldest) {
+        while let Some(forgotten) = self.committed.pop_front_if(|other| other.position <= oldest) {
             self.committed_ranges -= forgotten.ranges();
         }
     }

@@ -6,10 +6,10 @@ use std::ops::Bound;
 use smallvec::SmallVec;
 use tarn_store::KeyBounds;
 
-use crate::SpaceId;
+use crate::ids::SpaceId;
 
 /// A space id and then a key, so that all spaces share one order.
-type Point = SmallVec<[u8; 32]>;
+type SpaceKey = SmallVec<[u8; 32]>;
 
 const SPACE_BYTES: usize = size_of::<SpaceId>();
 /// Keys that agree this far count as one, which bounds the memory of a range.
@@ -18,14 +18,14 @@ const KEY_BYTES_MAX: usize = 120;
 /// From `start` up to, but not including, `end`.
 #[derive(Clone, Debug)]
 pub(super) struct Range {
-    start: Point,
-    end: Point,
+    start: SpaceKey,
+    end: SpaceKey,
 }
 
 impl Range {
     pub fn new(space: SpaceId, (lower, upper): KeyBounds) -> Range {
         let point = |key: &[u8], suffix: &[u8]| {
-            let mut point = Point::from_slice(&space.0.to_be_bytes());
+            let mut point = SpaceKey::from_slice(&space.0.to_be_bytes());
             point.extend_from_slice(key);
             point.extend_from_slice(suffix);
             point
@@ -44,7 +44,7 @@ impl Range {
             }
             Bound::Included(key) => point(key, &[0]),
             Bound::Excluded(key) => point(key, &[]),
-            Bound::Unbounded => Point::from_slice(&(space.0 + 1).to_be_bytes()),
+            Bound::Unbounded => SpaceKey::from_slice(&(space.0 + 1).to_be_bytes()),
         };
         Range { start, end }
     }
@@ -53,8 +53,8 @@ impl Range {
 /// Ranges that neither overlap nor touch, as a map from start to end.
 #[derive(Debug, Default)]
 pub(super) struct Ranges {
-    ends: BTreeMap<Point, Point>,
-    /// Whether it has come to hold keys that were never inserted.
+    ends: BTreeMap<SpaceKey, SpaceKey>,
+    /// Whether the set has come to hold keys that were never inserted.
     is_coarse: bool,
 }
 
@@ -64,22 +64,23 @@ impl Ranges {
     }
 
     pub fn intersects(&self, range: &Range) -> bool {
-        let last_before_end = self.ends.range::<Point, _>(..&range.end).next_back();
+        let last_before_end = self.ends.range::<SpaceKey, _>(..&range.end).next_back();
         last_before_end.is_some_and(|(_, end)| *end > range.start)
     }
 
     /// Returns true only if all of `range` was inserted, and so has been checked for conflicts.
     pub fn covers(&self, range: &Range) -> bool {
-        let last_by_start = self.ends.range::<Point, _>(..=&range.start).next_back();
+        let last_by_start = self.ends.range::<SpaceKey, _>(..=&range.start).next_back();
         !self.is_coarse && last_by_start.is_some_and(|(_, end)| *end >= range.end)
     }
 
-    /// Adds a range, and coarsens the set if it then has more than `limit` of them.
+    /// Adds a range, and coarsens the set if it then has more than `limit` ranges.
     pub fn insert(&mut self, mut range: Range, limit: usize) {
-        while let Some((start, end)) = self.ends.range::<Point, _>(..=&range.end).next_back()
+        while let Some((start, end)) = self.ends.range::<SpaceKey, _>(..=&range.end).next_back()
             && *end >= range.start
         {
-            let (start, end) = (start.clone(), end.clone());
+            let start = start.clone();
+            let end = end.clone();
             self.ends.remove(&start);
             range = Range { start: range.start.min(start), end: range.end.max(end) };
         }
@@ -107,8 +108,8 @@ impl Ranges {
         }
     }
 
-    /// Fills every second gap.
-    fn join_neighbours(&mut self, may_join: impl Fn(&Point, &Point) -> bool) {
+    /// Joins neighbouring ranges in pairs, with the keys between them.
+    fn join_neighbours(&mut self, may_join: impl Fn(&SpaceKey, &SpaceKey) -> bool) {
         let mut ranges = std::mem::take(&mut self.ends).into_iter().peekable();
         while let Some((start, end)) = ranges.next() {
             let next = ranges.next_if(|(next, _)| may_join(&start, next));

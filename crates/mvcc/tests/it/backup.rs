@@ -14,7 +14,8 @@ fn parts_with_features(db: &Database) -> Vec<Vec<u8>> {
 
 #[test]
 fn a_backup_carries_every_feature_but_overlays() {
-    let (db, disk) = (Database::new(manual()), SimDisk::new(1));
+    let db = Database::new(manual());
+    let disk = SimDisk::new(1);
     let mut restore = Restore::begin(Arc::new(disk.clone())).unwrap();
     parts_with_features(&db).iter().for_each(|part| restore.add(part).unwrap());
     restore.finish().unwrap();
@@ -26,7 +27,8 @@ fn a_backup_carries_every_feature_but_overlays() {
 
 #[test]
 fn a_backup_with_an_unknown_feature_is_refused_by_its_name() {
-    let (db, disk) = (Database::new(manual()), SimDisk::new(1));
+    let db = Database::new(manual());
+    let disk = SimDisk::new(1);
     let mut restore = Restore::begin(Arc::new(disk.clone())).unwrap();
     let refusal = parts_with_features(&db).into_iter().find_map(|mut part| {
         if part.ends_with(b"column-order") {

@@ -19,7 +19,8 @@ fn transfer(db: &Database, transaction: &Transaction, rng: &mut Rng) -> Result<u
     let amount = rng.i64(1..100);
     for change in [-amount, amount] {
         let among = [4, ACCOUNTS][rng.usize(..2)];
-        let (view, key) = (transaction.view(true)?, rng.u64(..among).to_be_bytes());
+        let view = transaction.view(true)?;
+        let key = rng.u64(..among).to_be_bytes();
         let seen = view.get(db.space, &key, |entry| number(entry.value))?.unwrap();
         let balance =
             match transaction.lock_row(&view, db.space, &key, RowLock::Update, Wait::Block)? {
@@ -42,7 +43,8 @@ fn transfer(db: &Database, transaction: &Transaction, rng: &mut Rng) -> Result<u
 }
 
 fn teller(db: &Database, seed: u64) -> u64 {
-    let (backend, mut rng) = (db.backend(), Rng::with_seed(seed));
+    let backend = db.backend();
+    let mut rng = Rng::with_seed(seed);
     backend.set_lock_timeouts(LockTimeouts { give_up: None, deadlock: Duration::from_millis(2) });
     let levels = [Isolation::ReadCommitted, Isolation::RepeatableRead, Isolation::Serializable];
     let receipts = (0..TRANSFERS).map(|_| {
@@ -70,7 +72,8 @@ fn every_snapshot_adds_up() {
             ..Options::default()
         });
         db.set(0..ACCOUNTS, BALANCE);
-        let (first, closing) = (db.view(), AtomicBool::new(false));
+        let first = db.view();
+        let closing = AtomicBool::new(false);
         let receipts: u64 = thread::scope(|scope| {
             scope.spawn(|| {
                 while !closing.load(Ordering::Relaxed) {

@@ -45,7 +45,7 @@ fn a_hot_key_is_pruned_in_memory_without_a_checkpoint() {
     db.set([1], 0);
     let reader = db.view();
     (1..2000).for_each(|value| db.set([1], value));
-    // Kept whole, the chain would have made a writer checkpoint.
+    // Without pruning, the chain would have made a writer checkpoint.
     assert_eq!(db.size(db.space).unwrap().current, 0);
     assert_eq!(db.rows(&reader), [(1, 0)]);
 }

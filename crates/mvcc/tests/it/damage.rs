@@ -37,7 +37,8 @@ fn read(view: &View, space: SpaceId, key: u64) -> Result<Option<Vec<u8>>> {
 }
 
 fn count(view: &View, space: SpaceId) -> Result<u64> {
-    let (mut scan, mut count) = (view.scan_all(space), 0);
+    let mut scan = view.scan_all(space);
+    let mut count = 0;
     while scan.advance()?.is_some() {
         count += 1;
     }
@@ -46,7 +47,7 @@ fn count(view: &View, space: SpaceId) -> Result<u64> {
 
 fn at(db: &Database, commit: CommitSeq) -> View {
     let backend = db.backend();
-    backend.enter(db.space.realm());
+    backend.enter(db.space.database_id());
     db.begin(&backend, Mode::default()).view_at(&Point::Commit(commit)).unwrap()
 }
 
@@ -54,8 +55,8 @@ fn at(db: &Database, commit: CommitSeq) -> View {
 fn two_spaces() -> (Database, SpaceId, CommitSeq) {
     let mut db = Database::new(Options { memory: 4 << 20, ..manual() });
     let transaction = db.start(Isolation::ReadCommitted);
-    db.space = transaction.create_realm(WINDOW).unwrap();
-    let victim = transaction.create_space_in(db.space.realm()).unwrap();
+    db.space = transaction.create_database(WINDOW).unwrap();
+    let victim = transaction.create_space_in(db.space.database_id()).unwrap();
     transaction.commit().unwrap();
     db.set(0..100, 1);
     let filled = write(&db, victim, 1, 0..KEYS).unwrap();
@@ -88,7 +89,7 @@ fn drop_and_erase(db: &Database, space: SpaceId) {
     transaction.drop_space(space).unwrap();
     transaction.commit().unwrap();
     db.vacuum().unwrap();
-    db.give_way(space.realm());
+    db.discard_history(space.database_id());
     db.vacuum().unwrap();
     assert_eq!(db.size(space).unwrap(), Default::default());
     assert!(db.verify().unwrap().1.is_empty());
@@ -100,7 +101,7 @@ fn inserts_into_a_damaged_leaf_are_kept_and_stop_nothing() {
     let db = damaged(&db, with_mark(1, KEYS - 1)).unwrap();
     write(&db, victim, 1, KEYS..KEYS + 50).unwrap();
     db.checkpoint().unwrap();
-    // These are many enough for an extent.
+    // These keys are enough for an extent.
     write(&db, victim, 1, KEYS + 50..KEYS + 2000).unwrap();
     write(&db, victim, 2, 0..5).unwrap();
     db.set(0..100, 2);
@@ -152,7 +153,7 @@ fn damaged_history_spares_the_present_and_heals_when_it_expires() {
     db.vacuum().unwrap();
     assert_eq!(count(&db.view(), victim).unwrap(), KEYS);
 
-    db.give_way(victim.realm());
+    db.discard_history(victim.database_id());
     db.vacuum().unwrap();
     assert_eq!(db.size(victim).unwrap().history, 0);
     assert!(db.verify().unwrap().1.is_empty());
@@ -196,7 +197,8 @@ fn a_checkpoint_that_meets_damage_disturbs_no_reader() {
         let mut db = damaged(&db, with_mark(1, KEYS - 1)).unwrap();
         // With so small a cache, every read goes to the disk.
         db.options.memory = TINY_MEMORY;
-        let (db, is_done) = (db.crash_and_recover(), AtomicBool::new(false));
+        let db = db.crash_and_recover();
+        let is_done = AtomicBool::new(false);
         write(&db, victim, 1, KEYS..KEYS + 1).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {

@@ -14,7 +14,7 @@ fn small(memory: usize) -> Database {
     let options = Options { memory, reserve_bytes: 2 << 20, ..manual() };
     let mut db = Database::new(options);
     let transaction = db.start(Isolation::ReadCommitted);
-    db.space = transaction.create_realm(WINDOW).unwrap();
+    db.space = transaction.create_database(WINDOW).unwrap();
     transaction.commit().unwrap();
     db.set(0..100, 7);
     db.disk.set_room(Some(ROOM));
@@ -23,7 +23,7 @@ fn small(memory: usize) -> Database {
 
 fn new_space(db: &Database) -> SpaceId {
     let transaction = db.start(Isolation::ReadCommitted);
-    let space = transaction.create_space_in(db.space.realm()).unwrap();
+    let space = transaction.create_space_in(db.space.database_id()).unwrap();
     transaction.commit().map(|_| space).unwrap()
 }
 
@@ -33,7 +33,7 @@ fn write(db: &Database, space: SpaceId, key: u64) -> Result<()> {
     transaction.commit().map(drop)
 }
 
-/// Writes until commits are refused for good, and returns how many were not.
+/// Writes until commits are refused for good, and returns how many commits succeeded.
 fn fill(db: &Database, space: SpaceId, key_of: impl Fn(u64) -> u64) -> u64 {
     let mut written = 0;
     loop {
@@ -53,7 +53,7 @@ fn drop_space(db: &Database, space: SpaceId) -> Result<()> {
     transaction.claim_reserve();
     transaction.drop_space(space)?;
     transaction.commit()?;
-    db.give_way(space.realm());
+    db.discard_history(space.database_id());
     db.reclaim(&db.backend())
 }
 
@@ -125,22 +125,22 @@ fn a_drop_works_in_a_folder_that_filled_up_before_it_had_a_reserve() {
 fn a_window_that_takes_no_room_need_not_give_way() {
     let db = small(4 << 20);
     let transaction = db.start(Isolation::ReadCommitted);
-    let bystander = transaction.create_realm(WINDOW).unwrap();
+    let bystander = transaction.create_database(WINDOW).unwrap();
     transaction.commit().unwrap();
     write(&db, bystander, 1).unwrap();
     db.checkpoint().unwrap();
     db.set(0..100, 8);
     fill(&db, new_space(&db), |key| key);
-    assert!(db.must_give_way(db.space.realm(), 0).unwrap());
-    assert!(!db.must_give_way(bystander.realm(), 0).unwrap());
-    assert!(db.must_give_way(bystander.realm(), 1).unwrap());
+    assert!(db.must_discard_history(db.space.database_id(), 0).unwrap());
+    assert!(!db.must_discard_history(bystander.database_id(), 0).unwrap());
+    assert!(db.must_discard_history(bystander.database_id(), 1).unwrap());
 }
 
 #[test]
 fn the_window_gives_way_only_when_told_to_and_a_name_never() {
     let db = small(4 << 20);
     let backend = db.backend();
-    backend.enter(db.space.realm());
+    backend.enter(db.space.database_id());
     let naming = db.begin(&backend, Mode::default());
     naming.name_snapshot("kept", naming.view(true).unwrap().snapshot()).unwrap();
     let named = naming.commit().unwrap().unwrap();
@@ -149,7 +149,7 @@ fn the_window_gives_way_only_when_told_to_and_a_name_never() {
 
     let reader = db.begin(&backend, Mode::default());
     reader.view_at(&Point::Commit(named)).unwrap();
-    db.give_way(db.space.realm());
+    db.discard_history(db.space.database_id());
     db.reclaim(&db.backend()).unwrap();
     assert!(matches!(reader.view_at(&Point::Commit(named)), Err(Error::PointTooOld { .. })));
     assert_eq!(db.rows(&reader.view_at(&Point::Name("kept".into())).unwrap()), rows_of(0..100, 7));
@@ -165,7 +165,8 @@ fn a_crash_while_room_is_made_loses_nothing() {
     db.checkpoint().unwrap();
     (40..80).for_each(|key| write(&db, space, key).unwrap());
     db.set(50..100, 8);
-    let (files, expected) = (db.disk.files(), [rows_of(0..50, 7), rows_of(50..100, 8)].concat());
+    let files = db.disk.files();
+    let expected = [rows_of(0..50, 7), rows_of(50..100, 8)].concat();
 
     for operations in (0..).step_by(11) {
         let disk = SimDisk::with_files(operations, &files);
@@ -180,7 +181,8 @@ fn a_crash_while_room_is_made_loses_nothing() {
         assert_eq!(copy.rows(&copy.view()), expected);
         // The space is whole, unless its drop has committed.
         let view = copy.view();
-        let (mut scan, mut count) = (view.scan_all(space), 0);
+        let mut scan = view.scan_all(space);
+        let mut count = 0;
         while scan.advance().unwrap().is_some() {
             count += 1;
         }

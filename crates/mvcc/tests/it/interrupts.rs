@@ -39,18 +39,19 @@ fn with_garbage() -> (Database, Arc<HookedClock>) {
         Database::new(Options { clock: clock.clone(), reserve_bytes: 1 << 20, ..manual() });
     let transaction = db.start(Isolation::ReadCommitted);
     let window = Window { duration: Duration::from_secs(3600), bytes: 1 << 30 };
-    db.space = transaction.create_realm(window).unwrap();
+    db.space = transaction.create_database(window).unwrap();
     transaction.commit().unwrap();
     [1, 2].into_iter().for_each(|value| db.set(0..10, value));
     db.checkpoint().unwrap();
-    db.give_way(db.space.realm());
+    db.discard_history(db.space.database_id());
     (db, clock)
 }
 
 #[test]
 fn an_interrupt_ends_the_wait_for_other_maintenance() {
     let (db, clock) = with_garbage();
-    let ((enter, entered), (leave, left)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (enter, entered) = mpsc::channel();
+    let (leave, left) = mpsc::channel::<()>();
     clock.hook(move || {
         enter.send(()).unwrap();
         left.recv().unwrap_err();

@@ -18,7 +18,8 @@ struct Client {
 }
 
 impl Client {
-    /// Looks for a deadlock only if told to, so that the test decides who finds one.
+    /// Makes a client that looks for a deadlock only if told to, so that the test decides who finds
+    /// it.
     fn new(db: &Database, isolation: Isolation) -> Client {
         let backend = db.backend();
         backend
@@ -67,11 +68,11 @@ fn clients<const N: usize>() -> (Database, [Client; N]) {
 fn a_weak_lock_queues_behind_a_strong_one() {
     let (db, [holder, strong, weak]) = clients();
     holder.lock(1, AccessShare, Wait::Block).unwrap();
-    let strong_wait = strong.blocked(|it| it.lock(1, AccessExclusive, Wait::Block));
+    let strong_wait = strong.blocked(|client| client.lock(1, AccessExclusive, Wait::Block));
     assert!(!weak.lock(1, AccessShare, Wait::GiveUp).unwrap());
-    let weak_wait = weak.blocked(|it| it.lock(1, AccessShare, Wait::Block));
+    let weak_wait = weak.blocked(|client| client.lock(1, AccessShare, Wait::Block));
     assert_eq!(db.locks().blockers(weak.backend.pid()), [strong.backend.pid()]);
-    // The holder goes ahead of those who wait for it.
+    // The holder goes ahead of the backends that wait for it.
     assert!(holder.lock(1, LockMode::RowExclusive, Wait::GiveUp).unwrap());
 
     holder.transaction.commit().unwrap();
@@ -86,8 +87,8 @@ fn a_weak_lock_queues_behind_a_strong_one() {
 fn a_cancelled_waiter_makes_way_for_those_behind() {
     let (_db, [holder, strong, weak]) = clients();
     holder.lock(1, AccessShare, Wait::Block).unwrap();
-    let strong_wait = strong.blocked(|it| it.lock(1, AccessExclusive, Wait::Block));
-    let weak_wait = weak.blocked(|it| it.lock(1, AccessShare, Wait::Block));
+    let strong_wait = strong.blocked(|client| client.lock(1, AccessExclusive, Wait::Block));
+    let weak_wait = weak.blocked(|client| client.lock(1, AccessShare, Wait::Block));
     strong.backend.cancel();
     assert!(matches!(strong_wait.join().unwrap(), Err(Error::Interrupted(Interrupt::Cancelled))));
     assert!(weak_wait.join().unwrap().unwrap());
@@ -102,10 +103,13 @@ fn a_rollback_to_a_savepoint_frees_only_later_locks() {
         holder.lock(relation, AccessExclusive, Wait::Block).unwrap();
     }
     holder.lock_row(1, RowLock::Update).unwrap();
-    let wait = other.blocked(|it| it.lock_row(1, RowLock::Share));
+    let wait = other.blocked(|client| client.lock_row(1, RowLock::Share));
     holder.transaction.rollback_to(savepoint);
     assert!(matches!(wait.join().unwrap(), Ok(Locked::Unchanged)));
-    assert_eq!([1, 2].map(|it| other.lock(it, AccessShare, Wait::GiveUp).unwrap()), [false, true]);
+    assert_eq!(
+        [1, 2].map(|relation| other.lock(relation, AccessShare, Wait::GiveUp).unwrap()),
+        [false, true]
+    );
 }
 
 #[test]
@@ -113,13 +117,13 @@ fn waiters_get_a_row_in_order_and_learn_what_became_of_it() {
     let (db, [holder, first, second]) = clients();
     let repeatable = Client::new(&db, Isolation::RepeatableRead);
     db.put(&holder.transaction, 1, 5).unwrap();
-    let [repeatable_wait, first_wait, second_wait] =
-        [&repeatable, &first, &second].map(|it| it.blocked(|it| it.lock_row(1, RowLock::Update)));
+    let [repeatable_wait, first_wait, second_wait] = [&repeatable, &first, &second]
+        .map(|client| client.blocked(|client| client.lock_row(1, RowLock::Update)));
 
     holder.transaction.commit().unwrap();
     assert!(matches!(repeatable_wait.join().unwrap(), Err(Error::Conflict(Conflict::Update))));
     assert!(
-        matches!(first_wait.join().unwrap(), Ok(Locked::Updated(it)) if number(&it.value) == 5)
+        matches!(first_wait.join().unwrap(), Ok(Locked::Updated(row)) if number(&row.value) == 5)
     );
     db.delete(&first.transaction, 1).unwrap();
     first.transaction.commit().unwrap();
@@ -132,8 +136,8 @@ fn a_deadlock_across_rows_and_tables_fails_one_member() {
     a.lock_row(1, RowLock::Update).unwrap();
     b.lock_row(2, RowLock::Update).unwrap();
     c.lock(1, AccessExclusive, Wait::Block).unwrap();
-    let a_wait = a.blocked(|it| it.lock_row(2, RowLock::Update));
-    let b_wait = b.blocked(|it| it.lock(1, AccessShare, Wait::Block));
+    let a_wait = a.blocked(|client| client.lock_row(2, RowLock::Update));
+    let b_wait = b.blocked(|client| client.lock(1, AccessShare, Wait::Block));
 
     let error = c.detecting().lock_row(1, RowLock::Update).unwrap_err();
     assert!(matches!(error, Error::Deadlock { detail } if detail.lines().count() == 3));
@@ -149,7 +153,7 @@ fn two_upgrades_of_a_shared_row_lock_are_a_deadlock() {
     for client in [&a, &b] {
         client.lock_row(1, RowLock::Share).unwrap();
     }
-    let a_wait = a.blocked(|it| it.lock_row(1, RowLock::Update));
+    let a_wait = a.blocked(|client| client.lock_row(1, RowLock::Update));
     assert!(matches!(b.detecting().lock_row(1, RowLock::Update), Err(Error::Deadlock { .. })));
     b.transaction.rollback();
     a_wait.join().unwrap().unwrap();
@@ -160,8 +164,8 @@ fn a_cycle_that_is_only_a_matter_of_queue_order_fails_nobody() {
     let (_db, [a, b, c]) = clients();
     a.lock(1, AccessShare, Wait::Block).unwrap();
     c.lock(2, AccessExclusive, Wait::Block).unwrap();
-    let b_wait = b.blocked(|it| it.lock(1, AccessExclusive, Wait::Block));
-    let a_wait = a.blocked(|it| it.lock(2, AccessShare, Wait::Block));
+    let b_wait = b.blocked(|client| client.lock(1, AccessExclusive, Wait::Block));
+    let a_wait = a.blocked(|client| client.lock(2, AccessShare, Wait::Block));
 
     assert!(c.detecting().lock(1, AccessShare, Wait::Block).unwrap());
     c.transaction.commit().unwrap();
@@ -177,7 +181,7 @@ fn a_pre_commit_step_sees_the_commit_of_the_one_before() {
     db.get(&second.transaction, 1).unwrap();
     first.transaction.pre_commit().unwrap();
     db.put(&first.transaction, 1, 5).unwrap();
-    let wait = second.blocked(|it| it.transaction.pre_commit());
+    let wait = second.blocked(|client| client.transaction.pre_commit());
     first.transaction.commit().unwrap();
     assert_eq!(db.rows(&wait.join().unwrap().unwrap()), [(1, 5), (2, 0)]);
 }

@@ -8,6 +8,7 @@ mod full_disk;
 mod interrupts;
 mod locks;
 mod memory;
+mod seeds;
 mod serializable;
 mod simulation;
 mod writes;
@@ -22,15 +23,10 @@ use tarn_mvcc::{
 };
 use tarn_store::sim::SimDisk;
 
+use self::seeds::seeds;
+
 /// A budget that a few dozen keys use up.
 const TINY_MEMORY: usize = 256 << 10;
-
-/// The seeds of a random test. `TARN_SEEDS=500` or `TARN_SEEDS=17..18` chooses others.
-fn seeds(count: u64) -> Range<u64> {
-    let Ok(chosen) = std::env::var("TARN_SEEDS") else { return 0..count };
-    let (start, end) = chosen.split_once("..").unwrap_or(("0", &chosen));
-    start.parse().unwrap()..end.parse().unwrap()
-}
 
 /// Options under which nothing happens unless the test asks for it.
 fn manual() -> Options {
@@ -117,7 +113,8 @@ impl Database {
     }
 
     fn rows(&self, view: &View) -> Vec<(u64, u64)> {
-        let (mut scan, mut rows) = (view.scan_all(self.space), Vec::new());
+        let mut scan = view.scan_all(self.space);
+        let mut rows = Vec::new();
         while let Some(entry) = scan.advance().unwrap() {
             rows.push((number(entry.key), number(entry.value)));
         }

@@ -26,7 +26,7 @@ fn write_skew_is_refused_even_after_clean_up() {
     for isolation in [RepeatableRead, Serializable] {
         let db = Database::new(manual());
         let [a, b] = [(); 2].map(|()| db.start(isolation));
-        assert_eq!([&a, &b].map(|it| db.rows(&it.view(false).unwrap()).len()), [0, 0]);
+        assert_eq!([&a, &b].map(|reader| db.rows(&reader.view(false).unwrap()).len()), [0, 0]);
         db.put(&a, 1, 1).unwrap();
         a.commit().unwrap();
         db.vacuum().unwrap();
@@ -51,8 +51,9 @@ fn disjoint_keys_do_not_conflict() {
 fn a_reader_completes_an_anomaly_only_if_it_sees_the_first_commit() {
     for reader_is_late in [false, true] {
         let db = Database::new(manual());
-        let (pivot, out, reader) =
-            (db.start(Serializable), db.start(Serializable), read_only(&db, false));
+        let pivot = db.start(Serializable);
+        let out = db.start(Serializable);
+        let reader = read_only(&db, false);
         db.get(&pivot, 1).unwrap();
         if !reader_is_late {
             reader.view(false).unwrap();
@@ -124,7 +125,8 @@ struct Recorded {
 
 impl Recorded {
     fn act(&mut self, db: &Database, rng: &mut Rng) -> Result<()> {
-        let (view, key) = (self.transaction.view(false)?, rng.u64(..KEYS));
+        let view = self.transaction.view(false)?;
+        let key = rng.u64(..KEYS);
         let bytes = key.to_be_bytes();
         match rng.u8(..10) {
             0 => {
@@ -157,13 +159,17 @@ fn history(seed: u64, isolation: Isolation) -> Vec<Recorded> {
     let serializable_ranges = [1, 2, 4, 1000][rng.usize(..4)];
     let db = Database::new(Options { serializable_ranges, ..manual() });
     db.set(0..KEYS, 0);
-    let (mut running, mut committed) = (Vec::new(), Vec::new());
-    let (width, length) = (rng.usize(2..6), rng.u8(3..10));
+    let mut running = Vec::new();
+    let mut committed = Vec::new();
+    let width = rng.usize(2..6);
+    let length = rng.u8(3..10);
     for number in 1..400 {
         if running.len() < width {
             let is_read_only = rng.u8(..4) == 0;
             let mode = Mode { isolation, read_only: is_read_only, deferrable: false };
-            let (transaction, reads, writes) = (db.begin(&db.backend(), mode), vec![], [].into());
+            let transaction = db.begin(&db.backend(), mode);
+            let reads = vec![];
+            let writes = [].into();
             running.push(Recorded { transaction, number, is_read_only, reads, writes });
         }
         let mut recorded = running.swap_remove(rng.usize(..running.len()));
@@ -195,14 +201,15 @@ fn is_serializable(history: &[Recorded]) -> bool {
     for recorded in history {
         for (key, writer) in &recorded.reads {
             edges.insert((*writer, recorded.number));
-            let next = writers[key].iter().skip_while(|it| *it != writer).nth(1);
+            let next = writers[key].iter().skip_while(|other| *other != writer).nth(1);
             edges.extend(next.map(|&next| (recorded.number, next)));
         }
     }
     edges.retain(|(from, to)| from != to);
     // Taking away whatever has no predecessor leaves exactly the cycles and what follows them.
     loop {
-        let (before, targets) = (edges.len(), BTreeSet::from_iter(edges.iter().map(|it| it.1)));
+        let before = edges.len();
+        let targets = BTreeSet::from_iter(edges.iter().map(|&(_, to)| to));
         edges.retain(|(from, _)| targets.contains(from));
         if edges.len() == before {
             return edges.is_empty();

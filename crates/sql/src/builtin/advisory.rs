@@ -1,12 +1,12 @@
 //! Advisory locks, whose meaning is the application's. They are ordinary entries of the lock table.
 
-use tarn_mvcc::LockMode::{self, Exclusive, Share};
-use tarn_mvcc::LockScope::{self, Session, Transaction};
-use tarn_mvcc::{LockTag, Wait};
+use tarn_catalog::IntoSql;
+use tarn_mvcc::LockMode::{Exclusive, Share};
+use tarn_mvcc::LockScope::{Session, Transaction};
+use tarn_mvcc::{LockMode, LockScope, LockTag, Wait};
 use tarn_types::{Result, Type as T, Value, err};
 
 use super::{Registry, void};
-use crate::error::IntoSql;
 use crate::exec::Execution;
 
 #[rustfmt::skip]
@@ -27,7 +27,7 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 fn tag(ex: &Execution, key: &[Value]) -> Result<LockTag> {
-    let database = ex.context.connection.database.oid.0;
+    let database = ex.context.connection.database().oid.0;
     let first = key[0].as_int()? as u64;
     Ok(match key.get(1) {
         None => LockTag::Advisory { database, key: first, is_pair: false },

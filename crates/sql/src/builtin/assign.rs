@@ -1,32 +1,38 @@
 //! Replacing an element or a slice of an array, as in `SET a[2] = ..`.
 
+use tarn_catalog::{Budget, SessionFunction};
+use tarn_plan::OMITTED;
 use tarn_types::{Array, Dimension, Result, Type, Value, Volatility, bail, err};
 
-use super::SessionFunction;
-use crate::exec::Execution;
-use crate::memory::Budget;
+use crate::exec::{Execution, SessionBody};
 
-/// Stands for a bound that a slice leaves out.
-pub(crate) const OMITTED: i64 = i64::MIN;
-
-/// Both take the array, the new part, and then one subscript or two bounds for each dimension.
-pub(crate) static SET_ELEMENT: SessionFunction =
-    SessionFunction::internal("set_element", Type::ANYARRAY, Volatility::Immutable, |ex, args| {
+/// `SET_ELEMENT` and `SET_SLICE` take the array, the new part, and then one subscript or two bounds
+/// for each dimension.
+pub(crate) static SET_ELEMENT: SessionFunction = SessionFunction::new(
+    "set_element",
+    Type::ANYARRAY,
+    Volatility::Immutable,
+    &SessionBody::Value(|ex, args| {
         let bounds = subscripts(args)?.into_iter().map(|at| [at, at]);
         replace(ex, &args[0], bounds.collect(), false, &args[1..2])
-    });
-pub(crate) static SET_SLICE: SessionFunction =
-    SessionFunction::internal("set_slice", Type::ANYARRAY, Volatility::Immutable, |ex, args| {
+    }),
+);
+pub(crate) static SET_SLICE: SessionFunction = SessionFunction::new(
+    "set_slice",
+    Type::ANYARRAY,
+    Volatility::Immutable,
+    &SessionBody::Value(|ex, args| {
         let bounds = subscripts(args)?.as_chunks().0.to_vec();
         match &args[1] {
             Value::Null => Ok(args[0].clone()),
             part => replace(ex, &args[0], bounds, true, part.as_array()?.elements()),
         }
-    });
+    }),
+);
 
 fn subscripts(args: &[Value]) -> Result<Vec<i64>> {
     let null = |_| err!(NULL_VALUE_NOT_ALLOWED, "array subscript in assignment must not be null");
-    args[2..].iter().map(|it| it.as_int().map_err(null)).collect()
+    args[2..].iter().map(|arg| arg.as_int().map_err(null)).collect()
 }
 
 fn replace(
@@ -38,7 +44,11 @@ fn replace(
 ) -> Result<Value> {
     let empty = Array::default();
     let array = if array.is_null() { &empty } else { array.as_array()? };
-    let old: Vec<_> = array.dimensions().iter().map(|it| [it.lower.into(), it.upper()]).collect();
+    let old: Vec<_> = array
+        .dimensions()
+        .iter()
+        .map(|dimension| [dimension.lower.into(), dimension.upper()])
+        .collect();
     if old.is_empty() && bounds.as_flattened().contains(&OMITTED) {
         bail!(ARRAY_SUBSCRIPT_ERROR, "array slice subscript must provide both boundaries");
     }
@@ -69,7 +79,7 @@ fn replace(
     if part.len() < size(&bounds)? {
         bail!(ARRAY_SUBSCRIPT_ERROR, "source array too small");
     }
-    Budget::new(&ex.context.connection, "an array").add(count * size_of::<Value>())?;
+    Budget::new(&ex.context.connection.memory, "an array").add(count * size_of::<Value>())?;
     let mut elements = vec![Value::Null; count];
     for (bounds, values) in [(&old, array.elements()), (&bounds, part)] {
         offsets(bounds, &new)

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{LockTag, Pid};
 use tarn_types::{Result, Type as T, Value, bail, err};
 
 use super::{Registry, void};
-use crate::connection::Connection;
-use crate::error::IntoSql;
+use crate::cluster::Connection;
 use crate::exec::Execution;
 
 /// How often `pg_terminate_backend` looks whether its target has gone.
@@ -60,19 +60,23 @@ fn blocking_pids(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn safe_snapshot_blocking_pids(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (pid, cluster) = (pid(&args[0])?, &ex.context.connection.cluster);
+    let pid = pid(&args[0])?;
+    let cluster = &ex.context.connection.cluster;
     let waiter = cluster.connection(pid).filter(|_| awaits_safe_snapshot(ex, pid));
     let Some(reader) = waiter.and_then(|waiter| waiter.backend.activity().transaction) else {
         return Ok(pid_array([]));
     };
     let writers = ex.context.engine().safe_snapshot_blockers(reader);
     let mut blockers = cluster.connections();
-    blockers.retain(|it| it.backend.activity().transaction.is_some_and(|id| writers.contains(&id)));
-    Ok(pid_array(blockers.iter().map(|it| it.backend.pid())))
+    blockers.retain(|other| {
+        other.backend.activity().transaction.is_some_and(|id| writers.contains(&id))
+    });
+    Ok(pid_array(blockers.iter().map(|blocker| blocker.backend.pid())))
 }
 
 fn is_blocked(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (pid, suspects) = (pid(&args[0])?, args[1].as_array()?.elements());
+    let pid = pid(&args[0])?;
+    let suspects = args[1].as_array()?.elements();
     let blockers = ex.context.connection.locks().blockers(pid);
     let by_suspect = blockers.iter().any(|blocker| suspects.contains(&blocker.0.into()));
     Ok((by_suspect || awaits_safe_snapshot(ex, pid)).into())
@@ -85,7 +89,10 @@ fn target(ex: &Execution, pid: Pid) -> Result<Option<Arc<Connection>>> {
     if target.is_none() {
         connection.warn(err!(WARNING, "PID {pid} is not a PostgreSQL backend process"));
     }
-    target.iter().try_for_each(|it| ex.context.require_signalling(it)).map(|()| target)
+    target
+        .iter()
+        .try_for_each(|other| ex.context.auth().require_signalling(other.login))
+        .map(|()| target)
 }
 
 fn cancel(ex: &mut Execution, args: &[Value]) -> Result<Value> {
@@ -107,7 +114,8 @@ fn terminate(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     }
     ex.context.check()?;
 
-    let (connection, start) = (&ex.context.connection, Instant::now());
+    let connection = &ex.context.connection;
+    let start = Instant::now();
     while timeout_ms > 0 && connection.cluster.connection(pid).is_some() {
         if start.elapsed() >= Duration::from_millis(timeout_ms) {
             connection.warn(err!(

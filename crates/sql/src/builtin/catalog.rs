@@ -1,12 +1,12 @@
 //! Functions that look things up in the catalog.
 
+use tarn_catalog::{Oid, TEMPORARY_ALIAS};
 use tarn_types::{Error, Result, SqlState, Type as T, Value};
 
-use super::{Registry, TableBody};
-use crate::catalog::system::{self, UTF8};
-use crate::catalog::{Oid, TEMPORARY_ALIAS};
+use super::Registry;
 use crate::exec::Execution;
 use crate::lake::Rows;
+use crate::system::UTF8;
 
 /// How many encodings PostgreSQL has numbers for.
 const POSTGRES_ENCODINGS: i32 = 42;
@@ -25,14 +25,14 @@ pub(super) fn register(r: &mut Registry) {
         find(ex, T::REGNAMESPACE, &args[0])
     });
     r.stable("pg_table_is_visible", &[T::OID], T::BOOL, |ex, args| {
-        Ok(system::is_visible(ex.context.catalog(), Oid::of(&args[0])?)?.into())
+        Ok(ex.context.catalog().is_visible(Oid::of(&args[0])?)?.into())
     });
     r.stable("to_regrole", &[T::TEXT], T::REGROLE, |ex, args| find(ex, T::REGROLE, &args[0]));
     r.stable("to_regproc", &[T::TEXT], T::REGPROC, |ex, args| find(ex, T::REGPROC, &args[0]));
     r.stable("to_regprocedure", &[T::TEXT], T::REGPROCEDURE, |ex, args| {
         find(ex, T::REGPROCEDURE, &args[0])
     });
-    // They are all in `pg_catalog`, which is on every search path.
+    // These kinds of object are all in `pg_catalog`, which is on every search path.
     for name in [
         "pg_type_is_visible",
         "pg_collation_is_visible",
@@ -45,7 +45,23 @@ pub(super) fn register(r: &mut Registry) {
     // There are only the built-in tablespaces, which have no location of their own.
     r.stable("pg_tablespace_location", &[T::OID], T::TEXT, |_, _| Ok("".into()));
     let columns = &[("option_name", T::TEXT), ("option_value", T::TEXT)];
-    r.table("pg_options_to_table", &[T::TEXT_ARRAY], TableBody { columns, rows: options });
+    r.table("pg_options_to_table", &[T::TEXT_ARRAY], columns, options);
+    let columns = &[
+        ("word", T::TEXT),
+        ("catcode", T::CHAR),
+        ("barelabel", T::BOOL),
+        ("catdesc", T::TEXT),
+        ("baredesc", T::TEXT),
+    ];
+    r.table("pg_get_keywords", &[], columns, keywords);
+    r.within(Oid::INFORMATION_SCHEMA, |r| {
+        r.table(
+            "_pg_expandarray",
+            &[T::ANYARRAY],
+            &[("x", T::ANYELEMENT), ("n", T::INT4)],
+            expand_array,
+        );
+    });
     r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
         match args[0].as_int()? as i32 {
             UTF8 => Ok("UTF8".into()),
@@ -58,16 +74,42 @@ pub(super) fn register(r: &mut Registry) {
 fn options(_: &mut Execution, args: &[Value]) -> Result<Rows> {
     let row = |option: Value| {
         let text = option.as_str()?;
-        let (name, value) = text.split_once('=').map_or((text, None), |it| (it.0, Some(it.1)));
+        let (name, value) =
+            text.split_once('=').map_or((text, None), |pair| (pair.0, Some(pair.1)));
         Ok(vec![name.into(), value.into()])
     };
     Ok(Box::new(args[0].as_array()?.elements().to_vec().into_iter().map(row)))
 }
 
+fn keywords(_: &mut Execution, _: &[Value]) -> Result<Rows> {
+    Ok(Box::new(tarn_bind::sql_keywords().into_iter().map(|keyword| {
+        let (code, category) = keyword.category;
+        let label = if keyword.is_bare_label { "can be bare label" } else { "requires AS" };
+        Ok(vec![
+            keyword.word.into(),
+            u32::from(code).into(),
+            keyword.is_bare_label.into(),
+            category.into(),
+            label.into(),
+        ])
+    })))
+}
+
+fn expand_array(_: &mut Execution, args: &[Value]) -> Result<Rows> {
+    let elements = args[0].as_array()?.elements().to_vec();
+    Ok(Box::new(
+        elements
+            .into_iter()
+            .zip(1..)
+            .map(|(element, number)| Ok(vec![element, Value::Int(number)])),
+    ))
+}
+
 fn current_schemas(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (catalog, with_implicit) = (ex.context.catalog(), args[0].as_bool()?);
+    let catalog = ex.context.catalog();
+    let with_implicit = args[0].as_bool()?;
     let path = if with_implicit { catalog.full_search_path()? } else { catalog.search_path()? };
-    path.into_iter().map(|it| schema_name(ex, it)).collect::<Result<_>>().map(Value::array)
+    path.into_iter().map(|schema| schema_name(ex, schema)).collect::<Result<_>>().map(Value::array)
 }
 
 fn schema_name(ex: &Execution, schema: Oid) -> Result<Value> {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use tarn_types::{Result, Type as T, Value};
+use tarn_bind::{
+    ExprPurpose, Style, constraint_text, index_text, key_text, record_expr, show_expr, show_view,
+};
+use tarn_catalog::{Oid, Relation, RelationBody};
+use tarn_types::{Error, Result, Type as T, Value, quote_identifier};
 
 use super::Registry;
-use crate::bind::{self, Purpose, Style};
-use crate::catalog::system::{self, Class};
-use crate::catalog::{Oid, Table, TableKind};
 use crate::exec::Execution;
+use crate::system::{Comment, ObjectClass, comments_of, object_name, object_oid, other_comments};
 
 pub(super) fn register(r: &mut Registry) {
     for arguments in [&[T::OID][..], &[T::OID, T::BOOL]] {
@@ -22,10 +24,7 @@ pub(super) fn register(r: &mut Registry) {
     }
     for arguments in [&[T::TEXT][..], &[T::TEXT, T::BOOL]] {
         r.stable("pg_get_viewdef", arguments, T::TEXT, |ex, args| {
-            view_definition(
-                ex,
-                system::object_oid(ex.context.catalog(), T::REGCLASS, args[0].as_str()?)?,
-            )
+            view_definition(ex, object_oid(ex.context.catalog(), T::REGCLASS, args[0].as_str()?)?)
         });
     }
     r.stable("pg_get_indexdef", &[T::OID], T::TEXT, index_definition);
@@ -36,14 +35,9 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |ex, args| {
         Ok(ex.context.catalog().table(Oid::of(&args[0])?)?.map(|_| false).into())
     });
-    r.table(
-        "pg_partition_ancestors",
-        &[T::REGCLASS],
-        super::TableBody {
-            columns: &[("relid", T::REGCLASS)],
-            rows: |_, _| Ok(Box::new(std::iter::empty())),
-        },
-    );
+    r.table("pg_partition_ancestors", &[T::REGCLASS], &[("relid", T::REGCLASS)], |_, _| {
+        Ok(Box::new(std::iter::empty()))
+    });
     r.stable("obj_description", &[T::OID], T::TEXT, |ex, args| description(ex, &args[0], None, 0));
     for name in ["obj_description", "shobj_description"] {
         r.stable(name, &[T::OID, T::NAME], T::TEXT, |ex, args| {
@@ -51,7 +45,7 @@ pub(super) fn register(r: &mut Registry) {
         });
     }
     r.stable("col_description", &[T::OID, T::INT4], T::TEXT, |ex, args| {
-        description(ex, &args[0], Some(Class::RELATION.name), args[1].as_int()?)
+        description(ex, &args[0], Some(ObjectClass::RELATION.name), args[1].as_int()?)
     });
 }
 
@@ -60,10 +54,10 @@ fn style(args: &[Value]) -> Style {
     if let Some(Value::Bool(true)) = args.last() { Style::Pretty } else { Style::Exact }
 }
 
-fn owner(ex: &Execution, part: &Value) -> Result<Option<(Arc<Table>, Oid)>> {
+fn owner(ex: &Execution, part: &Value) -> Result<Option<(Arc<Relation>, Oid)>> {
     let part = Oid::of(part)?;
     let Some(table) = ex.context.catalog().owner_of(part)? else { return Ok(None) };
-    ex.context.require_definition_of(&table)?;
+    ex.context.auth().require_definition_of(&table)?;
     Ok(Some((table, part)))
 }
 
@@ -71,7 +65,7 @@ fn constraint_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let Some((table, oid)) = owner(ex, &args[0])? else { return Ok(Value::Null) };
     let text = table
         .constraint(oid)
-        .map(|it| ex.context.catalog().constraint_text(&table, it, style(args)));
+        .map(|constraint| constraint_text(&*ex.context, &table, constraint, style(args)));
     Ok(text.transpose()?.into())
 }
 
@@ -80,32 +74,36 @@ fn index_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let Some(index) = table.indexes.iter().find(|index| index.oid == oid) else {
         return Ok(Value::Null);
     };
-    let (catalog, keys) = (ex.context.catalog(), index.columns.len());
+    let keys = index.columns.len();
     Ok(match args.get(1).map_or(Ok(0), Value::as_int)? as usize {
-        0 => catalog.index_text(&table, index, style(args))?,
-        number if number <= keys => catalog.key_text(&table, index, number - 1, style(args))?,
-        number => index.included.get(number - keys - 1).map_or(String::new(), |&at| {
-            tarn_types::quote_identifier(&table.columns[at].name).into_owned()
-        }),
+        0 => index_text(&*ex.context, &table, index, style(args))?,
+        number if number <= keys => key_text(&*ex.context, &table, index, number - 1, style(args))?,
+        number => index
+            .included
+            .get(number - keys - 1)
+            .map_or(String::new(), |&at| quote_identifier(&table.columns[at].name).into_owned()),
     }
     .into())
 }
 
 fn view_definition(ex: &Execution, oid: Oid) -> Result<Value> {
-    let view =
-        ex.context.catalog().table(oid)?.filter(|it| matches!(it.kind, TableKind::View { .. }));
+    let view = ex
+        .context
+        .catalog()
+        .table(oid)?
+        .filter(|table| matches!(table.body, RelationBody::View { .. }));
     let Some(view) = view else { return Ok(Value::Null) };
-    ex.context.require_definition_of(&view)?;
-    Ok(bind::show_view(&ex.context, &view)?.into())
+    ex.context.auth().require_definition_of(&view)?;
+    Ok(show_view(&*ex.context, &view)?.into())
 }
 
 /// The only rules are the queries of views, which go by their views' OIDs.
 fn rule_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (view, query) = (Oid::of(&args[0])?, view_definition(ex, Oid::of(&args[0])?)?);
-    let name =
-        system::object_name(ex.context.catalog(), T::REGCLASS, view)?.filter(|_| !query.is_null());
+    let view = Oid::of(&args[0])?;
+    let query = view_definition(ex, Oid::of(&args[0])?)?;
+    let name = object_name(ex.context.catalog(), T::REGCLASS, view)?.filter(|_| !query.is_null());
     let text = name.map(|name| {
-        Ok::<_, tarn_types::Error>(format!(
+        Ok::<_, Error>(format!(
             "CREATE RULE \"_RETURN\" AS ON SELECT TO {name} DO INSTEAD {}",
             query.as_str()?
         ))
@@ -115,32 +113,36 @@ fn rule_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 
 /// Where PostgreSQL's catalogs have a tree, Tarn's have the exact text.
 fn expression(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let (context, text) = (&ex.context, args[0].as_str()?);
+    let context = &ex.context;
+    let text = args[0].as_str()?;
     if style(args) == Style::Pretty
         && let Some(table) = context.catalog().table(Oid::of(&args[1])?)?
-        && let Ok((source, _)) = bind::record_expr(context, &table, text, Purpose::Bare)
+        && let Ok((source, _)) = record_expr(&**context, &table, text, ExprPurpose::Bare)
     {
-        return Ok(bind::show_expr(context, &table, &source, Style::Pretty)?.into());
+        return Ok(show_expr(&**context, &table, &source, Style::Pretty)?.into());
     }
     context.check().map(|()| args[0].clone())
 }
 
 fn description(ex: &Execution, object: &Value, class: Option<&str>, column: i64) -> Result<Value> {
-    let (catalog, object) = (ex.context.catalog(), Oid::of(object)?);
-    let comments =
-        match catalog.table(object)?.map_or_else(|| catalog.owner_of(object), |it| Ok(Some(it)))? {
-            Some(table) => {
-                ex.context.require_definition_of(&table)?;
-                system::comments_of(&table)
-            }
-            None => {
-                ex.context.require_past_catalog("pg_description")?;
-                system::other_comments(&ex.context, &ex.view)?
-            }
-        };
-    let is_wanted = |it: &system::Comment| {
-        (it.object, it.column.into()) == (object, column)
-            && class.is_none_or(|class| class == it.class.name)
+    let catalog = ex.context.catalog();
+    let object = Oid::of(object)?;
+    let comments = match catalog
+        .table(object)?
+        .map_or_else(|| catalog.owner_of(object), |table| Ok(Some(table)))?
+    {
+        Some(table) => {
+            ex.context.auth().require_definition_of(&table)?;
+            comments_of(&table)
+        }
+        None => {
+            ex.context.auth().require_past_catalog("pg_description")?;
+            other_comments(&ex.context, &ex.view)?
+        }
     };
-    Ok(comments.into_iter().find(is_wanted).map(|it| it.text).into())
+    let is_wanted = |comment: &Comment| {
+        (comment.object, comment.column.into()) == (object, column)
+            && class.is_none_or(|class| class == comment.class.name)
+    };
+    Ok(comments.into_iter().find(is_wanted).map(|comment| comment.text).into())
 }

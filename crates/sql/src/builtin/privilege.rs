@@ -1,14 +1,13 @@
 //! Functions that ask about roles and privileges.
 
-use tarn_types::{Result, Type as T, Value, bail, err};
+use tarn_catalog::{Access, Authority, CatalogReader, ObjectKind, Oid, Privileges};
+use tarn_types::{Error, Result, Type as T, Value, bail, err};
 
 use super::Registry;
-use crate::access::{Access, Authority, ObjectKind, Privileges};
-use crate::catalog::system::{self, Routine};
-use crate::catalog::{Oid, Stored};
 use crate::cluster::no_database;
-use crate::context::Context;
 use crate::exec::Execution;
+use crate::system::{Routine, acl_of, by_oid, object_oid};
+use crate::transaction::Context;
 
 /// The role may be left out, and it and the object can each be given by name or by OID.
 const FORMS: [&[T]; 6] = [
@@ -22,13 +21,13 @@ const FORMS: [&[T]; 6] = [
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("current_user", &[], T::NAME, |ex, _| {
-        Ok(ex.context.roles()?.name(ex.context.role()).into())
+        Ok(ex.context.auth().roles()?.name(ex.context.auth().role()).into())
     });
     r.stable("session_user", &[], T::NAME, |ex, _| {
-        Ok(ex.context.roles()?.name(ex.context.identity().session).into())
+        Ok(ex.context.auth().roles()?.name(ex.context.identity().session).into())
     });
     r.stable("pg_get_userbyid", &[T::OID], T::NAME, |ex, args| {
-        Ok(ex.context.roles()?.name(Oid::of(&args[0])?).into())
+        Ok(ex.context.auth().roles()?.name(Oid::of(&args[0])?).into())
     });
     r.stable("acldefault", &[T::CHAR, T::OID], T::TEXT_ARRAY, default_acl);
     for form in FORMS {
@@ -62,7 +61,7 @@ fn default_acl(ex: &mut Execution, args: &[Value]) -> Result<Value> {
         // Nothing can be granted on the other kinds.
         _ => return Ok(Value::array(Vec::new())),
     };
-    Ok(ex.context.roles()?.acl_of(&kind.default_grants(Oid::of(&args[1])?)))
+    Ok(acl_of(&*ex.context.auth().roles()?, &kind.default_grants(Oid::of(&args[1])?)))
 }
 
 /// Returns the role, the object and the words that are asked about.
@@ -70,9 +69,9 @@ fn question<'a>(context: &Context, args: &'a [Value]) -> Result<(Oid, &'a Value,
     let role = match args {
         [role, _, _] if *role == "public".into() => Oid::PUBLIC_ROLE,
         [role, _, _] => role_of(context, role)?,
-        _ => context.role(),
+        _ => context.auth().role(),
     };
-    let words = args[args.len() - 1].as_str()?.split(',').map(|it| it.trim().to_uppercase());
+    let words = args[args.len() - 1].as_str()?.split(',').map(|part| part.trim().to_uppercase());
     Ok((role, &args[args.len() - 2], words.collect()))
 }
 
@@ -80,27 +79,29 @@ fn role_of(context: &Context, role: &Value) -> Result<Oid> {
     if let Value::Int(_) = role {
         Oid::of(role)
     } else {
-        Ok(context.roles()?.named(role.as_str()?)?.oid)
+        Ok(context.auth().roles()?.named(role.as_str()?)?.oid)
     }
 }
 
 fn has(ex: &Execution, args: &[Value], kind: ObjectKind) -> Result<Value> {
     let (role, object, words) = question(&ex.context, args)?;
-    let authority = ex.context.authority_of(role)?;
+    let authority = ex.context.auth().authority_of(role)?;
     let Some((held, grantable)) = privileges(&ex.context, &authority, kind, object)? else {
         return Ok(Value::Null);
     };
     let mut has_any = false;
     for word in words {
-        let (name, among) =
-            word.strip_suffix(" WITH GRANT OPTION").map_or((&*word, held), |it| (it, grantable));
-        let privilege = Privileges::named(name).filter(|&it| kind.privileges().contains(it));
+        let (name, among) = word
+            .strip_suffix(" WITH GRANT OPTION")
+            .map_or((&*word, held), |suffix| (suffix, grantable));
+        let privilege =
+            Privileges::named(name).filter(|&privilege| kind.privileges().contains(privilege));
         has_any |= among.contains(privilege.ok_or_else(|| unrecognized(&word))?);
     }
     Ok(has_any.into())
 }
 
-/// Returns those that are held and those that can be granted, unless an OID names nothing.
+/// Returns the privileges that are held and those that can be granted, unless an OID names nothing.
 fn privileges(
     context: &Context,
     authority: &Authority,
@@ -112,7 +113,7 @@ fn privileges(
         if let Value::Int(_) = object {
             Oid::of(object)
         } else {
-            system::object_oid(catalog, ty, object.as_str()?)
+            object_oid(catalog, ty, object.as_str()?)
         }
     };
     let access = match kind {
@@ -121,17 +122,19 @@ fn privileges(
             let Some(table) = catalog.table(oid)? else {
                 let held =
                     if authority.is_superuser { kind.privileges() } else { Privileges::SELECT };
-                return Ok(system::by_oid(oid).map(|_| (held, Privileges::empty())));
+                return Ok(by_oid(oid).map(|_| (held, Privileges::empty())));
             };
             if kind == ObjectKind::Sequence && table.as_sequence().is_none() {
                 bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", table.name);
             }
-            let grantable = context.access_to(&table)?.grantable_by(authority, kind);
-            return Ok(Some((context.privileges_on(&table, authority)?, grantable)));
+            let grantable = context.auth().access_to(&table)?.grantable_by(authority, kind);
+            return Ok(Some((context.auth().privileges_on(&table, authority)?, grantable)));
         }
         ObjectKind::Function => {
             let routine = Routine::find(catalog, oid(T::REGPROCEDURE)?)?;
-            routine.map(|it| context.access_to_function(&it.function)).transpose()?
+            routine
+                .map(|routine| context.auth().access_to_function(&routine.function))
+                .transpose()?
         }
         ObjectKind::Schema => {
             let oid = if let Value::Int(_) = object {
@@ -139,17 +142,19 @@ fn privileges(
             } else {
                 catalog.schema(object.as_str()?)?
             };
-            catalog.schema_name(oid)?.map(|_| context.access_to_schema(oid)).transpose()?
+            catalog.schema_name(oid)?.map(|_| context.auth().access_to_schema(oid)).transpose()?
         }
         ObjectKind::Database | ObjectKind::Folder => database_access(context, object)?,
     };
-    Ok(access.map(|it| (it.held_by(authority, kind), it.grantable_by(authority, kind))))
+    Ok(access.map(|access| (access.held_by(authority, kind), access.grantable_by(authority, kind))))
 }
 
 fn database_access(context: &Context, database: &Value) -> Result<Option<Access>> {
-    let cluster = Stored::of_cluster(&context.transaction.newest_view());
+    let cluster = CatalogReader::of_cluster(&context.transaction.newest_view());
     let found = match database {
-        Value::Int(_) => cluster.databases()?.into_iter().find(|it| *database == it.oid.into()),
+        Value::Int(_) => {
+            cluster.databases()?.into_iter().find(|known| *database == known.oid.into())
+        }
         name => Some(cluster.database(name.as_str()?)?.ok_or(no_database(name.as_str()?))?),
     };
     Ok(found.map(|database| database.access))
@@ -157,8 +162,10 @@ fn database_access(context: &Context, database: &Value) -> Result<Option<Access>
 
 fn has_role(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let (role, other, words) = question(&ex.context, args)?;
-    let (roles, other) = (ex.context.roles()?, role_of(&ex.context, other)?);
-    let (authority, mut has_any) = (roles.authority(role), false);
+    let roles = ex.context.auth().roles()?;
+    let other = role_of(&ex.context, other)?;
+    let authority = roles.authority(role);
+    let mut has_any = false;
     for word in words {
         has_any |= match &*word {
             "USAGE" => authority.includes(other),
@@ -171,6 +178,6 @@ fn has_role(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     Ok(has_any.into())
 }
 
-fn unrecognized(word: &str) -> tarn_types::Error {
+fn unrecognized(word: &str) -> Error {
     err!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{word}\"")
 }

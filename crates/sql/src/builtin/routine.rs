@@ -1,22 +1,22 @@
 //! Functions that show the definitions of functions.
 
+use tarn_bind::show_body;
+use tarn_catalog::{Function, Oid};
 use tarn_types::{Result, Type as T, Value, Volatility, bail, quote_identifier};
 
 use super::Registry;
-use crate::bind::show_body;
-use crate::catalog::system::Routine;
-use crate::catalog::{Function, Oid};
-use crate::context::Context;
 use crate::exec::Execution;
+use crate::system::Routine;
+use crate::transaction::Context;
 
 pub(super) fn register(r: &mut Registry) {
     for name in ["pg_get_function_arguments", "pg_get_function_identity_arguments"] {
         r.stable(name, &[T::OID], T::TEXT, |ex, args| {
-            show(ex, args, |_, it| Ok(it.arguments().into()))
+            show(ex, args, |_, routine| Ok(routine.arguments().into()))
         });
     }
     r.stable("pg_get_function_result", &[T::OID], T::TEXT, |ex, args| {
-        show(ex, args, |context, it| Ok(it.result(context.catalog())?.into()))
+        show(ex, args, |context, routine| Ok(routine.result(context.catalog())?.into()))
     });
     r.stable("pg_get_function_sqlbody", &[T::OID], T::TEXT, |ex, args| {
         show(ex, args, |context, Routine { function, .. }| {
@@ -40,7 +40,7 @@ fn show(
     let routine = Routine::find(ex.context.catalog(), Oid::of(&args[0])?)?;
     let Some(routine) = routine else { return Ok(Value::Null) };
     if !routine.is_built_in() {
-        ex.context.require_definition_of_function(&routine.function)?;
+        ex.context.auth().require_definition_of_function(&routine.function)?;
     }
     show(&ex.context, &routine)
 }
@@ -51,8 +51,10 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
         bail!(WRONG_OBJECT_TYPE, "\"{name}\" is a built-in function");
     }
     let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
-    let (schema, name) = (quote_identifier(&schema), quote_identifier(name));
-    let (arguments, result) = (routine.arguments(), routine.result(context.catalog())?);
+    let schema = quote_identifier(&schema);
+    let name = quote_identifier(name);
+    let arguments = routine.arguments();
+    let result = routine.result(context.catalog())?;
     let volatility = match function.volatility {
         Volatility::Immutable => " IMMUTABLE",
         Volatility::Stable => " STABLE",

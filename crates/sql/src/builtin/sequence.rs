@@ -2,32 +2,42 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::{Oid, Privileges, Relation, Requirement, SequencePosition, SessionFunction};
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, Type as T, Value, Volatility, bail, err};
 
-use super::{Registry, SessionFunction, TableBody};
-use crate::access::{Need, Privileges};
-use crate::catalog::{Oid, SequencePosition, Table, system};
-use crate::context::Context;
-use crate::exec::Execution;
+use super::Registry;
+use crate::exec::{Execution, SessionBody};
 use crate::lake::Rows;
-use crate::sequence::definition;
+use crate::system::{object_name, object_oid};
+use crate::transaction::{Context, definition};
 
-/// These two give the columns of a sequence that is read as a table.
-pub(crate) static LAST_VALUE: SessionFunction =
-    SessionFunction::internal("last_value", T::INT8, Volatility::Stable, |ex, args| {
-        Ok(position(&ex.context, &args[0])?.value.into())
-    });
-pub(crate) static IS_CALLED: SessionFunction =
-    SessionFunction::internal("is_called", T::BOOL, Volatility::Stable, |ex, args| {
-        Ok(position(&ex.context, &args[0])?.is_called.into())
-    });
+/// `LAST_VALUE` and `IS_CALLED` give the columns of a sequence that is read as a table.
+pub(crate) static LAST_VALUE: SessionFunction = SessionFunction::new(
+    "last_value",
+    T::INT8,
+    Volatility::Stable,
+    &SessionBody::Value(|ex, args| Ok(position(&ex.context, &args[0])?.value.into())),
+);
+pub(crate) static IS_CALLED: SessionFunction = SessionFunction::new(
+    "is_called",
+    T::BOOL,
+    Volatility::Stable,
+    &SessionBody::Value(|ex, args| Ok(position(&ex.context, &args[0])?.is_called.into())),
+);
 
 /// Whoever may insert a row may have its identity filled in.
-pub(crate) static NEXT_IDENTITY: SessionFunction =
-    SessionFunction::internal("nextval", T::INT8, Volatility::Volatile, |ex, args| {
-        draw(&ex.context, &*open(&ex.context, &args[0], LockMode::RowExclusive, Need::Nothing)?)
-    });
+pub(crate) static NEXT_IDENTITY: SessionFunction = SessionFunction::new(
+    "nextval",
+    T::INT8,
+    Volatility::Volatile,
+    &SessionBody::Value(|ex, args| {
+        draw(
+            &ex.context,
+            &*open(&ex.context, &args[0], LockMode::RowExclusive, Requirement::Nothing)?,
+        )
+    }),
+);
 
 const READING: Privileges = Privileges::USAGE.union(Privileges::SELECT);
 
@@ -39,17 +49,23 @@ pub(super) fn register(r: &mut Registry) {
     r.volatile("setval", &[T::REGCLASS, T::INT8, T::BOOL], T::INT8, setval);
     r.volatile("pg_sequence_last_value", &[T::REGCLASS], T::INT8, |ex, args| {
         let position = shown_position(&ex.context, &args[0], READING)?;
-        Ok(position.filter(|it| it.is_called).map(|it| it.value).into())
+        Ok(position.filter(|position| position.is_called).map(|position| position.value).into())
     });
     let columns = &[("last_value", T::INT8), ("is_called", T::BOOL)];
-    r.table("pg_get_sequence_data", &[T::REGCLASS], TableBody { columns, rows: sequence_data });
+    r.table("pg_get_sequence_data", &[T::REGCLASS], columns, sequence_data);
     r.stable("pg_get_serial_sequence", &[T::TEXT, T::TEXT], T::TEXT, serial_sequence);
 }
 
-fn open(context: &Context, oid: &Value, mode: LockMode, need: Need) -> Result<Arc<Table>> {
-    let (catalog, oid) = (context.catalog(), Oid::of(oid)?);
+fn open(
+    context: &Context,
+    oid: &Value,
+    mode: LockMode,
+    requirement: Requirement,
+) -> Result<Arc<Relation>> {
+    let catalog = context.catalog();
+    let oid = Oid::of(oid)?;
     let Some(table) = catalog.lock_table(oid, mode)? else {
-        return Err(match system::object_name(catalog, T::REGCLASS, oid)? {
+        return Err(match object_name(catalog, T::REGCLASS, oid)? {
             Some(name) => err!(WRONG_OBJECT_TYPE, "\"{name}\" is not a sequence"),
             None => err!(UNDEFINED_TABLE, "could not open relation with OID {oid}"),
         });
@@ -58,11 +74,11 @@ fn open(context: &Context, oid: &Value, mode: LockMode, need: Need) -> Result<Ar
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
     definition(&table)?;
-    context.require(&table, need).map(|()| table)
+    context.auth().require(&table, requirement).map(|()| table)
 }
 
 fn position(context: &Context, oid: &Value) -> Result<SequencePosition> {
-    context.sequence_position(&*open(context, oid, LockMode::AccessShare, Need::Nothing)?)
+    context.sequence_position(&*open(context, oid, LockMode::AccessShare, Requirement::Nothing)?)
 }
 
 /// Returns `None` unless the current role has any of some privileges.
@@ -71,8 +87,12 @@ fn shown_position(
     oid: &Value,
     any_of: Privileges,
 ) -> Result<Option<SequencePosition>> {
-    let table = open(context, oid, LockMode::AccessShare, Need::Nothing)?;
-    context.may_read_now(&table, any_of)?.then(|| context.sequence_position(&table)).transpose()
+    let table = open(context, oid, LockMode::AccessShare, Requirement::Nothing)?;
+    context
+        .auth()
+        .may_read_now(&table, any_of)?
+        .then(|| context.sequence_position(&table))
+        .transpose()
 }
 
 /// `pg_dump` asks this of every sequence, even of another session's.
@@ -84,36 +104,39 @@ fn sequence_data(ex: &mut Execution, args: &[Value]) -> Result<Rows> {
         }
         _ => None,
     };
-    let row = vec![position.map(|it| it.value).into(), position.map(|it| it.is_called).into()];
+    let row = vec![
+        position.map(|position| position.value).into(),
+        position.map(|position| position.is_called).into(),
+    ];
     Ok(Box::new([Ok(row)].into_iter()))
 }
 
 fn nextval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let need = Need::AnyOf(Privileges::USAGE | Privileges::UPDATE);
-    draw(&ex.context, &*open(&ex.context, &args[0], LockMode::RowExclusive, need)?)
+    let requirement = Requirement::AnyOf(Privileges::USAGE | Privileges::UPDATE);
+    draw(&ex.context, &*open(&ex.context, &args[0], LockMode::RowExclusive, requirement)?)
 }
 
 /// A read-only transaction may change a temporary sequence, unless it reads the past.
-fn require_writable(context: &Context, sequence: &Table, call: &str) -> Result<()> {
-    if sequence.is_temporary() && !context.is_in_past() {
+fn require_writable(context: &Context, sequence: &Relation, call: &str) -> Result<()> {
+    if sequence.is_temporary() && !context.point().is_in_past() {
         Ok(())
     } else {
         context.require_writable(call)
     }
 }
 
-fn draw(context: &Context, table: &Table) -> Result<Value> {
+fn draw(context: &Context, table: &Relation) -> Result<Value> {
     require_writable(context, table, "nextval()")?;
     let value = context.next_value(table)?;
-    let mut drawn = context.connection.drawn.lock();
-    drawn.values.insert(table.oid, value);
-    drawn.last = Some(table.oid);
+    let mut last_values = context.connection.last_values.lock();
+    last_values.values.insert(table.oid, value);
+    last_values.last = Some(table.oid);
     Ok(value.into())
 }
 
 fn currval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let table = open(&ex.context, &args[0], LockMode::RowExclusive, Need::AnyOf(READING))?;
-    match ex.context.connection.drawn.lock().values.get(&table.oid) {
+    let table = open(&ex.context, &args[0], LockMode::RowExclusive, Requirement::AnyOf(READING))?;
+    match ex.context.connection.last_values.lock().values.get(&table.oid) {
         Some(&value) => Ok(value.into()),
         None => bail!(
             OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -124,7 +147,7 @@ fn currval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn lastval(ex: &mut Execution, _: &[Value]) -> Result<Value> {
-    let last = ex.context.connection.drawn.lock().last;
+    let last = ex.context.connection.last_values.lock().last;
     match last {
         Some(oid) if ex.context.catalog().table(oid)?.is_some() => currval(ex, &[oid.into()]),
         _ => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
@@ -133,9 +156,11 @@ fn lastval(ex: &mut Execution, _: &[Value]) -> Result<Value> {
 
 fn setval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let context = &ex.context;
-    let table = open(context, &args[0], LockMode::RowExclusive, Need::AnyOf(Privileges::UPDATE))?;
+    let table =
+        open(context, &args[0], LockMode::RowExclusive, Requirement::AnyOf(Privileges::UPDATE))?;
     require_writable(context, &table, "setval()")?;
-    let (value, is_called) = (args[1].as_int()?, args.get(2).map_or(Ok(true), Value::as_bool)?);
+    let value = args[1].as_int()?;
+    let is_called = args.get(2).map_or(Ok(true), Value::as_bool)?;
     let (min, max) = definition(&table).map(|sequence| (sequence.min, sequence.max))?;
     if !(min..=max).contains(&value) {
         bail!(
@@ -146,18 +171,19 @@ fn setval(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     }
     context.set_sequence_position(&table, SequencePosition { value, is_called })?;
     if is_called {
-        context.connection.drawn.lock().values.insert(table.oid, value);
+        context.connection.last_values.lock().values.insert(table.oid, value);
     }
     Ok(value.into())
 }
 
 fn serial_sequence(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let catalog = ex.context.catalog();
-    let oid = system::object_oid(catalog, T::REGCLASS, args[0].as_str()?)?;
+    let oid = object_oid(catalog, T::REGCLASS, args[0].as_str()?)?;
     let Some(table) = catalog.table(oid)? else { return Ok(Value::Null) };
     let owner = Some((oid, table.column(args[1].as_str()?)?));
     let mut dependents = catalog.newest().dependents(oid)?.into_iter();
-    let Some(owned) = dependents.find(|it| it.as_sequence().is_some_and(|it| it.owner == owner))
+    let Some(owned) = dependents
+        .find(|dependent| dependent.as_sequence().is_some_and(|sequence| sequence.owner == owner))
     else {
         return Ok(Value::Null);
     };

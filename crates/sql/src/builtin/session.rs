@@ -3,16 +3,16 @@
 use std::env::consts::{ARCH, OS};
 use std::time::{Duration, SystemTime};
 
+use tarn_catalog::IntoSql;
 use tarn_types::{Result, SqlState, Type as T, Value, bail};
 
 use super::{Registry, void};
-use crate::error::IntoSql;
 use crate::exec::Execution;
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("version", &[], T::TEXT, version);
     r.stable("current_database", &[], T::NAME, |ex, _| {
-        Ok(Value::text(&ex.context.connection.database.name))
+        Ok(Value::text(&ex.context.connection.database().name))
     });
     // Recovery is over before the first session starts, and there are no standbys.
     r.volatile("pg_is_in_recovery", &[], T::BOOL, |_, _| Ok(false.into()));

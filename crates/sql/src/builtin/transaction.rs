@@ -1,12 +1,12 @@
 //! Functions on transaction ids and snapshots, under their current names and the older `txid_*`.
 
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{Outcome, Xid};
-use tarn_types::{PgSnapshot, Result, Type as T, Value, bail};
+use tarn_types::{Error, PgSnapshot, Result, Type as T, Value, bail};
 
 use super::Registry;
-use crate::catalog::system::xid_value;
-use crate::error::IntoSql;
 use crate::exec::Execution;
+use crate::system::xid_value;
 
 /// PostgreSQL keeps the xids below this one for "none", "bootstrap" and "frozen".
 const FIRST_NORMAL_XID: u64 = 3;
@@ -35,9 +35,10 @@ fn current_xid_if_assigned(ex: &mut Execution, _: &[Value]) -> Result<Value> {
 }
 
 fn current_snapshot(ex: &mut Execution, _: &[Value]) -> Result<Value> {
-    let (snapshot, own) = (ex.view.snapshot(), ex.context.transaction.xid_if_assigned());
+    let snapshot = ex.view.snapshot();
+    let own = ex.context.transaction.xid_if_assigned();
     if snapshot.is_past() {
-        return Err(tarn_types::Error::unsupported("pg_current_snapshot() in the past")
+        return Err(Error::unsupported("pg_current_snapshot() in the past")
             .with_hint("Use tarn.current_commit()."));
     }
     let xip = snapshot.xip().iter().filter(|&&xid| Some(xid) != own).map(|xid| xid.0).collect();

@@ -9,12 +9,12 @@ use super::reader::Fill;
 const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
 pub const TRAILER: &[u8] = &[0xFF; 2];
 
-/// With no flags, and no extension.
+/// Returns a header with no flags and no extension.
 pub fn header() -> Vec<u8> {
     [SIGNATURE, &[0; 8]].concat()
 }
 
-/// Appends a field whose bytes `write` appends.
+/// Appends a field, whose bytes `write` appends. `None` is null.
 pub fn write_field(
     out: &mut Vec<u8>,
     write: Option<impl FnOnce(&mut Vec<u8>) -> Result<()>>,
@@ -34,7 +34,7 @@ pub struct Reader {
     buffer: Vec<u8>,
     position: usize,
     fields: Vec<Option<Range<usize>>>,
-    /// Of the current row, from 1.
+    /// The number of the current row, from 1.
     pub number: u64,
 }
 
@@ -44,7 +44,7 @@ impl Reader {
         if self.number == 0 {
             self.read_header(fill)?;
         }
-        // Only once half is used up, so that no byte is moved twice.
+        // The buffer is compacted only once half of it is used up, so that no byte is moved twice.
         if self.position > self.buffer.len() / 2 {
             self.buffer.drain(..std::mem::take(&mut self.position));
         }

@@ -3,25 +3,27 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use tarn_types::{Error, Format, Result, Value};
+use tarn_bind::{CopyFormat, CopyStatement, Skipping, Verbosity};
+use tarn_catalog::{Storage, Transient};
+use tarn_plan::{Callee, Expr, Op, TableUse};
+use tarn_types::{Error, Format, Result, SqlState, Value, bail, err};
 
-use super::options::Layout;
 use super::reader::{Fill, Reader};
-use super::{Assignment, CHUNK_BYTES, Copy, Progress, binary, cannot_open, file_error};
-use crate::Client;
-use crate::exec::Execution;
-use crate::expr::{Callee, Expr, Op};
-use crate::integrity;
-use crate::memory::Transient;
-use crate::plan::TableUse;
-use crate::table::{self, Bulk, Storage, Writer, clip};
+use super::{CHUNK_BYTES, ColumnMapping, binary, cannot_open, file_error};
+use crate::client::Client;
+use crate::cluster::CopyProgress;
+use crate::exec::{Execution, SessionBody};
+use crate::lake::rows_of;
+use crate::table;
+use crate::table::{Writer, clip, integrity, statement_start};
 
 /// How much of a line or a field an error quotes.
 const QUOTED_BYTES_MAX: usize = 100;
 
 pub(super) fn run(
-    copy: &Copy,
+    copy: &CopyStatement,
     target: &TableUse,
     positions: &[usize],
     execution: Execution,
@@ -30,19 +32,21 @@ pub(super) fn run(
     let context = execution.context.clone();
     table::check_storage(
         &target.table,
-        &Storage::seen_by(&execution.view, &target.table, &context)?,
+        &Storage::seen_by(&execution.view, &target.table, context.catalog())?,
     )?;
     let open =
         |path: &String| File::open(path).map_err(|cause| cannot_open(path, "reading", &cause));
     let file = copy.file.as_ref().map(open).transpose()?;
-    let bytes_total = file.as_ref().and_then(|it| it.metadata().ok()).map_or(0, |it| it.len());
-    let progress = Progress { bytes_total, ..copy.progress() }.show(&context.connection);
-    let mut load = Load::new(target, positions, execution, progress.clone())?;
+    let bytes_total =
+        file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
+    let progress = CopyProgress { bytes_total, ..super::progress(copy) }.show(&context.connection);
+    let mut load = Load::new(copy, target, positions, execution, progress.clone())?;
     if file.is_none() {
         client.copy_in(copy.columns.len(), copy.options.format())?;
     }
     // The buffer holds a whole line, and its fields take as much again.
-    let (mut memory, mut longest) = (Transient::default(), 0);
+    let mut memory = Transient::default();
+    let mut longest = 0;
     let mut fill = |buffer: &mut Vec<u8>| {
         context.check()?;
         let before = buffer.len();
@@ -50,29 +54,32 @@ pub(super) fn run(
             None => client.copy_read(buffer)?,
             Some((file, path)) => {
                 let read = file.take(CHUNK_BYTES as u64).read_to_end(buffer);
-                read.map_err(|it| file_error(&format!("could not read from file \"{path}\""), &it))?
-                    > 0
+                read.map_err(|error| {
+                    file_error(&format!("could not read from file \"{path}\""), &error)
+                })? > 0
             }
         };
         progress.add(0, buffer.len() - before);
         let growth = buffer.len().saturating_sub(longest);
         longest += growth;
-        memory.add(2 * growth, "a line of COPY data", &context.connection)?;
+        memory.add(2 * growth, "a line of COPY data", &context.connection.memory)?;
         Ok(has_more)
     };
     match (&copy.options.layout, &copy.file) {
-        (Layout::Lines, _) => load.lines(Reader::new(&copy.options, &copy.columns), &mut fill),
-        (Layout::Binary, _) => load.binary(&mut fill),
-        (Layout::Parquet(_), Some(path)) => load.parquet(path),
-        (Layout::Parquet(_), None) => load.parquet(&spool(&mut fill)?.to_string_lossy()),
+        (CopyFormat::Lines, _) => load.lines(Reader::new(&copy.options, &copy.columns), &mut fill),
+        (CopyFormat::Binary, _) => load.binary(&mut fill),
+        (CopyFormat::Parquet(_), Some(path)) => load.parquet(path),
+        (CopyFormat::Parquet(_), None) => load.parquet(&spool(&mut fill)?.to_string_lossy()),
     }?;
     load.finish()
 }
 
-/// A Parquet file is read from its end, so all of it must have arrived.
+/// Writes the client's data to a temporary file. A Parquet file is read from its end, so all of it
+/// must have arrived.
 fn spool(fill: &mut Fill) -> Result<tempfile::TempPath> {
     let failed = |cause| file_error("could not write a temporary file", &cause);
-    let (mut file, mut buffer) = (tempfile::NamedTempFile::new().map_err(failed)?, Vec::new());
+    let mut file = tempfile::NamedTempFile::new().map_err(failed)?;
+    let mut buffer = Vec::new();
     while fill(&mut buffer)? {
         file.write_all(&std::mem::take(&mut buffer)).map_err(failed)?;
     }
@@ -80,19 +87,24 @@ fn spool(fill: &mut Fill) -> Result<tempfile::TempPath> {
 }
 
 struct Load<'a> {
+    target: &'a TableUse,
     positions: &'a [usize],
+    condition: Option<&'a Expr>,
+    skipping: Option<Skipping>,
     writer: Writer,
-    bulk: Option<Bulk>,
+    /// Whether a function may look for the rows before the load has ended.
+    is_watched: bool,
     execution: Execution,
+    /// Those of the columns that have no field.
     defaults: Vec<(usize, Expr)>,
     values: Vec<Value>,
     checks_from: usize,
-    progress: Arc<Progress>,
+    progress: Arc<CopyProgress>,
 }
 
 /// Where in the data an error is, as in `COPY t, line 3, column a: "x"`.
 #[derive(Clone, Copy)]
-struct Spot<'a> {
+struct ErrorLocation<'a> {
     line: u64,
     column: Option<&'a str>,
     text: Option<&'a [u8]>,
@@ -100,90 +112,157 @@ struct Spot<'a> {
 
 impl<'a> Load<'a> {
     fn new(
-        target: &TableUse,
+        copy: &'a CopyStatement,
+        target: &'a TableUse,
         positions: &'a [usize],
         execution: Execution,
-        progress: Arc<Progress>,
+        progress: Arc<CopyProgress>,
     ) -> Result<Self> {
         let writer =
             Writer::new(execution.context.clone(), execution.view.clone(), target.table.clone())?;
         let mut defaults: Vec<_> =
             execution.program.query.outputs.iter().cloned().enumerate().collect();
         defaults.retain(|(position, _)| !positions.contains(position));
-        // A function may read the table, and must then find the rows before its own. Even one that
-        // is not volatile can call another that is.
-        let exprs = defaults.iter().map(|(_, default)| default).chain(writer.rules.exprs());
+        // A function may read the table, and must then find the rows loaded so far. Even a function
+        // that is not volatile can call another that is.
+        let all_defaults = execution.program.query.outputs.iter();
+        let exprs = all_defaults.chain(&copy.condition).chain(writer.table_exprs.exprs());
         let is_watched = exprs.flat_map(Expr::parts).any(|part| match &part.op {
-            Op::Call(Callee::Session(function), _) => function.procedure.is_some(),
+            Op::Call(Callee::Session(function), _) => {
+                matches!(SessionBody::of(function), Ok(SessionBody::Procedure(_)))
+            }
             op => matches!(op, Op::Call(Callee::Sql(_), _)),
         });
-        let checks_from = writer.context.checks.lock().statement_start();
-        let (bulk, values) = (
-            (!is_watched).then(|| Bulk::new(&writer)),
-            vec![Value::Null; target.table.columns.len()],
-        );
-        Ok(Load { positions, writer, bulk, execution, defaults, values, checks_from, progress })
+        let checks_from = statement_start(&writer.context);
+        let values = vec![Value::Null; target.table.columns.len()];
+        Ok(Load {
+            target,
+            positions,
+            condition: copy.condition.as_ref(),
+            skipping: copy.options.skipping,
+            writer,
+            is_watched,
+            execution,
+            defaults,
+            values,
+            checks_from,
+            progress,
+        })
     }
 
     fn lines(&mut self, mut reader: Reader, fill: &mut Fill) -> Result<()> {
-        fn spot(reader: &Reader) -> Spot<'_> {
-            Spot {
+        fn location(reader: &Reader) -> ErrorLocation<'_> {
+            ErrorLocation {
                 line: reader.line_number(),
                 column: None,
-                text: Some(reader.line()).filter(|it| !it.is_empty()),
+                text: Some(reader.line()).filter(|line| !line.is_empty()),
             }
         }
-        while reader.next(fill).map_err(|error| self.locate(error, spot(&reader)))? {
-            self.read_fields(Format::Text, reader.line_number(), |index| reader.field(index))?;
-            self.store().map_err(|error| self.locate(error, spot(&reader)))?;
+        while reader.next(fill).map_err(|error| self.locate(error, location(&reader)))? {
+            let line = reader.line_number();
+            let field = |index| {
+                reader.field(index).filter(|_| reader.defaulted().binary_search(&index).is_err())
+            };
+            if self.read_fields(Format::Text, line, field)? {
+                let stored = self.fill_defaulted(&reader).and_then(|()| self.store());
+                stored.map_err(|error| self.locate(error, location(&reader)))?;
+            }
         }
         Ok(())
     }
 
     fn binary(&mut self, fill: &mut Fill) -> Result<()> {
         let mut reader = binary::Reader::default();
-        let spot = |line| Spot { line, column: None, text: None };
+        let location = |line| ErrorLocation { line, column: None, text: None };
         while reader
             .next(self.positions.len(), fill)
-            .map_err(|it| self.locate(it, spot(reader.number)))?
+            .map_err(|error| self.locate(error, location(reader.number)))?
         {
             self.read_fields(Format::Binary, reader.number, |index| reader.field(index))?;
-            self.store().map_err(|error| self.locate(error, spot(reader.number)))?;
+            self.store().map_err(|error| self.locate(error, location(reader.number)))?;
         }
         Ok(())
     }
 
     fn parquet(&mut self, path: &str) -> Result<()> {
         let context = self.execution.context.clone();
-        let (lake, host) = (context.lake()?, context.host(&self.execution.view)?);
+        let lake = context.lake()?;
+        let host = context.host(&self.execution.view)?;
         let file = lake.table_of_files(&host, path)?;
-        let assignment = Assignment::of_file(&self.writer.table, self.positions, &file)?;
-        for (line, row) in (1..).zip(crate::lake::rows_of(lake, host, &file)?) {
+        let mapping = ColumnMapping::of_file(&self.writer.table, self.positions, &file)?;
+        for (line, row) in (1..).zip(rows_of(lake, host, &file)?) {
             let stored =
-                assignment.apply(row?, &mut self.values, &*context).and_then(|()| self.store());
-            stored.map_err(|error| self.locate(error, Spot { line, column: None, text: None }))?;
+                mapping.apply(row?, &mut self.values, &*context).and_then(|()| self.store());
+            stored.map_err(|error| {
+                self.locate(error, ErrorLocation { line, column: None, text: None })
+            })?;
         }
         Ok(())
     }
 
+    /// Returns false if the row is to be skipped.
     fn read_fields<'f>(
         &mut self,
         format: Format,
         line: u64,
         field: impl Fn(usize) -> Option<&'f [u8]>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         for (index, &position) in self.positions.iter().enumerate() {
-            let column = &self.writer.table.columns[position];
-            let read = |bytes| {
-                let value = column.ty.read(bytes, format, &*self.writer.context);
-                value.and_then(|it| column.ty.apply_typmod(it, column.typmod, false)).map_err(
-                    |error| {
-                        let text = (format == Format::Text).then_some(bytes);
-                        self.locate(error, Spot { line, column: Some(&column.name), text })
-                    },
-                )
+            let Some(bytes) = field(index) else {
+                self.values[position] = Value::Null;
+                continue;
             };
-            self.values[position] = field(index).map_or(Ok(Value::Null), read)?;
+            let column = &self.target.table.columns[position];
+            let value = column.ty.read(bytes, format, &*self.writer.context);
+            match value.and_then(|value| column.ty.apply_typmod(value, column.typmod, false)) {
+                Ok(value) => self.values[position] = value,
+                Err(error) => {
+                    let text = (format == Format::Text).then_some(bytes);
+                    let location = ErrorLocation { line, column: Some(&column.name), text };
+                    return self
+                        .skip(error, location)
+                        .map(|()| false)
+                        .map_err(|error| self.locate(error, location));
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Fails with the error of a value, unless ON_ERROR lets its row be left out.
+    #[cold]
+    fn skip(&self, error: Error, location: ErrorLocation) -> Result<()> {
+        let Some(Skipping { limit, verbosity }) = self.skipping.filter(|_| rejects_value(&error))
+        else {
+            return Err(error);
+        };
+        if verbosity == Verbosity::EachRow {
+            let ErrorLocation { line, column, text } = location;
+            let column = column.unwrap_or_default();
+            let text = clip(&String::from_utf8_lossy(text.unwrap_or_default()), QUOTED_BYTES_MAX);
+            self.writer.context.connection.notice(err!(SUCCESSFUL_COMPLETION, "skipping row due to data type incompatibility at line {line} for column \"{column}\": \"{text}\""));
+        }
+        let skipped = self.progress.skipped.fetch_add(1, Relaxed) + 1;
+        match limit.filter(|&limit| skipped > limit) {
+            Some(limit) => bail!(
+                INVALID_TEXT_REPRESENTATION,
+                "skipped more than REJECT_LIMIT ({limit}) rows due to data type incompatibility"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn fill_defaulted(&mut self, reader: &Reader) -> Result<()> {
+        for &index in reader.defaulted() {
+            let position = self.positions[index];
+            let column = &self.target.table.columns[position];
+            if column.default.is_none() && column.generation.is_none() {
+                let detail = format!("Column \"{}\" has no default value.", column.name);
+                return Err(err!(BAD_COPY_FILE_FORMAT, "unexpected default marker in COPY data")
+                    .with_detail(detail));
+            }
+            let program = self.execution.program.clone();
+            self.values[position] = self.execution.eval(&program.query.outputs[position])?;
         }
         Ok(())
     }
@@ -194,24 +273,45 @@ impl<'a> Load<'a> {
         for (position, default) in &self.defaults {
             values[*position] = self.execution.eval(default)?;
         }
+        if let Some(condition) = self.condition {
+            self.execution.fill_columns(self.target, values);
+            if self.execution.eval(condition)? != Value::Bool(true) {
+                self.progress.excluded.fetch_add(1, Relaxed);
+                return Ok(());
+            }
+        }
         writer.generate(values)?;
         writer.check(values)?;
         self.progress.add(1, 0);
-        match &mut self.bulk {
-            Some(bulk) => bulk.insert(writer, values),
-            None => writer.insert(writer.new_row_id()?, values, &[]),
+        if self.is_watched {
+            writer.insert(writer.new_row_id()?, values, &[])
+        } else {
+            writer.load(values)
         }
     }
 
     fn finish(mut self) -> Result<u64> {
-        self.bulk.map_or(Ok(()), Bulk::finish)?;
         self.writer.finish()?;
+        let skipped = self.progress.skipped.load(Relaxed);
+        if skipped > 0
+            && self.skipping.is_some_and(|skipping| skipping.verbosity != Verbosity::Silent)
+        {
+            let rows = if skipped == 1 { "row was" } else { "rows were" };
+            self.writer.context.connection.notice(err!(
+                SUCCESSFUL_COMPLETION,
+                "{skipped} {rows} skipped due to data type incompatibility"
+            ));
+        }
         integrity::finish_statement(&self.writer.context, self.checks_from)
             .map(|()| self.progress.rows())
     }
 
     #[cold]
-    fn locate(&self, mut error: Error, Spot { line, column, text }: Spot) -> Error {
+    fn locate(
+        &self,
+        mut error: Error,
+        ErrorLocation { line, column, text }: ErrorLocation,
+    ) -> Error {
         let mut context = error.context.take().map(|inner| inner + "\n").unwrap_or_default();
         context += &format!("COPY {}, line {line}", self.writer.table.name);
         if let Some(column) = column {
@@ -222,4 +322,13 @@ impl<'a> Load<'a> {
         }
         error.with_context(context)
     }
+}
+
+/// Returns whether an error says that a value does not suit its type. Bytes that are not UTF-8 say
+/// that the whole file is in another encoding, and a cancel says nothing of the value.
+fn rejects_value(error: &Error) -> bool {
+    let is_of_data = ["22", "3F", "42"].iter().any(|class| error.code.code().starts_with(class));
+    is_of_data
+        && ![SqlState::CHARACTER_NOT_IN_REPERTOIRE, SqlState::INSUFFICIENT_PRIVILEGE]
+            .contains(&error.code)
 }

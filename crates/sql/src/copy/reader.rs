@@ -7,11 +7,11 @@ mod tests;
 use std::ops::Range;
 
 use memchr::memchr2;
+use tarn_bind::{CopyOptions, Csv, Header};
 use tarn_types::{Result, bail, err};
 
 pub(super) use self::lines::Fill;
 use self::lines::Lines;
-use super::options::{CopyOptions, Csv, Header};
 
 /// A cursor over the rows of COPY data. Fields are bytes: their types check the encoding.
 pub struct Reader {
@@ -21,6 +21,8 @@ pub struct Reader {
     /// The current row, as ranges of `unescaped`. `None` is null.
     fields: Vec<Option<Range<usize>>>,
     unescaped: Vec<u8>,
+    /// The fields of the current row that are written as the DEFAULT text.
+    defaulted: Vec<usize>,
 }
 
 impl Reader {
@@ -31,6 +33,7 @@ impl Reader {
             lines: Lines::new(options),
             fields: Vec::new(),
             unescaped: Vec::new(),
+            defaulted: Vec::new(),
         }
     }
 
@@ -68,6 +71,11 @@ impl Reader {
         }
     }
 
+    /// Returns, in order, the fields of the current row that stand for their columns' defaults.
+    pub fn defaulted(&self) -> &[usize] {
+        &self.defaulted
+    }
+
     /// The number of the current line, from 1.
     pub fn line_number(&self) -> u64 {
         self.lines.number()
@@ -83,7 +91,8 @@ impl Reader {
     }
 
     fn match_header(&mut self) -> Result<()> {
-        let (count, expected) = (self.split_line()?, self.columns.len());
+        let count = self.split_line()?;
+        let expected = self.columns.len();
         if count != expected {
             bail!(
                 BAD_COPY_FILE_FORMAT,
@@ -106,11 +115,12 @@ impl Reader {
         Ok(())
     }
 
-    /// Cuts the current line into fields and counts them. Surplus ones are not kept.
+    /// Cuts the current line into fields and counts them. Surplus fields are counted but not kept.
     fn split_line(&mut self) -> Result<usize> {
         self.fields.clear();
         self.unescaped.clear();
-        let CopyOptions { delimiter, null, csv, .. } = &self.options;
+        self.defaulted.clear();
+        let CopyOptions { delimiter, null, csv, default, .. } = &self.options;
         let mut rest = self.lines.line();
         if self.columns.is_empty() && rest.is_empty() {
             return Ok(0);
@@ -126,6 +136,9 @@ impl Reader {
             if count <= self.columns.len() {
                 // Null is recognised as written, so an escape or a quote makes it a value.
                 self.fields.push((rest[..length] != **null).then_some(start..self.unescaped.len()));
+                if default.as_deref() == Some(&rest[..length]) {
+                    self.defaulted.push(count - 1);
+                }
             }
             match rest.get(length + 1..) {
                 Some(after) => rest = after,
@@ -168,7 +181,7 @@ fn number(text: &[u8], radix: u32, digits_max: usize) -> (u8, usize) {
     (value as u8, length)
 }
 
-/// Like [`text_field`]. Quotes may open and close anywhere in a field.
+/// Like [`text_field`], for CSV. Quotes may open and close anywhere in a field.
 fn csv_field(line: &[u8], delimiter: u8, csv: &Csv, out: &mut Vec<u8>) -> Result<usize> {
     let Csv { quote, escape, .. } = *csv;
     let mut rest = line;

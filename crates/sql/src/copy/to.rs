@@ -4,32 +4,33 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use tarn_bind::{CopyFormat, CopyStatement};
+use tarn_plan::Column;
 use tarn_types::{Format, Result, Value, bail};
 
-use super::options::Layout;
-use super::writer::Writer;
-use super::{CHUNK_BYTES, Copy, Progress, binary, cannot_open, file_error};
-use crate::Client;
-use crate::catalog::Attribute;
+use super::writer::LineWriter;
+use super::{CHUNK_BYTES, binary, cannot_open, file_error};
+use crate::client::Client;
+use crate::cluster::CopyProgress;
 use crate::exec::{Execution, Running};
 use crate::lake::Encoder;
 
-pub(super) fn run(copy: &Copy, execution: Execution, client: &mut dyn Client) -> Result<u64> {
-    // First, so that a type which Parquet cannot hold leaves an existing file alone.
+pub(super) fn run(
+    copy: &CopyStatement,
+    execution: Execution,
+    client: &mut dyn Client,
+) -> Result<u64> {
+    // The encoder is made first, so that a type which Parquet cannot hold leaves an existing file
+    // alone.
     let encoder = match &copy.options.layout {
-        Layout::Parquet(options) => {
+        CopyFormat::Parquet(options) => {
             let columns = execution.program.columns.as_deref().unwrap_or_default();
-            Some(
-                execution
-                    .context
-                    .lake()?
-                    .encoder(&Attribute::of_results(columns, &[])?, options)?,
-            )
+            Some(execution.context.lake()?.encoder(&Column::attributes(columns, &[])?, options)?)
         }
-        Layout::Lines | Layout::Binary => None,
+        CopyFormat::Lines | CopyFormat::Binary => None,
     };
-    let progress = copy.progress().show(&execution.context.connection);
-    let rows = Rows { running: Running::new(execution), row: Vec::new(), progress: &progress };
+    let progress = super::progress(copy).show(&execution.context.connection);
+    let rows = RowSource { running: Running::new(execution), row: Vec::new(), progress: &progress };
     let Some(path) = &copy.file else {
         client.copy_out(copy.columns.len(), copy.options.format())?;
         rows.write(copy, encoder, &mut |bytes| client.copy_write(bytes))?;
@@ -45,21 +46,26 @@ pub(super) fn run(copy: &Copy, execution: Execution, client: &mut dyn Client) ->
     file.flush().map_err(failed).map(|()| progress.rows())
 }
 
-type Send<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+type ByteSink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 
-struct Rows<'a> {
+struct RowSource<'a> {
     running: Running,
     row: Vec<Value>,
-    progress: &'a Progress,
+    progress: &'a CopyProgress,
 }
 
-impl Rows<'_> {
-    fn write(self, copy: &Copy, encoder: Option<Box<dyn Encoder>>, send: &mut Send) -> Result<()> {
+impl RowSource<'_> {
+    fn write(
+        self,
+        copy: &CopyStatement,
+        encoder: Option<Box<dyn Encoder>>,
+        send: &mut ByteSink,
+    ) -> Result<()> {
         let progress = self.progress;
         let mut send = |bytes: &[u8]| send(bytes).map(|()| progress.add(0, bytes.len()));
         match (encoder, &copy.options.layout) {
             (Some(encoder), _) => self.parquet(encoder, &mut send),
-            (None, Layout::Binary) => self.binary(&mut send),
+            (None, CopyFormat::Binary) => self.binary(&mut send),
             (None, _) => self.lines(copy, &mut send),
         }
     }
@@ -68,7 +74,7 @@ impl Rows<'_> {
         self.running.next(&mut self.row).inspect(|&found| self.progress.add(found.into(), 0))
     }
 
-    /// For each field that is not null, what appends it.
+    /// Yields, for each field of the current row, a closure that appends it, or `None` for null.
     fn fields(
         &self,
         format: Format,
@@ -80,8 +86,9 @@ impl Rows<'_> {
         })
     }
 
-    fn lines(mut self, copy: &Copy, send: &mut Send) -> Result<()> {
-        let (mut writer, mut text) = (Writer::new(&copy.options), Vec::new());
+    fn lines(mut self, copy: &CopyStatement, send: &mut ByteSink) -> Result<()> {
+        let mut writer = LineWriter::new(&copy.options);
+        let mut text = Vec::new();
         if let Some(header) = writer.header(&copy.columns) {
             send(header)?;
         }
@@ -96,8 +103,9 @@ impl Rows<'_> {
         Ok(())
     }
 
-    /// The header goes with the first row, as clients expect of PostgreSQL.
-    fn binary(mut self, send: &mut Send) -> Result<()> {
+    /// Sends the binary format. The header goes with the first row, as clients expect of
+    /// PostgreSQL.
+    fn binary(mut self, send: &mut ByteSink) -> Result<()> {
         let mut out = binary::header();
         while self.advance()? {
             out.extend((self.row.len() as u16).to_be_bytes());
@@ -109,7 +117,7 @@ impl Rows<'_> {
         send(&[&out, binary::TRAILER].concat())
     }
 
-    fn parquet(mut self, mut encoder: Box<dyn Encoder>, send: &mut Send) -> Result<()> {
+    fn parquet(mut self, mut encoder: Box<dyn Encoder>, send: &mut ByteSink) -> Result<()> {
         while self.advance()? {
             encoder.write(&self.row)?.chunks(CHUNK_BYTES).try_for_each(&mut *send)?;
         }

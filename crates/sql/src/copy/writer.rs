@@ -1,16 +1,16 @@
 //! Writes rows as lines of COPY data, in text or CSV format.
 
-use super::options::{CopyOptions, Csv, Header};
+use tarn_bind::{CopyOptions, Csv, Header};
 
 /// Builds one line at a time, in a buffer that it reuses.
-pub struct Writer {
+pub struct LineWriter {
     options: CopyOptions,
     line: Vec<u8>,
     /// How many fields the line has so far.
     fields: usize,
 }
 
-impl Writer {
+impl LineWriter {
     pub fn new(options: &CopyOptions) -> Self {
         Self { options: options.clone(), line: Vec::new(), fields: 0 }
     }
@@ -93,11 +93,11 @@ fn write_quoted(value: &[u8], csv: &Csv, out: &mut Vec<u8>) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::options::tests::{columns, options};
     use super::*;
+    use crate::copy::fixtures::{columns, options};
 
     fn write(clause: &str, rows: &[[Option<&str>; 2]]) -> String {
-        let mut writer = Writer::new(&options(&format!("TO STDOUT {clause}")).unwrap());
+        let mut writer = LineWriter::new(&options(&format!("TO STDOUT {clause}")).unwrap());
         let mut data = writer.header(&columns()).unwrap_or_default().to_vec();
         for row in rows {
             row.iter().for_each(|field| writer.field(field.map(str::as_bytes)));

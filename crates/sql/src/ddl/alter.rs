@@ -1,74 +1,21 @@
 //! ALTER of a table, a view, a sequence or an index: its lock, and the order of its parts.
 
+use std::collections::BTreeSet;
+use tarn_bind::{Alteration, ConstraintKindSpec, ConstraintSpec, Dropping, Triggers};
+use tarn_catalog::RoleAttributes;
+use tarn_catalog::{
+    Dependency, Name, Oid, Persistence, Relation, RelationKind, RelationRef, Requirement,
+    is_system_column, no_relation,
+};
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
+use super::DdlExecutor;
 use super::column::own_column;
 use super::foreign_key::check_persistence;
-use super::grant::Object;
-use super::names::is_system_column;
-use super::{Alteration, ColumnChange, ConstraintSpec, Definer, Dropping, RuleSpec};
-use crate::access::Need;
-use crate::catalog::{
-    Dependency, Name, Oid, Persistence, Relation, RelationKind, Table, no_relation,
-};
+use super::grant::OwnedObject;
 
-impl Alteration {
-    /// Keeps `nextval` out.
-    pub(super) const SEQUENCE_LOCK: LockMode = LockMode::ShareRowExclusive;
-
-    /// PostgreSQL applies the alterations of one statement by kind, not in the order written.
-    fn pass(&self) -> u8 {
-        match self {
-            Alteration::DropColumn(..) | Alteration::DropConstraint(..) => 0,
-            Alteration::Column(_, change) => match change {
-                ColumnChange::Default(None)
-                | ColumnChange::NotNull(false)
-                | ColumnChange::DropIdentity { .. }
-                | ColumnChange::DropExpression { .. } => 0,
-                ColumnChange::SetExpression(_) | ColumnChange::NotNull(true) => 3,
-                ColumnChange::Default(_) | ColumnChange::AddIdentity(_) => 5,
-                ColumnChange::SetIdentity(_) => 6,
-            },
-            Alteration::Retype(_) => 1,
-            Alteration::AddColumn { .. } => 2,
-            Alteration::AddConstraint(ConstraintSpec { rule: RuleSpec::ForeignKey(_), .. }) => 5,
-            Alteration::AddConstraint(_) => 4,
-            _ => 6,
-        }
-    }
-
-    fn lock(&self, kind: RelationKind) -> LockMode {
-        match self {
-            Alteration::ValidateConstraint(_) | Alteration::Nothing => {
-                LockMode::ShareUpdateExclusive
-            }
-            Alteration::Rename(_) if kind == RelationKind::Index => LockMode::ShareUpdateExclusive,
-            Alteration::AddConstraint(ConstraintSpec { rule: RuleSpec::ForeignKey(_), .. }) => {
-                LockMode::ShareRowExclusive
-            }
-            Alteration::Sequence(_) => Alteration::SEQUENCE_LOCK,
-            _ => LockMode::AccessExclusive,
-        }
-    }
-
-    fn applies_to(&self, kind: RelationKind) -> bool {
-        match self {
-            Alteration::Rename(_) | Alteration::SetOwner(_) | Alteration::Nothing => true,
-            Alteration::SetSchema(_) => kind != RelationKind::Index,
-            Alteration::Sequence(_) => kind == RelationKind::Sequence,
-            Alteration::SetLogged(_) => {
-                matches!(kind, RelationKind::Table | RelationKind::Sequence)
-            }
-            Alteration::RenameColumn(..) | Alteration::Column(_, ColumnChange::Default(_)) => {
-                matches!(kind, RelationKind::Table | RelationKind::View)
-            }
-            _ => kind == RelationKind::Table,
-        }
-    }
-}
-
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn alter(
         self,
         kind: RelationKind,
@@ -76,10 +23,13 @@ impl Definer<'_> {
         if_exists: bool,
         alterations: &[Alteration],
     ) -> Result<()> {
-        let mode =
-            alterations.iter().map(|it| it.lock(kind)).max().unwrap_or(LockMode::AccessExclusive);
+        let mode = alterations
+            .iter()
+            .map(|alteration| alteration.lock(kind))
+            .max()
+            .unwrap_or(LockMode::AccessExclusive);
         let Some(relation) =
-            self.lock_or_skip(name, (mode, Need::Ownership), if_exists, no_relation(name))?
+            self.lock_or_skip(name, (mode, Requirement::Ownership), if_exists, no_relation(name))?
         else {
             return Ok(());
         };
@@ -89,7 +39,7 @@ impl Definer<'_> {
         } else {
             relation.require(kind)
         }?;
-        if !alterations.iter().all(|it| it.applies_to(relation.kind())) {
+        if !alterations.iter().all(|alteration| alteration.applies_to(relation.kind())) {
             return Err(relation.wrong_kind(format!(
                 "this ALTER action cannot be performed on relation \"{}\"",
                 name.name
@@ -111,8 +61,9 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// `run` is one alteration, or all the changes of type. `table` is as the statement found it.
-    fn apply(self, relation: &Relation, table: &Table, run: &[&Alteration]) -> Result<()> {
+    /// Applies `run`, which is one alteration or all the changes of type. `table` is as the
+    /// statement found it.
+    fn apply(self, relation: &RelationRef, table: &Relation, run: &[&Alteration]) -> Result<()> {
         let oid = table.oid;
         match run[0] {
             Alteration::AddColumn { column, constraints, if_not_exists } => {
@@ -129,9 +80,10 @@ impl Definer<'_> {
             Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),
             Alteration::Column(name, change) => self.change_column(oid, name, change),
             Alteration::Retype(_) => {
-                let retypes = run
-                    .iter()
-                    .filter_map(|it| if let Alteration::Retype(it) = it { Some(it) } else { None });
+                let retypes = run.iter().filter_map(|alteration| match alteration {
+                    Alteration::Retype(retype) => Some(retype),
+                    _ => None,
+                });
                 self.retype(table, &retypes.collect::<Vec<_>>())
             }
             Alteration::AddConstraint(spec) => self.constrain(oid, std::slice::from_ref(spec)),
@@ -162,12 +114,13 @@ impl Definer<'_> {
                 Ok(())
             }
             Alteration::SetOwner(owner) => {
-                self.change_owner(&Object::of_table(table), self.role(owner)?)
+                self.change_owner(&OwnedObject::of_table(table), self.role(owner)?)
             }
             Alteration::SetLogged(is_logged) => {
                 self.edit_table(oid, |table| self.set_logged(table, *is_logged))
             }
             Alteration::Sequence(options) => self.alter_sequence(oid, options),
+            Alteration::Triggers { which, enable } => self.switch_triggers(table, which, *enable),
             Alteration::Nothing => Ok(()),
         }
     }
@@ -175,7 +128,7 @@ impl Definer<'_> {
     fn constrain(self, oid: Oid, specs: &[ConstraintSpec]) -> Result<()> {
         let mut table = self.catalog.table_for_update(oid)?;
         for spec in specs.iter().filter(|spec| spec.is_primary()) {
-            let RuleSpec::Key(index) = &spec.rule else { continue };
+            let ConstraintKindSpec::Key(index) = &spec.kind else { continue };
             index.keys.iter().try_for_each(|key| own_column(&table, &key.name).map(drop))?;
         }
         let untested = self.add_constraints(&mut table, specs)?;
@@ -195,7 +148,34 @@ impl Definer<'_> {
         }
     }
 
-    fn set_logged(self, table: &mut Table, is_logged: bool) -> Result<()> {
+    /// The only triggers are those by which PostgreSQL enforces foreign keys.
+    fn switch_triggers(self, table: &Relation, which: &Triggers, enable: bool) -> Result<()> {
+        match which {
+            Triggers::All => {}
+            Triggers::OfUsers => return Ok(()),
+            Triggers::Named(name) => bail!(
+                UNDEFINED_OBJECT,
+                "trigger \"{name}\" for table \"{}\" does not exist",
+                table.name
+            ),
+        }
+        let oid = table.oid;
+        let mut table = self.catalog.table_for_update(oid)?;
+        let children = self.children(oid)?;
+        let own = table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some());
+        let all = own.chain(children.iter().flat_map(|child| child.foreign_keys_to(oid)));
+        let keys: BTreeSet<_> = all.filter(|key| key.is_enforced()).map(|key| key.oid).collect();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.context
+            .auth()
+            .require_attribute(RoleAttributes::SUPERUSER, "enable or disable a system trigger")?;
+        table.disabled_keys = if enable { BTreeSet::new() } else { keys };
+        self.catalog.put_table(&table)
+    }
+
+    fn set_logged(self, table: &mut Relation, is_logged: bool) -> Result<()> {
         if table.is_temporary() {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -204,19 +184,19 @@ impl Definer<'_> {
             );
         }
         table.persistence = if is_logged { Persistence::Permanent } else { Persistence::Unlogged };
-        let keys = table.constraints.iter().filter_map(|it| it.foreign_key());
+        let keys = table.constraints.iter().filter_map(|constraint| constraint.foreign_key());
         for key in keys.filter(|key| key.parent != table.oid) {
-            self.catalog
-                .table(key.parent)?
-                .map_or(Ok(()), |it| check_persistence(table.persistence, it.persistence))?;
+            self.catalog.table(key.parent)?.map_or(Ok(()), |parent| {
+                check_persistence(table.persistence, parent.persistence)
+            })?;
         }
         self.children(table.oid)?
             .iter()
-            .try_for_each(|it| check_persistence(it.persistence, table.persistence))
+            .try_for_each(|child| check_persistence(child.persistence, table.persistence))
     }
 }
 
-fn rename_column(table: &mut Table, old: &str, new: &str) -> Result<()> {
+fn rename_column(table: &mut Relation, old: &str, new: &str) -> Result<()> {
     if table.has_rows() && is_system_column(old) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot rename system column \"{old}\"");
     }

@@ -5,15 +5,14 @@ use std::hash::BuildHasher;
 use std::ops::Bound;
 
 use foldhash::quality::FixedState;
+use tarn_catalog::{IntoSql, Relation};
 use tarn_mvcc::{Direction, Entry, View};
 use tarn_types::{Result, Value, row};
 
-use super::{Definer, wanted};
-use crate::catalog::Table;
-use crate::error::IntoSql;
+use super::{DdlExecutor, wanted};
 use crate::table::{RowId, decode};
 
-/// As in PostgreSQL.
+/// The size of a sample, as in PostgreSQL.
 const SAMPLE_ROWS_MAX: usize = 30_000;
 /// Bounds the memory that the sample of a wide table takes.
 const SAMPLE_VALUES_MAX: usize = 1 << 20;
@@ -22,8 +21,8 @@ const QUANTILES: usize = 101;
 const KEPT_VALUES_MAX: usize = 4096;
 const KEPT_VALUE_BYTES_MAX: usize = 256;
 
-impl Definer<'_> {
-    pub(super) fn analyze(self, table: &Table, positions: &[usize]) -> Result<()> {
+impl DdlExecutor<'_> {
+    pub(super) fn analyze(self, table: &Relation, positions: &[usize]) -> Result<()> {
         let view = self.context.transaction.newest_view();
         let limit = SAMPLE_ROWS_MAX.min(SAMPLE_VALUES_MAX / positions.len().max(1));
         let mut sample = Sample::new(table, positions);
@@ -35,7 +34,8 @@ impl Definer<'_> {
         }
         let mut rows = sample.rows as f64;
         if sample.rows > limit {
-            // A chain may be a new row or a changed one, so this is exact only after a checkpoint.
+            // A version chain in memory may belong to a new row or to a changed one, so the count
+            // is exact only after a checkpoint.
             let size = self.context.engine().size(table.space).sql()?;
             rows = rows.max(size.current.max(size.chains) as f64);
             sample = Sample::new(table, positions);
@@ -57,15 +57,16 @@ impl Definer<'_> {
         self.catalog.put_statistics(table.oid, Some(&statistics))
     }
 
-    /// Samples the rows that are at, or next after, row ids that look random. Evenly spaced ones
-    /// would never meet two neighbours, and so would miss the values that come in runs.
+    /// Samples the rows that are at, or next after, pseudo-random row ids. Evenly spaced ids would
+    /// never meet two neighbours, and so would miss the values that come in runs.
     fn spread(self, sample: &mut Sample, view: &View, count: u64) -> Result<()> {
         let space = sample.table.space;
         let end = |direction| {
             let mut scan = view.scan(space, (Bound::Unbounded, Bound::Unbounded), direction);
             scan.advance().sql()?.map_or(Ok(0), |entry| RowId::from_end(entry.key).map(|row| row.0))
         };
-        let (first, last) = (end(Direction::Forward)?, end(Direction::Backward)?);
+        let first = end(Direction::Forward)?;
+        let last = end(Direction::Backward)?;
         let mut unseen = first;
         let offset = |step| FixedState::default().hash_one(step) % (last - first + 1);
         for offset in (0..count).map(offset).collect::<BTreeSet<_>>() {
@@ -82,7 +83,7 @@ impl Definer<'_> {
 }
 
 struct Sample<'a> {
-    table: &'a Table,
+    table: &'a Relation,
     wanted: Vec<bool>,
     values: Vec<Value>,
     rows: usize,
@@ -92,15 +93,15 @@ struct Sample<'a> {
 #[derive(Default)]
 struct ColumnSample {
     position: usize,
-    /// Of the values that are not null.
+    /// The hashes of the values that are not null.
     hashes: Vec<u64>,
     kept: Vec<Value>,
-    /// How often every other value has been dropped from `kept`.
+    /// How many times `kept` has been halved by dropping every second value.
     halvings: u32,
 }
 
 impl<'a> Sample<'a> {
-    fn new(table: &'a Table, positions: &[usize]) -> Sample<'a> {
+    fn new(table: &'a Relation, positions: &[usize]) -> Sample<'a> {
         let wanted = wanted(positions.iter().copied());
         let columns = positions
             .iter()
@@ -138,7 +139,8 @@ impl ColumnSample {
 /// Returns evenly spaced values from the least to the greatest, as a stored row.
 fn quantiles(mut values: Vec<Value>) -> Vec<u8> {
     values.sort_unstable();
-    let (count, mut stored) = (values.len().min(QUANTILES), Vec::new());
+    let count = values.len().min(QUANTILES);
+    let mut stored = Vec::new();
     for step in 0..count {
         let position = step * (values.len() - 1) / (count - 1).max(1);
         row::encode(&values[position..=position], &mut stored);
@@ -154,7 +156,8 @@ fn estimate_distinct(mut hashes: Vec<u64>, fraction: f64) -> f64 {
     }
     hashes.sort_unstable();
     let groups = || hashes.chunk_by(u64::eq);
-    let (sampled, seen) = (hashes.len() as f64, groups().count() as f64);
+    let sampled = hashes.len() as f64;
+    let seen = groups().count() as f64;
     let seen_once = groups().filter(|group| group.len() == 1).count() as f64;
     (sampled * seen / (sampled - seen_once + seen_once * fraction)).round()
 }
@@ -167,6 +170,6 @@ mod tests {
     fn distinct_values_are_scaled_only_if_some_may_be_unseen() {
         assert_eq!(estimate_distinct(vec![1, 2, 2, 3], 1.0), 3.0);
         assert_eq!(estimate_distinct((0..100).collect(), 0.01), 10_000.0);
-        assert_eq!(estimate_distinct((0..100).map(|it| it % 5).collect(), 0.01), 5.0);
+        assert_eq!(estimate_distinct((0..100).map(|hash| hash % 5).collect(), 0.01), 5.0);
     }
 }

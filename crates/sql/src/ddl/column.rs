@@ -1,32 +1,20 @@
 //! Adding columns, and changing where their values come from.
 
+use tarn_bind::{
+    Alteration, ColumnChange, ColumnSpec, ColumnValue, ConstraintKindSpec, ConstraintSpec,
+    ExprPurpose, IdentitySpec, SequenceOptions,
+};
+use tarn_catalog::{ConstraintKind, Dependency, Generation, Oid, Relation, is_system_column};
 use tarn_types::{Result, Value, bail, err, quote_literal, row};
 
-use super::names::is_system_column;
-use super::{
-    Alteration, ColumnChange, ColumnSpec, ColumnValue, ConstraintSpec, Definer, Identity, RuleSpec,
-    SequenceOptions,
-};
-use crate::bind::{self, Purpose};
-use crate::catalog::{Dependency, Generation, Oid, Rule, Table};
+use super::DdlExecutor;
+use super::sequence::check_identity_type;
 
-impl ColumnSpec {
-    /// No generated column may use another, so all must be known as such before any is checked.
-    pub(super) fn generation(&self) -> Option<Generation> {
-        match self.value {
-            Some(ColumnValue::Generated { is_virtual, .. }) => {
-                Some(Generation::Expression { is_virtual })
-            }
-            _ => None,
-        }
-    }
-}
-
-impl Definer<'_> {
-    /// The old rows stay as they are, unless each needs a value of its own.
+impl DdlExecutor<'_> {
+    /// Adds a column. The old rows stay as they are, unless each needs a value of its own.
     pub(super) fn add_column(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         spec: &ColumnSpec,
         constraints: &[ConstraintSpec],
     ) -> Result<()> {
@@ -37,13 +25,15 @@ impl Definer<'_> {
         if column.is_generated() {
             return self.regenerate(table, position);
         }
-        let default = bind::default_expr(self.context, column)?;
+        let default = tarn_bind::default_expr(&**self.context, column)?;
         if default.is_volatile() {
             return self.rewrite(&table.clone(), table, &[(position, default)]);
         }
         let missing = self.evaluator(table)?.eval(&default, &[])?;
-        // No row need be read to know that this holds.
-        let not_null = constraints.iter().find(|it| matches!(it.rule, RuleSpec::NotNull(_)));
+        // Every old row gets the same value, so no row need be read to know that NOT NULL holds.
+        let not_null = constraints
+            .iter()
+            .find(|constraint| matches!(constraint.kind, ConstraintKindSpec::NotNull(_)));
         if let Some(spec) = not_null.filter(|_| !missing.is_null()) {
             table.push_constraint(self.not_null(table, position, spec.name.as_deref())?)?;
         }
@@ -54,7 +44,7 @@ impl Definer<'_> {
     /// Gives a new column its default, its sequence or its expression.
     pub(super) fn give_value(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         position: usize,
         spec: &ColumnSpec,
     ) -> Result<()> {
@@ -79,13 +69,22 @@ impl Definer<'_> {
     }
 
     /// Sets a column's default, or its expression if it is generated.
-    pub(super) fn set_default(self, table: &mut Table, position: usize, sql: &str) -> Result<()> {
+    pub(super) fn set_default(
+        self,
+        table: &mut Relation,
+        position: usize,
+        sql: &str,
+    ) -> Result<()> {
         let column = &table.columns[position];
         let is_generated = column.is_generated();
-        let purpose =
-            if is_generated { Purpose::Generation(column) } else { Purpose::Default(column) };
-        let (source, expr) = bind::record_expr(self.context, table, sql, purpose)?;
-        // On a view, a null hides the default of its table.
+        let purpose = if is_generated {
+            ExprPurpose::Generation(column)
+        } else {
+            ExprPurpose::Default(column)
+        };
+        let (source, expr) = tarn_bind::record_expr(&**self.context, table, sql, purpose)?;
+        // A null default is needless on a table. On a view, it hides the default of the view's
+        // table.
         let is_needless =
             expr.as_const() == Some(&Value::Null) && !is_generated && table.has_rows();
         table.columns[position].default = (!is_needless).then_some(source);
@@ -95,9 +94,9 @@ impl Definer<'_> {
 
     pub(super) fn add_identity(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         position: usize,
-        identity: &Identity,
+        identity: &IdentitySpec,
     ) -> Result<()> {
         let sequence = self.column_sequence(table, position, &identity.options, true)?;
         table.columns[position].generation =
@@ -105,8 +104,8 @@ impl Definer<'_> {
         Ok(())
     }
 
-    fn regenerate(self, table: &mut Table, position: usize) -> Result<()> {
-        let mut values = self.evaluator(table)?.rules.generated.clone();
+    fn regenerate(self, table: &mut Relation, position: usize) -> Result<()> {
+        let mut values = self.evaluator(table)?.table_exprs.generated.clone();
         values.retain(|(at, _)| *at == position);
         self.rewrite(&table.clone(), table, &values)
     }
@@ -117,7 +116,7 @@ impl Definer<'_> {
         let subject = format!("column \"{name}\" of relation \"{}\"", table.name);
         let column = &mut table.columns[position];
         if let ColumnChange::AddIdentity(_) = change {
-            super::sequence::check_identity_type(column.ty)?;
+            check_identity_type(column.ty)?;
         }
         let wrong_state = |what| err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} {what}");
         match (change, column.generation) {
@@ -183,7 +182,8 @@ impl Definer<'_> {
                 )
             }
             (ColumnChange::DropExpression { .. }, Some(Generation::Expression { .. })) => {
-                (column.generation, column.default) = (None, None);
+                column.generation = None;
+                column.default = None;
             }
             (ColumnChange::SetExpression(_), _) => {
                 return Err(wrong_state("is not a generated column"));
@@ -196,7 +196,7 @@ impl Definer<'_> {
     }
 }
 
-pub(super) fn drop_not_null(table: &mut Table, position: usize) -> Result<()> {
+pub(super) fn drop_not_null(table: &mut Relation, position: usize) -> Result<()> {
     let name = &table.columns[position].name;
     if table.columns[position].identity_sequence().is_some() {
         bail!(
@@ -209,12 +209,14 @@ pub(super) fn drop_not_null(table: &mut Table, position: usize) -> Result<()> {
         bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
     }
     table.columns[position].not_null = false;
-    table.constraints.retain(|it| !matches!(it.rule, Rule::NotNull(at) if at == position));
+    table.constraints.retain(
+        |constraint| !matches!(constraint.kind, ConstraintKind::NotNull(at) if at == position),
+    );
     Ok(())
 }
 
 /// Finds a column that can be altered.
-pub(super) fn own_column(table: &Table, name: &str) -> Result<usize> {
+pub(super) fn own_column(table: &Relation, name: &str) -> Result<usize> {
     if table.has_rows() && is_system_column(name) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot alter system column \"{name}\"");
     }

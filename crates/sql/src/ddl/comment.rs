@@ -1,20 +1,20 @@
 //! COMMENT ON. A comment is part of the definition of its object.
 
+use tarn_bind::Commented;
+use tarn_catalog::{RelationRef, Requirement, Schema, no_schema};
 use tarn_mvcc::LockMode;
 use tarn_types::Result;
 
-use super::{Commented, Definer};
-use crate::access::Need;
-use crate::catalog::{Relation, Schema, no_schema};
+use super::DdlExecutor;
 use crate::cluster::no_database;
 
 const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn comment(self, object: &Commented, comment: Option<String>) -> Result<()> {
         match object {
             Commented::Relation(kind, name) => {
-                let relation = self.open_relation(name, LOCK, Need::Ownership)?;
+                let relation = self.open_relation(name, LOCK, Requirement::Ownership)?;
                 self.edit_table(relation.require(*kind)?.oid, |table| {
                     match table.index_position(relation.oid()) {
                         Some(position) => table.indexes[position].comment = comment,
@@ -24,8 +24,8 @@ impl Definer<'_> {
                 })
             }
             Commented::Column(table, name) => {
-                let relation = self.open_relation(table, LOCK, Need::Ownership)?;
-                if let Relation::Index(..) | Relation::Sequence(_) = relation {
+                let relation = self.open_relation(table, LOCK, Requirement::Ownership)?;
+                if let RelationRef::Index(..) | RelationRef::Sequence(_) = relation {
                     return Err(relation
                         .wrong_kind(format!("cannot set comment on relation \"{}\"", table.name)));
                 }
@@ -34,10 +34,11 @@ impl Definer<'_> {
                 })
             }
             Commented::Constraint(table, name) => self.edit_table(
-                self.open_relation(table, LOCK, Need::Ownership)?.into_table()?.oid,
+                self.open_relation(table, LOCK, Requirement::Ownership)?.into_table()?.oid,
                 |table| {
                     let missing = table.lacks_constraint(name);
-                    let constraint = table.constraints.iter_mut().find(|it| it.name == *name);
+                    let constraint =
+                        table.constraints.iter_mut().find(|constraint| constraint.name == *name);
                     constraint.map(|constraint| constraint.comment = comment).ok_or(missing)
                 },
             ),

@@ -1,32 +1,30 @@
 //! Adding, validating, changing and dropping constraints.
 
+use tarn_bind::{ConstraintKindSpec, ConstraintSpec, Dropping, ExprPurpose, IndexSpec};
+use tarn_catalog::{Constraint, ConstraintKind, Dependency, Enforcement, Oid, Relation, Timing};
 use tarn_mvcc::LockMode;
-use tarn_types::{Error, Result, Value, bail, err};
+use tarn_types::{Result, Value, bail, err};
 
+use super::DdlExecutor;
 use super::column::drop_not_null;
-use super::names::made_up;
-use super::{ConstraintSpec, Definer, Dropping, IndexSpec, RuleSpec};
-use crate::bind::{self, Purpose};
-use crate::catalog::{Constraint, Dependency, Enforcement, Oid, Rule, Table, Timing};
-use crate::integrity;
-use crate::table::{about_constraint, about_table};
+use crate::table::{about_constraint, about_table, integrity};
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     /// Adds constraints that are declared together. Returns the checks and foreign keys that the
     /// rows have yet to be tested for, once the table is stored.
     pub(super) fn add_constraints(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         specs: &[ConstraintSpec],
     ) -> Result<Vec<Constraint>> {
         let mut specs: Vec<_> = specs.iter().map(|spec| (spec, spec.name.as_deref())).collect();
-        // A foreign key may refer to any of the keys.
-        specs.sort_by_key(|(spec, _)| match spec.rule {
-            RuleSpec::Check(_) => 0,
-            RuleSpec::NotNull(_) => 1,
+        // Keys are added before foreign keys, since a foreign key may refer to any of them.
+        specs.sort_by_key(|(spec, _)| match spec.kind {
+            ConstraintKindSpec::Check(_) => 0,
+            ConstraintKindSpec::NotNull(_) => 1,
             _ if spec.is_primary() => 2,
-            RuleSpec::Key(_) | RuleSpec::KeyOfIndex(..) => 3,
-            RuleSpec::ForeignKey(_) => 4,
+            ConstraintKindSpec::Key(_) | ConstraintKindSpec::KeyOfIndex(..) => 3,
+            ConstraintKindSpec::ForeignKey(_) => 4,
         });
         let mut distinct: Vec<(&ConstraintSpec, Option<&str>)> = Vec::new();
         for (spec, name) in specs {
@@ -40,40 +38,45 @@ impl Definer<'_> {
         }
         let first = table.constraints.len();
         distinct.into_iter().try_for_each(|(spec, name)| self.add_constraint(table, spec, name))?;
-        let is_untested = |it: &&Constraint| {
-            it.is_valid() && matches!(it.rule, Rule::Check(_) | Rule::ForeignKey(_))
+        let is_untested = |constraint: &&Constraint| {
+            constraint.is_valid()
+                && matches!(
+                    constraint.kind,
+                    ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)
+                )
         };
         Ok(table.constraints[first..].iter().filter(is_untested).cloned().collect())
     }
 
     fn add_constraint(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         spec: &ConstraintSpec,
         name: Option<&str>,
     ) -> Result<()> {
-        let (name, rule) = match &spec.rule {
-            RuleSpec::NotNull(column) => {
+        let (name, rule) = match &spec.kind {
+            ConstraintKindSpec::NotNull(column) => {
                 return self.add_not_null(table, table.column(column)?, name);
             }
-            RuleSpec::Key(index) => {
+            ConstraintKindSpec::Key(index) => {
                 let index = self.resolve_index(table, index)?;
                 return self.install_index(table, index, name, spec.timing);
             }
-            RuleSpec::KeyOfIndex(kind, index) => {
+            ConstraintKindSpec::KeyOfIndex(kind, index) => {
                 return self.adopt_index(table, index, *kind, name, spec.timing);
             }
-            RuleSpec::Check(sql) => {
-                let (source, _) = bind::record_expr(self.context, table, sql, Purpose::Check)?;
+            ConstraintKindSpec::Check(sql) => {
+                let (source, _) =
+                    tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::Check)?;
                 let mut columns: Vec<_> = source.columns_of(table.oid).collect();
                 if columns.len() > 1 {
                     columns.clear();
                 }
-                (table.constraint_name(name, &columns, "check"), Rule::Check(source))
+                (table.constraint_name(name, &columns, "check"), ConstraintKind::Check(source))
             }
-            RuleSpec::ForeignKey(key) => {
+            ConstraintKindSpec::ForeignKey(key) => {
                 let (name, key) = self.foreign_key(table, key, name)?;
-                (name, Rule::ForeignKey(key))
+                (name, ConstraintKind::ForeignKey(key))
             }
         };
         let constraint = Constraint::new(self.catalog.new_oid()?, name, rule);
@@ -86,7 +89,7 @@ impl Definer<'_> {
 
     pub(super) fn add_not_null(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         position: usize,
         name: Option<&str>,
     ) -> Result<()> {
@@ -100,21 +103,25 @@ impl Definer<'_> {
 
     pub(super) fn not_null(
         self,
-        table: &Table,
+        table: &Relation,
         position: usize,
         name: Option<&str>,
     ) -> Result<Constraint> {
         let name = table.constraint_name(name, &[position], "not_null");
-        Ok(Constraint::new(self.catalog.new_oid()?, name, Rule::NotNull(position)))
+        Ok(Constraint::new(self.catalog.new_oid()?, name, ConstraintKind::NotNull(position)))
     }
 
-    /// Tests the rows of a table. For a foreign key, the definition must have been stored.
-    pub(super) fn validate(self, table: &Table, constraint: &Constraint) -> Result<()> {
-        let (name, relation) = (&constraint.name, &table.name);
-        match &constraint.rule {
-            Rule::Key(_) => Ok(()),
-            Rule::ForeignKey(_) => integrity::validate(self.context, table.oid, constraint.oid),
-            &Rule::NotNull(at) => {
+    /// Tests the rows of a table against a constraint. For a foreign key, the table's definition
+    /// must have been stored.
+    pub(super) fn validate(self, table: &Relation, constraint: &Constraint) -> Result<()> {
+        let name = &constraint.name;
+        let relation = &table.name;
+        match &constraint.kind {
+            ConstraintKind::Key(_) => Ok(()),
+            ConstraintKind::ForeignKey(_) => {
+                integrity::validate(self.context, table.oid, constraint.oid)
+            }
+            &ConstraintKind::NotNull(at) => {
                 let test = |_, values: &[Value]| Ok(values[at].is_null().then_some(()));
                 self.find_row(table, [at].into_iter(), test)?.map_or(Ok(()), |()| {
                     let column = &table.columns[at].name;
@@ -126,11 +133,13 @@ impl Definer<'_> {
                     Err(about_table(error, table, self.context))
                 })
             }
-            Rule::Check(source) => {
-                let condition = bind::row_expr(self.context, table, source, Purpose::Check)?;
+            ConstraintKind::Check(source) => {
+                let condition =
+                    tarn_bind::row_expr(&**self.context, table, source, ExprPurpose::Check)?;
                 let mut evaluator = self.evaluator(table)?;
                 let test = |_, values: &[Value]| {
-                    Ok((evaluator.eval_rule(&condition, values)? == false.into()).then_some(()))
+                    Ok((evaluator.eval_table_expr(&condition, values)? == false.into())
+                        .then_some(()))
                 };
                 self.find_row(table, condition.slots().map(|slot| slot.0), test)?.map_or(Ok(()), |()| {
                     let error = err!(CHECK_VIOLATION, "check constraint \"{name}\" of relation \"{relation}\" is violated by some row");
@@ -144,8 +153,8 @@ impl Definer<'_> {
         self.edit_table(oid, |table| {
             let position = table.constraint_position(name)?;
             let constraint = &table.constraints[position];
-            match (&constraint.rule, constraint.enforcement) {
-                (Rule::Key(_), _) => bail!(
+            match (&constraint.kind, constraint.enforcement) {
+                (ConstraintKind::Key(_), _) => bail!(
                     WRONG_OBJECT_TYPE,
                     "cannot validate constraint \"{name}\" of relation \"{}\"",
                     table.name
@@ -195,17 +204,20 @@ impl Definer<'_> {
 
     pub(super) fn rename_constraint(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         name: &str,
         new_name: &str,
     ) -> Result<()> {
         match *table.find_constraint(name).ok_or_else(|| table.lacks_constraint(name))? {
-            Constraint { rule: Rule::Key(index), .. } => self.rename(table, index, new_name),
+            Constraint { kind: ConstraintKind::Key(index), .. } => {
+                self.rename(table, index, new_name)
+            }
             Constraint { oid, .. } => table.rename_constraint(oid, new_name),
         }
     }
 
-    /// A pending check of the parent would be lost with the foreign key.
+    /// Fails if a foreign key's parent is in use, since a pending check of the parent would be lost
+    /// with the key.
     fn require_unused_parent(self, constraint: &Constraint) -> Result<()> {
         let parent =
             constraint.foreign_key().map_or(Ok(None), |key| self.catalog.table(key.parent))?;
@@ -219,9 +231,11 @@ impl Definer<'_> {
             Err(error) => return self.skip_if(dropping.if_exists, error),
         };
         self.require_unused_parent(constraint)?;
-        match constraint.rule {
-            Rule::NotNull(position) => self.edit_table(oid, |table| drop_not_null(table, position)),
-            Rule::Key(index) => {
+        match constraint.kind {
+            ConstraintKind::NotNull(position) => {
+                self.edit_table(oid, |table| drop_not_null(table, position))
+            }
+            ConstraintKind::Key(index) => {
                 self.drop_objects(&[Dependency::Index(oid, index)], dropping.cascade)
             }
             _ => {
@@ -231,69 +245,12 @@ impl Definer<'_> {
     }
 }
 
-impl Table {
-    pub(super) fn push_constraint(&mut self, constraint: Constraint) -> Result<()> {
-        self.check_constraint_name(&constraint.name)?;
-        if let Rule::NotNull(position) = constraint.rule {
-            self.columns[position].not_null = true;
-        }
-        self.constraints.push(constraint);
-        Ok(())
-    }
-
-    pub(super) fn rename_constraint(&mut self, oid: Oid, name: &str) -> Result<()> {
-        self.check_constraint_name(name)?;
-        self.constraints
-            .iter_mut()
-            .filter(|it| it.oid == oid)
-            .for_each(|it| it.name = name.to_owned());
-        Ok(())
-    }
-
-    /// Returns the given name, or else the first free one like `t_a_check`.
-    pub(super) fn constraint_name(
-        &self,
-        given: Option<&str>,
-        columns: &[usize],
-        label: &str,
-    ) -> String {
-        let columns: Vec<_> = columns.iter().map(|&at| self.columns[at].name.as_str()).collect();
-        let mut candidates = (0..).map(|attempt| made_up(&self.name, &columns, label, attempt));
-        let free = || candidates.find(|name| self.find_constraint(name).is_none());
-        given.map(str::to_owned).or_else(free).unwrap_or_default()
-    }
-
-    fn check_constraint_name(&self, name: &str) -> Result<()> {
-        if self.find_constraint(name).is_some() {
-            bail!(
-                DUPLICATE_OBJECT,
-                "constraint \"{name}\" for relation \"{}\" already exists",
-                self.name
-            );
-        }
-        Ok(())
-    }
-
-    fn constraint_position(&self, name: &str) -> Result<usize> {
-        let missing = || {
-            err!(
-                UNDEFINED_OBJECT,
-                "constraint \"{name}\" of relation \"{}\" does not exist",
-                self.name
-            )
-        };
-        self.constraints.iter().position(|it| it.name == name).ok_or_else(missing)
-    }
-
-    pub fn lacks_constraint(&self, name: &str) -> Error {
-        err!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", self.name)
-    }
-}
-
-/// Keys that say the same share one index.
+/// Returns whether two keys say the same. Such keys share one index.
 fn is_same_key(a: &ConstraintSpec, b: &ConstraintSpec) -> bool {
-    let (RuleSpec::Key(IndexSpec { keys, included, nulls_not_distinct, .. }), RuleSpec::Key(other)) =
-        (&a.rule, &b.rule)
+    let (
+        ConstraintKindSpec::Key(IndexSpec { keys, included, nulls_not_distinct, .. }),
+        ConstraintKindSpec::Key(other),
+    ) = (&a.kind, &b.kind)
     else {
         return false;
     };

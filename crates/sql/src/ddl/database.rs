@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
+use tarn_catalog::Authority;
 
+use tarn_bind::{Assignment, RoleRef};
+use tarn_catalog::{CatalogReader, Database, IntoSql, RoleAttributes};
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
-use super::{Definer, RoleRef};
-use crate::access::Attributes;
-use crate::catalog::{Database, Stored};
+use super::DdlExecutor;
 use crate::cluster::{lock_database, no_database};
-use crate::command::Assignment;
-use crate::error::IntoSql;
 use crate::settings::{Settings, window};
 
-/// A client that has just hung up may not have been noticed yet.
+/// How long DROP DATABASE waits for sessions to end. A client that has just hung up may not have
+/// been noticed yet.
 const DEPARTURE_WAIT: Duration = Duration::from_secs(5);
 const DEPARTURE_POLL: Duration = Duration::from_millis(5);
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_database(self, name: &str, owner: &RoleRef) -> Result<()> {
-        self.context.require_attribute(Attributes::CREATEDB, "create database")?;
-        let (owner, oid) = (self.role(owner)?, self.catalog.new_oid()?);
+        self.context.auth().require_attribute(RoleAttributes::CREATEDB, "create database")?;
+        let owner = self.role(owner)?;
+        let oid = self.catalog.new_oid()?;
         self.require_becoming(owner)?;
         self.catalog.add_database(&Database::create(&self.context.transaction, oid, name, owner)?)
     }
@@ -32,35 +33,37 @@ impl Definer<'_> {
         let check = |found: Option<Database>| {
             found
                 .iter()
-                .try_for_each(|it| self.context.require_owner(&it.access, "database", name))
+                .try_for_each(|database| {
+                    self.context.auth().require_owner(&database.access, "database", name)
+                })
                 .map(|()| found)
         };
-        check(Stored::of_cluster(&transaction.newest_view()).database(name)?)?;
+        check(CatalogReader::of_cluster(&transaction.newest_view()).database(name)?)?;
         check(lock_database(transaction, name, mode)?)
     }
 
-    /// No assignment resets every setting.
+    /// Sets one of a database's settings, or resets them all if there is no assignment.
     pub(super) fn alter_database(self, name: &str, assignment: &Option<Assignment>) -> Result<()> {
         let transaction = &self.context.transaction;
         let database = self.open_database(name, LockMode::ShareUpdateExclusive)?;
         let mut database = database.ok_or_else(|| no_database(name))?;
-        let realm = database.realm();
+        let database_id = database.database_id();
         match assignment {
             Some((name, value)) if window::is_setting(name) => {
                 transaction.claim_reserve();
-                let old = transaction.newest_view().window(realm).sql()?;
+                let old = transaction.newest_view().window(database_id).sql()?;
                 let new = window::set(old, name, value.as_deref(), &**self.context)?;
-                return transaction.set_window(realm, new).sql();
+                return transaction.set_window(database_id, new).sql();
             }
             Some(_) => {}
-            None => transaction.set_window(realm, window::DEFAULT).sql()?,
+            None => transaction.set_window(database_id, Database::DEFAULT_WINDOW).sql()?,
         }
-        assign(&mut database.settings, assignment)?;
+        assign(&mut database.settings, assignment, &*self.context.auth().authority()?)?;
         self.catalog.put_database(&database)
     }
 
     pub(super) fn drop_database(self, name: &str, if_exists: bool, force: bool) -> Result<()> {
-        if name == self.context.connection.database.name {
+        if name == self.context.connection.database().name {
             bail!(OBJECT_IN_USE, "cannot drop the currently open database");
         }
         let transaction = &self.context.transaction;
@@ -69,7 +72,7 @@ impl Definer<'_> {
             return self.skip_if(if_exists, no_database(name));
         };
         self.await_departures(&database, force)?;
-        transaction.drop_realm(database.realm()).sql()?;
+        transaction.drop_database(database.database_id()).sql()?;
         self.catalog.remove_database(&database)
     }
 
@@ -78,7 +81,7 @@ impl Definer<'_> {
         let deadline = Instant::now() + DEPARTURE_WAIT;
         loop {
             let mut others = connection.cluster.connections();
-            others.retain(|other| other.database.oid == database.oid);
+            others.retain(|other| other.database().oid == database.oid);
             let sessions = match others.len() {
                 0 => return Ok(()),
                 1 => "is 1 other session".to_owned(),
@@ -92,7 +95,7 @@ impl Definer<'_> {
             }
             if force {
                 for other in others {
-                    self.context.require_signalling(&other)?;
+                    self.context.auth().require_signalling(other.login)?;
                     other.terminate();
                 }
             }
@@ -105,11 +108,13 @@ impl Definer<'_> {
 pub(super) fn assign(
     defaults: &mut BTreeMap<String, String>,
     assignment: &Option<Assignment>,
+    by: &Authority,
 ) -> Result<()> {
     let Some((name, value)) = assignment else {
         defaults.clear();
         return Ok(());
     };
+    Settings::require_permitted(name, value.as_deref(), by)?;
     Settings::new(&[])?.set(name, value.as_deref(), false)?;
     let name = name.to_ascii_lowercase();
     defaults.remove(&name);

@@ -3,25 +3,27 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use tarn_catalog::{
+    Constraint, ConstraintKind, Dependency, Edge, Function, IntoSql, Oid, Relation,
+};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, err, quote_identifier};
+use tarn_types::{Error, Result, Type, err, quote_identifier};
 
-use super::Definer;
-use crate::catalog::{Dependency, Edge, Function, Oid, Rule, Table, system};
-use crate::error::IntoSql;
+use super::DdlExecutor;
+use crate::system::object_name;
 
 /// As in PostgreSQL, a message lists no more objects than this.
 const LISTED_MAX: usize = 100;
 
 /// The objects that are to be dropped.
 #[derive(Default)]
-struct Doomed {
+struct DropSet {
     set: BTreeSet<Dependency>,
-    /// Those whose dependents have not been looked for yet.
+    /// The objects whose dependents have not been looked for yet.
     unvisited: Vec<Dependency>,
 }
 
-impl Doomed {
+impl DropSet {
     fn includes(&self, object: Dependency) -> bool {
         self.set.contains(&object) || self.includes_whole_of(object)
     }
@@ -42,18 +44,21 @@ impl Doomed {
     }
 }
 
-impl Definer<'_> {
-    /// Drops objects with all that depends on them. Without `cascade`, that must be only what
-    /// goes automatically.
+impl DdlExecutor<'_> {
+    /// Drops objects and all their dependents. Without `cascade`, it fails unless every dependent
+    /// is of a kind that goes automatically.
     pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
         let functions = self.catalog.newest().functions()?;
         let mut function_edges = HashMap::<Oid, Vec<Edge>>::default();
         for edge in functions.iter().flat_map(Function::edges) {
             function_edges.entry(edge.on.owner()).or_default().push(edge);
         }
-        let (mut doomed, mut others, mut cascaded) = (Doomed::default(), Vec::new(), Vec::new());
+        let mut doomed = DropSet::default();
+        let mut others = Vec::new();
+        let mut cascaded = Vec::new();
         targets.iter().for_each(|&target| _ = doomed.add(target));
-        // What goes automatically is followed first, so that it is never taken for an obstacle.
+        // Automatic dependencies are followed first, so that their objects are never taken for
+        // obstacles.
         loop {
             while let Some(object) = doomed.unvisited.pop() {
                 let of_functions =
@@ -74,7 +79,8 @@ impl Definer<'_> {
             self.report_cascade(targets, &cascaded, cascade)?;
         }
         // In this order a schema is the last to go.
-        let mut objects = doomed.set.iter().rev().filter(|it| !doomed.includes_whole_of(**it));
+        let mut objects =
+            doomed.set.iter().rev().filter(|object| !doomed.includes_whole_of(**object));
         objects.try_for_each(|&object| self.remove(object, &functions))
     }
 
@@ -88,7 +94,7 @@ impl Definer<'_> {
         Ok(tables.flat_map(|table| table.edges()).collect())
     }
 
-    /// Tells the client what else is dropped, or without `cascade`, fails because of it.
+    /// Tells the client what else is dropped. Without `cascade`, fails with that list instead.
     fn report_cascade(
         self,
         targets: &[Dependency],
@@ -115,39 +121,43 @@ impl Definer<'_> {
             });
             return Ok(());
         }
-        let (what, it) = match targets {
+        let (what, pronoun) = match targets {
             [target] => (self.describe(*target)?, "it"),
             _ => ("desired object(s)".to_owned(), "them"),
         };
         Err(err!(
             DEPENDENT_OBJECTS_STILL_EXIST,
-            "cannot drop {what} because other objects depend on {it}"
+            "cannot drop {what} because other objects depend on {pronoun}"
         )
         .with_detail(lines.join("\n"))
         .with_hint("Use DROP ... CASCADE to drop the dependent objects too."))
     }
 
-    /// Removes one object, unless another session did so while its lock was awaited.
+    /// Removes one object, unless another session removed it during the wait for its lock.
     fn remove(self, object: Dependency, functions: &[Function]) -> Result<()> {
-        let (catalog, oid) = (self.catalog, object.owner());
+        let catalog = self.catalog;
+        let oid = object.owner();
         let mut table = match (object, catalog.newest().table(oid)?) {
             (Dependency::Schema(_), _) => {
-                for default in
-                    catalog.newest().default_accesses()?.iter().filter(|it| it.schema == Some(oid))
+                for default in catalog
+                    .newest()
+                    .default_accesses()?
+                    .iter()
+                    .filter(|access| access.schema == Some(oid))
                 {
                     catalog.remove_default_access(default.oid)?;
                 }
                 return catalog
                     .newest()
                     .schema(oid)?
-                    .map_or(Ok(()), |it| catalog.remove_schema(&it));
+                    .map_or(Ok(()), |schema| catalog.remove_schema(&schema));
             }
             (Dependency::Function(_), _) => {
                 let known = functions.iter().find(|function| function.oid == oid);
                 let function = known.map_or(Ok(None), |function| self.lock_function(function))?;
                 return function
-                    .filter(|it| it.oid == oid)
-                    .map_or(Ok(()), |it| catalog.remove_function(&it));
+                    .filter(|function| function.oid == oid)
+                    .map_or(Ok(()), |function| catalog.remove_function(&function));
             }
             (_, Some(table)) => table,
             (_, None) => return Ok(()),
@@ -161,13 +171,15 @@ impl Definer<'_> {
             }
         }
         match object {
-            Dependency::Column(_, position) => table.columns[position].drop(),
+            Dependency::Column(_, position) => table.columns[position].mark_dropped(),
             Dependency::Default(_, position) => table.columns[position].default = None,
-            Dependency::Constraint(_, doomed) => table.constraints.retain(|it| it.oid != doomed),
+            Dependency::Constraint(_, doomed) => {
+                table.constraints.retain(|constraint| constraint.oid != doomed)
+            }
             Dependency::Index(_, doomed) => {
-                table
-                    .constraints
-                    .retain(|it| !matches!(it.rule, Rule::Key(index) if index == doomed));
+                table.constraints.retain(
+                    |constraint| !matches!(constraint.kind, ConstraintKind::Key(index) if index == doomed),
+                );
                 let index = table.index_position(doomed).map(|at| table.indexes.remove(at));
                 index.map_or(Ok(()), |index| self.discard_index(&table, &index))?;
             }
@@ -176,7 +188,7 @@ impl Definer<'_> {
         catalog.put_table(&table)
     }
 
-    fn remove_table(self, table: &Table) -> Result<()> {
+    fn remove_table(self, table: &Relation) -> Result<()> {
         self.require_unused("DROP TABLE", table.oid, &table.name)?;
         self.context.note_write_to(table)?;
         if table.as_sequence().is_some() {
@@ -190,23 +202,24 @@ impl Definer<'_> {
 
     /// Returns what messages call an object.
     pub(super) fn describe(self, object: Dependency) -> Result<String> {
-        let (catalog, oid) = (self.catalog, object.owner());
-        let name = |oid| {
-            Ok::<_, Error>(
-                system::object_name(catalog, tarn_types::Type::REGCLASS, oid)?.unwrap_or_default(),
-            )
-        };
+        let catalog = self.catalog;
+        let oid = object.owner();
+        let name =
+            |oid| Ok::<_, Error>(object_name(catalog, Type::REGCLASS, oid)?.unwrap_or_default());
         let Some(table) = catalog.table(oid)? else {
-            let function = catalog.newest().functions()?.into_iter().find(|it| it.oid == oid);
+            let function =
+                catalog.newest().functions()?.into_iter().find(|function| function.oid == oid);
             return Ok(match function {
                 Some(function) => format!("function {}", function.signature()),
                 None => format!("schema {}", catalog.schema_name(oid)?.unwrap_or_default()),
             });
         };
-        let whole = format!("{} {}", table.relation_kind().noun(), name(oid)?);
+        let whole = format!("{} {}", table.kind().noun(), name(oid)?);
         let column = |at: usize| format!("column {} of {whole}", table.columns[at].name);
-        let constraint = |found: Option<&crate::catalog::Constraint>| {
-            found.map(|it| format!("constraint {} on {whole}", quote_identifier(&it.name)))
+        let constraint = |found: Option<&Constraint>| {
+            found.map(|constraint| {
+                format!("constraint {} on {whole}", quote_identifier(&constraint.name))
+            })
         };
         Ok(match object {
             Dependency::Column(_, position) => column(position),

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use tarn_bind::ForeignKeySpec;
+use tarn_catalog::{
+    ForeignKey, Index, IndexKind, KeyAction, Persistence, Privileges, Relation, RelationRef,
+    Requirement, is_system_column,
+};
 use tarn_mvcc::LockMode;
 use tarn_types::{Cast, Coercion, Result, Type, bail, err};
 
-use super::names::is_system_column;
-use super::{Definer, ForeignKeySpec};
-use crate::access::{Need, Privileges};
-use crate::catalog::{ForeignKey, Index, IndexKind, KeyAction, Persistence, Relation, Table};
+use super::DdlExecutor;
 
-impl Definer<'_> {
-    /// Returns the key with its name.
+impl DdlExecutor<'_> {
+    /// Resolves and checks a foreign key, and returns it with its name.
     pub(super) fn foreign_key(
         self,
-        table: &Table,
+        table: &Relation,
         spec: &ForeignKeySpec,
         name: Option<&str>,
     ) -> Result<(String, ForeignKey)> {
@@ -22,17 +24,17 @@ impl Definer<'_> {
         let stored = match self.open_relation(
             &spec.parent,
             LockMode::ShareRowExclusive,
-            Need::AnyOf(Privileges::REFERENCES),
+            Requirement::AnyOf(Privileges::REFERENCES),
         )? {
-            relation @ (Relation::Table(_) | Relation::System(_)) => relation.into_table()?,
+            relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_table()?,
             other => {
                 bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", other.name())
             }
         };
         let parent = if stored.oid == table.oid { table } else { &*stored };
         check_persistence(table.persistence, parent.persistence)?;
-        let (columns, cleared) =
-            (positions(table, &spec.columns)?, positions(table, &spec.cleared)?);
+        let columns = positions(table, &spec.columns)?;
+        let cleared = positions(table, &spec.cleared)?;
         if let Some(&stray) = cleared.iter().find(|at| !columns.contains(at)) {
             let name = &table.columns[stray].name;
             bail!(
@@ -77,7 +79,7 @@ impl Definer<'_> {
     }
 }
 
-fn positions(table: &Table, names: &[String]) -> Result<Vec<usize>> {
+fn positions(table: &Relation, names: &[String]) -> Result<Vec<usize>> {
     let position = |name: &String| match table.find_column(name) {
         Some(position) => Ok(position),
         None if is_system_column(name) => {
@@ -91,9 +93,10 @@ fn positions(table: &Table, names: &[String]) -> Result<Vec<usize>> {
     names.iter().map(position).collect()
 }
 
-/// Finds the unique index on some columns, or the primary key if there are none.
-fn referenced_index<'a>(parent: &'a Table, columns: &[usize]) -> Result<&'a Index> {
-    let (name, wanted) = (&parent.name, columns.iter().copied().collect::<BTreeSet<_>>());
+/// Finds the unique index on some columns, or the primary key if no columns are given.
+fn referenced_index<'a>(parent: &'a Relation, columns: &[usize]) -> Result<&'a Index> {
+    let name = &parent.name;
+    let wanted = columns.iter().copied().collect::<BTreeSet<_>>();
     if wanted.len() < columns.len() {
         bail!(
             INVALID_FOREIGN_KEY,
@@ -145,12 +148,12 @@ pub(super) fn check_persistence(child: Persistence, parent: Persistence) -> Resu
     )
 }
 
-/// A child's values must compare in the parent's index.
+/// Checks that a child's values can be compared in the parent's index.
 pub(super) fn check_comparable(
     name: &str,
-    child: &Table,
+    child: &Relation,
     key: &ForeignKey,
-    parent: &Table,
+    parent: &Relation,
 ) -> Result<()> {
     const FAMILIES: [&[Type]; 3] = [
         &[Type::INT2, Type::INT4, Type::INT8],
@@ -158,8 +161,10 @@ pub(super) fn check_comparable(
         &[Type::DATE, Type::TIMESTAMP, Type::TIMESTAMPTZ],
     ];
     for (&ours, &theirs) in key.columns.iter().zip(&key.parent_columns) {
-        let (ours, theirs) = (&child.columns[ours], &parent.columns[theirs]);
-        let (from, to) = (ours.ty, theirs.ty);
+        let ours = &child.columns[ours];
+        let theirs = &parent.columns[theirs];
+        let from = ours.ty;
+        let to = theirs.ty;
         let is_kin = FAMILIES.iter().any(|family| family.contains(&from) && family.contains(&to));
         let casts = from.element().is_none() && Cast::find(from, to, Coercion::Implicit).is_some();
         if from != to && !is_kin && !casts {

@@ -2,41 +2,28 @@
 
 use std::sync::Arc;
 
+use tarn_bind::{Dropping, FunctionOptions, FunctionRef};
+use tarn_catalog::{Dependency, Function, Name, ObjectKind};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Type, bail, err};
 
-use super::{Definer, Dropping, FunctionOptions, FunctionRef};
-use crate::access::ObjectKind;
-use crate::bind;
-use crate::catalog::{Dependency, Function, Name};
+use super::DdlExecutor;
 use crate::exec::prepare_body;
 
-impl FunctionOptions {
-    pub fn apply(&self, function: &mut Function) -> Result<()> {
-        if self.estimates_rows && !function.returns_set {
-            bail!(
-                INVALID_PARAMETER_VALUE,
-                "ROWS is not applicable when function does not return a set"
-            );
-        }
-        function.volatility = self.volatility.unwrap_or(function.volatility);
-        function.strict = self.strict.unwrap_or(function.strict);
-        Ok(())
-    }
-}
-
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_function(
         self,
         name: &Name,
         function: &Function,
         replace: bool,
     ) -> Result<()> {
-        let (oid, schema) = (self.catalog.new_oid()?, self.catalog.creation_schema(name)?);
-        let access = self.new_access(self.context.role(), ObjectKind::Function, Some(schema))?;
+        let oid = self.catalog.new_oid()?;
+        let schema = self.catalog.creation_schema(name)?;
+        let access =
+            self.new_access(self.context.auth().role(), ObjectKind::Function, Some(schema))?;
         let mut function = Function { oid, schema, access, ..function.clone() };
         if function.is_atomic {
-            function.body = bind::record_body(self.context, &function)?;
+            function.body = tarn_bind::record_body(&**self.context, &function)?;
             self.check_body(&function)?;
         }
         while !self.catalog.add_function(&function)? {
@@ -48,15 +35,16 @@ impl Definer<'_> {
                 );
             }
             if let Some(old) = self.lock_function(&function)? {
-                self.context.require_owner(&old.access, "function", &old.name)?;
+                self.context.auth().require_owner(&old.access, "function", &old.name)?;
                 check_replacement(&old, &function)?;
-                (function.oid, function.access, function.comment) =
-                    (old.oid, old.access, old.comment);
+                function.oid = old.oid;
+                function.access = old.access;
+                function.comment = old.comment;
                 self.catalog.put_function(&function)?;
                 break;
             }
         }
-        // Only now, so that a quoted body can call the function itself.
+        // A quoted body is checked only now, so that it can call the function itself.
         if !function.is_atomic && self.context.connection.settings.lock().check_function_bodies() {
             self.check_body(&function).map_err(|mut error| {
                 // A position would point into the body, not into the statement.
@@ -107,10 +95,13 @@ impl Definer<'_> {
         self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
     }
 
-    /// Finds and locks a function that must exist, and be the current role's.
+    /// Finds and locks a function, which must exist and belong to the current role.
     pub(super) fn open_function(self, target: &FunctionRef) -> Result<Function> {
-        let check = |it: Function| {
-            self.context.require_owner(&it.access, "function", &it.name).map(|()| it)
+        let check = |function: Function| {
+            self.context
+                .auth()
+                .require_owner(&function.access, "function", &function.name)
+                .map(|()| function)
         };
         check(
             self.lock_function(&check(self.find_function(target)?)?)?
@@ -121,7 +112,9 @@ impl Definer<'_> {
     pub(super) fn find_function(self, target: &FunctionRef) -> Result<Function> {
         let FunctionRef { name, types } = target;
         let mut found = self.catalog.functions(name)?;
-        found.retain(|it| types.as_ref().is_none_or(|types| *types == it.parameter_types));
+        found.retain(|function| {
+            types.as_ref().is_none_or(|types| *types == function.parameter_types)
+        });
         match &found[..] {
             [function] => Ok(Function::clone(function)),
             [] if types.is_some() => Err(no_function(target)),
@@ -131,14 +124,14 @@ impl Definer<'_> {
         }
     }
 
-    /// Keeps others from changing the function that has this one's name and parameter types, and
-    /// returns it as it is once that is so. Calls take no lock.
+    /// Locks the function that has the name and the parameter types of `like`, and returns its
+    /// definition once the lock is held. The lock keeps out other changes, but calls take no lock.
     pub(super) fn lock_function(self, like: &Function) -> Result<Option<Function>> {
         let mut locked = None;
         loop {
             let mut overloads =
                 self.catalog.newest().overloads(like.schema, &like.name)?.into_iter();
-            match overloads.find(|it| it.parameter_types == like.parameter_types) {
+            match overloads.find(|overload| overload.parameter_types == like.parameter_types) {
                 Some(function) if locked.replace(function.oid) != Some(function.oid) => {
                     self.catalog.lock_oid(function.oid, LockMode::AccessExclusive, Wait::Block)?;
                 }
@@ -148,7 +141,8 @@ impl Definer<'_> {
     }
 }
 
-/// What callers have been bound to must stay as it is.
+/// Checks that a replacement keeps the results and the parameter names that callers have been bound
+/// to.
 fn check_replacement(old: &Function, new: &Function) -> Result<()> {
     let same_results = match (&old.results[..], &new.results[..]) {
         _ if old.followed_table().is_some() && old.row_type == new.row_type => true,

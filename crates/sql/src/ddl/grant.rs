@@ -1,96 +1,105 @@
 //! GRANT, REVOKE and ALTER DEFAULT PRIVILEGES.
 
+use tarn_bind::{GrantSpec, RoleRef, Securable};
+use tarn_catalog::{
+    Access, AccessChange, CatalogReader, Database, DefaultAccess, Function, ObjectKind, Oid,
+    Privileges, Relation, RelationKind, RelationRef, Schema, denied, merge_grant, no_schema,
+};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, bail, err};
 
-use super::{Definer, GrantSpec, RoleRef, Securable};
-use crate::access::{Access, AccessChange, DefaultAccess, ObjectKind, Privileges, denied, merge};
-use crate::catalog::{
-    Database, Function, Oid, Relation, RelationKind, Schema, Stored, Table, no_schema,
-};
+use super::DdlExecutor;
 use crate::cluster::{lock_database, no_database};
 
-/// Keeps other changes to a schema or a database out, but none of its users.
+/// Keeps out other changes to a schema or a database, but none of its users.
 const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 
-/// Something that has an owner, as it was when it was found.
-pub(super) struct Object {
-    pub place: Place,
+/// An object that has an owner, as it was when it was found.
+pub(super) struct OwnedObject {
+    pub location: ObjectLocation,
     pub kind: ObjectKind,
     pub name: String,
     pub access: Access,
 }
 
-pub(super) enum Place {
+pub(super) enum ObjectLocation {
     Table { oid: Oid, schema: Oid },
     Function(Box<Function>),
     Schema(Oid),
     Database,
 }
 
-impl Object {
-    pub fn of_table(table: &Table) -> Object {
-        let place = Place::Table { oid: table.oid, schema: table.schema };
-        Object {
-            place,
+impl OwnedObject {
+    pub fn of_table(table: &Relation) -> OwnedObject {
+        let location = ObjectLocation::Table { oid: table.oid, schema: table.schema };
+        OwnedObject {
+            location,
             kind: table.object_kind(),
             name: table.name.clone(),
             access: table.access.clone(),
         }
     }
 
-    fn of_function(function: Function) -> Object {
-        let (name, access) = (function.name.clone(), function.access.clone());
-        Object { place: Place::Function(function.into()), kind: ObjectKind::Function, name, access }
+    fn of_function(function: Function) -> OwnedObject {
+        let name = function.name.clone();
+        let access = function.access.clone();
+        OwnedObject {
+            location: ObjectLocation::Function(function.into()),
+            kind: ObjectKind::Function,
+            name,
+            access,
+        }
     }
 
-    fn of_schema(schema: Schema) -> Object {
-        Object {
-            place: Place::Schema(schema.oid),
+    fn of_schema(schema: Schema) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Schema(schema.oid),
             kind: ObjectKind::Schema,
             name: schema.name,
             access: schema.access,
         }
     }
 
-    pub fn of_database(database: Database) -> Object {
-        Object {
-            place: Place::Database,
+    pub fn of_database(database: Database) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Database,
             kind: ObjectKind::Database,
             name: database.name,
             access: database.access,
         }
     }
 
-    /// Lists those of one database.
-    pub fn all(stored: &Stored) -> Result<Vec<Object>> {
-        let tables = stored.relations()?.into_iter().map(|table| Object::of_table(&table));
-        let functions = stored.functions()?.into_iter().map(Object::of_function);
+    /// Lists the relations, functions and schemas of one database.
+    pub fn all(stored: &CatalogReader) -> Result<Vec<OwnedObject>> {
+        let tables = stored.relations()?.into_iter().map(|table| OwnedObject::of_table(&table));
+        let functions = stored.functions()?.into_iter().map(OwnedObject::of_function);
         Ok(tables
             .chain(functions)
-            .chain(stored.schemas()?.into_iter().map(Object::of_schema))
+            .chain(stored.schemas()?.into_iter().map(OwnedObject::of_schema))
             .collect())
     }
 
     pub fn schema(&self) -> Option<Oid> {
-        match &self.place {
-            Place::Table { schema, .. } => Some(*schema),
-            Place::Function(function) => Some(function.schema),
-            Place::Schema(_) | Place::Database => None,
+        match &self.location {
+            ObjectLocation::Table { schema, .. } => Some(*schema),
+            ObjectLocation::Function(function) => Some(function.schema),
+            ObjectLocation::Schema(_) | ObjectLocation::Database => None,
         }
     }
 }
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn grant(self, target: &Securable, spec: &GrantSpec) -> Result<()> {
-        let (change, authority) = (self.resolve(spec)?, self.context.authority()?);
+        let change = self.resolve(spec)?;
+        let authority = self.context.auth().authority()?;
         if let Securable::Schema(name) | Securable::AllInSchema(_, name) = target
             && self.catalog.schema(name)?.is_built_in_schema()
         {
             return self.grant_built_in(spec);
         }
         for object in self.objects(target)? {
-            let (kind, name) = (object.kind, &object.name);
+            let kind = object.kind;
+            let name = &object.name;
             let apply = |access: &mut Access| {
                 if (access.held_by(&authority, kind) | access.grantable_by(&authority, kind))
                     .is_empty()
@@ -110,7 +119,7 @@ impl Definer<'_> {
                 }
                 Ok(())
             };
-            // Whoever can change nothing must not keep others waiting.
+            // A role that can change nothing takes no lock, since it must not keep others waiting.
             match object.access.grantable_by(&authority, kind).is_empty() {
                 true => apply(&mut object.access.clone())?,
                 false => self.edit_access(&object, apply)?,
@@ -119,7 +128,8 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Everybody can use the built-in schemas, and what each is shown there follows from other privileges.
+    /// Carries out GRANT on a built-in schema, which changes nothing. Every role can use these
+    /// schemas, and its other privileges decide what it is shown there.
     fn grant_built_in(self, spec: &GrantSpec) -> Result<()> {
         let given = Privileges::USAGE | Privileges::SELECT | Privileges::EXECUTE;
         if !spec.is_grant || spec.privileges.is_none_or(|wanted| !given.contains(wanted)) {
@@ -138,37 +148,40 @@ impl Definer<'_> {
         Ok(AccessChange { is_grant, privileges, grantees, is_of_option, cascade })
     }
 
-    pub(super) fn objects(self, target: &Securable) -> Result<Vec<Object>> {
-        let (catalog, mode) = (self.catalog, LockMode::AccessShare);
+    pub(super) fn objects(self, target: &Securable) -> Result<Vec<OwnedObject>> {
+        let catalog = self.catalog;
+        let mode = LockMode::AccessShare;
         Ok(vec![match target {
             Securable::Table(name) => {
                 match catalog.behind_alias(catalog.open(name, mode)?, mode)? {
-                    Relation::Index(..) => {
+                    RelationRef::Index(..) => {
                         bail!(WRONG_OBJECT_TYPE, "\"{}\" is an index", name.name)
                     }
-                    Relation::System(_) => {
+                    RelationRef::System(_) => {
                         return Err(Error::unsupported(
                             "changing the privileges on a system catalog",
                         ));
                     }
-                    relation => Object::of_table(relation.changeable()?),
+                    relation => OwnedObject::of_table(relation.changeable()?),
                 }
             }
             Securable::Sequence(name) => {
-                Object::of_table(catalog.open(name, mode)?.require(RelationKind::Sequence)?)
+                OwnedObject::of_table(catalog.open(name, mode)?.require(RelationKind::Sequence)?)
             }
-            Securable::Function(function) => Object::of_function(self.find_function(function)?),
+            Securable::Function(function) => {
+                OwnedObject::of_function(self.find_function(function)?)
+            }
             Securable::Schema(name) => {
-                Object::of_schema(self.find_user_schema(name)?.ok_or_else(|| no_schema(name))?)
+                OwnedObject::of_schema(self.find_user_schema(name)?.ok_or_else(|| no_schema(name))?)
             }
             Securable::Database(name) => {
-                let database =
-                    Stored::of_cluster(&self.context.transaction.newest_view()).database(name)?;
-                Object::of_database(database.ok_or_else(|| no_database(name))?)
+                let database = CatalogReader::of_cluster(&self.context.transaction.newest_view())
+                    .database(name)?;
+                OwnedObject::of_database(database.ok_or_else(|| no_database(name))?)
             }
             Securable::AllInSchema(kind, name) => {
                 let schema = Some(catalog.usable_schema(name)?);
-                let mut all = Object::all(&catalog.newest())?;
+                let mut all = OwnedObject::all(&catalog.newest())?;
                 all.retain(|object| object.kind == *kind && object.schema() == schema);
                 return Ok(all);
             }
@@ -178,30 +191,36 @@ impl Definer<'_> {
     /// Changes the newest owner and grants of an object, unless it has been dropped meanwhile.
     pub(super) fn edit_access(
         self,
-        object: &Object,
+        object: &OwnedObject,
         edit: impl FnOnce(&mut Access) -> Result<()>,
     ) -> Result<()> {
         let catalog = self.catalog;
-        match &object.place {
-            &Place::Table { oid, .. } => match catalog.lock_table(oid, LockMode::AccessShare)? {
-                Some(_) => self.edit_table(oid, |table| edit(&mut table.access)),
-                None => Ok(()),
-            },
-            Place::Function(function) => {
+        match &object.location {
+            &ObjectLocation::Table { oid, .. } => {
+                match catalog.lock_table(oid, LockMode::AccessShare)? {
+                    Some(_) => self.edit_table(oid, |table| edit(&mut table.access)),
+                    None => Ok(()),
+                }
+            }
+            ObjectLocation::Function(function) => {
                 self.lock_function(function)?.map_or(Ok(()), |mut function| {
                     edit(&mut function.access).and_then(|()| catalog.put_function(&function))
                 })
             }
-            &Place::Schema(oid) => {
+            &ObjectLocation::Schema(oid) => {
                 catalog.lock_oid(oid, LOCK, Wait::Block)?;
                 catalog.newest().schema(oid)?.map_or(Ok(()), |mut schema| {
                     edit(&mut schema.access).and_then(|()| catalog.put_schema(&schema))
                 })
             }
-            Place::Database => lock_database(&self.context.transaction, &object.name, LOCK)?
-                .map_or(Ok(()), |mut it| {
-                    edit(&mut it.access).and_then(|()| catalog.put_database(&it))
-                }),
+            ObjectLocation::Database => {
+                lock_database(&self.context.transaction, &object.name, LOCK)?.map_or(
+                    Ok(()),
+                    |mut database| {
+                        edit(&mut database.access).and_then(|()| catalog.put_database(&database))
+                    },
+                )
+            }
         }
     }
 
@@ -226,10 +245,10 @@ impl Definer<'_> {
         schemas.extend(schemas.is_empty().then_some(None));
         let change = self.resolve(spec)?;
         for owner in self.roles(if owners.is_empty() { &[RoleRef::Current] } else { owners })? {
-            if !self.context.authority()?.includes(owner) {
+            if !self.context.auth().authority()?.includes(owner) {
                 bail!(INSUFFICIENT_PRIVILEGE, "permission denied to change default privileges");
             }
-            self.context.lock_role(owner, LOCK)?;
+            self.context.auth().lock_role(owner, LOCK)?;
             for &schema in &schemas {
                 let unchanged =
                     if schema.is_some() { Vec::new() } else { kind.default_grants(owner) };
@@ -241,10 +260,10 @@ impl Definer<'_> {
                         DefaultAccess { oid: self.catalog.new_oid()?, kind, schema, access }
                     }
                 };
-                default.access.change(kind, &change, &*self.context.authority_of(owner)?)?;
+                default.access.change(kind, &change, &*self.context.auth().authority_of(owner)?)?;
                 let grants = default.access.list(kind);
                 match grants.len() == unchanged.len()
-                    && grants.iter().all(|it| unchanged.contains(it))
+                    && grants.iter().all(|grant| unchanged.contains(grant))
                 {
                     true => self.catalog.remove_default_access(default.oid)?,
                     false => self.catalog.put_default_access(&default)?,
@@ -261,12 +280,12 @@ impl Definer<'_> {
         kind: ObjectKind,
         schema: Option<Oid>,
     ) -> Result<Access> {
-        let everywhere = self.default_access(self.context.use_role(owner)?, kind, None)?;
+        let everywhere = self.default_access(self.context.auth().use_role(owner)?, kind, None)?;
         let mut access = everywhere.map_or(Access::of(owner), |default| default.access);
         if let Some(added) = self.default_access(owner, kind, schema)?.filter(|_| schema.is_some())
         {
             let mut grants = access.list(kind).into_owned();
-            added.access.list(kind).iter().for_each(|&grant| merge(&mut grants, grant));
+            added.access.list(kind).iter().for_each(|&grant| merge_grant(&mut grants, grant));
             access.grants = Some(grants);
         }
         Ok(access)
@@ -279,6 +298,8 @@ impl Definer<'_> {
         schema: Option<Oid>,
     ) -> Result<Option<DefaultAccess>> {
         let mut all = self.catalog.newest().default_accesses()?.into_iter();
-        Ok(all.find(|it| (it.access.owner, it.kind, it.schema) == (owner, kind, schema)))
+        Ok(all.find(|default| {
+            (default.access.owner, default.kind, default.schema) == (owner, kind, schema)
+        }))
     }
 }

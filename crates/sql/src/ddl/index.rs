@@ -1,25 +1,22 @@
 //! Making and building indexes, and the keys that they enforce.
 
-use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};
-use tarn_types::{Error, Result, Type, bail, err, key};
-
-use super::names::is_system_column;
-use super::relation::name_taken;
-use super::{Definer, IndexSpec, KeySpec};
-use crate::access::{Need, Privileges};
-use crate::bind::{self, Purpose};
-use crate::catalog::{
-    Constraint, Index, IndexColumn, IndexKey, IndexKind, Name, Named, Oid, Relation, RelationKind,
-    Rule, Table, Timing,
+use tarn_bind::{ExprPurpose, IndexSpec, KeySpec};
+use tarn_catalog::{
+    Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, IntoSql, Name, NameEntry,
+    Oid, Privileges, Relation, RelationKind, RelationRef, Requirement, Timing, cannot_enforce,
+    is_system_column, operator_class,
 };
-use crate::error::IntoSql;
-use crate::expr::Expr;
-use crate::index::IndexEntry;
-use crate::table::about_constraint;
+use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};
+use tarn_plan::Expr;
+use tarn_types::{Error, Result, bail, err, key};
+
+use super::DdlExecutor;
+use super::relation::name_taken;
+use crate::table::{IndexEntry, about_constraint};
 
 const INDEX_COLUMNS_MAX: usize = 32;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_index(
         self,
         table: &Name,
@@ -27,9 +24,9 @@ impl Definer<'_> {
         if_not_exists: bool,
         spec: &IndexSpec,
     ) -> Result<()> {
-        let table = match self.open_relation(table, LockMode::Share, Need::Ownership)? {
-            relation @ (Relation::Table(_) | Relation::System(_)) => relation.into_table()?,
-            other @ Relation::Index(..) => {
+        let table = match self.open_relation(table, LockMode::Share, Requirement::Ownership)? {
+            relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_table()?,
+            other @ RelationRef::Index(..) => {
                 return Err(other.wrong_kind(format!("cannot open relation \"{}\"", table.name)));
             }
             other => {
@@ -40,7 +37,7 @@ impl Definer<'_> {
         };
         if !table.is_temporary() {
             let schema = self.catalog.schema_name(table.schema)?.unwrap_or_default();
-            self.context.require_in_schema(table.schema, &schema, Privileges::CREATE)?;
+            self.context.auth().require_in_schema(table.schema, &schema, Privileges::CREATE)?;
         }
         self.require_unused("CREATE INDEX", table.oid, &table.name)?;
         let index = self.resolve_index(&table, spec)?;
@@ -55,7 +52,7 @@ impl Definer<'_> {
     }
 
     /// Returns an index that has no OID, name or space yet.
-    pub(super) fn resolve_index(self, table: &Table, spec: &IndexSpec) -> Result<Index> {
+    pub(super) fn resolve_index(self, table: &Relation, spec: &IndexSpec) -> Result<Index> {
         if spec.keys.len() + spec.included.len() > INDEX_COLUMNS_MAX {
             bail!(TOO_MANY_COLUMNS, "cannot use more than {INDEX_COLUMNS_MAX} columns in an index");
         }
@@ -63,7 +60,7 @@ impl Definer<'_> {
         for key in &spec.keys {
             let column = self.index_column(table, spec.kind, key)?;
             if spec.kind > IndexKind::Unique
-                && columns.iter().any(|it| it.position() == column.position())
+                && columns.iter().any(|other| other.position() == column.position())
             {
                 let constraint =
                     if spec.kind == IndexKind::PrimaryKey { "primary key" } else { "unique" };
@@ -76,7 +73,9 @@ impl Definer<'_> {
             columns.push(column);
         }
         let record = |sql| {
-            Ok::<_, Error>(bind::record_expr(self.context, table, sql, Purpose::Predicate)?.0)
+            Ok::<_, Error>(
+                tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::Predicate)?.0,
+            )
         };
         Ok(Index {
             oid: Oid(0),
@@ -97,13 +96,18 @@ impl Definer<'_> {
         })
     }
 
-    fn index_column(self, table: &Table, kind: IndexKind, spec: &KeySpec) -> Result<IndexColumn> {
+    fn index_column(
+        self,
+        table: &Relation,
+        kind: IndexKind,
+        spec: &KeySpec,
+    ) -> Result<IndexColumn> {
         let column = |position: usize| (IndexKey::Column(position), table.columns[position].ty);
         let (key, ty) = match &spec.expr {
             None => column(position(table, kind, &spec.name)?),
             Some(sql) => {
                 let (source, expr) =
-                    bind::record_expr(self.context, table, sql, Purpose::IndexKey)?;
+                    tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::IndexKey)?;
                 let plain = expr.as_slot().filter(|slot| table.columns[slot.0].ty == expr.ty);
                 plain.map_or((IndexKey::Expression(source), expr.ty), |slot| column(slot.0))
             }
@@ -112,10 +116,14 @@ impl Definer<'_> {
             bail!(INVALID_TABLE_DEFINITION, "column \"{}\" has pseudo-type {ty}", spec.name);
         }
         if spec.is_collated {
-            bind::require_collatable(ty)?;
+            tarn_bind::require_collatable(ty)?;
         }
-        let operator_class =
-            spec.operator_class.as_deref().map(|it| operator_class(it, ty)).transpose()?.flatten();
+        let operator_class = spec
+            .operator_class
+            .as_deref()
+            .map(|class| operator_class(class, ty))
+            .transpose()?
+            .flatten();
         let column =
             IndexColumn { name: spec.name.clone(), key, ty, order: spec.order, operator_class };
         column.check_ordered().map(|()| column)
@@ -124,7 +132,7 @@ impl Definer<'_> {
     /// Names and builds an index, and adds it with its constraint to a table.
     pub(super) fn install_index(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         mut index: Index,
         name: Option<&str>,
         timing: Timing,
@@ -137,26 +145,26 @@ impl Definer<'_> {
         }
         let included = index.included.iter().map(|&at| table.columns[at].name.as_str());
         let columns: Vec<_> =
-            index.columns.iter().map(|it| it.name.as_str()).chain(included).collect();
+            index.columns.iter().map(|column| column.name.as_str()).chain(included).collect();
         let parts = match index.kind {
             IndexKind::PrimaryKey => (&[][..], "pkey"),
             IndexKind::UniqueConstraint => (&columns[..], "key"),
             IndexKind::Unique | IndexKind::Plain => (&columns[..], "idx"),
         };
         let oid = self.catalog.new_oid()?;
-        let name = self.claim_name(table, Named { oid, table: table.oid }, name, parts)?;
-        let (space, is_deferrable) =
-            (self.context.transaction.create_space().sql()?, timing != Timing::NotDeferrable);
+        let name = self.claim_name(table, NameEntry { oid, table: table.oid }, name, parts)?;
+        let space = self.context.transaction.create_space().sql()?;
+        let is_deferrable = timing != Timing::NotDeferrable;
         let position = table.indexes.len();
         table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
         self.build(table, position)?;
         self.add_key(table, position, timing)
     }
 
-    /// Makes a key of a unique index that exists.
+    /// Turns an existing unique index into a key constraint.
     pub(super) fn adopt_index(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         index_name: &str,
         kind: IndexKind,
         name: Option<&str>,
@@ -167,7 +175,7 @@ impl Definer<'_> {
         };
         check_one_primary_key(table, kind)?;
         let index = &mut table.indexes[position];
-        let is_ascending = index.columns.iter().all(|it| it.order == key::Order::ASCENDING);
+        let is_ascending = index.columns.iter().all(|column| column.order == key::Order::ASCENDING);
         match index.kind {
             IndexKind::Plain => bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a unique index"),
             IndexKind::Unique if index.is_computed() || !is_ascending => {
@@ -192,7 +200,7 @@ impl Definer<'_> {
     }
 
     /// Adds the constraints that an index stands for, if any.
-    fn add_key(self, table: &mut Table, position: usize, timing: Timing) -> Result<()> {
+    fn add_key(self, table: &mut Relation, position: usize, timing: Timing) -> Result<()> {
         let index = table.indexes[position].clone();
         if index.kind == IndexKind::PrimaryKey {
             index.positions().try_for_each(|position| self.add_not_null(table, position, None))?;
@@ -200,34 +208,42 @@ impl Definer<'_> {
         if !index.is_constraint() {
             return Ok(());
         }
-        let constraint = Constraint::new(self.catalog.new_oid()?, index.name, Rule::Key(index.oid));
+        let constraint =
+            Constraint::new(self.catalog.new_oid()?, index.name, ConstraintKind::Key(index.oid));
         table.push_constraint(Constraint { timing, ..constraint })
     }
 
     /// Fills an empty index. The table's lock keeps writers out, so the newest rows are all the rows.
-    pub(super) fn build(self, table: &Table, position: usize) -> Result<()> {
-        if table.lake.is_some() {
-            return Err(super::cannot_enforce(
-                table,
-                "an index, a primary key or a unique constraint",
-            ));
+    pub(super) fn build(self, table: &Relation, position: usize) -> Result<()> {
+        if table.is_lake() {
+            return Err(cannot_enforce(table, "an index, a primary key or a unique constraint"));
         }
         if self.is_empty(table)? {
             return Ok(());
         }
-        let (transaction, index) = (&self.context.transaction, &table.indexes[position]);
-        // Its entries may repeat, so the test for duplicates is a build of an index whose may not.
+        let transaction = &self.context.transaction;
+        let index = &table.indexes[position];
+        // The entries of a deferrable index may repeat. So duplicates are found by building a copy
+        // of the index that is not deferrable.
         if index.is_deferrable {
-            let (mut strict, space) = (table.clone(), transaction.create_space().sql()?);
+            let mut strict = table.clone();
+            let space = transaction.create_space().sql()?;
             strict.indexes[position] = Index { space, is_deferrable: false, ..index.clone() };
             self.build(&strict, position)?;
             transaction.drop_space(space).sql()?;
         }
-        let (mut evaluator, mut entry) = (self.evaluator(table)?, IndexEntry::default());
-        let rules = evaluator.rules.clone();
-        let rule = &rules.indexes[position];
-        let columns =
-            || rule.keys.iter().chain(&rule.predicate).flat_map(Expr::slots).map(|slot| slot.0);
+        let mut evaluator = self.evaluator(table)?;
+        let mut entry = IndexEntry::default();
+        let table_exprs = evaluator.table_exprs.clone();
+        let index_exprs = &table_exprs.indexes[position];
+        let columns = || {
+            index_exprs
+                .keys
+                .iter()
+                .chain(&index_exprs.predicate)
+                .flat_map(Expr::slots)
+                .map(|slot| slot.0)
+        };
         let mut loader = transaction.loader(&transaction.newest_view(), index.space);
         let failure = self.context.as_maintainer(table.access.owner, || {
             self.scan_rows(table, columns(), |row, values| {
@@ -239,9 +255,9 @@ impl Definer<'_> {
             Err(EngineError::DuplicateKey(key)) => key,
             result => return result.sql(),
         };
-        // A key cannot be decoded, so this looks for a row that has it.
-        // The owner may read it, but the caller may have only MAINTAIN.
-        let may_see = self.context.may(table, Privileges::SELECT)?;
+        // A key cannot be decoded, so this looks for a row that has the key. The owner may read
+        // that row, but the caller may have only MAINTAIN.
+        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
         let shown = self.context.as_maintainer(table.access.owner, || {
             self.scan_rows(table, columns(), |row, values| {
                 let has_key =
@@ -256,8 +272,11 @@ impl Definer<'_> {
 
     /// Builds one index again, or all those of a table.
     pub(super) fn reindex(self, kind: RelationKind, name: &Name) -> Result<()> {
-        let relation =
-            self.open_relation(name, LockMode::AccessExclusive, Need::AnyOf(Privileges::MAINTAIN))?;
+        let relation = self.open_relation(
+            name,
+            LockMode::AccessExclusive,
+            Requirement::AnyOf(Privileges::MAINTAIN),
+        )?;
         self.edit_table(relation.require(kind)?.oid, |table| {
             self.require_unused("REINDEX", table.oid, &table.name)?;
             for position in 0..table.indexes.len() {
@@ -269,8 +288,9 @@ impl Definer<'_> {
         })
     }
 
-    pub(super) fn rebuild(self, table: &mut Table, position: usize) -> Result<()> {
-        let (transaction, index) = (&self.context.transaction, &mut table.indexes[position]);
+    pub(super) fn rebuild(self, table: &mut Relation, position: usize) -> Result<()> {
+        let transaction = &self.context.transaction;
+        let index = &mut table.indexes[position];
         transaction.drop_index_space(index.space, table.space).sql()?;
         index.space = transaction.create_space().sql()?;
         index.has_default_formats = true;
@@ -278,26 +298,13 @@ impl Definer<'_> {
     }
 
     /// Frees the name and the space of an index.
-    pub(super) fn discard_index(self, table: &Table, index: &Index) -> Result<()> {
+    pub(super) fn discard_index(self, table: &Relation, index: &Index) -> Result<()> {
         self.catalog.free_name(table.schema, &index.name)?;
         self.context.transaction.drop_index_space(index.space, table.space).sql()
     }
 }
 
-impl IndexColumn {
-    pub(super) fn check_ordered(&self) -> Result<()> {
-        if !self.ty.is_ordered() {
-            bail!(
-                UNDEFINED_OBJECT,
-                "data type {} has no default operator class for access method \"btree\"",
-                self.ty
-            );
-        }
-        Ok(())
-    }
-}
-
-fn position(table: &Table, kind: IndexKind, name: &str) -> Result<usize> {
+fn position(table: &Relation, kind: IndexKind, name: &str) -> Result<usize> {
     if is_system_column(name) {
         bail!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported");
     }
@@ -307,7 +314,7 @@ fn position(table: &Table, kind: IndexKind, name: &str) -> Result<usize> {
         .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{name}\"{place} does not exist"))
 }
 
-fn check_one_primary_key(table: &Table, kind: IndexKind) -> Result<()> {
+fn check_one_primary_key(table: &Relation, kind: IndexKind) -> Result<()> {
     if kind == IndexKind::PrimaryKey && table.primary_key().is_some() {
         bail!(
             INVALID_TABLE_DEFINITION,
@@ -316,24 +323,4 @@ fn check_one_primary_key(table: &Table, kind: IndexKind) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Checks the name of an operator class, and returns it unless it is the type's default.
-pub(crate) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
-    let stem = name.strip_suffix("_ops").unwrap_or_default();
-    let accepted = match stem.strip_suffix("_pattern").unwrap_or(stem) {
-        "text" | "varchar" => &[Type::TEXT, Type::VARCHAR][..],
-        "bpchar" => &[Type::BPCHAR],
-        "array" if ty.element().is_some() => &[ty],
-        _ => &[Type::from_name(stem).map_err(|_| {
-            err!(
-                UNDEFINED_OBJECT,
-                "operator class \"{name}\" does not exist for access method \"btree\""
-            )
-        })?],
-    };
-    if !accepted.contains(&ty) {
-        bail!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}");
-    }
-    Ok((stem.ends_with("_pattern") || stem == "varchar").then(|| name.to_owned()))
 }

@@ -1,47 +1,46 @@
-//! Where the DDL of a lake table differs from that of any other.
+//! Where the DDL of a lake table differs from that of a row table.
 
 use std::sync::Arc;
 
-use tarn_types::{Error, Result, Type, Value, Volatility, err, row};
+use tarn_bind::NewRelation;
+use tarn_catalog::{Access, Attribute, MAIN_SCHEMA, Oid, Privileges, Relation, Schema};
+use tarn_plan::{Expr, Op, Slot};
+use tarn_types::{Result, Type, Value, Volatility, err, row};
 
-use super::{Definer, NewRelation};
-use crate::access::{Access, Privileges};
-use crate::bind;
-use crate::catalog::{Oid, Schema, Table};
-use crate::context::Context;
+use super::DdlExecutor;
 use crate::exec::Execution;
-use crate::expr::{Expr, Op, Slot};
-use crate::lake::{Attribute, MAIN_SCHEMA};
+use crate::transaction::Context;
 
 pub(crate) fn add_lake_schema(context: &Arc<Context>, name: &str) -> Result<()> {
-    let definer = Definer::new(context, &[]);
-    definer.add_schema(name, definer.lake_schema_access()?, false)
+    let executor = DdlExecutor::new(context, &[]);
+    executor.add_schema(name, executor.lake_schema_access()?, false)
 }
 
-/// Returns `None` unless the column has a default that is always the same. One that cannot be
-/// computed is an error only when it is used, as in any table.
+/// Returns a column's default if it is always the same. A default that cannot be computed gives
+/// `None`: as in any table, it is an error only when it is used.
 pub(crate) fn constant_default(
     context: &Context,
-    table: &Table,
+    table: &Relation,
     column: &Attribute,
 ) -> Result<Option<Value>> {
     if column.default.is_none() || column.generation.is_some() {
         return Ok(None);
     }
-    let default = bind::default_expr(context, column)?;
+    let default = tarn_bind::default_expr(context, column)?;
     // A user's function can be replaced, and must not run as whoever alters or copies the table.
     if default.calls_sql()
         || !default.parts().all(|part| part.own_volatility() == Volatility::Immutable)
     {
         return Ok(None);
     }
-    let (view, program) = (context.transaction.newest_view(), bind::row_program(context, table)?);
+    let view = context.transaction.newest_view();
+    let program = tarn_bind::row_program(context, table)?;
     let value =
         Execution::new(context.shared()?, view, program, Vec::new()).eval_for_row(&default, &[]);
     context.check().map(|()| value.ok())
 }
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn provide_main_schema(self, new: &NewRelation) -> Result<()> {
         let is_meant = new.lake.is_some() && new.name.schema.as_deref() == Some(MAIN_SCHEMA);
         if is_meant && self.catalog.find_schema(MAIN_SCHEMA)?.is_none() {
@@ -55,16 +54,18 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Anyone can look in a schema of the lake, so that a grant on a table is enough to use it.
+    /// Returns the owner and the grants of a new lake schema. Anyone can look in such a schema, so
+    /// that a grant on a table is enough to use the table.
     pub(super) fn lake_schema_access(self) -> Result<Access> {
-        if !self.context.authority()?.includes(Oid::METASTORE_ADMIN) {
-            self.context.require_in_database(Privileges::CREATE)?;
+        if !self.context.auth().authority()?.includes(Oid::METASTORE_ADMIN) {
+            self.context.auth().require_in_database(Privileges::CREATE)?;
         }
-        Ok(Access::of_open_schema(self.context.use_role(self.context.role())?))
+        Ok(Access::of_open_schema(self.context.auth().use_role(self.context.auth().role())?))
     }
 
-    /// Makes a new table, which has its columns, a lake table if it is to be one.
-    pub(super) fn choose_method(self, new: &NewRelation, table: &mut Table) -> Result<()> {
+    /// Makes a new table a lake table, if the statement asks for that. The table must have its
+    /// columns.
+    pub(super) fn choose_method(self, new: &NewRelation, table: &mut Relation) -> Result<()> {
         if let Some(options) = &new.lake {
             table.lake =
                 Some(self.context.lake()?.specify(&self.context.newest_host()?, table, options)?);
@@ -72,11 +73,12 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Stands in for a rewrite. Files never change, so they must either do as they are or be gone.
+    /// Takes the place of a rewrite. Files never change, so either they must be readable with the
+    /// new types, or the table must be empty.
     pub(super) fn convert_lake_table(
         self,
-        old: &Table,
-        table: &mut Table,
+        old: &Relation,
+        table: &mut Relation,
         changes: &[(usize, Expr)],
     ) -> Result<()> {
         let lake = self.context.lake()?;
@@ -90,7 +92,7 @@ impl Definer<'_> {
         if is_readable {
             let mut evaluator = self.evaluator(old)?;
             let missing: Vec<_> =
-                old.columns.iter().map(|it| it.missing_value()).collect::<Result<_>>()?;
+                old.columns.iter().map(|column| column.missing_value()).collect::<Result<_>>()?;
             for (position, conversion) in changes {
                 let stored = &mut table.columns[*position].missing;
                 stored.clear();
@@ -108,7 +110,8 @@ impl Definer<'_> {
     }
 }
 
-/// Returns whether the conversion goes straight to the new type. Any other on the way may change values.
+/// Returns whether a conversion goes straight to the new type. Any other type on the way may change
+/// values.
 fn is_plain_cast(conversion: &Expr, position: usize, old: Type, new: &Attribute) -> bool {
     let is_straight = match conversion.op {
         Op::Cast(_, types) => types == [old, new.ty],
@@ -116,9 +119,4 @@ fn is_plain_cast(conversion: &Expr, position: usize, old: Type, new: &Attribute)
         _ => return conversion.as_slot() == Some(Slot(position)),
     };
     is_straight && is_plain_cast(&conversion.args[0], position, old, new)
-}
-
-pub(crate) fn cannot_enforce(table: &Table, what: &str) -> Error {
-    err!(FEATURE_NOT_SUPPORTED, "lake table \"{}\" cannot have {what}", table.name)
-        .with_detail("Of the constraints, a lake table can enforce only NOT NULL and CHECK.")
 }

@@ -2,62 +2,69 @@
 
 use std::sync::Arc;
 
+use tarn_bind::{IdentitySpec, Like, SequenceOptions};
+use tarn_catalog::{
+    Constraint, ConstraintKind, Dependency, Generation, IndexKey, Oid, Privileges, Relation,
+    RelationLayout, RelationRef, Requirement, StoredSql,
+};
 use tarn_mvcc::LockMode;
 use tarn_types::{Error, Result};
 
-use super::{Definer, Identity, Like, SequenceOptions};
-use crate::access::{Need, Privileges};
-use crate::catalog::{
-    Constraint, Dependency, Generation, IndexKey, Layout, Relation, Rule, Source, Table,
-};
-use crate::sequence::definition;
+use super::DdlExecutor;
+use crate::transaction::definition;
 
 /// Where the columns of a model are in its copy.
 struct Mapping<'a> {
-    model: &'a Table,
-    copy: crate::catalog::Oid,
+    model: &'a Relation,
+    copy: Oid,
     start: usize,
 }
 
-impl Definer<'_> {
-    pub(super) fn open_model(self, like: &Like) -> Result<Arc<Table>> {
+impl DdlExecutor<'_> {
+    pub(super) fn open_model(self, like: &Like) -> Result<Arc<Relation>> {
         match self.open_relation(
             &like.table,
             LockMode::AccessShare,
-            Need::AnyOf(Privileges::SELECT),
+            Requirement::AnyOf(Privileges::SELECT),
         )? {
-            Relation::Table(model) | Relation::View(model) => Ok(model),
-            Relation::System(_) => Err(Error::unsupported("LIKE of a system catalog")),
+            RelationRef::Table(model) | RelationRef::View(model) => Ok(model),
+            RelationRef::System(_) => Err(Error::unsupported("LIKE of a system catalog")),
             other => Err(other
                 .wrong_kind(format!("relation \"{}\" is invalid in LIKE clause", other.name()))),
         }
     }
 
-    /// Copies all but the columns' names and types, which are in `table` from `start` on.
+    /// Copies the model's constraints, defaults, comments and indexes. The columns' names and types
+    /// are in `table` already, from `start` on.
     pub(super) fn copy_parts(
         self,
-        table: &mut Table,
+        table: &mut Relation,
         start: usize,
-        model: &Table,
+        model: &Relation,
         like: &Like,
     ) -> Result<()> {
         let mapping = Mapping { model, copy: table.oid, start };
         let comment = |comment: &Option<String>| comment.clone().filter(|_| like.comments);
         for constraint in &model.constraints {
-            let rule = match &constraint.rule {
-                Rule::NotNull(position) => Rule::NotNull(mapping.position(*position)),
-                Rule::Check(source) if like.checks => Rule::Check(mapping.source(source)),
+            let kind = match &constraint.kind {
+                ConstraintKind::NotNull(position) => {
+                    ConstraintKind::NotNull(mapping.position(*position))
+                }
+                ConstraintKind::Check(source) if like.checks => {
+                    ConstraintKind::Check(mapping.source(source))
+                }
                 _ => continue,
             };
-            let (oid, comment) = (self.catalog.new_oid()?, comment(&constraint.comment));
-            table.push_constraint(Constraint { oid, rule, comment, ..constraint.clone() })?;
+            let oid = self.catalog.new_oid()?;
+            let comment = comment(&constraint.comment);
+            table.push_constraint(Constraint { oid, kind, comment, ..constraint.clone() })?;
         }
         for (position, original) in model.live_columns() {
             let position = mapping.position(position);
             let column = &mut table.columns[position];
             column.comment = comment(&original.comment);
             if if original.is_generated() { like.generated } else { like.defaults } {
-                column.default = original.default.as_ref().map(|it| mapping.source(it));
+                column.default = original.default.as_ref().map(|default| mapping.source(default));
                 column.default_oid = self.catalog.new_oid()?;
                 column.generation = original.generation.filter(|_| original.is_generated());
             }
@@ -66,7 +73,7 @@ impl Definer<'_> {
             {
                 let sequence = self.catalog.table_for_update(sequence)?;
                 let options = SequenceOptions::like(definition(&sequence)?);
-                self.add_identity(table, position, &Identity { always, options })?;
+                self.add_identity(table, position, &IdentitySpec { always, options })?;
             }
         }
         for original in model.indexes.iter().filter(|_| like.indexes) {
@@ -77,10 +84,13 @@ impl Definer<'_> {
                     IndexKey::Expression(source) => IndexKey::Expression(mapping.source(source)),
                 };
             }
-            index.included.iter_mut().for_each(|it| *it = mapping.position(*it));
-            index.predicate = index.predicate.map(|it| mapping.source(&it));
+            index.included.iter_mut().for_each(|position| *position = mapping.position(*position));
+            index.predicate = index.predicate.map(|predicate| mapping.source(&predicate));
             index.comment = comment(&index.comment);
-            let timing = model.constraint_of(index.oid).map(|it| it.timing).unwrap_or_default();
+            let timing = model
+                .constraint_of(index.oid)
+                .map(|constraint| constraint.timing)
+                .unwrap_or_default();
             self.install_index(table, index, None, timing)?;
         }
         Ok(())
@@ -92,9 +102,11 @@ impl Mapping<'_> {
         self.start + self.model.live_columns().take_while(|(at, _)| *at < original).count()
     }
 
-    fn source(&self, original: &Source) -> Source {
+    fn source(&self, original: &StoredSql) -> StoredSql {
         let mut source = original.clone();
-        for Layout { relation, columns, .. } in &mut Arc::make_mut(&mut source.meanings).layouts {
+        for RelationLayout { relation, columns, .. } in
+            &mut Arc::make_mut(&mut source.resolutions).layouts
+        {
             *relation = self.copy;
             columns.iter_mut().for_each(|(at, _)| *at = self.position(*at));
         }

@@ -4,18 +4,18 @@
 
 use std::sync::Arc;
 
+use tarn_bind::Maintenance;
+use tarn_catalog::{IntoSql, Oid, Privileges, Relation, RelationRef, Requirement};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
-use super::{Definer, Maintenance};
-use crate::access::{Need, Privileges};
-use crate::catalog::{Oid, Relation, Table};
-use crate::error::IntoSql;
+use super::DdlExecutor;
+use crate::table::access_method;
 
 /// A locked table, and the positions of the columns to analyze.
-type Target = (Arc<Table>, Vec<usize>);
+type MaintainedTable = (Arc<Relation>, Vec<usize>);
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn maintain(self, maintenance: &Maintenance) -> Result<()> {
         let mut targets = self.named_targets(maintenance)?;
         if maintenance.vacuum {
@@ -26,7 +26,7 @@ impl Definer<'_> {
                 vacuumed => vacuumed.sql()?,
             }
             self.context.connection.make_room()?;
-            // That is for the statistics of VACUUM ANALYZE.
+            // The reserve lets VACUUM ANALYZE commit its statistics on a full disk.
             self.context.transaction.claim_reserve();
         }
         if maintenance.analyze {
@@ -36,8 +36,7 @@ impl Definer<'_> {
             }
             for (table, positions) in targets {
                 self.report(maintenance, "analyzing", &table);
-                // A lake table's statistics are gathered as its files are written.
-                if table.lake.is_none() {
+                if access_method(&table).needs_analysis() {
                     self.analyze(&table, &positions)?;
                 }
             }
@@ -45,7 +44,7 @@ impl Definer<'_> {
         Ok(())
     }
 
-    fn named_targets(self, maintenance: &Maintenance) -> Result<Vec<Target>> {
+    fn named_targets(self, maintenance: &Maintenance) -> Result<Vec<MaintainedTable>> {
         let mode = if maintenance.full {
             LockMode::AccessExclusive
         } else {
@@ -54,7 +53,7 @@ impl Definer<'_> {
         let mut targets = Vec::new();
         for (name, columns) in &maintenance.tables {
             let found = self.catalog.find(name)?;
-            if let Some(table) = found.as_ref().and_then(Relation::definition)
+            if let Some(table) = found.as_ref().and_then(RelationRef::definition)
                 && !self.may_maintain(table)?
             {
                 let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
@@ -63,14 +62,14 @@ impl Definer<'_> {
                 self.context.connection.warn(warning);
                 continue;
             }
-            let need = if self.context.authority()?.includes(Oid::DATABASE_OWNER) {
-                Need::Nothing
+            let requirement = if self.context.auth().authority()?.includes(Oid::DATABASE_OWNER) {
+                Requirement::Nothing
             } else {
-                Need::AnyOf(Privileges::MAINTAIN)
+                Requirement::AnyOf(Privileges::MAINTAIN)
             };
-            match self.open_relation(name, mode, need)? {
-                Relation::Table(table) => targets.push(target(table, columns)?),
-                Relation::Index(..) | Relation::View(_) | Relation::Sequence(_) => {
+            match self.open_relation(name, mode, requirement)? {
+                RelationRef::Table(table) => targets.push(target(table, columns)?),
+                RelationRef::Index(..) | RelationRef::View(_) | RelationRef::Sequence(_) => {
                     let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
                     let reason = format!("cannot {verb} non-tables or special system tables");
                     self.context.connection.warn(err!(
@@ -79,21 +78,21 @@ impl Definer<'_> {
                         name.name
                     ));
                 }
-                // Its rows are made when they are read, so there is nothing to keep up.
-                Relation::System(_) => {}
+                // A system table's rows are made when they are read, so it needs no maintenance.
+                RelationRef::System(_) => {}
             }
         }
         Ok(targets)
     }
 
-    fn all_targets(self) -> Result<Vec<Target>> {
+    fn all_targets(self) -> Result<Vec<MaintainedTable>> {
         let mut targets = Vec::new();
-        for table @ &Table { oid, .. } in &self.catalog.newest().tables()? {
+        for table @ &Relation { oid, .. } in &self.catalog.newest().tables()? {
             if self.catalog.is_of_another_session(table)? || !self.may_maintain(table)? {
                 continue;
             }
             self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
-            // It may have been changed or dropped during the wait.
+            // The table may have been changed or dropped during the wait.
             if let Some(table) = self.catalog.table(oid)? {
                 targets.push(target(table, &[])?);
             }
@@ -101,12 +100,12 @@ impl Definer<'_> {
         Ok(targets)
     }
 
-    fn may_maintain(self, table: &Table) -> Result<bool> {
-        Ok(self.context.authority()?.includes(Oid::DATABASE_OWNER)
-            || self.context.may(table, Privileges::MAINTAIN)?)
+    fn may_maintain(self, table: &Relation) -> Result<bool> {
+        Ok(self.context.auth().authority()?.includes(Oid::DATABASE_OWNER)
+            || self.context.auth().may(table, Privileges::MAINTAIN)?)
     }
 
-    fn report(self, maintenance: &Maintenance, action: &str, table: &Table) {
+    fn report(self, maintenance: &Maintenance, action: &str, table: &Relation) {
         if maintenance.verbose {
             let schema = self.catalog.schema_name(table.schema).ok().flatten().unwrap_or_default();
             let notice = err!(SUCCESSFUL_COMPLETION, "{action} \"{schema}.{}\"", table.name);
@@ -115,8 +114,8 @@ impl Definer<'_> {
     }
 }
 
-/// No columns means all of them.
-fn target(table: Arc<Table>, columns: &[String]) -> Result<Target> {
+/// Pairs a table with the positions of the named columns, or of all its columns if none is named.
+fn target(table: Arc<Relation>, columns: &[String]) -> Result<MaintainedTable> {
     let mut positions = Vec::new();
     for name in columns {
         let position = table.column(name)?;

@@ -1,84 +1,62 @@
-//! Making this node's lake tables those that a catalog server lists.
+//! Making this node's lake tables match those that a catalog server lists.
 //!
-//! Every statement on the node may be waiting for this, so it never waits for one of them. It changes
-//! a definition under its readers, who keep the one that they were bound to, and leaves a table as it
-//! is if a transaction is changing it too. That transaction can no longer commit.
+//! Every statement on the node may be waiting for the mirror, so the mirror never waits for a
+//! statement. It changes a definition under its readers, who keep the definition that they were
+//! bound to. If a transaction is changing a table too, the mirror leaves that table as it is, and
+//! the transaction can no longer commit.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use tarn_mvcc::SpaceId;
+use tarn_catalog::{
+    Dependency, Function, IntoSql, NameEntry, Oid, Persistence, Relation, RelationBody,
+};
 use tarn_types::{Error, Result, err};
 
-use super::Definer;
+use super::DdlExecutor;
 use super::relation::name_taken;
-use crate::access::Access;
-use crate::catalog::{Dependency, Function, Named, Oid, Persistence, Table, TableKind};
-use crate::error::IntoSql;
 use crate::lake::Host;
 
 /// A table as all nodes have it, and the name of its schema.
-pub type Listed = (String, Table);
-
-impl Table {
-    /// Returns a lake table without what is each node's own: its grants, and all OIDs but its own.
-    pub fn shared(&self) -> Result<Table> {
-        let is_local = |on: Dependency| ![self.oid, self.schema].contains(&on.owner());
-        if self.edges().iter().any(|edge| is_local(edge.on))
-            || self.columns.iter().any(|column| column.identity_sequence().is_some())
-        {
-            let name = &self.name;
-            return Err(err!(FEATURE_NOT_SUPPORTED, "lake table \"{name}\" cannot be shared")
-                .with_detail("It uses a sequence or a function that only this node has."));
-        }
-        let (schema, access) = (Oid(0), Access::of(Oid::POSTGRES_ROLE));
-        let mut shared = Table { schema, access, space: SpaceId::ROOT, ..self.clone() };
-        shared.columns.iter_mut().for_each(|column| column.default_oid = Oid(0));
-        shared.constraints.iter_mut().for_each(|constraint| constraint.oid = Oid(0));
-        Ok(shared)
-    }
-
-    fn revision(&self) -> Option<u64> {
-        self.lake.as_ref().map(|spec| spec.revision)
-    }
-}
+type ListedTable = (String, Relation);
 
 impl Host {
-    /// Takes all the lake's schemas and tables, and the schemas that have just ended. Returns why
-    /// any table has been left as it was.
+    /// Brings the local definitions up to the lake's. `schemas` and `tables` are all that the lake
+    /// has, and `ended` are the schemas that it has just dropped. Returns the reasons why any
+    /// object was left as it was.
     pub fn mirror(
         &self,
         (schemas, ended): (&[String], &[String]),
-        tables: &[Listed],
+        tables: &[ListedTable],
     ) -> Result<Vec<Error>> {
-        let (definer, mut left) = (Definer::new(&self.context, &[]), Vec::new());
+        let executor = DdlExecutor::new(&self.context, &[]);
+        let mut left = Vec::new();
         for name in schemas {
-            left.extend(definer.attempt(false, || definer.provide_schema(name))?);
+            left.extend(executor.attempt(false, || executor.provide_schema(name))?);
         }
         let local = self.lake_tables()?;
-        for table in local.iter().filter(|it| tables.iter().all(|(_, new)| new.oid != it.oid)) {
-            // Its readers may finish first, unless another table needs the name.
+        for table in local.iter().filter(|old| tables.iter().all(|(_, new)| new.oid != old.oid)) {
+            // A dropped table's readers may finish first, unless another table needs its name.
             let name = (self.schema_of(table)?, &table.name);
             let is_urgent =
                 tables.iter().any(|(schema, new)| (schema, &new.name) == (&name.0, name.1));
-            let drop = || definer.drop_objects(&[Dependency::Table(table.oid)], true);
-            left.extend(definer.attempt(is_urgent, drop)?);
+            let drop = || executor.drop_objects(&[Dependency::Table(table.oid)], true);
+            left.extend(executor.attempt(is_urgent, drop)?);
         }
-        let is_current = |new: &Table| {
-            local.iter().any(|it| (it.oid, it.revision()) == (new.oid, new.revision()))
+        let is_current = |new: &Relation| {
+            local.iter().any(|old| (old.oid, old.revision()) == (new.oid, new.revision()))
         };
         let changed: Vec<_> = tables.iter().filter(|(_, new)| !is_current(new)).collect();
-        // Together, two tables can swap names.
-        if definer.attempt(true, || definer.mirror_tables(&changed))?.is_some() {
+        // All the tables are tried together first, so that two tables can swap names.
+        if executor.attempt(true, || executor.mirror_tables(&changed))?.is_some() {
             for table in changed {
-                left.extend(definer.attempt(true, || definer.mirror_tables(&[table]))?);
+                left.extend(executor.attempt(true, || executor.mirror_tables(&[table]))?);
             }
         }
         for name in ended {
-            // It stays if this node has objects of its own in it.
-            if let Some(schema) = definer.catalog.find_schema(name)?.filter(|&it| it != Oid::PUBLIC)
+            // The schema stays if this node has objects of its own in it.
+            if let Some(schema) =
+                executor.catalog.find_schema(name)?.filter(|&schema| schema != Oid::PUBLIC)
             {
-                definer.attempt(false, || {
-                    definer.drop_objects(&[Dependency::Schema(schema)], false)
+                executor.attempt(false, || {
+                    executor.drop_objects(&[Dependency::Schema(schema)], false)
                 })?;
             }
         }
@@ -89,16 +67,17 @@ impl Host {
     }
 }
 
-impl Definer<'_> {
-    /// Undoes the work if it fails, and returns why it did.
+impl DdlExecutor<'_> {
+    /// Does work under a savepoint. If the work fails, undoes it and returns the error.
     fn attempt(
         self,
         skips_locks: bool,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Option<Error>> {
+        // The engine's savepoint is enough, since only definitions change and no user's code runs.
         let transaction = &self.context.transaction;
         let savepoint = transaction.savepoint().sql()?;
-        self.context.skips_locks.store(skips_locks, Relaxed);
+        self.context.catalog_state.set_skips_locks(skips_locks);
         let failure = work().err();
         if failure.is_some() {
             transaction.rollback_to(savepoint);
@@ -115,7 +94,7 @@ impl Definer<'_> {
         }
     }
 
-    fn mirror_tables(self, tables: &[&Listed]) -> Result<()> {
+    fn mirror_tables(self, tables: &[&ListedTable]) -> Result<()> {
         let mut known = Vec::new();
         for (_, new) in tables {
             let exists = self.catalog.table(new.oid)?.is_some();
@@ -132,22 +111,24 @@ impl Definer<'_> {
             .try_for_each(|((schema, new), old)| self.mirror_table(schema, new, old))
     }
 
-    fn mirror_table(self, schema: &str, new: &Table, old: Option<Table>) -> Result<()> {
+    fn mirror_table(self, schema: &str, new: &Relation, old: Option<Relation>) -> Result<()> {
         self.provide_schema(schema)?;
-        let (oid, name) = (new.oid, &new.name);
-        let Some(schema) = self.catalog.find_schema(schema)?.filter(|it| !it.is_built_in_schema())
+        let oid = new.oid;
+        let name = &new.name;
+        let Some(schema) =
+            self.catalog.find_schema(schema)?.filter(|schema| !schema.is_built_in_schema())
         else {
             return Err(err!(RESERVED_NAME, "schema \"{schema}\" cannot hold tables"));
         };
-        if !self.catalog.claim_name(schema, name, Named { oid, table: oid })? {
+        if !self.catalog.claim_name(schema, name, NameEntry { oid, table: oid })? {
             return Err(name_taken(name));
         }
         let blank = || {
             let owner = (oid, Oid::POSTGRES_ROLE);
-            self.blank(owner, schema, name, TableKind::Rows, Persistence::Permanent)
+            self.blank(owner, schema, name, RelationBody::Table, Persistence::Permanent)
         };
-        let Table { access, space, .. } = old.map_or_else(blank, Ok)?;
-        let mut table = Table { schema, access, space, ..new.clone() };
+        let Relation { access, space, .. } = old.map_or_else(blank, Ok)?;
+        let mut table = Relation { schema, access, space, ..new.clone() };
         for column in table.columns.iter_mut().filter(|column| column.default.is_some()) {
             column.default_oid = self.catalog.new_oid()?;
         }
@@ -158,16 +139,19 @@ impl Definer<'_> {
     }
 
     /// Drops this node's views and functions that use a column which has gone or changed its type.
-    fn drop_outdated_dependents(self, old: &Table, new: &Table) -> Result<()> {
-        let form = |table: &Table, at: usize| {
+    fn drop_outdated_dependents(self, old: &Relation, new: &Relation) -> Result<()> {
+        let form = |table: &Relation, at: usize| {
             let id = table.lake.as_ref().and_then(|spec| spec.field_ids.get(&at).copied());
             table.columns.get(at).map(|column| (column.ty, column.typmod, column.dropped, id))
         };
         let is_outdated = |on| matches!(on, Dependency::Column(oid, at) if oid == old.oid && form(old, at) != form(new, at));
         let stored = self.catalog.newest();
-        let (tables, functions) = (stored.dependents(old.oid)?, stored.functions()?);
-        let edges =
-            tables.iter().flat_map(Table::edges).chain(functions.iter().flat_map(Function::edges));
+        let tables = stored.dependents(old.oid)?;
+        let functions = stored.functions()?;
+        let edges = tables
+            .iter()
+            .flat_map(Relation::edges)
+            .chain(functions.iter().flat_map(Function::edges));
         let doomed: Vec<_> =
             edges.filter(|edge| is_outdated(edge.on)).map(|edge| edge.object).collect();
         for &object in &doomed {

@@ -1,29 +1,31 @@
 //! Changing who owns objects, and what stands between a role and DROP ROLE.
 
+use tarn_catalog::{
+    CatalogReader, Dependency, ObjectKind, Oid, Privileges, RoleAttributes, denied, denied_to,
+};
 use tarn_types::{Result, bail, err};
 
-use super::Definer;
-use super::grant::{Object, Place};
-use crate::access::{Attributes, ObjectKind, Privileges, denied, denied_to};
-use crate::catalog::{Dependency, Oid, Stored};
+use super::DdlExecutor;
+use super::grant::{ObjectLocation, OwnedObject};
 
 /// As in PostgreSQL, a message lists no more objects than this.
 const LISTED_MAX: usize = 100;
 
-impl Definer<'_> {
-    pub(super) fn change_owner(self, object: &Object, owner: Oid) -> Result<()> {
+impl DdlExecutor<'_> {
+    pub(super) fn change_owner(self, object: &OwnedObject, owner: Oid) -> Result<()> {
         let context = self.context;
         if object.access.owner == owner {
             return Ok(());
         }
-        context.require_owner(&object.access, &object.kind.noun(), &object.name)?;
+        context.auth().require_owner(&object.access, &object.kind.noun(), &object.name)?;
         self.require_becoming(owner)?;
-        match (&object.place, object.schema()) {
-            _ if context.authority()?.is_superuser => {}
+        match (&object.location, object.schema()) {
+            _ if context.auth().authority()?.is_superuser => {}
             (_, Some(schema)) => {
                 let held = context
+                    .auth()
                     .access_to_schema(schema)?
-                    .held_by(&*context.authority_of(owner)?, ObjectKind::Schema);
+                    .held_by(&*context.auth().authority_of(owner)?, ObjectKind::Schema);
                 if !held.contains(Privileges::CREATE) {
                     return Err(denied(
                         "schema",
@@ -31,15 +33,17 @@ impl Definer<'_> {
                     ));
                 }
             }
-            (Place::Schema(_), _) => context.require_in_database(Privileges::CREATE)?,
-            _ => context.require_attribute(Attributes::CREATEDB, "change owner of database")?,
+            (ObjectLocation::Schema(_), _) => {
+                context.auth().require_in_database(Privileges::CREATE)?
+            }
+            _ => context
+                .auth()
+                .require_attribute(RoleAttributes::CREATEDB, "change owner of database")?,
         }
-        if let Place::Table { oid, .. } = object.place {
-            if self
-                .catalog
-                .table(oid)?
-                .is_some_and(|it| it.as_sequence().is_some_and(|it| it.owner.is_some()))
-            {
+        if let ObjectLocation::Table { oid, .. } = object.location {
+            if self.catalog.table(oid)?.is_some_and(|table| {
+                table.as_sequence().is_some_and(|sequence| sequence.owner.is_some())
+            }) {
                 return Err(err!(
                     FEATURE_NOT_SUPPORTED,
                     "cannot change owner of sequence \"{}\"",
@@ -58,16 +62,16 @@ impl Definer<'_> {
     }
 
     pub(super) fn require_becoming(self, role: Oid) -> Result<()> {
-        let roles = self.context.roles()?;
-        if !roles.can_become(self.context.role(), role) {
+        let roles = self.context.auth().roles()?;
+        if !roles.can_become(self.context.auth().role(), role) {
             bail!(INSUFFICIENT_PRIVILEGE, "must be able to SET ROLE \"{}\"", roles.name(role));
         }
         Ok(())
     }
 
-    fn set_owner_of(self, object: &Object, owner: Oid) -> Result<()> {
+    fn set_owner_of(self, object: &OwnedObject, owner: Oid) -> Result<()> {
         self.edit_access(object, |access| {
-            self.context.require_owner(access, &object.kind.noun(), &object.name)?;
+            self.context.auth().require_owner(access, &object.kind.noun(), &object.name)?;
             access.set_owner(owner);
             Ok(())
         })
@@ -75,23 +79,26 @@ impl Definer<'_> {
 
     pub(super) fn reassign_owned(self, roles: &[Oid], heir: Oid) -> Result<()> {
         self.require_authority(roles.iter().chain([&heir]), "reassign objects")?;
-        let mut owned =
-            self.nearby_objects()?.into_iter().filter(|it| roles.contains(&it.access.owner));
+        let mut owned = self
+            .nearby_objects()?
+            .into_iter()
+            .filter(|object| roles.contains(&object.access.owner));
         owned.try_for_each(|object| self.set_owner_of(&object, heir))
     }
 
     pub(super) fn drop_owned(self, roles: &[Oid], cascade: bool) -> Result<()> {
         self.require_authority(roles.iter(), "drop objects")?;
-        let (mut doomed, authority) = (Vec::new(), self.context.authority()?);
+        let mut doomed = Vec::new();
+        let authority = self.context.auth().authority()?;
         for object in self.nearby_objects()? {
-            match (&object.place, roles.contains(&object.access.owner)) {
-                (&Place::Table { oid, .. }, true) => doomed.push(Dependency::Table(oid)),
-                (Place::Function(function), true) => {
+            match (&object.location, roles.contains(&object.access.owner)) {
+                (&ObjectLocation::Table { oid, .. }, true) => doomed.push(Dependency::Table(oid)),
+                (ObjectLocation::Function(function), true) => {
                     doomed.push(Dependency::Function(function.oid))
                 }
-                (&Place::Schema(oid), true) => doomed.push(Dependency::Schema(oid)),
-                (Place::Database, true) => {}
-                // Only whoever could revoke a privilege can take it away.
+                (&ObjectLocation::Schema(oid), true) => doomed.push(Dependency::Schema(oid)),
+                (ObjectLocation::Database, true) => {}
+                // Only a role that could revoke a privilege can take it away here.
                 (_, false) if !authority.includes(object.access.owner) => {}
                 (_, false) => {
                     for &role in roles.iter().filter(|&&role| object.access.mentions(role)) {
@@ -116,28 +123,35 @@ impl Definer<'_> {
         mut roles: impl Iterator<Item = &'a Oid>,
         action: &str,
     ) -> Result<()> {
-        let (authority, all) = (self.context.authority()?, self.context.roles()?);
+        let authority = self.context.auth().authority()?;
+        let all = self.context.auth().roles()?;
         roles.find(|&&role| !authority.includes(role)).map_or(Ok(()), |&role| {
             Err(denied_to(action, format_args!("privileges of role \"{}\"", all.name(role))))
         })
     }
 
     /// Lists the databases, and the objects of this one.
-    fn nearby_objects(self) -> Result<Vec<Object>> {
-        let databases = Stored::of_cluster(&self.context.transaction.newest_view()).databases()?;
-        let mut all = Object::all(&self.catalog.newest())?;
-        all.extend(databases.into_iter().map(Object::of_database));
+    fn nearby_objects(self) -> Result<Vec<OwnedObject>> {
+        let databases =
+            CatalogReader::of_cluster(&self.context.transaction.newest_view()).databases()?;
+        let mut all = OwnedObject::all(&self.catalog.newest())?;
+        all.extend(databases.into_iter().map(OwnedObject::of_database));
         Ok(all)
     }
 
     /// Fails if anything, in any database, belongs to a role or has been granted to it.
     pub(super) fn require_unmentioned(self, role: Oid, name: &str) -> Result<()> {
-        let mentioning =
-            |objects: Vec<Object>| objects.into_iter().filter(move |it| it.access.mentions(role));
-        let count_defaults = |stored: &Stored| -> Result<usize> {
-            Ok(stored.default_accesses()?.iter().filter(|it| it.access.mentions(role)).count())
+        let mentioning = |objects: Vec<OwnedObject>| {
+            objects.into_iter().filter(move |object| object.access.mentions(role))
         };
-        let describe = |Object { kind, name, access, .. }| {
+        let count_defaults = |stored: &CatalogReader| -> Result<usize> {
+            Ok(stored
+                .default_accesses()?
+                .iter()
+                .filter(|access| access.access.mentions(role))
+                .count())
+        };
+        let describe = |OwnedObject { kind, name, access, .. }| {
             format!(
                 "{} {} {name}",
                 if access.owner == role { "owner of" } else { "privileges for" },
@@ -150,10 +164,10 @@ impl Definer<'_> {
             (count_defaults(&self.catalog.newest())? > 0).then(|| "default privileges".to_owned()),
         );
         let everything = self.context.engine().view();
-        for database in Stored::of_cluster(&everything).databases()? {
-            let stored = Stored::of(&database, &everything);
-            let count = mentioning(Object::all(&stored)?).count() + count_defaults(&stored)?;
-            if count > 0 && database.oid != self.context.connection.database.oid {
+        for database in CatalogReader::of_cluster(&everything).databases()? {
+            let stored = CatalogReader::of(&database, &everything);
+            let count = mentioning(OwnedObject::all(&stored)?).count() + count_defaults(&stored)?;
+            if count > 0 && database.oid != self.context.connection.database().oid {
                 lines.push(format!("{count} objects in database {}", database.name));
             }
         }

@@ -1,32 +1,30 @@
 //! What tables, views and sequences have in common: being made, renamed, moved and dropped.
 
-use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, bail, err, quote_identifier};
-
-use super::names::{is_system_column, made_up};
-use super::{Definer, Dropping, NewRelation};
-use crate::access::{Need, ObjectKind};
-use crate::catalog::{
-    Attribute, Dependency, Name, Named, Oid, OnCommit, Persistence, Relation, RelationKind,
-    TEMPORARY_ALIAS, Table, TableKind, no_relation,
+use super::temporary::OnCommitActions;
+use tarn_bind::{Dropping, NewRelation};
+use tarn_catalog::{
+    Dependency, IntoSql, Name, NameEntry, ObjectKind, Oid, OnCommit, Persistence, Relation,
+    RelationBody, RelationKind, RelationRef, Requirement, TEMPORARY_ALIAS, default_name,
+    no_relation,
 };
-use crate::error::IntoSql;
+use tarn_mvcc::{LockMode, Wait};
+use tarn_types::{Error, Result, SqlState, bail, err, quote_identifier};
 
-/// Dropped columns count too.
-const COLUMNS_MAX: usize = 1600;
+use super::DdlExecutor;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     /// Returns, and locks, the schema that a new relation goes in.
     pub(super) fn schema_for(self, new: &NewRelation) -> Result<Oid> {
         let is_temporary = matches!(new.persistence, Persistence::Temporary(_));
         if is_temporary && new.name.schema.is_none() {
             return self.catalog.temporary_schema();
         }
-        let schema =
-            match new.lake.is_some() && self.context.authority()?.includes(Oid::METASTORE_ADMIN) {
-                true => self.catalog.intended_schema(&new.name)?,
-                false => self.catalog.creation_schema(&new.name)?,
-            };
+        let schema = match new.lake.is_some()
+            && self.context.auth().authority()?.includes(Oid::METASTORE_ADMIN)
+        {
+            true => self.catalog.intended_schema(&new.name)?,
+            false => self.catalog.creation_schema(&new.name)?,
+        };
         if is_temporary && !self.catalog.is_own_temporary(schema)? {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -36,20 +34,25 @@ impl Definer<'_> {
         Ok(schema)
     }
 
-    /// Takes a relation's name and returns its definition, which has no columns and is not yet
-    /// stored. Returns `None` if IF NOT EXISTS skips it.
-    pub(super) fn new_relation(self, new: &NewRelation, kind: TableKind) -> Result<Option<Table>> {
+    /// Claims a relation's name and returns its definition, which has no columns and is not yet
+    /// stored. Returns `None` if IF NOT EXISTS skips the relation.
+    pub(super) fn new_relation(
+        self,
+        new: &NewRelation,
+        body: RelationBody,
+    ) -> Result<Option<Relation>> {
         self.provide_main_schema(new)?;
-        let (schema, name) = (self.schema_for(new)?, &new.name.name);
-        // Looking first spares a statement that is skipped from taking an xid.
+        let schema = self.schema_for(new)?;
+        let name = &new.name.name;
+        // Looking the name up first means that a skipped statement takes no xid.
         if self.catalog.named(schema, name)?.is_none() {
             let oid = match new.lake {
                 Some(_) => self.context.lake()?.new_oid(&self.context.newest_host()?)?,
                 None => self.catalog.new_oid()?,
             };
-            if self.catalog.claim_name(schema, name, Named { oid, table: oid })? {
+            if self.catalog.claim_name(schema, name, NameEntry { oid, table: oid })? {
                 return self
-                    .blank((oid, self.context.role()), schema, name, kind, new.persistence)
+                    .blank((oid, self.context.auth().role()), schema, name, body, new.persistence)
                     .map(Some);
             }
         }
@@ -61,29 +64,29 @@ impl Definer<'_> {
         (oid, owner): (Oid, Oid),
         schema: Oid,
         name: &str,
-        kind: TableKind,
+        body: RelationBody,
         mut persistence: Persistence,
-    ) -> Result<Table> {
+    ) -> Result<Relation> {
         if !matches!(persistence, Persistence::Temporary(_))
             && self.catalog.is_own_temporary(schema)?
         {
             persistence = Persistence::Temporary(OnCommit::PreserveRows);
         }
         if let Persistence::Temporary(OnCommit::Drop | OnCommit::DeleteRows) = persistence {
-            self.context.connection.on_commit.lock().push(oid);
+            OnCommitActions::list(&self.context.connection, oid);
         }
         self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
-        let object_kind = if let TableKind::Sequence(_) = kind {
+        let object_kind = if let RelationBody::Sequence(_) = body {
             ObjectKind::Sequence
         } else {
             ObjectKind::Table
         };
-        Ok(Table {
+        Ok(Relation {
             access: self.new_access(owner, object_kind, Some(schema))?,
             oid,
             schema,
             name: name.to_owned(),
-            kind,
+            body,
             persistence,
             space: self.context.transaction.create_space().sql()?,
             rewrites: 0,
@@ -93,14 +96,16 @@ impl Definer<'_> {
             comment: None,
             lake: None,
             alias_of: None,
+            disabled_keys: Default::default(),
         })
     }
 
-    /// Takes the given name, or else the first free one like `t_a_key`, for a part of a table.
+    /// Claims a name for a part of a table: the given name, or else the first free one like
+    /// `t_a_key`.
     pub(super) fn claim_name(
         self,
-        table: &Table,
-        named: Named,
+        table: &Relation,
+        named: NameEntry,
         given: Option<&str>,
         (columns, label): (&[&str], &str),
     ) -> Result<String> {
@@ -109,7 +114,7 @@ impl Definer<'_> {
         }
         let mut attempt = 0;
         loop {
-            let name = made_up(&table.name, columns, label, attempt);
+            let name = default_name(&table.name, columns, label, attempt);
             if table.find_constraint(&name).is_none()
                 && self.catalog.claim_name(table.schema, &name, named)?
             {
@@ -119,13 +124,13 @@ impl Definer<'_> {
         }
     }
 
-    fn take_name(self, schema: Oid, name: &str, named: Named) -> Result<()> {
+    fn take_name(self, schema: Oid, name: &str, named: NameEntry) -> Result<()> {
         if self.catalog.claim_name(schema, name, named)? { Ok(()) } else { Err(name_taken(name)) }
     }
 
-    /// Renames a table, or the index of it that has the OID `oid`.
-    pub(super) fn rename(self, table: &mut Table, oid: Oid, name: &str) -> Result<()> {
-        self.take_name(table.schema, name, Named { oid, table: table.oid })?;
+    /// Renames a table, or the one of its indexes that has the OID `oid`.
+    pub(super) fn rename(self, table: &mut Relation, oid: Oid, name: &str) -> Result<()> {
+        self.take_name(table.schema, name, NameEntry { oid, table: table.oid })?;
         if let Some(old) = table.constraint_of(oid).map(|constraint| constraint.oid) {
             table.rename_constraint(old, name)?;
         }
@@ -136,7 +141,7 @@ impl Definer<'_> {
     }
 
     /// Moves a relation to another schema, with its indexes and the sequences that it owns.
-    pub(super) fn set_schema(self, table: &Table, name: &str) -> Result<()> {
+    pub(super) fn set_schema(self, table: &Relation, name: &str) -> Result<()> {
         if table.is_temporary() || name.starts_with(TEMPORARY_ALIAS) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
         }
@@ -156,7 +161,7 @@ impl Definer<'_> {
                     if !self.catalog.claim_name(
                         schema,
                         part_name,
-                        Named { oid: part, table: oid },
+                        NameEntry { oid: part, table: oid },
                     )? {
                         bail!(
                             DUPLICATE_TABLE,
@@ -183,28 +188,30 @@ impl Definer<'_> {
             let mut missing =
                 err!(UNDEFINED_TABLE, "{} \"{}\" does not exist", kind.noun(), name.name);
             if kind == RelationKind::Index {
-                missing.code = tarn_types::SqlState::UNDEFINED_OBJECT;
+                missing.code = SqlState::UNDEFINED_OBJECT;
             }
-            let mode = (LockMode::AccessExclusive, Need::OwnershipToDrop);
+            let mode = (LockMode::AccessExclusive, Requirement::OwnershipToDrop);
             let Some(relation) = self.lock_or_skip(name, mode, dropping.if_exists, missing)? else {
                 continue;
             };
             relation.changeable()?;
             let table = relation.require(kind).map_err(|error| {
-                let (verb, noun) =
-                    (relation.kind().noun().to_uppercase(), relation.kind().with_article());
+                let verb = relation.kind().noun().to_uppercase();
+                let noun = relation.kind().with_article();
                 error.with_hint(format!("Use DROP {verb} to remove {noun}."))
             })?;
-            let (oid, owner) = (
-                relation.oid(),
-                table.as_sequence().filter(|it| it.is_identity).and_then(|it| it.owner),
-            );
+            let oid = relation.oid();
+            let owner = table
+                .as_sequence()
+                .filter(|sequence| sequence.is_identity)
+                .and_then(|sequence| sequence.owner);
             let holder = match (table.constraint_of(oid), owner) {
                 (Some(_), _) => Some(Dependency::Index(table.oid, oid)),
                 (_, owner) => owner.map(|(table, position)| Dependency::Column(table, position)),
             };
             if let Some(holder) = holder {
-                let (name, holder) = (quote_identifier(relation.name()), self.describe(holder)?);
+                let name = quote_identifier(relation.name());
+                let holder = self.describe(holder)?;
                 let message =
                     format!("cannot drop {} {name} because {holder} requires it", kind.noun());
                 return Err(err!(DEPENDENT_OBJECTS_STILL_EXIST, "{message}")
@@ -222,44 +229,16 @@ impl Definer<'_> {
         self.drop_objects(&targets, dropping.cascade)
     }
 
-    /// Finds and locks a relation that must exist. Unlike a query, DDL tells of a missing schema.
-    pub(super) fn open_relation(self, name: &Name, mode: LockMode, need: Need) -> Result<Relation> {
-        self.lock_or_skip(name, (mode, need), false, no_relation(name))?
+    /// Finds and locks a relation that must exist. Unlike a query, DDL reports a missing schema as
+    /// such.
+    pub(super) fn open_relation(
+        self,
+        name: &Name,
+        mode: LockMode,
+        requirement: Requirement,
+    ) -> Result<RelationRef> {
+        self.lock_or_skip(name, (mode, requirement), false, no_relation(name))?
             .ok_or_else(|| no_relation(name))
-    }
-}
-
-impl Table {
-    /// Returns the position that the column gets.
-    pub(super) fn push_column(&mut self, column: Attribute) -> Result<usize> {
-        let Attribute { name, ty, .. } = &column;
-        if self.columns.len() >= COLUMNS_MAX {
-            bail!(TOO_MANY_COLUMNS, "tables can have at most {COLUMNS_MAX} columns");
-        }
-        if self.find_column(name).is_some() {
-            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
-        }
-        self.check_column_name(name)?;
-        if ty.is_pseudo() {
-            bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
-        }
-        self.columns.push(column);
-        Ok(self.columns.len() - 1)
-    }
-
-    /// Fails unless a column can be given this name.
-    pub(super) fn check_column_name(&self, name: &str) -> Result<()> {
-        if self.find_column(name).is_some() {
-            bail!(
-                DUPLICATE_COLUMN,
-                "column \"{name}\" of relation \"{}\" already exists",
-                self.name
-            );
-        }
-        if self.has_rows() && is_system_column(name) {
-            bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
-        }
-        Ok(())
     }
 }
 

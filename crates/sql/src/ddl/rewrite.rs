@@ -1,41 +1,42 @@
 //! Changing the types of columns, and writing all the rows of a table anew.
 
+use tarn_bind::{Alteration, ExprPurpose, Retype, SequenceOptions};
+use tarn_catalog::{Attribute, ConstraintKind, Dependency, IndexKey, IntoSql, Relation};
 use tarn_mvcc::LockMode;
+use tarn_plan::{Expr, Op, Slot};
 use tarn_types::{Cast, Coercion, Result, Type, Value, bail, err, quote_identifier, row};
 
+use super::DdlExecutor;
 use super::column::own_column;
 use super::foreign_key::check_comparable;
 use super::sequence::check_identity_type;
-use super::{Alteration, Definer, Retype, SequenceOptions};
-use crate::bind::{self, Purpose};
-use crate::catalog::{Attribute, Dependency, IndexKey, Rule, Table};
-use crate::error::IntoSql;
-use crate::expr::{Expr, Op, Slot};
+use crate::table::replace_spaces;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     /// Copies the rows that `old` describes to new spaces, with new values in some columns.
     pub(super) fn rewrite(
         self,
-        old: &Table,
-        table: &mut Table,
+        old: &Relation,
+        table: &mut Relation,
         changes: &[(usize, Expr)],
     ) -> Result<()> {
-        if table.lake.is_some() {
+        if table.is_lake() {
             return self.convert_lake_table(old, table, changes);
         }
         let transaction = &self.context.transaction;
-        self.replace_spaces(table)?;
+        replace_spaces(self.context, table)?;
         table.rewrites += 1;
         table.columns.iter_mut().for_each(|column| column.missing.clear());
         let mut loader = transaction.loader(&transaction.newest_view(), table.space);
-        let (mut evaluator, mut stored) = (self.evaluator(old)?, Vec::new());
+        let mut evaluator = self.evaluator(old)?;
+        let mut stored = Vec::new();
         let dropped: Vec<_> =
             (0..old.columns.len()).filter(|&at| table.columns[at].dropped).collect();
         self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
             let mut new = values.to_vec();
             for (position, expr) in changes {
                 new[*position] = match table.columns[*position].is_generated() {
-                    true => evaluator.eval_rule(expr, values)?,
+                    true => evaluator.eval_table_expr(expr, values)?,
                     false => evaluator.eval(expr, values)?,
                 };
             }
@@ -50,9 +51,10 @@ impl Definer<'_> {
 
     /// Changes several types in one pass, so that each USING sees the old values. `found` is the table
     /// as the statement found it: USING may read the columns that have been dropped since.
-    pub(super) fn retype(self, found: &Table, retypes: &[&Retype]) -> Result<()> {
+    pub(super) fn retype(self, found: &Relation, retypes: &[&Retype]) -> Result<()> {
         let oid = found.oid;
-        let (mut table, mut changes) = (self.catalog.table_for_update(oid)?, Vec::new());
+        let mut table = self.catalog.table_for_update(oid)?;
+        let mut changes = Vec::new();
         let mut old = table.clone();
         for (position, column) in found.live_columns().filter(|(at, _)| table.columns[*at].dropped)
         {
@@ -73,11 +75,18 @@ impl Definer<'_> {
                     "cannot specify USING when altering type of generated column"
                 );
             }
-            (column.ty, column.typmod) = (*ty, *typmod);
+            column.ty = *ty;
+            column.typmod = *typmod;
             let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
             changes.push((
                 position,
-                bind::record_expr(self.context, &old, &sql, Purpose::Conversion(column))?.1,
+                tarn_bind::record_expr(
+                    &**self.context,
+                    &old,
+                    &sql,
+                    ExprPurpose::Conversion(column),
+                )?
+                .1,
             ));
             self.require_no_users(&old, position)?;
             self.retype_default(&old, &old.columns[position], column)?;
@@ -87,18 +96,19 @@ impl Definer<'_> {
             spec.types.retain(|position, _| !positions.contains(position));
         }
         self.pin_literals(&mut table)?;
-        let rules = self.evaluator(&table)?.rules;
+        let table_exprs = self.evaluator(&table)?.table_exprs;
         let mut moves_entries = false;
-        for (index, rule) in table.indexes.iter_mut().zip(&rules.indexes) {
-            for (column, key) in index.columns.iter_mut().zip(&rule.keys) {
+        for (index, index_exprs) in table.indexes.iter_mut().zip(&table_exprs.indexes) {
+            for (column, key) in index.columns.iter_mut().zip(&index_exprs.keys) {
                 column.ty = key.ty;
                 column.check_ordered()?;
             }
-            let mut slots = rule.keys.iter().chain(&rule.predicate).flat_map(Expr::slots);
+            let mut slots =
+                index_exprs.keys.iter().chain(&index_exprs.predicate).flat_map(Expr::slots);
             moves_entries |= index.is_computed() && slots.any(|slot| positions.contains(&slot.0));
         }
         if moves_entries
-            || table.lake.is_some()
+            || table.is_lake()
             || !changes.iter().all(|(at, expr)| keeps_values(&old, *at, expr))
         {
             self.rewrite(&old, &mut table, &changes)?;
@@ -108,31 +118,38 @@ impl Definer<'_> {
         self.revalidate(&table, &positions)
     }
 
-    /// A literal that is compared with a column gets the new type too, by this session's settings.
-    fn pin_literals(self, table: &mut Table) -> Result<()> {
+    /// Records the literals of checks and indexes anew. A literal that is compared with a column
+    /// gets the column's new type, by this session's settings.
+    fn pin_literals(self, table: &mut Relation) -> Result<()> {
         let retyped = table.clone();
-        let pin = |source, purpose| bind::pin_literals(self.context, &retyped, source, purpose);
+        let pin =
+            |source, purpose| tarn_bind::pin_literals(&**self.context, &retyped, source, purpose);
         for constraint in &mut table.constraints {
-            if let Rule::Check(source) = &mut constraint.rule {
-                pin(source, Purpose::Check)?;
+            if let ConstraintKind::Check(source) = &mut constraint.kind {
+                pin(source, ExprPurpose::Check)?;
             }
         }
         for index in &mut table.indexes {
             for column in &mut index.columns {
                 if let IndexKey::Expression(source) = &mut column.key {
-                    pin(source, Purpose::IndexKey)?;
+                    pin(source, ExprPurpose::IndexKey)?;
                 }
             }
-            index.predicate.iter_mut().try_for_each(|source| pin(source, Purpose::Predicate))?;
+            index
+                .predicate
+                .iter_mut()
+                .try_for_each(|source| pin(source, ExprPurpose::Predicate))?;
         }
         Ok(())
     }
 
-    /// Only the expressions that belong to a column, its checks and its indexes can follow its type.
-    fn require_no_users(self, table: &Table, position: usize) -> Result<()> {
-        let (stored, column) = (self.catalog.newest(), Dependency::Column(table.oid, position));
+    /// Fails if a view, a function or a generated column uses a column. Only the column's own
+    /// expressions, its checks and its indexes can follow a change of type.
+    fn require_no_users(self, table: &Relation, position: usize) -> Result<()> {
+        let stored = self.catalog.newest();
+        let column = Dependency::Column(table.oid, position);
         let mut edges = table.edges();
-        edges.extend(stored.dependents(table.oid)?.iter().flat_map(Table::edges));
+        edges.extend(stored.dependents(table.oid)?.iter().flat_map(Relation::edges));
         edges.extend(stored.functions()?.iter().flat_map(|function| function.edges()));
         for edge in edges.iter().filter(|edge| edge.on == column && !edge.is_automatic) {
             let user = match edge.object {
@@ -141,7 +158,8 @@ impl Definer<'_> {
                 Dependency::Column(..) => "generated column",
                 _ => continue,
             };
-            let (object, name) = (self.describe(edge.object)?, &table.columns[position].name);
+            let object = self.describe(edge.object)?;
+            let name = &table.columns[position].name;
             return Err(err!(
                 FEATURE_NOT_SUPPORTED,
                 "cannot alter type of a column used by a {user}"
@@ -151,7 +169,7 @@ impl Definer<'_> {
         Ok(())
     }
 
-    fn retype_default(self, table: &Table, old: &Attribute, new: &mut Attribute) -> Result<()> {
+    fn retype_default(self, table: &Relation, old: &Attribute, new: &mut Attribute) -> Result<()> {
         if let Some(sequence) = old.identity_sequence() {
             check_identity_type(new.ty)?;
             self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
@@ -163,11 +181,12 @@ impl Definer<'_> {
         let Some(source) = new.default.as_mut().filter(|_| !old.is_generated()) else {
             return Ok(());
         };
-        let mut from = bind::row_expr(self.context, table, source, Purpose::Bare)?.ty;
-        // A quoted default was read as a value of the old type, and stays one.
+        let mut from = tarn_bind::row_expr(&**self.context, table, source, ExprPurpose::Bare)?.ty;
+        // A quoted default was read as a value of the old type, and keeps that type.
         if from == Type::UNKNOWN {
             let typmod = if old.ty == Type::INTERVAL { old.typmod } else { -1 };
-            (from, source.sql) = (old.ty, format!("{}::{}", source.sql, old.ty.format(typmod)));
+            from = old.ty;
+            source.sql = format!("{}::{}", source.sql, old.ty.format(typmod));
         }
         if from != new.ty && Cast::find(from, new.ty, Coercion::Assignment).is_none() {
             let Attribute { name, ty, .. } = new;
@@ -179,20 +198,21 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Checks the constraints again that involve some columns of a table, which has been stored.
-    pub(super) fn revalidate(self, table: &Table, positions: &[usize]) -> Result<()> {
+    /// Checks again the constraints that involve some columns. The table's definition must have
+    /// been stored.
+    pub(super) fn revalidate(self, table: &Relation, positions: &[usize]) -> Result<()> {
         let touches = |columns: &[usize]| columns.iter().any(|at| positions.contains(at));
         let children = self.children(table.oid)?;
         for owner in [table].into_iter().chain(&children) {
             for constraint in &owner.constraints {
                 let is_own = owner.oid == table.oid;
-                let is_involved = match &constraint.rule {
-                    Rule::NotNull(position) => is_own && positions.contains(position),
-                    Rule::Check(source) => {
+                let is_involved = match &constraint.kind {
+                    ConstraintKind::NotNull(position) => is_own && positions.contains(position),
+                    ConstraintKind::Check(source) => {
                         is_own && source.columns_of(table.oid).any(|at| touches(&[at]))
                     }
-                    Rule::Key(_) => false,
-                    Rule::ForeignKey(key) => {
+                    ConstraintKind::Key(_) => false,
+                    ConstraintKind::ForeignKey(key) => {
                         (is_own && touches(&key.columns))
                             || (key.parent == table.oid && touches(&key.parent_columns))
                     }
@@ -215,7 +235,7 @@ impl Definer<'_> {
 }
 
 /// Returns whether a conversion leaves every stored value of a column as it is.
-fn keeps_values(table: &Table, position: usize, conversion: &Expr) -> bool {
+fn keeps_values(table: &Relation, position: usize, conversion: &Expr) -> bool {
     let old = &table.columns[position];
     match (&conversion.op, &conversion.args[..]) {
         (Op::Fit { ty: Type::VARCHAR, typmod, .. }, [value]) => {

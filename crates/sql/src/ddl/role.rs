@@ -1,24 +1,23 @@
 //! CREATE, ALTER and DROP ROLE, and granting one role to another.
 
+use tarn_bind::{Assignment, MembershipOptions, RoleOptions, RoleRef};
+use tarn_catalog::{Membership, Oid, Role, RoleAttributes, Verifier, denied_to};
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, SqlState, Type, bail, err};
 
+use super::DdlExecutor;
 use super::database::assign;
-use super::{Definer, MembershipOptions, RoleOptions, RoleRef};
-use crate::access::{Attributes, Membership, Role, Verifier, denied_to};
-use crate::catalog::Oid;
-use crate::command::Assignment;
 
-/// A role can hand these out only if it has them.
-const POWERS: Attributes = Attributes::SUPERUSER
-    .union(Attributes::CREATEDB)
-    .union(Attributes::REPLICATION)
-    .union(Attributes::BYPASSRLS);
+/// The attributes that a role can give to others only if it has them itself.
+const POWERS: RoleAttributes = RoleAttributes::SUPERUSER
+    .union(RoleAttributes::CREATEDB)
+    .union(RoleAttributes::REPLICATION)
+    .union(RoleAttributes::BYPASSRLS);
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_role(self, name: &str, options: &RoleOptions) -> Result<()> {
-        self.context.require_attribute(
-            Attributes::CREATEROLE | (options.attributes & POWERS),
+        self.context.auth().require_attribute(
+            RoleAttributes::CREATEROLE | (options.attributes & POWERS),
             "create role",
         )?;
         self.take_turn()?;
@@ -26,15 +25,16 @@ impl Definer<'_> {
         let mut role = Role::new(self.catalog.new_oid()?, name);
         self.apply_options(&mut role, options)?;
         self.catalog.put_role(&role)?;
-        if !self.context.authority()?.is_superuser {
+        if !self.context.auth().authority()?.is_superuser {
             let admin =
                 Membership { grantor: Oid::POSTGRES_ROLE, admin: true, inherit: false, set: false };
-            self.edit_role(self.context.role(), |creator| {
+            self.edit_role(self.context.auth().role(), |creator| {
                 creator.member_of.insert(role.oid, admin);
                 Ok(())
             })?;
         }
-        let (plain, new) = (MembershipOptions::default(), &[role.oid]);
+        let plain = MembershipOptions::default();
+        let new = &[role.oid];
         self.change_memberships(true, &self.roles(&options.member_of)?, new, plain)?;
         self.change_memberships(true, new, &self.roles(&options.members)?, plain)?;
         let admin = MembershipOptions { admin: Some(true), ..plain };
@@ -46,12 +46,12 @@ impl Definer<'_> {
         let is_only_password = options.given.is_empty()
             && options.connection_limit.is_none()
             && options.valid_until.is_none();
-        if !(is_only_password && oid == self.context.role()) {
+        if !(is_only_password && oid == self.context.auth().role()) {
             self.require_admin(oid, "alter role")?;
-            self.context.require_attribute(options.given & POWERS, "alter role")?;
+            self.context.auth().require_attribute(options.given & POWERS, "alter role")?;
         }
         if oid == Oid::POSTGRES_ROLE
-            && (options.given - options.attributes).contains(Attributes::SUPERUSER)
+            && (options.given - options.attributes).contains(RoleAttributes::SUPERUSER)
         {
             return Err(err!(FEATURE_NOT_SUPPORTED, "permission denied to alter role")
                 .with_detail("The bootstrap superuser must have the SUPERUSER attribute."));
@@ -60,8 +60,8 @@ impl Definer<'_> {
     }
 
     pub(super) fn rename_role(self, old: &str, new: &str) -> Result<()> {
-        let oid = self.context.roles()?.named(old)?.oid;
-        if oid == self.context.role() || oid == self.context.identity().session {
+        let oid = self.context.auth().roles()?.named(old)?.oid;
+        if oid == self.context.auth().role() || oid == self.context.identity().session {
             bail!(FEATURE_NOT_SUPPORTED, "current user cannot be renamed");
         }
         self.require_admin(oid, "rename role")?;
@@ -74,14 +74,15 @@ impl Definer<'_> {
         assignment: &Option<Assignment>,
     ) -> Result<()> {
         let oid = self.find_role(role)?;
-        if oid != self.context.role() {
+        if oid != self.context.auth().role() {
             self.require_admin(oid, "alter role")?;
         }
-        self.edit_role(oid, |role| assign(&mut role.settings, assignment))
+        let authority = self.context.auth().authority()?;
+        self.edit_role(oid, |role| assign(&mut role.settings, assignment, &authority))
     }
 
     pub(super) fn comment_on_role(self, name: &str, comment: Option<String>) -> Result<()> {
-        let oid = self.context.roles()?.named(name)?.oid;
+        let oid = self.context.auth().roles()?.named(name)?.oid;
         self.require_admin(oid, "comment on role")?;
         self.edit_role(oid, |role| {
             role.comment = comment;
@@ -90,15 +91,18 @@ impl Definer<'_> {
     }
 
     pub(super) fn drop_role(self, role: &RoleRef, if_exists: bool) -> Result<()> {
-        self.context.require_attribute(Attributes::CREATEROLE, "drop role")?;
+        self.context.auth().require_attribute(RoleAttributes::CREATEROLE, "drop role")?;
         let oid = match self.find_role(role) {
             Err(error) if error.code == SqlState::UNDEFINED_OBJECT => {
                 return self.skip_if(if_exists, error);
             }
             oid => oid?,
         };
-        let (name, context) = (self.context.roles()?.name(oid), self.context);
-        if [context.role(), context.identity().session, context.connection.login].contains(&oid) {
+        let name = self.context.auth().roles()?.name(oid);
+        let context = self.context;
+        if [context.auth().role(), context.identity().session, context.connection.login]
+            .contains(&oid)
+        {
             bail!(OBJECT_IN_USE, "current user cannot be dropped");
         }
         self.require_admin(oid, "drop role")?;
@@ -108,14 +112,15 @@ impl Definer<'_> {
                 "cannot drop role {name} because it is required by the database system"
             );
         }
-        context.lock_role(oid, LockMode::AccessExclusive)?;
+        context.auth().lock_role(oid, LockMode::AccessExclusive)?;
         self.take_turn()?;
         self.require_unmentioned(oid, &name)?;
         let is_involved =
-            |it: &&Role| it.member_of.iter().any(|(&of, how)| of == oid || how.grantor == oid);
-        for mut other in context.roles()?.all().filter(is_involved).cloned() {
+            |role: &&Role| role.member_of.iter().any(|(&of, how)| of == oid || how.grantor == oid);
+        for mut other in context.auth().roles()?.all().filter(is_involved).cloned() {
             other.member_of.remove(&oid);
-            let granted = other.member_of.values_mut().filter(|it| it.grantor == oid);
+            let granted =
+                other.member_of.values_mut().filter(|membership| membership.grantor == oid);
             granted.for_each(|membership| membership.grantor = Oid::POSTGRES_ROLE);
             self.catalog.put_role(&other)?;
         }
@@ -131,10 +136,12 @@ impl Definer<'_> {
     ) -> Result<()> {
         self.take_turn()?;
         for (&role, &member) in
-            roles.iter().flat_map(|role| members.iter().map(move |it| (role, it)))
+            roles.iter().flat_map(|role| members.iter().map(move |member| (role, member)))
         {
-            let (all, grantor) = (self.context.roles()?, self.context.role());
-            let (name, member_name) = (all.name(role), all.name(member));
+            let all = self.context.auth().roles()?;
+            let grantor = self.context.auth().role();
+            let name = all.name(role);
+            let member_name = all.name(member);
             if !all.administers(grantor, role) {
                 let action =
                     format!("{} role \"{name}\"", if is_grant { "grant" } else { "revoke" });
@@ -153,7 +160,7 @@ impl Definer<'_> {
                 );
             }
             self.edit_role(member, |member| {
-                let inherit = member.attributes.contains(Attributes::INHERIT);
+                let inherit = member.attributes.contains(RoleAttributes::INHERIT);
                 let new =
                     is_grant.then_some(Membership { grantor, admin: false, inherit, set: true });
                 match member.member_of.remove(&role).or(new) {
@@ -173,15 +180,15 @@ impl Definer<'_> {
         Ok(())
     }
 
-    /// Changes to roles are rare, so those who make them take turns. Names then stay unique, and
-    /// memberships free of cycles.
+    /// Takes the one lock that all changes to roles share. Such changes are rare, and taking turns
+    /// keeps names unique and memberships free of cycles.
     fn take_turn(self) -> Result<()> {
-        self.context.lock_role(Oid::PUBLIC_ROLE, LockMode::Exclusive)
+        self.context.auth().lock_role(Oid::PUBLIC_ROLE, LockMode::Exclusive)
     }
 
     fn edit_role(self, oid: Oid, edit: impl FnOnce(&mut Role) -> Result<()>) -> Result<()> {
         self.take_turn()?;
-        let Some(mut role) = self.context.roles()?.get(oid).cloned() else {
+        let Some(mut role) = self.context.auth().roles()?.get(oid).cloned() else {
             bail!(UNDEFINED_OBJECT, "role {oid} was concurrently dropped");
         };
         let before = role.clone();
@@ -198,8 +205,9 @@ impl Definer<'_> {
     }
 
     fn require_admin(self, role: Oid, action: &str) -> Result<()> {
-        let (roles, actor) = (self.context.roles()?, self.context.role());
-        if roles.has(actor, Attributes::CREATEROLE) && roles.administers(actor, role) {
+        let roles = self.context.auth().roles()?;
+        let actor = self.context.auth().role();
+        if roles.has(actor, RoleAttributes::CREATEROLE) && roles.administers(actor, role) {
             return Ok(());
         }
         let name = roles.name(role);
@@ -213,7 +221,7 @@ impl Definer<'_> {
         if name.starts_with("pg_") || matches!(name, "public" | "none") {
             bail!(RESERVED_NAME, "role name \"{name}\" is reserved");
         }
-        if self.context.roles()?.find(name).is_some() {
+        if self.context.auth().roles()?.find(name).is_some() {
             bail!(DUPLICATE_OBJECT, "role \"{name}\" already exists");
         }
         Ok(())
@@ -239,16 +247,5 @@ impl Definer<'_> {
             }
         }
         Ok(())
-    }
-}
-
-impl MembershipOptions {
-    fn applied_to(self, old: Membership) -> Membership {
-        Membership {
-            grantor: old.grantor,
-            admin: self.admin.unwrap_or(old.admin),
-            inherit: self.inherit.unwrap_or(old.inherit),
-            set: self.set.unwrap_or(old.set),
-        }
     }
 }

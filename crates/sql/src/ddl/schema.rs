@@ -1,13 +1,15 @@
 //! CREATE, ALTER and DROP SCHEMA.
 
+use tarn_bind::{Dropping, RoleRef};
+use tarn_catalog::{
+    Access, CatalogChange, Dependency, ObjectKind, Privileges, Schema, TEMPORARY_ALIAS, no_schema,
+};
 use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail, err};
 
-use super::{Definer, Dropping, RoleRef};
-use crate::access::{Access, ObjectKind, Privileges};
-use crate::catalog::{Dependency, Schema, no_schema};
+use super::DdlExecutor;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_schema(
         self,
         name: Option<&str>,
@@ -15,10 +17,10 @@ impl Definer<'_> {
         if_not_exists: bool,
     ) -> Result<()> {
         let owner = self.role(owner)?;
-        self.context.require_in_database(Privileges::CREATE)?;
+        self.context.auth().require_in_database(Privileges::CREATE)?;
         self.require_becoming(owner)?;
-        let (roles, access) =
-            (self.context.roles()?, self.new_access(owner, ObjectKind::Schema, None)?);
+        let roles = self.context.auth().roles()?;
+        let access = self.new_access(owner, ObjectKind::Schema, None)?;
         self.add_schema(name.unwrap_or(&roles.name(owner)), access, if_not_exists)
     }
 
@@ -36,14 +38,14 @@ impl Definer<'_> {
     pub(super) fn rename_schema(self, name: &str, new_name: &str) -> Result<()> {
         let schema =
             self.open_schema(name, LockMode::AccessExclusive)?.ok_or_else(|| no_schema(name))?;
-        self.context.require_in_database(Privileges::CREATE)?;
+        self.context.auth().require_in_database(Privileges::CREATE)?;
         check_name(new_name)?;
         let is_taken = self.catalog.find_schema(new_name)?.is_some();
         self.catalog.remove_schema(&schema)?;
         if is_taken || !self.catalog.add_schema(&Schema { name: new_name.to_owned(), ..schema })? {
             bail!(DUPLICATE_SCHEMA, "schema \"{new_name}\" already exists");
         }
-        self.context.tell_lake(crate::lake::Change::SchemaName(new_name))
+        self.context.tell_lake(CatalogChange::SchemaName(new_name))
     }
 
     pub(super) fn drop_schemas(self, names: &[String], dropping: Dropping) -> Result<()> {
@@ -63,7 +65,9 @@ impl Definer<'_> {
             let found = self.find_user_schema(name)?;
             found
                 .iter()
-                .try_for_each(|it| self.context.require_owner(&it.access, "schema", name))
+                .try_for_each(|schema| {
+                    self.context.auth().require_owner(&schema.access, "schema", name)
+                })
                 .map(|()| found)
         };
         check()?;
@@ -74,7 +78,7 @@ impl Definer<'_> {
     /// Finds a schema, and refuses one that is the system's.
     pub(super) fn find_user_schema(self, name: &str) -> Result<Option<Schema>> {
         match self.catalog.find_schema(name)? {
-            Some(_) if name.starts_with(crate::catalog::TEMPORARY_ALIAS) => {
+            Some(_) if name.starts_with(TEMPORARY_ALIAS) => {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot change a temporary schema")
             }
             Some(oid) if oid.is_built_in_schema() => bail!(

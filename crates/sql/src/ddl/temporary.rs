@@ -1,43 +1,68 @@
 //! The end of temporary objects: at a commit, with their session, or after a crash.
 //!
-//! They are stored like any others, in a schema that belongs to one session.
+//! Temporary objects are stored like any others, in a schema that belongs to one session.
 
 use std::sync::Arc;
 
+use tarn_catalog::{
+    CatalogReader, Database, Dependency, Oid, OnCommit, Persistence, TEMPORARY_ALIAS,
+};
 use tarn_mvcc::Pid;
 use tarn_types::{Result, err};
 
-use super::Definer;
-use crate::Cluster;
-use crate::catalog::{Database, Dependency, Oid, OnCommit, Persistence, Stored, TEMPORARY_ALIAS};
-use crate::connection::Connection;
-use crate::context::Context;
-use crate::error::IntoSql;
+use super::DdlExecutor;
+use crate::cluster::{Cluster, Connection};
 use crate::settings::Settings;
+use crate::transaction::{Context, Participant, ParticipantKind};
 
 /// Carries out ON COMMIT DROP and ON COMMIT DELETE ROWS.
-pub(crate) fn before_commit(context: &Arc<Context>) -> Result<()> {
+#[derive(Default)]
+pub(crate) struct OnCommitActions;
+
+impl OnCommitActions {
+    /// The table belongs to the session, so all the session's commits must look at it.
+    pub fn list(connection: &Connection, table: Oid) {
+        connection.on_commit.lock().push(table);
+        connection
+            .joins_each_commit
+            .get_or_init(|| |context| _ = context.join::<OnCommitActions>());
+    }
+}
+
+impl Participant for OnCommitActions {
+    fn kind() -> ParticipantKind {
+        ParticipantKind::TemporaryTables
+    }
+
+    fn before_commit(&self, context: &Arc<Context>) -> Result<()> {
+        run_on_commit_actions(context)
+    }
+}
+
+fn run_on_commit_actions(context: &Arc<Context>) -> Result<()> {
     let listed = context.connection.on_commit.lock().clone();
     // Only a transaction that has written can have made or filled a table.
     if listed.is_empty() || context.transaction.xid_if_assigned().is_none() {
         return Ok(());
     }
-    let (definer, mut tables) = (Definer::new(context, &[]), Vec::new());
+    let executor = DdlExecutor::new(context, &[]);
+    let mut tables = Vec::new();
     for oid in listed {
-        tables.extend(definer.catalog.table(oid)?);
+        tables.extend(executor.catalog.table(oid)?);
     }
-    // A DROP of this transaction's own may yet be undone.
-    if !context.has_changed_catalog() {
+    // The list is pruned only if this transaction has changed no definitions, since its own DROP
+    // may yet be undone.
+    if !context.catalog_state.has_changed() {
         *context.connection.on_commit.lock() = tables.iter().map(|table| table.oid).collect();
     }
     let (dropped, emptied): (Vec<_>, Vec<_>) = tables
         .iter()
         .partition(|table| table.persistence == Persistence::Temporary(OnCommit::Drop));
     for table in emptied {
-        let children = definer.children(table.oid)?;
+        let children = executor.children(table.oid)?;
         if let Some(child) = children
             .iter()
-            .find(|it| it.persistence == Persistence::Temporary(OnCommit::PreserveRows))
+            .find(|child| child.persistence == Persistence::Temporary(OnCommit::PreserveRows))
         {
             return Err(err!(
                 FEATURE_NOT_SUPPORTED,
@@ -48,19 +73,22 @@ pub(crate) fn before_commit(context: &Arc<Context>) -> Result<()> {
                 child.name, table.name
             )));
         }
-        if !definer.is_empty(table)? {
-            definer.empty(table.oid)?;
+        if !executor.is_empty(table)? {
+            executor.empty(table.oid)?;
         }
     }
     let dropped: Vec<_> = dropped.iter().map(|table| Dependency::Table(table.oid)).collect();
-    if dropped.is_empty() { Ok(()) } else { definer.drop_quietly(&dropped) }
+    if dropped.is_empty() { Ok(()) } else { executor.drop_quietly(&dropped) }
 }
 
 /// Drops the temporary objects that a crash, or a backup, has left.
 pub(crate) fn drop_leftovers(cluster: &Cluster) -> Result<()> {
     let view = cluster.0.engine.view();
-    for database in Stored::of_cluster(&view).databases()? {
-        for schema in Stored::of(&database, &view).schemas()?.iter().filter(|it| it.is_temporary())
+    for database in CatalogReader::of_cluster(&view).databases()? {
+        for schema in CatalogReader::of(&database, &view)
+            .schemas()?
+            .iter()
+            .filter(|schema| schema.is_temporary())
         {
             if let Err(error) = drop_temporary_schema(cluster, &database, schema.oid) {
                 tracing::warn!("temporary tables stay until the next start: {error}");
@@ -73,26 +101,24 @@ pub(crate) fn drop_leftovers(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Works in a connection of its own, since the schema's owner may have been terminated.
+/// Drops a session's temporary schema. This uses a backend of its own, since the session may have
+/// been terminated.
 pub(crate) fn drop_temporary_schema(
     cluster: &Cluster,
     database: &Database,
     schema: Oid,
 ) -> Result<()> {
     let backend = cluster.0.engine.backend();
-    backend.enter(database.realm());
+    backend.enter(database.database_id());
     let connection =
         Connection::new(cluster.clone(), backend, database.clone(), Settings::new(&[])?);
     let context = Context::begin(&Arc::new(connection), None);
     context.transaction.claim_reserve();
-    let dropped = Definer::new(&context, &[]).drop_objects(&[Dependency::Schema(schema)], true);
-    dropped.inspect_err(|_| context.transaction.rollback())?;
-    context.transaction.commit().sql()?;
-    context.forget_sequence_spaces();
-    Ok(())
+    let dropped = DdlExecutor::new(&context, &[]).drop_objects(&[Dependency::Schema(schema)], true);
+    dropped.and_then(|()| context.commit()).map(drop).inspect_err(|_| context.rollback())
 }
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn discard_temporary(self) -> Result<()> {
         match self.catalog.find_schema(TEMPORARY_ALIAS)? {
             Some(schema) => {
@@ -100,7 +126,7 @@ impl Definer<'_> {
                 self.context.will_make_room();
                 let tables = self.catalog.newest().dependents(schema)?;
                 self.drop_quietly(
-                    &tables.iter().map(|it| Dependency::Table(it.oid)).collect::<Vec<_>>(),
+                    &tables.iter().map(|table| Dependency::Table(table.oid)).collect::<Vec<_>>(),
                 )
             }
             None => Ok(()),

@@ -1,31 +1,30 @@
-//! Rebuilding, at start-up, the indexes whose keys an older build may have made by its sessions'
-//! [formats](crate::formats).
+//! Rebuilding, at start-up, the indexes whose keys an older build may have computed with a
+//! session's formats, in place of the [default formats](tarn_plan::DefaultFormats).
 //!
-//! One that calls a user's function is left for REINDEX, since that code could keep the server from
-//! starting. Until then its keys follow the session, as they always have.
+//! An index that calls a user's function is left for REINDEX, since that code could keep the server
+//! from starting. Until then the index's keys follow the session, as they always have.
 
 use std::sync::Arc;
 
+use tarn_catalog::{CatalogReader, Database, IntoSql, Oid};
+use tarn_plan::Expr;
 use tarn_types::Result;
 
-use super::Definer;
-use crate::Cluster;
-use crate::catalog::{Database, Oid, Stored};
-use crate::connection::Connection;
-use crate::context::Context;
-use crate::error::IntoSql;
-use crate::expr::Expr;
+use super::DdlExecutor;
+use crate::cluster::{Cluster, Connection};
 use crate::settings::Settings;
+use crate::transaction::Context;
 
 pub(crate) fn upgrade_indexes(cluster: &Cluster) -> Result<()> {
     let view = cluster.0.engine.view();
-    for database in Stored::of_cluster(&view).databases()? {
+    for database in CatalogReader::of_cluster(&view).databases()? {
         // A damaged catalog fails whoever uses its database, and nobody else.
-        for table in Stored::of(&database, &view).tables().unwrap_or_default() {
+        for table in CatalogReader::of(&database, &view).tables().unwrap_or_default() {
             let indexes = table.indexes.iter().enumerate();
             for (position, index) in indexes.filter(|(_, index)| index.follows_session()) {
                 if let Err(error) = upgrade(cluster, &database, table.oid, position) {
-                    let (index, database) = (&index.name, &database.name);
+                    let index = &index.name;
+                    let database = &database.name;
                     tracing::warn!("index {index} in database {database} needs a REINDEX: {error}");
                 }
             }
@@ -36,20 +35,22 @@ pub(crate) fn upgrade_indexes(cluster: &Cluster) -> Result<()> {
 
 fn upgrade(cluster: &Cluster, database: &Database, table: Oid, position: usize) -> Result<()> {
     let backend = cluster.0.engine.backend();
-    backend.enter(database.realm());
+    backend.enter(database.database_id());
     let connection =
         Connection::new(cluster.clone(), backend, database.clone(), Settings::new(&[])?);
     let context = Context::begin(&Arc::new(connection), None);
-    let rebuilt = Definer::new(&context, &[]).rebuild_if_formatted(table, position);
+    let rebuilt = DdlExecutor::new(&context, &[]).rebuild_if_formatted(table, position);
     rebuilt.inspect_err(|_| context.transaction.rollback())?;
     context.transaction.commit().sql().map(drop)
 }
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     fn rebuild_if_formatted(self, table: Oid, position: usize) -> Result<()> {
-        let rules = self.evaluator(&self.catalog.table_for_update(table)?)?.rules;
-        let rule = &rules.indexes[position];
-        if !rule.exprs().any(Expr::follows_formats) || rule.exprs().any(Expr::calls_sql) {
+        let table_exprs = self.evaluator(&self.catalog.table_for_update(table)?)?.table_exprs;
+        let index_exprs = &table_exprs.indexes[position];
+        if !index_exprs.exprs().any(Expr::follows_formats)
+            || index_exprs.exprs().any(Expr::calls_sql)
+        {
             return Ok(());
         }
         self.edit_table(table, |table| self.rebuild(table, position))

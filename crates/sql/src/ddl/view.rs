@@ -1,27 +1,27 @@
 //! CREATE VIEW.
 
+use tarn_bind::NewRelation;
+use tarn_catalog::{
+    Attribute, CheckOption, Name, OnCommit, Persistence, Relation, RelationBody, RelationKind,
+    Requirement, StoredSql,
+};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
-use super::{Definer, NewRelation};
-use crate::access::Need;
-use crate::bind;
-use crate::catalog::{
-    Attribute, CheckOption, Name, OnCommit, Persistence, RelationKind, Source, Table, TableKind,
-};
+use super::DdlExecutor;
 
-impl Definer<'_> {
+impl DdlExecutor<'_> {
     pub(super) fn create_view(
         self,
         new: &NewRelation,
         columns: &[Attribute],
-        (query, check, is_cached): (&Source, Option<CheckOption>, bool),
+        (query, check, is_cached): (&StoredSql, Option<CheckOption>, bool),
         replace: bool,
     ) -> Result<()> {
         let mut new = NewRelation { name: new.name.clone(), lake: None, ..*new };
         for object in &query.depends_on {
             let is_temporary =
-                self.catalog.table(object.owner())?.is_some_and(|it| it.is_temporary());
+                self.catalog.table(object.owner())?.is_some_and(|table| table.is_temporary());
             if is_temporary && new.persistence == Persistence::Permanent {
                 new.persistence = Persistence::Temporary(OnCommit::PreserveRows);
                 let notice = err!(
@@ -32,7 +32,7 @@ impl Definer<'_> {
                 self.context.connection.notice(notice);
             }
         }
-        let kind = TableKind::View { query: query.clone(), check, is_cached };
+        let body = RelationBody::View { query: query.clone(), check, is_cached };
         if replace {
             let schema = self.catalog.schema_name(self.schema_for(&new)?)?;
             let name = Name { schema: schema.as_deref().map(str::to_owned), ..new.name.clone() };
@@ -40,28 +40,28 @@ impl Definer<'_> {
                 &name,
                 LockMode::AccessExclusive,
                 Wait::Block,
-                Need::Ownership,
+                Requirement::Ownership,
             )? {
                 let oid = old.require(RelationKind::View)?.oid;
                 self.require_unused("CREATE OR REPLACE VIEW", oid, &name.name)?;
                 let view = self.catalog.table_for_update(oid)?;
-                return self.put_view(Table { kind, alias_of: None, ..view }, columns);
+                return self.put_view(Relation { body, alias_of: None, ..view }, columns);
             }
         }
-        self.new_relation(&new, kind)?.map_or(Ok(()), |view| self.put_view(view, columns))
+        self.new_relation(&new, body)?.map_or(Ok(()), |view| self.put_view(view, columns))
     }
 
-    fn put_view(self, mut view: Table, columns: &[Attribute]) -> Result<()> {
+    fn put_view(self, mut view: Relation, columns: &[Attribute]) -> Result<()> {
         extend_columns(&mut view, columns)?;
         self.catalog.put_table(&view)?;
         if view.is_cached()
-            && let Some(impurity) = bind::view_impurity(self.context, &view)?
+            && let Some(impurity) = tarn_bind::view_impurity(&**self.context, &view)?
         {
             return Err(err!(INVALID_OBJECT_DEFINITION, "a cached view cannot use {impurity}")
                 .with_detail("Its result must depend on nothing but its tables."));
         }
         let is_checked = view.check_option().is_some();
-        if is_checked && bind::updatable_columns(self.context, view.into())?.is_none() {
+        if is_checked && tarn_bind::updatable_columns(&**self.context, view.into())?.is_none() {
             bail!(
                 FEATURE_NOT_SUPPORTED,
                 "WITH CHECK OPTION is supported only on automatically updatable views"
@@ -72,7 +72,7 @@ impl Definer<'_> {
 }
 
 /// What depends on a view relies on the columns that it has.
-fn extend_columns(view: &mut Table, columns: &[Attribute]) -> Result<()> {
+fn extend_columns(view: &mut Relation, columns: &[Attribute]) -> Result<()> {
     let Some(added) = columns.get(view.columns.len()..) else {
         bail!(INVALID_TABLE_DEFINITION, "cannot drop columns from view");
     };

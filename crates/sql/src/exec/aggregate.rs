@@ -6,39 +6,39 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexSet};
+use tarn_catalog::Budget;
+use tarn_plan::{Aggregate, AggregateCall, Callee, Expr, Op, Slot};
 use tarn_types::{Accumulator, Body, Call, Error, Function, Result, Type, Value};
 
 use super::sort::compare_rows;
-use super::{Budget, Execution, Input, Operator};
-use crate::expr::{Callee, Expr, Op, Slot};
-use crate::plan::{Aggregate, AggregateCall};
+use super::{Execution, Input, Operator};
 
-/// What an accumulator costs before it keeps anything.
+/// The memory that an empty accumulator takes.
 const ACCUMULATOR_BYTES: usize = 112;
 
-pub(super) struct Grouper {
+pub(super) struct HashAggregate {
     aggregate: Arc<Aggregate>,
-    /// `None` once it has been read.
+    /// `None` once the input has been read.
     input: Option<Input>,
-    /// The key of each group. Under grouping sets, it ends with the number of its set.
-    groups: IndexSet<Key, RandomState>,
-    /// By group, and then by call.
-    states: Vec<State>,
+    /// The key of each group. Under grouping sets, a key ends with the number of its set.
+    groups: IndexSet<GroupKey, RandomState>,
+    /// The state of each call in each group, ordered by group and then by call.
+    states: Vec<AggregateState>,
     /// The arguments that calls with DISTINCT have met, each followed by its state's position.
     seen: HashSet<Box<[Value]>>,
     next: usize,
     budget: Budget,
 }
 
-/// One call in one group.
-struct State {
+/// The state of one aggregate call in one group.
+struct AggregateState {
     accumulator: Box<dyn Accumulator>,
     /// With DISTINCT or ORDER BY, the sort keys and then the arguments of each row.
     held: Vec<Box<[Value]>>,
 }
 
 #[derive(PartialEq, Eq)]
-struct Key(Box<[Value]>);
+struct GroupKey(Box<[Value]>);
 
 /// A key that is still in its slots, so that finding its group copies nothing.
 struct KeyInSlots<'a> {
@@ -52,7 +52,7 @@ impl KeyInSlots<'_> {
     }
 }
 
-impl Hash for Key {
+impl Hash for GroupKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.0.iter().for_each(|value| value.hash(state));
     }
@@ -64,25 +64,34 @@ impl Hash for KeyInSlots<'_> {
     }
 }
 
-impl Equivalent<Key> for KeyInSlots<'_> {
-    fn equivalent(&self, key: &Key) -> bool {
+impl Equivalent<GroupKey> for KeyInSlots<'_> {
+    fn equivalent(&self, key: &GroupKey) -> bool {
         self.values().eq(&key.0)
     }
 }
 
-impl Grouper {
-    pub fn new(input: Input, aggregate: Arc<Aggregate>, ex: &Execution) -> Grouper {
-        let budget = Budget::new(&ex.context.connection, "the groups of a query");
-        let (groups, states, seen) = Default::default();
-        Grouper { aggregate, input: Some(input), groups, states, seen, next: 0, budget }
+impl HashAggregate {
+    pub fn new(input: Input, aggregate: Arc<Aggregate>, ex: &Execution) -> HashAggregate {
+        let budget = Budget::new(&ex.context.connection.memory, "the groups of a query");
+
+        HashAggregate {
+            aggregate,
+            input: Some(input),
+            groups: IndexSet::default(),
+            states: Vec::new(),
+            seen: HashSet::default(),
+            next: 0,
+            budget,
+        }
     }
 
     fn read(&mut self, mut input: Input, ex: &mut Execution) -> Result<()> {
         let aggregate = self.aggregate.clone();
         let Aggregate { keys, sets, calls } = &*aggregate;
-        let (mut groups, mut args) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut args = Vec::new();
         if sets.is_none() && keys.is_empty() {
-            groups.push(self.group(Key(Box::default()))?);
+            groups.push(self.group(GroupKey(Box::default()))?);
         }
         while input.next(ex)? {
             if sets.is_some() || !keys.is_empty() {
@@ -107,13 +116,11 @@ impl Grouper {
             }
         }
         // An empty set has its one group even if there are no rows.
-        let numbered = (1..).zip(sets.iter().flat_map(|it| &it.sets));
+        let numbered = (1..).zip(sets.iter().flat_map(|set| &set.sets));
         for (number, _) in numbered.filter(|(_, set)| !set.contains(&true)) {
-            self.group(Key(keys
-                .iter()
-                .map(|_| Value::Null)
-                .chain([Value::Int(number)])
-                .collect()))?;
+            self.group(GroupKey(
+                keys.iter().map(|_| Value::Null).chain([Value::Int(number)]).collect(),
+            ))?;
         }
         self.seen = HashSet::default();
         Ok(())
@@ -134,27 +141,30 @@ impl Grouper {
         let key = KeyInSlots { values: &ex.slots, keys: &aggregate.keys };
         let Some(sets) = &aggregate.sets else {
             let known = self.groups.get_index_of(&key);
-            groups
-                .push(known.map_or_else(|| self.group(Key(key.values().cloned().collect())), Ok)?);
+            groups.push(
+                known.map_or_else(|| self.group(GroupKey(key.values().cloned().collect())), Ok)?,
+            );
             return Ok(());
         };
         for (number, set) in (1..).zip(&sets.sets) {
             let values =
                 key.values().zip(set).map(|(value, has)| has.then(|| value.clone()).into());
-            groups.push(self.group(Key(values.chain([Value::Int(number)]).collect()))?);
+            groups.push(self.group(GroupKey(values.chain([Value::Int(number)]).collect()))?);
         }
         Ok(())
     }
 
-    /// Returns the position of a key's group, which it adds if need be.
-    fn group(&mut self, key: Key) -> Result<usize> {
+    /// Returns the position of a key's group. A new key gets a new group.
+    fn group(&mut self, key: GroupKey) -> Result<usize> {
         let (group, is_new) = self.groups.insert_full(key);
         if is_new {
             self.budget.add_row(&self.groups[group].0)?;
             self.budget.add(self.aggregate.calls.len() * ACCUMULATOR_BYTES)?;
             for (_, call) in &self.aggregate.calls {
-                self.states
-                    .push(State { accumulator: new_accumulator(&call.call)?, held: Vec::new() });
+                self.states.push(AggregateState {
+                    accumulator: new_accumulator(&call.call)?,
+                    held: Vec::new(),
+                });
             }
         }
         Ok(group)
@@ -180,7 +190,8 @@ impl Grouper {
             }
         }
         let state = &mut self.states[state];
-        // As in PostgreSQL, DISTINCT sorts the rows too, which `count` alone cannot show.
+        // As in PostgreSQL, DISTINCT sorts the rows too. Only `count` skips the sort, since its
+        // result cannot show the order.
         if call.order.is_empty() && (!call.distinct || function(&call.call)?.0.name == "count") {
             return accumulate(&mut *state.accumulator, &call.call, args, ex, &mut self.budget);
         }
@@ -189,7 +200,7 @@ impl Grouper {
     }
 }
 
-impl Operator for Grouper {
+impl Operator for HashAggregate {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         if let Some(input) = self.input.take() {
             self.read(input, ex)?;
@@ -197,7 +208,7 @@ impl Operator for Grouper {
         ex.context.check()?;
         let Some(key) = self.groups.get_index(self.next) else { return Ok(false) };
         let Aggregate { keys, sets, calls } = &*self.aggregate;
-        let slots = keys.iter().map(|(slot, _)| slot).chain(sets.as_ref().map(|it| &it.number));
+        let slots = keys.iter().map(|(slot, _)| slot).chain(sets.as_ref().map(|sets| &sets.number));
         for (slot, value) in slots.zip(&key.0) {
             ex.slots[slot.0] = value.clone();
         }
@@ -209,7 +220,7 @@ impl Operator for Grouper {
     }
 }
 
-impl State {
+impl AggregateState {
     /// Takes in the current row, for a call that has neither DISTINCT nor ORDER BY.
     #[inline]
     fn add_row(&mut self, call: &Expr, ex: &mut Execution, budget: &mut Budget) -> Result<()> {

@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use tarn_catalog::Budget;
+use tarn_plan::Slot;
 use tarn_types::{Result, Value};
 
-use super::{Budget, Execution};
-use crate::expr::Slot;
+use super::Execution;
 
 /// Rows of one width, end to end.
 pub(super) struct RowBuffer {
@@ -21,7 +22,7 @@ impl RowBuffer {
             values: Vec::new(),
             width: 0,
             len: 0,
-            budget: Budget::new(&ex.context.connection, what),
+            budget: Budget::new(&ex.context.connection.memory, what),
         }
     }
 
@@ -39,16 +40,19 @@ impl RowBuffer {
     }
 
     pub fn push(&mut self, row: impl IntoIterator<Item = Value>) -> Result<()> {
-        let (start, capacity) = (self.values.len(), self.values.capacity());
+        let start = self.values.len();
+        let capacity = self.values.capacity();
         self.values.extend(row);
-        (self.width, self.len) = (self.values.len() - start, self.len + 1);
+        self.width = self.values.len() - start;
+        self.len += 1;
         let heap: usize = self.values[start..].iter().map(Value::heap_bytes).sum();
-        // The byte more bounds an endless run of rows that have no columns.
+        // The extra byte bounds an endless run of rows that have no columns.
         self.budget.add(1 + heap + (self.values.capacity() - capacity) * size_of::<Value>())
     }
 
     pub fn clear(&mut self) {
-        (self.values, self.len) = (Vec::new(), 0);
+        self.values = Vec::new();
+        self.len = 0;
         self.budget.clear();
     }
 
@@ -71,7 +75,8 @@ impl HashTable {
         HashTable { rows, buckets: HashMap::default(), next_with_key: Vec::new() }
     }
 
-    /// Keeps the values in `slots`. A row whose key has a null is never found.
+    /// Adds a row with the values in `slots`. A row whose key has a null is stored, but never
+    /// found.
     pub fn insert(&mut self, key: &[Value], slots: &[Slot], ex: &Execution) -> Result<()> {
         let row = self.rows.len();
         self.rows.push(ex.save(slots))?;

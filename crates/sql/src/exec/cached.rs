@@ -2,33 +2,33 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::{Budget, IntoSql};
 use tarn_mvcc::View;
+use tarn_plan::CachedScan;
 use tarn_types::{Result, Value};
 
-use super::{Budget, Execution, Operator, Running};
-use crate::cache::Caller;
-use crate::error::IntoSql;
-use crate::plan::CachedScan;
+use super::{Execution, Operator, Running};
+use crate::transaction::Caller;
 
-/// What the rows of a view are cached under.
+/// The key that the rows of a view are cached under.
 #[derive(PartialEq, Eq, Hash)]
-struct Call {
+struct CacheKey {
     definitions: Arc<[u8]>,
     formats: Arc<str>,
-    /// It matters only to the bodies of functions.
+    /// Set only if the view calls functions, whose bodies depend on the caller.
     caller: Option<Caller>,
 }
 
 #[derive(Default)]
 pub(super) struct CachedRows {
     count: usize,
-    /// Row after row.
+    /// The values of all the rows, end to end.
     values: Vec<Value>,
 }
 
 pub(super) struct CachedReader {
     scan: Arc<CachedScan>,
-    /// Its step's.
+    /// The number of the reader's step.
     number: usize,
     rows: Option<Arc<CachedRows>>,
     next: usize,
@@ -45,14 +45,17 @@ impl CachedReader {
     fn fetch(&mut self, ex: &mut Execution) -> Result<Arc<CachedRows>> {
         let context = &ex.context;
         let caller = self.scan.calls_functions.then(|| context.caller()).transpose()?;
-        let call =
-            Call { definitions: self.scan.definitions.clone(), formats: context.formats(), caller };
+        let key = CacheKey {
+            definitions: self.scan.definitions.clone(),
+            formats: context.formats(),
+            caller,
+        };
         let mut is_hit = true;
-        let compute = |view: View, _: &Call| {
+        let compute = |view: View, _: &CacheKey| {
             is_hit = false;
             context.purely(&view.clone(), || self.collect(view, ex))
         };
-        let rows = context.transaction.derive(&ex.view, call, compute).sql()??;
+        let rows = context.transaction.derive(&ex.view, key, compute).sql()??;
         context.connection.cluster.0.cache_uses.count(&self.scan.view, is_hit);
         if self.rest.is_none() {
             ex.cached_rows.insert(self.number, rows.clone());
@@ -61,17 +64,19 @@ impl CachedReader {
     }
 
     fn collect(&mut self, view: View, ex: &Execution) -> Result<(CachedRows, usize)> {
-        let (context, program) = (ex.context.clone(), self.scan.program.clone());
+        let context = ex.context.clone();
+        let program = self.scan.program.clone();
         let mut running = Running::new(Execution::new(context, view, program, Vec::new()));
-        let mut budget = Budget::new(&ex.context.connection, "the rows of a cached view");
+        let mut budget = Budget::new(&ex.context.connection.memory, "the rows of a cached view");
         let bytes_max = ex.context.engine().value_cache_bytes() / 2;
-        let (mut rows, mut row) = (CachedRows::default(), Vec::new());
+        let mut rows = CachedRows::default();
+        let mut row = Vec::new();
         while running.next(&mut row)? {
             let fits = budget.add_row(&row).is_ok() && budget.bytes() <= bytes_max;
             rows.values.append(&mut row);
             rows.count += 1;
             if !fits {
-                running.execution.view.spoil();
+                running.execution.view.mark_uncacheable();
                 self.rest = Some(Box::new((running, budget)));
                 return Ok((rows, 0));
             }

@@ -3,15 +3,15 @@
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
-use tarn_types::{Array, Body, Call, Error, Function, Record, Result, Type, Value, Wide};
+use tarn_catalog::Transient;
+use tarn_plan::{Callee, Expr, Op, Slot, call_builtin, check_stack};
+use tarn_types::{Array, Call, Error, Function, Record, Result, Type, Value, Wide};
 
-use super::{Execution, Transient, ordered_set, rows, subscript};
-use crate::error::check_stack;
-use crate::expr::{Callee, Expr, Op, Slot};
+use super::{Execution, ordered_set, rows, subscript};
 
-pub(super) type Arguments = SmallVec<[Value; 3]>;
+pub(super) type ArgumentValues = SmallVec<[Value; 3]>;
 
-/// Bounds the work that is wasted if an expression turns out to need the general way.
+/// Bounds the work that is wasted if [`Execution::arithmetic`] gives up on an expression.
 const ARITHMETIC_DEPTH_MAX: u8 = 4;
 
 const STEPS_PER_CHECK: u8 = 4;
@@ -73,7 +73,7 @@ impl Execution {
         Ok(())
     }
 
-    /// Fills slots. `held` counts their values until it is passed again.
+    /// Computes expressions into slots. `held` counts the memory of the values until the next call.
     pub(super) fn fill<'a>(
         &mut self,
         exprs: impl IntoIterator<Item = (&'a Slot, &'a Expr)>,
@@ -87,8 +87,9 @@ impl Execution {
         Ok(())
     }
 
-    pub(super) fn arguments(&mut self, exprs: &[Expr]) -> Result<Arguments> {
-        let (mut values, mut held) = (Arguments::new(), Transient::default());
+    pub(super) fn arguments(&mut self, exprs: &[Expr]) -> Result<ArgumentValues> {
+        let mut values = ArgumentValues::new();
+        let mut held = Transient::default();
         for expr in exprs {
             self.hold(values.last(), &mut held)?;
             values.push(self.eval(expr)?);
@@ -107,11 +108,11 @@ impl Execution {
         Ok([first, self.eval(second)?])
     }
 
-    /// Counts a value that stays in memory while others are computed. Each is limited in size, but
-    /// a statement can name any number.
+    /// Counts the memory of a value that is held while others are computed. Each value is limited
+    /// in size, but a statement can name any number of them.
     #[inline]
     pub(super) fn hold(&self, value: Option<&Value>, held: &mut Transient) -> Result<()> {
-        value.map_or(Ok(()), |value| held.add_value(value, &self.context.connection))
+        value.map_or(Ok(()), |value| held.add_value(value, &self.context.connection.memory))
     }
 
     #[inline]
@@ -127,8 +128,8 @@ impl Execution {
 
     fn compute(&mut self, expr: &Expr) -> Result<Value> {
         check_stack()?;
-        // One row may take any number of slow steps. Reading the clock for each would cost more
-        // than most of them do.
+        // One row may take any number of slow steps, so cancels are checked here. Reading the clock
+        // at every step would cost more than most steps do.
         self.steps = self.steps.wrapping_add(1);
         if self.steps.is_multiple_of(STEPS_PER_CHECK) {
             self.context.check()?;
@@ -192,7 +193,8 @@ impl Execution {
                 values.reduce(|a, b| if b.cmp(&a) == *ordering { b } else { a }).unwrap_or_default()
             }
             (Op::With, [subject, body]) => {
-                let (subject, mut held) = (self.eval(subject)?, Transient::default());
+                let subject = self.eval(subject)?;
+                let mut held = Transient::default();
                 self.hold(Some(&subject), &mut held)?;
                 self.subjects.push(subject);
                 let result = self.eval(body);
@@ -223,7 +225,8 @@ impl Execution {
                 rows::quantify(*comparison, *all, &row, &others)?
             }
             (Op::OrderedSet(function, orders), [rows, direct @ ..]) => {
-                let (rows, direct) = (self.eval(rows)?, self.arguments(direct)?);
+                let rows = self.eval(rows)?;
+                let direct = self.arguments(direct)?;
                 ordered_set::evaluate(*function, orders, &rows, &direct, &*self.context)?
             }
             (Op::In { sorted }, [value, list]) => match (self.leaf(value), self.leaf(list)) {
@@ -300,7 +303,7 @@ impl Execution {
             Callee::Builtin(function) => {
                 call_builtin(function, &Call { args, types, env: &*self.context })
             }
-            Callee::Session(function) => function.call(self, args),
+            Callee::Session(function) => self.call_session(function, args),
             Callee::Sql(function) => {
                 Ok(self.call_sql(function, args)?.next().transpose()?.unwrap_or_default())
             }
@@ -317,16 +320,6 @@ pub(super) fn overload(
     found.ok_or_else(|| Error::internal("a built-in function is missing"))
 }
 
-/// Calls a function that needs no session, once strictness has been dealt with.
-#[inline]
-pub(crate) fn call_builtin(function: &Function, call: &Call) -> Result<Value> {
-    match (function.body, call.args) {
-        (Body::Scalar(body), _) => body(call),
-        (Body::Compare(comparison), [left, right]) => Ok(comparison.holds(left.cmp(right)).into()),
-        _ => Err(Error::internal(format!("{} does not return one value", function.name))),
-    }
-}
-
 #[inline]
 fn compare(left: &Value, right: &Value) -> Option<Ordering> {
     match (left, right) {
@@ -337,7 +330,7 @@ fn compare(left: &Value, right: &Value) -> Option<Ordering> {
     }
 }
 
-/// OR if `decisive` is true, AND if it is false. It stops at the first decisive value.
+/// Computes OR if `decisive` is true, and AND if it is false. Stops at the first decisive value.
 pub(super) fn decide(decisive: bool, values: impl Iterator<Item = Result<Value>>) -> Result<Value> {
     let mut result = Value::Bool(!decisive);
     for value in values {

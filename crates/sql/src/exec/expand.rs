@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::Transient;
+use tarn_plan::{Callee, Expand, Expr, Op};
 use tarn_types::{Body, Call, Field, Function, Result, Rows, Value};
 
 use super::function::as_values;
-use super::{Execution, Input, Operator, Transient};
-use crate::builtin::SessionFunction;
-use crate::expr::{Callee, Expr, Op};
-use crate::plan::Expand;
+use super::{Execution, Input, Operator};
 
 pub(super) struct Expander {
     input: Input,
     expand: Arc<Expand>,
-    /// One for each call, for the current row of the input. `None` once it has run out.
+    /// The rows of each call, for the current row of the input. A source is `None` once it has run
+    /// out.
     sources: Vec<Option<Rows>>,
-    /// The sources keep about as much as their arguments took.
+    /// The memory of the sources, which keep about as much as their arguments took.
     held: Transient,
     ordinal: i64,
 }
@@ -65,9 +65,9 @@ impl Execution {
                 Callee::Builtin(Function { body: Body::Set(body), .. }) => {
                     Some(body(&Call { args: &args, types, env: &*self.context })?)
                 }
-                Callee::Session(function @ SessionFunction { table: Some(table), .. }) => {
-                    let fields = table.columns.iter().map(|&(name, ty)| Field::new(name, ty));
-                    Some(as_values(function.rows(table, self, &args)?, fields.collect()))
+                Callee::Session(function) => {
+                    let fields = function.columns_for(types).map(|(name, ty)| Field::new(name, ty));
+                    Some(as_values(self.session_rows(function, &args)?, fields.collect()))
                 }
                 _ => None,
             });

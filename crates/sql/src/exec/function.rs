@@ -5,13 +5,12 @@
 
 use std::sync::Arc;
 
+use tarn_bind::Signature;
+use tarn_catalog::{Budget, Function, Transient};
 use tarn_types::{Field, Record, Result, Rows, Value, Volatility};
 
-use super::{Budget, Execution, Running, Transient};
-use crate::bind::{self, Signature};
-use crate::catalog::Function;
-use crate::context::Context;
-use crate::prepared::Prepared;
+use super::{Execution, Running};
+use crate::transaction::{Context, Prepared};
 
 /// Makes one value of each row: a record, if there are several columns.
 pub(super) fn as_values(
@@ -26,9 +25,9 @@ pub(super) fn as_values(
 
 /// Parses and binds the statements of a function.
 pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Result<Arc<[Prepared]>> {
-    let statements = bind::parse_counted(&function.body.sql, &context.connection)?;
+    let statements = tarn_bind::parse_counted(&function.body.sql, &context.connection.memory)?;
     if statements.is_empty() {
-        bind::check_returns_nothing(function)?;
+        tarn_bind::check_returns_nothing(function)?;
     }
     let count = statements.len();
     let prepare = |(position, statement)| {
@@ -40,8 +39,8 @@ pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Resul
 
 impl Execution {
     pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<Rows> {
-        self.context.require_execute(function)?;
-        let mut budget = Budget::new(&self.context.connection, "the result of a function");
+        self.context.auth().require_execute(function)?;
+        let mut budget = Budget::new(&self.context.connection.memory, "the result of a function");
         let mut rows = Vec::new();
         if !(function.strict && args.iter().any(Value::is_null)) {
             self.run_body(function, args, &mut rows, &mut budget).map_err(|mut error| {
@@ -68,9 +67,10 @@ impl Execution {
     ) -> Result<()> {
         let context = &self.context;
         context.record_binding(&self.view);
-        let body = context.catalog().body(function, || prepare_body(context, function))?;
+        let body = context.body(function, || prepare_body(context, function))?;
         // Each level of a recursion has its own arguments.
-        let (mut row, mut held) = (Vec::new(), Transient::default());
+        let mut row = Vec::new();
+        let mut held = Transient::default();
         args.iter().try_for_each(|arg| self.hold(Some(arg), &mut held))?;
         for (position, statement) in body.iter().enumerate() {
             let view = (function.volatility != Volatility::Volatile).then(|| self.view.clone());

@@ -6,32 +6,32 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
+use tarn_catalog::{IntoSql, prefix_end};
 use tarn_mvcc::{Direction, Entry, KeyRange, View};
+use tarn_plan::{Expr, IndexAccess, Probe, Scan, TableUse};
 use tarn_types::{Error, Result, Value, err, key};
 
 use super::{Execution, Operator};
-use crate::error::IntoSql;
-use crate::expr::Expr;
-use crate::index;
-use crate::plan::{IndexAccess, Probe, Scan, TableUse};
-use crate::table::RowId;
+use crate::table::{RowId, row_of};
 
-/// The longest run that is looked for starts small, for scans that stop early, and doubles.
+/// The first limit on the length of a run. It starts small, for scans that stop early, and then
+/// doubles.
 const RUN_ROWS_FIRST: u64 = 8;
 const RUN_ROWS_MAX: u64 = 1024;
 
-pub(super) struct IndexScan {
+pub(crate) struct IndexScan {
     scan: Arc<Scan>,
     /// The parts of the index still to be read, last first. `None` before the first row.
     lookups: Option<Vec<Lookup>>,
-    /// Over one range of the index.
+    /// The open scan of one range of the index.
     entries: Option<Box<tarn_mvcc::Scan>>,
     /// The row of the entry that ended a run.
     ahead: Option<RowId>,
-    /// With how many rows it still owes.
+    /// The table scan of the current run, and how many rows it has yet to give.
     run: Option<(Box<tarn_mvcc::Scan>, u64)>,
     run_rows_max: u64,
-    /// A row that was read alone. It is copied, since a filter may run long and a read must not.
+    /// A copy of a row that was read alone. A filter may run for long, and a read in the engine
+    /// must not.
     stored: Vec<u8>,
 }
 
@@ -42,8 +42,15 @@ enum Lookup {
 
 impl IndexScan {
     pub fn new(scan: Arc<Scan>) -> IndexScan {
-        let (lookups, entries, ahead, run, stored) = Default::default();
-        IndexScan { scan, lookups, entries, ahead, run, run_rows_max: RUN_ROWS_FIRST, stored }
+        IndexScan {
+            scan,
+            lookups: None,
+            entries: None,
+            ahead: None,
+            run: None,
+            run_rows_max: RUN_ROWS_FIRST,
+            stored: Vec::new(),
+        }
     }
 
     fn next_row(&mut self, ex: &mut Execution) -> Result<Option<RowId>> {
@@ -69,7 +76,7 @@ impl IndexScan {
                     self.entries = Some(Box::new(view.scan(space, range, access.direction)));
                 }
                 Some(Lookup::Key(key)) => {
-                    if let Some(row) = view.get(space, &key, index::row_of).sql()? {
+                    if let Some(row) = view.get(space, &key, row_of).sql()? {
                         return row.map(Some);
                     }
                 }
@@ -78,15 +85,18 @@ impl IndexScan {
         }
     }
 
-    /// Opens a run if the next entries go on from `first`, and returns whether they did.
+    /// Opens a run if the next entries continue the row ids from `first`, and returns whether they
+    /// did.
     fn start_run(&mut self, first: RowId, view: &View) -> Result<bool> {
         // A row that is read ahead and never used could still cause a serialization failure.
         if view.is_serializable() {
             return Ok(false);
         }
-        let direction = self.scan.index.as_ref().map_or(Direction::Forward, |it| it.direction);
+        let direction =
+            self.scan.index.as_ref().map_or(Direction::Forward, |index| index.direction);
         let step = if direction == Direction::Forward { 1 } else { -1 };
-        let (mut last, mut count) = (first.0, 1);
+        let mut last = first.0;
+        let mut count = 1;
         while count < self.run_rows_max {
             self.ahead = next_entry(&mut self.entries)?;
             match self.ahead.take_if(|next| Some(next.0) == last.checked_add_signed(step)) {
@@ -111,7 +121,7 @@ impl Operator for IndexScan {
             while let Some((rows, owed @ 1..)) = &mut self.run {
                 *owed -= 1;
                 let entry = rows.advance().sql()?.ok_or_else(|| dangling(&self.scan))?;
-                if self.scan.load(entry, ex)? {
+                if ex.load(&self.scan, entry)? {
                     return Ok(true);
                 }
             }
@@ -122,13 +132,15 @@ impl Operator for IndexScan {
                     continue;
                 }
             }
-            let (source, key, stored) = (&self.scan.source, row.key(), &mut self.stored);
+            let source = &self.scan.source;
+            let key = row.key();
+            let stored = &mut self.stored;
             let stamps = source.when.view(&ex.view)?.get(source.storage.rows, &key, |entry| {
                 entry.value.clone_into(stored);
                 entry.stamps
             });
             let stamps = stamps.sql()?.ok_or_else(|| dangling(&self.scan))?;
-            if self.scan.load(Entry { key: &key, value: stored, stamps }, ex)? {
+            if ex.load(&self.scan, Entry { key: &key, value: stored, stamps })? {
                 return Ok(true);
             }
         }
@@ -137,11 +149,12 @@ impl Operator for IndexScan {
 
 fn next_entry(entries: &mut Option<Box<tarn_mvcc::Scan>>) -> Result<Option<RowId>> {
     let Some(entries) = entries else { return Ok(None) };
-    entries.advance().sql()?.map(index::row_of).transpose()
+    entries.advance().sql()?.map(row_of).transpose()
 }
 
 fn dangling(scan: &Scan) -> Error {
-    let index = scan.index.as_ref().map_or("", |it| &scan.source.table.indexes[it.index].name);
+    let index =
+        scan.index.as_ref().map_or("", |index| &scan.source.table.indexes[index.index].name);
     err!(INDEX_CORRUPTED, "index \"{index}\" points to a missing row")
 }
 
@@ -164,9 +177,12 @@ impl Execution {
             };
             prefixes = match probe {
                 Probe::Any(_) => {
-                    let elements = value.as_array()?.elements().iter().filter(|it| !it.is_null());
+                    let elements =
+                        value.as_array()?.elements().iter().filter(|element| !element.is_null());
                     elements
-                        .flat_map(|it| prefixes.iter().map(|prefix| extend(prefix.clone(), it)))
+                        .flat_map(|element| {
+                            prefixes.iter().map(|prefix| extend(prefix.clone(), element))
+                        })
                         .collect()
                 }
                 _ => prefixes.into_iter().map(|prefix| extend(prefix, &value)).collect(),
@@ -179,13 +195,14 @@ impl Execution {
         }
 
         let Some(column) = index.columns.get(access.prefix.len()) else {
-            let is_key =
-                index.is_unique() && !access.prefix.iter().any(|it| matches!(it, Probe::Null));
+            let is_key = index.is_unique()
+                && !access.prefix.iter().any(|probe| matches!(probe, Probe::Null));
             let lookup =
                 |key| if is_key { Lookup::Key(key) } else { Lookup::Range(starting_with(key)) };
             return Ok(prefixes.into_iter().map(lookup).collect());
         };
-        let (lower, upper) = (self.bound(&access.lower)?, self.bound(&access.upper)?);
+        let lower = self.bound(&access.lower)?;
+        let upper = self.bound(&access.upper)?;
         if lower.iter().chain(&upper).any(|(value, _)| value.is_null()) {
             return Ok(Vec::new());
         }
@@ -205,13 +222,13 @@ impl Execution {
             };
             let start = match edge(&first) {
                 (edge, true) => Bound::Included(edge),
-                (edge, false) => match index::after(&edge) {
+                (edge, false) => match prefix_end(&edge) {
                     Bound::Excluded(next) => Bound::Included(next),
                     _ => Bound::Excluded(edge),
                 },
             };
             match edge(&last) {
-                (edge, true) => (start, index::after(&edge)),
+                (edge, true) => (start, prefix_end(&edge)),
                 (edge, false) => (start, Bound::Excluded(edge)),
             }
         };
@@ -224,6 +241,6 @@ impl Execution {
 }
 
 fn starting_with(prefix: Vec<u8>) -> KeyRange {
-    let end = index::after(&prefix);
+    let end = prefix_end(&prefix);
     (Bound::Included(prefix), end)
 }

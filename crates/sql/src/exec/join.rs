@@ -1,20 +1,21 @@
-//! Joins: by running the right side again for each left row, or by reading it into a hash table.
+//! Joins. A nested loop runs the right side again for each left row. A hash join reads the right
+//! side, its build side, into a hash table, and probes that with each left row.
 
 use std::sync::Arc;
 
+use tarn_plan::{Join, JoinKind, Plan};
 use tarn_types::{Result, Value};
 
 use super::buffer::HashTable;
-use super::lookup::Kept;
+use super::lookup::ReusedInput;
 use super::{Execution, Input, Operator};
-use crate::plan::{Join, JoinKind, Plan};
 
 pub(super) fn open(left: Input, right: &Plan, join: Arc<Join>) -> Input {
     let right = right.clone();
     if join.keys.is_none() {
-        return Box::new(Loop { join, left, right, matches: None, matched: false });
+        return Box::new(NestedLoopJoin { join, left, right, matches: None, matched: false });
     }
-    Box::new(Hashed {
+    Box::new(HashJoin {
         join,
         left: Some(left),
         right,
@@ -27,7 +28,7 @@ pub(super) fn open(left: Input, right: &Plan, join: Arc<Join>) -> Input {
     })
 }
 
-struct Loop {
+struct NestedLoopJoin {
     join: Arc<Join>,
     left: Input,
     right: Plan,
@@ -36,7 +37,7 @@ struct Loop {
     matched: bool,
 }
 
-impl Operator for Loop {
+impl Operator for NestedLoopJoin {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         loop {
             if let Some(matches) = &mut self.matches {
@@ -55,39 +56,41 @@ impl Operator for Loop {
             if !self.left.next(ex)? {
                 return Ok(false);
             }
-            (self.matches, self.matched) = (Some(ex.open(&self.right)?), false);
+            self.matches = Some(ex.open(&self.right)?);
+            self.matched = false;
         }
     }
 }
 
-struct Hashed {
+struct HashJoin {
     join: Arc<Join>,
-    /// `None` once it has run out.
+    /// The probe side. `None` once it has run out.
     left: Option<Input>,
     right: Plan,
-    /// Building it waits for a left row, which there may never be.
+    /// The rows of the build side. They are read only at the first left row, since there may be
+    /// none.
     table: Option<Arc<HashTable>>,
-    /// By row of the table, if the kind of join needs to know.
+    /// Whether each row of the table has matched, if the kind of join needs to know.
     matched: Vec<bool>,
     key: Vec<Value>,
     /// The next row to try with the current left row.
     candidate: Option<usize>,
     /// Whether the current left row is to be yielded alone if nothing matches.
     awaits_match: bool,
-    /// How far the join has got with the right rows that never matched.
+    /// The position from which to look for the next right row that never matched.
     unmatched: usize,
 }
 
-impl Hashed {
-    /// Returns whether the table has any rows.
+impl HashJoin {
+    /// Builds the hash table if that has not been done, and returns whether it has any rows.
     fn build(&mut self, ex: &mut Execution) -> Result<bool> {
-        let table = match (&self.table, ex.kept_tables.get(&self.right.number)) {
+        let table = match (&self.table, ex.reused_inputs.get(&self.right.number)) {
             (Some(table), _) => return Ok(table.rows.len() > 0),
-            (None, Some(Kept::Hashed(table))) => table.clone(),
+            (None, Some(ReusedInput::Hashed(table))) => table.clone(),
             _ => Arc::new(self.read_right(ex)?),
         };
         if self.join.is_reusable {
-            ex.kept_tables.insert(self.right.number, Kept::Hashed(table.clone()));
+            ex.reused_inputs.insert(self.right.number, ReusedInput::Hashed(table.clone()));
         }
         if self.join.kind.keeps_unmatched_right() || self.join.kind == JoinKind::RightSemi {
             self.matched = vec![false; table.rows.len()];
@@ -98,7 +101,8 @@ impl Hashed {
     fn read_right(&mut self, ex: &mut Execution) -> Result<HashTable> {
         let Join { kind, keys, condition, carried, .. } = &*self.join;
         let needs_one_per_key = kind.only_tests_left() && condition.is_none();
-        let (mut table, mut right) = (HashTable::new(ex, "a hash join"), ex.open(&self.right)?);
+        let mut table = HashTable::new(ex, "a hash join");
+        let mut right = ex.open(&self.right)?;
         while right.next(ex)? {
             ex.eval_into(keys.iter().flatten().map(|(_, key)| key), &mut self.key)?;
             let is_useless = (needs_one_per_key && table.first(&self.key).is_some())
@@ -148,7 +152,7 @@ impl Hashed {
     }
 }
 
-impl Operator for Hashed {
+impl Operator for HashJoin {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let kind = self.join.kind;
         loop {

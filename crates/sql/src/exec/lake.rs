@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use tarn_plan::{Expr, Op, Scan, SystemColumn, TableUse};
 use tarn_types::{Comparison, Result, Value};
 
 use super::{Execution, Operator};
-use crate::expr::{Expr, Op};
-use crate::lake::{self, Test};
-use crate::plan::{Scan, SystemColumn, TableUse};
+use crate::lake;
+use crate::lake::Test;
 
-pub(super) struct LakeScan {
+pub(crate) struct LakeScan {
     scan: Arc<Scan>,
     positions: Vec<usize>,
     batches: Option<Box<dyn lake::Scan>>,
@@ -27,12 +27,13 @@ impl LakeScan {
     fn next_batch(&mut self, ex: &mut Execution) -> Result<bool> {
         let Scan { source, gate, filter, .. } = &*self.scan;
         if self.batches.is_none() && ex.passes(gate)? {
-            let (tests, host) =
-                (ex.tests(source, filter), ex.context.host(source.when.view(&ex.view)?)?);
+            let tests = ex.tests(source, filter);
+            let host = ex.context.host(source.when.view(&ex.view)?)?;
             self.batches =
                 Some(ex.context.lake()?.scan(host, &source.table, &self.positions, &tests)?);
         }
-        let Some(batch) = self.batches.as_mut().map_or(Ok(None), |it| it.advance())? else {
+        let Some(batch) = self.batches.as_mut().map_or(Ok(None), |batches| batches.advance())?
+        else {
             return Ok(false);
         };
         self.rows = batch.rows.into_iter();
@@ -65,7 +66,8 @@ impl Operator for LakeScan {
 }
 
 impl Execution {
-    /// Returns the parts of a filter that the bounds of a file can answer, by column.
+    /// Returns the parts of a filter that a file's bounds can answer, each with the position of its
+    /// column.
     pub(crate) fn tests(&mut self, source: &TableUse, filter: &Option<Expr>) -> Vec<(usize, Test)> {
         filter
             .iter()
@@ -78,7 +80,7 @@ impl Execution {
         let column = |expr: &Expr| source.position_of(expr.as_slot()?);
         let mut known = |expr: &Expr| {
             let is_own = |slot| source.slots().any(|own| own == slot);
-            // An error is left to the first row that meets it, if any does.
+            // An error is ignored here. The first row that meets it, if any does, raises it.
             (!expr.is_volatile() && !expr.slots().any(is_own)).then(|| self.eval(expr).ok())?
         };
         Some(match (&condition.op, &condition.args[..]) {

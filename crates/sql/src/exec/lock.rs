@@ -6,13 +6,15 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{Conflict, Locked, OwnedEntry, RowLock, Wait};
+use tarn_plan::{Lock, Recheck, Refresh, TableUse, WaitPolicy};
 use tarn_types::{Result, bail};
 
+use super::scan::{load_row, row_id};
 use super::{Execution, Input, Operator};
-use crate::error::IntoSql;
-use crate::plan::{Lock, Recheck, Refresh, TableUse, WaitPolicy};
-use crate::table::{self, RowId};
+use crate::table;
+use crate::table::RowId;
 
 pub(super) struct Locker {
     pub input: Input,
@@ -20,16 +22,19 @@ pub(super) struct Locker {
 }
 
 impl Locker {
-    /// Returns whether the row is still to be yielded.
+    /// Locks the current row in each target table, and returns whether the row is still to be
+    /// yielded.
     fn lock_row(&self, ex: &mut Execution) -> Result<bool> {
         let mut changed = false;
         for (source, lock, policy) in &self.lock.targets {
-            let row = source.row_id(&ex.slots)?;
+            let row = row_id(source, &ex.slots)?;
             table::check_storage(&source.table, &source.storage)?;
             let wait = if *policy == WaitPolicy::Wait { Wait::Block } else { Wait::GiveUp };
-            let (transaction, space) = (&ex.context.transaction, source.table.space);
+            let transaction = &ex.context.transaction;
+            let space = source.table.space;
             let locked = match transaction.lock_row(&ex.view, space, &row.key(), *lock, wait) {
-                // PostgreSQL tells the two apart only to UPDATE and DELETE.
+                // PostgreSQL tells a concurrent delete from a concurrent update only in UPDATE and
+                // DELETE.
                 Err(tarn_mvcc::Error::Conflict(Conflict::Delete)) => Err(Conflict::Update.into()),
                 locked => locked,
             };
@@ -88,17 +93,19 @@ impl Execution {
         newest: &OwnedEntry,
     ) -> Result<()> {
         let wanted = table::all_columns(&source.table);
-        source.load(row, &newest.value, newest.stamps, &wanted, &mut self.slots)
+        load_row(source, row, &newest.value, newest.stamps, &wanted, &mut self.slots)
     }
 
-    /// FOR KEY SHARE overlooks an update that kept the keys. Returns whether this one did not.
+    /// Loads the newest version if an update changed the row's keys, and returns whether it did.
+    /// FOR KEY SHARE overlooks any other update.
     fn follow_key_change(
         &mut self,
         source: &TableUse,
         row: RowId,
         newest: &OwnedEntry,
     ) -> Result<bool> {
-        let (table, old) = (&source.table, &self.slots[source.columns()]);
+        let table = &source.table;
+        let old = &self.slots[source.columns()];
         let mut new = old.to_vec();
         table::decode(table, &newest.value, &table::all_columns(table), &mut new)?;
         if table.key_columns().all(|position| old[position] == new[position]) {

@@ -1,27 +1,28 @@
 //! Finding the rows that have a key, in an input that has no index on it.
 //!
-//! A correlated subquery or a recursive query does so again and again. The first few times the
-//! input is scanned. After that it is read into a hash table, which lasts for the statement.
+//! A correlated subquery or a recursive query repeats such a search many times. The first few
+//! searches scan the input. After that the input is read into a hash table, which lasts for the
+//! statement.
 
 use std::sync::Arc;
 
+use tarn_plan::{Lookup, Plan};
 use tarn_types::{Result, SqlState, Value};
 
 use super::buffer::HashTable;
 use super::{Execution, Input, Operator};
-use crate::plan::{Lookup, Plan};
 
 /// Building the table costs about as much as this many scans.
 const SCANS_MAX: u32 = 3;
 
-/// What is kept of an input whose rows are the same on every run.
-pub(super) enum Kept {
+/// What a statement remembers of an input whose rows are the same on every run.
+pub(super) enum ReusedInput {
     Scanned(u32),
     Hashed(Arc<HashTable>),
     TooLarge,
 }
 
-pub(super) struct Finder {
+pub(super) struct LookupScan {
     lookup: Arc<Lookup>,
     /// `None` once the search has begun.
     input: Option<Plan>,
@@ -35,9 +36,9 @@ enum Search {
     Table(Arc<HashTable>, usize),
 }
 
-impl Finder {
-    pub fn new(input: &Plan, lookup: Arc<Lookup>) -> Finder {
-        Finder { lookup, input: Some(input.clone()), wanted: Vec::new(), search: Search::Done }
+impl LookupScan {
+    pub fn new(input: &Plan, lookup: Arc<Lookup>) -> LookupScan {
+        LookupScan { lookup, input: Some(input.clone()), wanted: Vec::new(), search: Search::Done }
     }
 
     fn begin(&mut self, input: &Plan, ex: &mut Execution) -> Result<Search> {
@@ -45,26 +46,28 @@ impl Finder {
         if self.wanted.iter().any(Value::is_null) {
             return Ok(Search::Done);
         }
-        let state = match ex.kept_tables.remove(&input.number).unwrap_or(Kept::Scanned(0)) {
-            Kept::Scanned(SCANS_MAX) => match self.build(input, ex) {
-                Err(error) if error.code == SqlState::OUT_OF_MEMORY => Kept::TooLarge,
-                table => Kept::Hashed(Arc::new(table?)),
+        let state = match ex.reused_inputs.remove(&input.number).unwrap_or(ReusedInput::Scanned(0))
+        {
+            ReusedInput::Scanned(SCANS_MAX) => match self.build(input, ex) {
+                Err(error) if error.code == SqlState::OUT_OF_MEMORY => ReusedInput::TooLarge,
+                table => ReusedInput::Hashed(Arc::new(table?)),
             },
-            Kept::Scanned(count) => Kept::Scanned(count + 1),
+            ReusedInput::Scanned(count) => ReusedInput::Scanned(count + 1),
             state => state,
         };
         let search = match &state {
-            Kept::Hashed(table) => table
+            ReusedInput::Hashed(table) => table
                 .first(&self.wanted)
                 .map_or(Search::Done, |row| Search::Table(table.clone(), row)),
             _ => Search::Scan(ex.open(input)?),
         };
-        ex.kept_tables.insert(input.number, state);
+        ex.reused_inputs.insert(input.number, state);
         Ok(search)
     }
 
     fn build(&self, input: &Plan, ex: &mut Execution) -> Result<HashTable> {
-        let (mut table, mut key) = (HashTable::new(ex, "a hash table"), Vec::new());
+        let mut table = HashTable::new(ex, "a hash table");
+        let mut key = Vec::new();
         let mut rows = ex.open(input)?;
         while rows.next(ex)? {
             ex.eval_into(self.lookup.keys.iter().map(|(_, key)| key), &mut key)?;
@@ -74,7 +77,7 @@ impl Finder {
     }
 }
 
-impl Operator for Finder {
+impl Operator for LookupScan {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         ex.context.check()?;
         if let Some(input) = self.input.take() {

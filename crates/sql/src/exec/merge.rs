@@ -1,14 +1,14 @@
 //! MERGE.
 //!
 //! At Read Committed, a row that another transaction has changed goes through the clauses again in
-//! its newest version. If it no longer matches, each of the two rows is treated as one without a match.
+//! its newest version. If the source and target rows no longer match, each is treated as a row
+//! without a match.
 
+use tarn_plan::{Change, Merge, Slot, SystemColumn, WhenClause};
 use tarn_types::{Result, Value, err};
 
 use super::Execution;
-use super::modify::{Modifier, Outcome};
-use crate::expr::Slot;
-use crate::plan::{Change, Merge, SystemColumn, WhenClause};
+use super::modify::{ChangeOutcome, Modifier};
 
 impl Modifier {
     /// Acts on one row of the join. Returns whether that changed a row.
@@ -21,15 +21,16 @@ impl Modifier {
             ex.slots[merge.action.0] = Value::text("INSERT");
             return self.insert(values, &None, ex);
         }
-        let (mut is_matched, mut held) = (ex.holds(&merge.has_source)?, None);
+        let mut is_matched = ex.holds(&merge.has_source)?;
+        let mut held = None;
         loop {
             let clauses = if is_matched { &merge.matched } else { &merge.only_in_target };
             let Some(change) = choose(clauses, ex)? else { return Ok(false) };
             ex.slots[merge.action.0] =
                 Value::text(if let Change::Delete = change { "DELETE" } else { "UPDATE" });
             match self.attempt(change, &mut held, ex)? {
-                Outcome::Done => return Ok(true),
-                Outcome::Repeated => {
+                ChangeOutcome::Done => return Ok(true),
+                ChangeOutcome::Repeated => {
                     return Err(err!(
                         CARDINALITY_VIOLATION,
                         "MERGE command cannot affect row a second time"
@@ -38,14 +39,15 @@ impl Modifier {
                         "Ensure that not more than one source row matches any one target row.",
                     ));
                 }
-                Outcome::Newer if ex.recheck(&modify.recheck)? => {
+                ChangeOutcome::Newer if ex.recheck(&modify.recheck)? => {
                     if is_matched && !ex.holds(&merge.condition)? {
                         self.borrow(merge.source_slots.iter().copied(), ex);
                         ex.set_null(&merge.source_slots);
-                        (is_matched, self.is_unmatched) = (false, true);
+                        is_matched = false;
+                        self.is_unmatched = true;
                     }
                 }
-                Outcome::Newer | Outcome::Deleted => {
+                ChangeOutcome::Newer | ChangeOutcome::Deleted => {
                     self.is_unmatched |= is_matched;
                     return Ok(false);
                 }

@@ -1,8 +1,8 @@
 //! The row executor. Each step of a plan becomes an operator that is asked for one row at a time.
 
 mod aggregate;
+mod batch;
 mod buffer;
-mod bulk;
 mod cached;
 mod eval;
 mod expand;
@@ -18,9 +18,11 @@ mod ordered_set;
 mod profile;
 mod rows;
 mod scan;
+mod session_function;
 mod set;
 mod simple;
 mod sort;
+mod start;
 mod subquery;
 mod subscript;
 mod upsert;
@@ -28,23 +30,28 @@ mod window;
 mod with;
 
 use std::sync::Arc;
+use tarn_plan::TableUse;
 
-pub use bulk::{Evaluator, Guest, Setup, TableScan};
-pub(crate) use eval::call_builtin;
 use foldhash::HashMap;
-pub(crate) use function::prepare_body;
-pub(crate) use profile::{Measurement, profile};
+use tarn_catalog::Transient;
 use tarn_mvcc::View;
+use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
 use tarn_types::{Result, Value};
 
-use crate::context::Context;
-use crate::error::check_stack;
-use crate::expr::{Expr, Slot};
-use crate::memory::{Budget, Transient};
-use crate::plan::{Plan, Program, Step};
+pub use self::batch::RemoteStatement;
+pub(crate) use self::function::prepare_body;
+pub(crate) use self::index_scan::IndexScan;
+pub(crate) use self::lake::LakeScan;
+pub(crate) use self::profile::profile;
+pub(crate) use self::scan::SeqScan;
+pub(crate) use self::session_function::{SessionBody, SystemRows, TableBody, ValueBody};
+use crate::table::{access_method, integrity, statement_start};
+use crate::transaction::Context;
 
-trait Operator: Send {
-    /// Fills the step's slots with the next row, or returns false. It is not called after that.
+/// A running step of a plan.
+pub(crate) trait Operator: Send {
+    /// Fills the step's slots with the next row. Returns false at the end, and is not called after
+    /// that.
     fn next(&mut self, ex: &mut Execution) -> Result<bool>;
 }
 
@@ -59,20 +66,20 @@ pub(crate) struct Execution {
     slots: Vec<Value>,
     /// The values of the enclosing `With` expressions.
     subjects: Vec<Value>,
-    subquery_results: Vec<subquery::Results>,
-    /// By their positions among the subqueries.
+    subquery_results: Vec<subquery::SubqueryResults>,
+    /// The rows of the WITH queries, by their positions among the subqueries.
     ctes: HashMap<usize, Box<with::CteRows>>,
     /// The last round of each running recursion, by the slot that numbers its rounds.
     work_tables: HashMap<usize, Arc<buffer::RowBuffer>>,
     /// The last value that [`renew`](Self::renew) gave out.
     runs: i64,
-    /// How many expressions it has computed, modulo 256.
+    /// How many expressions have been computed, modulo 256.
     steps: u8,
     /// The hash tables that outlive one run of their step, by the number of their input.
-    kept_tables: HashMap<usize, lookup::Kept>,
-    /// By step.
+    reused_inputs: HashMap<usize, lookup::ReusedInput>,
+    /// The rows of the cached views that have been read, by the number of their step.
     cached_rows: HashMap<usize, Arc<cached::CachedRows>>,
-    /// By step, under EXPLAIN ANALYZE.
+    /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
 }
 
@@ -94,7 +101,7 @@ impl Execution {
             work_tables: HashMap::default(),
             runs: 0,
             steps: 0,
-            kept_tables: HashMap::default(),
+            reused_inputs: HashMap::default(),
             cached_rows: HashMap::default(),
             profile: None,
             program,
@@ -113,13 +120,7 @@ impl Execution {
     fn operator(&mut self, plan: &Plan) -> Result<Input> {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
-            Step::Scan(scan) if scan.source.table.lake.is_some() => {
-                Box::new(lake::LakeScan::new(scan.clone()))
-            }
-            Step::Scan(scan) if scan.index.is_some() => {
-                Box::new(index_scan::IndexScan::new(scan.clone()))
-            }
-            Step::Scan(scan) => Box::new(scan::TableScan::new(scan.clone())),
+            Step::Scan(scan) => access_method(&scan.source.table).scan(scan.clone()),
             Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
             Step::Values(values) => Box::new(simple::ValuesScan {
                 values: values.clone(),
@@ -135,11 +136,14 @@ impl Execution {
                 self.renew(with.run);
                 self.open(&plan.inputs[0])?
             }
-            Step::Recursion(recursion) => {
-                Box::new(with::Recurser::new(input(0)?, &plan.inputs[1], recursion.clone(), self))
-            }
+            Step::Recursion(recursion) => Box::new(with::RecursiveUnion::new(
+                input(0)?,
+                &plan.inputs[1],
+                recursion.clone(),
+                self,
+            )),
             Step::Window(window) => {
-                Box::new(window::Windower::new(input(0)?, window.clone(), self)?)
+                Box::new(window::WindowOperator::new(input(0)?, window.clone(), self)?)
             }
             Step::Filter(condition) => {
                 Box::new(simple::Filter { input: input(0)?, condition: condition.clone() })
@@ -152,17 +156,19 @@ impl Execution {
             Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit.clone(), self)?),
             Step::Expand(expand) => Box::new(expand::Expander::new(input(0)?, expand.clone())),
             Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone()),
-            Step::Lookup(lookup) => Box::new(lookup::Finder::new(&plan.inputs[0], lookup.clone())),
+            Step::Lookup(lookup) => {
+                Box::new(lookup::LookupScan::new(&plan.inputs[0], lookup.clone()))
+            }
             Step::Aggregate(aggregate) => {
-                Box::new(aggregate::Grouper::new(input(0)?, aggregate.clone(), self))
+                Box::new(aggregate::HashAggregate::new(input(0)?, aggregate.clone(), self))
             }
             Step::Distinct(keys) => Box::new(set::Distinct::new(input(0)?, keys.clone(), self)),
             Step::Sort(sort) => Box::new(sort::Sorter::new(input(0)?, sort.clone(), self)),
             Step::SetOperation(operation) => {
                 let inputs = (0..plan.inputs.len()).map(input).collect::<Result<_>>()?;
-                Box::new(set::Combiner::new(inputs, operation.clone(), self))
+                Box::new(set::SetOperator::new(inputs, operation.clone(), self))
             }
-            Step::Accelerate(step) => Box::new(bulk::Accelerator::new(plan, step.clone())),
+            Step::Accelerate(step) => Box::new(batch::Accelerator::new(plan, step.clone())),
             Step::Feed => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {
@@ -175,6 +181,11 @@ impl Execution {
     pub fn eval_for_row(&mut self, expr: &Expr, row: &[Value]) -> Result<Value> {
         expr.slots().for_each(|slot| self.slots[slot.0] = row[slot.0].clone());
         self.eval(expr)
+    }
+
+    /// Puts a row in the slots of a table that no step of the program scans.
+    pub fn fill_columns(&mut self, source: &TableUse, row: &[Value]) {
+        self.slots[source.columns()].clone_from_slice(row);
     }
 
     fn save(&self, slots: &[Slot]) -> impl Iterator<Item = Value> {
@@ -198,7 +209,8 @@ pub(crate) struct Running {
     root: Root,
     /// How many rows there have been so far.
     pub count: u64,
-    /// Where its events begin among the transaction's, if it is to check them when it ends.
+    /// Where the program's constraint events begin in the transaction's queue, if it is to handle
+    /// them when it ends.
     pub checks_from: Option<usize>,
 }
 
@@ -211,13 +223,14 @@ enum Root {
 impl Running {
     pub fn new(execution: Execution) -> Running {
         let writes = execution.program.changes_rows();
-        let checks_from = writes.then(|| execution.context.checks.lock().statement_start());
+        let checks_from = writes.then(|| statement_start(&execution.context));
         Running { execution, root: Root::Unopened, count: 0, checks_from }
     }
 
     /// Goes back to before the first row. The view is the same, so the rows will be too.
     pub fn restart(&mut self) {
-        (self.root, self.count) = (Root::Unopened, 0);
+        self.root = Root::Unopened;
+        self.count = 0;
     }
 
     /// Replaces the contents of `row` with the next row, or returns false.
@@ -232,7 +245,7 @@ impl Running {
             self.root = Root::Finished;
             ex.finish_writes()?;
             if let Some(start) = self.checks_from {
-                crate::integrity::finish_statement(&ex.context, start)?;
+                integrity::finish_statement(&ex.context, start)?;
             }
             return Ok(false);
         }

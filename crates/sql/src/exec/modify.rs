@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{CommandId, Locked, RowLock, Stamps, Xid};
+use tarn_plan::{
+    Action, Assignments, Change, Expr, Modify, OnConflict, Slot, SystemColumn, TableUse,
+    is_identical,
+};
 use tarn_types::{Result, Value, err};
 
+use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
-use crate::error::IntoSql;
-use crate::expr::{Expr, Slot};
-use crate::plan::{Action, Assignments, Change, Modify, OnConflict, SystemColumn, TableUse};
-use crate::table::{self, RowId, Writer, failing_row};
+use crate::table;
+use crate::table::{RowId, Writer, failing_row};
 
 pub(super) struct Modifier {
     input: Input,
@@ -17,19 +21,20 @@ pub(super) struct Modifier {
     pub writer: Writer,
     /// The row that is about to be written.
     pub new: Vec<Value>,
-    /// The slots that MERGE has overwritten, as its join left them and expects them back.
+    /// The slots that MERGE has overwritten, with the values that its join left there and expects
+    /// back.
     pub borrowed: Vec<(Slot, Value)>,
     /// Whether the source's row has lost its match to another transaction.
     pub is_unmatched: bool,
 }
 
 /// How an attempt to change a row ended.
-pub(super) enum Outcome {
+pub(super) enum ChangeOutcome {
     Done,
-    /// Another transaction had changed it. Its newest version is now locked, and in the slots.
+    /// Another transaction had changed the row. The newest version is now locked, and in the slots.
     Newer,
     Deleted,
-    /// The statement has changed it already.
+    /// The statement has changed the row already.
     Repeated,
 }
 
@@ -63,37 +68,38 @@ impl Modifier {
         }
     }
 
-    /// A join may find a row twice, and the first change stands.
+    /// Updates or deletes the current row, and returns whether it did. If a join finds a row twice,
+    /// the first change stands.
     fn change(&mut self, change: &Change, ex: &mut Execution) -> Result<bool> {
         let mut held = None;
         loop {
             match self.attempt(change, &mut held, ex)? {
-                Outcome::Done => return Ok(true),
-                Outcome::Newer if ex.recheck(&self.modify.recheck)? => {}
+                ChangeOutcome::Done => return Ok(true),
+                ChangeOutcome::Newer if ex.recheck(&self.modify.recheck)? => {}
                 _ => return Ok(false),
             }
         }
     }
 
-    /// Changes the row in the target's slots. If a lock is `held`, they have its newest version.
+    /// Tries to change the row in the target's slots. If a lock is `held`, the slots have the row's
+    /// newest version.
     pub fn attempt(
         &mut self,
         change: &Change,
         held: &mut Option<RowLock>,
         ex: &mut Execution,
-    ) -> Result<Outcome> {
+    ) -> Result<ChangeOutcome> {
         let modify = self.modify.clone();
-        let (target, row) = (&modify.target, modify.target.row_id(&ex.slots)?);
+        let target = &modify.target;
+        let row = row_id(&modify.target, &ex.slots)?;
         let (lock, verb) = match change {
             Change::Delete => (RowLock::Update, "deleted"),
             // The new row decides the lock, and the locked row may call for another new row.
             Change::Update(assignments) => {
                 self.assign(assignments, ex)?;
                 let old = &ex.slots[target.columns()];
-                let changes_key = target
-                    .table
-                    .key_columns()
-                    .any(|at| !table::is_identical(&old[at], &self.new[at]));
+                let changes_key =
+                    target.table.key_columns().any(|at| !is_identical(&old[at], &self.new[at]));
                 (if changes_key { RowLock::Update } else { RowLock::NoKeyUpdate }, "updated")
             }
         };
@@ -101,20 +107,20 @@ impl Modifier {
             match self.writer.lock(row, lock)? {
                 Locked::Updated(newest) if held.is_none() => {
                     *held = Some(lock);
-                    return ex.load_newest(target, row, &newest).map(|()| Outcome::Newer);
+                    return ex.load_newest(target, row, &newest).map(|()| ChangeOutcome::Newer);
                 }
                 Locked::Unchanged | Locked::Updated(_) => {}
                 Locked::SelfModified(by) => {
-                    return check_self_modified(by, verb, ex).map(|()| Outcome::Repeated);
+                    return check_self_modified(by, verb, ex).map(|()| ChangeOutcome::Repeated);
                 }
-                Locked::Deleted | Locked::Busy => return Ok(Outcome::Deleted),
+                Locked::Deleted | Locked::Busy => return Ok(ChangeOutcome::Deleted),
             }
         }
         match change {
             Change::Update(_) => self.write_update(row, false, ex)?,
             Change::Delete => self.write_delete(row, ex)?,
         }
-        Ok(Outcome::Done)
+        Ok(ChangeOutcome::Done)
     }
 
     /// Makes the new row from the one in the target's slots.
@@ -130,7 +136,8 @@ impl Modifier {
         self.writer.generate(&mut self.new)
     }
 
-    /// The entries of the indexes at the positions `done` are in already.
+    /// Inserts the new row. The caller has already written its entries in the indexes at the
+    /// positions `done`.
     pub fn write_insert(&mut self, row: RowId, done: &[usize], ex: &mut Execution) -> Result<()> {
         self.writer.insert(row, &self.new, done)?;
         ex.fill_image(&self.modify.old, None);
@@ -168,7 +175,8 @@ impl Modifier {
         }
         let xmin = ex.context.transaction.writing_xid().sql()?;
         let xmax = if is_locked { xmin } else { Xid::NONE };
-        target.stamp(
+        fill_system_columns(
+            target,
             row,
             Stamps { xmin, xmax, command: ex.view.command(), begin: None },
             &mut ex.slots,
@@ -193,16 +201,18 @@ impl Modifier {
 }
 
 impl Execution {
-    /// Fills the slots of OLD or NEW, if it has any, from those of the target or with nulls.
+    /// Fills the slots of OLD or NEW, if the statement uses them, from the target's slots or with
+    /// nulls.
     fn fill_image(&mut self, image: &Option<TableUse>, target: Option<&TableUse>) {
         for (offset, slot) in image.iter().flat_map(TableUse::slots).enumerate() {
             self.slots[slot.0] =
-                target.map_or(Value::Null, |it| self.slots[it.first.0 + offset].clone());
+                target.map_or(Value::Null, |target| self.slots[target.first.0 + offset].clone());
         }
     }
 }
 
-/// A change made by a function that the statement called would be overwritten unseen.
+/// Fails if a row was changed by a function that the statement called, since that change would be
+/// overwritten unseen.
 pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> Result<()> {
     if by == ex.view.command() {
         return Ok(());

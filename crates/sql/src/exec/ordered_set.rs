@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 
+use tarn_plan::{OrderedSet, call_builtin};
 use tarn_types::{Array, Call, Env, Result, Type, Value, bail, key, operators};
 
-use super::call_builtin;
 use super::eval::overload;
 use super::sort::compare_values;
-use crate::expr::OrderedSet;
 
-/// `rows` is an array with a record of sort keys for each row, or null if there are none.
+/// Computes an ordered-set aggregate. `rows` is an array with a record of sort keys for each row,
+/// or null if the group has no rows.
 pub(super) fn evaluate(
     function: OrderedSet,
     orders: &[key::Order],
@@ -27,7 +27,8 @@ pub(super) fn evaluate(
         })
     };
     let before = || &rows[..rows.partition_point(|row| compare(row).is_lt())];
-    let values = || rows.iter().map(|row| &row[0]).filter(|it| !it.is_null()).collect::<Vec<_>>();
+    let values =
+        || rows.iter().map(|row| &row[0]).filter(|value| !value.is_null()).collect::<Vec<_>>();
     Ok(match function {
         OrderedSet::Rank => Value::Int(before().len() as i64 + 1),
         OrderedSet::DenseRank => Value::Int(before().chunk_by(|a, b| a == b).count() as i64 + 1),
@@ -45,8 +46,10 @@ pub(super) fn evaluate(
         OrderedSet::Continuous | OrderedSet::Discrete => match (&args[0], values()) {
             (Value::Array(_), values) if values.is_empty() => Value::Null,
             (Value::Array(fractions), values) => {
-                let each =
-                    fractions.elements().iter().map(|it| percentile(function, &values, it, env));
+                let each = fractions
+                    .elements()
+                    .iter()
+                    .map(|element| percentile(function, &values, element, env));
                 Array::new(fractions.dimensions().to_vec(), each.collect::<Result<_>>()?)?.into()
             }
             (fraction, values) => percentile(function, &values, fraction, env)?,
@@ -72,7 +75,8 @@ fn percentile(
         return Ok(values[count.saturating_sub(1)].clone());
     }
     let place = fraction * (values.len() - 1) as f64;
-    let (low, high) = (values[place.floor() as usize], values[place.ceil() as usize]);
+    let low = values[place.floor() as usize];
+    let high = values[place.ceil() as usize];
     let apply = |symbol, args: [Value; 2], second| {
         let types = &[Type::INTERVAL, second];
         call_builtin(overload(operators(symbol), types)?, &Call { args: &args, types, env })

@@ -1,21 +1,11 @@
 //! Counting the rows and the time of each step, for EXPLAIN ANALYZE.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use tarn_plan::Measurement;
 use tarn_types::Result;
 
 use super::{Execution, Input, Operator, Running};
-
-/// Over all the runs of one step. The time includes that of its inputs.
-#[derive(Clone, Default)]
-pub(crate) struct Measurement {
-    pub runs: u64,
-    pub rows: u64,
-    pub until_first_row: Duration,
-    pub time: Duration,
-    /// What each worker did for it.
-    pub workers: Vec<String>,
-}
 
 pub(super) struct Profile {
     steps: Vec<Measurement>,
@@ -26,13 +16,14 @@ pub(super) struct Profile {
 pub(crate) fn profile(mut execution: Execution, is_timed: bool) -> Result<Vec<Measurement>> {
     let steps = vec![Measurement::default(); execution.program.step_count];
     execution.profile = Some(Profile { steps, is_timed });
-    let (mut running, mut row) = (Running::new(execution), Vec::new());
+    let mut running = Running::new(execution);
+    let mut row = Vec::new();
     while running.next(&mut row)? {}
     Ok(running.execution.profile.take().map(|profile| profile.steps).unwrap_or_default())
 }
 
 impl Profile {
-    /// Notes the rows so far of a step that runs in bulk, which has no time of its own.
+    /// Records the rows so far of a step that runs in batches. Such a step has no time of its own.
     pub fn count(&mut self, step: usize, rows: u64) {
         self.steps[step] = Measurement { runs: 1, rows, ..Measurement::default() };
     }
@@ -42,23 +33,24 @@ impl Profile {
     }
 
     pub fn watch(&self, step: usize, input: Input) -> Input {
-        Box::new(Watcher { input, step, is_timed: self.is_timed, has_begun: false })
+        Box::new(ProfiledOperator { input, step, is_timed: self.is_timed, has_begun: false })
     }
 }
 
-struct Watcher {
+struct ProfiledOperator {
     input: Input,
     step: usize,
     is_timed: bool,
     has_begun: bool,
 }
 
-impl Operator for Watcher {
+impl Operator for ProfiledOperator {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let start = self.is_timed.then(Instant::now);
         let found = self.input.next(ex)?;
         let time = start.map(|start| start.elapsed()).unwrap_or_default();
-        if let Some(step) = ex.profile.as_mut().and_then(|it| it.steps.get_mut(self.step)) {
+        if let Some(step) = ex.profile.as_mut().and_then(|profile| profile.steps.get_mut(self.step))
+        {
             if !std::mem::replace(&mut self.has_begun, true) {
                 step.runs += 1;
                 step.until_first_row += time;

@@ -1,5 +1,5 @@
-//! Operations on rows. Unlike between records, in a comparison of row constructors a null field
-//! can make the answer null.
+//! Operations on row values. In a comparison of row constructors, unlike one of records, a null
+//! field can make the answer null.
 
 use std::cmp::Ordering;
 
@@ -40,7 +40,7 @@ pub(super) fn quantify(
     let mut rows = rows.as_array()?.elements();
     let is_membership = comparison == if all { Comparison::Ne } else { Comparison::Eq };
     if is_membership && !has_null_field(row) {
-        let (whole, with_nulls) = rows.split_at(rows.partition_point(|it| !has_null_field(it)));
+        let (whole, with_nulls) = rows.split_at(rows.partition_point(|row| !has_null_field(row)));
         if whole.binary_search(row).is_ok() {
             return Ok(Value::Bool(!all));
         }
@@ -67,7 +67,7 @@ pub(super) fn field(row: &Value, position: usize) -> Result<Value> {
 
 pub(super) fn conform(row: Value, fields: &[Field]) -> Result<Value> {
     if let Value::Record(record) = &row
-        && !record.fields().iter().map(|it| it.ty).eq(fields.iter().map(|it| it.ty))
+        && !record.fields().iter().map(|field| field.ty).eq(fields.iter().map(|field| field.ty))
     {
         return Err(err!(
             DATATYPE_MISMATCH,

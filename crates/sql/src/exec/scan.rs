@@ -2,30 +2,29 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::{IntoSql, SystemTable, Transient};
 use tarn_mvcc::{Entry, Stamps};
+use tarn_plan::{Scan, Slot, SystemColumn, TableUse};
 use tarn_types::{Result, Value, row};
 
-use super::{Execution, Operator, Transient};
-use crate::catalog::system::SystemTable;
-use crate::error::IntoSql;
-use crate::expr::Slot;
-use crate::plan::{Scan, SystemColumn, TableUse};
-use crate::table::{self, RowId};
+use super::{Execution, Operator};
+use crate::table;
+use crate::table::RowId;
 
-pub(super) struct TableScan {
+pub(crate) struct SeqScan {
     scan: Arc<Scan>,
     /// `None` before the first row.
     rows: Option<tarn_mvcc::Scan>,
     held: Transient,
 }
 
-impl TableScan {
-    pub fn new(scan: Arc<Scan>) -> TableScan {
-        TableScan { scan, rows: None, held: Transient::default() }
+impl SeqScan {
+    pub fn new(scan: Arc<Scan>) -> SeqScan {
+        SeqScan { scan, rows: None, held: Transient::default() }
     }
 }
 
-impl Operator for TableScan {
+impl Operator for SeqScan {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let Scan { source, gate, .. } = &*self.scan;
         let rows = match &mut self.rows {
@@ -34,9 +33,13 @@ impl Operator for TableScan {
             none => none.insert(source.when.view(&ex.view)?.scan_all(source.storage.rows)),
         };
         while let Some(entry) = rows.advance().sql()? {
-            if self.scan.load(entry, ex)? {
+            if ex.load(&self.scan, entry)? {
                 self.held = Transient::default();
-                self.held.add(entry.value.len(), "the rows of a join", &ex.context.connection)?;
+                self.held.add(
+                    entry.value.len(),
+                    "the rows of a join",
+                    &ex.context.connection.memory,
+                )?;
                 return Ok(true);
             }
         }
@@ -44,24 +47,25 @@ impl Operator for TableScan {
     }
 }
 
-impl Scan {
-    /// Fills the slots from a stored row, and returns whether it passes the filter.
+impl Execution {
+    /// Fills the slots from a stored row, and returns whether the row passes the filter.
     #[inline]
-    pub(super) fn load(&self, entry: Entry, ex: &mut Execution) -> Result<bool> {
-        ex.context.check()?;
-        let (source, mut tests) = (&self.source, self.tests().iter());
-        if self.wants_system_columns {
-            source.stamp(RowId::from_end(entry.key)?, entry.stamps, &mut ex.slots);
+    pub(super) fn load(&mut self, scan: &Scan, entry: Entry) -> Result<bool> {
+        self.context.check()?;
+        let source = &scan.source;
+        let mut tests = scan.tests().iter();
+        if scan.wants_system_columns {
+            fill_system_columns(source, RowId::from_end(entry.key)?, entry.stamps, &mut self.slots);
         }
         let mut picker = row::Picker::new(entry.value);
-        for positions in &self.wanted {
+        for positions in &scan.wanted {
             for &position in positions {
-                let slot = &mut ex.slots[source.column(position).0];
+                let slot = &mut self.slots[source.column(position).0];
                 if !picker.pick(position, slot)? {
                     *slot = source.table.columns[position].missing_value()?;
                 }
             }
-            if !tests.next().map_or(Ok(true), |test| ex.holds(test))? {
+            if !tests.next().map_or(Ok(true), |test| self.holds(test))? {
                 return Ok(false);
             }
         }
@@ -69,33 +73,36 @@ impl Scan {
     }
 }
 
-impl TableUse {
-    /// Fills the table's slots from a stored row.
-    pub(super) fn load(
-        &self,
-        row: RowId,
-        stored: &[u8],
-        stamps: Stamps,
-        wanted: &[bool],
-        slots: &mut [Value],
-    ) -> Result<()> {
-        self.stamp(row, stamps, slots);
-        table::decode(&self.table, stored, wanted, &mut slots[self.columns()])
-    }
+/// Fills the table's slots from a stored row.
+pub(super) fn load_row(
+    source: &TableUse,
+    row: RowId,
+    stored: &[u8],
+    stamps: Stamps,
+    wanted: &[bool],
+    slots: &mut [Value],
+) -> Result<()> {
+    fill_system_columns(source, row, stamps, slots);
+    table::decode(&source.table, stored, wanted, &mut slots[source.columns()])
+}
 
-    pub(super) fn stamp(&self, row: RowId, stamps: Stamps, slots: &mut [Value]) {
-        let mut set = |column, value: i64| slots[self.system(column).0] = Value::Int(value);
-        set(SystemColumn::RowId, row.0 as i64);
-        // The type xid holds the low half, as in PostgreSQL.
-        set(SystemColumn::Xmin, (stamps.xmin.0 as u32).into());
-        set(SystemColumn::Xmax, (stamps.xmax.0 as u32).into());
-        set(SystemColumn::Command, stamps.command.0.into());
-        set(SystemColumn::TableOid, self.table.oid.0.into());
-    }
+pub(super) fn fill_system_columns(
+    source: &TableUse,
+    row: RowId,
+    stamps: Stamps,
+    slots: &mut [Value],
+) {
+    let mut set = |column, value: i64| slots[source.system(column).0] = Value::Int(value);
+    set(SystemColumn::RowId, row.0 as i64);
+    // The type xid holds the low half, as in PostgreSQL.
+    set(SystemColumn::Xmin, (stamps.xmin.0 as u32).into());
+    set(SystemColumn::Xmax, (stamps.xmax.0 as u32).into());
+    set(SystemColumn::Command, stamps.command.0.into());
+    set(SystemColumn::TableOid, source.table.oid.0.into());
+}
 
-    pub(super) fn row_id(&self, slots: &[Value]) -> Result<RowId> {
-        Ok(RowId(slots[self.system(SystemColumn::RowId).0].as_int()? as u64))
-    }
+pub(super) fn row_id(source: &TableUse, slots: &[Value]) -> Result<RowId> {
+    Ok(RowId(slots[source.system(SystemColumn::RowId).0].as_int()? as u64))
 }
 
 pub(super) struct SystemScan {
@@ -105,7 +112,7 @@ pub(super) struct SystemScan {
 
 impl SystemScan {
     pub fn new(table: &SystemTable, first: Slot, ex: &Execution) -> Result<SystemScan> {
-        Ok(SystemScan { rows: (table.rows)(&ex.context, &ex.view)?.into_iter(), first })
+        Ok(SystemScan { rows: ex.system_rows(table)?.into_iter(), first })
     }
 }
 

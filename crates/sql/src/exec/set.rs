@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use tarn_catalog::Budget;
+use tarn_plan::{Expr, SetKind, SetOperation};
 use tarn_types::{Result, Value};
 
-use super::{Budget, Execution, Input, Operator};
-use crate::expr::Expr;
-use crate::plan::{SetKind, SetOperation};
+use super::{Execution, Input, Operator};
 
 pub(super) struct Distinct {
     input: Input,
@@ -19,7 +19,7 @@ pub(super) struct Distinct {
 
 impl Distinct {
     pub fn new(input: Input, keys: Arc<Vec<Expr>>, ex: &Execution) -> Distinct {
-        let budget = Budget::new(&ex.context.connection, "the distinct rows of a query");
+        let budget = Budget::new(&ex.context.connection.memory, "the distinct rows of a query");
         Distinct { input, keys, seen: HashSet::default(), key: Vec::new(), budget }
     }
 }
@@ -38,11 +38,11 @@ impl Operator for Distinct {
     }
 }
 
-pub(super) struct Combiner {
+pub(super) struct SetOperator {
     operation: Arc<SetOperation>,
-    /// Each becomes `None` when it runs out.
+    /// Each input becomes `None` when it runs out.
     inputs: Vec<Option<Input>>,
-    /// The input that a union has got to.
+    /// The position of the input that a union is reading.
     current: usize,
     /// How many more times each row of the right side can match.
     right_rows: HashMap<Box<[Value]>, u64>,
@@ -50,12 +50,19 @@ pub(super) struct Combiner {
     budget: Budget,
 }
 
-impl Combiner {
-    pub fn new(inputs: Vec<Input>, operation: Arc<SetOperation>, ex: &Execution) -> Combiner {
-        let budget = Budget::new(&ex.context.connection, "a set operation");
-        let (right_rows, row) = Default::default();
+impl SetOperator {
+    pub fn new(inputs: Vec<Input>, operation: Arc<SetOperation>, ex: &Execution) -> SetOperator {
+        let budget = Budget::new(&ex.context.connection.memory, "a set operation");
+
         let inputs = inputs.into_iter().map(Some).collect();
-        Combiner { operation, inputs, current: 0, right_rows, row, budget }
+        SetOperator {
+            operation,
+            inputs,
+            current: 0,
+            right_rows: HashMap::default(),
+            row: Vec::new(),
+            budget,
+        }
     }
 
     fn read(&mut self, side: usize, ex: &mut Execution) -> Result<bool> {
@@ -77,7 +84,8 @@ impl Combiner {
         Ok(false)
     }
 
-    /// Reads the next left row that has a match on the right, or that has none.
+    /// Reads the next left row that has a match on the right, or that has none if `with_match` is
+    /// false.
     fn read_left(&mut self, with_match: bool, ex: &mut Execution) -> Result<bool> {
         while self.read(1, ex)? {
             if let Some(count) = self.right_rows.get_mut(&self.row[..]) {
@@ -97,7 +105,7 @@ impl Combiner {
     }
 }
 
-impl Operator for Combiner {
+impl Operator for SetOperator {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let found = match self.operation.kind {
             SetKind::Union => self.read_any(ex)?,

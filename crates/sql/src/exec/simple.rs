@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use tarn_catalog::Transient;
+use tarn_plan::{Expr, Limit, Slot, Values};
 use tarn_types::{Result, Value, bail};
 
-use super::{Execution, Input, Operator, Transient};
-use crate::expr::{Expr, Slot};
-use crate::plan::{Limit, Values};
+use super::{Execution, Input, Operator};
 
 pub(super) struct ValuesScan {
     pub values: Arc<Values>,
@@ -97,7 +97,7 @@ impl Execution {
     /// Returns how many rows to skip, and how many to take after that.
     pub(super) fn limits(&mut self, limit: &Limit) -> Result<(u64, u64)> {
         let mut eval =
-            |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Value::Null), |it| self.eval(it));
+            |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Value::Null), |expr| self.eval(expr));
         let skip = match eval(&limit.offset)? {
             Value::Int(..0) => {
                 bail!(INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE, "OFFSET must not be negative")

@@ -3,20 +3,21 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use tarn_plan::{Sort, SortKey};
 use tarn_types::{Result, Value, key};
 
 use super::buffer::RowBuffer;
 use super::{Execution, Input, Operator};
-use crate::plan::{Sort, SortKey};
 
-/// Under a limit, rows are sorted and cut back when there are twice as many, or at least this many.
+/// Under a limit, the rows are sorted and cut back whenever there are twice as many as wanted, and
+/// at least this many.
 const BOUNDED_ROWS_MIN: usize = 256;
 
 const WHAT: &str = "a sort";
 
 pub(super) struct Sorter {
     sort: Arc<Sort>,
-    /// `None` once it has been read.
+    /// `None` once the input has been read.
     input: Option<Input>,
     /// The keys of each row, and then its carried values.
     rows: RowBuffer,
@@ -38,7 +39,8 @@ impl Sorter {
         let Sort { keys, carried, limit } = &*sort;
         let (skip, take) = limit.as_ref().map_or(Ok((0, u64::MAX)), |limit| ex.limits(limit))?;
         let wanted = usize::try_from(skip.saturating_add(take)).unwrap_or(usize::MAX).max(1);
-        let (mut key, mut has_enough) = (Vec::new(), false);
+        let mut key = Vec::new();
+        let mut has_enough = false;
         while input.next(ex)? {
             ex.eval_into(keys.iter().map(|key| &key.expr), &mut key)?;
             if has_enough && compare_rows(keys, &key, self.rows.row(wanted - 1)).is_ge() {
@@ -50,17 +52,19 @@ impl Sorter {
                 for row in self.sorted(ex)?.into_iter().take(wanted) {
                     best.push(self.rows.take(row))?;
                 }
-                (self.rows, has_enough) = (best, true);
+                self.rows = best;
+                has_enough = true;
             }
         }
         self.order = self.sorted(ex)?.into_iter();
         Ok(())
     }
 
-    /// Returns the positions of the rows in order. Rows with equal keys keep theirs.
+    /// Returns the positions of the rows in sorted order. The sort is stable.
     fn sorted(&mut self, ex: &Execution) -> Result<Vec<usize>> {
         // Most comparisons are decided by the first bytes of the first key, which lie side by side.
-        let (keys, mut bytes) = (&self.sort.keys, Vec::new());
+        let keys = &self.sort.keys;
+        let mut bytes = Vec::new();
         self.rows.budget.add(self.rows.len() * size_of::<(u128, usize)>())?;
         let mut entries = Vec::with_capacity(self.rows.len());
         for row in 0..self.rows.len() {
@@ -68,7 +72,7 @@ impl Sorter {
             bytes.clear();
             key::encode(&self.rows.row(row)[0], keys[0].order, &mut bytes);
             bytes.resize(size_of::<u128>(), 0);
-            entries.push((bytes.first_chunk().map_or(0, |it| u128::from_be_bytes(*it)), row));
+            entries.push((bytes.first_chunk().map_or(0, |chunk| u128::from_be_bytes(*chunk)), row));
         }
         entries.sort_unstable();
         for ties in entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {

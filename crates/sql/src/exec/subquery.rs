@@ -1,30 +1,31 @@
 //! Subqueries in expressions.
 
 use foldhash::HashMap;
+use tarn_catalog::Budget;
+use tarn_plan::{Expr, SubqueryKind};
 use tarn_types::{Array, Result, Value, bail, row};
 
+use super::Execution;
 use super::rows::has_null_field;
-use super::{Budget, Execution};
-use crate::expr::{Expr, SubqueryKind};
 
-/// The most that the remembered results of one correlated subquery take.
+/// The most memory that the remembered results of one correlated subquery take.
 const MEMO_BYTES_MAX: usize = 1 << 20;
 
 /// The results of one subquery so far.
 #[derive(Default)]
-pub(super) enum Results {
+pub(super) enum SubqueryResults {
     #[default]
     None,
-    /// Of a subquery that reads no outer slot.
+    /// The single result of a subquery that reads no outer slot.
     Only(Value, #[expect(dead_code, reason = "held until it is dropped")] Budget),
     ByOuterValues(Box<Memo>),
-    /// The outer values seldom repeat.
+    /// No results are remembered, because the outer values seldom repeat.
     NotKept,
 }
 
 #[derive(Default)]
 pub(super) struct Memo {
-    /// The keys are stored rows, which tell 1.0 from 1.00.
+    /// The keys are the outer values as stored rows, which tell 1.0 from 1.00.
     results: HashMap<Vec<u8>, Value>,
     bytes: usize,
     hits: usize,
@@ -40,29 +41,33 @@ impl Execution {
     ) -> Result<Value> {
         let mut key = Vec::new();
         match &self.subquery_results[index] {
-            Results::Only(value, _) => return Ok(value.clone()),
-            Results::ByOuterValues(_) => row::encode(&self.arguments(outer)?, &mut key),
-            Results::None | Results::NotKept => {}
+            SubqueryResults::Only(value, _) => return Ok(value.clone()),
+            SubqueryResults::ByOuterValues(_) => row::encode(&self.arguments(outer)?, &mut key),
+            SubqueryResults::None | SubqueryResults::NotKept => {}
         }
-        if let Results::ByOuterValues(memo) = &mut self.subquery_results[index]
+        if let SubqueryResults::ByOuterValues(memo) = &mut self.subquery_results[index]
             && let Some(value) = memo.results.get(&key)
         {
             memo.hits += 1;
             return Ok(value.clone());
         }
-        let mut budget = Budget::new(&self.context.connection, "the result of a subquery");
+        let mut budget = Budget::new(&self.context.connection.memory, "the result of a subquery");
         let value = self.run_subquery(index, kind, &mut budget)?;
         let results = &mut self.subquery_results[index];
         match results {
-            Results::None if outer.is_empty() => *results = Results::Only(value.clone(), budget),
-            Results::None if !volatile => *results = Results::ByOuterValues(Box::default()),
-            Results::ByOuterValues(memo) => {
+            SubqueryResults::None if outer.is_empty() => {
+                *results = SubqueryResults::Only(value.clone(), budget)
+            }
+            SubqueryResults::None if !volatile => {
+                *results = SubqueryResults::ByOuterValues(Box::default())
+            }
+            SubqueryResults::ByOuterValues(memo) => {
                 let bytes = Budget::ROW_BYTES + key.len() + value.heap_bytes();
                 if memo.bytes + bytes <= MEMO_BYTES_MAX {
                     memo.bytes += bytes;
                     memo.results.insert(key, value.clone());
                 } else if memo.hits * 8 < memo.results.len() {
-                    *results = Results::NotKept;
+                    *results = SubqueryResults::NotKept;
                 }
             }
             _ => {}
@@ -108,7 +113,8 @@ impl Execution {
     }
 }
 
-/// Unlike `ARRAY[..]`, a subquery allows no null or empty array among its rows.
+/// Stacks a subquery's arrays. Unlike `ARRAY[..]`, a subquery allows no null or empty array among
+/// its rows.
 fn stack(arrays: Vec<Value>) -> Result<Value> {
     for array in &arrays {
         if array.is_null() {

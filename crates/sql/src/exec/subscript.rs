@@ -2,7 +2,7 @@
 
 use tarn_types::{Array, Dimension, Result, Value};
 
-/// `args` are the array and its subscripts.
+/// Returns an element. `args` are the array and its subscripts.
 pub(super) fn element(args: &[Value]) -> Result<Value> {
     if args.iter().any(Value::is_null) {
         return Ok(Value::Null);
@@ -11,20 +11,23 @@ pub(super) fn element(args: &[Value]) -> Result<Value> {
     Ok(args[0].as_array()?.get(&subscripts))
 }
 
-/// `args` are the array, and two bounds for each of its leading dimensions.
+/// Returns a slice. `args` are the array, and two bounds for each of its leading dimensions.
 pub(super) fn slice(args: &[Value]) -> Result<Value> {
     if args.iter().any(Value::is_null) {
         return Ok(Value::Null);
     }
-    let (array, mut bounds) = (args[0].as_array()?, args[1..].chunks(2));
+    let array = args[0].as_array()?;
+    let mut bounds = args[1..].chunks(2);
     if bounds.len() > array.dimensions().len() {
         return Ok(Array::default().into());
     }
     // The positions of the parts that are kept, in an array of only the dimensions so far.
-    let (mut kept, mut dimensions) = (vec![0], Vec::new());
+    let mut kept = vec![0];
+    let mut dimensions = Vec::new();
     for dimension in array.dimensions() {
         let lower = i64::from(dimension.lower);
-        let (mut first, mut last) = (lower, dimension.upper());
+        let mut first = lower;
+        let mut last = dimension.upper();
         if let Some(pair) = bounds.next() {
             (first, last) = (first.max(pair[0].as_int()?), last.min(pair[1].as_int()?));
         }
@@ -39,12 +42,13 @@ pub(super) fn slice(args: &[Value]) -> Result<Value> {
     Ok(Array::new(dimensions, elements.collect())?.into())
 }
 
-/// A `name` is also a zero-based array of 64 bytes.
-pub fn byte(args: &[Value]) -> Result<Value> {
+/// Returns a byte of a `name`, which is also a zero-based array of 64 bytes.
+pub(super) fn byte(args: &[Value]) -> Result<Value> {
     if args.iter().any(Value::is_null) {
         return Ok(Value::Null);
     }
-    let (name, at) = (args[0].as_str()?.as_bytes(), args[1].as_int()?);
+    let name = args[0].as_str()?.as_bytes();
+    let at = args[1].as_int()?;
     let byte = (0..64).contains(&at).then(|| name.get(at as usize).copied().unwrap_or(0));
     Ok(byte.map(u32::from).into())
 }

@@ -1,17 +1,16 @@
 //! INSERT .. ON CONFLICT.
 //!
-//! The row either takes all its arbiter keys or meets a row that has one of them. Whenever another
-//! transaction gets in between a look and the step that follows from it, the attempt starts over.
+//! The new row either claims all its arbiter keys or meets a row that has one of them. If another
+//! transaction gets in between a lookup and the write that depends on it, the attempt starts over.
 
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{Conflict, Locked, RowLock, Wait};
+use tarn_plan::{ConflictUpdate, OnConflict};
 use tarn_types::{Result, err};
 
 use super::Execution;
 use super::modify::{Modifier, check_self_modified};
-use crate::error::IntoSql;
-use crate::index::IndexEntry;
-use crate::plan::{ConflictUpdate, OnConflict};
-use crate::table::RowId;
+use crate::table::{IndexEntry, RowId};
 
 impl Modifier {
     /// Returns whether a row was inserted or updated.
@@ -24,8 +23,9 @@ impl Modifier {
         let OnConflict { arbiters, update } = on_conflict;
         let mut entries = Vec::with_capacity(arbiters.len());
         for &position in arbiters {
-            entries
-                .extend(self.writer.new_entry(position, &self.new, row)?.map(|it| (position, it)));
+            entries.extend(
+                self.writer.new_entry(position, &self.new, row)?.map(|entry| (position, entry)),
+            );
         }
         loop {
             ex.context.check()?;
@@ -55,9 +55,10 @@ impl Modifier {
         Ok(None)
     }
 
-    /// Takes all the keys, or none.
+    /// Claims all the keys or none, and returns whether it claimed them.
     fn claim_keys(&self, entries: &[(usize, IndexEntry)]) -> Result<bool> {
-        let (writer, indexes) = (&self.writer, &self.writer.table.indexes);
+        let writer = &self.writer;
+        let indexes = &self.writer.table.indexes;
         for (claimed, (index, entry)) in entries.iter().enumerate() {
             if !writer.try_insert_unique(&indexes[*index], entry)? {
                 for (index, entry) in &entries[..claimed] {
@@ -75,18 +76,20 @@ impl Modifier {
     /// Above Read Committed, a statement may not act on a row that its snapshot does not see.
     fn check_visible(&self, row: RowId, ex: &Execution) -> Result<()> {
         if ex.view.is_repeatable() {
-            let (space, key) = (self.writer.table.space, row.key());
-            // Doing nothing because of the row is a read of it, which SSI must hear of.
+            let space = self.writer.table.space;
+            let key = row.key();
+            // Doing nothing because of the row counts as reading the row, and SSI must hear of that
+            // read.
             ex.view.get(space, &key, |_| ()).sql()?;
             let newest = self.writer.transaction().await_newest(space, &key).sql()?;
-            if newest.is_none_or(|it| it.stamps.begin > Some(ex.view.snapshot().commit())) {
+            if newest.is_none_or(|entry| entry.stamps.begin > Some(ex.view.snapshot().commit())) {
                 return Err(Conflict::Update).sql();
             }
         }
         Ok(())
     }
 
-    /// Locks and loads the row that is in the way. Returns false if it no longer is.
+    /// Locks and loads the conflicting row. Returns false if the row no longer conflicts.
     fn lock_conflict(
         &self,
         row: RowId,
@@ -97,7 +100,7 @@ impl Modifier {
         let target = &self.modify.target;
         let is_assigned = |key: usize| {
             target.table.columns[key].is_generated()
-                || update.assignments.values.iter().any(|it| it.0 == key)
+                || update.assignments.values.iter().any(|value| value.0 == key)
         };
         let lock = if target.table.key_columns().any(is_assigned) {
             RowLock::Update
@@ -135,7 +138,8 @@ impl Modifier {
             return Ok(false);
         }
         self.assign(&update.assignments, ex)?;
-        // The row is locked already. This finds a change by a function or a subquery that has just run.
+        // The row is locked already. Locking it again detects a change by a function or a subquery
+        // that has just run.
         let locked = ex.lock_row(&self.modify.target, row, RowLock::KeyShare, Wait::Block)?;
         if let Locked::SelfModified(by) = locked {
             // A change by a WITH query of the same statement stands.

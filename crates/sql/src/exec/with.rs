@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use tarn_catalog::Budget;
+use tarn_plan::{CteScan, Plan, Recursion, Slot, WorkScan, check_stack};
 use tarn_types::{Error, Result, Value};
 
 use super::buffer::RowBuffer;
-use super::{Budget, Execution, Input, Operator};
-use crate::error::check_stack;
-use crate::expr::Slot;
-use crate::plan::{CteScan, Plan, Recursion, WorkScan};
+use super::{Execution, Input, Operator};
 
 /// The rows that a WITH query has made so far.
 pub(super) struct CteRows {
-    /// The run of the WITH clause that they belong to.
+    /// The run of the WITH clause that the rows belong to.
     run: Value,
-    /// `None` once it has run out.
+    /// `None` once the query has run out.
     source: Option<Input>,
     rows: RowBuffer,
     row: Vec<Value>,
@@ -28,8 +27,8 @@ impl Execution {
         self.slots[slot.0] = Value::Int(self.runs);
     }
 
-    /// Runs the writes in WITH to their end, whether or not their rows were read. As in
-    /// PostgreSQL, the last goes first.
+    /// Runs the writes in WITH to their end, whether or not their rows were read. As in PostgreSQL,
+    /// the last write goes first.
     pub(super) fn finish_writes(&mut self) -> Result<()> {
         for &(index, _) in self.program.clone().writes.iter().rev() {
             let mut row = 0;
@@ -40,7 +39,8 @@ impl Execution {
         Ok(())
     }
 
-    /// Puts a row in `slots`. Each reader asks for the rows in order.
+    /// Puts a row of a WITH query in `slots`, and returns whether it exists. Each reader asks for
+    /// the rows in order.
     fn read_cte(&mut self, index: usize, run: &Value, row: usize, slots: &[Slot]) -> Result<bool> {
         check_stack()?;
         self.context.check()?;
@@ -94,24 +94,29 @@ impl Operator for CteReader {
     }
 }
 
-pub(super) struct Recurser {
+pub(super) struct RecursiveUnion {
     recursion: Arc<Recursion>,
     again: Plan,
     input: Input,
     /// Which of the step's inputs is running.
     side: usize,
-    /// The rows of this round, for the next.
+    /// The rows of this round, which the next round reads.
     made: RowBuffer,
     seen: HashSet<Box<[Value]>>,
     row: Vec<Value>,
     budget: Budget,
 }
 
-impl Recurser {
+impl RecursiveUnion {
     const WHAT: &str = "a recursive query";
 
-    pub fn new(first: Input, again: &Plan, recursion: Arc<Recursion>, ex: &Execution) -> Recurser {
-        Recurser {
+    pub fn new(
+        first: Input,
+        again: &Plan,
+        recursion: Arc<Recursion>,
+        ex: &Execution,
+    ) -> RecursiveUnion {
+        RecursiveUnion {
             recursion,
             again: again.clone(),
             input: first,
@@ -119,12 +124,12 @@ impl Recurser {
             made: RowBuffer::new(ex, Self::WHAT),
             seen: HashSet::default(),
             row: Vec::new(),
-            budget: Budget::new(&ex.context.connection, Self::WHAT),
+            budget: Budget::new(&ex.context.connection.memory, Self::WHAT),
         }
     }
 }
 
-impl Operator for Recurser {
+impl Operator for RecursiveUnion {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         let Recursion { slots, outputs, distinct, round } = &*self.recursion;
         loop {
@@ -148,7 +153,8 @@ impl Operator for Recurser {
             let work = std::mem::replace(&mut self.made, RowBuffer::new(ex, Self::WHAT));
             ex.work_tables.insert(round.0, Arc::new(work));
             ex.renew(*round);
-            (self.input, self.side) = (ex.open(&self.again)?, 1);
+            self.input = ex.open(&self.again)?;
+            self.side = 1;
         }
     }
 }

@@ -3,20 +3,17 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use tarn_catalog::{
+    Access, Attribute, Authority, Database, IntoSql, LakeSpec, Name, Oid, Privileges, Relation,
+    RelationRef, Requirement,
+};
 use tarn_mvcc::{Engine, LockMode, Transaction, View, Wait};
-use tarn_types::{Env, Error, Result, Value, bail, err, quote_identifier};
+use tarn_types::{Env, Error, Result, bail, quote_identifier};
 
-use super::{Attribute, Database, Lake, LakeSpec, Name, Oid, Progress, Rows, Table};
-use crate::access::{Access, Authority, Need, Privileges};
-use crate::bind::{self, Signature};
-use crate::catalog::{Dependency, Relation, TableKind, system};
-use crate::command::Command;
-use crate::context::Context;
-use crate::error::{IntoSql, check_stack};
-use crate::exec::Running;
-use crate::plan::Verb;
-use crate::prepared::Prepared;
-use crate::table::Writer;
+use super::participant::LakeParticipant;
+use super::{Lake, Urgency};
+use crate::cluster::CopyProgress;
+use crate::transaction::Context;
 
 /// A transaction, and one of its views.
 #[derive(Clone)]
@@ -39,7 +36,7 @@ impl Host {
     }
 
     pub fn database(&self) -> &Database {
-        &self.context.connection.database
+        self.context.connection.database()
     }
 
     pub fn lake<L: Lake>(&self) -> Result<&L> {
@@ -47,9 +44,11 @@ impl Host {
         lake.downcast_ref().ok_or_else(|| Error::internal("the lake is of another kind"))
     }
 
-    /// What the lake keeps for the transaction. One that has none is left alone when it ends.
+    /// Returns the lake's state for the transaction. If a transaction never asks for it, the lake
+    /// is not told of that transaction's end.
     pub fn state<T: Default + Send + Sync + 'static>(&self) -> Result<&T> {
-        let state = self.context.lake_state.get_or_init(|| Arc::new(T::default()));
+        let state =
+            self.context.join::<LakeParticipant>().state.get_or_init(|| Box::new(T::default()));
         state.downcast_ref().ok_or_else(|| Error::internal("the lake's state is of another kind"))
     }
 
@@ -65,10 +64,11 @@ impl Host {
         self.context.require_writable(name)
     }
 
-    /// Starts a command that writes. At Read Committed it has a new snapshot, so locks come first.
+    /// Starts a command that writes. At Read Committed the command has a new snapshot, so the
+    /// caller must take its locks first.
     pub fn command(&self, name: &str) -> Result<Host> {
         self.context.require_writable(name)?;
-        self.context.follow_lake(super::Urgency::Needed)?;
+        self.context.follow_lake(Urgency::Needed)?;
         self.context.host(&self.transaction().view(true).sql()?)
     }
 
@@ -85,69 +85,72 @@ impl Host {
     }
 
     pub fn parse_name(&self, text: &str) -> Result<Name> {
-        system::relation_name(self.context.catalog(), text)
+        self.context.catalog().parse_name(text)
     }
 
     /// Finds and locks a table, also by an alias.
-    pub fn open_table(&self, name: &Name, mode: LockMode) -> Result<Option<Arc<Table>>> {
+    pub fn open_table(&self, name: &Name, mode: LockMode) -> Result<Option<Arc<Relation>>> {
         let catalog = self.context.catalog();
         let Some(relation) = catalog.lock(name, mode, Wait::Block)? else { return Ok(None) };
         catalog.behind_alias(relation, mode)?.into_table().map(Some)
     }
 
-    /// Finds and locks a table or a view.
+    /// Finds and locks a table or a view, and returns its columns.
     pub fn columns_of(&self, name: &Name) -> Result<Vec<Attribute>> {
         let relation = self.context.catalog().open(name, LockMode::AccessShare)?;
-        let (Relation::Table(table) | Relation::View(table)) = relation else {
+        let (RelationRef::Table(table) | RelationRef::View(table)) = relation else {
             bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not a table");
         };
-        let column = |(_, it): (_, &Attribute)| Attribute { not_null: it.not_null, ..it.bare() };
+        let column =
+            |(_, column): (_, &Attribute)| Attribute { not_null: column.not_null, ..column.bare() };
         Ok(table.live_columns().map(column).collect())
     }
 
-    /// The newest definition.
-    pub fn table(&self, oid: Oid) -> Result<Option<Arc<Table>>> {
+    /// Returns the newest definition of a table.
+    pub fn table(&self, oid: Oid) -> Result<Option<Arc<Relation>>> {
         self.context.catalog().table(oid)
     }
 
     pub fn authority(&self) -> Result<Arc<Authority>> {
-        self.context.authority()
+        self.context.auth().authority()
     }
 
     pub fn is_administrator(&self) -> Result<bool> {
         Ok(self.authority()?.includes(Oid::METASTORE_ADMIN))
     }
 
-    pub fn require(&self, table: &Table, privilege: Privileges) -> Result<()> {
-        self.context.require(table, Need::AnyOf(privilege))
+    pub fn require(&self, table: &Relation, privilege: Privileges) -> Result<()> {
+        self.context.auth().require(table, Requirement::AnyOf(privilege))
     }
 
     /// Returns whether the current role may read a table today.
     pub fn may_read(&self, table: Oid) -> Result<bool> {
-        let today = crate::catalog::Catalog(&self.context, None).table(table)?;
-        today.map_or(Ok(false), |table| self.context.may_read_now(&table, Privileges::SELECT))
+        let today = self.context.catalog().today().table(table)?;
+        today
+            .map_or(Ok(false), |table| self.context.auth().may_read_now(&table, Privileges::SELECT))
     }
 
-    /// Returns whether it may read the past of a table that it may read.
+    /// Returns whether the current role may read the past of a table, given that it may read the
+    /// table.
     pub fn may_read_past_of(&self, table: Oid) -> Result<bool> {
-        let today = crate::catalog::Catalog(&self.context, None).table(table)?;
-        today.map_or(Ok(false), |table| self.context.may_read_past_of(&table))
+        let today = self.context.catalog().today().table(table)?;
+        today.map_or(Ok(false), |table| self.context.auth().may_read_past_of(&table))
     }
 
     pub fn reads_all_history(&self) -> Result<bool> {
-        self.context.reads_all_history()
+        self.context.auth().reads_all_history()
     }
 
     /// Finds the role that a grant is for, and keeps it from being dropped.
     pub fn grantee(&self, name: &str) -> Result<Oid> {
         match name.eq_ignore_ascii_case("public") {
             true => Ok(Oid::PUBLIC_ROLE),
-            false => self.context.use_role(self.context.roles()?.named(name)?.oid),
+            false => self.context.auth().use_role(self.context.auth().roles()?.named(name)?.oid),
         }
     }
 
     pub fn authority_of(&self, role: Oid) -> Result<Arc<Authority>> {
-        self.context.authority_of(role)
+        self.context.auth().authority_of(role)
     }
 
     /// Changes the grants on a table that is locked.
@@ -161,23 +164,23 @@ impl Host {
         self.context.catalog().put_table(&table)
     }
 
-    pub fn add_schema(&self, name: &str) -> Result<()> {
-        crate::ddl::add_lake_schema(&self.context, name)
-    }
-
-    pub fn lake_tables(&self) -> Result<Vec<Table>> {
+    pub fn lake_tables(&self) -> Result<Vec<Relation>> {
         Ok(self
             .context
             .catalog()
             .newest()
             .tables()?
             .into_iter()
-            .filter(|it| it.lake.is_some())
+            .filter(|table| table.is_lake())
             .collect())
     }
 
     /// Lists the relations of a schema whose names pass a test.
-    pub fn relations_named(&self, schema: Oid, test: impl Fn(&str) -> bool) -> Result<Vec<Table>> {
+    pub fn relations_named(
+        &self,
+        schema: Oid,
+        test: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Relation>> {
         self.context.catalog().newest().relations_named(schema, test)
     }
 
@@ -203,16 +206,16 @@ impl Host {
         Ok(is_built_in || name.starts_with("pg_"))
     }
 
-    pub fn is_empty(&self, table: &Table) -> Result<bool> {
+    pub fn is_empty(&self, table: &Relation) -> Result<bool> {
         Ok(self.context.lake()?.scan(self.newest()?, table, &[], &[])?.advance()?.is_none())
     }
 
-    pub fn schema_of(&self, table: &Table) -> Result<String> {
+    pub fn schema_of(&self, table: &Relation) -> Result<String> {
         Ok(self.context.catalog().schema_name(table.schema)?.unwrap_or_default().to_string())
     }
 
-    /// A table's name as SQL.
-    pub fn quoted(&self, table: &Table) -> Result<String> {
+    /// Returns a table's qualified name as SQL.
+    pub fn quoted(&self, table: &Relation) -> Result<String> {
         Ok(format!(
             "{}.{}",
             quote_identifier(&self.schema_of(table)?),
@@ -220,113 +223,25 @@ impl Host {
         ))
     }
 
-    /// Changes the definition of a table that is locked.
+    /// Changes the lake settings of a table that is locked.
     pub fn edit_spec(&self, table: Oid, edit: impl FnOnce(&mut LakeSpec)) -> Result<()> {
         let mut table = self.context.catalog().table_for_update(table)?;
         table.lake.as_mut().map(edit);
         self.context.catalog().put_table(&table)
     }
 
-    /// Gives a table a second name, which is a view to everything but the binder.
-    pub fn create_alias(&self, table: &Table, schema: Option<&str>) -> Result<()> {
-        let (catalog, name) = (self.context.catalog(), table.name.clone());
-        let schema = catalog
-            .creation_schema(&Name { schema: schema.map(Into::into), name: name.clone() })?;
-        let place = Table { schema, ..table.clone() };
-        self.define(&format!(
-            "CREATE VIEW {} AS SELECT * FROM {}",
-            self.quoted(&place)?,
-            self.quoted(table)?
-        ))?;
-        let made =
-            catalog.named(schema, &name)?.ok_or_else(|| Error::internal("the view is gone"))?;
-        let mut alias = Table { alias_of: Some(table.oid), ..catalog.table_for_update(made.oid)? };
-        if let TableKind::View { query, .. } = &mut alias.kind {
-            // With no record of the columns, its `*` stands for whichever there are.
-            Arc::make_mut(&mut query.meanings).layouts.clear();
-            query.depends_on = [Dependency::Table(table.oid)].into();
-        }
-        catalog.put_table(&alias)
-    }
-
-    pub fn aliases(&self, table: Oid) -> Result<Vec<Table>> {
+    pub fn aliases(&self, table: Oid) -> Result<Vec<Relation>> {
         self.context.catalog().aliases(table)
     }
 
-    /// Runs one DDL statement.
-    pub fn define(&self, sql: &str) -> Result<()> {
-        let run = || match &self.prepare(sql)?.last_bound().command {
-            Command::Ddl(ddl) => ddl.run(&self.context, &[]),
-            _ => Err(Error::internal("the statement defines nothing")),
-        };
-        run().map_err(without_position)
-    }
-
-    /// Starts a user's query, as a command of its own.
-    pub fn query(&self, sql: &str) -> Result<(Vec<Attribute>, Rows)> {
-        let prepared = self.prepare(sql).map_err(without_position)?;
-        let bound = prepared.last_bound();
-        let (Command::Query(program), Some(columns)) = (&bound.command, &bound.columns) else {
-            return Err(not_a_query());
-        };
-        if program.verb != Verb::Select
-            || program.changes_rows()
-            || !prepared.parameter_types.is_empty()
-        {
-            return Err(not_a_query());
-        }
-        let mut running = Running::new(prepared.start(&bound, &self.context, Vec::new(), None)?);
-        let rows = std::iter::from_fn(move || {
-            let mut row = Vec::new();
-            running.next(&mut row).map(|found| found.then_some(row)).transpose()
-        });
-        Ok((Attribute::of_results(columns, &[])?, Box::new(rows)))
-    }
-
-    fn prepare(&self, sql: &str) -> Result<Prepared> {
-        check_stack()?;
-        let [statement] = bind::parse_counted(sql, &self.context.connection)?
-            .try_into()
-            .map_err(|_| not_a_query())?;
-        Prepared::new(&self.context, statement, Signature::default().executed())
-    }
-
-    /// Inserts rows that have a value for each of a table's columns, of the types `given`.
-    pub fn load(&self, table: Arc<Table>, given: &[Attribute], rows: Rows) -> Result<u64> {
-        let positions: Vec<_> = table.live_columns().map(|(position, _)| position).collect();
-        let mut values = vec![Value::Null; table.columns.len()];
-        let assignment = crate::copy::Assignment::new(&table, &positions, given)?;
-        let mut writer = Writer::new(self.context.clone(), self.view.clone(), table)?;
-        let mut count = 0;
-        for row in rows {
-            self.context.check()?;
-            assignment.apply(row?, &mut values, self.env())?;
-            writer.generate(&mut values)?;
-            writer.check(&values)?;
-            writer.insert(writer.new_row_id()?, &values, &[])?;
-            count += 1;
-        }
-        writer.finish().map(|()| count)
-    }
-
     /// Returns whether a table asks nothing of a row but that some columns are not null.
-    pub fn has_only_plain_rules(&self, table: &Arc<Table>) -> Result<bool> {
-        let rules = self.context.catalog().rules(table)?;
-        Ok(rules.checks.is_empty() && rules.generated.is_empty())
+    pub fn has_only_plain_rules(&self, table: &Arc<Relation>) -> Result<bool> {
+        let table_exprs = self.context.table_exprs(table)?;
+        Ok(table_exprs.checks.is_empty() && table_exprs.generated.is_empty())
     }
 
     /// Shows a load in `pg_stat_progress_copy`, unless the statement is shown there already.
-    pub fn show_load(&self, table: &Table) -> Option<Arc<Progress>> {
-        Progress::of_load(&self.context.connection, table.oid)
+    pub fn show_load(&self, table: &Relation) -> Option<Arc<CopyProgress>> {
+        CopyProgress::of_load(&self.context.connection, table.oid)
     }
-}
-
-fn not_a_query() -> Error {
-    err!(INVALID_PARAMETER_VALUE, "the text must be one SELECT statement, which changes nothing")
-}
-
-/// A position would point into a text that the client did not send.
-fn without_position(mut error: Error) -> Error {
-    error.position = None;
-    error
 }

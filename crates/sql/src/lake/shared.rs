@@ -1,23 +1,22 @@
 //! What a lake needs of SQL when other machines share it.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tarn_mvcc::{LockMode, LockTimeouts};
-use tarn_types::{Result, err};
+use tarn_catalog::Database;
+use tarn_mvcc::{Isolation, LockMode, LockTimeouts};
+use tarn_types::Result;
 
-use super::{Database, Host, Table};
-use crate::Cluster;
-use crate::cluster::{self, lock_database, no_database};
-use crate::connection::Connection;
-use crate::context::Context;
+use super::Host;
+use super::participant::Written;
+use crate::cluster::{Cluster, ClusterState, Connection, lock_database, no_database};
 use crate::settings::Settings;
+use crate::transaction::Context;
 
 /// The `tarn worker` processes that a server spreads its queries over.
 #[derive(Clone)]
 pub struct Workers {
-    /// Each as `host:port`.
+    /// The workers' addresses, each as `host:port`.
     pub addresses: Vec<String>,
     pub secret: String,
 }
@@ -25,54 +24,45 @@ pub struct Workers {
 /// What a command does when the catalog server cannot be reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
-    /// It goes on, since it may have no use for the lake.
+    /// The command goes on, since it may have no use for the lake.
     Optional,
-    /// It waits for a while, and then fails.
+    /// The command waits for a while, and then fails.
     Needed,
 }
 
-bitflags::bitflags! {
-    /// The kinds of table that a transaction has written. With a catalog server they commit apart.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub struct Written: u8 {
-        const ROWS = 1;
-        const LAKE = 1 << 1;
-    }
-}
-
-/// Lets a thread of the lake's own work in a data folder, without keeping that open.
+/// Lets the lake's background threads work in a data folder, without keeping the folder open.
 #[derive(Clone)]
-pub struct Door(pub(crate) Weak<cluster::Shared>);
+pub struct WeakCluster(pub(crate) Weak<ClusterState>);
 
-impl Door {
+impl WeakCluster {
     /// Begins a transaction outside any session. Returns `None` if the folder has been closed.
-    pub fn enter(&self, database: &Database) -> Option<Result<Host>> {
+    pub fn begin(&self, database: &Database) -> Option<Result<Host>> {
         Some(Cluster(self.0.upgrade()?).own_host(database, Settings::new(&[])))
     }
 }
 
 impl Cluster {
-    pub fn door(&self) -> Door {
-        Door(Arc::downgrade(&self.0))
+    pub fn weak_cluster(&self) -> WeakCluster {
+        WeakCluster(Arc::downgrade(&self.0))
     }
 
     pub(crate) fn own_host(&self, database: &Database, settings: Result<Settings>) -> Result<Host> {
         let backend = self.0.engine.backend();
-        backend.enter(database.realm());
+        backend.enter(database.database_id());
         let connection = Connection::new(self.clone(), backend, database.clone(), settings?);
         let host = Context::begin(&Arc::new(connection), None).newest_host()?;
         host.limit_lock_waits(Duration::from_secs(10));
         let found = lock_database(host.transaction(), &database.name, LockMode::RowExclusive)?;
         found
-            .filter(|it| it.oid == database.oid)
+            .filter(|found| found.oid == database.oid)
             .map(|_| host)
             .ok_or_else(|| no_database(&database.name))
     }
 }
 
 impl Host {
-    pub fn door(&self) -> Door {
-        self.context.connection.cluster.door()
+    pub fn weak_cluster(&self) -> WeakCluster {
+        self.context.connection.cluster.weak_cluster()
     }
 
     pub fn limit_lock_waits(&self, limit: Duration) {
@@ -80,7 +70,7 @@ impl Host {
         self.context.connection.backend.set_lock_timeouts(timeouts);
     }
 
-    pub fn isolation(&self) -> tarn_mvcc::Isolation {
+    pub fn isolation(&self) -> Isolation {
         self.context.mode().isolation
     }
 
@@ -92,7 +82,8 @@ impl Host {
         self.context.note_write(Written::LAKE)
     }
 
-    /// The last check, before the catalog server commits.
+    /// Fails if the transaction has written rows or objects too. This is the last check before the
+    /// catalog server commits.
     pub fn require_only_lake_writes(&self) -> Result<()> {
         if self.transaction().has_written(self.database().objects) {
             self.context.note_write(Written::ROWS)?;
@@ -100,7 +91,7 @@ impl Host {
         self.note_lake_write()
     }
 
-    /// Drops the definitions that were cached before a rollback to a savepoint of the lake's own.
+    /// Drops the cached definitions, after the lake has rolled back to a savepoint of its own.
     pub fn forget_definitions(&self) {
         self.context.catalog().note_change();
     }
@@ -109,34 +100,15 @@ impl Host {
 impl Context {
     pub fn shares_lake(&self) -> bool {
         let lake = self.connection.cluster.0.lake.as_ref();
-        lake.is_some_and(|lake| lake.is_shared(self.connection.database.oid))
+        lake.is_some_and(|lake| lake.is_shared(self.connection.database().oid))
     }
 
-    /// Comes before a snapshot is taken, so that it has all that other nodes have committed.
+    /// Catches up with a shared lake. This comes before a snapshot is taken, so that the snapshot
+    /// has all that other nodes have committed.
     pub fn follow_lake(&self, urgency: Urgency) -> Result<()> {
-        if self.shares_lake() && self.past.get().is_none() {
+        if self.shares_lake() && self.point().past().is_none() {
             self.lake()?.follow(&self.newest_host()?, urgency)?;
         }
-        Ok(())
-    }
-
-    pub fn note_write_to(&self, table: &Table) -> Result<()> {
-        match table.lake {
-            Some(_) => self.note_write(Written::LAKE),
-            None if table.has_rows() && !table.is_temporary() => self.note_write(Written::ROWS),
-            None => Ok(()),
-        }
-    }
-
-    fn note_write(&self, kind: Written) -> Result<()> {
-        let written = Written::from_bits_retain(self.written.load(Relaxed)) | kind;
-        if written.is_all() && self.shares_lake() {
-            let message = "a transaction cannot write both row tables and lake tables when the lake has a separate catalog server";
-            return Err(err!(FEATURE_NOT_SUPPORTED, "{message}").with_hint(
-                "Copy the rows with metastore.copy_table() in one transaction, and delete them in the next.",
-            ));
-        }
-        self.written.store(written.bits(), Relaxed);
         Ok(())
     }
 }

@@ -1,43 +1,43 @@
 //! A position in the rows of a statement.
 //!
-//! The executor runs only forward, and so does a cursor until it is first asked to go back. Then
-//! it starts the program again, on the same view, and keeps every row from there on.
+//! The executor runs only forward, and so does a cursor until it is first asked to go back. The
+//! cursor then starts the program again, on the same view, and buffers every row from there on.
 
+use tarn_bind::Motion;
+use tarn_catalog::Budget;
+use tarn_plan::{Program, Query};
 use tarn_types::{Result, Value, err};
 
-use crate::command::Motion;
-use crate::context::Context;
 use crate::exec::{Execution, Running};
-use crate::memory::Budget;
-use crate::plan::{Program, Query};
+use crate::transaction::Context;
 
 pub(super) struct Cursor {
-    /// `None` once it has no more rows to give, or no need to give them again.
+    /// The running program. `None` once it has run out, unless the cursor may have to run it again.
     source: Option<Running>,
     scrolls: bool,
     /// Zero before the first row, and one more than the number of rows after the last.
     position: u64,
     /// The number of rows, once the end has been met.
     length: Option<u64>,
-    /// The last row from the source, while none are kept.
+    /// The last row from the source, while no rows are buffered.
     row: Vec<Value>,
-    kept: Option<Kept>,
+    buffered: Option<BufferedRows>,
 }
 
-/// Rows in memory.
-pub(super) struct Kept {
-    /// How many rows came before these.
+/// The rows that a cursor holds in memory.
+pub(super) struct BufferedRows {
+    /// How many rows came before the first buffered row.
     skipped: u64,
     rows: Vec<Box<[Value]>>,
     budget: Budget,
 }
 
-impl Kept {
-    pub fn new(context: &Context) -> Kept {
-        Kept {
+impl BufferedRows {
+    pub fn new(context: &Context) -> BufferedRows {
+        BufferedRows {
             skipped: 0,
             rows: Vec::new(),
-            budget: Budget::new(&context.connection, "the rows of a cursor"),
+            budget: Budget::new(&context.connection.memory, "the rows of a cursor"),
         }
     }
 
@@ -49,11 +49,12 @@ impl Kept {
 }
 
 impl Cursor {
-    /// `scroll` is as DECLARE gave it.
+    /// Makes a cursor over a program that has not started. `scroll` is DECLARE's SCROLL or NO
+    /// SCROLL, if given.
     pub fn new(execution: Execution, scroll: Option<bool>) -> Cursor {
         Cursor {
             scrolls: scroll.unwrap_or_else(|| can_repeat(&execution.program)),
-            kept: (scroll == Some(true)).then(|| Kept::new(&execution.context)),
+            buffered: (scroll == Some(true)).then(|| BufferedRows::new(&execution.context)),
             source: Some(Running::new(execution)),
             position: 0,
             length: None,
@@ -62,23 +63,24 @@ impl Cursor {
     }
 
     /// Makes a cursor over the rows of a statement that has run to its end.
-    pub fn finished(kept: Option<Kept>) -> Cursor {
-        let length = Some(kept.as_ref().map_or(0, |kept| kept.rows.len() as u64));
-        Cursor { source: None, scrolls: false, position: 0, length, row: Vec::new(), kept }
+    pub fn finished(buffered: Option<BufferedRows>) -> Cursor {
+        let length = Some(buffered.as_ref().map_or(0, |buffered| buffered.rows.len() as u64));
+        Cursor { source: None, scrolls: false, position: 0, length, row: Vec::new(), buffered }
     }
 
-    /// Returns whether it still reads its tables, through its snapshot.
+    /// Returns whether the cursor still reads its tables, through its snapshot.
     pub fn is_reading(&self) -> bool {
         self.source.is_some()
     }
 
-    /// Reads all the rows that can still be asked for, so as to outlive the transaction.
+    /// Buffers all the rows that can still be asked for, so that the cursor can outlive its
+    /// transaction.
     pub fn materialize(&mut self) -> Result<()> {
-        self.start_keeping();
+        self.start_buffering();
         self.read_to(u64::MAX)
     }
 
-    /// Moves as FETCH does. Passes on each row that it returns, and counts them.
+    /// Moves as FETCH does. Passes each fetched row to `found`, and returns how many there were.
     pub fn fetch(
         &mut self,
         motion: Motion,
@@ -128,19 +130,22 @@ impl Cursor {
                 return Err(err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
                     .with_hint("Declare it with SCROLL option to enable backward scan."));
             }
-            self.start_keeping();
+            self.start_buffering();
         }
         self.read_to(target)?;
         self.position = self.length.map_or(target, |length| target.min(length + 1));
         Ok(self.is_on_row())
     }
 
-    fn start_keeping(&mut self) {
-        let (Some(source), None) = (&mut self.source, &self.kept) else { return };
+    fn start_buffering(&mut self) {
+        let (Some(source), None) = (&mut self.source, &self.buffered) else { return };
         if self.scrolls {
             source.restart();
         }
-        self.kept = Some(Kept { skipped: source.count, ..Kept::new(&source.execution.context) });
+        self.buffered = Some(BufferedRows {
+            skipped: source.count,
+            ..BufferedRows::new(&source.execution.context)
+        });
     }
 
     /// Runs the source until it has given `count` rows, or all that it has.
@@ -148,13 +153,13 @@ impl Cursor {
         while let Some(source) = self.source.as_mut().filter(|source| source.count < count) {
             if !source.next(&mut self.row)? {
                 self.length = Some(source.count);
-                if self.kept.is_some() || !self.scrolls {
+                if self.buffered.is_some() || !self.scrolls {
                     self.source = None;
                 }
                 break;
             }
-            if let Some(kept) = &mut self.kept {
-                kept.push(&self.row)?;
+            if let Some(buffered) = &mut self.buffered {
+                buffered.push(&self.row)?;
             }
         }
         Ok(())
@@ -166,8 +171,8 @@ impl Cursor {
 
     /// Returns the row that the last `seek` found.
     fn row(&self) -> &[Value] {
-        match &self.kept {
-            Some(kept) => &kept.rows[(self.position - kept.skipped - 1) as usize],
+        match &self.buffered {
+            Some(buffered) => &buffered.rows[(self.position - buffered.skipped - 1) as usize],
             None => &self.row,
         }
     }

@@ -3,38 +3,39 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tarn_bind::{Command, Control, Signature};
+use tarn_catalog::IntoSql;
 use tarn_mvcc::{Engine, LockMode, LockTag, Point, SpaceId, Transaction, View, Wait};
+use tarn_plan::Column;
 use tarn_types::{Format, Result, Type, bail};
 
+use super::Session;
 use super::extended::read;
-use super::perform::{Output, Tag};
+use super::perform::Output;
 use super::transaction::Block;
-use super::{Session, TransactionStatus};
-use crate::bind::{self, Signature};
-use crate::cache::Caller;
-use crate::command::{Command, Control};
-use crate::context::{Characteristics, Context};
-use crate::error::IntoSql;
+use crate::client::Client;
+use crate::cluster::TransactionStatus;
 use crate::exec::Running;
 use crate::lake::Urgency;
-use crate::prepared::Prepared;
 use crate::settings::IsolationLevel;
-use crate::{Client, Column};
+use crate::transaction::{Caller, Characteristics, Context, Prepared};
+use crate::utility::Tag;
 
-/// When a session has prepared this many texts, it forgets them all.
+/// The most statement texts that a session caches. When the cache is full, it is emptied.
 const TEXTS_MAX: usize = 256;
 
 /// Gives the binary forms of a statement's arguments, once their types are known.
 pub type Arguments<'a> = &'a dyn Fn(&[Type]) -> Result<Vec<Option<Vec<u8>>>>;
 
-/// A transaction block that the program, and no statement, ends.
+/// A transaction block that the embedding program ends. No statement may end it.
 #[derive(Clone)]
 pub struct Operation(Arc<Context>);
 
+/// What an [`Operation`] is for.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Read(Option<&'a Point>),
-    /// To the partition whose name has this hash.
+    /// Writing to the partition whose name has this hash.
     Write(u64),
     Serializable,
 }
@@ -48,26 +49,27 @@ impl Operation {
         self.0.engine()
     }
 
-    /// All that a pure query's result depends on, apart from its text and the data.
-    pub fn circumstances(&self) -> Result<(Arc<str>, Caller)> {
+    /// Returns all that a pure query's result depends on, apart from its text and the data.
+    pub fn cache_context(&self) -> Result<(Arc<str>, Caller)> {
         Ok((self.0.formats(), self.0.caller()?))
     }
 
-    /// Runs the program's closure, for which the operation waits.
+    /// Runs a closure of the embedding program. The lock table treats the operation as waiting for
+    /// the closure.
     pub fn enclose<T>(&self, work: impl FnOnce() -> T) -> T {
         self.engine().locks().enclose(self.0.connection.backend.pid(), work)
     }
 }
 
 impl Session {
-    /// The space of its database's objects.
+    /// Returns the space that holds the objects of the session's database.
     pub fn objects(&self) -> SpaceId {
-        self.connection.database.objects
+        self.connection.database().objects
     }
 
-    /// Begins an operation in an idle session, which is of no more use after an error.
+    /// Begins an operation in an idle session. After an error the session is of no more use.
     pub fn begin_operation(&mut self, purpose: Purpose) -> Result<Operation> {
-        self.work_on(&"BEGIN".into())?;
+        self.start_statement(&"BEGIN".into())?;
         let current = self.current();
         current.widen(Block::Explicit);
         let context = current.context.clone();
@@ -82,7 +84,7 @@ impl Session {
         match purpose {
             Purpose::Read(Some(point)) => context.enter_past(context.whole_past(point)?)?,
             Purpose::Write(hash) => {
-                let tag = LockTag::Partition { database: self.connection.database.oid.0, hash };
+                let tag = LockTag::Partition { database: self.connection.database().oid.0, hash };
                 context.transaction.lock(tag, LockMode::Exclusive, Wait::Block).sql()?;
             }
             Purpose::Read(None) | Purpose::Serializable => {}
@@ -104,7 +106,7 @@ impl Session {
         outcome
     }
 
-    /// Returns whether nothing is left of its earlier use that its next user could notice.
+    /// Returns whether the session's next user could notice nothing of its earlier use.
     pub fn is_like_new(&self) -> bool {
         let connection = &self.connection;
         self.status() == TransactionStatus::Idle
@@ -112,7 +114,7 @@ impl Session {
             && self.portals.is_empty()
             && connection.backend.check().is_ok()
             && connection.settings.lock().is_initial()
-            && connection.temporary_schema().is_none()
+            && connection.catalog.temporary_schema().is_none()
             && !connection.has_session_locks()
     }
 
@@ -167,10 +169,12 @@ impl Session {
         let given: Vec<_> = given.iter().map(Option::as_deref).collect();
         let parameters = read("", &prepared.parameter_types, &[Format::Binary], &given, context)?;
         let columns = self.columns_of(&bound).map_or(&[][..], |columns| columns);
-        let columns: &Vec<_> =
-            &columns.iter().map(|it| Column { format: Format::Binary, ..it.clone() }).collect();
+        let columns: &Vec<_> = &columns
+            .iter()
+            .map(|column| Column { format: Format::Binary, ..column.clone() })
+            .collect();
         client.columns(columns)?;
-        let output = &mut Output { client, context, columns, kept: None };
+        let output = &mut Output { client, context, columns, buffered: None };
         let Some(view) = view else { return self.perform(&prepared, &bound, parameters, output) };
 
         let impurity = match &bound.command {
@@ -183,10 +187,11 @@ impl Session {
         output.all_of(Running::new(prepared.start_in(view.clone(), &bound, context, parameters)?))
     }
 
-    /// Unlike a client's prepared statement, a text may change its columns with the catalog.
+    /// Prepares a text, or finds it in the cache. Unlike a client's prepared statement, a text may
+    /// change its columns when the catalog changes.
     fn prepare_text(&mut self, sql: &str, may_have_effects: bool) -> Result<Arc<Prepared>> {
         if let Some(prepared) = self.texts.get(sql).cloned() {
-            self.work_on(&prepared.statement.text)?;
+            self.start_statement(&prepared.statement.text)?;
             if prepared.is_current(&*self.context_for(&prepared.statement)?)? {
                 return Ok(prepared);
             }
@@ -198,8 +203,8 @@ impl Session {
         let impure_calls = context.impure_calls.load(Relaxed);
         let signature = Signature::of_client(Vec::new());
         let prepared = match Prepared::new(&context, statement, signature.clone()) {
-            Err(error) if may_have_effects && bind::needs_execution(&error) => {
-                let statement = bind::parse(sql)?.remove(0);
+            Err(error) if may_have_effects && tarn_bind::needs_execution(&error) => {
+                let statement = tarn_bind::parse(sql)?.remove(0);
                 return Prepared::new(&context, statement, signature.executed()).map(Arc::new);
             }
             prepared => Arc::new(prepared?.compacted()),
@@ -207,7 +212,7 @@ impl Session {
         if self.texts.len() == TEXTS_MAX {
             self.texts.clear();
         }
-        // A literal such as 'now'::date changes its meaning.
+        // A literal such as 'now'::date changes its meaning, so its plan must not be cached.
         if context.impure_calls.load(Relaxed) == impure_calls {
             self.texts.insert(sql.into(), prepared.clone());
         }

@@ -5,36 +5,36 @@
 
 use std::sync::Arc;
 
+use tarn_bind::{Bound, Command, Motion, Signature};
+use tarn_catalog::IntoSql;
 use tarn_mvcc::Reservation;
+use tarn_plan::{Column, Verb};
 use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value, bail, err};
 
-use super::cursor::{Cursor, Kept};
-use super::perform::{Output, Tag};
-use super::portal::{self, Life, Portal, State};
+use super::cursor::{BufferedRows, Cursor};
+use super::perform::Output;
+use super::portal::{Portal, PortalLifetime, PortalState};
 use super::transaction::Block;
-use super::{Phase, Progress, Session};
-use crate::bind::{self, Bound, Signature};
-use crate::command::{Command, Motion};
-use crate::connection::start_of;
-use crate::context::Context;
-use crate::error::IntoSql;
-use crate::plan::Verb;
-use crate::prepared::Prepared;
-use crate::{Client, Column};
+use super::{Phase, Progress, Session, portal};
+use crate::client::Client;
+use crate::cluster::start_of;
+use crate::transaction::{Context, Prepared};
+use crate::utility::Tag;
 
-/// What a statement takes besides its tree and its plan.
+/// The memory that a prepared statement takes besides its tree and its plan.
 const STATEMENT_BYTES: usize = 1 << 10;
 
-/// What Parse leaves.
+/// A prepared statement, as Parse or PREPARE leaves it.
 pub(super) struct Parsed {
     pub text: Arc<str>,
     /// `None` if the text held no statement.
     pub prepared: Option<Arc<Prepared>>,
-    /// The columns as the last Bind had them. A client seldom changes its mind about formats.
+    /// The columns with the formats of the last Bind. A client seldom changes its formats.
     pub formatted: Option<Arc<[Column]>>,
-    /// For a statement whose columns only a volatile call can tell, so that each Bind prepares it.
+    /// Set if only a volatile call can tell the statement's columns. Each Bind then prepares it
+    /// anew.
     pub late: Option<Signature>,
-    /// A session can keep any number of statements that have names.
+    /// Named statements count against the memory budget, since a session can keep any number.
     _memory: Option<Reservation>,
 }
 
@@ -45,7 +45,7 @@ impl Parsed {
 }
 
 impl Session {
-    /// Prepares a statement. A parameter whose type OID is zero, or missing, has it inferred.
+    /// Prepares a statement. A parameter's type is inferred if its OID is zero or missing.
     pub fn parse(&mut self, statement: &str, sql: &str, parameter_oids: &[u32]) -> Result<()> {
         self.attempt(|session| {
             if statement.is_empty() {
@@ -63,7 +63,8 @@ impl Session {
         if !name.is_empty() {
             let own = parsed.prepared.as_deref().map_or(parsed.text.len(), Prepared::bytes);
             let bytes = STATEMENT_BYTES + name.len() + own;
-            parsed._memory = Some(self.connection.reserve("the prepared statements", bytes)?);
+            parsed._memory =
+                Some(self.connection.memory.reserve("the prepared statements", bytes)?);
         }
         self.statements.insert(name.into(), parsed);
         Ok(())
@@ -76,13 +77,14 @@ impl Session {
         if statements.len() > 1 {
             bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
         }
-        let (mut prepared, mut late) = (None, None);
+        let mut prepared = None;
+        let mut late = None;
         if let Some(statement) = statements.pop() {
             let context = self.context_for(&statement)?;
             let types = parameter_oids.iter().map(|&oid| declared_type(oid));
             let signature = Signature::of_client(types.collect::<Result<_>>()?);
             match Prepared::new(&context, statement, signature.clone()) {
-                Err(error) if bind::needs_execution(&error) => late = Some(signature),
+                Err(error) if tarn_bind::needs_execution(&error) => late = Some(signature),
                 outcome if name.is_empty() => prepared = Some(Arc::new(outcome?)),
                 outcome => prepared = Some(Arc::new(outcome?.compacted())),
             }
@@ -90,17 +92,18 @@ impl Session {
         Ok(Parsed::new(text, prepared, late))
     }
 
-    /// Returns the statement that a Bind is to run, unless its text held none.
+    /// Returns the statement that a Bind is to run, or `None` if the text held no statement.
     fn prepared_for_bind(&mut self, name: &str) -> Result<Option<Arc<Prepared>>> {
         let Parsed { text, prepared, late, .. } = self.parsed(name)?;
         let Some(signature) = late.clone() else { return Ok(prepared.clone()) };
-        let statement = bind::parse_counted(text, &self.connection)?.remove(0);
+        let statement = tarn_bind::parse_counted(text, &self.connection.memory)?.remove(0);
         let context = self.context_for(&statement)?;
         self.statements.get_mut(name).into_iter().for_each(|parsed| parsed.formatted = None);
         Ok(Some(Arc::new(Prepared::new(&context, statement, signature.executed())?)))
     }
 
-    /// Makes a portal. A list of formats is empty for text, has one for all, or has one for each.
+    /// Makes a portal. Each list of formats is empty for text, has one format for all values, or
+    /// has one for each value.
     pub fn bind(
         &mut self,
         portal: &str,
@@ -111,9 +114,9 @@ impl Session {
     ) -> Result<()> {
         self.attempt(|session| {
             let text = session.parsed(statement)?.text.clone();
-            session.work_on(&text)?;
+            session.start_statement(&text)?;
             let prepared = session.prepared_for_bind(statement)?;
-            let types = prepared.as_ref().map_or(&[][..], |it| &it.parameter_types);
+            let types = prepared.as_ref().map_or(&[][..], |prepared| &prepared.parameter_types);
             check_counts(statement, types.len(), parameter_formats.len(), parameters.len())?;
             session.portals.vacate(portal)?;
             let reserve = || {
@@ -123,7 +126,7 @@ impl Session {
             };
             let _memory = (!portal.is_empty()).then(reserve).transpose()?;
             let (state, columns) = match prepared {
-                None => (State::Empty, None),
+                None => (PortalState::Empty, None),
                 Some(prepared) => {
                     let context = session.context_for(&prepared.statement)?;
                     let types = &prepared.parameter_types;
@@ -133,8 +136,8 @@ impl Session {
                     (open(prepared, &bound, values, &context)?, columns)
                 }
             };
-            let life = Life::Transaction(session.portals.next_serial());
-            session.portals.insert(portal, Portal { text, columns, state, life, _memory });
+            let lifetime = PortalLifetime::Transaction(session.portals.next_serial());
+            session.portals.insert(portal, Portal { text, columns, state, lifetime, _memory });
             Ok(())
         })
     }
@@ -147,7 +150,8 @@ impl Session {
     ) -> Result<Option<Arc<[Column]>>> {
         let Some(columns) = self.columns_of(bound).cloned() else { return Ok(None) };
         if formats.len() > 1 && formats.len() != columns.len() {
-            let (formats, columns) = (formats.len(), columns.len());
+            let formats = formats.len();
+            let columns = columns.len();
             bail!(
                 PROTOCOL_VIOLATION,
                 "bind message has {formats} result formats but query has {columns} columns"
@@ -162,8 +166,10 @@ impl Session {
         let parsed = self.statements.get_mut(statement).ok_or_else(|| no_statement(statement))?;
         // The columns of a FETCH change with its cursor.
         if bound.columns.is_none() || parsed.formatted.as_ref().filter(fits).is_none() {
-            let format =
-                |(at, it): (_, &Column)| Column { format: format_at(formats, at), ..it.clone() };
+            let format = |(at, column): (_, &Column)| Column {
+                format: format_at(formats, at),
+                ..column.clone()
+            };
             parsed.formatted = Some(columns.iter().enumerate().map(format).collect());
         }
         Ok(parsed.formatted.clone())
@@ -177,7 +183,7 @@ impl Session {
     ) -> Result<(Vec<Type>, Option<Arc<[Column]>>)> {
         self.attempt(|session| {
             if session.parsed(statement)?.late.is_some() {
-                return Err(bind::not_executed());
+                return Err(tarn_bind::not_executed());
             }
             let Some(prepared) = &session.parsed(statement)?.prepared else {
                 return Ok((Vec::new(), None));
@@ -216,26 +222,27 @@ impl Session {
 
     fn advance(&mut self, name: &str, max_rows: u64, client: &mut dyn Client) -> Result<Progress> {
         let Portal { text, columns, .. } = self.portal(name)?;
-        let (text, columns) = (text.clone(), columns.clone());
-        self.work_on(&text)?;
+        let text = text.clone();
+        let columns = columns.clone();
+        self.start_statement(&text)?;
         let state = &mut self.portal(name)?.state;
-        let tag = match std::mem::replace(state, State::Spent) {
-            State::Empty => {
-                *state = State::Empty;
+        let tag = match std::mem::replace(state, PortalState::Spent) {
+            PortalState::Empty => {
+                *state = PortalState::Empty;
                 return client.empty().map(|()| Progress::Done);
             }
-            State::Ready(prepared, parameters) => {
+            PortalState::Ready(prepared, parameters) => {
                 let context = &self.context_for(&prepared.statement)?;
                 let bound = prepared.bound(context)?;
                 // Only a SELECT can stop half way. Anything else runs to its end at once.
                 let is_limited = max_rows > 0 && columns.is_some();
-                let kept = is_limited.then(|| Kept::new(context));
+                let buffered = is_limited.then(|| BufferedRows::new(context));
                 let shown = columns.as_deref().unwrap_or_default();
-                let mut output = Output { client, context, columns: shown, kept };
+                let mut output = Output { client, context, columns: shown, buffered };
                 let tag = self.perform(&prepared, &bound, parameters, &mut output)?;
                 if columns.is_some() {
-                    let cursor = Cursor::finished(output.kept);
-                    self.portal(name)?.state = State::Open { cursor, bound, tag };
+                    let cursor = Cursor::finished(output.buffered);
+                    self.portal(name)?.state = PortalState::Open { cursor, bound, tag };
                 }
                 if is_limited { self.send_rows(name, max_rows, client)? } else { Some(tag) }
             }
@@ -253,7 +260,8 @@ impl Session {
         self.complete(tag, client).map(|()| Progress::Done)
     }
 
-    /// Sends the next rows of an open portal. Returns its tag if it has come to its end.
+    /// Sends the next rows of an open portal. Returns the command tag if the portal has come to its
+    /// end.
     fn send_rows(
         &mut self,
         name: &str,
@@ -264,7 +272,7 @@ impl Session {
         let context = &self.current().context.clone();
         let Portal { columns, state, .. } = self.portal(name)?;
         let columns = columns.as_deref().unwrap_or_default();
-        let mut output = Output { client, context, columns, kept: None };
+        let mut output = Output { client, context, columns, buffered: None };
         let limit = i64::try_from(max_rows).ok().filter(|&limit| limit > 0).unwrap_or(i64::MAX);
         state.with_cursor(name, |cursor, tag| {
             let count = cursor.fetch(Motion::Over(limit), |row| output.row(row))?;
@@ -296,7 +304,8 @@ impl Session {
     }
 
     fn portal(&mut self, name: &str) -> Result<&mut Portal> {
-        // A failure closes portals at once, so it is the better reason for a missing one.
+        // A failed transaction closes its portals at once, so the failure is the better error for a
+        // missing portal.
         if self.portals.get(name).is_none() {
             self.refuse_if_failed()?;
         }
@@ -310,13 +319,13 @@ fn open(
     last_bound: &Bound,
     parameters: Vec<Value>,
     context: &Arc<Context>,
-) -> Result<State> {
+) -> Result<PortalState> {
     if !matches!(&last_bound.command, Command::Query(program) if !program.changes_rows()) {
-        return Ok(State::Ready(prepared, parameters));
+        return Ok(PortalState::Ready(prepared, parameters));
     }
     let bound = prepared.bound(context)?;
     let cursor = Cursor::new(prepared.start(&bound, context, parameters, None)?, Some(false));
-    Ok(State::Open { cursor, bound, tag: Tag::of_verb(Verb::Select, 0) })
+    Ok(PortalState::Open { cursor, bound, tag: Tag::of_verb(Verb::Select, 0) })
 }
 
 fn declared_type(oid: u32) -> Result<Option<Type>> {
@@ -355,7 +364,7 @@ pub(super) fn read(
     let mut values = Vec::with_capacity(types.len());
     for (at, (ty, bytes)) in types.iter().zip(parameters).enumerate() {
         let value =
-            bytes.map_or(Ok(Value::Null), |it| ty.read(it, format_at(formats, at), context));
+            bytes.map_or(Ok(Value::Null), |bytes| ty.read(bytes, format_at(formats, at), context));
         values.push(value.map_err(|error| about_parameter(error, portal, at + 1))?);
     }
     Ok(values)
@@ -376,8 +385,9 @@ fn format_at(formats: &[Format], at: usize) -> Format {
 }
 
 pub(super) fn no_statement(name: &str) -> Error {
-    match name {
+    let error = match name {
         "" => err!(UNDEFINED_PSTATEMENT, "unnamed prepared statement does not exist"),
         _ => err!(UNDEFINED_PSTATEMENT, "prepared statement \"{name}\" does not exist"),
-    }
+    };
+    error.with_routine("FetchPreparedStatement")
 }

@@ -3,14 +3,15 @@
 //! Each public call is one message of PostgreSQL's protocol. This file has the simple protocol
 //! and what all calls share: any error fails the transaction before the caller sees it.
 
+mod auto_parameterize;
 mod cursor;
 mod embedded;
 mod extended;
+mod login;
 mod named;
+mod normalize;
 mod perform;
 mod portal;
-mod shape;
-mod template;
 mod timers;
 mod transaction;
 
@@ -20,46 +21,42 @@ use std::time::{Duration, SystemTime};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use tarn_bind::{Signature, Statement};
+use tarn_catalog::IntoSql;
 use tarn_types::{Error, Result, SqlState};
 
+use self::auto_parameterize::ParameterizedStatements;
 pub use self::embedded::{Arguments, Operation, Purpose};
 use self::extended::Parsed;
-use self::perform::{Output, Tag};
+pub use self::login::Password;
+use self::normalize::NormalizedQuery;
+use self::perform::Output;
 use self::portal::Portals;
-use self::shape::Shape;
-use self::template::Templates;
 use self::timers::Timers;
-use self::transaction::{Block, Current};
-use crate::bind::{self, Signature, Statement};
-use crate::connection::{Connection, start_of};
-use crate::error::IntoSql;
-use crate::prepared::Prepared;
-use crate::{Client, SessionHandle, ddl};
+use self::transaction::{Block, OpenTransaction};
+use crate::client::Client;
+use crate::cluster::{Connection, SessionHandle, TransactionStatus, start_of};
+use crate::ddl::drop_temporary_schema;
+use crate::transaction::Prepared;
+use crate::utility::Tag;
 
 const LONG_TEXT_BYTES: usize = 10_000;
 
-/// One client's connection to a database. Dropping it rolls back and frees all its locks.
+/// One client's session in a database. Dropping the session rolls back and frees all its locks.
 ///
 /// A call that returns an error has already failed the transaction, as PostgreSQL would. After an
 /// error of [`Severity::Fatal`](crate::Severity::Fatal) the session is of no more use.
 pub struct Session {
     connection: Arc<Connection>,
-    current: Option<Current>,
+    current: Option<OpenTransaction>,
     statements: HashMap<CompactString, Parsed>,
-    /// What an embedding program has run.
+    /// The statements that an embedding program has run, by their text.
     texts: HashMap<Box<str>, Arc<Prepared>>,
-    templates: Templates,
+    parameterized: ParameterizedStatements,
     is_in_operation: bool,
     portals: Portals,
     timers: Timers,
     phase: Phase,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TransactionStatus {
-    Idle,
-    InTransaction,
-    Failed,
 }
 
 /// How far [`Session::execute`] got.
@@ -87,7 +84,7 @@ impl Session {
             current: None,
             statements: HashMap::default(),
             texts: HashMap::default(),
-            templates: Templates::default(),
+            parameterized: ParameterizedStatements::default(),
             is_in_operation: false,
             portals: Portals::default(),
             phase: Phase::Idle,
@@ -109,9 +106,9 @@ impl Session {
     }
 
     fn run_all(&mut self, sql: &str, client: &mut dyn Client) -> Result<()> {
-        let mut shape = Shape::of(sql);
-        if let Some(shape) = &shape
-            && let Some(tag) = self.run_by_template(sql, shape, client)?
+        let mut normalized = NormalizedQuery::of(sql);
+        if let Some(normalized) = &normalized
+            && let Some(tag) = self.run_parameterized(sql, normalized, client)?
         {
             self.commit_implicit()?;
             return self.complete(tag, client);
@@ -130,8 +127,8 @@ impl Session {
             if count > 1 {
                 self.current().widen(Block::Implicit);
             }
-            let tag = self.run_one(statement, shape.take().filter(|_| count == 1), client)?;
-            // The client must not take a statement for done whose commit may yet fail.
+            let tag = self.run_one(statement, normalized.take().filter(|_| count == 1), client)?;
+            // The client must not hear that a statement is done while its commit may yet fail.
             if position + 1 == count {
                 self.commit_implicit()?;
             }
@@ -143,19 +140,21 @@ impl Session {
     fn run_one(
         &mut self,
         statement: Statement,
-        shape: Option<Shape>,
+        normalized: Option<NormalizedQuery>,
         client: &mut dyn Client,
     ) -> Result<Tag> {
         let context = self.context_for(&statement)?;
         let prepared = Prepared::new(&context, statement, Signature::default().executed())?;
-        shape.into_iter().for_each(|shape| self.templates.learn(shape, &context));
+        normalized
+            .into_iter()
+            .for_each(|normalized| self.parameterized.learn(normalized, &context));
         let bound = prepared.last_bound();
         let columns = self.columns_of(&bound).cloned();
         if let Some(columns) = &columns {
             client.columns(columns)?;
         }
         let columns = columns.as_deref().unwrap_or_default();
-        let output = &mut Output { client, context: &context, columns, kept: None };
+        let output = &mut Output { client, context: &context, columns, buffered: None };
         self.perform(&prepared, &bound, Vec::new(), output)
     }
 
@@ -168,10 +167,11 @@ impl Session {
     }
 
     pub fn status(&self) -> TransactionStatus {
-        self.current.as_ref().map_or(TransactionStatus::Idle, Current::status)
+        self.current.as_ref().map_or(TransactionStatus::Idle, OpenTransaction::status)
     }
 
-    /// Returns the reported settings that changed since the last call, or all at the first.
+    /// Returns the reported settings that have changed since the last call. The first call returns
+    /// them all.
     pub fn changed_settings(&mut self) -> Vec<(&'static str, String)> {
         self.connection.settings.lock().take_changed()
     }
@@ -188,7 +188,7 @@ impl Session {
         }
     }
 
-    /// Has `wake` called, from another thread, when the session is terminated.
+    /// Registers `wake`, which another thread calls when it terminates the session.
     pub fn on_terminate(&mut self, wake: Box<dyn Fn() + Send + Sync>) {
         *self.connection.on_terminate.lock() = Some(wake);
     }
@@ -198,19 +198,23 @@ impl Session {
         self.connection.activity.lock().client = Some(address);
     }
 
-    /// Starts work on a client's text. A time-out or a cancel covers the parsing of a long one.
+    /// Starts a statement by parsing a client's text. A time-out or a cancel covers the parsing of
+    /// a long text.
     fn parse_text(&mut self, sql: &str) -> Result<Vec<Statement>> {
         if sql.len() > LONG_TEXT_BYTES {
-            self.work_on(&start_of(sql).into())?;
+            self.start_statement(&start_of(sql).into())?;
         }
-        let statements = bind::parse_counted(sql, &self.connection);
+        let statements = tarn_bind::parse_counted(sql, &self.connection.memory);
         let first = statements.as_ref().ok().and_then(|all| all.first());
-        self.work_on(&first.map_or_else(|| start_of(sql).into(), |first| first.text.clone()))?;
+        self.start_statement(
+            &first.map_or_else(|| start_of(sql).into(), |first| first.text.clone()),
+        )?;
         statements
     }
 
-    /// Starts work on a statement, or goes on with it: Parse, Bind and Execute count as one.
-    fn work_on(&mut self, text: &Arc<str>) -> Result<()> {
+    /// Starts a statement's timers and shows it as active, unless it has started already. Parse,
+    /// Bind and Execute count as one statement.
+    fn start_statement(&mut self, text: &Arc<str>) -> Result<()> {
         let before = std::mem::replace(&mut self.phase, Phase::InStatement);
         if before == Phase::Idle {
             self.connection.backend.forget_cancel();
@@ -221,20 +225,23 @@ impl Session {
         }
         if before != Phase::InStatement {
             let now = SystemTime::now();
-            (activity.query_started, activity.state_changed, activity.idle) = (now, now, None);
+            activity.query_started = now;
+            activity.state_changed = now;
+            activity.idle = None;
             drop(activity);
             self.timers.start_statement(&self.connection);
         }
         self.connection.backend.check().sql()
     }
 
-    /// Starts to wait for the client.
+    /// Marks the session as idle, waiting for the client.
     fn rest(&mut self) {
         self.phase = Phase::Idle;
-        let in_transaction = self.current.as_ref().is_some_and(Current::is_running);
+        let in_transaction = self.current.as_ref().is_some_and(OpenTransaction::is_running);
         self.timers.rest(&self.connection, in_transaction);
         let mut activity = self.connection.activity.lock();
-        (activity.idle, activity.state_changed) = (Some(self.status()), SystemTime::now());
+        activity.idle = Some(self.status());
+        activity.state_changed = SystemTime::now();
         if !in_transaction {
             activity.transaction_started = None;
         }
@@ -260,16 +267,18 @@ impl Session {
         self.connection.cluster.name_damage(error)
     }
 
-    /// Makes a call whose error fails the transaction.
+    /// Makes a call, and fails the transaction if the call returns an error.
     fn attempt<T>(&mut self, call: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
         call(self).map_err(|error| self.abort_for(error))
     }
 
-    /// Does the same for a call with a client, which gets the notices that led up to the error.
+    /// Fails the transaction if `outcome` is an error, and sends the client the notices that led up
+    /// to it.
     fn conclude<T>(&mut self, outcome: Result<T>, client: &mut dyn Client) -> Result<T> {
         outcome.map_err(|error| {
             let error = self.abort_for(error);
-            // The first error is the one to report. A lost client shows again when that is sent.
+            // The first error is the one to report. If the client is lost, sending that error fails
+            // too.
             let _ = self.send_notices(client);
             error
         })
@@ -280,9 +289,9 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.rollback();
         let connection = &self.connection;
-        if let Some(schema) = connection.temporary_schema()
+        if let Some(schema) = connection.catalog.temporary_schema()
             && let Err(error) =
-                ddl::drop_temporary_schema(&connection.cluster, &connection.database, schema)
+                drop_temporary_schema(&connection.cluster, connection.database(), schema)
         {
             tracing::warn!("temporary tables stay until the next start: {error}");
         }

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use tarn_bind::{Bound, Command};
+use tarn_catalog::{Budget, Oid};
 use tarn_mvcc::Reservation;
+use tarn_plan::Column;
 use tarn_types::{Error, Result, Value, bail, err};
 
 use super::cursor::Cursor;
-use super::perform::Tag;
-use crate::Column;
-use crate::bind::Bound;
-use crate::catalog::Oid;
-use crate::command::Command;
-use crate::connection::Connection;
-use crate::memory::Budget;
-use crate::prepared::Prepared;
+use crate::cluster::Connection;
+use crate::transaction::Prepared;
+use crate::utility::Tag;
 
 #[derive(Default)]
 pub(super) struct Portals {
@@ -33,40 +31,40 @@ impl Serial {
 
 pub(super) struct Portal {
     pub text: Arc<str>,
-    /// With the formats that the client asked for.
+    /// The result's columns, with the formats that the client asked for.
     pub columns: Option<Arc<[Column]>>,
-    pub state: State,
-    pub life: Life,
-    /// A session can keep any number of portals that have names.
+    pub state: PortalState,
+    pub lifetime: PortalLifetime,
+    /// Named portals count against the memory budget, since a session can keep any number.
     pub _memory: Option<Reservation>,
 }
 
-/// Claims the memory for a named portal, which may outlive its statement. Its operators claim
-/// theirs only once they have a step's worth.
+/// Claims the memory for a named portal, which may outlive its statement. The claim includes one
+/// step of a [`Budget`], because operators claim nothing until they hold that much.
 pub(super) fn reserve(connection: &Connection, bytes: usize) -> Result<Reservation> {
-    connection.reserve("the cursors", Budget::STEP_BYTES + bytes)
+    connection.memory.reserve("the cursors", Budget::STEP_BYTES + bytes)
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost every SELECT an allocation")]
-pub(super) enum State {
-    /// Its text held no statement.
+pub(super) enum PortalState {
+    /// The text held no statement.
     Empty,
-    /// It starts, and takes its snapshot, when it is first executed.
+    /// The statement will start, and take its snapshot, when it is first executed.
     Ready(Arc<Prepared>, Vec<Value>),
     Open {
         cursor: Cursor,
         bound: Arc<Bound>,
         tag: Tag,
     },
-    /// It has failed, or has run and has no rows to give.
+    /// The statement has failed, or has run and has no rows to give.
     Spent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Life {
-    /// Until its transaction ends, or rolls back to an earlier savepoint.
+pub(super) enum PortalLifetime {
+    /// The portal lasts until its transaction ends, or rolls back to an earlier savepoint.
     Transaction(Serial),
-    /// The same, except that a commit makes it `Session`.
+    /// As `Transaction`, except that a commit turns the lifetime into `Session`.
     WithHold(Serial),
     Session,
 }
@@ -77,7 +75,8 @@ impl Portals {
         self.next_serial
     }
 
-    /// Makes way for a new portal. Only the unnamed one is replaced without being closed.
+    /// Makes way for a new portal. Only the unnamed portal may be replaced without being closed
+    /// first.
     pub fn vacate(&mut self, name: &str) -> Result<()> {
         if name.is_empty() {
             self.close(name);
@@ -108,7 +107,7 @@ impl Portals {
         self.by_name.clear();
     }
 
-    /// Returns the columns of a statement's result. Those of a FETCH are its cursor's.
+    /// Returns the columns of a statement's result. A FETCH has the columns of its cursor.
     pub fn columns_of<'a>(&'a self, bound: &'a Bound) -> Option<&'a Arc<[Column]>> {
         match &bound.command {
             Command::Fetch { cursor, returns_rows: true, .. } => {
@@ -120,54 +119,57 @@ impl Portals {
 
     pub fn tables_in_use(&self) -> Vec<Oid> {
         let tables = self.by_name.values().flat_map(|portal| match &portal.state {
-            State::Open { cursor, bound, .. } if cursor.is_reading() => &bound.tables[..],
+            PortalState::Open { cursor, bound, .. } if cursor.is_reading() => &bound.tables[..],
             _ => &[],
         });
         tables.map(|(table, _)| table.oid).collect()
     }
 
-    /// Closes the portals that end with the transaction, and frees the others from it.
+    /// Closes the portals that end with the transaction, and buffers the rows of those that outlive
+    /// it.
     pub fn prepare_commit(&mut self) -> Result<()> {
-        self.by_name.retain(|_, portal| match portal.life {
-            Life::Transaction(_) => false,
-            Life::WithHold(_) => !matches!(portal.state, State::Spent),
-            Life::Session => true,
+        self.by_name.retain(|_, portal| match portal.lifetime {
+            PortalLifetime::Transaction(_) => false,
+            PortalLifetime::WithHold(_) => !matches!(portal.state, PortalState::Spent),
+            PortalLifetime::Session => true,
         });
         self.by_name.values_mut().try_for_each(|portal| match &mut portal.state {
-            State::Open { cursor, .. } => cursor.materialize(),
+            PortalState::Open { cursor, .. } => cursor.materialize(),
             _ => Ok(()),
         })
     }
 
     pub fn commit(&mut self) {
-        self.by_name.values_mut().for_each(|portal| portal.life = Life::Session);
+        self.by_name.values_mut().for_each(|portal| portal.lifetime = PortalLifetime::Session);
     }
 
     /// Closes the transaction's portals from `first` on.
     pub fn rollback_to(&mut self, first: Serial) {
-        self.by_name.retain(|_, portal| match portal.life {
-            Life::Transaction(serial) | Life::WithHold(serial) => serial < first,
-            Life::Session => true,
+        self.by_name.retain(|_, portal| match portal.lifetime {
+            PortalLifetime::Transaction(serial) | PortalLifetime::WithHold(serial) => {
+                serial < first
+            }
+            PortalLifetime::Session => true,
         });
     }
 }
 
-impl State {
-    /// Works with the cursor of an open portal. An error leaves its operators in no known state,
-    /// so the portal cannot go on even if a savepoint saves it.
+impl PortalState {
+    /// Works with the cursor of an open portal. An error leaves the operators in an unknown state,
+    /// so the portal cannot go on even if it survives a rollback to a savepoint.
     pub fn with_cursor<T>(
         &mut self,
         name: &str,
         work: impl FnOnce(&mut Cursor, Tag) -> Result<T>,
     ) -> Result<T> {
-        let State::Open { cursor, tag, .. } = self else {
+        let PortalState::Open { cursor, tag, .. } = self else {
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "portal \"{name}\" cannot be run");
         };
-        work(cursor, *tag).inspect_err(|_| *self = State::Spent)
+        work(cursor, *tag).inspect_err(|_| *self = PortalState::Spent)
     }
 }
 
-/// `noun` is "cursor" in SQL and "portal" in the protocol.
+/// Returns the error for a missing portal. `noun` is "cursor" in SQL and "portal" in the protocol.
 pub(super) fn missing(noun: &str, name: &str) -> Error {
     err!(UNDEFINED_CURSOR, "{noun} \"{name}\" does not exist")
 }

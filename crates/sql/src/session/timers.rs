@@ -1,13 +1,12 @@
-//! A session's time-outs. With none set, they never read the clock.
+//! A session's time-outs. While none is set, the timers never read the clock.
 
 use std::time::{Duration, Instant};
 
+use tarn_catalog::convert;
 use tarn_mvcc::{Interrupt, LockTimeouts};
 use tarn_types::{Error, Severity, err};
 
-use crate::TransactionStatus;
-use crate::connection::Connection;
-use crate::error::convert;
+use crate::cluster::{Connection, TransactionStatus};
 
 #[derive(Default)]
 pub(super) struct Timers {
@@ -29,7 +28,9 @@ impl Timers {
 
     pub fn start_statement(&mut self, connection: &Connection) {
         self.refresh(connection);
-        let statement = self.statement.map(|it| (Instant::now() + it, Interrupt::StatementTimeout));
+        let statement = self
+            .statement
+            .map(|statement| (Instant::now() + statement, Interrupt::StatementTimeout));
         let deadlines = self.transaction_deadline(true).into_iter().chain(statement);
         connection.backend.set_deadline(deadlines.min_by_key(|(at, _)| *at));
     }
@@ -43,7 +44,8 @@ impl Timers {
         self.transaction_ends = None;
     }
 
-    /// `idle` is `None` while the client is in the middle of a pipeline.
+    /// Returns how long the client may stay silent, and the error to send after that. `idle` is
+    /// `None` while the client is in the middle of a pipeline.
     pub fn idle_limit(&self, idle: Option<TransactionStatus>) -> Option<(Duration, Error)> {
         let own = match idle {
             None => None,
@@ -64,7 +66,7 @@ impl Timers {
         Some((limit, error.with_severity(Severity::Fatal)))
     }
 
-    /// As in PostgreSQL, a limit that is set inside a transaction counts from then.
+    /// As in PostgreSQL, a limit that is set inside a transaction counts from the moment it is set.
     fn transaction_deadline(&mut self, in_transaction: bool) -> Option<(Instant, Interrupt)> {
         let limit = self.transaction.filter(|_| in_transaction);
         self.transaction_ends =

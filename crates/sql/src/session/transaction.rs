@@ -3,54 +3,46 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tarn_mvcc::Reservation;
-use tarn_types::{Error, Result, bail, err};
+use tarn_bind::{Assignment, Control, Statement};
+use tarn_types::{Result, bail, err};
 
+use super::Session;
 use super::portal::Serial;
-use super::{Session, TransactionStatus};
-use crate::bind::Statement;
-use crate::command::{Assignment, Control};
-use crate::context::{Characteristics, Context};
-use crate::error::IntoSql;
-use crate::{ddl, integrity, settings};
-
-/// What a savepoint takes here and in the engine.
-const SAVEPOINT_BYTES: usize = 512;
+use crate::cluster::TransactionStatus;
+use crate::transaction::{Context, Savepoint};
+use crate::utility::needs_block;
 
 /// The transaction that a session is in.
-pub(super) struct Current {
+pub(super) struct OpenTransaction {
     pub context: Arc<Context>,
     block: Block,
-    savepoints: Vec<Savepoint>,
+    savepoints: Vec<NamedSavepoint>,
+}
+
+struct NamedSavepoint {
+    name: String,
+    state: Savepoint,
+    /// The first portal that a rollback to this savepoint closes.
+    portals: Serial,
 }
 
 /// What holds a transaction's statements together. A transaction only moves down this list,
 /// except by ROLLBACK TO.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Block {
-    /// Nothing: it is one statement.
+    /// There is no block: the transaction is one statement.
     Single,
-    /// They came in one query or one pipeline, and commit at its end.
+    /// The statements came in one query or one pipeline, and commit at its end.
     Implicit,
     Explicit,
-    /// An error has undone all since the last savepoint, or all of it if there is none.
+    /// An error has undone everything since the last savepoint, or the whole transaction if it has
+    /// no savepoint.
     Failed,
 }
 
-struct Savepoint {
-    name: String,
-    changes: tarn_mvcc::Savepoint,
-    settings: settings::Mark,
-    checks: integrity::Mark,
-    characteristics: Characteristics,
-    portals: Serial,
-    written: u8,
-    _memory: Reservation,
-}
-
-impl Current {
-    fn new(context: Arc<Context>, block: Block) -> Current {
-        Current { context, block, savepoints: Vec::new() }
+impl OpenTransaction {
+    fn new(context: Arc<Context>, block: Block) -> OpenTransaction {
+        OpenTransaction { context, block, savepoints: Vec::new() }
     }
 
     pub fn status(&self) -> TransactionStatus {
@@ -61,7 +53,8 @@ impl Current {
         }
     }
 
-    /// Returns false if an error has left nothing of it but the client's belief that it is open.
+    /// Returns false if an error has rolled the whole transaction back, although the client has yet
+    /// to end its block.
     pub fn is_running(&self) -> bool {
         self.block != Block::Failed || !self.savepoints.is_empty()
     }
@@ -87,8 +80,8 @@ impl Current {
 
 impl Session {
     /// Returns the transaction, which begins here if there is none.
-    pub(super) fn current(&mut self) -> &mut Current {
-        let begin = || Current::new(Context::begin(&self.connection, None), Block::Single);
+    pub(super) fn current(&mut self) -> &mut OpenTransaction {
+        let begin = || OpenTransaction::new(Context::begin(&self.connection, None), Block::Single);
         self.current.get_or_insert_with(begin)
     }
 
@@ -123,7 +116,7 @@ impl Session {
     }
 
     fn begin(&mut self, characteristics: &[Assignment]) -> Result<()> {
-        let Current { context, block, .. } = self.current();
+        let OpenTransaction { context, block, .. } = self.current();
         if *block == Block::Explicit {
             let warning =
                 err!(ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress");
@@ -154,7 +147,7 @@ impl Session {
         }
         if chain {
             let context = Context::begin(&self.connection, inherited);
-            self.current = Some(Current::new(context, Block::Explicit));
+            self.current = Some(OpenTransaction::new(context, Block::Explicit));
         }
         Ok(if commit { "COMMIT" } else { "ROLLBACK" })
     }
@@ -163,24 +156,15 @@ impl Session {
         if self.status() == TransactionStatus::Idle { self.commit() } else { Ok(()) }
     }
 
-    /// After an error the transaction has ended too.
+    /// Commits the transaction, if there is one. After an error the transaction has ended too.
     pub(super) fn commit(&mut self) -> Result<()> {
-        let Some(Current { context, .. }) = self.current.take() else { return Ok(()) };
-        let committed = self.portals.prepare_commit().and_then(|()| {
-            integrity::finish_transaction(&context)?;
-            ddl::before_commit(&context)?;
-            context.publish_sequences()?;
-            context.prepare_lake_commit()?;
-            context.withdraw_exports();
-            context.transaction.commit().sql()
-        });
+        let Some(OpenTransaction { context, .. }) = self.current.take() else { return Ok(()) };
+
+        let committed = self.portals.prepare_commit().and_then(|()| context.commit());
         if committed.inspect_err(|_| self.undo_all(&context))?.is_some() {
             self.connection.cluster.0.counters.commits.fetch_add(1, Ordering::Relaxed);
         }
-        context.forget_sequence_spaces();
-        context.tidy_lake();
         self.portals.commit();
-        self.connection.settings.lock().commit();
         self.timers.end_transaction();
         if context.makes_room.load(Ordering::Relaxed) {
             // The commit stands, so an interrupt is no error.
@@ -195,7 +179,8 @@ impl Session {
         }
     }
 
-    /// Undoes at once what an error has doomed, so that nobody waits for its locks.
+    /// Fails the transaction. What the error has doomed is undone at once, so that nobody waits for
+    /// its locks.
     pub(super) fn abort(&mut self) {
         let Some(current) = &mut self.current else { return };
         match std::mem::replace(&mut current.block, Block::Failed) {
@@ -211,52 +196,24 @@ impl Session {
 
     fn undo_all(&mut self, context: &Context) {
         self.portals.rollback_to(Serial::FIRST);
-        context.withdraw_exports();
-        context.transaction.rollback();
-        context.tidy_lake();
-        *context.checks.lock() = Default::default();
-        context.forget_sequence_spaces();
-        forget_definitions(context);
-        self.connection.settings.lock().rollback();
+        context.rollback();
         self.timers.end_transaction();
     }
 
-    /// Undoes all that followed the last savepoint.
+    /// Undoes the changes made since the last savepoint.
     fn undo_to_savepoint(&mut self) {
-        let Some(Current { context, savepoints, .. }) = &self.current else { return };
+        let Some(OpenTransaction { context, savepoints, .. }) = &self.current else { return };
         let Some(savepoint) = savepoints.last() else { return };
         self.portals.rollback_to(savepoint.portals);
-        context.transaction.rollback_to(savepoint.changes);
-        context.tidy_lake();
-        context.written.store(savepoint.written, Ordering::Relaxed);
-        context.checks.lock().rollback_to(&savepoint.checks);
-        forget_definitions(context);
-        self.connection.settings.lock().rollback_to(savepoint.settings.clone());
-        context.set_characteristics(savepoint.characteristics);
+        context.rollback_to(&savepoint.state);
     }
 
     fn savepoint(&mut self, name: &str) -> Result<()> {
         let portals = self.portals.next_serial();
         let current = self.current();
         current.require_explicit("SAVEPOINT")?;
-        let context = &current.context;
-        let settings = context.connection.settings.lock().mark();
-        let copied = settings.bytes_beyond(current.savepoints.last().map(|last| &last.settings));
-        let _memory = context.connection.reserve("the savepoints", SAVEPOINT_BYTES + copied)?;
-        let changes = context.transaction.savepoint().sql()?;
-        let characteristics = *context.characteristics.lock();
-        let (name, checks) = (name.to_owned(), context.checks.lock().mark());
-        current.savepoints.push(Savepoint {
-            name,
-            changes,
-            settings,
-            checks,
-            characteristics,
-            portals,
-            written: context.written.load(Ordering::Relaxed),
-            _memory,
-        });
-        context.under_savepoint.store(true, Ordering::Relaxed);
+        let state = current.context.savepoint(current.savepoints.last().map(|last| &last.state))?;
+        current.savepoints.push(NamedSavepoint { name: name.to_owned(), state, portals });
         Ok(())
     }
 
@@ -264,11 +221,7 @@ impl Session {
         let current = self.current();
         current.require_explicit("RELEASE SAVEPOINT")?;
         let position = current.find_savepoint(name)?;
-        let (context, savepoint) = (&current.context, &current.savepoints[position]);
-        context.transaction.release(savepoint.changes);
-        // As in PostgreSQL, READ ONLY lasts only as long as the savepoint under which it was set.
-        context.set_characteristics(savepoint.characteristics);
-        context.under_savepoint.store(position > 0, Ordering::Relaxed);
+        current.context.release(&current.savepoints[position].state);
         current.savepoints.truncate(position);
         Ok(())
     }
@@ -282,15 +235,4 @@ impl Session {
         self.undo_to_savepoint();
         Ok(())
     }
-}
-
-/// Keeps cached definitions and plans from outliving the changes that a rollback undid.
-fn forget_definitions(context: &Context) {
-    if context.has_changed_catalog() {
-        context.catalog().note_change();
-    }
-}
-
-pub(super) fn needs_block(statement: &str) -> Error {
-    err!(NO_ACTIVE_SQL_TRANSACTION, "{statement} can only be used in transaction blocks")
 }

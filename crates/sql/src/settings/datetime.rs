@@ -29,8 +29,8 @@ pub fn time_zone(value: &str) -> Result<Setting> {
 
 /// POSIX counts offsets westward, so `<+02>-02` is two hours east.
 fn posix_rule(seconds: i64) -> String {
-    let (magnitude, (east, west)) =
-        (seconds.abs(), if seconds < 0 { ('-', '+') } else { ('+', '-') });
+    let magnitude = seconds.abs();
+    let (east, west) = if seconds < 0 { ('-', '+') } else { ('+', '-') };
     let full = format!("{:02}:{:02}:{:02}", magnitude / 3600, magnitude / 60 % 60, magnitude % 60);
     let offset = full.trim_end_matches(":00");
     format!("<{east}{offset}>{west}{offset}")
@@ -58,10 +58,11 @@ const ORDERS: [(&str, DateOrder); 8] = [
 /// What a value does not name stays as it is in the `current` one.
 pub fn date_style(value: &str, current: Option<&Setting>) -> Result<Setting> {
     fn named<T: Copy>(table: &[(&str, T)], word: &str) -> Option<T> {
-        table.iter().find(|it| it.0.eq_ignore_ascii_case(word)).map(|it| it.1)
+        table.iter().find(|entry| entry.0.eq_ignore_ascii_case(word)).map(|entry| entry.1)
     }
     let invalid = || invalid("DateStyle", value);
-    let (mut output, mut order) = (None, None);
+    let mut output = None;
+    let mut order = None;
     let mut rest = current.map(Setting::date_style).unwrap_or_default();
     for word in split_names(value).ok_or_else(invalid)? {
         let agrees = match (named(&OUTPUTS, &word), named(&ORDERS, &word)) {

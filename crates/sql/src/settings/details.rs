@@ -3,11 +3,11 @@
 use tarn_types::Result;
 
 use super::definitions::{DEFINITIONS, find};
-use super::kind::{Kind, Setting};
+use super::kind::{Setting, SettingKind};
 use super::{IsolationLevel, Settings, unrecognized};
 
 /// The three values are bare numbers of `unit`, where there is one.
-pub struct Details {
+pub struct SettingDetails {
     pub value: String,
     /// What RESET returns to.
     pub initial: String,
@@ -21,30 +21,32 @@ pub struct Details {
 }
 
 impl Settings {
-    pub fn details(&self, name: &str) -> Result<Details> {
+    pub fn details(&self, name: &str) -> Result<SettingDetails> {
         let index = find(name).ok_or_else(|| unrecognized(name))?;
         let definition = &DEFINITIONS[index];
-        let (value, initial) = (&self.current().built_in[index], &self.initial.built_in[index]);
+        let value = &self.current().built_in[index];
+        let initial = &self.initial.built_in[index];
         let default = &definition.kind.parse(name, definition.default)?;
         let bare = |setting: &Setting| match setting {
             Setting::Integer(number) => number.to_string(),
             other => definition.kind.show(other),
         };
         let (kind, unit, range, words) = match definition.kind {
-            Kind::Bool | Kind::Always(_) => ("bool", None, None, None),
-            Kind::Integer { min, max, unit } => ("integer", unit, Some((min, max)), None),
-            Kind::Cost => ("real", None, None, None),
-            Kind::Choice { words, honoured } => {
+            SettingKind::Bool | SettingKind::Always(_) => ("bool", None, None, None),
+            SettingKind::Integer { min, max, unit } => ("integer", unit, Some((min, max)), None),
+            SettingKind::Real { .. } => ("real", None, None, None),
+            SettingKind::Choice { words, honoured } => {
                 ("enum", None, None, Some(words[..honoured].to_vec()))
             }
-            Kind::Isolation => {
+            SettingKind::Isolation => {
                 ("enum", None, None, Some(IsolationLevel::ALL.map(IsolationLevel::name).to_vec()))
             }
-            Kind::Text(_) | Kind::Names | Kind::Zone | Kind::DateStyle => {
-                ("string", None, None, None)
-            }
+            SettingKind::Text(_)
+            | SettingKind::Names
+            | SettingKind::Zone
+            | SettingKind::DateStyle => ("string", None, None, None),
         };
-        Ok(Details {
+        Ok(SettingDetails {
             value: bare(value),
             initial: bare(initial),
             default: bare(default),

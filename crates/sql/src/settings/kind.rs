@@ -6,7 +6,7 @@ use tarn_types::{DateStyle, Error, Result, TimeZone, bail, err};
 
 use super::{IsolationLevel, datetime, text};
 
-pub enum Kind {
+pub enum SettingKind {
     Bool,
     /// A switch whose other position Tarn cannot honour.
     Always(bool),
@@ -15,8 +15,10 @@ pub enum Kind {
         max: i32,
         unit: Option<&'static Unit>,
     },
-    /// A planner's cost: any number that is not negative.
-    Cost,
+    Real {
+        min: f64,
+        max: f64,
+    },
     /// One of some words, of which Tarn honours the first few.
     Choice {
         words: &'static [&'static str],
@@ -31,7 +33,7 @@ pub enum Kind {
     DateStyle,
 }
 
-/// A checked value of some [`Kind`].
+/// A checked value of some [`SettingKind`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     Bool(bool),
@@ -76,7 +78,7 @@ impl Unit {
     }
 }
 
-impl Kind {
+impl SettingKind {
     /// Checks a value for the setting `name`.
     pub fn parse(&self, name: &str, value: &str) -> Result<Setting> {
         let unsupported = || Error::unsupported(format_args!("setting {name} to \"{value}\""));
@@ -102,8 +104,10 @@ impl Kind {
                 }
                 Ok(Setting::Integer(number))
             }
-            Self::Cost => match value.trim().parse::<f64>() {
-                Ok(cost) if cost.is_finite() && cost >= 0.0 => Ok(Setting::Text(cost.to_string())),
+            Self::Real { min, max } => match value.trim().parse::<f64>() {
+                Ok(number) if (min..=max).contains(&number) => {
+                    Ok(Setting::Text(number.to_string()))
+                }
                 _ => Err(invalid(name, value)),
             },
             Self::Choice { words, honoured } => {
@@ -216,7 +220,8 @@ fn parse_integer(name: &str, value: &str, unit: Option<&Unit>) -> Result<i32> {
     if !suffix.is_empty() {
         let unit = unit.ok_or_else(|| invalid(name, value))?;
         let Some((_, size)) = unit.scale.iter().find(|(name, _)| *name == suffix) else {
-            let mut names: Vec<_> = unit.scale.iter().map(|it| format!("\"{}\"", it.0)).collect();
+            let mut names: Vec<_> =
+                unit.scale.iter().map(|step| format!("\"{}\"", step.0)).collect();
             let last = names.pop().unwrap_or_default();
             let names = names.join(", ");
             let hint = format!("Valid units for this parameter are {names}, and {last}.");

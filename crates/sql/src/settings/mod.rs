@@ -16,18 +16,15 @@ pub mod window;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tarn_catalog::Authority;
 
-use tarn_types::{
-    DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, bail, err, quote_identifier,
-};
+use tarn_catalog::{Identity, Oid, RoleAttributes, Roles};
+use tarn_types::{DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, bail, err};
 
 use self::definitions::{DEFINITIONS, find, index_of};
-pub use self::details::Details;
+pub use self::details::SettingDetails;
 pub use self::isolation::IsolationLevel;
-use self::kind::{Kind, Setting};
-pub use self::text::{is_utf8, split_identifiers};
-use crate::access::{Attributes, Identity, Roles};
-use crate::catalog::Oid;
+use self::kind::{Setting, SettingKind};
 
 const FORMATS: [&str; 6] =
     ["bytea_output", "datestyle", "extra_float_digits", "intervalstyle", "search_path", "timezone"];
@@ -43,21 +40,21 @@ const IDENTITY: [usize; 3] =
 #[derive(Clone)]
 pub struct Settings {
     /// What RESET returns to: the defaults, overridden at start-up.
-    initial: Arc<Values>,
-    committed: Arc<Values>,
+    initial: Arc<SettingValues>,
+    committed: Arc<SettingValues>,
     /// `None` until the transaction changes something.
     pending: Option<Pending>,
     /// The values that the client was last told about.
-    reported: Option<Arc<Values>>,
+    reported: Option<Arc<SettingValues>>,
     /// Each custom name ever set, by its lower case. As in PostgreSQL, it outlives a rollback.
     custom_names: Arc<BTreeMap<String, String>>,
     version: u64,
-    /// With the version that they are of.
+    /// The text that `formats` last returned, with the version that it was made from.
     formats: Option<(u64, Arc<str>)>,
 }
 
 #[derive(Clone)]
-struct Values {
+struct SettingValues {
     /// In the order of `DEFINITIONS`.
     built_in: Vec<Setting>,
     custom: BTreeMap<String, String>,
@@ -66,18 +63,18 @@ struct Values {
 
 #[derive(Clone)]
 struct Pending {
-    current: Arc<Values>,
+    current: Arc<SettingValues>,
     /// What a commit keeps: `current` without SET LOCAL.
-    lasting: Arc<Values>,
+    lasting: Arc<SettingValues>,
 }
 
 /// The settings at a savepoint. Valid until its transaction ends.
 #[derive(Clone)]
-pub struct Mark(Option<Pending>);
+pub struct SettingsMark(Option<Pending>);
 
-impl Mark {
-    /// Returns about how much memory it keeps that an earlier mark does not.
-    pub fn bytes_beyond(&self, earlier: Option<&Mark>) -> usize {
+impl SettingsMark {
+    /// Returns about how much memory the mark keeps that an earlier mark does not.
+    pub fn bytes_beyond(&self, earlier: Option<&SettingsMark>) -> usize {
         let Some(Pending { current, .. }) = &self.0 else { return 0 };
         match earlier.and_then(|mark| mark.0.as_ref()) {
             Some(earlier) if Arc::ptr_eq(&earlier.current, current) => 0,
@@ -86,7 +83,7 @@ impl Mark {
     }
 }
 
-impl Values {
+impl SettingValues {
     fn bytes(&self) -> usize {
         let custom = self.custom.iter().map(|(name, value)| entry_bytes(name, value));
         let built_in = self.built_in.iter().map(|setting| match setting {
@@ -94,6 +91,10 @@ impl Values {
             _ => 0,
         });
         size_of_val(&*self.built_in) + custom.chain(built_in).sum::<usize>()
+    }
+
+    fn show(&self, index: usize) -> String {
+        DEFINITIONS[index].kind.show(&self.built_in[index])
     }
 }
 
@@ -113,10 +114,15 @@ macro_rules! getters {
 impl Settings {
     /// Starts from the defaults and a client's start-up parameters.
     pub fn new(startup: &[(String, String)]) -> Result<Self> {
-        let built_in = DEFINITIONS.iter().map(|it| it.kind.parse(it.name, it.default));
+        let built_in = DEFINITIONS
+            .iter()
+            .map(|definition| definition.kind.parse(definition.name, definition.default));
         let identity = Identity { session: Oid::POSTGRES_ROLE, chosen: None };
-        let defaults =
-            Values { built_in: built_in.collect::<Result<_>>()?, custom: [].into(), identity };
+        let defaults = SettingValues {
+            built_in: built_in.collect::<Result<_>>()?,
+            custom: [].into(),
+            identity,
+        };
         let defaults = Arc::new(defaults);
         let mut settings = Self {
             initial: defaults.clone(),
@@ -133,18 +139,6 @@ impl Settings {
         settings.commit();
         settings.initial = settings.committed.clone();
         Ok(settings)
-    }
-
-    /// Turns the arguments of SET into one value.
-    pub fn join_arguments(name: &str, arguments: &[String]) -> Result<String> {
-        match (name.to_ascii_lowercase().as_str(), arguments) {
-            ("search_path", _) => {
-                let quoted: Vec<_> = arguments.iter().map(|it| quote_identifier(it)).collect();
-                Ok(quoted.join(", "))
-            }
-            ("datestyle", _) | (_, [_]) => Ok(arguments.join(", ")),
-            _ => bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument"),
-        }
     }
 
     /// Sets a value, or resets it if there is none. A `local` change ends with the transaction.
@@ -164,7 +158,7 @@ impl Settings {
             return Err(error);
         }
         let setting = match value {
-            Some(text) if matches!(definition.kind, Kind::DateStyle) => {
+            Some(text) if matches!(definition.kind, SettingKind::DateStyle) => {
                 datetime::date_style(text, Some(&self.current().built_in[index]))?
             }
             Some(text) => definition.kind.parse(definition.name, text)?,
@@ -200,7 +194,7 @@ impl Settings {
         Ok(())
     }
 
-    fn change(&mut self, local: bool, apply: impl Fn(&mut Values)) {
+    fn change(&mut self, local: bool, apply: impl Fn(&mut SettingValues)) {
         let pending = self.pending.get_or_insert_with(|| Pending::from(&self.committed));
         apply(Arc::make_mut(&mut pending.current));
         if !local {
@@ -213,7 +207,7 @@ impl Settings {
     pub fn reset_all(&mut self) {
         let initial = self.initial.clone();
         self.change(false, |values| {
-            let before = std::mem::replace(values, Values::clone(&initial));
+            let before = std::mem::replace(values, SettingValues::clone(&initial));
             values.identity = before.identity;
             IDENTITY
                 .iter()
@@ -233,7 +227,7 @@ impl Settings {
 
     pub(crate) fn set_identity(&mut self, identity: Identity, roles: &Roles, local: bool) {
         let Identity { session, chosen } = identity;
-        let is_superuser = roles.has(chosen.unwrap_or(session), Attributes::SUPERUSER);
+        let is_superuser = roles.has(chosen.unwrap_or(session), RoleAttributes::SUPERUSER);
         let shown = [
             roles.name(session),
             chosen.map_or("none".into(), |role| roles.name(role)),
@@ -260,14 +254,17 @@ impl Settings {
     /// Lists the name, value and description of every setting but the custom ones, by name.
     pub fn all(&self) -> Vec<(&'static str, String, &'static str)> {
         let rows = DEFINITIONS.iter().enumerate();
-        rows.map(|(index, it)| (it.name, self.current().show(index), it.description)).collect()
+        rows.map(|(index, definition)| {
+            (definition.name, self.current().show(index), definition.description)
+        })
+        .collect()
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark(self.pending.clone())
+    pub fn mark(&self) -> SettingsMark {
+        SettingsMark(self.pending.clone())
     }
 
-    pub fn rollback_to(&mut self, mark: Mark) {
+    pub fn rollback_to(&mut self, mark: SettingsMark) {
         if self.pending.is_some() {
             self.pending = mark.0;
             self.version += 1;
@@ -275,7 +272,7 @@ impl Settings {
     }
 
     pub fn rollback(&mut self) {
-        self.rollback_to(Mark(None));
+        self.rollback_to(SettingsMark(None));
     }
 
     pub fn commit(&mut self) {
@@ -292,7 +289,7 @@ impl Settings {
         }
         let current = self.current().clone();
         let before = self.reported.replace(current.clone());
-        let differs = |i| before.as_ref().is_none_or(|it| it.built_in[i] != current.built_in[i]);
+        let differs = |i| before.as_ref().is_none_or(|old| old.built_in[i] != current.built_in[i]);
         (0..DEFINITIONS.len())
             .filter(|&index| DEFINITIONS[index].is_reported && differs(index))
             .map(|index| (DEFINITIONS[index].name, current.show(index)))
@@ -323,6 +320,22 @@ impl Settings {
         }
     }
 
+    /// Returns whether the session's writes pass foreign keys by.
+    pub fn is_replica(&self) -> bool {
+        self.current().built_in[const { index_of("session_replication_role") }].text() == "replica"
+    }
+
+    /// Fails if only a superuser may give a setting this value, and the role is none.
+    pub fn require_permitted(name: &str, value: Option<&str>, authority: &Authority) -> Result<()> {
+        const GUARDED: &str = "session_replication_role";
+        let is_guarded = name.eq_ignore_ascii_case(GUARDED)
+            && value.is_some_and(|value| value.eq_ignore_ascii_case("replica"));
+        if is_guarded && !authority.is_superuser {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{GUARDED}\"");
+        }
+        Ok(())
+    }
+
     /// Returns whether no change has outlasted its transaction.
     pub fn is_initial(&self) -> bool {
         Arc::ptr_eq(&self.committed, &self.initial)
@@ -345,7 +358,7 @@ impl Settings {
         Settings::new(&Vec::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))))
     }
 
-    /// Returns `None` if nothing is to run in bulk.
+    /// Returns `None` if batch execution is off.
     pub fn accelerate_min_rows(&self) -> Option<f64> {
         let values = &self.current().built_in;
         let rows = values[const { index_of("tarn.accelerate_min_rows") }].integer();
@@ -381,19 +394,13 @@ impl Settings {
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
         check_function_bodies, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);
 
-    fn current(&self) -> &Arc<Values> {
+    fn current(&self) -> &Arc<SettingValues> {
         self.pending.as_ref().map_or(&self.committed, |pending| &pending.current)
     }
 }
 
-impl Values {
-    fn show(&self, index: usize) -> String {
-        DEFINITIONS[index].kind.show(&self.built_in[index])
-    }
-}
-
-impl From<&Arc<Values>> for Pending {
-    fn from(values: &Arc<Values>) -> Self {
+impl From<&Arc<SettingValues>> for Pending {
+    fn from(values: &Arc<SettingValues>) -> Self {
         Self { current: values.clone(), lasting: values.clone() }
     }
 }

@@ -56,38 +56,46 @@ fn values_are_checked_and_respelt() {
 
 #[test]
 fn getters_give_the_defaults() {
-    let it = settings();
+    let defaults = settings();
     let timeouts = [
-        it.statement_timeout(),
-        it.lock_timeout(),
-        it.transaction_timeout(),
-        it.idle_in_transaction_session_timeout(),
-        it.idle_session_timeout(),
+        defaults.statement_timeout(),
+        defaults.lock_timeout(),
+        defaults.transaction_timeout(),
+        defaults.idle_in_transaction_session_timeout(),
+        defaults.idle_session_timeout(),
     ];
     assert_eq!(timeouts, [None; 5]);
-    assert_eq!(it.deadlock_timeout(), Duration::from_secs(1));
-    assert_eq!(it.default_transaction_isolation(), IsolationLevel::ReadCommitted);
-    assert_eq!(it.search_path(), ["$user", "public"]);
-    assert_eq!(it.extra_float_digits(), 1);
-    assert!(it.check_function_bodies() && it.enable_indexscan() && it.wants(Severity::Notice));
-    assert!(!it.default_transaction_read_only() && !it.default_transaction_deferrable());
-    assert!(it.all().is_sorted_by_key(|(name, ..)| name.to_lowercase()));
+    assert_eq!(defaults.deadlock_timeout(), Duration::from_secs(1));
+    assert_eq!(defaults.default_transaction_isolation(), IsolationLevel::ReadCommitted);
+    assert_eq!(defaults.search_path(), ["$user", "public"]);
+    assert_eq!(defaults.extra_float_digits(), 1);
+    assert!(
+        defaults.check_function_bodies()
+            && defaults.enable_indexscan()
+            && defaults.wants(Severity::Notice)
+    );
+    assert!(
+        !defaults.default_transaction_read_only() && !defaults.default_transaction_deferrable()
+    );
+    assert!(defaults.all().is_sorted_by_key(|(name, ..)| name.to_lowercase()));
 }
 
 #[test]
 fn search_path_keeps_quoted_names() {
     let mut settings = settings();
     let names = ["My \"own\", really", "public", ""].map(String::from);
-    let value = Settings::join_arguments("search_path", &names).unwrap();
+    let value = tarn_bind::join_arguments("search_path", &names).unwrap();
     settings.set("search_path", Some(&value), false).unwrap();
     assert_eq!(settings.search_path(), names);
-    assert!(Settings::join_arguments("work_mem", &names).is_err());
+    assert!(tarn_bind::join_arguments("work_mem", &names).is_err());
 }
 
 #[test]
 fn changes_follow_the_transaction() {
     let mut settings = settings();
-    let set = |it: &mut Settings, value, local| it.set("application_name", value, local).unwrap();
+    let set = |settings: &mut Settings, value, local| {
+        settings.set("application_name", value, local).unwrap()
+    };
 
     set(&mut settings, Some("kept"), false);
     set(&mut settings, Some("local"), true);

@@ -2,23 +2,25 @@
 
 use std::time::Duration;
 
+use tarn_catalog::Database;
 use tarn_mvcc::Window;
 use tarn_types::{Env, Result, Type, err};
 
-use super::kind::{KILOBYTES, Kind, Setting};
+use super::kind::{KILOBYTES, Setting, SettingKind};
 
 pub const RETENTION: &str = "tarn.history_retention";
 pub const SIZE: &str = "tarn.history_size";
 
-pub const DEFAULT: Window = Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30 };
+const DEFAULT: Window = Database::DEFAULT_WINDOW;
 
-const SIZE_KIND: Kind = Kind::Integer { min: 0, max: i32::MAX, unit: Some(&KILOBYTES) };
+const SIZE_KIND: SettingKind =
+    SettingKind::Integer { min: 0, max: i32::MAX, unit: Some(&KILOBYTES) };
 
 pub fn is_setting(name: &str) -> bool {
-    [RETENTION, SIZE].iter().any(|it| it.eq_ignore_ascii_case(name))
+    [RETENTION, SIZE].iter().any(|setting| setting.eq_ignore_ascii_case(name))
 }
 
-/// Changes one of the two. No value resets it.
+/// Changes one of the window's two settings. `None` resets the setting.
 pub fn set(window: Window, name: &str, value: Option<&str>, env: &dyn Env) -> Result<Window> {
     Ok(match (name.eq_ignore_ascii_case(SIZE), value) {
         (true, None) => Window { bytes: DEFAULT.bytes, ..window },
@@ -31,11 +33,13 @@ pub fn set(window: Window, name: &str, value: Option<&str>, env: &dyn Env) -> Re
     })
 }
 
-/// An interval, since a setting in milliseconds could not reach a month.
+/// The retention is an interval, since a setting in milliseconds could not reach a month.
 fn parse_retention(text: &str, env: &dyn Env) -> Result<Duration> {
     let interval = Type::INTERVAL.parse(text, env).and_then(|value| value.as_interval());
-    let micros =
-        interval.ok().filter(|it| it.is_finite()).and_then(|it| it.length().try_into().ok());
+    let micros = interval
+        .ok()
+        .filter(|interval| interval.is_finite())
+        .and_then(|interval| interval.length().try_into().ok());
     micros.map(Duration::from_micros).ok_or_else(|| {
         err!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{RETENTION}\": \"{text}\"")
             .with_hint("Give a length of time, such as '15min', '2h' or '7d', or 0 for none.")

@@ -1,19 +1,29 @@
 //! The rows of a table: where a snapshot finds them, and how they are written with their indexes.
 
-mod rules;
+mod evaluator;
+mod heap;
+mod index;
+pub(crate) mod integrity;
+mod lake;
+mod method;
+mod unique;
 mod writer;
 
-pub(crate) use rules::{Evaluator, Rules};
-use tarn_mvcc::{Conflict, SpaceId, View};
+use tarn_catalog::{Privileges, Relation, Storage, convert};
+use tarn_mvcc::Conflict;
 use tarn_types::{Error, Result, Type, Value, err, row};
-pub(crate) use writer::{Bulk, Writer};
 
-use crate::access::Privileges;
-use crate::catalog::{Stored, Table};
-use crate::context::Context;
-use crate::error::convert;
+pub(crate) use self::evaluator::RowEvaluator;
+use self::heap::HeapMethod;
+pub(crate) use self::heap::replace_spaces;
+pub(crate) use self::index::{IndexEntry, row_of};
+pub(crate) use self::integrity::{has_deferred_checks, statement_start};
+use self::lake::LakeMethod;
+use self::method::AccessMethod;
+pub(crate) use self::writer::Writer;
+use crate::transaction::Context;
 
-/// Names a row through all its versions.
+/// The id of a row, which stays the same through all its versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RowId(pub u64);
 
@@ -31,59 +41,9 @@ impl RowId {
     }
 }
 
-/// The spaces from which one view reads a table.
-///
-/// A statement binds to the newest definition, which its snapshot may not see. It then reads the
-/// rows from before any later TRUNCATE, and through no index that would miss some of them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Storage {
-    pub rows: SpaceId,
-    /// In the order of the table's indexes.
-    pub indexes: Vec<Option<SpaceId>>,
-}
-
-impl Storage {
-    pub fn newest(table: &Table) -> Storage {
-        Storage {
-            rows: table.space,
-            indexes: table.indexes.iter().map(|it| Some(it.space)).collect(),
-        }
-    }
-
-    pub fn seen_by(view: &View, table: &Table, context: &Context) -> Result<Storage> {
-        if !table.has_rows() || table.is_transient() {
-            return Ok(Storage::newest(table));
-        }
-        let (transaction, database) = (&context.transaction, &context.connection.database);
-        let mut seen = Stored::of(database, view).table(table.oid)?;
-        // The transaction's own DDL worked from the newest state, not from its snapshot.
-        if view.is_repeatable()
-            && !seen.as_ref().is_some_and(|it| transaction.has_created(it.space))
-        {
-            seen = Stored::of(database, &view.committed()).table(table.oid)?;
-        }
-        // A table newer than the snapshot has rows that it does not see, and an index that the
-        // transaction has built itself lists them all.
-        let Some(seen) = seen else {
-            return Ok(Storage { rows: table.space, indexes: vec![None; table.indexes.len()] });
-        };
-        if seen.rewrites != table.rewrites {
-            let name = &table.name;
-            let detail = format!("Table \"{name}\" was rewritten after the snapshot was taken.");
-            return Err(convert(Conflict::Update.into()).with_detail(detail));
-        }
-        let indexes = table.indexes.iter().map(|index| {
-            let space = seen.indexes.iter().find(|it| it.oid == index.oid)?.space;
-            // After REINDEX, the reader's own writes go only to the new space.
-            let is_rebuilt = seen.space == table.space && space != index.space;
-            (!is_rebuilt && !transaction.has_shadowed(space)).then_some(space)
-        });
-        Ok(Storage { rows: seen.space, indexes: indexes.collect() })
-    }
-}
-
-/// Fails if a TRUNCATE that the reader does not see has replaced the rows that it would change.
-pub(crate) fn check_storage(table: &Table, storage: &Storage) -> Result<()> {
+/// Fails if the rows that a statement would change have been replaced by a TRUNCATE that its
+/// snapshot does not see.
+pub(crate) fn check_storage(table: &Relation, storage: &Storage) -> Result<()> {
     if storage.rows == table.space {
         return Ok(());
     }
@@ -91,9 +51,10 @@ pub(crate) fn check_storage(table: &Table, storage: &Storage) -> Result<()> {
     Err(convert(Conflict::Update.into()).with_detail(detail))
 }
 
-/// Decodes the columns of a stored row that are `wanted`, which may be shorter than the table.
+/// Decodes the `wanted` columns of a stored row. `wanted` may be shorter than the table's list of
+/// columns.
 pub(crate) fn decode(
-    table: &Table,
+    table: &Relation,
     stored: &[u8],
     wanted: &[bool],
     out: &mut [Value],
@@ -111,34 +72,22 @@ pub(crate) fn decode(
     Ok(())
 }
 
-/// Returns whether two values are stored alike. Some that are equal are not, such as 2.5 and 2.50.
-pub(crate) fn is_identical(a: &Value, b: &Value) -> bool {
-    let stored = |value| {
-        let mut bytes = Vec::new();
-        row::encode(std::slice::from_ref(value), &mut bytes);
-        bytes
-    };
-    a == b
-        && (matches!(a, Value::Null | Value::Int(_) | Value::Text(_) | Value::Uuid(_))
-            || stored(a) == stored(b))
-}
-
 /// Returns the `wanted` list for all the columns of a table.
-pub(crate) fn all_columns(table: &Table) -> Vec<bool> {
+pub(crate) fn all_columns(table: &Relation) -> Vec<bool> {
     table.columns.iter().map(|column| !column.dropped).collect()
 }
 
 /// Fills in the fields by which programs tell which table an error is about.
-pub(crate) fn about_table(mut error: Error, table: &Table, context: &Context) -> Error {
+pub(crate) fn about_table(mut error: Error, table: &Relation, context: &Context) -> Error {
     error.schema =
-        context.catalog().schema_name(table.schema).ok().flatten().map(|it| it.to_string());
+        context.catalog().schema_name(table.schema).ok().flatten().map(|name| name.to_string());
     error.table = Some(table.name.clone());
     error
 }
 
 pub(crate) fn about_constraint(
     mut error: Error,
-    table: &Table,
+    table: &Relation,
     name: &str,
     context: &Context,
 ) -> Error {
@@ -147,14 +96,14 @@ pub(crate) fn about_constraint(
 }
 
 /// Returns the detail of an error about a whole row.
-pub(crate) fn failing_row(table: &Table, values: &[Value], context: &Context) -> Result<String> {
+pub(crate) fn failing_row(table: &Relation, values: &[Value], context: &Context) -> Result<String> {
     let all = table.live_columns().map(|(position, _)| (position, &values[position]));
     Ok(format!("Failing row contains ({}).", show_values(table, all, context)?))
 }
 
 /// Formats values, each of which comes with the position of its column.
 pub(crate) fn show_values<'a>(
-    table: &Table,
+    table: &Relation,
     values: impl Iterator<Item = (usize, &'a Value)>,
     context: &Context,
 ) -> Result<String> {
@@ -162,10 +111,11 @@ pub(crate) fn show_values<'a>(
     Ok(shown.collect::<Result<Vec<_>>>()?.join(", "))
 }
 
-/// An error must not tell what a query could not.
-fn show_value(table: &Table, ty: Type, value: &Value, context: &Context) -> Result<String> {
+/// Formats a value, or hides it if the role may not read the table. An error must not reveal what a
+/// query could not.
+fn show_value(table: &Relation, ty: Type, value: &Value, context: &Context) -> Result<String> {
     match value {
-        _ if !context.may(table, Privileges::SELECT)? => Ok("hidden".to_owned()),
+        _ if !context.auth().may(table, Privileges::SELECT)? => Ok("hidden".to_owned()),
         Value::Null => Ok("null".to_owned()),
         value => Ok(clip(&ty.to_text(value, context)?, 64)),
     }
@@ -177,4 +127,8 @@ pub(crate) fn clip(text: &str, bytes_max: usize) -> String {
         return text.to_owned();
     }
     format!("{}...", &text[..text.floor_char_boundary(bytes_max)])
+}
+
+pub(crate) fn access_method(table: &Relation) -> &'static dyn AccessMethod {
+    if table.is_lake() { &LakeMethod } else { &HeapMethod }
 }

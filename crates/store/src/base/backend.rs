@@ -13,15 +13,15 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
-use super::damage::Damage;
-use super::pages::Pages;
+use super::damage::KnownDamage;
+use super::pages::ChecksummedPages;
+use crate::error::{Error, Result};
 use crate::folder::File;
-use crate::{Error, Result};
 
 #[derive(Debug)]
 pub struct BaseFile {
-    pub pages: Arc<Pages>,
-    pub damage: Arc<Damage>,
+    pub pages: Arc<ChecksummedPages>,
+    pub damage: Arc<KnownDamage>,
     failure: OnceLock<Error>,
     diverted: Mutex<Diverted>,
     abandoned: AtomicBool,
@@ -35,9 +35,10 @@ struct Diverted {
 }
 
 impl BaseFile {
-    pub fn new(file: File, damage: Arc<Damage>) -> BaseFile {
-        let (diverted, abandoned) = Default::default();
-        let pages = Arc::new(Pages { file });
+    pub fn new(file: File, damage: Arc<KnownDamage>) -> BaseFile {
+        let diverted = Mutex::default();
+        let abandoned = AtomicBool::new(false);
+        let pages = Arc::new(ChecksummedPages { file });
         BaseFile { pages, damage, failure: OnceLock::new(), diverted, abandoned }
     }
 
@@ -55,8 +56,8 @@ impl BaseFile {
         self.abandoned.store(self.failure.get().is_some(), Ordering::Release);
     }
 
-    /// Makes a change to the file unless one has failed, and returns whether it was made.
-    fn change(&self, change: impl FnOnce(&Pages) -> Result<()>) -> bool {
+    /// Changes the file unless an earlier change has failed. Returns whether the change was made.
+    fn change(&self, change: impl FnOnce(&ChecksummedPages) -> Result<()>) -> bool {
         self.failure.get().is_none()
             && change(&self.pages).map_err(|error| self.fail(error)).is_ok()
     }
@@ -82,7 +83,11 @@ impl StorageBackend for Backend {
                 return Ok(());
             }
         }
-        let read = self.0.pages.read(offset, out).or_else(|error| self.0.damage.meet(error, out));
+        let read = self
+            .0
+            .pages
+            .read(offset, out)
+            .or_else(|error| self.0.damage.handle_failed_read(error, out));
         read.inspect_err(|error| self.0.fail(error.clone())).map_err(wrap)
     }
 

@@ -1,4 +1,4 @@
-//! Meeting a damaged page without harm to the other tables.
+//! Containing a damaged page, so that the other tables stay usable.
 //!
 //! redb fails for good once its backend has returned an error, and does not say for which table
 //! it reads a page. So each call into redb first tells the backend, through the thread, what it
@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::tree::TableId;
-use crate::{Error, Result};
+use super::table::TableId;
+use crate::error::{Error, Result};
 
 /// The first byte of a leaf in redb's format. With zeroes after it, the leaf has no entries.
 const LEAF: u8 = 1;
@@ -33,9 +33,9 @@ enum Access {
 thread_local!(static ACCESS: Cell<Option<Access>> = const { Cell::new(None) });
 
 /// Puts back the enclosing access, also when a call unwinds.
-struct Scope(Option<Access>);
+struct AccessGuard(Option<Access>);
 
-impl Drop for Scope {
+impl Drop for AccessGuard {
     fn drop(&mut self) {
         ACCESS.set(self.0);
     }
@@ -43,7 +43,7 @@ impl Drop for Scope {
 
 #[inline]
 fn with_access<T>(access: Access, call: impl FnOnce() -> T) -> T {
-    let _scope = Scope(ACCESS.replace(Some(access)));
+    let _scope = AccessGuard(ACCESS.replace(Some(access)));
     call()
 }
 
@@ -69,15 +69,15 @@ pub fn salvaging<T>(call: impl FnOnce() -> T) -> T {
     with_access(Access::Salvage, call)
 }
 
-/// The tables in which damage has been met since the folder was opened.
+/// The tables in which damage has been found since the folder was opened.
 #[derive(Debug, Default)]
-pub struct Damage {
+pub struct KnownDamage {
     tables: Mutex<BTreeSet<TableId>>,
-    /// Counts the tables that have been dropped too.
+    /// How many damaged tables have been found, including those dropped since.
     count: AtomicU64,
 }
 
-impl Damage {
+impl KnownDamage {
     pub fn tables(&self) -> BTreeSet<TableId> {
         self.tables.lock().clone()
     }
@@ -91,8 +91,8 @@ impl Damage {
         self.tables.lock().retain(|table| !dropped.contains(table));
     }
 
-    /// Answers redb for a page that could not be read.
-    pub fn meet(&self, mut error: Error, page: &mut [u8]) -> Result<()> {
+    /// Decides what redb is told about a page that could not be read.
+    pub fn handle_failed_read(&self, mut error: Error, page: &mut [u8]) -> Result<()> {
         let access = ACCESS.get();
         match (&mut error, access) {
             (Error::Damaged { .. }, Some(Access::Salvage)) => {

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use redb::Database;
 
 use super::backend::{Backend, BaseFile};
-use super::damage::Damage;
+use super::damage::KnownDamage;
+use crate::error::{Error, Result};
 use crate::folder::File;
-use crate::{Error, Result};
 
 #[derive(Debug)]
 pub struct Instance {
@@ -21,7 +21,7 @@ pub struct Instance {
 
 impl Instance {
     /// Opens the file, or sets it up if it is empty.
-    pub fn open(file: File, damage: Arc<Damage>, cache_bytes: usize) -> Result<Instance> {
+    pub fn open(file: File, damage: Arc<KnownDamage>, cache_bytes: usize) -> Result<Instance> {
         let file = Arc::new(BaseFile::new(file, damage));
         let backend = Backend(file.clone());
         let database = Database::builder().set_cache_size(cache_bytes).create_with_backend(backend);
@@ -34,8 +34,8 @@ impl Instance {
         self.broken.load(Ordering::Relaxed)
     }
 
-    /// Takes the result of a call that reads.
-    pub fn read<T>(&self, result: Result<T, impl Into<redb::Error>>) -> Result<T> {
+    /// Translates the result of a call that reads. An error breaks the instance.
+    pub fn check_read<T>(&self, result: Result<T, impl Into<redb::Error>>) -> Result<T> {
         result.map_err(|error| {
             let error = translate(&self.file, error.into());
             self.file.fail(error.clone());
@@ -44,9 +44,10 @@ impl Instance {
         })
     }
 
-    /// Takes the result of a call in a write transaction, which is lost if the file has failed.
-    pub fn wrote<T>(&self, result: Result<T, impl Into<redb::Error>>) -> Result<T> {
-        let result = self.read(result);
+    /// Translates the result of a call in a write transaction. The transaction is lost if the file
+    /// has failed, even though redb reports success.
+    pub fn check_write<T>(&self, result: Result<T, impl Into<redb::Error>>) -> Result<T> {
+        let result = self.check_read(result);
         self.file.check()?;
         result
     }

@@ -7,7 +7,7 @@ mod overlay;
 mod pages;
 mod reader;
 mod survey;
-mod tree;
+mod table;
 mod writer;
 
 use std::ops::Bound::Unbounded;
@@ -19,14 +19,14 @@ use std::{io, mem, thread};
 
 use parking_lot::{Mutex, RwLock};
 
-use self::damage::Damage;
+use self::damage::KnownDamage;
 use self::instance::Instance;
-use self::pages::Pages;
+use self::pages::ChecksummedPages;
 pub use self::reader::{Direction, KeyBounds, Reader};
-pub use self::tree::TreeId;
 pub use self::writer::{TreeWriter, Writer};
+use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::{Error, Features, Result};
+use crate::format::Features;
 
 const BASE_FILE: &str = "base";
 /// How long a write waits for reads on a replaced instance to end.
@@ -37,11 +37,12 @@ const REOPEN_MILLISECONDS_MAX: u32 = 2000;
 #[derive(Debug)]
 pub struct Base {
     newest: RwLock<Arc<Reader>>,
-    /// Held to write or to reopen. It lists the replaced instances, which may still have readers.
+    /// The replaced instances, which may still have readers. This lock is also held to write or to
+    /// reopen.
     replaced: Mutex<Vec<Weak<Instance>>>,
     cache_bytes: usize,
     features: Features,
-    damage: Arc<Damage>,
+    damage: Arc<KnownDamage>,
     writes: AtomicU64,
     /// Last, so that the file is closed before the folder is unlocked.
     folder: Folder,
@@ -56,7 +57,8 @@ impl Base {
     pub(crate) fn open(folder: Folder, features: Features, cache_bytes: usize) -> Result<Base> {
         let damage = Arc::default();
         let newest = RwLock::new(Arc::new(open_reader(&folder, &damage, cache_bytes)?));
-        let (replaced, writes) = (Mutex::default(), AtomicU64::new(0));
+        let replaced = Mutex::default();
+        let writes = AtomicU64::new(0);
         Ok(Base { newest, replaced, cache_bytes, features, damage, writes, folder })
     }
 
@@ -74,8 +76,8 @@ impl Base {
         &self.features
     }
 
-    /// Runs `read` on the newest written state. It never waits for a write, and may be called
-    /// from within one. Keep it short: the pages of that state cannot be reused meanwhile.
+    /// Runs `read` on the newest written state. A read never waits for a write, and may be made
+    /// from within a write. Keep it short: the pages of that state cannot be reused meanwhile.
     pub fn read<T, E: From<Error>>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T, E>,
@@ -90,8 +92,8 @@ impl Base {
         read(&reader)
     }
 
-    /// Runs work that reads, and runs it again if redb failed beneath it, as it does for all its
-    /// readers when a write meets a damaged page.
+    /// Runs work that reads, and runs it again if redb failed meanwhile. redb fails all its readers
+    /// when a write finds a damaged page.
     #[inline]
     pub fn despite_failures<T, E>(&self, mut read: impl FnMut() -> Result<T, E>) -> Result<T, E> {
         let damage = self.damage.count();
@@ -141,8 +143,8 @@ impl Base {
         result
     }
 
-    /// Gives the room of the free pages back to the file system. It needs no room itself. The page
-    /// cache is lost, and writes wait meanwhile.
+    /// Gives the room of the free pages back to the file system, and needs no room to do so. The
+    /// page cache is lost, and writes wait meanwhile.
     pub fn give_back_room(&self) -> Result<()> {
         // redb frees a page only with a later commit, for which there may be no room until now.
         let settle = || (0..2).try_for_each(|_| self.write(|_| Ok::<_, Error>(())));
@@ -159,8 +161,9 @@ impl Base {
         self.reopen_if_failed(&mut replaced)?;
         self.drain(&mut replaced)?;
         let file = self.newest().instance.file.clone();
-        let (pages, path) = (&file.pages, file.pages.file.path());
-        // The instance may be using pages that are free in the file, so it is cut off from it.
+        let pages = &file.pages;
+        let path = file.pages.file.path();
+        // The instance may be using pages that are free in the file, so cut it off from the file.
         file.fail(Error::io("write to", path, io::Error::other("it is being reopened")));
         let punch = || {
             let ranges = survey::free_ranges(pages, pages.size()?)
@@ -175,7 +178,8 @@ impl Base {
     /// Reads every entry, and so checks the checksum of each page that is in use and has not been
     /// read before. Returns the size of the entries, and the error of each damaged tree.
     pub fn verify(&self) -> Result<(u64, Vec<Error>)> {
-        let (mut bytes, mut damaged) = (0, Vec::new());
+        let mut bytes = 0;
+        let mut damaged = Vec::new();
         self.read(|reader| {
             for tree in reader.trees()? {
                 let all = (Unbounded, Unbounded);
@@ -231,7 +235,8 @@ impl Base {
         Ok(())
     }
 
-    /// Waits for the readers of replaced instances, whose pages the new one would take for free.
+    /// Waits for the readers of replaced instances. The new instance considers their pages free,
+    /// and would overwrite them.
     fn drain(&self, replaced: &mut Vec<Weak<Instance>>) -> Result<()> {
         for _ in 0..DRAIN_MILLISECONDS_MAX {
             replaced.retain(|instance| instance.strong_count() > 0);
@@ -245,9 +250,9 @@ impl Base {
     }
 }
 
-fn open_reader(folder: &Folder, damage: &Arc<Damage>, cache_bytes: usize) -> Result<Reader> {
-    let pages = Pages { file: folder.open(BASE_FILE)? };
-    // redb would take it for a new one.
+fn open_reader(folder: &Folder, damage: &Arc<KnownDamage>, cache_bytes: usize) -> Result<Reader> {
+    let pages = ChecksummedPages { file: folder.open(BASE_FILE)? };
+    // redb would take an empty file for a new database.
     if pages.size()? == 0 {
         return Err(pages.file.damaged("it has no pages"));
     }

@@ -7,8 +7,8 @@
 //! A value in an overlay is empty if the key has been removed. Otherwise it is one byte, and then
 //! the key's value. This is part of the data format, as [`Feature::OVERLAYS`](crate::Feature).
 
-use super::Direction;
-use crate::Result;
+use super::reader::Direction;
+use crate::error::Result;
 
 pub const REMOVED: &[u8] = &[];
 
@@ -24,9 +24,10 @@ pub fn decode(stored: &[u8]) -> Option<&[u8]> {
 pub type Change = (Vec<u8>, Option<Vec<u8>>);
 pub type Changes<'a> = Box<dyn Iterator<Item = Result<Change>> + 'a>;
 
-/// Merges two sources that are both in the order of `direction`. For one key the upper one counts.
+/// Merges two sources that are both in the order of `direction`. If both have a key, `upper` wins.
 pub fn merge<'a>(upper: Changes<'a>, lower: Changes<'a>, direction: Direction) -> Changes<'a> {
-    let (mut upper, mut lower) = (upper.peekable(), lower.peekable());
+    let mut upper = upper.peekable();
+    let mut lower = lower.peekable();
     Box::new(std::iter::from_fn(move || match (upper.peek(), lower.peek()) {
         (Some(Err(_)), _) | (_, None) => upper.next(),
         (_, Some(Err(_))) | (None, _) => lower.next(),

@@ -9,15 +9,15 @@
 //! ```
 //!
 //! A crash may part a page from its checksum, but redb copies on write, so no commit refers to such
-//! a page. Only its header, at the start of page 0, is overwritten in place. That one shares a
+//! a page. Only its header, at the start of page 0, is overwritten in place. The header shares a
 //! sector with its checksum.
 
 use std::ops::Range;
 
 use rustix::io::Errno;
 
+use crate::error::{Error, Result};
 use crate::folder::File;
-use crate::{Error, Result};
 
 pub const PAGE_BYTES: usize = 4096;
 const CHECKSUM_BYTES: usize = 4;
@@ -27,11 +27,11 @@ const HEADER_BYTES: usize = 512 - CHECKSUM_BYTES;
 
 /// A file in redb's terms. Every access is to the header or to whole pages.
 #[derive(Debug)]
-pub struct Pages {
+pub struct ChecksummedPages {
     pub file: File,
 }
 
-impl Pages {
+impl ChecksummedPages {
     pub fn size(&self) -> Result<u64> {
         let pages = self.file.size()? / PAGE_BYTES as u64;
         Ok((pages - pages.div_ceil(GROUP_PAGES + 1)) * PAGE_BYTES as u64)
@@ -82,7 +82,7 @@ impl Pages {
         })
     }
 
-    /// A bad sector is damage like any other.
+    /// Reads bytes, and reports a bad sector as damage.
     fn read_sectors(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.file.read(offset, bytes).map_err(|error| match &error {
             Error::Io { cause, .. } if Errno::from_io_error(cause) == Some(Errno::IO) => {
@@ -137,7 +137,7 @@ fn checksums(first: u64, run: &[u8]) -> impl Iterator<Item = [u8; CHECKSUM_BYTES
     (first..).zip(run.chunks(PAGE_BYTES)).map(|(page, bytes)| checksum(page, bytes))
 }
 
-/// Seeded with the page's number, so that a page is only good in its own place.
+/// The checksum is seeded with the page's number, so that a page is valid only in its own place.
 fn checksum(page: u64, bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let mut hasher = crc32fast::Hasher::new_with_initial(page as u32);
     hasher.update(bytes);

@@ -12,8 +12,9 @@ use redb::{
 use super::damage::reading;
 use super::instance::Instance;
 use super::overlay::{self, Changes};
-use super::tree::{Bytes, CHECKPOINT, TableId, TreeId};
-use crate::{Error, Result};
+use super::table::{Bytes, CHECKPOINT, TableId};
+use crate::error::{Error, Result};
+use crate::tree::TreeId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -24,9 +25,9 @@ pub enum Direction {
 /// Empty or inverted bounds hold no key.
 pub type KeyBounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
-/// The state that one write left. Every thread shares it until the next.
+/// The base file as one write left it. All threads share one reader until the next write.
 pub struct Reader {
-    /// In order.
+    /// Sorted by id.
     tables: Vec<Table>,
     transaction: ReadTransaction,
     checkpoint: u64,
@@ -35,21 +36,21 @@ pub struct Reader {
 
 struct Table {
     id: TableId,
-    /// It is opened when it is first read.
+    /// The table is opened at its first read.
     opened: OnceLock<ReadOnlyTable<Bytes, Bytes>>,
 }
 
 impl Reader {
     pub(super) fn new(instance: Arc<Instance>) -> Result<Reader> {
-        let transaction = instance.read(instance.database.begin_read())?;
-        let mut tables: Vec<_> = (instance.read(transaction.list_tables())?)
+        let transaction = instance.check_read(instance.database.begin_read())?;
+        let mut tables: Vec<_> = (instance.check_read(transaction.list_tables())?)
             .filter_map(|table| TableId::of_name(table.name()))
             .map(|id| Table { id, opened: OnceLock::new() })
             .collect();
         tables.sort_unstable_by_key(|table| table.id);
 
-        let table = instance.read(transaction.open_table(CHECKPOINT))?;
-        let checkpoint = instance.read(table.get(()))?.map(|stored| stored.value());
+        let table = instance.check_read(transaction.open_table(CHECKPOINT))?;
+        let checkpoint = instance.check_read(table.get(()))?.map(|stored| stored.value());
         let checkpoint = checkpoint.ok_or_else(|| instance.damaged("it has no checkpoint"))?;
         Ok(Reader { tables, transaction, checkpoint, instance })
     }
@@ -66,7 +67,8 @@ impl Reader {
         found: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         for table in self.tables_of(tree).iter().rev() {
-            let stored = reading(table.id, || self.instance.read(self.open(table)?.get(key)))?;
+            let stored =
+                reading(table.id, || self.instance.check_read(self.open(table)?.get(key)))?;
             match stored {
                 Some(stored) if table.id.is_overlay() => {
                     return Ok(overlay::decode(stored.value()).map(found));
@@ -81,7 +83,7 @@ impl Reader {
     /// Fails if the key lies in a damaged page, even one that an overlay hides.
     pub fn probe(&self, tree: TreeId, key: &[u8]) -> Result<()> {
         self.tables_of(tree).iter().try_for_each(|table| {
-            reading(table.id, || self.instance.read(self.open(table)?.get(key)).map(drop))
+            reading(table.id, || self.instance.check_read(self.open(table)?.get(key)).map(drop))
         })
     }
 
@@ -113,12 +115,12 @@ impl Reader {
             }
         };
         reading(table.id, || {
-            let mut range = self.instance.read(self.open(table)?.range(bounds))?;
+            let mut range = self.instance.check_read(self.open(table)?.range(bounds))?;
             let mut step = || match direction {
                 Direction::Forward => range.next(),
                 Direction::Backward => range.next_back(),
             };
-            while let Some((key, value)) = self.instance.read(step().transpose())? {
+            while let Some((key, value)) = self.instance.check_read(step().transpose())? {
                 if visit(key.value(), value.value())?.is_break() {
                     break;
                 }
@@ -127,14 +129,14 @@ impl Reader {
         })
     }
 
-    /// The number of keys in a tree. For a damaged one it is an estimate.
+    /// The number of keys in a tree. For a damaged tree this is an estimate.
     pub fn len(&self, tree: TreeId) -> Result<u64> {
-        let len =
-            |table: &Table| match reading(table.id, || self.instance.read(self.open(table)?.len()))
-            {
-                Err(Error::Damaged { tree: Some(damaged), .. }) if damaged == tree => Ok(0),
-                len => len,
-            };
+        let len = |table: &Table| match reading(table.id, || {
+            self.instance.check_read(self.open(table)?.len())
+        }) {
+            Err(Error::Damaged { tree: Some(damaged), .. }) if damaged == tree => Ok(0),
+            len => len,
+        };
         self.tables_of(tree).iter().map(len).sum()
     }
 
@@ -164,13 +166,13 @@ impl Reader {
         let mut merged: Changes = Box::new(std::iter::empty());
         for table in self.tables_of(tree).iter().filter(|table| table.id.level < below_level) {
             let mut range =
-                reading(table.id, || self.instance.read(self.open(table)?.range(bounds)))?;
+                reading(table.id, || self.instance.check_read(self.open(table)?.range(bounds)))?;
             let mut step = move || {
                 let next = match direction {
                     Direction::Forward => range.next(),
                     Direction::Backward => range.next_back(),
                 };
-                Ok(self.instance.read(next.transpose())?.map(|(key, stored)| {
+                Ok(self.instance.check_read(next.transpose())?.map(|(key, stored)| {
                     let stored = stored.value();
                     let value =
                         if table.id.is_overlay() { overlay::decode(stored) } else { Some(stored) };
@@ -193,7 +195,7 @@ impl Reader {
             return Ok(opened);
         }
         let opened = table.id.with_definition(|definition| self.transaction.open_table(definition));
-        let opened = self.instance.read(opened)?;
+        let opened = self.instance.check_read(opened)?;
         Ok(table.opened.get_or_init(|| opened))
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redb::{BackendError, Database, StorageBackend, TableDefinition};
 
-use super::pages::{PAGE_BYTES, Pages};
+use super::pages::{ChecksummedPages, PAGE_BYTES};
 
 const FILLER: TableDefinition<u64, &[u8]> = TableDefinition::new("filler");
 /// redb allocates blocks of a power of two pages. A survey starts with this power.
@@ -22,17 +22,22 @@ const LEAF_OVERHEAD_BYTES: usize = 64;
 static ZEROES: [u8; PAGE_BYTES << ORDER_MAX] = [0; _];
 
 /// Returns ranges of free pages, in redb's offsets. Nothing may write to the file meanwhile.
-pub fn free_ranges(pages: &Arc<Pages>, size: u64) -> Result<Vec<Range<u64>>, redb::Error> {
-    let state = Arc::new(Mutex::new(State { size, ..State::default() }));
-    let backend = Pretence { pages: pages.clone(), real_size: size, state: state.clone() };
+pub fn free_ranges(
+    pages: &Arc<ChecksummedPages>,
+    size: u64,
+) -> Result<Vec<Range<u64>>, redb::Error> {
+    let state = Arc::new(Mutex::new(DryRun { size, ..DryRun::default() }));
+    let backend = DryRunBackend { pages: pages.clone(), real_size: size, state: state.clone() };
     let database = Database::builder().set_cache_size(0).create_with_backend(backend)?;
     // After a repair, redb's idea of what is free is no longer the file's.
     if state.lock().written.keys().any(|&offset| offset > 0) {
         return Ok(Vec::new());
     }
     let transaction = database.begin_write()?;
-    let (mut table, mut key) = (transaction.open_table(FILLER)?, 0);
-    // redb takes the lowest of the smallest blocks that fit, so the large ones must go first.
+    let mut table = transaction.open_table(FILLER)?;
+    let mut key = 0;
+    // redb takes the lowest of the smallest blocks that fit, so the large blocks must be filled
+    // first.
     for block_bytes in (0..=ORDER_MAX).rev().map(|order| PAGE_BYTES << order) {
         for _ in 0..=size / block_bytes as u64 + 1 {
             if state.lock().overflowed.contains(&block_bytes) {
@@ -55,35 +60,35 @@ pub fn free_ranges(pages: &Arc<Pages>, size: u64) -> Result<Vec<Range<u64>>, red
 }
 
 #[derive(Debug)]
-struct Pretence {
-    pages: Arc<Pages>,
+struct DryRunBackend {
+    pages: Arc<ChecksummedPages>,
     real_size: u64,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<DryRun>>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct DryRun {
     size: u64,
-    written: BTreeMap<u64, Written>,
+    written: BTreeMap<u64, WrittenBlock>,
     /// The sizes of block that have found no place within the real file.
     overflowed: BTreeSet<usize>,
 }
 
 #[derive(Debug)]
-struct Written {
+struct WrittenBlock {
     length: usize,
-    /// The rest is zeroes.
+    /// The start of the block. The rest is zeroes.
     head: Vec<u8>,
 }
 
-impl StorageBackend for Pretence {
+impl StorageBackend for DryRunBackend {
     fn len(&self) -> Result<u64, BackendError> {
         Ok(self.state.lock().size)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let state = self.state.lock();
-        let Some(Written { head, .. }) = state.written.get(&offset) else {
+        let Some(WrittenBlock { head, .. }) = state.written.get(&offset) else {
             return self.pages.read(offset, out).map_err(|error| BackendError::Other(error.into()));
         };
         let (front, rest) = out.split_at_mut(head.len().min(out.len()));
@@ -108,7 +113,7 @@ impl StorageBackend for Pretence {
             && data.len() >= PAGE_BYTES;
         let head = if is_filler { &data[..LEAF_OVERHEAD_BYTES] } else { data };
         let mut state = self.state.lock();
-        state.written.insert(offset, Written { length: data.len(), head: head.to_vec() });
+        state.written.insert(offset, WrittenBlock { length: data.len(), head: head.to_vec() });
         if is_filler && offset + data.len() as u64 > self.real_size {
             state.overflowed.insert(data.len());
         }

@@ -10,9 +10,11 @@ use redb::{ReadableTable, ReadableTableMetadata, Table, TableDefinition, WriteTr
 use super::damage::{salvaging, writing};
 use super::instance::Instance;
 use super::overlay::{self, REMOVED};
-use super::tree::{Bytes, CHECKPOINT, TableId, TreeId};
-use super::{Direction, Reader};
-use crate::{Error, Feature, Features, KeyBounds, Result};
+use super::reader::{Direction, KeyBounds, Reader};
+use super::table::{Bytes, CHECKPOINT, TableId};
+use crate::error::{Error, Result};
+use crate::format::{Feature, Features};
+use crate::tree::TreeId;
 
 /// Fewer new keys than this in one gap are not worth a cursor.
 const RUN_MIN: usize = 16;
@@ -21,7 +23,7 @@ pub struct Writer {
     transaction: WriteTransaction,
     /// The state that this write starts from.
     before: Arc<Reader>,
-    /// The tables that were known to be damaged then.
+    /// The tables that were known to be damaged when the write began.
     damaged: BTreeSet<TableId>,
     /// The level that each tree is written at. Opening a table creates it, so these are also
     /// the trees that may turn out empty.
@@ -35,8 +37,9 @@ impl Writer {
     /// Writes an empty base.
     pub(super) fn initialize(instance: &Instance) -> Result<()> {
         let transaction = begin(instance)?;
-        instance.wrote(instance.wrote(transaction.open_table(CHECKPOINT))?.insert((), 0))?;
-        instance.wrote(transaction.commit())
+        instance
+            .check_write(instance.check_write(transaction.open_table(CHECKPOINT))?.insert((), 0))?;
+        instance.check_write(transaction.commit())
     }
 
     pub(super) fn begin(before: Arc<Reader>, features: Features) -> Result<Writer> {
@@ -59,18 +62,18 @@ impl Writer {
                 self.drop_tree(tree)?;
             }
         }
-        self.instance.wrote(self.transaction.commit())?;
+        self.instance.check_write(self.transaction.commit())?;
         self.instance.file.damage.forget(&self.dropped.lock());
         Ok(())
     }
 
     /// Records that this write covers the log up to and including `sequence`.
     pub fn set_checkpoint(&mut self, sequence: u64) -> Result<()> {
-        let mut table = self.instance.wrote(self.transaction.open_table(CHECKPOINT))?;
-        self.instance.wrote(table.insert((), sequence)).map(drop)
+        let mut table = self.instance.check_write(self.transaction.open_table(CHECKPOINT))?;
+        self.instance.check_write(table.insert((), sequence)).map(drop)
     }
 
-    /// Several trees may be open at once, but each only once.
+    /// Opens a tree for writing. Several trees may be open at once, but each only once.
     pub fn tree(&self, tree: TreeId) -> Result<TreeWriter<'_>> {
         let level = *self.opened.lock().entry(tree).or_insert_with(|| {
             let level = self.before.top_level(tree);
@@ -81,22 +84,22 @@ impl Writer {
             self.features.require(Feature::OVERLAYS)?;
         }
         let open = |definition: TableDefinition<_, _>| self.transaction.open_table(definition);
-        let table = self.instance.wrote(writing(id, || id.with_definition(open)))?;
+        let table = self.instance.check_write(writing(id, || id.with_definition(open)))?;
         Ok(TreeWriter { id, table, before: &self.before, instance: &self.instance })
     }
 
-    /// Removes all keys of a tree that is not open. It need not exist.
+    /// Removes all keys of a tree that is not open. The tree need not exist.
     pub fn drop_tree(&self, tree: TreeId) -> Result<()> {
         let top = self.opened.lock().insert(tree, 0).unwrap_or_else(|| self.before.top_level(tree));
         for id in (0..=top).map(|level| TableId { tree, level }) {
             let delete = || id.with_definition(|table| self.transaction.delete_table(table));
             if self.damaged.contains(&id) {
-                // Damage to redb's own list of tables must be met now, and not be papered over.
-                self.instance.wrote(self.transaction.list_tables()).map(drop)?;
-                self.instance.wrote(salvaging(delete))?;
+                // Salvaging would hide damage to redb's own list of tables, so read the list first.
+                self.instance.check_write(self.transaction.list_tables()).map(drop)?;
+                self.instance.check_write(salvaging(delete))?;
                 self.dropped.lock().push(id);
             } else {
-                self.instance.wrote(writing(id, delete))?;
+                self.instance.check_write(writing(id, delete))?;
             }
         }
         Ok(())
@@ -104,8 +107,8 @@ impl Writer {
 }
 
 fn begin(instance: &Instance) -> Result<WriteTransaction> {
-    let mut transaction = instance.wrote(instance.database.begin_write())?;
-    // This implies two-phase commit.
+    let mut transaction = instance.check_write(instance.database.begin_write())?;
+    // Quick repair implies two-phase commit.
     transaction.set_quick_repair(true);
     Ok(transaction)
 }
@@ -113,14 +116,15 @@ fn begin(instance: &Instance) -> Result<WriteTransaction> {
 pub struct TreeWriter<'a> {
     id: TableId,
     table: Table<'a, Bytes, Bytes>,
-    /// The tables beneath an overlay never change, so they are read through this.
+    /// The state before this write. The tables beneath an overlay never change, so they are read
+    /// from here.
     before: &'a Reader,
     instance: &'a Instance,
 }
 
 impl TreeWriter<'_> {
     pub fn get<T>(&self, key: &[u8], found: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let stored = self.instance.wrote(writing(self.id, || self.table.get(key)))?;
+        let stored = self.instance.check_write(writing(self.id, || self.table.get(key)))?;
         match (stored, self.id.is_overlay()) {
             (stored, false) => Ok(stored.map(|stored| found(stored.value()))),
             (Some(stored), true) => Ok(overlay::decode(stored.value()).map(found)),
@@ -138,7 +142,9 @@ impl TreeWriter<'_> {
     pub fn remove(&mut self, key: &[u8]) -> Result<()> {
         match self.id.is_overlay() {
             true => self.insert(key, REMOVED).map(drop),
-            false => self.instance.wrote(writing(self.id, || self.table.remove(key).map(drop))),
+            false => {
+                self.instance.check_write(writing(self.id, || self.table.remove(key).map(drop)))
+            }
         }
     }
 
@@ -150,11 +156,11 @@ impl TreeWriter<'_> {
     ) -> Result<()> {
         let TreeWriter { id, before, instance, .. } = *self;
         if !id.is_overlay() {
-            return instance.wrote(writing(id, || self.table.retain_in(bounds, keep)));
+            return instance.check_write(writing(id, || self.table.retain_in(bounds, keep)));
         }
-        let mut range = instance.wrote(writing(id, || self.table.range(bounds)))?;
+        let mut range = instance.check_write(writing(id, || self.table.range(bounds)))?;
         let upper = std::iter::from_fn(move || writing(id, || range.next())).map(|entry| {
-            let (key, stored) = instance.wrote(entry)?;
+            let (key, stored) = instance.check_write(entry)?;
             Ok((key.value().to_vec(), overlay::decode(stored.value()).map(<[u8]>::to_vec)))
         });
         let lower = before.changes(id.tree, id.level, bounds, Direction::Forward)?;
@@ -169,10 +175,10 @@ impl TreeWriter<'_> {
         rejected.iter().try_for_each(|key| self.remove(key))
     }
 
-    /// Frees what it can of a range that nobody will read again. It needs no damaged page, and
-    /// may leave any entry that the range has ever had.
+    /// Frees what it can of a range that nobody will read again. No damaged page is needed, so any
+    /// entry that the range has ever had may remain.
     pub fn abandon(&mut self, bounds: KeyBounds) -> Result<()> {
-        self.instance.wrote(writing(self.id, || self.table.retain_in(bounds, |_, _| false)))
+        self.instance.check_write(writing(self.id, || self.table.retain_in(bounds, |_, _| false)))
     }
 
     /// Puts entries whose keys rise strictly. Returns the first key that was already there, which
@@ -210,13 +216,13 @@ impl TreeWriter<'_> {
     }
 
     pub fn is_empty(&self) -> Result<bool> {
-        Ok(!self.id.is_overlay() && self.instance.wrote(self.table.is_empty())?)
+        Ok(!self.id.is_overlay() && self.instance.check_write(self.table.is_empty())?)
     }
 
     /// Returns whether the table had the key.
     fn insert(&mut self, key: &[u8], stored: &[u8]) -> Result<bool> {
         let insert = || self.table.insert(key, stored).map(|old| old.is_some());
-        self.instance.wrote(writing(self.id, insert))
+        self.instance.check_write(writing(self.id, insert))
     }
 
     /// A key in a damaged page counts as absent.
@@ -236,8 +242,8 @@ impl TreeWriter<'_> {
     /// How many of the leading entries come before the next key of the tree.
     fn count_in_gap(&self, entries: &[(&[u8], &[u8])]) -> Result<usize> {
         let start = Bound::Included(entries[0].0);
-        let mut cursor = self.instance.wrote(self.table.lower_bound(start))?;
-        Ok(match self.instance.wrote(cursor.peek_next())? {
+        let mut cursor = self.instance.check_write(self.table.lower_bound(start))?;
+        Ok(match self.instance.check_write(cursor.peek_next())? {
             Some((next, _)) => entries.partition_point(|(key, _)| *key < next.value()),
             None => entries.len(),
         })
@@ -246,10 +252,10 @@ impl TreeWriter<'_> {
     /// Inserts through a cursor, which builds full pages and descends the tree only once.
     fn fill_gap(&mut self, entries: &[(&[u8], &[u8])]) -> Result<()> {
         let start = Bound::Included(entries[0].0);
-        let mut cursor = self.instance.wrote(self.table.lower_bound_mut(start))?;
+        let mut cursor = self.instance.check_write(self.table.lower_bound_mut(start))?;
         for &(key, value) in entries {
-            self.instance.wrote(cursor.insert_before(key, value))?;
+            self.instance.check_write(cursor.insert_before(key, value))?;
         }
-        self.instance.wrote(cursor.close())
+        self.instance.check_write(cursor.close())
     }
 }

@@ -1,9 +1,9 @@
-//! The control file: which segments make up the log, and how much of the last one counts.
+//! The control file: which segments make up the log, and how much of the last segment counts.
 //!
-//! It is what lets recovery notice a segment that is missing or cut short. It fits in one sector
-//! and is overwritten in place, so an update is atomic and needs no room on the disk.
+//! The file lets recovery notice a segment that is missing or cut short. It fits in one sector and
+//! is overwritten in place, so an update is atomic and needs no room on the disk.
 
-use crate::Result;
+use crate::error::Result;
 use crate::folder::File;
 
 pub const CONTROL_FILE: &str = "log-control";
@@ -21,7 +21,8 @@ pub struct Control {
     pub synced: u64,
     /// The last segment has no record beyond this offset, and the file is at least this long.
     pub limit: u64,
-    /// That of the last record below `synced`. It follows the rest, with a checksum of its own.
+    /// The sequence number of the last record below `synced`. It is stored after the other fields,
+    /// with a checksum of its own.
     pub synced_sequence: Option<u64>,
 }
 
@@ -45,7 +46,7 @@ impl Control {
         Ok(Control { salt, first_segment, last_segment, synced, limit, synced_sequence })
     }
 
-    /// Writes and syncs. After a failure the file holds either this state or the one before.
+    /// Writes and syncs. After a failure the file holds either this state or the previous state.
     pub fn write(&self, file: &File) -> Result<()> {
         let fields = [self.salt, self.first_segment, self.last_segment, self.synced, self.limit];
         let mut bytes = fields.map(u64::to_le_bytes).concat();

@@ -6,13 +6,14 @@
 use std::ops::Range;
 
 use super::segment::{Segment, segment_name};
+use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::{Error, Result};
 
 const PIECE_BYTES: usize = 256 << 10;
 
 pub fn keep(folder: &Folder, segment: &Segment, range: Range<u64>) -> Result<()> {
-    let (log, taken) = (segment_name(segment.number), folder.list()?);
+    let log = segment_name(segment.number);
+    let taken = folder.list()?;
     let mut name = format!("discarded-{log}-{}", range.start);
     while taken.contains(&name) {
         name.push('+');
@@ -21,7 +22,7 @@ pub fn keep(folder: &Folder, segment: &Segment, range: Range<u64>) -> Result<()>
         Ok(bytes) => {
             format!("Its {bytes} bytes are kept in \"{}\"", folder.path().join(name).display())
         }
-        // Starting matters more.
+        // Starting the database matters more than keeping the bytes.
         Err(error @ Error::DiskFull { .. }) => format!("It could not be kept whole: {error}"),
         Err(error) => return Err(error),
     };
@@ -34,9 +35,11 @@ pub fn keep(folder: &Folder, segment: &Segment, range: Range<u64>) -> Result<()>
     Ok(())
 }
 
-/// Leaves out the zeroes at the end, and returns the size of the rest.
+/// Copies a range to a new file, without the zeroes at its end. Returns the size of the copy.
 fn copy(folder: &Folder, segment: &Segment, range: Range<u64>, name: &str) -> Result<u64> {
-    let (file, mut piece, mut bytes) = (folder.create(name)?, Vec::new(), 0);
+    let file = folder.create(name)?;
+    let mut piece = Vec::new();
+    let mut bytes = 0;
     for offset in range.clone().step_by(PIECE_BYTES) {
         piece.resize(PIECE_BYTES.min((range.end - offset) as usize), 0);
         segment.file.read(offset, &mut piece)?;

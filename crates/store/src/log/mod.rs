@@ -17,8 +17,8 @@ use self::control::{CONTROL_FILE, Control};
 use self::record::{HEADER_BYTES, record_bytes};
 pub use self::recovery::Recovery;
 use self::segment::{PREFACE_BYTES, Preface, Segment, segment_name};
+use crate::error::{Error, Result};
 use crate::folder::{File, Folder};
-use crate::{Error, Result};
 
 /// A segment doubles as it grows, by steps within these bounds.
 const GROWTH_BYTES_MIN: u64 = 64 << 10;
@@ -53,10 +53,14 @@ impl Log {
 
     /// Writes the files of an empty log.
     pub(crate) fn create(folder: &Folder) -> Result<()> {
-        let (salt, number, end) = (folder.random(), 1, PREFACE_BYTES);
+        let salt = folder.random();
+        let number = 1;
+        let end = PREFACE_BYTES;
         Segment { file: folder.create(&segment_name(number))?, salt, number }
             .begin(Preface::default())?;
-        let (first_segment, last_segment, synced_sequence) = (number, number, Some(0));
+        let first_segment = number;
+        let last_segment = number;
+        let synced_sequence = Some(0);
         Control { salt, first_segment, last_segment, synced: end, limit: end, synced_sequence }
             .write(&folder.create(CONTROL_FILE)?)
     }
@@ -78,7 +82,7 @@ impl Log {
 
         self.buffer.reserve(bytes as usize + HEADER_BYTES);
         for (sequence, payload) in batch {
-            record::encode(&mut self.buffer, self.segment.place(self.end), sequence, payload);
+            record::encode(&mut self.buffer, self.segment.position(self.end), sequence, payload);
         }
         // An empty header ends the log, so that recovery can tell a torn tail from stale bytes.
         let ended = (bytes + HEADER_BYTES as u64).min(self.control.limit - self.end);
@@ -110,7 +114,8 @@ impl Log {
         self.trim_spares(SPARES_MAX)
     }
 
-    /// Releases, and gives the file system all the room that the log can do without.
+    /// Releases as [`Log::release`] does, and gives the file system all the room that the log can
+    /// do without.
     pub fn shrink(&mut self, checkpoint: u64) -> Result<()> {
         self.release(checkpoint)?;
         self.trim_spares(0)?;
@@ -142,7 +147,8 @@ impl Log {
         self.grow_to(self.end + payload_bytes.map(record_bytes).sum::<u64>())
     }
 
-    /// Marks every record as synced, so that none can be taken for a torn tail. It needs no room.
+    /// Marks every record as synced, so that none can be taken for a torn tail. Closing needs no
+    /// room on the disk.
     pub fn close(&mut self) -> Result<()> {
         self.check()?;
         self.control.limit = self.end;
@@ -162,7 +168,8 @@ impl Log {
         {
             self.start_segment()?;
         }
-        let (needed, limit) = (self.end + bytes, self.control.limit);
+        let needed = self.end + bytes;
+        let limit = self.control.limit;
         if needed > limit {
             let step = limit.clamp(GROWTH_BYTES_MIN, GROWTH_BYTES_MAX);
             self.grow_to((needed + step).min(self.segment_bytes).max(needed))?;

@@ -11,9 +11,9 @@
 pub const HEADER_BYTES: usize = 32;
 pub const ALIGNMENT: usize = 8;
 
-/// Where a record lies.
+/// Where a record lies. The record's seal covers all of this.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct RecordPosition {
     pub salt: u64,
     pub segment: u64,
     pub offset: u64,
@@ -29,10 +29,10 @@ pub struct Header {
 }
 
 impl Header {
-    /// Returns `None` unless `bytes` start with a header that was written for this very place.
-    pub fn decode(bytes: &[u8], place: Place) -> Option<Header> {
+    /// Returns `None` unless `bytes` start with a header that was written for this very position.
+    pub fn decode(bytes: &[u8], position: RecordPosition) -> Option<Header> {
         let [found, sequence, synced, last] = super::words(bytes);
-        let sealed = synced <= place.offset && found == seal(place, [sequence, synced, last]);
+        let sealed = synced <= position.offset && found == seal(position, [sequence, synced, last]);
         sealed.then_some(Header {
             sequence,
             synced,
@@ -48,7 +48,7 @@ pub const fn record_bytes(payload_bytes: usize) -> u64 {
 }
 
 /// Adds a record to `batch`, which will be written at `start`. The payload's length fits a `u32`.
-pub fn encode(batch: &mut Vec<u8>, start: Place, sequence: u64, payload: &[u8]) {
+pub fn encode(batch: &mut Vec<u8>, start: RecordPosition, sequence: u64, payload: &[u8]) {
     let at = batch.len();
     batch.extend([0; HEADER_BYTES]);
     batch.extend(payload);
@@ -56,15 +56,15 @@ pub fn encode(batch: &mut Vec<u8>, start: Place, sequence: u64, payload: &[u8]) 
     let (header, body) = batch[at..].split_at_mut(HEADER_BYTES);
 
     let last = u64::from(crc32fast::hash(body)) << 32 | payload.len() as u64;
-    let place = Place { offset: start.offset + at as u64, ..start };
-    let seal = seal(place, [sequence, start.offset, last]);
+    let position = RecordPosition { offset: start.offset + at as u64, ..start };
+    let seal = seal(position, [sequence, start.offset, last]);
     header
         .copy_from_slice([seal, sequence, start.offset, last].map(u64::to_le_bytes).as_flattened());
 }
 
 /// Each step is SplitMix64's finaliser, a bijection: a change to any one word changes the seal.
-fn seal(place: Place, fields: [u64; 3]) -> u64 {
-    [place.segment, place.offset].iter().chain(&fields).fold(place.salt, |hash, word| {
+fn seal(position: RecordPosition, fields: [u64; 3]) -> u64 {
+    [position.segment, position.offset].iter().chain(&fields).fold(position.salt, |hash, word| {
         let hash = hash ^ word;
         let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use super::control::{CONTROL_FILE, Control};
 use super::segment::{Cursor, PREFACE_BYTES, Preface, Segment, segment_number};
 use super::{Log, discard};
-use crate::Result;
+use crate::error::Result;
 use crate::folder::{File, Folder};
 
 /// The log before it has been read to its end.
@@ -19,9 +19,9 @@ use crate::folder::{File, Folder};
 pub struct Recovery {
     folder: Folder,
     control_file: File,
-    /// With `synced` and `limit` both at the end of the last whole record.
+    /// Its `synced` and `limit` are both at the end of the last whole record.
     control: Control,
-    /// One for each segment.
+    /// The preface of each segment.
     prefaces: Vec<Preface>,
     cursor: Cursor,
     checkpoint: u64,
@@ -42,8 +42,8 @@ impl Recovery {
         let last_sequence = first.previous_sequence;
 
         settle_tail(&folder, &mut control)?;
-        // This puts what is left of a torn tail out of bounds. The log zeroes it before it raises
-        // the limit again, so it can never join up with new records.
+        // The lower limit puts what is left of a torn tail out of bounds. The log zeroes those
+        // bytes before it raises the limit again, so they can never join up with new records.
         control.limit = control.synced;
         control.write(&control_file)?;
 
@@ -65,7 +65,7 @@ impl Recovery {
         self.prefaces[0].previous_sequence
     }
 
-    /// Returns the next record above the base's checkpoint. It is already durable.
+    /// Returns the next record above the base's checkpoint. The record is already durable.
     pub fn next_record(&mut self) -> Result<Option<(u64, Vec<u8>)>> {
         loop {
             if !self.cursor.is_done() {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::record::{self, ALIGNMENT, HEADER_BYTES, Header, Place, record_bytes};
+use super::record::{self, ALIGNMENT, HEADER_BYTES, Header, RecordPosition, record_bytes};
+use crate::error::{Error, Result};
 use crate::folder::{File, Folder};
-use crate::{Error, Result};
 
 /// Where the first record after the preface starts.
 pub const PREFACE_BYTES: u64 = record_bytes(8);
@@ -39,15 +39,15 @@ impl Segment {
         Ok(Segment { file: folder.open(&segment_name(number))?, salt, number })
     }
 
-    pub fn place(&self, offset: u64) -> Place {
-        Place { salt: self.salt, segment: self.number, offset }
+    pub fn position(&self, offset: u64) -> RecordPosition {
+        RecordPosition { salt: self.salt, segment: self.number, offset }
     }
 
     /// Writes the preface and syncs.
     pub fn begin(&self, preface: Preface) -> Result<()> {
         let mut bytes = Vec::new();
         let payload = preface.previous_end.to_le_bytes();
-        record::encode(&mut bytes, self.place(0), preface.previous_sequence, &payload);
+        record::encode(&mut bytes, self.position(0), preface.previous_sequence, &payload);
         self.file.write(0, &bytes)?;
         self.file.sync()
     }
@@ -79,7 +79,8 @@ impl Cursor {
             let reason = format!("it has {size} bytes, and should have at least {}", range.end);
             return Err(segment.file.damaged(reason));
         }
-        let (offset, limit) = (range.start, range.end);
+        let offset = range.start;
+        let limit = range.end;
         Ok(Cursor { segment, offset, limit, window: Vec::new(), window_start: 0 })
     }
 
@@ -98,7 +99,7 @@ impl Cursor {
         self.offset >= self.limit
     }
 
-    /// Returns the next record and moves past it, or returns `None` if there is no whole one here.
+    /// Returns the next record and moves past it, or returns `None` if no whole record starts here.
     pub fn next_whole(&mut self) -> Result<Option<(Header, Vec<u8>)>> {
         let Some(header) = self.header_at(self.offset)? else { return Ok(None) };
         let body = self.offset + HEADER_BYTES as u64;
@@ -130,7 +131,7 @@ impl Cursor {
         Ok(false)
     }
 
-    /// Returns whether a write has begun here: the header is not empty, or there is a later one.
+    /// Returns whether a write has begun here: the header is not empty, or a later header exists.
     pub fn is_at_torn_tail(&mut self) -> Result<bool> {
         let header = self.offset..self.offset + HEADER_BYTES as u64;
         Ok(header.end <= self.limit
@@ -170,15 +171,16 @@ impl Cursor {
     }
 
     fn header_at(&mut self, offset: u64) -> Result<Option<Header>> {
-        let (end, place) = (offset + HEADER_BYTES as u64, self.segment.place(offset));
+        let end = offset + HEADER_BYTES as u64;
+        let position = self.segment.position(offset);
         if end > self.limit {
             return Ok(None);
         }
         let bytes = self.bytes(offset..end)?;
-        Ok(if bytes == [0; HEADER_BYTES] { None } else { Header::decode(bytes, place) })
+        Ok(if bytes == [0; HEADER_BYTES] { None } else { Header::decode(bytes, position) })
     }
 
-    /// The range lies below the limit, and is no longer than the read-ahead.
+    /// Reads a range that lies below the limit, and is no longer than the read-ahead.
     fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
         let window_end = self.window_start + self.window.len() as u64;
         if range.start < self.window_start || range.end > window_end {

@@ -67,7 +67,8 @@ impl Inode {
             self.allocated[first..end.div_ceil(SECTOR_BYTES)].fill(true);
             let sectors =
                 first * SECTOR_BYTES..end.next_multiple_of(SECTOR_BYTES).min(self.cached.len());
-            let (offset, bytes) = (sectors.start, self.cached[sectors].to_vec());
+            let offset = sectors.start;
+            let bytes = self.cached[sectors].to_vec();
             self.unsynced.push(Change::Write { offset, bytes });
         }
         if end < offset + bytes.len() { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }

@@ -15,13 +15,13 @@ use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
 use self::inode::Inode;
-use crate::{Capacity, Disk, DiskFile, DiskLock};
+use crate::disk::{Capacity, Disk, DiskFile, DiskLock};
 
-/// Clones are handles on the same disk.
+/// A simulated disk. Clones are handles on the same disk.
 #[derive(Clone)]
-pub struct SimDisk(Arc<Mutex<State>>);
+pub struct SimDisk(Arc<Mutex<DiskState>>);
 
-struct State {
+struct DiskState {
     rng: Rng,
     inodes: BTreeMap<u64, Inode>,
     next_inode: u64,
@@ -29,7 +29,7 @@ struct State {
     durable_entries: BTreeMap<String, u64>,
     unsynced_entries: Vec<EntryChange>,
     lock: Weak<()>,
-    /// Counts restarts. A file that was opened before one is dead.
+    /// How many restarts there have been. A file that was opened before a restart is dead.
     boot: u64,
     operations: u64,
     crash_at: Option<u64>,
@@ -56,7 +56,7 @@ impl EntryChange {
 
 impl SimDisk {
     pub fn new(seed: u64) -> SimDisk {
-        SimDisk(Arc::new(Mutex::new(State {
+        SimDisk(Arc::new(Mutex::new(DiskState {
             rng: Rng::with_seed(seed),
             inodes: BTreeMap::new(),
             next_inode: 0,
@@ -154,17 +154,17 @@ impl SimDisk {
         disk
     }
 
-    fn running(&self) -> io::Result<MutexGuard<'_, State>> {
+    fn running(&self) -> io::Result<MutexGuard<'_, DiskState>> {
         let state = self.0.lock();
         if state.crashed { Err(crashed()) } else { Ok(state) }
     }
 
-    fn file(&self, state: &State, inode: u64) -> Box<dyn DiskFile> {
+    fn file(&self, state: &DiskState, inode: u64) -> Box<dyn DiskFile> {
         Box::new(SimFile { disk: self.clone(), inode, boot: state.boot })
     }
 }
 
-impl State {
+impl DiskState {
     /// Counts an operation, and returns the fault that strikes it.
     fn operate(&mut self) -> io::Result<()> {
         let this = Some(self.operations);
@@ -293,7 +293,7 @@ struct SimFile {
 }
 
 impl SimFile {
-    fn state(&self) -> io::Result<MutexGuard<'_, State>> {
+    fn state(&self) -> io::Result<MutexGuard<'_, DiskState>> {
         let state = self.disk.running()?;
         if state.boot == self.boot { Ok(state) } else { Err(crashed()) }
     }

@@ -8,7 +8,8 @@ use super::*;
 #[test]
 fn trees_behave_like_ordered_maps() {
     let base = open(&SimDisk::new(1)).unwrap().base;
-    let (mut rng, mut model) = (fastrand::Rng::with_seed(1), Entries::new());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut model = Entries::new();
     for _ in 0..60 {
         let start = rng.u64(..3000);
         let batch = numbered((start..).step_by(rng.usize(1..20)).take(rng.usize(..150)));
@@ -53,7 +54,8 @@ fn a_tree_exists_while_it_has_a_key() {
     let base = open(&SimDisk::new(1)).unwrap().base;
     let trees = || base.read(|reader| reader.trees()).unwrap();
     base.write(|writer| {
-        let (mut ten, mut two) = (writer.tree(TreeId(10))?, writer.tree(TreeId(2))?);
+        let mut ten = writer.tree(TreeId(10))?;
+        let mut two = writer.tree(TreeId(2))?;
         assert!(writer.tree(TreeId(3))?.is_empty()?);
         ten.put(b"", b"")?;
         two.put(b"key", b"value")

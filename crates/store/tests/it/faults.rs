@@ -64,7 +64,8 @@ fn at_every_operation(inject: fn(&SimDisk, u64)) {
     Model::default().live(&sound, 12).unwrap();
     for (operation, round) in (0..sound.operations()).flat_map(|n| (0..4).map(move |r| (n, r))) {
         let seed = operation * 4 + round;
-        let (disk, mut rng) = (SimDisk::new(seed), fastrand::Rng::with_seed(seed));
+        let disk = SimDisk::new(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let mut model = Model::default();
         // The later faults strike during recovery, or soon after it.
         for (fault_after, batches) in [(operation, 12), (rng.u64(..12), 1), (rng.u64(..40), 4)] {

@@ -60,7 +60,8 @@ fn put(base: &Base, entries: &Entries) -> Result<Option<Vec<u8>>> {
 }
 
 fn entries(base: &Base) -> Result<Entries> {
-    let (mut entries, all) = (Entries::new(), (Bound::Unbounded, Bound::Unbounded));
+    let mut entries = Entries::new();
+    let all = (Bound::Unbounded, Bound::Unbounded);
     base.read(|reader| {
         reader.scan(TREE, all, Direction::Forward, |key, value| {
             entries.insert(key.to_vec(), value.to_vec());

@@ -1,17 +1,22 @@
 //! Arrays, written `{1,2}`, and the catalog's vectors, written `1 2`.
 
-use super::{Codec, Format, Input, NULL_LENGTH, is_space, send_int, send_sized};
-use crate::array::{List, check_dimensions, element_count};
-use crate::value::check_size;
-use crate::{Array, Dimension, Env, Error, Result, Type, Value, bail, err};
+use super::{Codec, Format, Input, NULL_LENGTH, send_int, send_sized};
+use crate::ascii::is_space;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::size::check_size;
+use crate::ty::Type;
+use crate::value::array::{check_dimensions, element_count};
+use crate::value::{Array, Dimension, List, Value};
+use crate::{bail, err};
 
 pub(crate) fn element_type(array: Type) -> Result<Type> {
     array.element().ok_or_else(|| Error::internal(format!("{array} is not an array type")))
 }
 
-pub(crate) struct Braces;
+pub(super) struct ArrayCodec;
 
-impl Codec for Braces {
+impl Codec for ArrayCodec {
     fn parse(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Value> {
         let element_type = element_type(ty)?;
         Parser {
@@ -37,7 +42,9 @@ impl Codec for Braces {
 
     fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
         let element_type = element_type(ty)?;
-        let (count, flags, oid) = (input.i32()?, input.i32()?, input.i32()? as u32);
+        let count = input.i32()?;
+        let flags = input.i32()?;
+        let oid = input.i32()? as u32;
         if count < 0 {
             bail!(INVALID_BINARY_REPRESENTATION, "invalid number of dimensions: {count}");
         }
@@ -84,9 +91,9 @@ impl Codec for Braces {
     }
 }
 
-pub(crate) struct Vector;
+pub(super) struct VectorCodec;
 
-impl Codec for Vector {
+impl Codec for VectorCodec {
     fn parse(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Value> {
         let element_type = element_type(ty)?;
         let words = text.split(is_space).filter(|word| !word.is_empty());
@@ -102,7 +109,7 @@ impl Codec for Vector {
     }
 
     fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
-        let value = Braces.receive(ty, input, env)?;
+        let value = ArrayCodec.receive(ty, input, env)?;
         let array = value.as_array()?;
         if !matches!(array.dimensions(), [] | [Dimension { lower: 0, .. }])
             || array.elements().contains(&Value::Null)
@@ -182,9 +189,9 @@ struct Parser<'a> {
     rest: &'a str,
     element_type: Type,
     env: &'a dyn Env,
-    /// The length of each level of braces, once one of that level has closed.
+    /// The length of each level of braces, once a pair of braces at that level has closed.
     lengths: Vec<Option<i32>>,
-    /// The level at which the elements lie, once one has been seen.
+    /// The level at which the elements lie, once an element has been seen.
     depth: Option<usize>,
     elements: List,
 }

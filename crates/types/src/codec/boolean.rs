@@ -1,7 +1,11 @@
 //! `boolean`.
 
-use super::{Codec, Input, trim};
-use crate::{Env, Error, Result, Type, Value};
+use super::{Codec, Input};
+use crate::ascii::trim;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::ty::Type;
+use crate::value::Value;
 
 /// Each spelling, the fewest of its letters that suffice, and its meaning.
 const WORDS: [(&str, usize, bool); 8] = [
@@ -15,9 +19,9 @@ const WORDS: [(&str, usize, bool); 8] = [
     ("0", 1, false),
 ];
 
-pub(crate) struct Bool;
+pub(super) struct BoolCodec;
 
-impl Codec for Bool {
+impl Codec for BoolCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         let given = trim(text);
         let matching = WORDS.iter().find(|(word, shortest, _)| {

@@ -2,11 +2,15 @@
 
 use super::text::octal;
 use super::{Codec, Input};
-use crate::{Env, Result, Type, Value, bail, err};
+use crate::env::Env;
+use crate::error::Result;
+use crate::ty::Type;
+use crate::value::Value;
+use crate::{bail, err};
 
-pub(crate) struct Bytea;
+pub(super) struct ByteaCodec;
 
-impl Codec for Bytea {
+impl Codec for ByteaCodec {
     fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
         Ok(text.strip_prefix("\\x").map_or_else(|| unescape(text.as_bytes()), from_hex)?.into())
     }

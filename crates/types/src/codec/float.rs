@@ -2,12 +2,17 @@
 
 use bigdecimal::BigDecimal;
 
-use super::{Codec, Input, split_sign, trim};
-use crate::{Env, Error, Result, Type, Value, bail, err};
+use super::{Codec, Input};
+use crate::ascii::{split_sign, trim};
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::ty::Type;
+use crate::value::Value;
+use crate::{bail, err};
 
-pub(crate) struct Float;
+pub(super) struct FloatCodec;
 
-impl Codec for Float {
+impl Codec for FloatCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         let number = trim(text);
         let parsed =

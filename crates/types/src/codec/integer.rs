@@ -1,11 +1,16 @@
 //! `smallint`, `integer` and `bigint`.
 
-use super::{Codec, Input, print_int, send_int, split_sign, trim};
-use crate::{Env, Error, Result, Type, Value, err};
+use super::{Codec, Input, print_int, send_int};
+use crate::ascii::{plain_digits, split_radix, split_sign, trim};
+use crate::env::Env;
+use crate::err;
+use crate::error::{Error, Result};
+use crate::ty::Type;
+use crate::value::Value;
 
-pub(crate) struct Integer;
+pub(super) struct IntegerCodec;
 
-impl Codec for Integer {
+impl Codec for IntegerCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         // Nearly all input is plain decimal, which the standard parser reads fastest.
         let n = match text.parse() {
@@ -37,23 +42,6 @@ fn parse_any_form(ty: Type, text: &str) -> Result<Option<i64>> {
     let digits = plain_digits(digits, radix).ok_or_else(|| Error::invalid_syntax(ty, text))?;
     let magnitude = i128::from_str_radix(&digits, radix).ok();
     Ok(magnitude.and_then(|n| (if is_negative { -n } else { n }).try_into().ok()))
-}
-
-/// Splits off a prefix such as `0x`, and the underscore that may follow it.
-pub(super) fn split_radix(text: &str) -> (u32, &str) {
-    let radix = match text.as_bytes() {
-        [b'0', b'x' | b'X', ..] => 16,
-        [b'0', b'o' | b'O', ..] => 8,
-        [b'0', b'b' | b'B', ..] => 2,
-        _ => return (10, text),
-    };
-    (radix, text[2..].strip_prefix('_').unwrap_or(&text[2..]))
-}
-
-/// Checks digits, which single underscores may separate, and drops the underscores.
-pub(super) fn plain_digits(text: &str, radix: u32) -> Option<String> {
-    let is_group = |group: &str| !group.is_empty() && group.chars().all(|c| c.is_digit(radix));
-    text.split('_').all(is_group).then(|| text.replace('_', ""))
 }
 
 /// Keeps the bits that fit the type, as two's complement does.

@@ -1,15 +1,19 @@
 //! `json`, `jsonb` and `jsonpath`. The binary form is the text, after a version number for the last two.
 
 use super::{Codec, Input, utf8};
+use crate::bail;
+use crate::env::Env;
+use crate::error::Result;
 use crate::json::JsonText;
-use crate::json::path::Path;
-use crate::{Env, Jsonb, Result, Type, Value, bail};
+use crate::jsonpath::Path;
+use crate::ty::Type;
+use crate::value::{Jsonb, Value};
 
 const VERSION: u8 = 1;
 
-pub(crate) struct Json;
+pub(super) struct JsonCodec;
 
-impl Codec for Json {
+impl Codec for JsonCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         match ty {
             Type::JSONB => Ok(Jsonb::parse(text)?.into()),

@@ -1,16 +1,17 @@
 //! `numeric`.
 
-use std::fmt;
 use std::io::Write;
-use std::str::FromStr;
 
 use bigdecimal::num_bigint::{BigInt, Sign};
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
-use super::integer::{plain_digits, split_radix};
-use super::{Codec, Input, TYPMOD_OFFSET, send_int, split_sign, trim};
-use crate::numeric::{SCALE_MAX, WHOLE_DIGITS_MAX, overflow};
-use crate::{Env, Error, Numeric, Result, Type, Value, bail, err};
+use super::{Codec, Input, TYPMOD_OFFSET, send_int};
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::numeric::{Numeric, SCALE_MAX};
+use crate::ty::Type;
+use crate::value::Value;
+use crate::{bail, err};
 
 // The sign word of the binary form.
 const POSITIVE: u16 = 0;
@@ -19,9 +20,9 @@ const NAN: u16 = 0xC000;
 const INFINITY: u16 = 0xD000;
 const NEGATIVE_INFINITY: u16 = 0xF000;
 
-pub(crate) struct Decimal;
+pub(super) struct NumericCodec;
 
-impl Codec for Decimal {
+impl Codec for NumericCodec {
     fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
         Ok(text.parse::<Numeric>()?.into())
     }
@@ -35,7 +36,9 @@ impl Codec for Decimal {
             err!(INVALID_BINARY_REPRESENTATION, "invalid {part} in external \"numeric\" value")
         };
         let count = i64::from(input.int(2)? as u16);
-        let (weight, sign, scale) = (input.int(2)?, input.int(2)? as u16, input.int(2)?);
+        let weight = input.int(2)?;
+        let sign = input.int(2)? as u16;
+        let scale = input.int(2)?;
         if !(0..=SCALE_MAX).contains(&scale) {
             return Err(invalid("scale"));
         }
@@ -134,78 +137,4 @@ fn base_10000(decimal: &BigDecimal) -> (i64, Vec<i64>) {
     let weight = groups.len() as i64 - fraction_groups - 1;
     while groups.pop_if(|group| *group == 0).is_some() {}
     (weight, groups)
-}
-
-impl FromStr for Numeric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Numeric> {
-        let number = trim(text);
-        let (is_negative, unsigned) = split_sign(number);
-        if let Some((unscaled, scale)) = short_number(unsigned) {
-            return Ok(Numeric::scaled(if is_negative { -unscaled } else { unscaled }, scale));
-        }
-        let magnitude = if number.eq_ignore_ascii_case("nan") {
-            Numeric::NaN
-        } else if ["inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
-            Numeric::Infinity
-        } else {
-            let invalid = || Error::invalid_syntax(Type::NUMERIC, text);
-            let (radix, digits, scale) = split_number(unsigned).ok_or_else(invalid)?;
-            // Converting digits takes quadratic time, so their number is checked first.
-            let significant = digits.trim_start_matches('0');
-            let decimal_digits = (significant.len() as f64 - 1.0) * f64::from(radix).log10();
-            if !(-i64::from(i32::MAX / 2)..=SCALE_MAX).contains(&scale)
-                || (!significant.is_empty() && decimal_digits as i64 - scale >= WHOLE_DIGITS_MAX)
-            {
-                return Err(overflow());
-            }
-            let unscaled = BigInt::parse_bytes(digits.as_bytes(), radix).ok_or_else(invalid)?;
-            Numeric::new(BigDecimal::new(unscaled, scale))?
-        };
-        Ok(if is_negative { magnitude.negate() } else { magnitude })
-    }
-}
-
-/// The unscaled integer and the scale of a few digits with an optional point.
-fn short_number(text: &str) -> Option<(i128, u8)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    if !(1..=18).contains(&(whole.len() + fraction.len())) {
-        return None;
-    }
-    let push = |n: i64, digit: u8| digit.is_ascii_digit().then(|| n * 10 + i64::from(digit - b'0'));
-    Some((whole.bytes().chain(fraction.bytes()).try_fold(0, push)?.into(), fraction.len() as u8))
-}
-
-/// The radix, digits and scale of a number without a sign.
-fn split_number(text: &str) -> Option<(u32, String, i64)> {
-    let (radix, text) = split_radix(text);
-    if radix != 10 {
-        return Some((radix, plain_digits(text, radix)?, 0));
-    }
-    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
-        None => (text, 0),
-        Some((mantissa, exponent)) => {
-            let (is_negative, digits) = split_sign(exponent);
-            let magnitude = i64::from(plain_digits(digits, 10)?.parse().unwrap_or(i32::MAX));
-            (mantissa, if is_negative { -magnitude } else { magnitude })
-        }
-    };
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let part =
-        |text: &str| if text.is_empty() { Some(String::new()) } else { plain_digits(text, 10) };
-    let fraction = part(fraction)?;
-    let digits = part(whole)? + &fraction;
-    (!digits.is_empty()).then_some((10, digits, fraction.len() as i64 - exponent))
-}
-
-impl fmt::Display for Numeric {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Numeric::NegativeInfinity => f.write_str("-Infinity"),
-            Numeric::Finite(decimal) => decimal.fmt(f),
-            Numeric::Infinity => f.write_str("Infinity"),
-            Numeric::NaN => f.write_str("NaN"),
-        }
-    }
 }

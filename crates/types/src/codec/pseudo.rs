@@ -1,11 +1,15 @@
 //! `void`, and the types that only stand in for others in a signature.
 
 use super::{Codec, Input};
-use crate::{Env, Result, Type, Value, bail};
+use crate::bail;
+use crate::env::Env;
+use crate::error::Result;
+use crate::ty::Type;
+use crate::value::Value;
 
-pub(crate) struct Void;
+pub(super) struct VoidCodec;
 
-impl Codec for Void {
+impl Codec for VoidCodec {
     fn parse(&self, _: Type, _: &str, _: &dyn Env) -> Result<Value> {
         Ok("".into())
     }
@@ -23,9 +27,9 @@ impl Codec for Void {
     }
 }
 
-pub(crate) struct Placeholder;
+pub(super) struct PlaceholderCodec;
 
-impl Codec for Placeholder {
+impl Codec for PlaceholderCodec {
     fn parse(&self, ty: Type, _: &str, _: &dyn Env) -> Result<Value> {
         bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", ty.name())
     }

@@ -1,12 +1,17 @@
 //! Records, written `(1,"a b",)`. They cannot be read, because nothing gives their fields' types.
 
-use super::{Codec, Format, Input, is_space, send_int, send_sized};
-use crate::value::check_size;
-use crate::{Env, Result, Type, Value, bail};
+use super::{Codec, Format, Input, send_int, send_sized};
+use crate::ascii::is_space;
+use crate::bail;
+use crate::env::Env;
+use crate::error::Result;
+use crate::size::check_size;
+use crate::ty::Type;
+use crate::value::Value;
 
-pub(crate) struct Parentheses;
+pub(super) struct RecordCodec;
 
-impl Codec for Parentheses {
+impl Codec for RecordCodec {
     fn parse(&self, _: Type, _: &str, _: &dyn Env) -> Result<Value> {
         bail!(FEATURE_NOT_SUPPORTED, "input of anonymous composite types is not implemented")
     }

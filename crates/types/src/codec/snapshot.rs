@@ -1,25 +1,15 @@
 //! `pg_snapshot`, and its older twin `txid_snapshot`.
 
 use super::oid::xid8;
-use super::{Codec, Input, is_space, print_int};
-use crate::{Env, Error, Result, Type, Value, err};
-
-/// Which transactions had finished at some moment.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PgSnapshot {
-    /// All before this one had finished.
-    pub xmin: u64,
-    /// None from this one on had.
-    pub xmax: u64,
-    /// Those in between that had not, in rising order.
-    pub xip: Vec<u64>,
-}
+use super::{Codec, Input, print_int};
+use crate::ascii::is_space;
+use crate::env::Env;
+use crate::err;
+use crate::error::{Error, Result};
+use crate::ty::Type;
+use crate::value::{PgSnapshot, Value};
 
 impl PgSnapshot {
-    pub fn is_visible(&self, xid: u64) -> bool {
-        xid < self.xmin || (xid < self.xmax && self.xip.binary_search(&xid).is_err())
-    }
-
     fn checked(xmin: u64, xmax: u64, mut xip: Vec<u64>) -> Option<PgSnapshot> {
         xip.dedup();
         let is_valid = (1..=xmax).contains(&xmin)
@@ -42,9 +32,9 @@ impl PgSnapshot {
     }
 }
 
-pub(crate) struct Snapshot;
+pub(super) struct SnapshotCodec;
 
-impl Codec for Snapshot {
+impl Codec for SnapshotCodec {
     fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
         PgSnapshot::parse(text)
             .ok_or_else(|| Error::invalid_syntax(Type::PG_SNAPSHOT, text))?
@@ -67,7 +57,8 @@ impl Codec for Snapshot {
     fn receive(&self, _: Type, input: &mut Input, _: &dyn Env) -> Result<Value> {
         let count = input.i32()? as u32;
         let mut xid = || Ok(input.int(8)? as u64);
-        let (xmin, xmax) = (xid()?, xid()?);
+        let xmin = xid()?;
+        let xmax = xid()?;
         let xip = (0..count).map(|_| xid()).collect::<Result<_>>()?;
         let invalid = || err!(INVALID_BINARY_REPRESENTATION, "invalid external pg_snapshot data");
         PgSnapshot::checked(xmin, xmax, xip).ok_or_else(invalid)?.into_value()

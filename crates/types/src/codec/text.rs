@@ -3,8 +3,11 @@
 use std::iter::repeat_n;
 
 use super::{Codec, Input, TYPMOD_OFFSET, no_typmod, send_int, utf8};
-use crate::value::unpadded;
-use crate::{Env, Result, Type, Value, bail, err};
+use crate::env::Env;
+use crate::error::Result;
+use crate::ty::Type;
+use crate::value::{Value, unpadded};
+use crate::{bail, err};
 
 const NAME_BYTES_MAX: usize = 63;
 const LENGTH_MAX: i32 = 10 << 20;
@@ -24,9 +27,9 @@ pub(crate) fn split_chars(text: &str, count: usize) -> (&str, &str) {
     text.split_at(text.char_indices().nth(count).map_or(text.len(), |(at, _)| at))
 }
 
-pub(crate) struct Text;
+pub(super) struct TextCodec;
 
-impl Codec for Text {
+impl Codec for TextCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         Ok(string(ty, text))
     }
@@ -99,9 +102,9 @@ impl Codec for Text {
 }
 
 /// `"char"`: one byte, shown in octal unless it is ASCII.
-pub(crate) struct Byte;
+pub(super) struct ByteCodec;
 
-impl Codec for Byte {
+impl Codec for ByteCodec {
     fn parse(&self, _: Type, text: &str, _: &dyn Env) -> Result<Value> {
         Ok(Value::Int(match *text.as_bytes() {
             [b'\\', a @ b'0'..=b'7', b @ b'0'..=b'7', c @ b'0'..=b'7'] => octal(a, b, c).into(),

@@ -2,20 +2,25 @@
 
 use super::datetime::{format_precision, precision};
 use super::{Codec, Input, send_int};
-use crate::datetime::print::{self, Style};
-use crate::datetime::{Clock, DAY, HOUR, SECOND, parse, round_micros};
-use crate::{Env, Result, Type, Value, bail};
+use crate::bail;
+use crate::codec::datetime::parse;
+use crate::codec::datetime::print::{self, Style};
+use crate::datetime::{DAY, HOUR, SECOND, round_micros};
+use crate::env::Env;
+use crate::error::Result;
+use crate::ty::Type;
+use crate::value::{TimeOfDay, Value};
 
-pub(crate) struct Time;
+pub(super) struct TimeCodec;
 
-impl Codec for Time {
+impl Codec for TimeCodec {
     fn parse(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Value> {
         let (time, offset) = parse::time(ty, text, env)?;
-        Ok(Clock { time, offset }.to_value(ty))
+        Ok(TimeOfDay { time, offset }.to_value(ty))
     }
 
     fn print(&self, ty: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        let clock = Clock::of(ty, value)?;
+        let clock = TimeOfDay::of(ty, value)?;
         print::time(clock.time as u64, out);
         if ty == Type::TIMETZ {
             print::offset(clock.offset, Style::Sql, out);
@@ -32,11 +37,11 @@ impl Codec for Time {
         if offset.abs() >= 16 * HOUR {
             bail!(INVALID_TIME_ZONE_DISPLACEMENT_VALUE, "time zone displacement out of range");
         }
-        Ok(Clock { time, offset }.to_value(ty))
+        Ok(TimeOfDay { time, offset }.to_value(ty))
     }
 
     fn send(&self, ty: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        let clock = Clock::of(ty, value)?;
+        let clock = TimeOfDay::of(ty, value)?;
         send_int(clock.time, 8, out);
         if ty == Type::TIMETZ {
             send_int(-clock.offset / SECOND, 4, out);
@@ -53,7 +58,8 @@ impl Codec for Time {
     }
 
     fn apply_typmod(&self, ty: Type, value: Value, typmod: i32, _: bool) -> Result<Value> {
-        let clock = Clock::of(ty, &value)?;
-        Ok(Clock { time: round_micros(clock.time, typmod).unwrap_or(DAY), ..clock }.to_value(ty))
+        let clock = TimeOfDay::of(ty, &value)?;
+        Ok(TimeOfDay { time: round_micros(clock.time, typmod).unwrap_or(DAY), ..clock }
+            .to_value(ty))
     }
 }

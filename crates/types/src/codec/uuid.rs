@@ -1,11 +1,14 @@
 //! `uuid`.
 
 use super::{Codec, Input};
-use crate::{Env, Error, Result, Type, Value};
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::ty::Type;
+use crate::value::Value;
 
-pub(crate) struct Uuid;
+pub(super) struct UuidCodec;
 
-impl Codec for Uuid {
+impl Codec for UuidCodec {
     fn parse(&self, ty: Type, text: &str, _: &dyn Env) -> Result<Value> {
         read(text).map(Value::Uuid).ok_or_else(|| Error::invalid_syntax(ty, text))
     }

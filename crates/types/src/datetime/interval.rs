@@ -1,7 +1,8 @@
 //! Intervals and their arithmetic.
 
 use super::{DAY, SECOND, Unit};
-use crate::{Error, Result, bail, err};
+use crate::error::{Error, Result};
+use crate::{bail, err};
 
 /// Months, days and time are kept apart because no fixed number of one makes up the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,11 +87,12 @@ impl Interval {
         if !self.is_finite() || !other.is_finite() {
             return Interval::infinity((infinite_sign(self) + sign * infinite_sign(other)) as f64);
         }
-        let (a, b) = (self.parts(), other.parts());
+        let a = self.parts();
+        let b = other.parts();
         Interval::finite(a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2])
     }
 
-    /// The infinity with this sign. Without a sign there is none.
+    /// The infinity with this sign. A sign of zero or NaN is an error.
     fn infinity(sign: f64) -> Result<Interval> {
         match sign {
             ..0.0 => Ok(Interval::NEGATIVE_INFINITY),

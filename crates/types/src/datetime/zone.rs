@@ -10,7 +10,8 @@ use super::{
     Civil, DAY, ERA_DAYS, FUTURE, HOUR, Interval, MINUTE, PAST, SECOND, UNIX_DAY, add, timestamp,
     timestamp_out_of_range,
 };
-use crate::{Result, err};
+use crate::err;
+use crate::error::Result;
 
 /// The abbreviations that PostgreSQL knows by default, each with an offset in seconds or a zone.
 static ABBREVIATIONS: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
@@ -29,7 +30,8 @@ enum Rules {
         abbreviation: Arc<str>,
     },
     Changing(tz::TimeZone),
-    /// An abbreviation, which has the offset that it last had in a zone, or else first will.
+    /// An abbreviation. Its offset is the one that it last had in the zone, or else the first that
+    /// it will have.
     Abbreviated {
         zone: tz::TimeZone,
         abbreviation: Arc<str>,
@@ -70,7 +72,8 @@ impl TimeZone {
             let zone = tz::TimeZone::posix(&format!("{rule}{dates}")).ok()?;
             return Some(TimeZone(Rules::Changing(zone)));
         }
-        let (mut behind, mut units) = (0, [(HOUR, 167), (MINUTE, 59), (SECOND, 60)].into_iter());
+        let mut behind = 0;
+        let mut units = [(HOUR, 167), (MINUTE, 59), (SECOND, 60)].into_iter();
         for part in digits.split(':') {
             let (unit, most) = units.next()?;
             behind += unit * part.parse().ok().filter(|&n: &i64| n <= most)?;
@@ -85,7 +88,8 @@ impl TimeZone {
         found.ok_or_else(|| err!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))
     }
 
-    /// What an abbreviation means in a session with this zone, whose own use of it comes first.
+    /// What an abbreviation means in a session with this zone. The zone's own use of the
+    /// abbreviation comes first.
     pub(crate) fn abbreviated(&self, word: &str, near: i64) -> Option<TimeZone> {
         let word = word.to_ascii_uppercase();
         if let Rules::Changing(zone) = &self.0
@@ -137,8 +141,8 @@ impl TimeZone {
         }
     }
 
-    /// The offset when the clocks show this. Where a change of clocks skips or repeats the time,
-    /// PostgreSQL picks the later instant.
+    /// The offset when the clocks show a local time. Where a change of clocks skips or repeats that
+    /// time, PostgreSQL picks the later instant.
     pub(crate) fn offset_showing(&self, local: i64) -> i64 {
         let (Rules::Changing(zone) | Rules::Abbreviated { zone, .. }) = &self.0 else {
             return self.offset_at(local);
@@ -174,7 +178,8 @@ impl TimeZone {
         if self.0 == Rules::Utc || !interval.is_finite() {
             return add(instant, interval);
         }
-        let (none, Interval { months, days, micros }) = (Interval::default(), interval);
+        let none = Interval::default();
+        let Interval { months, days, micros } = interval;
         for part in [Interval { months, ..none }, Interval { days, ..none }] {
             if part != none {
                 instant = self.instant(add(self.local(instant), part)?)?;

@@ -7,8 +7,12 @@ use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 use super::text::{overlay_range, substring_range};
 use super::{Call, Registry};
 use crate::codec::bytea::{from_hex, hex_digits, unescape};
-use crate::value::check_size;
-use crate::{Error, Result, Type as T, Value, bail, err, utf8};
+use crate::codec::utf8;
+use crate::error::{Error, Result};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::Value;
+use crate::{bail, err};
 
 const BASE64_LINE: usize = 76;
 
@@ -68,7 +72,8 @@ fn concatenate(parts: &[&[u8]]) -> Result<Value> {
 }
 
 fn substring(call: &Call) -> Result<Value> {
-    let (bytes, range) = (call.bytes(0)?, substring_range(call)?);
+    let bytes = call.bytes(0)?;
+    let range = substring_range(call)?;
     Ok(bytes[range.start.min(bytes.len())..range.end.min(bytes.len())].into())
 }
 
@@ -83,7 +88,8 @@ fn position(call: &Call) -> Result<Value> {
 }
 
 fn trim(call: &Call, at_start: bool, at_end: bool) -> Result<Value> {
-    let (bytes, mut is_trimmed) = (call.bytes(0)?, [false; 256]);
+    let bytes = call.bytes(0)?;
+    let mut is_trimmed = [false; 256];
     call.bytes(1)?.iter().for_each(|&byte| is_trimmed[usize::from(byte)] = true);
     let is_trimmed = |byte: &&u8| is_trimmed[usize::from(**byte)];
     let bytes = &bytes[if at_start { bytes.iter().take_while(is_trimmed).count() } else { 0 }..];
@@ -91,9 +97,10 @@ fn trim(call: &Call, at_start: bool, at_end: bool) -> Result<Value> {
     Ok(bytes[..bytes.len() - dropped].into())
 }
 
-/// Checks the second argument, of which there are so many to a byte.
+/// Checks the second argument, an index of which there are `per_byte` to a byte.
 fn index(call: &Call, per_byte: i64) -> Result<usize> {
-    let (index, last) = (call.int(1)?, call.bytes(0)?.len() as i64 * per_byte - 1);
+    let index = call.int(1)?;
+    let last = call.bytes(0)?.len() as i64 * per_byte - 1;
     if !(0..=last).contains(&index) {
         bail!(ARRAY_SUBSCRIPT_ERROR, "index {index} out of valid range, 0..{last}");
     }
@@ -115,10 +122,11 @@ fn unrecognized(name: &str) -> Error {
 }
 
 fn encode(call: &Call) -> Result<Value> {
-    let (bytes, mut text) = (call.bytes(0)?, String::new());
+    let bytes = call.bytes(0)?;
+    let mut text = String::new();
     let encode_line: fn(&[u8], &mut String) = match call.str(1)?.to_ascii_lowercase().as_str() {
         "hex" => {
-            |line, text| text.extend(line.iter().flat_map(|&it| hex_digits(it).map(char::from)))
+            |line, text| text.extend(line.iter().flat_map(|&byte| hex_digits(byte).map(char::from)))
         }
         "base64" => |line, text| {
             BASE64.encode_string(line, text);

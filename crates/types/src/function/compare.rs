@@ -3,58 +3,12 @@
 use std::cmp::Ordering;
 
 use super::{Body, Call, Registry};
-use crate::datetime::{FUTURE, PAST, midnight};
-use crate::{Result, TimeZone, Type as T, Value, bail};
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, std::cmp::Eq, Hash, serde::Serialize, serde::Deserialize,
-)]
-pub enum Comparison {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-}
-
-use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
-
-impl Comparison {
-    #[inline]
-    pub fn holds(self, ordering: Ordering) -> bool {
-        match self {
-            Eq => ordering.is_eq(),
-            Ne => ordering.is_ne(),
-            Lt => ordering.is_lt(),
-            Le => ordering.is_le(),
-            Gt => ordering.is_gt(),
-            Ge => ordering.is_ge(),
-        }
-    }
-
-    /// The same test with its operands swapped: `a < b` is `b > a`.
-    pub fn flipped(self) -> Comparison {
-        match self {
-            Eq | Ne => self,
-            Lt => Gt,
-            Le => Ge,
-            Gt => Lt,
-            Ge => Le,
-        }
-    }
-
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Eq => "=",
-            Ne => "<>",
-            Lt => "<",
-            Le => "<=",
-            Gt => ">",
-            Ge => ">=",
-        }
-    }
-}
+use crate::bail;
+use crate::datetime::{FUTURE, PAST, TimeZone, midnight};
+use crate::error::Result;
+use crate::ty::Type as T;
+use crate::value::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
+use crate::value::{Comparison, Value};
 
 /// Any two types of one family compare by the order of their values.
 const FAMILIES: &[&[T]] = &[
@@ -140,7 +94,8 @@ fn compare_instants(call: &Call, comparison: Comparison) -> Result<Value> {
     Ok(comparison.holds(instant(0)?.cmp(&instant(1)?)).into())
 }
 
-/// Only now are the types of the fields known, so it is here that they are checked.
+/// Compares two records. The types of their fields are known only from the values, so they are
+/// checked here.
 fn compare_records(call: &Call, comparison: Comparison) -> Result<Value> {
     let (left, right) = (call.args[0].as_record()?, call.args[1].as_record()?);
     for (number, ((a, x), (b, y))) in (1..).zip(left.iter().zip(right.iter())) {

@@ -3,13 +3,17 @@
 use std::f64::consts::PI;
 
 use super::{Call, Registry};
+use crate::bail;
 use crate::codec::float::check;
-use crate::{Error, Result, Type as T, Value, bail};
+use crate::error::{Error, Result};
+use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     for ty in [T::FLOAT4, T::FLOAT8] {
         for other in [T::FLOAT4, T::FLOAT8] {
-            let (pair, result) = ([ty, other], if ty == other { ty } else { T::FLOAT8 });
+            let pair = [ty, other];
+            let result = if ty == other { ty } else { T::FLOAT8 };
             r.scalar("+", &pair, result, |c| arithmetic(c, |a, b| (a + b, true)));
             r.scalar("-", &pair, result, |c| arithmetic(c, |a, b| (a - b, true)));
             r.scalar("*", &pair, result, |c| arithmetic(c, |a, b| (a * b, a == 0.0 || b == 0.0)));

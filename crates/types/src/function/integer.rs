@@ -2,7 +2,9 @@
 
 use super::{Call, Registry};
 use crate::codec::integer::{fit_checked, wrap};
-use crate::{Error, Result, Type as T, Value};
+use crate::error::{Error, Result};
+use crate::ty::Type as T;
+use crate::value::Value;
 
 /// Narrowest first.
 const WIDTHS: [T; 3] = [T::INT2, T::INT4, T::INT8];
@@ -10,7 +12,8 @@ const WIDTHS: [T; 3] = [T::INT2, T::INT4, T::INT8];
 pub(super) fn register(r: &mut Registry) {
     for ty in WIDTHS {
         for other in WIDTHS {
-            let (pair, result) = ([ty, other], wider(ty, other));
+            let pair = [ty, other];
+            let result = wider(ty, other);
             r.scalar("+", &pair, result, |c| arithmetic(c, i64::checked_add));
             r.scalar("-", &pair, result, |c| arithmetic(c, i64::checked_sub));
             r.scalar("*", &pair, result, |c| arithmetic(c, i64::checked_mul));

@@ -1,10 +1,14 @@
 //! LIKE and ILIKE.
 
 use super::{Call, Registry};
-use crate::value::check_size;
-use crate::{Error, Result, Type as T, Value, err};
+use crate::err;
+use crate::error::{Error, Result};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::Value;
 
-/// A search longer than this is worth the cost of setting up a fast one, and of a check.
+/// A search longer than this is worth the cost of setting up a fast search, and of a check for
+/// cancellation.
 const LONG: usize = 64;
 
 pub(super) fn register(r: &mut Registry) {
@@ -28,11 +32,11 @@ fn ilike(call: &Call) -> Result<bool> {
     matches(&call.octets(0)?.to_ascii_lowercase(), &call.octets(1)?.to_ascii_lowercase(), call)
 }
 
-/// After a mismatch only the latest `%` takes more text. An earlier one never needs to: whatever
-/// it might take, the later one can take instead.
+/// After a mismatch only the latest `%` takes more text. An earlier `%` never needs to: whatever it
+/// might take, the latest can take instead.
 ///
-/// It takes all the text up to the next place where the characters after it are found. So the time
-/// is linear, unless there is a `_` or an escape among those characters.
+/// The `%` takes all the text up to the next place where the characters after it are found. So the
+/// time is linear, unless there is a `_` or an escape among those characters.
 fn matches(mut text: &[u8], mut pattern: &[u8], call: &Call) -> Result<bool> {
     let is_text = call.types[0] != T::BYTEA;
     let skip_one = |text: &[u8]| {

@@ -5,7 +5,11 @@ use std::f64::consts::PI;
 use super::{Call, Registry};
 use crate::codec::float::check;
 use crate::codec::integer::fit_checked;
-use crate::{Error, Numeric, Result, Type as T, Value, bail, err};
+use crate::error::{Error, Result};
+use crate::numeric::Numeric;
+use crate::ty::Type as T;
+use crate::value::Value;
+use crate::{bail, err};
 
 const DEGREE: f64 = PI / 180.0;
 
@@ -64,7 +68,8 @@ fn within(call: &Call, magnitude_max: f64, function: fn(f64) -> f64) -> Result<V
     if x.abs() > magnitude_max { Err(out_of_range()) } else { Ok(function(x).into()) }
 }
 
-/// Of an angle in degrees. Each piece is scaled so that multiples of 30 give exact results.
+/// The sine and the cosine of an angle in degrees. Each piece is scaled so that multiples of 30
+/// give exact results.
 fn sine_and_cosine(degrees: f64) -> (f64, f64) {
     let low_sine = |x: f64| (x * DEGREE).sin() / (30.0 * DEGREE).sin() / 2.0;
     let low_cosine =
@@ -83,7 +88,7 @@ fn ratio(degrees: f64, divide: fn((f64, f64)) -> f64) -> f64 {
     divide(sine_and_cosine(degrees)) / divide(sine_and_cosine(45.0)) + 0.0
 }
 
-/// In degrees, of a number from 0 to 1.
+/// The arcsine in degrees of a number from 0 to 1.
 fn arcsine(x: f64) -> f64 {
     if x <= 0.5 {
         x.asin() / 0.5_f64.asin() * 30.0
@@ -97,11 +102,14 @@ fn arccosine(x: f64) -> f64 {
 }
 
 fn bucket(call: &Call) -> Result<Value> {
-    let (x, first, last, count) = (&call.args[0], &call.args[1], &call.args[2], call.int(3)?);
-    let is_nan = |it: &Value| [f64::NAN.into(), Numeric::NaN.into()].contains(it);
-    let is_finite = |it: &Value| match it {
+    let x = &call.args[0];
+    let first = &call.args[1];
+    let last = &call.args[2];
+    let count = call.int(3)?;
+    let is_nan = |value: &Value| [f64::NAN.into(), Numeric::NaN.into()].contains(value);
+    let is_finite = |value: &Value| match value {
         Value::Float(x) => x.is_finite(),
-        _ => matches!(it, Value::Numeric(Numeric::Finite(_))),
+        _ => matches!(value, Value::Numeric(Numeric::Finite(_))),
     };
     let fault = match () {
         _ if count <= 0 => Some("count must be greater than zero"),
@@ -124,7 +132,7 @@ fn bucket(call: &Call) -> Result<Value> {
             Some(((count as f64 * fraction) as i64).min(count - 1))
         }
         _ => {
-            let from_first = |it: &Value| it.as_numeric()?.subtract(first.as_numeric()?);
+            let from_first = |value: &Value| value.as_numeric()?.subtract(first.as_numeric()?);
             from_first(x)?.multiply(&count.into())?.divide_whole(&from_first(last)?)?.to_i64()
         }
     };

@@ -4,10 +4,13 @@ use bigdecimal::RoundingMode;
 use bigdecimal::num_bigint::BigInt;
 
 use super::{Call, Registry};
-use crate::numeric::overflow;
-use crate::{Numeric, Result, Type as T, Value, bail};
+use crate::bail;
+use crate::error::Result;
+use crate::numeric::{Numeric, overflow};
+use crate::ty::Type as T;
+use crate::value::Value;
 
-/// The last whose factorial has few enough digits.
+/// The largest number whose factorial has few enough digits.
 const FACTORIAL_MAX: i64 = 32_177;
 
 pub(super) fn register(r: &mut Registry) {
@@ -81,7 +84,8 @@ fn least_scale(n: &Numeric) -> Option<i64> {
 }
 
 fn gcd(call: &Call) -> Result<Numeric> {
-    let (mut a, mut b) = (call.numeric(0)?.abs(), call.numeric(1)?.abs());
+    let mut a = call.numeric(0)?.abs();
+    let mut b = call.numeric(1)?.abs();
     let (Some(a_scale), Some(b_scale)) = (a.scale(), b.scale()) else { return Ok(Numeric::NaN) };
     while b.signum() != 0 {
         call.env.check()?;

@@ -5,7 +5,11 @@ use std::f64::consts::TAU;
 use bigdecimal::RoundingMode;
 
 use super::{Call, Registry};
-use crate::{Error, Numeric, Result, Type as T, Value, bail};
+use crate::bail;
+use crate::error::{Error, Result};
+use crate::numeric::Numeric;
+use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     r.scalar("random", &[], T::FLOAT8, |_| Ok(fastrand::f64().into())).volatile();

@@ -1,4 +1,5 @@
-//! Operators and functions that take a regular expression, and SIMILAR TO, which becomes one.
+//! Operators and functions that take a regular expression, and SIMILAR TO, which is rewritten as a
+//! regular expression.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,11 +7,13 @@ use std::sync::Arc;
 use super::like::escape_character;
 use super::text::length;
 use super::{Call, Registry, Rows};
-use crate::array::List;
 use crate::codec::text::split_chars;
+use crate::error::Result;
 use crate::regex::{Captures, Options, Regex};
-use crate::value::check_size;
-use crate::{Result, Type as T, Value, bail, err};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::{List, Value};
+use crate::{bail, err};
 
 pub(super) fn register(r: &mut Registry) {
     const S: T = T::TEXT;
@@ -45,7 +48,7 @@ pub(super) fn register(r: &mut Registry) {
         .defaults(&["1", "1", "0", "", "0"]);
     r.scalar("regexp_substr", &[S, S, N, N, S, N], S, |c| {
         Ok(nth_group(c, 4, "regexp_substr")?
-            .map(|span| c.str(0).map(|it| &it[span]))
+            .map(|span| c.str(0).map(|text| &text[span]))
             .transpose()?
             .into())
     })
@@ -69,7 +72,8 @@ fn is_match(call: &Call, ignores_case: bool) -> Result<bool> {
     Regex::cached(call.str(1)?, options)?.is_match(call.str(0)?, call.env)
 }
 
-/// The pattern, with the flags at this position, and whether they ask for every match.
+/// Compiles the pattern with the flags at position `flags`. Also returns whether they ask for every
+/// match.
 fn compile(call: &Call, flags: usize) -> Result<(Arc<Regex>, bool)> {
     let mut options = Options::default();
     for flag in call.str(flags)?.chars() {
@@ -100,7 +104,8 @@ fn matches<'a>(
     call: &Call<'a>,
     start: usize,
 ) -> Result<impl Iterator<Item = Result<(Range<usize>, Captures)>> + use<'a>> {
-    let (text, env) = (call.str(0)?, call.env);
+    let text = call.str(0)?;
+    let env = call.env;
     let skipped = split_chars(text, start - 1).0;
     let mut from = (length(skipped) as usize == start - 1).then_some(skipped.len());
     Ok(std::iter::from_fn(move || {
@@ -126,7 +131,7 @@ fn groups(text: &str, captures: &[Option<Range<usize>>]) -> impl Iterator<Item =
 fn first_match(call: &Call) -> Result<Value> {
     let text = call.str(0)?;
     let found = single(call, 2, "regexp_match")?.find(text, 0, call.env)?;
-    found.map_or(Ok(Value::Null), |it| Ok(List::of(groups(text, &it))?.into()))
+    found.map_or(Ok(Value::Null), |captures| Ok(List::of(groups(text, &captures))?.into()))
 }
 
 fn all_matches(call: &Call) -> Result<Rows> {
@@ -145,8 +150,10 @@ fn substring(call: &Call, pattern: &str) -> Result<Value> {
 }
 
 fn split(call: &Call, function: &str) -> Result<List> {
-    let (text, regex) = (call.str(0)?, single(call, 2, function)?);
-    let (mut parts, mut start) = (List::default(), 0);
+    let text = call.str(0)?;
+    let regex = single(call, 2, function)?;
+    let mut parts = List::default();
+    let mut start = 0;
     for found in matches(&regex, call, 1)? {
         let (separator, _) = found?;
         // An empty match separates nothing at either end, or right after another match.
@@ -159,17 +166,25 @@ fn split(call: &Call, function: &str) -> Result<List> {
 }
 
 fn count(call: &Call) -> Result<Value> {
-    let (start, regex) = (at_least(call, 2, 1, "start")?, single(call, 3, "regexp_count")?);
+    let start = at_least(call, 2, 1, "start")?;
+    let regex = single(call, 3, "regexp_count")?;
     matches(&regex, call, start)?.try_fold(0, |n, found| found.map(|_| n + 1)).map(Value::Int)
 }
 
-/// What the start, the number of a match, and after the flags the number of a group select.
+/// The span that the arguments select: they give the start, the number of a match, and after the
+/// flags the number of a group.
 fn nth_group(call: &Call, flags: usize, function: &str) -> Result<Option<Range<usize>>> {
     let (start, n) = (at_least(call, 2, 1, "start")?, at_least(call, 3, 1, "n")?);
-    let (group, regex) = (at_least(call, flags + 1, 0, "subexpr")?, single(call, flags, function)?);
+    let group = at_least(call, flags + 1, 0, "subexpr")?;
+    let regex = single(call, flags, function)?;
     let group = if regex.groups() == 0 && group == 1 { 0 } else { group };
-    let found = (1..).zip(matches(&regex, call, start)?).find(|it| it.0 == n || it.1.is_err());
-    Ok(found.map(|it| it.1).transpose()?.and_then(|(_, captures)| captures.get(group)?.clone()))
+    let found = (1..)
+        .zip(matches(&regex, call, start)?)
+        .find(|(number, found)| *number == n || found.is_err());
+    Ok(found
+        .map(|(_, found)| found)
+        .transpose()?
+        .and_then(|(_, captures)| captures.get(group)?.clone()))
 }
 
 fn position(call: &Call) -> Result<Value> {
@@ -181,7 +196,9 @@ fn position(call: &Call) -> Result<Value> {
         );
     };
     let span = nth_group(call, 5, "regexp_instr")?;
-    Ok(span.map_or(0, |it| length(&text[..if end == 1 { it.end } else { it.start }]) + 1).into())
+    Ok(span
+        .map_or(0, |span| length(&text[..if end == 1 { span.end } else { span.start }]) + 1)
+        .into())
 }
 
 fn replace(call: &Call) -> Result<Value> {
@@ -192,7 +209,8 @@ fn replace(call: &Call) -> Result<Value> {
         4 => (1, usize::from(!is_global)),
         _ => (at_least(call, 3, 1, "start")?, at_least(call, 4, 0, "n")?),
     };
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for (number, found) in (1..).zip(matches(&regex, call, start)?) {
         let (whole, captures) = found?;
         if wanted == 0 || number == wanted {
@@ -209,9 +227,10 @@ fn replace(call: &Call) -> Result<Value> {
 }
 
 /// Appends a replacement, in which `\1` is a group and `\&` the whole match.
-fn expand(mut template: &str, text: &str, captures: &Captures, out: &mut String) -> Result<()> {
-    let group = |n: u8| captures.get(usize::from(n)).cloned().flatten().map_or("", |it| &text[it]);
-    while let Some((before, after)) = template.split_once('\\') {
+fn expand(mut replacement: &str, text: &str, captures: &Captures, out: &mut String) -> Result<()> {
+    let group =
+        |n: u8| captures.get(usize::from(n)).cloned().flatten().map_or("", |span| &text[span]);
+    while let Some((before, after)) = replacement.split_once('\\') {
         let (piece, length) = match after.as_bytes() {
             [digit @ b'1'..=b'9', ..] => (group(digit - b'0'), 1),
             [b'&', ..] => (group(0), 1),
@@ -220,9 +239,9 @@ fn expand(mut template: &str, text: &str, captures: &Captures, out: &mut String)
         };
         check_size(out.len() + piece.len())?;
         out.extend([before, piece]);
-        template = &after[length..];
+        replacement = &after[length..];
     }
-    out.push_str(template);
+    out.push_str(replacement);
     check_size(out.len())
 }
 
@@ -232,7 +251,8 @@ fn similar(pattern: &str, escape: &str) -> Result<String> {
     let mut out = String::from("^(?:");
     let mut separators = ["){1,1}?(", "){1,1}(?:"].into_iter();
     // How deep in brackets this is, and where in `out` their members begin.
-    let (mut depth, mut members) = (0, 0);
+    let mut depth = 0;
+    let mut members = 0;
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
         match (c, depth) {

@@ -4,7 +4,11 @@ use std::cmp::Ordering;
 use std::iter::successors;
 
 use super::{Call, Registry, Rows};
-use crate::{Numeric, Result, Type as T, Value, bail};
+use crate::bail;
+use crate::error::Result;
+use crate::numeric::Numeric;
+use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     const NAME: &str = "generate_series";

@@ -2,8 +2,9 @@
 
 use super::{Body, Call, Function, Registry, Rows, functions};
 use crate::codec::array::element_type;
-use crate::codec::oid::{type_named, type_with_arguments};
-use crate::{Error, Result, SqlState, Type as T, Value};
+use crate::error::{Error, Result, SqlState};
+use crate::ty::{Type as T, type_with_arguments};
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     let current =
@@ -38,8 +39,9 @@ fn nulls(call: &Call) -> i64 {
 
 /// The arguments are the name of a variadic function, its fixed arguments, and an array of the rest.
 fn spread(call: &Call) -> Result<Value> {
-    let (name, last) = (call.str(0)?, call.args.len() - 1);
-    let function = functions(name).iter().find(|it| it.signature.variadic);
+    let name = call.str(0)?;
+    let last = call.args.len() - 1;
+    let function = functions(name).iter().find(|function| function.signature.variadic);
     let Some(&Function { body: Body::Scalar(body), strict, .. }) = function else {
         return Err(Error::unsupported(format_args!("a VARIADIC argument to {name}")));
     };
@@ -86,7 +88,7 @@ fn format_type(call: &Call) -> Result<Value> {
 }
 
 fn to_regtype(call: &Call) -> Result<Value> {
-    match type_named(call.str(0)?) {
+    match T::from_sql(call.str(0)?) {
         Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
         found => Ok(found?.oid().into()),
     }

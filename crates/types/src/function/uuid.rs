@@ -4,8 +4,11 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::SystemTime;
 
 use super::{Call, Registry};
+use crate::bail;
 use crate::datetime::{Civil, DAY, UNIX_DAY, from_system_time};
-use crate::{Error, Result, Type as T, Value, bail};
+use crate::error::{Error, Result};
+use crate::ty::Type as T;
+use crate::value::Value;
 
 const UNIX_EPOCH: i64 = UNIX_DAY * DAY;
 
@@ -21,7 +24,7 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("uuid_extract_timestamp", &[T::UUID], T::TIMESTAMPTZ, timestamp);
 }
 
-/// Applications use UUIDs as secrets, so these come from the operating system.
+/// Applications use UUIDs as secrets, so their bytes come from the operating system.
 fn random_bytes() -> Result<[u8; 16]> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
@@ -39,7 +42,8 @@ fn version(bytes: [u8; 16]) -> Option<u8> {
     (bytes[8] & 0xC0 == 0x80).then_some(bytes[6] >> 4)
 }
 
-/// Each call takes a later microsecond than the one before, so the results always rise.
+/// A UUID of version 7. Each call takes a later microsecond than the previous call, so the results
+/// always rise.
 fn time_ordered(call: &Call) -> Result<Value> {
     static LAST: AtomicI64 = AtomicI64::new(i64::MIN);
     let now = from_system_time(SystemTime::now());
@@ -48,7 +52,8 @@ fn time_ordered(call: &Call) -> Result<Value> {
     if let Some(shift) = call.optional(0, Value::as_interval)? {
         time = call.env.time_zone().add(time, shift)?;
     }
-    let Some(micros @ 0..) = time.checked_sub(UNIX_EPOCH).filter(|it| it / 1000 < 1 << 48) else {
+    let Some(micros @ 0..) = time.checked_sub(UNIX_EPOCH).filter(|micros| micros / 1000 < 1 << 48)
+    else {
         bail!(DATETIME_VALUE_OUT_OF_RANGE, "timestamp out of range for UUID version 7");
     };
     let mut bytes = random_bytes()?;

@@ -3,14 +3,16 @@
 
 use compact_str::CompactString;
 
-use super::{Kind, check_depth};
-use crate::{Error, Result, err};
+use crate::err;
+use crate::error::{Error, Result};
+use crate::value::JsonKind;
+use crate::value::jsonb::check_depth;
 
 pub(super) struct Parser<'a> {
     text: &'a str,
     /// The next token, which is empty at the end of the text.
     token: &'a str,
-    /// Where the next token starts, and where the one before it ended.
+    /// Where the next token starts, and where the previous token ended.
     start: usize,
     previous_end: usize,
     depth: usize,
@@ -48,7 +50,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The kind of the value that comes next.
-    pub fn kind(&self) -> Result<Kind> {
+    pub fn kind(&self) -> Result<JsonKind> {
         kind_of(self.token).ok_or_else(|| self.expected("JSON value"))
     }
 
@@ -113,14 +115,14 @@ impl<'a> Parser<'a> {
 }
 
 /// The kind of the value that starts with this valid token.
-pub(super) fn kind_of(token: &str) -> Option<Kind> {
+pub(super) fn kind_of(token: &str) -> Option<JsonKind> {
     Some(match token.as_bytes().first()? {
-        b'n' => Kind::Null,
-        b'"' => Kind::String,
-        b'-' | b'0'..=b'9' => Kind::Number,
-        b't' | b'f' => Kind::Boolean,
-        b'[' => Kind::Array,
-        b'{' => Kind::Object,
+        b'n' => JsonKind::Null,
+        b'"' => JsonKind::String,
+        b'-' | b'0'..=b'9' => JsonKind::Number,
+        b't' | b'f' => JsonKind::Boolean,
+        b'[' => JsonKind::Array,
+        b'{' => JsonKind::Object,
         _ => return None,
     })
 }

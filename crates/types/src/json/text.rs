@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use super::parser::{Parser, kind_of, unquote};
-use super::{Document, Item, Kind, position, quote};
-use crate::value::check_size;
-use crate::{Result, Value, bail};
+use super::{Document, Item, position, quote};
+use crate::bail;
+use crate::error::Result;
+use crate::size::check_size;
+use crate::value::{JsonKind, Value};
 
 /// What a key takes in a hash table that has room to grow.
 const KEY_BYTES: usize = 48;
@@ -40,10 +42,10 @@ impl<'a> JsonText<'a> {
         Parser::run(self.0, |parser| check(parser, &mut are_unique)).map(|()| are_unique)
     }
 
-    /// Looks at the outermost object only.
+    /// Fails if the outermost object has a key twice.
     pub fn require_unique_members(self) -> Result<()> {
         let mut keys = HashSet::new();
-        for member in self.items().filter(|_| self.kind() == Kind::Object) {
+        for member in self.items().filter(|_| self.kind() == JsonKind::Object) {
             if let Some(key) = keys.replace(member?.key) {
                 bail!(
                     DUPLICATE_JSON_OBJECT_KEY_VALUE,
@@ -65,15 +67,15 @@ impl<'a> JsonText<'a> {
 
 fn strip_nulls(parser: &mut Parser, in_arrays: bool, out: &mut String) -> Result<()> {
     let (open, close) = match parser.kind()? {
-        Kind::Array => ('[', ']'),
-        Kind::Object => ('{', '}'),
-        Kind::String => return unquote(parser.advance()?).map(|text| quote(&text, out)),
+        JsonKind::Array => ('[', ']'),
+        JsonKind::Object => ('{', '}'),
+        JsonKind::String => return unquote(parser.advance()?).map(|text| quote(&text, out)),
         _ => return parser.advance().map(|token| out.push_str(token)),
     };
     out.push(open);
     let start = out.len();
     parser.items(|parser, key| {
-        if parser.kind()? == Kind::Null && (key.is_some() || in_arrays) {
+        if parser.kind()? == JsonKind::Null && (key.is_some() || in_arrays) {
             return parser.advance().map(drop);
         }
         out.extend((out.len() > start).then_some(','));
@@ -92,8 +94,8 @@ impl<'a> Document<'a> for JsonText<'a> {
         Ok(JsonText(value.as_str()?.trim_ascii()))
     }
 
-    fn kind(self) -> Kind {
-        kind_of(self.0).unwrap_or(Kind::Null)
+    fn kind(self) -> JsonKind {
+        kind_of(self.0).unwrap_or(JsonKind::Null)
     }
 
     fn next_item(self, place: &mut usize) -> Result<Option<Item<Self>>> {
@@ -103,9 +105,9 @@ impl<'a> Document<'a> for JsonText<'a> {
         Ok(Some(Item { key, value: JsonText(value) }))
     }
 
-    /// Of members with one key, the last counts.
+    /// If several members have the key, the last wins.
     fn member(self, key: &str) -> Result<Option<Self>> {
-        if self.kind() != Kind::Object {
+        if self.kind() != JsonKind::Object {
             return Ok(None);
         }
         self.items().try_fold(None, |found, member| {
@@ -114,7 +116,7 @@ impl<'a> Document<'a> for JsonText<'a> {
     }
 
     fn element(self, index: i64) -> Result<Option<Self>> {
-        if self.kind() != Kind::Array {
+        if self.kind() != JsonKind::Array {
             return Ok(None);
         }
         let length = if index < 0 { self.count()? } else { usize::MAX };
@@ -128,8 +130,8 @@ impl<'a> Document<'a> for JsonText<'a> {
 
     fn to_text(self) -> Result<Value> {
         match self.kind() {
-            Kind::Null => Ok(Value::Null),
-            Kind::String => unquote(self.0).map(Value::Text),
+            JsonKind::Null => Ok(Value::Null),
+            JsonKind::String => unquote(self.0).map(Value::Text),
             _ => Ok(self.0.into()),
         }
     }

@@ -1,4 +1,4 @@
-//! Finite numbers. Everyday ones are held inline, so that their arithmetic allocates nothing.
+//! Finite numbers. Everyday numbers are held inline, so that their arithmetic allocates nothing.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -165,7 +165,7 @@ impl Wide {
         Some(Wide { unscaled, scale: self.scale.checked_add(other.scale)? })
     }
 
-    /// `places` is at least the scale of `self`.
+    /// Divides to `places` decimal places, which must be at least the scale of `self`.
     pub fn divide(self, other: Wide, places: i64) -> Option<Wide> {
         let dividend = self.shifted(places + i64::from(other.scale) - i64::from(self.scale))?;
         let unscaled = rounded_quotient(dividend, other.unscaled, RoundingMode::HalfUp)?;
@@ -182,7 +182,7 @@ impl Wide {
     }
 }
 
-/// Narrow factors need one instruction, and no check.
+/// Multiplies. Factors of 64 bits need one instruction, and no check.
 #[inline]
 fn product(a: i128, b: i128) -> Option<i128> {
     match (i64::try_from(a), i64::try_from(b)) {
@@ -192,7 +192,9 @@ fn product(a: i128, b: i128) -> Option<i128> {
 }
 
 fn rounded_quotient(a: i128, b: i128, mode: RoundingMode) -> Option<i128> {
-    let (quotient, remainder, sign) = (a.checked_div(b)?, a % b, a.signum() * b.signum());
+    let quotient = a.checked_div(b)?;
+    let remainder = a % b;
+    let sign = a.signum() * b.signum();
     let goes_outward = match mode {
         RoundingMode::HalfUp => 2 * remainder.unsigned_abs() >= b.unsigned_abs(),
         RoundingMode::Down => false,
@@ -219,7 +221,8 @@ impl Ord for Decimal {
 impl Decimal {
     fn cmp_aligned(&self, other: &Decimal) -> Ordering {
         let difference = || self.wide()?.aligned(other.wide()?, i128::checked_sub);
-        difference().map_or_else(|| self.big().cmp(&other.big()), |it| it.unscaled.cmp(&0))
+        difference()
+            .map_or_else(|| self.big().cmp(&other.big()), |difference| difference.unscaled.cmp(&0))
     }
 }
 
@@ -251,7 +254,8 @@ impl Hash for Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (sign, scale) = (if self.signum() < 0 { "-" } else { "" }, self.scale() as usize);
+        let sign = if self.signum() < 0 { "-" } else { "" };
+        let scale = self.scale() as usize;
         self.with_digits(|digits| match digits.split_at(digits.len().saturating_sub(scale)) {
             (whole, "") => write!(f, "{sign}{whole}"),
             ("", fraction) => write!(f, "{sign}0.{fraction:0>scale$}"),

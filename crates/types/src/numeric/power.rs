@@ -10,7 +10,8 @@ use bigdecimal::{BigDecimal, One, RoundingMode, Signed, ToPrimitive, Zero};
 
 use super::Numeric::{self, Finite, NegativeInfinity};
 use super::{INEXACT_SCALE_MAX, WHOLE_DIGITS_MAX, inexact_scale, overflow, quotient, scale};
-use crate::{Error, Result, bail};
+use crate::bail;
+use crate::error::{Error, Result};
 
 const SPARE_DIGITS: i64 = 25;
 /// The largest exponents that `exp` and `power` take to `e`.
@@ -61,7 +62,7 @@ impl Numeric {
         Numeric::new(quotient(&ln(x, working), &ln(base, working), places))
     }
 
-    /// The number if it is finite. It must not be zero or less.
+    /// Returns the number if it is finite, and fails if it is zero or less.
     fn logarithm_argument(&self) -> Result<Option<Cow<'_, BigDecimal>>> {
         match self {
             _ if self.signum() < 0 => {
@@ -77,7 +78,8 @@ impl Numeric {
         let (Finite(base), Finite(exponent)) = (self, other) else {
             return self.special_power(other);
         };
-        let (base, exponent) = (&*base.big(), &*exponent.big());
+        let base = &*base.big();
+        let exponent = &*exponent.big();
         self.check_power(other)?;
         let places_min = scale(base).max(scale(exponent));
         match exponent.to_i32().filter(|_| exponent.is_integer()) {
@@ -98,7 +100,7 @@ impl Numeric {
                 "zero raised to a negative power is undefined"
             );
         }
-        if self.signum() < 0 && matches!(exponent, Finite(it) if !it.big().is_integer()) {
+        if self.signum() < 0 && matches!(exponent, Finite(decimal) if !decimal.big().is_integer()) {
             bail!(
                 INVALID_ARGUMENT_FOR_POWER_FUNCTION,
                 "a negative number raised to a non-integer power yields a complex result"
@@ -116,7 +118,9 @@ impl Numeric {
             _ if *self == Numeric::NaN || *exponent == Numeric::NaN => Numeric::NaN,
             _ if self.abs() == one => one,
             _ if (self.abs() > one) != (exponent.signum() > 0) => 0.into(),
-            Finite(it) if self.signum() < 0 && !it.big().half().is_integer() => NegativeInfinity,
+            Finite(decimal) if self.signum() < 0 && !decimal.big().half().is_integer() => {
+                NegativeInfinity
+            }
             _ => Numeric::Infinity,
         })
     }
@@ -189,7 +193,7 @@ fn exponent(x: &BigDecimal) -> i64 {
     x.digits() as i64 - scale(x) - 1
 }
 
-/// Of the magnitude, which may be far outside the range of a float.
+/// The decimal logarithm of the magnitude, which may be far outside the range of a float.
 fn log10(x: &BigDecimal) -> f64 {
     let mantissa = BigDecimal::new(x.as_bigint_and_scale().0.abs(), x.digits() as i64 - 1);
     approximate(&mantissa).log10() + exponent(x) as f64
@@ -207,11 +211,13 @@ fn ln_exponent(x: &BigDecimal) -> i64 {
     }
 }
 
-/// To about `digits` significant digits: Taylor's series on a small part of `x`, squared back up.
+/// `e^x` to about `digits` significant digits: Taylor's series on a small part of `x`, squared back
+/// up.
 fn exp(x: &BigDecimal, digits: i64) -> BigDecimal {
     let halvings = (approximate(x).abs() + 1.0).log2() as u32 + 10;
     let small = quotient(x, &BigDecimal::from(1_u64 << halvings), digits);
-    let (mut sum, mut term) = (BigDecimal::one(), BigDecimal::one());
+    let mut sum = BigDecimal::one();
+    let mut term = BigDecimal::one();
     for n in 1.. {
         term = quotient(&(term * &small), &BigDecimal::from(n), digits);
         if term.is_zero() {
@@ -222,7 +228,8 @@ fn exp(x: &BigDecimal, digits: i64) -> BigDecimal {
     (0..halvings).fold(sum, |power, _| shortened(power.square(), digits))
 }
 
-/// To about `places` decimal places: a float's estimate, corrected by the series for `ln(1 - t)`.
+/// `ln(x)` to about `places` decimal places: a float's estimate, corrected by the series for `ln(1
+/// - t)`.
 fn ln(x: &BigDecimal, places: i64) -> BigDecimal {
     let mut sum = BigDecimal::new(((log10(x) / LOG10_E * 1e12) as i64).into(), 12);
     let t = (BigDecimal::one() - x * exp(&-&sum, places)).with_scale(places);

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::too_complex;
 use super::tree::{Anchor, Class, Length, Node};
-use crate::Result;
+use crate::error::Result;
 
 const PARTS_MAX: usize = 100_000;
 /// Each copy of a class has its own ranges, so a large one counts as several parts.
 const RANGES_PER_PART: usize = 16;
 
-/// Each goes on to the next step, unless it says otherwise.
+/// A step of the automaton. Each goes on to the next step, unless it says otherwise.
 pub(super) enum Step {
     Char(Class),
     Anchor(Anchor),
@@ -21,7 +21,7 @@ pub(super) enum Step {
         is_negated: bool,
         after: usize,
     },
-    /// Goes to the next step and also to this one.
+    /// Goes both to the next step and to the given step.
     Fork(usize),
     Jump(usize),
 }
@@ -36,10 +36,10 @@ pub(super) struct Part {
 }
 
 pub(super) enum Shape {
-    /// It has no group or back reference, so how it matches is of no interest.
+    /// The part has no group or back reference, so how it matches is of no interest.
     Plain,
     Group(usize, Box<Part>),
-    /// Its steps match whatever the group could, and the text is compared afterwards.
+    /// The part's steps match whatever the group could, and the text is compared afterwards.
     BackReference {
         group: usize,
         ignores_case: bool,
@@ -73,19 +73,20 @@ impl Automaton {
 #[derive(Default)]
 struct Builder {
     steps: Vec<Step>,
-    /// Counted repetition multiplies these, and each has only a few steps of its own.
+    /// How many parts have been made. Counted repetition multiplies them, and each has only a few
+    /// steps of its own.
     parts: usize,
     /// The steps of each group that has been laid out, by its number.
     groups: HashMap<usize, Range<usize>>,
 }
 
 fn is_dissected(node: &Node) -> bool {
-    node.any(&|it| matches!(it, Node::Group(Some(_), _) | Node::BackReference { .. }))
+    node.any(&|inner| matches!(inner, Node::Group(Some(_), _) | Node::BackReference { .. }))
 }
 
-/// Whether a part has no wish that goes against this one.
+/// Whether nothing in a node prefers another length than `length`.
 fn agrees(node: &Node, length: Option<Length>) -> bool {
-    let clashes = |it: &Node| it.prefers().is_some_and(|own| Some(own) != length);
+    let clashes = |node: &Node| node.prefers().is_some_and(|own| Some(own) != length);
     !node.any(&clashes)
 }
 
@@ -102,7 +103,10 @@ impl Builder {
             Shape::Group(number, body) => *number..body.groups.end.max(number + 1),
             Shape::Repeat { body, .. } => body.groups.clone(),
             Shape::Sequence(parts) | Shape::Choice(parts) => {
-                let all = parts.iter().map(|it| it.groups.clone()).filter(|it| !it.is_empty());
+                let all = parts
+                    .iter()
+                    .map(|part| part.groups.clone())
+                    .filter(|groups| !groups.is_empty());
                 all.reduce(|first, last| first.start..last.end).unwrap_or(0..0)
             }
         };
@@ -178,7 +182,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Plain items that want the same length are matched as one.
+    /// Lays out a sequence. Neighbouring plain items that prefer the same length become one part.
     fn sequence(&mut self, items: &[Node]) -> Result<Vec<Part>> {
         let mut parts = Vec::new();
         let mut run: Option<(usize, Option<Length>)> = None;
@@ -189,7 +193,9 @@ impl Builder {
                 self.part(item)?;
                 run = Some((start, prefers));
             } else {
-                parts.extend(run.take().map(|(start, it)| self.finish(start, it, Shape::Plain)));
+                parts.extend(
+                    run.take().map(|(start, prefers)| self.finish(start, prefers, Shape::Plain)),
+                );
                 parts.push(self.part(item)?);
             }
         }
@@ -222,10 +228,11 @@ impl Builder {
             self.copies(body, min, max)?;
             return Ok(Shape::BackReference { group, ignores_case, min, max });
         }
-        // Only the last round captures, so if there must be one the others need no dividing.
+        // Only the last round captures. So if there must be a round, the rounds before the last
+        // need no dividing.
         if min > 0
             && is_dissected(body)
-            && !body.any(&|it| matches!(it, Node::BackReference { .. }))
+            && !body.any(&|inner| matches!(inner, Node::BackReference { .. }))
         {
             self.copies(body, min - 1, max.map(|max| max - 1))?;
             let others = self.finish(start, prefers, Shape::Plain);
@@ -237,7 +244,8 @@ impl Builder {
 
     /// Lays out the rounds of a repetition, and returns the last.
     fn copies(&mut self, body: &Node, min: u32, max: Option<u32>) -> Result<Option<Part>> {
-        let (mut last, mut forks) = (None, Vec::new());
+        let mut last = None;
+        let mut forks = Vec::new();
         for round in 0..max.unwrap_or(min + 1) {
             forks.extend((round >= min).then(|| self.push(Step::Fork(0))));
             last = Some(self.part(body)?);

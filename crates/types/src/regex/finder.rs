@@ -10,19 +10,21 @@ use regex_automata::nfa::thompson;
 use regex_automata::{Anchored, Input, MatchKind};
 
 use super::too_complex;
-use crate::{Env, Result};
+use crate::env::Env;
+use crate::error::Result;
 
 /// How many steps of the automaton are taken between checks for cancellation, at most.
 const WORK_PER_CHECK: usize = 1 << 22;
 
 pub(super) struct Finder {
     quick: regex::Regex,
-    /// A power of two.
+    /// How many bytes are fed between checks for cancellation. It is a power of two.
     bytes_per_check: usize,
     automata: OnceLock<Option<Box<Automata>>>,
 }
 
-/// One finds the end of the first match, and the other goes back from there to its start.
+/// Two automata: the first finds the end of the first match, and the second goes back from there to
+/// its start.
 type Automata = [(DFA, Mutex<Cache>); 2];
 
 impl Finder {
@@ -50,7 +52,7 @@ impl Finder {
         self.search(Direction::Backward, &input.range(from..end).anchored(Anchored::Yes), env)
     }
 
-    /// Returns the last place at which the automaton for a direction has matched.
+    /// Returns the last position at which the automaton for a direction has matched.
     fn search(&self, direction: Direction, input: &Input, env: &dyn Env) -> Result<Option<usize>> {
         let automata = self.automata.get_or_init(|| build(self.quick.as_str()));
         let (automaton, cache) = &automata.as_ref().ok_or_else(too_complex)?[direction as usize];
@@ -59,13 +61,14 @@ impl Finder {
             Direction::Forward => automaton.start_state_forward(cache, input),
             Direction::Backward => automaton.start_state_reverse(cache, input),
         };
-        let (mut state, mut found) = (start.map_err(|_| too_complex())?, None);
+        let mut state = start.map_err(|_| too_complex())?;
+        let mut found = None;
         // A match shows one byte late, so the byte beyond the span is fed too.
         for count in 0..=input.get_span().len() {
             if count & (self.bytes_per_check - 1) == 0 {
                 env.check()?;
             }
-            let (place, next) = match direction {
+            let (position, next) = match direction {
                 Direction::Forward => (input.start() + count, Some(input.start() + count)),
                 Direction::Backward => (input.end() - count, (input.end() - count).checked_sub(1)),
             };
@@ -75,7 +78,7 @@ impl Finder {
             };
             state = next.map_err(|_| too_complex())?;
             if state.is_match() {
-                found = Some(place);
+                found = Some(position);
             }
             if state.is_dead() || (found.is_some() && input.get_earliest()) {
                 break;

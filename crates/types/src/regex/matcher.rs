@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use super::Captures;
 use super::automaton::{Automaton, Part, Shape, Step};
-use super::places::Places;
+use super::positions::Positions;
 use super::tree::Length;
-use crate::value::check_size;
-use crate::{Env, Result};
+use crate::env::Env;
+use crate::error::Result;
+use crate::size::check_size;
 
 /// How many steps are taken between checks for cancellation.
 const WORK_PER_CHECK: usize = 1 << 16;
@@ -24,7 +25,7 @@ pub(super) struct Matcher<'a> {
     work: usize,
 }
 
-/// Which of the places at which some steps have matched are wanted.
+/// Which of the positions at which some steps have matched are wanted.
 #[derive(Clone, Copy, PartialEq)]
 enum Ends {
     First,
@@ -32,12 +33,12 @@ enum Ends {
     All,
 }
 
-/// Where a part of a longer match starts, and the places at which it might yet end.
+/// Where a part of a longer match starts, and the positions at which it might yet end.
 struct Attempt {
     start: usize,
-    ends: Places,
+    ends: Positions,
     prefers: Length,
-    /// What it takes, with the attempts that led to it.
+    /// The memory of this attempt and of the attempts that led to it.
     bytes: usize,
 }
 
@@ -49,13 +50,14 @@ impl Attempt {
 
 impl<'a> Matcher<'a> {
     pub fn new(automaton: &'a Automaton, groups: usize, text: &'a str, env: &'a dyn Env) -> Self {
-        let (captures, reached) = (vec![None; groups + 1], vec![0; automaton.steps.len()]);
+        let captures = vec![None; groups + 1];
+        let reached = vec![0; automaton.steps.len()];
         Matcher { automaton, text, env, captures, reached, rounds: 0, work: 0 }
     }
 
     pub fn match_at(&mut self, start: usize) -> Result<Option<Captures>> {
         let whole = &self.automaton.whole;
-        // The best end comes cheaply, and only a back reference can make it the wrong one.
+        // The best end is cheap to find, and only a back reference can make it wrong.
         let best = if whole.prefers == Length::Shortest { Ends::First } else { Ends::Last };
         let others = self.automaton.has_back_references.then_some(Ends::All);
         for wanted in [best].into_iter().chain(others) {
@@ -73,13 +75,18 @@ impl<'a> Matcher<'a> {
         Ok(None)
     }
 
-    /// The first place at which a match ends that starts at `from` or later.
+    /// The first position at which a match ends that starts at `from` or later.
     pub fn first_end(&mut self, from: usize) -> Result<Option<usize>> {
         Ok(self.run(&self.automaton.whole.steps, from..self.text.len(), Ends::First, true)?.last())
     }
 
-    /// The places in `span` at which these steps, begun at its start, have matched.
-    fn ends(&mut self, steps: &Range<usize>, span: Range<usize>, wanted: Ends) -> Result<Places> {
+    /// The positions in `span` at which these steps, begun at its start, have matched.
+    fn ends(
+        &mut self,
+        steps: &Range<usize>,
+        span: Range<usize>,
+        wanted: Ends,
+    ) -> Result<Positions> {
         self.run(steps, span, wanted, false)
     }
 
@@ -90,12 +97,15 @@ impl<'a> Matcher<'a> {
         span: Range<usize>,
         wanted: Ends,
         floats: bool,
-    ) -> Result<Places> {
-        let (mut ends, mut pending, mut next) = (Places::default(), vec![steps.start], Vec::new());
+    ) -> Result<Positions> {
+        let mut ends = Positions::default();
+        let mut pending = vec![steps.start];
+        let mut next = Vec::new();
         let mut at = span.start;
         loop {
             self.rounds += 1;
-            let (round, c) = (self.rounds, self.text[at..span.end].chars().next());
+            let round = self.rounds;
+            let c = self.text[at..span.end].chars().next();
             while let Some(step) = pending.pop() {
                 self.work += 1;
                 if self.work.is_multiple_of(WORK_PER_CHECK) {
@@ -187,8 +197,9 @@ impl<'a> Matcher<'a> {
                 if earlier.is_empty() {
                     return Ok(text.is_empty());
                 }
-                let same =
-                    |it: &[u8]| it == earlier || (ignores_case && it.eq_ignore_ascii_case(earlier));
+                let same = |round: &[u8]| {
+                    round == earlier || (ignores_case && round.eq_ignore_ascii_case(earlier))
+                };
                 let rounds = (text.len() / earlier.len()) as u32;
                 Ok((min..=max.unwrap_or(u32::MAX)).contains(&rounds)
                     && text.chunks(earlier.len()).all(same))
@@ -209,7 +220,8 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Each part takes the length that it likes best, of those that let the others match the rest.
+    /// Divides a span among the parts of a sequence. Each part takes the length that it prefers,
+    /// among the lengths that let the later parts match the rest.
     fn divide_sequence(
         &mut self,
         parts: &[Part],
@@ -233,7 +245,8 @@ impl<'a> Matcher<'a> {
         Ok(false)
     }
 
-    /// Likewise for the rounds of a repetition. The groups keep what the last round gave them.
+    /// Divides a span among the rounds of a repetition in the same way. The groups keep what the
+    /// last round gave them.
     fn divide_rounds(
         &mut self,
         body: &Part,

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::tree::{Anchor, Class, Length, Node};
 use super::{Options, invalid, too_complex};
-use crate::codec::is_space;
-use crate::{Error, Result};
+use crate::ascii::is_space;
+use crate::error::{Error, Result};
 
 const REPEAT_MAX: u32 = 255;
 /// The tree is walked by recursion.
@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         self.eat("***:");
-        if self.rest.strip_prefix("(?").is_some_and(|it| it.starts_with(char::is_alphabetic)) {
+        if self.rest.strip_prefix("(?").is_some_and(|rest| rest.starts_with(char::is_alphabetic)) {
             let invalid = || invalid("invalid embedded option");
             for flag in self.take_until(")").ok_or_else(invalid)?[2..].chars() {
                 self.options.set(flag)?.then_some(()).ok_or_else(invalid)?;
@@ -308,7 +308,8 @@ impl<'a> Parser<'a> {
 
     fn class(&self, mut ranges: Ranges, is_negated: bool) -> Node {
         if self.options.ignores_case {
-            let letters = ranges.iter().flat_map(|it| *it.start().max(&'A')..=*it.end().min(&'z'));
+            let letters =
+                ranges.iter().flat_map(|range| *range.start().max(&'A')..=*range.end().min(&'z'));
             let letters = letters.filter(char::is_ascii_alphabetic);
             let mut others: Vec<_> = letters.map(|c| char::from(c as u8 ^ 0x20)).collect();
             others.sort_unstable();
@@ -320,7 +321,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// The ranges are in rising order.
+/// The ranges of a class such as `alpha`, in rising order.
 fn named_class(name: &str) -> Result<Ranges> {
     let bounds = match name {
         "alnum" => "09AZaz",
@@ -343,7 +344,7 @@ fn named_class(name: &str) -> Result<Ranges> {
     Ok(bounds.chunks(2).map(|pair| pair[0]..=pair[1]).collect())
 }
 
-/// Of rising ranges of ASCII characters.
+/// The complement of rising ranges of ASCII characters.
 fn complement(ranges: Ranges) -> Ranges {
     let starts = ranges.iter().map(|range| char::from(*range.end() as u8 + 1));
     let ends = ranges.iter().map(|range| char::from(*range.start() as u8 - 1));

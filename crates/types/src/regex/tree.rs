@@ -62,7 +62,8 @@ impl Class {
 
 impl Anchor {
     pub fn holds(self, text: &[u8], at: usize) -> bool {
-        let (before, after) = (text[..at].last(), text.get(at));
+        let before = text[..at].last();
+        let after = text.get(at);
         let in_word =
             |byte: Option<&u8>| byte.is_some_and(|&b| b.is_ascii_alphanumeric() || b == b'_');
         match self {
@@ -79,7 +80,7 @@ impl Anchor {
 }
 
 impl Node {
-    /// That of the first part that has one.
+    /// The length that the node prefers: that of its first part with a preference.
     pub fn prefers(&self) -> Option<Length> {
         match self {
             Node::Choice(_) => Some(Length::Longest),
@@ -95,7 +96,9 @@ impl Node {
     pub fn any(&self, test: &impl Fn(&Node) -> bool) -> bool {
         test(self)
             || match self {
-                Node::Sequence(items) | Node::Choice(items) => items.iter().any(|it| it.any(test)),
+                Node::Sequence(items) | Node::Choice(items) => {
+                    items.iter().any(|item| item.any(test))
+                }
                 Node::Repeat { max: Some(0), .. } => false,
                 Node::Repeat { body, .. } | Node::Group(_, body) => body.any(test),
                 _ => false,
@@ -106,7 +109,7 @@ impl Node {
     pub fn translate(&self, out: &mut String) -> Option<()> {
         match self {
             Node::Look { .. } | Node::BackReference { .. } => return None,
-            // The crate finds this one inside a character, too.
+            // The crate would also match this anchor inside a character.
             Node::Anchor(Anchor::NotWordEdge) => return None,
             Node::Anchor(anchor) => out.push_str(
                 [r"\A", r"\z", "(?m:^)", "(?m:$)", r"(?-u:\<)", r"(?-u:\>)", r"(?-u:\b)"]

@@ -86,7 +86,9 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
         }
         Type::TIME => rng.i64(0..=86_400_000_000).into(),
         Type::TIMETZ => {
-            let (hour, micros, offset) = (rng.u8(..24), integer(rng, 20).abs(), rng.i8(-15..16));
+            let hour = rng.u8(..24);
+            let micros = integer(rng, 20).abs();
+            let offset = rng.i8(-15..16);
             parse(&format!("{hour}:30:00.{micros:06}{offset:+}:{}", 15 * rng.u8(..4)))
         }
         Type::UUID => Value::Uuid((rng.u128(..) >> rng.u32(..128)).to_be_bytes()),
@@ -153,7 +155,8 @@ fn text_and_binary_forms_read_back() {
     let mut rng = Rng::with_seed(2);
     for ty in column_types() {
         for format in [Format::Text, Format::Binary].repeat(200) {
-            let (written, mut bytes) = (value(&mut rng, ty), Vec::new());
+            let written = value(&mut rng, ty);
+            let mut bytes = Vec::new();
             ty.write(&written, format, &SESSION, &mut bytes).unwrap();
             assert_same(&ty.read(&bytes, format, &SESSION).unwrap(), &written);
         }

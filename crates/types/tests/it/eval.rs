@@ -106,7 +106,8 @@ impl<'a> Parser<'a> {
             self.eat(",");
         }
         if name.ends_with("send") {
-            let (Column(ty, values), mut bytes) = (&arguments[0], Vec::new());
+            let Column(ty, values) = &arguments[0];
+            let mut bytes = Vec::new();
             ty.write(&values[0], Format::Binary, &SESSION, &mut bytes)?;
             return Ok(Column(Type::BYTEA, vec![bytes.into()]));
         }

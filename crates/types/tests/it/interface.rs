@@ -84,7 +84,8 @@ fn like_takes_neither_deep_recursion_nor_exponential_time() {
 #[test]
 fn stored_forms_do_not_change() {
     let values = [Value::Null, true.into(), 5.into(), (-300).into(), "ab".into()];
-    let (mut stored, mut keys) = (Vec::new(), Vec::new());
+    let mut stored = Vec::new();
+    let mut keys = Vec::new();
     row::encode(&values, &mut stored);
     values.iter().for_each(|value| key::encode(value, key::Order::ASCENDING, &mut keys));
     assert_eq!(stored, [0, 2, 69, 49, 0xD4, 0xFE, 130, b'a', b'b']);

@@ -1,6 +1,7 @@
 //! Tests of the crate through its public API.
 
 mod cases;
+mod defined;
 mod encodings;
 mod eval;
 mod interface;

@@ -20,7 +20,7 @@ pub struct Console {
 /// What the running statement has produced.
 enum Pending {
     Nothing,
-    /// Kept until the last row, which may be the widest.
+    /// Rows are kept until the last has come, since it may be the widest.
     Rows(Table),
     CopyData,
 }
@@ -30,7 +30,7 @@ impl Console {
         Self { input, interrupt, output: BufWriter::new(io::stdout()), result: Pending::Nothing }
     }
 
-    /// Ends a run of statements, and forgets the rows of one that failed.
+    /// Ends a run of statements, and forgets the rows of a statement that failed.
     pub fn flush(&mut self) -> Result<()> {
         self.result = Pending::Nothing;
         written(self.output.flush())
@@ -39,7 +39,8 @@ impl Console {
 
 impl Client for Console {
     fn columns(&mut self, columns: &[Column]) -> Result<()> {
-        let headings = columns.iter().map(|it| (it.name.clone(), it.ty.category() == 'N'));
+        let headings =
+            columns.iter().map(|column| (column.name.clone(), column.ty.category() == 'N'));
         self.result = Pending::Rows(Table::new(headings));
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Ctrl-C: it cancels the running statement, and is remembered so that no further one starts.
+//! Ctrl-C cancels the running statement, and is remembered so that no further statement starts.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

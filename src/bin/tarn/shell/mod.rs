@@ -15,12 +15,12 @@ use tarn_types::{Error, Result, Severity, err, utf8};
 use self::console::Console;
 use self::input::{Input, Line};
 use self::interrupt::Interrupt;
-use crate::{Folder, report};
+use crate::{FolderArguments, report};
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    folder: Folder,
+    folder: FolderArguments,
     /// The database within the folder
     #[arg(short, long, value_name = "NAME", default_value = "postgres")]
     database: String,
@@ -57,7 +57,7 @@ struct Shell {
 }
 
 impl Shell {
-    /// At a terminal an error is reported and the shell goes on. A script ends with it.
+    /// At a terminal an error is reported and the shell goes on. A script ends at its first error.
     fn read_and_execute(&mut self, database: &str) -> Result<()> {
         let mut splitter = Splitter::default();
         loop {

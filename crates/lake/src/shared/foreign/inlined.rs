@@ -4,11 +4,11 @@ use serde::Deserialize;
 use tarn_types::{Neutral, Type, quote_identifier};
 use tokio_postgres::types::Type as ServerType;
 
-use super::{LIFE, Reader};
-use crate::catalog::{CatalogId, Column, Inlined, Life, SnapshotId};
-use crate::lake_type::LakeType;
-use crate::literal::from_ducklake;
-use crate::shared::server::Failure;
+use super::{ForeignReader, LIFE};
+use crate::catalog::literal::from_ducklake;
+use crate::catalog::records::{CatalogId, ColumnVersion, InlinedRows, Lifespan, SnapshotId};
+use crate::parquet::lake_type::LakeType;
+use crate::shared::failure::ServerFailure;
 
 #[derive(Deserialize)]
 struct InlinedTable {
@@ -20,12 +20,12 @@ struct InlinedTable {
 
 #[derive(Deserialize)]
 struct InlinedRow {
-    life: Life,
+    life: Lifespan,
     texts: Vec<Option<String>>,
 }
 
-impl Reader<'_> {
-    pub(super) async fn inlined_rows(&mut self) -> Result<(), Failure> {
+impl ForeignReader<'_> {
+    pub(super) async fn inlined_rows(&mut self) -> Result<(), ServerFailure> {
         let query = "SELECT *, (SELECT max(begin_snapshot) FROM ducklake_schema_versions v
                 WHERE v.table_id = i.table_id AND v.schema_version <= i.schema_version) AS since
             FROM ducklake_inlined_data_tables i WHERE to_regclass(quote_ident(table_name)) IS NOT NULL";
@@ -51,7 +51,7 @@ impl Reader<'_> {
             for InlinedRow { life, texts } in given {
                 let values = texts.into_iter().zip(stored).zip(&columns);
                 let values = values.map(|((text, stored), column)| match text {
-                    Some(text) => understood(text, stored.type_(), column).map(Some),
+                    Some(text) => from_server_text(text, stored.type_(), column).map(Some),
                     None => Some(None),
                 });
                 match values.collect::<Option<Vec<_>>>().filter(|_| stored.len() == columns.len()) {
@@ -64,7 +64,7 @@ impl Reader<'_> {
             stats.rows += rows.iter().filter(|(life, _)| life.end.is_none()).count() as u64;
             let columns = columns.into_iter().map(|column| (column.id, column.sql)).collect();
             let inlined =
-                Inlined { table: history.oid, version: table.schema_version, columns, rows };
+                InlinedRows { table: history.oid, version: table.schema_version, columns, rows };
             self.put(&inlined)?;
         }
         Ok(())
@@ -72,11 +72,11 @@ impl Reader<'_> {
 }
 
 /// Takes the server's text of a value, and returns Tarn's.
-fn understood(text: String, stored: &ServerType, column: &Column) -> Option<String> {
+fn from_server_text(text: String, stored: &ServerType, column: &ColumnVersion) -> Option<String> {
     match column.lake {
         _ if *stored != ServerType::BYTEA => from_ducklake(&text, column.lake),
         LakeType::Blob => Some(text),
-        // Strings are kept as bytes, since they may have a NUL.
+        // DuckDB keeps strings as bytes, since they may have a NUL.
         _ => String::from_utf8(Type::BYTEA.parse(&text, &Neutral).ok()?.as_bytes().ok()?.to_vec())
             .ok(),
     }

@@ -1,7 +1,7 @@
 //! Reading the catalog of a lake that another program writes, as Tarn's own records.
 //!
-//! It is read whole whenever it has changed. What Tarn cannot read of a table is noted as a
-//! *refusal*, so that table gives an error and the others still work.
+//! The catalog is read whole whenever it has changed. What Tarn cannot read of a table is noted as
+//! a *refusal*, so that this table gives an error and the others still work.
 
 mod inlined;
 
@@ -10,19 +10,25 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tarn_sql::lake::{Oid, SHARED_OIDS};
+use tarn_catalog::{Oid, SHARED_OIDS};
 use tarn_types::{Error, Neutral, Result, err};
 use tokio_postgres::IsolationLevel::RepeatableRead;
 use tokio_postgres::{Client, Transaction};
 use uuid::Uuid;
 
-use super::server::Failure;
-use crate::catalog::{self, *};
-use crate::definition;
-use crate::file::{Checksums, ColumnStats};
-use crate::folders::{DEFAULT_STORAGE, is_absolute};
-use crate::lake_type::LakeType;
-use crate::literal::from_ducklake;
+use super::failure::ServerFailure;
+use crate::catalog::definition;
+use crate::catalog::folders::DEFAULT_STORAGE;
+use crate::catalog::key::{self, Entries, Record};
+use crate::catalog::literal::from_ducklake;
+use crate::catalog::records::{
+    CatalogId, ColumnId, ColumnVersion, DataFile, DeleteFile, EndedFile, FileId, Lifespan, Mirror,
+    Schema, Snapshot, SnapshotId, StoredFile, TableHistory, TableName, TableStats,
+};
+use crate::parquet::bounds::ColumnStats;
+use crate::parquet::lake_type::LakeType;
+use crate::storage::checksums::Checksums;
+use crate::storage::location::is_absolute;
 
 const VERSION: &str = "1.0";
 /// Rises when the same catalog would give other records, so that every mirror is made again.
@@ -30,7 +36,7 @@ const EDITION: u64 = 1;
 const COLUMN_ID_MAX: u64 = 9_999;
 const POSITION: &str = "SELECT max(snapshot_id), count(*) FROM ducklake_snapshot";
 
-/// Defines what is used of the rows of a query.
+/// Defines structs for the columns that Tarn uses of DuckLake's tables.
 macro_rules! rows {
     ($($name:ident { $($field:ident: $ty:ty),+ })+) => {$(
         #[derive(Deserialize)]
@@ -40,14 +46,14 @@ macro_rules! rows {
 
 rows! {
 Setting { key: String, value: String }
-SchemaRow { schema_id: CatalogId, schema_uuid: Uuid, schema_name: String, life: Life, path: Option<String>,
+SchemaRow { schema_id: CatalogId, schema_uuid: Uuid, schema_name: String, life: Lifespan, path: Option<String>,
     path_is_relative: Option<bool> }
-TableRow { table_id: CatalogId, table_uuid: Uuid, schema_id: CatalogId, table_name: String, life: Life, path: Option<String>,
+TableRow { table_id: CatalogId, table_uuid: Uuid, schema_id: CatalogId, table_name: String, life: Lifespan, path: Option<String>,
     path_is_relative: Option<bool> }
 ColumnRow { table_id: CatalogId, column_id: ColumnId, column_name: String, column_type: String,
-    initial_default: Option<String>, nulls_allowed: bool, column_order: Option<u64>, life: Life }
+    initial_default: Option<String>, nulls_allowed: bool, column_order: Option<u64>, life: Lifespan }
 FileRow { id: FileId, data_file_id: FileId, table_id: CatalogId, path: String, format: String, rows: u64,
-    path_is_relative: Option<bool>, file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, life: Life }
+    path_is_relative: Option<bool>, file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, life: Lifespan }
 StatsRow { data_file_id: FileId, column_id: ColumnId, null_count: Option<u64>, min_value: Option<String>, max_value: Option<String> }
 NameRow { mapping_id: u64, source_name: String, target_field_id: ColumnId, is_partition: Option<bool> }
 DeletesTable { relname: String }
@@ -56,18 +62,18 @@ DeleteRow { file_id: FileId, row_id: u32, begin_snapshot: SnapshotId }
 
 const LIFE: &str = "json_build_object('begin', begin_snapshot, 'end', end_snapshot) AS life";
 
-struct Reader<'a> {
+pub struct ForeignReader<'a> {
     server: Transaction<'a>,
     tables: BTreeMap<CatalogId, (TableHistory, TableStats)>,
     entries: Entries,
 }
 
-/// Returns `None` if the mirror is up to date.
+/// Returns all the records, or `None` if the mirror is up to date.
 pub async fn read(
     client: &mut Client,
     lake: Uuid,
     known: Option<Mirror>,
-) -> Result<Option<(Mirror, Entries)>, Failure> {
+) -> Result<Option<(Mirror, Entries)>, ServerFailure> {
     let server =
         client.build_transaction().isolation_level(RepeatableRead).read_only(true).start().await?;
     let position = server.query_one(POSITION, &[]).await?;
@@ -81,14 +87,17 @@ pub async fn read(
     if known == Some(mirror) {
         return Ok(None);
     }
-    let mut reader = Reader { server, tables: BTreeMap::new(), entries: Entries::new() };
+    let mut reader = ForeignReader { server, tables: BTreeMap::new(), entries: Entries::new() };
     reader.snapshots().await?;
     reader.tables().await?;
     reader.files().await?;
     reader.inlined_rows().await?;
     for (mut history, stats) in std::mem::take(&mut reader.tables).into_values() {
-        let lives =
-            history.names.iter().map(|it| it.0).chain(history.columns.iter().map(|it| it.0));
+        let lives = history
+            .names
+            .iter()
+            .map(|&(life, _)| life)
+            .chain(history.columns.iter().map(|&(life, _)| life));
         history.revision =
             lives.map(|life| life.end.unwrap_or(life.begin).0).max().unwrap_or(0) + EDITION;
         history.definition = definition::of_foreign(&history, SnapshotId(mirror.version as u64))?;
@@ -97,8 +106,8 @@ pub async fn read(
     Ok(Some((mirror, reader.entries)))
 }
 
-impl Reader<'_> {
-    async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {
+impl ForeignReader<'_> {
+    async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, ServerFailure> {
         let rows = self
             .server
             .query(&format!("SELECT row_to_json(t)::text FROM ({query}) t"), &[])
@@ -110,20 +119,26 @@ impl Reader<'_> {
     }
 
     fn put(&mut self, record: &impl Record) -> Result<()> {
-        catalog::entry(record).map(|entry| self.entries.extend([entry]))
+        key::entry(record).map(|entry| self.entries.extend([entry]))
     }
 
-    async fn snapshots(&mut self) -> Result<(), Failure> {
+    async fn snapshots(&mut self) -> Result<(), ServerFailure> {
         let query = "SELECT snapshot_id AS id, (extract(epoch FROM snapshot_time - '2000-01-01') * 1e6)::bigint AS time,
             schema_version, next_catalog_id, next_file_id, coalesce(changes_made, '') AS changes
             FROM ducklake_snapshot LEFT JOIN ducklake_snapshot_changes USING (snapshot_id)";
-        Ok(self.rows::<Snapshot>(query).await?.iter().try_for_each(|it| self.put(it))?)
+        Ok(self
+            .rows::<Snapshot>(query)
+            .await?
+            .iter()
+            .try_for_each(|snapshot| self.put(snapshot))?)
     }
 
-    async fn tables(&mut self) -> Result<(), Failure> {
+    async fn tables(&mut self) -> Result<(), ServerFailure> {
         let settings =
             self.rows::<Setting>("SELECT * FROM ducklake_metadata WHERE scope IS NULL").await?;
-        let setting = |key| settings.iter().find(|it| it.key == key).map_or("", |it| &it.value);
+        let setting = |key| {
+            settings.iter().find(|setting| setting.key == key).map_or("", |setting| &setting.value)
+        };
         if setting("version") != VERSION {
             let version = setting("version");
             return Err(Error::unsupported(format_args!("DuckLake {version}"))
@@ -181,7 +196,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn files(&mut self) -> Result<(), Failure> {
+    async fn files(&mut self) -> Result<(), ServerFailure> {
         let query = format!(
             "SELECT *, data_file_id AS id, file_format AS format, record_count AS rows, {LIFE} FROM ducklake_data_file"
         );
@@ -189,25 +204,29 @@ impl Reader<'_> {
         let mut files = BTreeMap::new();
         for row in self.rows::<FileRow>(&query).await? {
             let Some((history, _)) = self.tables.get_mut(&row.table_id) else { continue };
-            let mapped = || names.iter().filter(|it| Some(it.mapping_id) == row.mapping_id);
-            if mapped().any(|it| it.is_partition == Some(true)) {
+            let mapped = || names.iter().filter(|name| Some(name.mapping_id) == row.mapping_id);
+            if mapped().any(|name| name.is_partition == Some(true)) {
                 history
                     .refusals
                     .push((row.life, "a file whose partition values are only in its path".into()));
             }
             let mut file = DataFile::new(stored(history, &row));
-            file.mapping = row
-                .mapping_id
-                .map(|_| mapped().map(|it| (it.source_name.clone(), it.target_field_id)).collect());
+            file.mapping = row.mapping_id.map(|_| {
+                mapped().map(|name| (name.source_name.clone(), name.target_field_id)).collect()
+            });
             // In Tarn's own files, a column without statistics is one that the file lacks.
-            file.stats =
-                history.columns.iter().map(|(_, it)| (it.id, ColumnStats::unknown())).collect();
+            file.stats = history
+                .columns
+                .iter()
+                .map(|(_, column)| (column.id, ColumnStats::unknown()))
+                .collect();
             files.insert(row.id, (row.table_id, file));
         }
         for row in self.rows::<StatsRow>("SELECT * FROM ducklake_file_column_stats").await? {
             let Some((table, file)) = files.get_mut(&row.data_file_id) else { continue };
             let is_exact = has_exact_bounds(&self.tables[table].0, row.column_id);
-            // Those of a file that was added are its writer's, and may be as wrong as Parquet's own.
+            // The statistics of a file that was added are its writer's, and may be as wrong as
+            // Parquet's own.
             if let Some(stats) =
                 file.stats.get_mut(&row.column_id).filter(|_| file.mapping.is_none())
             {
@@ -252,7 +271,9 @@ impl Reader<'_> {
             self.tables.entry(table).and_modify(|(_, stats)| {
                 stats.rows += u64::from(file.stored.rows);
                 stats.deleted_rows += u64::from(
-                    file.deletes.as_ref().map_or(0, |it| it.stored.rows.min(file.stored.rows)),
+                    file.deletes
+                        .as_ref()
+                        .map_or(0, |deletes| deletes.stored.rows.min(file.stored.rows)),
                 );
                 stats.bytes += file.stored.checksums.bytes;
             });
@@ -262,7 +283,7 @@ impl Reader<'_> {
     }
 }
 
-/// Each of DuckLake's paths is absolute, or goes on from the one before.
+/// Resolves one of DuckLake's paths, which is absolute or relative to its parent's folder.
 fn within(folder: &str, path: Option<&str>, is_relative: Option<bool>) -> String {
     match path {
         None => folder.to_owned(),
@@ -272,7 +293,8 @@ fn within(folder: &str, path: Option<&str>, is_relative: Option<bool>) -> String
     }
 }
 
-/// Other bounds may be cut short, be written in another form, or be of values that are now rounded.
+/// Returns whether a column's bounds are exact. The bounds of other types may be cut short, be
+/// written in another form, or be of values that are now rounded.
 fn has_exact_bounds(history: &TableHistory, id: ColumnId) -> bool {
     use LakeType::{Date, Decimal, Int, UInt};
     let versions = history.columns.iter().filter(|(_, column)| column.id == id);
@@ -306,25 +328,34 @@ fn add_column(history: &mut TableHistory, row: ColumnRow) {
         history.refusals.push((life, format!("the default {text} of column \"{name}\"")));
     }
     let order = row.column_order.filter(|&order| order != id.0);
-    let column =
-        Column { id, name, lake, sql, initial_default, is_nullable: row.nulls_allowed, order };
+    let column = ColumnVersion {
+        id,
+        name,
+        lake,
+        sql,
+        initial_default,
+        is_nullable: row.nulls_allowed,
+        order,
+    };
     history.columns.push((life, column));
 }
 
-fn stored(history: &mut TableHistory, row: &FileRow) -> Stored {
+fn stored(history: &mut TableHistory, row: &FileRow) -> StoredFile {
     let path = within(
         history.foreign_folder.as_deref().unwrap_or_default(),
         Some(&row.path),
         row.path_is_relative,
     );
     let refusals = [
-        (row.encryption_key.as_ref().is_some_and(|it| !it.is_empty()), "encrypted files"),
+        (row.encryption_key.as_ref().is_some_and(|key| !key.is_empty()), "encrypted files"),
         (row.format != "parquet", "files that are not Parquet"),
         (!is_absolute(&path), "a DATA_PATH that is not absolute"),
         (row.rows > u32::MAX.into(), "a file of over 4 billion rows"),
     ];
-    history.refusals.extend(refusals.iter().filter(|it| it.0).map(|it| (row.life, it.1.into())));
-    Stored {
+    history.refusals.extend(
+        refusals.iter().filter(|&&(applies, _)| applies).map(|&(_, what)| (row.life, what.into())),
+    );
+    StoredFile {
         id: row.id,
         table: history.oid,
         life: row.life,

@@ -147,7 +147,7 @@ impl World {
         self.owners.clear();
         self.resolve_doubts(&engine);
         if self.past.root.is_none() {
-            self.create_realm(&engine);
+            self.create_database(&engine);
         }
         self.check_settled(&engine);
         engine
@@ -158,9 +158,9 @@ impl World {
         for (xid, state) in std::mem::take(&mut self.in_doubt) {
             let happened = match xid {
                 Some(xid) => engine.outcome(xid).unwrap() == Some(Outcome::Committed),
-                // Each system commit puts a value that no other has.
+                // Each system commit puts a value that no other commit has.
                 None => state.entries(SYSTEM).all(|(key, value)| {
-                    view.get(SYSTEM, key, |it| *it.value == **value).unwrap() == Some(true)
+                    view.get(SYSTEM, key, |entry| *entry.value == **value).unwrap() == Some(true)
                 }),
             };
             if happened {
@@ -193,10 +193,11 @@ impl World {
 
     fn live(&mut self, engine: &Engine) {
         let mut sessions = Vec::new();
-        let (sessions_max, fault_step) = (self.rng.usize(1..7), self.rng.usize(..STEPS * 3 / 2));
+        let sessions_max = self.rng.usize(1..7);
+        let fault_step = self.rng.usize(..STEPS * 3 / 2);
         let maintenance_percent = [0, 2, 8][self.rng.usize(..3)];
         for step in 0..STEPS {
-            // An I/O error strikes once, so it is set again until one hits the log.
+            // An I/O error strikes once, so it is set again until an error hits the log.
             if step == fault_step {
                 self.inject_fault(200);
             } else if self.fault == Some(Fault::IoError) && step % 10 == 0 {
@@ -232,7 +233,8 @@ impl World {
         }
         if self.fault.is_none() && self.rng.bool() {
             self.held.iter_mut().for_each(|reading| reading.check_all().unwrap());
-            (sessions, self.held) = Default::default();
+            sessions.clear();
+            self.held.clear();
             self.past.end_life(past::newest(engine));
             self.check_settled(engine);
         }

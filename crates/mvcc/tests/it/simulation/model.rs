@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use tarn_mvcc::{CommitSeq, Direction, KeyRange, Realm, Result, Scan, SpaceId, View, Window};
+use tarn_mvcc::{CommitSeq, DatabaseId, Direction, KeyRange, Result, Scan, SpaceId, View, Window};
 
 pub type Bytes = Rc<[u8]>;
 pub type Place = (SpaceId, Bytes);
@@ -33,9 +33,9 @@ impl State {
     }
 
     /// The part that a reader of the past can see.
-    pub fn in_realm(&self, realm: Realm) -> State {
+    pub fn in_database(&self, database: DatabaseId) -> State {
         let mut state = self.clone();
-        state.spaces.retain(|space| space.realm() == realm);
+        state.spaces.retain(|space| space.database_id() == database);
         state
     }
 
@@ -69,7 +69,7 @@ impl Reading {
         Reading { view, snapshot, expected, writes_seen: writes.len(), cursor: None }
     }
 
-    /// The part that can outlive the transaction.
+    /// Returns the reading of the bare snapshot, which can outlive the transaction.
     pub fn committed(&self) -> Reading {
         Reading::new(self.view.committed(), self.snapshot.clone(), &[])
     }
@@ -124,7 +124,7 @@ impl Reading {
     }
 }
 
-/// More often than not, a key that `state` has.
+/// Returns a random key. More often than not, `state` has it.
 pub fn some_key(state: &State, space: SpaceId, rng: &mut Rng) -> Bytes {
     let keys: Vec<_> = state.entries(space).map(|(key, _)| key).collect();
     rng.choice(keys).filter(|_| rng.u8(..3) > 0).cloned().unwrap_or_else(|| awkward_key(rng))

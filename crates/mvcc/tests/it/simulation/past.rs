@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tarn_mvcc::{
-    Backup, Clock, CommitSeq, Engine, Error, Mode, Point, Realm, Restore, Result, SpaceId, Time,
-    Transaction, Window,
+    Backup, Clock, CommitSeq, DatabaseId, Engine, Error, Mode, Point, Restore, Result, SpaceId,
+    Time, Transaction, Window,
 };
 use tarn_store::sim::SimDisk;
 
@@ -20,10 +20,10 @@ const UNLIMITED: u64 = 1 << 40;
 #[derive(Default)]
 pub struct Past {
     pub clock: Arc<ManualClock>,
-    /// The realm's first space, which is never dropped.
+    /// The database's first space, which is never dropped.
     pub root: Option<SpaceId>,
-    /// The state from each commit on, and the clock then. `None` covers the commits among which
-    /// one that was in doubt took place.
+    /// The state from each commit on, and the clock then. `None` covers a run of commit numbers,
+    /// one of which belongs to a commit that was in doubt.
     states: BTreeMap<CommitSeq, (Option<Rc<State>>, Time)>,
     /// Every point from this one on must be readable.
     pub promised: CommitSeq,
@@ -35,8 +35,8 @@ pub struct Past {
 }
 
 impl Past {
-    pub fn realm(&self) -> Realm {
-        self.root.unwrap().realm()
+    pub fn database(&self) -> DatabaseId {
+        self.root.unwrap().database_id()
     }
 
     pub fn record(&mut self, commit: CommitSeq, state: Rc<State>) {
@@ -50,8 +50,8 @@ impl Past {
 
     pub fn end_life(&mut self, newest: CommitSeq) {
         self.backup = None;
-        // That a time has been answered is not saved, so the clock must be past it. And recovery
-        // may find a commit that was in doubt.
+        // The engine does not save which times it has answered, so the clock must be past them. And
+        // recovery may find a commit that was in doubt.
         self.answered.retain(|&time, &mut commit| time < self.clock.now() && commit < newest);
         self.floor = self.clock.now();
     }
@@ -62,10 +62,10 @@ impl Past {
 }
 
 impl World {
-    pub(super) fn create_realm(&mut self, engine: &Engine) {
-        let (transaction, window) =
-            (engine.begin(&engine.backend(), Mode::default()), self.window());
-        let root = transaction.create_realm(window).unwrap();
+    pub(super) fn create_database(&mut self, engine: &Engine) {
+        let transaction = engine.begin(&engine.backend(), Mode::default());
+        let window = self.window();
+        let root = transaction.create_database(window).unwrap();
         self.past.root = Some(root);
         self.note_space(root);
         self.commit_alone(&transaction, Ok(()), |state| {
@@ -93,7 +93,8 @@ impl World {
     }
 
     pub(super) fn age(&mut self, engine: &Engine) {
-        let (window, past) = (self.committed.window.unwrap(), &mut self.past);
+        let window = self.committed.window.unwrap();
+        let past = &mut self.past;
         let expired = past.clock.now().minus(window.duration);
         let is_sure = window.is_open() && window.bytes == UNLIMITED;
         let kept = past.states.range(past.promised..).find(|(_, (_, at))| is_sure && *at > expired);
@@ -103,7 +104,7 @@ impl World {
 
     pub(super) fn visit_past(&mut self, engine: &Engine) {
         let backend = engine.backend();
-        backend.enter(self.past.realm());
+        backend.enter(self.past.database());
         let transaction = engine.begin(&backend, Mode::default());
         match self.rng.u8(..20) {
             0 => self.change_window(engine, &transaction),
@@ -118,8 +119,9 @@ impl World {
     }
 
     fn change_window(&mut self, engine: &Engine, transaction: &Transaction) {
-        let (was, window) = (self.committed.window.unwrap(), self.window());
-        let done = transaction.set_window(self.past.realm(), window);
+        let was = self.committed.window.unwrap();
+        let window = self.window();
+        let done = transaction.set_window(self.past.database(), window);
         self.commit_alone(transaction, done, |state| state.window = Some(window));
         if !was.is_open() || was.bytes < UNLIMITED {
             self.past.promised = newest(engine);
@@ -133,8 +135,8 @@ impl World {
             let done = transaction.drop_snapshot(name);
             self.commit_alone(transaction, done, |state| _ = state.names.remove(name));
         } else if let Some(Reading { view, .. }) = self.read_some_commit(engine, transaction) {
-            let (done, commit) =
-                (transaction.name_snapshot(name, view.snapshot()), view.snapshot().commit());
+            let done = transaction.name_snapshot(name, view.snapshot());
+            let commit = view.snapshot().commit();
             drop(view);
             self.commit_alone(transaction, done, |state| _ = state.names.insert(name, commit));
         }
@@ -160,7 +162,7 @@ impl World {
     }
 
     fn read_some_commit(&mut self, engine: &Engine, transaction: &Transaction) -> Option<Reading> {
-        let oldest = engine.usage(self.past.realm()).unwrap().oldest.0.saturating_sub(3);
+        let oldest = engine.usage(self.past.database()).unwrap().oldest.0.saturating_sub(3);
         let commit = CommitSeq(self.rng.u64(oldest..=newest(engine).0));
         self.read_commit(transaction, commit)
     }
@@ -168,7 +170,7 @@ impl World {
     fn read_commit(&self, transaction: &Transaction, commit: CommitSeq) -> Option<Reading> {
         match transaction.view_at(&Point::Commit(commit)) {
             Ok(view) => {
-                let state = self.past.state_at(commit)?.in_realm(self.past.realm());
+                let state = self.past.state_at(commit)?.in_database(self.past.database());
                 Some(Reading::new(view, Rc::new(state), &[]))
             }
             Err(Error::PointTooOld { oldest })
@@ -210,13 +212,14 @@ impl World {
             let Some(part) = backup.advance().unwrap() else {
                 restore.finish().unwrap();
                 let copy = Engine::open(Arc::new(disk), &manual()).unwrap();
-                assert_eq!(Some(copy.window(self.past.realm())), state.window);
+                assert_eq!(Some(copy.window(self.past.database())), state.window);
                 let backend = copy.backend();
-                backend.enter(self.past.realm());
+                backend.enter(self.past.database());
                 for (&name, &commit) in &state.names {
                     let point = Point::Name(name.into());
                     let view = copy.begin(&backend, Mode::default()).view_at(&point).unwrap();
-                    let then = self.past.state_at(commit).unwrap().in_realm(self.past.realm());
+                    let then =
+                        self.past.state_at(commit).unwrap().in_database(self.past.database());
                     Reading::new(view, Rc::new(then), &[]).check_all().unwrap();
                 }
                 return Reading::new(copy.view(), state, &[]).check_all().unwrap();
@@ -229,17 +232,18 @@ impl World {
     /// Reads every name, and every point in the window at which the model changed.
     pub(super) fn check_past(&mut self, engine: &Engine) {
         self.age(engine);
-        let (backend, realm) = (engine.backend(), self.past.realm());
-        backend.enter(realm);
+        let backend = engine.backend();
+        let database = self.past.database();
+        backend.enter(database);
         let transaction = engine.begin(&backend, Mode::default());
-        assert_eq!(Some(engine.window(realm)), self.committed.window);
+        assert_eq!(Some(engine.window(database)), self.committed.window);
         for &commit in self.past.states.keys() {
             if let Some(mut reading) = self.read_commit(&transaction, commit) {
                 reading.check_all().unwrap();
             }
         }
-        let named = engine.view().named_snapshots(realm).unwrap();
-        assert!(named.iter().map(|it| &*it.name).eq(self.committed.names.keys().copied()));
+        let named = engine.view().named_snapshots(database).unwrap();
+        assert!(named.iter().map(|named| &*named.name).eq(self.committed.names.keys().copied()));
         for (&name, &commit) in &self.committed.names {
             let view = transaction.view_at(&Point::Name(name.into())).unwrap();
             assert_eq!(view.snapshot().commit(), commit);
@@ -250,7 +254,7 @@ impl World {
     /// After a vacuum with no reader, exactly the versions of the window and the names are left.
     pub(super) fn check_clean(&mut self, engine: &Engine) {
         engine.vacuum().unwrap();
-        let usage = engine.usage(self.past.realm()).unwrap();
+        let usage = engine.usage(self.past.database()).unwrap();
         assert!(usage.window_bytes <= usage.window.bytes, "{usage:?}");
         let in_window = self.past.states.range(usage.oldest..).map(|(&commit, _)| commit);
         let points = in_window.chain([usage.oldest]).chain(self.committed.names.values().copied());
@@ -259,14 +263,17 @@ impl World {
             return;
         }
         for &space in &self.spaces {
-            let past = states.iter().flatten().filter(|_| space.realm() == self.past.realm());
+            let past =
+                states.iter().flatten().filter(|_| space.database_id() == self.past.database());
             let states: Vec<_> = past.chain([&self.committed]).collect();
-            let versions: BTreeSet<_> = states.iter().flat_map(|it| it.entries(space)).collect();
+            let versions: BTreeSet<_> =
+                states.iter().flat_map(|state| state.entries(space)).collect();
             let size = engine.size(space).unwrap();
-            let (stored, needed) = (size.current + size.history, versions.len() as u64);
+            let stored = size.current + size.history;
+            let needed = versions.len() as u64;
             // A dropped space may keep versions that ended in the window together with it.
             let is_dropped = !self.committed.spaces.contains(&space);
-            let is_kept = is_dropped && states.iter().any(|it| it.spaces.contains(&space));
+            let is_kept = is_dropped && states.iter().any(|state| state.spaces.contains(&space));
             assert!(
                 stored == needed || (is_kept && stored > needed),
                 "{space}: {size:?}, {needed}"

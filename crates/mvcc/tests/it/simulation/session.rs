@@ -30,7 +30,8 @@ impl Work {
     }
 
     fn uses(&self, space: SpaceId) -> bool {
-        let places = self.writes.iter().map(|it| &it.0).chain(self.locks.iter().map(|it| &it.0));
+        let written = self.writes.iter().map(|(place, _)| place);
+        let places = written.chain(self.locks.iter().map(|(place, _)| place));
         places.map(|place| place.0).any(|used| used == space)
     }
 
@@ -48,9 +49,9 @@ impl Work {
 pub struct Session {
     transaction: Transaction,
     isolation: Isolation,
-    /// Above Read Committed, once taken.
+    /// The transaction's one snapshot, once it has been taken. Read Committed has none.
     snapshot: Option<Rc<State>>,
-    /// The views of some earlier commands, then that of the current one.
+    /// The views of some earlier commands, then the view of the current command.
     readings: Vec<Reading>,
     work: Work,
     savepoints: Vec<(Savepoint, Work)>,
@@ -66,9 +67,10 @@ pub struct Context<'a> {
 impl Session {
     pub fn begin(engine: &Engine, world: &mut World) -> Session {
         let levels = [Isolation::ReadCommitted, Isolation::RepeatableRead, Isolation::Serializable];
-        let (backend, isolation) = (engine.backend(), levels[world.rng.usize(..3)]);
+        let backend = engine.backend();
+        let isolation = levels[world.rng.usize(..3)];
         if world.rng.u8(..4) > 0 {
-            backend.enter(world.past.realm());
+            backend.enter(world.past.database());
         }
         // With one thread, whoever would wait has to give up.
         let give_up = Some(Duration::ZERO);
@@ -117,7 +119,8 @@ impl Session {
             self.start_command(context.world)?;
         }
         let World { rng, committed, .. } = &mut *context.world;
-        let (action, depth) = (rng.u8(..100), rng.usize(..self.savepoints.len().max(1)));
+        let action = rng.u8(..100);
+        let depth = rng.usize(..self.savepoints.len().max(1));
         match action {
             0..25 => {
                 let index = rng.usize(..self.readings.len());
@@ -177,7 +180,7 @@ impl Session {
                 self.work.writes.extend(writes);
             }
             _ if space == SpaceId::ROOT || Some(space) == context.world.past.root => {}
-            _ if !context.others.iter().any(|it| it.work.uses(space)) => {
+            _ if !context.others.iter().any(|other| other.work.uses(space)) => {
                 self.transaction.drop_space(space)?;
                 self.work.dropped.push(space);
             }
@@ -213,8 +216,9 @@ impl Session {
     /// Favours the keys that somebody is changing, or that an old snapshot sees.
     fn some_place(&self, context: &mut Context, space: SpaceId) -> Place {
         let World { rng, committed, .. } = &mut *context.world;
-        let writes = context.others.iter().chain([self]).flat_map(|it| &it.work.writes);
-        let busy: Vec<_> = writes.map(|(place, _)| place).filter(|it| it.0 == space).collect();
+        let writes = context.others.iter().chain([self]).flat_map(|session| &session.work.writes);
+        let busy: Vec<_> =
+            writes.map(|(place, _)| place).filter(|(busy_space, _)| *busy_space == space).collect();
         let key = match (rng.u8(..4), rng.choice(busy)) {
             (0, Some((_, key))) => key.clone(),
             (0 | 1, _) => some_key(&self.readings[0].snapshot, space, rng),
@@ -268,7 +272,8 @@ impl Session {
     fn lock_row(&mut self, context: &mut Context, place: Place) -> Result<()> {
         let lock = ROW_LOCKS[context.world.rng.usize(..4)];
         let reading = self.readings.last().unwrap();
-        let self_modified = self.work.writes[reading.writes_seen..].iter().any(|it| it.0 == place);
+        let self_modified =
+            self.work.writes[reading.writes_seen..].iter().any(|(written, _)| *written == place);
         let newest = self.newest(context, &place);
         let changed = newest.as_ref() != reading.expected.values.get(&place);
         let repeatable = self.isolation > Isolation::ReadCommitted;
@@ -306,9 +311,11 @@ impl Session {
         self.readings.clear();
     }
 
-    /// Counts one up, as a lake numbers its snapshots: whatever the transaction's own snapshot.
+    /// Adds one to a number, whatever the transaction's own snapshot sees, as a lake numbers its
+    /// snapshots.
     fn pre_commit(&mut self, context: &mut Context) -> Result<()> {
-        let (view, place) = (self.transaction.pre_commit()?, (NUMBERING, Bytes::default()));
+        let view = self.transaction.pre_commit()?;
+        let place = (NUMBERING, Bytes::default());
         let last = view.get(NUMBERING, &[], |entry| Bytes::from(entry.value))?;
         assert_eq!(last, self.newest(context, &place));
         let next = (last.map_or(0, |last| crate::number(&last)) + 1).to_be_bytes();
@@ -326,7 +333,8 @@ impl Session {
             }
             return;
         }
-        let (world, xid) = (&mut *context.world, self.transaction.xid_if_assigned());
+        let world = &mut *context.world;
+        let xid = self.transaction.xid_if_assigned();
         xid.inspect(|&xid| world.note_xid(xid, self.transaction.id()));
         let mut state = world.committed.with(&self.work.writes);
         state.spaces.extend(&self.work.created);

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use memchr::{memchr, memchr2, memchr3};
+use tarn_bind::CopyOptions;
 use tarn_types::{Error, Result, bail, err};
-
-use super::CopyOptions;
 
 const LINE_BYTES_MAX: usize = 1 << 30;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -28,7 +27,7 @@ pub struct Lines {
     number: u64,
 }
 
-enum Scan {
+enum ScanOutcome {
     Line,
     EndMarker,
     NeedsInput,
@@ -74,14 +73,15 @@ impl Lines {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "a line of COPY data is longer than 1 GB");
             }
             match scan {
-                Scan::Line => return Ok(true),
-                Scan::NeedsInput if self.is_exhausted => {
+                ScanOutcome::Line => return Ok(true),
+                ScanOutcome::NeedsInput if self.is_exhausted => {
                     self.line.end = self.scanned;
                     return Ok(!self.line.is_empty());
                 }
-                Scan::NeedsInput => self.refill(fill)?,
-                Scan::EndMarker => {
-                    (self.line, self.scanned) = (0..0, 0);
+                ScanOutcome::NeedsInput => self.refill(fill)?,
+                ScanOutcome::EndMarker => {
+                    self.line = 0..0;
+                    self.scanned = 0;
                     while !self.is_exhausted {
                         self.buffer.clear();
                         self.refill(fill)?;
@@ -104,8 +104,9 @@ impl Lines {
 
     /// Searches on for the end of the line.
     ///
-    /// It stops in front of a byte whose meaning depends on one that has not arrived yet.
-    fn scan(&mut self) -> Result<Scan> {
+    /// The search stops in front of a byte whose meaning depends on a byte that has not arrived
+    /// yet.
+    fn scan(&mut self) -> Result<ScanOutcome> {
         loop {
             let rest = &self.buffer[self.scanned..];
             let found = match self.csv {
@@ -123,13 +124,13 @@ impl Lines {
             let lacks = |length| rest.len() < length && !self.is_exhausted;
 
             match (rest, self.csv) {
-                ([], _) => return Ok(Scan::NeedsInput),
+                ([], _) => return Ok(ScanOutcome::NeedsInput),
                 ([byte, ..], Some((quote, _))) if *byte == quote => {
                     self.in_quotes = !self.in_quotes;
                     self.scanned += 1;
                 }
                 ([b'\n', ..], _) if !self.in_quotes => return self.end_line(b"\n"),
-                _ if lacks(2) => return Ok(Scan::NeedsInput),
+                _ if lacks(2) => return Ok(ScanOutcome::NeedsInput),
                 ([_, next @ ..], Some((quote, escape))) if self.in_quotes => {
                     let escapes = next.first().is_some_and(|&next| next == quote || next == escape);
                     self.scanned += 1 + usize::from(escapes);
@@ -138,20 +139,20 @@ impl Lines {
                     return self.end_line(b"\r\n");
                 }
                 ([b'\r', ..], _) => return self.end_line(b"\r"),
-                ([b'\\', b'.', ..], _) if lacks(4) => return Ok(Scan::NeedsInput),
+                ([b'\\', b'.', ..], _) if lacks(4) => return Ok(ScanOutcome::NeedsInput),
                 ([b'\\', b'.', after @ ..], _) => return self.end_marker(after),
                 _ => self.scanned += rest.len().min(2),
             }
         }
     }
 
-    fn end_line(&mut self, ending: &'static [u8]) -> Result<Scan> {
+    fn end_line(&mut self, ending: &'static [u8]) -> Result<ScanOutcome> {
         if *self.ending.get_or_insert(ending) != ending {
             return Err(self.stray_ending(ending[0]));
         }
         self.line.end = self.scanned;
         self.scanned += ending.len();
-        Ok(Scan::Line)
+        Ok(ScanOutcome::Line)
     }
 
     fn stray_ending(&self, byte: u8) -> Error {
@@ -165,14 +166,14 @@ impl Lines {
             .with_hint(format!("Use {remedy} to represent {name}."))
     }
 
-    /// Checks the surroundings of `\.`.
-    fn end_marker(&self, after: &[u8]) -> Result<Scan> {
+    /// Checks the caller_state of `\.`.
+    fn end_marker(&self, after: &[u8]) -> Result<ScanOutcome> {
         if self.scanned > self.line.start || !matches!(after, [b'\n' | b'\r', ..]) {
             bail!(BAD_COPY_FILE_FORMAT, "end-of-copy marker is not alone on its line");
         }
         if self.ending.is_some_and(|ending| !after.starts_with(ending)) {
             bail!(BAD_COPY_FILE_FORMAT, "end-of-copy marker does not match previous newline style");
         }
-        Ok(Scan::EndMarker)
+        Ok(ScanOutcome::EndMarker)
     }
 }

@@ -1,7 +1,7 @@
 //! Every input is read in pieces of every size, which must make no difference.
 
-use super::super::options::tests::{columns, options};
 use super::*;
+use crate::copy::fixtures::{columns, options};
 
 /// Shows each row as `a|b`, and an error as its line number and message.
 fn read(clause: &str, data: &str) -> Vec<String> {

@@ -1,39 +1,42 @@
 //! An aggregate over the frame of each row in turn.
 //!
-//! While the frame only grows, one accumulator takes in the new rows. Once its start moves, an
-//! aggregate that can be put together from parts uses a [`Summary`]. Any other starts afresh.
+//! While the frame only grows, one accumulator takes in the new rows. Once the frame's start moves,
+//! an aggregate that can be put together from parts uses a [`SegmentTree`]. Any other aggregate
+//! starts afresh for each frame.
 
 use std::ops::Range;
 
+use tarn_catalog::Budget;
+use tarn_plan::Expr;
 use tarn_types::{Accumulator, Result, Value};
 
 use super::WHAT;
 use super::frame::FrameRows;
-use super::summary::Summary;
+use super::segment_tree::SegmentTree;
+use crate::exec::Execution;
 use crate::exec::aggregate::{accumulate, new_accumulator};
 use crate::exec::buffer::RowBuffer;
-use crate::exec::{Budget, Execution};
-use crate::expr::Expr;
 
-/// Up to this many rows, starting afresh is quicker than a summary.
+/// For a frame of up to this many rows, starting afresh is quicker than a segment tree.
 const AFRESH_ROWS_MAX: usize = 8;
 
 pub(super) struct FrameAggregate {
-    /// With the rows that it has taken in.
+    /// The accumulator of the last frame, and the rows that it has taken in.
     running: Option<(Box<dyn Accumulator>, Range<usize>)>,
-    summary: Option<Summary>,
-    /// Peers often share a frame.
+    segment_tree: Option<SegmentTree>,
+    /// The last frame and its result, since peers often share a frame.
     last: Option<(FrameRows, Value)>,
     budget: Budget,
 }
 
 impl FrameAggregate {
     pub fn new(ex: &Execution) -> FrameAggregate {
-        let budget = Budget::new(&ex.context.connection, WHAT);
-        FrameAggregate { running: None, summary: None, last: None, budget }
+        let budget = Budget::new(&ex.context.connection.memory, WHAT);
+        FrameAggregate { running: None, segment_tree: None, last: None, budget }
     }
 
-    /// Each row of `args` ends with whether it passed the filter.
+    /// Returns the aggregate over a frame. Each row of `args` ends with whether that row passed the
+    /// filter.
     pub fn over(
         &mut self,
         call: &Expr,
@@ -67,11 +70,11 @@ impl FrameAggregate {
             _ => {
                 let count: usize = frame.iter().map(Range::len).sum();
                 if !is_first && count > AFRESH_ROWS_MAX {
-                    if self.summary.is_none() {
-                        self.summary = Summary::new(call, args, ex)?;
+                    if self.segment_tree.is_none() {
+                        self.segment_tree = SegmentTree::new(call, args, ex)?;
                     }
-                    if let Some(summary) = &self.summary {
-                        return summary.over(frame, ex);
+                    if let Some(segment_tree) = &self.segment_tree {
+                        return segment_tree.over(frame, ex);
                     }
                 }
                 self.budget.clear();

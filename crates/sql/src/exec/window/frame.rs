@@ -3,19 +3,20 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use tarn_plan::{Exclusion, Frame, FrameBound, FrameUnit, SortKey};
 use tarn_types::{Interval, Numeric, Result, Value, bail, key};
 
-use super::{Place, WHAT};
+use super::{RowPosition, WHAT};
 use crate::exec::Execution;
 use crate::exec::buffer::RowBuffer;
 use crate::exec::sort::compare_values;
-use crate::plan::{Exclusion, Frame, FrameBound, FrameUnit, SortKey};
 
-/// In order: the rows before those that are excluded, the current row if it stays, and the rest.
+/// The rows of a frame, in order: those before the excluded rows, the current row if it stays, and
+/// the rest.
 pub(super) type FrameRows = [Range<usize>; 3];
 
 pub(super) struct Framer {
-    /// Of the start and of the end.
+    /// The offsets of the frame's start and of its end.
     distances: [Value; 2],
     order: key::Order,
     /// For RANGE with an offset: the key of each row, and then its two edges.
@@ -50,17 +51,19 @@ impl Framer {
         let Some(key) = &frame.key else { return Ok(()) };
         let mut row = [ex.eval(key)?, Value::Null, Value::Null];
         for (side, bound) in frame.bounds.iter().enumerate() {
-            let Some((offset, edge)) = bound.offset().and_then(|it| Some((it, it.edge.as_ref()?)))
+            let Some((offset, edge)) =
+                bound.offset().and_then(|offset| Some((offset, offset.edge.as_ref()?)))
             else {
                 continue;
             };
             // An infinite distance back from an infinite key has no value, and bounds nothing.
-            let (distance, descending) = (&self.distances[side], self.order.descending);
+            let distance = &self.distances[side];
+            let descending = self.order.descending;
             let is_boundless =
                 is_infinity(distance, true) && is_infinity(&row[0], offset.follows == descending);
             row[1 + side] = match infinity_like(&row[0], (side == 1) != descending) {
                 Some(farthest) if is_boundless => farthest,
-                // That is an error when a frame is looked for.
+                // An invalid distance becomes an error only when a frame is looked for.
                 _ if !is_valid_distance(distance) => Value::Null,
                 _ => match (&row[0], distance) {
                     // Unlike the operators, an edge may overflow to infinity.
@@ -78,49 +81,51 @@ impl Framer {
         self.edges.push(row)
     }
 
-    pub fn rows(&self, frame: &Frame, place: Place) -> Result<FrameRows> {
-        let start = self.bound(frame, 0, place)?;
-        let end = self.bound(frame, 1, place)?.max(start);
+    pub fn rows(&self, frame: &Frame, position: RowPosition) -> Result<FrameRows> {
+        let start = self.bound(frame, 0, position)?;
+        let end = self.bound(frame, 1, position)?.max(start);
         let clip = |rows: Range<usize>| rows.start.clamp(start, end)..rows.end.clamp(start, end);
-        let current = clip(place.row..place.row + 1);
+        let current = clip(position.row..position.row + 1);
         let (excluded, kept) = match frame.exclusion {
             Exclusion::Nothing => (end..end, 0..0),
             Exclusion::CurrentRow => (current, 0..0),
-            Exclusion::Group => (clip(place.peers()), 0..0),
-            Exclusion::Ties => (clip(place.peers()), current),
+            Exclusion::Group => (clip(position.peers()), 0..0),
+            Exclusion::Ties => (clip(position.peers()), current),
         };
         Ok([start..excluded.start, kept, excluded.end..end])
     }
 
     /// Returns the first row of the frame for side 0, and the one after its last for side 1.
-    fn bound(&self, frame: &Frame, side: usize, place: Place) -> Result<usize> {
-        let len = place.partition_len();
+    fn bound(&self, frame: &Frame, side: usize, position: RowPosition) -> Result<usize> {
+        let len = position.partition_len();
         let steps = match &frame.bounds[side] {
             FrameBound::Unbounded => return Ok(side * len),
             FrameBound::Current => 0,
             FrameBound::Offset(_) if frame.unit == FrameUnit::Range => {
-                return self.range_bound(side, place);
+                return self.range_bound(side, position);
             }
             FrameBound::Offset(offset) if offset.follows => self.distances[side].as_int()?,
             FrameBound::Offset(_) => -self.distances[side].as_int()?,
         };
         let moved = |from: usize| (from + side).saturating_add_signed(steps as isize);
         Ok(match frame.unit {
-            FrameUnit::Rows => moved(place.row).min(len),
-            _ => place.groups.get(moved(place.group)).copied().unwrap_or(len),
+            FrameUnit::Rows => moved(position.row).min(len),
+            _ => position.groups.get(moved(position.group)).copied().unwrap_or(len),
         })
     }
 
-    fn range_bound(&self, side: usize, place: Place) -> Result<usize> {
-        let row = self.edges.row(place.row);
-        let (key, edge) = (&row[0], &row[1 + side]);
+    fn range_bound(&self, side: usize, position: RowPosition) -> Result<usize> {
+        let row = self.edges.row(position.row);
+        let key = &row[0];
+        let edge = &row[1 + side];
         if !key.is_null() && !is_valid_distance(&self.distances[side]) {
             bail!(
                 INVALID_PRECEDING_OR_FOLLOWING_SIZE,
                 "invalid preceding or following size in window function"
             );
         }
-        let (mut low, mut high) = (0, self.edges.len());
+        let mut low = 0;
+        let mut high = self.edges.len();
         while low < high {
             let middle = low.midpoint(high);
             match compare_values(self.order, &self.edges.row(middle)[0], edge) {
@@ -152,7 +157,8 @@ fn is_infinity(value: &Value, is_positive: bool) -> bool {
     infinity_like(value, is_positive).is_some_and(|infinity| infinity == *value)
 }
 
-/// A key that is an integer is a timestamp, since other integers have been made `numeric`.
+/// Returns the infinity of a value's type, if it has one. An integer here is a timestamp, since
+/// other integer keys have been cast to `numeric`.
 fn infinity_like(value: &Value, is_positive: bool) -> Option<Value> {
     let [negative, positive]: [Value; 2] = match value {
         Value::Float(_) => [f64::NEG_INFINITY.into(), f64::INFINITY.into()],

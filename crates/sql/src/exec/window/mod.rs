@@ -2,24 +2,24 @@
 
 mod aggregate;
 mod frame;
-mod summary;
+mod segment_tree;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use tarn_plan::{Window, WindowCall, WindowFunction};
 use tarn_types::{Result, Value, bail};
 
 use self::aggregate::FrameAggregate;
 use self::frame::Framer;
 use super::buffer::RowBuffer;
 use super::{Execution, Input, Operator};
-use crate::plan::{Window, WindowCall, WindowFunction};
 
 const WHAT: &str = "a window";
 
-pub(super) struct Windower {
+pub(super) struct WindowOperator {
     window: Arc<Window>,
-    /// `None` once it has run out.
+    /// `None` once the input has run out.
     input: Option<Input>,
     /// The carried values of the first row of the next partition.
     ahead: Option<Vec<Value>>,
@@ -33,13 +33,13 @@ pub(super) struct Windower {
 
 /// A row and its peers in a partition.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct RowPosition<'a> {
     row: usize,
     group: usize,
     groups: &'a [usize],
 }
 
-impl Place<'_> {
+impl RowPosition<'_> {
     fn peers(self) -> Range<usize> {
         self.groups[self.group]..self.groups[self.group + 1]
     }
@@ -57,8 +57,8 @@ struct CallState {
     first_tiled: usize,
 }
 
-impl Windower {
-    pub fn new(input: Input, window: Arc<Window>, ex: &mut Execution) -> Result<Windower> {
+impl WindowOperator {
+    pub fn new(input: Input, window: Arc<Window>, ex: &mut Execution) -> Result<WindowOperator> {
         let mut calls = Vec::new();
         for (_, call) in &window.calls {
             calls.push(CallState {
@@ -68,23 +68,29 @@ impl Windower {
                 first_tiled: 0,
             });
         }
-        let (rows, groups) = (RowBuffer::new(ex, WHAT), Vec::new());
+        let rows = RowBuffer::new(ex, WHAT);
+        let groups = Vec::new();
         let input = Some(input);
-        Ok(Windower { window, input, ahead: None, rows, groups, calls, next: 0, group: 0 })
+        Ok(WindowOperator { window, input, ahead: None, rows, groups, calls, next: 0, group: 0 })
     }
 
     fn read_partition(&mut self, ex: &mut Execution) -> Result<()> {
         let Window { partition, order, calls, carried } = &*self.window;
         self.rows.clear();
-        (self.groups, self.next, self.group) = (Vec::new(), 0, 0);
+        self.groups = Vec::new();
+        self.next = 0;
+        self.group = 0;
         for state in &mut self.calls {
             state.args.clear();
             state.framer.clear();
-            (state.aggregate, state.first_tiled) = (FrameAggregate::new(ex), 0);
+            state.aggregate = FrameAggregate::new(ex);
+            state.first_tiled = 0;
         }
-        let (mut key, mut last_key, mut args) = (Vec::new(), Vec::new(), Vec::new());
+        let mut key = Vec::new();
+        let mut last_key = Vec::new();
+        let mut args = Vec::new();
         while let Some(input) = &mut self.input {
-            // This also gives the input back the slots that it last filled.
+            // Restoring the row also gives the input back the slots that it last filled.
             if let Some(row) = self.ahead.take() {
                 ex.restore(carried, row);
             } else if !input.next(ex)? {
@@ -116,7 +122,7 @@ impl Windower {
     }
 }
 
-impl Operator for Windower {
+impl Operator for WindowOperator {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         ex.context.check()?;
         if self.next == self.rows.len() {
@@ -128,37 +134,38 @@ impl Operator for Windower {
         if self.next == self.groups[self.group + 1] {
             self.group += 1;
         }
-        let place = Place { row: self.next, group: self.group, groups: &self.groups };
+        let position = RowPosition { row: self.next, group: self.group, groups: &self.groups };
         self.next += 1;
-        self.rows.restore(place.row, &self.window.carried, ex);
+        self.rows.restore(position.row, &self.window.carried, ex);
         for (state, (slot, call)) in self.calls.iter_mut().zip(&self.window.calls) {
-            ex.slots[slot.0] = state.value(call, place, ex)?;
+            ex.slots[slot.0] = state.value(call, position, ex)?;
         }
         Ok(true)
     }
 }
 
 impl CallState {
-    fn value(&mut self, call: &WindowCall, place: Place, ex: &Execution) -> Result<Value> {
-        let (len, peers) = (place.partition_len(), place.peers());
-        let args = &self.args.row(place.row)[..call.args.len()];
-        let frame = || self.framer.rows(&call.frame, place);
+    fn value(&mut self, call: &WindowCall, position: RowPosition, ex: &Execution) -> Result<Value> {
+        let len = position.partition_len();
+        let peers = position.peers();
+        let args = &self.args.row(position.row)[..call.args.len()];
+        let frame = || self.framer.rows(&call.frame, position);
         let value_at = |row: Option<usize>| row.map(|row| self.args.row(row)[0].clone()).into();
         let number = |from_zero: usize| Value::Int(from_zero as i64 + 1);
         Ok(match &call.function {
-            WindowFunction::RowNumber => number(place.row),
+            WindowFunction::RowNumber => number(position.row),
             WindowFunction::Rank => number(peers.start),
-            WindowFunction::DenseRank => number(place.group),
+            WindowFunction::DenseRank => number(position.group),
             WindowFunction::PercentRank => (peers.start as f64 / (len - 1).max(1) as f64).into(),
             WindowFunction::CumeDist => (peers.end as f64 / len as f64).into(),
-            WindowFunction::Ntile => self.tile(place)?,
+            WindowFunction::Ntile => self.tile(position)?,
             WindowFunction::Lag | WindowFunction::Lead => {
                 let distance = match args.get(1) {
                     Some(Value::Null) => return Ok(Value::Null),
                     distance => distance.map_or(Ok(1), Value::as_int)?,
                 };
                 let step = if call.function == WindowFunction::Lag { -distance } else { distance };
-                match place.row.checked_add_signed(step as isize).filter(|&row| row < len) {
+                match position.row.checked_add_signed(step as isize).filter(|&row| row < len) {
                     Some(row) => value_at(Some(row)),
                     None => args.get(2).cloned().into(),
                 }
@@ -179,8 +186,9 @@ impl CallState {
         })
     }
 
-    /// The number of tiles is read at the first row where it is not null, and they start there.
-    fn tile(&mut self, place: Place) -> Result<Value> {
+    /// Computes `ntile`. The number of tiles is read at the first row where it is not null, and the
+    /// tiles start at that row.
+    fn tile(&mut self, position: RowPosition) -> Result<Value> {
         let first = &mut self.first_tiled;
         let tiles = match self.args.row(*first)[0] {
             Value::Int(tiles @ 1..) => tiles as usize,
@@ -192,9 +200,11 @@ impl CallState {
                 return Ok(Value::Null);
             }
         };
-        let (row, len) = (place.row - *first, place.partition_len());
-        // The first tiles take one row more each, until none is left over.
-        let (size, larger) = (len / tiles, len % tiles);
+        let row = position.row - *first;
+        let len = position.partition_len();
+        // The first tiles take one row more each, until no row is left over.
+        let size = len / tiles;
+        let larger = len % tiles;
         let tile = match row.checked_sub(larger * (size + 1)) {
             Some(rest) => larger + rest / size,
             None => row / (size + 1),

@@ -1,9 +1,11 @@
 //! Reading an interval, as quantities with units or as ISO 8601.
 
-use super::Fields;
-use crate::codec::{is_space, trim};
-use crate::datetime::{DAY, HOUR, MINUTE, SECOND, Unit};
-use crate::{Error, Interval, IntervalStyle, Result, Value, bail};
+use super::FieldRange;
+use crate::ascii::{is_space, trim};
+use crate::bail;
+use crate::datetime::{DAY, HOUR, Interval, IntervalStyle, MINUTE, SECOND, Unit};
+use crate::error::{Error, Result};
+use crate::value::Value;
 
 pub(crate) fn parse(text: &str, typmod: i32, style: IntervalStyle) -> Result<Value> {
     let lower = trim(text).to_ascii_lowercase();
@@ -14,9 +16,9 @@ pub(crate) fn parse(text: &str, typmod: i32, style: IntervalStyle) -> Result<Val
         _ if text.starts_with('P') => sum.read_iso(&text[1..]),
         // In the SQL standard, a leading minus applies to every field.
         _ if style == IntervalStyle::Standard && has_one_sign(&lower) => {
-            sum.read_quantities(&lower[1..], Fields::of(typmod)).map(|()| sum.negate())
+            sum.read_quantities(&lower[1..], FieldRange::of(typmod)).map(|()| sum.negate())
         }
-        _ => sum.read_quantities(&lower, Fields::of(typmod)),
+        _ => sum.read_quantities(&lower, FieldRange::of(typmod)),
     };
     match read {
         Ok(()) => Ok(Interval::finite(sum.years * 12 + sum.months, sum.days, sum.micros)?.into()),
@@ -38,7 +40,7 @@ fn has_one_sign(text: &str) -> bool {
 enum Fault {
     Syntax,
     Range,
-    /// PostgreSQL may well accept it.
+    /// A format that Tarn does not read, though PostgreSQL may.
     Form,
 }
 
@@ -67,7 +69,7 @@ struct Sum {
 
 impl Sum {
     /// Reads from right to left, since a unit follows its number.
-    fn read_quantities(&mut self, text: &str, fields: Fields) -> Result<(), Fault> {
+    fn read_quantities(&mut self, text: &str, fields: FieldRange) -> Result<(), Fault> {
         let mut tokens = tokens(text, fields)?;
         let is_ago = tokens.pop_if(|token| matches!(token, Token::Word("ago"))).is_some();
         let mut unit = fields.last;
@@ -148,7 +150,8 @@ impl Sum {
         Ok(())
     }
 
-    /// Reads half of `0001-02-03T04:05:06`, which has so many digits if it has no separators.
+    /// Reads the date or the time of `0001-02-03T04:05:06`. Without separators, that part has
+    /// `digits` digits.
     fn read_positions(
         &mut self,
         text: &str,
@@ -156,7 +159,8 @@ impl Sum {
         units: [Unit; 3],
         digits: usize,
     ) -> Result<(), Fault> {
-        let parts: Vec<_> = match text.len() == digits && text.bytes().all(|it| it.is_ascii_digit())
+        let parts: Vec<_> = match text.len() == digits
+            && text.bytes().all(|byte| byte.is_ascii_digit())
         {
             true => vec![&text[..digits - 4], &text[digits - 4..digits - 2], &text[digits - 2..]],
             false => text.split_terminator(separator).take(4).collect(),
@@ -172,7 +176,7 @@ impl Sum {
         Ok(())
     }
 
-    /// Notes that these units have been given, which each may be once.
+    /// Records that these units have been given. Each may be given once.
     fn claim(&mut self, first: Unit, last: Unit) -> Result<(), Fault> {
         let units = (2 << last as u32) - (1 << first as u32);
         if self.seen & units != 0 {
@@ -218,7 +222,7 @@ impl Sum {
     }
 }
 
-fn tokens(text: &str, fields: Fields) -> Result<Vec<Token<'_>>, Fault> {
+fn tokens(text: &str, fields: FieldRange) -> Result<Vec<Token<'_>>, Fault> {
     // Each unit may be given once, so longer input is wrong however it goes on.
     const TOKENS_MAX: usize = 25;
     let mut input = Scanner(text);
@@ -244,7 +248,7 @@ fn tokens(text: &str, fields: Fields) -> Result<Vec<Token<'_>>, Fault> {
     }
 }
 
-fn number(input: &mut Scanner, fields: Fields) -> Result<Token<'static>, Fault> {
+fn number(input: &mut Scanner, fields: FieldRange) -> Result<Token<'static>, Fault> {
     let sign = input.sign();
     input.take_while(is_space);
     let first = input.digits();
@@ -261,7 +265,8 @@ fn number(input: &mut Scanner, fields: Fields) -> Result<Token<'static>, Fault> 
     if !input.eat(':') {
         return quantity(sign, first, input).map(Token::Quantity);
     }
-    let (first, second) = (whole(first)?, whole(input.digits())?);
+    let first = whole(first)?;
+    let second = whole(input.digits())?;
     let [hours, minutes, seconds] = if input.eat(':') {
         [first, second, whole(input.digits())?]
     } else if input.0.starts_with('.')

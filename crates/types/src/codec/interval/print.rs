@@ -1,7 +1,7 @@
 //! Writing a finite interval.
 
-use crate::datetime::{HOUR, MINUTE, SECOND, print};
-use crate::{Interval, IntervalStyle};
+use crate::codec::datetime::print;
+use crate::datetime::{HOUR, Interval, IntervalStyle, MINUTE, SECOND};
 
 pub(super) fn print(interval: Interval, style: IntervalStyle, out: &mut Vec<u8>) {
     match style {
@@ -14,7 +14,7 @@ pub(super) fn print(interval: Interval, style: IntervalStyle, out: &mut Vec<u8>)
 
 fn postgres(Interval { months, days, micros }: Interval, out: &mut Vec<u8>) {
     let mut previous = None;
-    // A part that follows a negative one shows its sign.
+    // A part that follows a negative part shows its sign.
     let mut begin_part = |n: i64, out: &mut Vec<u8>| {
         out.extend(previous.map(|_| b' '));
         out.extend(if n < 0 { Some(b'-') } else { previous.filter(|&p| p < 0).map(|_| b'+') });
@@ -51,14 +51,16 @@ fn iso_8601(interval: Interval, out: &mut Vec<u8>) {
 }
 
 fn seconds(micros: i64) -> String {
-    let (sign, micros) = (if micros < 0 { "-" } else { "" }, micros.abs());
+    let sign = if micros < 0 { "-" } else { "" };
+    let micros = micros.abs();
     let text = format!("{sign}{}.{:06}", micros / SECOND, micros % SECOND);
     text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
 /// `@ 1 year -2 days ago`: if the first part is negative, all are negated.
 fn verbose(Interval { months, days, micros }: Interval) -> String {
-    let (months, days) = (i64::from(months), i64::from(days));
+    let months = i64::from(months);
+    let days = i64::from(days);
     let parts =
         [months / 12, months % 12, days, micros / HOUR, micros / MINUTE % 60, micros % MINUTE];
     let Some(sign) = parts.into_iter().map(i64::signum).find(|&sign| sign != 0) else {
@@ -66,7 +68,7 @@ fn verbose(Interval { months, days, micros }: Interval) -> String {
     };
     let mut text = String::from("@");
     for (n, unit) in
-        parts.into_iter().zip(["year", "mon", "day", "hour", "min", "sec"]).filter(|it| it.0 != 0)
+        parts.into_iter().zip(["year", "mon", "day", "hour", "min", "sec"]).filter(|&(n, _)| n != 0)
     {
         let (number, is_one) = match unit {
             "sec" => (seconds(sign * n), n.abs() == SECOND),
@@ -84,7 +86,8 @@ fn standard(Interval { months, days, micros }: Interval) -> String {
     print::time(micros.unsigned_abs(), &mut time);
     let time = String::from_utf8_lossy(time.strip_prefix(b"0").unwrap_or(&time));
     let signs = [months.signum().into(), days.signum().into(), micros.signum()];
-    let (minus, days) = (if signs.contains(&-1) { "-" } else { "" }, days.unsigned_abs());
+    let minus = if signs.contains(&-1) { "-" } else { "" };
+    let days = days.unsigned_abs();
     match signs {
         [0, 0, 0] => "0".into(),
         [_, 0, 0] => format!("{minus}{years}"),

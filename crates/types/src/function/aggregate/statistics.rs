@@ -2,8 +2,11 @@
 
 use super::Total;
 use crate::codec::float::check;
+use crate::error::Result;
 use crate::function::{Accumulator, Call, Registry};
-use crate::{Numeric, Result, Type as T, Value};
+use crate::numeric::Numeric;
+use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     register_spread::<0, false>(r, "var_pop");
@@ -80,7 +83,8 @@ impl<const LOST: i64, const ROOT: bool> Accumulator for ExactSpread<LOST, ROOT> 
         if self.sum.count <= LOST {
             return Ok(Value::Null);
         }
-        let (count, sum) = (Numeric::from(self.sum.count), self.sum.value()?);
+        let count = Numeric::from(self.sum.count);
+        let sum = self.sum.value()?;
         let excess = count.multiply(&self.squares.value()?)?.subtract(&sum.multiply(&sum)?)?;
         if excess <= 0.into() {
             return Ok(Numeric::from(0).into());
@@ -107,7 +111,7 @@ struct Moments {
 #[derive(Clone, Copy, Default)]
 struct Variable {
     sum: f64,
-    /// Of the distances from the mean.
+    /// The sum of the squared distances from the mean.
     squares: f64,
 }
 
@@ -137,9 +141,9 @@ impl Accumulator for Moments {
         self.count += 1.0;
         // PostgreSQL divides in one case and multiplies in the other, which shows in the last digit.
         let Some(x) = call.optional(1, Value::as_float)? else {
-            return self.y.add(call.float(0)?, self.count, |it| it / pairs).map(drop);
+            return self.y.add(call.float(0)?, self.count, |term| term / pairs).map(drop);
         };
-        let weigh = |it: f64| it * (1.0 / pairs);
+        let weigh = |term: f64| term * (1.0 / pairs);
         let product =
             self.x.add(x, self.count, weigh)? * self.y.add(call.float(0)?, self.count, weigh)?;
         self.products += if self.count > 1.0 { weigh(product) } else { 0.0 };

@@ -1,10 +1,13 @@
 //! Making arrays, and rearranging them along their first dimension.
 
-use crate::array::{check_dimensions, element_count};
+use crate::bail;
 use crate::codec::array::element_type;
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::value::check_size;
-use crate::{Array, Dimension, Result, Type as T, Value, bail};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::array::{check_dimensions, element_count};
+use crate::value::{Array, Dimension, Value};
 
 pub(super) fn register(r: &mut Registry) {
     const ANY: T = T::ANYARRAY;
@@ -50,7 +53,7 @@ fn fill(call: &Call) -> Result<Value> {
     Ok(Array::new(dimensions, vec![call.args[0].clone(); count])?.into())
 }
 
-/// Lets `change` order and drop the rows. So many dimensions are then `renumbered` from 1.
+/// Lets `change` reorder and drop the rows. The first `renumbered` dimensions then count from 1.
 fn rearranged(
     call: &Call,
     renumbered: usize,
@@ -71,7 +74,8 @@ fn row_count(call: &Call) -> Result<i64> {
 }
 
 fn sample(call: &Call) -> Result<Value> {
-    let (wanted, count) = (call.int(1)?, row_count(call)?);
+    let wanted = call.int(1)?;
+    let count = row_count(call)?;
     if !(0..=count).contains(&wanted) {
         bail!(INVALID_PARAMETER_VALUE, "sample size must be between 0 and {count}");
     }
@@ -82,7 +86,8 @@ fn sample(call: &Call) -> Result<Value> {
 }
 
 fn trim(call: &Call) -> Result<Value> {
-    let (dropped, count) = (call.int(1)?, row_count(call)?);
+    let dropped = call.int(1)?;
+    let count = row_count(call)?;
     if !(0..=count).contains(&dropped) {
         bail!(ARRAY_SUBSCRIPT_ERROR, "number of elements to trim must be between 0 and {count}");
     }

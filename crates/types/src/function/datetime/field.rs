@@ -1,11 +1,16 @@
 //! `extract`, `date_part` and `date_trunc`: the fields of dates, timestamps and intervals.
 
 use crate::datetime::{
-    Civil, Clock, DATE_FUTURE, DATE_PAST, DAY, FIRST_DAY, FUTURE, HOUR, MINUTE, PAST, SECOND,
-    UNIX_DAY, Unit, date_of, day_of_year, iso_week, local_time, midnight, ordinal, weekday,
+    Civil, DATE_FUTURE, DATE_PAST, DAY, FIRST_DAY, FUTURE, HOUR, Interval, MINUTE, PAST, SECOND,
+    TimeZone, UNIX_DAY, Unit, date_of, day_of_year, iso_week, local_time, midnight, ordinal,
+    weekday,
 };
+use crate::err;
+use crate::error::{Error, Result};
 use crate::function::{Call, Registry};
-use crate::{Error, Interval, Numeric, Result, TimeZone, Type as T, Value, err};
+use crate::numeric::Numeric;
+use crate::ty::Type as T;
+use crate::value::{TimeOfDay, Value};
 
 pub(super) fn register(r: &mut Registry) {
     for ty in [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL] {
@@ -20,7 +25,7 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 /// The value of a field.
-enum Field {
+enum FieldValue {
     /// A number, as an integer and a count of decimal places.
     Finite(i128, u8),
     /// A day and the microseconds into it.
@@ -32,19 +37,19 @@ enum Field {
     Undefined,
 }
 
-fn whole(n: i64) -> Field {
-    Field::Finite(n.into(), 0)
+fn whole(n: i64) -> FieldValue {
+    FieldValue::Finite(n.into(), 0)
 }
 
 fn extract(call: &Call) -> Result<Value> {
     Ok(match field(call)? {
-        Field::Finite(unscaled, scale) => Numeric::scaled(unscaled, scale).into(),
-        Field::Julian(day, time) => {
+        FieldValue::Finite(unscaled, scale) => Numeric::scaled(unscaled, scale).into(),
+        FieldValue::Julian(day, time) => {
             Numeric::from(time).divide(&DAY.into())?.add(&day.into())?.into()
         }
-        Field::Infinite { is_negative: true } => Numeric::NegativeInfinity.into(),
-        Field::Infinite { is_negative: false } => Numeric::Infinity.into(),
-        Field::Undefined => Value::Null,
+        FieldValue::Infinite { is_negative: true } => Numeric::NegativeInfinity.into(),
+        FieldValue::Infinite { is_negative: false } => Numeric::Infinity.into(),
+        FieldValue::Undefined => Value::Null,
     })
 }
 
@@ -54,7 +59,7 @@ fn date_part(call: &Call) -> Result<Value> {
         return date_part(&Call { args: &args, types: &[T::TEXT, T::TIMESTAMP], ..*call });
     }
     Ok(match field(call)? {
-        Field::Finite(unscaled, scale) => {
+        FieldValue::Finite(unscaled, scale) => {
             let one = 10_i64.pow(scale.into());
             let (whole, fraction) = (unscaled / i128::from(one), unscaled % i128::from(one));
             // The order of the steps shows in the last digit, so it is PostgreSQL's.
@@ -71,10 +76,10 @@ fn date_part(call: &Call) -> Result<Value> {
             }
             .into()
         }
-        Field::Julian(day, time) => (day as f64 + time as f64 / 1e6 / 86_400.0).into(),
-        Field::Infinite { is_negative: true } => f64::NEG_INFINITY.into(),
-        Field::Infinite { is_negative: false } => f64::INFINITY.into(),
-        Field::Undefined => Value::Null,
+        FieldValue::Julian(day, time) => (day as f64 + time as f64 / 1e6 / 86_400.0).into(),
+        FieldValue::Infinite { is_negative: true } => f64::NEG_INFINITY.into(),
+        FieldValue::Infinite { is_negative: false } => f64::INFINITY.into(),
+        FieldValue::Undefined => Value::Null,
     })
 }
 
@@ -104,12 +109,12 @@ fn inapplicable(call: &Call) -> Error {
     )
 }
 
-fn field(call: &Call) -> Result<Field> {
+fn field(call: &Call) -> Result<FieldValue> {
     let unit = unit(call)?;
     let at_infinity = |is_negative| match unit {
-        Unit::IsoYear | Unit::Julian | Unit::Epoch => Field::Infinite { is_negative },
-        _ if unit.months() >= Some(12) => Field::Infinite { is_negative },
-        _ => Field::Undefined,
+        Unit::IsoYear | Unit::Julian | Unit::Epoch => FieldValue::Infinite { is_negative },
+        _ if unit.months() >= Some(12) => FieldValue::Infinite { is_negative },
+        _ => FieldValue::Undefined,
     };
     let field = match call.types[1] {
         T::INTERVAL => interval_field(unit, call.interval(1)?),
@@ -118,20 +123,23 @@ fn field(call: &Call) -> Result<Field> {
             (date @ (DATE_PAST | DATE_FUTURE), _) => Some(at_infinity(date < 0)),
             (date, _) => date_field(unit, date).map(whole),
         },
-        ty @ (T::TIME | T::TIMETZ) => match (Clock::of(ty, &call.args[1])?, unit) {
-            (clock, Unit::Epoch) => Some(Field::Finite(clock.utc().into(), 6)),
+        ty @ (T::TIME | T::TIMETZ) => match (TimeOfDay::of(ty, &call.args[1])?, unit) {
+            (clock, Unit::Epoch) => Some(FieldValue::Finite(clock.utc().into(), 6)),
             (clock, Unit::Timezone) => (ty == T::TIMETZ).then(|| offset_field(call, clock.offset)),
             (clock, _) => time_field(unit, clock.time),
         },
         ty => {
             let at = call.int(1)?;
             let local = call.zone_of(1).local(at);
-            let (date, time) = (date_of(local), local.rem_euclid(DAY));
+            let date = date_of(local);
+            let time = local.rem_euclid(DAY);
             match unit {
                 _ if matches!(at, PAST | FUTURE) => Some(at_infinity(at < 0)),
                 Unit::Timezone => (ty == T::TIMESTAMPTZ).then(|| offset_field(call, local - at)),
-                Unit::Epoch => Some(Field::Finite(i128::from(at) - i128::from(UNIX_DAY * DAY), 6)),
-                Unit::Julian => Some(Field::Julian(date - FIRST_DAY, time)),
+                Unit::Epoch => {
+                    Some(FieldValue::Finite(i128::from(at) - i128::from(UNIX_DAY * DAY), 6))
+                }
+                Unit::Julian => Some(FieldValue::Julian(date - FIRST_DAY, time)),
                 _ => time_field(unit, time).or_else(|| date_field(unit, date).map(whole)),
             }
         }
@@ -139,7 +147,7 @@ fn field(call: &Call) -> Result<Field> {
     field.ok_or_else(|| inapplicable(call))
 }
 
-fn offset_field(call: &Call, offset: i64) -> Field {
+fn offset_field(call: &Call, offset: i64) -> FieldValue {
     whole(match unit_name(call).get(..10) {
         Some("timezone_h") => offset / HOUR,
         Some("timezone_m") => offset / MINUTE % 60,
@@ -147,12 +155,12 @@ fn offset_field(call: &Call, offset: i64) -> Field {
     })
 }
 
-fn time_field(unit: Unit, micros: i64) -> Option<Field> {
+fn time_field(unit: Unit, micros: i64) -> Option<FieldValue> {
     let in_minute = i128::from(micros % MINUTE);
     Some(match unit {
-        Unit::Microsecond => Field::Finite(in_minute, 0),
-        Unit::Millisecond => Field::Finite(in_minute, 3),
-        Unit::Second => Field::Finite(in_minute, 6),
+        Unit::Microsecond => FieldValue::Finite(in_minute, 0),
+        Unit::Millisecond => FieldValue::Finite(in_minute, 3),
+        Unit::Second => FieldValue::Finite(in_minute, 6),
         Unit::Minute => whole(micros % HOUR / MINUTE),
         Unit::Hour => whole(micros / HOUR),
         _ => return None,
@@ -180,16 +188,16 @@ fn date_field(unit: Unit, date: i64) -> Option<i64> {
     })
 }
 
-fn interval_field(unit: Unit, interval: Interval) -> Option<Field> {
+fn interval_field(unit: Unit, interval: Interval) -> Option<FieldValue> {
     let (months, days) = (i64::from(interval.months), i64::from(interval.days));
     Some(match unit {
         _ if (Unit::Timezone..=Unit::Julian).contains(&unit) => return None,
         _ if !interval.is_finite()
             && (matches!(unit, Unit::Hour | Unit::Day) || unit >= Unit::Year) =>
         {
-            Field::Infinite { is_negative: months < 0 }
+            FieldValue::Infinite { is_negative: months < 0 }
         }
-        _ if !interval.is_finite() => Field::Undefined,
+        _ if !interval.is_finite() => FieldValue::Undefined,
         Unit::Day => whole(days),
         Unit::Week => whole(days / 7),
         Unit::Month => whole(months % 12),
@@ -199,7 +207,10 @@ fn interval_field(unit: Unit, interval: Interval) -> Option<Field> {
         }
         Unit::Epoch => {
             // Here a year is 365.25 days, which is 21 quarter days more than 12 months of 30.
-            Field::Finite(interval.length() + i128::from(months / 12) * i128::from(21 * DAY / 4), 6)
+            FieldValue::Finite(
+                interval.length() + i128::from(months / 12) * i128::from(21 * DAY / 4),
+                6,
+            )
         }
         _ => return time_field(unit, interval.micros),
     })
@@ -214,7 +225,8 @@ fn truncation_unit(call: &Call) -> Result<Unit> {
 }
 
 fn truncate_timestamp(call: &Call) -> Result<Value> {
-    let (unit, at) = (truncation_unit(call)?, call.int(1)?);
+    let unit = truncation_unit(call)?;
+    let at = call.int(1)?;
     if matches!(at, PAST | FUTURE) {
         return Ok(at.into());
     }
@@ -238,7 +250,8 @@ fn truncate_timestamp(call: &Call) -> Result<Value> {
 }
 
 fn truncate_interval(call: &Call) -> Result<Value> {
-    let (unit, interval) = (truncation_unit(call)?, call.interval(1)?);
+    let unit = truncation_unit(call)?;
+    let interval = call.interval(1)?;
     if unit == Unit::Week {
         return Err(inapplicable(call).with_detail("Months usually have fractional weeks."));
     }

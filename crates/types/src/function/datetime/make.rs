@@ -1,11 +1,15 @@
 //! Making dates, times and intervals from numbers.
 
+use crate::bail;
+use crate::codec::datetime::parse;
 use crate::datetime::{
-    Civil, DATES, DAY, FUTURE, HOUR, MINUTE, PAST, SECOND, UNIX_DAY, interval_out_of_range, parse,
-    timestamp, timestamp_out_of_range,
+    Civil, DATES, DAY, FUTURE, HOUR, Interval, MINUTE, PAST, SECOND, TimeZone, UNIX_DAY,
+    interval_out_of_range, timestamp, timestamp_out_of_range,
 };
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::{Interval, Result, TimeZone, Type as T, Value, bail};
+use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
     const N: T = T::INT4;
@@ -28,7 +32,9 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 fn date(call: &Call) -> Result<i64> {
-    let (year, month, day) = (call.int(0)?, call.int(1)?, call.int(2)?);
+    let year = call.int(0)?;
+    let month = call.int(1)?;
+    let day = call.int(2)?;
     let civil = Civil::new(year + i64::from(year < 0), month, day);
     if year == 0 || !civil.is_valid() {
         bail!(DATETIME_FIELD_OVERFLOW, "date field value out of range: {year}-{month:02}-{day:02}");
@@ -40,7 +46,9 @@ fn date(call: &Call) -> Result<i64> {
 }
 
 fn time(call: &Call, first: usize) -> Result<i64> {
-    let (hour, minute, second) = (call.int(first)?, call.int(first + 1)?, call.float(first + 2)?);
+    let hour = call.int(first)?;
+    let minute = call.int(first + 1)?;
+    let second = call.float(first + 2)?;
     let micros = (second * 1e6).round_ties_even();
     match (hour, minute, micros) {
         (0..24, 0..60, 0.0..=6e7) | (24, 0, 0.0) => {
@@ -58,7 +66,8 @@ fn local(call: &Call) -> Result<i64> {
 }
 
 fn instant(call: &Call) -> Result<Value> {
-    let (local, session) = (local(call)?, call.env.time_zone());
+    let local = local(call)?;
+    let session = call.env.time_zone();
     let zone = match call.optional(6, Value::as_str)? {
         None => session,
         Some(name) if name.starts_with(|c: char| c.is_ascii_digit()) => {

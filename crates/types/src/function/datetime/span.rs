@@ -1,11 +1,14 @@
 //! Functions on the time between two moments.
 
+use crate::bail;
 use crate::datetime::{
-    Civil, Clock, DAY, FUTURE, PAST, add, date_of, difference, interval_out_of_range, timestamp,
+    Civil, DAY, FUTURE, Interval, PAST, add, date_of, difference, interval_out_of_range, timestamp,
     timestamp_out_of_range,
 };
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::{Interval, Result, Type as T, Value, bail};
+use crate::ty::Type as T;
+use crate::value::{TimeOfDay, Value};
 
 pub(super) fn register(r: &mut Registry) {
     const SPAN: T = T::INTERVAL;
@@ -25,7 +28,7 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("justify_interval", &[SPAN], SPAN, |c| justify(c.interval(0)?, true, true));
 }
 
-/// Subtracts field by field, and borrows days from the earlier date's month.
+/// Subtracts field by field, and borrows the days of the earlier date's month.
 fn age(call: &Call) -> Result<Value> {
     let zone = call.zone_of(0);
     let (end, start) = match call.optional(1, Value::as_int)? {
@@ -49,7 +52,9 @@ fn age(call: &Call) -> Result<Value> {
 }
 
 fn bin(call: &Call) -> Result<Value> {
-    let (stride, at, origin) = (call.interval(0)?, call.int(1)?, call.int(2)?);
+    let stride = call.interval(0)?;
+    let at = call.int(1)?;
+    let origin = call.int(2)?;
     match (at, origin, i64::try_from(stride.length())) {
         (PAST | FUTURE, ..) => Ok(at.into()),
         (_, PAST | FUTURE, _) => bail!(DATETIME_VALUE_OUT_OF_RANGE, "origin out of range"),
@@ -78,7 +83,7 @@ fn period(call: &Call, first: usize) -> Result<Option<(i64, Option<i64>)>> {
     let other = match (&call.args[first], &call.args[first + 1], call.types[first]) {
         (Value::Null, Value::Interval(_), _) => None,
         (start, Value::Interval(length), T::TIME) => {
-            Some(Clock::of(T::TIME, start)?.add(length.finite_micros("add", "to")?).time)
+            Some(TimeOfDay::of(T::TIME, start)?.add(length.finite_micros("add", "to")?).time)
         }
         (start, Value::Interval(length), T::TIMESTAMP) => Some(add(start.as_int()?, *length)?),
         (start, Value::Interval(length), _) => {
@@ -95,7 +100,8 @@ fn period(call: &Call, first: usize) -> Result<Option<(i64, Option<i64>)>> {
 
 fn overlaps(call: &Call) -> Result<Value> {
     let (Some(a), Some(b)) = (period(call, 0)?, period(call, 2)?) else { return Ok(Value::Null) };
-    let (earlier, later) = (a.min(b), a.max(b));
+    let earlier = a.min(b);
+    let later = a.max(b);
     Ok(match earlier.1 {
         Some(end) if earlier.0 < later.0 && later.0 < end => true.into(),
         Some(_) if later.1.is_some() => (earlier.0 == later.0).into(),

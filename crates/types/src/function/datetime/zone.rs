@@ -1,8 +1,11 @@
 //! AT TIME ZONE and AT LOCAL, which call `timezone`.
 
-use crate::datetime::{Clock, DAY, FUTURE, PAST, SECOND, checked};
+use crate::bail;
+use crate::datetime::{DAY, FUTURE, PAST, SECOND, TimeZone, checked};
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::{Result, TimeZone, Type as T, Value, bail};
+use crate::ty::Type as T;
+use crate::value::{TimeOfDay, Value};
 
 pub(super) fn register(r: &mut Registry) {
     for (from, to) in [(T::TIMESTAMP, T::TIMESTAMPTZ), (T::TIMESTAMPTZ, T::TIMESTAMP)] {
@@ -17,7 +20,8 @@ pub(super) fn register(r: &mut Registry) {
 
 fn convert(call: &Call) -> Result<Value> {
     let last = call.args.len() - 1;
-    let (ty, value) = (call.types[last], call.int(last)?);
+    let ty = call.types[last];
+    let value = call.int(last)?;
     if matches!(value, PAST | FUTURE) {
         return Ok(value.into());
     }
@@ -41,7 +45,7 @@ fn convert(call: &Call) -> Result<Value> {
     match ty {
         T::TIMESTAMP => zone.instant(value).map(Value::Int),
         T::TIMESTAMPTZ => checked(zone.local(value)).map(Value::Int),
-        _ => Ok(Clock::of(ty, &call.args[last])?.at(zone.offset_at(near)).to_value(ty)),
+        _ => Ok(TimeOfDay::of(ty, &call.args[last])?.at(zone.offset_at(near)).to_value(ty)),
     }
 }
 

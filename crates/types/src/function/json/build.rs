@@ -1,10 +1,13 @@
 //! Making JSON from SQL values. A `jsonb` is parsed from the text that a `json` would have.
 
+use super::convert::Writer;
 use super::name;
+use crate::error::{Error, Result};
 use crate::function::{Accumulator, Call, Registry};
 use crate::json::JsonText;
-use crate::json::convert::Writer;
-use crate::{Dimension, Error, Jsonb, Result, Type as T, Value, bail, err};
+use crate::ty::Type as T;
+use crate::value::{Dimension, Jsonb, Value};
+use crate::{bail, err};
 
 pub(super) fn register(r: &mut Registry) {
     register_for::<false>(r);
@@ -23,7 +26,7 @@ pub(super) fn register(r: &mut Registry) {
     }
 }
 
-/// `B` is the last letter of `jsonb`.
+/// `B` picks `jsonb` over `json`.
 fn register_for<const B: bool>(r: &mut Registry) {
     let (ty, to) = if B { (T::JSONB, "to_jsonb") } else { (T::JSON, "to_json") };
     r.scalar(to, &[T::ANYELEMENT], ty, convert::<B>).stable();
@@ -40,13 +43,17 @@ fn register_for<const B: bool>(r: &mut Registry) {
     let mut aggregate = |suffix, arguments: &[T], start| {
         r.aggregate(name(ty, suffix), arguments, ty, start).takes_nulls().stable();
     };
-    aggregate("agg", &[T::ANYELEMENT], || Items::<B>::start(Nulls::Kept, Keys::Any));
-    aggregate("agg_strict", &[T::ANYELEMENT], || Items::<B>::start(Nulls::Dropped, Keys::Any));
+    aggregate("agg", &[T::ANYELEMENT], || JsonAggregate::<B>::start(Nulls::Kept, Keys::Any));
+    aggregate("agg_strict", &[T::ANYELEMENT], || {
+        JsonAggregate::<B>::start(Nulls::Dropped, Keys::Any)
+    });
     let pair = &[T::ANY; 2];
-    aggregate("object_agg", pair, || Items::<B>::start(Nulls::Kept, Keys::Any));
-    aggregate("object_agg_strict", pair, || Items::<B>::start(Nulls::Dropped, Keys::Any));
-    aggregate("object_agg_unique", pair, || Items::<B>::start(Nulls::Kept, Keys::Unique));
-    aggregate("object_agg_unique_strict", pair, || Items::<B>::start(Nulls::Dropped, Keys::Unique));
+    aggregate("object_agg", pair, || JsonAggregate::<B>::start(Nulls::Kept, Keys::Any));
+    aggregate("object_agg_strict", pair, || JsonAggregate::<B>::start(Nulls::Dropped, Keys::Any));
+    aggregate("object_agg_unique", pair, || JsonAggregate::<B>::start(Nulls::Kept, Keys::Unique));
+    aggregate("object_agg_unique_strict", pair, || {
+        JsonAggregate::<B>::start(Nulls::Dropped, Keys::Unique)
+    });
 }
 
 fn finish<const B: bool>(text: String) -> Result<Value> {
@@ -171,24 +178,25 @@ enum Keys {
 }
 
 /// The elements or the members that an aggregate has been given.
-struct Items<const B: bool> {
+struct JsonAggregate<const B: bool> {
     nulls: Nulls,
     keys: Keys,
-    /// `None` before the first row.
+    /// Whether the rows are members of an object. `None` before the first row.
     is_object: Option<bool>,
     text: String,
 }
 
-impl<const B: bool> Items<B> {
+impl<const B: bool> JsonAggregate<B> {
     fn start(nulls: Nulls, keys: Keys) -> Box<dyn Accumulator> {
         Box::new(Self { nulls, keys, is_object: None, text: String::new() })
     }
 }
 
-impl<const B: bool> Accumulator for Items<B> {
+impl<const B: bool> Accumulator for JsonAggregate<B> {
     fn add(&mut self, call: &Call) -> Result<()> {
         let is_object = *self.is_object.insert(call.args.len() == 2);
-        let (ty, value) = (call.types[0], &call.args[usize::from(is_object)]);
+        let ty = call.types[0];
+        let value = &call.args[usize::from(is_object)];
         match (is_object && call.args[0].is_null(), B) {
             (true, true) => bail!(INVALID_PARAMETER_VALUE, "field name must not be null"),
             (true, false) => return Err(null_key()),

@@ -2,10 +2,14 @@
 
 use std::slice;
 
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::json::{DEPTH_MAX, Document, JsonText, Kind, path_index, position};
-use crate::value::check_size;
-use crate::{Jsonb, Result, Type as T, Value, bail, err};
+use crate::json::{Document, JsonText, path_index, position};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::jsonb::DEPTH_MAX;
+use crate::value::{JsonKind, Jsonb, Value};
+use crate::{bail, err};
 
 pub(super) fn register(r: &mut Registry) {
     const B: T = T::JSONB;
@@ -80,7 +84,8 @@ fn delete_keys(document: &Jsonb, keys: &[Value]) -> Result<Value> {
             Jsonb::Object(members.iter().filter(|member| is_kept(&member.0)).cloned().collect())
         }
         Jsonb::Array(elements) => {
-            let is_kept = |it: &&Jsonb| !matches!(it, Jsonb::String(text) if !is_kept(text));
+            let is_kept =
+                |element: &&Jsonb| !matches!(element, Jsonb::String(text) if !is_kept(text));
             Jsonb::Array(elements.iter().filter(is_kept).cloned().collect())
         }
         _ => bail!(INVALID_PARAMETER_VALUE, "cannot delete from scalar"),
@@ -127,7 +132,8 @@ enum Edit<'a> {
         new: &'a Jsonb,
         after: bool,
     },
-    /// Through subscripts, which make whatever is missing and pad arrays with nulls.
+    /// An assignment through subscripts, which makes whatever is missing and pads arrays with
+    /// nulls.
     Assign(&'a Jsonb),
 }
 
@@ -155,7 +161,8 @@ fn set_lax(call: &Call) -> Result<Value> {
 }
 
 fn edit(call: &Call, edit: Edit) -> Result<Value> {
-    let (document, path) = (call.jsonb(0)?, list(call, 1)?);
+    let document = call.jsonb(0)?;
+    let path = list(call, 1)?;
     if document.kind().is_scalar() {
         let verb = if matches!(edit, Edit::Delete) { "delete" } else { "set" };
         bail!(INVALID_PARAMETER_VALUE, "cannot {verb} path in scalar");
@@ -197,8 +204,8 @@ impl Edit<'_> {
             bail!(NULL_VALUE_NOT_ALLOWED, "path element at position {number} is null");
         }
         match (part.kind(), self) {
-            (Kind::Object, _) => self.in_object(part, path, level),
-            (Kind::Array, _) => self.in_array(part.as_elements().to_vec(), path, level),
+            (JsonKind::Object, _) => self.in_object(part, path, level),
+            (JsonKind::Array, _) => self.in_array(part.as_elements().to_vec(), path, level),
             (_, Edit::Assign(_)) => {
                 Err(err!(INVALID_PARAMETER_VALUE, "cannot replace existing key").with_detail(
                     "The path assumes key is a composite object, but it is a scalar value.",
@@ -236,7 +243,8 @@ impl Edit<'_> {
     }
 
     fn in_array(self, mut elements: Vec<Jsonb>, path: &[Value], level: usize) -> Result<Jsonb> {
-        let (step, number) = (path[level].as_str()?, level + 1);
+        let step = path[level].as_str()?;
+        let number = level + 1;
         let Some(index) = path_index(step) else {
             bail!(
                 INVALID_TEXT_REPRESENTATION,

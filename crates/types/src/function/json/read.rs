@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::name;
-use crate::array::List;
+use super::{convert, name};
+use crate::bail;
+use crate::error::{Result, SqlState};
 use crate::function::{Call, Registry, Rows};
-use crate::json::{Document, Item, JsonText, Kind, convert, path_index};
-use crate::{Field, Jsonb, Record, Result, SqlState, Type as T, Value, bail};
+use crate::json::{Document, Item, JsonText, path_index};
+use crate::ty::Type as T;
+use crate::value::{Field, JsonKind, Jsonb, List, Record, Value};
 
 /// Makes a body from a function that is generic over [`Document`], for the first argument's type.
 macro_rules! either {
@@ -65,8 +67,12 @@ pub(super) fn register(r: &mut Registry) {
         [["?", "?|", "?&"], ["jsonb_exists", "jsonb_exists_any", "jsonb_exists_all"]]
     {
         r.scalar(one, &[T::JSONB, T::TEXT], T::BOOL, |c| Ok(has(c.jsonb(0)?, c.str(1)?).into()));
-        r.scalar(any, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| Ok(found(c)?.any(|it| it).into()));
-        r.scalar(all, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| Ok(found(c)?.all(|it| it).into()));
+        r.scalar(any, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| {
+            Ok(found(c)?.any(|is_found| is_found).into())
+        });
+        r.scalar(all, &[T::JSONB, T::TEXT_ARRAY], T::BOOL, |c| {
+            Ok(found(c)?.all(|is_found| is_found).into())
+        });
     }
 }
 
@@ -91,7 +97,7 @@ fn child<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Val
     child.map_or(Ok(Value::Null), |child| form.of(child))
 }
 
-/// The path is one array, or all the other arguments.
+/// Follows a path, which is either one array or all the other arguments.
 fn descendant<'a>(mut document: impl Document<'a>, call: &Call, form: Form) -> Result<Value> {
     let path = match &call.args[1..] {
         [Value::Array(path)] => path.elements(),
@@ -100,7 +106,7 @@ fn descendant<'a>(mut document: impl Document<'a>, call: &Call, form: Form) -> R
     for step in path {
         let child = match (step, document.kind()) {
             (Value::Null, _) => None,
-            (_, Kind::Array) => match path_index(step.as_str()?) {
+            (_, JsonKind::Array) => match path_index(step.as_str()?) {
                 Some(index) => document.element(index)?,
                 None => None,
             },
@@ -118,19 +124,21 @@ fn kind<'a>(document: impl Document<'a>, _: &Call) -> Result<Value> {
 
 fn length<'a>(document: impl Document<'a>, _: &Call) -> Result<Value> {
     match document.kind() {
-        Kind::Array => Ok((document.count()? as i64).into()),
-        Kind::Object => bail!(INVALID_PARAMETER_VALUE, "cannot get array length of a non-array"),
+        JsonKind::Array => Ok((document.count()? as i64).into()),
+        JsonKind::Object => {
+            bail!(INVALID_PARAMETER_VALUE, "cannot get array length of a non-array")
+        }
         _ => bail!(INVALID_PARAMETER_VALUE, "cannot get array length of a scalar"),
     }
 }
 
 /// Checks that the function `json_SUFFIX` or `jsonb_SUFFIX` has been given the right kind.
-fn require(wanted: Kind, given: Kind, call: &Call, suffix: &str) -> Result<()> {
+fn require(wanted: JsonKind, given: JsonKind, call: &Call, suffix: &str) -> Result<()> {
     let ty = call.types[0];
     let given = match given {
         _ if given == wanted => return Ok(()),
-        Kind::Array => "an array",
-        Kind::Object => "a non-array",
+        JsonKind::Array => "an array",
+        JsonKind::Object => "a non-array",
         _ => "a scalar",
     };
     let message = match (ty, suffix.trim_end_matches("_text"), given) {
@@ -158,7 +166,8 @@ fn stream<'a>(
         let Some(Item { key, value }) = document.next_item(place)? else { return Ok(None) };
         Ok(Some([Value::Text(key), form.map_or(Ok(Value::Null), |form| form.of(value))?]))
     }
-    let (document, mut place) = (document.to_value(), 0);
+    let document = document.to_value();
+    let mut place = 0;
     Box::new(std::iter::from_fn(move || {
         let item = match &document {
             Value::Jsonb(tree) => next(&**tree, &mut place, form),
@@ -169,19 +178,19 @@ fn stream<'a>(
 }
 
 fn keys<'a>(document: impl Document<'a>, call: &Call) -> Result<Rows> {
-    require(Kind::Object, document.kind(), call, "object_keys")?;
+    require(JsonKind::Object, document.kind(), call, "object_keys")?;
     Ok(stream(document, None, |key, _| Ok(key)))
 }
 
 fn elements<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Rows> {
     let suffix = ["array_elements", "array_elements_text"][form as usize];
-    require(Kind::Array, document.kind(), call, suffix)?;
+    require(JsonKind::Array, document.kind(), call, suffix)?;
     Ok(stream(document, Some(form), |_, value| Ok(value)))
 }
 
 fn members<'a>(document: impl Document<'a>, call: &Call, form: Form) -> Result<Rows> {
     let (suffix, ty) = [("each", call.types[0]), ("each_text", T::TEXT)][form as usize];
-    require(Kind::Object, document.kind(), call, suffix)?;
+    require(JsonKind::Object, document.kind(), call, suffix)?;
     let fields: Arc<[_]> = [Field::new("key", T::TEXT), Field::new("value", ty)].into();
     Ok(stream(document, Some(form), move |key, value| {
         Ok(Record::new(fields.clone(), vec![key, value])?.into())
@@ -197,7 +206,7 @@ fn record<'a>(document: impl Document<'a>, call: &Call) -> Result<Value> {
             call.types[0]
         );
     };
-    require(Kind::Object, document.kind(), call, "to_record")?;
+    require(JsonKind::Object, document.kind(), call, "to_record")?;
     let mut parts = vec![None; columns.iter().count()];
     for member in document.items() {
         let Item { key, value } = member?;
@@ -213,12 +222,12 @@ fn record<'a>(document: impl Document<'a>, call: &Call) -> Result<Value> {
 }
 
 fn records<'a>(document: impl Document<'a>, call: &Call) -> Result<Rows> {
-    require(Kind::Array, document.kind(), call, "to_recordset")?;
+    require(JsonKind::Array, document.kind(), call, "to_recordset")?;
     let mut records = List::default();
     for item in document.items() {
         call.env.check()?;
         let element = item?.value;
-        if element.kind() != Kind::Object {
+        if element.kind() != JsonKind::Object {
             bail!(
                 INVALID_PARAMETER_VALUE,
                 "argument of {}_to_recordset must be an array of objects",
@@ -259,7 +268,8 @@ fn has(document: &Jsonb, key: &str) -> bool {
 }
 
 fn found<'a>(call: &Call<'a>) -> Result<impl Iterator<Item = bool> + use<'a>> {
-    let (document, keys) = (call.jsonb(0)?, call.array(1)?.elements());
+    let document = call.jsonb(0)?;
+    let keys = call.array(1)?.elements();
     Ok(keys
         .iter()
         .filter(|key| !key.is_null())

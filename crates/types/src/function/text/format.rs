@@ -5,9 +5,14 @@ use std::iter::repeat_n;
 use bigdecimal::RoundingMode;
 
 use super::length;
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::value::check_size;
-use crate::{Numeric, Result, Type as T, Value, bail, err, quote_identifier, quote_literal};
+use crate::names::{quote_identifier, quote_literal};
+use crate::numeric::Numeric;
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::Value;
+use crate::{bail, err};
 
 pub(super) fn register(r: &mut Registry) {
     r.scalar("format", &[T::TEXT], T::TEXT, format).stable();
@@ -25,9 +30,10 @@ fn unsigned(call: &Call) -> Result<u64> {
     Ok(call.int(0)? as u64 & if call.types[0] == T::INT4 { u32::MAX.into() } else { u64::MAX })
 }
 
-/// Goes up a unit once a size would round to 10,240 of the last.
+/// `pg_size_pretty`. It goes up a unit once a size would round to 10,240 of the smaller unit.
 fn pretty_size(bytes: &Numeric) -> Result<Value> {
-    let (mut size, mut unit) = (bytes.clone(), "bytes");
+    let mut size = bytes.clone();
+    let mut unit = "bytes";
     for (power, larger) in (1..).zip(["kB", "MB", "GB", "TB", "PB"]) {
         if size.abs() < 10_240.into() {
             break;
@@ -50,7 +56,8 @@ fn format(call: &Call) -> Result<Value> {
     if call.args[0].is_null() {
         return Ok(Value::Null);
     }
-    let (mut formatter, mut out) = (Formatter { call, rest: call.str(0)?, next: 1 }, String::new());
+    let mut formatter = Formatter { call, rest: call.str(0)?, next: 1 };
+    let mut out = String::new();
     while let Some((before, after)) = formatter.rest.split_once('%') {
         out.push_str(before);
         formatter.rest = after;

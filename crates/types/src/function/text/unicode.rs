@@ -2,9 +2,12 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::error::Result;
 use crate::function::{Call, Registry};
-use crate::value::check_size;
-use crate::{Result, Type as T, Value, bail, err};
+use crate::size::check_size;
+use crate::ty::Type as T;
+use crate::value::Value;
+use crate::{bail, err};
 
 pub(super) fn register(r: &mut Registry) {
     r.scalar("ascii", &[T::TEXT], T::INT4, |c| {
@@ -36,7 +39,8 @@ fn normalize(call: &Call) -> Result<String> {
 }
 
 fn unescape(call: &Call) -> Result<Value> {
-    let (mut rest, mut units) = (call.str(0)?, Vec::new());
+    let mut rest = call.str(0)?;
+    let mut units = Vec::new();
     while let Some((before, after)) = rest.split_once('\\') {
         units.extend(before.encode_utf16());
         let digits = match after.as_bytes().first() {
@@ -50,7 +54,7 @@ fn unescape(call: &Call) -> Result<Value> {
             Some(b'U') => 1..9,
             _ => 0..4,
         };
-        let code = after.get(digits.clone()).filter(|it| !it.starts_with('+'));
+        let code = after.get(digits.clone()).filter(|code| !code.starts_with('+'));
         match code.and_then(|code| u32::from_str_radix(code, 16).ok()) {
             None => bail!(SYNTAX_ERROR, "invalid Unicode escape"),
             Some(unit @ 1..0x1_0000) => units.push(unit as u16),

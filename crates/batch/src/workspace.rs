@@ -1,0 +1,184 @@
+//! What batch queries share: threads, memory, and a folder to spill to.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use datafusion_common::{Result as DfResult, resources_datafusion_err};
+use datafusion_execution::TaskContext;
+use datafusion_execution::config::SessionConfig;
+use datafusion_execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion_execution::memory_pool::{
+    FairSpillPool, MemoryConsumer, MemoryPool, MemoryReservation,
+};
+use datafusion_execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_mvcc::{Reservation, Transaction};
+use tarn_sql::lake::batch::Strategy;
+use tarn_types::{Result, err};
+use tokio::runtime::Runtime;
+
+use crate::column::record_batch::BATCH_ROWS;
+use crate::error::{file_error, from_fusion};
+
+/// The name of the one memory consumer that may take more than its share.
+pub const UNSPILLABLE: &str = "a hash join";
+const STACK_BYTES: usize = 8 << 20;
+/// With less memory, a thread's share has no room for a few batches, and cannot even spill.
+const THREAD_BYTES_MIN: usize = 12 << 20;
+const MERGE_BYTES_MAX: usize = 10 << 20;
+/// Small batches are joined up to this size before they are sorted.
+const RUN_BYTES_MAX: usize = 1 << 20;
+/// A merge of spilled runs needs room for several batches of wide rows.
+const BYTES_PER_BATCH_ROW: usize = 8 << 10;
+const BATCH_ROWS_MIN: usize = 128;
+
+/// Returns the engine's threads: one for each core, however many data folders the process has open.
+pub fn threads() -> Result<&'static Runtime> {
+    static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.thread_name("batch").thread_stack_size(STACK_BYTES).enable_all().build()
+    });
+    THREADS
+        .as_ref()
+        .map_err(|cause| err!(INSUFFICIENT_RESOURCES, "could not start a thread: {cause}"))
+}
+
+pub struct Workspace {
+    folder: PathBuf,
+    /// The most memory that one query takes, which leaves some working memory to the others.
+    query_bytes: usize,
+    /// Manages the spill folder. It is made for the first query.
+    spills: Mutex<Option<RuntimeEnv>>,
+}
+
+impl Workspace {
+    /// Also removes what a crash has left in the spill folder.
+    pub fn new(data: &Path, memory: usize) -> Result<Workspace> {
+        let folder = data.join("tmp");
+        if folder.exists() {
+            let removed = std::fs::remove_dir_all(&folder);
+            removed.map_err(|cause| file_error("remove", folder.display(), &cause))?;
+        }
+        Ok(Workspace { folder, query_bytes: memory / 8 * 3, spills: Mutex::new(None) })
+    }
+
+    /// Returns how many threads work on one query.
+    pub fn parallelism(&self) -> Result<usize> {
+        let cores = threads()?.metrics().num_workers();
+        Ok(cores.min((self.query_bytes / THREAD_BYTES_MIN).max(2)))
+    }
+
+    /// Returns the context of one query. Each operator that can spill gets one of `shares` equal
+    /// shares of its memory.
+    pub fn task(
+        &self,
+        transaction: &Transaction,
+        shares: usize,
+        strategy: Strategy,
+    ) -> Result<Arc<TaskContext>> {
+        let shared = match &mut *self.spills.lock() {
+            Some(shared) => RuntimeEnvBuilder::from_runtime_env(shared),
+            none => {
+                let disk = DiskManagerBuilder::default()
+                    .with_mode(DiskManagerMode::Directories(vec![self.folder.clone()]))
+                    .with_max_temp_directory_size(u64::MAX);
+                let shared = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build();
+                RuntimeEnvBuilder::from_runtime_env(none.insert(shared.map_err(from_fusion)?))
+            }
+        };
+        let share = self.query_bytes / shares;
+        let pool = QueryMemory {
+            fair: FairSpillPool::new(self.query_bytes),
+            share,
+            step_bytes: Mutex::default(),
+            claim: Mutex::new(transaction.reserve("the joins, groups and sorts of a query")),
+        };
+        let runtime = shared.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
+        let rows_max = if strategy == Strategy::SmallBatches { BATCH_ROWS_MIN } else { BATCH_ROWS };
+        let config = SessionConfig::new()
+            .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, rows_max))
+            .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX))
+            // A sort counts the strings of such a run once for each batch that it makes of it.
+            .with_sort_in_place_threshold_bytes((share / 64).min(RUN_BYTES_MAX));
+        Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
+    }
+}
+
+/// Shares one query's memory among its operators, and counts it against the working memory of all
+/// sessions.
+struct QueryMemory {
+    fair: FairSpillPool,
+    /// The most that one consumer may take. A merge of spilled runs takes all that it can get,
+    /// which would starve the other sorts.
+    share: usize,
+    step_bytes: Mutex<HashMap<usize, usize>>,
+    claim: Mutex<Reservation>,
+}
+
+impl QueryMemory {
+    /// Adds to a consumer's count of bytes, and returns the new count.
+    fn count(&self, reservation: &MemoryReservation, bytes: isize) -> usize {
+        let mut steps = self.step_bytes.lock();
+        let held = steps.entry(reservation.consumer().id()).or_default();
+        *held = held.saturating_add_signed(bytes);
+        *held
+    }
+}
+
+impl MemoryPool for QueryMemory {
+    fn name(&self) -> &str {
+        "working memory"
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.fair.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.fair.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.fair.grow(reservation, bytes);
+        self.count(reservation, bytes as isize);
+        // The memory has been taken already, so a refusal is ignored. The next claim that can be
+        // refused will fail instead.
+        let _ = self.claim.lock().grow(bytes);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.fair.shrink(reservation, bytes);
+        self.count(reservation, -(bytes as isize));
+        self.claim.lock().shrink(bytes);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> DfResult<()> {
+        self.fair.try_grow(reservation, bytes)?;
+        let is_claimed = self.claim.lock().grow(bytes).is_ok();
+        let name = reservation.consumer().name();
+        let held = self.count(reservation, bytes as isize);
+        if is_claimed && (held <= self.share || name == UNSPILLABLE) {
+            return Ok(());
+        }
+        self.shrink(reservation, bytes);
+        Err(resources_datafusion_err!("no working memory for {name}"))
+    }
+
+    fn reserved(&self) -> usize {
+        self.fair.reserved()
+    }
+}
+
+impl fmt::Display for QueryMemory {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl fmt::Debug for QueryMemory {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}

@@ -1,0 +1,48 @@
+//! The plan that is being built, apart from its steps.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tarn_catalog::{Dependency, Relation, Transient};
+use tarn_mvcc::{LockMode, RowLock};
+use tarn_plan::{Label, Query, Slot, TableUse, Verb};
+use tarn_types::{Field, Type};
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    /// The label of each slot.
+    pub labels: Vec<Label>,
+    pub subqueries: Vec<Query>,
+    /// The writes in WITH, by their positions among the subqueries.
+    pub writes: Vec<(usize, Verb)>,
+    /// The shapes of the statement's records. A record's typmod is its place here.
+    pub shapes: indexmap::IndexSet<Shape, foldhash::fast::RandomState>,
+    pub uses: Vec<TableUse>,
+    /// The relations that have been locked.
+    pub tables: Vec<(Arc<Relation>, LockMode)>,
+    /// The strongest row lock that the statement asks for by name.
+    pub locks_rows: Option<RowLock>,
+    pub depends_on: BTreeSet<Dependency>,
+    pub row_uses: RowUses,
+    /// Whether a literal such as `'now'` has been read that the next run must read again.
+    pub reads_clock: bool,
+    /// Whether a call has given a value too large to keep in a plan. No more calls are folded then.
+    pub stops_folding: Cell<bool>,
+    /// What the plan takes beyond the statement's own text: for views, and for folded constants.
+    pub memory: RefCell<Transient>,
+}
+
+/// The name, type and typmod of each field.
+pub(crate) type Shape = Vec<(String, Type, i32)>;
+
+/// What the text that is being recorded does with rows.
+#[derive(Default)]
+pub(crate) struct RowUses {
+    /// The fields of each whole row that the text reads, which are told apart by their address.
+    pub whole: Vec<Arc<[Field]>>,
+    /// The column behind a field, with the number of the row's shape and the field's position.
+    pub fields: Vec<(i32, usize, Dependency)>,
+    /// The column behind a slot that a function in FROM fills.
+    pub slots: Vec<(Slot, Dependency)>,
+}

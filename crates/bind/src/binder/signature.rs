@@ -1,0 +1,61 @@
+//! The parameters that a statement may use, and how far it is trusted.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_catalog::Function;
+use tarn_types::{Result, Type, Value, err};
+
+/// The parameters that a statement may use.
+#[derive(Clone, Default)]
+pub struct Signature {
+    /// `None` for a type that the statement is to imply.
+    pub(crate) types: Vec<Option<Type>>,
+    /// Whether the statement may use more parameters than were declared.
+    pub(crate) is_open: bool,
+    /// The function whose body the statement is in, and whether it gives the result.
+    pub(crate) function: Option<(Arc<Function>, bool)>,
+    /// The parameters' values, if the statement is bound for one run.
+    pub arguments: Option<Vec<Value>>,
+    /// Whether the statement is Tarn's own, or will never run, and so needs no privileges.
+    pub is_trusted: bool,
+    /// If the statement is bound in order to be executed once, the volatile arguments of
+    /// `tarn.as_of` and `read_parquet` that have run for it. Otherwise such arguments must not run.
+    pub(crate) volatile_arguments: Option<Arc<VolatileArguments>>,
+    /// The dates, times and intervals in a client's statement, as they were first read.
+    pub(crate) literals: Arc<Literals>,
+}
+
+impl Signature {
+    pub fn of_client(types: Vec<Option<Type>>) -> Signature {
+        Signature { types, is_open: true, ..Signature::default() }
+    }
+
+    /// For a statement that is executed at once, and only once.
+    pub fn executed(self) -> Signature {
+        Signature { volatile_arguments: Some(self.volatile_arguments.unwrap_or_default()), ..self }
+    }
+
+    pub fn trusted(self) -> Signature {
+        Signature { is_trusted: true, ..self }
+    }
+
+    pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
+        let types = function.parameter_types.iter().copied().map(Some).collect();
+        Signature { types, function: Some((function, gives_result)), ..Signature::default() }
+    }
+
+    pub fn parameter_types(&self) -> Result<Vec<Type>> {
+        let unknown = |n: usize| {
+            err!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${n}")
+        };
+        self.types.iter().zip(1..).map(|(ty, number)| ty.ok_or_else(|| unknown(number))).collect()
+    }
+}
+
+/// The values of arguments, by the place of their call in the text and their position in the call.
+pub(crate) type VolatileArguments = Mutex<HashMap<(i32, usize), Value>>;
+
+/// The values of literals, by their text, type and typmod.
+pub(crate) type Literals = HashMap<(String, Type, i32), Value>;

@@ -1,0 +1,323 @@
+//! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
+
+use crate::command::Assignment;
+use tarn_catalog::{
+    Attribute, CheckOption, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions,
+    Name, Persistence, RelationKind, StoredSql, Timing,
+};
+use tarn_types::{Result, Type, Volatility, bail, key};
+
+use super::access::{AccessDdl, RoleRef};
+use super::sequence::SequenceOptions;
+
+pub enum Ddl {
+    Access(AccessDdl),
+    CreateDatabase(String, RoleRef),
+    /// No assignment is RESET ALL.
+    AlterDatabase(String, Option<Assignment>),
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        force: bool,
+    },
+    /// A schema without a name gets its owner's name.
+    CreateSchema {
+        name: Option<String>,
+        owner: RoleRef,
+        if_not_exists: bool,
+    },
+    RenameSchema {
+        name: String,
+        new_name: String,
+    },
+    DropSchemas(Vec<String>, Dropping),
+    CreateTable {
+        table: NewRelation,
+        elements: Vec<Element>,
+        constraints: Vec<ConstraintSpec>,
+    },
+    CreateView {
+        view: NewRelation,
+        columns: Vec<Attribute>,
+        query: StoredSql,
+        check: Option<CheckOption>,
+        is_cached: bool,
+        replace: bool,
+    },
+    CreateSequence(NewRelation, SequenceOptions),
+    CreateIndex {
+        table: Name,
+        name: Option<String>,
+        if_not_exists: bool,
+        index: IndexSpec,
+    },
+    Alter {
+        kind: RelationKind,
+        name: Name,
+        if_exists: bool,
+        alterations: Vec<Alteration>,
+    },
+    DropRelations(RelationKind, Vec<Name>, Dropping),
+    Truncate {
+        tables: Vec<Name>,
+        restart: bool,
+        cascade: bool,
+    },
+    /// The function has no OID or schema yet, and the names in an atomic body are not resolved.
+    CreateFunction {
+        name: Name,
+        function: Function,
+        replace: bool,
+    },
+    AlterFunction(FunctionRef, FunctionOptions),
+    /// With an error in place of each function one of whose types does not exist.
+    DropFunctions(Vec<Result<FunctionRef>>, Dropping),
+    Comment(Commented, Option<String>),
+    Reindex(RelationKind, Name),
+    DiscardTemporary,
+    Maintain(Maintenance),
+}
+
+pub struct NewRelation {
+    pub name: Name,
+    pub persistence: Persistence,
+    pub if_not_exists: bool,
+    /// The options of a lake table.
+    pub lake: Option<LakeOptions>,
+}
+
+/// CREATE TABLE AS or SELECT INTO, apart from its query.
+pub struct CreateAs {
+    pub table: NewRelation,
+    /// The names of the first columns, which replace the query's names.
+    pub names: Vec<String>,
+    pub with_data: bool,
+}
+
+pub enum Element {
+    Column(Box<ColumnSpec>),
+    Like(Like),
+}
+
+/// A table whose columns are copied, and what comes with them.
+pub struct Like {
+    pub table: Name,
+    pub comments: bool,
+    pub checks: bool,
+    pub defaults: bool,
+    pub generated: bool,
+    pub identity: bool,
+    pub indexes: bool,
+}
+
+pub struct ColumnSpec {
+    /// Only the name and the type are set.
+    pub attribute: Attribute,
+    pub value: Option<ColumnValue>,
+}
+
+/// Where a column's values come from when a statement gives none.
+pub enum ColumnValue {
+    Default(String),
+    Serial,
+    Identity(Box<IdentitySpec>),
+    Generated { sql: String, is_virtual: bool },
+}
+
+impl ColumnValue {
+    pub fn noun(&self) -> &'static str {
+        match self {
+            ColumnValue::Default(_) | ColumnValue::Serial => "default",
+            ColumnValue::Identity(_) => "identity",
+            ColumnValue::Generated { .. } => "generation expression",
+        }
+    }
+}
+
+pub struct IdentitySpec {
+    pub always: bool,
+    pub options: SequenceOptions,
+}
+
+pub struct ConstraintSpec {
+    pub name: Option<String>,
+    pub kind: ConstraintKindSpec,
+    pub timing: Timing,
+    pub enforcement: Enforcement,
+}
+
+impl ConstraintSpec {
+    pub fn new(kind: ConstraintKindSpec) -> ConstraintSpec {
+        ConstraintSpec {
+            name: None,
+            kind,
+            timing: Timing::default(),
+            enforcement: Enforcement::default(),
+        }
+    }
+
+    pub fn is_primary(&self) -> bool {
+        matches!(self.kind, ConstraintKindSpec::Key(IndexSpec { kind: IndexKind::PrimaryKey, .. }))
+    }
+}
+
+pub enum ConstraintKindSpec {
+    NotNull(String),
+    Check(String),
+    Key(IndexSpec),
+    /// USING INDEX.
+    KeyOfIndex(IndexKind, String),
+    ForeignKey(ForeignKeySpec),
+}
+
+pub struct ForeignKeySpec {
+    pub columns: Vec<String>,
+    pub parent: Name,
+    /// An empty list means the parent's primary key.
+    pub parent_columns: Vec<String>,
+    pub match_full: bool,
+    pub on_update: KeyAction,
+    pub on_delete: KeyAction,
+    pub cleared: Vec<String>,
+}
+
+pub struct IndexSpec {
+    pub kind: IndexKind,
+    pub keys: Vec<KeySpec>,
+    pub included: Vec<String>,
+    pub predicate: Option<String>,
+    pub nulls_not_distinct: bool,
+}
+
+#[derive(PartialEq)]
+pub struct KeySpec {
+    /// The table's column, or what the index calls its expression.
+    pub name: String,
+    pub expr: Option<String>,
+    pub order: key::Order,
+    pub operator_class: Option<String>,
+    pub is_collated: bool,
+}
+
+pub enum Alteration {
+    AddColumn {
+        column: ColumnSpec,
+        constraints: Vec<ConstraintSpec>,
+        if_not_exists: bool,
+    },
+    DropColumn(String, Dropping),
+    Column(String, ColumnChange),
+    Retype(Retype),
+    AddConstraint(ConstraintSpec),
+    DropConstraint(String, Dropping),
+    ValidateConstraint(String),
+    AlterConstraint {
+        name: String,
+        timing: Option<Timing>,
+        is_enforced: Option<bool>,
+    },
+    Rename(String),
+    RenameColumn(String, String),
+    RenameConstraint(String, String),
+    SetSchema(String),
+    SetOwner(RoleRef),
+    SetLogged(bool),
+    Sequence(SequenceOptions),
+    /// ENABLE or DISABLE TRIGGER.
+    Triggers {
+        which: Triggers,
+        enable: bool,
+    },
+    /// The statement asks for what is so already, or for a tuning that has no effect.
+    Nothing,
+}
+
+pub enum ColumnChange {
+    Default(Option<String>),
+    NotNull(bool),
+    AddIdentity(IdentitySpec),
+    SetIdentity(SequenceOptions),
+    DropIdentity { if_exists: bool },
+    SetExpression(String),
+    DropExpression { if_exists: bool },
+}
+
+pub struct Retype {
+    pub column: String,
+    pub ty: Type,
+    pub typmod: i32,
+    pub using: Option<String>,
+}
+
+pub enum Commented {
+    Relation(RelationKind, Name),
+    Column(Name, String),
+    Constraint(Name, String),
+    Function(FunctionRef),
+    Schema(String),
+    Database(String),
+    Role(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct Dropping {
+    pub if_exists: bool,
+    pub cascade: bool,
+}
+
+pub struct FunctionRef {
+    pub name: Name,
+    /// `None` if the name alone is to identify the function.
+    pub types: Option<Vec<Type>>,
+}
+
+#[derive(Default)]
+pub struct FunctionOptions {
+    pub volatility: Option<Volatility>,
+    pub strict: Option<bool>,
+    /// Whether ROWS is given.
+    pub estimates_rows: bool,
+}
+
+/// VACUUM or ANALYZE.
+pub struct Maintenance {
+    /// Each with the columns to analyze, if not all. No tables means every table.
+    pub tables: Vec<(Name, Vec<String>)>,
+    pub vacuum: bool,
+    pub analyze: bool,
+    pub full: bool,
+    pub verbose: bool,
+}
+
+impl ColumnSpec {
+    /// No generated column may use another, so all must be known as such before any is checked.
+    pub fn generation(&self) -> Option<Generation> {
+        match self.value {
+            Some(ColumnValue::Generated { is_virtual, .. }) => {
+                Some(Generation::Expression { is_virtual })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl FunctionOptions {
+    pub fn apply(&self, function: &mut Function) -> Result<()> {
+        if self.estimates_rows && !function.returns_set {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "ROWS is not applicable when function does not return a set"
+            );
+        }
+        function.volatility = self.volatility.unwrap_or(function.volatility);
+        function.strict = self.strict.unwrap_or(function.strict);
+        Ok(())
+    }
+}
+
+pub enum Triggers {
+    /// With the system's own, which enforce foreign keys.
+    All,
+    OfUsers,
+    Named(String),
+}

@@ -1,0 +1,140 @@
+//! What a statement asks for, once the binder has read it.
+
+mod access;
+mod copy_options;
+mod ddl;
+mod properties;
+mod sequence;
+
+use std::sync::Arc;
+use tarn_plan::Expr;
+
+use tarn_catalog::{Name, Oid};
+use tarn_mvcc::LockMode;
+use tarn_plan::{ExplainOptions, Program, TableUse};
+use tarn_types::Type;
+
+pub use self::access::{AccessDdl, GrantSpec, MembershipOptions, RoleOptions, RoleRef, Securable};
+pub use self::copy_options::{CopyFormat, CopyOptions, Csv, Header, Skipping, Verbosity};
+pub use self::ddl::{
+    Alteration, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
+    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ForeignKeySpec, FunctionOptions, FunctionRef,
+    IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation, Retype, Triggers,
+};
+pub use self::sequence::{SequenceOptions, range_of};
+
+pub enum Command {
+    Query(Arc<Program>),
+    Explain {
+        program: Arc<Program>,
+        options: ExplainOptions,
+    },
+    /// `scroll` is `None` unless the statement says SCROLL or NO SCROLL.
+    Declare {
+        program: Arc<Program>,
+        name: String,
+        scroll: Option<bool>,
+        hold: bool,
+    },
+    Copy(Arc<Program>, CopyStatement),
+    Ddl(Ddl),
+    CreateAs(Arc<Program>, CreateAs),
+    Transaction(Control),
+    Fetch {
+        cursor: String,
+        motion: Motion,
+        returns_rows: bool,
+    },
+    /// One cursor, or all.
+    Close(Option<String>),
+    /// One prepared statement, or all.
+    Deallocate(Option<String>),
+    Prepare {
+        name: String,
+        types: Vec<Type>,
+    },
+    Execute(String, Executed),
+    DiscardAll,
+    DiscardSequences,
+    /// No names means all.
+    SetConstraints {
+        names: Vec<Name>,
+        defer: bool,
+    },
+    Set(Set),
+    /// One setting, or all.
+    Show(Option<String>),
+    Lock {
+        tables: Vec<Name>,
+        mode: LockMode,
+        nowait: bool,
+    },
+    Checkpoint,
+    /// A statement that has nothing to do here, such as UNLISTEN, with its tag.
+    Nothing(&'static str),
+}
+
+/// What becomes of the prepared statement that an EXECUTE names.
+pub enum Executed {
+    Plainly,
+    Explained(ExplainOptions),
+    Into(CreateAs),
+}
+
+/// A setting's name and its new value. No value resets it.
+pub type Assignment = (String, Option<String>);
+
+pub enum Control {
+    Begin { tag: &'static str, characteristics: Vec<Assignment> },
+    Commit { chain: bool },
+    Rollback { chain: bool },
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+}
+
+pub enum Set {
+    Values { tag: &'static str, assignments: Vec<Assignment>, local: bool },
+    Transaction(Vec<Assignment>),
+    Snapshot(String),
+    ResetAll,
+}
+
+/// Where FETCH or MOVE goes. A negative number goes backward, or counts from the end.
+#[derive(Clone, Copy)]
+pub enum Motion {
+    /// Over this many rows, returning each. ALL is `i64::MAX`, or its negation.
+    Over(i64),
+    Absolute(i64),
+    Relative(i64),
+}
+
+impl Command {
+    pub fn program(&self) -> Option<&Arc<Program>> {
+        match self {
+            Command::Query(program)
+            | Command::Explain { program, .. }
+            | Command::Declare { program, .. }
+            | Command::CreateAs(program, _)
+            | Command::Copy(program, _) => Some(program),
+            _ => None,
+        }
+    }
+}
+
+/// A COPY statement, apart from its program.
+///
+/// The program of COPY TO yields the rows. The program of COPY FROM is never run: its outputs are
+/// the defaults of the table's columns.
+pub struct CopyStatement {
+    pub options: CopyOptions,
+    pub columns: Vec<String>,
+    /// `None` for a query.
+    pub table: Option<Oid>,
+    /// `None` for STDIN or STDOUT.
+    pub file: Option<String>,
+    /// For COPY FROM, the table and the position in it of each field.
+    pub into: Option<(TableUse, Vec<usize>)>,
+    /// The WHERE of COPY FROM, over the slots of that table.
+    pub condition: Option<Expr>,
+}

@@ -1,0 +1,125 @@
+//! What must be known of a DDL statement before it runs: its tag, its locks and its order.
+
+use tarn_catalog::RelationKind;
+use tarn_mvcc::LockMode;
+
+use super::ddl::{Alteration, ColumnChange, ConstraintKindSpec, ConstraintSpec, Ddl, Maintenance};
+
+impl Ddl {
+    pub fn tag(&self) -> &'static str {
+        match self {
+            Ddl::Access(ddl) => ddl.tag(),
+            Ddl::CreateDatabase(..) => "CREATE DATABASE",
+            Ddl::AlterDatabase(..) => "ALTER DATABASE",
+            Ddl::DropDatabase { .. } => "DROP DATABASE",
+            Ddl::CreateSchema { .. } => "CREATE SCHEMA",
+            Ddl::RenameSchema { .. } => "ALTER SCHEMA",
+            Ddl::DropSchemas(..) => "DROP SCHEMA",
+            Ddl::CreateTable { .. } => "CREATE TABLE",
+            Ddl::CreateIndex { .. } => "CREATE INDEX",
+            Ddl::CreateView { .. } => "CREATE VIEW",
+            Ddl::CreateSequence(..) => "CREATE SEQUENCE",
+            Ddl::Alter { kind, .. } => match kind {
+                RelationKind::Table => "ALTER TABLE",
+                RelationKind::View => "ALTER VIEW",
+                RelationKind::Sequence => "ALTER SEQUENCE",
+                RelationKind::Index => "ALTER INDEX",
+            },
+            Ddl::DropRelations(kind, ..) => match kind {
+                RelationKind::Table => "DROP TABLE",
+                RelationKind::View => "DROP VIEW",
+                RelationKind::Sequence => "DROP SEQUENCE",
+                RelationKind::Index => "DROP INDEX",
+            },
+            Ddl::Truncate { .. } => "TRUNCATE TABLE",
+            Ddl::Comment(..) => "COMMENT",
+            Ddl::Reindex(..) => "REINDEX",
+            Ddl::DiscardTemporary => "DISCARD TEMP",
+            Ddl::CreateFunction { .. } => "CREATE FUNCTION",
+            Ddl::AlterFunction(..) => "ALTER FUNCTION",
+            Ddl::DropFunctions(..) => "DROP FUNCTION",
+            Ddl::Maintain(Maintenance { vacuum: true, .. }) => "VACUUM",
+            Ddl::Maintain(_) => "ANALYZE",
+        }
+    }
+
+    /// Returns whether the statement may not run inside a transaction block.
+    pub fn needs_own_transaction(&self) -> bool {
+        matches!(
+            self,
+            Ddl::CreateDatabase(..)
+                | Ddl::DropDatabase { .. }
+                | Ddl::Maintain(Maintenance { vacuum: true, .. })
+        )
+    }
+
+    /// Returns whether the statement is one of the ways out of a full disk.
+    pub fn makes_room(&self) -> bool {
+        let drops = |alteration: &Alteration| matches!(alteration, Alteration::DropConstraint(..));
+        match self {
+            Ddl::Alter { alterations, .. } => alterations.iter().all(drops),
+            Ddl::Truncate { .. } => true,
+            _ => self.tag().starts_with("DROP "),
+        }
+    }
+}
+
+impl Alteration {
+    /// Keeps `nextval` out.
+    pub const SEQUENCE_LOCK: LockMode = LockMode::ShareRowExclusive;
+
+    /// PostgreSQL applies the alterations of one statement by kind, not in the order written.
+    pub fn pass(&self) -> u8 {
+        match self {
+            Alteration::DropColumn(..) | Alteration::DropConstraint(..) => 0,
+            Alteration::Column(_, change) => match change {
+                ColumnChange::Default(None)
+                | ColumnChange::NotNull(false)
+                | ColumnChange::DropIdentity { .. }
+                | ColumnChange::DropExpression { .. } => 0,
+                ColumnChange::SetExpression(_) | ColumnChange::NotNull(true) => 3,
+                ColumnChange::Default(_) | ColumnChange::AddIdentity(_) => 5,
+                ColumnChange::SetIdentity(_) => 6,
+            },
+            Alteration::Retype(_) => 1,
+            Alteration::AddColumn { .. } => 2,
+            Alteration::AddConstraint(ConstraintSpec {
+                kind: ConstraintKindSpec::ForeignKey(_),
+                ..
+            }) => 5,
+            Alteration::AddConstraint(_) => 4,
+            _ => 6,
+        }
+    }
+
+    pub fn lock(&self, kind: RelationKind) -> LockMode {
+        match self {
+            Alteration::ValidateConstraint(_) | Alteration::Nothing => {
+                LockMode::ShareUpdateExclusive
+            }
+            Alteration::Rename(_) if kind == RelationKind::Index => LockMode::ShareUpdateExclusive,
+            Alteration::AddConstraint(ConstraintSpec {
+                kind: ConstraintKindSpec::ForeignKey(_),
+                ..
+            }) => LockMode::ShareRowExclusive,
+            Alteration::Triggers { .. } => LockMode::ShareRowExclusive,
+            Alteration::Sequence(_) => Alteration::SEQUENCE_LOCK,
+            _ => LockMode::AccessExclusive,
+        }
+    }
+
+    pub fn applies_to(&self, kind: RelationKind) -> bool {
+        match self {
+            Alteration::Rename(_) | Alteration::SetOwner(_) | Alteration::Nothing => true,
+            Alteration::SetSchema(_) => kind != RelationKind::Index,
+            Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::SetLogged(_) => {
+                matches!(kind, RelationKind::Table | RelationKind::Sequence)
+            }
+            Alteration::RenameColumn(..) | Alteration::Column(_, ColumnChange::Default(_)) => {
+                matches!(kind, RelationKind::Table | RelationKind::View)
+            }
+            _ => kind == RelationKind::Table,
+        }
+    }
+}

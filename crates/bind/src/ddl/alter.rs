@@ -1,0 +1,141 @@
+//! Reading ALTER TABLE, VIEW, INDEX and SEQUENCE.
+
+use pg_query::protobuf as ast;
+use pg_query::protobuf::{AlterTableType, ObjectType};
+use tarn_catalog::RelationKind;
+use tarn_types::{Error, Result};
+
+use super::access::role;
+use super::constraint::timing;
+use super::{check_storage, relation_kind};
+use crate::binder::Binder;
+use crate::command::{Alteration, ColumnChange, Ddl, Dropping, Retype, Triggers};
+use crate::parse::{child, contents, keywords, refuse, required};
+
+impl Binder<'_> {
+    pub(crate) fn alter_table(&self, alter: &ast::AlterTableStmt) -> Result<Ddl> {
+        let kind = relation_kind("ALTER", alter.objtype())?;
+        let name = required(&alter.relation)?;
+        let alterations = alter
+            .cmds
+            .iter()
+            .map(|command| self.alteration(&name.relname, contents!(command, AlterTableCmd)?));
+        Ok(Ddl::Alter {
+            kind,
+            name: self.relation_name(name)?,
+            if_exists: alter.missing_ok,
+            alterations: alterations.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(crate) fn rename(&self, rename: &ast::RenameStmt) -> Result<Ddl> {
+        let old = rename.subname.clone();
+        let new = rename.newname.clone();
+        let (kind, alteration) = match rename.rename_type() {
+            ObjectType::ObjectSchema => return Ok(Ddl::RenameSchema { name: old, new_name: new }),
+            ObjectType::ObjectColumn => (
+                relation_kind("ALTER", rename.relation_type())?,
+                Alteration::RenameColumn(old, new),
+            ),
+            ObjectType::ObjectTabconstraint => {
+                (RelationKind::Table, Alteration::RenameConstraint(old, new))
+            }
+            other => (relation_kind("RENAME of", other)?, Alteration::Rename(new)),
+        };
+        let name = self.relation_name(required(&rename.relation)?)?;
+        Ok(Ddl::Alter { kind, name, if_exists: rename.missing_ok, alterations: vec![alteration] })
+    }
+
+    pub(crate) fn set_schema(&self, alter: &ast::AlterObjectSchemaStmt) -> Result<Ddl> {
+        Ok(Ddl::Alter {
+            kind: relation_kind("SET SCHEMA of", alter.object_type())?,
+            name: self.relation_name(required(&alter.relation)?)?,
+            if_exists: alter.missing_ok,
+            alterations: vec![Alteration::SetSchema(alter.newschema.clone())],
+        })
+    }
+
+    fn alteration(&self, table: &str, command: &ast::AlterTableCmd) -> Result<Alteration> {
+        let name = command.name.clone();
+        let def = || child(&command.def);
+        let cascade = command.behavior() == ast::DropBehavior::DropCascade;
+        let dropping = Dropping { if_exists: command.missing_ok, cascade };
+        let triggers = |which, enable| Alteration::Triggers { which, enable };
+        Ok(match command.subtype() {
+            AlterTableType::AtAddColumn => {
+                let mut constraints = Vec::new();
+                let column =
+                    self.column_spec(table, contents!(def()?, ColumnDef)?, &mut constraints)?;
+                Alteration::AddColumn { column, constraints, if_not_exists: command.missing_ok }
+            }
+            AlterTableType::AtDropColumn => Alteration::DropColumn(name, dropping),
+            AlterTableType::AtAddConstraint => Alteration::AddConstraint(
+                self.constraint_spec(contents!(def()?, Constraint)?, None)?,
+            ),
+            AlterTableType::AtDropConstraint => Alteration::DropConstraint(name, dropping),
+            AlterTableType::AtValidateConstraint => Alteration::ValidateConstraint(name),
+            AlterTableType::AtAlterConstraint => {
+                let change = contents!(def()?, AtalterConstraint)?;
+                refuse([(change.alter_inheritability, "INHERIT")])?;
+                Alteration::AlterConstraint {
+                    name: change.conname.clone(),
+                    timing: change
+                        .alter_deferrability
+                        .then(|| timing(change.deferrable, change.initdeferred)),
+                    is_enforced: change.alter_enforceability.then_some(change.is_enforced),
+                }
+            }
+            AlterTableType::AtAlterColumnType => {
+                let column = contents!(def()?, ColumnDef)?;
+                let using = column
+                    .raw_default
+                    .as_deref()
+                    .map(|default| self.expr_text(default))
+                    .transpose()?;
+                let (ty, typmod) = self.column_type(column)?;
+                Alteration::Retype(Retype { column: name, ty, typmod, using })
+            }
+            AlterTableType::AtEnableTrigAll => triggers(Triggers::All, true),
+            AlterTableType::AtDisableTrigAll => triggers(Triggers::All, false),
+            AlterTableType::AtEnableTrigUser => triggers(Triggers::OfUsers, true),
+            AlterTableType::AtDisableTrigUser => triggers(Triggers::OfUsers, false),
+            AlterTableType::AtEnableTrig => triggers(Triggers::Named(name), true),
+            AlterTableType::AtDisableTrig => triggers(Triggers::Named(name), false),
+            AlterTableType::AtSetLogged => Alteration::SetLogged(true),
+            AlterTableType::AtSetUnLogged => Alteration::SetLogged(false),
+            AlterTableType::AtChangeOwner => {
+                Alteration::SetOwner(role(required(&command.newowner)?))
+            }
+            AlterTableType::AtSetRelOptions => {
+                check_storage(&contents!(def()?, List)?.items, "").map(|()| Alteration::Nothing)?
+            }
+            _ => Alteration::Column(name, self.column_change(command)?),
+        })
+    }
+
+    fn column_change(&self, command: &ast::AlterTableCmd) -> Result<ColumnChange> {
+        let def = || child(&command.def);
+        let if_exists = command.missing_ok;
+        Ok(match command.subtype() {
+            AlterTableType::AtColumnDefault => ColumnChange::Default(
+                command.def.as_deref().map(|expr| self.expr_text(expr)).transpose()?,
+            ),
+            AlterTableType::AtSetNotNull => ColumnChange::NotNull(true),
+            AlterTableType::AtDropNotNull => ColumnChange::NotNull(false),
+            AlterTableType::AtAddIdentity => {
+                ColumnChange::AddIdentity(self.identity(contents!(def()?, Constraint)?)?)
+            }
+            AlterTableType::AtSetIdentity => ColumnChange::SetIdentity(
+                self.sequence_options(&contents!(def()?, List)?.items, true)?,
+            ),
+            AlterTableType::AtDropIdentity => ColumnChange::DropIdentity { if_exists },
+            AlterTableType::AtSetExpression => ColumnChange::SetExpression(self.expr_text(def()?)?),
+            AlterTableType::AtDropExpression => ColumnChange::DropExpression { if_exists },
+            other => {
+                let variant = format!("{other:?}");
+                let what = keywords(variant.strip_prefix("At").unwrap_or(&variant));
+                return Err(Error::unsupported(format_args!("ALTER TABLE .. {what}")));
+            }
+        })
+    }
+}

@@ -1,0 +1,254 @@
+//! Reading CREATE TABLE, and the definitions of columns.
+
+use pg_query::protobuf::{ConstrType, OnCommitAction};
+use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_catalog::{Attribute, LakeOptions, OnCommit, Persistence, TEMPORARY_ALIAS};
+use tarn_plan::Verb;
+use tarn_types::{Error, Result, Type, bail};
+
+use super::check_storage;
+use super::constraint::apply_attribute;
+use crate::binder::Binder;
+use crate::command::{
+    ColumnSpec, ColumnValue, Command, ConstraintKindSpec, ConstraintSpec, CreateAs, Ddl, Element,
+    Executed, Like, NewRelation,
+};
+use crate::expr::require_collatable;
+use crate::parse::{
+    Subtree, child, contents, describe, inner, option_text, options, refuse, required, string,
+    strings,
+};
+
+/// The bits of `TableLikeClause::options`.
+const LIKE_COMMENTS: u32 = 1 << 0;
+const LIKE_CONSTRAINTS: u32 = 1 << 2;
+const LIKE_DEFAULTS: u32 = 1 << 3;
+const LIKE_GENERATED: u32 = 1 << 4;
+const LIKE_IDENTITY: u32 = 1 << 5;
+const LIKE_INDEXES: u32 = 1 << 6;
+
+impl Binder<'_> {
+    pub(crate) fn create_table(&self, create: &ast::CreateStmt) -> Result<Ddl> {
+        refuse([
+            (create.partspec.is_some() || create.partbound.is_some(), "partitioning"),
+            (!create.inh_relations.is_empty(), "INHERITS"),
+            (create.of_typename.is_some(), "a typed table"),
+        ])?;
+        let lake = self.method(&create.access_method, &create.options, &create.tablespacename)?;
+        let name = required(&create.relation)?;
+        let mut elements = Vec::new();
+        let mut constraints = Vec::new();
+        for element in &create.table_elts {
+            match inner(element)? {
+                NodeEnum::ColumnDef(column) => {
+                    let column = self.column_spec(&name.relname, column, &mut constraints)?;
+                    elements.push(Element::Column(column.into()));
+                }
+                NodeEnum::Constraint(constraint) => {
+                    constraints.push(self.constraint_spec(constraint, None)?)
+                }
+                NodeEnum::TableLikeClause(like) => elements.push(Element::Like(Like {
+                    table: self.relation_name(required(&like.relation)?)?,
+                    comments: like.options & LIKE_COMMENTS != 0,
+                    checks: like.options & LIKE_CONSTRAINTS != 0,
+                    defaults: like.options & LIKE_DEFAULTS != 0,
+                    generated: like.options & LIKE_GENERATED != 0,
+                    identity: like.options & LIKE_IDENTITY != 0,
+                    indexes: like.options & LIKE_INDEXES != 0,
+                })),
+                other => return Err(Error::unsupported(describe(other))),
+            }
+        }
+        let table = self.new_relation(name, create.if_not_exists, create.oncommit())?;
+        Ok(Ddl::CreateTable { table: NewRelation { lake, ..table }, elements, constraints })
+    }
+
+    /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
+    pub fn create_as(&mut self, tree: &NodeEnum) -> Result<Option<Command>> {
+        match tree {
+            NodeEnum::CreateTableAsStmt(create) => {
+                refuse([(
+                    create.objtype() != ast::ObjectType::ObjectTable,
+                    "a materialized view",
+                )])?;
+                let into = self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
+                Ok(Some(match inner(child(&create.query)?)? {
+                    NodeEnum::ExecuteStmt(execute) => {
+                        Command::Execute(execute.name.clone(), Executed::Into(into))
+                    }
+                    _ => Command::CreateAs(self.inner_program(&create.query)?, into),
+                }))
+            }
+            NodeEnum::SelectStmt(select) => {
+                // In a set operation, the clause is in the first query.
+                let first = std::iter::successors(Some(select), |query| query.larg.as_ref()).last();
+                let Some(into) = first.and_then(|query| query.into_clause.as_deref()) else {
+                    return Ok(None);
+                };
+                let mut query = Subtree::copy(select, self.text);
+                let mut part = Some(&mut *query);
+                while let Some(select) = part {
+                    select.into_clause = None;
+                    part = select.larg.as_mut();
+                }
+                let selected = self.select(&query)?;
+                let program = self.finish(Verb::Select, selected)?;
+                Ok(Some(Command::CreateAs(program, self.table_to_fill(into, false)?)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn table_to_fill(&self, into: &ast::IntoClause, if_not_exists: bool) -> Result<CreateAs> {
+        let lake = self.method(&into.access_method, &into.options, &into.table_space_name)?;
+        let table = self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?;
+        Ok(CreateAs {
+            table: NewRelation { lake, ..table },
+            names: strings(&into.col_names)?,
+            with_data: !into.skip_data,
+        })
+    }
+
+    pub fn new_relation(
+        &self,
+        name: &ast::RangeVar,
+        if_not_exists: bool,
+        on_commit: OnCommitAction,
+    ) -> Result<NewRelation> {
+        let is_temporary = name.relpersistence == "t" || name.schemaname == TEMPORARY_ALIAS;
+        let persistence = match on_commit {
+            _ if on_commit > OnCommitAction::OncommitNoop && !is_temporary => {
+                bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables")
+            }
+            _ if name.relpersistence == "u" => Persistence::Unlogged,
+            _ if !is_temporary => Persistence::Permanent,
+            OnCommitAction::OncommitDrop => Persistence::Temporary(OnCommit::Drop),
+            OnCommitAction::OncommitDeleteRows => Persistence::Temporary(OnCommit::DeleteRows),
+            _ => Persistence::Temporary(OnCommit::PreserveRows),
+        };
+        Ok(NewRelation { name: self.relation_name(name)?, persistence, if_not_exists, lake: None })
+    }
+
+    /// Reads how a table is to be stored. Returns its options if it is a lake table.
+    fn method(
+        &self,
+        method: &str,
+        parameters: &[Node],
+        tablespace: &str,
+    ) -> Result<Option<LakeOptions>> {
+        let default = self.env.show("default_table_access_method")?.1;
+        match if method.is_empty() { &default } else { method } {
+            "heap" => return check_storage(parameters, tablespace).map(|()| None),
+            "lake" => check_storage(&[], tablespace)?,
+            other => bail!(UNDEFINED_OBJECT, "access method \"{other}\" does not exist"),
+        }
+        let read = |option: Result<(&str, &ast::DefElem)>| {
+            let (name, option) = option?;
+            Ok((name.to_owned(), option_text(option)?))
+        };
+        options(parameters).map(read).collect::<Result<_>>().map(Some)
+    }
+
+    /// Returns the type and the typmod of a column.
+    pub(crate) fn column_type(&self, column: &ast::ColumnDef) -> Result<(Type, i32)> {
+        let name = required(&column.type_name)?;
+        if name.setof {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "column \"{}\" cannot be declared SETOF",
+                column.colname
+            );
+        }
+        let (ty, typmod) = self.type_name(name)?;
+        if let Some(clause) = &column.coll_clause {
+            self.check_collation(&clause.collname)?;
+            require_collatable(ty)?;
+        }
+        Ok((ty, typmod))
+    }
+
+    /// Reads a column, and adds its constraints to those of its table.
+    pub(crate) fn column_spec(
+        &self,
+        table: &str,
+        column: &ast::ColumnDef,
+        constraints: &mut Vec<ConstraintSpec>,
+    ) -> Result<ColumnSpec> {
+        refuse([
+            (!column.compression.is_empty(), "COMPRESSION"),
+            (!column.storage_name.is_empty(), "STORAGE"),
+            (!column.fdwoptions.is_empty(), "OPTIONS on a column"),
+        ])?;
+        let name = &column.colname;
+        let serial = serial_type(required(&column.type_name)?)?;
+        let (ty, typmod) = serial.map_or_else(|| self.column_type(column), |ty| Ok((ty, -1)))?;
+        let subject = || format!("column \"{name}\" of table \"{table}\"");
+        let mut values: Vec<_> = serial.map(|_| ColumnValue::Serial).into_iter().collect();
+        let first = constraints.len();
+        let mut is_nullable = false;
+        let mut follows_constraint = false;
+        for constraint in &column.constraints {
+            let constraint = contents!(constraint, Constraint)?;
+            let count = constraints.len();
+            let expr = || self.expr_text(child(&constraint.raw_expr)?);
+            match constraint.contype() {
+                ConstrType::ConstrNull => is_nullable = true,
+                ConstrType::ConstrDefault => values.push(ColumnValue::Default(expr()?)),
+                ConstrType::ConstrIdentity => {
+                    values.push(ColumnValue::Identity(self.identity(constraint)?.into()))
+                }
+                ConstrType::ConstrGenerated => {
+                    let is_virtual = constraint.generated_kind == "v";
+                    values.push(ColumnValue::Generated { sql: expr()?, is_virtual });
+                }
+                attribute if attribute >= ConstrType::ConstrAttrDeferrable => {
+                    apply_attribute(
+                        attribute,
+                        constraints.last_mut().filter(|_| follows_constraint),
+                    )?;
+                    continue;
+                }
+                _ => constraints.push(self.constraint_spec(constraint, Some(name))?),
+            }
+            follows_constraint = constraints.len() > count;
+        }
+        match &values[..] {
+            [ColumnValue::Serial | ColumnValue::Identity(_)] => {
+                constraints.push(ConstraintSpec::new(ConstraintKindSpec::NotNull(name.clone())));
+            }
+            [a, b, ..] if a.noun() == b.noun() => {
+                bail!(SYNTAX_ERROR, "multiple {} values specified for {}", a.noun(), subject())
+            }
+            [a, b, ..] => {
+                let (a, b) = (a.noun().min(b.noun()), a.noun().max(b.noun()));
+                bail!(SYNTAX_ERROR, "both {a} and {b} specified for {}", subject())
+            }
+            _ => {}
+        }
+        if is_nullable
+            && constraints[first..].iter().any(|constraint| {
+                constraint.is_primary() || matches!(constraint.kind, ConstraintKindSpec::NotNull(_))
+            })
+        {
+            bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for {}", subject());
+        }
+        Ok(ColumnSpec { attribute: Attribute::new(name, ty, typmod), value: values.pop() })
+    }
+}
+
+fn serial_type(name: &ast::TypeName) -> Result<Option<Type>> {
+    let [only] = &name.names[..] else { return Ok(None) };
+    let ty = match string(only)? {
+        "smallserial" | "serial2" => Type::INT2,
+        "serial" | "serial4" => Type::INT4,
+        "bigserial" | "serial8" => Type::INT8,
+        _ => return Ok(None),
+    };
+    if !name.array_bounds.is_empty() {
+        bail!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented");
+    }
+    if !name.typmods.is_empty() {
+        bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{ty}\"");
+    }
+    Ok(Some(ty))
+}

@@ -1,0 +1,89 @@
+//! Binding CREATE VIEW.
+
+use pg_query::protobuf as ast;
+use tarn_catalog::CheckOption;
+use tarn_plan::{Column, Verb};
+use tarn_types::{Error, Result, Type, bail, err};
+
+use crate::binder::{Binder, Signature};
+use crate::command::Ddl;
+use crate::parse::{child, contents, inner, option_text, options, required, strings};
+use crate::query::CACHED_MARK;
+
+impl Binder<'_> {
+    pub fn create_view(&mut self, create: &ast::ViewStmt) -> Result<Ddl> {
+        let name = required(&create.view)?;
+        let query = child(&create.query)?;
+        let select = contents!(query, SelectStmt)?;
+        if select.into_clause.is_some() {
+            bail!(FEATURE_NOT_SUPPORTED, "views must not contain SELECT INTO");
+        }
+        if name.relpersistence == "u" {
+            bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
+        }
+        let mut signature = Signature::default();
+        let mut binder = Binder::new(self.env, self.text, &mut signature, None);
+        let (source, program) = binder.recording(&self.source_text(inner(query)?)?, |binder| {
+            let selected = binder.select(select)?;
+            binder.finish(Verb::Select, selected)
+        })?;
+        self.draft.tables.append(&mut binder.draft.tables);
+        if program.changes_rows() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "views must not contain data-modifying statements in WITH"
+            );
+        }
+        let (check, is_cached) = self.view_options(create)?;
+        let results = program.columns.as_deref().unwrap_or_default();
+        let aliases = strings(&create.aliases)?;
+        if aliases.len() > results.len() {
+            bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
+        }
+        Ok(Ddl::CreateView {
+            view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
+            columns: Column::attributes(results, &aliases)?,
+            query: source,
+            check,
+            is_cached,
+            replace: create.replace,
+        })
+    }
+
+    /// Looks for the mark where `pg_dump` puts it.
+    fn is_marked_cached(&self, create: &ast::ViewStmt) -> Result<bool> {
+        let rest = self.text.get(required(&create.view)?.location as usize..).unwrap_or_default();
+        Ok(rest
+            .split_once(" AS\n ")
+            .is_some_and(|(name, query)| !name.contains(';') && query.starts_with(CACHED_MARK)))
+    }
+
+    /// Returns the check option, and whether the view is cached.
+    fn view_options(&self, create: &ast::ViewStmt) -> Result<(Option<CheckOption>, bool)> {
+        let mut check = match create.with_check_option() {
+            ast::ViewCheckOption::LocalCheckOption => Some(CheckOption::Local),
+            ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
+            _ => None,
+        };
+        let mut is_cached = self.is_marked_cached(create)?;
+        for option in options(&create.options) {
+            let (name, option) = option?;
+            let value = option_text(option)?;
+            let invalid = |kind| {
+                err!(INVALID_PARAMETER_VALUE, "invalid value for {kind} option \"{name}\": {value}")
+            };
+            match (name, &*value.to_lowercase()) {
+                ("check_option", "local") => check = Some(CheckOption::Local),
+                ("check_option", "cascaded") => check = Some(CheckOption::Cascaded),
+                ("check_option", _) => return Err(invalid("enum")),
+                ("cached", _) if option.arg.is_none() => is_cached = true,
+                ("cached", flag) => {
+                    is_cached = Type::BOOL.parse(flag, self.env).map_err(|_| invalid("boolean"))?
+                        == true.into();
+                }
+                _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
+            }
+        }
+        Ok((check, is_cached))
+    }
+}

@@ -1,0 +1,241 @@
+//! What a statement writes to: a table, or a view that shows some rows of one.
+
+use std::sync::Arc;
+
+use pg_query::protobuf::OverridingKind;
+use pg_query::{NodeEnum, protobuf as ast};
+use tarn_catalog::{
+    Attribute, CheckOption, Dependency, LAKE_WRITER_LOCK, Oid, Relation, RelationRef,
+};
+use tarn_mvcc::{LockMode, Wait};
+use tarn_plan::{Expr, Plan, SystemColumn, TableUse, Verb};
+use tarn_types::{Result, bail, err};
+
+use super::assign::{cannot_give, is_always_generated};
+use crate::binder::{Binder, FromItem};
+use crate::parse::required;
+use crate::query::{alias_name, rename};
+
+/// The relation that a write names, resolved down to its table.
+pub(crate) struct Destination {
+    /// The table at the bottom.
+    pub source: TableUse,
+    /// The columns that the statement can name, as expressions over the table's.
+    pub relation: FromItem,
+    named: RelationRef,
+    /// The table and then each view above it, with the role whose privileges on it count.
+    pub levels: Vec<(Arc<Relation>, Oid)>,
+    /// Innermost first.
+    filters: Vec<ViewFilter>,
+    /// The columns of views that have defaults, by position in the table, innermost first.
+    defaults: Vec<(usize, Attribute)>,
+}
+
+/// The WHERE clause of a view.
+struct ViewFilter {
+    view: String,
+    condition: Expr,
+    is_checked: bool,
+}
+
+impl Destination {
+    pub fn scan(&self) -> Plan {
+        Plan::scan(self.source.clone()).filter(self.conditions())
+    }
+
+    pub fn conditions(&self) -> Vec<Expr> {
+        self.filters.iter().map(|filter| filter.condition.clone()).collect()
+    }
+
+    pub fn checks(&self) -> Vec<(String, Expr)> {
+        let checked = self.filters.iter().filter(|filter| filter.is_checked);
+        checked.map(|filter| (filter.view.clone(), filter.condition.clone())).collect()
+    }
+
+    pub fn column(&self, position: usize) -> &Attribute {
+        &self.source.table.columns[position]
+    }
+
+    /// Finds the column of the table that a write to a name goes to.
+    pub fn position(&self, name: &str, verb: Verb) -> Result<usize> {
+        let relation = self.named.name();
+        let Some(column) = self.relation.columns.iter().find(|column| column.name == name) else {
+            if verb == Verb::Update && SystemColumn::NAMED.iter().any(|system| system.0 == name) {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{name}\"");
+            }
+            bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{relation}\" does not exist");
+        };
+        self.stored_in(&column.expr).ok_or_else(|| {
+            err!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot {} column \"{name}\" of view \"{relation}\"",
+                phrase(verb)
+            )
+            .with_detail(
+                "View columns that are not columns of their base relation are not updatable.",
+            )
+        })
+    }
+
+    pub fn stored_in(&self, value: &Expr) -> Option<usize> {
+        let position = self.source.position_of(value.as_slot()?)?;
+        let column = self.column(position);
+        ((column.ty, column.typmod) == (value.ty, value.typmod)).then_some(position)
+    }
+}
+
+impl Binder<'_> {
+    pub fn destination(&mut self, name: &Option<ast::RangeVar>, verb: Verb) -> Result<Destination> {
+        let name = required(name)?;
+        let named = self.open(name, LockMode::RowExclusive)?;
+        let destination = self.writable(named, alias_name(&name.alias, &name.relname), verb)?;
+        let table = &destination.source.table;
+        if table.is_lake() && verb != Verb::Insert {
+            self.env.catalog().lock_oid(table.oid, LAKE_WRITER_LOCK, Wait::Block)?;
+            self.draft.tables.push((table.clone(), LAKE_WRITER_LOCK));
+        }
+        Ok(destination)
+    }
+
+    /// Returns the same destination with slots of its own.
+    pub(crate) fn duplicate(&mut self, like: &Destination, alias: &str) -> Result<Destination> {
+        let mut copy = self.writable(like.named.clone(), alias, Verb::Update)?;
+        copy.relation.schema = None;
+        Ok(copy)
+    }
+
+    fn writable(&mut self, named: RelationRef, alias: &str, verb: Verb) -> Result<Destination> {
+        let name = named.name().to_owned();
+        if let RelationRef::Sequence(_) = named {
+            bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{name}\"");
+        }
+        self.see_through(named, alias, LockMode::RowExclusive)?.ok_or_else(|| {
+            err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot {} view \"{name}\"", phrase(verb))
+                .with_detail(
+                    "Only a view that selects rows from a single table or view, without grouping, \
+                 DISTINCT, LIMIT, WITH or set operations, is updatable.",
+                )
+        })
+    }
+
+    /// Returns `None` for a view whose rows are not those of one table.
+    pub fn see_through(
+        &mut self,
+        named: RelationRef,
+        alias: &str,
+        mode: LockMode,
+    ) -> Result<Option<Destination>> {
+        let RelationRef::View(view) = named.clone() else {
+            let (source, relation) = self.use_table(named.clone().into_table()?, mode, alias)?;
+            return Ok(Some(Destination {
+                levels: vec![(source.table.clone(), self.accessor())],
+                source,
+                relation,
+                named,
+                filters: Vec::new(),
+                defaults: Vec::new(),
+            }));
+        };
+        let inner = self.within_view(&view, |binder, select| {
+            binder.in_scope(|binder| binder.simple_view(&view, select, mode))
+        })?;
+        let Some(mut inner) = inner else { return Ok(None) };
+        inner.levels.push((view.clone(), self.accessor()));
+        let relation = self.view_relation(&view, mode, alias, &inner.relation.columns)?;
+        Ok(Some(Destination { relation, named, ..inner }))
+    }
+
+    /// Returns what a view selects from, with the view's own columns, condition and defaults.
+    fn simple_view(
+        &mut self,
+        view: &Relation,
+        select: &ast::SelectStmt,
+        mode: LockMode,
+    ) -> Result<Option<Destination>> {
+        let is_simple = select.distinct_clause.is_empty()
+            // A write has no use for the order, but a query that locks rows does.
+            && (select.sort_clause.is_empty() || mode != LockMode::RowShare)
+            && select.group_clause.is_empty()
+            && select.having_clause.is_none()
+            && select.with_clause.is_none()
+            && select.limit_count.is_none()
+            && select.limit_offset.is_none();
+        let (true, [pg_query::Node { node: Some(NodeEnum::RangeVar(name)) }]) =
+            (is_simple, &select.from_clause[..])
+        else {
+            return Ok(None);
+        };
+        let named = self.open(name, mode)?;
+        if !matches!(named, RelationRef::Table(_) | RelationRef::View(_))
+            || !select.window_clause.is_empty()
+        {
+            return Ok(None);
+        }
+        let Some(mut inner) =
+            self.see_through(named, alias_name(&name.alias, &name.relname), mode)?
+        else {
+            return Ok(None);
+        };
+        rename(&mut inner.relation, &name.alias)?;
+        self.add_relation(inner.relation.clone())?;
+        inner.relation.columns = self.targets(&select.target_list)?;
+        let scope = self.scope();
+        if !(scope.aggregates.is_empty() && scope.windows.is_empty() && scope.set_calls.is_empty())
+        {
+            return Ok(None);
+        }
+        for (position, column) in view.columns.iter().enumerate() {
+            let value = self.known(inner.relation.columns[position].expr.take())?;
+            let stored = inner.stored_in(&value).filter(|_| column.default.is_some());
+            inner.defaults.extend(stored.map(|position| (position, column.clone())));
+            inner.relation.columns[position].expr = value;
+        }
+        let check = view.check_option();
+        inner
+            .filters
+            .iter_mut()
+            .for_each(|filter| filter.is_checked |= check == Some(CheckOption::Cascaded));
+        let filter = |condition| ViewFilter {
+            view: view.name.clone(),
+            condition,
+            is_checked: check.is_some(),
+        };
+        inner.filters.extend(self.where_clause(&select.where_clause)?.map(filter));
+        Ok(Some(inner))
+    }
+
+    /// A view's default counts as a value that the statement gives.
+    pub(crate) fn default_of(
+        &mut self,
+        to: &Destination,
+        position: usize,
+        verb: Verb,
+        overriding: OverridingKind,
+    ) -> Result<Expr> {
+        let column = to.column(position);
+        let of_view = to.defaults.iter().rfind(|default| default.0 == position);
+        match (of_view, column.identity_sequence(), overriding) {
+            (None, ..) | (_, Some(_), OverridingKind::OverridingUserValue) => self.default(column),
+            (Some((_, of_view)), Some(_), OverridingKind::OverridingSystemValue) => {
+                self.default(of_view)
+            }
+            _ if is_always_generated(column) => Err(cannot_give(column, verb)),
+            (Some((_, of_view)), ..) => self.default(of_view),
+        }
+    }
+
+    pub(crate) fn note_written(&mut self, table: &Arc<Relation>, position: usize) {
+        if self.is_recording() {
+            self.draft.depends_on.insert(Dependency::Column(table.oid, position));
+        }
+    }
+}
+
+fn phrase(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Insert => "insert into",
+        Verb::Delete => "delete from",
+        Verb::Merge => "merge into",
+        Verb::Update | Verb::Select => "update",
+    }
+}

@@ -1,0 +1,224 @@
+//! Binding calls: to built-in functions, to those of the session, and to those written in SQL.
+
+use crate::binder::{Binder, EnclosingClause};
+use pg_query::{NodeEnum, protobuf as ast};
+use tarn_catalog::{Name, Oid};
+use tarn_plan::{Callee, Expr, Op};
+use tarn_types::{
+    Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
+    is_postgres_function, resolve_function,
+};
+
+use super::arguments::{CallArguments, Candidate, signature};
+use super::operator::unresolved_error;
+use crate::parse::malformed;
+
+const ARGUMENTS_MAX: usize = 100;
+
+impl Binder<'_> {
+    /// Binds a call, and leaves it to the caller to see whether it returns rows.
+    pub fn bare_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
+        if call.agg_within_group {
+            return self.ordered_set(call);
+        }
+        if call.args.len() > ARGUMENTS_MAX {
+            bail!(
+                TOO_MANY_ARGUMENTS,
+                "cannot pass more than {ARGUMENTS_MAX} arguments to a function"
+            );
+        }
+        let name = self.object_name(&call.funcname)?;
+        let candidates = self.candidates(&name)?;
+        if let Some(expr) = self.window_function(call, &name)? {
+            return Ok(expr);
+        }
+        let clause = if call.over.is_some() {
+            self.scope().clause.of_window_arguments()
+        } else if candidates.iter().any(is_aggregate) {
+            EnclosingClause::AGGREGATE
+        } else {
+            self.scope().clause
+        };
+        let args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
+        if let ("pg_typeof", [arg]) = (name.name.as_str(), &args.values[..]) {
+            // The argument is still evaluated, for its effects and its errors.
+            let ty = Expr::constant(arg.ty.oid(), Type::REGTYPE);
+            return Ok(match arg.op {
+                Op::Const(_) => ty,
+                _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
+            });
+        }
+        let is_plain =
+            call.over.is_none() && call.agg_filter.is_none() && call.agg_order.is_empty();
+        let may_pick_field =
+            is_plain && !call.agg_distinct && !call.func_variadic && name.schema.is_none();
+        let record = match &args.values[..] {
+            [record] if may_pick_field && record.ty == Type::RECORD => Some(record.clone()),
+            _ => None,
+        };
+        let resolved = match call.func_variadic {
+            true => self.variadic_call(&name, candidates, args),
+            false => self.resolve_call(&name, candidates, args),
+        };
+        let expr = match (resolved, record) {
+            // `a(t)` is another way to write `t.a`.
+            (Err(unresolved), Some(record)) => {
+                let is_name = matches!(call.args[0].node, Some(NodeEnum::ColumnRef(_)));
+                let record = if is_name { self.selection_base(&call.args[0])? } else { record };
+                return self.field(&record, &name.name).map_err(|_| unresolved);
+            }
+            (resolved, _) => resolved?,
+        };
+        if matches!(&expr.op, Op::Call(callee, _) if is_aggregate(callee)) {
+            return self.aggregate(call, &name, expr);
+        }
+        let aggregate_syntax = [
+            (call.agg_star, "*"),
+            (call.agg_distinct, "DISTINCT"),
+            (!call.agg_order.is_empty(), "ORDER BY"),
+            (call.agg_filter.is_some(), "FILTER"),
+        ];
+        if call.over.is_some() {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "OVER specified, but {name} is not a window function nor an aggregate function"
+            );
+        }
+        if let Some((_, what)) = aggregate_syntax.iter().find(|(is_used, _)| *is_used) {
+            bail!(WRONG_OBJECT_TYPE, "{what} specified, but {name} is not an aggregate function");
+        }
+        Ok(if matches!(&expr.op, Op::Call(callee, _) if callee.returns_set()) {
+            expr
+        } else {
+            self.fold(expr)
+        })
+    }
+
+    /// Calls a built-in function that takes no arguments.
+    pub fn builtin_call(&mut self, name: &str) -> Result<Expr> {
+        self.builtin(name, Vec::new())
+    }
+
+    /// Calls the built-in function that a piece of syntax stands for.
+    pub fn builtin(&mut self, name: &str, values: Vec<Expr>) -> Result<Expr> {
+        let name = Name { schema: Some("pg_catalog".into()), name: name.into() };
+        let args = CallArguments { values, names: Vec::new() };
+        self.resolve_call(&name, self.candidates(&name)?, args).map(|call| self.fold(call))
+    }
+
+    /// `t.f` is another way to write `f(t)`, for a built-in function that gives one value for a
+    /// row.
+    pub fn attribute_call(&mut self, name: &str, row: Expr) -> Option<Expr> {
+        let is_scalar = |function: &tarn_types::Function| matches!(function.body, Body::Scalar(_));
+        let overloads = functions(name);
+        let is_meant = !overloads.is_empty() && overloads.iter().all(is_scalar);
+        is_meant.then(|| self.builtin(name, vec![row]).ok()).flatten()
+    }
+
+    fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
+        let mut candidates = Vec::new();
+        let schemas = self.function_schemas(name)?;
+        if schemas.contains(&Oid::PG_CATALOG) {
+            candidates.extend(functions(&name.name).iter().map(Callee::Builtin));
+        }
+        let in_path = self
+            .env
+            .built_ins()
+            .functions(&name.name)
+            .into_iter()
+            .filter(|function| schemas.contains(&function.schema));
+        candidates.extend(in_path.map(Callee::Session));
+        for function in self.user_functions(name)? {
+            // A function that is earlier on the search path hides another with the same parameters.
+            if !candidates
+                .iter()
+                .any(|candidate| signature(candidate).arguments == function.parameter_types)
+            {
+                candidates.push(Callee::Sql(function));
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn resolve_call(
+        &mut self,
+        name: &Name,
+        callees: Vec<Callee>,
+        mut args: CallArguments,
+    ) -> Result<Expr> {
+        let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
+        let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
+        let resolved = match resolve_function(&signatures, &args.types()) {
+            Ok(resolved) => resolved,
+            Err(unresolved) => {
+                return match (unresolved, Type::from_name(&name.name), &args.types()[..]) {
+                    // `int8(x)` is another way to write a cast.
+                    (Unresolved::NoMatch, Ok(to), &[from])
+                        if from != Type::RECORD
+                            && Cast::find(from, to, Coercion::Explicit).is_some() =>
+                    {
+                        self.explicit(args.values.remove(0), to, -1)
+                    }
+                    (_, Err(_), _) if callees.is_empty() && is_postgres_function(&name.name) => {
+                        Err(Error::unsupported(format_args!("the function {name}")))
+                    }
+                    _ => {
+                        let call = format!(" {name}({})", args.describe());
+                        Err(unresolved_error("function", &call, unresolved))
+                    }
+                };
+            }
+        };
+        let candidate = &candidates[resolved.index];
+        let values = self.coerce_arguments(args.values, &resolved)?;
+        let args = self.in_order(candidate, values)?;
+        if let Callee::Sql(function) = &candidate.callee {
+            self.note_function(name, function)?;
+        }
+        let types = args.iter().map(|arg| arg.ty).collect();
+        Ok(Expr::new(Op::Call(candidate.callee.clone(), types), args, resolved.returns))
+    }
+
+    /// Binds `f(a, VARIADIC b)`. The elements of `b` become arguments when the call is made.
+    fn variadic_call(
+        &mut self,
+        name: &Name,
+        mut callees: Vec<Callee>,
+        args: CallArguments,
+    ) -> Result<Expr> {
+        let takes_list = |callee: &&Callee| {
+            let Signature { arguments, variadic, .. } = signature(callee);
+            variadic && arguments.len() == args.values.len()
+        };
+        let Some(callee) = callees.iter().find(takes_list) else {
+            // The array must be all of the variadic arguments.
+            callees.retain(|callee| !signature(callee).variadic);
+            if callees.is_empty() {
+                let call = format!(" {name}({})", args.describe());
+                return Err(unresolved_error("function", &call, Unresolved::NoMatch));
+            }
+            return self.resolve_call(name, callees, args);
+        };
+        let Signature { arguments: [fixed @ .., repeated], returns, .. } = signature(callee) else {
+            return Err(malformed());
+        };
+        let mut values = vec![Expr::constant(callee.name(), Type::TEXT)];
+        let list = repeated.array().unwrap_or(Type::ANYARRAY);
+        for (value, &ty) in args.values.into_iter().zip(fixed.iter().chain([&list])) {
+            values.push(match ty {
+                Type::ANYARRAY if value.ty.element().is_some() => value,
+                Type::ANYARRAY => bail!(DATATYPE_MISMATCH, "VARIADIC argument must be an array"),
+                _ => self.implicit(value, ty)?,
+            });
+        }
+        Ok(Expr { ty: returns, ..self.builtin("VARIADIC call", values)? })
+    }
+
+    pub fn coerce_arguments(&mut self, args: Vec<Expr>, resolved: &Resolved) -> Result<Vec<Expr>> {
+        args.into_iter().zip(&resolved.arguments).map(|(arg, &ty)| self.implicit(arg, ty)).collect()
+    }
+}
+
+fn is_aggregate(callee: &Callee) -> bool {
+    matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
+}

@@ -1,0 +1,214 @@
+//! Types: naming them, and bringing expressions to them.
+
+use pg_query::protobuf as ast;
+use tarn_catalog::{Attribute, Oid};
+use tarn_plan::{Callee, Expr, Op, call_builtin};
+use tarn_types::{
+    Array, Call, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
+};
+
+use crate::binder::Binder;
+use crate::parse::{literal, refuse};
+
+/// A call whose result is this much larger than its arguments is left to run time.
+const FOLDED_GROWTH_MAX: usize = 16 << 20;
+
+impl Binder<'_> {
+    /// Returns a type and its typmod.
+    pub fn type_name(&self, name: &ast::TypeName) -> Result<(Type, i32)> {
+        let resolve = || -> Result<_> {
+            let path = self.object_name(&name.names)?;
+            refuse([(name.pct_type, "%TYPE")])?;
+            if path.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
+                bail!(UNDEFINED_OBJECT, "type \"{path}\" does not exist");
+            }
+            let element = match Type::from_name(&path.name) {
+                Err(_) if matches!(self.env.catalog().named(Oid::PUBLIC, &path.name), Ok(Some(entry)) if entry.oid == entry.table) =>
+                {
+                    return Err(Error::unsupported("the row type of a table"));
+                }
+                found => found?,
+            };
+            let argument = |node| {
+                let invalid =
+                    || err!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers");
+                literal(node).ok().and_then(|text| text.parse().ok()).ok_or_else(invalid)
+            };
+            let arguments: Vec<i32> = name.typmods.iter().map(argument).collect::<Result<_>>()?;
+            let ty = if name.array_bounds.is_empty() { element } else { array_of(element)? };
+            Ok((ty, element.typmod(&arguments)?))
+        };
+        resolve().map_err(|error| self.locate(error, name.location))
+    }
+
+    /// Converts an expression. `mismatch` makes the error from its type if there is no such cast.
+    pub fn coerce(
+        &mut self,
+        expr: Expr,
+        to: Type,
+        coercion: Coercion,
+        mismatch: impl FnOnce(Type) -> Error,
+    ) -> Result<Expr> {
+        let from = expr.ty;
+        match &expr.op {
+            _ if from == to => return Ok(expr),
+            Op::Const(Value::Null) if from == Type::UNKNOWN => return Ok(Expr::null(to)),
+            Op::Const(_) if from == Type::UNKNOWN => return self.literal(&expr, to, -1),
+            Op::Parameter(index) if from == Type::UNKNOWN => {
+                let earlier = *self.signature.types[*index].get_or_insert(to);
+                if earlier != to {
+                    let error = err!(
+                        AMBIGUOUS_PARAMETER,
+                        "inconsistent types deduced for parameter ${}",
+                        index + 1
+                    );
+                    return Err(error.with_detail(format!("{earlier} versus {to}")));
+                }
+                return Ok(Expr { ty: to, ..expr });
+            }
+            _ => {}
+        }
+        Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
+            cast if cast.is_noop() && !self.mode.keeps_syntax() => {
+                Expr { ty: to, typmod: -1, ..expr }
+            }
+            cast => self.fold(Expr::new(Op::Cast(cast, [from, to]), vec![expr], to)),
+        })
+    }
+
+    /// Converts an expression that type resolution has already found to be convertible.
+    pub fn implicit(&mut self, expr: Expr, to: Type) -> Result<Expr> {
+        self.coerce(expr, to, Coercion::Implicit, |from| cannot_cast(from, to))
+    }
+
+    pub fn explicit(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        let expr = self.literal_for(expr, to, typmod)?;
+        let expr = self.coerce(expr, to, Coercion::Explicit, |from| cannot_cast(from, to))?;
+        Ok(Expr { typmod, ..self.fit(expr, typmod, true) })
+    }
+
+    /// Converts a value that is to be stored. `what` is "expression" or "default expression".
+    pub fn assignment(&mut self, expr: Expr, column: &Attribute, what: &str) -> Result<Expr> {
+        let Attribute { name, ty, typmod, .. } = column;
+        let expr = self.literal_for(expr, *ty, *typmod)?;
+        let expr = self.coerce(expr, *ty, Coercion::Assignment, |from| {
+            err!(
+                DATATYPE_MISMATCH,
+                "column \"{name}\" is of type {ty} but {what} is of type {from}"
+            )
+            .with_hint("You will need to rewrite or cast the expression.")
+        })?;
+        Ok(self.fit(expr, *typmod, false))
+    }
+
+    /// Converts the argument of a construct, such as WHERE or LIMIT, that needs one type.
+    pub fn argument_of(&mut self, construct: &str, expr: Expr, to: Type) -> Result<Expr> {
+        self.coerce(expr, to, Coercion::Assignment, |from| {
+            err!(DATATYPE_MISMATCH, "argument of {construct} must be type {to}, not type {from}")
+        })
+    }
+
+    /// Makes text of a literal or a parameter that nothing has given a type.
+    pub fn known(&mut self, expr: Expr) -> Result<Expr> {
+        if expr.ty == Type::UNKNOWN { self.implicit(expr, Type::TEXT) } else { Ok(expr) }
+    }
+
+    /// Brings expressions to their common type, and returns that with their common typmod.
+    pub fn unify<'e>(
+        &mut self,
+        construct: &str,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+    ) -> Result<(Type, i32)> {
+        let mut exprs: Vec<_> = exprs.into_iter().collect();
+        let ty = common_type(construct, exprs.iter().map(|expr| expr.ty))?;
+        for expr in &mut exprs {
+            let cannot =
+                |from| err!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
+            **expr = self.coerce(expr.take(), ty, Coercion::Implicit, cannot)?;
+        }
+        let typmod =
+            exprs.iter().map(|expr| expr.typmod).reduce(|a, b| if a == b { a } else { -1 });
+        Ok((ty, typmod.unwrap_or(-1)))
+    }
+
+    /// A typmod can bear on how a literal is read: `INTERVAL '3' MONTH`.
+    fn literal_for(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        match (&expr.op, expr.ty) {
+            (Op::Const(Value::Text(_)), Type::UNKNOWN) => self.literal(&expr, to, typmod),
+            _ => Ok(expr),
+        }
+    }
+
+    fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
+        if typmod < 0 || expr.typmod == typmod {
+            return expr;
+        }
+        let ty = expr.ty;
+        Expr { typmod, ..self.fold(Expr::new(Op::Fit { ty, typmod, explicit }, vec![expr], ty)) }
+    }
+
+    /// Computes an immutable operation on constants now. An operation that fails is kept, so that
+    /// it fails only if it is reached.
+    pub fn fold(&self, expr: Expr) -> Expr {
+        if expr.own_volatility() != Volatility::Immutable || self.mode.keeps_syntax() {
+            return expr;
+        }
+        let args: Option<Vec<Value>> =
+            expr.args.iter().map(|arg| arg.as_const().cloned()).collect();
+        let Some(args) = args else { return expr };
+        let has_null = args.iter().any(Value::is_null);
+        let given: usize = args.iter().map(Value::heap_bytes).sum();
+        let value = match (&expr.op, &args[..]) {
+            (Op::Cast(..) | Op::Fit { .. }, _) if has_null => Ok(Value::Null),
+            (Op::Cast(cast, _), [arg]) => cast.apply(arg.clone(), self.env),
+            (Op::Fit { ty, typmod, explicit }, [arg]) => {
+                ty.apply_typmod(arg.clone(), *typmod, *explicit)
+            }
+            (Op::Array { stacked: false }, _) => Array::of(args),
+            (Op::Call(Callee::Builtin(function), types), args)
+                if !has_null && !self.draft.stops_folding.get() =>
+            {
+                call_builtin(function, &Call { args, types, env: self.env })
+            }
+            _ => return expr,
+        };
+        let Ok(value) = value else { return expr };
+        let growth = value.heap_bytes().saturating_sub(given);
+        if growth > FOLDED_GROWTH_MAX || self.count(growth).is_err() {
+            self.draft.stops_folding.set(true);
+            return expr;
+        }
+        Expr { op: Op::Const(value), args: Vec::new(), ..expr }
+    }
+}
+
+pub(crate) fn array_of(element: Type) -> Result<Type> {
+    element
+        .array()
+        .ok_or_else(|| err!(UNDEFINED_OBJECT, "could not find array type for data type {element}"))
+}
+
+fn cannot_cast(from: Type, to: Type) -> Error {
+    err!(CANNOT_COERCE, "cannot cast type {from} to {to}")
+}
+
+pub fn require_collatable(ty: Type) -> Result<()> {
+    if ty != Type::UNKNOWN && ty.element().unwrap_or(ty).category() != 'S' {
+        bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}");
+    }
+    Ok(())
+}
+
+pub(crate) fn require_equality(ty: Type) -> Result<()> {
+    if !ty.has_equality() {
+        bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}");
+    }
+    Ok(())
+}
+
+pub(crate) fn require_order(ty: Type) -> Result<()> {
+    if !ty.is_ordered() {
+        bail!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type {ty}");
+    }
+    Ok(())
+}

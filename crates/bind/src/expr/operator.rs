@@ -1,0 +1,310 @@
+//! Binding operators, and the constructs that are made of them.
+
+use pg_query::protobuf::AExprKind;
+use pg_query::{Node, protobuf as ast};
+use tarn_plan::{Callee, Expr, Op, Query, SubqueryKind};
+use tarn_types::{
+    Body, Cast, Coercion, Comparison, Error, Function, Resolved, Result, Type, Unresolved, Value,
+    bail, common_type, err, is_postgres_operator, operators, resolve_operator,
+};
+
+use super::coerce::array_of;
+use crate::binder::Binder;
+use crate::parse::{child, contents, malformed};
+
+/// The bounds of BETWEEN SYMMETRIC are copied, so nesting it doubles an expression each time.
+const SYMMETRIC_PARTS_MAX: usize = 10_000;
+
+impl Binder<'_> {
+    pub fn operation(&mut self, operation: &ast::AExpr) -> Result<Expr> {
+        if let Some(expr) = self.row_operation(operation)? {
+            return Ok(expr);
+        }
+        let symbol = &self.symbol(&operation.name)?;
+        let right = child(&operation.rexpr)?;
+        let Some(left) = &operation.lexpr else {
+            let operand = self.expr(right)?;
+            return self.operator(symbol, vec![operand]);
+        };
+        let left = self.expr(left)?;
+        let kind = operation.kind();
+        match kind {
+            AExprKind::AexprIn => {
+                return self.in_list(symbol, left, &contents!(right, List)?.items);
+            }
+            AExprKind::AexprBetween
+            | AExprKind::AexprNotBetween
+            | AExprKind::AexprBetweenSym
+            | AExprKind::AexprNotBetweenSym => {
+                return self.between(kind, left, &contents!(right, List)?.items);
+            }
+            _ => {}
+        }
+        let right = self.expr(right)?;
+        match kind {
+            AExprKind::AexprOpAny => self.quantified_array(symbol, false, left, right),
+            AExprKind::AexprOpAll => self.quantified_array(symbol, true, left, right),
+            AExprKind::AexprDistinct => Ok(self.not_distinct(left, right)?.negated()),
+            AExprKind::AexprNotDistinct => self.not_distinct(left, right),
+            AExprKind::AexprNullif => self.nullif(left, right),
+            _ => self.operator(symbol, vec![left, right]),
+        }
+    }
+
+    fn symbol(&self, name: &[Node]) -> Result<String> {
+        let name = self.object_name(name)?;
+        if name.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
+            bail!(UNDEFINED_FUNCTION, "operator does not exist: {name}");
+        }
+        Ok(name.name)
+    }
+
+    pub fn operator(&mut self, symbol: &str, args: Vec<Expr>) -> Result<Expr> {
+        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
+        let (function, resolved) = resolve(symbol, &types)?;
+        let args = self.coerce_arguments(args, &resolved)?;
+        Ok(match function.body {
+            Body::Compare(comparison) => Expr::boolean(Op::Compare(comparison), args),
+            _ => {
+                let op = Op::Call(Callee::Builtin(function), resolved.arguments.into());
+                self.fold(Expr::new(op, args, resolved.returns))
+            }
+        })
+    }
+
+    fn not_distinct(&mut self, left: Expr, right: Expr) -> Result<Expr> {
+        let is_null =
+            |expr: &Expr| expr.ty == Type::UNKNOWN && expr.as_const().is_some_and(Value::is_null);
+        if is_null(&left) || is_null(&right) {
+            return Ok(if is_null(&left) { right } else { left }.null_test());
+        }
+        let (equal, resolved) = resolve("=", &[left.ty, right.ty])?;
+        let mut args = self.coerce_arguments(vec![left, right], &resolved)?;
+        // Some pairs of types, such as a date and a timestamp, have values that do not compare as
+        // they are.
+        if !matches!(equal.body, Body::Compare(_)) && args[0].ty.category() == args[1].ty.category()
+        {
+            self.unify("IS DISTINCT FROM", &mut args)?;
+        }
+        Ok(Expr::boolean(Op::Same, args))
+    }
+
+    fn nullif(&mut self, left: Expr, right: Expr) -> Result<Expr> {
+        // The result is the first argument as the operator takes it.
+        let (_, resolved) = resolve("=", &[left.ty, right.ty])?;
+        let left = self.implicit(left, resolved.arguments[0])?;
+        self.with_subject(left, |binder, left| {
+            let equal = binder.operator("=", vec![left.clone(), right])?;
+            Ok(Expr { op: Op::Case, args: vec![equal, Expr::null(left.ty), left.clone()], ..*left })
+        })
+    }
+
+    fn between(&mut self, kind: AExprKind, value: Expr, bounds: &[Node]) -> Result<Expr> {
+        let [low, high] = &self.exprs(bounds)?[..] else { return Err(malformed()) };
+        let is_symmetric =
+            matches!(kind, AExprKind::AexprBetweenSym | AExprKind::AexprNotBetweenSym);
+        if is_symmetric && low.parts().chain(high.parts()).nth(SYMMETRIC_PARTS_MAX).is_some() {
+            bail!(STATEMENT_TOO_COMPLEX, "the bounds of BETWEEN SYMMETRIC are too complex");
+        }
+        let between = self.with_subject(value, |binder, value| {
+            let mut within = |low: &Expr, high: &Expr| -> Result<Expr> {
+                let above = binder.operator(">=", vec![value.clone(), low.clone()])?;
+                let below = binder.operator("<=", vec![value.clone(), high.clone()])?;
+                Ok(Expr::boolean(Op::And, vec![above, below]))
+            };
+            if is_symmetric {
+                Ok(Expr::boolean(Op::Or, vec![within(low, high)?, within(high, low)?]))
+            } else {
+                within(low, high)
+            }
+        })?;
+        let is_negated = matches!(kind, AExprKind::AexprNotBetween | AExprKind::AexprNotBetweenSym);
+        Ok(if is_negated { between.negated() } else { between })
+    }
+
+    /// `symbol` is `=` for IN and `<>` for NOT IN.
+    fn in_list(&mut self, symbol: &str, value: Expr, items: &[Node]) -> Result<Expr> {
+        let mut items = self.exprs(items)?;
+        let all = symbol != "=";
+        // As in PostgreSQL, the items that read no column of this query become one array, and each
+        // of the others is compared, and evaluated, only if need be.
+        let first_slot = self.scope().first_slot;
+        // Plain columns of the value's own type make an array too, which an index can look up.
+        let are_columns = items.iter().all(|item| item.as_slot().is_some() && item.ty == value.ty);
+        let is_fixed = |item: &Expr| are_columns || item.slots().all(|slot| slot < first_slot);
+        let fixed = items.iter().filter(|item| is_fixed(item));
+        let types: Vec<_> = [&value].into_iter().chain(fixed).map(|expr| expr.ty).collect();
+        let converts = |to| {
+            types.iter().all(|&ty| ty == to || Cast::find(ty, to, Coercion::Implicit).is_some())
+        };
+        let common = common_type("IN", types.iter().copied()).ok();
+        let mut array = None;
+        if let Some(ty) =
+            common.filter(|&ty| types.len() > 2 && ty.array().is_some() && converts(ty))
+        {
+            let fixed = items.extract_if(.., |item| is_fixed(item));
+            let elements = fixed.map(|item| self.implicit(item, ty)).collect::<Result<_>>()?;
+            array =
+                Some(self.fold(Expr::new(Op::Array { stacked: false }, elements, array_of(ty)?)));
+        }
+        if let Some(array) = array.take_if(|_| items.is_empty()) {
+            return self.quantified_array(symbol, all, value, array);
+        }
+        self.with_subject(value, |binder, value| {
+            let in_array =
+                array.map(|array| binder.quantified_array(symbol, all, value.clone(), array));
+            let others =
+                items.into_iter().map(|item| binder.operator(symbol, vec![value.clone(), item]));
+            let mut tests = in_array.into_iter().chain(others).collect::<Result<Vec<_>>>()?;
+            Ok(match tests.len() {
+                1 => tests.remove(0),
+                _ => Expr::boolean(if all { Op::And } else { Op::Or }, tests),
+            })
+        })
+    }
+
+    fn quantified_array(
+        &mut self,
+        symbol: &str,
+        all: bool,
+        value: Expr,
+        array: Expr,
+    ) -> Result<Expr> {
+        let Some(element) = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty))
+        else {
+            bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
+        };
+        let (test, types) = resolve_test(symbol, value.ty, element)?;
+        let value = self.implicit(value, types[0])?;
+        let mut array =
+            if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
+        let sorted = is_membership(test, all) && self.sort_list(&mut array);
+        Ok(quantified(test, all, types, [value, array], sorted))
+    }
+
+    /// Has a list sorted if it is the same for every row, and returns whether it did.
+    fn sort_list(&mut self, list: &mut Expr) -> bool {
+        let is_fixed = list.parts().any(|part| matches!(part.op, Op::Parameter(_)))
+            && !list.parts().any(|part| matches!(part.op, Op::Slot(_) | Op::Subject))
+            && !list.is_volatile();
+        match &mut list.op {
+            Op::Const(Value::Array(array)) => {
+                let mut elements = array.elements().to_vec();
+                elements.sort_unstable();
+                list.op = Op::Const(Value::array(elements));
+            }
+            // A subquery that is shared has one result for all its uses.
+            Op::Subquery { kind: kind @ SubqueryKind::Array, .. }
+                if self.scope().subqueries.is_none() =>
+            {
+                *kind = SubqueryKind::SortedArray;
+            }
+            _ if is_fixed => {
+                let op = Op::Sorted(self.new_slot("", "list"));
+                let ty = list.ty;
+                *list = Expr::new(op, vec![list.take()], ty);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Binds `value op ANY (query)` or `ALL`, as a test against an array of the query's rows.
+    pub fn quantified_subquery(
+        &mut self,
+        name: &[Node],
+        all: bool,
+        value: Expr,
+        mut query: Query,
+    ) -> Result<Expr> {
+        let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
+        let (test, types) = resolve_test(&symbol, value.ty, query.outputs[0].ty)?;
+        let value = self.implicit(value, types[0])?;
+        query.outputs[0] = self.implicit(query.outputs[0].take(), types[1])?;
+        let sorted = is_membership(test, all);
+        let kind = if sorted { SubqueryKind::SortedArray } else { SubqueryKind::Array };
+        let array = self.subquery(query, kind, Type::ANYARRAY);
+        Ok(quantified(test, all, types, [value, array], sorted))
+    }
+}
+
+/// Returns whether a test is `= ANY` or its negation, `<> ALL`.
+fn is_membership(test: &Function, all: bool) -> bool {
+    matches!(
+        (test.body, all),
+        (Body::Compare(Comparison::Eq), false) | (Body::Compare(Comparison::Ne), true)
+    )
+}
+
+fn quantified(
+    test: &'static Function,
+    all: bool,
+    types: [Type; 2],
+    args: [Expr; 2],
+    sorted: bool,
+) -> Expr {
+    if !is_membership(test, all) {
+        return Expr::boolean(
+            Op::Quantified { all, test: Callee::Builtin(test), types },
+            args.into(),
+        );
+    }
+    let is_in = Expr::boolean(Op::In { sorted }, args.into());
+    if all { is_in.negated() } else { is_in }
+}
+
+fn resolve_test(symbol: &str, left: Type, right: Type) -> Result<(&'static Function, [Type; 2])> {
+    let (function, Resolved { arguments, returns, .. }) = resolve(symbol, &[left, right])?;
+    if returns != Type::BOOL {
+        bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires operator to yield boolean");
+    }
+    Ok((function, [arguments[0], arguments[1]]))
+}
+
+fn resolve(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)> {
+    let candidates = operators(symbol);
+    if candidates.is_empty() && is_postgres_operator(symbol) {
+        return Err(Error::unsupported(format_args!("the operator {symbol}")));
+    }
+    let signatures: Vec<_> = candidates.iter().map(|function| function.signature).collect();
+    let resolved = resolve_operator(&signatures, types).map_err(|unresolved| match types {
+        [left, right] => {
+            unresolved_error("operator", &format!(": {left} {symbol} {right}"), unresolved)
+        }
+        _ => unresolved_error("operator", &format!(": {symbol} {}", types[0]), unresolved),
+    })?;
+    let function = &candidates[resolved.index];
+    // An array compares only as its elements do.
+    match (function.body, resolved.arguments[0].element()) {
+        (Body::Compare(Comparison::Eq | Comparison::Ne), Some(ty)) if !ty.has_equality() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")
+        }
+        (Body::Compare(Comparison::Eq | Comparison::Ne), _) => Ok((function, resolved)),
+        (Body::Compare(_), Some(ty)) if !ty.is_ordered() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}")
+        }
+        _ => Ok((function, resolved)),
+    }
+}
+
+/// `kind` is "operator" or "function". An operator's call follows the verb, after a colon.
+pub(crate) fn unresolved_error(kind: &str, call: &str, unresolved: Unresolved) -> Error {
+    let (before, after) = if call.starts_with(':') { ("", call) } else { (call, "") };
+    let (error, hint) = match unresolved {
+        Unresolved::NoMatch => (
+            err!(UNDEFINED_FUNCTION, "{kind}{before} does not exist{after}"),
+            format!("No {kind} matches the given name and argument types."),
+        ),
+        Unresolved::Untyped => {
+            return err!(
+                DATATYPE_MISMATCH,
+                "could not determine polymorphic type because input has type unknown"
+            );
+        }
+        Unresolved::Ambiguous => (
+            err!(AMBIGUOUS_FUNCTION, "{kind}{before} is not unique{after}"),
+            format!("Could not choose a best candidate {kind}."),
+        ),
+    };
+    error.with_hint(hint + " You might need to add explicit type casts.")
+}

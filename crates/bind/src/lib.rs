@@ -1,0 +1,50 @@
+//! Tarn's binder: from SQL text to a typed plan or a plain command. No other crate sees a parse
+//! tree.
+//!
+//! It resolves names, takes table locks, and applies PostgreSQL's rules for types, casts and
+//! column names. A clause that it does not know is an error, never ignored.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `parse` | Text to trees, within limits on memory and stack |
+//! | `command` | What a bound statement asks for |
+//! | `binder` | The state of one binding: scopes, the plan being built, and the mode |
+//! | `expr`, `query`, `dml`, `ddl`, `utility` | The grammar, each part as methods of the binder |
+//! | `stored` | Stored SQL: binding it again, and showing it |
+//! | `statement` | The way in: [`bind`] |
+//!
+//! The binder reaches its session only through [`BinderEnv`].
+mod binder;
+mod command;
+mod ddl;
+mod dml;
+mod env;
+mod expr;
+mod parse;
+mod query;
+mod statement;
+mod stored;
+mod utility;
+
+pub use self::binder::Signature;
+pub use self::command::{
+    AccessDdl, Alteration, Assignment, ColumnChange, ColumnSpec, ColumnValue, Command, Commented,
+    ConstraintKindSpec, ConstraintSpec, Control, CopyFormat, CopyOptions, CopyStatement, CreateAs,
+    Csv, Ddl, Dropping, Element, Executed, ForeignKeySpec, FunctionOptions, FunctionRef, GrantSpec,
+    Header, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, MembershipOptions, Motion,
+    NewRelation, Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers,
+    Verbosity, range_of,
+};
+pub use self::env::BinderEnv;
+pub use self::expr::require_collatable;
+pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
+pub use self::query::{
+    check_returns_nothing, needs_execution, not_executed, updatable_columns, view_impurity,
+};
+pub use self::statement::{Bound, bind};
+pub use self::stored::{
+    ExprPurpose, Style, bind_table_exprs, constraint_text, default_expr, index_text, key_text,
+    pin_literals, record_body, record_expr, row_expr, row_program, show_body, show_default,
+    show_expr, show_view,
+};
+pub use self::utility::{execute_arguments, join_arguments};

@@ -1,0 +1,22 @@
+//! Queries: SELECT and its clauses, and all that FROM can name.
+mod from;
+mod group;
+mod grouping_sets;
+mod locking;
+mod past;
+mod program;
+mod recursion;
+mod select;
+mod set_call;
+mod set_operation;
+mod view;
+mod with;
+
+pub(crate) use self::from::{alias_name, rename};
+pub(crate) use self::locking::recheck;
+pub use self::past::{needs_execution, not_executed};
+pub(crate) use self::select::{key_order, value_lists};
+pub(crate) use self::view::CACHED_MARK;
+pub use self::view::{updatable_columns, view_impurity};
+
+pub use self::program::check_returns_nothing;

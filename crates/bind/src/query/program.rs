@@ -1,0 +1,151 @@
+//! Binding a query or a write as a whole, and handing it to the planner.
+
+use std::sync::Arc;
+
+use pg_query::{Node, NodeEnum};
+use tarn_catalog::Function;
+use tarn_plan::{Column, Expr, Program, Query, Verb};
+use tarn_types::{Coercion, Error, Format, Result, Type, err};
+
+use crate::binder::{Binder, Selected, TargetEntry};
+use crate::parse::{child, describe, inner};
+
+impl Binder<'_> {
+    /// Binds a statement if it is one of those that have a plan.
+    pub(crate) fn program(&mut self, tree: &NodeEnum) -> Result<Option<Arc<Program>>> {
+        let Some((verb, selected)) = self.query(tree)? else { return Ok(None) };
+        self.finish(verb, selected).map(Some)
+    }
+
+    /// Binds a query or a write, with its WITH clause.
+    pub(crate) fn query(&mut self, tree: &NodeEnum) -> Result<Option<(Verb, Selected)>> {
+        Ok(Some(match tree {
+            NodeEnum::SelectStmt(select) => (Verb::Select, self.select(select)?),
+            NodeEnum::InsertStmt(insert) => {
+                (Verb::Insert, self.with(&insert.with_clause, |binder| binder.insert(insert))?)
+            }
+            NodeEnum::UpdateStmt(update) => {
+                (Verb::Update, self.with(&update.with_clause, |binder| binder.update(update))?)
+            }
+            NodeEnum::DeleteStmt(delete) => {
+                (Verb::Delete, self.with(&delete.with_clause, |binder| binder.delete(delete))?)
+            }
+            NodeEnum::MergeStmt(merge) => {
+                (Verb::Merge, self.with(&merge.with_clause, |binder| binder.merge(merge))?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(crate) fn finish(
+        &mut self,
+        verb: Verb,
+        Selected { plan, mut targets }: Selected,
+    ) -> Result<Arc<Program>> {
+        if let Some((function, true)) = self.signature.function.clone() {
+            self.cast_results(&function, verb, &mut targets)?;
+        }
+        let mut columns = Vec::new();
+        let mut outputs = Vec::new();
+        for TargetEntry { name, expr } in targets {
+            let expr = self.known(expr)?;
+            let ty = expr.ty;
+            let typmod = expr.declared_typmod();
+            let origin = self.origin(&expr);
+            columns.push(Column { name: name.into(), ty, typmod, origin, format: Format::Text });
+            outputs.push(expr);
+        }
+        let query = Query { plan, outputs };
+        if self.is_recording() {
+            let subqueries = self.draft.subqueries.clone();
+            self.note_columns(subqueries.iter().chain([&query]).flat_map(Query::exprs));
+        }
+        let mut program = Program {
+            verb,
+            query,
+            subqueries: std::mem::take(&mut self.draft.subqueries),
+            columns: (verb == Verb::Select || !columns.is_empty()).then(|| columns.into()),
+            writes: std::mem::take(&mut self.draft.writes),
+            labels: std::mem::take(&mut self.draft.labels),
+            locks_rows: self.draft.locks_rows,
+            step_count: 0,
+            assumed_sizes: Vec::new(),
+        };
+        tarn_plan::optimize(self.env, &mut program, &self.draft.uses)?;
+        Ok(Arc::new(program))
+    }
+
+    pub(crate) fn origin(&self, expr: &Expr) -> Option<(u32, i16)> {
+        let (table, position) = self.column_in(expr.as_slot()?)?;
+        (table.columns[position].ty == expr.ty).then_some((table.oid.0, position as i16 + 1))
+    }
+
+    pub fn inner_program(&mut self, query: &Option<Box<Node>>) -> Result<Arc<Program>> {
+        let query = inner(child(query)?)?;
+        self.program(query)?
+            .ok_or_else(|| Error::unsupported(format_args!("{} here", describe(query))))
+    }
+
+    /// Casts the results of a function's last statement to those of the function.
+    pub fn cast_results(
+        &mut self,
+        function: &Function,
+        verb: Verb,
+        targets: &mut Vec<TargetEntry>,
+    ) -> Result<()> {
+        // A call checks the types. The record of an atomic body needs only what its literals mean.
+        if self.is_recording() || self.mode.shows() {
+            let results = targets.iter_mut().zip(&function.results);
+            for (target, (_, ty)) in results.filter(|(target, _)| target.expr.ty == Type::UNKNOWN) {
+                if !ty.is_pseudo() {
+                    target.expr = self.implicit(target.expr.take(), *ty)?;
+                }
+            }
+            return Ok(());
+        }
+        if function.returns_void() || (verb != Verb::Select && targets.is_empty()) {
+            return check_returns_nothing(function);
+        }
+        // One whole row stands for its fields.
+        if let ([only], Some(_)) = (&targets[..], function.row_type) {
+            *targets = self.fields(&only.expr).unwrap_or_else(|| targets.clone());
+        }
+        if targets.len() != function.results.len() {
+            return Err(mismatch(function, "Final statement returns the wrong number of columns."));
+        }
+        for (target, (_, ty)) in targets.iter_mut().zip(&function.results) {
+            let wrong = |actual| mismatch(function, &format!("Actual return type is {actual}."));
+            target.expr = self.coerce(target.expr.take(), *ty, Coercion::Assignment, wrong)?;
+        }
+        Ok(())
+    }
+
+    /// Binds a statement of a function's body.
+    pub fn function_statement(&mut self, tree: &NodeEnum) -> Result<Arc<Program>> {
+        let refusal = || Error::unsupported(format_args!("{} in a function", describe(tree)));
+        self.program(tree)?.ok_or_else(refusal)
+    }
+}
+
+/// Fails unless a function can do without a last statement that returns rows.
+pub fn check_returns_nothing(function: &Function) -> Result<()> {
+    if function.returns_void() {
+        return Ok(());
+    }
+    Err(mismatch(
+        function,
+        "Function's final statement must be SELECT or INSERT/UPDATE/DELETE RETURNING.",
+    ))
+}
+
+fn mismatch(function: &Function, detail: &str) -> Error {
+    let declared = match &function.results[..] {
+        [(_, ty)] => ty.to_string(),
+        _ => "record".into(),
+    };
+    err!(
+        INVALID_FUNCTION_DEFINITION,
+        "return type mismatch in function declared to return {declared}"
+    )
+    .with_detail(detail)
+}

@@ -1,0 +1,14 @@
+//! Stored SQL: defaults, checks, index expressions, views and function bodies.
+mod body;
+mod row_expr;
+mod show;
+mod table_exprs;
+
+pub use self::body::record_body;
+pub use self::row_expr::{
+    ExprPurpose, default_expr, pin_literals, record_expr, row_expr, row_program,
+};
+pub use self::show::{
+    Style, constraint_text, index_text, key_text, show_body, show_default, show_expr, show_view,
+};
+pub use self::table_exprs::bind_table_exprs;

@@ -1,0 +1,81 @@
+//! Showing stored SQL, under today's names.
+
+mod definition;
+mod expr;
+mod patch;
+
+use std::sync::Arc;
+
+use tarn_catalog::{Function, Relation, StoredSql};
+use tarn_types::{Result, Type};
+
+pub use self::definition::{constraint_text, index_text, key_text};
+use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
+use crate::binder::{BindMode, Binder, Signature};
+use crate::env::BinderEnv;
+use crate::query::CACHED_MARK;
+
+/// Whether an expression has all the parentheses that it could, or only those that it needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Exact,
+    Pretty,
+}
+
+/// Returns an expression over a table's row in PostgreSQL's words, where those bind to the same
+/// expression again, and otherwise in its author's.
+pub fn show_expr(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    source: &StoredSql,
+    style: Style,
+) -> Result<String> {
+    let reworded = || -> Result<Option<String>> {
+        let mut signature = Signature::default();
+        let mut binder = Binder::new(env, "", &mut signature, None);
+        binder.mode = BindMode::Reword;
+        let bind = |binder: &mut Binder, select: &_| {
+            binder.over_row(Some(table), select, ExprPurpose::Bare)
+        };
+        let written = binder.replaying(source, &parse_expr(&source.sql)?, bind)?;
+        let text = expr::Printer { env, table, style, subjects: Vec::new() }.print(&written)?;
+        let meant = row_expr(env, table, source, ExprPurpose::Bare)?;
+        Ok((record_expr(env, table, &text, ExprPurpose::Bare)?.1 == meant).then_some(text))
+    };
+    match reworded() {
+        Ok(Some(text)) => Ok(text),
+        _ => env.check().and_then(|()| patch::expression(env, table, source)),
+    }
+}
+
+/// Shows a default or a generation expression, in which a bare literal has its column's type.
+pub fn show_default(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    position: usize,
+    style: Style,
+) -> Result<Option<String>> {
+    let column = &table.columns[position];
+    let Some(mut source) = column.default.clone() else { return Ok(None) };
+    let bare = row_expr(env, table, &source, ExprPurpose::Bare);
+    if bare.is_ok_and(|expr| expr.ty == Type::UNKNOWN) {
+        let typmod = if column.ty == Type::INTERVAL { column.typmod } else { -1 };
+        source.sql = format!("{}::{}", source.sql, column.ty.format(typmod));
+    }
+    show_expr(env, table, &source, style).map(Some)
+}
+
+/// Returns a view's query, as a statement that means today what the view means.
+pub fn show_view(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<String> {
+    let mark = if view.is_cached() { format!(" {CACHED_MARK}") } else { String::new() };
+    patch::view(env, view).map(|query| format!("{mark} {query};"))
+}
+
+/// Returns a function's atomic body, as text that means today what the body means.
+pub fn show_body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
+    let statements = patch::body(env, function)?;
+    Ok(format!(
+        "BEGIN ATOMIC\n{}END",
+        if statements.is_empty() { statements } else { format!(" {statements};\n") }
+    ))
+}

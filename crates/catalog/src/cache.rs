@@ -1,0 +1,112 @@
+//! Caches of definitions.
+//!
+//! Nothing is invalidated. A cache is labelled with the version of the catalog that it was filled
+//! from, and is emptied when a reader brings another version. A reader takes the version before it
+//! reads a definition, so a label is never newer than what it labels.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_mvcc::CommitSeq;
+use tarn_types::Result;
+
+use crate::access::{Authority, Roles};
+use crate::definition::{Function, Relation, Schema, Statistics};
+use crate::oid::Oid;
+use crate::stored::NameEntry;
+
+/// Moves whenever the newest definitions, as one session sees them, may have changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CatalogVersion {
+    pub commit: CommitSeq,
+    /// How many times the session has changed the catalog, or rolled such a change back.
+    pub(crate) own: u64,
+    pub(crate) is_past: bool,
+}
+
+/// The answers to look-ups, among them those that found nothing.
+#[derive(Default)]
+pub(crate) struct Definitions {
+    pub schema_oids: HashMap<String, Option<Oid>>,
+    pub schemas: HashMap<Oid, Option<Arc<Schema>>>,
+    pub names: HashMap<(Oid, String), Option<NameEntry>>,
+    pub tables: HashMap<Oid, Option<Arc<Relation>>>,
+    pub statistics: HashMap<Oid, Option<Arc<Statistics>>>,
+    pub functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
+    pub functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
+    /// The table of each index and constraint.
+    pub owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
+}
+
+/// Maps of values that hold for one version of the catalog.
+#[derive(Default)]
+pub struct VersionedCache<T>(Mutex<(CatalogVersion, T)>);
+
+impl<T: Default> VersionedCache<T> {
+    /// Looks in one of the maps. `load` runs outside the lock, so it may use the cache too.
+    pub fn get<K: Eq + Hash, V: Clone>(
+        &self,
+        version: CatalogVersion,
+        map: fn(&mut T) -> &mut HashMap<K, V>,
+        key: K,
+        load: impl FnOnce() -> Result<V>,
+    ) -> Result<V> {
+        self.get_keeping(version, map, key, load, |_| true)
+    }
+
+    fn get_keeping<K: Eq + Hash, V: Clone>(
+        &self,
+        version: CatalogVersion,
+        map: fn(&mut T) -> &mut HashMap<K, V>,
+        key: K,
+        load: impl FnOnce() -> Result<V>,
+        is_kept: fn(&V) -> bool,
+    ) -> Result<V> {
+        {
+            let (label, maps) = &mut *self.0.lock();
+            if *label != version {
+                *label = version;
+                *maps = T::default();
+            }
+            if let Some(value) = map(maps).get(&key) {
+                return Ok(value.clone());
+            }
+        }
+        let value = load()?;
+        let (label, maps) = &mut *self.0.lock();
+        if *label == version && is_kept(&value) {
+            map(maps).insert(key, value.clone());
+        }
+        Ok(value)
+    }
+}
+
+/// The committed definitions of one database, which its sessions decode once and hold once.
+///
+/// The cache keeps only what exists, so it is never larger than the catalog, whatever is looked
+/// for.
+#[derive(Default)]
+pub struct SharedDefinitions(VersionedCache<Definitions>);
+
+impl SharedDefinitions {
+    pub(crate) fn get<V>(
+        &self,
+        commit: CommitSeq,
+        map: fn(&mut Definitions) -> &mut HashMap<Oid, Option<Arc<V>>>,
+        oid: Oid,
+        load: impl FnOnce() -> Result<Option<Arc<V>>>,
+    ) -> Result<Option<Arc<V>>> {
+        let version = CatalogVersion { commit, ..CatalogVersion::default() };
+        self.0.get_keeping(version, map, oid, load, Option::is_some)
+    }
+}
+
+/// A session's copy of the newest roles.
+pub(crate) struct RoleCache {
+    pub version: (CommitSeq, u64),
+    pub roles: Arc<Roles>,
+    /// The authority that was last asked for.
+    pub authority: Arc<Authority>,
+}

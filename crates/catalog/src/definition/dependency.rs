@@ -1,0 +1,124 @@
+//! Which objects depend on which. Every dependency follows from a definition.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::constraint::ConstraintKind;
+use super::function::Function;
+use super::index::IndexKey;
+use super::relation::{Relation, RelationBody};
+use super::stored_sql::StoredSql;
+use crate::oid::Oid;
+
+/// Something that can be dropped. A part of a table starts with the OID of that table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Dependency {
+    Schema(Oid),
+    Function(Oid),
+    /// A table, a view or a sequence.
+    Table(Oid),
+    Column(Oid, usize),
+    Default(Oid, usize),
+    /// An index, together with the key constraint that it enforces, if any.
+    Index(Oid, Oid),
+    Constraint(Oid, Oid),
+}
+
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub object: Dependency,
+    pub on: Dependency,
+    /// Whether dropping `on` drops `object` even without CASCADE.
+    pub is_automatic: bool,
+}
+
+impl Dependency {
+    /// Returns the object whose stored definition contains this object.
+    pub fn owner(self) -> Oid {
+        match self {
+            Dependency::Schema(oid)
+            | Dependency::Function(oid)
+            | Dependency::Table(oid)
+            | Dependency::Column(oid, _)
+            | Dependency::Default(oid, _)
+            | Dependency::Index(oid, _)
+            | Dependency::Constraint(oid, _) => oid,
+        }
+    }
+
+    /// Returns whether dropping this drops `part`.
+    pub fn covers(self, part: Dependency) -> bool {
+        match (self, part) {
+            (Dependency::Table(table), _) => part.owner() == table,
+            (Dependency::Column(a, m), Dependency::Default(b, n)) => (a, m) == (b, n),
+            _ => self == part,
+        }
+    }
+}
+
+impl Relation {
+    pub fn edges(&self) -> Vec<Edge> {
+        let oid = self.oid;
+        let mut edges = Vec::new();
+        let mut add = |object, on, is_automatic| edges.push(Edge { object, on, is_automatic });
+        let whole = Dependency::Table(oid);
+        let column = |&position: &usize| Dependency::Column(oid, position);
+        let owner = self.as_sequence().and_then(|sequence| sequence.owner);
+        add(whole, Dependency::Schema(self.schema), false);
+        owner.into_iter().for_each(|(table, at)| add(whole, Dependency::Column(table, at), true));
+        if let RelationBody::View { query, .. } = &self.body {
+            query.depends_on.iter().for_each(|&on| add(whole, on, false));
+        }
+        for (at, attribute) in self.live_columns() {
+            let object =
+                if attribute.is_generated() { column(&at) } else { Dependency::Default(oid, at) };
+            needs(&attribute.default).for_each(|on| add(object, on, false));
+        }
+        // Dropping a column drops the indexes and constraints of its own table without CASCADE.
+        let mut add_part = |object, on: Dependency| add(object, on, on.owner() == oid);
+        for index in &self.indexes {
+            let keys = index.columns.iter().flat_map(|indexed| match &indexed.key {
+                IndexKey::Column(position) => vec![column(position)],
+                IndexKey::Expression(source) => needs([source]).collect(),
+            });
+            let all = keys.chain(index.included.iter().map(column)).chain(needs(&index.predicate));
+            all.for_each(|on| add_part(Dependency::Index(oid, index.oid), on));
+        }
+        for constraint in &self.constraints {
+            let all = match &constraint.kind {
+                ConstraintKind::NotNull(position) => vec![column(position)],
+                ConstraintKind::Check(source) => needs([source]).collect(),
+                ConstraintKind::Key(_) => Vec::new(),
+                ConstraintKind::ForeignKey(key) => key.columns.iter().map(column).collect(),
+            };
+            all.into_iter()
+                .for_each(|on| add_part(Dependency::Constraint(oid, constraint.oid), on));
+        }
+        for constraint in &self.constraints {
+            let Some(key) = constraint.foreign_key() else { continue };
+            let columns = key.parent_columns.iter().map(|&at| Dependency::Column(key.parent, at));
+            for on in columns.chain([Dependency::Index(key.parent, key.parent_index)]) {
+                add(Dependency::Constraint(oid, constraint.oid), on, false);
+            }
+        }
+        edges
+    }
+
+    /// Returns the other objects that any part of this one depends on.
+    pub(crate) fn referenced(&self) -> BTreeSet<Oid> {
+        self.edges().iter().map(|edge| edge.on.owner()).filter(|&oid| oid != self.oid).collect()
+    }
+}
+
+impl Function {
+    pub fn edges(&self) -> impl Iterator<Item = Edge> {
+        let object = Dependency::Function(self.oid);
+        let all = needs([&self.body]).chain([Dependency::Schema(self.schema)]);
+        all.map(move |on| Edge { object, on, is_automatic: false })
+    }
+}
+
+fn needs<'a>(sources: impl IntoIterator<Item = &'a StoredSql>) -> impl Iterator<Item = Dependency> {
+    sources.into_iter().flat_map(|source| &source.depends_on).copied()
+}

@@ -1,0 +1,68 @@
+//! The functions that users define.
+
+use serde::{Deserialize, Serialize};
+use tarn_types::{Type, Volatility};
+
+use super::stored_sql::StoredSql;
+use crate::access::Access;
+use crate::oid::Oid;
+
+/// A function written in SQL.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub parameter_names: Vec<String>,
+    pub parameter_types: Vec<Type>,
+    /// The one column of a plain result has no name.
+    pub results: Vec<(String, Type)>,
+    /// The table that RETURNS named, whose columns the results were when the function was stored.
+    pub row_type: Option<Oid>,
+    pub returns_set: bool,
+    pub access: Access,
+    pub volatility: Volatility,
+    pub strict: bool,
+    pub body: StoredSql,
+    /// Whether the names in the body were resolved when the function was created.
+    pub is_atomic: bool,
+    pub comment: Option<String>,
+}
+
+impl Function {
+    /// Returns a function that has no OID, schema, parameters, results or body yet.
+    pub fn new(name: &str, access: Access) -> Function {
+        Function {
+            oid: Oid(0),
+            schema: Oid(0),
+            name: name.to_owned(),
+            parameter_names: Vec::new(),
+            parameter_types: Vec::new(),
+            results: Vec::new(),
+            row_type: None,
+            returns_set: false,
+            access,
+            volatility: Volatility::Volatile,
+            strict: false,
+            body: StoredSql::default(),
+            is_atomic: false,
+            comment: None,
+        }
+    }
+
+    /// Returns the table whose columns the function's results follow. The results of an atomic body
+    /// are fixed.
+    pub fn followed_table(&self) -> Option<Oid> {
+        self.row_type.filter(|_| !self.is_atomic)
+    }
+
+    pub fn returns_void(&self) -> bool {
+        matches!(self.results[..], [(_, Type::VOID)])
+    }
+
+    /// Returns the name and the parameter types, as messages show them.
+    pub fn signature(&self) -> String {
+        let types: Vec<_> = self.parameter_types.iter().map(Type::to_string).collect();
+        format!("{}({})", self.name, types.join(","))
+    }
+}

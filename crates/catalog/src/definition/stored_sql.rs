@@ -1,0 +1,66 @@
+//! Stored SQL: views, defaults, checks, index expressions and function bodies.
+//!
+//! The SQL is stored as text, beside a record of what each name in it meant when it was written.
+//! Binding it again follows that record, so no rename, new column or search path changes its
+//! meaning, and the stored form does not depend on the planner's data structures.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tarn_types::Type;
+
+use super::dependency::Dependency;
+use crate::name::Name;
+use crate::oid::Oid;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StoredSql {
+    pub sql: String,
+    #[serde(rename = "meanings")]
+    pub resolutions: Arc<Resolutions>,
+    /// What may not be dropped while this exists.
+    pub depends_on: BTreeSet<Dependency>,
+}
+
+/// What the names and the literals in stored SQL meant when it was written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Resolutions {
+    pub relations: Vec<(Name, Oid)>,
+    /// The tables of `tarn.as_of`, each with its schema. They go by name, since they may be gone.
+    pub past_tables: Vec<Name>,
+    pub layouts: Vec<RelationLayout>,
+    /// The functions that are called, each with the OID of its schema and its own OID.
+    pub functions: Vec<(Name, Oid, Oid)>,
+    /// The literals whose value depends on the moment or the session, each as a stored row.
+    pub literals: Vec<(String, Type, Vec<u8>)>,
+    /// The intervals that the default `IntervalStyle` would read otherwise, each with its typmod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intervals: Vec<(String, Type, i32, Vec<u8>)>,
+}
+
+/// The names that a relation, its schema and its columns had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RelationLayout {
+    pub relation: Oid,
+    pub schema: (String, Oid),
+    pub name: String,
+    /// The columns' positions and names.
+    pub columns: Vec<(usize, String)>,
+}
+
+impl RelationLayout {
+    pub fn name_of(&self, position: usize) -> Option<&str> {
+        self.columns.iter().find(|(at, _)| *at == position).map(|(_, name)| name.as_str())
+    }
+}
+
+impl StoredSql {
+    /// Returns the columns of a table that the SQL reads.
+    pub fn columns_of(&self, table: Oid) -> impl Iterator<Item = usize> {
+        self.depends_on.iter().filter_map(move |object| match *object {
+            Dependency::Column(owner, position) if owner == table => Some(position),
+            _ => None,
+        })
+    }
+}

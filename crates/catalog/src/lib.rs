@@ -1,0 +1,61 @@
+//! Tarn's catalog: definitions, their dependencies, and the roles and privileges that guard them.
+//!
+//! Definitions are versioned keys like any other, so DDL is transactional for free. As in
+//! PostgreSQL, a statement binds to the newest definitions, and table locks keep them from
+//! changing.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `access`, `definition` | What is stored, as plain data |
+//! | `stored` | How definitions are laid out in keys |
+//! | `lookup` | [`Catalog`]: finding and locking definitions by name, through the `cache` |
+//! | `write` | Changing them |
+//! | `authorize` | [`Authorizer`]: what the current role may do |
+//!
+//! The catalog holds no plans, and reaches its session only through [`CatalogEnv`]. It is the
+//! lowest crate that knows both the engine and SQL's errors, so `error` and `memory` join those two
+//! here.
+mod access;
+mod authorize;
+mod cache;
+mod definition;
+mod encoding;
+mod env;
+mod error;
+mod lookup;
+mod memory;
+mod name;
+mod oid;
+mod point;
+mod stored;
+mod write;
+
+pub use self::access::{
+    Access, AccessChange, Authority, DefaultAccess, Grant, Identity, Membership, ObjectKind,
+    Privileges, Requirement, Role, RoleAttributes, Roles, Verifier, denied, denied_to, merge_grant,
+    saslprep,
+};
+pub use self::authorize::Authorizer;
+pub use self::cache::{CatalogVersion, SharedDefinitions, VersionedCache};
+pub use self::definition::{
+    Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Constraint, ConstraintKind, Database,
+    Dependency, Edge, Enforcement, FileColumn, ForeignKey, Function, Generation, Index,
+    IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK,
+    LakeOptions, LakeSpec, MAIN_SCHEMA, OnCommit, Origin, Persistence, Relation, RelationBody,
+    RelationKind, RelationLayout, RelationRef, Resolutions, SHARED_OIDS, Schema, Sequence,
+    SequencePosition, SessionFunction, Statistics, StoredSql, SystemTable, TEMPORARY_ALIAS, Timing,
+    cannot_enforce, default_name, is_system_column, no_relation, no_relation_with_oid,
+    operator_class,
+};
+pub use self::encoding::{encoding_key, is_utf8};
+pub use self::env::{
+    ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
+};
+pub use self::error::{IntoSql, convert};
+pub use self::lookup::{Catalog, Storage, no_schema};
+pub use self::memory::{Budget, Transient, WorkingMemory};
+pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};
+pub use self::oid::Oid;
+pub use self::point::{Past, ReadPoint};
+pub use self::stored::{CatalogReader, NameEntry, prefix_end};
+pub use self::write::create_first_database;

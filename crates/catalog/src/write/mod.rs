@@ -1,0 +1,271 @@
+//! Changing the catalog. Callers hold the locks that keep others from using what changes.
+
+mod lake;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use serde::Serialize;
+use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
+use tarn_types::{Result, bail, err};
+
+use crate::access::{Access, DefaultAccess, Role, RoleAttributes, Verifier};
+use crate::definition::{
+    Database, Function, Relation, SHARED_OIDS, Schema, Statistics, no_relation_with_oid,
+};
+use crate::env::CatalogChange;
+use crate::error::IntoSql;
+use crate::lookup::Catalog;
+use crate::oid::Oid;
+use crate::stored::{
+    CatalogReader, KeyKind, NameEntry, database_key, dependent_key, encode, function_key, name_key,
+    oid_key, schema_key,
+};
+
+/// Gives a new data folder the role and the database `postgres`.
+pub fn create_first_database(engine: &Engine, password: Option<&str>) -> Result<()> {
+    // There is always a database afterwards, since a session cannot drop its own.
+    if !CatalogReader::of_cluster(&engine.view()).databases()?.is_empty() {
+        if password.is_some() {
+            tracing::info!("the folder is not new, so its passwords stay as they are");
+        }
+        return Ok(());
+    }
+    let transaction = engine.begin(&engine.backend(), Mode::default());
+    let password = password.map_or(Ok(None), |given| Verifier::text_for(given, &|| Ok(())))?;
+    let role = Role {
+        attributes: RoleAttributes::all(),
+        password,
+        ..Role::new(Oid::POSTGRES_ROLE, "postgres")
+    };
+    let database = Database::create(&transaction, Oid::POSTGRES_DATABASE, "postgres", role.oid)?;
+    let put = |key: &[u8], value: &[u8]| {
+        transaction.put(&transaction.newest_view(), SpaceId::ROOT, key, value).sql()
+    };
+    put(&oid_key(KeyKind::Role, role.oid), &encode(&role)?)?;
+    put(&database_key(&database.name), &encode(&database)?)?;
+    add_public_schema(&transaction, &database)?;
+    transaction.commit().sql().map(drop)
+}
+
+impl Database {
+    /// The history that a new database keeps.
+    pub const DEFAULT_WINDOW: Window =
+        Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30 };
+
+    /// Makes a database's spaces.
+    pub fn create(transaction: &Transaction, oid: Oid, name: &str, owner: Oid) -> Result<Database> {
+        let catalog = transaction.create_database(Database::DEFAULT_WINDOW).sql()?;
+        Ok(Database {
+            oid,
+            name: name.to_owned(),
+            catalog,
+            lake: transaction.create_space_in(catalog.database_id()).sql()?,
+            objects: transaction.create_space_in(catalog.database_id()).sql()?,
+            settings: Default::default(),
+            access: Access::of(owner),
+            comment: None,
+        })
+    }
+}
+
+fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<()> {
+    let view = transaction.newest_view();
+    let schema = Schema::public();
+    let put = |key: &[u8], value: &[u8]| transaction.put(&view, database.catalog, key, value).sql();
+    put(&schema_key(&schema.name), &encode(&schema.oid)?)?;
+    put(&oid_key(KeyKind::Schema, schema.oid), &encode(&schema)?)
+}
+
+impl Catalog<'_> {
+    pub fn new_oid(self) -> Result<Oid> {
+        let id = self.session().engine.next_id(Counter::Object).sql()?;
+        let id = if id < SHARED_OIDS.start.into() { id } else { id + SHARED_OIDS.len() as u64 };
+        u32::try_from(id).map(Oid).map_err(|_| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
+    }
+
+    pub fn add_database(self, database: &Database) -> Result<()> {
+        if !self.insert(SpaceId::ROOT, &database_key(&database.name), database)? {
+            bail!(DUPLICATE_DATABASE, "database \"{}\" already exists", database.name);
+        }
+        add_public_schema(self.transaction(), database)
+    }
+
+    pub fn put_database(self, database: &Database) -> Result<()> {
+        self.put_in(SpaceId::ROOT, &database_key(&database.name), database)
+    }
+
+    pub fn put_role(self, role: &Role) -> Result<()> {
+        self.put_in(SpaceId::ROOT, &oid_key(KeyKind::Role, role.oid), role)
+    }
+
+    pub fn remove_role(self, role: Oid) -> Result<()> {
+        self.delete(SpaceId::ROOT, &oid_key(KeyKind::Role, role))
+    }
+
+    pub fn put_default_access(self, default: &DefaultAccess) -> Result<()> {
+        self.put(&oid_key(KeyKind::DefaultAccess, default.oid), default)
+    }
+
+    pub fn remove_default_access(self, oid: Oid) -> Result<()> {
+        self.delete(self.space(), &oid_key(KeyKind::DefaultAccess, oid))
+    }
+
+    pub fn remove_database(self, database: &Database) -> Result<()> {
+        self.env.lake_catalog().note(CatalogChange::DropDatabase(database))?;
+        self.delete(SpaceId::ROOT, &database_key(&database.name))
+    }
+
+    /// Returns false if the name is taken.
+    pub fn add_schema(self, schema: &Schema) -> Result<bool> {
+        let is_free = self.insert(self.space(), &schema_key(&schema.name), &schema.oid)?;
+        if is_free {
+            self.put_schema(schema)?;
+        }
+        Ok(is_free)
+    }
+
+    pub fn put_schema(self, schema: &Schema) -> Result<()> {
+        self.put(&oid_key(KeyKind::Schema, schema.oid), schema)
+    }
+
+    pub fn remove_schema(self, schema: &Schema) -> Result<()> {
+        if !schema.is_temporary() {
+            self.env.lake_catalog().note(CatalogChange::Schemas)?;
+            self.keep_last_access(schema.oid, &schema.access)?;
+        }
+        self.delete(self.space(), &schema_key(&schema.name))?;
+        self.delete(self.space(), &oid_key(KeyKind::Schema, schema.oid))
+    }
+
+    /// Takes a name for a relation, after waiting for any transaction that is taking it too.
+    /// Returns false if the name is taken.
+    pub fn claim_name(self, schema: Oid, name: &str, named: NameEntry) -> Result<bool> {
+        self.insert(self.space(), &name_key(KeyKind::RelationName, schema, name), &named)
+    }
+
+    pub fn free_name(self, schema: Oid, name: &str) -> Result<()> {
+        self.delete(self.space(), &name_key(KeyKind::RelationName, schema, name))
+    }
+
+    /// Returns a table's definition to change and put back. The table lock is not enough, since two
+    /// transactions can hold the lock that CREATE INDEX takes.
+    pub fn table_for_update(self, oid: Oid) -> Result<Relation> {
+        let transaction = self.transaction();
+        let key = oid_key(KeyKind::Table, oid);
+        let view = transaction.newest_view();
+        transaction.lock_row(&view, self.space(), &key, RowLock::Update, Wait::Block).sql()?;
+        let table = self.newest().table(oid)?;
+        table.ok_or_else(|| no_relation_with_oid(oid))
+    }
+
+    pub fn put_table(self, table: &Relation) -> Result<()> {
+        if table.is_lake() {
+            self.admit_lake_table(table)?;
+        }
+        self.put_admitted_table(table)
+    }
+
+    /// Stores a definition that need not meet the rules for new ones, such as another node's.
+    pub fn put_admitted_table(self, table: &Relation) -> Result<()> {
+        if table.is_lake() {
+            self.put_lake_table(table)?;
+        }
+        self.link(table.oid, table.referenced())?;
+        self.put(&oid_key(KeyKind::Table, table.oid), table)
+    }
+
+    pub fn remove_table(self, oid: Oid) -> Result<()> {
+        if let Some(table) = self.newest().table(oid)? {
+            if table.is_lake() {
+                self.env.lake_catalog().note(CatalogChange::Table(&table))?;
+            }
+            // Most tables need no record, since their past definitions name the owner. The lake's
+            // catalog does not.
+            if !table.is_temporary() && (table.is_lake() || !table.access.is_first_owner) {
+                self.keep_last_access(oid, &Access::of(table.access.owner))?;
+            }
+        }
+        self.link(oid, BTreeSet::new())?;
+        self.put_statistics(oid, None)?;
+        self.delete(self.space(), &oid_key(KeyKind::Table, oid))
+    }
+
+    /// Maintains the keys by which a DROP finds a table that depends on the objects `referenced`.
+    fn link(self, table: Oid, referenced: BTreeSet<Oid>) -> Result<()> {
+        let before =
+            self.newest().table(table)?.map(|table| table.referenced()).unwrap_or_default();
+        for &object in before.difference(&referenced) {
+            self.delete(self.space(), &dependent_key(object, table))?;
+        }
+        let mut added = referenced.difference(&before);
+        added.try_for_each(|&object| self.put(&dependent_key(object, table), &table))
+    }
+
+    pub fn put_statistics(self, table: Oid, statistics: Option<&Statistics>) -> Result<()> {
+        let key = oid_key(KeyKind::Statistics, table);
+        match statistics {
+            Some(statistics) => self.put(&key, statistics),
+            None => self.delete(self.space(), &key),
+        }
+    }
+
+    /// Returns false if there is a function with this name and these parameter types.
+    pub fn add_function(self, function: &Function) -> Result<bool> {
+        self.insert(self.space(), &key_of(function), function)
+    }
+
+    pub fn put_function(self, function: &Function) -> Result<()> {
+        self.put(&key_of(function), function)
+    }
+
+    pub fn remove_function(self, function: &Function) -> Result<()> {
+        if !self.newest().schema(function.schema)?.is_some_and(|schema| schema.is_temporary()) {
+            self.keep_last_access(function.oid, &function.access)?;
+        }
+        self.delete(self.space(), &key_of(function))
+    }
+
+    /// A dropped object can still be read in the past, which must not bring older privileges back.
+    fn keep_last_access(self, dropped: Oid, access: &Access) -> Result<()> {
+        self.put(&oid_key(KeyKind::LastAccess, dropped), access)
+    }
+
+    /// Makes the cache, and every plan, out of date.
+    pub fn note_change(self) {
+        self.session().own_changes.fetch_add(1, Ordering::Relaxed);
+        self.env.catalog_state().has_changed.store(true, Ordering::Relaxed);
+    }
+
+    fn space(self) -> SpaceId {
+        self.database().catalog
+    }
+
+    fn insert(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<bool> {
+        self.note_change();
+        let transaction = self.transaction();
+        let existing = transaction.insert(&transaction.newest_view(), space, key, &encode(value)?);
+        Ok(existing.sql()?.is_none())
+    }
+
+    fn put(self, key: &[u8], value: &impl Serialize) -> Result<()> {
+        self.put_in(self.space(), key, value)
+    }
+
+    fn put_in(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<()> {
+        self.note_change();
+        let transaction = self.transaction();
+        transaction.put(&transaction.newest_view(), space, key, &encode(value)?).sql()
+    }
+
+    fn delete(self, space: SpaceId, key: &[u8]) -> Result<()> {
+        self.note_change();
+        let transaction = self.transaction();
+        transaction.delete(&transaction.newest_view(), space, key).sql()
+    }
+}
+
+fn key_of(function: &Function) -> Vec<u8> {
+    function_key(function.schema, &function.name, &function.parameter_types)
+}

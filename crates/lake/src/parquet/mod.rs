@@ -1,0 +1,12 @@
+//! Parquet files: reading anybody's as vectors, and writing Tarn's own. Nothing here knows of the
+//! catalog or of transactions.
+
+pub mod bounds;
+mod convert;
+pub mod footer;
+pub mod lake_type;
+mod prune;
+pub mod read;
+pub mod schema;
+mod trust;
+pub mod write;

@@ -1,0 +1,305 @@
+//! Encoding values as a Parquet file.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{Field, Float32Type, Float64Type, Schema};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+use tarn_batch::vector;
+use tarn_types::{Result, Type, Value, bail, err};
+
+use super::convert;
+use super::schema::{self, ParquetColumn};
+use crate::error::internal;
+
+const ROW_GROUP_ROWS_MIN: usize = 2048;
+/// Parquet numbers row groups in 15 bits.
+const ROW_GROUPS_MAX: usize = 1 << 15;
+/// A column with a larger dictionary gains little from it, and is slower to read with it.
+const DICTIONARY_BYTES_MAX: usize = 32 << 10;
+
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    compression: Compression,
+    zstd_level: Option<ZstdLevel>,
+    row_group_rows: usize,
+}
+
+impl Default for WriteOptions {
+    fn default() -> WriteOptions {
+        WriteOptions { compression: Compression::SNAPPY, zstd_level: None, row_group_rows: 122_880 }
+    }
+}
+
+impl WriteOptions {
+    /// Changes the options that are given.
+    pub fn with<'a>(
+        mut self,
+        given: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Result<Self> {
+        let mut has_level = false;
+        for (name, value) in given {
+            let invalid = |hint: &str| {
+                err!(INVALID_PARAMETER_VALUE, "invalid value for option \"{name}\": \"{value}\"")
+                    .with_hint(hint)
+            };
+            match name.as_str() {
+                "compression" => {
+                    self.compression = compression(value).ok_or_else(|| {
+                        invalid("Use snappy, zstd, gzip, lz4, lz4_raw, brotli or uncompressed.")
+                    })?;
+                }
+                "compression_level" => {
+                    let level = value.parse().ok().filter(|level| (1..=22).contains(level));
+                    let level = level.and_then(|level| ZstdLevel::try_new(level).ok());
+                    self.zstd_level =
+                        Some(level.ok_or_else(|| invalid("Use a level from 1 to 22."))?);
+                    has_level = true;
+                }
+                "row_group_size" => {
+                    let rows = value.parse().ok().filter(|&rows| rows >= ROW_GROUP_ROWS_MIN);
+                    self.row_group_rows = rows.ok_or_else(|| invalid("Use at least 2048 rows."))?;
+                }
+                _ => {
+                    return Err(err!(INVALID_PARAMETER_VALUE, "option \"{name}\" not recognized")
+                        .with_hint("Parquet's options are compression, compression_level and row_group_size."));
+                }
+            }
+        }
+        if has_level && !matches!(self.compression, Compression::ZSTD(_)) {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "option \"compression_level\" needs the compression zstd"
+            );
+        }
+        Ok(self)
+    }
+
+    fn properties(&self, schema: &SchemaDescriptor) -> WriterProperties {
+        let compression = match (self.compression, self.zstd_level) {
+            (Compression::ZSTD(_), Some(level)) => Compression::ZSTD(level),
+            (compression, _) => compression,
+        };
+        let builder = WriterProperties::builder()
+            .set_compression(compression)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES_MAX);
+        // Packed differences are smaller than compressed integers, and quicker to read.
+        let integers = schema
+            .columns()
+            .iter()
+            .filter(|column| matches!(column.physical_type(), Physical::INT32 | Physical::INT64));
+        integers
+            .fold(builder, |builder, column| {
+                builder.set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED)
+            })
+            .build()
+    }
+}
+
+fn compression(name: &str) -> Option<Compression> {
+    Some(match name.to_lowercase().as_str() {
+        "snappy" => Compression::SNAPPY,
+        "zstd" => Compression::ZSTD(ZstdLevel::try_new(3).ok()?),
+        "gzip" => Compression::GZIP(Default::default()),
+        // Parquet has withdrawn its first LZ4 codec, on whose framing readers never agreed.
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "brotli" => Compression::BROTLI(Default::default()),
+        "uncompressed" => Compression::UNCOMPRESSED,
+        _ => return None,
+    })
+}
+
+/// Takes values, and gives the bytes of a file as each row group is done.
+pub struct Encoder {
+    columns: Arc<[ParquetColumn]>,
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    row_group_rows: usize,
+    /// The unfinished row group, which has `rows` rows.
+    chunks: Vec<ChunkWriter>,
+    rows: usize,
+}
+
+struct ChunkWriter {
+    writer: ArrowColumnWriter,
+    has_nan: bool,
+}
+
+impl Encoder {
+    pub fn new(columns: Arc<[ParquetColumn]>, options: &WriteOptions) -> Result<Encoder> {
+        if columns.is_empty() {
+            bail!(FEATURE_NOT_SUPPORTED, "a Parquet file needs at least one column");
+        }
+        let schema = batch(&columns, &vec![Vec::new(); columns.len()])?.schema();
+        let row_group_rows = options.row_group_rows;
+        let descriptor = schema::descriptor(&columns).map_err(internal)?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(options.properties(&descriptor))
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(descriptor);
+        let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema, options)
+            .and_then(ArrowWriter::into_serialized_writer)
+            .map_err(internal)?;
+        Ok(Encoder { columns, file, factory, row_group_rows, chunks: Vec::new(), rows: 0 })
+    }
+
+    /// Adds rows, given column by column.
+    pub fn write(&mut self, values: &[Vec<Value>]) -> Result<Vec<u8>> {
+        let mut rest = batch(&self.columns, values)?;
+        while rest.num_rows() > 0 {
+            let count = rest.num_rows().min(self.row_group_rows - self.rows);
+            if self.file.flushed_row_groups().len() == ROW_GROUPS_MAX - 1 {
+                bail!(
+                    PROGRAM_LIMIT_EXCEEDED,
+                    "a Parquet file can have at most {} row groups",
+                    ROW_GROUPS_MAX - 1
+                );
+            }
+            self.append(&rest.slice(0, count)).map_err(internal)?;
+            rest = rest.slice(count, rest.num_rows() - count);
+        }
+        Ok(std::mem::take(self.file.inner_mut()))
+    }
+
+    /// Returns whether row groups will soon have to be larger than was asked.
+    pub fn is_full(&self) -> bool {
+        self.file.flushed_row_groups().len() >= ROW_GROUPS_MAX / 4
+    }
+
+    /// Returns the memory that the unfinished row group takes.
+    pub fn memory(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.writer.memory_size()).sum()
+    }
+
+    pub fn end_row_group(&mut self) -> Result<Vec<u8>> {
+        self.flush().map_err(internal)?;
+        Ok(std::mem::take(self.file.inner_mut()))
+    }
+
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        self.flush().and_then(|()| self.file.into_inner()).map_err(internal)
+    }
+
+    fn append(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
+        if self.rows == 0 {
+            let writers =
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.chunks =
+                writers.into_iter().map(|writer| ChunkWriter { writer, has_nan: false }).collect();
+        }
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        for (chunk, (field, array)) in self.chunks.iter_mut().zip(columns) {
+            compute_leaves(field, array)?.iter().try_for_each(|leaf| chunk.writer.write(leaf))?;
+            chunk.has_nan |= has_nan(array);
+        }
+        self.rows += batch.num_rows();
+        if self.rows == self.row_group_rows { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<(), ParquetError> {
+        if std::mem::take(&mut self.rows) == 0 {
+            return Ok(());
+        }
+        let mut group = self.file.next_row_group()?;
+        for ChunkWriter { writer, has_nan } in self.chunks.drain(..) {
+            let mut chunk = writer.close()?;
+            // The bounds leave NaN out. DuckDB trusts them, and would skip the greatest float.
+            if has_nan {
+                let closed = chunk.close_mut();
+                closed.metadata =
+                    closed.metadata.clone().into_builder().clear_statistics().build()?;
+            }
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close()?;
+        // Each time that half of the remaining row group numbers have been used, the groups grow
+        // fourfold. So the other half holds twice as many rows.
+        if (ROW_GROUPS_MAX - self.file.flushed_row_groups().len()).is_power_of_two() {
+            self.row_group_rows = self.row_group_rows.saturating_mul(4);
+        }
+        Ok(())
+    }
+}
+
+fn has_nan(array: &ArrayRef) -> bool {
+    let singles = array.as_primitive_opt::<Float32Type>();
+    let doubles = array.as_primitive_opt::<Float64Type>();
+    singles.is_some_and(|floats| floats.iter().flatten().any(f32::is_nan))
+        || doubles.is_some_and(|floats| floats.iter().flatten().any(f64::is_nan))
+}
+
+/// Fails if a file could not hold one of the values exactly.
+pub fn require_writable(column: &ParquetColumn, values: &[Value]) -> Result<()> {
+    if column.sql.ty == Type::JSON {
+        values.iter().try_for_each(require_unicode)?;
+    }
+    stored(column, values).map(drop)
+}
+
+/// Fails on half of a surrogate pair. The type `json` lets one be escaped alone, and DuckDB takes
+/// that for damage.
+pub fn require_unicode(json: &Value) -> Result<()> {
+    let mut rest = json.as_str().unwrap_or_default();
+    let mut awaits_low = false;
+    while let Some((between, escape)) = rest.split_once('\\') {
+        let unit =
+            escape.strip_prefix('u').and_then(|hex| u16::from_str_radix(hex.get(..4)?, 16).ok());
+        let is_low = matches!(unit, Some(0xDC00..0xE000));
+        if is_low != awaits_low || (is_low && !between.is_empty()) {
+            awaits_low = true;
+            break;
+        }
+        awaits_low = matches!(unit, Some(0xD800..0xDC00));
+        rest = escape.get(if unit.is_some() { 5 } else { 1 }..).unwrap_or_default();
+    }
+    if awaits_low {
+        bail!(
+            INVALID_TEXT_REPRESENTATION,
+            "JSON in the lake cannot have half of a Unicode surrogate pair"
+        );
+    }
+    Ok(())
+}
+
+fn stored(column: &ParquetColumn, values: &[Value]) -> Result<ArrayRef> {
+    let vector = vector::from_values(column.sql, values);
+    let stored = vector.and_then(|vector| convert::encode(&vector, column.lake));
+    stored.map_err(|error| error.with_context(format!("column {}", column.name)))
+}
+
+fn batch(columns: &[ParquetColumn], values: &[Vec<Value>]) -> Result<RecordBatch> {
+    let encode = |(column, values): (&ParquetColumn, &Vec<Value>)| stored(column, values);
+    let arrays: Vec<ArrayRef> = columns.iter().zip(values).map(encode).collect::<Result<_>>()?;
+    let fields = columns
+        .iter()
+        .zip(&arrays)
+        .map(|(column, array)| Field::new(&column.name, array.data_type().clone(), true));
+    RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)
+        .map_err(internal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::parquet::lake_type::LakeType;
+
+    #[test]
+    fn row_groups_grow_before_their_numbers_run_out() {
+        let lake = LakeType::Boolean;
+        let column = ParquetColumn { name: "flag".into(), id: None, lake, sql: lake.sql() };
+        let options = WriteOptions { row_group_rows: 1, ..WriteOptions::default() };
+        let mut encoder = Encoder::new([column].into(), &options).unwrap();
+        encoder.write(&[vec![true.into(); 40_000]]).unwrap();
+        let groups = encoder.file.flushed_row_groups();
+        assert_eq!(groups.iter().map(|group| group.num_rows()).sum::<i64>(), 40_000);
+        assert!(groups.len() < ROW_GROUPS_MAX && encoder.is_full());
+    }
+}

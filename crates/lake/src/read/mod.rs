@@ -1,0 +1,14 @@
+//! Reading lake tables: listing the files that a view sees, and scanning them as rows or as
+//! batches.
+
+mod batch_scan;
+mod column_cache;
+mod inlined;
+pub mod manifest;
+pub mod outside;
+mod packed;
+pub mod plan;
+pub mod reader;
+mod row_group;
+mod row_scan;
+pub mod statistics;

@@ -1,0 +1,45 @@
+//! What all the scans of a data folder share.
+
+use std::sync::Arc;
+
+use tarn_catalog::Relation;
+use tarn_mvcc::Engine;
+use tarn_sql::lake::{Host, Test};
+use tarn_types::Result;
+
+use super::column_cache::ColumnCache;
+use super::manifest::Manifest;
+use super::plan::ScanPlan;
+use super::row_scan::RowScan;
+use crate::catalog::folders::Folders;
+use crate::parquet::footer::Footers;
+
+#[derive(Clone)]
+pub struct Reader {
+    pub folders: Arc<Folders>,
+    pub footers: Arc<Footers>,
+    pub columns: Arc<ColumnCache>,
+}
+
+impl Reader {
+    /// `memory` is the whole memory budget.
+    pub fn new(engine: &Engine, folders: Arc<Folders>, memory: usize) -> Reader {
+        let footers = Arc::new(Footers::new(memory / 32));
+        Reader { folders, footers, columns: Arc::new(ColumnCache::new(engine)) }
+    }
+
+    /// Plans a scan of the files that the host's view sees.
+    pub fn plan(
+        &self,
+        host: &Host,
+        table: &Relation,
+        positions: &[usize],
+        tests: &[(usize, Test)],
+    ) -> Result<ScanPlan> {
+        ScanPlan::new(Manifest::read(&self.folders, host, table)?, table, positions, tests)
+    }
+
+    pub fn rows(&self, host: Host, plan: ScanPlan) -> RowScan {
+        RowScan::new(host, plan, self.footers.clone())
+    }
+}

@@ -1,0 +1,9 @@
+//! Writing lake tables: new files, deleted rows, and the commit that lists them in the catalog.
+
+pub mod changes;
+pub mod commit;
+pub mod copy_to;
+mod intents;
+pub mod load;
+pub mod new_file;
+pub mod writer;

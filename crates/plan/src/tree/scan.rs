@@ -1,0 +1,132 @@
+//! The use of a table in a statement, and the ways to read it.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use tarn_catalog::{Relation, Storage};
+use tarn_mvcc::{Direction, View};
+use tarn_types::{Error, Result, Type};
+
+use crate::expr::{Expr, Op, Slot};
+
+/// One use of a table in a statement. Its slots are its columns, then the system columns.
+#[derive(Clone)]
+pub struct TableUse {
+    pub table: Arc<Relation>,
+    pub storage: Storage,
+    pub when: When,
+    pub first: Slot,
+    pub alias: CompactString,
+}
+
+#[derive(Clone, Copy)]
+pub enum SystemColumn {
+    RowId,
+    Xmin,
+    Xmax,
+    Command,
+    TableOid,
+}
+
+impl SystemColumn {
+    pub const COUNT: usize = 5;
+    pub const NAMED: [(&str, SystemColumn, Type); 5] = [
+        ("xmin", SystemColumn::Xmin, Type::XID),
+        ("xmax", SystemColumn::Xmax, Type::XID),
+        ("cmin", SystemColumn::Command, Type::CID),
+        ("cmax", SystemColumn::Command, Type::CID),
+        ("tableoid", SystemColumn::TableOid, Type::OID),
+    ];
+}
+
+impl TableUse {
+    #[inline]
+    pub fn column(&self, position: usize) -> Slot {
+        Slot(self.first.0 + position)
+    }
+
+    #[inline]
+    pub fn system(&self, column: SystemColumn) -> Slot {
+        self.column(self.table.columns.len() + column as usize)
+    }
+
+    #[inline]
+    pub fn columns(&self) -> std::ops::Range<usize> {
+        self.first.0..self.first.0 + self.table.columns.len()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
+        (self.first.0..self.columns().end + SystemColumn::COUNT).map(Slot)
+    }
+
+    #[inline]
+    pub fn position_of(&self, slot: Slot) -> Option<usize> {
+        self.columns().contains(&slot.0).then(|| slot.0 - self.first.0)
+    }
+}
+
+#[derive(Clone)]
+pub struct Scan {
+    pub source: TableUse,
+    /// A condition that reads nothing of the table, and so is tested once, before any row is read.
+    pub gate: Option<Expr>,
+    pub index: Option<IndexAccess>,
+    pub filter: Option<Expr>,
+    /// The columns to decode before each of its [`tests`](Scan::tests), and then the others that
+    /// are needed. So a row that fails early is hardly decoded.
+    pub wanted: Vec<Vec<usize>>,
+    pub wants_system_columns: bool,
+}
+
+impl Scan {
+    #[inline]
+    pub fn tests(&self) -> &[Expr] {
+        match &self.filter {
+            Some(Expr { op: Op::And, args, .. }) => args,
+            filter => filter.as_slice(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct IndexAccess {
+    /// The position of the index in the table's list.
+    pub index: usize,
+    /// What the leading columns equal.
+    pub prefix: Vec<Probe>,
+    /// Bounds on the values of the next column, each with whether it is inclusive.
+    pub lower: Option<(Expr, bool)>,
+    pub upper: Option<(Expr, bool)>,
+    /// Whether the scan finds one row at most.
+    pub is_single: bool,
+    pub direction: Direction,
+}
+
+#[derive(Clone)]
+pub enum Probe {
+    Equal(Expr),
+    /// Any element of an array.
+    Any(Expr),
+    Null,
+}
+
+/// Which state of a table a plan reads.
+#[derive(Clone)]
+pub enum When {
+    /// The state that the statement's own view sees.
+    Now,
+    Past(View),
+    /// A past state, in a plan that only describes the statement.
+    Unopened,
+}
+
+impl When {
+    #[inline]
+    pub fn view<'a>(&'a self, now: &'a View) -> Result<&'a View> {
+        match self {
+            When::Now => Ok(now),
+            When::Past(view) => Ok(view),
+            When::Unopened => Err(Error::unsupported("tarn.as_of in this place")),
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! One connection, from its first packet to its last: `startup`, then `auth`, and then the message
+//! loop, all over the buffers of `socket`.
+
+mod auth;
+mod socket;
+mod startup;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tarn_sql::{Client, Cluster, Column, Progress, Row, Session, TransactionStatus};
+use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
+
+use self::socket::{Socket, Wait};
+use self::startup::Request;
+use crate::fatal;
+use crate::net::transport::Transport;
+use crate::options::Options;
+use crate::protocol::RETAINED_BYTES_MAX;
+use crate::protocol::backend::EmptyMessage;
+use crate::protocol::frontend::{Message, StatementOrPortal, tag};
+use crate::registry::Registration;
+
+const LOGGED_BYTES_MAX: usize = 2000;
+
+/// Serves a client until one side ends the connection.
+pub fn serve(
+    cluster: &Cluster,
+    options: &Options,
+    registration: Registration,
+    peer: Arc<Transport>,
+) {
+    // This fails only if the client has gone already.
+    let Ok(mut socket) = Socket::new(peer.clone()) else { return };
+    #[cfg(target_os = "linux")]
+    if let Err(error) = crate::scheduling::time_slice::shorten() {
+        tracing::debug!("could not shorten the time slice: {error}");
+    }
+
+    // The session lives inside this closure. However that ends, the transaction is rolled back
+    // and its locks are free before the client hears of it.
+    let converse = AssertUnwindSafe(|| {
+        let timeout = fatal!(QUERY_CANCELED, "canceling authentication due to timeout");
+        let wait = Wait::Until(Instant::now() + options.login_timeout, &timeout);
+        let login = match startup::read_request(&mut socket, options.tls.as_ref(), wait)? {
+            Request::Login(login) => login,
+            Request::Cancel(key) => {
+                registration.registry.cancel(key);
+                return Ok(());
+            }
+        };
+        if options.tls.is_some() && !socket.is_encrypted() && !peer.is_local() {
+            bail!(INVALID_AUTHORIZATION_SPECIFICATION, "a client on another machine must use TLS");
+        }
+        auth::authenticate(
+            &mut socket,
+            &login.user,
+            cluster.password_of(&login.user)?,
+            &peer,
+            wait,
+        )?;
+        // libpq takes an earlier error as a reason to try again without TLS.
+        socket.output.authentication_ok();
+        let mut session = cluster.connect(&login.user, &login.database, &login.settings)?;
+        if let Some(address) = peer.client_address() {
+            session.set_client_address(address);
+        }
+        let transport = peer.clone();
+        session.on_terminate(Box::new(move || transport.wake_reader()));
+        let key = registration.admit(session.handle(), cluster.is_superuser(&login.user)?)?;
+        socket.session = Some(session.handle());
+        socket.output.cancel_key(key);
+        Connection { socket: &mut socket, session, text: String::new() }.run(options.slow_statement)
+    });
+    let reason = match panic::catch_unwind(converse) {
+        Ok(outcome) => outcome.err(),
+        Err(_) => Some(
+            Error::internal("terminating connection because of a bug in Tarn")
+                .with_detail("Its transaction was rolled back. The server's log has the details."),
+        ),
+    };
+    drop(registration);
+
+    match &reason {
+        Some(error) if error.code == SqlState::CONNECTION_FAILURE => {
+            tracing::debug!(%peer, "{error}");
+        }
+        Some(error) => {
+            // The reason is quoted as a field, so a client cannot forge a log line with a name that
+            // it sends.
+            tracing::info!(%peer, code = error.code.code(), reason = error.message, "connection ended");
+        }
+        None => {}
+    }
+    socket.close(reason.map(|error| error.with_severity(Severity::Fatal)).as_ref());
+}
+
+/// Turns a client away without reading from it.
+pub fn refuse(transport: Arc<Transport>, reason: &Error) {
+    if let Ok(socket) = Socket::new(transport) {
+        socket.close(Some(reason));
+    }
+}
+
+struct Connection<'a> {
+    socket: &'a mut Socket,
+    session: Session,
+    /// A copy of the running query or portal name, since COPY reads on into the input buffer.
+    text: String,
+}
+
+impl Connection<'_> {
+    /// Answers messages until the client says goodbye or an error is fatal.
+    fn run(&mut self, slow: Duration) -> Result<()> {
+        self.ready_for_query()?;
+        // After an error in the extended protocol, everything up to the next Sync is dropped.
+        let mut is_skipping = false;
+        loop {
+            let limit = self.session.idle_limit();
+            let wait = match &limit {
+                Some((duration, error)) => Wait::Until(Instant::now() + *duration, error),
+                None => Wait::Indefinitely,
+            };
+            let (tag, body) = self.socket.read_message(wait)?;
+            match tag {
+                tag::TERMINATE => return Ok(()),
+                tag::SYNC => is_skipping = false,
+                _ if is_skipping => continue,
+                _ => {}
+            }
+            let start = Instant::now();
+            let outcome = match Message::decode(tag, body) {
+                Ok(message) => prepare(&mut self.session, message, &mut self.text),
+                Err(error) => {
+                    self.session.fail();
+                    Err(error)
+                }
+            };
+            let ends_exchange = matches!(tag, tag::QUERY | tag::SYNC | tag::FUNCTION_CALL);
+            let outcome = outcome.and_then(|action| self.perform(action));
+            if start.elapsed() >= slow {
+                self.log_slow(start.elapsed());
+            }
+            match outcome {
+                Ok(()) => {}
+                Err(error) if error.severity == Severity::Fatal => return Err(error),
+                Err(error) => {
+                    self.log_failure(&error);
+                    self.socket.output.error(&error);
+                    is_skipping = !ends_exchange;
+                }
+            }
+            if ends_exchange {
+                self.ready_for_query()?;
+            } else if is_skipping {
+                // A Flush that the client has sent would now be dropped.
+                self.socket.flush(Wait::Indefinitely)?;
+            } else {
+                self.socket.flush_if_full(Wait::Indefinitely)?;
+            }
+        }
+    }
+
+    fn log_slow(&self, took: Duration) {
+        let session = self.session.handle();
+        let (statement, _) = session.statement().unwrap_or_default();
+
+        tracing::warn!(
+            pid = session.pid(),
+            duration_ms = took.as_millis() as u64,
+            statement = clipped(&statement),
+            "slow statement"
+        );
+    }
+
+    /// The detail is left out, since it quotes rows.
+    fn log_failure(&self, error: &Error) {
+        let session = self.session.handle();
+        let (statement, has_secrets) = session.statement().unwrap_or_default();
+        tracing::warn!(
+            pid = session.pid(),
+            code = error.code.code(),
+            reason = (!has_secrets).then(|| clipped(&error.message)),
+            statement = clipped(&statement),
+            "failed statement"
+        );
+    }
+
+    fn perform(&mut self, action: Action) -> Result<()> {
+        let Self { socket, session, text } = self;
+        match action {
+            Action::Run => session.run(text, *socket)?,
+            Action::Execute { max_rows } => {
+                if let Progress::Suspended = session.execute(text, max_rows, *socket)? {
+                    socket.output.empty_message(EmptyMessage::PortalSuspended);
+                }
+            }
+            Action::DescribeStatement => {
+                let (parameters, columns) = session.describe_statement(text)?;
+                socket.output.parameter_description(&parameters);
+                socket.output.row_description(columns.as_deref());
+            }
+            Action::DescribePortal => {
+                socket.output.row_description(session.describe_portal(text)?.as_deref());
+            }
+            Action::Confirm(message) => socket.output.empty_message(message),
+            Action::Flush => socket.flush(Wait::Indefinitely)?,
+            Action::Nothing => {}
+        }
+        Ok(())
+    }
+
+    fn ready_for_query(&mut self) -> Result<()> {
+        self.text.clear();
+        self.text.shrink_to(RETAINED_BYTES_MAX);
+        for (name, value) in self.session.changed_settings() {
+            self.socket.output.parameter_status(name, &value);
+        }
+        let status = self.session.status();
+        if status == TransactionStatus::Idle {
+            self.socket.follow_client_core();
+        }
+        self.socket.output.ready_for_query(status);
+        self.socket.flush(Wait::Indefinitely)
+    }
+}
+
+/// The part of a message's work that needs the socket, and so cannot borrow from its input.
+enum Action {
+    Run,
+    Execute { max_rows: u64 },
+    DescribeStatement,
+    DescribePortal,
+    Confirm(EmptyMessage),
+    Flush,
+    Nothing,
+}
+
+/// Does what can be done with a message in place, and leaves in `text` what the rest needs.
+fn prepare(session: &mut Session, message: Message, text: &mut String) -> Result<Action> {
+    let mut keep = |subject: &str, action| {
+        subject.clone_into(text);
+        action
+    };
+    Ok(match message {
+        Message::Query(sql) => keep(sql, Action::Run),
+        Message::Execute { portal, max_rows } => keep(portal, Action::Execute { max_rows }),
+        Message::Describe(StatementOrPortal::Statement(name)) => {
+            keep(name, Action::DescribeStatement)
+        }
+        Message::Describe(StatementOrPortal::Portal(name)) => keep(name, Action::DescribePortal),
+        Message::Parse { statement, sql, parameter_oids } => {
+            session.parse(statement, sql, &parameter_oids)?;
+            Action::Confirm(EmptyMessage::ParseComplete)
+        }
+        Message::Bind { portal, statement, parameter_formats, parameters, result_formats } => {
+            session.bind(portal, statement, &parameter_formats, &parameters, &result_formats)?;
+            Action::Confirm(EmptyMessage::BindComplete)
+        }
+        Message::Close(target) => {
+            match target {
+                StatementOrPortal::Statement(name) => session.close_statement(name),
+                StatementOrPortal::Portal(name) => session.close_portal(name),
+            }
+            Action::Confirm(EmptyMessage::CloseComplete)
+        }
+        Message::Sync => {
+            session.sync()?;
+            Action::Nothing
+        }
+        Message::Flush => Action::Flush,
+        // The rest of a COPY that has failed.
+        Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) => Action::Nothing,
+    })
+}
+
+impl Client for Socket {
+    fn columns(&mut self, columns: &[Column]) -> Result<()> {
+        self.output.row_description(Some(columns));
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    fn row(&mut self, row: Row<'_>) -> Result<()> {
+        self.output.data_row(row)?;
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    /// Only queues the message, and so never fails: the statement may have committed already.
+    fn complete(&mut self, tag: &str) -> Result<()> {
+        self.output.command_complete(tag);
+        Ok(())
+    }
+
+    fn empty(&mut self) -> Result<()> {
+        self.output.empty_message(EmptyMessage::EmptyQuery);
+        Ok(())
+    }
+
+    fn notice(&mut self, notice: &Error) -> Result<()> {
+        self.output.error(notice);
+        self.flush(Wait::Indefinitely)
+    }
+
+    fn copy_in(&mut self, columns: usize, format: Format) -> Result<()> {
+        self.output.copy_in_response(columns, format);
+        self.flush(Wait::Indefinitely)
+    }
+
+    fn copy_read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
+        loop {
+            let (tag, body) = self.read_message(Wait::InStatement)?;
+            match Message::decode(tag, body) {
+                Ok(Message::CopyData(data)) => {
+                    buffer.extend_from_slice(data);
+                    return Ok(true);
+                }
+                Ok(Message::CopyDone) => return Ok(false),
+                Ok(Message::CopyFail(reason)) => {
+                    let reason = String::from_utf8_lossy(reason);
+                    bail!(QUERY_CANCELED, "COPY from stdin failed: {reason}")
+                }
+                // Clients send these after Execute, before they know that it starts a COPY.
+                Ok(Message::Flush | Message::Sync) => {}
+                _ => {
+                    return Err(fatal!(
+                        PROTOCOL_VIOLATION,
+                        "unexpected message type 0x{tag:02X} during COPY from stdin"
+                    ));
+                }
+            }
+        }
+    }
+
+    fn copy_out(&mut self, columns: usize, format: Format) -> Result<()> {
+        self.output.copy_out_response(columns, format);
+        Ok(())
+    }
+
+    fn copy_write(&mut self, line: &[u8]) -> Result<()> {
+        self.output.copy_data(line)?;
+        self.flush_if_full(Wait::InStatement)
+    }
+
+    fn copy_done(&mut self) -> Result<()> {
+        self.output.empty_message(EmptyMessage::CopyDone);
+        Ok(())
+    }
+}
+
+fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LOGGED_BYTES_MAX)]
+}

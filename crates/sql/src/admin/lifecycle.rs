@@ -1,0 +1,41 @@
+//! Opening and closing a data folder.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tarn_catalog::{IntoSql, create_first_database};
+use tarn_mvcc::{Engine, OsDisk};
+use tarn_types::{Result, SqlState, bail};
+
+use crate::cluster::{Cluster, Options};
+use crate::ddl;
+
+impl Cluster {
+    /// Opens a data folder, or makes one, and recovers from any crash.
+    pub fn open(folder: &Path, options: &Options) -> Result<Cluster> {
+        if options.memory < Options::MEMORY_MIN {
+            let least = Options::MEMORY_MIN >> 20;
+            bail!(INVALID_PARAMETER_VALUE, "the memory budget must be at least {least}MB");
+        }
+        let disk = Arc::new(OsDisk::open(folder).sql()?);
+        let settings = tarn_mvcc::Options { memory: options.memory, ..Default::default() };
+        let engine = Arc::new(Engine::open(disk, &settings).sql()?);
+        create_first_database(&engine, options.password.as_deref())?;
+        let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
+        let cluster = Cluster::new(engine, lake, options.workers.is_some());
+        ddl::drop_leftovers(&cluster)?;
+        ddl::upgrade_indexes(&cluster)?;
+        cluster.0.lake.iter().for_each(|lake| lake.start(cluster.weak_cluster()));
+        Ok(cluster)
+    }
+
+    /// Checkpoints and marks the clean stop. Later commits are refused.
+    pub fn close(&self) -> Result<()> {
+        self.0.lake.iter().for_each(|lake| lake.stop());
+        // On a full disk the sequences only skip some values.
+        let settled = self.0.sequences.settle_all(&self.0.engine);
+        let settled = settled
+            .or_else(|error| if error.code == SqlState::DISK_FULL { Ok(()) } else { Err(error) });
+        self.0.engine.close().sql().and(settled)
+    }
+}

@@ -1,0 +1,9 @@
+//! What an operator does with a data folder: opening, checking and watching it, and making room.
+mod check;
+mod damage;
+mod lifecycle;
+mod observe;
+mod room;
+
+pub use self::check::Checked;
+pub use self::observe::{Figures, LongHeldSnapshot};

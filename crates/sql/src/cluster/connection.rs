@@ -1,0 +1,185 @@
+//! The part of a session that its running statements, and other sessions, can reach.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_catalog::{Database, IntoSql, Oid, SessionCatalog, WorkingMemory};
+use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
+use tarn_types::{Error, Result, Severity, err};
+
+use super::Cluster;
+use super::progress::CopyProgress;
+use crate::settings::Settings;
+use crate::transaction::{Context, LastSequenceValues, PlanCache};
+
+/// The most notices that one statement sends. Notices wait in memory until the statement ends, and
+/// a statement may raise one for every row.
+const NOTICES_MAX: usize = 10_000;
+
+/// Returns the first megabyte of a statement, which is enough for a copy that is only displayed.
+pub(crate) fn start_of(sql: &str) -> &str {
+    &sql[..sql.floor_char_boundary(1 << 20)]
+}
+
+/// A session's shared state. Tarn's own background transactions have one too, without a session.
+pub(crate) struct Connection {
+    pub cluster: Cluster,
+    pub backend: Arc<Backend>,
+    pub catalog: SessionCatalog,
+    pub plans: PlanCache,
+    pub memory: WorkingMemory,
+    /// The role that connected.
+    pub login: Oid,
+
+    pub started: SystemTime,
+    pub settings: Mutex<Settings>,
+
+    /// The temporary tables that may have an ON COMMIT action to carry out.
+    pub on_commit: Mutex<Vec<Oid>>,
+    /// Has the participant that looks after those tables join a transaction.
+    pub joins_each_commit: OnceLock<fn(&Context)>,
+    pub last_values: Mutex<LastSequenceValues>,
+    pub activity: Mutex<Activity>,
+    pub copy_progress: Mutex<Weak<CopyProgress>>,
+    /// The notices that have been raised but not yet sent.
+    pub notices: Mutex<Vec<Error>>,
+    pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    /// How many times each session-level advisory lock has been taken.
+    session_locks: Mutex<HashMap<(LockTag, LockMode), u64>>,
+}
+
+/// What `pg_stat_activity` shows, beyond what the engine knows.
+#[derive(Clone)]
+pub(crate) struct Activity {
+    pub client: Option<SocketAddr>,
+    /// The running statement, or else the last one.
+    pub query: Option<Arc<str>>,
+    pub query_started: SystemTime,
+    pub transaction_started: Option<SystemTime>,
+    /// The status in which the session waits for its client. `None` while a statement is running.
+    pub idle: Option<TransactionStatus>,
+    pub state_changed: SystemTime,
+}
+
+impl Connection {
+    pub fn new(
+        cluster: Cluster,
+        backend: Arc<Backend>,
+        database: Database,
+        settings: Settings,
+    ) -> Connection {
+        backend.account().join(cluster.0.accounts.of(settings.identity().session));
+        let started = SystemTime::now();
+        let activity = Activity {
+            client: None,
+            query: None,
+            query_started: started,
+            transaction_started: None,
+            idle: Some(TransactionStatus::Idle),
+            state_changed: started,
+        };
+        let engine = &cluster.0.engine;
+        let definitions = cluster.definitions_of(&database);
+        Connection {
+            catalog: SessionCatalog::new(engine.clone(), database, backend.pid(), definitions),
+            plans: PlanCache::default(),
+            memory: WorkingMemory::new(engine.clone(), backend.clone()),
+            cluster,
+            backend,
+            login: settings.identity().session,
+
+            started,
+            settings: Mutex::new(settings),
+
+            on_commit: Mutex::default(),
+            joins_each_commit: OnceLock::new(),
+            last_values: Mutex::default(),
+            activity: Mutex::new(activity),
+            copy_progress: Mutex::default(),
+            notices: Mutex::default(),
+            on_terminate: Mutex::default(),
+            session_locks: Mutex::default(),
+        }
+    }
+
+    pub fn database(&self) -> &Database {
+        self.catalog.database()
+    }
+
+    pub fn locks(&self) -> &Locks {
+        self.cluster.0.engine.locks()
+    }
+
+    pub fn notice(&self, notice: Error) {
+        self.raise(notice.with_severity(Severity::Notice));
+    }
+
+    pub fn warn(&self, warning: Error) {
+        self.raise(warning.with_severity(Severity::Warning));
+    }
+
+    fn raise(&self, message: Error) {
+        if !self.settings.lock().wants(message.severity) {
+            return;
+        }
+        let mut notices = self.notices.lock();
+        match notices.len() {
+            ..NOTICES_MAX => notices.push(message),
+            NOTICES_MAX => notices.push(
+                err!(WARNING, "only the statement's first {NOTICES_MAX} notices were sent")
+                    .with_severity(Severity::Warning),
+            ),
+            _ => {}
+        }
+    }
+
+    pub fn terminate(&self) {
+        self.backend.terminate();
+        if let Some(wake) = &*self.on_terminate.lock() {
+            wake();
+        }
+    }
+
+    /// Takes a lock that outlives the transaction. Returns false if the lock is busy and `wait`
+    /// forbids waiting.
+    pub fn lock_for_session(&self, tag: LockTag, mode: LockMode, wait: Wait) -> Result<bool> {
+        let granted = self.locks().lock_for_session(&self.backend, tag, mode, wait).sql()?;
+        if granted {
+            *self.session_locks.lock().entry((tag, mode)).or_default() += 1;
+        }
+        Ok(granted)
+    }
+
+    /// Undoes one [`lock_for_session`](Self::lock_for_session). Returns false if the session did
+    /// not hold the lock.
+    pub fn unlock_for_session(&self, tag: LockTag, mode: LockMode) -> bool {
+        let mut held = self.session_locks.lock();
+        let Some(count) = held.get_mut(&(tag, mode)) else { return false };
+        *count -= 1;
+        if *count == 0 {
+            held.remove(&(tag, mode));
+            self.locks().release(self.backend.pid(), LockScope::Session, [(tag, mode)]);
+        }
+        true
+    }
+
+    pub fn has_session_locks(&self) -> bool {
+        !self.session_locks.lock().is_empty()
+    }
+
+    pub fn unlock_all_for_session(&self) {
+        let held = std::mem::take(&mut *self.session_locks.lock());
+        self.locks().release(self.backend.pid(), LockScope::Session, held.into_keys());
+    }
+}
+
+/// Where a session stands between statements, as ReadyForQuery reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStatus {
+    Idle,
+    InTransaction,
+    Failed,
+}

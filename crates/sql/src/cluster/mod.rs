@@ -1,0 +1,153 @@
+//! An open data folder, with all its databases and sessions.
+
+mod connection;
+mod counters;
+mod handle;
+mod progress;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tarn_catalog::{CatalogReader, Database, IntoSql, Oid, SharedDefinitions};
+use tarn_mvcc::{Account, Engine, LockMode, LockTag, Pid, SpaceId, Transaction, Wait};
+use tarn_types::{Error, Result, err};
+
+pub use self::connection::TransactionStatus;
+pub(crate) use self::connection::{Activity, Connection, start_of};
+pub(crate) use self::counters::Uses;
+use self::counters::{CacheUses, Counters};
+pub use self::handle::SessionHandle;
+pub use self::progress::CopyProgress;
+use crate::lake::{Lake, OpenLake, Workers};
+use crate::transaction::{Sequences, SnapshotExports};
+
+/// How to open a data folder.
+#[derive(Clone)]
+pub struct Options {
+    /// The memory budget in bytes.
+    pub memory: usize,
+    pub lake: Option<OpenLake>,
+    /// The password of the role `postgres`, if the folder is new.
+    pub password: Option<String>,
+    pub workers: Option<Workers>,
+}
+
+impl Options {
+    pub const MEMORY_MIN: usize = 16 << 20;
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            memory: tarn_mvcc::Options::default().memory,
+            lake: None,
+            password: None,
+            workers: None,
+        }
+    }
+}
+
+/// A handle to an open data folder. Dropping the last handle and session closes it.
+#[derive(Clone)]
+pub struct Cluster(pub(crate) Arc<ClusterState>);
+
+pub(crate) struct ClusterState {
+    pub engine: Arc<Engine>,
+    pub lake: Option<Box<dyn Lake>>,
+    pub has_workers: bool,
+    pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
+    /// Each database's cache of definitions, by the space of its catalog.
+    definitions: Mutex<HashMap<SpaceId, Weak<SharedDefinitions>>>,
+    pub snapshot_exports: SnapshotExports,
+    pub sequences: Sequences,
+    pub cache_uses: CacheUses,
+    pub counters: Counters,
+    pub accounts: RoleAccounts,
+}
+
+impl Drop for ClusterState {
+    fn drop(&mut self) {
+        // A failure only makes the sequences skip some values.
+        let _ = self.sequences.settle_all(&self.engine);
+    }
+}
+
+impl Cluster {
+    pub(crate) fn new(
+        engine: Arc<Engine>,
+        lake: Option<Box<dyn Lake>>,
+        has_workers: bool,
+    ) -> Cluster {
+        Cluster(Arc::new(ClusterState {
+            engine,
+            lake,
+            has_workers,
+            connections: Mutex::default(),
+            definitions: Mutex::default(),
+            snapshot_exports: SnapshotExports::default(),
+            sequences: Sequences::default(),
+            cache_uses: CacheUses::default(),
+            counters: Counters::default(),
+            accounts: RoleAccounts::default(),
+        }))
+    }
+
+    /// Returns the cache that a database's sessions share. The cache is freed when the last of them
+    /// ends.
+    fn definitions_of(&self, database: &Database) -> Arc<SharedDefinitions> {
+        let mut all = self.0.definitions.lock();
+        all.get(&database.catalog).and_then(Weak::upgrade).unwrap_or_else(|| {
+            all.retain(|_, cache| cache.strong_count() > 0);
+            let cache = Arc::default();
+            all.insert(database.catalog, Arc::downgrade(&cache));
+            cache
+        })
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn connections(&self) -> Vec<Arc<Connection>> {
+        self.0.connections.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn connection(&self, pid: Pid) -> Option<Arc<Connection>> {
+        self.0.connections.lock().get(&pid).cloned()
+    }
+}
+
+/// Finds a database and locks it. The name is looked up again after each wait, since it may have
+/// passed to another database.
+pub(crate) fn lock_database(
+    transaction: &Transaction,
+    name: &str,
+    mode: LockMode,
+) -> Result<Option<Database>> {
+    let mut locked = None;
+    while let Some(database) =
+        CatalogReader::of_cluster(&transaction.newest_view()).database(name)?
+    {
+        if locked.replace(database.oid) == Some(database.oid) {
+            return Ok(Some(database));
+        }
+        transaction.lock(LockTag::Database(database.oid.0), mode, Wait::Block).sql()?;
+    }
+    Ok(None)
+}
+
+pub(crate) fn no_database(name: &str) -> Error {
+    err!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist")
+}
+
+/// For each role that has logged in, the account of what its sessions hold together.
+#[derive(Default)]
+pub(crate) struct RoleAccounts(Mutex<HashMap<Oid, Arc<Account>>>);
+
+impl RoleAccounts {
+    pub fn of(&self, role: Oid) -> Arc<Account> {
+        self.0.lock().entry(role).or_default().clone()
+    }
+}

@@ -1,0 +1,134 @@
+//! The functions by which PostgreSQL reads and writes each type.
+//!
+//! Drivers choose their codecs by these, so `pg_type` names them and `pg_proc` lists them. They
+//! stand for Tarn's own codecs, and cannot be called.
+
+use std::collections::BTreeMap;
+
+use tarn_catalog::{Access, Function, Oid};
+use tarn_types::{Type, Volatility};
+
+/// A column of `pg_type` that names a function.
+#[derive(Clone, Copy)]
+pub(super) enum Support {
+    Input,
+    Output,
+    Receive,
+    Send,
+    TypmodInput,
+    TypmodOutput,
+    Analyze,
+    Subscript,
+}
+
+const WITH_TYPMOD: [Type; 8] = [
+    Type::BPCHAR,
+    Type::VARCHAR,
+    Type::NUMERIC,
+    Type::TIME,
+    Type::TIMETZ,
+    Type::TIMESTAMP,
+    Type::TIMESTAMPTZ,
+    Type::INTERVAL,
+];
+
+/// No value has one of these types, so they have no binary form.
+const WITHOUT_BINARY: [Type; 7] = [
+    Type::ANY,
+    Type::ANYELEMENT,
+    Type::ANYNONARRAY,
+    Type::ANYMULTIRANGE,
+    Type::ANYCOMPATIBLE,
+    Type::INTERNAL,
+    Type::TRIGGER,
+];
+
+impl Support {
+    const ALL: [Support; 8] = [
+        Support::Input,
+        Support::Output,
+        Support::Receive,
+        Support::Send,
+        Support::TypmodInput,
+        Support::TypmodOutput,
+        Support::Analyze,
+        Support::Subscript,
+    ];
+
+    /// Returns a type's function of this kind, if it has one. It has no OID yet.
+    pub fn of(self, ty: Type) -> Option<Function> {
+        let element = array_element(ty);
+        let base = element.unwrap_or(ty);
+        let (prefix, value) = match element {
+            Some(_) => ("array_".to_owned(), Type::ANYARRAY),
+            None => (prefix(ty), ty),
+        };
+        let has_typmod = WITH_TYPMOD.contains(&base);
+        let reading = |source| match element.is_some()
+            || has_typmod
+            || matches!(ty, Type::RECORD | Type::ANYMULTIRANGE)
+        {
+            true => vec![source, Type::OID, Type::INT4],
+            false => vec![source],
+        };
+        let (name, parameter_types, returns) = match self {
+            Support::Input => (prefix + "in", reading(Type::CSTRING), value),
+            Support::Output => (prefix + "out", vec![value], Type::CSTRING),
+            Support::Receive | Support::Send if WITHOUT_BINARY.contains(&ty) => return None,
+            Support::Receive => (prefix + "recv", reading(Type::INTERNAL), value),
+            Support::Send => (prefix + "send", vec![value], Type::BYTEA),
+            Support::TypmodInput if has_typmod => {
+                (format!("{}typmodin", base.name()), vec![Type::CSTRING_ARRAY], Type::INT4)
+            }
+            Support::TypmodOutput if has_typmod => {
+                (format!("{}typmodout", base.name()), vec![Type::INT4], Type::CSTRING)
+            }
+            Support::Analyze if element.is_some() => {
+                ("array_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
+            }
+            Support::Subscript if ty.element().is_some() => {
+                ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
+            }
+            Support::Subscript if ty == Type::JSONB => {
+                ("jsonb_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
+            }
+            _ => return None,
+        };
+        Some(Function {
+            schema: Oid::PG_CATALOG,
+            parameter_types,
+            results: vec![(String::new(), returns)],
+            volatility: Volatility::Stable,
+            strict: true,
+            ..Function::new(&name, Access::of(Oid::POSTGRES_ROLE))
+        })
+    }
+}
+
+/// Lists each function once, though all arrays share theirs.
+pub(super) fn support_functions() -> impl Iterator<Item = Function> {
+    let all =
+        Type::all().flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
+    BTreeMap::from_iter(all.map(|function| (function.name.clone(), function))).into_values()
+}
+
+/// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.
+fn prefix(ty: Type) -> String {
+    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P')
+        || matches!(
+            ty,
+            Type::NUMERIC
+                | Type::UUID
+                | Type::JSON
+                | Type::JSONB
+                | Type::JSONPATH
+                | Type::PG_SNAPSHOT
+                | Type::TXID_SNAPSHOT
+        );
+    format!("{}{}", ty.name(), if has_underscore { "_" } else { "" })
+}
+
+/// Returns the element type of a true array, which `int2vector` and `oidvector` are not.
+pub(super) fn array_element(ty: Type) -> Option<Type> {
+    ty.element().filter(|element| element.array() == Some(ty))
+}

@@ -1,0 +1,103 @@
+//! The values of a table's own expressions for a row.
+
+use std::sync::Arc;
+
+use tarn_catalog::{IndexKey, Relation};
+use tarn_mvcc::View;
+use tarn_plan::{Expr, TableExprs};
+use tarn_types::{Result, Value, quote_identifier};
+
+use super::index::IndexEntry;
+use super::{RowId, show_value};
+use crate::exec::Execution;
+use crate::transaction::Context;
+
+/// Computes expressions over single rows of one table.
+pub(crate) struct RowEvaluator {
+    pub context: Arc<Context>,
+    pub view: View,
+    pub table: Arc<Relation>,
+    pub table_exprs: Arc<TableExprs>,
+    /// Created when first needed, since most tables have no expressions.
+    execution: Option<Box<Execution>>,
+}
+
+impl RowEvaluator {
+    pub fn new(
+        context: Arc<Context>,
+        view: View,
+        table: Arc<Relation>,
+        table_exprs: Arc<TableExprs>,
+    ) -> Self {
+        RowEvaluator { context, view, table, table_exprs, execution: None }
+    }
+
+    /// Computes an expression of the table's definition, which no session's formats may change.
+    pub fn eval_table_expr(&mut self, expr: &Expr, values: &[Value]) -> Result<Value> {
+        let _formats = self.context.use_default_formats();
+        self.eval(expr, values)
+    }
+
+    fn eval_for_index(&mut self, position: usize, expr: &Expr, values: &[Value]) -> Result<Value> {
+        match self.table.indexes[position].follows_session() {
+            true => self.eval(expr, values),
+            false => self.eval_table_expr(expr, values),
+        }
+    }
+
+    pub fn eval(&mut self, expr: &Expr, values: &[Value]) -> Result<Value> {
+        let execution = self.execution.get_or_insert_with(|| {
+            let context = self.context.clone();
+            let program = self.table_exprs.program.clone();
+            Box::new(Execution::new(context, self.view.clone(), program, Vec::new()))
+        });
+        execution.eval_for_row(expr, values)
+    }
+
+    /// Makes a row's entry in the index at `position`. Returns false if the index is partial and
+    /// leaves the row out.
+    pub fn entry(
+        &mut self,
+        position: usize,
+        values: &[Value],
+        row: RowId,
+        entry: &mut IndexEntry,
+    ) -> Result<bool> {
+        let index = &self.table.indexes[position];
+        if !index.is_computed() {
+            entry.set(index, index.positions().map(|at| &values[at]), row);
+            return Ok(true);
+        }
+        if let Some(predicate) = &self.table_exprs.clone().indexes[position].predicate
+            && self.eval_for_index(position, predicate, values)? != Value::Bool(true)
+        {
+            return Ok(false);
+        }
+        let key = self.key(position, values)?;
+        entry.set(&self.table.indexes[position], key.iter(), row);
+        Ok(true)
+    }
+
+    fn key(&mut self, position: usize, values: &[Value]) -> Result<Vec<Value>> {
+        let keys = &self.table_exprs.clone().indexes[position].keys;
+        keys.iter().map(|key| self.eval_for_index(position, key, values)).collect()
+    }
+
+    /// Formats a row's key in the index at `position`, as in `(a, lower(b))=(1, x)`.
+    pub fn show_key(&mut self, position: usize, values: &[Value]) -> Result<String> {
+        let key = self.key(position, values)?;
+        let table = &*self.table;
+        let context = &*self.context;
+        let names = table.indexes[position].columns.iter().map(|column| match &column.key {
+            IndexKey::Column(at) => Ok(quote_identifier(&table.columns[*at].name).into_owned()),
+            IndexKey::Expression(source) => {
+                tarn_bind::show_expr(context, table, source, tarn_bind::Style::Pretty)
+            }
+        });
+        let types = self.table_exprs.indexes[position].keys.iter().map(|key| key.ty);
+        let values = types.zip(&key).map(|(ty, value)| show_value(table, ty, value, context));
+        let names: Result<Vec<_>> = names.collect();
+        let values: Result<Vec<_>> = values.collect();
+        Ok(format!("({})=({})", names?.join(", "), values?.join(", ")))
+    }
+}

@@ -1,0 +1,230 @@
+//! The access method of row tables: rows and index entries are keys in the table's own spaces.
+
+use std::sync::Arc;
+
+use tarn_catalog::{IntoSql, Relation, Statistics};
+use tarn_mvcc::{Counter, Loader, Locked, RowLock, View, Wait};
+use tarn_types::{Result, Value};
+
+use super::evaluator::RowEvaluator;
+use super::index::IndexEntry;
+use super::method::{AccessMethod, RowWriter, Visitor};
+use super::{RowId, decode, integrity};
+use crate::exec::{IndexScan, Operator, SeqScan};
+use crate::transaction::Context;
+
+pub(super) struct HeapMethod;
+
+impl AccessMethod for HeapMethod {
+    fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator> {
+        match scan.index {
+            Some(_) => Box::new(IndexScan::new(scan)),
+            None => Box::new(SeqScan::new(scan)),
+        }
+    }
+
+    fn visit(
+        &self,
+        context: &Context,
+        table: &Relation,
+        wanted: &[bool],
+        visitor: &mut Visitor,
+    ) -> Result<()> {
+        let mut values = vec![Value::Null; wanted.len()];
+        let mut scan = context.transaction.newest_view().scan_all(table.space);
+        while let Some(entry) = scan.advance().sql()? {
+            context.check()?;
+            decode(table, entry.value, wanted, &mut values)?;
+            if !visitor(RowId::from_end(entry.key)?, &values)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn writer(&self, _: &Context, _: &View, _: &Arc<Relation>) -> Result<Box<dyn RowWriter>> {
+        Ok(Box::new(HeapWriter::default()))
+    }
+
+    fn truncate(&self, context: &Context, table: &Relation) -> Result<()> {
+        let catalog = context.catalog();
+        let mut table = catalog.table_for_update(table.oid)?;
+        replace_spaces(context, &mut table)?;
+        catalog.put_table(&table)?;
+        catalog.put_statistics(table.oid, None)
+    }
+
+    fn statistics(&self, context: &Context, table: &Relation) -> Result<Option<Arc<Statistics>>> {
+        context.catalog().statistics(table.oid)
+    }
+
+    fn needs_analysis(&self) -> bool {
+        true
+    }
+}
+
+/// Gives a table and its indexes new spaces. Older snapshots go on reading the old ones.
+pub(crate) fn replace_spaces(context: &Context, table: &mut Relation) -> Result<()> {
+    context.note_write_to(table)?;
+    let transaction = &context.transaction;
+    table.indexes.iter_mut().for_each(|index| index.has_default_formats = true);
+    let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
+    for space in index_spaces.chain([&mut table.space]) {
+        transaction.drop_space(*space).sql()?;
+        *space = transaction.create_space().sql()?;
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct HeapWriter {
+    buffer: Vec<u8>,
+    loaders: Option<Box<Loaders>>,
+}
+
+/// The loaders of a load that is under way.
+///
+/// A row's key is a fresh id, and so is the end of an index entry that may repeat. Nobody else can
+/// write those keys, so a load sends them to the base in sorted runs. A unique entry must conflict
+/// with other writers of its key, so it takes the ordinary path.
+struct Loaders {
+    rows: Loader,
+    indexes: Vec<Loader>,
+    entry: IndexEntry,
+}
+
+impl Loaders {
+    fn new(evaluator: &RowEvaluator) -> Loaders {
+        let loader = |space| evaluator.transaction().loader(&evaluator.view, space);
+        Loaders {
+            rows: loader(evaluator.table.space),
+            indexes: evaluator.table.indexes.iter().map(|index| loader(index.space)).collect(),
+            entry: IndexEntry::default(),
+        }
+    }
+}
+
+impl HeapWriter {
+    fn encode(&mut self, values: &[Value]) {
+        self.buffer.clear();
+        tarn_types::row::encode(values, &mut self.buffer);
+    }
+}
+
+impl RowWriter for HeapWriter {
+    fn new_row_id(&self, context: &Context) -> Result<RowId> {
+        context.engine().next_id(Counter::Row).map(RowId).sql()
+    }
+
+    fn lock(&mut self, evaluator: &RowEvaluator, row: RowId, lock: RowLock) -> Result<Locked> {
+        let RowEvaluator { view, table, .. } = evaluator;
+        evaluator.transaction().lock_row(view, table.space, &row.key(), lock, Wait::Block).sql()
+    }
+
+    fn load(&mut self, evaluator: &mut RowEvaluator, values: &[Value]) -> Result<()> {
+        let row = self.new_row_id(&evaluator.context)?;
+        self.encode(values);
+        let Loaders { rows, indexes, entry } =
+            &mut **self.loaders.get_or_insert_with(|| Box::new(Loaders::new(evaluator)));
+        rows.push(&row.key(), &self.buffer).sql()?;
+        for (position, loader) in indexes.iter_mut().enumerate() {
+            if !evaluator.entry(position, values, row, entry)? {
+                continue;
+            }
+            if entry.is_unique() {
+                evaluator.insert_unique(position, entry, values)?;
+            } else {
+                loader.push(&entry.key, &[]).sql()?;
+            }
+        }
+        integrity::note_write(evaluator, row, None, Some(values))
+    }
+
+    fn insert(
+        &mut self,
+        evaluator: &mut RowEvaluator,
+        row: RowId,
+        values: &[Value],
+        done: &[usize],
+    ) -> Result<()> {
+        self.encode(values);
+        let space = evaluator.table.space;
+        evaluator
+            .transaction()
+            .insert_fresh(&evaluator.view, space, &row.key(), &self.buffer)
+            .sql()?;
+        let mut entry = IndexEntry::default();
+        for position in (0..evaluator.table.indexes.len()).filter(|at| !done.contains(at)) {
+            if !evaluator.entry(position, values, row, &mut entry)? {
+                continue;
+            }
+            if entry.is_unique() {
+                evaluator.insert_unique(position, &entry, values)?;
+            } else {
+                let space = evaluator.table.indexes[position].space;
+                evaluator
+                    .transaction()
+                    .insert_fresh(&evaluator.view, space, &entry.key, &[])
+                    .sql()?;
+            }
+        }
+        integrity::note_write(evaluator, row, None, Some(values))
+    }
+
+    /// An index whose key is unchanged is not touched.
+    fn update(
+        &mut self,
+        evaluator: &mut RowEvaluator,
+        row: RowId,
+        old: &[Value],
+        new: &[Value],
+    ) -> Result<()> {
+        self.encode(new);
+        evaluator
+            .transaction()
+            .put(&evaluator.view, evaluator.table.space, &row.key(), &self.buffer)
+            .sql()?;
+        for position in 0..evaluator.table.indexes.len() {
+            let index = &evaluator.table.indexes[position];
+            if !index.is_computed() && index.positions().all(|at| old[at] == new[at]) {
+                continue;
+            }
+            let space = index.space;
+            let before = evaluator.new_entry(position, old, row)?;
+            let after = evaluator.new_entry(position, new, row)?;
+            if before == after {
+                continue;
+            }
+            if let Some(entry) = before {
+                evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
+            }
+            match after {
+                Some(entry) if entry.is_unique() => {
+                    evaluator.insert_unique(position, &entry, new)?
+                }
+                Some(entry) => {
+                    evaluator.transaction().put(&evaluator.view, space, &entry.key, &[]).sql()?
+                }
+                None => {}
+            }
+        }
+        integrity::note_write(evaluator, row, Some(old), Some(new))
+    }
+
+    fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()> {
+        // The row goes last, since a function in an index expression may look it up by another index.
+        for position in 0..evaluator.table.indexes.len() {
+            if let Some(entry) = evaluator.new_entry(position, old, row)? {
+                let space = evaluator.table.indexes[position].space;
+                evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
+            }
+        }
+        evaluator.transaction().delete(&evaluator.view, evaluator.table.space, &row.key()).sql()?;
+        integrity::note_write(evaluator, row, Some(old), None)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let Some(loaders) = self.loaders.take() else { return Ok(()) };
+        loaders.indexes.into_iter().chain([loaders.rows]).try_for_each(Loader::finish).sql()
+    }
+}

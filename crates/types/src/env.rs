@@ -1,0 +1,72 @@
+//! The session, as casts and functions see it.
+
+use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
+use crate::error::{Error, Result};
+use crate::ty::Type;
+
+/// What a function may ask of its session.
+pub trait Env {
+    /// When the transaction began, as a `timestamptz`.
+    fn transaction_time(&self) -> i64;
+
+    fn extra_float_digits(&self) -> i32;
+
+    fn time_zone(&self) -> TimeZone;
+
+    fn date_style(&self) -> DateStyle;
+
+    /// Whether `bytea` is written in the escape format, as opposed to hex.
+    fn escapes_bytes(&self) -> bool;
+
+    fn interval_style(&self) -> IntervalStyle;
+
+    /// Fails if the statement has been cancelled. Work that can be long calls it now and then.
+    fn check(&self) -> Result<()>;
+
+    /// The text form of a `regclass` or another `reg` type, if the object exists.
+    fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;
+
+    /// The object that the text form of a `regclass` or another `reg` type names.
+    fn object_oid(&self, ty: Type, name: &str) -> Result<u32>;
+}
+
+/// The settings for text that is stored, so that it reads back as the same value in any session.
+pub struct Neutral;
+
+impl Env for Neutral {
+    fn transaction_time(&self) -> i64 {
+        0
+    }
+
+    fn extra_float_digits(&self) -> i32 {
+        1
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        TimeZone::UTC
+    }
+
+    fn date_style(&self) -> DateStyle {
+        DateStyle::default()
+    }
+
+    fn escapes_bytes(&self) -> bool {
+        false
+    }
+
+    fn interval_style(&self) -> IntervalStyle {
+        IntervalStyle::Postgres
+    }
+
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn object_name(&self, _: Type, _: u32) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn object_oid(&self, ty: Type, _: &str) -> Result<u32> {
+        Err(Error::internal(format!("a {ty} needs a session")))
+    }
+}

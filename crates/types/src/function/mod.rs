@@ -1,0 +1,292 @@
+//! The built-in functions, operators and aggregates. Each topic's file adds its rows.
+//!
+//! A name needs a row for every overload that PostgreSQL has on the types built here. Without that
+//! row, a call could resolve to a neighbour and quietly give another type of result. An overload
+//! that is not built gets a row from [`Registry::missing`].
+//!
+//! A name with capitals and spaces, such as `IS JSON`, stands for syntax that the binder turns into
+//! a call.
+
+mod aggregate;
+mod array;
+mod bytea;
+mod compare;
+mod datetime;
+mod float;
+mod formatting;
+mod hash;
+mod integer;
+mod json;
+mod like;
+mod math;
+mod numeric;
+mod random;
+mod regex;
+mod series;
+mod system;
+mod text;
+mod uuid;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::datetime::Interval;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::numeric::Numeric;
+use crate::resolve::Signature;
+use crate::ty::Type;
+use crate::value::{Array, Comparison, Jsonb, List, Value};
+use crate::volatility::Volatility;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    pub name: &'static str,
+    pub signature: Signature<'static>,
+    pub volatility: Volatility,
+    /// Whether a null argument skips the call. The caller then returns null or no rows, or leaves
+    /// the row out of an aggregate.
+    pub strict: bool,
+    pub body: Body,
+    /// The names that the result has in FROM, if it has names of its own. With several, the result
+    /// is a [`Record`](crate::Record).
+    pub columns: &'static [(&'static str, Type)],
+    /// The names of the parameters, if arguments can be passed by name.
+    pub parameters: &'static [&'static str],
+    /// The text forms of the defaults of the last parameters.
+    pub defaults: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Body {
+    Scalar(fn(&Call) -> Result<Value>),
+    /// A comparison by [`Value`]'s own order, which indexes and hash joins can therefore answer.
+    Compare(Comparison),
+    Set(fn(&Call) -> Result<Rows>),
+    Aggregate(fn() -> Box<dyn Accumulator>),
+}
+
+/// The results of a set-returning function, made as they are asked for.
+pub type Rows = Box<dyn Iterator<Item = Result<Value>> + Send>;
+
+/// The state of an aggregate over one group.
+pub trait Accumulator: Send {
+    fn add(&mut self, call: &Call) -> Result<()>;
+    /// The result so far. More rows may follow.
+    fn finish(&mut self) -> Result<Value>;
+    fn heap_bytes(&self) -> usize;
+}
+
+/// The arguments of one call.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub args: &'a [Value],
+    /// The types of the arguments, as resolved.
+    pub types: &'a [Type],
+    pub env: &'a dyn Env,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    fn int(&self, position: usize) -> Result<i64> {
+        self.args[position].as_int()
+    }
+
+    #[inline]
+    fn float(&self, position: usize) -> Result<f64> {
+        self.args[position].as_float()
+    }
+
+    fn numeric(&self, position: usize) -> Result<&'a Numeric> {
+        self.args[position].as_numeric()
+    }
+
+    fn str(&self, position: usize) -> Result<&'a str> {
+        self.args[position].as_str()
+    }
+
+    fn bytes(&self, position: usize) -> Result<&'a [u8]> {
+        self.args[position].as_bytes()
+    }
+
+    /// The bytes of a `bytea` or of any string.
+    #[inline]
+    fn octets(&self, position: usize) -> Result<&'a [u8]> {
+        match &self.args[position] {
+            Value::Bytes(bytes) => Ok(bytes),
+            text => text.as_str().map(str::as_bytes),
+        }
+    }
+
+    fn interval(&self, position: usize) -> Result<Interval> {
+        self.args[position].as_interval()
+    }
+
+    fn jsonb(&self, position: usize) -> Result<&'a Jsonb> {
+        self.args[position].as_jsonb()
+    }
+
+    fn array(&self, position: usize) -> Result<&'a Array> {
+        self.args[position].as_array()
+    }
+
+    /// An argument that only the longer overloads have.
+    fn optional<T>(&self, position: usize, read: fn(&'a Value) -> Result<T>) -> Result<Option<T>> {
+        self.args.get(position).map(read).transpose()
+    }
+}
+
+/// The overloads of a function or aggregate. `count(*)` is `count` with no arguments.
+pub fn functions(name: &str) -> &'static [Function] {
+    REGISTRY.functions.get(name).map_or(&[], Vec::as_slice)
+}
+
+/// The overloads of an operator. Prefix operators have one argument.
+pub fn operators(symbol: &str) -> &'static [Function] {
+    REGISTRY.operators.get(symbol).map_or(&[], Vec::as_slice)
+}
+
+pub fn all_functions() -> impl Iterator<Item = &'static Function> {
+    REGISTRY.functions.values().flatten()
+}
+
+pub fn all_operators() -> impl Iterator<Item = &'static Function> {
+    REGISTRY.operators.values().flatten()
+}
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let topics = [
+        aggregate::register,
+        array::register,
+        bytea::register,
+        compare::register,
+        datetime::register,
+        float::register,
+        formatting::register,
+        hash::register,
+        integer::register,
+        json::register,
+        like::register,
+        math::register,
+        numeric::register,
+        random::register,
+        regex::register,
+        series::register,
+        system::register,
+        text::register,
+        uuid::register,
+    ];
+    let mut registry = Registry::default();
+    topics.into_iter().for_each(|register| register(&mut registry));
+    registry
+});
+
+#[derive(Default)]
+struct Registry {
+    functions: HashMap<&'static str, Vec<Function>>,
+    operators: HashMap<&'static str, Vec<Function>>,
+}
+
+impl Registry {
+    /// Adds a row that is strict and immutable, unless the caller changes that.
+    fn add(
+        &mut self,
+        name: &'static str,
+        arguments: &[Type],
+        returns: Type,
+        body: Body,
+    ) -> &mut Function {
+        let is_word = name.starts_with(char::is_alphabetic);
+        let table = if is_word { &mut self.functions } else { &mut self.operators };
+        let signature =
+            Signature { arguments: arguments.to_vec().leak(), variadic: false, returns };
+        let volatility = Volatility::Immutable;
+        table.entry(name).or_default().push_mut(Function {
+            name,
+            signature,
+            volatility,
+            strict: true,
+            body,
+            columns: &[],
+            parameters: &[],
+            defaults: &[],
+        })
+    }
+
+    fn scalar(
+        &mut self,
+        name: &'static str,
+        arguments: &[Type],
+        returns: Type,
+        body: fn(&Call) -> Result<Value>,
+    ) -> &mut Function {
+        self.add(name, arguments, returns, Body::Scalar(body))
+    }
+
+    fn set(
+        &mut self,
+        name: &'static str,
+        arguments: &[Type],
+        returns: Type,
+        body: fn(&Call) -> Result<Rows>,
+    ) -> &mut Function {
+        self.add(name, arguments, returns, Body::Set(body))
+    }
+
+    /// Adds an overload that resolves as it does in PostgreSQL, and fails when it is called.
+    fn missing(&mut self, name: &'static str, arguments: &[Type], returns: Type) -> &mut Function {
+        self.scalar(name, arguments, returns, |call| {
+            let types: Vec<_> = call.types.iter().map(Type::to_string).collect();
+            Err(Error::unsupported(format!("this function or operator on ({})", types.join(", "))))
+        })
+        .takes_nulls()
+    }
+}
+
+impl Function {
+    fn stable(&mut self) -> &mut Function {
+        self.volatility = Volatility::Stable;
+        self
+    }
+
+    /// Makes the function stable if the session's time zone bears on it.
+    fn zoned(&mut self) -> &mut Function {
+        if self.signature.arguments.contains(&Type::TIMESTAMPTZ) { self.stable() } else { self }
+    }
+
+    fn volatile(&mut self) -> &mut Function {
+        self.volatility = Volatility::Volatile;
+        self
+    }
+
+    fn takes_nulls(&mut self) -> &mut Function {
+        self.strict = false;
+        self
+    }
+
+    fn columns(&mut self, columns: &[(&'static str, Type)]) -> &mut Function {
+        self.columns = columns.to_vec().leak();
+        self
+    }
+
+    fn named(&mut self, parameters: &'static [&'static str]) -> &mut Function {
+        self.parameters = parameters;
+        self
+    }
+
+    fn defaults(&mut self, defaults: &'static [&'static str]) -> &mut Function {
+        self.defaults = defaults;
+        self
+    }
+
+    fn variadic(&mut self) -> &mut Function {
+        self.signature.variadic = true;
+        self
+    }
+}
+
+impl List {
+    fn rows(self) -> Rows {
+        Box::new(self.values.into_iter().map(Ok))
+    }
+}

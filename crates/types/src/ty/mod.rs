@@ -1,0 +1,229 @@
+//! SQL types: handles to definitions that never change.
+//!
+//! - `built_in` has the table of PostgreSQL's own types, which are constants.
+//! - `interner` keeps the definitions that are made at run time, and says what makes two the same.
+//! - `enumeration` defines an enum.
+//! - `sql_name` reads a type's name.
+//!
+//! A definition says how its values are read and written only by an [`Io`] tag. So this module
+//! knows no values, and a value can carry a type.
+
+mod built_in;
+mod enumeration;
+mod interner;
+mod sql_name;
+
+use std::fmt;
+
+pub use enumeration::{Label, Labels};
+pub use interner::TypeNames;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+pub(crate) use sql_name::type_with_arguments;
+
+/// A SQL type: the index of its definition in this process. Two types are equal if their
+/// definitions are.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Type(u32);
+
+/// How a type is made, with what only types of that kind have.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum TypeKind {
+    /// A built-in type, other than the array type of another.
+    Base,
+    /// The array type of [`Type::element`].
+    Array,
+    Enum(Labels),
+}
+
+/// Which comparisons a type has for sorting and grouping.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Compares {
+    Never,
+    Equality,
+    Order,
+}
+
+/// Which input and output functions a type has. `codec` has an implementation for each variant.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Io {
+    Array,
+    Bool,
+    Byte,
+    Bytea,
+    Date,
+    Enum,
+    Float,
+    Id,
+    Integer,
+    Interval,
+    Json,
+    NamedOid,
+    Numeric,
+    Placeholder,
+    Record,
+    Snapshot,
+    Text,
+    Time,
+    Timestamp,
+    Uuid,
+    Vector,
+    Void,
+}
+
+/// What `pg_type` says about a type.
+struct Definition {
+    oid: u32,
+    name: &'static str,
+    sql_name: &'static str,
+    size: i16,
+    category: char,
+    compares: Compares,
+    io: Io,
+    kind: &'static TypeKind,
+    array: Option<Type>,
+    element: Option<Type>,
+}
+
+impl Definition {
+    const fn array(
+        element: Type,
+        compares: Compares,
+        oid: u32,
+        name: &'static str,
+        sql_name: &'static str,
+    ) -> Definition {
+        Definition {
+            oid,
+            name,
+            sql_name,
+            size: -1,
+            category: 'A',
+            compares,
+            io: Io::Array,
+            kind: &TypeKind::Array,
+            array: None,
+            element: Some(element),
+        }
+    }
+}
+
+impl Type {
+    #[inline]
+    fn definition(self) -> &'static Definition {
+        match built_in::DEFINITIONS.get(self.0 as usize) {
+            Some(definition) => definition,
+            None => interner::definition(self).expect("a handle is made after its definition"),
+        }
+    }
+
+    pub fn is_built_in(self) -> bool {
+        (self.0 as usize) < built_in::COUNT
+    }
+
+    /// The OID. Unless the type is built in, it means something only in one database.
+    #[inline]
+    pub fn oid(self) -> u32 {
+        self.definition().oid
+    }
+
+    pub fn kind(self) -> &'static TypeKind {
+        self.definition().kind
+    }
+
+    pub fn name(self) -> &'static str {
+        self.definition().name
+    }
+
+    /// `pg_type.typlen`: the size in bytes, or negative if it varies.
+    pub fn size(self) -> i16 {
+        self.definition().size
+    }
+
+    pub fn category(self) -> char {
+        self.definition().category
+    }
+
+    /// Whether overload resolution favours this type within its category.
+    pub fn is_preferred(self) -> bool {
+        [Type::BOOL, Type::FLOAT8, Type::OID, Type::TEXT, Type::TIMESTAMPTZ, Type::INTERVAL]
+            .contains(&self)
+    }
+
+    /// Whether a value is an OID that is shown as its object's name.
+    pub fn is_named_oid(self) -> bool {
+        self.io() == Io::NamedOid
+    }
+
+    /// Whether no column can have this type.
+    pub fn is_pseudo(self) -> bool {
+        matches!(self.element().unwrap_or(self).category(), 'P' | 'X')
+    }
+
+    pub fn array(self) -> Option<Type> {
+        self.definition().array
+    }
+
+    pub fn element(self) -> Option<Type> {
+        self.definition().element
+    }
+
+    /// Whether ORDER BY and indexes accept this type.
+    pub fn is_ordered(self) -> bool {
+        self.definition().compares >= Compares::Order
+    }
+
+    /// Whether GROUP BY and DISTINCT accept this type.
+    pub fn has_equality(self) -> bool {
+        self.definition().compares >= Compares::Equality
+    }
+
+    #[inline]
+    pub(crate) fn io(self) -> Io {
+        self.definition().io
+    }
+
+    /// Names the type in a row that this process will read again, as from a spill file. For a
+    /// built-in type that is the OID alone, which any process can read.
+    pub(crate) fn transient_id(self) -> i64 {
+        let index = if self.is_built_in() { 0 } else { self.0 };
+        i64::from(index) << 32 | i64::from(self.oid())
+    }
+
+    pub(crate) fn from_transient_id(id: i64) -> Option<Type> {
+        let oid = id as u32;
+        match (id >> 32) as u32 {
+            0 => Type::from_oid(oid),
+            index => (interner::definition(Type(index))?.oid == oid).then_some(Type(index)),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.definition().sql_name)
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// A built-in type is serialized as its OID. Any other is refused, since no reader could tell
+/// which definition the OID stood for: a catalog stores the OID itself, and looks it up.
+impl Serialize for Type {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.is_built_in() {
+            return Err(ser::Error::custom(format!("type {self} is not built in")));
+        }
+        serializer.serialize_u32(self.oid())
+    }
+}
+
+impl<'de> Deserialize<'de> for Type {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
+        let oid = u32::deserialize(deserializer)?;
+        Type::from_oid(oid).ok_or_else(|| de::Error::custom(format!("unknown type OID {oid}")))
+    }
+}

@@ -1,0 +1,147 @@
+//! pg_dump and pg_restore, between Tarn and PostgreSQL.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use tempfile::TempDir;
+
+use crate::support::peer::{Postgres, psql, tool};
+use crate::support::server::{Server, eventually, succeeded};
+
+const SHOP: &str = include_str!("../../clients/shop.sql");
+/// A dump of one database leaves them out.
+const ROLES: &str = r#"CREATE ROLE clerk; CREATE ROLE "Back Office" LOGIN"#;
+
+fn dump(url: &str, folder: &Path) {
+    succeeded(tool("pg_dump").args([url, "-Fd", "--jobs", "2", "-f"]).arg(folder).output());
+}
+
+fn restore(url: &str, folder: &Path, flags: &[&str]) {
+    succeeded(
+        tool("pg_restore")
+            .args(["-d", url, "--jobs", "2", "--exit-on-error"])
+            .args(flags)
+            .arg(folder)
+            .output(),
+    );
+}
+
+fn copy(from: &str, to: &str, flags: &[&str]) {
+    let folder = TempDir::new().unwrap();
+    dump(from, folder.path());
+    restore(to, folder.path(), flags);
+}
+
+fn script(url: &str) -> String {
+    succeeded(tool("pg_dump").args([url, "--restrict-key", "key"]).output())
+}
+
+#[test]
+fn a_database_goes_from_postgres_through_tarn_and_back_unchanged() {
+    let postgres = Postgres::start();
+    let first = Server::start();
+    let second = Server::start();
+    // Tarn does not keep this hint.
+    psql(
+        &postgres.url(),
+        &[SHOP, "ALTER TABLE shop.orders RESET (fillfactor)", "CREATE DATABASE back"],
+    );
+    psql(&first.url(), &[ROLES]);
+    psql(&second.url(), &[ROLES]);
+
+    copy(&postgres.url(), &first.url(), &[]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, script(&first.url())).unwrap();
+    psql(&second.url(), &[&format!("\\i {}", file.path().display())]);
+    let back = postgres.url().replace("/postgres?", "/back?");
+    copy(&second.url(), &back, &[]);
+    assert_eq!(script(&back), script(&postgres.url()));
+
+    let goes_on = [
+        "INSERT INTO shop.orders (customer, net) VALUES (1, 5) RETURNING *",
+        "TABLE shop.totals ORDER BY 1",
+    ];
+    assert_eq!(psql(&second.url(), &goes_on), psql(&postgres.url(), &goes_on));
+}
+
+#[test]
+fn roles_move_with_their_passwords() {
+    let (from, to) = (Server::start(), Server::start());
+    psql(
+        &from.url(),
+        &[
+            "CREATE ROLE crew; CREATE ROLE ann LOGIN PASSWORD 'oar' IN ROLE crew; ALTER ROLE ann SET TimeZone = 'Asia/Tokyo'",
+        ],
+    );
+    let script = succeeded(tool("pg_dumpall").args(["--globals-only", "-d", &from.url()]).output());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // Every folder has these.
+    let script = ["postgres", "metastore_admin", "tarn_read_history"]
+        .iter()
+        .fold(script, |script, role| script.replace(&format!("CREATE ROLE {role};"), ""));
+    std::fs::write(&file, script).unwrap();
+    psql(&to.url(), &[&format!("\\i {}", file.path().display())]);
+    let url = format!("postgresql://ann:oar@{}/postgres", to.address);
+    assert_eq!(
+        psql(&url, &["SELECT pg_has_role('crew', 'usage')", "SHOW TimeZone"]),
+        "t\nAsia/Tokyo\n"
+    );
+}
+
+#[test]
+fn a_parallel_dump_under_load_has_one_snapshot() {
+    let server = Server::start();
+    let folder = TempDir::new().unwrap();
+    succeeded(tool("pgbench").args(["-i", &server.url()]).output());
+    let mut load = tool("pgbench");
+    load.args(["-c", "2", "-T", "600", "--rate", "200", "-n", &server.url()]);
+    let mut load = load.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let count = || server.wire().run("SELECT count(*) FROM pgbench_history");
+    eventually("pgbench is under way", || count() != "0");
+    dump(&server.url(), folder.path());
+    let count_after = count();
+    load.kill().and_then(|()| load.wait()).unwrap();
+
+    let tarn = Server::start();
+    let postgres = Postgres::start();
+    let queries = [
+        "SELECT count(*) FROM pgbench_history",
+        "SELECT sum(delta) FROM pgbench_history",
+        "SELECT sum(abalance) FROM pgbench_accounts",
+        "SELECT sum(tbalance) FROM pgbench_tellers",
+        "SELECT sum(bbalance) FROM pgbench_branches",
+        "SELECT md5(string_agg(aid || ':' || abalance, '' ORDER BY aid)) FROM pgbench_accounts",
+    ];
+    let [in_tarn, in_postgres] = [tarn.url(), postgres.url()].map(|url| {
+        restore(&url, folder.path(), &[]);
+        psql(&url, &queries)
+    });
+    assert_eq!(in_tarn, in_postgres);
+    let lines: Vec<_> = in_tarn.lines().collect();
+    assert_ne!(lines[0], count_after, "nothing was written during the dump");
+    assert_eq!(lines[1..5], [lines[1]; 4]);
+}
+
+#[cfg(feature = "lake")]
+#[test]
+fn a_lake_table_is_dumped_with_its_rows() {
+    let from = Server::start();
+    let to = Server::start();
+    let postgres = Postgres::start();
+    let setup = [
+        "CREATE SCHEMA old; CREATE TABLE old.sales (id integer NOT NULL, net numeric(9, 2) DEFAULT 1) USING lake",
+        "INSERT INTO old.sales SELECT n, n / 3.0 FROM generate_series(1, 3000) n",
+        "DELETE FROM old.sales WHERE id % 7 = 0",
+        "CREATE VIEW total WITH (cached) AS SELECT count(*), sum(net) FROM old.sales",
+    ];
+    psql(&from.url(), &setup);
+    copy(&from.url(), &to.url(), &[]);
+    copy(&from.url(), &postgres.url(), &["--no-table-access-method"]);
+
+    assert_eq!(script(&to.url()), script(&from.url()));
+    assert_eq!(
+        psql(&to.url(), &["SELECT sum(record_count) FROM ducklake.ducklake_data_file"]),
+        "2572\n"
+    );
+    assert_eq!(psql(&postgres.url(), &["TABLE total"]), psql(&from.url(), &["TABLE total"]));
+}

@@ -1,0 +1,4 @@
+//! Random, concurrent transactions, checked for anomalies.
+
+mod list_append;
+mod references;

@@ -1,0 +1,96 @@
+//! Damaged copies of good input, for the decoders of messages, binary values and COPY data.
+//! `TARN_FUZZ_ROUNDS` sets how many there are of each.
+
+use crate::support::server::Server;
+use crate::support::wire::{Message, PROTOCOL_3_0, Wire};
+
+const TABLE: &str = r#"CREATE TABLE t AS SELECT 1.50 AS a, 'é"'::varchar(9) AS b, '\x00'::bytea AS c,
+    '2026-01-02 03:04+05'::timestamptz AS d, '1 mon 2 s'::interval AS e, '{"a": [1.5, null]}'::jsonb AS f,
+    '[2:3][1:1]={{1.5},{NULL}}'::numeric[] AS g, '2026-01-02'::date AS h, '23:59'::time AS i,
+    '{"a,b"}'::text[] AS j, 0.1::real AS k, md5('')::uuid AS l, '[{}]'::json AS m"#;
+
+fn rounds() -> u64 {
+    std::env::var("TARN_FUZZ_ROUNDS").map_or(1500, |count| count.parse().unwrap())
+}
+
+fn damaged(good: &[u8], seed: u64) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut bytes = good.to_vec();
+    for _ in 0..random.usize(1..4) {
+        let at = random.usize(..bytes.len());
+        let end = bytes.len().min(at + random.usize(1..9));
+        match random.u8(..6) {
+            0 => bytes[at] = random.u8(..),
+            1 => bytes[at] = good[random.usize(..good.len())],
+            2 => bytes[at..end].fill(*random.choice(&[0, 0x7f, 0x80, 0xff, b'9']).unwrap()),
+            3 => drop(bytes.splice(at..at, bytes[at..end].to_vec())),
+            4 if at > 0 => drop(bytes.drain(at..end)),
+            _ => bytes[at] ^= 1 << random.u8(..8),
+        }
+    }
+    bytes
+}
+
+#[test]
+fn damaged_copy_data_loads_or_is_refused() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    wire.run(TABLE);
+    for format in ["binary", "text", "csv"] {
+        wire.query(&format!("COPY t TO STDOUT (FORMAT {format})"));
+        let messages = std::iter::repeat_with(|| wire.receive())
+            .take_while(|message| !matches!(message, Message::Ready(_)));
+        let good: Vec<u8> = messages
+            .flat_map(
+                |message| if let Message::Other('d', data) = message { data } else { Vec::new() },
+            )
+            .collect();
+        let mut loaded = 0;
+        for seed in 0..rounds() {
+            wire.query(&format!("BEGIN; COPY t FROM STDIN (FORMAT {format}); TABLE t")).answer();
+            let answer = wire.send('d', &damaged(&good, seed)).send('c', &[]).answer();
+            assert!(
+                !answer.contains("XX000") && !answer.ends_with("closed"),
+                "{format} {seed}: {answer}"
+            );
+            loaded += u64::from(answer.ends_with("ready T"));
+            wire.run("ROLLBACK");
+        }
+        assert!(loaded > 0 && loaded < rounds());
+    }
+}
+
+#[test]
+fn a_damaged_conversation_costs_only_its_connection() {
+    let server = Server::start();
+    server
+        .wire()
+        .run("CREATE TABLE t (n integer PRIMARY KEY, m integer); INSERT INTO t VALUES (1, 0)");
+    let start =
+        [&PROTOCOL_3_0.to_be_bytes()[..], b"user\0postgres\0options\0-c a.b=c\0\0"].concat();
+    let messages: [(char, &[u8]); 11] = [
+        ('Q', b"BEGIN; UPDATE t SET m = 1\0"),
+        ('P', b"s\0SELECT $1, $2::int[]\0\0\x01\0\0\0\x17"),
+        ('D', b"Ss\0"),
+        ('B', b"p\0s\0\0\x02\0\x01\0\0\0\x02\0\0\0\x04\0\0\0\x07\0\0\0\x03{1}\0\x01\0\x01"),
+        ('E', b"p\0\0\0\0\x01"),
+        ('C', b"Pp\0"),
+        ('S', b""),
+        ('Q', b"COPY t FROM STDIN\0"),
+        ('d', b"2\t2\n"),
+        ('f', b"no\0"),
+        ('H', b""),
+    ];
+    let frame = |body: &[u8]| [&(body.len() as u32 + 4).to_be_bytes(), body].concat();
+    let good = messages
+        .iter()
+        .fold(frame(&start), |all, (tag, body)| [all, vec![*tag as u8], frame(body)].concat());
+    for seed in 0..rounds() / 3 {
+        let mut wire = Wire::open(server.address);
+        wire.bytes(&damaged(&good, seed)).stop_sending();
+        while !wire.answer().ends_with("closed") {}
+    }
+    // This would wait for a lock that was not freed.
+    assert_eq!(server.wire().run("UPDATE t SET m = 7 WHERE n = 1 RETURNING m"), "7");
+    assert!(!server.output().contains("panicked") && !server.output().contains("XX000"));
+}

@@ -1,0 +1,5 @@
+//! The wire protocol, and logging in.
+
+mod fuzz;
+mod login;
+mod messages;

@@ -1,0 +1,8 @@
+//! The answers, plans and privileges of statements.
+
+mod catalog;
+mod differential;
+mod plan_reuse;
+mod plans;
+mod privileges;
+mod slt;

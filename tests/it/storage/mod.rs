@@ -1,0 +1,9 @@
+//! The data folder, across stops, crashes, backups, damage and releases.
+
+pub mod backup;
+mod damage;
+mod full_disk;
+mod history;
+#[cfg(feature = "lake")]
+mod released;
+mod sequences;

@@ -1,0 +1,5 @@
+//! What the tests share: servers to run, and a bare client.
+
+pub mod peer;
+pub mod server;
+pub mod wire;
