@@ -37,8 +37,12 @@ impl Feature {
     /// A foreign lake's table has columns that are not in the order of their ids.
     pub const COLUMN_ORDER: Feature = Feature("column-order");
 
+    /// A database or a column has a collation other than C, or a database has an extension.
+    pub const LOCALES: Feature = Feature("locales-and-extensions");
+
     /// Every feature that this build reads, whichever layer writes it.
-    const KNOWN: &[Feature] = &[Feature::CATALOG_TLS, Feature::COLUMN_ORDER, Feature::OVERLAYS];
+    const KNOWN: &[Feature] =
+        &[Feature::CATALOG_TLS, Feature::COLUMN_ORDER, Feature::LOCALES, Feature::OVERLAYS];
 
     pub fn named(name: &str) -> Option<Feature> {
         Feature::KNOWN.iter().copied().find(|feature| feature.0 == name)
