@@ -2,12 +2,18 @@
 
 use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
 use crate::error::{Error, Result};
+use crate::locale::Locale;
 use crate::ty::Type;
 
 /// What a function may ask of its session.
 pub trait Env {
     /// When the transaction began, as a `timestamptz`.
     fn transaction_time(&self) -> i64;
+
+    /// The database's own locale.
+    fn locale(&self) -> Locale {
+        Locale::C
+    }
 
     fn extra_float_digits(&self) -> i32;
 

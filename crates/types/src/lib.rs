@@ -1,7 +1,7 @@
 //! PostgreSQL's values, casts and functions.
 //!
 //! A [`Value`] is only a physical form; the [`Type`] that the binder knows gives it a meaning.
-//! Text is UTF-8 in the C locale.
+//! Text is UTF-8, and compares by its bytes.
 //!
 //! The modules are in layers, and each uses only those before it:
 //!
@@ -11,6 +11,7 @@
 //! | `numeric`, `datetime` | Arithmetic, which needs no SQL type |
 //! | `ty` | Types: built in, or defined at run time |
 //! | `value`, `encoding` | Values and their order; their forms on disk, [`row`] and [`key`] |
+//! | `locale` | Linguistic orders, cases and classes of characters |
 //! | `env` | What the layers above may ask of a session |
 //! | `json`, `regex`, `jsonpath` | Small languages, each with its parser |
 //! | `codec` | The text and binary forms of each type |
@@ -33,6 +34,7 @@ mod formatting;
 mod function;
 mod json;
 mod jsonpath;
+mod locale;
 mod names;
 mod numeric;
 mod regex;
@@ -51,8 +53,10 @@ pub use encoding::{key, row};
 pub use env::{Env, Neutral};
 pub use error::{Error, Report, Result, Severity, SqlState};
 pub use function::{
-    Accumulator, Body, Call, Function, Rows, all_functions, all_operators, functions, operators,
+    Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators, functions,
+    operators,
 };
+pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use numeric::{Numeric, Wide};
 pub use resolve::{

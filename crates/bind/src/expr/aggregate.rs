@@ -62,7 +62,13 @@ impl Binder<'_> {
             }
         }
         self.add_aggregate(
-            AggregateCall { call, distinct: syntax.agg_distinct, filter, order },
+            AggregateCall {
+                call,
+                distinct: syntax.agg_distinct,
+                distinct_keys: None,
+                filter,
+                order,
+            },
             name,
         )
     }

@@ -4,7 +4,7 @@ use pg_query::protobuf as ast;
 use tarn_catalog::{Attribute, Oid};
 use tarn_plan::{Callee, Expr, Op, call_builtin};
 use tarn_types::{
-    Array, Call, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
+    Array, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
 };
 
 use crate::binder::Binder;
@@ -168,7 +168,7 @@ impl Binder<'_> {
             (Op::Call(Callee::Builtin(function), types), args)
                 if !has_null && !self.draft.stops_folding.get() =>
             {
-                call_builtin(function, &Call { args, types, env: self.env })
+                call_builtin(function, args, types, self.env)
             }
             _ => return expr,
         };

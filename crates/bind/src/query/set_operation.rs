@@ -54,7 +54,12 @@ impl Binder<'_> {
         };
         outputs.push(right.exprs());
         inputs.push(right.plan);
-        let step = Step::SetOperation(Arc::new(SetOperation { kind, slots, outputs }));
+        let step = Step::SetOperation(Arc::new(SetOperation {
+            kind,
+            compared: slots.len(),
+            slots,
+            outputs,
+        }));
         let mut result = Selected { plan: Plan::new(step, inputs), targets };
         if !select.all && kind != SetKind::Except {
             let keys = result.exprs();

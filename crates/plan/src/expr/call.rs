@@ -1,6 +1,7 @@
 //! What an expression can call.
 
 use std::sync::Arc;
+use tarn_types::{Env, Type};
 
 use tarn_catalog::{Function, SessionFunction};
 use tarn_types::{Body, Call, Error, Result, Value, Volatility};
@@ -60,9 +61,14 @@ impl PartialEq for Callee {
 
 /// Calls a function that needs no session. The caller has dealt with strictness.
 #[inline]
-pub fn call_builtin(function: &tarn_types::Function, call: &Call) -> Result<Value> {
-    match (function.body, call.args) {
-        (Body::Scalar(body), _) => body(call),
+pub fn call_builtin(
+    function: &tarn_types::Function,
+    args: &[Value],
+    types: &[Type],
+    env: &dyn Env,
+) -> Result<Value> {
+    match (function.body, args) {
+        (Body::Scalar(body), _) => body(&Call { args, types, env, locale: function.locale }),
         (Body::Compare(comparison), [left, right]) => Ok(comparison.holds(left.cmp(right)).into()),
         _ => Err(Error::internal(format!("{} does not return one value", function.name))),
     }

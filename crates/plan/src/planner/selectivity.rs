@@ -1,6 +1,6 @@
 //! Estimating which fraction of the rows passes a condition, from what ANALYZE has learned.
 
-use tarn_types::{Call, Comparison, Result, Value, Volatility, row};
+use tarn_types::{Comparison, Result, Value, Volatility, row};
 
 use super::Planner;
 use crate::expr::{Callee, Expr, Op, SubqueryKind, call_builtin};
@@ -79,8 +79,8 @@ impl Planner<'_> {
                 [column, Expr { op: Op::Const(other), .. }],
             ) if function.volatility == Volatility::Immutable && !other.is_null() => {
                 let holds = |value: &Value| {
-                    let call = Call { args: &[value.clone(), other.clone()], types, env: self.env };
-                    matches!(call_builtin(function, &call), Ok(Value::Bool(true)))
+                    let args = [value.clone(), other.clone()];
+                    matches!(call_builtin(function, &args, types, self.env), Ok(Value::Bool(true)))
                 };
                 // NOT LIKE and its kin.
                 let is_negated = function.name.starts_with("!~");

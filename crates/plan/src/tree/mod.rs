@@ -129,6 +129,8 @@ pub struct GroupingSets {
 pub struct AggregateCall {
     pub call: Expr,
     pub distinct: bool,
+    /// How many leading sort keys tell rows apart under DISTINCT, if the arguments do not.
+    pub distinct_keys: Option<usize>,
     pub filter: Option<Expr>,
     pub order: Vec<SortKey>,
 }
@@ -161,6 +163,8 @@ pub struct SetOperation {
     pub slots: Vec<Slot>,
     /// For each input, what it puts in the slots. Only a union has more than two.
     pub outputs: Vec<Vec<Expr>>,
+    /// How many leading outputs INTERSECT and EXCEPT compare.
+    pub compared: usize,
 }
 
 /// The ALL form of a set operation. Without ALL, the plan has a `Distinct` step as well.

@@ -178,13 +178,15 @@ impl HashAggregate {
         ex: &Execution,
     ) -> Result<()> {
         if call.distinct {
-            args.push(Value::Int(state as i64));
-            let is_new = !self.seen.contains(&args[..]);
+            let compared = call.distinct_keys.unwrap_or(args.len());
+            args.insert(compared, Value::Int(state as i64));
+            let identity = &args[..=compared];
+            let is_new = !self.seen.contains(identity);
             if is_new {
-                self.budget.add_row(args)?;
-                self.seen.insert(args[..].into());
+                self.budget.add_row(identity)?;
+                self.seen.insert(identity.into());
             }
-            args.pop();
+            args.remove(compared);
             if !is_new {
                 return Ok(());
             }
@@ -276,7 +278,7 @@ pub(super) fn accumulate(
         return Ok(());
     }
     let before = accumulator.heap_bytes();
-    accumulator.add(&Call { args, types, env: &*ex.context })?;
+    accumulator.add(&Call { args, types, env: &*ex.context, locale: function.locale })?;
     budget.add(accumulator.heap_bytes().saturating_sub(before))
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 use tarn_catalog::Transient;
 use tarn_plan::{Callee, Expr, Op, Slot, call_builtin, check_stack};
-use tarn_types::{Array, Call, Error, Function, Record, Result, Type, Value, Wide};
+use tarn_types::{Array, Error, Function, Record, Result, Type, Value, Wide};
 
 use super::{Execution, ordered_set, rows, subscript};
 
@@ -300,9 +300,7 @@ impl Execution {
             return Ok(Value::Null);
         }
         match callee {
-            Callee::Builtin(function) => {
-                call_builtin(function, &Call { args, types, env: &*self.context })
-            }
+            Callee::Builtin(function) => call_builtin(function, args, types, &*self.context),
             Callee::Session(function) => self.call_session(function, args),
             Callee::Sql(function) => {
                 Ok(self.call_sql(function, args)?.next().transpose()?.unwrap_or_default())

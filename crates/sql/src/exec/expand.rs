@@ -62,8 +62,8 @@ impl Execution {
             return Ok(match callee {
                 _ if callee.is_strict() && args.iter().any(Value::is_null) => None,
                 Callee::Sql(function) => Some(self.call_sql(function, &args)?),
-                Callee::Builtin(Function { body: Body::Set(body), .. }) => {
-                    Some(body(&Call { args: &args, types, env: &*self.context })?)
+                Callee::Builtin(Function { body: Body::Set(body), locale, .. }) => {
+                    Some(body(&Call { args: &args, types, env: &*self.context, locale: *locale })?)
                 }
                 Callee::Session(function) => {
                     let fields = function.columns_for(types).map(|(name, ty)| Field::new(name, ty));

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use tarn_plan::{OrderedSet, call_builtin};
-use tarn_types::{Array, Call, Env, Result, Type, Value, bail, key, operators};
+use tarn_types::{Array, Env, Result, Type, Value, bail, key, operators};
 
 use super::eval::overload;
 use super::sort::compare_values;
@@ -79,7 +79,7 @@ fn percentile(
     let high = values[place.ceil() as usize];
     let apply = |symbol, args: [Value; 2], second| {
         let types = &[Type::INTERVAL, second];
-        call_builtin(overload(operators(symbol), types)?, &Call { args: &args, types, env })
+        call_builtin(overload(operators(symbol), types)?, &args, types, env)
     };
     match (low, high) {
         _ if place.fract() == 0.0 => Ok(low.clone()),

@@ -87,16 +87,17 @@ impl SetOperator {
     /// Reads the next left row that has a match on the right, or that has none if `with_match` is
     /// false.
     fn read_left(&mut self, with_match: bool, ex: &mut Execution) -> Result<bool> {
+        let compared = self.operation.compared;
         while self.read(1, ex)? {
-            if let Some(count) = self.right_rows.get_mut(&self.row[..]) {
+            if let Some(count) = self.right_rows.get_mut(&self.row[..compared]) {
                 *count += 1;
             } else {
                 self.budget.add_row(&self.row)?;
-                self.right_rows.insert(self.row[..].into(), 1);
+                self.right_rows.insert(self.row[..compared].into(), 1);
             }
         }
         while self.read(0, ex)? {
-            let count = self.right_rows.get_mut(&self.row[..]).filter(|count| **count > 0);
+            let count = self.right_rows.get_mut(&self.row[..compared]).filter(|count| **count > 0);
             if count.map(|count| *count -= 1).is_some() == with_match {
                 return Ok(true);
             }

@@ -114,8 +114,11 @@ fn compare_records(call: &Call, comparison: Comparison) -> Result<Value> {
             Lt | Le | Gt | Ge if !ty.is_ordered() => {
                 bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}")
             }
-            _ if x != y => return Ok(comparison.holds(x.cmp(y)).into()),
             _ => {}
+        }
+        let ordering = call.locale.sort_key(x)?.cmp(&call.locale.sort_key(y)?);
+        if ordering.is_ne() {
+            return Ok(comparison.holds(ordering).into());
         }
     }
     if left.values().len() != right.values().len() {

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::size::check_size;
 use crate::ty::Type as T;
 use crate::value::Value;
+use std::collections::BTreeSet;
 
 /// A search longer than this is worth the cost of setting up a fast search, and of a check for
 /// cancellation.
@@ -25,11 +26,45 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 fn like(call: &Call) -> Result<bool> {
+    if !call.locale.is_deterministic() {
+        return matches_loosely(call.str(0)?, call.str(1)?, call);
+    }
     matches(call.octets(0)?, call.octets(1)?, call)
 }
 
 fn ilike(call: &Call) -> Result<bool> {
-    matches(&call.octets(0)?.to_ascii_lowercase(), &call.octets(1)?.to_ascii_lowercase(), call)
+    call.locale.require_deterministic("ILIKE")?;
+    let text = call.locale.lower(call.str(0)?)?;
+    matches(text.as_bytes(), call.locale.lower(call.str(1)?)?.as_bytes(), call)
+}
+
+/// Matches under a nondeterministic collation, where each run between wildcards takes any text
+/// that equals it. This keeps every place in the text that the pattern so far can end at.
+fn matches_loosely(text: &str, pattern: &str, call: &Call) -> Result<bool> {
+    let mut places = BTreeSet::from([0]);
+    let mut pattern = pattern.chars().peekable();
+    while let Some((&next, &first)) = pattern.peek().zip(places.first()) {
+        let mut run = String::new();
+        while let Some(c) = pattern.next_if(|c| !"%_".contains(*c)) {
+            run.push(if c == '\\' { pattern.next().ok_or_else(trailing_escape)? } else { c });
+        }
+        if run.is_empty() {
+            pattern.next();
+        }
+        if next == '%' {
+            places = (first..=text.len()).filter(|&at| text.is_char_boundary(at)).collect();
+            continue;
+        }
+        for at in std::mem::take(&mut places) {
+            call.env.check()?;
+            match next {
+                '_' => places.extend(text[at..].chars().next().map(|c| at + c.len_utf8())),
+                _ => places
+                    .extend(call.locale.equal_starts(&text[at..], &run).map(|length| at + length)),
+            }
+        }
+    }
+    Ok(places.contains(&text.len()))
 }
 
 /// After a mismatch only the latest `%` takes more text. An earlier `%` never needs to: whatever it

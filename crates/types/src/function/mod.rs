@@ -10,6 +10,7 @@
 mod aggregate;
 mod array;
 mod bytea;
+mod collated;
 mod compare;
 mod datetime;
 mod float;
@@ -27,8 +28,10 @@ mod system;
 mod text;
 mod uuid;
 
+use crate::locale::{Ctype, Locale};
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::sync::{Mutex, PoisonError};
 
 use crate::datetime::Interval;
 use crate::env::Env;
@@ -55,6 +58,31 @@ pub struct Function {
     pub parameters: &'static [&'static str],
     /// The text forms of the defaults of the last parameters.
     pub defaults: &'static [&'static str],
+    /// What it needs of the collation of its arguments, if anything.
+    pub sensitivity: Option<Sensitivity>,
+    /// C, unless the function comes from [`Function::under`].
+    pub locale: Locale,
+}
+
+/// The part of a locale that a result depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sensitivity {
+    Equality,
+    Order,
+    /// Cases and classes.
+    Ctype,
+}
+
+impl Sensitivity {
+    /// Returns whether a locale differs from C in this part.
+    #[inline]
+    pub fn is_affected_by(self, locale: Locale) -> bool {
+        match self {
+            Sensitivity::Equality => !locale.is_deterministic(),
+            Sensitivity::Order => locale.is_linguistic(),
+            Sensitivity::Ctype => locale.ctype() != Ctype::Ascii,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +112,8 @@ pub struct Call<'a> {
     /// The types of the arguments, as resolved.
     pub types: &'a [Type],
     pub env: &'a dyn Env,
+    /// The [`Function::locale`] of the function that is called.
+    pub locale: Locale,
 }
 
 impl<'a> Call<'a> {
@@ -178,6 +208,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     ];
     let mut registry = Registry::default();
     topics.into_iter().for_each(|register| register(&mut registry));
+    collated::register(&mut registry);
     registry
 });
 
@@ -210,6 +241,8 @@ impl Registry {
             columns: &[],
             parameters: &[],
             defaults: &[],
+            sensitivity: None,
+            locale: Locale::C,
         })
     }
 
@@ -244,6 +277,24 @@ impl Registry {
 }
 
 impl Function {
+    /// Returns the function as it is in a locale. Two calls give the same address exactly if they
+    /// give the same function.
+    pub fn under(&'static self, locale: Locale) -> &'static Function {
+        type Variants = HashMap<(usize, Locale), &'static Function>;
+        static VARIANTS: LazyLock<Mutex<Variants>> = LazyLock::new(Mutex::default);
+        if !self.sensitivity.is_some_and(|part| part.is_affected_by(locale)) {
+            return self;
+        }
+        let mut variants = VARIANTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let make = || &*Box::leak(Box::new(Function { locale, ..*self }));
+        variants.entry((std::ptr::from_ref(self).addr(), locale)).or_insert_with(make)
+    }
+
+    fn collated(&mut self, sensitivity: Sensitivity) -> &mut Function {
+        self.sensitivity = Some(sensitivity);
+        self
+    }
+
     fn stable(&mut self) -> &mut Function {
         self.volatility = Volatility::Stable;
         self

@@ -67,15 +67,23 @@ pub(super) fn register(r: &mut Registry) {
         .defaults(&["\\"]);
 }
 
+fn options_for(call: &Call, pattern: &str) -> Result<Options> {
+    call.locale.require_deterministic("regular expressions")?;
+    Ok(Options {
+        ctype: Options::ctype_for(call.locale, call.str(0)?, pattern),
+        ..Options::default()
+    })
+}
+
 fn is_match(call: &Call, ignores_case: bool) -> Result<bool> {
-    let options = Options { ignores_case, ..Options::default() };
+    let options = Options { ignores_case, ..options_for(call, call.str(1)?)? };
     Regex::cached(call.str(1)?, options)?.is_match(call.str(0)?, call.env)
 }
 
 /// Compiles the pattern with the flags at position `flags`. Also returns whether they ask for every
 /// match.
 fn compile(call: &Call, flags: usize) -> Result<(Arc<Regex>, bool)> {
-    let mut options = Options::default();
+    let mut options = options_for(call, call.str(1)?)?;
     for flag in call.str(flags)?.chars() {
         if flag != 'g' && !options.set(flag)? {
             bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{flag}\"");
@@ -145,7 +153,7 @@ fn all_matches(call: &Call) -> Result<Rows> {
 
 fn substring(call: &Call, pattern: &str) -> Result<Value> {
     let text = call.str(0)?;
-    let found = Regex::cached(pattern, Options::default())?.find(text, 0, call.env)?;
+    let found = Regex::cached(pattern, options_for(call, pattern)?)?.find(text, 0, call.env)?;
     Ok(found.and_then(|captures| groups(text, &captures).next()).unwrap_or_default())
 }
 

@@ -66,5 +66,6 @@ pub(crate) fn regex_options(flags: &str) -> Options {
         anchors_at_newline: flags.contains('m'),
         is_expanded: false,
         is_literal: flags.contains('q'),
+        ..Options::default()
     }
 }

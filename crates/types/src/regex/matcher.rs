@@ -1,5 +1,6 @@
 //! Running an automaton over a text: first to find where a match ends, and then to divide it.
 
+use crate::locale::Ctype;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -16,6 +17,7 @@ const WORK_PER_CHECK: usize = 1 << 16;
 
 pub(super) struct Matcher<'a> {
     automaton: &'a Automaton,
+    ctype: Ctype,
     text: &'a str,
     env: &'a dyn Env,
     captures: Captures,
@@ -49,10 +51,16 @@ impl Attempt {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(automaton: &'a Automaton, groups: usize, text: &'a str, env: &'a dyn Env) -> Self {
+    pub fn new(
+        automaton: &'a Automaton,
+        groups: usize,
+        ctype: Ctype,
+        text: &'a str,
+        env: &'a dyn Env,
+    ) -> Self {
         let captures = vec![None; groups + 1];
         let reached = vec![0; automaton.steps.len()];
-        Matcher { automaton, text, env, captures, reached, rounds: 0, work: 0 }
+        Matcher { automaton, ctype, text, env, captures, reached, rounds: 0, work: 0 }
     }
 
     pub fn match_at(&mut self, start: usize) -> Result<Option<Captures>> {
@@ -127,7 +135,7 @@ impl<'a> Matcher<'a> {
                         next.extend(c.filter(|&c| class.contains(c)).map(|_| step + 1))
                     }
                     Step::Anchor(anchor) => {
-                        pending.extend(anchor.holds(self.text.as_bytes(), at).then_some(step + 1));
+                        pending.extend(anchor.holds(self.text, at, self.ctype).then_some(step + 1));
                     }
                     Step::Look { is_ahead, is_negated, after } => {
                         let body = &(step + 1..after);
@@ -193,16 +201,17 @@ impl<'a> Matcher<'a> {
             }
             Shape::BackReference { group, ignores_case, min, max } => {
                 let Some(earlier) = self.captures[group].clone() else { return Ok(false) };
-                let (earlier, text) = (self.text[earlier].as_bytes(), self.text[span].as_bytes());
+                let earlier = &self.text[earlier];
+                let text = &self.text[span];
                 if earlier.is_empty() {
                     return Ok(text.is_empty());
                 }
-                let same = |round: &[u8]| {
-                    round == earlier || (ignores_case && round.eq_ignore_ascii_case(earlier))
-                };
-                let rounds = (text.len() / earlier.len()) as u32;
-                Ok((min..=max.unwrap_or(u32::MAX)).contains(&rounds)
-                    && text.chunks(earlier.len()).all(same))
+                let fold = |c| if ignores_case { self.ctype.lower(c) } else { c };
+                let length = earlier.chars().count();
+                let total = text.chars().count();
+                Ok(total.is_multiple_of(length)
+                    && (min..=max.unwrap_or(u32::MAX)).contains(&((total / length) as u32))
+                    && text.chars().zip(earlier.chars().cycle()).all(|(a, b)| fold(a) == fold(b)))
             }
             Shape::Choice(ref branches) => {
                 for branch in branches {

@@ -14,6 +14,7 @@ mod parse;
 mod positions;
 mod tree;
 
+use crate::locale::{Ctype, Locale};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -40,9 +41,21 @@ pub(crate) struct Options {
     /// Space and comments are ignored.
     pub is_expanded: bool,
     pub is_literal: bool,
+    pub ctype: Ctype,
 }
 
 impl Options {
+    /// Returns the simplest classes that do for one search. Those of ASCII are much faster.
+    pub fn ctype_for(locale: Locale, text: &str, pattern: &str) -> Ctype {
+        let may_name_more = || ["\\u", "\\U", "\\x"].iter().any(|escape| pattern.contains(escape));
+        match locale.ctype() {
+            Ctype::Simple if pattern.is_ascii() && text.is_ascii() && !may_name_more() => {
+                Ctype::Ascii
+            }
+            ctype => ctype,
+        }
+    }
+
     /// Applies a flag, and returns whether it is one.
     pub fn set(&mut self, flag: char) -> Result<bool> {
         match flag {
@@ -74,6 +87,7 @@ fn too_complex() -> Error {
 pub(crate) struct Regex {
     automaton: Automaton,
     groups: usize,
+    ctype: Ctype,
     /// The same pattern for the `regex` crate, if that crate can express it.
     finder: Option<Finder>,
 }
@@ -101,10 +115,10 @@ impl Regex {
             let automaton = Automaton::new(&tree)?;
             let mut translation = String::new();
             let finder = (pattern.len() <= FINDER_BYTES_MAX)
-                .then(|| tree.translate(&mut translation))
+                .then(|| tree.translate(options.ctype, &mut translation))
                 .flatten()
                 .and_then(|()| Finder::new(&translation, automaton.steps.len()));
-            let regex = Arc::new(Regex { automaton, groups, finder });
+            let regex = Arc::new(Regex { automaton, groups, ctype: options.ctype, finder });
             cache.retain(|(.., regex)| regex.automaton.steps.len() <= LASTING_STEPS_MAX);
             cache.truncate(CACHED_MAX - 1);
             cache.push_front((pattern.into(), options, regex.clone()));
@@ -125,7 +139,7 @@ impl Regex {
 
     /// The first match that starts at the byte `from` or later.
     pub fn find(&self, text: &str, from: usize, env: &dyn Env) -> Result<Option<Captures>> {
-        let mut matcher = Matcher::new(&self.automaton, self.groups, text, env);
+        let mut matcher = Matcher::new(&self.automaton, self.groups, self.ctype, text, env);
         if let Some(finder) = &self.finder {
             return finder
                 .start(text, from, env)?

@@ -1,6 +1,6 @@
-//! The syntax of "advanced" regular expressions, with the character classes of the C locale.
+//! The syntax of "advanced" regular expressions.
 
-use std::ops::RangeInclusive;
+use crate::locale::{Ranges, complement};
 
 use super::tree::{Anchor, Class, Length, Node};
 use super::{Options, invalid, too_complex};
@@ -17,8 +17,14 @@ pub(super) fn parse(pattern: &str, options: Options) -> Result<(Node, usize)> {
     if pattern.len() > PATTERN_BYTES_MAX {
         return Err(too_complex());
     }
-    let mut parser =
-        Parser { rest: pattern, options, closed: Vec::new(), depth: 0, in_look: false };
+    let mut parser = Parser {
+        rest: pattern,
+        options,
+        closed: Vec::new(),
+        depth: 0,
+        in_look: false,
+        class_ranges: 0,
+    };
     if !options.is_literal {
         parser.prefixes()?;
     }
@@ -39,7 +45,8 @@ fn bad_escape() -> Error {
 
 /// The least and the most rounds, and which of them is preferred.
 type Quantifier = (u32, Option<u32>, Option<Length>);
-type Ranges = Vec<RangeInclusive<char>>;
+/// One of Unicode's classes has hundreds of ranges, so a short pattern could take much memory.
+const CLASS_RANGES_MAX: usize = 1 << 20;
 
 /// What an escape, or one item in brackets, matches.
 enum Item {
@@ -54,6 +61,8 @@ struct Parser<'a> {
     closed: Vec<bool>,
     depth: usize,
     in_look: bool,
+    /// How many ranges the named classes have had so far.
+    class_ranges: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -242,12 +251,12 @@ impl<'a> Parser<'a> {
             self.number(8, 1, if self.rest < "4" { 3 } else { 2 })
         } else {
             match self.next().ok_or_else(bad_escape)? {
-                'd' => return named_class("digit").map(Item::Class),
-                's' => return named_class("space").map(Item::Class),
-                'w' => return named_class("word").map(Item::Class),
-                'D' => return Ok(Item::Class(complement(named_class("digit")?))),
-                'S' => return Ok(Item::Class(complement(named_class("space")?))),
-                'W' => return Ok(Item::Class(complement(named_class("word")?))),
+                'd' => return self.named_class("digit").map(Item::Class),
+                's' => return self.named_class("space").map(Item::Class),
+                'w' => return self.named_class("word").map(Item::Class),
+                'D' => return Ok(Item::Class(complement(self.named_class("digit")?))),
+                'S' => return Ok(Item::Class(complement(self.named_class("space")?))),
+                'W' => return Ok(Item::Class(complement(self.named_class("word")?))),
                 'c' => self.next().map(|c| u32::from(c) & 0x1F),
                 'u' => self.number(16, 4, 4),
                 'U' => self.number(16, 8, 8),
@@ -289,7 +298,8 @@ impl<'a> Parser<'a> {
         match self.next().ok_or_else(unbalanced)? {
             '\\' => self.escape(),
             '[' if self.eat(":") => {
-                named_class(self.take_until(":]").ok_or_else(unbalanced)?).map(Item::Class)
+                let name = self.take_until(":]").ok_or_else(unbalanced)?;
+                self.named_class(name).map(Item::Class)
             }
             '[' if self.rest.starts_with(['.', '=']) => {
                 let end = if self.next() == Some('.') { ".]" } else { "=]" };
@@ -308,45 +318,22 @@ impl<'a> Parser<'a> {
 
     fn class(&self, mut ranges: Ranges, is_negated: bool) -> Node {
         if self.options.ignores_case {
-            let letters =
-                ranges.iter().flat_map(|range| *range.start().max(&'A')..=*range.end().min(&'z'));
-            let letters = letters.filter(char::is_ascii_alphabetic);
-            let mut others: Vec<_> = letters.map(|c| char::from(c as u8 ^ 0x20)).collect();
-            others.sort_unstable();
-            others.dedup();
-            ranges.extend(others.into_iter().map(|c| c..=c));
+            let others = ranges.iter().flat_map(|range| self.options.ctype.other_cases(range));
+            ranges.extend(Vec::from_iter(others.map(|c| c..=c)));
         }
         ranges.extend((is_negated && self.options.stops_at_newline).then_some('\n'..='\n'));
-        Node::Char(Class { ranges, is_negated })
+        if ranges.len() > 1 {
+            // This sorts and joins them.
+            ranges = complement(complement(ranges));
+        }
+        Node::Char(Class { ranges: ranges.into(), is_negated })
     }
-}
 
-/// The ranges of a class such as `alpha`, in rising order.
-fn named_class(name: &str) -> Result<Ranges> {
-    let bounds = match name {
-        "alnum" => "09AZaz",
-        "alpha" => "AZaz",
-        "ascii" => "\0\x7F",
-        "blank" => "\t\t  ",
-        "cntrl" => "\0\x1F\x7F\u{9F}",
-        "digit" => "09",
-        "graph" => "!~",
-        "lower" => "az",
-        "print" => " ~",
-        "punct" => "!/:@[`{~",
-        "space" => "\t\r  ",
-        "upper" => "AZ",
-        "word" => "09AZ__az",
-        "xdigit" => "09AFaf",
-        _ => return Err(invalid("invalid character class")),
-    };
-    let bounds: Vec<_> = bounds.chars().collect();
-    Ok(bounds.chunks(2).map(|pair| pair[0]..=pair[1]).collect())
-}
-
-/// The complement of rising ranges of ASCII characters.
-fn complement(ranges: Ranges) -> Ranges {
-    let starts = ranges.iter().map(|range| char::from(*range.end() as u8 + 1));
-    let ends = ranges.iter().map(|range| char::from(*range.start() as u8 - 1));
-    ['\0'].into_iter().chain(starts).zip(ends.chain([char::MAX])).map(|(a, b)| a..=b).collect()
+    fn named_class(&mut self, name: &str) -> Result<Ranges> {
+        let is_any_letter = self.options.ignores_case && matches!(name, "lower" | "upper");
+        let class = self.options.ctype.class(if is_any_letter { "alpha" } else { name });
+        let class = class.ok_or_else(|| invalid("invalid character class"))?;
+        self.class_ranges += class.len();
+        if self.class_ranges > CLASS_RANGES_MAX { Err(too_complex()) } else { Ok(class) }
+    }
 }

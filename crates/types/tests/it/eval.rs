@@ -6,6 +6,7 @@
 //! operand    = ('text' | NULL | x | name(expression, ..)) {"::" type}
 //! ```
 
+use tarn_types::Locale;
 use tarn_types::*;
 
 use crate::SESSION;
@@ -140,7 +141,7 @@ fn call(overloads: &[Function], resolve: Resolver, arguments: Vec<Column>) -> Re
     let rows: Vec<Vec<Value>> = (0..columns.first().map_or(1, Vec::len)).map(row).collect();
     let mut calls = (rows.iter())
         .filter(|args| !(function.strict && args.contains(&Value::Null)))
-        .map(|args| Call { args, types: &types, env: &SESSION });
+        .map(|args| Call { args, types: &types, env: &SESSION, locale: Locale::C });
     let values = match function.body {
         Body::Scalar(body) => vec![calls.next().map_or(Ok(Value::Null), |call| body(&call))?],
         Body::Compare(test) => {

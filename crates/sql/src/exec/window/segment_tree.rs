@@ -79,13 +79,13 @@ impl SegmentTree {
         nodes: impl IntoIterator<Item = &'a Value>,
         ex: &Execution,
     ) -> Result<Value> {
-        let Some((Function { body: Body::Aggregate(new), .. }, ty)) = self.combine else {
+        let Some((Function { body: Body::Aggregate(new), locale, .. }, ty)) = self.combine else {
             return Err(Error::internal("a summary has no aggregate"));
         };
         let mut accumulator = new();
         for node in nodes.into_iter().filter(|node| !node.is_null()) {
             let args = std::slice::from_ref(node);
-            accumulator.add(&Call { args, types: &[ty], env: &*ex.context })?;
+            accumulator.add(&Call { args, types: &[ty], env: &*ex.context, locale: *locale })?;
         }
         accumulator.finish()
     }
@@ -117,7 +117,7 @@ impl SegmentTree {
                 let args = &[total, Numeric::from(count).into()];
                 let types = &[Type::NUMERIC; 2];
                 let divide = overload(operators("/"), types)?;
-                call_builtin(divide, &Call { args, types, env: &*ex.context })
+                call_builtin(divide, args, types, &*ex.context)
             }
             (total, _) => Ok(total),
         }

@@ -219,11 +219,7 @@ impl Accumulator for Fold {
 
 /// Equal values can look different, as 1.0 and 1.00 do, so ties go as they do in PostgreSQL.
 fn extreme(old: &Value, new: &Value, wanted: Ordering) -> Value {
-    let keeps_old = match (old.cmp(new), old) {
-        (Ordering::Equal, Value::Char(_)) => true,
-        (ordering, _) => ordering == wanted,
-    };
-    (if keeps_old { old } else { new }).clone()
+    (if old.cmp(new) == wanted { old } else { new }).clone()
 }
 
 fn add_intervals(sum: &Value, value: &Value) -> Result<Value> {

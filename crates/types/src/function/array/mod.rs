@@ -128,13 +128,24 @@ fn remove(call: &Call) -> Result<Value> {
         );
     };
     require_equality(call)?;
-    rebuild(lower, &[], &elements.split(|element| *element == call.args[1]).collect::<Vec<_>>())
+    let mut is_sought = matches(call, elements)?.into_iter();
+    let runs = elements.split(|_| is_sought.next() == Some(true));
+    rebuild(lower, &[], &runs.collect::<Vec<_>>())
+}
+
+/// Returns whether each element equals the second argument.
+fn matches(call: &Call, elements: &[Value]) -> Result<Vec<bool>> {
+    let sought = call.locale.equality_key(&call.args[1])?;
+    elements.iter().map(|element| Ok(call.locale.equality_key(element)? == sought)).collect()
 }
 
 fn replace(call: &Call) -> Result<Value> {
     let Value::Array(array) = &call.args[0] else { return Ok(Value::Null) };
     require_equality(call)?;
-    array.map(|element| Ok(if element == call.args[1] { call.args[2].clone() } else { element }))
+    let mut is_sought = matches(call, array.elements())?.into_iter();
+    array.map(|element| {
+        Ok(if is_sought.next() == Some(true) { call.args[2].clone() } else { element })
+    })
 }
 
 fn require_equality(call: &Call) -> Result<()> {
@@ -154,11 +165,8 @@ fn search<'a>(call: &Call<'a>) -> Result<impl Iterator<Item = i64> + use<'a>> {
         );
     };
     require_equality(call)?;
-    let sought = &call.args[1];
-    Ok((i64::from(lower)..)
-        .zip(elements)
-        .filter(move |(_, element)| *element == sought)
-        .map(|(subscript, _)| subscript))
+    let numbered = (i64::from(lower)..).zip(matches(call, elements)?);
+    Ok(numbered.filter_map(|(subscript, is_sought)| is_sought.then_some(subscript)))
 }
 
 fn position(call: &Call) -> Result<Value> {
@@ -190,7 +198,9 @@ fn bucket(call: &Call) -> Result<Value> {
     let mut high = thresholds.len();
     while low < high {
         let middle = low.midpoint(high);
-        if call.args[0] < thresholds[middle] { high = middle } else { low = middle + 1 }
+        let is_below =
+            call.locale.sort_key(&call.args[0])? < call.locale.sort_key(&thresholds[middle])?;
+        if is_below { high = middle } else { low = middle + 1 }
     }
     Ok((low as i64).into())
 }
@@ -199,23 +209,31 @@ fn bucket(call: &Call) -> Result<Value> {
 /// a null.
 fn split(call: &Call) -> Result<Option<List>> {
     let Value::Text(text) = &call.args[0] else { return Ok(None) };
-    let parts: &mut dyn Iterator<Item = &str> = match &call.args[1] {
+    let parts: &mut dyn Iterator<Item = Result<&str>> = match &call.args[1] {
         _ if text.is_empty() => &mut [].into_iter(),
-        Value::Null => &mut text.split_inclusive(|_| true),
-        _ if call.str(1)?.is_empty() => &mut [text.as_str()].into_iter(),
-        _ => &mut text.split(call.str(1)?),
+        Value::Null => &mut text.split_inclusive(|_| true).map(Ok),
+        _ if call.str(1)?.is_empty() => &mut [Ok(text.as_str())].into_iter(),
+        _ => &mut super::text::parts(call, text, call.str(1)?),
     };
-    let value = |part| Some(Value::text(part)).filter(|text| Some(text) != call.args.get(2)).into();
-    List::of(parts.map(value)).map(Some)
+    let null = call.args.get(2).map(|text| call.locale.equality_key(text)).transpose()?;
+    let mut list = List::default();
+    for part in parts {
+        let part = Value::text(part?);
+        let is_null = null.is_some() && Some(call.locale.equality_key(&part)?) == null;
+        list.push(if is_null { Value::Null } else { part })?;
+    }
+    Ok(Some(list))
 }
 
 /// For each element of one argument, whether the other has it. A null is never found.
 fn found_in<'a>(call: &Call<'a>, sought: usize) -> Result<impl Iterator<Item = bool> + use<'a>> {
     require_equality(call)?;
-    let (sought, array) = (call.array(sought)?, call.array(1 - sought)?);
-    let present: HashSet<_> =
-        array.elements().iter().filter(|element| !element.is_null()).collect();
-    Ok(sought.elements().iter().map(move |element| present.contains(element)))
+    let keys = |position| {
+        let elements = call.array(position)?.elements().iter();
+        elements.map(|element| call.locale.equality_key(element)).collect::<Result<Vec<_>>>()
+    };
+    let present: HashSet<_> = keys(1 - sought)?.into_iter().filter(|key| !key.is_null()).collect();
+    Ok(keys(sought)?.into_iter().map(move |key| present.contains(&key)))
 }
 
 fn to_string(call: &Call) -> Result<Value> {

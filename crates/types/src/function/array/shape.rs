@@ -102,10 +102,16 @@ fn sort(call: &Call) -> Result<Value> {
     let is_descending = call.optional(1, Value::as_bool)?.unwrap_or(false);
     let nulls_first = call.optional(2, Value::as_bool)?.unwrap_or(is_descending);
     let is_flat = call.array(0)?.dimensions().len() == 1;
+    let keys = call.locale.sort_key(&call.args[0])?;
+    let keys = keys.as_array()?.elements();
+    let keys: Vec<_> =
+        keys.chunks((keys.len() / row_count(call)?.max(1) as usize).max(1)).collect();
     rearranged(call, 0, |rows| {
-        rows.sort_by(|a, b| {
+        let mut keyed: Vec<_> = keys.iter().zip(rows.iter().copied()).collect();
+        keyed.sort_by(|(a, _), (b, _)| {
             let has_null = is_flat && (a[0].is_null() || b[0].is_null());
             if if has_null { nulls_first } else { is_descending } { b.cmp(a) } else { a.cmp(b) }
         });
+        rows.iter_mut().zip(keyed).for_each(|(row, (_, sorted))| *row = sorted);
     })
 }

@@ -120,7 +120,7 @@ fn present(call: &Call, skipped: usize, width: usize) -> (Vec<Value>, Vec<T>) {
 
 fn standard_array(call: &Call) -> Result<Value> {
     let (args, types) = &present(call, 1, 1);
-    array::<false>(&Call { args, types, env: call.env })
+    array::<false>(&Call { args, types, ..*call })
 }
 
 /// The second flag is WITH UNIQUE KEYS.
@@ -130,7 +130,7 @@ fn standard_object(call: &Call) -> Result<Value> {
         JsonText::check(all.as_str()?)?.require_unique_members()?;
     }
     let (args, types) = &present(call, 2, 2);
-    members::<false>(&Call { args, types, env: call.env })
+    members::<false>(&Call { args, types, ..*call })
 }
 
 fn wrong_subscripts() -> Error {
@@ -138,7 +138,7 @@ fn wrong_subscripts() -> Error {
 }
 
 fn from_texts<const B: bool>(args: &[Value], call: &Call) -> Result<Value> {
-    members::<B>(&Call { args, types: &vec![T::TEXT; args.len()], env: call.env })
+    members::<B>(&Call { args, types: &vec![T::TEXT; args.len()], ..*call })
 }
 
 fn from_pairs<const B: bool>(call: &Call) -> Result<Value> {

@@ -1,4 +1,4 @@
-//! String functions. They count characters, and in the C locale only ASCII letters have case.
+//! String functions. They count characters.
 
 mod format;
 mod unicode;
@@ -49,11 +49,10 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("bit_length", &[ty], T::INT4, |c| fit(8 * c.octets(0)?.len() as i64, T::INT4));
     }
 
-    for name in ["lower", "casefold"] {
-        r.scalar(name, ONE, T::TEXT, |c| Ok(c.str(0)?.to_ascii_lowercase().into()));
-    }
-    r.scalar("upper", ONE, T::TEXT, |c| Ok(c.str(0)?.to_ascii_uppercase().into()));
-    r.scalar("initcap", ONE, T::TEXT, initcap);
+    r.scalar("lower", ONE, T::TEXT, |c| c.locale.lower(c.str(0)?).map(Value::from));
+    r.scalar("upper", ONE, T::TEXT, |c| c.locale.upper(c.str(0)?).map(Value::from));
+    r.scalar("casefold", ONE, T::TEXT, |c| c.locale.casefold(c.str(0)?).map(Value::from));
+    r.scalar("initcap", ONE, T::TEXT, |c| c.locale.initcap(c.str(0)?).map(Value::from));
 
     for name in ["substring", "substr"] {
         r.scalar(name, COUNTED, T::TEXT, substring);
@@ -65,7 +64,10 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("position", TWO, T::INT4, position);
     r.scalar("strpos", TWO, T::INT4, position);
     for name in ["starts_with", "^@"] {
-        r.scalar(name, TWO, T::BOOL, |c| Ok(c.str(0)?.starts_with(c.str(1)?).into()));
+        r.scalar(name, TWO, T::BOOL, |c| {
+            c.locale.require_deterministic("substring searches")?;
+            Ok(c.str(0)?.starts_with(c.str(1)?).into())
+        });
     }
 
     for arguments in [ONE, TWO] {
@@ -146,15 +148,6 @@ fn concat_ws(call: &Call) -> Result<Value> {
     if call.args[0].is_null() { Ok(Value::Null) } else { concat(call, 1, call.str(0)?) }
 }
 
-fn initcap(call: &Call) -> Result<Value> {
-    let mut in_word = false;
-    let recase = |c: char| match std::mem::replace(&mut in_word, c.is_ascii_alphanumeric()) {
-        true => c.to_ascii_lowercase(),
-        false => c.to_ascii_uppercase(),
-    };
-    Ok(Value::Text(call.str(0)?.chars().map(recase).collect()))
-}
-
 /// The positions, from 0, that the start and the optional length of a `substring` call select.
 pub(super) fn substring_range(call: &Call) -> Result<Range<usize>> {
     let start = call.int(1)? - 1;
@@ -192,15 +185,35 @@ fn split_part(call: &Call) -> Result<Value> {
         0 => bail!(INVALID_PARAMETER_VALUE, "field position must not be zero"),
         _ if separator.is_empty() => return Ok((if n.abs() == 1 { text } else { "" }).into()),
         1.. => n - 1,
-        _ => text.split(separator).count() as i64 + n,
+        _ => parts(call, text, separator).try_fold(n, |count, part| part.map(|_| count + 1))?,
     };
-    let part = usize::try_from(index).ok().and_then(|index| text.split(separator).nth(index));
-    Ok(part.unwrap_or("").into())
+    let Ok(index) = usize::try_from(index) else { return Ok("".into()) };
+    let mut parts = parts(call, text, separator).enumerate();
+    let found = parts.find(|(position, part)| *position == index || part.is_err());
+    Ok(found.map_or(Ok(""), |(_, part)| part)?.into())
+}
+
+/// Splits a text at whatever equals the separator, which is not empty, in the call's locale.
+pub(super) fn parts<'a>(
+    call: &Call<'a>,
+    text: &'a str,
+    separator: &'a str,
+) -> impl Iterator<Item = Result<&'a str>> + use<'a> {
+    let Call { locale, env, .. } = *call;
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        Some(locale.find(text, separator, || env.check()).map(|found| {
+            rest = found.as_ref().map(|span| &text[span.end..]);
+            found.map_or(text, |span| &text[..span.start])
+        }))
+    })
 }
 
 fn position(call: &Call) -> Result<Value> {
     let text = call.str(0)?;
-    Ok(text.find(call.str(1)?).map_or(0, |at| length(&text[..at]) + 1).into())
+    let found = call.locale.find(text, call.str(1)?, || call.env.check())?;
+    Ok(found.map_or(0, |span| length(&text[..span.start]) + 1).into())
 }
 
 /// Tells which characters a trim removes.
@@ -235,6 +248,9 @@ fn replace(call: &Call) -> Result<Value> {
     let to = call.str(2)?;
     if from.is_empty() {
         return Ok(call.args[0].clone());
+    }
+    if !call.locale.is_deterministic() {
+        return join(&parts(call, text, from).collect::<Result<Vec<_>>>()?, to);
     }
     if to.len() > from.len() {
         check_size(text.len() + text.matches(from).count() * (to.len() - from.len()))?;

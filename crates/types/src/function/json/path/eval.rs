@@ -1,5 +1,6 @@
 //! Following a path through a document, depth first.
 
+use crate::regex::Options;
 use std::slice;
 
 use bigdecimal::RoundingMode;
@@ -289,7 +290,10 @@ impl Scope<'_> {
             Test::LikeRegex { text, pattern, flags } => {
                 self.any(text, &[Jsonb::Null], |item, _| {
                     let Jsonb::String(text) = item else { return Ok(None) };
-                    Regex::cached(pattern, regex_options(flags))?.is_match(text, self.env).map(Some)
+                    let ctype = Options::ctype_for(self.env.locale(), text, pattern);
+                    Regex::cached(pattern, Options { ctype, ..regex_options(flags) })?
+                        .is_match(text, self.env)
+                        .map(Some)
                 })
             }
         }
