@@ -9,6 +9,9 @@ options=
 if [[ ${1:-} == --batches ]]; then
     options='?options=-c%20tarn.accelerate_min_rows%3D0'
     shift
+elif [[ ${1:-} == --spill ]]; then
+    options='?options=-c%20tarn.operator_memory%3D0'
+    shift
 fi
 
 start_tarn

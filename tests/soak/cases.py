@@ -295,7 +295,6 @@ def memory() -> None:
 def hoarding() -> None:
     held = "DECLARE c# CURSOR WITH HOLD FOR SELECT repeat('a', 100) FROM generate_series(1, {})"
     for name, statement in {
-        "large held cursors": held.format(50_000),
         "small held cursors": held.format(300),
         "large prepared statements": f"PREPARE p# AS SELECT 1 IN ({each('1000', 22_000)})",
         "prepared constants": "PREPARE p# AS SELECT repeat('a', 10000000)",
@@ -304,6 +303,9 @@ def hoarding() -> None:
         "savepoints": "SAVEPOINT s; SET a.b = '#'; " * 100,
     }.items():
         case(f"hoarding {name}", sessions.hoarding(statement), "53200, then ok", VICTIM, seconds=60)
+    large = sessions.hoarding(held.format(50_000))
+    limited = VICTIM + ";; ALTER ROLE guest SET temp_file_limit = '1GB'"
+    case("hoarding large held cursors", large, "53400, then ok", limited, seconds=60)
     many = sessions.hoarding(held.format(3000), sessions=100)
     case("hoarding in 100 sessions", many, "53200, then ok", VICTIM, seconds=60)
     small = sessions.hoarding("PREPARE p# AS SELECT repeat('a', 20000)", sessions=300)

@@ -1,7 +1,5 @@
 //! What the batch queries of one data folder share.
 
-use std::path::Path;
-
 use tarn_types::Result;
 
 use crate::distributed::client::WorkerPool;
@@ -15,9 +13,8 @@ pub struct BatchEngine<T> {
 }
 
 impl<T: LakeTables> BatchEngine<T> {
-    /// Also removes the spill files that a crash has left in the data folder.
-    pub fn new(tables: T, folder: &Path, options: &tarn_sql::Options) -> Result<BatchEngine<T>> {
-        let workspace = Workspace::new(folder, options.memory)?;
+    pub fn new(tables: T, options: &tarn_sql::Options) -> Result<BatchEngine<T>> {
+        let workspace = Workspace::new(options.memory);
         let workers = options.workers.as_ref().map(WorkerPool::new).transpose()?;
         Ok(BatchEngine { tables, workspace, workers })
     }

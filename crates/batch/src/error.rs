@@ -41,10 +41,11 @@ pub fn from_fusion(error: DataFusionError) -> Error {
     let mut causes =
         std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     let own = causes.find_map(|cause| {
-        if cause.is::<std::io::Error>() {
-            return Some(file_error("use", "a temporary file", cause));
-        }
-        cause.downcast_ref::<Error>().cloned()
+        let Some(cause) = cause.downcast_ref::<io::Error>() else {
+            return cause.downcast_ref::<Error>().cloned();
+        };
+        let own = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>().cloned());
+        Some(own.unwrap_or_else(|| file_error("use", "a temporary file", cause)))
     });
     own.unwrap_or_else(|| match error.find_root() {
         DataFusionError::ResourcesExhausted(_) => out_of_memory(),

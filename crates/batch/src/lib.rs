@@ -11,7 +11,7 @@
 //! | `column` | Lays values out in Arrow arrays |
 //! | `kernel` | Evaluates an expression for a whole batch |
 //! | `operator` | Streams batches in partitions: projections, filters and sorts |
-//! | `workspace` | Has the threads, the memory and the folder to spill to |
+//! | `temp`, `workspace` | Have the files to spill to, the threads and the memory |
 //! | `scan`, `join`, `group` | The operators that read, join and group |
 //! | `distributed` | Sends a fragment of a plan to workers, and receives their batches |
 //! | `engine` | Holds what the queries of a data folder share |
@@ -29,6 +29,7 @@ mod kernel;
 mod operator;
 mod query;
 mod scan;
+mod temp;
 mod worker;
 mod workspace;
 

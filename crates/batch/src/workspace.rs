@@ -1,26 +1,27 @@
-//! What batch queries share: threads, memory, and a folder to spill to.
+//! What batch queries share: threads and memory.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use datafusion_common::{Result as DfResult, resources_datafusion_err};
 use datafusion_execution::TaskContext;
 use datafusion_execution::config::SessionConfig;
-use datafusion_execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion_execution::disk_manager::DiskManagerBuilder;
 use datafusion_execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryPool, MemoryReservation,
 };
-use datafusion_execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion_execution::runtime_env::RuntimeEnvBuilder;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tarn_mvcc::{Reservation, Transaction};
+use tarn_mvcc::Reservation;
+use tarn_sql::lake::Host;
 use tarn_sql::lake::batch::Strategy;
 use tarn_types::{Result, err};
 use tokio::runtime::Runtime;
 
 use crate::column::record_batch::BATCH_ROWS;
-use crate::error::{file_error, from_fusion};
+use crate::error::from_fusion;
+use crate::temp::SpillFactory;
 
 /// The name of the one memory consumer that may take more than its share.
 pub const UNSPILLABLE: &str = "a hash join";
@@ -46,22 +47,13 @@ pub fn threads() -> Result<&'static Runtime> {
 }
 
 pub struct Workspace {
-    folder: PathBuf,
     /// The most memory that one query takes, which leaves some working memory to the others.
     query_bytes: usize,
-    /// Manages the spill folder. It is made for the first query.
-    spills: Mutex<Option<RuntimeEnv>>,
 }
 
 impl Workspace {
-    /// Also removes what a crash has left in the spill folder.
-    pub fn new(data: &Path, memory: usize) -> Result<Workspace> {
-        let folder = data.join("tmp");
-        if folder.exists() {
-            let removed = std::fs::remove_dir_all(&folder);
-            removed.map_err(|cause| file_error("remove", folder.display(), &cause))?;
-        }
-        Ok(Workspace { folder, query_bytes: memory / 8 * 3, spills: Mutex::new(None) })
+    pub fn new(memory: usize) -> Workspace {
+        Workspace { query_bytes: memory / 8 * 3 }
     }
 
     /// Returns how many threads work on one query.
@@ -72,32 +64,21 @@ impl Workspace {
 
     /// Returns the context of one query. Each operator that can spill gets one of `shares` equal
     /// shares of its memory.
-    pub fn task(
-        &self,
-        transaction: &Transaction,
-        shares: usize,
-        strategy: Strategy,
-    ) -> Result<Arc<TaskContext>> {
-        let shared = match &mut *self.spills.lock() {
-            Some(shared) => RuntimeEnvBuilder::from_runtime_env(shared),
-            none => {
-                let disk = DiskManagerBuilder::default()
-                    .with_mode(DiskManagerMode::Directories(vec![self.folder.clone()]))
-                    .with_max_temp_directory_size(u64::MAX);
-                let shared = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build();
-                RuntimeEnvBuilder::from_runtime_env(none.insert(shared.map_err(from_fusion)?))
-            }
-        };
+    pub fn task(&self, host: &Host, shares: usize, strategy: Strategy) -> Result<Arc<TaskContext>> {
+        let files = Arc::new(SpillFactory(host.temp_files()));
+        let disk = DiskManagerBuilder::default().with_temp_file_factory(files.clone());
         let share = self.query_bytes / shares;
         let pool = QueryMemory {
             fair: FairSpillPool::new(self.query_bytes),
             share,
             step_bytes: Mutex::default(),
-            claim: Mutex::new(transaction.reserve("the joins, groups and sorts of a query")),
+            claim: Mutex::new(host.transaction().reserve("the joins, groups and sorts of a query")),
         };
-        let runtime = shared.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
+        let runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
+        let runtime = runtime.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
         let rows_max = if strategy == Strategy::SmallBatches { BATCH_ROWS_MIN } else { BATCH_ROWS };
         let config = SessionConfig::new()
+            .with_extension(files)
             .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, rows_max))
             .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX))
             // A sort counts the strings of such a run once for each batch that it makes of it.

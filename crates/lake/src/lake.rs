@@ -33,7 +33,7 @@ impl Lake {
         let links = Arc::new(Links::new(engine, folders.clone(), callbacks)?);
         let reader = Reader::new(engine, folders.clone(), options.memory);
         let writer = Arc::new(Writer::new(engine, reader.clone(), links.clone(), options.memory));
-        let batch = BatchEngine::new(reader.clone(), folder, options)?;
+        let batch = BatchEngine::new(reader.clone(), options)?;
         Ok(Lake { folders, links, reader, writer, batch })
     }
 

@@ -69,7 +69,7 @@ impl Memory {
         (self.budget / 2).saturating_sub(self.cached.load(Relaxed))
     }
 
-    fn spare(&self) -> usize {
+    pub fn spare(&self) -> usize {
         self.working_limit().saturating_sub(self.working.load(Relaxed))
     }
 

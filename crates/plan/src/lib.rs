@@ -27,10 +27,10 @@ pub use self::planner::{implies, optimize};
 pub use self::stack::check_stack;
 pub use self::tree::{
     Accelerate, Action, Aggregate, AggregateCall, Assignments, BatchAggregate, CachedScan, Change,
-    Column, ConflictUpdate, CteScan, Exclusion, Expand, Frame, FrameBound, FrameOffset, FrameUnit,
-    GroupingSets, IndexAccess, IndexExprs, Join, JoinKind, Label, Limit, Lock, Lookup, Merge,
-    Modify, OnConflict, Plan, Probe, Program, Query, Recheck, Recursion, Refresh, Scan, SetKind,
-    SetOperation, Sort, SortKey, Step, SystemColumn, TableExprs, TableUse, Values, Verb,
+    Column, ConflictUpdate, CteScan, Distinct, Exclusion, Expand, Frame, FrameBound, FrameOffset,
+    FrameUnit, GroupingSets, IndexAccess, IndexExprs, Join, JoinKind, Label, Limit, Lock, Lookup,
+    Merge, Modify, OnConflict, Plan, Probe, Program, Query, Recheck, Recursion, Refresh, Scan,
+    SetKind, SetOperation, Sort, SortKey, Step, SystemColumn, TableExprs, TableUse, Values, Verb,
     WaitPolicy, When, WhenClause, Window, WindowCall, WindowFunction, With, WorkScan,
     locking_clause,
 };

@@ -7,7 +7,7 @@
 //!
 //! | Modules, from the bottom up | Job |
 //! |---|---|
-//! | `settings`, `client` | What SET works on, and where results go |
+//! | `settings`, `client`, `temp` | What SET works on, where results go, and temporary files |
 //! | `cluster`, `transaction`, `lake` | An open data folder, a transaction in it, and the lake's interface |
 //! | `exec`, `table` | Running plans, and reading and writing tables |
 //! | `system`, `builtin` | The tables and functions that need a session |
@@ -31,6 +31,7 @@ mod session;
 mod settings;
 mod system;
 mod table;
+mod temp;
 mod transaction;
 mod utility;
 
@@ -45,3 +46,4 @@ pub use self::client::{Client, Row};
 pub use self::cluster::{Cluster, CopyProgress, Options, SessionHandle, TransactionStatus};
 pub use self::exec::RemoteStatement;
 pub use self::session::{Arguments, Operation, Password, Progress, Purpose, Session};
+pub use self::temp::{TempFile, TempFiles};

@@ -221,13 +221,19 @@ fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
         "SELECT count(*) FROM (SELECT i FROM t ORDER BY long OFFSET 0) s",
         "SELECT count(*) FROM t a JOIN t b ON a.long = b.long AND a.i <= b.i",
     ] {
-        assert_eq!(answer(&mut client, sql).unwrap(), ["70000"], "{sql}");
-        assert_eq!(failure(&mut client, &format!("SET tarn.accelerate = off; {sql}")).0, "53200");
+        for mode in ["on", "off"] {
+            client.batch_execute(&format!("SET tarn.accelerate = {mode}")).unwrap();
+            assert_eq!(answer(&mut client, sql).unwrap(), ["70000"], "{sql}");
+            let limited = format!("SET temp_file_limit = '100kB'; {sql}");
+            assert_eq!(failure(&mut client, &limited).0, "53400", "{sql}");
+        }
     }
     let late = "SELECT i FROM t WHERE i = 1 UNION ALL
         SELECT a.i FROM t a JOIN t b ON a.long = b.long AND a.i + b.i = 4";
     client.batch_execute("SET tarn.accelerate = on").unwrap();
     assert_eq!(answer(&mut client, late).unwrap(), ["1", "2"]);
+    let listed = "SELECT count(*) FROM t WHERE long IN (SELECT long FROM t WHERE i > 5)";
+    assert_eq!(answer(&mut client, listed).unwrap(), ["69995"]);
     eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());
 }
 

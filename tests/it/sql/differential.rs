@@ -18,6 +18,11 @@ fn so_they_do_in_bulk() {
     check(2000..4000, "?options=-c%20tarn.accelerate_min_rows%3D0");
 }
 
+#[test]
+fn so_they_do_when_every_operator_spills() {
+    check(4000..6000, "?options=-c%20tarn.operator_memory%3D0");
+}
+
 fn check(numbers: Range<u64>, options: &str) {
     let tarn = Server::start();
     let postgres = Postgres::start();

@@ -6,3 +6,4 @@ mod plan_reuse;
 mod plans;
 mod privileges;
 mod slt;
+mod spill;

@@ -141,3 +141,19 @@ fn lake_files_are_erased_even_while_commits_are_refused() {
         eventually(way_out, || is_healthy(&server));
     }
 }
+
+#[test]
+fn a_query_that_spills_without_end_leaves_room_for_commits() {
+    let Some(disk) = SmallDisk::mount() else { return };
+    let server = disk.serve();
+    let mut client = server.client();
+    client.batch_execute("CREATE TABLE t (n integer); SET tarn.operator_memory = '64kB'").unwrap();
+    let endless = "SELECT lpad(i::text, 2000) FROM generate_series(1, 1000000000) i ORDER BY 1";
+    assert_eq!(outcome(client.batch_execute(endless)), "53400");
+    client.batch_execute("INSERT INTO t VALUES (1); SET temp_file_limit = '1GB'").unwrap();
+    assert_eq!(outcome(client.batch_execute(endless)), "53100");
+    client.batch_execute("INSERT INTO t VALUES (2)").unwrap();
+    disk.fill_from_outside();
+    assert_eq!(outcome(client.batch_execute(endless)), "53100");
+    assert_eq!(server.wire().run("SELECT sum(n) FROM t"), "3");
+}

@@ -69,6 +69,10 @@ impl Server {
         (self.process, self.address) = serve(&mut self.command, &self.output);
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn output(&self) -> String {
         self.output.lock().clone()
     }

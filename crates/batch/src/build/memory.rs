@@ -16,7 +16,7 @@ impl<T: LakeTables> Builder<'_, T> {
         let shares = spillers * self.threads + 1;
         // Making the task creates the spill folder. If that fails on a full disk, the row executor
         // takes the query, which may need no spilling.
-        let task = self.engine.workspace.task(host.transaction(), shares, self.strategy);
+        let task = self.engine.workspace.task(host, shares, self.strategy);
         task.map_err(|_| decline("this disk"))
     }
 }

@@ -1,21 +1,19 @@
 //! Spill partitions: unfinished groups, divided by their hashes, in memory or in a file.
 
-use std::fs::File;
-use std::io::{BufWriter, Cursor, Seek};
+use std::io::{BufWriter, Cursor, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use datafusion_execution::TaskContext;
 use datafusion_execution::memory_pool::MemoryReservation;
-use datafusion_execution::{SpillFile, TaskContext};
 use tarn_types::{Error, Result};
 
 use super::table::{GroupTable, pick_rows};
-use crate::error::{file_error, from_fusion, out_of_memory};
+use crate::error::{from_fusion, out_of_memory};
+use crate::temp::{SharedFile, SpillFactory};
 
 const BITS: u32 = 6;
 pub const PARTITIONS: usize = 1 << BITS;
@@ -38,7 +36,7 @@ pub struct SpillPartition {
     pub rows: usize,
     /// No sum that is merged from this partition is further from zero.
     pub magnitude: u128,
-    spilled: Vec<(Arc<Spill>, Range<u64>)>,
+    spilled: Vec<(SharedFile, Range<u64>)>,
     batches: Vec<RecordBatch>,
     claims: Vec<MemoryReservation>,
 }
@@ -58,9 +56,9 @@ impl SpillPartition {
 
     /// Yields the batches and gives up their memory, which passes to the table that takes them.
     pub fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
-        let read = |(spill, range): (Arc<Spill>, _)| match spill.read(range) {
+        let read = |(spill, range): (SharedFile, _)| match read(&spill, range) {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
-            Err(cause) => vec![Err(spill_error(cause))],
+            Err(error) => vec![Err(error)],
         };
         self.spilled.into_iter().flat_map(read).chain(self.batches.into_iter().map(Ok))
     }
@@ -75,7 +73,7 @@ impl SpillPartition {
 pub struct Partitioner {
     partitions: Vec<SpillPartition>,
     bytes: usize,
-    spill: Option<Arc<Spill>>,
+    spill: Option<SharedFile>,
 }
 
 impl Partitioner {
@@ -117,10 +115,10 @@ impl Partitioner {
         {
             let spill = match &self.spill {
                 Some(spill) => spill,
-                None => self.spill.insert(Arc::new(Spill::create(task)?)),
+                None => self.spill.insert(create_file(task)?),
             };
             let range =
-                spill.append(&std::mem::take(&mut partition.batches)).map_err(spill_error)?;
+                append(spill, &std::mem::take(&mut partition.batches)).map_err(spill_error)?;
             partition.spilled.push((spill.clone(), range));
         }
         self.bytes = 0;
@@ -136,36 +134,24 @@ impl Partitioner {
     }
 }
 
-struct Spill {
-    file: File,
-    /// Removes the file when it is dropped.
-    _owner: Arc<dyn SpillFile>,
+fn create_file(task: &TaskContext) -> Result<SharedFile> {
+    let factory = task.session_config().get_extension::<SpillFactory>();
+    factory.ok_or_else(|| Error::internal("a query has no temporary files"))?.create()
 }
 
-impl Spill {
-    fn create(task: &TaskContext) -> Result<Spill> {
-        let owner =
-            task.runtime_env().disk_manager.create_tmp_file("groups").map_err(from_fusion)?;
-        let path = owner.path().ok_or_else(|| Error::internal("a temporary file has no path"))?;
-        let file = File::options().read(true).write(true).open(path);
-        Ok(Spill { file: file.map_err(|error| spill_error(error.into()))?, _owner: owner })
-    }
+fn append(file: &SharedFile, batches: &[RecordBatch]) -> Result<Range<u64>, ArrowError> {
+    let start = file.end();
+    let mut writer = StreamWriter::try_new(BufWriter::new(file.clone()), batches[0].schema_ref())?;
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    writer.into_inner()?.flush()?;
+    Ok(start..file.end())
+}
 
-    fn append(&self, batches: &[RecordBatch]) -> Result<Range<u64>, ArrowError> {
-        let start = (&self.file).stream_position()?;
-        let mut writer =
-            StreamWriter::try_new(BufWriter::new(&self.file), batches[0].schema_ref())?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        Ok(start..writer.into_inner()?.stream_position()?)
-    }
-
-    fn read(&self, range: Range<u64>) -> Result<Vec<RecordBatch>, ArrowError> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file.read_exact_at(&mut bytes, range.start)?;
-        StreamReader::try_new(Cursor::new(bytes), None)?.collect()
-    }
+fn read(file: &SharedFile, range: Range<u64>) -> Result<Vec<RecordBatch>> {
+    let bytes = Cursor::new(file.read(range.start, range.end)?);
+    StreamReader::try_new(bytes, None).and_then(Iterator::collect).map_err(spill_error)
 }
 
 fn spill_error(cause: ArrowError) -> Error {
-    file_error("use", "a temporary file", &cause)
+    from_fusion(cause.into())
 }

@@ -68,6 +68,7 @@ impl Binder<'_> {
                 distinct_keys: None,
                 filter,
                 order,
+                is_ordered_set: false,
             },
             name,
         )

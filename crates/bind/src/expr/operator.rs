@@ -222,7 +222,7 @@ impl Binder<'_> {
         let value = self.implicit(value, types[0])?;
         query.outputs[0] = self.implicit(query.outputs[0].take(), types[1])?;
         let sorted = is_membership(test, all);
-        let kind = if sorted { SubqueryKind::SortedArray } else { SubqueryKind::Array };
+        let kind = if sorted { SubqueryKind::SortedArray } else { SubqueryKind::UnsortedArray };
         let array = self.subquery(query, kind, Type::ANYARRAY);
         Ok(quantified(test, all, types, [value, array], sorted))
     }

@@ -96,6 +96,13 @@ impl Binder<'_> {
         let collect = collect.ok_or_else(|| Error::internal("array_agg is missing"))?;
         let op = Op::Call(Callee::Builtin(collect), [Type::RECORD].into());
         let call = Expr::new(op, vec![row], Type::RECORD_ARRAY);
-        Ok(AggregateCall { call, distinct: false, distinct_keys: None, filter, order })
+        Ok(AggregateCall {
+            call,
+            distinct: false,
+            distinct_keys: None,
+            filter,
+            order,
+            is_ordered_set: true,
+        })
     }
 }

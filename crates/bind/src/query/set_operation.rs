@@ -100,7 +100,7 @@ pub(crate) fn has_own_clauses(select: &ast::SelectStmt) -> bool {
 /// Returns the outputs and the inputs that a side adds to a union: the side's own branches, if it
 /// is a union too.
 fn branches(mut plan: Plan, outputs: Vec<Expr>, is_distinct: bool) -> (Vec<Vec<Expr>>, Vec<Plan>) {
-    if is_distinct && matches!(&plan.step, Step::Distinct(keys) if **keys == outputs) {
+    if is_distinct && matches!(&plan.step, Step::Distinct(distinct) if distinct.keys == outputs) {
         plan = plan.inputs.remove(0);
     }
     match plan.step {

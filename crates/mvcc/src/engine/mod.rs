@@ -128,6 +128,11 @@ impl Engine {
         self.parts.versions.memory.working_bytes()
     }
 
+    /// The working memory that nobody claims.
+    pub fn spare_bytes(&self) -> usize {
+        self.parts.versions.memory.spare()
+    }
+
     /// Lets one cache live in the spare memory. `shrink` makes the cache fit in so many bytes and
     /// returns its new size. `shrink` may be called under any of the engine's locks.
     pub fn lend_spare_memory(

@@ -62,7 +62,9 @@ impl Explainer<'_> {
                 let keys = self.list(aggregate.keys.iter().map(|(_, key)| key), ", ")?;
                 node("HashAggregate", vec![("Group Key", keys)])
             }
-            Step::Distinct(keys) => node("Unique", vec![("Key", self.list(&**keys, ", ")?)]),
+            Step::Distinct(distinct) => {
+                node("Unique", vec![("Key", self.list(&distinct.keys, ", ")?)])
+            }
             Step::Sort(sort) => {
                 let keys: Result<Vec<_>> = sort.keys.iter().map(|key| self.sort_key(key)).collect();
                 let method = if sort.limit.is_some() { "top-N" } else { "" };

@@ -120,9 +120,19 @@ pub enum SubqueryKind {
     Array,
     /// An array of rows that are arrays themselves.
     StackedArray,
+    /// The values that ANY or ALL tests in turn.
+    UnsortedArray,
     SortedArray,
     /// A sorted array of records. The records with a null field come last.
     SortedRows,
+}
+
+impl SubqueryKind {
+    /// Returns whether the result is only what IN, ANY or ALL tests against, and so need never be
+    /// one value.
+    pub fn is_list(self) -> bool {
+        matches!(self, Self::UnsortedArray | Self::SortedArray | Self::SortedRows)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

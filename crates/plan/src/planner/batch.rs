@@ -127,19 +127,19 @@ impl BatchChooser<'_> {
             // The rows of an input that has an order are wanted in that order.
             Step::Filter(_) | Step::Compute(_) => suits_batches(&plan.inputs[0]),
             // Grouping by nothing would give a row even if there was none.
-            Step::Distinct(keys) => !keys.is_empty() && suits_batches(&plan.inputs[0]),
+            Step::Distinct(distinct) => !distinct.keys.is_empty() && suits_batches(&plan.inputs[0]),
             Step::Aggregate(aggregate) => {
                 aggregate_suits_batches(aggregate) && suits_batches(&plan.inputs[0])
             }
             Step::Join(join) if join.keys.is_some() => {
                 suits_batches(&plan.inputs[0])
-                    || (!has_order(&plan.inputs[0]) && suits_batches(&plan.inputs[1]))
+                    || (!plan.inputs[0].has_order() && suits_batches(&plan.inputs[1]))
             }
             Step::SetOperation(union) if union.kind == SetKind::Union => {
                 // Once a branch has sent rows, it is too late to find that another branch's join
                 // must spill.
                 (is_blocking || !has_join(plan))
-                    && !plan.inputs.iter().any(has_order)
+                    && !plan.inputs.iter().any(Plan::has_order)
                     && plan.inputs.iter().any(suits_batches)
             }
             _ => false,
@@ -199,16 +199,6 @@ fn has_join(plan: &Plan) -> bool {
     plan.steps().any(|step| matches!(step, Step::Join(_)))
 }
 
-/// Returns whether the steps above may count on the order of a plan's rows.
-fn has_order(plan: &Plan) -> bool {
-    match &plan.step {
-        Step::Scan(scan) => scan.index.is_some(),
-        Step::Sort(_) | Step::Window(_) => true,
-        Step::Aggregate(_) => false,
-        _ => plan.inputs.first().is_some_and(has_order),
-    }
-}
-
 pub fn may_fail(expr: &Expr) -> bool {
     let is_safe = |part: &Expr| match &part.op {
         Op::Slot(_) | Op::Compare(_) | Op::In { .. } | Op::IsNull => true,
@@ -226,7 +216,7 @@ fn is_portable(step: &Step) -> bool {
             Op::Call(callee, _) | Op::Quantified { test: callee, .. } => {
                 !matches!(callee, Callee::Builtin(_))
             }
-            Op::Subquery { .. } => true,
+            Op::Subquery { .. } | Op::OrderedSet(..) => true,
             _ => false,
         };
         expr.is_constant()

@@ -70,7 +70,7 @@ impl Planner<'_> {
                 let groups = self.groups(aggregate.keys.iter().map(|(_, key)| key), input_rows)?;
                 groups * aggregate.sets.as_ref().map_or(1.0, |sets| (sets.sets.len() as f64).sqrt())
             }
-            Step::Distinct(keys) => self.groups(keys.iter(), input_rows)?,
+            Step::Distinct(distinct) => self.groups(distinct.keys.iter(), input_rows)?,
             Step::Sort(_) => {
                 cost += sort_cost(input_rows, input_rows);
                 input_rows

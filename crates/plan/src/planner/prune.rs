@@ -40,6 +40,9 @@ impl Plan {
             Step::Window(window) => {
                 Arc::make_mut(window).carried = carried(&self.inputs[0], needed)
             }
+            Step::Distinct(distinct) => {
+                Arc::make_mut(distinct).carried = carried(&self.inputs[0], needed)
+            }
             Step::Lookup(lookup) => {
                 Arc::make_mut(lookup).carried = carried(&self.inputs[0], needed)
             }
@@ -50,7 +53,7 @@ impl Plan {
                 let join = Arc::make_mut(join);
                 needed.extend(join.condition.iter().flat_map(Expr::slots));
                 join.carried[1] = carried(&self.inputs[1], needed);
-                if join.kind.keeps_unmatched_right() {
+                if join.keys.is_some() {
                     join.carried[0] = carried(&self.inputs[0], needed);
                 }
             }

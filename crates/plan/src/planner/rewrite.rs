@@ -108,9 +108,9 @@ impl Planner<'_> {
                 bound_sort(&mut input.plan, limit);
                 (input, conditions)
             }
-            Step::Distinct(keys) => {
+            Step::Distinct(distinct) => {
                 let input = input();
-                let (below, above) = sink_on_keys(conditions, &input, keys);
+                let (below, above) = sink_on_keys(conditions, &input, &distinct.keys);
                 (self.plan(input, below, goal)?, above)
             }
             Step::Window(window) => {

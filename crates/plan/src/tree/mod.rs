@@ -83,8 +83,7 @@ pub enum Step {
     Lookup(Arc<Lookup>),
     Aggregate(Arc<Aggregate>),
     Window(Arc<Window>),
-    /// Keeps the first row for each value of the expressions.
-    Distinct(Arc<Vec<Expr>>),
+    Distinct(Arc<Distinct>),
     Sort(Arc<Sort>),
     Limit(Arc<Limit>),
     SetOperation(Arc<SetOperation>),
@@ -133,6 +132,15 @@ pub struct AggregateCall {
     pub distinct_keys: Option<usize>,
     pub filter: Option<Expr>,
     pub order: Vec<SortKey>,
+    /// Whether the call only collects its sorted rows for an [`Op::OrderedSet`](crate::Op).
+    pub is_ordered_set: bool,
+}
+
+/// Keeps the first row for each value of the keys.
+#[derive(Clone)]
+pub struct Distinct {
+    pub keys: Vec<Expr>,
+    pub carried: Vec<Slot>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -252,7 +260,7 @@ impl Plan {
     }
 
     pub fn distinct(self, keys: Vec<Expr>) -> Plan {
-        self.then(Step::Distinct(Arc::new(keys)))
+        self.then(Step::Distinct(Arc::new(Distinct { keys, carried: Vec::new() })))
     }
 
     pub fn join(

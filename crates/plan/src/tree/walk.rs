@@ -63,6 +63,18 @@ impl Plan {
         self.outer_slots().is_empty() && self.is_repeatable()
     }
 
+    /// Returns whether the steps above may count on the order of the plan's rows.
+    pub fn has_order(&self) -> bool {
+        let mut firsts = std::iter::successors(Some(self), |plan| plan.inputs.first());
+        let order = firsts.find_map(|plan| match &plan.step {
+            Step::Scan(scan) => Some(scan.index.is_some()),
+            Step::Sort(_) | Step::Window(_) => Some(true),
+            Step::Aggregate(_) => Some(false),
+            _ => None,
+        });
+        order.unwrap_or(false)
+    }
+
     pub fn reads_lake(&self) -> bool {
         self.steps().any(|step| matches!(step, Step::Scan(scan) if scan.source.table.is_lake()))
     }
@@ -158,7 +170,7 @@ impl Step {
                 aggregate.keys.iter().map(|(_, key)| key).chain(calls).collect()
             }
             Step::Lookup(lookup) => lookup.keys.iter().flat_map(|(a, b)| [a, b]).collect(),
-            Step::Distinct(keys) => keys.iter().collect(),
+            Step::Distinct(distinct) => distinct.keys.iter().collect(),
             Step::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
             Step::Limit(limit) => {
                 limit.count.iter().chain(&limit.offset).chain(&limit.ties).collect()

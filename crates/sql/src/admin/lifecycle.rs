@@ -9,6 +9,7 @@ use tarn_types::{Result, SqlState, bail};
 
 use crate::cluster::{Cluster, Options};
 use crate::ddl;
+use crate::temp::TempFolder;
 
 impl Cluster {
     /// Opens a data folder, or makes one, and recovers from any crash.
@@ -22,7 +23,8 @@ impl Cluster {
         let engine = Arc::new(Engine::open(disk, &settings).sql()?);
         create_first_database(&engine, options.password.as_deref())?;
         let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
-        let cluster = Cluster::new(engine, lake, options.workers.is_some());
+        let cluster =
+            Cluster::new(engine, TempFolder::open(folder)?, lake, options.workers.is_some());
         ddl::drop_leftovers(&cluster)?;
         ddl::upgrade_indexes(&cluster)?;
         cluster.0.lake.iter().for_each(|lake| lake.start(cluster.weak_cluster()));

@@ -13,6 +13,7 @@ use tarn_types::{Error, Result, Severity, err};
 use super::Cluster;
 use super::progress::CopyProgress;
 use crate::settings::Settings;
+use crate::temp::{TempFiles, TempSpace};
 use crate::transaction::{Context, LastSequenceValues, PlanCache};
 
 /// The most notices that one statement sends. Notices wait in memory until the statement ends, and
@@ -31,6 +32,7 @@ pub(crate) struct Connection {
     pub catalog: SessionCatalog,
     pub plans: PlanCache,
     pub memory: WorkingMemory,
+    temp: Arc<TempSpace>,
     /// The role that connected.
     pub login: Oid,
 
@@ -87,6 +89,7 @@ impl Connection {
             catalog: SessionCatalog::new(engine.clone(), database, backend.pid(), definitions),
             plans: PlanCache::default(),
             memory: WorkingMemory::new(engine.clone(), backend.clone()),
+            temp: Arc::new(TempSpace::new(cluster.0.temp.clone())),
             cluster,
             backend,
             login: settings.identity().session,
@@ -107,6 +110,16 @@ impl Connection {
 
     pub fn database(&self) -> &Database {
         self.catalog.database()
+    }
+
+    /// Fails if the statement has been cancelled or has timed out.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.backend.check().sql()
+    }
+
+    pub fn temp_files(&self) -> TempFiles {
+        TempFiles::new(&self.temp, self.settings.lock().temp_file_limit_bytes())
     }
 
     pub fn locks(&self) -> &Locks {

@@ -21,6 +21,7 @@ use self::counters::{CacheUses, Counters};
 pub use self::handle::SessionHandle;
 pub use self::progress::CopyProgress;
 use crate::lake::{Lake, OpenLake, Workers};
+use crate::temp::TempFolder;
 use crate::transaction::{Sequences, SnapshotExports};
 
 /// How to open a data folder.
@@ -55,6 +56,7 @@ pub struct Cluster(pub(crate) Arc<ClusterState>);
 
 pub(crate) struct ClusterState {
     pub engine: Arc<Engine>,
+    temp: Arc<TempFolder>,
     pub lake: Option<Box<dyn Lake>>,
     pub has_workers: bool,
     pub connections: Mutex<BTreeMap<Pid, Arc<Connection>>>,
@@ -77,11 +79,13 @@ impl Drop for ClusterState {
 impl Cluster {
     pub(crate) fn new(
         engine: Arc<Engine>,
+        temp: TempFolder,
         lake: Option<Box<dyn Lake>>,
         has_workers: bool,
     ) -> Cluster {
         Cluster(Arc::new(ClusterState {
             engine,
+            temp: Arc::new(temp),
             lake,
             has_workers,
             connections: Mutex::default(),

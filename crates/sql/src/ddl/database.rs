@@ -111,7 +111,7 @@ pub(super) fn assign(
     by: &Authority,
 ) -> Result<()> {
     let Some((name, value)) = assignment else {
-        defaults.clear();
+        defaults.retain(|name, value| Settings::require_permitted(name, Some(value), by).is_err());
         return Ok(());
     };
     Settings::require_permitted(name, value.as_deref(), by)?;

@@ -7,6 +7,7 @@ use tarn_catalog::Transient;
 use tarn_plan::{Callee, Expr, Op, Slot, call_builtin, check_stack};
 use tarn_types::{Array, Error, Function, Record, Result, Type, Value, Wide};
 
+use super::value_set::Outcome;
 use super::{Execution, ordered_set, rows, subscript};
 
 pub(super) type ArgumentValues = SmallVec<[Value; 3]>;
@@ -106,6 +107,13 @@ impl Execution {
         let mut held = Transient::default();
         self.hold(Some(&first), &mut held)?;
         Ok([first, self.eval(second)?])
+    }
+
+    fn value_and_list(&mut self, value: &Expr, list: &Expr) -> Result<(Value, Outcome)> {
+        let value = self.eval(value)?;
+        let mut held = Transient::default();
+        self.hold(Some(&value), &mut held)?;
+        Ok((value, self.list(list)?))
     }
 
     /// Counts the memory of a value that is held while others are computed. Each value is limited
@@ -221,19 +229,24 @@ impl Execution {
                 rows::compare(*comparison, &left, &right)?
             }
             (Op::QuantifiedRows { all, comparison }, [row, others]) => {
-                let [row, others] = self.pair(row, others)?;
-                rows::quantify(*comparison, *all, &row, &others)?
+                match self.value_and_list(row, others)? {
+                    (row, Outcome::Value(others)) => {
+                        rows::quantify(*comparison, *all, &row, &others)?
+                    }
+                    (row, Outcome::Spilled(set)) => set.quantify(*comparison, *all, &row)?,
+                }
             }
             (Op::OrderedSet(function, orders), [rows, direct @ ..]) => {
                 let rows = self.eval(rows)?;
                 let direct = self.arguments(direct)?;
-                ordered_set::evaluate(*function, orders, &rows, &direct, &*self.context)?
+                ordered_set::evaluate(*function, orders, &rows, &direct, self)?
             }
             (Op::In { sorted }, [value, list]) => match (self.leaf(value), self.leaf(list)) {
                 (Some(value), Some(list)) => contains(value, list, *sorted)?,
-                _ => self
-                    .pair(value, list)
-                    .and_then(|[value, list]| contains(&value, &list, *sorted))?,
+                _ => match self.value_and_list(value, list)? {
+                    (value, Outcome::Value(list)) => contains(&value, &list, *sorted)?,
+                    (value, Outcome::Spilled(set)) => set.contains(&value)?,
+                },
             },
             (Op::Sorted(slot), [list]) => {
                 if self.slots[slot.0].is_null()
@@ -246,19 +259,21 @@ impl Execution {
                 self.slots[slot.0].clone()
             }
             (Op::Quantified { all, test, types }, [value, list]) => {
-                let [value, list] = self.pair(value, list)?;
-                if list.is_null() {
-                    return Ok(Value::Null);
-                }
-                let elements = list.as_array()?.elements().iter();
-                let test = |element: &Value| {
+                let (value, list) = self.value_and_list(value, list)?;
+                let mut test = |element: Value| {
                     self.context.check()?;
-                    self.call(test, &[value.clone(), element.clone()], types)
+                    self.call(test, &[value.clone(), element], types)
                 };
-                decide(!all, elements.map(test))?
+                match list {
+                    Outcome::Value(Value::Null) => Value::Null,
+                    Outcome::Value(list) => {
+                        decide(!all, list.as_array()?.elements().iter().cloned().map(test))?
+                    }
+                    Outcome::Spilled(set) => decide(!all, set.values().map(|value| test(value?)))?,
+                }
             }
             (Op::Subquery { index, kind, volatile }, outer) => {
-                self.subquery(*index, *kind, outer, *volatile)?
+                self.subquery(*index, *kind, outer, *volatile)?.into_value()?
             }
             _ => return Err(Error::internal("an expression has the wrong arguments")),
         })

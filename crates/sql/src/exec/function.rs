@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use tarn_bind::Signature;
-use tarn_catalog::{Budget, Function, Transient};
+use tarn_catalog::{Function, Transient};
 use tarn_types::{Field, Record, Result, Rows, Value, Volatility};
 
-use super::{Execution, Running};
+use super::{Execution, RowStore, Running};
 use crate::transaction::{Context, Prepared};
 
 /// Makes one value of each row: a record, if there are several columns.
@@ -40,10 +40,9 @@ pub(crate) fn prepare_body(context: &Context, function: &Arc<Function>) -> Resul
 impl Execution {
     pub(super) fn call_sql(&mut self, function: &Arc<Function>, args: &[Value]) -> Result<Rows> {
         self.context.auth().require_execute(function)?;
-        let mut budget = Budget::new(&self.context.connection.memory, "the result of a function");
-        let mut rows = Vec::new();
+        let mut rows = RowStore::new(self.connection(), "the result of a function");
         if !(function.strict && args.iter().any(Value::is_null)) {
-            self.run_body(function, args, &mut rows, &mut budget).map_err(|mut error| {
+            self.run_body(function, args, &mut rows).map_err(|mut error| {
                 // A position would point into the function's text, not the client's.
                 error.position = None;
                 error.context.get_or_insert_with(|| format!("SQL function \"{}\"", function.name));
@@ -51,10 +50,7 @@ impl Execution {
             })?;
         }
         let fields = function.results.iter().map(|(name, ty)| Field::new(name, *ty));
-        let rows = rows.into_iter().map(move |row| {
-            let _held = &budget;
-            Ok(row)
-        });
+        let rows = (0..rows.len()).map(move |number| rows.take(number));
         Ok(as_values(rows, fields.collect()))
     }
 
@@ -62,8 +58,7 @@ impl Execution {
         &mut self,
         function: &Arc<Function>,
         args: &[Value],
-        rows: &mut Vec<Vec<Value>>,
-        budget: &mut Budget,
+        rows: &mut RowStore,
     ) -> Result<()> {
         let context = &self.context;
         context.record_binding(&self.view);
@@ -79,9 +74,8 @@ impl Execution {
                 Running::new(statement.start(&bound, context, args.to_vec(), view)?);
             let gives_result = position + 1 == body.len() && !function.returns_void();
             while running.next(&mut row)? {
-                if gives_result && (function.returns_set || rows.is_empty()) {
-                    budget.add_row(&row)?;
-                    rows.push(std::mem::take(&mut row));
+                if gives_result && (function.returns_set || rows.len() == 0) {
+                    rows.push(row.drain(..))?;
                 }
                 if gives_result
                     && !function.returns_set

@@ -11,6 +11,7 @@ use tarn_mvcc::{Direction, Entry, KeyRange, View};
 use tarn_plan::{Expr, IndexAccess, Probe, Scan, TableUse};
 use tarn_types::{Error, Result, Value, err, key};
 
+use super::value_set::ProbeValues;
 use super::{Execution, Operator};
 use crate::table::{RowId, row_of};
 
@@ -23,6 +24,8 @@ pub(crate) struct IndexScan {
     scan: Arc<Scan>,
     /// The parts of the index still to be read, last first. `None` before the first row.
     lookups: Option<Vec<Lookup>>,
+    /// If a list is a subquery, the values for which `lookups` is filled next.
+    probe_values: Option<Box<ProbeValues>>,
     /// The open scan of one range of the index.
     entries: Option<Box<tarn_mvcc::Scan>>,
     /// The row of the entry that ended a run.
@@ -45,6 +48,7 @@ impl IndexScan {
         IndexScan {
             scan,
             lookups: None,
+            probe_values: None,
             entries: None,
             ahead: None,
             run: None,
@@ -60,9 +64,14 @@ impl IndexScan {
         let lookups = match &mut self.lookups {
             Some(lookups) => lookups,
             None if !ex.passes(gate)? => return Ok(None),
-            none => none.insert(ex.lookups(source, access)?),
+            none => {
+                self.probe_values = ProbeValues::new(source, access, ex)?;
+                none.insert(match self.probe_values {
+                    Some(_) => Vec::new(),
+                    None => ex.lookups(source, access, Vec::new())?,
+                })
+            }
         };
-        let view = source.when.view(&ex.view)?;
         loop {
             if self.ahead.is_none() {
                 self.ahead = next_entry(&mut self.entries)?;
@@ -70,8 +79,14 @@ impl IndexScan {
             if self.ahead.is_some() {
                 return Ok(self.ahead.take());
             }
+            let view = source.when.view(&ex.view)?;
             match lookups.pop() {
-                None => return Ok(None),
+                None => {
+                    match self.probe_values.as_mut().map_or(Ok(None), |values| values.next())? {
+                        Some(chosen) => *lookups = ex.lookups(source, access, chosen)?,
+                        None => return Ok(None),
+                    }
+                }
                 Some(Lookup::Range(range)) => {
                     self.entries = Some(Box::new(view.scan(space, range, access.direction)));
                 }
@@ -159,8 +174,15 @@ fn dangling(scan: &Scan) -> Error {
 }
 
 impl Execution {
-    /// Returns the parts of an index that hold the wanted entries, last first.
-    fn lookups(&mut self, source: &TableUse, access: &IndexAccess) -> Result<Vec<Lookup>> {
+    /// Returns the parts of an index that hold the wanted entries, last first. `chosen` is empty,
+    /// or has one value to stand for each list.
+    fn lookups(
+        &mut self,
+        source: &TableUse,
+        access: &IndexAccess,
+        chosen: Vec<Value>,
+    ) -> Result<Vec<Lookup>> {
+        let mut chosen = chosen.into_iter();
         let index = &source.table.indexes[access.index];
         let mut prefixes = vec![Vec::with_capacity(24)];
         for (probe, column) in access.prefix.iter().zip(&index.columns) {
@@ -170,6 +192,10 @@ impl Execution {
             };
             let value = match probe {
                 Probe::Null => Value::Null,
+                Probe::Any(_) if let Some(value) = chosen.next() => {
+                    prefixes = prefixes.into_iter().map(|prefix| extend(prefix, &value)).collect();
+                    continue;
+                }
                 Probe::Equal(expr) | Probe::Any(expr) => match self.eval(expr)? {
                     Value::Null => return Ok(Vec::new()),
                     value => value,

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use tarn_plan::{Lookup, Plan};
-use tarn_types::{Result, SqlState, Value};
+use tarn_types::{Result, Value};
 
-use super::buffer::HashTable;
+use super::spill::{HashTable, HashTableBuilder};
 use super::{Execution, Input, Operator};
 
 /// Building the table costs about as much as this many scans.
@@ -19,7 +19,6 @@ const SCANS_MAX: u32 = 3;
 pub(super) enum ReusedInput {
     Scanned(u32),
     Hashed(Arc<HashTable>),
-    TooLarge,
 }
 
 pub(super) struct LookupScan {
@@ -48,16 +47,15 @@ impl LookupScan {
         }
         let state = match ex.reused_inputs.remove(&input.number).unwrap_or(ReusedInput::Scanned(0))
         {
-            ReusedInput::Scanned(SCANS_MAX) => match self.build(input, ex) {
-                Err(error) if error.code == SqlState::OUT_OF_MEMORY => ReusedInput::TooLarge,
-                table => ReusedInput::Hashed(Arc::new(table?)),
-            },
+            ReusedInput::Scanned(SCANS_MAX) => {
+                ReusedInput::Hashed(Arc::new(self.build(input, ex)?))
+            }
             ReusedInput::Scanned(count) => ReusedInput::Scanned(count + 1),
             state => state,
         };
         let search = match &state {
             ReusedInput::Hashed(table) => table
-                .first(&self.wanted)
+                .first(&self.wanted)?
                 .map_or(Search::Done, |row| Search::Table(table.clone(), row)),
             _ => Search::Scan(ex.open(input)?),
         };
@@ -66,14 +64,14 @@ impl LookupScan {
     }
 
     fn build(&self, input: &Plan, ex: &mut Execution) -> Result<HashTable> {
-        let mut table = HashTable::new(ex, "a hash table");
+        let mut table = HashTableBuilder::new(ex.connection(), "a hash table");
         let mut key = Vec::new();
         let mut rows = ex.open(input)?;
         while rows.next(ex)? {
             ex.eval_into(self.lookup.keys.iter().map(|(_, key)| key), &mut key)?;
-            table.insert(&key, &self.lookup.carried, ex)?;
+            table.insert(&key, ex.save(&self.lookup.carried))?;
         }
-        Ok(table)
+        table.finish()
     }
 }
 
@@ -97,8 +95,8 @@ impl Operator for LookupScan {
                 Ok(false)
             }
             Search::Table(table, row) => {
-                table.rows.restore(*row, &self.lookup.carried, ex);
-                match table.after(*row) {
+                table.restore(*row, &self.lookup.carried, &mut ex.slots)?;
+                match table.after(*row, &self.wanted)? {
                     Some(next) => *row = next,
                     None => self.search = Search::Done,
                 }

@@ -2,8 +2,8 @@
 
 mod aggregate;
 mod batch;
-mod buffer;
 mod cached;
+mod distinct;
 mod eval;
 mod expand;
 mod function;
@@ -22,10 +22,12 @@ mod session_function;
 mod set;
 mod simple;
 mod sort;
+mod spill;
 mod start;
 mod subquery;
 mod subscript;
 mod upsert;
+mod value_set;
 mod window;
 mod with;
 
@@ -33,6 +35,7 @@ use std::sync::Arc;
 use tarn_plan::TableUse;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use tarn_catalog::Transient;
 use tarn_mvcc::View;
 use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
@@ -45,6 +48,8 @@ pub(crate) use self::lake::LakeScan;
 pub(crate) use self::profile::profile;
 pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, SystemRows, TableBody, ValueBody};
+pub(crate) use self::spill::RowStore;
+use crate::cluster::Connection;
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
 
@@ -70,7 +75,9 @@ pub(crate) struct Execution {
     /// The rows of the WITH queries, by their positions among the subqueries.
     ctes: HashMap<usize, Box<with::CteRows>>,
     /// The last round of each running recursion, by the slot that numbers its rounds.
-    work_tables: HashMap<usize, Arc<buffer::RowBuffer>>,
+    work_tables: HashMap<usize, Arc<Mutex<RowStore>>>,
+    /// The sorted rows of the large groups of ordered-set aggregates, end to end.
+    ordered_sets: Option<Box<RowStore>>,
     /// The last value that [`renew`](Self::renew) gave out.
     runs: i64,
     /// How many expressions have been computed, modulo 256.
@@ -99,6 +106,7 @@ impl Execution {
             subquery_results: program.subqueries.iter().map(|_| Default::default()).collect(),
             ctes: HashMap::default(),
             work_tables: HashMap::default(),
+            ordered_sets: None,
             runs: 0,
             steps: 0,
             reused_inputs: HashMap::default(),
@@ -155,15 +163,17 @@ impl Execution {
             }),
             Step::Limit(limit) => Box::new(simple::Limiter::new(input(0)?, limit.clone(), self)?),
             Step::Expand(expand) => Box::new(expand::Expander::new(input(0)?, expand.clone())),
-            Step::Join(join) => join::open(input(0)?, &plan.inputs[1], join.clone()),
+            Step::Join(join) => join::open(input(0)?, plan, join.clone()),
             Step::Lookup(lookup) => {
                 Box::new(lookup::LookupScan::new(&plan.inputs[0], lookup.clone()))
             }
             Step::Aggregate(aggregate) => {
                 Box::new(aggregate::HashAggregate::new(input(0)?, aggregate.clone(), self))
             }
-            Step::Distinct(keys) => Box::new(set::Distinct::new(input(0)?, keys.clone(), self)),
-            Step::Sort(sort) => Box::new(sort::Sorter::new(input(0)?, sort.clone(), self)),
+            Step::Distinct(step) => {
+                Box::new(distinct::Deduplicator::new(input(0)?, plan, step.clone(), self))
+            }
+            Step::Sort(sort) => Box::new(sort::Sorter::new(input(0)?, sort.clone())),
             Step::SetOperation(operation) => {
                 let inputs = (0..plan.inputs.len()).map(input).collect::<Result<_>>()?;
                 Box::new(set::SetOperator::new(inputs, operation.clone(), self))
@@ -188,6 +198,10 @@ impl Execution {
         self.slots[source.columns()].clone_from_slice(row);
     }
 
+    fn connection(&self) -> &Arc<Connection> {
+        &self.context.connection
+    }
+
     fn save(&self, slots: &[Slot]) -> impl Iterator<Item = Value> {
         slots.iter().map(|slot| self.slots[slot.0].clone())
     }
@@ -196,6 +210,11 @@ impl Execution {
         for (slot, value) in slots.iter().zip(values) {
             self.slots[slot.0] = value;
         }
+    }
+
+    /// Moves the first values of a row into slots.
+    fn restore_from(&mut self, slots: &[Slot], row: &mut [Value]) {
+        self.restore(slots, row.iter_mut().map(std::mem::take));
     }
 
     fn set_null(&mut self, slots: &[Slot]) {

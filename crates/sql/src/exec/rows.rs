@@ -30,6 +30,11 @@ pub(super) fn compare(comparison: Comparison, left: &Value, right: &Value) -> Re
     Ok(result)
 }
 
+/// Returns whether a test is `= ANY` or its negation, `<> ALL`.
+pub(super) fn is_membership(comparison: Comparison, all: bool) -> bool {
+    comparison == if all { Comparison::Ne } else { Comparison::Eq }
+}
+
 /// Tests `row op ANY (rows)` or `ALL`. The rows are sorted, those with a null field last.
 pub(super) fn quantify(
     comparison: Comparison,
@@ -38,8 +43,7 @@ pub(super) fn quantify(
     rows: &Value,
 ) -> Result<Value> {
     let mut rows = rows.as_array()?.elements();
-    let is_membership = comparison == if all { Comparison::Ne } else { Comparison::Eq };
-    if is_membership && !has_null_field(row) {
+    if is_membership(comparison, all) && !has_null_field(row) {
         let (whole, with_nulls) = rows.split_at(rows.partition_point(|row| !has_null_field(row)));
         if whole.binary_search(row).is_ok() {
             return Ok(Value::Bool(!all));

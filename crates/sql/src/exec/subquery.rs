@@ -1,12 +1,16 @@
 //! Subqueries in expressions.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use tarn_catalog::Budget;
-use tarn_plan::{Expr, SubqueryKind};
+use tarn_plan::{Expr, Op, SubqueryKind};
 use tarn_types::{Array, Result, Value, bail, row};
 
 use super::Execution;
 use super::rows::has_null_field;
+use super::spill::Quota;
+use super::value_set::{Outcome, SpilledSetBuilder};
 
 /// The most memory that the remembered results of one correlated subquery take.
 const MEMO_BYTES_MAX: usize = 1 << 20;
@@ -17,7 +21,7 @@ pub(super) enum SubqueryResults {
     #[default]
     None,
     /// The single result of a subquery that reads no outer slot.
-    Only(Value, #[expect(dead_code, reason = "held until it is dropped")] Budget),
+    Only(Outcome, #[expect(dead_code, reason = "held until it is dropped")] Quota),
     ByOuterValues(Box<Memo>),
     /// No results are remembered, because the outer values seldom repeat.
     NotKept,
@@ -32,16 +36,26 @@ pub(super) struct Memo {
 }
 
 impl Execution {
+    /// Evaluates what IN, ANY or ALL tests against, which may be too large for an array.
+    pub(super) fn list(&mut self, list: &Expr) -> Result<Outcome> {
+        match list.op {
+            Op::Subquery { index, kind, volatile } => {
+                self.subquery(index, kind, &list.args, volatile)
+            }
+            _ => self.eval(list).map(Outcome::Value),
+        }
+    }
+
     pub(super) fn subquery(
         &mut self,
         index: usize,
         kind: SubqueryKind,
         outer: &[Expr],
         volatile: bool,
-    ) -> Result<Value> {
+    ) -> Result<Outcome> {
         let mut key = Vec::new();
         match &self.subquery_results[index] {
-            SubqueryResults::Only(value, _) => return Ok(value.clone()),
+            SubqueryResults::Only(outcome, _) => return Ok(outcome.clone()),
             SubqueryResults::ByOuterValues(_) => row::encode(&self.arguments(outer)?, &mut key),
             SubqueryResults::None | SubqueryResults::NotKept => {}
         }
@@ -49,19 +63,19 @@ impl Execution {
             && let Some(value) = memo.results.get(&key)
         {
             memo.hits += 1;
-            return Ok(value.clone());
+            return Ok(Outcome::Value(value.clone()));
         }
-        let mut budget = Budget::new(&self.context.connection.memory, "the result of a subquery");
-        let value = self.run_subquery(index, kind, &mut budget)?;
+        let mut quota = Quota::new(self.connection(), "the result of a subquery");
+        let outcome = self.run_subquery(index, kind, &mut quota)?;
         let results = &mut self.subquery_results[index];
         match results {
             SubqueryResults::None if outer.is_empty() => {
-                *results = SubqueryResults::Only(value.clone(), budget)
+                *results = SubqueryResults::Only(outcome.clone(), quota)
             }
             SubqueryResults::None if !volatile => {
                 *results = SubqueryResults::ByOuterValues(Box::default())
             }
-            SubqueryResults::ByOuterValues(memo) => {
+            SubqueryResults::ByOuterValues(memo) if let Outcome::Value(value) = &outcome => {
                 let bytes = Budget::ROW_BYTES + key.len() + value.heap_bytes();
                 if memo.bytes + bytes <= MEMO_BYTES_MAX {
                     memo.bytes += bytes;
@@ -72,20 +86,20 @@ impl Execution {
             }
             _ => {}
         }
-        Ok(value)
+        Ok(outcome)
     }
 
     fn run_subquery(
         &mut self,
         index: usize,
         kind: SubqueryKind,
-        budget: &mut Budget,
-    ) -> Result<Value> {
+        quota: &mut Quota,
+    ) -> Result<Outcome> {
         let program = self.program.clone();
         let query = &program.subqueries[index];
         let mut rows = self.open(&query.plan)?;
         if kind == SubqueryKind::Exists {
-            return Ok(rows.next(self)?.into());
+            return Ok(Outcome::Value(rows.next(self)?.into()));
         }
         let mut values = Vec::new();
         while rows.next(self)? {
@@ -96,21 +110,36 @@ impl Execution {
                 );
             }
             let value = self.eval(&query.outputs[0])?;
-            budget.add(2 * size_of::<Value>() + value.heap_bytes())?;
+            quota.add(2 * size_of::<Value>() + value.heap_bytes())?;
             values.push(value);
-        }
-        match kind {
-            SubqueryKind::Scalar => return Ok(values.pop().unwrap_or_default()),
-            SubqueryKind::StackedArray => return stack(values),
-            SubqueryKind::SortedArray => values.sort_unstable(),
-            SubqueryKind::SortedRows => {
-                values.sort_unstable_by(|a, b| (has_null_field(a), a).cmp(&(has_null_field(b), b)));
+            if quota.is_full() && kind.is_list() {
+                let mut set = SpilledSetBuilder::new(kind, quota);
+                values.into_iter().try_for_each(|value| set.push(value))?;
+                quota.clear();
+                while rows.next(self)? {
+                    set.push(self.eval(&query.outputs[0])?)?;
+                }
+                drop(rows);
+                return Ok(Outcome::Spilled(Arc::new(set.finish(quota)?)));
             }
-            _ => return Ok(Value::array(values)),
         }
-        values.dedup();
-        Ok(Value::array(values))
+        combine(kind, values).map(Outcome::Value)
     }
+}
+
+/// Makes a subquery's result of the values of its rows.
+fn combine(kind: SubqueryKind, mut values: Vec<Value>) -> Result<Value> {
+    match kind {
+        SubqueryKind::Scalar => return Ok(values.pop().unwrap_or_default()),
+        SubqueryKind::StackedArray => return stack(values),
+        SubqueryKind::SortedArray => values.sort_unstable(),
+        SubqueryKind::SortedRows => {
+            values.sort_unstable_by(|a, b| (has_null_field(a), a).cmp(&(has_null_field(b), b)));
+        }
+        _ => return Ok(Value::array(values)),
+    }
+    values.dedup();
+    Ok(Value::array(values))
 }
 
 /// Stacks a subquery's arrays. Unlike `ARRAY[..]`, a subquery allows no null or empty array among

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use tarn_catalog::Budget;
+use parking_lot::Mutex;
 use tarn_plan::{CteScan, Plan, Recursion, Slot, WorkScan, check_stack};
 use tarn_types::{Error, Result, Value};
 
-use super::buffer::RowBuffer;
+use super::spill::{RowSet, RowStore};
 use super::{Execution, Input, Operator};
 
 /// The rows that a WITH query has made so far.
@@ -16,7 +15,7 @@ pub(super) struct CteRows {
     run: Value,
     /// `None` once the query has run out.
     source: Option<Input>,
-    rows: RowBuffer,
+    rows: RowStore,
     row: Vec<Value>,
 }
 
@@ -51,7 +50,7 @@ impl Execution {
             _ => Box::new(CteRows {
                 run: run.clone(),
                 source: Some(self.open(&query.plan)?),
-                rows: RowBuffer::new(self, "the rows of a WITH query"),
+                rows: RowStore::new(self.connection(), "the rows of a WITH query"),
                 row: Vec::new(),
             }),
         };
@@ -67,7 +66,7 @@ impl Execution {
         }
         let exists = row < cte.rows.len();
         if exists {
-            cte.rows.restore(row, slots, self);
+            self.restore(slots, cte.rows.row(row)?.iter().cloned());
         }
         self.ctes.insert(index, cte);
         Ok(exists)
@@ -101,10 +100,9 @@ pub(super) struct RecursiveUnion {
     /// Which of the step's inputs is running.
     side: usize,
     /// The rows of this round, which the next round reads.
-    made: RowBuffer,
-    seen: HashSet<Box<[Value]>>,
+    made: RowStore,
+    seen: RowSet,
     row: Vec<Value>,
-    budget: Budget,
 }
 
 impl RecursiveUnion {
@@ -121,10 +119,9 @@ impl RecursiveUnion {
             again: again.clone(),
             input: first,
             side: 0,
-            made: RowBuffer::new(ex, Self::WHAT),
-            seen: HashSet::default(),
+            made: RowStore::new(ex.connection(), Self::WHAT),
+            seen: RowSet::new(ex.connection(), Self::WHAT),
             row: Vec::new(),
-            budget: Budget::new(&ex.context.connection.memory, Self::WHAT),
         }
     }
 }
@@ -135,12 +132,8 @@ impl Operator for RecursiveUnion {
         loop {
             while self.input.next(ex)? {
                 ex.eval_into(&outputs[self.side], &mut self.row)?;
-                if *distinct {
-                    if self.seen.contains(&self.row[..]) {
-                        continue;
-                    }
-                    self.budget.add_row(&self.row)?;
-                    self.seen.insert(self.row[..].into());
+                if *distinct && !self.seen.insert(&self.row)? {
+                    continue;
                 }
                 self.made.push(self.row.iter().cloned())?;
                 ex.restore(slots, self.row.drain(..));
@@ -150,8 +143,9 @@ impl Operator for RecursiveUnion {
                 ex.work_tables.remove(&round.0);
                 return Ok(false);
             }
-            let work = std::mem::replace(&mut self.made, RowBuffer::new(ex, Self::WHAT));
-            ex.work_tables.insert(round.0, Arc::new(work));
+            let work =
+                std::mem::replace(&mut self.made, RowStore::new(ex.connection(), Self::WHAT));
+            ex.work_tables.insert(round.0, Arc::new(Mutex::new(work)));
             ex.renew(*round);
             self.input = ex.open(&self.again)?;
             self.side = 1;
@@ -161,7 +155,7 @@ impl Operator for RecursiveUnion {
 
 pub(super) struct WorkReader {
     scan: Arc<WorkScan>,
-    rows: Arc<RowBuffer>,
+    rows: Arc<Mutex<RowStore>>,
     next: usize,
 }
 
@@ -176,9 +170,10 @@ impl WorkReader {
 impl Operator for WorkReader {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         ex.context.check()?;
-        let exists = self.next < self.rows.len();
+        let mut rows = self.rows.lock();
+        let exists = self.next < rows.len();
         if exists {
-            self.rows.restore(self.next, &self.scan.slots, ex);
+            ex.restore(&self.scan.slots, rows.row(self.next)?.iter().cloned());
             self.next += 1;
         }
         Ok(exists)

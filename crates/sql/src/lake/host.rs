@@ -13,6 +13,7 @@ use tarn_types::{Env, Error, Result, bail, quote_identifier};
 use super::participant::LakeParticipant;
 use super::{Lake, Urgency};
 use crate::cluster::CopyProgress;
+use crate::temp::TempFiles;
 use crate::transaction::Context;
 
 /// A transaction, and one of its views.
@@ -54,6 +55,10 @@ impl Host {
 
     pub fn notice(&self, notice: Error) {
         self.context.connection.notice(notice);
+    }
+
+    pub fn temp_files(&self) -> TempFiles {
+        self.context.connection.temp_files()
     }
 
     pub fn free_bytes_min(&self) -> u64 {

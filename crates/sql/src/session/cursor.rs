@@ -4,11 +4,10 @@
 //! cursor then starts the program again, on the same view, and buffers every row from there on.
 
 use tarn_bind::Motion;
-use tarn_catalog::Budget;
 use tarn_plan::{Program, Query};
 use tarn_types::{Result, Value, err};
 
-use crate::exec::{Execution, Running};
+use crate::exec::{Execution, RowStore, Running};
 use crate::transaction::Context;
 
 pub(super) struct Cursor {
@@ -19,32 +18,28 @@ pub(super) struct Cursor {
     position: u64,
     /// The number of rows, once the end has been met.
     length: Option<u64>,
-    /// The last row from the source, while no rows are buffered.
+    /// The row that the cursor is on, if it is on one.
     row: Vec<Value>,
     buffered: Option<BufferedRows>,
 }
 
-/// The rows that a cursor holds in memory.
+/// The rows that a cursor holds.
 pub(super) struct BufferedRows {
     /// How many rows came before the first buffered row.
     skipped: u64,
-    rows: Vec<Box<[Value]>>,
-    budget: Budget,
+    rows: RowStore,
 }
 
 impl BufferedRows {
     pub fn new(context: &Context) -> BufferedRows {
         BufferedRows {
             skipped: 0,
-            rows: Vec::new(),
-            budget: Budget::new(&context.connection.memory, "the rows of a cursor"),
+            rows: RowStore::new(&context.connection, "the rows of a cursor"),
         }
     }
 
     pub fn push(&mut self, row: &[Value]) -> Result<()> {
-        self.budget.add_row(row)?;
-        self.rows.push(row.into());
-        Ok(())
+        self.rows.push(row.iter().cloned())
     }
 }
 
@@ -134,7 +129,11 @@ impl Cursor {
         }
         self.read_to(target)?;
         self.position = self.length.map_or(target, |length| target.min(length + 1));
-        Ok(self.is_on_row())
+        let is_on_row = self.is_on_row();
+        if let Some(BufferedRows { skipped, rows }) = self.buffered.as_mut().filter(|_| is_on_row) {
+            rows.row((self.position - *skipped - 1) as usize)?.clone_into(&mut self.row);
+        }
+        Ok(is_on_row)
     }
 
     fn start_buffering(&mut self) {
@@ -150,8 +149,10 @@ impl Cursor {
 
     /// Runs the source until it has given `count` rows, or all that it has.
     fn read_to(&mut self, count: u64) -> Result<()> {
+        let mut ahead = Vec::new();
         while let Some(source) = self.source.as_mut().filter(|source| source.count < count) {
-            if !source.next(&mut self.row)? {
+            let row = if self.buffered.is_some() { &mut ahead } else { &mut self.row };
+            if !source.next(row)? {
                 self.length = Some(source.count);
                 if self.buffered.is_some() || !self.scrolls {
                     self.source = None;
@@ -159,7 +160,7 @@ impl Cursor {
                 break;
             }
             if let Some(buffered) = &mut self.buffered {
-                buffered.push(&self.row)?;
+                buffered.rows.push(ahead.drain(..))?;
             }
         }
         Ok(())
@@ -171,10 +172,7 @@ impl Cursor {
 
     /// Returns the row that the last `seek` found.
     fn row(&self) -> &[Value] {
-        match &self.buffered {
-            Some(buffered) => &buffered.rows[(self.position - buffered.skipped - 1) as usize],
-            None => &self.row,
-        }
+        &self.row
     }
 }
 

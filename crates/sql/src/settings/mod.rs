@@ -327,11 +327,12 @@ impl Settings {
 
     /// Fails if only a superuser may give a setting this value, and the role is none.
     pub fn require_permitted(name: &str, value: Option<&str>, authority: &Authority) -> Result<()> {
-        const GUARDED: &str = "session_replication_role";
-        let is_guarded = name.eq_ignore_ascii_case(GUARDED)
-            && value.is_some_and(|value| value.eq_ignore_ascii_case("replica"));
+        let name = name.to_ascii_lowercase();
+        let is_guarded = name == "temp_file_limit"
+            || (name == "session_replication_role"
+                && value.is_some_and(|value| value.eq_ignore_ascii_case("replica")));
         if is_guarded && !authority.is_superuser {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{GUARDED}\"");
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
         }
         Ok(())
     }
@@ -369,6 +370,17 @@ impl Settings {
     pub fn stall_limit(&self) -> Option<Duration> {
         let limit = self.current().built_in[const { index_of("tarn.stall_timeout") }].timeout();
         limit.into_iter().chain(self.idle_in_transaction_session_timeout()).min()
+    }
+
+    pub fn operator_memory_bytes(&self) -> usize {
+        let kilobytes =
+            self.current().built_in[const { index_of("tarn.operator_memory") }].integer();
+        usize::try_from(kilobytes).map_or(usize::MAX, |kilobytes| kilobytes.saturating_mul(1024))
+    }
+
+    pub fn temp_file_limit_bytes(&self) -> Option<u64> {
+        let kilobytes = self.current().built_in[const { index_of("temp_file_limit") }].integer();
+        u64::try_from(kilobytes).ok().map(|kilobytes| kilobytes << 10)
     }
 
     pub fn lake_lease(&self) -> Duration {

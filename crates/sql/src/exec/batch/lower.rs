@@ -113,7 +113,7 @@ impl<'a> Lowering<'a> {
                 let calls = calls.collect::<Result<_>>()?;
                 batch::Step::Aggregate { keys: self.fold_each(&aggregate.keys)?, calls }
             }
-            Step::Distinct(keys) => self.distinct(keys, needs)?,
+            Step::Distinct(distinct) => self.distinct(&distinct.keys, needs)?,
             Step::SetOperation(_) => batch::Step::Union,
             _ => return Err(Error::internal("a step cannot run in batches")),
         };

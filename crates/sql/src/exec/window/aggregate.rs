@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use tarn_catalog::Budget;
 use tarn_plan::Expr;
 use tarn_types::{Accumulator, Result, Value};
 
@@ -15,7 +14,7 @@ use super::frame::FrameRows;
 use super::segment_tree::SegmentTree;
 use crate::exec::Execution;
 use crate::exec::aggregate::{accumulate, new_accumulator};
-use crate::exec::buffer::RowBuffer;
+use crate::exec::spill::{Quota, RowStore};
 
 /// For a frame of up to this many rows, starting afresh is quicker than a segment tree.
 const AFRESH_ROWS_MAX: usize = 8;
@@ -26,13 +25,21 @@ pub(super) struct FrameAggregate {
     segment_tree: Option<SegmentTree>,
     /// The last frame and its result, since peers often share a frame.
     last: Option<(FrameRows, Value)>,
-    budget: Budget,
+    quota: Quota,
 }
 
 impl FrameAggregate {
     pub fn new(ex: &Execution) -> FrameAggregate {
-        let budget = Budget::new(&ex.context.connection.memory, WHAT);
-        FrameAggregate { running: None, segment_tree: None, last: None, budget }
+        let quota = Quota::new(ex.connection(), WHAT);
+        FrameAggregate { running: None, segment_tree: None, last: None, quota }
+    }
+
+    /// Forgets the last partition.
+    pub fn clear(&mut self) {
+        self.running = None;
+        self.segment_tree = None;
+        self.last = None;
+        self.quota.clear();
     }
 
     /// Returns the aggregate over a frame. Each row of `args` ends with whether that row passed the
@@ -41,7 +48,7 @@ impl FrameAggregate {
         &mut self,
         call: &Expr,
         frame: FrameRows,
-        args: &RowBuffer,
+        args: &mut RowStore,
         ex: &Execution,
     ) -> Result<Value> {
         if let Some((_, value)) = self.last.as_ref().filter(|(last, _)| *last == frame) {
@@ -56,7 +63,7 @@ impl FrameAggregate {
         &mut self,
         call: &Expr,
         frame: &FrameRows,
-        args: &RowBuffer,
+        args: &mut RowStore,
         ex: &Execution,
     ) -> Result<Value> {
         let [first, rest @ ..] = frame;
@@ -73,18 +80,18 @@ impl FrameAggregate {
                     if self.segment_tree.is_none() {
                         self.segment_tree = SegmentTree::new(call, args, ex)?;
                     }
-                    if let Some(segment_tree) = &self.segment_tree {
+                    if let Some(segment_tree) = &mut self.segment_tree {
                         return segment_tree.over(frame, ex);
                     }
                 }
-                self.budget.clear();
+                self.quota.clear();
                 (new_accumulator(call)?, 0)
             }
         };
         for row in frame.iter().cloned().flatten().skip(taken) {
             ex.context.check()?;
-            if let [args @ .., Value::Bool(true)] = args.row(row) {
-                accumulate(&mut *accumulator, call, args, ex, &mut self.budget)?;
+            if let [args @ .., Value::Bool(true)] = args.row(row)? {
+                accumulate(&mut *accumulator, call, args, ex, &mut self.quota)?;
             }
         }
         let value = accumulator.finish()?;

@@ -6,10 +6,9 @@ use std::ops::Range;
 use tarn_plan::{Exclusion, Frame, FrameBound, FrameUnit, SortKey};
 use tarn_types::{Interval, Numeric, Result, Value, bail, key};
 
-use super::{RowPosition, WHAT};
+use super::{PeerGroups, RowPosition, WHAT};
 use crate::exec::Execution;
-use crate::exec::buffer::RowBuffer;
-use crate::exec::sort::compare_values;
+use crate::exec::spill::{RowStore, compare_values};
 
 /// The rows of a frame, in order: those before the excluded rows, the current row if it stays, and
 /// the rest.
@@ -20,7 +19,9 @@ pub(super) struct Framer {
     distances: [Value; 2],
     order: key::Order,
     /// For RANGE with an offset: the key of each row, and then its two edges.
-    edges: RowBuffer,
+    edges: RowStore,
+    /// For RANGE with an offset: the bounds of the last frame, near which the next ones lie.
+    last_bounds: [usize; 2],
 }
 
 impl Framer {
@@ -40,11 +41,17 @@ impl Framer {
             };
         }
         let order = order.first().map_or(key::Order::ASCENDING, |key| key.order);
-        Ok(Framer { distances, order, edges: RowBuffer::new(ex, WHAT) })
+        Ok(Framer {
+            distances,
+            order,
+            edges: RowStore::new(ex.connection(), WHAT),
+            last_bounds: [0; 2],
+        })
     }
 
     pub fn clear(&mut self) {
         self.edges.clear();
+        self.last_bounds = [0; 2];
     }
 
     pub fn add_row(&mut self, frame: &Frame, ex: &mut Execution) -> Result<()> {
@@ -81,23 +88,34 @@ impl Framer {
         self.edges.push(row)
     }
 
-    pub fn rows(&self, frame: &Frame, position: RowPosition) -> Result<FrameRows> {
-        let start = self.bound(frame, 0, position)?;
-        let end = self.bound(frame, 1, position)?.max(start);
+    pub fn rows(
+        &mut self,
+        frame: &Frame,
+        position: &RowPosition,
+        groups: &mut PeerGroups,
+    ) -> Result<FrameRows> {
+        let start = self.bound(frame, 0, position, groups)?;
+        let end = self.bound(frame, 1, position, groups)?.max(start);
         let clip = |rows: Range<usize>| rows.start.clamp(start, end)..rows.end.clamp(start, end);
         let current = clip(position.row..position.row + 1);
         let (excluded, kept) = match frame.exclusion {
             Exclusion::Nothing => (end..end, 0..0),
             Exclusion::CurrentRow => (current, 0..0),
-            Exclusion::Group => (clip(position.peers()), 0..0),
-            Exclusion::Ties => (clip(position.peers()), current),
+            Exclusion::Group => (clip(position.peers.clone()), 0..0),
+            Exclusion::Ties => (clip(position.peers.clone()), current),
         };
         Ok([start..excluded.start, kept, excluded.end..end])
     }
 
     /// Returns the first row of the frame for side 0, and the one after its last for side 1.
-    fn bound(&self, frame: &Frame, side: usize, position: RowPosition) -> Result<usize> {
-        let len = position.partition_len();
+    fn bound(
+        &mut self,
+        frame: &Frame,
+        side: usize,
+        position: &RowPosition,
+        groups: &mut PeerGroups,
+    ) -> Result<usize> {
+        let len = position.partition_len;
         let steps = match &frame.bounds[side] {
             FrameBound::Unbounded => return Ok(side * len),
             FrameBound::Current => 0,
@@ -110,32 +128,57 @@ impl Framer {
         let moved = |from: usize| (from + side).saturating_add_signed(steps as isize);
         Ok(match frame.unit {
             FrameUnit::Rows => moved(position.row).min(len),
-            _ => position.groups.get(moved(position.group)).copied().unwrap_or(len),
+            _ if steps == 0 => [position.peers.start, position.peers.end][side],
+            _ => groups.start(moved(position.group))?.unwrap_or(len),
         })
     }
 
-    fn range_bound(&self, side: usize, position: RowPosition) -> Result<usize> {
-        let row = self.edges.row(position.row);
-        let key = &row[0];
-        let edge = &row[1 + side];
-        if !key.is_null() && !is_valid_distance(&self.distances[side]) {
+    fn range_bound(&mut self, side: usize, position: &RowPosition) -> Result<usize> {
+        let row = self.edges.row(position.row)?;
+        let edge = row[1 + side].clone();
+        if !row[0].is_null() && !is_valid_distance(&self.distances[side]) {
             bail!(
                 INVALID_PRECEDING_OR_FOLLOWING_SIZE,
                 "invalid preceding or following size in window function"
             );
         }
-        let mut low = 0;
-        let mut high = self.edges.len();
-        while low < high {
-            let middle = low.midpoint(high);
-            match compare_values(self.order, &self.edges.row(middle)[0], edge) {
-                Ordering::Less => low = middle + 1,
-                Ordering::Equal if side == 1 => low = middle + 1,
-                _ => high = middle,
-            }
-        }
-        Ok(low)
+        let len = self.edges.len();
+        let is_before = |row: usize| {
+            Ok(match compare_values(self.order, &self.edges.row(row)?[0], &edge) {
+                Ordering::Equal => side == 1,
+                ordering => ordering.is_lt(),
+            })
+        };
+        self.last_bounds[side] = gallop(self.last_bounds[side], len, is_before)?;
+        Ok(self.last_bounds[side])
     }
+}
+
+/// Returns how many of `len` rows come before a point. The search starts at `guess` and takes
+/// steps that double, so it reads only rows near a good guess.
+fn gallop(
+    guess: usize,
+    len: usize,
+    mut is_before: impl FnMut(usize) -> Result<bool>,
+) -> Result<usize> {
+    let mut low = guess;
+    let mut high = guess;
+    let mut step = 1;
+    while high < len && is_before(high)? {
+        low = high + 1;
+        high = (high + step).min(len);
+        step *= 2;
+    }
+    while low > 0 && !is_before(low - 1)? {
+        high = low - 1;
+        low = low.saturating_sub(step);
+        step *= 2;
+    }
+    while low < high {
+        let middle = low.midpoint(high);
+        if is_before(middle)? { low = middle + 1 } else { high = middle }
+    }
+    Ok(low)
 }
 
 fn is_valid_distance(distance: &Value) -> bool {

@@ -12,8 +12,7 @@ use tarn_types::{Result, Value, bail};
 
 use self::aggregate::FrameAggregate;
 use self::frame::Framer;
-use super::buffer::RowBuffer;
-use super::{Execution, Input, Operator};
+use super::{Execution, Input, Operator, RowStore};
 
 const WHAT: &str = "a window";
 
@@ -23,35 +22,39 @@ pub(super) struct WindowOperator {
     input: Option<Input>,
     /// The carried values of the first row of the next partition.
     ahead: Option<Vec<Value>>,
-    rows: RowBuffer,
-    /// Where each group of peers starts, and then where the last one ends.
-    groups: Vec<usize>,
+    rows: RowStore,
+    groups: PeerGroups,
     calls: Vec<CallState>,
     next: usize,
+    /// The group of the last row, and its rows.
     group: usize,
+    peers: Range<usize>,
+}
+
+/// Where each group of peers starts.
+struct PeerGroups(RowStore);
+
+impl PeerGroups {
+    /// Returns the first row of a group, or `None` past the last group.
+    fn start(&mut self, group: usize) -> Result<Option<usize>> {
+        if group >= self.0.len() {
+            return Ok(None);
+        }
+        Ok(Some(self.0.row(group)?[0].as_int()? as usize))
+    }
 }
 
 /// A row and its peers in a partition.
-#[derive(Clone, Copy)]
-struct RowPosition<'a> {
+struct RowPosition {
     row: usize,
     group: usize,
-    groups: &'a [usize],
-}
-
-impl RowPosition<'_> {
-    fn peers(self) -> Range<usize> {
-        self.groups[self.group]..self.groups[self.group + 1]
-    }
-
-    fn partition_len(self) -> usize {
-        self.groups[self.groups.len() - 1]
-    }
+    peers: Range<usize>,
+    partition_len: usize,
 }
 
 struct CallState {
     /// For each row, the arguments and then whether it passed the filter.
-    args: RowBuffer,
+    args: RowStore,
     framer: Framer,
     aggregate: FrameAggregate,
     first_tiled: usize,
@@ -62,28 +65,38 @@ impl WindowOperator {
         let mut calls = Vec::new();
         for (_, call) in &window.calls {
             calls.push(CallState {
-                args: RowBuffer::new(ex, WHAT),
+                args: RowStore::new(ex.connection(), WHAT),
                 framer: Framer::new(&call.frame, &window.order, ex)?,
                 aggregate: FrameAggregate::new(ex),
                 first_tiled: 0,
             });
         }
-        let rows = RowBuffer::new(ex, WHAT);
-        let groups = Vec::new();
+        let rows = RowStore::new(ex.connection(), WHAT);
+        let groups = PeerGroups(RowStore::new(ex.connection(), WHAT));
         let input = Some(input);
-        Ok(WindowOperator { window, input, ahead: None, rows, groups, calls, next: 0, group: 0 })
+        Ok(WindowOperator {
+            window,
+            input,
+            ahead: None,
+            rows,
+            groups,
+            calls,
+            next: 0,
+            group: 0,
+            peers: 0..0,
+        })
     }
 
     fn read_partition(&mut self, ex: &mut Execution) -> Result<()> {
         let Window { partition, order, calls, carried } = &*self.window;
         self.rows.clear();
-        self.groups = Vec::new();
+        self.groups.0.clear();
         self.next = 0;
-        self.group = 0;
+        self.peers = 0..0;
         for state in &mut self.calls {
             state.args.clear();
             state.framer.clear();
-            state.aggregate = FrameAggregate::new(ex);
+            state.aggregate.clear();
             state.first_tiled = 0;
         }
         let mut key = Vec::new();
@@ -104,8 +117,7 @@ impl WindowOperator {
                 break;
             }
             if is_first || key != last_key {
-                self.rows.budget.add(2 * size_of::<usize>())?;
-                self.groups.push(self.rows.len());
+                self.groups.0.push([Value::Int(self.rows.len() as i64)])?;
             }
             std::mem::swap(&mut key, &mut last_key);
             self.rows.push(ex.save(carried))?;
@@ -117,7 +129,6 @@ impl WindowOperator {
                 state.framer.add_row(&call.frame, ex)?;
             }
         }
-        self.groups.push(self.rows.len());
         Ok(())
     }
 }
@@ -131,26 +142,42 @@ impl Operator for WindowOperator {
                 return Ok(false);
             }
         }
-        if self.next == self.groups[self.group + 1] {
-            self.group += 1;
+        let partition_len = self.rows.len();
+        if self.next == self.peers.end {
+            self.group = if self.next == 0 { 0 } else { self.group + 1 };
+            self.peers = self.next..self.groups.start(self.group + 1)?.unwrap_or(partition_len);
         }
-        let position = RowPosition { row: self.next, group: self.group, groups: &self.groups };
+        let position = RowPosition {
+            row: self.next,
+            group: self.group,
+            peers: self.peers.clone(),
+            partition_len,
+        };
         self.next += 1;
-        self.rows.restore(position.row, &self.window.carried, ex);
+        ex.restore(&self.window.carried, self.rows.row(position.row)?.iter().cloned());
         for (state, (slot, call)) in self.calls.iter_mut().zip(&self.window.calls) {
-            ex.slots[slot.0] = state.value(call, position, ex)?;
+            ex.slots[slot.0] = state.value(call, &position, &mut self.groups, ex)?;
         }
         Ok(true)
     }
 }
 
 impl CallState {
-    fn value(&mut self, call: &WindowCall, position: RowPosition, ex: &Execution) -> Result<Value> {
-        let len = position.partition_len();
-        let peers = position.peers();
-        let args = &self.args.row(position.row)[..call.args.len()];
-        let frame = || self.framer.rows(&call.frame, position);
-        let value_at = |row: Option<usize>| row.map(|row| self.args.row(row)[0].clone()).into();
+    fn value(
+        &mut self,
+        call: &WindowCall,
+        position: &RowPosition,
+        groups: &mut PeerGroups,
+        ex: &Execution,
+    ) -> Result<Value> {
+        let len = position.partition_len;
+        let peers = &position.peers;
+        let mut frame = || self.framer.rows(&call.frame, position, groups);
+        // An argument that the call lacks is null, and so is any argument of a row that is not there.
+        let mut arg = |row: Option<usize>, at: usize| match row.filter(|_| at < call.args.len()) {
+            Some(row) => self.args.row(row).map(|args| args[at].clone()),
+            None => Ok(Value::Null),
+        };
         let number = |from_zero: usize| Value::Int(from_zero as i64 + 1);
         Ok(match &call.function {
             WindowFunction::RowNumber => number(position.row),
@@ -160,20 +187,21 @@ impl CallState {
             WindowFunction::CumeDist => (peers.end as f64 / len as f64).into(),
             WindowFunction::Ntile => self.tile(position)?,
             WindowFunction::Lag | WindowFunction::Lead => {
-                let distance = match args.get(1) {
-                    Some(Value::Null) => return Ok(Value::Null),
-                    distance => distance.map_or(Ok(1), Value::as_int)?,
+                let distance = match arg(Some(position.row), 1)? {
+                    _ if call.args.len() == 1 => 1,
+                    Value::Null => return Ok(Value::Null),
+                    distance => distance.as_int()?,
                 };
                 let step = if call.function == WindowFunction::Lag { -distance } else { distance };
                 match position.row.checked_add_signed(step as isize).filter(|&row| row < len) {
-                    Some(row) => value_at(Some(row)),
-                    None => args.get(2).cloned().into(),
+                    Some(row) => arg(Some(row), 0)?,
+                    None => arg(Some(position.row), 2)?,
                 }
             }
-            WindowFunction::FirstValue => value_at(frame()?.into_iter().flatten().next()),
-            WindowFunction::LastValue => value_at(frame()?.into_iter().flatten().next_back()),
-            WindowFunction::NthValue => match args[1] {
-                Value::Int(n @ 1..) => value_at(frame()?.into_iter().flatten().nth(n as usize - 1)),
+            WindowFunction::FirstValue => arg(frame()?.into_iter().flatten().next(), 0)?,
+            WindowFunction::LastValue => arg(frame()?.into_iter().flatten().next_back(), 0)?,
+            WindowFunction::NthValue => match arg(Some(position.row), 1)? {
+                Value::Int(n @ 1..) => arg(frame()?.into_iter().flatten().nth(n as usize - 1), 0)?,
                 Value::Int(_) => bail!(
                     INVALID_ARGUMENT_FOR_NTH_VALUE,
                     "argument of nth_value must be greater than zero"
@@ -181,16 +209,16 @@ impl CallState {
                 _ => Value::Null,
             },
             WindowFunction::Aggregate(function) => {
-                self.aggregate.over(function, frame()?, &self.args, ex)?
+                self.aggregate.over(function, frame()?, &mut self.args, ex)?
             }
         })
     }
 
     /// Computes `ntile`. The number of tiles is read at the first row where it is not null, and the
     /// tiles start at that row.
-    fn tile(&mut self, position: RowPosition) -> Result<Value> {
+    fn tile(&mut self, position: &RowPosition) -> Result<Value> {
         let first = &mut self.first_tiled;
-        let tiles = match self.args.row(*first)[0] {
+        let tiles = match self.args.row(*first)?[0] {
             Value::Int(tiles @ 1..) => tiles as usize,
             Value::Int(_) => {
                 bail!(INVALID_ARGUMENT_FOR_NTILE, "argument of ntile must be greater than zero")
@@ -201,7 +229,7 @@ impl CallState {
             }
         };
         let row = position.row - *first;
-        let len = position.partition_len();
+        let len = position.partition_len;
         // The first tiles take one row more each, until no row is left over.
         let size = len / tiles;
         let larger = len % tiles;
