@@ -69,13 +69,14 @@ impl<T: LakeTables> BatchEngine<T> {
         };
         let operator = operator.bounded();
         let task = runtime.spawn(async move {
-            let mut batches = operator.open(0, task);
+            let mut batches = operator.open(0, task.clone());
             while let Some(batch) = batches.next().await {
+                workspace::note_rows_sent(&task);
                 let (receipt, received) = oneshot::channel();
                 let _ = sender.send(QueryEvent::Batch(batch, receipt));
                 let _ = received.await;
             }
-            drop((batches, operator));
+            drop((batches, operator, task));
             let _ = sender.send(QueryEvent::End);
         });
         Ok(Box::new(RunningQuery {

@@ -1,6 +1,8 @@
 //! What batch queries share: threads and memory.
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use datafusion_common::{Result as DfResult, resources_datafusion_err};
@@ -25,6 +27,7 @@ use crate::temp::SpillFactory;
 
 /// The name of the one memory consumer that may take more than its share.
 pub const UNSPILLABLE: &str = "a hash join";
+const WHAT: &str = "the joins, groups and sorts of a query";
 const STACK_BYTES: usize = 8 << 20;
 /// With less memory, a thread's share has no room for a few batches, and cannot even spill.
 const THREAD_BYTES_MIN: usize = 12 << 20;
@@ -68,22 +71,39 @@ impl Workspace {
         let files = Arc::new(SpillFactory(host.temp_files()));
         let disk = DiskManagerBuilder::default().with_temp_file_factory(files.clone());
         let share = self.query_bytes / shares;
+        let progress = Arc::new(Progress::default());
         let pool = QueryMemory {
             fair: FairSpillPool::new(self.query_bytes),
             share,
             step_bytes: Mutex::default(),
-            claim: Mutex::new(host.transaction().reserve("the joins, groups and sorts of a query")),
+            claims: Mutex::new(Claims {
+                working: host.transaction().reserve(WHAT),
+                overdraft: host.reserve_transient(WHAT),
+            }),
+            progress: progress.clone(),
         };
         let runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         let runtime = runtime.with_memory_pool(Arc::new(pool)).build_arc().map_err(from_fusion)?;
         let rows_max = if strategy == Strategy::SmallBatches { BATCH_ROWS_MIN } else { BATCH_ROWS };
         let config = SessionConfig::new()
             .with_extension(files)
+            .with_extension(progress)
             .with_batch_size((share / BYTES_PER_BATCH_ROW).clamp(BATCH_ROWS_MIN, rows_max))
             .with_sort_spill_reservation_bytes((share / 16).min(MERGE_BYTES_MAX))
             // A sort counts the strings of such a run once for each batch that it makes of it.
             .with_sort_in_place_threshold_bytes((share / 64).min(RUN_BYTES_MAX));
         Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
+    }
+}
+
+/// Whether a query has sent rows. Until then it can start again with less memory.
+#[derive(Default)]
+struct Progress(AtomicBool);
+
+/// Lets a query draw on the overdraft from now on, since it is too late to start again.
+pub fn note_rows_sent(task: &TaskContext) {
+    if let Some(progress) = task.session_config().get_extension::<Progress>() {
+        progress.0.store(true, Relaxed);
     }
 }
 
@@ -95,7 +115,26 @@ struct QueryMemory {
     /// which would starve the other sorts.
     share: usize,
     step_bytes: Mutex<HashMap<usize, usize>>,
-    claim: Mutex<Reservation>,
+    claims: Mutex<Claims>,
+    progress: Arc<Progress>,
+}
+
+struct Claims {
+    working: Reservation,
+    overdraft: Reservation,
+}
+
+impl Claims {
+    /// Claims all of `bytes` or nothing, and returns which.
+    fn try_grow(&mut self, bytes: usize, may_overdraw: bool) -> bool {
+        let grow = |claim: &mut Reservation| claim.grow(bytes).inspect_err(|_| claim.shrink(bytes));
+        grow(&mut self.working).is_ok() || (may_overdraw && grow(&mut self.overdraft).is_ok())
+    }
+
+    fn shrink(&mut self, bytes: usize) {
+        self.working.shrink(bytes.saturating_sub(self.overdraft.bytes()));
+        self.overdraft.shrink(bytes);
+    }
 }
 
 impl QueryMemory {
@@ -126,24 +165,32 @@ impl MemoryPool for QueryMemory {
         self.count(reservation, bytes as isize);
         // The memory has been taken already, so a refusal is ignored. The next claim that can be
         // refused will fail instead.
-        let _ = self.claim.lock().grow(bytes);
+        let _ = self.claims.lock().working.grow(bytes);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
         self.fair.shrink(reservation, bytes);
         self.count(reservation, -(bytes as isize));
-        self.claim.lock().shrink(bytes);
+        self.claims.lock().shrink(bytes);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> DfResult<()> {
-        self.fair.try_grow(reservation, bytes)?;
-        let is_claimed = self.claim.lock().grow(bytes).is_ok();
+        let has_sent = self.progress.0.load(Relaxed);
+        let must_grow = has_sent && !reservation.consumer().can_spill();
+        if must_grow {
+            self.fair.grow(reservation, bytes);
+        } else {
+            self.fair.try_grow(reservation, bytes)?;
+        }
         let name = reservation.consumer().name();
         let held = self.count(reservation, bytes as isize);
-        if is_claimed && (held <= self.share || name == UNSPILLABLE) {
+        if (held <= self.share || name == UNSPILLABLE || must_grow)
+            && self.claims.lock().try_grow(bytes, has_sent)
+        {
             return Ok(());
         }
-        self.shrink(reservation, bytes);
+        self.fair.shrink(reservation, bytes);
+        self.count(reservation, -(bytes as isize));
         Err(resources_datafusion_err!("no working memory for {name}"))
     }
 

@@ -232,6 +232,9 @@ fn a_query_past_the_memory_budget_spills_and_leaves_no_file() {
         SELECT a.i FROM t a JOIN t b ON a.long = b.long AND a.i + b.i = 4";
     client.batch_execute("SET tarn.accelerate = on").unwrap();
     assert_eq!(answer(&mut client, late).unwrap(), ["1", "2"]);
+    // The window takes the memory that is free while the sort below it is still merging.
+    let window = "SELECT count(later) FROM (SELECT lead(long) OVER (ORDER BY long) later FROM t) w";
+    assert_eq!(answer(&mut client, window).unwrap(), ["69999"]);
     let listed = "SELECT count(*) FROM t WHERE long IN (SELECT long FROM t WHERE i > 5)";
     assert_eq!(answer(&mut client, listed).unwrap(), ["69995"]);
     eventually("the files are gone", || files_in(&server.folder.path().join("tmp")).is_empty());

@@ -7,7 +7,7 @@ use tarn_catalog::{
     Access, Attribute, Authority, Database, IntoSql, LakeSpec, Name, Oid, Privileges, Relation,
     RelationRef, Requirement,
 };
-use tarn_mvcc::{Engine, LockMode, Transaction, View, Wait};
+use tarn_mvcc::{Engine, LockMode, Reservation, Transaction, View, Wait};
 use tarn_types::{Env, Error, Result, bail, quote_identifier};
 
 use super::participant::LakeParticipant;
@@ -55,6 +55,11 @@ impl Host {
 
     pub fn notice(&self, notice: Error) {
         self.context.connection.notice(notice);
+    }
+
+    /// Starts a claim that draws on the overdraft first.
+    pub fn reserve_transient(&self, what: &'static str) -> Reservation {
+        self.engine().reserve_transient(&self.context.connection.backend, what)
     }
 
     pub fn temp_files(&self) -> TempFiles {
