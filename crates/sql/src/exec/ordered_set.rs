@@ -11,7 +11,7 @@ use super::eval::overload;
 use super::spill::{Quota, RowStore, compare_rows};
 
 /// A larger group is not made into an array.
-const ARRAY_BYTES_MAX: usize = 4 << 20;
+const ARRAY_BYTES_MAX: usize = 64 << 20;
 
 const WHAT: &str = "an ordered-set aggregate";
 
