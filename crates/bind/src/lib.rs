@@ -28,13 +28,14 @@ mod utility;
 
 pub use self::binder::Signature;
 pub use self::command::{
-    AccessDdl, Alteration, Assignment, ColumnChange, ColumnSpec, ColumnValue, Command, Commented,
-    ConstraintKindSpec, ConstraintSpec, Control, CopyFormat, CopyOptions, CopyStatement, CreateAs,
-    Csv, Ddl, Dropping, Element, Executed, ForeignKeySpec, FunctionOptions, FunctionRef, GrantSpec,
-    Header, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, MembershipOptions, Motion,
-    NewRelation, Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers,
-    Verbosity, range_of,
+    AccessDdl, Alteration, Assignment, CollationDdl, ColumnChange, ColumnSpec, ColumnValue,
+    Command, Commented, ConstraintKindSpec, ConstraintSpec, Control, CopyFormat, CopyOptions,
+    CopyStatement, CreateAs, Csv, Ddl, Dropping, Element, Executed, ExtensionDdl, ForeignKeySpec,
+    FunctionOptions, FunctionRef, GrantSpec, Header, IdentitySpec, IndexSpec, KeySpec, Like,
+    Maintenance, MembershipOptions, Motion, NewRelation, ParameterChanges, Reindexed, Retype,
+    RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, Verbosity, range_of,
 };
+pub use self::ddl::check_tuning;
 pub use self::env::BinderEnv;
 pub use self::expr::require_collatable;
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};

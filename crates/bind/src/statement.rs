@@ -71,7 +71,14 @@ pub fn bind(
 }
 
 fn text_column(name: &str) -> Column {
-    Column { name: name.into(), ty: Type::TEXT, typmod: -1, origin: None, format: Format::Text }
+    Column {
+        name: name.into(),
+        ty: Type::TEXT,
+        typmod: -1,
+        origin: None,
+        format: Format::Text,
+        collation: None,
+    }
 }
 
 impl Binder<'_> {

@@ -36,8 +36,12 @@ pub(crate) struct Definitions {
     pub statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     pub functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
     pub functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
-    /// The table of each index and constraint.
+    /// The copies of functions for calls in other collations, by the OIDs of both.
+    pub function_variants: HashMap<(Oid, Oid), Arc<Function>>,
+    /// The table of each index, constraint and default.
     pub owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
+    /// The same for the tables that have been looked at, which spares decoding all the others.
+    pub known_owners: HashMap<Oid, Oid>,
 }
 
 /// Maps of values that hold for one version of the catalog.
@@ -56,6 +60,16 @@ impl<T: Default> VersionedCache<T> {
         self.get_keeping(version, map, key, load, |_| true)
     }
 
+    /// Reads or changes the maps directly.
+    pub(crate) fn with<V>(&self, version: CatalogVersion, work: impl FnOnce(&mut T) -> V) -> V {
+        let (label, maps) = &mut *self.0.lock();
+        if *label != version {
+            *label = version;
+            *maps = T::default();
+        }
+        work(maps)
+    }
+
     fn get_keeping<K: Eq + Hash, V: Clone>(
         &self,
         version: CatalogVersion,
@@ -64,15 +78,8 @@ impl<T: Default> VersionedCache<T> {
         load: impl FnOnce() -> Result<V>,
         is_kept: fn(&V) -> bool,
     ) -> Result<V> {
-        {
-            let (label, maps) = &mut *self.0.lock();
-            if *label != version {
-                *label = version;
-                *maps = T::default();
-            }
-            if let Some(value) = map(maps).get(&key) {
-                return Ok(value.clone());
-            }
+        if let Some(value) = self.with(version, |maps| map(maps).get(&key).cloned()) {
+            return Ok(value);
         }
         let value = load()?;
         let (label, maps) = &mut *self.0.lock();

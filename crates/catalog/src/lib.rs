@@ -19,7 +19,7 @@ mod access;
 mod authorize;
 mod cache;
 mod definition;
-mod encoding;
+
 mod env;
 mod error;
 mod lookup;
@@ -38,21 +38,22 @@ pub use self::access::{
 pub use self::authorize::Authorizer;
 pub use self::cache::{CatalogVersion, SharedDefinitions, VersionedCache};
 pub use self::definition::{
-    Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Constraint, ConstraintKind, Database,
-    Dependency, Edge, Enforcement, FileColumn, ForeignKey, Function, Generation, Index,
-    IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK,
+    Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Collation, CollationDefinition,
+    ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
+    Edge, Enforcement, Extension, FileColumn, ForeignKey, Function, FunctionTuning, Generation,
+    Index, IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK,
     LakeOptions, LakeSpec, MAIN_SCHEMA, OnCommit, Origin, Persistence, Relation, RelationBody,
-    RelationKind, RelationLayout, RelationRef, Resolutions, SHARED_OIDS, Schema, Sequence,
-    SequencePosition, SessionFunction, Statistics, StoredSql, SystemTable, TEMPORARY_ALIAS, Timing,
-    cannot_enforce, default_name, is_system_column, no_relation, no_relation_with_oid,
-    operator_class,
+    RelationKind, RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema,
+    Sequence, SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql,
+    SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, cannot_enforce, default_name,
+    is_system_column, no_relation, no_relation_with_oid, operator_class,
 };
-pub use self::encoding::{encoding_key, is_utf8};
+
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };
 pub use self::error::{IntoSql, convert};
-pub use self::lookup::{Catalog, Storage, no_schema};
+pub use self::lookup::{Catalog, Storage, no_collation, no_schema};
 pub use self::memory::{Budget, Transient, WorkingMemory};
 pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};
 pub use self::oid::Oid;

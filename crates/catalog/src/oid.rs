@@ -17,6 +17,11 @@ impl Oid {
     pub const INFORMATION_SCHEMA: Oid = Oid(13000);
     pub const TARN: Oid = Oid(14000);
 
+    /// Returns whether the OID is below those that a database gives out.
+    pub fn is_built_in(self) -> bool {
+        self.0 < 16384
+    }
+
     pub fn of(value: &Value) -> Result<Oid> {
         Ok(Oid(value.as_int()? as u32))
     }

@@ -4,6 +4,7 @@
 //! database has a space of its own, in which the first byte of a key says what kind of thing it
 //! names.
 
+use crate::definition::{CollationDefinition, Extension};
 use std::ops::Bound;
 
 use serde::de::DeserializeOwned;
@@ -32,6 +33,8 @@ pub(crate) enum KeyKind {
     DefaultAccess = 10,
     /// The owner and the grants that an object had when it was dropped.
     LastAccess = 11,
+    Collation = 12,
+    Extension = 13,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -43,6 +46,10 @@ pub struct NameEntry {
 
 pub(crate) fn database_key(name: &str) -> Vec<u8> {
     [&[KeyKind::Database as u8], name.as_bytes()].concat()
+}
+
+pub(crate) fn extension_key(name: &str) -> Vec<u8> {
+    [&[KeyKind::Extension as u8], name.as_bytes()].concat()
 }
 
 pub(crate) fn schema_key(name: &str) -> Vec<u8> {
@@ -145,16 +152,30 @@ impl CatalogReader {
         schema: Oid,
         test: impl Fn(&str) -> bool,
     ) -> Result<Vec<Relation>> {
-        let prefix = oid_key(KeyKind::RelationName, schema);
+        let found = self.names(schema, "", |name| Ok(test(name)))?;
+        found.into_iter().filter_map(|named| self.table(named.oid).transpose()).collect()
+    }
+
+    /// Lists what the names in a schema stand for that have this start and pass a test.
+    pub fn names(
+        &self,
+        schema: Oid,
+        start: &str,
+        test: impl Fn(&str) -> Result<bool>,
+    ) -> Result<Vec<NameEntry>> {
+        let of_schema = oid_key(KeyKind::RelationName, schema);
+        let prefix = [&of_schema, start.as_bytes()].concat();
         let range = (Bound::Included(prefix.clone()), prefix_end(&prefix));
         let mut scan = self.view.scan(self.space, range, Direction::Forward);
         let mut found = Vec::new();
         while let Some(entry) = scan.advance().sql()? {
-            if str::from_utf8(&entry.key[prefix.len()..entry.key.len() - 1]).is_ok_and(&test) {
-                found.push(decode::<NameEntry>(entry.value)?.oid);
+            if str::from_utf8(&entry.key[of_schema.len()..entry.key.len() - 1])
+                .map_or(Ok(false), &test)?
+            {
+                found.push(decode(entry.value)?);
             }
         }
-        found.into_iter().filter_map(|oid| self.table(oid).transpose()).collect()
+        Ok(found)
     }
 
     /// Lists the tables, views and sequences.
@@ -169,8 +190,14 @@ impl CatalogReader {
 
     /// Lists the other relations that depend on a relation, a function or a schema.
     pub fn dependents(&self, object: Oid) -> Result<Vec<Relation>> {
-        let oids: Vec<Oid> = self.all(&oid_key(KeyKind::Dependent, object))?;
-        oids.into_iter().filter_map(|oid| self.table(oid).transpose()).collect()
+        self.dependent_oids(object)?
+            .into_iter()
+            .filter_map(|oid| self.table(oid).transpose())
+            .collect()
+    }
+
+    pub fn dependent_oids(&self, object: Oid) -> Result<Vec<Oid>> {
+        self.all(&oid_key(KeyKind::Dependent, object))
     }
 
     pub fn statistics(&self, table: Oid) -> Result<Option<Statistics>> {
@@ -183,6 +210,23 @@ impl CatalogReader {
 
     pub fn functions(&self) -> Result<Vec<Function>> {
         self.all(&[KeyKind::Function as u8])
+    }
+
+    pub fn collation(&self, schema: Oid, name: &str) -> Result<Option<CollationDefinition>> {
+        self.get(&name_key(KeyKind::Collation, schema, name))
+    }
+
+    /// Lists the collations that users have defined.
+    pub fn collations(&self) -> Result<Vec<CollationDefinition>> {
+        self.all(&[KeyKind::Collation as u8])
+    }
+
+    pub fn extension(&self, name: &str) -> Result<Option<Extension>> {
+        self.get(&extension_key(name))
+    }
+
+    pub fn extensions(&self) -> Result<Vec<Extension>> {
+        self.all(&[KeyKind::Extension as u8])
     }
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {

@@ -108,6 +108,10 @@ impl sql::Lake for Lake {
         statistics::estimate(&self.reader, host, table)
     }
 
+    fn bytes(&self, host: &Host, table: &Relation) -> Result<u64> {
+        self.reader.bytes(host, table)
+    }
+
     fn scan(
         &self,
         host: Host,

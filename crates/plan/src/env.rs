@@ -17,6 +17,9 @@ pub trait PlannerEnv: Env {
     /// Returns about how many rows a space holds now.
     fn count_rows(&self, space: SpaceId) -> Result<u64>;
 
+    /// The space of the database's catalog.
+    fn catalog_space(&self) -> SpaceId;
+
     fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>>;
 
     /// Returns whether floats and `bytea` are written as an index's expressions write them.

@@ -20,17 +20,17 @@ mod tree;
 pub use self::env::{PlannerEnv, PlannerSettings};
 pub use self::explain::{Analysis, ExplainOptions, Measurement, explain};
 pub use self::expr::{
-    Callee, DefaultFormats, Expr, OMITTED, Op, OrderedSet, Slot, Slots, SubqueryKind, call_builtin,
-    formats_are_overridden, is_identical,
+    Callee, DefaultFormats, Derivation, Expr, OMITTED, Op, OrderedSet, Slot, Slots, SubqueryKind,
+    call_builtin, formats_are_overridden, is_identical,
 };
 pub use self::planner::{implies, optimize};
 pub use self::stack::check_stack;
 pub use self::tree::{
     Accelerate, Action, Aggregate, AggregateCall, Assignments, BatchAggregate, CachedScan, Change,
     Column, ConflictUpdate, CteScan, Exclusion, Expand, Frame, FrameBound, FrameOffset, FrameUnit,
-    GroupingSets, IndexAccess, IndexExprs, Join, JoinKind, Label, Limit, Lock, Lookup, Merge,
-    Modify, OnConflict, Plan, Probe, Program, Query, Recheck, Recursion, Refresh, Scan, SetKind,
-    SetOperation, Sort, SortKey, Step, SystemColumn, TableExprs, TableUse, Values, Verb,
-    WaitPolicy, When, WhenClause, Window, WindowCall, WindowFunction, With, WorkScan,
-    locking_clause,
+    GroupingSets, IndexAccess, IndexExprs, Join, JoinKind, KeyTest, Label, Limit, Lock, Lookup,
+    Merge, Modify, Narrowing, OnConflict, Plan, Probe, Program, Query, Recheck, Recursion, Refresh,
+    RowAccess, Scan, SetKind, SetOperation, Sort, SortKey, Step, SystemColumn, SystemScan,
+    TableExprs, TableUse, Values, Verb, WaitPolicy, When, WhenClause, Window, WindowCall,
+    WindowFunction, With, WorkScan, locking_clause,
 };

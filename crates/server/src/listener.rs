@@ -59,6 +59,13 @@ impl Listener {
     /// Serves a cluster to PostgreSQL's clients, in the background.
     pub fn serve(self, cluster: Cluster, options: Options) -> Result<Server> {
         Listener::require_password(self.address, cluster.has_password()?)?;
+        cluster.set_fact("listen_addresses", self.address.ip());
+        cluster.set_fact("port", self.address.port());
+        cluster.set_fact("ssl", options.tls.is_some());
+        cluster.set_fact(
+            "log_min_duration_statement",
+            options.slow_statement.as_millis().min(i32::MAX as u128),
+        );
         self.start(move |listener, registry| {
             thread::scope(|scope| {
                 let builder = thread::Builder::new().name("tarn-watch".into());

@@ -65,7 +65,13 @@ impl Row<'_> {
     /// Appends a value that is not null, in its column's format.
     pub fn write(&self, index: usize, out: &mut Vec<u8>) -> Result<()> {
         let column = &self.columns[index];
-        column.ty.write(&self.values[index], column.format, self.env, out)
+        let start = out.len();
+        column.ty.write(&self.values[index], column.format, self.env, out)?;
+        // A binary form has converted the text in it already.
+        if column.format == Format::Text && !out[start..].is_ascii() {
+            self.env.client_encoding().encode_from(start, out)?;
+        }
+        Ok(())
     }
 }
 

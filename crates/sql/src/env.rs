@@ -1,8 +1,11 @@
 //! The traits by which the catalog, the planner, the binder and built-in functions call back into
 //! the transaction that they work for.
 
+use crate::builtin::CURRENT_ROW;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use tarn_types::Charset;
+use tarn_types::Locale;
 
 use tarn_bind::BinderEnv;
 use tarn_catalog::{
@@ -35,6 +38,14 @@ impl Env for Context {
         } else {
             self.connection.settings.lock().extra_float_digits()
         }
+    }
+
+    fn locale(&self) -> Locale {
+        self.connection.database().locale.rules
+    }
+
+    fn client_encoding(&self) -> Charset {
+        self.connection.settings.lock().client_encoding()
     }
 
     fn time_zone(&self) -> TimeZone {
@@ -102,7 +113,7 @@ impl CatalogEnv for Context {
 struct Registries;
 
 impl BuiltIns for Registries {
-    fn table_named(&self, schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
+    fn table_named(&self, schema: Oid, name: &str) -> Option<&'static SystemTable> {
         system::find(schema, name)
     }
 
@@ -125,6 +136,7 @@ impl BuiltIns for Registries {
             Intrinsic::LastValue => &LAST_VALUE,
             Intrinsic::IsCalled => &IS_CALLED,
             Intrinsic::NextIdentity => &NEXT_IDENTITY,
+            Intrinsic::CurrentRow => &CURRENT_ROW,
         }
     }
 }
@@ -189,6 +201,10 @@ impl PlannerEnv for Context {
         // A version chain in memory may belong to a new row or to a changed one, so the two counts
         // overlap.
         Ok(size.current.max(size.chains))
+    }
+
+    fn catalog_space(&self) -> SpaceId {
+        self.connection.database().catalog
     }
 
     fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {

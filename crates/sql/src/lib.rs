@@ -37,7 +37,7 @@ mod utility;
 pub use tarn_bind::Splitter;
 pub use tarn_catalog::{IntoSql, Transient, Verifier, saslprep};
 pub use tarn_plan::Column;
-pub use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value};
+pub use tarn_types::{Charset, Error, Format, Result, Severity, SqlState, Type, Value};
 
 pub use self::admin::{Checked, Figures, LongHeldSnapshot};
 pub use self::builtin::Restore;

@@ -1,5 +1,6 @@
 //! The session, as casts and functions see it.
 
+use crate::charset::Charset;
 use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
 use crate::error::{Error, Result};
 use crate::locale::Locale;
@@ -9,6 +10,10 @@ use crate::ty::Type;
 pub trait Env {
     /// When the transaction began, as a `timestamptz`.
     fn transaction_time(&self) -> i64;
+
+    fn client_encoding(&self) -> Charset {
+        Charset::UTF8
+    }
 
     /// The database's own locale.
     fn locale(&self) -> Locale {

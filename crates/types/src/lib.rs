@@ -7,7 +7,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `error`, `ascii`, `names`, `size`, `volatility` | What all the others use |
+//! | `error`, `ascii`, `charset`, `names`, `size`, `volatility` | What all the others use |
 //! | `numeric`, `datetime` | Arithmetic, which needs no SQL type |
 //! | `ty` | Types: built in, or defined at run time |
 //! | `value`, `encoding` | Values and their order; their forms on disk, [`row`] and [`key`] |
@@ -16,6 +16,7 @@
 //! | `json`, `regex`, `jsonpath` | Small languages, each with its parser |
 //! | `codec` | The text and binary forms of each type |
 //! | `cast`, `resolve` | Conversions, and the choice among overloads |
+//! | `crypto` | The formats of `pgcrypto` |
 //! | `formatting` | The format patterns of `to_char` and its inverses |
 //! | `function` | Functions, operators and aggregates |
 //!
@@ -25,7 +26,9 @@
 
 mod ascii;
 mod cast;
+mod charset;
 mod codec;
+mod crypto;
 mod datetime;
 mod encoding;
 mod env;
@@ -45,16 +48,18 @@ mod value;
 mod volatility;
 
 pub use cast::{Cast, Coercion};
-pub use codec::{Format, utf8};
+pub use charset::{Charset, Decoder, utf8};
+pub use codec::Format;
 pub use datetime::{
     DATES, DateOrder, DateOutput, DateStyle, Interval, IntervalStyle, TIMESTAMPS, TimeZone,
+    ZoneState,
 };
 pub use encoding::{key, row};
 pub use env::{Env, Neutral};
 pub use error::{Error, Report, Result, Severity, SqlState};
 pub use function::{
-    Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators, functions,
-    operators,
+    Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators,
+    extension_functions, functions, operator_function, operators,
 };
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
@@ -64,5 +69,5 @@ pub use resolve::{
 };
 pub use size::VALUE_BYTES_MAX;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
-pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Value};
+pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
 pub use volatility::Volatility;

@@ -130,7 +130,7 @@ impl Compiler<'_> {
             Op::Coalesce => logic::coalesce(args()?),
             Op::Cast(_, [Type::BPCHAR, Type::TEXT | Type::VARCHAR]) => text::unpad(only()?),
             Op::Cast(_, types) => number::cast(only()?, *types),
-            Op::Call(Callee::Builtin(function), _) => {
+            Op::Call(Callee::Builtin(function), _) if function.locale.is_deterministic() => {
                 call(function.name, function.signature.arguments, args()?)
             }
             _ => None,

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::Collation;
 
 use tarn_catalog::{Dependency, Relation, Transient};
 use tarn_mvcc::{LockMode, RowLock};
@@ -33,8 +34,8 @@ pub(crate) struct Draft {
     pub memory: RefCell<Transient>,
 }
 
-/// The name, type and typmod of each field.
-pub(crate) type Shape = Vec<(String, Type, i32)>;
+/// The name, type, typmod and collation of each field.
+pub(crate) type Shape = Vec<(String, Type, i32, Option<Collation>)>;
 
 /// What the text that is being recorded does with rows.
 #[derive(Default)]

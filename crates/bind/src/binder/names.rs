@@ -21,6 +21,8 @@ pub(crate) enum NameResolution {
     Current,
     Recording(Resolutions),
     Recorded(Arc<Resolutions>),
+    /// The text is the query of a system view, and names only built-in objects.
+    BuiltIn,
 }
 
 impl Binder<'_> {
@@ -86,6 +88,12 @@ impl Binder<'_> {
                 }
                 found.ok_or_else(|| no_relation(&name))
             }
+            NameResolution::BuiltIn => {
+                let schema =
+                    if name.schema.is_some() { Oid::INFORMATION_SCHEMA } else { Oid::PG_CATALOG };
+                let found = catalog.built_ins().table_named(schema, &name.name);
+                found.map(RelationRef::System).ok_or_else(|| no_relation(&name))
+            }
             _ => match self.env.point().lake_past() {
                 Some((snapshot, view)) => catalog.find_in_lake(view, *snapshot, &name),
                 None => catalog.open(&name, mode),
@@ -115,7 +123,7 @@ impl Binder<'_> {
         let catalog = self.env.catalog();
         let qualified = match &mut self.names {
             _ if name.schema.is_some() => return Ok(name),
-            NameResolution::Current => return Ok(name),
+            NameResolution::Current | NameResolution::BuiltIn => return Ok(name),
             NameResolution::Recorded(resolutions) => {
                 resolutions.past_tables.iter().find(|table| table.name == name.name).cloned()
             }
@@ -135,7 +143,7 @@ impl Binder<'_> {
     /// Returns the names by which the text knows a table and its columns, unless they are today's.
     pub fn layout(&mut self, table: &Relation) -> Result<Option<RelationLayout>> {
         match &mut self.names {
-            NameResolution::Current => Ok(None),
+            NameResolution::Current | NameResolution::BuiltIn => Ok(None),
             NameResolution::Recording(resolutions) => {
                 add(&mut resolutions.layouts, self.env.catalog().layout_of(table)?);
                 Ok(None)
@@ -160,7 +168,7 @@ impl Binder<'_> {
             relation.keep_row(source.table.live_columns().map(|(at, _)| at), Some(&layout));
             let target = |(at, name): (usize, String)| {
                 let column = &source.table.columns[at];
-                let expr = Expr::slot(source.column(at), column.ty, column.typmod);
+                let expr = Expr::column(source.column(at), column);
                 TargetEntry { name: name.into(), expr }
             };
             relation.columns = layout.columns.into_iter().map(target).collect();
@@ -180,7 +188,7 @@ impl Binder<'_> {
 
     /// Returns the schemas whose built-in functions a name can stand for.
     pub fn function_schemas(&self, name: &Name) -> Result<Vec<Oid>> {
-        if !matches!(self.names, NameResolution::Recorded(_)) {
+        if !matches!(self.names, NameResolution::Recorded(_) | NameResolution::BuiltIn) {
             return self.env.catalog().schemas_for(name);
         }
         let is_meant =
@@ -191,8 +199,10 @@ impl Binder<'_> {
     /// Returns the functions of users that a name can stand for.
     pub fn user_functions(&self, name: &Name) -> Result<Vec<Arc<Function>>> {
         let catalog = self.env.catalog();
-        let NameResolution::Recorded(resolutions) = &self.names else {
-            return catalog.functions(name);
+        let resolutions = match &self.names {
+            NameResolution::Recorded(resolutions) => resolutions,
+            NameResolution::BuiltIn => return Ok(Vec::new()),
+            _ => return catalog.functions(name),
         };
         let mut found = Vec::new();
         for (_, schema, oid) in resolutions.functions.iter().filter(|function| function.0 == *name)

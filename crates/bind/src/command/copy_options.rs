@@ -2,7 +2,8 @@
 
 use pg_query::protobuf::DefElem;
 use pg_query::{Node, NodeEnum};
-use tarn_catalog::{LakeOptions, is_utf8};
+use tarn_catalog::LakeOptions;
+use tarn_types::Charset;
 use tarn_types::{Error, Format, Neutral, Result, Type, bail, err};
 
 use crate::parse::parse;
@@ -10,6 +11,8 @@ use crate::parse::parse;
 /// How rows are laid out in COPY data.
 #[derive(Clone, Debug)]
 pub struct CopyOptions {
+    /// `None` for the client's encoding.
+    pub encoding: Option<Charset>,
     pub layout: CopyFormat,
     pub delimiter: u8,
     pub null: Vec<u8>,
@@ -86,11 +89,16 @@ impl CopyOptions {
         let layout = given.layout(&format, is_from)?;
         let skipping = given.skipping(&format, is_from)?;
         let is_csv = format == "csv";
-        if let Some(encoding) = given.text("encoding")?
-            && !is_utf8(&encoding)
-        {
-            return Err(Error::unsupported(format_args!("COPY with encoding \"{encoding}\"")));
-        }
+        let encoding = given.text("encoding")?.map(|name| {
+            let invalid = || {
+                err!(
+                    INVALID_PARAMETER_VALUE,
+                    "argument to option \"encoding\" must be a valid encoding name"
+                )
+            };
+            Charset::named(&name).ok_or_else(invalid)?.supported()
+        });
+        let encoding = encoding.transpose()?;
         given.check_applicable(is_csv, is_from)?;
 
         let delimiter = given.byte("delimiter")?.unwrap_or(if is_csv { b',' } else { b'\t' });
@@ -104,6 +112,7 @@ impl CopyOptions {
             force_null: given.columns("force_null", columns)?,
         };
         let options = Self {
+            encoding,
             layout,
             delimiter,
             null: null.into_bytes(),
@@ -413,7 +422,7 @@ mod tests {
             ("FROM STDIN (format binary, null '')", "42601"),
             ("TO STDOUT (format parquet, header)", "0A000"),
             ("TO STDOUT (compression zstd)", "42601"),
-            ("FROM STDIN (encoding 'latin1')", "0A000"),
+            ("FROM STDIN (encoding 'johab')", "0A000"),
             ("FROM STDIN (on_error carry_on)", "22023"),
             ("TO STDOUT (on_error stop)", "22023"),
             ("FROM STDIN (format binary, on_error ignore)", "42601"),

@@ -5,6 +5,8 @@ use tarn_catalog::{
     Attribute, CheckOption, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions,
     Name, Persistence, RelationKind, StoredSql, Timing,
 };
+use tarn_catalog::{Collation, DatabaseLocale, ReplicaIdentity, StorageParameters};
+use tarn_types::{Error, LocaleSpec};
 use tarn_types::{Result, Type, Volatility, bail, key};
 
 use super::access::{AccessDdl, RoleRef};
@@ -12,7 +14,23 @@ use super::sequence::SequenceOptions;
 
 pub enum Ddl {
     Access(AccessDdl),
-    CreateDatabase(String, RoleRef),
+    CreateDatabase {
+        name: String,
+        owner: RoleRef,
+        locale: DatabaseLocale,
+    },
+    RenameDatabase {
+        name: String,
+        new_name: String,
+    },
+    Collation(CollationDdl),
+    Extension(ExtensionDdl),
+    /// A DROP of a kind of object that cannot exist, with the error for each name.
+    DropAbsent {
+        tag: &'static str,
+        missing: Vec<Error>,
+        if_exists: bool,
+    },
     /// No assignment is RESET ALL.
     AlterDatabase(String, Option<Assignment>),
     DropDatabase {
@@ -50,6 +68,7 @@ pub enum Ddl {
         name: Option<String>,
         if_not_exists: bool,
         index: IndexSpec,
+        concurrently: bool,
     },
     Alter {
         kind: RelationKind,
@@ -58,6 +77,7 @@ pub enum Ddl {
         alterations: Vec<Alteration>,
     },
     DropRelations(RelationKind, Vec<Name>, Dropping),
+    DropIndexConcurrently(Name, Dropping),
     Truncate {
         tables: Vec<Name>,
         restart: bool,
@@ -73,10 +93,46 @@ pub enum Ddl {
     /// With an error in place of each function one of whose types does not exist.
     DropFunctions(Vec<Result<FunctionRef>>, Dropping),
     Comment(Commented, Option<String>),
-    Reindex(RelationKind, Name),
+    Reindex {
+        target: Reindexed,
+        concurrently: bool,
+    },
     DiscardTemporary,
     Maintain(Maintenance),
 }
+
+pub enum Reindexed {
+    Relation(RelationKind, Name),
+    Schema(String),
+    Database,
+    /// The system tables have no indexes.
+    System,
+}
+
+pub enum CollationDdl {
+    Create {
+        name: Name,
+        spec: LocaleSpec,
+        if_not_exists: bool,
+    },
+    /// Gives it another name, another schema, or both as they are.
+    Move {
+        name: Name,
+        schema: Option<String>,
+        new_name: Option<String>,
+    },
+    SetOwner(Name, RoleRef),
+    Drop(Vec<Name>, Dropping),
+}
+
+pub enum ExtensionDdl {
+    Create { name: String, schema: Option<String>, version: Option<String>, if_not_exists: bool },
+    Update { name: String, version: Option<String> },
+    Drop(Vec<String>, Dropping),
+}
+
+/// Storage parameters to set, and without a value to reset.
+pub type ParameterChanges = Vec<(String, Option<String>)>;
 
 pub struct NewRelation {
     pub name: Name,
@@ -84,6 +140,7 @@ pub struct NewRelation {
     pub if_not_exists: bool,
     /// The options of a lake table.
     pub lake: Option<LakeOptions>,
+    pub parameters: StorageParameters,
 }
 
 /// CREATE TABLE AS or SELECT INTO, apart from its query.
@@ -108,10 +165,12 @@ pub struct Like {
     pub generated: bool,
     pub identity: bool,
     pub indexes: bool,
+    pub storage: bool,
+    pub compression: bool,
 }
 
 pub struct ColumnSpec {
-    /// Only the name and the type are set.
+    /// Only the name, the type, the collation and the tuning are set.
     pub attribute: Attribute,
     pub value: Option<ColumnValue>,
 }
@@ -144,6 +203,7 @@ pub struct ConstraintSpec {
     pub kind: ConstraintKindSpec,
     pub timing: Timing,
     pub enforcement: Enforcement,
+    pub no_inherit: bool,
 }
 
 impl ConstraintSpec {
@@ -153,6 +213,7 @@ impl ConstraintSpec {
             kind,
             timing: Timing::default(),
             enforcement: Enforcement::default(),
+            no_inherit: false,
         }
     }
 
@@ -187,6 +248,7 @@ pub struct IndexSpec {
     pub included: Vec<String>,
     pub predicate: Option<String>,
     pub nulls_not_distinct: bool,
+    pub parameters: StorageParameters,
 }
 
 #[derive(PartialEq)]
@@ -196,7 +258,7 @@ pub struct KeySpec {
     pub expr: Option<String>,
     pub order: key::Order,
     pub operator_class: Option<String>,
-    pub is_collated: bool,
+    pub collation: Option<Collation>,
 }
 
 pub enum Alteration {
@@ -228,7 +290,11 @@ pub enum Alteration {
         which: Triggers,
         enable: bool,
     },
-    /// The statement asks for what is so already, or for a tuning that has no effect.
+    Parameters(ParameterChanges),
+    /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.
+    ReplicaIdentity(ReplicaIdentity, String),
+    ClusterOn(Option<String>),
+    /// The statement asks for what is so already.
     Nothing,
 }
 
@@ -240,12 +306,17 @@ pub enum ColumnChange {
     DropIdentity { if_exists: bool },
     SetExpression(String),
     DropExpression { if_exists: bool },
+    StatisticsTarget(Option<i16>),
+    Storage(Option<char>),
+    Compression(Option<char>),
+    Parameters(ParameterChanges),
 }
 
 pub struct Retype {
     pub column: String,
     pub ty: Type,
     pub typmod: i32,
+    pub collation: Option<Collation>,
     pub using: Option<String>,
 }
 
@@ -257,6 +328,8 @@ pub enum Commented {
     Schema(String),
     Database(String),
     Role(String),
+    Collation(Name),
+    Extension(String),
 }
 
 #[derive(Clone, Copy)]
@@ -275,8 +348,10 @@ pub struct FunctionRef {
 pub struct FunctionOptions {
     pub volatility: Option<Volatility>,
     pub strict: Option<bool>,
-    /// Whether ROWS is given.
-    pub estimates_rows: bool,
+    pub cost: Option<f32>,
+    pub rows: Option<f32>,
+    pub parallel: Option<char>,
+    pub is_leakproof: Option<bool>,
 }
 
 /// VACUUM or ANALYZE.
@@ -287,6 +362,7 @@ pub struct Maintenance {
     pub analyze: bool,
     pub full: bool,
     pub verbose: bool,
+    pub skips_locked: bool,
 }
 
 impl ColumnSpec {
@@ -303,7 +379,7 @@ impl ColumnSpec {
 
 impl FunctionOptions {
     pub fn apply(&self, function: &mut Function) -> Result<()> {
-        if self.estimates_rows && !function.returns_set {
+        if self.rows.is_some() && !function.returns_set {
             bail!(
                 INVALID_PARAMETER_VALUE,
                 "ROWS is not applicable when function does not return a set"
@@ -311,6 +387,11 @@ impl FunctionOptions {
         }
         function.volatility = self.volatility.unwrap_or(function.volatility);
         function.strict = self.strict.unwrap_or(function.strict);
+        let tuning = &mut function.tuning;
+        tuning.cost = self.cost.or(tuning.cost);
+        tuning.rows = self.rows.or(tuning.rows);
+        tuning.parallel = self.parallel.or(tuning.parallel);
+        tuning.is_leakproof = self.is_leakproof.unwrap_or(tuning.is_leakproof);
         Ok(())
     }
 }

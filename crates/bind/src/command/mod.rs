@@ -17,9 +17,10 @@ use tarn_types::Type;
 pub use self::access::{AccessDdl, GrantSpec, MembershipOptions, RoleOptions, RoleRef, Securable};
 pub use self::copy_options::{CopyFormat, CopyOptions, Csv, Header, Skipping, Verbosity};
 pub use self::ddl::{
-    Alteration, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
-    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ForeignKeySpec, FunctionOptions, FunctionRef,
-    IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation, Retype, Triggers,
+    Alteration, CollationDdl, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
+    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ExtensionDdl, ForeignKeySpec,
+    FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
+    ParameterChanges, Reindexed, Retype, Triggers,
 };
 pub use self::sequence::{SequenceOptions, range_of};
 
@@ -32,6 +33,8 @@ pub enum Command {
     /// `scroll` is `None` unless the statement says SCROLL or NO SCROLL.
     Declare {
         program: Arc<Program>,
+        /// The tables whose `ctid` follows the columns of each row.
+        row_tables: Vec<Oid>,
         name: String,
         scroll: Option<bool>,
         hold: bool,

@@ -1,5 +1,6 @@
 //! What must be known of a DDL statement before it runs: its tag, its locks and its order.
 
+use super::{CollationDdl, ExtensionDdl, Reindexed};
 use tarn_catalog::RelationKind;
 use tarn_mvcc::LockMode;
 
@@ -9,8 +10,16 @@ impl Ddl {
     pub fn tag(&self) -> &'static str {
         match self {
             Ddl::Access(ddl) => ddl.tag(),
-            Ddl::CreateDatabase(..) => "CREATE DATABASE",
-            Ddl::AlterDatabase(..) => "ALTER DATABASE",
+            Ddl::Collation(CollationDdl::Create { .. }) => "CREATE COLLATION",
+            Ddl::Collation(CollationDdl::Drop(..)) => "DROP COLLATION",
+            Ddl::Collation(_) => "ALTER COLLATION",
+            Ddl::Extension(ExtensionDdl::Create { .. }) => "CREATE EXTENSION",
+            Ddl::Extension(ExtensionDdl::Update { .. }) => "ALTER EXTENSION",
+            Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
+            Ddl::DropAbsent { tag, .. } => tag,
+            Ddl::DropIndexConcurrently(..) => "DROP INDEX",
+            Ddl::CreateDatabase { .. } => "CREATE DATABASE",
+            Ddl::AlterDatabase(..) | Ddl::RenameDatabase { .. } => "ALTER DATABASE",
             Ddl::DropDatabase { .. } => "DROP DATABASE",
             Ddl::CreateSchema { .. } => "CREATE SCHEMA",
             Ddl::RenameSchema { .. } => "ALTER SCHEMA",
@@ -33,7 +42,7 @@ impl Ddl {
             },
             Ddl::Truncate { .. } => "TRUNCATE TABLE",
             Ddl::Comment(..) => "COMMENT",
-            Ddl::Reindex(..) => "REINDEX",
+            Ddl::Reindex { .. } => "REINDEX",
             Ddl::DiscardTemporary => "DISCARD TEMP",
             Ddl::CreateFunction { .. } => "CREATE FUNCTION",
             Ddl::AlterFunction(..) => "ALTER FUNCTION",
@@ -47,7 +56,14 @@ impl Ddl {
     pub fn needs_own_transaction(&self) -> bool {
         matches!(
             self,
-            Ddl::CreateDatabase(..)
+            Ddl::CreateDatabase { .. }
+                | Ddl::CreateIndex { concurrently: true, .. }
+                | Ddl::DropIndexConcurrently(..)
+                | Ddl::Reindex { concurrently: true, .. }
+                | Ddl::Reindex {
+                    target: Reindexed::Schema(_) | Reindexed::Database | Reindexed::System,
+                    ..
+                }
                 | Ddl::DropDatabase { .. }
                 | Ddl::Maintain(Maintenance { vacuum: true, .. })
         )
@@ -79,7 +95,7 @@ impl Alteration {
                 | ColumnChange::DropExpression { .. } => 0,
                 ColumnChange::SetExpression(_) | ColumnChange::NotNull(true) => 3,
                 ColumnChange::Default(_) | ColumnChange::AddIdentity(_) => 5,
-                ColumnChange::SetIdentity(_) => 6,
+                _ => 6,
             },
             Alteration::Retype(_) => 1,
             Alteration::AddColumn { .. } => 2,
@@ -94,9 +110,14 @@ impl Alteration {
 
     pub fn lock(&self, kind: RelationKind) -> LockMode {
         match self {
-            Alteration::ValidateConstraint(_) | Alteration::Nothing => {
-                LockMode::ShareUpdateExclusive
-            }
+            Alteration::ValidateConstraint(_)
+            | Alteration::Nothing
+            | Alteration::Parameters(_)
+            | Alteration::ClusterOn(_)
+            | Alteration::Column(
+                _,
+                ColumnChange::StatisticsTarget(_) | ColumnChange::Parameters(_),
+            ) => LockMode::ShareUpdateExclusive,
             Alteration::Rename(_) if kind == RelationKind::Index => LockMode::ShareUpdateExclusive,
             Alteration::AddConstraint(ConstraintSpec {
                 kind: ConstraintKindSpec::ForeignKey(_),
@@ -113,6 +134,7 @@ impl Alteration {
             Alteration::Rename(_) | Alteration::SetOwner(_) | Alteration::Nothing => true,
             Alteration::SetSchema(_) => kind != RelationKind::Index,
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {
                 matches!(kind, RelationKind::Table | RelationKind::Sequence)
             }

@@ -1,16 +1,23 @@
 //! Reading ALTER TABLE, VIEW, INDEX and SEQUENCE.
 
+use super::tuning::{check_tablespace, compression, parameter_changes, storage};
+use crate::command::CollationDdl;
+use crate::parse::string;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{AlterTableType, ObjectType};
 use tarn_catalog::RelationKind;
+use tarn_catalog::{Attribute, Oid, ReplicaIdentity};
+use tarn_types::bail;
 use tarn_types::{Error, Result};
 
 use super::access::role;
 use super::constraint::timing;
-use super::{check_storage, relation_kind};
+use super::relation_kind;
 use crate::binder::Binder;
 use crate::command::{Alteration, ColumnChange, Ddl, Dropping, Retype, Triggers};
 use crate::parse::{child, contents, keywords, refuse, required};
+
+const STATISTICS_TARGET_MAX: i32 = 10_000;
 
 impl Binder<'_> {
     pub(crate) fn alter_table(&self, alter: &ast::AlterTableStmt) -> Result<Ddl> {
@@ -33,6 +40,17 @@ impl Binder<'_> {
         let new = rename.newname.clone();
         let (kind, alteration) = match rename.rename_type() {
             ObjectType::ObjectSchema => return Ok(Ddl::RenameSchema { name: old, new_name: new }),
+            ObjectType::ObjectDatabase => {
+                return Ok(Ddl::RenameDatabase { name: old, new_name: new });
+            }
+            ObjectType::ObjectCollation => {
+                let name = self.collation_name(child(&rename.object)?)?;
+                return Ok(Ddl::Collation(CollationDdl::Move {
+                    name,
+                    schema: None,
+                    new_name: Some(new),
+                }));
+            }
             ObjectType::ObjectColumn => (
                 relation_kind("ALTER", rename.relation_type())?,
                 Alteration::RenameColumn(old, new),
@@ -47,6 +65,14 @@ impl Binder<'_> {
     }
 
     pub(crate) fn set_schema(&self, alter: &ast::AlterObjectSchemaStmt) -> Result<Ddl> {
+        if alter.object_type() == ObjectType::ObjectCollation {
+            let name = self.collation_name(child(&alter.object)?)?;
+            return Ok(Ddl::Collation(CollationDdl::Move {
+                name,
+                schema: Some(alter.newschema.clone()),
+                new_name: None,
+            }));
+        }
         Ok(Ddl::Alter {
             kind: relation_kind("SET SCHEMA of", alter.object_type())?,
             name: self.relation_name(required(&alter.relation)?)?,
@@ -92,8 +118,8 @@ impl Binder<'_> {
                     .as_deref()
                     .map(|default| self.expr_text(default))
                     .transpose()?;
-                let (ty, typmod) = self.column_type(column)?;
-                Alteration::Retype(Retype { column: name, ty, typmod, using })
+                let Attribute { ty, typmod, collation, .. } = self.column_type(column)?;
+                Alteration::Retype(Retype { column: name, ty, typmod, collation, using })
             }
             AlterTableType::AtEnableTrigAll => triggers(Triggers::All, true),
             AlterTableType::AtDisableTrigAll => triggers(Triggers::All, false),
@@ -106,9 +132,30 @@ impl Binder<'_> {
             AlterTableType::AtChangeOwner => {
                 Alteration::SetOwner(role(required(&command.newowner)?))
             }
-            AlterTableType::AtSetRelOptions => {
-                check_storage(&contents!(def()?, List)?.items, "").map(|()| Alteration::Nothing)?
+            kind @ (AlterTableType::AtSetRelOptions | AlterTableType::AtResetRelOptions) => {
+                Alteration::Parameters(parameter_changes(
+                    &contents!(def()?, List)?.items,
+                    kind == AlterTableType::AtSetRelOptions,
+                )?)
             }
+            AlterTableType::AtReplicaIdentity => {
+                let identity = contents!(def()?, ReplicaIdentityStmt)?;
+                let kind = match &*identity.identity_type {
+                    "d" => ReplicaIdentity::Default,
+                    "f" => ReplicaIdentity::Full,
+                    "n" => ReplicaIdentity::Nothing,
+                    _ => ReplicaIdentity::Index(Oid(0)),
+                };
+                Alteration::ReplicaIdentity(kind, identity.name.clone())
+            }
+            AlterTableType::AtClusterOn => Alteration::ClusterOn(Some(name)),
+            AlterTableType::AtDropCluster => Alteration::ClusterOn(None),
+            AlterTableType::AtSetTableSpace => {
+                check_tablespace(&name).map(|()| Alteration::Nothing)?
+            }
+            AlterTableType::AtDropOids
+            | AlterTableType::AtDisableRowSecurity
+            | AlterTableType::AtNoForceRowSecurity => Alteration::Nothing,
             _ => Alteration::Column(name, self.column_change(command)?),
         })
     }
@@ -131,6 +178,29 @@ impl Binder<'_> {
             AlterTableType::AtDropIdentity => ColumnChange::DropIdentity { if_exists },
             AlterTableType::AtSetExpression => ColumnChange::SetExpression(self.expr_text(def()?)?),
             AlterTableType::AtDropExpression => ColumnChange::DropExpression { if_exists },
+            AlterTableType::AtSetStorage => ColumnChange::Storage(storage(string(def()?)?)?),
+            AlterTableType::AtSetCompression => {
+                ColumnChange::Compression(compression(string(def()?)?)?)
+            }
+            kind @ (AlterTableType::AtSetOptions | AlterTableType::AtResetOptions) => {
+                ColumnChange::Parameters(parameter_changes(
+                    &contents!(def()?, List)?.items,
+                    kind == AlterTableType::AtSetOptions,
+                )?)
+            }
+            AlterTableType::AtSetStatistics => {
+                ColumnChange::StatisticsTarget(
+                    match command.def.as_deref().map_or(Ok(-1), |target| {
+                        contents!(target, Integer).map(|number| number.ival)
+                    })? {
+                        -1 => None,
+                        target @ 0.. => Some(target.min(STATISTICS_TARGET_MAX) as i16),
+                        target => {
+                            bail!(INVALID_PARAMETER_VALUE, "statistics target {target} is too low")
+                        }
+                    },
+                )
+            }
             other => {
                 let variant = format!("{other:?}");
                 let what = keywords(variant.strip_prefix("At").unwrap_or(&variant));

@@ -1,11 +1,11 @@
 //! Reading constraints and indexes.
 
+use super::tuning::storage_parameters;
 use pg_query::protobuf::ConstrType;
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{Enforcement, IndexKind, KeyAction, Timing};
 use tarn_types::{Error, Result, bail, key};
 
-use super::check_storage;
 use crate::binder::Binder;
 use crate::command::{ConstraintKindSpec, ConstraintSpec, Ddl, ForeignKeySpec, IndexSpec, KeySpec};
 use crate::expr::column_name;
@@ -27,7 +27,7 @@ impl Binder<'_> {
             owner.map_or_else(|| strings(listed), |owner| Ok(vec![owner.clone()]))
         };
         let key = |kind| {
-            check_storage(&constraint.options, &constraint.indexspace)?;
+            let parameters = storage_parameters(&constraint.options, &constraint.indexspace)?;
             if let Some(index) = named(&constraint.indexname) {
                 return Ok(ConstraintKindSpec::KeyOfIndex(kind, index));
             }
@@ -37,6 +37,7 @@ impl Binder<'_> {
                 included: strings(&constraint.including)?,
                 predicate: None,
                 nulls_not_distinct: constraint.nulls_not_distinct,
+                parameters,
             }))
         };
         let kind = match constraint.contype() {
@@ -70,15 +71,18 @@ impl Binder<'_> {
             _ => Enforcement::Valid,
         };
         let timing = timing(constraint.deferrable, constraint.initdeferred);
-        Ok(ConstraintSpec { name: named(&constraint.conname), kind, timing, enforcement })
+        Ok(ConstraintSpec {
+            name: named(&constraint.conname),
+            kind,
+            timing,
+            enforcement,
+            no_inherit: constraint.is_no_inherit,
+        })
     }
 
     pub(crate) fn create_index(&self, create: &ast::IndexStmt) -> Result<Ddl> {
-        refuse([
-            (create.concurrent, "CREATE INDEX CONCURRENTLY"),
-            (create.access_method != "btree", "an index method other than btree"),
-        ])?;
-        check_storage(&create.options, &create.table_space)?;
+        refuse([(create.access_method != "btree", "an index method other than btree")])?;
+        let parameters = storage_parameters(&create.options, &create.table_space)?;
         let included = |node| match self.key_spec(node)? {
             spec if spec == KeySpec::column(spec.name.clone()) => Ok(spec.name),
             KeySpec { expr: None, .. } => bail!(
@@ -101,21 +105,21 @@ impl Binder<'_> {
                 .map(|clause| self.expr_text(clause))
                 .transpose()?,
             nulls_not_distinct: create.nulls_not_distinct,
+            parameters,
         };
         Ok(Ddl::CreateIndex {
             table: self.relation_name(required(&create.relation)?)?,
             name: named(&create.idxname),
             if_not_exists: create.if_not_exists,
             index,
+            concurrently: create.concurrent,
         })
     }
 
     fn key_spec(&self, node: &Node) -> Result<KeySpec> {
         let element = contents!(node, IndexElem)?;
         refuse([(!element.opclassopts.is_empty(), "a parameter of an operator class")])?;
-        if !element.collation.is_empty() {
-            self.check_collation(&element.collation)?;
-        }
+
         let (name, expr) = match element.expr.as_deref() {
             None => (&*element.name, None),
             Some(expr) => {
@@ -129,7 +133,7 @@ impl Binder<'_> {
             expr,
             order: key_order(element.ordering(), element.nulls_ordering()),
             operator_class: self.operator_class_name(&element.opclass)?,
-            is_collated: !element.collation.is_empty(),
+            collation: self.given_collation(&element.collation)?,
         })
     }
 }
@@ -141,7 +145,7 @@ impl KeySpec {
             expr: None,
             order: key::Order::ASCENDING,
             operator_class: None,
-            is_collated: false,
+            collation: None,
         }
     }
 }

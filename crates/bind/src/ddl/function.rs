@@ -164,9 +164,10 @@ impl Binder<'_> {
                 "leakproof" if flag(option)? && !self.env.auth().authority()?.is_superuser => {
                     bail!(INSUFFICIENT_PRIVILEGE, "only superuser can define a leakproof function")
                 }
-                // These are hints to a planner, and Tarn's planner has no use for them.
-                "rows" => options.estimates_rows = true,
-                "cost" | "parallel" | "leakproof" => {}
+                "cost" => options.cost = value()?.parse().ok(),
+                "rows" => options.rows = value()?.parse().ok(),
+                "parallel" => options.parallel = value()?.chars().next(),
+                "leakproof" => options.is_leakproof = Some(flag(option)?),
                 "security" if !flag(option)? => {}
                 _ => {
                     return Err(Error::unsupported(format_args!(

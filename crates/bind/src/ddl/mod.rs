@@ -3,24 +3,40 @@
 mod access;
 mod alter;
 mod constraint;
+mod drop;
 mod function;
+mod locale;
 mod sequence;
 mod table;
+mod tuning;
 mod view;
 
+pub use self::tuning::check_tuning;
+
+use crate::command::{CollationDdl, ExtensionDdl, Reindexed};
+use crate::parse::option_text;
 use pg_query::protobuf::ObjectType;
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::{Name, RelationKind, is_utf8};
-use tarn_types::{Error, Result, SqlState, bail};
+use tarn_catalog::{Name, RelationKind};
+use tarn_types::{Error, Result, bail};
 
 use crate::binder::Binder;
-use crate::command::{Commented, Ddl, Dropping, Maintenance, RoleRef};
+use crate::command::{Commented, Ddl, Maintenance, RoleRef};
 use crate::parse::{
-    child, contents, flag, keywords, literal, named, options, refuse, required, string, strings,
+    child, contents, flag, keywords, named, options, refuse, required, string, strings,
 };
 
 impl Binder<'_> {
     pub fn ddl(&mut self, tree: &NodeEnum) -> Result<Option<Ddl>> {
+        if let NodeEnum::AlterOwnerStmt(alter) = tree
+            && alter.object_type() == ObjectType::ObjectCollation
+        {
+            let name = self.collation_name(child(&alter.object)?)?;
+            return Ok(Some(Ddl::Collation(CollationDdl::SetOwner(
+                name,
+                access::role(required(&alter.newowner)?),
+            ))));
+        }
         if let Some(ddl) = self.access_ddl(tree)? {
             return Ok(Some(Ddl::Access(ddl)));
         }
@@ -45,15 +61,26 @@ impl Binder<'_> {
             NodeEnum::CommentStmt(comment) => {
                 Ddl::Comment(self.commented(comment)?, named(&comment.comment))
             }
-            NodeEnum::ReindexStmt(reindex) => {
-                refuse([(!reindex.params.is_empty(), "REINDEX with options")])?;
-                let kind = match reindex.kind() {
-                    ast::ReindexObjectType::ReindexObjectIndex => RelationKind::Index,
-                    ast::ReindexObjectType::ReindexObjectTable => RelationKind::Table,
-                    _ => return Err(Error::unsupported("REINDEX of more than one table")),
-                };
-                Ddl::Reindex(kind, self.relation_name(required(&reindex.relation)?)?)
+            NodeEnum::ReindexStmt(reindex) => self.reindex(reindex)?,
+            NodeEnum::DefineStmt(define) if define.kind() == ObjectType::ObjectCollation => {
+                Ddl::Collation(self.create_collation(define)?)
             }
+            // Indexes follow a change of the Unicode tables by themselves.
+            NodeEnum::AlterCollationStmt(alter) => Ddl::Collation(CollationDdl::Move {
+                name: self.object_name(&alter.collname)?,
+                schema: None,
+                new_name: None,
+            }),
+            NodeEnum::CreateExtensionStmt(create) => Ddl::Extension(ExtensionDdl::Create {
+                name: create.extname.clone(),
+                schema: option_named(&create.options, "schema")?,
+                version: option_named(&create.options, "new_version")?,
+                if_not_exists: create.if_not_exists,
+            }),
+            NodeEnum::AlterExtensionStmt(alter) => Ddl::Extension(ExtensionDdl::Update {
+                name: alter.extname.clone(),
+                version: option_named(&alter.options, "new_version")?,
+            }),
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
                 tables: self.relation_names(&truncate.relations)?,
@@ -62,7 +89,7 @@ impl Binder<'_> {
             },
             NodeEnum::CreateFunctionStmt(create) => self.create_function(create)?,
             NodeEnum::AlterFunctionStmt(alter) => self.alter_function(alter)?,
-            NodeEnum::CreatedbStmt(create) => create_database(create)?,
+            NodeEnum::CreatedbStmt(create) => locale::create_database(create)?,
             NodeEnum::DropdbStmt(drop) => Ddl::DropDatabase {
                 name: drop.dbname.clone(),
                 if_exists: drop.missing_ok,
@@ -95,6 +122,8 @@ impl Binder<'_> {
                 part().map(|(table, name)| Commented::Constraint(table, name))?
             }
             ObjectType::ObjectSchema => Commented::Schema(string(object)?.to_owned()),
+            ObjectType::ObjectCollation => Commented::Collation(self.object_name(path()?)?),
+            ObjectType::ObjectExtension => Commented::Extension(string(object)?.to_owned()),
             ObjectType::ObjectRole => Commented::Role(string(object)?.to_owned()),
             ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
             ObjectType::ObjectFunction => {
@@ -106,32 +135,31 @@ impl Binder<'_> {
         })
     }
 
-    fn drop_objects(&self, drop: &ast::DropStmt) -> Result<Ddl> {
-        refuse([(drop.concurrent, "DROP INDEX CONCURRENTLY")])?;
-        let dropping = Dropping {
-            if_exists: drop.missing_ok,
-            cascade: drop.behavior() == ast::DropBehavior::DropCascade,
-        };
-        let names = || {
-            drop.objects
-                .iter()
-                .map(|object| self.object_name(&contents!(object, List)?.items))
-                .collect::<Result<Vec<_>>>()
-        };
-        match drop.remove_type() {
-            ObjectType::ObjectSchema => Ok(Ddl::DropSchemas(strings(&drop.objects)?, dropping)),
-            ObjectType::ObjectFunction => {
-                let mut functions = Vec::new();
-                for object in &drop.objects {
-                    functions.push(match self.function_ref(contents!(object, ObjectWithArgs)?) {
-                        Err(error) if is_of_absent_type(&error) => Err(error),
-                        function => Ok(function?),
-                    });
-                }
-                Ok(Ddl::DropFunctions(functions, dropping))
+    fn reindex(&self, reindex: &ast::ReindexStmt) -> Result<Ddl> {
+        let mut concurrently = false;
+        for option in options(&reindex.params) {
+            match option? {
+                ("concurrently", option) => concurrently = flag(option)?,
+                ("verbose", option) => _ = flag(option)?,
+                ("tablespace", option) => tuning::check_tablespace(&option_text(option)?)?,
+                (other, _) => bail!(SYNTAX_ERROR, "unrecognized REINDEX option \"{other}\""),
             }
-            other => Ok(Ddl::DropRelations(relation_kind("DROP", other)?, names()?, dropping)),
         }
+        let relation = |kind| {
+            self.relation_name(required(&reindex.relation)?)
+                .map(|name| Reindexed::Relation(kind, name))
+        };
+        let target = match reindex.kind() {
+            ast::ReindexObjectType::ReindexObjectIndex => relation(RelationKind::Index)?,
+            ast::ReindexObjectType::ReindexObjectTable => relation(RelationKind::Table)?,
+            ast::ReindexObjectType::ReindexObjectSchema => Reindexed::Schema(reindex.name.clone()),
+            _ if !["", &self.env.catalog().database().name].contains(&&*reindex.name) => {
+                bail!(FEATURE_NOT_SUPPORTED, "can only reindex the currently open database")
+            }
+            ast::ReindexObjectType::ReindexObjectSystem => Reindexed::System,
+            _ => Reindexed::Database,
+        };
+        Ok(Ddl::Reindex { target, concurrently })
     }
 
     fn maintenance(&self, statement: &ast::VacuumStmt) -> Result<Maintenance> {
@@ -142,6 +170,7 @@ impl Binder<'_> {
             analyze: !vacuum,
             full: false,
             verbose: false,
+            skips_locked: false,
         };
         for option in options(&statement.options) {
             match option? {
@@ -149,7 +178,20 @@ impl Binder<'_> {
                 ("analyze", option) if vacuum => work.analyze = flag(option)?,
                 ("full", option) if vacuum => work.full = flag(option)?,
                 // These options ask for more thoroughness, but clean-up is always exact.
-                ("freeze" | "disable_page_skipping", option) if vacuum => drop(flag(option)?),
+                ("freeze" | "disable_page_skipping", option) if vacuum => _ = flag(option)?,
+                // These steer parts of PostgreSQL's VACUUM that Tarn's does not have.
+                (
+                    "index_cleanup"
+                    | "truncate"
+                    | "process_toast"
+                    | "parallel"
+                    | "skip_database_stats"
+                    | "only_database_stats"
+                    | "buffer_usage_limit",
+                    _,
+                ) => {}
+                ("process_main", option) if flag(option)? => {}
+                ("skip_locked", option) => work.skips_locked = flag(option)?,
                 (other, _) => return Err(Error::unsupported(format_args!("the option {other}"))),
             }
         }
@@ -170,55 +212,11 @@ impl Binder<'_> {
     }
 }
 
-/// No function has a parameter of a type that Tarn lacks.
-fn is_of_absent_type(error: &Error) -> bool {
-    [SqlState::UNDEFINED_OBJECT, SqlState::FEATURE_NOT_SUPPORTED].contains(&error.code)
-        && !error.message.contains("%TYPE")
-}
-
-/// Accepts the storage parameters that only tune PostgreSQL's pages and its autovacuum.
-fn check_storage(parameters: &[Node], tablespace: &str) -> Result<()> {
-    refuse([(!matches!(tablespace, "" | "pg_default"), "a tablespace")])?;
-    options(parameters).try_for_each(|parameter| match parameter? {
-        ("fillfactor", option) => {
-            match option.arg.as_deref().map(literal).transpose()?.map(|text| text.parse::<u8>()) {
-                Some(Ok(10..=100)) => Ok(()),
-                _ => bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "option \"fillfactor\" must be between 10 and 100"
-                ),
-            }
-        }
-        (name, _) if name.starts_with("autovacuum_") => Ok(()),
-        (other, _) => Err(Error::unsupported(format_args!("the storage parameter \"{other}\""))),
-    })
-}
-
-/// Accepts the options that describe the only kind of database there is.
-fn create_database(create: &ast::CreatedbStmt) -> Result<Ddl> {
-    let mut owner = RoleRef::Current;
-    for option in options(&create.options) {
-        let (name, option) = option?;
-        let Some(value) = option.arg.as_deref().map(literal).transpose()? else { continue };
-        let is_possible = match name {
-            "encoding" => is_utf8(&value),
-            "template" => matches!(&*value, "template0" | "template1"),
-            "owner" => {
-                owner = RoleRef::Named(value);
-                continue;
-            }
-            "locale" | "lc_collate" | "lc_ctype" => matches!(&*value, "C" | "POSIX"),
-            "locale_provider" => value == "libc",
-            "tablespace" => value == "pg_default",
-            _ => false,
-        };
-        if !is_possible {
-            return Err(Error::unsupported(format_args!(
-                "CREATE DATABASE with {name} \"{value}\""
-            )));
-        }
-    }
-    Ok(Ddl::CreateDatabase(create.dbname.clone(), owner))
+/// Returns the value of an option, if a list has it.
+fn option_named(list: &[Node], name: &str) -> Result<Option<String>> {
+    let found =
+        options(list).find(|option| option.as_ref().map_or(true, |option| option.0 == name));
+    found.map(|option| option_text(option?.1)).transpose()
 }
 
 /// Refuses to do `verb` to any object that is not a relation.

@@ -1,12 +1,13 @@
 //! Reading CREATE TABLE, and the definitions of columns.
 
+use super::tuning::{check_tablespace, check_tuning, compression, storage, storage_parameters};
 use pg_query::protobuf::{ConstrType, OnCommitAction};
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{Attribute, LakeOptions, OnCommit, Persistence, TEMPORARY_ALIAS};
+use tarn_catalog::{Collation, StorageParameters};
 use tarn_plan::Verb;
 use tarn_types::{Error, Result, Type, bail};
 
-use super::check_storage;
 use super::constraint::apply_attribute;
 use crate::binder::Binder;
 use crate::command::{
@@ -21,11 +22,13 @@ use crate::parse::{
 
 /// The bits of `TableLikeClause::options`.
 const LIKE_COMMENTS: u32 = 1 << 0;
+const LIKE_COMPRESSION: u32 = 1 << 1;
 const LIKE_CONSTRAINTS: u32 = 1 << 2;
 const LIKE_DEFAULTS: u32 = 1 << 3;
 const LIKE_GENERATED: u32 = 1 << 4;
 const LIKE_IDENTITY: u32 = 1 << 5;
 const LIKE_INDEXES: u32 = 1 << 6;
+const LIKE_STORAGE: u32 = 1 << 8;
 
 impl Binder<'_> {
     pub(crate) fn create_table(&self, create: &ast::CreateStmt) -> Result<Ddl> {
@@ -34,7 +37,8 @@ impl Binder<'_> {
             (!create.inh_relations.is_empty(), "INHERITS"),
             (create.of_typename.is_some(), "a typed table"),
         ])?;
-        let lake = self.method(&create.access_method, &create.options, &create.tablespacename)?;
+        let (lake, parameters) =
+            self.method(&create.access_method, &create.options, &create.tablespacename)?;
         let name = required(&create.relation)?;
         let mut elements = Vec::new();
         let mut constraints = Vec::new();
@@ -55,12 +59,18 @@ impl Binder<'_> {
                     generated: like.options & LIKE_GENERATED != 0,
                     identity: like.options & LIKE_IDENTITY != 0,
                     indexes: like.options & LIKE_INDEXES != 0,
+                    storage: like.options & LIKE_STORAGE != 0,
+                    compression: like.options & LIKE_COMPRESSION != 0,
                 })),
                 other => return Err(Error::unsupported(describe(other))),
             }
         }
         let table = self.new_relation(name, create.if_not_exists, create.oncommit())?;
-        Ok(Ddl::CreateTable { table: NewRelation { lake, ..table }, elements, constraints })
+        Ok(Ddl::CreateTable {
+            table: NewRelation { lake, parameters, ..table },
+            elements,
+            constraints,
+        })
     }
 
     /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
@@ -100,10 +110,11 @@ impl Binder<'_> {
     }
 
     fn table_to_fill(&self, into: &ast::IntoClause, if_not_exists: bool) -> Result<CreateAs> {
-        let lake = self.method(&into.access_method, &into.options, &into.table_space_name)?;
+        let (lake, parameters) =
+            self.method(&into.access_method, &into.options, &into.table_space_name)?;
         let table = self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?;
         Ok(CreateAs {
-            table: NewRelation { lake, ..table },
+            table: NewRelation { lake, parameters, ..table },
             names: strings(&into.col_names)?,
             with_data: !into.skip_data,
         })
@@ -126,31 +137,40 @@ impl Binder<'_> {
             OnCommitAction::OncommitDeleteRows => Persistence::Temporary(OnCommit::DeleteRows),
             _ => Persistence::Temporary(OnCommit::PreserveRows),
         };
-        Ok(NewRelation { name: self.relation_name(name)?, persistence, if_not_exists, lake: None })
+        Ok(NewRelation {
+            name: self.relation_name(name)?,
+            persistence,
+            if_not_exists,
+            lake: None,
+            parameters: StorageParameters::default(),
+        })
     }
 
-    /// Reads how a table is to be stored. Returns its options if it is a lake table.
+    /// Reads how a table is to be stored. Returns the options of a lake table, or else the storage parameters.
     fn method(
         &self,
         method: &str,
         parameters: &[Node],
         tablespace: &str,
-    ) -> Result<Option<LakeOptions>> {
+    ) -> Result<(Option<LakeOptions>, StorageParameters)> {
         let default = self.env.show("default_table_access_method")?.1;
         match if method.is_empty() { &default } else { method } {
-            "heap" => return check_storage(parameters, tablespace).map(|()| None),
-            "lake" => check_storage(&[], tablespace)?,
+            "heap" => return Ok((None, storage_parameters(parameters, tablespace)?)),
+            "lake" => check_tablespace(tablespace)?,
             other => bail!(UNDEFINED_OBJECT, "access method \"{other}\" does not exist"),
         }
         let read = |option: Result<(&str, &ast::DefElem)>| {
             let (name, option) = option?;
             Ok((name.to_owned(), option_text(option)?))
         };
-        options(parameters).map(read).collect::<Result<_>>().map(Some)
+        Ok((
+            Some(options(parameters).map(read).collect::<Result<_>>()?),
+            StorageParameters::default(),
+        ))
     }
 
-    /// Returns the type and the typmod of a column.
-    pub(crate) fn column_type(&self, column: &ast::ColumnDef) -> Result<(Type, i32)> {
+    /// Returns a column with only its name, its type and its collation.
+    pub(crate) fn column_type(&self, column: &ast::ColumnDef) -> Result<Attribute> {
         let name = required(&column.type_name)?;
         if name.setof {
             bail!(
@@ -160,11 +180,11 @@ impl Binder<'_> {
             );
         }
         let (ty, typmod) = self.type_name(name)?;
-        if let Some(clause) = &column.coll_clause {
-            self.check_collation(&clause.collname)?;
-            require_collatable(ty)?;
-        }
-        Ok((ty, typmod))
+        let collation = self
+            .given_collation(column.coll_clause.as_ref().map_or(&[], |clause| &clause.collname))?;
+        collation.map_or(Ok(()), |_| require_collatable(ty))?;
+        let collation = collation.filter(|own| own.oid != Collation::oid_for(ty, None));
+        Ok(Attribute { collation, ..Attribute::new(&column.colname, ty, typmod) })
     }
 
     /// Reads a column, and adds its constraints to those of its table.
@@ -174,14 +194,14 @@ impl Binder<'_> {
         column: &ast::ColumnDef,
         constraints: &mut Vec<ConstraintSpec>,
     ) -> Result<ColumnSpec> {
-        refuse([
-            (!column.compression.is_empty(), "COMPRESSION"),
-            (!column.storage_name.is_empty(), "STORAGE"),
-            (!column.fdwoptions.is_empty(), "OPTIONS on a column"),
-        ])?;
+        refuse([(!column.fdwoptions.is_empty(), "OPTIONS on a column")])?;
         let name = &column.colname;
         let serial = serial_type(required(&column.type_name)?)?;
-        let (ty, typmod) = serial.map_or_else(|| self.column_type(column), |ty| Ok((ty, -1)))?;
+        let mut attribute = serial
+            .map_or_else(|| self.column_type(column), |ty| Ok(Attribute::new(name, ty, -1)))?;
+        attribute.tuning.storage = storage(&column.storage_name)?;
+        attribute.tuning.compression = compression(&column.compression)?;
+        check_tuning(attribute.ty, &attribute.tuning)?;
         let subject = || format!("column \"{name}\" of table \"{table}\"");
         let mut values: Vec<_> = serial.map(|_| ColumnValue::Serial).into_iter().collect();
         let first = constraints.len();
@@ -232,7 +252,7 @@ impl Binder<'_> {
         {
             bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for {}", subject());
         }
-        Ok(ColumnSpec { attribute: Attribute::new(name, ty, typmod), value: values.pop() })
+        Ok(ColumnSpec { attribute, value: values.pop() })
     }
 }
 

@@ -81,6 +81,7 @@ impl Binder<'_> {
                     is_cached = Type::BOOL.parse(flag, self.env).map_err(|_| invalid("boolean"))?
                         == true.into();
                 }
+                ("security_barrier" | "security_invoker", "false" | "off") => {}
                 _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
             }
         }

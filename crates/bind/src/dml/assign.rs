@@ -65,7 +65,7 @@ impl Binder<'_> {
                 if earlier.is_some() && (item.indirection.is_empty() || whole.contains(&position)) {
                     bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
                 }
-                let current = || Expr::slot(to.source.column(position), column.ty, column.typmod);
+                let current = || Expr::column(to.source.column(position), column);
                 let base = earlier.map_or_else(current, |at| set.values.remove(at).1);
                 binder.stored(given, to, position, &item.indirection, base)
             })?;
@@ -198,12 +198,12 @@ impl Binder<'_> {
         } else {
             Intrinsic::SetElement
         }));
-        Ok(Expr {
-            op: Op::Call(callee, args.iter().map(|arg| arg.ty).collect()),
+        Ok(Expr::typed(
+            Op::Call(callee, args.iter().map(|arg| arg.ty).collect()),
             args,
-            ty: *ty,
-            typmod: *typmod,
-        })
+            *ty,
+            *typmod,
+        ))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Binding ON CONFLICT.
 
 use pg_query::protobuf as ast;
+use tarn_catalog::Oid;
 use tarn_catalog::{ConstraintKind, IndexKind, Privileges, operator_class};
 use tarn_plan::{ConflictUpdate, Expr, OnConflict, implies};
 use tarn_types::{Error, Result, SqlState, bail, err};
@@ -58,6 +59,7 @@ impl Binder<'_> {
     fn inferred(&mut self, infer: &ast::InferClause, to: &Destination) -> Result<Vec<usize>> {
         let mut keys = Vec::new();
         let mut classes = Vec::new();
+        let mut collations = Vec::new();
         for element in &infer.index_elems {
             let element = contents!(element, IndexElem)?;
             if element.ordering() > ast::SortByDir::SortbyDefault {
@@ -81,8 +83,9 @@ impl Binder<'_> {
                     .ok_or_else(|| err!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))?,
             };
             if !element.collation.is_empty() {
-                self.check_collation(&element.collation)?;
+                let collation = self.recorded_collation(self.object_name(&element.collation)?)?;
                 require_collatable(key.ty).map_err(|_| no_arbiter())?;
+                collations.push((key.clone(), collation.oid));
             }
             if let Some(name) = self.operator_class_name(&element.opclass)? {
                 let class = operator_class(&name, key.ty).map_err(|error| {
@@ -103,7 +106,14 @@ impl Binder<'_> {
                     own == key && is_for_patterns(&column.operator_class) == *for_patterns
                 })
             };
+            let has_collation = |(key, oid): &(Expr, Oid)| {
+                let mut columns = index_exprs.keys.iter().zip(&table.indexes[position].columns);
+                columns.any(|(own, column)| {
+                    own == key && column.collation.is_none_or(|own| own.oid == *oid)
+                })
+            };
             table.indexes[position].kind > IndexKind::Plain
+                && collations.iter().all(has_collation)
                 && classes.iter().all(has_class)
                 && index_exprs.keys.iter().all(|key| keys.contains(key))
                 && keys.iter().all(|key| index_exprs.keys.contains(key))

@@ -1,6 +1,7 @@
 //! What a statement writes to: a table, or a view that shows some rows of one.
 
 use std::sync::Arc;
+use tarn_catalog::is_system_column;
 
 use pg_query::protobuf::OverridingKind;
 use pg_query::{NodeEnum, protobuf as ast};
@@ -8,7 +9,7 @@ use tarn_catalog::{
     Attribute, CheckOption, Dependency, LAKE_WRITER_LOCK, Oid, Relation, RelationRef,
 };
 use tarn_mvcc::{LockMode, Wait};
-use tarn_plan::{Expr, Plan, SystemColumn, TableUse, Verb};
+use tarn_plan::{Expr, Plan, TableUse, Verb};
 use tarn_types::{Result, bail, err};
 
 use super::assign::{cannot_give, is_always_generated};
@@ -60,7 +61,7 @@ impl Destination {
     pub fn position(&self, name: &str, verb: Verb) -> Result<usize> {
         let relation = self.named.name();
         let Some(column) = self.relation.columns.iter().find(|column| column.name == name) else {
-            if verb == Verb::Update && SystemColumn::NAMED.iter().any(|system| system.0 == name) {
+            if verb == Verb::Update && is_system_column(name) {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{name}\"");
             }
             bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{relation}\" does not exist");
@@ -185,7 +186,7 @@ impl Binder<'_> {
             return Ok(None);
         }
         for (position, column) in view.columns.iter().enumerate() {
-            let value = self.known(inner.relation.columns[position].expr.take())?;
+            let value = self.output(inner.relation.columns[position].expr.take())?;
             let stored = inner.stored_in(&value).filter(|_| column.default.is_some());
             inner.defaults.extend(stored.map(|position| (position, column.clone())));
             inner.relation.columns[position].expr = value;

@@ -113,7 +113,7 @@ impl Binder<'_> {
                 let ty = column.expr.ty;
                 let typmod = column.expr.typmod;
                 let args = vec![witness.clone().null_test(), Expr::null(ty), column.expr.take()];
-                column.expr = Expr { op: Op::Case, args, ty, typmod };
+                column.expr = Expr::typed(Op::Case, args, ty, typmod);
             }
             (relation.needs_qualifier, relation.witness) = (true, Some(witness));
             self.add_relation(relation)?;

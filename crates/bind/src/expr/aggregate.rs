@@ -4,6 +4,7 @@ use pg_query::protobuf as ast;
 use tarn_catalog::Name;
 use tarn_plan::{AggregateCall, Expr, Slot, SortKey, WindowFunction};
 use tarn_types::{Result, Type, bail};
+use tarn_types::{Sensitivity, key};
 
 use super::coerce::{require_equality, require_order};
 use crate::binder::{Binder, EnclosingClause, Scope};
@@ -48,7 +49,8 @@ impl Binder<'_> {
             );
         }
         let filter = self.filter_clause(syntax)?;
-        let order = self.aggregate_order(syntax)?;
+        let mut order = self.aggregate_order(syntax)?;
+        let mut distinct_keys = None;
         if syntax.agg_distinct {
             if !order.iter().all(|key| call.args.contains(&key.expr)) {
                 bail!(
@@ -60,17 +62,33 @@ impl Binder<'_> {
                 require_equality(arg.ty)?;
                 require_order(arg.ty)?;
             }
+
+            if name.name == "count" {
+                call.args = self.equality_keys(call.args)?;
+            } else if self.is_linguistic(&call.args)? {
+                // DISTINCT sorts by the arguments too, and the keys of those then tell rows apart.
+                order.extend(
+                    call.args
+                        .iter()
+                        .map(|arg| SortKey { expr: arg.clone(), order: key::Order::ASCENDING }),
+                );
+                distinct_keys = Some(order.len());
+            }
         }
+        let order = self.sort_keys(order)?;
         self.add_aggregate(
-            AggregateCall {
-                call,
-                distinct: syntax.agg_distinct,
-                distinct_keys: None,
-                filter,
-                order,
-            },
+            AggregateCall { call, distinct: syntax.agg_distinct, distinct_keys, filter, order },
             name,
         )
+    }
+
+    fn is_linguistic(&mut self, exprs: &[Expr]) -> Result<bool> {
+        let keys = exprs.iter().map(|expr| self.key_for(expr.clone(), Sensitivity::Order));
+        Ok(keys.collect::<Result<Vec<_>>>()? != exprs)
+    }
+
+    pub fn sort_keys(&mut self, keys: Vec<SortKey>) -> Result<Vec<SortKey>> {
+        keys.into_iter().map(|key| self.sort_key(key.expr, key.order)).collect()
     }
 
     pub fn filter_clause(&mut self, syntax: &ast::FuncCall) -> Result<Option<Expr>> {
@@ -97,15 +115,16 @@ impl Binder<'_> {
     pub fn add_aggregate(&mut self, aggregate: AggregateCall, name: &Name) -> Result<Expr> {
         let slot = self.next_slot();
         let ty = aggregate.call.ty;
+        let collation = aggregate.call.collation();
         let scope = self.grouping_scope(aggregate.exprs(), "aggregate functions")?;
         if let Some((slot, _)) = scope.aggregates.iter().find(|(_, known)| *known == aggregate)
             && !aggregate.exprs().any(Expr::is_volatile)
         {
-            return Ok(Expr::slot(*slot, ty, -1));
+            return Ok(Expr::slot(*slot, ty, -1).collated(collation));
         }
         scope.aggregates.push((slot, aggregate));
         check_call_count(scope.aggregates.len(), "aggregates")?;
-        Ok(Expr::slot(self.new_slot("", &name.name), ty, -1))
+        Ok(Expr::slot(self.new_slot("", &name.name), ty, -1).collated(collation))
     }
 
     pub fn grouping_call(&mut self, call: &ast::GroupingFunc) -> Result<Expr> {

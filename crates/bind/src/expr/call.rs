@@ -1,9 +1,14 @@
 //! Binding calls: to built-in functions, to those of the session, and to those written in SQL.
 
+use super::require_collatable;
 use crate::binder::{Binder, EnclosingClause};
 use pg_query::{NodeEnum, protobuf as ast};
+use std::sync::Arc;
+use tarn_catalog::{Collation, Function};
 use tarn_catalog::{Name, Oid};
+use tarn_plan::Derivation;
 use tarn_plan::{Callee, Expr, Op};
+use tarn_types::extension_functions;
 use tarn_types::{
     Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
     is_postgres_function, resolve_function,
@@ -47,6 +52,18 @@ impl Binder<'_> {
                 Op::Const(_) => ty,
                 _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
             });
+        }
+        if let ("pg_collation_for", [arg], false) =
+            (name.name.as_str(), &args.values[..], self.mode.keeps_syntax())
+        {
+            require_collatable(arg.ty)?;
+            let oid = match arg.collation() {
+                Derivation::None | Derivation::Conflict { .. } => {
+                    return Ok(Expr::null(Type::TEXT));
+                }
+                known => known.named().map_or(Collation::DEFAULT_OID, |collation| collation.oid),
+            };
+            return Ok(Expr::constant(self.env.catalog().collation_name(oid)?, Type::TEXT));
         }
         let is_plain =
             call.over.is_none() && call.agg_filter.is_none() && call.agg_order.is_empty();
@@ -172,11 +189,41 @@ impl Binder<'_> {
         let candidate = &candidates[resolved.index];
         let values = self.coerce_arguments(args.values, &resolved)?;
         let args = self.in_order(candidate, values)?;
-        if let Callee::Sql(function) = &candidate.callee {
-            self.note_function(name, function)?;
-        }
+        let callee = match &candidate.callee {
+            Callee::Builtin(function) => {
+                return self.collated_call(function, args, resolved.returns);
+            }
+            Callee::Sql(function) => {
+                self.note_function(name, function)?;
+                self.user_callee(function, &args)?
+            }
+            session => session.clone(),
+        };
         let types = args.iter().map(|arg| arg.ty).collect();
-        Ok(Expr::new(Op::Call(candidate.callee.clone(), types), args, resolved.returns))
+        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns))
+    }
+
+    fn user_callee(&self, function: &Arc<Function>, args: &[Expr]) -> Result<Callee> {
+        let catalog = self.env.catalog();
+        if function.is_native && !self.mode.keeps_syntax() {
+            if self.checks_privileges() {
+                self.env.auth().require_execute(function)?;
+            }
+            let mut natives = extension_functions();
+            let native = natives.find(|native| {
+                native.name == function.name
+                    && native.signature.arguments == function.parameter_types
+            });
+            return native
+                .map(Callee::Builtin)
+                .ok_or_else(|| Error::internal("an extension lacks its function"));
+        }
+        Ok(Callee::Sql(match self.common_collation(args)?.named() {
+            Some(collation) if collation.locale != catalog.database().locale.rules => {
+                catalog.function_under(function, collation)?
+            }
+            _ => function.clone(),
+        }))
     }
 
     /// Binds `f(a, VARIADIC b)`. The elements of `b` become arguments when the call is made.

@@ -49,6 +49,17 @@ impl Binder<'_> {
         coercion: Coercion,
         mismatch: impl FnOnce(Type) -> Error,
     ) -> Result<Expr> {
+        let collation = expr.collation();
+        Ok(self.convert(expr, to, coercion, mismatch)?.collated(collation))
+    }
+
+    fn convert(
+        &mut self,
+        expr: Expr,
+        to: Type,
+        coercion: Coercion,
+        mismatch: impl FnOnce(Type) -> Error,
+    ) -> Result<Expr> {
         let from = expr.ty;
         match &expr.op {
             _ if from == to => return Ok(expr),
@@ -113,6 +124,13 @@ impl Binder<'_> {
         if expr.ty == Type::UNKNOWN { self.implicit(expr, Type::TEXT) } else { Ok(expr) }
     }
 
+    /// Makes a query's result into a column for the query around it.
+    pub fn output(&mut self, expr: Expr) -> Result<Expr> {
+        let expr = self.known(expr)?;
+        let collation = expr.collation().as_column();
+        Ok(expr.collated(collation))
+    }
+
     /// Brings expressions to their common type, and returns that with their common typmod.
     pub fn unify<'e>(
         &mut self,
@@ -126,6 +144,7 @@ impl Binder<'_> {
                 |from| err!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
             **expr = self.coerce(expr.take(), ty, Coercion::Implicit, cannot)?;
         }
+        self.common_collation(exprs.iter().map(|expr| &**expr))?;
         let typmod =
             exprs.iter().map(|expr| expr.typmod).reduce(|a, b| if a == b { a } else { -1 });
         Ok((ty, typmod.unwrap_or(-1)))
@@ -134,7 +153,9 @@ impl Binder<'_> {
     /// A typmod can bear on how a literal is read: `INTERVAL '3' MONTH`.
     fn literal_for(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
         match (&expr.op, expr.ty) {
-            (Op::Const(Value::Text(_)), Type::UNKNOWN) => self.literal(&expr, to, typmod),
+            (Op::Const(Value::Text(_)), Type::UNKNOWN) => {
+                Ok(self.literal(&expr, to, typmod)?.collated(expr.collation))
+            }
             _ => Ok(expr),
         }
     }
@@ -178,7 +199,7 @@ impl Binder<'_> {
             self.draft.stops_folding.set(true);
             return expr;
         }
-        Expr { op: Op::Const(value), args: Vec::new(), ..expr }
+        Expr { op: Op::Const(value), args: Vec::new(), collation: expr.collation(), ..expr }
     }
 }
 
@@ -190,13 +211,6 @@ pub(crate) fn array_of(element: Type) -> Result<Type> {
 
 fn cannot_cast(from: Type, to: Type) -> Error {
     err!(CANNOT_COERCE, "cannot cast type {from} to {to}")
-}
-
-pub fn require_collatable(ty: Type) -> Result<()> {
-    if ty != Type::UNKNOWN && ty.element().unwrap_or(ty).category() != 'S' {
-        bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}");
-    }
-    Ok(())
 }
 
 pub(crate) fn require_equality(ty: Type) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Binding references to columns, to whole rows and to `*`.
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_plan::{Expr, Op};
+use tarn_plan::Expr;
 use tarn_types::{Error, Result, bail, err};
 
 use crate::binder::{
@@ -54,7 +54,7 @@ impl Binder<'_> {
         }
         Err(match (qualifier, relation) {
             (Some(qualifier), None) => self.no_relation(qualifier),
-            _ if name == "ctid" => Error::unsupported("the system column ctid"),
+
             (Some(qualifier), _) => {
                 err!(UNDEFINED_COLUMN, "column {qualifier}.{name} does not exist")
             }
@@ -79,8 +79,7 @@ impl Binder<'_> {
     fn named_parameter(&self, qualifier: Option<&str>, name: &str) -> Option<Expr> {
         let (function, _) = self.signature.function.as_ref()?;
         let index = function.parameter_names.iter().position(|parameter| parameter == name)?;
-        let parameter =
-            Expr::new(Op::Parameter(index), Vec::new(), function.parameter_types[index]);
+        let parameter = self.parameter_of(index, function.parameter_types[index]);
         qualifier.is_none_or(|qualifier| qualifier == function.name).then_some(parameter)
     }
 

@@ -1,4 +1,4 @@
-//! Keeping a word such as CURRENT_DATE in an expression that is only to be printed.
+//! Keeping a word such as CURRENT_DATE, or a COLLATE clause, in an expression that is only to be printed.
 
 use tarn_catalog::SessionFunction;
 use tarn_plan::{Callee, Expr, Op};
@@ -13,6 +13,19 @@ pub(crate) fn keyword(word: String, ty: Type) -> Expr {
     Expr::new(
         Op::Call(Callee::Session(&KEYWORD), [].into()),
         vec![Expr::constant(word, Type::TEXT)],
+        ty,
+    )
+}
+
+/// Has the clause's operand and the collation's name as its arguments.
+pub(crate) static COLLATE: SessionFunction =
+    SessionFunction::new("collate", Type::ANY, Volatility::Immutable, &());
+
+pub(crate) fn collate_clause(operand: Expr, name: String) -> Expr {
+    let ty = operand.ty;
+    Expr::new(
+        Op::Call(Callee::Session(&COLLATE), [].into()),
+        vec![operand, Expr::constant(name, Type::TEXT)],
         ty,
     )
 }

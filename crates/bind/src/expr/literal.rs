@@ -74,7 +74,9 @@ impl Binder<'_> {
             _ if LiteralDependency::of(ty) == LiteralDependency::Fixed => {
                 ty.parse_for(text, typmod, self.env)
             }
-            NameResolution::Current => self.statement_literal(text, ty, typmod),
+            NameResolution::Current | NameResolution::BuiltIn => {
+                self.statement_literal(text, ty, typmod)
+            }
             NameResolution::Recording(resolutions) => {
                 let value = ty.parse_for(text, typmod, self.env)?;
                 record(resolutions, (text, ty, typmod), &value);

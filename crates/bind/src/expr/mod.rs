@@ -4,6 +4,7 @@ mod aggregate;
 mod arguments;
 mod call;
 mod coerce;
+mod collation;
 mod column;
 mod json;
 mod keyword;
@@ -17,7 +18,11 @@ mod subquery;
 mod subscript;
 mod window;
 
+use crate::parse::malformed;
 use std::cmp::Ordering;
+use tarn_catalog::Intrinsic;
+use tarn_plan::{Callee, Derivation};
+use tarn_types::{Comparison, Sensitivity, functions};
 
 use pg_query::protobuf::a_const::Val;
 use pg_query::{Node, NodeEnum, protobuf as ast};
@@ -27,10 +32,10 @@ use tarn_types::{Error, Result, Type, bail, err};
 
 pub(crate) use self::aggregate::check_call_count;
 use self::coerce::array_of;
-pub use self::coerce::require_collatable;
 pub(crate) use self::coerce::{require_equality, require_order};
-pub(crate) use self::keyword::KEYWORD;
+pub use self::collation::require_collatable;
 use self::keyword::keyword;
+pub(crate) use self::keyword::{COLLATE, KEYWORD};
 use self::naming::value_function_name;
 pub(crate) use self::naming::{OF_SUBQUERY, column_name};
 use crate::binder::{Binder, EnclosingClause, NameResolution};
@@ -44,7 +49,10 @@ impl Binder<'_> {
         check_stack()?;
         self.env.check()?;
         let node = inner(node)?;
-        self.unlocated(node).map_err(|error| self.locate(error, location(node)))
+        let expr = self.unlocated(node).map_err(|error| self.locate(error, location(node)))?;
+        // The collation is worked out once, or each enclosing expression would walk this one again.
+        let collation = expr.collation();
+        Ok(expr.collated(collation))
     }
 
     pub fn exprs(&mut self, nodes: &[Node]) -> Result<Vec<Expr>> {
@@ -96,16 +104,15 @@ impl Binder<'_> {
             NodeEnum::GroupingFunc(call) => self.grouping_call(call),
             NodeEnum::SqlvalueFunction(function) => self.value_function(function),
             NodeEnum::CollateClause(collate) => {
-                self.check_collation(&collate.collname)?;
                 let expr = self.expr(child(&collate.arg)?)?;
-                require_collatable(expr.ty).map(|()| expr)
+                self.collate(expr, &collate.collname)
             }
             NodeEnum::SetToDefault(_) => {
                 bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
             }
             NodeEnum::RowExpr(row) => self.row_items(row).and_then(|items| self.row(items)),
             NodeEnum::MergeSupportFunc(_) => self.merge_action(),
-            NodeEnum::CurrentOfExpr(_) => Err(Error::unsupported("WHERE CURRENT OF")),
+            NodeEnum::CurrentOfExpr(current) => self.current_of(&current.cursor_name),
             other => self.json_syntax(other),
         }
     }
@@ -139,7 +146,28 @@ impl Binder<'_> {
             bail!(UNDEFINED_PARAMETER, "there is no parameter ${number}");
         };
         types.resize(types.len().max(index + 1), None);
-        Ok(Expr::new(Op::Parameter(index), Vec::new(), types[index].unwrap_or(Type::UNKNOWN)))
+        let ty = types[index].unwrap_or(Type::UNKNOWN);
+        Ok(self.parameter_of(index, ty))
+    }
+
+    /// A function's parameters have the collation of its call.
+    fn parameter_of(&self, index: usize, ty: Type) -> Expr {
+        let of_call = self.signature.function.as_ref().and_then(|(function, _)| function.collation);
+        Expr::new(Op::Parameter(index), Vec::new(), ty).collated(Derivation::of_column(ty, of_call))
+    }
+
+    /// The table that the statement changes is the first in its scope.
+    fn current_of(&mut self, cursor: &str) -> Result<Expr> {
+        let target = self.scope().relations.first().ok_or_else(malformed)?;
+        let address = target.system_columns.iter().find(|column| column.name == "ctid");
+        let Some((address, table)) = address.zip(target.row_type) else {
+            return Err(Error::unsupported("WHERE CURRENT OF on a view or a lake table"));
+        };
+        let address = address.expr.clone();
+        let callee = Callee::Session(self.env.built_ins().intrinsic(Intrinsic::CurrentRow));
+        let args = vec![Expr::constant(cursor, Type::TEXT), Expr::constant(table, Type::OID)];
+        let current = Expr::new(Op::Call(callee, [Type::TEXT, Type::OID].into()), args, Type::TID);
+        Ok(Expr::boolean(Op::Compare(Comparison::Eq), vec![address, current]))
     }
 
     fn logic(&mut self, logic: &ast::BoolExpr) -> Result<Expr> {
@@ -209,7 +237,7 @@ impl Binder<'_> {
         let results = [&mut default].into_iter().chain(args.iter_mut().skip(1).step_by(2));
         let (ty, typmod) = self.unify("CASE", results)?;
         args.push(default);
-        Ok(Expr { op: Op::Case, args, ty, typmod })
+        Ok(Expr::typed(Op::Case, args, ty, typmod))
     }
 
     /// Builds an expression that uses `subject` several times but evaluates it once.
@@ -221,10 +249,11 @@ impl Binder<'_> {
         if subject.is_leaf() {
             return body(self, &subject);
         }
-        let body = body(self, &Expr { op: Op::Subject, args: Vec::new(), ..subject })?;
+        let collation = subject.collation();
+        let body = body(self, &Expr { op: Op::Subject, args: Vec::new(), collation, ..subject })?;
         let ty = body.ty;
         let typmod = body.typmod;
-        Ok(Expr { op: Op::With, args: vec![subject, body], ty, typmod })
+        Ok(Expr::typed(Op::With, vec![subject, body], ty, typmod))
     }
 
     /// Binds a construct that picks one of its arguments.
@@ -235,7 +264,13 @@ impl Binder<'_> {
         if matches!(op, Op::Extreme(_)) && !ty.is_ordered() {
             bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}");
         }
-        Ok(Expr { op, args, ty, typmod })
+        if matches!(op, Op::Extreme(_))
+            && self.locale_for(&args, Sensitivity::Order)?.is_linguistic()
+        {
+            let function = &functions(&format!("{construct} collated"))[0];
+            return Ok(Expr { typmod, ..self.collated_call(function, args, ty)? });
+        }
+        Ok(Expr::typed(op, args, ty, typmod))
     }
 
     /// Binds `ARRAY[..]`. Under a cast, its elements are cast one by one.
@@ -265,7 +300,7 @@ impl Binder<'_> {
         };
         let typmod = args.iter().map(|arg| arg.typmod).reduce(|a, b| if a == b { a } else { -1 });
         let ty = if stacked { ty } else { array_of(ty)? };
-        Ok(self.fold(Expr { op: Op::Array { stacked }, args, ty, typmod: typmod.unwrap_or(-1) }))
+        Ok(self.fold(Expr::typed(Op::Array { stacked }, args, ty, typmod.unwrap_or(-1))))
     }
 
     fn value_function(&mut self, function: &ast::SqlValueFunction) -> Result<Expr> {
@@ -285,17 +320,6 @@ impl Binder<'_> {
         let value = self.builtin_call(name)?;
         let typmod = if function.typmod < 0 { -1 } else { ty.typmod(&[function.typmod])? };
         self.explicit(value, ty, typmod)
-    }
-
-    /// Accepts the names of the one collation that there is.
-    pub fn check_collation(&self, name: &[Node]) -> Result<()> {
-        let missing = |name: &Name| {
-            err!(UNDEFINED_OBJECT, "collation \"{name}\" for encoding \"UTF8\" does not exist")
-        };
-        match self.built_in_name(name, missing)?.unwrap_or_default().as_str() {
-            "C" | "POSIX" | "default" | "ucs_basic" => Ok(()),
-            other => Err(Error::unsupported(format_args!("collation \"{other}\""))),
-        }
     }
 
     pub fn operator_class_name(&self, name: &[Node]) -> Result<Option<String>> {

@@ -3,6 +3,7 @@
 use pg_query::protobuf::AExprKind;
 use pg_query::{Node, protobuf as ast};
 use tarn_plan::{Callee, Expr, Op, Query, SubqueryKind};
+use tarn_types::Sensitivity;
 use tarn_types::{
     Body, Cast, Coercion, Comparison, Error, Function, Resolved, Result, Type, Unresolved, Value,
     bail, common_type, err, is_postgres_operator, operators, resolve_operator,
@@ -63,13 +64,7 @@ impl Binder<'_> {
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let (function, resolved) = resolve(symbol, &types)?;
         let args = self.coerce_arguments(args, &resolved)?;
-        Ok(match function.body {
-            Body::Compare(comparison) => Expr::boolean(Op::Compare(comparison), args),
-            _ => {
-                let op = Op::Call(Callee::Builtin(function), resolved.arguments.into());
-                self.fold(Expr::new(op, args, resolved.returns))
-            }
-        })
+        self.collated_call(function, args, resolved.returns).map(|call| self.fold(call))
     }
 
     fn not_distinct(&mut self, left: Expr, right: Expr) -> Result<Expr> {
@@ -86,6 +81,7 @@ impl Binder<'_> {
         {
             self.unify("IS DISTINCT FROM", &mut args)?;
         }
+        self.compare_by_keys(&mut args, Sensitivity::Equality)?;
         Ok(Expr::boolean(Op::Same, args))
     }
 
@@ -93,9 +89,15 @@ impl Binder<'_> {
         // The result is the first argument as the operator takes it.
         let (_, resolved) = resolve("=", &[left.ty, right.ty])?;
         let left = self.implicit(left, resolved.arguments[0])?;
+        let collation = self.common_collation([&left, &right])?;
         self.with_subject(left, |binder, left| {
             let equal = binder.operator("=", vec![left.clone(), right])?;
-            Ok(Expr { op: Op::Case, args: vec![equal, Expr::null(left.ty), left.clone()], ..*left })
+            Ok(Expr {
+                op: Op::Case,
+                args: vec![equal, Expr::null(left.ty), left.clone()],
+                collation,
+                ..*left
+            })
         })
     }
 
@@ -176,10 +178,25 @@ impl Binder<'_> {
         };
         let (test, types) = resolve_test(symbol, value.ty, element)?;
         let value = self.implicit(value, types[0])?;
-        let mut array =
+        let array =
             if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
-        let sorted = is_membership(test, all) && self.sort_list(&mut array);
-        Ok(quantified(test, all, types, [value, array], sorted))
+        let mut pair = [value, array];
+        let test = self.collated_test(test, &mut pair)?;
+        let sorted = is_membership(test, all) && self.sort_list(&mut pair[1]);
+        Ok(quantified(test, all, types, pair, sorted))
+    }
+
+    /// Applies the collation of a value and its list, either to them or to the test between them.
+    fn collated_test(
+        &mut self,
+        test: &'static Function,
+        pair: &mut [Expr; 2],
+    ) -> Result<&'static Function> {
+        match (test.body, test.sensitivity) {
+            (_, None) => Ok(test),
+            (Body::Compare(_), Some(part)) => self.compare_by_keys(pair, part).map(|()| test),
+            (_, Some(part)) => Ok(test.under(self.locale_for(pair, part)?)),
+        }
     }
 
     /// Has a list sorted if it is the same for every row, and returns whether it did.
@@ -220,7 +237,10 @@ impl Binder<'_> {
         let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
         let (test, types) = resolve_test(&symbol, value.ty, query.outputs[0].ty)?;
         let value = self.implicit(value, types[0])?;
-        query.outputs[0] = self.implicit(query.outputs[0].take(), types[1])?;
+        let mut pair = [value, self.implicit(query.outputs[0].take(), types[1])?];
+        let test = self.collated_test(test, &mut pair)?;
+        let [value, output] = pair;
+        query.outputs[0] = output;
         let sorted = is_membership(test, all);
         let kind = if sorted { SubqueryKind::SortedArray } else { SubqueryKind::Array };
         let array = self.subquery(query, kind, Type::ANYARRAY);

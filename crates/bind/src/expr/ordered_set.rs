@@ -4,6 +4,7 @@
 use crate::binder::{Binder, EnclosingClause};
 use pg_query::{NodeEnum, protobuf as ast};
 use tarn_plan::{AggregateCall, Callee, Expr, Op, OrderedSet, SortKey};
+use tarn_types::Sensitivity;
 use tarn_types::{Error, Result, Signature, Type, Unresolved, bail, functions, resolve_function};
 
 use super::operator::unresolved_error;
@@ -67,6 +68,9 @@ impl Binder<'_> {
         if overloads.is_empty() && args.len() == order.len() {
             for (arg, key) in args.iter_mut().zip(&mut order) {
                 self.unify("WITHIN GROUP", [&mut key.expr, arg])?;
+                let mut pair = [key.expr.take(), arg.take()];
+                self.compare_by_keys(&mut pair, Sensitivity::Order)?;
+                [key.expr, *arg] = pair;
             }
         } else if let [key] = &mut order[..] {
             let resolved = resolve_function(overloads, &types).map_err(no_function)?;
@@ -76,11 +80,17 @@ impl Binder<'_> {
         } else {
             return Err(no_function(Unresolved::NoMatch));
         }
+        let collation = order.first().map(|key| key.expr.collation()).unwrap_or_default();
+        if function == OrderedSet::Mode
+            && !self.locale_for(&[order[0].expr.clone()], Sensitivity::Equality)?.is_deterministic()
+        {
+            return Err(Error::unsupported("mode() under a nondeterministic collation"));
+        }
         let orders = order.iter().map(|key| key.order).collect();
         let filter = self.filter_clause(call)?;
         let rows = self.collect_in_order(order, filter)?;
         args.insert(0, self.add_aggregate(rows, &name)?);
-        Ok(Expr::new(Op::OrderedSet(function, orders), args, ty))
+        Ok(Expr::new(Op::OrderedSet(function, orders), args, ty).collated(collation))
     }
 
     /// Returns the aggregate whose result is a sorted array, with a record of keys for each row.
@@ -96,6 +106,12 @@ impl Binder<'_> {
         let collect = collect.ok_or_else(|| Error::internal("array_agg is missing"))?;
         let op = Op::Call(Callee::Builtin(collect), [Type::RECORD].into());
         let call = Expr::new(op, vec![row], Type::RECORD_ARRAY);
-        Ok(AggregateCall { call, distinct: false, distinct_keys: None, filter, order })
+        Ok(AggregateCall {
+            call,
+            distinct: false,
+            distinct_keys: None,
+            filter,
+            order: self.sort_keys(order)?,
+        })
     }
 }

@@ -5,7 +5,9 @@
 
 use pg_query::protobuf::AExprKind;
 use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_plan::Derivation;
 use tarn_plan::{Expr, Op};
+use tarn_types::Sensitivity;
 use tarn_types::{Comparison, Field, Record, Result, Type, Value, bail};
 
 use crate::binder::{Binder, Shape, TargetEntry, check_target_count};
@@ -48,28 +50,30 @@ impl Binder<'_> {
         let mut args = Vec::new();
         for TargetEntry { name, expr } in columns {
             let expr = self.known(expr)?;
-            shape.push((name.into(), expr.ty, expr.typmod));
+            shape.push((name.into(), expr.ty, expr.typmod, expr.collation().named()));
             args.push(expr);
         }
-        let fields = shape.iter().map(|(name, ty, _)| Field::new(name, *ty)).collect();
-        Ok(Expr { op: Op::Row(fields), args, ty: Type::RECORD, typmod: self.shape_number(shape) })
+        let fields = shape.iter().map(|(name, ty, ..)| Field::new(name, *ty)).collect();
+        Ok(Expr::typed(Op::Row(fields), args, Type::RECORD, self.shape_number(shape)))
     }
 
     /// Returns an expression for each field of a record, if its shape is known.
     pub fn fields(&self, record: &Expr) -> Option<Vec<TargetEntry>> {
         let number = usize::try_from(record.typmod).ok().filter(|_| record.ty == Type::RECORD)?;
         let fields = self.draft.shapes.get_index(number)?.iter().enumerate();
-        let field = |(position, (name, ty, typmod)): (usize, &(String, Type, i32))| {
-            let expr = match record.op {
-                Op::Row(_) => record.args[position].clone(),
-                _ => {
-                    let op = Op::Field(position);
-                    let args = vec![record.clone()];
-                    Expr { op, args, ty: *ty, typmod: *typmod }
-                }
+        let field =
+            |(position, (name, ty, typmod, collation)): (usize, &(String, Type, i32, _))| {
+                let expr = match record.op {
+                    Op::Row(_) => record.args[position].clone(),
+                    _ => {
+                        let op = Op::Field(position);
+                        let args = vec![record.clone()];
+                        Expr::typed(op, args, *ty, *typmod)
+                            .collated(Derivation::of_column(*ty, *collation))
+                    }
+                };
+                TargetEntry { name: name.into(), expr }
             };
-            TargetEntry { name: name.into(), expr }
-        };
         Some(fields.map(field).collect())
     }
 
@@ -228,7 +232,8 @@ impl Binder<'_> {
         };
         // The test of the first pair follows from the whole, and an index can answer it.
         let mut tests = Vec::new();
-        if left[0].is_leaf() && right[0].is_leaf() {
+        let is_plain = |item: &Expr| item.as_sort_key().map_or(item, |key| key.0).is_leaf();
+        if is_plain(&left[0]) && is_plain(&right[0]) {
             tests.push(compare(loose, left[0].clone(), right[0].clone()));
         }
         let rows = vec![self.row(left)?, self.row(right)?];
@@ -251,7 +256,15 @@ impl Binder<'_> {
             let mut pair = vec![left, right];
             match self.operator(symbol, pair.clone())? {
                 Expr { op: Op::Compare(_), args, .. } => pair = args,
-                Expr { ty: Type::BOOL, .. } => drop(self.unify("row comparison", &mut pair)?),
+                Expr { ty: Type::BOOL, .. } => {
+                    self.unify("row comparison", &mut pair)?;
+                    let part = if matches!(symbol, "=" | "<>") {
+                        Sensitivity::Equality
+                    } else {
+                        Sensitivity::Order
+                    };
+                    self.compare_by_keys(&mut pair, part)?;
+                }
                 Expr { ty, .. } => bail!(
                     DATATYPE_MISMATCH,
                     "row comparison operator must yield type boolean, not type {ty}"

@@ -33,7 +33,7 @@ impl Binder<'_> {
         let Some(witness) = relation.witness else { return Ok(row) };
         let ty = row.ty;
         let typmod = row.typmod;
-        Ok(Expr { op: Op::Case, args: vec![witness.null_test(), Expr::null(ty), row], ty, typmod })
+        Ok(Expr::typed(Op::Case, vec![witness.null_test(), Expr::null(ty), row], ty, typmod))
     }
 
     /// Makes the whole row in a table's own expression follow that table. `relation` has today's
@@ -54,7 +54,12 @@ impl Binder<'_> {
 
     fn stored_row(&mut self, fields: Vec<RowField>, relation: Option<Oid>) -> Result<Expr> {
         let known = |RowField { column, known_as }: &RowField| {
-            (known_as.to_string(), column.expr.ty, column.expr.typmod)
+            (
+                known_as.to_string(),
+                column.expr.ty,
+                column.expr.typmod,
+                column.expr.collation().named(),
+            )
         };
         let typmod = self.shape_number(fields.iter().map(known).collect());
         let row =
@@ -113,9 +118,10 @@ impl Binder<'_> {
     /// Returns the shape of a function's results.
     pub fn result_shape(&mut self, function: &Function) -> Result<Shape> {
         let mut shape: Shape =
-            function.results.iter().map(|(name, ty)| (name.clone(), *ty, -1)).collect();
+            function.results.iter().map(|(name, ty)| (name.clone(), *ty, -1, None)).collect();
         let Some((table, layout)) = self.result_layout(function)? else { return Ok(shape) };
-        for (field, (at, _)) in shape.iter_mut().zip(table.live_columns()) {
+        for (field, (at, column)) in shape.iter_mut().zip(table.live_columns()) {
+            field.3 = column.collation;
             field.0 = layout.name_of(at).unwrap_or_default().to_owned();
         }
         if self.is_recording() {

@@ -52,7 +52,8 @@ impl Binder<'_> {
             }
             _ => return Err(malformed()),
         };
-        Ok(Expr { typmod, ..self.subquery(query, kind, ty) })
+        let collation = query.outputs.first().map(Expr::collation).unwrap_or_default();
+        Ok(Expr { typmod, ..self.subquery(query, kind, ty) }.collated(collation))
     }
 
     /// Binds `(a, b) op (SELECT ..)`.
@@ -90,7 +91,7 @@ impl Binder<'_> {
             self.select(contents!(child(&link.subselect)?, SelectStmt)?)?;
         self.nesting.subquery_name =
             targets.first().map(|target| target.name.clone()).unwrap_or_default();
-        let outputs = targets.into_iter().map(|target| self.known(target.expr));
+        let outputs = targets.into_iter().map(|target| self.output(target.expr));
         Ok(Query { plan, outputs: outputs.collect::<Result<_>>()? })
     }
 
@@ -106,7 +107,9 @@ impl Binder<'_> {
         let Op::Subquery { index, kind, volatile: false } = expr.op else { return Ok(()) };
         // The results may have been cast to suit what they are compared with.
         let outputs = self.draft.subqueries[index].outputs.iter();
-        let types: Vec<_> = outputs.map(|output| (output.ty, output.typmod)).collect();
+        let types: Vec<_> = outputs
+            .map(|output| (output.ty, output.typmod, output.as_sort_key().map(|key| key.1)))
+            .collect();
         let text = self.statement_text(inner(child(&link.subselect)?)?)?;
         let text = format!("{kind:?} {types:?} {text}");
         let known = self.scope().subqueries.get_or_insert_default();

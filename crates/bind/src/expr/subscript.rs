@@ -58,8 +58,8 @@ impl Binder<'_> {
             args.push(self.index(&index.uidx, i32::MAX)?);
         }
         Ok(match is_slice {
-            true => Expr { op: Op::Slice, args, ty: element.array().unwrap_or(ty), typmod },
-            false => Expr { op: Op::Subscript, args, ty: element, typmod },
+            true => Expr::typed(Op::Slice, args, element.array().unwrap_or(ty), typmod),
+            false => Expr::typed(Op::Subscript, args, element, typmod),
         })
     }
 

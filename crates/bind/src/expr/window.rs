@@ -107,6 +107,9 @@ impl Binder<'_> {
             Some(over) if over.name.is_empty() => self.window_definition(over)?,
             over => self.named_window(over.map_or("", |over| &over.name))?,
         };
+        let collation = self.common_collation(&args)?;
+        let partition = self.equality_keys(partition)?;
+        let order = self.sort_keys(order)?;
         let call = WindowCall { function, args, filter, frame };
         let slot = self.new_slot("", &name.name);
         let windows = &mut self.scope().windows;
@@ -120,14 +123,14 @@ impl Binder<'_> {
         if let Some((slot, _)) = window.calls.iter().find(|(_, known)| *known == call)
             && !call.exprs().any(Expr::is_volatile)
         {
-            return Ok(Expr::slot(*slot, ty, -1));
+            return Ok(Expr::slot(*slot, ty, -1).collated(collation));
         }
         window.calls.push((slot, call));
         check_call_count(
             windows.iter().map(|window| window.calls.len()).sum(),
             "window functions",
         )?;
-        Ok(Expr::slot(slot, ty, -1))
+        Ok(Expr::slot(slot, ty, -1).collated(collation))
     }
 
     pub fn window_clause(&mut self, definitions: &[Node]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Parsing with PostgreSQL's own grammar, and small readers for its tree.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use pg_query::protobuf::a_const::Val;
@@ -22,6 +23,8 @@ pub struct Statement {
     pub text: Arc<str>,
     /// Where the statement is in that text.
     pub(crate) position: StatementPosition,
+    /// The bytes of that text that are its own.
+    pub span: Range<usize>,
     /// Whether the tree has been given up, and only stands for a query.
     pub(crate) is_shed: bool,
     /// The statement's share of the memory that was counted for that text.
@@ -64,9 +67,15 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
             error => Error::internal(error.to_string()),
         })?;
     let text: Arc<str> = text.into();
-    let trees = parsed.protobuf.stmts.into_iter().filter_map(|raw| raw.stmt?.node);
-    let statement = |(position, tree)| Statement {
+    let trees = parsed.protobuf.stmts.into_iter().filter_map(|raw| {
+        let start = raw.stmt_location as usize;
+        // A length of zero means the rest of the text.
+        let end = if raw.stmt_len == 0 { text.len() } else { start + raw.stmt_len as usize };
+        Some((raw.stmt?.node?, start..end))
+    });
+    let statement = |(position, (tree, span))| Statement {
         tree,
+        span,
         text: text.clone(),
         position: StatementPosition::Whole(position),
         is_shed: false,
@@ -85,7 +94,14 @@ impl Statement {
             self.position;
         let text = self.text.clone();
         let memory = self.memory.clone();
-        Ok(Statement { tree, text, position: StatementPosition::Body(position), memory, ..*self })
+        Ok(Statement {
+            tree,
+            text,
+            position: StatementPosition::Body(position),
+            memory,
+            span: self.span.clone(),
+            ..*self
+        })
     }
 
     /// Returns whether running the statement fixes a transaction's snapshot.
@@ -228,7 +244,7 @@ pub(crate) fn describe(node: &NodeEnum) -> String {
         "RuleStmt" => "CREATE RULE".into(),
         "RenameStmt" => "ALTER .. RENAME".into(),
         "CompositeTypeStmt" | "CreateEnumStmt" | "CreateRangeStmt" => "CREATE TYPE".into(),
-        "DefineStmt" => "CREATE of a type, aggregate, operator or collation".into(),
+        "DefineStmt" => "CREATE of a type, an aggregate or an operator".into(),
         name => keywords(name.strip_suffix("Stmt").unwrap_or(name)),
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::{Dependency, Privileges, Relation, RelationKind, RelationRef, Storage};
+use tarn_catalog::{Dependency, Privileges, Relation, RelationRef, Storage};
 use tarn_mvcc::LockMode;
-use tarn_plan::{Expr, JoinKind, Label, Op, Plan, Step, SystemColumn, TableUse, When, check_stack};
+use tarn_plan::{Expr, JoinKind, Label, Op, Plan, SystemColumn, TableUse, When, check_stack};
 use tarn_types::{Error, Result, Type, bail};
 
 use crate::binder::{Binder, EnclosingClause, FromItem, LockSource, Selected, TargetEntry};
@@ -42,12 +42,12 @@ impl Binder<'_> {
                 None => self.function_item(function),
             },
             NodeEnum::JoinExpr(join) => self.join(join),
-            NodeEnum::RangeTableSample(_) => Err(Error::unsupported("TABLESAMPLE")),
+            NodeEnum::RangeTableSample(sample) => self.sampled_item(sample),
             other => Err(Error::unsupported(describe(other))),
         }
     }
 
-    fn named_item(&mut self, name: &ast::RangeVar) -> Result<Plan> {
+    pub(super) fn named_item(&mut self, name: &ast::RangeVar) -> Result<Plan> {
         let alias = alias_name(&name.alias, &name.relname);
         if let Some((plan, relation)) = self.cte_scan(name, alias)? {
             let source = LockSource::skipped(alias, "a WITH query");
@@ -60,29 +60,7 @@ impl Binder<'_> {
             if is_locked { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
         relation.definition().map_or(Ok(()), |table| self.require(table, needed))?;
         match relation {
-            RelationRef::System(table) => {
-                if self.env.built_ins().shows_definitions(table) && self.checks_privileges() {
-                    self.env.auth().require_past_catalog(table.name)?;
-                }
-                let first = self.next_slot();
-                let columns =
-                    table.columns.iter().map(|&(name, ty)| self.new_column(alias, name, ty, -1));
-                let mut relation = FromItem::new(alias, columns.collect());
-                relation.schema = name.alias.is_none().then_some(table.schema);
-                relation.row_type = Some(table.oid);
-                let table_oid = Expr::constant(table.oid, Type::OID);
-                let slot = self.new_slot(alias, "tableoid");
-                let is_stored = table.kind == RelationKind::Table;
-                let column =
-                    TargetEntry { name: "tableoid".into(), expr: table_oid.stored_in(slot) };
-                relation.system_columns.extend(is_stored.then_some(column));
-                self.add_item(
-                    relation,
-                    &name.alias,
-                    LockSource::unlockable(alias, "a system catalog"),
-                )?;
-                Ok(Plan::leaf(Step::System { table, first }).compute(vec![(slot, table_oid)]))
-            }
+            RelationRef::System(table) => self.system_item(table, name),
             RelationRef::View(table) | RelationRef::Sequence(table) => {
                 self.view_item(&table, name, mode)
             }
@@ -129,6 +107,13 @@ impl Binder<'_> {
         relation.row_type = Some(table.oid);
         relation.schema = (alias == table.name).then_some(table.schema);
         self.draft.labels.resize(self.draft.labels.len() + SystemColumn::COUNT, Label::default());
+        self.draft.labels[source.system(SystemColumn::RowId).0] =
+            Label { relation: alias.into(), column: "ctid".into() };
+        if !table.is_lake() {
+            relation
+                .system_columns
+                .push(TargetEntry { name: "ctid".into(), expr: source.row_address() });
+        }
         for (name, column, ty) in SystemColumn::NAMED {
             // A file does not say which transaction wrote a row.
             if table.is_lake() && ty != Type::OID {
@@ -147,7 +132,8 @@ impl Binder<'_> {
     /// Gives a slot to each column of a table, dropped ones too.
     pub fn columns_of(&mut self, table: &Relation, alias: &str) -> FromItem {
         let columns = table.columns.iter().filter_map(|column| {
-            let target = self.new_column(alias, &column.name, column.ty, column.typmod);
+            let expr = Expr::column(self.new_slot(alias, &column.name), column);
+            let target = TargetEntry { name: column.name.as_str().into(), expr };
             (!column.dropped).then_some(target)
         });
         FromItem::new(alias, columns.collect())
@@ -180,7 +166,7 @@ impl Binder<'_> {
                 binder.under_locking(alias, |binder| binder.select(select))
             })?;
         for TargetEntry { expr, .. } in &mut targets {
-            *expr = self.known(expr.take())?;
+            *expr = self.output(expr.take())?;
         }
         let plan = self.with_own_slots(plan, alias, &mut targets);
         self.add_item(FromItem::new(alias, targets), &item.alias, source)?;
@@ -317,9 +303,7 @@ impl Binder<'_> {
             let (ty, typmod) = self.unify("JOIN/USING", &mut pair)?;
             let [left, right] = pair;
             let expr = match join.jointype() {
-                ast::JoinType::JoinFull => {
-                    Expr { op: Op::Coalesce, args: vec![left, right], ty, typmod }
-                }
+                ast::JoinType::JoinFull => Expr::typed(Op::Coalesce, vec![left, right], ty, typmod),
                 ast::JoinType::JoinRight => right,
                 // Either side would do, so PostgreSQL takes one that needs no cast.
                 ast::JoinType::JoinInner if types[0] != ty && types[1] == ty => right,

@@ -1,6 +1,8 @@
 //! Binding GROUP BY: above the grouping step, only its keys and aggregates have values.
 
 use std::sync::Arc;
+use tarn_plan::AggregateCall;
+use tarn_types::{Sensitivity, functions};
 
 use tarn_catalog::Dependency;
 use tarn_plan::{Aggregate, Expr, GroupingSets, Op, Plan, Slot, Slots, Step, Window, check_stack};
@@ -57,12 +59,51 @@ impl Binder<'_> {
         let scope = self.scope();
         (scope.set_calls, scope.windows) = (set_calls, windows);
 
-        let Grouping { keys, sets, .. } = grouping;
+        let Grouping { mut keys, sets, .. } = grouping;
+        let representatives = self.group_by_keys(&mut keys)?;
         let members = |set: &KeySet| (0..keys.len()).map(|key| set.contains(&key)).collect();
         let sets =
             number.map(|number| GroupingSets { number, sets: sets.iter().map(members).collect() });
-        let aggregate = Aggregate { keys, sets, calls: std::mem::take(&mut scope.aggregates) };
-        Ok(plan.then(Step::Aggregate(Arc::new(aggregate))).compute(groupings))
+        let aggregate =
+            Aggregate { keys, sets, calls: std::mem::take(&mut self.scope().aggregates) };
+        Ok(plan
+            .then(Step::Aggregate(Arc::new(aggregate)))
+            .compute(representatives)
+            .compute(groupings))
+    }
+
+    /// Under a nondeterministic collation, rows are grouped by a sort key, and any of a group's texts stands for it.
+    /// Returns what must then be computed into the slots of those texts.
+    fn group_by_keys(&mut self, keys: &mut [(Slot, Expr)]) -> Result<Vec<(Slot, Expr)>> {
+        let mut representatives = Vec::new();
+        for (slot, value) in keys {
+            let key = self.key_for(value.clone(), Sensitivity::Equality)?;
+            if key == *value {
+                continue;
+            }
+            let key_slot = self.new_slot("", "key");
+            let any_slot = self.new_slot("", "key");
+            let call =
+                self.collated_call(&functions("any_value")[0], vec![value.clone()], value.ty)?;
+            let call = AggregateCall {
+                call,
+                distinct: false,
+                distinct_keys: None,
+                filter: None,
+                order: Vec::new(),
+            };
+            self.scope().aggregates.push((any_slot, call));
+            // A grouping set that leaves the key out makes it null.
+            let args = vec![
+                key.stored_in(key_slot).null_test(),
+                Expr::null(value.ty),
+                value.stored_in(any_slot),
+            ];
+            representatives.push((*slot, Expr::typed(Op::Case, args, value.ty, value.typmod)));
+            *slot = key_slot;
+            *value = key;
+        }
+        Ok(representatives)
     }
 
     fn regroup(

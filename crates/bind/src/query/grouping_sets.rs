@@ -113,11 +113,15 @@ impl GroupByReader<'_, '_> {
         let equal = || self.targets.iter().position(|target| target.expr == key);
         let result = self.has_sets.then(|| named.or_else(equal)).flatten();
         let mut known = self.keys.iter().zip(&self.results);
-        let position = known.position(|known| known == (&key, &result)).unwrap_or_else(|| {
-            self.keys.push(key);
-            self.results.push(result);
-            self.keys.len() - 1
-        });
+        let position = known
+            .position(|known| {
+                known == (&key, &result) && known.0.collation().named() == key.collation().named()
+            })
+            .unwrap_or_else(|| {
+                self.keys.push(key);
+                self.results.push(result);
+                self.keys.len() - 1
+            });
         check_target_count(self.keys.len())?;
         Ok([position].into())
     }

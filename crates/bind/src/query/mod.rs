@@ -6,9 +6,11 @@ mod locking;
 mod past;
 mod program;
 mod recursion;
+mod sample;
 mod select;
 mod set_call;
 mod set_operation;
+mod system;
 mod view;
 mod with;
 

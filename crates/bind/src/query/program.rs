@@ -1,6 +1,7 @@
 //! Binding a query or a write as a whole, and handing it to the planner.
 
 use std::sync::Arc;
+use tarn_catalog::Collation;
 
 use pg_query::{Node, NodeEnum};
 use tarn_catalog::Function;
@@ -52,7 +53,16 @@ impl Binder<'_> {
             let ty = expr.ty;
             let typmod = expr.declared_typmod();
             let origin = self.origin(&expr);
-            columns.push(Column { name: name.into(), ty, typmod, origin, format: Format::Text });
+            let collation =
+                expr.collation().named().filter(|&own| Some(own) != Collation::of_type(ty));
+            columns.push(Column {
+                name: name.into(),
+                ty,
+                typmod,
+                origin,
+                format: Format::Text,
+                collation,
+            });
             outputs.push(expr);
         }
         let query = Query { plan, outputs };

@@ -1,6 +1,7 @@
 //! Binding a WITH query that uses its own name, and its SEARCH and CYCLE clauses.
 
 use std::sync::Arc;
+use tarn_types::Sensitivity;
 
 use pg_query::{Node, protobuf as ast};
 use tarn_plan::{
@@ -62,6 +63,14 @@ impl Binder<'_> {
             }
             if !select.all {
                 require_equality(own.ty)?;
+                if !self
+                    .locale_for(std::slice::from_ref(overall), Sensitivity::Equality)?
+                    .is_deterministic()
+                {
+                    return Err(Error::unsupported(
+                        "a recursive UNION under a nondeterministic collation",
+                    ));
+                }
             }
         }
         let outputs = [first.exprs(), again.exprs()];

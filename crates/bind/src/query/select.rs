@@ -1,10 +1,11 @@
 //! Binding SELECT and VALUES.
 
 use std::sync::Arc;
+use tarn_types::Sensitivity;
 
 use pg_query::protobuf::a_const::Val;
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_plan::{Expr, Limit, Plan, SortKey, Step, Values};
+use tarn_plan::{Expr, Limit, Plan, Step, Values};
 use tarn_types::{Result, Type, Value, bail, err, key};
 
 use super::set_operation::has_own_clauses;
@@ -88,21 +89,26 @@ impl Binder<'_> {
             let above = targets.iter_mut().map(|target| &mut target.expr).chain(&mut having);
             plan = self.group(plan, group_by, above)?.filter(having.into_iter().collect());
         }
-        let sort_keys = |targets: &[TargetEntry]| -> Vec<_> {
-            ordering.keys.iter().map(|(at, _)| targets[*at].expr.clone()).collect()
+        let sort_keys = |binder: &mut Self, targets: &[TargetEntry]| -> Result<Vec<_>> {
+            ordering
+                .keys
+                .iter()
+                .map(|(at, _)| binder.key_for(targets[*at].expr.clone(), Sensitivity::Order))
+                .collect()
         };
         if !self.scope().windows.is_empty() {
-            plan = self.add_windows(plan, sort_keys(&targets));
+            let keys = sort_keys(self, &targets)?;
+            plan = self.add_windows(plan, keys);
         }
         // As in PostgreSQL, set-returning functions wait for a sort that does not need them.
         if ordering.keys.is_empty() || ordering.used().any(|at| self.reads_sets(&targets[at].expr))
         {
             plan = self.expand_sets(plan)?;
         }
-        plan = self.order(plan, &mut targets, &ordering, lock.is_some());
+        plan = self.order(plan, &mut targets, &ordering, lock.is_some())?;
         plan = self.expand_sets(lock.into_iter().fold(plan, Plan::then))?;
         let has_ties = select.limit_option() == ast::LimitOption::WithTies;
-        let ties = if has_ties { sort_keys(&targets) } else { Vec::new() };
+        let ties = if has_ties { sort_keys(self, &targets)? } else { Vec::new() };
         targets.truncate(shown);
         if is_plain {
             self.leave_locking();
@@ -165,13 +171,15 @@ impl Binder<'_> {
         for position in 0..rows[0].len() {
             let (ty, typmod) =
                 self.unify("VALUES", rows.iter_mut().map(|row| &mut row[position]))?;
-            slots.push(self.next_slot());
-            targets.push(self.new_column(
-                "*VALUES*",
-                &format!("column{}", position + 1),
-                ty,
-                typmod,
-            ));
+            let collation =
+                self.common_collation(rows.iter().map(|row| &row[position]))?.as_column();
+            let name = format!("column{}", position + 1);
+            let slot = self.new_slot("*VALUES*", &name);
+            slots.push(slot);
+            targets.push(TargetEntry {
+                name: name.into(),
+                expr: Expr::slot(slot, ty, typmod).collated(collation),
+            });
         }
         Ok(Selected { plan: Plan::leaf(Step::Values(Arc::new(Values { slots, rows }))), targets })
     }
@@ -234,7 +242,11 @@ impl Binder<'_> {
             Some(position) => position,
             None => {
                 let expr = self.expr(node)?;
-                targets.iter().position(|target| target.expr == expr).unwrap_or_else(|| {
+                let is_same = |target: &TargetEntry| {
+                    target.expr == expr
+                        && target.expr.collation().named() == expr.collation().named()
+                };
+                targets.iter().position(is_same).unwrap_or_else(|| {
                     targets.push(TargetEntry { name: "key".into(), expr });
                     targets.len() - 1
                 })
@@ -251,18 +263,20 @@ impl Binder<'_> {
         targets: &mut [TargetEntry],
         ordering: &SortAndDistinct,
         locks: bool,
-    ) -> Plan {
+    ) -> Result<Plan> {
         // A key is computed once. But a row that is locked may turn out to have changed, and then
         // its results must be computed afresh.
         plan = self.precompute(plan, targets, ordering.used(), |expr| !locks || expr.is_volatile());
         let expr = |position: &usize| targets[*position].expr.clone();
-        let keys =
-            ordering.keys.iter().map(|(at, order)| SortKey { expr: expr(at), order: *order });
-        match ordering.distinct.as_ref().map(|on| on.iter().map(expr).collect()) {
-            None => plan.sort(keys.collect()),
-            Some(on) if ordering.is_distinct_on => plan.sort(keys.collect()).distinct(on),
-            Some(on) => plan.distinct(on).sort(keys.collect()),
-        }
+        let keys = ordering.keys.iter().map(|(at, order)| self.sort_key(expr(at), *order));
+        let keys = keys.collect::<Result<_>>()?;
+        let distinct =
+            ordering.distinct.as_ref().map(|on| self.equality_keys(on.iter().map(expr).collect()));
+        Ok(match distinct.transpose()? {
+            None => plan.sort(keys),
+            Some(on) if ordering.is_distinct_on => plan.sort(keys).distinct(on),
+            Some(on) => plan.distinct(on).sort(keys),
+        })
     }
 
     /// Computes the chosen targets at this point in the plan, and makes them read the results.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use tarn_catalog::Attribute;
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_plan::{Callee, Expand, Expr, Op, Plan, Slot, Slots, Step};
@@ -12,7 +13,7 @@ use crate::binder::{
     Binder, EnclosingClause, FromItem, LockSource, Shape, TargetEntry, check_target_count,
 };
 use crate::expr::{check_call_count, column_name};
-use crate::parse::{contents, inner, location, malformed, required};
+use crate::parse::{contents, inner, location, malformed};
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
@@ -36,15 +37,18 @@ impl Binder<'_> {
         let mut shape: Shape = match &expr.op {
             Op::Call(Callee::Sql(function), _) => self.result_shape(function)?,
             Op::Call(Callee::Session(function), types) => {
-                function.columns_for(types).map(|(name, ty)| (name.into(), ty, -1)).collect()
+                function.columns_for(types).map(|(name, ty)| (name.into(), ty, -1, None)).collect()
             }
             Op::Call(Callee::Builtin(Function { columns, .. }), _) => {
-                columns.iter().map(|&(name, ty)| (name.into(), ty, -1)).collect()
+                columns.iter().map(|&(name, ty)| (name.into(), ty, -1, None)).collect()
             }
             _ => Shape::new(),
         };
         if shape.len() > 1 {
-            return Ok((Expr { ty: Type::RECORD, typmod: self.shape_number(shape), ..expr }, None));
+            return Ok((
+                Expr::typed(expr.op, expr.args, Type::RECORD, self.shape_number(shape)),
+                None,
+            ));
         }
         Ok((expr, shape.pop().map(|(name, ..)| name).filter(|name| !name.is_empty())))
     }
@@ -126,7 +130,7 @@ impl Binder<'_> {
                     _ => Ok((binder.expr(node)?, None)),
                 },
             )?;
-            let mut call = self.known(call)?;
+            let mut call = self.output(call)?;
             self.pass_definitions(&mut call, definitions)?;
             let plain = if nodes.len() == 1 { alias } else { column_name(node) };
             let name = own_name.as_deref().unwrap_or(plain);
@@ -192,7 +196,7 @@ impl Binder<'_> {
             (None, true, false) => {}
         }
         let shape = self.column_definitions(definitions)?;
-        let fields = shape.iter().map(|(name, ty, _)| Field::new(name, *ty)).collect();
+        let fields = shape.iter().map(|(name, ty, ..)| Field::new(name, *ty)).collect();
         let checked = Expr::new(Op::Conform(fields), vec![result], Type::RECORD);
         let typmod = self.shape_number(shape);
         Ok(self.fields(&Expr { typmod, ..checked }))
@@ -205,7 +209,7 @@ impl Binder<'_> {
         {
             let columns = self.column_definitions(definitions)?.into_iter();
             let (fields, typmods): (Vec<_>, _) = columns
-                .map(|(name, ty, typmod)| (Field::new(name, ty), Value::from(typmod)))
+                .map(|(name, ty, typmod, _)| (Field::new(name, ty), Value::from(typmod)))
                 .unzip();
             call.args.push(Expr::constant(Record::new(fields.into(), typmods)?, Type::RECORD));
             *types = [types[0], Type::RECORD].into();
@@ -216,12 +220,12 @@ impl Binder<'_> {
     fn column_definitions(&self, definitions: &[Node]) -> Result<Shape> {
         let mut shape = Shape::new();
         for node in definitions {
-            let ast::ColumnDef { colname, type_name, .. } = &**contents!(node, ColumnDef)?;
+            let column @ ast::ColumnDef { colname, .. } = &**contents!(node, ColumnDef)?;
             if shape.iter().any(|(earlier, ..)| earlier == colname) {
                 bail!(DUPLICATE_COLUMN, "column name \"{colname}\" specified more than once");
             }
-            let (ty, typmod) = self.type_name(required(type_name)?)?;
-            shape.push((colname.clone(), ty, typmod));
+            let Attribute { name, ty, typmod, collation, .. } = self.column_type(column)?;
+            shape.push((name, ty, typmod, collation));
             check_target_count(shape.len())?;
         }
         Ok(shape)

@@ -37,14 +37,21 @@ impl Binder<'_> {
             ast::SetOperation::SetopExcept => ("EXCEPT", SetKind::Except),
             _ => ("UNION", SetKind::Union),
         };
-        let (slots, targets) = self.unify_sides(name, &mut left, &mut right)?;
+        let (mut slots, targets) = self.unify_sides(name, &mut left, &mut right)?;
         if !(select.all && kind == SetKind::Union) {
             targets.iter().try_for_each(|target| require_equality(target.expr.ty))?;
         }
+        // Both sides are compared in the collations that they have together.
+        for side in [&mut left, &mut right] {
+            for (own, common) in side.targets.iter_mut().zip(&targets) {
+                own.expr.collation = common.expr.collation;
+            }
+        }
+        let compared = slots.len();
         // Duplicates leave the left side of EXCEPT first, so that one match removes them all.
         if !select.all && kind == SetKind::Except {
             left.plan = self.precompute(left.plan, &mut left.targets, 0..slots.len(), |_| true);
-            let keys = left.exprs();
+            let keys = self.equality_keys(left.exprs())?;
             left.plan = left.plan.distinct(keys);
         }
         let outputs = left.exprs();
@@ -54,15 +61,18 @@ impl Binder<'_> {
         };
         outputs.push(right.exprs());
         inputs.push(right.plan);
-        let step = Step::SetOperation(Arc::new(SetOperation {
-            kind,
-            compared: slots.len(),
-            slots,
-            outputs,
-        }));
+        if kind != SetKind::Union && self.equality_keys(outputs[0].clone())? != outputs[0] {
+            // The keys go first, in slots that nothing reads.
+            for side in &mut outputs {
+                let keys = self.equality_keys(side.clone())?;
+                side.splice(..0, keys);
+            }
+            slots.splice(..0, (0..compared).map(|_| self.new_slot("", "key")));
+        }
+        let step = Step::SetOperation(Arc::new(SetOperation { kind, slots, outputs, compared }));
         let mut result = Selected { plan: Plan::new(step, inputs), targets };
         if !select.all && kind != SetKind::Except {
-            let keys = result.exprs();
+            let keys = self.equality_keys(result.exprs())?;
             result.plan = result.plan.distinct(keys);
         }
         Ok(result)
@@ -82,8 +92,13 @@ impl Binder<'_> {
         let mut targets = Vec::new();
         for (left, right) in left.targets.iter_mut().zip(&mut right.targets) {
             let (ty, typmod) = self.unify(name, [&mut left.expr, &mut right.expr])?;
-            slots.push(self.next_slot());
-            targets.push(self.new_column("", &left.name, ty, typmod));
+            let collation = self.common_collation([&left.expr, &right.expr])?.as_column();
+            let slot = self.new_slot("", &left.name);
+            slots.push(slot);
+            targets.push(TargetEntry {
+                name: left.name.clone(),
+                expr: Expr::slot(slot, ty, typmod).collated(collation),
+            });
         }
         Ok((slots, targets))
     }

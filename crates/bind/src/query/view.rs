@@ -1,6 +1,7 @@
 //! Binding views and sequences in FROM.
 
 use std::sync::Arc;
+use tarn_plan::Derivation;
 
 use pg_query::protobuf as ast;
 use tarn_catalog::{
@@ -147,7 +148,7 @@ impl Binder<'_> {
             view.columns.iter().map(|column| self.new_slot(alias, &column.name)).collect();
         let target = |(column, &slot): (&Attribute, _)| TargetEntry {
             name: column.name.as_str().into(),
-            expr: Expr::slot(slot, column.ty, column.typmod),
+            expr: Expr::column(slot, column),
         };
         let targets = view.columns.iter().zip(&slots).map(target).collect();
         let tables = self.draft.tables[first..].iter().map(|(table, _)| table);
@@ -174,7 +175,7 @@ impl Binder<'_> {
     fn view_select(&mut self, view: &Relation, select: &ast::SelectStmt) -> Result<Selected> {
         let mut selected = self.select(select)?;
         for target in &mut selected.targets {
-            target.expr = self.known(target.expr.take())?;
+            target.expr = self.output(target.expr.take())?;
         }
         // Only `tarn.as_of` can change the types, by reading another definition of its table.
         if !selected
@@ -194,7 +195,8 @@ impl Binder<'_> {
 fn stand_in(table: &Relation, value: impl Fn(&Attribute) -> Expr) -> Selected {
     let target = |column: &Attribute| TargetEntry {
         name: column.name.as_str().into(),
-        expr: Expr { typmod: column.typmod, ..value(column) },
+        expr: Expr { typmod: column.typmod, ..value(column) }
+            .collated(Derivation::of_column(column.ty, column.collation)),
     };
     Selected { plan: Plan::unit(), targets: table.columns.iter().map(target).collect() }
 }

@@ -99,7 +99,7 @@ impl Binder<'_> {
         let (verb, Selected { plan, mut targets }) = bound?;
         rename_columns(&syntax.ctename, &mut targets, &strings(&syntax.aliascolnames)?)?;
         for target in &mut targets {
-            target.expr = self.known(target.expr.take())?;
+            target.expr = self.output(target.expr.take())?;
         }
         let query =
             Query { plan, outputs: targets.iter().map(|target| target.expr.clone()).collect() };
@@ -184,7 +184,14 @@ impl Binder<'_> {
         like: &[TargetEntry],
     ) -> (Vec<Slot>, Vec<TargetEntry>) {
         let copy = |TargetEntry { name, expr }: &TargetEntry| {
-            (self.next_slot(), self.new_column(alias, name, expr.ty, expr.typmod))
+            let slot = self.new_slot(alias, name);
+            (
+                slot,
+                TargetEntry {
+                    name: name.clone(),
+                    expr: expr.stored_in(slot).collated(expr.collation().as_column()),
+                },
+            )
         };
         like.iter().map(copy).unzip()
     }

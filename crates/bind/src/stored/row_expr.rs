@@ -175,9 +175,9 @@ impl Binder<'_> {
         let layout = self.layout(table)?;
         let (name, schema) =
             layout.as_ref().map_or((&table.name, table.schema), |old| (&old.name, old.schema.1));
-        let target = |at: usize, name: &str| {
-            let Attribute { ty, typmod, .. } = table.columns[at];
-            TargetEntry { name: name.into(), expr: Expr::slot(Slot(at), ty, typmod) }
+        let target = |at: usize, name: &str| TargetEntry {
+            name: name.into(),
+            expr: Expr::column(Slot(at), &table.columns[at]),
         };
         let today = table.live_columns().map(|(at, column)| target(at, &column.name));
         let mut relation = FromItem::new(name, today.collect());

@@ -25,9 +25,7 @@ pub fn bind_table_exprs(env: &dyn BinderEnv, table: &Relation) -> Result<TableEx
     checks.sort_by(|a, b| a.0.cmp(&b.0));
     for index in &table.indexes {
         let keys = index.columns.iter().map(|column| match &column.key {
-            &IndexKey::Column(at) => {
-                Ok(Expr::slot(Slot(at), table.columns[at].ty, table.columns[at].typmod))
-            }
+            &IndexKey::Column(at) => Ok(Expr::column(Slot(at), &table.columns[at])),
             IndexKey::Expression(source) => bind(source, ExprPurpose::IndexKey),
         });
         let predicate =

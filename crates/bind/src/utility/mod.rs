@@ -4,6 +4,8 @@ mod copy;
 mod explain;
 
 use std::sync::Arc;
+use tarn_catalog::Oid;
+use tarn_plan::{Step, When};
 
 use pg_query::protobuf::{FetchDirection, TransactionStmtKind, VariableSetKind};
 use pg_query::{Node, NodeEnum, protobuf as ast};
@@ -139,7 +141,8 @@ impl Binder<'_> {
         if has(CURSOR_SCROLL) && has(CURSOR_NO_SCROLL) {
             bail!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL");
         }
-        let program = self.inner_program(&declare.query)?;
+        let (program, row_tables) =
+            self.cursor_program(contents!(child(&declare.query)?, SelectStmt)?)?;
         if program.changes_rows() {
             bail!(
                 FEATURE_NOT_SUPPORTED,
@@ -163,10 +166,40 @@ impl Binder<'_> {
         let scroll = has(CURSOR_SCROLL | CURSOR_NO_SCROLL).then(|| has(CURSOR_SCROLL));
         Ok(Command::Declare {
             program,
+            row_tables,
             name: declare.portalname.clone(),
             scroll,
             hold: has(CURSOR_HOLD),
         })
+    }
+
+    /// Binds a cursor's query. Also returns the tables that WHERE CURRENT OF can change through it. The program has
+    /// one more output for each, which is no column: the `ctid` of that table's row.
+    fn cursor_program(&mut self, select: &ast::SelectStmt) -> Result<(Arc<Program>, Vec<Oid>)> {
+        let mut selected = self.select(select)?;
+        let shown = selected.targets.len();
+        let mut plan = &selected.plan;
+        while let Step::Filter(_) | Step::Compute(_) | Step::Limit(_) = plan.step {
+            plan = &plan.inputs[0];
+        }
+        let sources = match &plan.step {
+            Step::Scan(scan)
+                if !scan.source.table.is_lake() && matches!(scan.source.when, When::Now) =>
+            {
+                vec![&scan.source]
+            }
+            Step::Lock(lock) => lock.targets.iter().map(|target| &target.0).collect(),
+            _ => Vec::new(),
+        };
+        let row_tables = sources.iter().map(|source| source.table.oid).collect();
+        let addresses = sources
+            .iter()
+            .map(|source| TargetEntry { name: "ctid".into(), expr: source.row_address() });
+        selected.targets.extend(Vec::from_iter(addresses));
+        let mut program =
+            Arc::into_inner(self.finish(Verb::Select, selected)?).ok_or_else(malformed)?;
+        program.columns = program.columns.map(|columns| columns[..shown].into());
+        Ok((Arc::new(program), row_tables))
     }
 }
 

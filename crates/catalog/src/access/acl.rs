@@ -61,6 +61,9 @@ pub enum ObjectKind {
     Database,
     /// A shared folder of the lake.
     Folder,
+    /// Nothing can be granted on these two.
+    Collation,
+    Extension,
 }
 
 impl ObjectKind {
@@ -72,6 +75,7 @@ impl ObjectKind {
             ObjectKind::Schema => "UC",
             ObjectKind::Database => "CTc",
             ObjectKind::Folder => "ar",
+            ObjectKind::Collation | ObjectKind::Extension => "",
         })
     }
 

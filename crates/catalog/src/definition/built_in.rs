@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::fmt;
 
-use tarn_types::{Result, Signature, Type, Volatility};
+use tarn_types::{Signature, Type, Volatility};
 
 use super::relation::RelationKind;
 use crate::oid::Oid;
@@ -21,7 +21,25 @@ pub struct SystemTable {
     /// The kind of relation that the table is in PostgreSQL.
     pub kind: RelationKind,
     pub columns: &'static [(&'static str, Type)],
+    /// The columns, by name, whose values a scan can look up.
+    pub keys: &'static [(&'static str, SystemKey)],
+    /// A query over other system tables, if that gives its rows. Its results fill the columns of their names, and
+    /// the other columns are null.
+    pub query: Option<&'static str>,
     pub implementation: Implementation,
+}
+
+/// What a column of a system table holds. The kinds that narrow a scan most come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SystemKey {
+    /// The OID of the object that the row is about, or of a part of that object.
+    Object,
+    /// The name of that object, or of one of its indexes.
+    Name,
+    /// The OID of an object that the row's object depends on.
+    Referenced,
+    Schema,
+    SchemaName,
 }
 
 /// A built-in function that needs a session, a transaction or the catalog.
@@ -85,13 +103,13 @@ pub enum Intrinsic {
     LastValue,
     IsCalled,
     NextIdentity,
+    /// The `ctid` of the row that a cursor is on.
+    CurrentRow,
 }
 
 /// The program's own tables and functions, which are the same in every database.
 pub trait BuiltIns: Sync {
-    /// Finds a table of a built-in schema. A table that only PostgreSQL has gives an error, not
-    /// `None`.
-    fn table_named(&self, schema: Oid, name: &str) -> Result<Option<&'static SystemTable>>;
+    fn table_named(&self, schema: Oid, name: &str) -> Option<&'static SystemTable>;
 
     fn table(&self, oid: Oid) -> Option<&'static SystemTable>;
 

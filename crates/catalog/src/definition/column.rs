@@ -1,5 +1,8 @@
 //! The columns of relations.
 
+use super::collation::Collation;
+use super::tuning::ColumnTuning;
+use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use tarn_types::{Result, Type, Value, row};
 
@@ -23,6 +26,11 @@ pub struct Attribute {
     pub missing: Vec<u8>,
     pub dropped: bool,
     pub comment: Option<String>,
+    /// `None` for the collation of its type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<Collation>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tuning: ColumnTuning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,17 +58,19 @@ impl Attribute {
             missing: Vec::new(),
             dropped: false,
             comment: None,
+            collation: None,
+            tuning: ColumnTuning::default(),
         }
     }
 
-    /// Returns a column that has only this one's name and type.
+    /// Returns a column that has only this one's name, type and collation.
     pub fn bare(&self) -> Attribute {
-        Attribute::new(&self.name, self.ty, self.typmod)
+        Attribute { collation: self.collation, ..Attribute::new(&self.name, self.ty, self.typmod) }
     }
 
     /// Keeps only the name and the type, since the column still has its place in stored rows.
     pub fn mark_dropped(&mut self) {
-        *self = Attribute { dropped: true, ..self.bare() };
+        *self = Attribute { dropped: true, collation: None, ..self.bare() };
     }
 
     pub fn is_generated(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Constraints, as a table's definition lists them.
 
+use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 
 use super::stored_sql::StoredSql;
@@ -14,6 +15,9 @@ pub struct Constraint {
     pub timing: Timing,
     pub enforcement: Enforcement,
     pub comment: Option<String>,
+    /// Whether it was declared NO INHERIT, which only the catalogs show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_inherit: bool,
 }
 
 /// The kind of a constraint, with the part of its definition that only that kind has.
@@ -72,7 +76,7 @@ impl Constraint {
     pub fn new(oid: Oid, name: String, kind: ConstraintKind) -> Constraint {
         let timing = Timing::default();
         let enforcement = Enforcement::default();
-        Constraint { oid, name, kind, timing, enforcement, comment: None }
+        Constraint { oid, name, kind, timing, enforcement, comment: None, no_inherit: false }
     }
 
     pub fn is_valid(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Databases.
 
+use super::collation::DatabaseLocale;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Database {
     pub settings: BTreeMap<String, String>,
     pub access: Access,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub locale: DatabaseLocale,
 }
 
 impl Database {

@@ -1,5 +1,7 @@
 //! Which objects depend on which. Every dependency follows from a definition.
 
+use super::collation::{Collation, CollationDefinition};
+use super::extension::Extension;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,8 @@ use crate::oid::Oid;
 pub enum Dependency {
     Schema(Oid),
     Function(Oid),
+    Collation(Oid),
+    Extension(Oid),
     /// A table, a view or a sequence.
     Table(Oid),
     Column(Oid, usize),
@@ -39,6 +43,8 @@ impl Dependency {
         match self {
             Dependency::Schema(oid)
             | Dependency::Function(oid)
+            | Dependency::Collation(oid)
+            | Dependency::Extension(oid)
             | Dependency::Table(oid)
             | Dependency::Column(oid, _)
             | Dependency::Default(oid, _)
@@ -66,6 +72,7 @@ impl Relation {
         let column = |&position: &usize| Dependency::Column(oid, position);
         let owner = self.as_sequence().and_then(|sequence| sequence.owner);
         add(whole, Dependency::Schema(self.schema), false);
+        self.extension.into_iter().for_each(|on| add(whole, Dependency::Extension(on), true));
         owner.into_iter().for_each(|(table, at)| add(whole, Dependency::Column(table, at), true));
         if let RelationBody::View { query, .. } = &self.body {
             query.depends_on.iter().for_each(|&on| add(whole, on, false));
@@ -74,6 +81,8 @@ impl Relation {
             let object =
                 if attribute.is_generated() { column(&at) } else { Dependency::Default(oid, at) };
             needs(&attribute.default).for_each(|on| add(object, on, false));
+            let collated = if self.has_rows() { column(&at) } else { whole };
+            of_users(attribute.collation).for_each(|on| add(collated, on, false));
         }
         // Dropping a column drops the indexes and constraints of its own table without CASCADE.
         let mut add_part = |object, on: Dependency| add(object, on, on.owner() == oid);
@@ -83,6 +92,8 @@ impl Relation {
                 IndexKey::Expression(source) => needs([source]).collect(),
             });
             let all = keys.chain(index.included.iter().map(column)).chain(needs(&index.predicate));
+            let all =
+                all.chain(index.columns.iter().flat_map(|indexed| of_users(indexed.collation)));
             all.for_each(|on| add_part(Dependency::Index(oid, index.oid), on));
         }
         for constraint in &self.constraints {
@@ -115,10 +126,41 @@ impl Function {
     pub fn edges(&self) -> impl Iterator<Item = Edge> {
         let object = Dependency::Function(self.oid);
         let all = needs([&self.body]).chain([Dependency::Schema(self.schema)]);
-        all.map(move |on| Edge { object, on, is_automatic: false })
+        let member = self.extension.map(|oid| Edge {
+            object,
+            on: Dependency::Extension(oid),
+            is_automatic: true,
+        });
+        all.map(move |on| Edge { object, on, is_automatic: false }).chain(member)
+    }
+}
+
+impl CollationDefinition {
+    pub fn edge(&self) -> Edge {
+        Edge {
+            object: Dependency::Collation(self.oid),
+            on: Dependency::Schema(self.schema),
+            is_automatic: false,
+        }
+    }
+}
+
+impl Extension {
+    pub fn edge(&self) -> Edge {
+        Edge {
+            object: Dependency::Extension(self.oid),
+            on: Dependency::Schema(self.schema),
+            is_automatic: false,
+        }
     }
 }
 
 fn needs<'a>(sources: impl IntoIterator<Item = &'a StoredSql>) -> impl Iterator<Item = Dependency> {
     sources.into_iter().flat_map(|source| &source.depends_on).copied()
+}
+
+/// A built-in collation cannot be dropped, so nothing depends on one.
+fn of_users(collation: Option<Collation>) -> impl Iterator<Item = Dependency> {
+    let oid = collation.map(|collation| collation.oid);
+    oid.filter(|oid| !oid.is_built_in()).map(Dependency::Collation).into_iter()
 }

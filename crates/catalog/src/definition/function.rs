@@ -1,5 +1,8 @@
 //! The functions that users define.
 
+use super::collation::Collation;
+use super::tuning::FunctionTuning;
+use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use tarn_types::{Type, Volatility};
 
@@ -27,6 +30,17 @@ pub struct Function {
     /// Whether the names in the body were resolved when the function was created.
     pub is_atomic: bool,
     pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tuning: FunctionTuning,
+    /// The extension that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extension: Option<Oid>,
+    /// Whether its extension implements it, in place of a body.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_native: bool,
+    /// The collation of the call that this copy is for, unless that is the default.
+    #[serde(skip)]
+    pub collation: Option<Collation>,
 }
 
 impl Function {
@@ -47,6 +61,10 @@ impl Function {
             body: StoredSql::default(),
             is_atomic: false,
             comment: None,
+            tuning: FunctionTuning::default(),
+            extension: None,
+            is_native: false,
+            collation: None,
         }
     }
 

@@ -1,7 +1,11 @@
 //! Indexes, as a table's definition lists them.
 
+use super::collation::Collation;
+use super::tuning::StorageParameters;
+use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::SpaceId;
+use tarn_types::{Locale, UNICODE_TABLES};
 use tarn_types::{Result, Type, bail, err, key};
 
 use super::stored_sql::StoredSql;
@@ -25,6 +29,11 @@ pub struct Index {
     /// Whether its entries were made with the default `extra_float_digits` and `bytea_output`.
     #[serde(default)]
     pub has_default_formats: bool,
+    /// The [`UNICODE_TABLES`] that its entries were made with, if they depend on any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unicode_tables: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: StorageParameters,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,8 +51,11 @@ pub struct IndexColumn {
     pub key: IndexKey,
     pub ty: Type,
     pub order: key::Order,
-    /// With one collation, every operator class of a type sorts alike.
+    /// `None` for the default class of its type.
     pub operator_class: Option<String>,
+    /// `None` if the type has no collation, or if the index is older than collations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<Collation>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +65,24 @@ pub enum IndexKey {
 }
 
 impl Index {
+    /// Returns whether an entry has the sort key of a column, in place of its value.
+    #[inline]
+    pub fn has_sort_keys(&self) -> bool {
+        self.columns.iter().any(|column| column.sort_locale().is_some())
+    }
+
+    /// Records by which rules this build makes entries. The index must be empty.
+    pub fn renew(&mut self) {
+        self.has_default_formats = true;
+        self.unicode_tables =
+            (self.has_sort_keys() || self.is_computed()).then(|| UNICODE_TABLES.to_owned());
+    }
+
+    /// Returns whether this build might make other entries for the same rows.
+    pub fn is_outdated(&self) -> bool {
+        self.unicode_tables.as_ref().is_some_and(|tables| tables != UNICODE_TABLES)
+    }
+
     /// Returns whether its keys are computed by the settings of whichever session writes.
     #[inline]
     pub fn follows_session(&self) -> bool {
@@ -83,6 +113,17 @@ impl Index {
 }
 
 impl IndexColumn {
+    /// Returns the locale by which the column sorts, unless it sorts by bytes.
+    #[inline]
+    pub fn sort_locale(&self) -> Option<Locale> {
+        let locale = self.collation?.locale;
+        (locale.is_linguistic() && !self.is_for_patterns()).then_some(locale)
+    }
+
+    pub fn is_for_patterns(&self) -> bool {
+        self.operator_class.as_ref().is_some_and(|name| name.ends_with("_pattern_ops"))
+    }
+
     #[inline]
     pub fn position(&self) -> Option<usize> {
         if let IndexKey::Column(position) = self.key { Some(position) } else { None }
@@ -94,6 +135,15 @@ impl IndexColumn {
                 UNDEFINED_OBJECT,
                 "data type {} has no default operator class for access method \"btree\"",
                 self.ty
+            );
+        }
+        if self.is_for_patterns()
+            && self.collation.is_some_and(|collation| !collation.locale.is_deterministic())
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "nondeterministic collations are not supported for operator class \"{}\"",
+                self.operator_class.as_deref().unwrap_or_default()
             );
         }
         Ok(())

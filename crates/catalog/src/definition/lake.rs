@@ -92,6 +92,8 @@ impl Relation {
             lake: Some(spec),
             alias_of: None,
             disabled_keys: Default::default(),
+            tuning: Default::default(),
+            extension: None,
         }
     }
 
@@ -128,7 +130,9 @@ impl Relation {
         {
             let name = &self.name;
             return Err(err!(FEATURE_NOT_SUPPORTED, "lake table \"{name}\" cannot be shared")
-                .with_detail("It uses a sequence or a function that only this node has."));
+                .with_detail(
+                    "It uses a sequence, a function or a collation that only this node has.",
+                ));
         }
         let schema = Oid(0);
         let access = Access::of(Oid::POSTGRES_ROLE);

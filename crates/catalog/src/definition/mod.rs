@@ -1,11 +1,13 @@
 //! What the catalog stores. Definitions are stored as JSON, so a new field needs only a default.
 mod built_in;
+mod collation;
 mod column;
 mod constraint;
 mod database;
 mod default_name;
 mod dependency;
 mod edit;
+mod extension;
 mod function;
 mod index;
 mod lake;
@@ -15,8 +17,10 @@ mod schema;
 mod sequence;
 mod statistics;
 mod stored_sql;
+mod tuning;
 
-pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemTable};
+pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemKey, SystemTable};
+pub use self::collation::{Collation, CollationDefinition, DatabaseLocale};
 pub use self::column::{Attribute, Generation};
 pub use self::constraint::{
     Constraint, ConstraintKind, Enforcement, ForeignKey, KeyAction, Timing,
@@ -24,6 +28,7 @@ pub use self::constraint::{
 pub use self::database::Database;
 pub use self::default_name::{default_name, is_system_column};
 pub use self::dependency::{Dependency, Edge};
+pub use self::extension::Extension;
 pub use self::function::Function;
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
 pub use self::lake::{
@@ -37,5 +42,8 @@ pub use self::relation_ref::{RelationRef, no_relation, no_relation_with_oid};
 pub(crate) use self::schema::TEMPORARY_PREFIX;
 pub use self::schema::{BUILT_IN_SCHEMAS, Schema, TEMPORARY_ALIAS};
 pub use self::sequence::{Sequence, SequencePosition};
-pub use self::statistics::Statistics;
+pub use self::statistics::{ColumnDetails, Statistics};
 pub use self::stored_sql::{RelationLayout, Resolutions, StoredSql};
+pub use self::tuning::{
+    ColumnTuning, FunctionTuning, ReplicaIdentity, StorageParameters, TableTuning,
+};

@@ -1,5 +1,7 @@
 //! Relations: tables, views and sequences.
 
+use super::tuning::TableTuning;
+use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use tarn_mvcc::SpaceId;
@@ -42,6 +44,11 @@ pub struct Relation {
     /// its writes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub disabled_keys: BTreeSet<Oid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tuning: TableTuning,
+    /// The extension that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extension: Option<Oid>,
 }
 
 /// The kind of a relation, with the part of its definition that only that kind has.
@@ -151,6 +158,15 @@ impl Relation {
 
     pub fn index_position(&self, oid: Oid) -> Option<usize> {
         self.indexes.iter().position(|index| index.oid == oid)
+    }
+
+    /// Lists the OIDs of its indexes, constraints and defaults.
+    pub fn parts(&self) -> impl Iterator<Item = Oid> {
+        let indexes = self.indexes.iter().map(|index| index.oid);
+        let defaults = self.columns.iter().filter(|column| column.default.is_some());
+        indexes
+            .chain(self.constraints.iter().map(|constraint| constraint.oid))
+            .chain(defaults.map(|column| column.default_oid))
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = SpaceId> {

@@ -51,6 +51,11 @@ impl Schema {
 }
 
 impl Oid {
+    /// Returns whether this is a built-in schema that PostgreSQL does not have.
+    pub fn is_own_schema(self) -> bool {
+        self.is_built_in_schema() && ![Oid::PG_CATALOG, Oid::INFORMATION_SCHEMA].contains(&self)
+    }
+
     pub fn is_built_in_schema(self) -> bool {
         BUILT_IN_SCHEMAS.iter().any(|schema| schema.1 == self)
     }

@@ -4,6 +4,8 @@
 //! Binding it again follows that record, so no rename, new column or search path changes its
 //! meaning, and the stored form does not depend on the planner's data structures.
 
+use super::collation::Collation;
+use super::tuning::is_default;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -37,6 +39,12 @@ pub struct Resolutions {
     /// The intervals that the default `IntervalStyle` would read otherwise, each with its typmod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub intervals: Vec<(String, Type, i32, Vec<u8>)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collations: Vec<(Name, Collation)>,
+    /// Whether the text knows the system tables' columns by their real types, such as `inet`. An
+    /// older text knows those as `text`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub knows_catalog_types: bool,
 }
 
 /// The names that a relation, its schema and its columns had.

@@ -1,5 +1,7 @@
 //! Finding and locking definitions by name.
 
+mod collation;
+mod describe;
 mod lake;
 mod names;
 mod schema;
@@ -13,6 +15,7 @@ use foldhash::HashMap;
 use tarn_mvcc::{LockMode, LockTag, Transaction, View, Wait};
 use tarn_types::{Result, SqlState, bail};
 
+pub use self::collation::no_collation;
 pub use self::schema::no_schema;
 pub use self::storage::Storage;
 use crate::access::Requirement;
@@ -115,23 +118,36 @@ impl<'a> Catalog<'a> {
         self.shared(|cache| &mut cache.tables, oid, || self.newest().table(oid))
     }
 
-    /// Finds the table that has an index or a constraint.
+    /// Finds the table that has an index, a constraint or a default.
     pub fn owner_of(self, part: Oid) -> Result<Option<Arc<Relation>>> {
+        if part.is_built_in() {
+            return Ok(None);
+        }
+        let definitions = &self.session().definitions;
+        let known =
+            definitions.with(self.version(), |cache| cache.known_owners.get(&part).copied());
+        if let Some(table) = known.map_or(Ok(None), |oid| self.table(oid))?
+            && table.parts().any(|own| own == part)
+        {
+            return Ok(Some(table));
+        }
         let load = || {
             let mut owners = HashMap::default();
-            for table in self.newest().tables()? {
-                let parts = table
-                    .indexes
-                    .iter()
-                    .map(|index| index.oid)
-                    .chain(table.constraints.iter().map(|constraint| constraint.oid));
-                owners.extend(parts.map(|part| (part, table.oid)));
+            for table in self.newest().relations()? {
+                owners.extend(table.parts().map(|part| (part, table.oid)));
             }
             Ok(Arc::new(owners))
         };
         self.cached(|cache| &mut cache.owners, (), load)?
             .get(&part)
             .map_or(Ok(None), |&oid| self.table(oid))
+    }
+
+    /// Lets [`owner_of`](Self::owner_of) find a table's parts at once. Whoever is told of a table
+    /// tends to ask about them next.
+    pub fn note_parts(self, table: &Relation) {
+        let owned = table.parts().map(|part| (part, table.oid));
+        self.session().definitions.with(self.version(), |cache| cache.known_owners.extend(owned));
     }
 
     pub fn statistics(self, table: Oid) -> Result<Option<Arc<Statistics>>> {
@@ -162,14 +178,17 @@ impl<'a> Catalog<'a> {
         };
         for schema in schemas {
             if schema.is_built_in_schema() {
-                if let Some(table) = self.built_ins().table_named(schema, &name.name)? {
+                if let Some(table) = self.built_ins().table_named(schema, &name.name) {
                     return Ok(Some(RelationRef::System(table)));
                 }
             } else if let Some(named) = self.named(schema, &name.name)?
                 && let Some(table) = self.table(named.table)?
             {
                 return Ok(match table.index_position(named.oid) {
-                    Some(position) => Some(RelationRef::Index(table, position)),
+                    Some(position) => {
+                        self.note_parts(&table);
+                        Some(RelationRef::Index(table, position))
+                    }
                     None => (named.oid == table.oid).then(|| RelationRef::of(table)),
                 });
             }

@@ -41,7 +41,6 @@ impl Catalog<'_> {
         Ok(self.locate(relation)?.map(|(_, name)| self.is_found_as(relation, &name)))
     }
 
-    /// A name that is refused as one of PostgreSQL's catalogs hides the relation too.
     fn is_found_as(self, relation: Oid, name: &str) -> bool {
         let found = self.find(&Name { schema: None, name: name.to_owned() });
         matches!(found, Ok(Some(found)) if found.oid() == relation)

@@ -2,9 +2,14 @@
 
 mod lake;
 
+use crate::definition::{CollationDefinition, DatabaseLocale, Extension};
+use crate::stored::extension_key;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
+use tarn_mvcc::Feature;
+use tarn_mvcc::LockMode;
+use tarn_types::Locale;
 
 use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
@@ -39,7 +44,14 @@ pub fn create_first_database(engine: &Engine, password: Option<&str>) -> Result<
         password,
         ..Role::new(Oid::POSTGRES_ROLE, "postgres")
     };
-    let database = Database::create(&transaction, Oid::POSTGRES_DATABASE, "postgres", role.oid)?;
+    engine.require_feature(Feature::LOCALES).sql()?;
+    let database = Database::create(
+        &transaction,
+        Oid::POSTGRES_DATABASE,
+        "postgres",
+        role.oid,
+        DatabaseLocale::unicode()?,
+    )?;
     let put = |key: &[u8], value: &[u8]| {
         transaction.put(&transaction.newest_view(), SpaceId::ROOT, key, value).sql()
     };
@@ -55,7 +67,13 @@ impl Database {
         Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30 };
 
     /// Makes a database's spaces.
-    pub fn create(transaction: &Transaction, oid: Oid, name: &str, owner: Oid) -> Result<Database> {
+    pub fn create(
+        transaction: &Transaction,
+        oid: Oid,
+        name: &str,
+        owner: Oid,
+        locale: DatabaseLocale,
+    ) -> Result<Database> {
         let catalog = transaction.create_database(Database::DEFAULT_WINDOW).sql()?;
         Ok(Database {
             oid,
@@ -66,6 +84,7 @@ impl Database {
             settings: Default::default(),
             access: Access::of(owner),
             comment: None,
+            locale,
         })
     }
 }
@@ -86,10 +105,56 @@ impl Catalog<'_> {
     }
 
     pub fn add_database(self, database: &Database) -> Result<()> {
+        if database.locale.rules != Locale::C {
+            self.require_locales()?;
+        }
+        self.claim_database_name(database)?;
+        add_public_schema(self.transaction(), database)
+    }
+
+    pub fn rename_database(self, database: &Database, name: &str) -> Result<()> {
+        self.claim_database_name(&Database { name: name.to_owned(), ..database.clone() })?;
+        self.delete(SpaceId::ROOT, &database_key(&database.name))
+    }
+
+    fn claim_database_name(self, database: &Database) -> Result<()> {
         if !self.insert(SpaceId::ROOT, &database_key(&database.name), database)? {
             bail!(DUPLICATE_DATABASE, "database \"{}\" already exists", database.name);
         }
-        add_public_schema(self.transaction(), database)
+        Ok(())
+    }
+
+    /// Keeps the builds that know only the locale C, and no extension, from opening the folder.
+    pub fn require_locales(self) -> Result<()> {
+        self.session().engine.require_feature(Feature::LOCALES).sql()
+    }
+
+    /// Returns false if the name is taken.
+    pub fn add_collation(self, collation: &CollationDefinition) -> Result<bool> {
+        self.require_locales()?;
+        self.insert(self.space(), &collation_key(collation), collation)
+    }
+
+    pub fn put_collation(self, collation: &CollationDefinition) -> Result<()> {
+        self.put(&collation_key(collation), collation)
+    }
+
+    pub fn remove_collation(self, collation: &CollationDefinition) -> Result<()> {
+        self.delete(self.space(), &collation_key(collation))
+    }
+
+    /// Returns false if the database has the extension already.
+    pub fn add_extension(self, extension: &Extension) -> Result<bool> {
+        self.require_locales()?;
+        self.insert(self.space(), &extension_key(&extension.name), extension)
+    }
+
+    pub fn put_extension(self, extension: &Extension) -> Result<()> {
+        self.put(&extension_key(&extension.name), extension)
+    }
+
+    pub fn remove_extension(self, extension: &Extension) -> Result<()> {
+        self.delete(self.space(), &extension_key(&extension.name))
     }
 
     pub fn put_database(self, database: &Database) -> Result<()> {
@@ -164,7 +229,28 @@ impl Catalog<'_> {
         if table.is_lake() {
             self.admit_lake_table(table)?;
         }
+        self.keep_collations(table)?;
         self.put_admitted_table(table)
+    }
+
+    /// Keeps the collations of a table's columns and indexes from being dropped.
+    fn keep_collations(self, table: &Relation) -> Result<()> {
+        let of_indexes =
+            table.indexes.iter().flat_map(|index| &index.columns).map(|column| column.collation);
+        for collation in
+            table.columns.iter().map(|column| column.collation).chain(of_indexes).flatten()
+        {
+            if collation.locale != self.database().locale.rules {
+                self.require_locales()?;
+            }
+            if !collation.oid.is_built_in() {
+                self.lock_oid(collation.oid, LockMode::AccessShare, Wait::Block)?;
+                if self.collation_with(collation.oid)?.is_none() {
+                    bail!(UNDEFINED_OBJECT, "collation {} was concurrently dropped", collation.oid);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Stores a definition that need not meet the rules for new ones, such as another node's.
@@ -268,4 +354,8 @@ impl Catalog<'_> {
 
 fn key_of(function: &Function) -> Vec<u8> {
     function_key(function.schema, &function.name, &function.parameter_types)
+}
+
+fn collation_key(collation: &CollationDefinition) -> Vec<u8> {
+    name_key(KeyKind::Collation, collation.schema, &collation.name)
 }

@@ -36,7 +36,20 @@ impl Reader {
         positions: &[usize],
         tests: &[(usize, Test)],
     ) -> Result<ScanPlan> {
-        ScanPlan::new(Manifest::read(&self.folders, host, table)?, table, positions, tests)
+        let plan =
+            ScanPlan::new(Manifest::read(&self.folders, host, table)?, table, positions, tests)?;
+        let files = plan.files.iter().filter_map(|(_, file)| file.record.as_ref());
+        host.count_scan(table.oid, files.map(|file| u64::from(file.stored.rows)).sum());
+        Ok(plan)
+    }
+
+    pub fn bytes(&self, host: &Host, table: &Relation) -> Result<u64> {
+        let files = Manifest::read(&self.folders, host, table)?.files;
+        Ok(files
+            .iter()
+            .filter_map(|file| file.record.as_ref())
+            .map(|file| file.stored.checksums.bytes)
+            .sum())
     }
 
     pub fn rows(&self, host: Host, plan: ScanPlan) -> RowScan {

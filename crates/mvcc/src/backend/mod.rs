@@ -215,7 +215,7 @@ impl Backend {
         self.wakeup.notify_one();
     }
 
-    pub(crate) fn lock_timeouts(&self) -> LockTimeouts {
+    pub fn lock_timeouts(&self) -> LockTimeouts {
         self.state.lock().lock_timeouts
     }
 

@@ -1,5 +1,6 @@
 //! Expressions as EXPLAIN shows them.
 
+use crate::tree::ROW_ADDRESS;
 use tarn_types::{Result, Type, Value, quote_identifier, quote_literal};
 
 use super::Explainer;
@@ -40,6 +41,10 @@ impl Explainer<'_> {
             Op::Const(value) => self.constant(value, expr.ty),
             Op::Parameter(index) => Ok(format!("${}", index + 1)),
             Op::Slot(slot) => Ok(self.slot(*slot)),
+            Op::Call(..) if let Some((_, locale)) = expr.as_sort_key() => {
+                Ok(format!("({} COLLATE \"{locale:?}\")", arg(0)?))
+            }
+            Op::Call(callee, _) if callee.name() == ROW_ADDRESS => arg(0),
             Op::Call(callee, _) => match callee.name() {
                 // The last argument stands for the column definition list, and is no value.
                 name if matches!(callee, Callee::Builtin(_)) && name.contains("_to_record") => {

@@ -78,7 +78,7 @@ pub fn explain(
     times.retain(|_| options.summary);
     let measurements = analysis.map(|analysis| analysis.steps).unwrap_or_default();
     let steps = program.queries().flat_map(|query| query.plan.steps());
-    let scans = steps.filter(|step| matches!(step, Step::Scan(_) | Step::System { .. })).count();
+    let scans = steps.filter(|step| matches!(step, Step::Scan(_) | Step::System(_))).count();
     let qualify = scans > 1 || options.verbose;
     let explainer = Explainer { env, program, options, measurements, qualify };
     let root = explainer.root()?;

@@ -38,7 +38,13 @@ impl Explainer<'_> {
     pub(super) fn step(&self, step: &Step) -> Result<ExplainNode> {
         Ok(match step {
             Step::Scan(scan) => self.scan(scan)?,
-            Step::System { table, .. } => plain(format!("Seq Scan on {}", table.name)),
+            Step::System(scan) => match &scan.narrowing {
+                None => plain(format!("Seq Scan on {}", scan.table.name)),
+                Some(narrowing) => node(
+                    &format!("Catalog Lookup on {}", scan.table.name),
+                    vec![("Key", self.expr(&narrowing.value)?)],
+                ),
+            },
             Step::Values(values) if values.rows.len() > 1 => plain("Values Scan"),
             Step::Values(_) | Step::Compute(_) | Step::With(_) => plain("Result"),
             Step::CteScan(scan) => plain(format!("CTE Scan on {}", scan.name)),

@@ -53,7 +53,7 @@ impl PartialEq for Callee {
         match (self, other) {
             (Callee::Builtin(a), Callee::Builtin(b)) => std::ptr::eq(*a, *b),
             (Callee::Session(a), Callee::Session(b)) => std::ptr::eq(*a, *b),
-            (Callee::Sql(a), Callee::Sql(b)) => a.oid == b.oid,
+            (Callee::Sql(a), Callee::Sql(b)) => (a.oid, a.collation) == (b.oid, b.collation),
             _ => false,
         }
     }

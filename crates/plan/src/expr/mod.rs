@@ -6,17 +6,20 @@
 //! reorder joins without renumbering anything.
 
 mod call;
+mod collation;
 mod formats;
 mod portable;
 
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::Attribute;
 
 use serde::{Deserialize, Serialize};
 use tarn_types::{Cast, Coercion, Comparison, Field, Type, Value, Volatility, key, row};
 
 pub use self::call::{Callee, call_builtin};
+pub use self::collation::Derivation;
 pub use self::formats::{DefaultFormats, formats_are_overridden};
 use self::portable::PortableOrdering;
 
@@ -33,6 +36,9 @@ pub struct Expr {
     pub ty: Type,
     /// PostgreSQL's `atttypmod`, or -1. The typmod of a record means something only to the binder.
     pub typmod: i32,
+    /// Read it through [`Expr::collation`].
+    #[serde(skip)]
+    pub collation: Derivation,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -138,7 +144,11 @@ pub enum OrderedSet {
 
 impl Expr {
     pub fn new(op: Op, args: Vec<Expr>, ty: Type) -> Expr {
-        Expr { op, args, ty, typmod: -1 }
+        Expr::typed(op, args, ty, -1)
+    }
+
+    pub fn typed(op: Op, args: Vec<Expr>, ty: Type, typmod: i32) -> Expr {
+        Expr { op, args, ty, typmod, collation: Derivation::None }
     }
 
     pub fn constant(value: impl Into<Value>, ty: Type) -> Expr {
@@ -150,12 +160,18 @@ impl Expr {
     }
 
     pub fn slot(slot: Slot, ty: Type, typmod: i32) -> Expr {
-        Expr { op: Op::Slot(slot), args: Vec::new(), ty, typmod }
+        Expr::typed(Op::Slot(slot), Vec::new(), ty, typmod)
+    }
+
+    /// Reads the slot that holds a column of a relation.
+    pub fn column(slot: Slot, column: &Attribute) -> Expr {
+        let collation = Derivation::of_column(column.ty, column.collation);
+        Expr::slot(slot, column.ty, column.typmod).collated(collation)
     }
 
     /// Reads the slot that holds this expression's value.
     pub fn stored_in(&self, slot: Slot) -> Expr {
-        Expr::slot(slot, self.ty, self.typmod)
+        Expr::slot(slot, self.ty, self.typmod).collated(self.collation())
     }
 
     /// Makes this expression read a slot, and returns what must be computed into that slot.

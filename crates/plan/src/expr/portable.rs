@@ -1,6 +1,7 @@
 //! Expressions that can be sent to another process, and have the same values there.
 
 use std::cmp::Ordering;
+use tarn_types::Locale;
 
 use serde::de::Error as _;
 use serde::ser::Error as _;
@@ -16,7 +17,7 @@ impl Expr {
     pub fn is_portable(&self) -> bool {
         self.parts().all(|part| match &part.op {
             Op::Call(callee, _) | Op::Quantified { test: callee, .. } => {
-                matches!(callee, Callee::Builtin(function) if function.volatility == Volatility::Immutable)
+                matches!(callee, Callee::Builtin(function) if function.volatility == Volatility::Immutable && function.extension.is_none())
             }
             Op::Cast(cast, _) => cast.volatility() == Volatility::Immutable,
             Op::Parameter(_)
@@ -36,19 +37,22 @@ impl Serialize for Callee {
         let Callee::Builtin(function) = self else {
             return Err(S::Error::custom("only built-in functions are portable"));
         };
-        (function.name, function.signature.arguments, function.signature.variadic)
+        (function.name, function.signature.arguments, function.signature.variadic, function.locale)
             .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Callee {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Callee, D::Error> {
-        let (name, types, variadic) = <(String, Vec<Type>, bool)>::deserialize(deserializer)?;
+        let (name, types, variadic, locale) =
+            <(String, Vec<Type>, bool, Locale)>::deserialize(deserializer)?;
         let mut overloads = tarn_types::functions(&name).iter().chain(tarn_types::operators(&name));
         let found = overloads.find(|function| {
             function.signature.arguments == types && function.signature.variadic == variadic
         });
-        found.map(Callee::Builtin).ok_or_else(|| D::Error::custom(format!("no function {name}")))
+        found
+            .map(|function| Callee::Builtin(function.under(locale)))
+            .ok_or_else(|| D::Error::custom(format!("no function {name}")))
     }
 }
 

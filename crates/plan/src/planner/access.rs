@@ -1,5 +1,6 @@
 //! Choosing how to read one table: in full, or through which index.
 
+use crate::tree::{RowAccess, SystemColumn};
 use std::sync::Arc;
 
 use tarn_catalog::Index;
@@ -42,7 +43,17 @@ impl Planner<'_> {
         let (mut conditions, mut gates): (Vec<_>, Vec<_>) =
             conditions.into_iter().partition(|condition| condition.reads_any(&own));
         conditions.sort_by_key(|condition| condition.subqueries().next().is_some());
-        let (path, mut estimate) = self.best_path(source, &own, &conditions, goal)?;
+        let (mut path, mut estimate) = self.best_path(source, &own, &conditions, goal)?;
+        let mut rows = row_access(source, &own, &conditions);
+        match &rows {
+            Some(RowAccess::Between(..)) if path.is_some() => rows = None,
+            Some(RowAccess::Between(..)) | None => {}
+            Some(RowAccess::One(list) | RowAccess::Any(list)) => {
+                let count = if list.ty == Type::TID { 1.0 } else { self.list_length(list)? };
+                path = None;
+                estimate = Estimate::new(count, count * PROBE_COST);
+            }
+        }
         let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
         let (index, used) = path.map_or((None, Vec::new()), |path| (Some(path.access), path.used));
         let rest =
@@ -51,6 +62,7 @@ impl Planner<'_> {
 
         let mut searched = Vec::new();
         if filter.iter().any(|condition| lookup_key(condition, &own).is_some())
+            && rows.is_none()
             && index.iter().flat_map(IndexAccess::exprs).all(|expr| expr.slots().next().is_none())
         {
             searched.append(&mut gates);
@@ -59,7 +71,7 @@ impl Planner<'_> {
             estimate.rows = (estimate.rows / fraction).min(self.table_rows(source)?);
         }
         let scan =
-            Scan { gate: Expr::all(gates), index, filter: Expr::all(filter), ..scan.clone() };
+            Scan { gate: Expr::all(gates), index, rows, filter: Expr::all(filter), ..scan.clone() };
         let plan = Plan { estimate, ..Plan::leaf(Step::Scan(Arc::new(scan))) };
         Ok(Planned { plan: self.search(plan, searched)?, is_ordered })
     }
@@ -121,7 +133,10 @@ impl Planner<'_> {
     ) -> Result<Vec<IndexKeys<'a>>> {
         let mut usable = Vec::new();
         for (position, index) in source.table.indexes.iter().enumerate() {
-            if !self.settings.enable_indexscan || source.storage.indexes[position].is_none() {
+            if !self.settings.enable_indexscan
+                || source.storage.indexes[position].is_none()
+                || index.is_outdated()
+            {
                 continue;
             }
             let mut keys =
@@ -146,6 +161,13 @@ impl Planner<'_> {
                 };
                 let assumed = terms.map(proof).collect::<Option<_>>();
                 usable.extend(assumed.map(|assumed| IndexKeys { assumed, ..keys }));
+            }
+        }
+        for IndexKeys { index, keys, .. } in &mut usable {
+            for (key, column) in keys.iter_mut().zip(&index.columns) {
+                if let Some(locale) = column.sort_locale() {
+                    *key = key.take().sort_key(locale);
+                }
             }
         }
         Ok(usable)
@@ -215,7 +237,19 @@ impl IndexKeys<'_> {
 
 /// Reads a condition as a probe on `key`. Also returns whether every row that the probe finds meets
 /// the condition.
-fn probe(condition: &Expr, key: &Expr, own: &Slots) -> Option<(Probe, bool)> {
+pub(super) fn probe(condition: &Expr, key: &Expr, own: &Slots) -> Option<(Probe, bool)> {
+    // Identical texts have equal sort keys, and under a deterministic collation no others do.
+    if let Some((value, locale)) = key.as_sort_key()
+        && let Some((found, is_exact)) = probe(condition, value, own)
+    {
+        let is_exact = is_exact && (locale.is_deterministic() || matches!(found, Probe::Null));
+        let found = match found {
+            Probe::Equal(value) => Probe::Equal(value.sort_key(locale)),
+            Probe::Any(list) => Probe::Any(list.sort_key(locale)),
+            Probe::Null => Probe::Null,
+        };
+        return Some((found, is_exact));
+    }
     let equal_to = |term| match comparison(term, key, own)? {
         (Comparison::Eq, value) => Some(value.clone()),
         _ => None,
@@ -237,6 +271,29 @@ fn probe(condition: &Expr, key: &Expr, own: &Slots) -> Option<(Probe, bool)> {
         _ => Probe::Equal(equal_to(condition)?),
     };
     Some((probe, true))
+}
+
+/// Reads the conditions on `ctid`.
+fn row_access(source: &TableUse, own: &Slots, conditions: &[Expr]) -> Option<RowAccess> {
+    let id = source.system(SystemColumn::RowId);
+    conditions.iter().find(|condition| condition.slots().any(|slot| slot == id))?;
+    let address = source.row_address();
+    let bound = |wanted: [Comparison; 2]| {
+        let mut tests =
+            conditions.iter().filter_map(|condition| comparison(condition, &address, own));
+        tests.find(|(test, _)| wanted.contains(test)).map(|(_, value)| value.clone())
+    };
+    match conditions.iter().find_map(|condition| probe(condition, &address, own)) {
+        Some((Probe::Equal(value), _)) => Some(RowAccess::One(value)),
+        Some((Probe::Any(list), _)) => Some(RowAccess::Any(list)),
+        _ => {
+            match (bound([Comparison::Gt, Comparison::Ge]), bound([Comparison::Lt, Comparison::Le]))
+            {
+                (None, None) => None,
+                (lower, upper) => Some(RowAccess::Between(lower, upper)),
+            }
+        }
+    }
 }
 
 fn add_bounds(
@@ -282,6 +339,9 @@ fn like_prefix<'a>(condition: &'a Expr, key: &Expr) -> Option<&'a str> {
         return None;
     };
     let Value::Text(pattern) = pattern.as_const()? else { return None };
-    let is_like = function.name == "~~" && types[0] == Type::TEXT && value == key;
+    let is_like = function.name == "~~"
+        && function.locale.is_deterministic()
+        && types[0] == Type::TEXT
+        && value == key;
     pattern.split(['%', '_', '\\']).next().filter(|prefix| is_like && !prefix.is_empty())
 }

@@ -260,7 +260,7 @@ impl AggregateCall {
         let Op::Call(Callee::Builtin(function), types) = &self.call.op else { return None };
         let is_exact = matches!(types[..], [Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC]);
         Some(match function.name {
-            _ if !self.order.is_empty() => return None,
+            _ if !self.order.is_empty() || function.locale.is_linguistic() => return None,
             "count" => BatchAggregate::Count,
             "sum" if is_exact => BatchAggregate::Sum,
             "avg" if is_exact => BatchAggregate::Average,

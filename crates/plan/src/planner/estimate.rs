@@ -45,7 +45,7 @@ impl Planner<'_> {
         let input_rows: f64 = inputs.iter().map(|input| input.estimate.rows).sum();
         let mut cost = inputs.iter().map(|input| input.estimate.cost).sum::<f64>();
         let rows = match &step {
-            Step::System { .. } => FUNCTION_ROWS,
+            Step::System(_) => FUNCTION_ROWS,
             Step::Values(values) => values.rows.len() as f64,
             Step::CteScan(scan) => self.subquery(scan.index)?.plan.estimate.rows,
             Step::CachedScan(scan) => scan.program.query.plan.estimate.rows,

@@ -9,6 +9,7 @@ mod join;
 mod prune;
 mod rewrite;
 mod selectivity;
+mod system;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;

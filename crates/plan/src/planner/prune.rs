@@ -36,6 +36,10 @@ impl Plan {
                     return self.prune(needed, count);
                 }
             }
+            Step::System(scan) => {
+                Arc::make_mut(scan).wanted =
+                    scan.slots().map(|slot| needed.contains(&slot)).collect()
+            }
             Step::Sort(sort) => Arc::make_mut(sort).carried = carried(&self.inputs[0], needed),
             Step::Window(window) => {
                 Arc::make_mut(window).carried = carried(&self.inputs[0], needed)

@@ -68,6 +68,9 @@ impl Planner<'_> {
         let mut input = || inputs.remove(0);
         let (planned, above) = match &step {
             Step::Scan(scan) => return self.plan_scan(scan, conditions, goal),
+            Step::System(scan) if !scan.table.keys.is_empty() => {
+                return self.plan_system(scan, conditions).map(Planned::from);
+            }
             Step::Filter(condition) => {
                 // A volatile condition must be tested once for each row at this very place.
                 let (volatile, movable): (Vec<_>, _) =
@@ -239,6 +242,10 @@ impl Planner<'_> {
             {
                 return Ok(None);
             }
+            let column = &match function.locale.is_linguistic() {
+                true => column.clone().sort_key(function.locale),
+                false => column.clone(),
+            };
             let Some(first) = self.plan_first(input, column, function.name == "max")? else {
                 return Ok(None);
             };

@@ -76,7 +76,7 @@ impl Program {
             return Some(write.to_owned());
         }
         let impure_step = self.steps().find_map(|step| match step {
-            Step::System { table, .. } => Some(table.name),
+            Step::System(scan) => Some(scan.table.name),
             Step::Scan(scan) if !matches!(scan.source.when, When::Now) => Some("tarn.as_of()"),
             Step::Scan(scan) if scan.source.table.is_transient() => Some("read_parquet()"),
             Step::Scan(scan) if scan.wants_system_columns => Some("a system column"),
@@ -100,7 +100,7 @@ impl Program {
     /// Returns whether the program reads a catalog, or calls a function that may read any table.
     pub fn may_look_beyond_its_tables(&self) -> bool {
         self.calls().any(|(callee, _)| !matches!(callee, Callee::Builtin(_)))
-            || self.steps().any(|step| matches!(step, Step::System { .. } | Step::CachedScan(_)))
+            || self.steps().any(|step| matches!(step, Step::System(_) | Step::CachedScan(_)))
     }
 
     fn steps(&self) -> impl Iterator<Item = &Step> {

@@ -6,6 +6,7 @@ mod join;
 mod modify;
 mod program;
 mod scan;
+mod system;
 mod table_exprs;
 mod walk;
 mod window;
@@ -13,7 +14,6 @@ mod with;
 
 use std::sync::Arc;
 
-use tarn_catalog::SystemTable;
 use tarn_mvcc::RowLock;
 use tarn_types::key;
 
@@ -24,7 +24,9 @@ pub use self::modify::{
     Action, Assignments, Change, ConflictUpdate, Merge, Modify, OnConflict, WhenClause,
 };
 pub use self::program::{Column, Label, Program, Verb, locking_clause};
-pub use self::scan::{IndexAccess, Probe, Scan, SystemColumn, TableUse, When};
+pub(crate) use self::scan::ROW_ADDRESS;
+pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse, When};
+pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{IndexExprs, TableExprs};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
@@ -65,10 +67,7 @@ pub struct Estimate {
 #[derive(Clone)]
 pub enum Step {
     Scan(Arc<Scan>),
-    System {
-        table: &'static SystemTable,
-        first: Slot,
-    },
+    System(Arc<SystemScan>),
     Values(Arc<Values>),
     CteScan(Arc<CteScan>),
     CachedScan(Arc<CachedScan>),
@@ -223,6 +222,7 @@ impl Plan {
             source,
             gate: None,
             index: None,
+            rows: None,
             filter: None,
             wanted: Vec::new(),
             wants_system_columns: true,

@@ -1,6 +1,7 @@
 //! Programs: all that one statement runs.
 
 use std::sync::Arc;
+use tarn_catalog::Collation;
 
 use compact_str::CompactString;
 use tarn_catalog::Attribute;
@@ -121,6 +122,8 @@ pub struct Column {
     /// The OID of the table and the number of the column that this one shows unchanged.
     pub origin: Option<(u32, i16)>,
     pub format: Format,
+    /// `None` for the collation of its type.
+    pub collation: Option<Collation>,
 }
 
 impl Column {
@@ -130,7 +133,11 @@ impl Column {
             return Err(Error::unsupported("a column of a row type"));
         }
         let column = |(at, result): (usize, &Column)| {
-            Attribute::new(names.get(at).unwrap_or(&result.name), result.ty, result.typmod)
+            let name = names.get(at).unwrap_or(&result.name);
+            Attribute {
+                collation: result.collation,
+                ..Attribute::new(name, result.ty, result.typmod)
+            }
         };
         Ok(results.iter().enumerate().map(column).collect())
     }

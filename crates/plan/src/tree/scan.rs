@@ -1,6 +1,8 @@
 //! The use of a table in a statement, and the ways to read it.
 
+use crate::expr::Callee;
 use std::sync::Arc;
+use tarn_types::functions;
 
 use compact_str::CompactString;
 use tarn_catalog::{Relation, Storage};
@@ -8,6 +10,9 @@ use tarn_mvcc::{Direction, View};
 use tarn_types::{Error, Result, Type};
 
 use crate::expr::{Expr, Op, Slot};
+
+/// The function that makes a `ctid` of a row's id.
+pub(crate) const ROW_ADDRESS: &str = "ROW address";
 
 /// One use of a table in a statement. Its slots are its columns, then the system columns.
 #[derive(Clone)]
@@ -55,6 +60,16 @@ impl TableUse {
         self.first.0..self.first.0 + self.table.columns.len()
     }
 
+    /// Returns the column `ctid`.
+    pub fn row_address(&self) -> Expr {
+        let id = Expr::slot(self.system(SystemColumn::RowId), Type::INT8, -1);
+        Expr::new(
+            Op::Call(Callee::Builtin(&functions(ROW_ADDRESS)[0]), [Type::INT8].into()),
+            vec![id],
+            Type::TID,
+        )
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
         (self.first.0..self.columns().end + SystemColumn::COUNT).map(Slot)
     }
@@ -71,6 +86,7 @@ pub struct Scan {
     /// A condition that reads nothing of the table, and so is tested once, before any row is read.
     pub gate: Option<Expr>,
     pub index: Option<IndexAccess>,
+    pub rows: Option<RowAccess>,
     pub filter: Option<Expr>,
     /// The columns to decode before each of its [`tests`](Scan::tests), and then the others that
     /// are needed. So a row that fails early is hardly decoded.
@@ -100,6 +116,23 @@ pub struct IndexAccess {
     /// Whether the scan finds one row at most.
     pub is_single: bool,
     pub direction: Direction,
+}
+
+/// The rows that a scan without an index visits, by their `ctid`. Its filter tests them again.
+#[derive(Clone)]
+pub enum RowAccess {
+    One(Expr),
+    Any(Expr),
+    Between(Option<Expr>, Option<Expr>),
+}
+
+impl RowAccess {
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            RowAccess::One(expr) | RowAccess::Any(expr) => vec![expr],
+            RowAccess::Between(lower, upper) => lower.iter().chain(upper).collect(),
+        }
+    }
 }
 
 #[derive(Clone)]

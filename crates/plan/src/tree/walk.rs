@@ -1,5 +1,6 @@
 //! Visiting a plan: its steps, the slots that they fill and the expressions that they evaluate.
 
+use super::RowAccess;
 use tarn_types::Value;
 
 use super::program::Program;
@@ -97,9 +98,7 @@ impl Step {
     pub fn fills(&self) -> Vec<Slot> {
         match self {
             Step::Scan(scan) => scan.source.slots().collect(),
-            Step::System { table, first } => {
-                (first.0..).take(table.columns.len()).map(Slot).collect()
-            }
+            Step::System(scan) => scan.slots().collect(),
             Step::Values(values) => values.slots.clone(),
             Step::Compute(exprs) => exprs.iter().map(|(slot, _)| *slot).collect(),
             Step::Expand(expand) => {
@@ -135,11 +134,15 @@ impl Step {
         match self {
             Step::Scan(scan) => {
                 let index = scan.index.iter().flat_map(IndexAccess::exprs);
-                scan.gate.iter().chain(index).chain(&scan.filter).collect()
+                scan.gate
+                    .iter()
+                    .chain(index)
+                    .chain(scan.rows.iter().flat_map(RowAccess::exprs))
+                    .chain(&scan.filter)
+                    .collect()
             }
-            Step::System { .. } | Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => {
-                Vec::new()
-            }
+            Step::System(scan) => scan.narrowing.iter().map(|narrowing| &narrowing.value).collect(),
+            Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),

@@ -8,6 +8,7 @@ mod startup;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tarn_sql::Charset;
 
 use tarn_sql::{Client, Cluster, Column, Progress, Row, Session, TransactionStatus};
 use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
@@ -64,7 +65,8 @@ pub fn serve(
         socket.output.authentication_ok();
         let mut session = cluster.connect(&login.user, &login.database, &login.settings)?;
         if let Some(address) = peer.client_address() {
-            session.set_client_address(address);
+            let server = peer.tcp().and_then(|tcp| tcp.local_addr().ok());
+            session.set_addresses(address, server, socket.is_encrypted());
         }
         let transport = peer.clone();
         session.on_terminate(Box::new(move || transport.wake_reader()));
@@ -122,6 +124,8 @@ impl Connection<'_> {
                 Some((duration, error)) => Wait::Until(Instant::now() + *duration, error),
                 None => Wait::Indefinitely,
             };
+            let charset = self.session.client_encoding();
+            self.socket.output.charset = Some(charset);
             let (tag, body) = self.socket.read_message(wait)?;
             match tag {
                 tag::TERMINATE => return Ok(()),
@@ -131,7 +135,7 @@ impl Connection<'_> {
             }
             let start = Instant::now();
             let outcome = match Message::decode(tag, body) {
-                Ok(message) => prepare(&mut self.session, message, &mut self.text),
+                Ok(message) => prepare(&mut self.session, message, charset, &mut self.text),
                 Err(error) => {
                     self.session.fail();
                     Err(error)
@@ -238,20 +242,28 @@ enum Action {
 }
 
 /// Does what can be done with a message in place, and leaves in `text` what the rest needs.
-fn prepare(session: &mut Session, message: Message, text: &mut String) -> Result<Action> {
+fn prepare(
+    session: &mut Session,
+    message: Message,
+    charset: Charset,
+    text: &mut String,
+) -> Result<Action> {
     let mut keep = |subject: &str, action| {
         subject.clone_into(text);
         action
     };
     Ok(match message {
-        Message::Query(sql) => keep(sql, Action::Run),
+        Message::Query(sql) => {
+            keep(&charset.decode(sql).inspect_err(|_| session.fail())?, Action::Run)
+        }
         Message::Execute { portal, max_rows } => keep(portal, Action::Execute { max_rows }),
         Message::Describe(StatementOrPortal::Statement(name)) => {
             keep(name, Action::DescribeStatement)
         }
         Message::Describe(StatementOrPortal::Portal(name)) => keep(name, Action::DescribePortal),
         Message::Parse { statement, sql, parameter_oids } => {
-            session.parse(statement, sql, &parameter_oids)?;
+            let sql = charset.decode(sql).inspect_err(|_| session.fail())?;
+            session.parse(statement, &sql, &parameter_oids)?;
             Action::Confirm(EmptyMessage::ParseComplete)
         }
         Message::Bind { portal, statement, parameter_formats, parameters, result_formats } => {

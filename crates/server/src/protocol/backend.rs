@@ -1,5 +1,6 @@
 //! The messages that the server sends, encoded into one reused buffer.
 
+use tarn_sql::Charset;
 use tarn_sql::{Column, Row, TransactionStatus};
 use tarn_types::{Error, Format, Result, Severity, Type, bail};
 
@@ -31,6 +32,8 @@ pub struct Output {
     sent: usize,
     /// Where the last whole message ends. An error or a panic can leave half a message after that.
     whole: usize,
+    /// The encoding of names and messages. `None` during start-up.
+    pub charset: Option<Charset>,
 }
 
 impl Output {
@@ -203,7 +206,7 @@ impl Output {
     }
 
     fn string(&mut self, text: &str) -> &mut Self {
-        self.bytes(text.as_bytes()).bytes(&[0])
+        self.bytes(&self.charset.unwrap_or(Charset::UTF8).encode_lossy(text)).bytes(&[0])
     }
 
     fn count(&mut self, count: usize) -> &mut Self {

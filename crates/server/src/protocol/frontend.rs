@@ -12,10 +12,11 @@ const SMALL_BYTES_MAX: usize = 10_000;
 type List<T> = SmallVec<[T; 8]>;
 
 pub enum Message<'a> {
-    Query(&'a str),
+    /// The text of a statement is in the client's encoding.
+    Query(&'a [u8]),
     Parse {
         statement: &'a str,
-        sql: &'a str,
+        sql: &'a [u8],
         parameter_oids: List<u32>,
     },
     Bind {
@@ -65,10 +66,10 @@ impl<'a> Message<'a> {
     pub fn decode(tag: u8, body: &'a [u8]) -> Result<Self> {
         let mut body = Body(body);
         let message = match tag {
-            tag::QUERY => Self::Query(body.string()?),
+            tag::QUERY => Self::Query(body.terminated()?),
             b'P' => Self::Parse {
                 statement: body.string()?,
-                sql: body.string()?,
+                sql: body.terminated()?,
                 parameter_oids: body.list(|body| body.array().map(u32::from_be_bytes))?,
             },
             b'B' => Self::Bind {
@@ -106,10 +107,14 @@ impl<'a> Body<'a> {
     }
 
     pub fn string(&mut self) -> Result<&'a str> {
+        utf8(self.terminated()?)
+    }
+
+    fn terminated(&mut self) -> Result<&'a [u8]> {
         let Some(length) = memchr::memchr(0, self.0) else {
             bail!(PROTOCOL_VIOLATION, "invalid string in message");
         };
-        utf8(&self.bytes(length + 1)?[..length])
+        Ok(&self.bytes(length + 1)?[..length])
     }
 
     pub fn finish(self) -> Result<()> {

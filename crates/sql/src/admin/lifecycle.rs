@@ -23,6 +23,8 @@ impl Cluster {
         create_first_database(&engine, options.password.as_deref())?;
         let lake = options.lake.map(|open| open(&engine, folder, options)).transpose()?;
         let cluster = Cluster::new(engine, lake, options.workers.is_some());
+        cluster.set_fact("data_directory", folder.display());
+        cluster.set_fact("shared_buffers", format_args!("{}kB", options.memory >> 10));
         ddl::drop_leftovers(&cluster)?;
         ddl::upgrade_indexes(&cluster)?;
         cluster.0.lake.iter().for_each(|lake| lake.start(cluster.weak_cluster()));

@@ -1,15 +1,12 @@
 //! Functions that look things up in the catalog.
 
+use tarn_catalog::Name;
 use tarn_catalog::{Oid, TEMPORARY_ALIAS};
-use tarn_types::{Error, Result, SqlState, Type as T, Value};
+use tarn_types::{Result, SqlState, Type as T, Value};
 
 use super::Registry;
 use crate::exec::Execution;
 use crate::lake::Rows;
-use crate::system::UTF8;
-
-/// How many encodings PostgreSQL has numbers for.
-const POSTGRES_ENCODINGS: i32 = 42;
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("current_schema", &[], T::NAME, |ex, _| {
@@ -32,10 +29,29 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("to_regprocedure", &[T::TEXT], T::REGPROCEDURE, |ex, args| {
         find(ex, T::REGPROCEDURE, &args[0])
     });
+    r.stable("to_regcollation", &[T::TEXT], T::REGCOLLATION, |ex, args| {
+        find(ex, T::REGCOLLATION, &args[0])
+    });
+    r.stable("pg_collation_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        let catalog = ex.context.catalog();
+        let Some(collation) = catalog.collation_with(Oid::of(&args[0])?)? else {
+            return Ok(Value::Null);
+        };
+        Ok(catalog
+            .find_collation(&Name { schema: None, name: collation.name })?
+            .is_some_and(|found| found.oid == collation.oid)
+            .into())
+    });
+    r.stable("pg_is_other_temp_schema", &[T::OID], T::BOOL, |ex, args| {
+        let catalog = ex.context.catalog();
+        let oid = Oid::of(&args[0])?;
+        Ok((catalog.schema_by_oid(oid)?.is_some_and(|schema| schema.is_temporary())
+            && !catalog.is_own_temporary(oid)?)
+        .into())
+    });
     // These kinds of object are all in `pg_catalog`, which is on every search path.
     for name in [
         "pg_type_is_visible",
-        "pg_collation_is_visible",
         "pg_operator_is_visible",
         "pg_opclass_is_visible",
         "pg_opfamily_is_visible",
@@ -61,13 +77,6 @@ pub(super) fn register(r: &mut Registry) {
             &[("x", T::ANYELEMENT), ("n", T::INT4)],
             expand_array,
         );
-    });
-    r.stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
-        match args[0].as_int()? as i32 {
-            UTF8 => Ok("UTF8".into()),
-            0..POSTGRES_ENCODINGS => Err(Error::unsupported("an encoding other than UTF8")),
-            _ => Ok("".into()),
-        }
     });
 }
 

@@ -27,8 +27,14 @@ pub(super) fn register(r: &mut Registry) {
             view_definition(ex, object_oid(ex.context.catalog(), T::REGCLASS, args[0].as_str()?)?)
         });
     }
+    r.stable("pg_get_viewdef", &[T::OID, T::INT4], T::TEXT, |ex, args| {
+        view_definition(ex, Oid::of(&args[0])?)
+    });
     r.stable("pg_get_indexdef", &[T::OID], T::TEXT, index_definition);
     r.stable("pg_get_indexdef", &[T::OID, T::INT4, T::BOOL], T::TEXT, index_definition);
+    r.stable("pg_get_expr", &[T::PG_NODE_TREE, T::OID], T::TEXT, expression);
+    r.stable("pg_get_expr", &[T::PG_NODE_TREE, T::OID, T::BOOL], T::TEXT, expression);
+    // A view of the first release passes these as text.
     r.stable("pg_get_expr", &[T::TEXT, T::OID], T::TEXT, expression);
     r.stable("pg_get_expr", &[T::TEXT, T::OID, T::BOOL], T::TEXT, expression);
     r.stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(Value::Null));
@@ -137,7 +143,7 @@ fn description(ex: &Execution, object: &Value, class: Option<&str>, column: i64)
         }
         None => {
             ex.context.auth().require_past_catalog("pg_description")?;
-            other_comments(&ex.context, &ex.view)?
+            other_comments(&ex.context, &ex.view, object)?
         }
     };
     let is_wanted = |comment: &Comment| {

@@ -8,10 +8,13 @@ mod backup;
 mod catalog;
 mod definition;
 mod history;
+mod monitoring;
 mod privilege;
+mod property;
 mod routine;
 pub(crate) mod sequence;
 mod session;
+mod size;
 mod transaction;
 mod versions;
 
@@ -24,6 +27,7 @@ use tarn_types::{Signature, Type, Value, Volatility};
 pub(crate) use self::assign::{SET_ELEMENT, SET_SLICE};
 pub use self::backup::Restore;
 pub(crate) use self::sequence::{IS_CALLED, LAST_VALUE, NEXT_IDENTITY};
+pub(crate) use self::session::CURRENT_ROW;
 use crate::exec::{SessionBody, TableBody, ValueBody};
 use crate::system::lake_functions;
 
@@ -44,7 +48,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         catalog::register,
         definition::register,
         history::register,
+        monitoring::register,
         privilege::register,
+        property::register,
+        size::register,
         routine::register,
         sequence::register,
         session::register,

@@ -1,5 +1,7 @@
 //! Functions that ask about roles and privileges.
 
+use crate::lake::Rows;
+use crate::system::parse_acl_item;
 use tarn_catalog::{Access, Authority, CatalogReader, ObjectKind, Oid, Privileges};
 use tarn_types::{Error, Result, Type as T, Value, bail, err};
 
@@ -19,6 +21,22 @@ const FORMS: [&[T]; 6] = [
     &[T::OID, T::OID, T::TEXT],
 ];
 
+/// The same, with a column by its name or its number after the table.
+const COLUMN_FORMS: [&[T]; 12] = [
+    &[T::TEXT, T::TEXT, T::TEXT],
+    &[T::TEXT, T::INT2, T::TEXT],
+    &[T::OID, T::TEXT, T::TEXT],
+    &[T::OID, T::INT2, T::TEXT],
+    &[T::NAME, T::TEXT, T::TEXT, T::TEXT],
+    &[T::NAME, T::TEXT, T::INT2, T::TEXT],
+    &[T::NAME, T::OID, T::TEXT, T::TEXT],
+    &[T::NAME, T::OID, T::INT2, T::TEXT],
+    &[T::OID, T::TEXT, T::TEXT, T::TEXT],
+    &[T::OID, T::TEXT, T::INT2, T::TEXT],
+    &[T::OID, T::OID, T::TEXT, T::TEXT],
+    &[T::OID, T::OID, T::INT2, T::TEXT],
+];
+
 pub(super) fn register(r: &mut Registry) {
     r.stable("current_user", &[], T::NAME, |ex, _| {
         Ok(ex.context.auth().roles()?.name(ex.context.auth().role()).into())
@@ -29,7 +47,20 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("pg_get_userbyid", &[T::OID], T::NAME, |ex, args| {
         Ok(ex.context.auth().roles()?.name(Oid::of(&args[0])?).into())
     });
-    r.stable("acldefault", &[T::CHAR, T::OID], T::TEXT_ARRAY, default_acl);
+    r.stable("acldefault", &[T::CHAR, T::OID], T::ACLITEM_ARRAY, default_acl);
+    let columns = &[
+        ("grantor", T::OID),
+        ("grantee", T::OID),
+        ("privilege_type", T::TEXT),
+        ("is_grantable", T::BOOL),
+    ];
+    r.table("aclexplode", &[T::ACLITEM_ARRAY], columns, explode);
+    for argument in [&[T::OID], &[T::TEXT]] {
+        r.stable("row_security_active", argument, T::BOOL, |_, _| Ok(false.into()));
+    }
+    for form in COLUMN_FORMS {
+        r.stable("has_column_privilege", form, T::BOOL, has_column);
+    }
     for form in FORMS {
         r.stable("has_table_privilege", form, T::BOOL, |ex, args| has(ex, args, ObjectKind::Table));
         r.stable("has_any_column_privilege", form, T::BOOL, |ex, args| {
@@ -47,6 +78,16 @@ pub(super) fn register(r: &mut Registry) {
         r.stable("has_database_privilege", form, T::BOOL, |ex, args| {
             has(ex, args, ObjectKind::Database)
         });
+        // Everybody may use the built-in types and languages, and only a superuser the tablespaces.
+        for name in ["has_type_privilege", "has_language_privilege"] {
+            r.stable(name, form, T::BOOL, |ex, args| has_fixed(ex, args, "USAGE", true));
+        }
+        r.stable("has_tablespace_privilege", form, T::BOOL, |ex, args| {
+            has_fixed(ex, args, "CREATE", false)
+        });
+        for name in ["has_server_privilege", "has_foreign_data_wrapper_privilege"] {
+            r.stable(name, form, T::BOOL, |_, _| Ok(Value::Null));
+        }
         r.stable("pg_has_role", form, T::BOOL, has_role);
     }
 }
@@ -144,7 +185,8 @@ fn privileges(
             };
             catalog.schema_name(oid)?.map(|_| context.auth().access_to_schema(oid)).transpose()?
         }
-        ObjectKind::Database | ObjectKind::Folder => database_access(context, object)?,
+        ObjectKind::Database => database_access(context, object)?,
+        ObjectKind::Folder | ObjectKind::Collation | ObjectKind::Extension => None,
     };
     Ok(access.map(|access| (access.held_by(authority, kind), access.grantable_by(authority, kind))))
 }
@@ -180,4 +222,58 @@ fn has_role(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 
 fn unrecognized(word: &str) -> Error {
     err!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{word}\"")
+}
+
+/// Columns have no privileges of their own.
+fn has_column(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let mut args = args.to_vec();
+    let column = args.remove(args.len() - 2);
+    let oid = match &args[args.len() - 2] {
+        oid @ Value::Int(_) => Oid::of(oid)?,
+        name => object_oid(ex.context.catalog(), T::REGCLASS, name.as_str()?)?,
+    };
+    if let Some(table) = ex.context.catalog().table(oid)? {
+        match column {
+            Value::Int(number @ 0..)
+                if table.live_columns().all(|(at, _)| at as i64 + 1 != number) =>
+            {
+                return Ok(Value::Null);
+            }
+            Value::Int(_) => {}
+            name => _ = table.column(name.as_str()?)?,
+        }
+    }
+    has(ex, &args, ObjectKind::Table)
+}
+
+fn has_fixed(ex: &Execution, args: &[Value], privilege: &str, is_public: bool) -> Result<Value> {
+    let (role, _, words) = question(&ex.context, args)?;
+    if let Some(word) = words
+        .iter()
+        .find(|word| word.strip_suffix(" WITH GRANT OPTION").unwrap_or(word) != privilege)
+    {
+        return Err(unrecognized(word));
+    }
+    Ok((ex.context.auth().authority_of(role)?.is_superuser
+        || (is_public && words.iter().any(|word| word == privilege)))
+    .into())
+}
+
+fn explode(ex: &mut Execution, args: &[Value]) -> Result<Rows> {
+    let roles = ex.context.auth().roles()?;
+    let mut rows = Vec::new();
+    for item in args[0].as_array()?.elements() {
+        let (grantee, grantor, letters) = parse_acl_item(&roles, item.as_str()?)?;
+        for (at, letter) in letters.char_indices() {
+            for (name, _) in Privileges::of_letter(letter).iter().flat_map(Privileges::iter_names) {
+                rows.push(Ok(vec![
+                    grantor.into(),
+                    grantee.into(),
+                    name.into(),
+                    letters[at + 1..].starts_with('*').into(),
+                ]));
+            }
+        }
+    }
+    Ok(Box::new(rows.into_iter()))
 }

@@ -1,6 +1,7 @@
 //! Functions that show the definitions of functions.
 
 use tarn_bind::show_body;
+use tarn_catalog::FunctionTuning;
 use tarn_catalog::{Function, Oid};
 use tarn_types::{Result, Type as T, Value, Volatility, bail, quote_identifier};
 
@@ -47,7 +48,7 @@ fn show(
 
 fn definition(context: &Context, routine: &Routine) -> Result<Value> {
     let function @ Function { name, body, .. } = &routine.function;
-    if routine.is_built_in() {
+    if routine.is_built_in() || function.is_native {
         bail!(WRONG_OBJECT_TYPE, "\"{name}\" is a built-in function");
     }
     let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
@@ -60,7 +61,17 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
         Volatility::Stable => " STABLE",
         Volatility::Volatile => "",
     };
-    let options = format!("{volatility}{}", if function.strict { " STRICT" } else { "" });
+    let FunctionTuning { cost, rows, parallel, is_leakproof } = function.tuning;
+    let mut options = volatility.to_owned();
+    options += match parallel {
+        Some('s') => " PARALLEL SAFE",
+        Some('r') => " PARALLEL RESTRICTED",
+        _ => "",
+    };
+    options.extend(function.strict.then_some(" STRICT"));
+    options.extend(is_leakproof.then_some(" LEAKPROOF"));
+    options.extend(cost.filter(|&cost| cost != 100.0).map(|cost| format!(" COST {cost}")));
+    options.extend(rows.filter(|&rows| rows != 1000.0).map(|rows| format!(" ROWS {rows}")));
     let options = if options.is_empty() { options } else { options + "\n" };
     let mut quote = "$function".to_owned();
     while body.sql.contains(&quote) {

@@ -1,13 +1,25 @@
 //! Functions on the caller's own session: who and where it is, its settings, and sleeping.
 
+use crate::exec::SessionBody;
 use std::env::consts::{ARCH, OS};
 use std::time::{Duration, SystemTime};
+use tarn_catalog::Oid;
+use tarn_catalog::SessionFunction;
+use tarn_types::Volatility;
+use tarn_types::err;
 
 use tarn_catalog::IntoSql;
 use tarn_types::{Result, SqlState, Type as T, Value, bail};
 
 use super::{Registry, void};
 use crate::exec::Execution;
+
+pub(crate) static CURRENT_ROW: SessionFunction = SessionFunction::new(
+    "CURRENT OF",
+    T::TID,
+    Volatility::Stable,
+    &SessionBody::Value(current_row),
+);
 
 pub(super) fn register(r: &mut Registry) {
     r.stable("version", &[], T::TEXT, version);
@@ -65,4 +77,16 @@ fn sleep(ex: &Execution, seconds: f64) -> Result<Value> {
         ex.context.connection.backend.sleep(duration).sql()?;
     }
     Ok(void())
+}
+
+fn current_row(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let name = args[0].as_str()?;
+    let table = Oid::of(&args[1])?;
+    let cursor = ex.context.connection.cursors.all().into_iter().find(|cursor| cursor.name == name);
+    let cursor =
+        cursor.ok_or_else(|| err!(UNDEFINED_CURSOR, "cursor \"{name}\" does not exist"))?;
+    cursor.current_row(
+        table,
+        ex.context.catalog().table(table)?.as_ref().map_or("", |table| &table.name),
+    )
 }

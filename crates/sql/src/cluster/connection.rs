@@ -1,5 +1,9 @@
 //! The part of a session that its running statements, and other sessions, can reach.
 
+use crate::cluster::CursorEntry;
+use crate::cluster::Listing;
+use crate::cluster::StatementEntry;
+use crate::cluster::Usage;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
@@ -44,6 +48,10 @@ pub(crate) struct Connection {
     pub last_values: Mutex<LastSequenceValues>,
     pub activity: Mutex<Activity>,
     pub copy_progress: Mutex<Weak<CopyProgress>>,
+    pub cursors: Listing<CursorEntry>,
+    pub statements: Listing<StatementEntry>,
+    /// The counts that have not been handed in to the cluster yet.
+    pub usage: Mutex<Usage>,
     /// The notices that have been raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
@@ -55,6 +63,9 @@ pub(crate) struct Connection {
 #[derive(Clone)]
 pub(crate) struct Activity {
     pub client: Option<SocketAddr>,
+    /// The address that the client connected to.
+    pub server: Option<SocketAddr>,
+    pub is_encrypted: bool,
     /// The running statement, or else the last one.
     pub query: Option<Arc<str>>,
     pub query_started: SystemTime,
@@ -75,6 +86,8 @@ impl Connection {
         let started = SystemTime::now();
         let activity = Activity {
             client: None,
+            server: None,
+            is_encrypted: false,
             query: None,
             query_started: started,
             transaction_started: None,
@@ -99,6 +112,9 @@ impl Connection {
             last_values: Mutex::default(),
             activity: Mutex::new(activity),
             copy_progress: Mutex::default(),
+            cursors: Listing::default(),
+            statements: Listing::default(),
+            usage: Mutex::default(),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
             session_locks: Mutex::default(),

@@ -1,12 +1,17 @@
 //! An open data folder, with all its databases and sessions.
 
+mod capture;
 mod connection;
 mod counters;
 mod handle;
+mod listing;
 mod progress;
+mod statements;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -14,12 +19,17 @@ use tarn_catalog::{CatalogReader, Database, IntoSql, Oid, SharedDefinitions};
 use tarn_mvcc::{Account, Engine, LockMode, LockTag, Pid, SpaceId, Transaction, Wait};
 use tarn_types::{Error, Result, err};
 
+pub(crate) use self::capture::Capture;
+use self::capture::Captures;
 pub use self::connection::TransactionStatus;
 pub(crate) use self::connection::{Activity, Connection, start_of};
 pub(crate) use self::counters::Uses;
 use self::counters::{CacheUses, Counters};
 pub use self::handle::SessionHandle;
+pub(crate) use self::listing::{CursorEntry, Listing, StatementEntry};
 pub use self::progress::CopyProgress;
+pub(crate) use self::statements::{StatementKey, StatementUsage};
+pub(crate) use self::usage::{DatabaseUsage, RelationUsage, RowCounts, Usage};
 use crate::lake::{Lake, OpenLake, Workers};
 use crate::transaction::{Sequences, SnapshotExports};
 
@@ -65,6 +75,12 @@ pub(crate) struct ClusterState {
     pub cache_uses: CacheUses,
     pub counters: Counters,
     pub accounts: RoleAccounts,
+    pub captures: Captures,
+    pub started: SystemTime,
+    /// What each database's sessions have handed in.
+    pub usage: Mutex<HashMap<Oid, Usage>>,
+    /// The values of the settings that describe the server, by name.
+    pub facts: Mutex<HashMap<&'static str, String>>,
 }
 
 impl Drop for ClusterState {
@@ -91,6 +107,10 @@ impl Cluster {
             cache_uses: CacheUses::default(),
             counters: Counters::default(),
             accounts: RoleAccounts::default(),
+            captures: Captures::default(),
+            started: SystemTime::now(),
+            usage: Mutex::default(),
+            facts: Mutex::default(),
         }))
     }
 
@@ -104,6 +124,11 @@ impl Cluster {
             all.insert(database.catalog, Arc::downgrade(&cache));
             cache
         })
+    }
+
+    /// Has a setting such as `port` show how the server was started.
+    pub fn set_fact(&self, setting: &'static str, value: impl ToString) {
+        self.0.facts.lock().insert(setting, value.to_string());
     }
 
     pub fn engine(&self) -> &Engine {

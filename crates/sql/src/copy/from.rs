@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use tarn_types::Charset;
 
 use tarn_bind::{CopyFormat, CopyStatement, Skipping, Verbosity};
 use tarn_catalog::{Storage, Transient};
@@ -47,6 +48,7 @@ pub(super) fn run(
     // The buffer holds a whole line, and its fields take as much again.
     let mut memory = Transient::default();
     let mut longest = 0;
+    let mut decoder = super::foreign_encoding(copy, &context).map(Charset::decoder).transpose()?;
     let mut fill = |buffer: &mut Vec<u8>| {
         context.check()?;
         let before = buffer.len();
@@ -60,6 +62,10 @@ pub(super) fn run(
             }
         };
         progress.add(0, buffer.len() - before);
+        if let Some(decoder) = &mut decoder {
+            let encoded = buffer.split_off(before);
+            decoder.push(&encoded, !has_more, buffer)?;
+        }
         let growth = buffer.len().saturating_sub(longest);
         longest += growth;
         memory.add(2 * growth, "a line of COPY data", &context.connection.memory)?;

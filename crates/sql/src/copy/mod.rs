@@ -9,7 +9,11 @@ mod reader;
 mod to;
 mod writer;
 
+use crate::transaction::Context;
 use std::io;
+use tarn_bind::CopyFormat;
+use tarn_types::Charset;
+use tarn_types::Env;
 
 use tarn_bind::CopyStatement;
 use tarn_types::{Error, Result, SqlState};
@@ -53,4 +57,10 @@ fn progress(copy: &CopyStatement) -> CopyProgress {
         kind: if copy.file.is_some() { "FILE" } else { "PIPE" },
         ..CopyProgress::default()
     }
+}
+
+/// Returns the encoding of a COPY's lines, unless they need no conversion.
+fn foreign_encoding(copy: &CopyStatement, context: &Context) -> Option<Charset> {
+    let charset = copy.options.encoding.unwrap_or_else(|| context.client_encoding());
+    (matches!(copy.options.layout, CopyFormat::Lines) && !charset.is_utf8()).then_some(charset)
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use tarn_types::utf8;
 
 use tarn_bind::{CopyFormat, CopyStatement};
 use tarn_plan::Column;
@@ -62,7 +63,11 @@ impl RowSource<'_> {
         send: &mut ByteSink,
     ) -> Result<()> {
         let progress = self.progress;
-        let mut send = |bytes: &[u8]| send(bytes).map(|()| progress.add(0, bytes.len()));
+        let charset = super::foreign_encoding(copy, &self.running.execution.context);
+        let mut send = |bytes: &[u8]| {
+            let bytes = charset.map_or(Ok(bytes.into()), |charset| charset.encode(utf8(bytes)?))?;
+            send(&bytes).map(|()| progress.add(0, bytes.len()))
+        };
         match (encoder, &copy.options.layout) {
             (Some(encoder), _) => self.parquet(encoder, &mut send),
             (None, CopyFormat::Binary) => self.binary(&mut send),

@@ -121,6 +121,11 @@ impl DdlExecutor<'_> {
             }
             Alteration::Sequence(options) => self.alter_sequence(oid, options),
             Alteration::Triggers { which, enable } => self.switch_triggers(table, which, *enable),
+            Alteration::Parameters(changes) => self.change_parameters(relation, oid, changes),
+            Alteration::ReplicaIdentity(identity, index) => {
+                self.set_replica_identity(oid, *identity, index)
+            }
+            Alteration::ClusterOn(index) => self.cluster_on(oid, index.as_deref()),
             Alteration::Nothing => Ok(()),
         }
     }

@@ -1,8 +1,11 @@
 //! Counting a table's rows and describing the values of its columns, from a sample whose size is bounded.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Bound;
+use tarn_catalog::ColumnDetails;
+use tarn_types::Type;
 
 use foldhash::quality::FixedState;
 use tarn_catalog::{IntoSql, Relation};
@@ -17,6 +20,7 @@ const SAMPLE_ROWS_MAX: usize = 30_000;
 /// Bounds the memory that the sample of a wide table takes.
 const SAMPLE_VALUES_MAX: usize = 1 << 20;
 const QUANTILES: usize = 101;
+const COMMON_VALUES_MAX: usize = 100;
 /// Quantiles are taken from at most this many values, of at most this size.
 const KEPT_VALUES_MAX: usize = 4096;
 const KEPT_VALUE_BYTES_MAX: usize = 256;
@@ -47,8 +51,12 @@ impl DdlExecutor<'_> {
         statistics.distinct.resize(table.columns.len(), 0.0);
         statistics.nulls.resize(table.columns.len(), 0.0);
         statistics.quantiles.resize(table.columns.len(), Vec::new());
+        statistics.details.resize(table.columns.len(), None);
         let fraction = sample.rows as f64 / rows;
-        for ColumnSample { position, hashes, kept, .. } in sample.columns {
+        for column in sample.columns {
+            statistics.details[column.position] =
+                Some(column.details(sample.rows, table.columns[column.position].ty));
+            let ColumnSample { position, hashes, kept, .. } = column;
             let nulls = sample.rows - hashes.len();
             statistics.nulls[position] = nulls as f64 / sample.rows.max(1) as f64;
             statistics.distinct[position] = estimate_distinct(hashes, fraction);
@@ -98,6 +106,8 @@ struct ColumnSample {
     kept: Vec<Value>,
     /// How many times `kept` has been halved by dropping every second value.
     halvings: u32,
+    /// The bytes that the values keep outside themselves.
+    bytes: usize,
 }
 
 impl<'a> Sample<'a> {
@@ -132,7 +142,39 @@ impl ColumnSample {
             self.kept = self.kept.drain(..).step_by(2).collect();
             self.halvings += 1;
         }
+        self.bytes += value
+            .as_bytes()
+            .map_or_else(|_| value.as_str().map_or(value.heap_bytes(), str::len), <[u8]>::len);
         self.hashes.push(FixedState::default().hash_one(value));
+    }
+
+    fn details(&self, rows: usize, ty: Type) -> ColumnDetails {
+        let mut order: Vec<_> = (0..self.kept.len()).collect();
+        order.sort_by_key(|&at| &self.kept[at]);
+        let mut groups: Vec<_> = order.chunk_by(|&a, &b| self.kept[a] == self.kept[b]).collect();
+        groups.retain(|group| group.len() > 1);
+        groups.sort_by_key(|group| Reverse(group.len()));
+        groups.truncate(COMMON_VALUES_MAX);
+        let mut common = Vec::new();
+        groups.iter().for_each(|group| row::encode(&self.kept[group[0]..=group[0]], &mut common));
+        let present = self.hashes.len() as f64;
+        let count = self.kept.len() as f64;
+        // Spearman's coefficient, between each value's place and its rank.
+        let gaps: f64 =
+            order.iter().enumerate().map(|(rank, &at)| (rank.abs_diff(at) as f64).powi(2)).sum();
+        ColumnDetails {
+            width: if ty.size() > 0 {
+                ty.size().into()
+            } else {
+                1.0 + self.bytes as f64 / present.max(1.0)
+            },
+            common,
+            frequencies: groups
+                .iter()
+                .map(|group| group.len() as f64 / count * present / rows as f64)
+                .collect(),
+            correlation: (count > 1.0).then(|| 1.0 - 6.0 * gaps / (count * (count * count - 1.0))),
+        }
     }
 }
 

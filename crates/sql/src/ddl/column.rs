@@ -120,6 +120,18 @@ impl DdlExecutor<'_> {
         }
         let wrong_state = |what| err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} {what}");
         match (change, column.generation) {
+            (ColumnChange::StatisticsTarget(target), _) => {
+                column.tuning.statistics_target = *target
+            }
+            (ColumnChange::Parameters(changes), _) => column.tuning.parameters.change(changes),
+            (ColumnChange::Storage(storage), _) => {
+                column.tuning.storage = *storage;
+                tarn_bind::check_tuning(column.ty, &column.tuning)?
+            }
+            (ColumnChange::Compression(method), _) => {
+                column.tuning.compression = *method;
+                tarn_bind::check_tuning(column.ty, &column.tuning)?
+            }
             (ColumnChange::Default(_), Some(Generation::Identity { .. })) => {
                 bail!(SYNTAX_ERROR, "{subject} is an identity column")
             }

@@ -1,6 +1,7 @@
 //! COMMENT ON. A comment is part of the definition of its object.
 
 use tarn_bind::Commented;
+use tarn_catalog::CollationDefinition;
 use tarn_catalog::{RelationRef, Requirement, Schema, no_schema};
 use tarn_mvcc::LockMode;
 use tarn_types::Result;
@@ -51,6 +52,10 @@ impl DdlExecutor<'_> {
                 let schema = self.open_schema(name, LOCK)?.ok_or_else(|| no_schema(name))?;
                 self.catalog.put_schema(&Schema { comment, ..schema })
             }
+            Commented::Collation(name) => self
+                .catalog
+                .put_collation(&CollationDefinition { comment, ..self.open_collation(name)? }),
+            Commented::Extension(name) => self.comment_on_extension(name, comment),
             Commented::Role(name) => self.comment_on_role(name, comment),
             Commented::Database(name) => {
                 let mut database =

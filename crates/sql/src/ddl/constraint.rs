@@ -56,7 +56,12 @@ impl DdlExecutor<'_> {
     ) -> Result<()> {
         let (name, rule) = match &spec.kind {
             ConstraintKindSpec::NotNull(column) => {
-                return self.add_not_null(table, table.column(column)?, name);
+                let count = table.constraints.len();
+                self.add_not_null(table, table.column(column)?, name)?;
+                table.constraints[count..]
+                    .iter_mut()
+                    .for_each(|added| added.no_inherit = spec.no_inherit);
+                return Ok(());
             }
             ConstraintKindSpec::Key(index) => {
                 let index = self.resolve_index(table, index)?;
@@ -83,6 +88,7 @@ impl DdlExecutor<'_> {
         table.push_constraint(Constraint {
             timing: spec.timing,
             enforcement: spec.enforcement,
+            no_inherit: spec.no_inherit,
             ..constraint
         })
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use tarn_catalog::Authority;
+use tarn_catalog::DatabaseLocale;
 
 use tarn_bind::{Assignment, RoleRef};
 use tarn_catalog::{CatalogReader, Database, IntoSql, RoleAttributes};
@@ -19,12 +20,36 @@ const DEPARTURE_WAIT: Duration = Duration::from_secs(5);
 const DEPARTURE_POLL: Duration = Duration::from_millis(5);
 
 impl DdlExecutor<'_> {
-    pub(super) fn create_database(self, name: &str, owner: &RoleRef) -> Result<()> {
+    pub(super) fn create_database(
+        self,
+        name: &str,
+        owner: &RoleRef,
+        locale: &DatabaseLocale,
+    ) -> Result<()> {
         self.context.auth().require_attribute(RoleAttributes::CREATEDB, "create database")?;
         let owner = self.role(owner)?;
         let oid = self.catalog.new_oid()?;
         self.require_becoming(owner)?;
-        self.catalog.add_database(&Database::create(&self.context.transaction, oid, name, owner)?)
+        self.catalog.add_database(&Database::create(
+            &self.context.transaction,
+            oid,
+            name,
+            owner,
+            locale.clone(),
+        )?)
+    }
+
+    pub(super) fn rename_database(self, name: &str, new_name: &str) -> Result<()> {
+        if name == self.context.connection.database().name {
+            bail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed");
+        }
+        self.context.auth().require_attribute(RoleAttributes::CREATEDB, "rename database")?;
+        // The lock keeps new sessions out.
+        let database = self
+            .open_database(name, LockMode::AccessExclusive)?
+            .ok_or_else(|| no_database(name))?;
+        self.catalog.rename_database(&database, new_name)?;
+        self.await_departures(&database, false)
     }
 
     /// Finds and locks a database that the current role owns.

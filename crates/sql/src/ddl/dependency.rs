@@ -1,16 +1,15 @@
 //! Dropping objects: what stands in the way, and what goes with them.
 
 use std::collections::BTreeSet;
+use tarn_catalog::CollationDefinition;
+use tarn_catalog::Extension;
 
 use foldhash::HashMap;
-use tarn_catalog::{
-    Constraint, ConstraintKind, Dependency, Edge, Function, IntoSql, Oid, Relation,
-};
+use tarn_catalog::{ConstraintKind, Dependency, Edge, Function, IntoSql, Oid, Relation};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, Type, err, quote_identifier};
+use tarn_types::{Error, Result, err};
 
 use super::DdlExecutor;
-use crate::system::object_name;
 
 /// As in PostgreSQL, a message lists no more objects than this.
 const LISTED_MAX: usize = 100;
@@ -48,10 +47,17 @@ impl DdlExecutor<'_> {
     /// Drops objects and all their dependents. Without `cascade`, it fails unless every dependent
     /// is of a kind that goes automatically.
     pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
-        let functions = self.catalog.newest().functions()?;
-        let mut function_edges = HashMap::<Oid, Vec<Edge>>::default();
-        for edge in functions.iter().flat_map(Function::edges) {
-            function_edges.entry(edge.on.owner()).or_default().push(edge);
+        let stored = self.catalog.newest();
+        let functions = stored.functions()?;
+        let collations = stored.collations()?;
+        let extensions = stored.extensions()?;
+        let mut other_edges = HashMap::<Oid, Vec<Edge>>::default();
+        let in_schemas = collations
+            .iter()
+            .map(CollationDefinition::edge)
+            .chain(extensions.iter().map(Extension::edge));
+        for edge in functions.iter().flat_map(Function::edges).chain(in_schemas) {
+            other_edges.entry(edge.on.owner()).or_default().push(edge);
         }
         let mut doomed = DropSet::default();
         let mut others = Vec::new();
@@ -61,9 +67,8 @@ impl DdlExecutor<'_> {
         // obstacles.
         loop {
             while let Some(object) = doomed.unvisited.pop() {
-                let of_functions =
-                    function_edges.get(&object.owner()).into_iter().flatten().copied();
-                let edges = self.edges_near(object)?.into_iter().chain(of_functions);
+                let of_others = other_edges.get(&object.owner()).into_iter().flatten().copied();
+                let edges = self.edges_near(object)?.into_iter().chain(of_others);
                 let (automatic, rest): (Vec<_>, Vec<_>) =
                     edges.filter(|edge| object.covers(edge.on)).partition(|edge| edge.is_automatic);
                 automatic.iter().for_each(|edge| _ = doomed.add(edge.object));
@@ -102,11 +107,11 @@ impl DdlExecutor<'_> {
         cascade: bool,
     ) -> Result<()> {
         let line = |&(object, on): &(Dependency, Dependency)| match cascade {
-            true => Ok(format!("drop cascades to {}", self.describe(object)?)),
+            true => Ok(format!("drop cascades to {}", self.catalog.describe(object)?)),
             false => Ok::<_, Error>(format!(
                 "{} depends on {}",
-                self.describe(object)?,
-                self.describe(on)?
+                self.catalog.describe(object)?,
+                self.catalog.describe(on)?
             )),
         };
         let mut lines: Vec<_> = found.iter().take(LISTED_MAX).map(line).collect::<Result<_>>()?;
@@ -122,7 +127,7 @@ impl DdlExecutor<'_> {
             return Ok(());
         }
         let (what, pronoun) = match targets {
-            [target] => (self.describe(*target)?, "it"),
+            [target] => (self.catalog.describe(*target)?, "it"),
             _ => ("desired object(s)".to_owned(), "them"),
         };
         Err(err!(
@@ -159,6 +164,17 @@ impl DdlExecutor<'_> {
                     .filter(|function| function.oid == oid)
                     .map_or(Ok(()), |function| catalog.remove_function(&function));
             }
+            (Dependency::Collation(_), _) => {
+                return catalog
+                    .collation_with(oid)?
+                    .map_or(Ok(()), |found| catalog.remove_collation(&found));
+            }
+            (Dependency::Extension(_), _) => {
+                return self
+                    .catalog
+                    .extension_with(oid)?
+                    .map_or(Ok(()), |found| catalog.remove_extension(&found));
+            }
             (_, Some(table)) => table,
             (_, None) => return Ok(()),
         };
@@ -180,6 +196,7 @@ impl DdlExecutor<'_> {
                 table.constraints.retain(
                     |constraint| !matches!(constraint.kind, ConstraintKind::Key(index) if index == doomed),
                 );
+                table.tuning.clustered_on.take_if(|index| *index == doomed);
                 let index = table.index_position(doomed).map(|at| table.indexes.remove(at));
                 index.map_or(Ok(()), |index| self.discard_index(&table, &index))?;
             }
@@ -198,37 +215,5 @@ impl DdlExecutor<'_> {
         self.context.transaction.drop_space(table.space).sql()?;
         self.catalog.free_name(table.schema, &table.name)?;
         self.catalog.remove_table(table.oid)
-    }
-
-    /// Returns what messages call an object.
-    pub(super) fn describe(self, object: Dependency) -> Result<String> {
-        let catalog = self.catalog;
-        let oid = object.owner();
-        let name =
-            |oid| Ok::<_, Error>(object_name(catalog, Type::REGCLASS, oid)?.unwrap_or_default());
-        let Some(table) = catalog.table(oid)? else {
-            let function =
-                catalog.newest().functions()?.into_iter().find(|function| function.oid == oid);
-            return Ok(match function {
-                Some(function) => format!("function {}", function.signature()),
-                None => format!("schema {}", catalog.schema_name(oid)?.unwrap_or_default()),
-            });
-        };
-        let whole = format!("{} {}", table.kind().noun(), name(oid)?);
-        let column = |at: usize| format!("column {} of {whole}", table.columns[at].name);
-        let constraint = |found: Option<&Constraint>| {
-            found.map(|constraint| {
-                format!("constraint {} on {whole}", quote_identifier(&constraint.name))
-            })
-        };
-        Ok(match object {
-            Dependency::Column(_, position) => column(position),
-            Dependency::Default(_, position) => format!("default value for {}", column(position)),
-            Dependency::Constraint(_, oid) => constraint(table.constraint(oid)).unwrap_or_default(),
-            Dependency::Index(_, oid) => {
-                constraint(table.constraint_of(oid)).unwrap_or(format!("index {}", name(oid)?))
-            }
-            _ => whole,
-        })
     }
 }

@@ -1,6 +1,9 @@
 //! Checking the definition of a foreign key.
 
 use std::collections::BTreeSet;
+use tarn_catalog::Attribute;
+use tarn_catalog::Collation;
+use tarn_catalog::IndexColumn;
 
 use tarn_bind::ForeignKeySpec;
 use tarn_catalog::{
@@ -109,6 +112,7 @@ fn referenced_index<'a>(parent: &'a Relation, columns: &[usize]) -> Result<&'a I
             index.kind > IndexKind::Plain
                 && !index.is_computed()
                 && index.columns.len() == count
+                && index.columns.iter().all(|column| has_own_equality(parent, column))
                 && index.positions().collect::<BTreeSet<_>>() == wanted
         }
     };
@@ -163,6 +167,12 @@ pub(super) fn check_comparable(
     for (&ours, &theirs) in key.columns.iter().zip(&key.parent_columns) {
         let ours = &child.columns[ours];
         let theirs = &parent.columns[theirs];
+        let is_loose = |column: &Attribute| {
+            column.collation.is_some_and(|collation| !collation.locale.is_deterministic())
+        };
+        if ours.collation != theirs.collation && (is_loose(ours) || is_loose(theirs)) {
+            return Err(err!(COLLATION_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented").with_detail("If either collation is nondeterministic, then both collations have to be the same."));
+        }
         let from = ours.ty;
         let to = theirs.ty;
         let is_kin = FAMILIES.iter().any(|family| family.contains(&from) && family.contains(&to));
@@ -175,4 +185,12 @@ pub(super) fn check_comparable(
         }
     }
     Ok(())
+}
+
+/// Returns whether a key of an index takes for equal the same texts that its column does.
+fn has_own_equality(table: &Relation, key: &IndexColumn) -> bool {
+    let loose = |collation: Option<Collation>| {
+        collation.filter(|collation| !collation.locale.is_deterministic())
+    };
+    key.position().is_some_and(|at| loose(table.columns[at].collation) == loose(key.collation))
 }

@@ -1,6 +1,7 @@
 //! CREATE, ALTER and DROP FUNCTION.
 
 use std::sync::Arc;
+use tarn_catalog::RoleAttributes;
 
 use tarn_bind::{Dropping, FunctionOptions, FunctionRef};
 use tarn_catalog::{Dependency, Function, Name, ObjectKind};
@@ -26,6 +27,9 @@ impl DdlExecutor<'_> {
             function.body = tarn_bind::record_body(&**self.context, &function)?;
             self.check_body(&function)?;
         }
+        if function.tuning.is_leakproof {
+            self.require_superuser_for_leakproof()?;
+        }
         while !self.catalog.add_function(&function)? {
             if !replace {
                 let name = &function.name;
@@ -40,6 +44,7 @@ impl DdlExecutor<'_> {
                 function.oid = old.oid;
                 function.access = old.access;
                 function.comment = old.comment;
+                function.extension = old.extension;
                 self.catalog.put_function(&function)?;
                 break;
             }
@@ -55,6 +60,12 @@ impl DdlExecutor<'_> {
         Ok(())
     }
 
+    fn require_superuser_for_leakproof(self) -> Result<()> {
+        self.context
+            .auth()
+            .require_attribute(RoleAttributes::SUPERUSER, "define a leakproof function")
+    }
+
     fn check_body(self, function: &Function) -> Result<()> {
         prepare_body(self.context, &Arc::new(function.clone())).map(drop)
     }
@@ -65,6 +76,9 @@ impl DdlExecutor<'_> {
         options: &FunctionOptions,
     ) -> Result<()> {
         let mut function = self.open_function(target)?;
+        if options.is_leakproof == Some(true) {
+            self.require_superuser_for_leakproof()?;
+        }
         options.apply(&mut function)?;
         self.catalog.put_function(&function)
     }
@@ -91,6 +105,9 @@ impl DdlExecutor<'_> {
                 function => functions.push(function?),
             }
         }
+        functions.iter().try_for_each(|function| {
+            self.require_no_member(Dependency::Function(function.oid), function.extension)
+        })?;
         let doomed = functions.iter().map(|function| Dependency::Function(function.oid));
         self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
     }

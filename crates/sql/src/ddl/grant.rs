@@ -1,6 +1,8 @@
 //! GRANT, REVOKE and ALTER DEFAULT PRIVILEGES.
 
 use tarn_bind::{GrantSpec, RoleRef, Securable};
+use tarn_catalog::CollationDefinition;
+use tarn_catalog::Extension;
 use tarn_catalog::{
     Access, AccessChange, CatalogReader, Database, DefaultAccess, Function, ObjectKind, Oid,
     Privileges, Relation, RelationKind, RelationRef, Schema, denied, merge_grant, no_schema,
@@ -25,6 +27,8 @@ pub(super) struct OwnedObject {
 pub(super) enum ObjectLocation {
     Table { oid: Oid, schema: Oid },
     Function(Box<Function>),
+    Collation { oid: Oid, schema: Oid },
+    Extension(Oid),
     Schema(Oid),
     Database,
 }
@@ -51,6 +55,26 @@ impl OwnedObject {
         }
     }
 
+    pub fn of_collation(
+        CollationDefinition { oid, schema, name, access, .. }: CollationDefinition,
+    ) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Collation { oid, schema },
+            kind: ObjectKind::Collation,
+            name,
+            access,
+        }
+    }
+
+    fn of_extension(Extension { oid, name, access, .. }: Extension) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Extension(oid),
+            kind: ObjectKind::Extension,
+            name,
+            access,
+        }
+    }
+
     fn of_schema(schema: Schema) -> OwnedObject {
         OwnedObject {
             location: ObjectLocation::Schema(schema.oid),
@@ -69,21 +93,27 @@ impl OwnedObject {
         }
     }
 
-    /// Lists the relations, functions and schemas of one database.
+    /// Lists the objects of one database.
     pub fn all(stored: &CatalogReader) -> Result<Vec<OwnedObject>> {
         let tables = stored.relations()?.into_iter().map(|table| OwnedObject::of_table(&table));
         let functions = stored.functions()?.into_iter().map(OwnedObject::of_function);
         Ok(tables
             .chain(functions)
+            .chain(stored.collations()?.into_iter().map(OwnedObject::of_collation))
+            .chain(stored.extensions()?.into_iter().map(OwnedObject::of_extension))
             .chain(stored.schemas()?.into_iter().map(OwnedObject::of_schema))
             .collect())
     }
 
     pub fn schema(&self) -> Option<Oid> {
         match &self.location {
-            ObjectLocation::Table { schema, .. } => Some(*schema),
+            ObjectLocation::Table { schema, .. } | ObjectLocation::Collation { schema, .. } => {
+                Some(*schema)
+            }
             ObjectLocation::Function(function) => Some(function.schema),
-            ObjectLocation::Schema(_) | ObjectLocation::Database => None,
+            ObjectLocation::Extension(_) | ObjectLocation::Schema(_) | ObjectLocation::Database => {
+                None
+            }
         }
     }
 }
@@ -205,6 +235,16 @@ impl DdlExecutor<'_> {
             ObjectLocation::Function(function) => {
                 self.lock_function(function)?.map_or(Ok(()), |mut function| {
                     edit(&mut function.access).and_then(|()| catalog.put_function(&function))
+                })
+            }
+            &ObjectLocation::Collation { oid, .. } => {
+                self.lock_collation(oid)?.map_or(Ok(()), |mut found| {
+                    edit(&mut found.access).and_then(|()| catalog.put_collation(&found))
+                })
+            }
+            &ObjectLocation::Extension(oid) => {
+                self.lock_extension(oid)?.map_or(Ok(()), |mut found| {
+                    edit(&mut found.access).and_then(|()| catalog.put_extension(&found))
                 })
             }
             &ObjectLocation::Schema(oid) => {

@@ -1,13 +1,17 @@
 //! Making and building indexes, and the keys that they enforce.
 
 use tarn_bind::{ExprPurpose, IndexSpec, KeySpec};
+use tarn_catalog::Collation;
 use tarn_catalog::{
     Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, IntoSql, Name, NameEntry,
-    Oid, Privileges, Relation, RelationKind, RelationRef, Requirement, Timing, cannot_enforce,
-    is_system_column, operator_class,
+    Oid, Privileges, Relation, RelationRef, Requirement, Timing, cannot_enforce, is_system_column,
+    operator_class,
 };
+use tarn_mvcc::View;
 use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};
+use tarn_plan::Derivation;
 use tarn_plan::Expr;
+use tarn_plan::Slot;
 use tarn_types::{Error, Result, bail, err, key};
 
 use super::DdlExecutor;
@@ -23,8 +27,10 @@ impl DdlExecutor<'_> {
         name: Option<&str>,
         if_not_exists: bool,
         spec: &IndexSpec,
+        concurrently: bool,
     ) -> Result<()> {
-        let table = match self.open_relation(table, LockMode::Share, Requirement::Ownership)? {
+        let mode = if concurrently { LockMode::ShareUpdateExclusive } else { LockMode::Share };
+        let table = match self.open_relation(table, mode, Requirement::Ownership)? {
             relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_table()?,
             other @ RelationRef::Index(..) => {
                 return Err(other.wrong_kind(format!("cannot open relation \"{}\"", table.name)));
@@ -45,6 +51,16 @@ impl DdlExecutor<'_> {
             && self.catalog.named(table.schema, name)?.is_some()
         {
             return self.skip_if(true, name_taken(name));
+        }
+        if concurrently && !table.is_lake() {
+            let mut draft = Relation::clone(&table);
+            let position = self.add_empty_index(&mut draft, index, name, Timing::NotDeferrable)?;
+            self.build_concurrently(&[(&draft, vec![position])], LockMode::Share)?;
+            // GRANT may have changed the definition meanwhile.
+            return self.edit_table(table.oid, |table| {
+                table.indexes.extend(draft.indexes.pop());
+                Ok(())
+            });
         }
         self.edit_table(table.oid, |table| {
             self.install_index(table, index, name, Timing::NotDeferrable)
@@ -93,6 +109,8 @@ impl DdlExecutor<'_> {
             is_deferrable: false,
             comment: None,
             has_default_formats: true,
+            unicode_tables: None,
+            parameters: spec.parameters.clone(),
         })
     }
 
@@ -102,20 +120,27 @@ impl DdlExecutor<'_> {
         kind: IndexKind,
         spec: &KeySpec,
     ) -> Result<IndexColumn> {
-        let column = |position: usize| (IndexKey::Column(position), table.columns[position].ty);
-        let (key, ty) = match &spec.expr {
+        let column = |at: usize| (IndexKey::Column(at), Expr::column(Slot(at), &table.columns[at]));
+        let (key, value) = match &spec.expr {
             None => column(position(table, kind, &spec.name)?),
             Some(sql) => {
                 let (source, expr) =
                     tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::IndexKey)?;
                 let plain = expr.as_slot().filter(|slot| table.columns[slot.0].ty == expr.ty);
-                plain.map_or((IndexKey::Expression(source), expr.ty), |slot| column(slot.0))
+                (plain.map_or(IndexKey::Expression(source), |slot| IndexKey::Column(slot.0)), expr)
             }
         };
+        let ty = value.ty;
+        if spec.collation.is_none() && matches!(value.collation(), Derivation::Conflict { .. }) {
+            bail!(
+                INDETERMINATE_COLLATION,
+                "could not determine which collation to use for index expression"
+            );
+        }
         if ty.is_pseudo() {
             bail!(INVALID_TABLE_DEFINITION, "column \"{}\" has pseudo-type {ty}", spec.name);
         }
-        if spec.is_collated {
+        if spec.collation.is_some() {
             tarn_bind::require_collatable(ty)?;
         }
         let operator_class = spec
@@ -124,19 +149,44 @@ impl DdlExecutor<'_> {
             .map(|class| operator_class(class, ty))
             .transpose()?
             .flatten();
-        let column =
-            IndexColumn { name: spec.name.clone(), key, ty, order: spec.order, operator_class };
+        let column = IndexColumn {
+            name: spec.name.clone(),
+            key,
+            ty,
+            order: spec.order,
+            operator_class,
+            collation: spec.collation.or(self.collation_of(&value)),
+        };
         column.check_ordered().map(|()| column)
+    }
+
+    pub(super) fn collation_of(self, key: &Expr) -> Option<Collation> {
+        let database = &self.catalog.database().locale;
+        Collation::applies_to(key.ty)
+            .then(|| key.collation().named().unwrap_or(database.collation()))
     }
 
     /// Names and builds an index, and adds it with its constraint to a table.
     pub(super) fn install_index(
         self,
         table: &mut Relation,
-        mut index: Index,
+        index: Index,
         name: Option<&str>,
         timing: Timing,
     ) -> Result<()> {
+        let position = self.add_empty_index(table, index, name, timing)?;
+        self.build(table, position)?;
+        self.add_key(table, position, timing)
+    }
+
+    /// Names an index and adds it to a table. Returns its position.
+    fn add_empty_index(
+        self,
+        table: &mut Relation,
+        mut index: Index,
+        name: Option<&str>,
+        timing: Timing,
+    ) -> Result<usize> {
         check_one_primary_key(table, index.kind)?;
         for column in &mut index.columns {
             if let Some(position) = column.position() {
@@ -155,10 +205,9 @@ impl DdlExecutor<'_> {
         let name = self.claim_name(table, NameEntry { oid, table: table.oid }, name, parts)?;
         let space = self.context.transaction.create_space().sql()?;
         let is_deferrable = timing != Timing::NotDeferrable;
-        let position = table.indexes.len();
+        index.renew();
         table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
-        self.build(table, position)?;
-        self.add_key(table, position, timing)
+        Ok(table.indexes.len() - 1)
     }
 
     /// Turns an existing unique index into a key constraint.
@@ -218,7 +267,12 @@ impl DdlExecutor<'_> {
         if table.is_lake() {
             return Err(cannot_enforce(table, "an index, a primary key or a unique constraint"));
         }
-        if self.is_empty(table)? {
+        self.build_from(&self.context.transaction.newest_view(), table, position)
+    }
+
+    /// Fills an empty index with the rows that a view sees.
+    pub(super) fn build_from(self, rows: &View, table: &Relation, position: usize) -> Result<()> {
+        if rows.scan_all(table.space).advance().sql()?.is_none() {
             return Ok(());
         }
         let transaction = &self.context.transaction;
@@ -229,7 +283,7 @@ impl DdlExecutor<'_> {
             let mut strict = table.clone();
             let space = transaction.create_space().sql()?;
             strict.indexes[position] = Index { space, is_deferrable: false, ..index.clone() };
-            self.build(&strict, position)?;
+            self.build_from(rows, &strict, position)?;
             transaction.drop_space(space).sql()?;
         }
         let mut evaluator = self.evaluator(table)?;
@@ -246,7 +300,7 @@ impl DdlExecutor<'_> {
         };
         let mut loader = transaction.loader(&transaction.newest_view(), index.space);
         let failure = self.context.as_maintainer(table.access.owner, || {
-            self.scan_rows(table, columns(), |row, values| {
+            self.scan_rows(rows, table, columns(), |row, values| {
                 let is_listed = evaluator.entry(position, values, row, &mut entry)?;
                 Ok(is_listed.then(|| loader.push(&entry.key, entry.value()).err()).flatten())
             })
@@ -255,46 +309,29 @@ impl DdlExecutor<'_> {
             Err(EngineError::DuplicateKey(key)) => key,
             result => return result.sql(),
         };
-        // A key cannot be decoded, so this looks for a row that has the key. The owner may read
-        // that row, but the caller may have only MAINTAIN.
-        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
+        // A key cannot be decoded, so this looks for a row that has the key.
+
         let shown = self.context.as_maintainer(table.access.owner, || {
-            self.scan_rows(table, columns(), |row, values| {
+            self.scan_rows(rows, table, columns(), |row, values| {
                 let has_key =
                     evaluator.entry(position, values, row, &mut entry)? && entry.key[..] == key[..];
                 has_key.then(|| evaluator.show_key(position, values)).transpose()
             })
         })?;
+        Err(self.duplicate_in(table, index, shown)?)
+    }
+
+    /// The owner may read the row that has the key, but the caller may have only MAINTAIN.
+    pub(super) fn duplicate_in(
+        self,
+        table: &Relation,
+        index: &Index,
+        key: Option<String>,
+    ) -> Result<Error> {
+        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
         let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
-        error.detail = shown.filter(|_| may_see).map(|key| format!("Key {key} is duplicated."));
-        Err(about_constraint(error, table, &index.name, self.context))
-    }
-
-    /// Builds one index again, or all those of a table.
-    pub(super) fn reindex(self, kind: RelationKind, name: &Name) -> Result<()> {
-        let relation = self.open_relation(
-            name,
-            LockMode::AccessExclusive,
-            Requirement::AnyOf(Privileges::MAINTAIN),
-        )?;
-        self.edit_table(relation.require(kind)?.oid, |table| {
-            self.require_unused("REINDEX", table.oid, &table.name)?;
-            for position in 0..table.indexes.len() {
-                if kind == RelationKind::Table || table.indexes[position].oid == relation.oid() {
-                    self.rebuild(table, position)?;
-                }
-            }
-            Ok(())
-        })
-    }
-
-    pub(super) fn rebuild(self, table: &mut Relation, position: usize) -> Result<()> {
-        let transaction = &self.context.transaction;
-        let index = &mut table.indexes[position];
-        transaction.drop_index_space(index.space, table.space).sql()?;
-        index.space = transaction.create_space().sql()?;
-        index.has_default_formats = true;
-        self.build(table, position)
+        error.detail = key.filter(|_| may_see).map(|key| format!("Key {key} is duplicated."));
+        Ok(about_constraint(error, table, &index.name, self.context))
     }
 
     /// Frees the name and the space of an index.

@@ -63,6 +63,8 @@ impl DdlExecutor<'_> {
             let position = mapping.position(position);
             let column = &mut table.columns[position];
             column.comment = comment(&original.comment);
+            column.tuning.storage = original.tuning.storage.filter(|_| like.storage);
+            column.tuning.compression = original.tuning.compression.filter(|_| like.compression);
             if if original.is_generated() { like.generated } else { like.defaults } {
                 column.default = original.default.as_ref().map(|default| mapping.source(default));
                 column.default_oid = self.catalog.new_oid()?;

@@ -26,19 +26,23 @@ impl DdlExecutor<'_> {
                 vacuumed => vacuumed.sql()?,
             }
             self.context.connection.make_room()?;
+            targets.iter().for_each(|(table, _)| {
+                self.context.connection.count_in(table.oid, |usage| usage.note_vacuum())
+            });
             // The reserve lets VACUUM ANALYZE commit its statistics on a full disk.
             self.context.transaction.claim_reserve();
         }
         if maintenance.analyze {
             self.context.transaction.view(true).sql()?;
             if maintenance.tables.is_empty() {
-                targets = self.all_targets()?;
+                targets = self.all_targets(maintenance.skips_locked)?;
             }
             for (table, positions) in targets {
                 self.report(maintenance, "analyzing", &table);
                 if access_method(&table).needs_analysis() {
                     self.analyze(&table, &positions)?;
                 }
+                self.context.connection.count_in(table.oid, |usage| usage.note_analysis());
             }
         }
         Ok(())
@@ -67,6 +71,12 @@ impl DdlExecutor<'_> {
             } else {
                 Requirement::AnyOf(Privileges::MAINTAIN)
             };
+            if maintenance.skips_locked
+                && let Some(table) = found.as_ref().and_then(RelationRef::definition)
+                && !self.lock_or_warn(table, mode)?
+            {
+                continue;
+            }
             match self.open_relation(name, mode, requirement)? {
                 RelationRef::Table(table) => targets.push(target(table, columns)?),
                 RelationRef::Index(..) | RelationRef::View(_) | RelationRef::Sequence(_) => {
@@ -85,10 +95,13 @@ impl DdlExecutor<'_> {
         Ok(targets)
     }
 
-    fn all_targets(self) -> Result<Vec<MaintainedTable>> {
+    fn all_targets(self, skips_locked: bool) -> Result<Vec<MaintainedTable>> {
         let mut targets = Vec::new();
         for table @ &Relation { oid, .. } in &self.catalog.newest().tables()? {
             if self.catalog.is_of_another_session(table)? || !self.may_maintain(table)? {
+                continue;
+            }
+            if skips_locked && !self.lock_or_warn(table, LockMode::ShareUpdateExclusive)? {
                 continue;
             }
             self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
@@ -100,7 +113,19 @@ impl DdlExecutor<'_> {
         Ok(targets)
     }
 
-    fn may_maintain(self, table: &Relation) -> Result<bool> {
+    fn lock_or_warn(self, table: &Relation, mode: LockMode) -> Result<bool> {
+        let is_locked = self.catalog.lock_oid(table.oid, mode, Wait::GiveUp)?;
+        if !is_locked {
+            self.context.connection.warn(err!(
+                LOCK_NOT_AVAILABLE,
+                "skipping \"{}\" --- lock not available",
+                table.name
+            ));
+        }
+        Ok(is_locked)
+    }
+
+    pub(super) fn may_maintain(self, table: &Relation) -> Result<bool> {
         Ok(self.context.auth().authority()?.includes(Oid::DATABASE_OWNER)
             || self.context.auth().may(table, Privileges::MAINTAIN)?)
     }

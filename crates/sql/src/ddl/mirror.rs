@@ -155,7 +155,8 @@ impl DdlExecutor<'_> {
         let doomed: Vec<_> =
             edges.filter(|edge| is_outdated(edge.on)).map(|edge| edge.object).collect();
         for &object in &doomed {
-            let notice = err!(SUCCESSFUL_COMPLETION, "drop cascades to {}", self.describe(object)?);
+            let notice =
+                err!(SUCCESSFUL_COMPLETION, "drop cascades to {}", self.catalog.describe(object)?);
             self.context.connection.notice(notice);
         }
         self.drop_objects(&doomed, true)

@@ -7,11 +7,14 @@
 mod access;
 mod alter;
 mod analyze;
+mod collation;
 mod column;
 mod comment;
+mod concurrent;
 mod constraint;
 mod database;
 mod dependency;
+mod extension;
 mod foreign_key;
 mod function;
 mod grant;
@@ -21,6 +24,7 @@ mod like;
 mod maintain;
 mod mirror;
 mod owner;
+mod reindex;
 mod relation;
 mod rewrite;
 mod role;
@@ -28,16 +32,21 @@ mod schema;
 mod sequence;
 mod table;
 mod temporary;
+mod tuning;
 mod upgrade;
 mod view;
 
 use std::sync::Arc;
+use tarn_mvcc::View;
 
 use tarn_bind::Ddl;
 use tarn_catalog::{Catalog, IntoSql, Name, Oid, Relation, RelationRef, Requirement};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
 
+pub(crate) use self::extension::{
+    AVAILABLE_EXTENSIONS, AvailableExtension, PLPGSQL, TARN_EXTENSION,
+};
 pub(crate) use self::lake::{add_lake_schema, constant_default};
 pub(crate) use self::table::create_table_as;
 pub(crate) use self::temporary::{drop_leftovers, drop_temporary_schema};
@@ -57,7 +66,18 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<(
     let executor = DdlExecutor::new(context, in_use);
     match ddl {
         Ddl::Access(access) => executor.access(access),
-        Ddl::CreateDatabase(name, owner) => executor.create_database(name, owner),
+        Ddl::CreateDatabase { name, owner, locale } => {
+            executor.create_database(name, owner, locale)
+        }
+        Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
+        Ddl::Collation(collation) => executor.collation(collation),
+        Ddl::Extension(extension) => executor.extension(extension),
+        Ddl::DropAbsent { missing, if_exists, .. } => {
+            missing.iter().try_for_each(|error| executor.skip_if(*if_exists, error.clone()))
+        }
+        Ddl::DropIndexConcurrently(name, dropping) => {
+            executor.drop_index_concurrently(name, *dropping)
+        }
         Ddl::AlterDatabase(name, assignment) => executor.alter_database(name, assignment),
         Ddl::DropDatabase { name, if_exists, force } => {
             executor.drop_database(name, *if_exists, *force)
@@ -74,8 +94,8 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<(
             executor.create_view(view, columns, (query, *check, *is_cached), *replace)
         }
         Ddl::CreateSequence(sequence, options) => executor.create_sequence(sequence, options),
-        Ddl::CreateIndex { table, name, if_not_exists, index } => {
-            executor.create_index(table, name.as_deref(), *if_not_exists, index)
+        Ddl::CreateIndex { table, name, if_not_exists, index, concurrently } => {
+            executor.create_index(table, name.as_deref(), *if_not_exists, index, *concurrently)
         }
         Ddl::Alter { kind, name, if_exists, alterations } => {
             executor.alter(*kind, name, *if_exists, alterations)
@@ -85,7 +105,7 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<(
         }
         Ddl::Truncate { tables, restart, cascade } => executor.truncate(tables, *restart, *cascade),
         Ddl::Comment(object, comment) => executor.comment(object, comment.clone()),
-        Ddl::Reindex(kind, name) => executor.reindex(*kind, name),
+        Ddl::Reindex { target, concurrently } => executor.reindex(target, *concurrently),
         Ddl::DiscardTemporary => executor.discard_temporary(),
         Ddl::CreateFunction { name, function, replace } => {
             executor.create_function(name, function, *replace)
@@ -115,8 +135,12 @@ impl<'a> DdlExecutor<'a> {
             return Err(error);
         }
         // PostgreSQL keeps the code of a duplicate, but not that of a missing object.
-        let duplicates =
-            [SqlState::DUPLICATE_TABLE, SqlState::DUPLICATE_COLUMN, SqlState::DUPLICATE_SCHEMA];
+        let duplicates = [
+            SqlState::DUPLICATE_TABLE,
+            SqlState::DUPLICATE_COLUMN,
+            SqlState::DUPLICATE_SCHEMA,
+            SqlState::DUPLICATE_OBJECT,
+        ];
         if !duplicates.contains(&error.code) {
             error.code = SqlState::SUCCESSFUL_COMPLETION;
         }
@@ -187,11 +211,14 @@ impl<'a> DdlExecutor<'a> {
         positions: impl Iterator<Item = usize>,
         visit: impl FnMut(RowId, &[Value]) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        self.context.as_owner(table.access.owner, || self.scan_rows(table, positions, visit))
+        self.context.as_owner(table.access.owner, || {
+            self.scan_rows(&self.context.transaction.newest_view(), table, positions, visit)
+        })
     }
 
     fn scan_rows<T>(
         self,
+        view: &View,
         table: &Relation,
         positions: impl Iterator<Item = usize>,
         mut visit: impl FnMut(RowId, &[Value]) -> Result<Option<T>>,
@@ -199,6 +226,7 @@ impl<'a> DdlExecutor<'a> {
         let mut found = None;
         access_method(table).visit(
             self.context,
+            view,
             table,
             &wanted(positions),
             &mut |row, values| {

@@ -97,6 +97,10 @@ impl DdlExecutor<'_> {
                     doomed.push(Dependency::Function(function.oid))
                 }
                 (&ObjectLocation::Schema(oid), true) => doomed.push(Dependency::Schema(oid)),
+                (&ObjectLocation::Collation { oid, .. }, true) => {
+                    doomed.push(Dependency::Collation(oid))
+                }
+                (&ObjectLocation::Extension(oid), true) => doomed.push(Dependency::Extension(oid)),
                 (ObjectLocation::Database, true) => {}
                 // Only a role that could revoke a privilege can take it away here.
                 (_, false) if !authority.includes(object.access.owner) => {}

@@ -51,9 +51,15 @@ impl DdlExecutor<'_> {
                 None => self.catalog.new_oid()?,
             };
             if self.catalog.claim_name(schema, name, NameEntry { oid, table: oid })? {
-                return self
-                    .blank((oid, self.context.auth().role()), schema, name, body, new.persistence)
-                    .map(Some);
+                let mut relation = self.blank(
+                    (oid, self.context.auth().role()),
+                    schema,
+                    name,
+                    body,
+                    new.persistence,
+                )?;
+                relation.tuning.parameters = new.parameters.clone();
+                return Ok(Some(relation));
             }
         }
         self.skip_if(new.if_not_exists, name_taken(name)).map(|()| None)
@@ -97,6 +103,8 @@ impl DdlExecutor<'_> {
             lake: None,
             alias_of: None,
             disabled_keys: Default::default(),
+            tuning: Default::default(),
+            extension: None,
         })
     }
 
@@ -201,6 +209,7 @@ impl DdlExecutor<'_> {
                 error.with_hint(format!("Use DROP {verb} to remove {noun}."))
             })?;
             let oid = relation.oid();
+            self.require_no_member(Dependency::Table(oid), table.extension)?;
             let owner = table
                 .as_sequence()
                 .filter(|sequence| sequence.is_identity)
@@ -211,7 +220,7 @@ impl DdlExecutor<'_> {
             };
             if let Some(holder) = holder {
                 let name = quote_identifier(relation.name());
-                let holder = self.describe(holder)?;
+                let holder = self.catalog.describe(holder)?;
                 let message =
                     format!("cannot drop {} {name} because {holder} requires it", kind.noun());
                 return Err(err!(DEPENDENT_OBJECTS_STILL_EXIST, "{message}")

@@ -60,7 +60,7 @@ impl DdlExecutor<'_> {
         {
             old.columns[position] = Attribute { missing: column.missing.clone(), ..column.bare() };
         }
-        for Retype { column: name, ty, typmod, using } in retypes {
+        for Retype { column: name, ty, typmod, collation, using } in retypes {
             let position = own_column(&table, name)?;
             if changes.iter().any(|(at, _)| *at == position) {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
@@ -77,6 +77,9 @@ impl DdlExecutor<'_> {
             }
             column.ty = *ty;
             column.typmod = *typmod;
+            column.collation = *collation;
+            column.tuning.storage = None;
+            column.tuning.compression = None;
             let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
             changes.push((
                 position,
@@ -98,10 +101,21 @@ impl DdlExecutor<'_> {
         self.pin_literals(&mut table)?;
         let table_exprs = self.evaluator(&table)?.table_exprs;
         let mut moves_entries = false;
-        for (index, index_exprs) in table.indexes.iter_mut().zip(&table_exprs.indexes) {
-            for (column, key) in index.columns.iter_mut().zip(&index_exprs.keys) {
+        let old_exprs = self.evaluator(&self.catalog.table_for_update(oid)?)?.table_exprs;
+        for ((index, index_exprs), before) in
+            table.indexes.iter_mut().zip(&table_exprs.indexes).zip(&old_exprs.indexes)
+        {
+            for ((column, key), old_key) in
+                index.columns.iter_mut().zip(&index_exprs.keys).zip(&before.keys)
+            {
+                let order = column.sort_locale();
+                // A key keeps only a collation that it was given in place of its own.
+                let given =
+                    column.collation.filter(|_| column.collation != self.collation_of(old_key));
+                column.collation = self.collation_of(key).map(|own| given.unwrap_or(own));
                 column.ty = key.ty;
                 column.check_ordered()?;
+                moves_entries |= order != column.sort_locale();
             }
             let mut slots =
                 index_exprs.keys.iter().chain(&index_exprs.predicate).flat_map(Expr::slots);
@@ -158,7 +172,7 @@ impl DdlExecutor<'_> {
                 Dependency::Column(..) => "generated column",
                 _ => continue,
             };
-            let object = self.describe(edge.object)?;
+            let object = self.catalog.describe(edge.object)?;
             let name = &table.columns[position].name;
             return Err(err!(
                 FEATURE_NOT_SUPPORTED,

@@ -1,6 +1,7 @@
 //! CREATE, ALTER and DROP SCHEMA.
 
 use tarn_bind::{Dropping, RoleRef};
+use tarn_catalog::Oid;
 use tarn_catalog::{
     Access, CatalogChange, Dependency, ObjectKind, Privileges, Schema, TEMPORARY_ALIAS, no_schema,
 };
@@ -30,7 +31,9 @@ impl DdlExecutor<'_> {
             || !self.catalog.add_schema(&Schema::new(self.catalog.new_oid()?, name, access))?
         {
             let error = err!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists");
-            return self.skip_if(if_not_exists, error);
+            // An application's schema dump may name Tarn's own schemas among its others.
+            let is_own = self.catalog.find_schema(name)?.is_some_and(Oid::is_own_schema);
+            return self.skip_if(if_not_exists || is_own, error);
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
-//! Rebuilding, at start-up, the indexes whose keys an older build may have computed with a
-//! session's formats, in place of the [default formats](tarn_plan::DefaultFormats).
+//! Rebuilding, at start-up, the indexes whose keys an older build may have computed with other
+//! Unicode tables, or with a session's formats in place of the
+//! [default formats](tarn_plan::DefaultFormats).
 //!
 //! An index that calls a user's function is left for REINDEX, since that code could keep the server
 //! from starting. Until then the index's keys follow the session, as they always have.
 
 use std::sync::Arc;
+use tarn_types::bail;
 
 use tarn_catalog::{CatalogReader, Database, IntoSql, Oid};
 use tarn_plan::Expr;
@@ -21,7 +23,9 @@ pub(crate) fn upgrade_indexes(cluster: &Cluster) -> Result<()> {
         // A damaged catalog fails whoever uses its database, and nobody else.
         for table in CatalogReader::of(&database, &view).tables().unwrap_or_default() {
             let indexes = table.indexes.iter().enumerate();
-            for (position, index) in indexes.filter(|(_, index)| index.follows_session()) {
+            for (position, index) in
+                indexes.filter(|(_, index)| index.follows_session() || index.is_outdated())
+            {
                 if let Err(error) = upgrade(cluster, &database, table.oid, position) {
                     let index = &index.name;
                     let database = &database.name;
@@ -39,19 +43,23 @@ fn upgrade(cluster: &Cluster, database: &Database, table: Oid, position: usize) 
     let connection =
         Connection::new(cluster.clone(), backend, database.clone(), Settings::new(&[])?);
     let context = Context::begin(&Arc::new(connection), None);
-    let rebuilt = DdlExecutor::new(&context, &[]).rebuild_if_formatted(table, position);
+    let rebuilt = DdlExecutor::new(&context, &[]).rebuild_if_needed(table, position);
     rebuilt.inspect_err(|_| context.transaction.rollback())?;
     context.transaction.commit().sql().map(drop)
 }
 
 impl DdlExecutor<'_> {
-    fn rebuild_if_formatted(self, table: Oid, position: usize) -> Result<()> {
-        let table_exprs = self.evaluator(&self.catalog.table_for_update(table)?)?.table_exprs;
-        let index_exprs = &table_exprs.indexes[position];
-        if !index_exprs.exprs().any(Expr::follows_formats)
-            || index_exprs.exprs().any(Expr::calls_sql)
-        {
-            return Ok(());
+    fn rebuild_if_needed(self, table: Oid, position: usize) -> Result<()> {
+        let stored = self.catalog.table_for_update(table)?;
+        let table_exprs = self.evaluator(&stored)?.table_exprs;
+        let exprs = || table_exprs.indexes[position].exprs();
+        match (stored.indexes[position].is_outdated(), exprs().any(Expr::calls_sql)) {
+            (true, true) => {
+                bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "the Unicode tables have changed")
+            }
+            (false, true) => return Ok(()),
+            (false, false) if !exprs().any(Expr::follows_formats) => return Ok(()),
+            _ => {}
         }
         self.edit_table(table, |table| self.rebuild(table, position))
     }

@@ -18,7 +18,12 @@ impl DdlExecutor<'_> {
         (query, check, is_cached): (&StoredSql, Option<CheckOption>, bool),
         replace: bool,
     ) -> Result<()> {
-        let mut new = NewRelation { name: new.name.clone(), lake: None, ..*new };
+        let mut new = NewRelation {
+            name: new.name.clone(),
+            lake: None,
+            parameters: Default::default(),
+            ..*new
+        };
         for object in &query.depends_on {
             let is_temporary =
                 self.catalog.table(object.owner())?.is_some_and(|table| table.is_temporary());
@@ -94,6 +99,9 @@ fn extend_columns(view: &mut Relation, columns: &[Attribute]) -> Result<()> {
                 INVALID_TABLE_DEFINITION,
                 "cannot change data type of view column \"{name}\" from {from} to {to}"
             );
+        }
+        if old.collation != new.collation {
+            bail!(INVALID_TABLE_DEFINITION, "cannot change collation of view column \"{name}\"");
         }
     }
     added.iter().try_for_each(|column| view.push_column(column.clone()).map(drop))

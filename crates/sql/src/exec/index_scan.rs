@@ -30,6 +30,7 @@ pub(crate) struct IndexScan {
     /// The table scan of the current run, and how many rows it has yet to give.
     run: Option<(Box<tarn_mvcc::Scan>, u64)>,
     run_rows_max: u64,
+    tally_place: usize,
     /// A copy of a row that was read alone. A filter may run for long, and a read in the engine
     /// must not.
     stored: Vec<u8>,
@@ -49,6 +50,7 @@ impl IndexScan {
             ahead: None,
             run: None,
             run_rows_max: RUN_ROWS_FIRST,
+            tally_place: 0,
             stored: Vec::new(),
         }
     }
@@ -60,7 +62,11 @@ impl IndexScan {
         let lookups = match &mut self.lookups {
             Some(lookups) => lookups,
             None if !ex.passes(gate)? => return Ok(None),
-            none => none.insert(ex.lookups(source, access)?),
+            none => {
+                self.tally_place =
+                    ex.tally.start(&ex.context, source.table.indexes[access.index].oid, true);
+                none.insert(ex.lookups(source, access)?)
+            }
         };
         let view = source.when.view(&ex.view)?;
         loop {
@@ -120,6 +126,7 @@ impl Operator for IndexScan {
         loop {
             while let Some((rows, owed @ 1..)) = &mut self.run {
                 *owed -= 1;
+                ex.tally.add_rows(self.tally_place, 1);
                 let entry = rows.advance().sql()?.ok_or_else(|| dangling(&self.scan))?;
                 if ex.load(&self.scan, entry)? {
                     return Ok(true);
@@ -133,6 +140,7 @@ impl Operator for IndexScan {
                 }
             }
             let source = &self.scan.source;
+            ex.tally.add_rows(self.tally_place, 1);
             let key = row.key();
             let stored = &mut self.stored;
             let stamps = source.when.view(&ex.view)?.get(source.storage.rows, &key, |entry| {

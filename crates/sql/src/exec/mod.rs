@@ -25,6 +25,8 @@ mod sort;
 mod start;
 mod subquery;
 mod subscript;
+mod system_scan;
+mod tally;
 mod upsert;
 mod window;
 mod with;
@@ -44,7 +46,8 @@ pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::lake::LakeScan;
 pub(crate) use self::profile::profile;
 pub(crate) use self::scan::SeqScan;
-pub(crate) use self::session_function::{SessionBody, SystemRows, TableBody, ValueBody};
+pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
+pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
 
@@ -81,6 +84,7 @@ pub(crate) struct Execution {
     cached_rows: HashMap<usize, Arc<cached::CachedRows>>,
     /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
+    tally: tally::Tally,
 }
 
 impl Execution {
@@ -104,6 +108,7 @@ impl Execution {
             reused_inputs: HashMap::default(),
             cached_rows: HashMap::default(),
             profile: None,
+            tally: tally::Tally::default(),
             program,
         }
     }
@@ -121,7 +126,7 @@ impl Execution {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
             Step::Scan(scan) => access_method(&scan.source.table).scan(scan.clone()),
-            Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
+            Step::System(scan) => Box::new(system_scan::SystemScan::new(scan, self)?),
             Step::Values(values) => Box::new(simple::ValuesScan {
                 values: values.clone(),
                 next: 0,

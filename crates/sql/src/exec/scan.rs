@@ -1,10 +1,16 @@
 //! Reading tables in full, and turning stored rows into values.
 
+use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
+use tarn_mvcc::Direction;
+use tarn_mvcc::KeyRange;
+use tarn_plan::RowAccess;
+use tarn_types::Tid;
 
-use tarn_catalog::{IntoSql, SystemTable, Transient};
+use tarn_catalog::{IntoSql, Transient};
 use tarn_mvcc::{Entry, Stamps};
-use tarn_plan::{Scan, Slot, SystemColumn, TableUse};
+use tarn_plan::{Scan, SystemColumn, TableUse};
 use tarn_types::{Result, Value, row};
 
 use super::{Execution, Operator};
@@ -13,41 +19,91 @@ use crate::table::RowId;
 
 pub(crate) struct SeqScan {
     scan: Arc<Scan>,
-    /// `None` before the first row.
+    /// The ranges of rows still to be read, last first. `None` before the first row.
+    ranges: Option<Vec<KeyRange>>,
     rows: Option<tarn_mvcc::Scan>,
+    tally_place: usize,
     held: Transient,
 }
 
 impl SeqScan {
     pub fn new(scan: Arc<Scan>) -> SeqScan {
-        SeqScan { scan, rows: None, held: Transient::default() }
+        SeqScan { scan, ranges: None, rows: None, tally_place: 0, held: Transient::default() }
     }
 }
 
 impl Operator for SeqScan {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
-        let Scan { source, gate, .. } = &*self.scan;
-        let rows = match &mut self.rows {
-            Some(rows) => rows,
-            None if !ex.passes(gate)? => return Ok(false),
-            none => none.insert(source.when.view(&ex.view)?.scan_all(source.storage.rows)),
-        };
-        while let Some(entry) = rows.advance().sql()? {
-            if ex.load(&self.scan, entry)? {
-                self.held = Transient::default();
-                self.held.add(
-                    entry.value.len(),
-                    "the rows of a join",
-                    &ex.context.connection.memory,
-                )?;
-                return Ok(true);
+        loop {
+            while let Some(entry) =
+                self.rows.as_mut().map_or(Ok(None), |rows| rows.advance()).sql()?
+            {
+                ex.tally.add_rows(self.tally_place, 1);
+                if ex.load(&self.scan, entry)? {
+                    self.held = Transient::default();
+                    self.held.add(
+                        entry.value.len(),
+                        "the rows of a join",
+                        &ex.context.connection.memory,
+                    )?;
+                    return Ok(true);
+                }
             }
+            let Scan { source, gate, rows, .. } = &*self.scan;
+            let ranges = match &mut self.ranges {
+                Some(ranges) => ranges,
+                None if !ex.passes(gate)? => return Ok(false),
+                none => {
+                    self.tally_place = ex.tally.start(&ex.context, source.table.oid, false);
+                    none.insert(ex.row_ranges(rows)?)
+                }
+            };
+            let Some(range) = ranges.pop() else { return Ok(false) };
+            self.rows = Some(source.when.view(&ex.view)?.scan(
+                source.storage.rows,
+                range,
+                Direction::Forward,
+            ));
         }
-        Ok(false)
     }
 }
 
 impl Execution {
+    /// Returns the ranges of row ids that hold the wanted addresses, last first.
+    fn row_ranges(&mut self, access: &Option<RowAccess>) -> Result<Vec<KeyRange>> {
+        let edge = |address: &Value| match address {
+            Value::Null => Ok(Bound::Unbounded),
+            _ => {
+                Tid::of(address).map(|tid| Bound::Included(RowId(tid.nearest_row()).key().to_vec()))
+            }
+        };
+        let addresses = match access {
+            None => return Ok(vec![(Bound::Unbounded, Bound::Unbounded)]),
+            Some(RowAccess::Between(lower, upper)) => {
+                let [lower, upper] = [lower, upper]
+                    .map(|bound| bound.as_ref().map_or(Ok(Value::Null), |expr| self.eval(expr)));
+                let (lower, upper) = (lower?, upper?);
+                return Ok(if upper.is_null() || lower.is_null() || lower <= upper {
+                    vec![(edge(&lower)?, edge(&upper)?)]
+                } else {
+                    Vec::new()
+                });
+            }
+            Some(RowAccess::One(address)) => vec![self.eval(address)?],
+            Some(RowAccess::Any(list)) => match self.eval(list)? {
+                Value::Null => Vec::new(),
+                list => list.as_array()?.elements().to_vec(),
+            },
+        };
+        let rows = addresses
+            .iter()
+            .filter(|address| !address.is_null())
+            .map(|address| Tid::of(address).map(Tid::nearest_row));
+        let rows: BTreeSet<_> = rows.collect::<Result<_>>()?;
+        let only = |&row: &u64| Bound::Included(RowId(row).key().to_vec());
+        Ok(rows.iter().rev().map(|row| (only(row), only(row))).collect())
+    }
+
     /// Fills the slots from a stored row, and returns whether the row passes the filter.
     #[inline]
     pub(super) fn load(&mut self, scan: &Scan, entry: Entry) -> Result<bool> {
@@ -103,24 +159,4 @@ pub(super) fn fill_system_columns(
 
 pub(super) fn row_id(source: &TableUse, slots: &[Value]) -> Result<RowId> {
     Ok(RowId(slots[source.system(SystemColumn::RowId).0].as_int()? as u64))
-}
-
-pub(super) struct SystemScan {
-    rows: std::vec::IntoIter<Vec<Value>>,
-    first: Slot,
-}
-
-impl SystemScan {
-    pub fn new(table: &SystemTable, first: Slot, ex: &Execution) -> Result<SystemScan> {
-        Ok(SystemScan { rows: ex.system_rows(table)?.into_iter(), first })
-    }
-}
-
-impl Operator for SystemScan {
-    fn next(&mut self, ex: &mut Execution) -> Result<bool> {
-        ex.context.check()?;
-        let Some(row) = self.rows.next() else { return Ok(false) };
-        ex.slots[self.first.0..].iter_mut().zip(row).for_each(|(slot, value)| *slot = value);
-        Ok(true)
-    }
 }

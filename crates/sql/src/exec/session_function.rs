@@ -1,12 +1,10 @@
-//! Calling the built-in tables and functions that need a session.
+//! Calling the built-in functions that need a session.
 
-use tarn_catalog::{Oid, SessionFunction, SystemTable};
-use tarn_mvcc::View;
+use tarn_catalog::{Oid, SessionFunction};
 use tarn_types::{Error, Result, Value, bail};
 
 use super::Execution;
 use crate::lake::{Host, Procedure, Returns, Rows};
-use crate::transaction::Context;
 
 pub(crate) type ValueBody = fn(&mut Execution, &[Value]) -> Result<Value>;
 pub(crate) type TableBody = fn(&mut Execution, &[Value]) -> Result<Rows>;
@@ -17,11 +15,6 @@ pub(crate) enum SessionBody {
     Table(TableBody),
     Procedure(&'static Procedure),
 }
-
-/// The implementation of a [`SystemTable`].
-pub(crate) struct SystemRows(pub &'static RowsOf);
-
-type RowsOf = dyn Fn(&Context, &View) -> Result<Vec<Vec<Value>>> + Sync;
 
 impl SessionBody {
     pub fn of(function: &SessionFunction) -> Result<&'static SessionBody> {
@@ -69,12 +62,6 @@ impl Execution {
         }
     }
 
-    pub(super) fn system_rows(&self, table: &SystemTable) -> Result<Vec<Vec<Value>>> {
-        let SystemRows(rows) =
-            table.implementation.downcast_ref().ok_or_else(|| cannot_run(table.name))?;
-        rows(&self.context, &self.view)
-    }
-
     fn host_for(&self, procedure: &Procedure) -> Result<Host> {
         if !procedure.is_public {
             let action = format!("call {}()", procedure.name);
@@ -84,6 +71,6 @@ impl Execution {
     }
 }
 
-fn cannot_run(name: &str) -> Error {
+pub(super) fn cannot_run(name: &str) -> Error {
     Error::internal(format!("{name} has no implementation of this kind"))
 }

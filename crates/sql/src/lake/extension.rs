@@ -35,6 +35,5 @@ pub struct CatalogTable {
     pub schema: &'static str,
     pub name: &'static str,
     pub columns: &'static [(&'static str, Type)],
-    pub is_view: bool,
     pub rows: RowsOf,
 }

@@ -23,6 +23,17 @@ pub struct Host {
 }
 
 impl Host {
+    /// Counts a scan of a table, and the rows of the files that it reads.
+    pub fn count_scan(&self, table: Oid, rows: u64) {
+        self.context.connection.count(|usage| {
+            let relation = usage.relations.entry(table).or_default();
+            relation.scans += 1;
+            relation.rows_read += rows;
+            relation.last_scan = Some(self.context.started);
+            usage.database.returned += rows;
+        });
+    }
+
     pub fn env(&self) -> &dyn Env {
         &*self.context
     }

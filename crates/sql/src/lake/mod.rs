@@ -68,6 +68,9 @@ pub trait Lake: Any + Send + Sync {
     /// Returns a table's statistics, from those of its files.
     fn statistics(&self, host: &Host, table: &Relation) -> Result<Statistics>;
 
+    /// Returns the size of a table's data files.
+    fn bytes(&self, host: &Host, table: &Relation) -> Result<u64>;
+
     /// Reads the columns at `positions`. The scan may leave out the rows that fail a test.
     fn scan(
         &self,

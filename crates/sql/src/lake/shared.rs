@@ -2,6 +2,10 @@
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+use tarn_catalog::CatalogReader;
+use tarn_catalog::IntoSql;
+use tarn_mvcc::LockTag;
+use tarn_mvcc::Wait;
 
 use tarn_catalog::Database;
 use tarn_mvcc::{Isolation, LockMode, LockTimeouts};
@@ -9,7 +13,7 @@ use tarn_types::Result;
 
 use super::Host;
 use super::participant::Written;
-use crate::cluster::{Cluster, ClusterState, Connection, lock_database, no_database};
+use crate::cluster::{Cluster, ClusterState, Connection, no_database};
 use crate::settings::Settings;
 use crate::transaction::Context;
 
@@ -52,11 +56,17 @@ impl Cluster {
         let connection = Connection::new(self.clone(), backend, database.clone(), settings?);
         let host = Context::begin(&Arc::new(connection), None).newest_host()?;
         host.limit_lock_waits(Duration::from_secs(10));
-        let found = lock_database(host.transaction(), &database.name, LockMode::RowExclusive)?;
-        found
-            .filter(|found| found.oid == database.oid)
-            .map(|_| host)
-            .ok_or_else(|| no_database(&database.name))
+        // The database may have been renamed since the lake learned of it.
+        let transaction = host.transaction();
+        transaction
+            .lock(LockTag::Database(database.oid.0), LockMode::RowExclusive, Wait::Block)
+            .sql()?;
+        let all = CatalogReader::of_cluster(&transaction.newest_view()).databases()?;
+        if all.iter().any(|found| found.oid == database.oid) {
+            Ok(host)
+        } else {
+            Err(no_database(&database.name))
+        }
     }
 }
 

@@ -131,7 +131,7 @@ impl Session {
         let mut run = |session: &mut Session| {
             let tag = session.run_text(sql, arguments, view, client)?;
             session.commit_implicit()?;
-            session.complete(tag, client)
+            session.complete(sql, tag, client)
         };
         let outcome = match view {
             Some(view) => self.current().context.clone().purely(view, || run(self)),

@@ -3,7 +3,12 @@
 //! The empty name is that of the unnamed statement or portal. Outside a transaction block, all
 //! that comes before a Sync is one transaction.
 
+use crate::cluster::CursorEntry;
+use crate::cluster::StatementEntry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+use tarn_types::Env;
 
 use tarn_bind::{Bound, Command, Motion, Signature};
 use tarn_catalog::IntoSql;
@@ -36,11 +41,16 @@ pub(super) struct Parsed {
     pub late: Option<Signature>,
     /// Named statements count against the memory budget, since a session can keep any number.
     _memory: Option<Reservation>,
+    entry: Option<Arc<StatementEntry>>,
 }
 
 impl Parsed {
     pub fn new(text: Arc<str>, prepared: Option<Arc<Prepared>>, late: Option<Signature>) -> Parsed {
-        Parsed { text, prepared, formatted: None, late, _memory: None }
+        Parsed { text, prepared, formatted: None, late, _memory: None, entry: None }
+    }
+
+    pub fn count_run(&self) {
+        self.entry.iter().for_each(|entry| _ = entry.runs.fetch_add(1, Relaxed));
     }
 }
 
@@ -52,11 +62,16 @@ impl Session {
                 session.close_statement(statement);
             }
             let parsed = session.prepare(statement, sql, parameter_oids)?;
-            session.keep_statement(statement, parsed)
+            session.keep_statement(statement, parsed, false)
         })
     }
 
-    pub(super) fn keep_statement(&mut self, name: &str, mut parsed: Parsed) -> Result<()> {
+    pub(super) fn keep_statement(
+        &mut self,
+        name: &str,
+        mut parsed: Parsed,
+        is_from_sql: bool,
+    ) -> Result<()> {
         if self.statements.contains_key(name) {
             bail!(DUPLICATE_PSTATEMENT, "prepared statement \"{name}\" already exists");
         }
@@ -65,6 +80,19 @@ impl Session {
             let bytes = STATEMENT_BYTES + name.len() + own;
             parsed._memory =
                 Some(self.connection.memory.reserve("the prepared statements", bytes)?);
+            let prepared = parsed.prepared.as_deref();
+            let columns = prepared.and_then(|prepared| prepared.columns.as_deref());
+            parsed.entry = Some(self.connection.statements.add(StatementEntry {
+                name: name.to_owned(),
+                text: parsed.text.clone(),
+                created: SystemTime::now(),
+                parameter_types:
+                    prepared.map_or(Vec::new(), |prepared| prepared.parameter_types.clone()),
+                result_types:
+                    columns.map(|columns| columns.iter().map(|column| column.ty).collect()),
+                is_from_sql,
+                runs: 0.into(),
+            }));
         }
         self.statements.insert(name.into(), parsed);
         Ok(())
@@ -113,7 +141,9 @@ impl Session {
         result_formats: &[Format],
     ) -> Result<()> {
         self.attempt(|session| {
-            let text = session.parsed(statement)?.text.clone();
+            let parsed = session.parsed(statement)?;
+            parsed.count_run();
+            let text = parsed.text.clone();
             session.start_statement(&text)?;
             let prepared = session.prepared_for_bind(statement)?;
             let types = prepared.as_ref().map_or(&[][..], |prepared| &prepared.parameter_types);
@@ -137,7 +167,11 @@ impl Session {
                 }
             };
             let lifetime = PortalLifetime::Transaction(session.portals.next_serial());
-            session.portals.insert(portal, Portal { text, columns, state, lifetime, _memory });
+            let entry = (!portal.is_empty())
+                .then(|| session.connection.cursors.add(CursorEntry::new(portal, text.clone())));
+            session
+                .portals
+                .insert(portal, Portal { entry, text, columns, state, lifetime, _memory });
             Ok(())
         })
     }
@@ -257,7 +291,7 @@ impl Session {
         if let Some(current) = &mut self.current {
             current.widen(Block::Implicit);
         }
-        self.complete(tag, client).map(|()| Progress::Done)
+        self.complete(&text, tag, client).map(|()| Progress::Done)
     }
 
     /// Sends the next rows of an open portal. Returns the command tag if the portal has come to its
@@ -363,8 +397,14 @@ pub(super) fn read(
 ) -> Result<Vec<Value>> {
     let mut values = Vec::with_capacity(types.len());
     for (at, (ty, bytes)) in types.iter().zip(parameters).enumerate() {
-        let value =
-            bytes.map_or(Ok(Value::Null), |bytes| ty.read(bytes, format_at(formats, at), context));
+        let value = match (bytes, format_at(formats, at)) {
+            (None, _) => Ok(Value::Null),
+            (Some(bytes), Format::Text) if !bytes.is_ascii() => context
+                .client_encoding()
+                .decode(bytes)
+                .and_then(|text| ty.read(text.as_bytes(), Format::Text, context)),
+            (Some(bytes), format) => ty.read(bytes, format, context),
+        };
         values.push(value.map_err(|error| about_parameter(error, portal, at + 1))?);
     }
     Ok(values)

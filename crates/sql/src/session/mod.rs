@@ -18,6 +18,7 @@ mod transaction;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use tarn_types::Charset;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -57,6 +58,8 @@ pub struct Session {
     portals: Portals,
     timers: Timers,
     phase: Phase,
+    /// When the running statement started, or the one before it in the same text ended.
+    work_started: SystemTime,
 }
 
 /// How far [`Session::execute`] got.
@@ -78,6 +81,7 @@ enum Phase {
 
 impl Session {
     pub(crate) fn new(connection: Arc<Connection>) -> Session {
+        connection.count(|usage| usage.database.sessions += 1);
         Session {
             timers: Timers::new(&connection),
             connection,
@@ -88,6 +92,7 @@ impl Session {
             is_in_operation: false,
             portals: Portals::default(),
             phase: Phase::Idle,
+            work_started: SystemTime::now(),
         }
     }
 
@@ -111,7 +116,7 @@ impl Session {
             && let Some(tag) = self.run_parameterized(sql, normalized, client)?
         {
             self.commit_implicit()?;
-            return self.complete(tag, client);
+            return self.complete(sql, tag, client);
         }
         let statements = self.parse_text(sql)?;
         let count = statements.len();
@@ -127,12 +132,13 @@ impl Session {
             if count > 1 {
                 self.current().widen(Block::Implicit);
             }
+            let own = sql.get(statement.span.clone()).unwrap_or(sql);
             let tag = self.run_one(statement, normalized.take().filter(|_| count == 1), client)?;
             // The client must not hear that a statement is done while its commit may yet fail.
             if position + 1 == count {
                 self.commit_implicit()?;
             }
-            self.complete(tag, client)?;
+            self.complete(own, tag, client)?;
         }
         Ok(())
     }
@@ -193,9 +199,21 @@ impl Session {
         *self.connection.on_terminate.lock() = Some(wake);
     }
 
-    /// Sets the address that `pg_stat_activity` shows.
-    pub fn set_client_address(&mut self, address: SocketAddr) {
-        self.connection.activity.lock().client = Some(address);
+    /// Records the two ends of a TCP connection, for the catalogs to show.
+    pub fn set_addresses(
+        &mut self,
+        client: SocketAddr,
+        server: Option<SocketAddr>,
+        is_encrypted: bool,
+    ) {
+        let mut activity = self.connection.activity.lock();
+        activity.client = Some(client);
+        activity.server = server;
+        activity.is_encrypted = is_encrypted;
+    }
+
+    pub fn client_encoding(&self) -> Charset {
+        self.connection.settings.lock().client_encoding()
     }
 
     /// Starts a statement by parsing a client's text. A time-out or a cancel covers the parsing of
@@ -226,6 +244,7 @@ impl Session {
         if before != Phase::InStatement {
             let now = SystemTime::now();
             activity.query_started = now;
+            self.work_started = now;
             activity.state_changed = now;
             activity.idle = None;
             drop(activity);
@@ -247,7 +266,10 @@ impl Session {
         }
     }
 
-    fn complete(&self, tag: Tag, client: &mut dyn Client) -> Result<()> {
+    fn complete(&mut self, sql: &str, tag: Tag, client: &mut dyn Client) -> Result<()> {
+        let now = SystemTime::now();
+        let took = now.duration_since(std::mem::replace(&mut self.work_started, now));
+        self.connection.count_statement(sql, tag.rows(), took.unwrap_or_default());
         self.send_notices(client)?;
         client.complete(&tag.text())
     }
@@ -260,6 +282,9 @@ impl Session {
     /// Fails the transaction, and returns the error as the client should see it.
     fn abort_for(&mut self, error: Error) -> Error {
         self.connection.cluster.0.counters.count_error(&error);
+        if error.code == SqlState::DEADLOCK_DETECTED {
+            self.connection.count(|usage| usage.database.deadlocks += 1);
+        }
         if error.code == SqlState::DISK_FULL {
             self.connection.cluster.engine().note_shortage();
         }
@@ -296,6 +321,7 @@ impl Drop for Session {
             tracing::warn!("temporary tables stay until the next start: {error}");
         }
         connection.unlock_all_for_session();
+        connection.hand_in_usage();
         *connection.on_terminate.lock() = None;
         connection.cluster.0.connections.lock().remove(&connection.backend.pid());
     }

@@ -28,7 +28,7 @@ impl Session {
         let text = statement.text.clone();
         let signature = Signature::of_client(types.collect());
         let prepared = Arc::new(Prepared::new(context, statement, signature)?.compacted());
-        self.keep_statement(name, Parsed::new(text, Some(prepared), None))
+        self.keep_statement(name, Parsed::new(text, Some(prepared), None), true)
     }
 
     pub(super) fn execute_named(
@@ -39,6 +39,7 @@ impl Session {
         output: &mut Output,
     ) -> Result<Tag> {
         let prepared = self.parsed(name)?.prepared.clone().ok_or_else(|| no_statement(name))?;
+        self.parsed(name)?.count_run();
         let context = output.context;
         let mut arguments = Vec::new();
         let program = tarn_bind::execute_arguments(&**context, execute, &prepared.parameter_types)?;

@@ -1,5 +1,6 @@
 //! Carrying out one statement, whichever protocol it came by.
 
+use crate::cluster::CursorEntry;
 use std::sync::Arc;
 
 use tarn_bind::{Bound, Command, Ddl, Motion};
@@ -42,7 +43,11 @@ impl Output<'_> {
         self.context.check()?;
         match &mut self.buffered {
             Some(buffered) => buffered.push(values),
-            None => self.client.row(Row { columns: self.columns, values, env: &**self.context }),
+            None => {
+                // The addresses for WHERE CURRENT OF follow a cursor's columns.
+                let values = values.get(..self.columns.len()).unwrap_or(values);
+                self.client.row(Row { columns: self.columns, values, env: &**self.context })
+            }
         }
     }
 }
@@ -61,7 +66,7 @@ impl Session {
         Ok(match &bound.command {
             Command::Query(_) => output.all_of(Running::new(start()?))?,
 
-            Command::Declare { program, name, scroll, hold } => {
+            Command::Declare { program, name, scroll, hold, row_tables } => {
                 if !hold {
                     self.caller_state(&[]).require_block("DECLARE CURSOR")?;
                 }
@@ -69,7 +74,14 @@ impl Session {
                 let cursor = Cursor::new(start()?, *scroll);
                 let tag = Tag::of_verb(program.verb, 0);
                 let serial = self.portals.next_serial();
+                let entry = CursorEntry {
+                    is_holdable: *hold,
+                    is_scrollable: scroll.unwrap_or(program.locks_rows.is_none()),
+                    row_tables: row_tables.clone(),
+                    ..CursorEntry::new(name, prepared.statement.text.clone())
+                };
                 let portal = Portal {
+                    entry: Some(self.connection.cursors.add(entry)),
                     _memory: Some(portal::reserve(&self.connection, prepared.bytes())?),
                     text: prepared.statement.text.clone(),
                     columns: program.columns.clone(),
@@ -125,20 +137,41 @@ impl Session {
     }
 
     /// Carries out FETCH, or MOVE if there is no output.
-    fn fetch(&mut self, name: &str, motion: Motion, output: Option<&mut Output>) -> Result<Tag> {
+    fn fetch(
+        &mut self,
+        name: &str,
+        motion: Motion,
+        mut output: Option<&mut Output>,
+    ) -> Result<Tag> {
         let portal = self.portals.get(name).ok_or_else(|| portal::missing("cursor", name))?;
-        let Some(output) = output else {
-            let count = portal.state.with_cursor(name, |cursor, _| cursor.skip(motion))?;
-            return Ok(Tag::counted("MOVE", count));
-        };
         // The name may have passed to another cursor since the FETCH was bound.
         let columns = portal.columns.as_deref().unwrap_or_default();
-        if !columns.iter().map(|column| column.ty).eq(output.columns.iter().map(|column| column.ty))
-        {
+        let types = |columns: &[Column]| columns.iter().map(|column| column.ty).collect::<Vec<_>>();
+        if output.as_ref().is_some_and(|output| types(columns) != types(output.columns)) {
             return Err(result_type_changed());
         }
-        let fetch = |cursor: &mut Cursor, _| cursor.fetch(motion, |row| output.row(row));
-        Ok(Tag::counted("FETCH", portal.state.with_cursor(name, fetch)?))
+        let width = columns.len();
+        let tracked = portal.entry.as_ref().filter(|entry| !entry.row_tables.is_empty());
+        let verb = if output.is_some() { "FETCH" } else { "MOVE" };
+        let count = portal.state.with_cursor(name, |cursor, _| {
+            let is_still = matches!(motion, Motion::Over(0) | Motion::Relative(0))
+                || matches!(motion, Motion::Over(distance) if distance == -i64::MAX);
+            let mut addresses = None;
+            let count = match &mut output {
+                None if tracked.is_none() || is_still => cursor.skip(motion)?,
+                _ => cursor.fetch(motion, |row| {
+                    addresses = tracked.map(|_| row[width..].to_vec());
+                    output.as_mut().map_or(Ok(()), |output| output.row(row))
+                })?,
+            };
+            if let Some(entry) = tracked {
+                let mut current = entry.current.lock();
+                let is_on_row = cursor.skip(Motion::Over(0))? > 0;
+                *current = addresses.or(current.take()).filter(|_| is_on_row);
+            }
+            Ok(count)
+        })?;
+        Ok(Tag::counted(verb, count))
     }
 
     fn close(&mut self, cursor: Option<&str>) -> Result<Tag> {

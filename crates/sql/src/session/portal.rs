@@ -1,5 +1,6 @@
 //! Portals: statements with their parameters, made by Bind or by DECLARE, and how long they live.
 
+use crate::cluster::CursorEntry;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -35,6 +36,8 @@ pub(super) struct Portal {
     pub columns: Option<Arc<[Column]>>,
     pub state: PortalState,
     pub lifetime: PortalLifetime,
+    /// `None` for the unnamed portal.
+    pub entry: Option<Arc<CursorEntry>>,
     /// Named portals count against the memory budget, since a session can keep any number.
     pub _memory: Option<Reservation>,
 }

@@ -165,6 +165,7 @@ impl Session {
             self.connection.cluster.0.counters.commits.fetch_add(1, Ordering::Relaxed);
         }
         self.portals.commit();
+        self.connection.count(|usage| usage.database.commits += 1);
         self.timers.end_transaction();
         if context.makes_room.load(Ordering::Relaxed) {
             // The commit stands, so an interrupt is no error.
@@ -175,6 +176,7 @@ impl Session {
 
     pub(super) fn rollback(&mut self) {
         if let Some(current) = self.current.take() {
+            self.connection.count(|usage| usage.database.rollbacks += 1);
             self.undo_all(&current.context);
         }
     }

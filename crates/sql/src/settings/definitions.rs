@@ -95,13 +95,13 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     fact("integer_datetimes", "on", "Whether times are stored as integers.").reported(),
     setting("IntervalStyle", one_of(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]), "postgres", "The text form of intervals.").reported(),
     setting("io_combine_limit", Integer { min: 1, max: 128, unit: Some(&BLOCKS) }, "128kB", HINT),
-    fact("is_superuser", "on", "Whether the current role is a superuser.").reported(),
+    SettingDefinition { kind: Text(text::any), ..fact("is_superuser", "on", "Whether the current role is a superuser.").reported() },
     setting("jit", Bool, "off", HINT),
     setting("jit_above_cost", Real { min: -1.0, max: f64::MAX }, "100000", HINT),
     setting("jit_inline_above_cost", Real { min: -1.0, max: f64::MAX }, "500000", HINT),
     setting("jit_optimize_above_cost", Real { min: -1.0, max: f64::MAX }, "500000", HINT),
     setting("join_collapse_limit", between(1, i32::MAX), "8", HINT),
-    setting("lc_messages", Text(text::c_locale), "C", "The language of messages."),
+    setting("lc_messages", Text(text::english), "C", "The language of messages."),
     setting("lc_monetary", Text(text::c_locale), "C", "The locale for amounts of money."),
     setting("lc_numeric", Text(text::c_locale), "C", "The locale for numbers."),
     setting("lc_time", Text(text::c_locale), "C", "The locale for dates and times."),
@@ -128,6 +128,7 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     setting("random_page_cost", COST, "4", HINT),
     setting("recursive_worktable_factor", Real { min: 0.001, max: 1000000.0 }, "10", HINT),
     fact("reserved_connections", "0", "How many of the connections only members of pg_use_reserved_connections get."),
+    setting("restrict_nonsystem_relation_kind", Names, "", "With view among its words, no statement may read a user's view."),
     fact("role", "none", "The role that SET ROLE has chosen."),
     setting("row_security", Bool, "on", "Whether row security policies apply; there are none."),
     fact("scram_iterations", "4096", "How many rounds of hashing a new password gets.").reported(),
@@ -200,7 +201,12 @@ const fn fact(
     value: &'static str,
     description: &'static str,
 ) -> SettingDefinition {
-    SettingDefinition { is_read_only: true, ..setting(name, Text(text::any), value, description) }
+    let kind = match value.as_bytes() {
+        b"on" | b"off" => Bool,
+        _ if i32::from_str_radix(value, 10).is_ok() => between(0, i32::MAX),
+        _ => Text(text::any),
+    };
+    SettingDefinition { is_read_only: true, ..setting(name, kind, value, description) }
 }
 
 impl SettingDefinition {

@@ -1,5 +1,6 @@
 //! What `pg_settings` tells of a setting, beyond what SHOW does.
 
+use super::others;
 use tarn_types::Result;
 
 use super::definitions::{DEFINITIONS, find};
@@ -17,21 +18,38 @@ pub struct SettingDetails {
     pub source: &'static str,
     pub range: Option<(i32, i32)>,
     pub words: Option<Vec<&'static str>>,
-    pub is_read_only: bool,
+    pub context: &'static str,
 }
 
 impl Settings {
-    pub fn details(&self, name: &str) -> Result<SettingDetails> {
-        let index = find(name).ok_or_else(|| unrecognized(name))?;
-        let definition = &DEFINITIONS[index];
-        let value = &self.current().built_in[index];
-        let initial = &self.initial.built_in[index];
-        let default = &definition.kind.parse(name, definition.default)?;
+    /// `shown` is the setting's value as SHOW gives it.
+    pub fn details(&self, name: &str, shown: &str) -> Result<SettingDetails> {
+        let (form, default, initial, context) = match (find(name), others::find(name)) {
+            (Some(index), _) => {
+                let definition = &DEFINITIONS[index];
+                (
+                    &definition.kind,
+                    definition.default,
+                    self.initial.show(index),
+                    if definition.is_read_only { "internal" } else { "user" },
+                )
+            }
+            (None, Some(other)) => (
+                &other.kind,
+                other.value,
+                other.show(self.initial.custom.get(other.name))?,
+                other.context(),
+            ),
+            (None, None) => return Err(unrecognized(name)),
+        };
+        let value = &form.parse(name, shown)?;
+        let initial = &form.parse(name, &initial)?;
+        let default = &form.parse(name, default)?;
         let bare = |setting: &Setting| match setting {
             Setting::Integer(number) => number.to_string(),
-            other => definition.kind.show(other),
+            other => form.show(other),
         };
-        let (kind, unit, range, words) = match definition.kind {
+        let (kind, unit, range, words) = match *form {
             SettingKind::Bool | SettingKind::Always(_) => ("bool", None, None, None),
             SettingKind::Integer { min, max, unit } => ("integer", unit, Some((min, max)), None),
             SettingKind::Real { .. } => ("real", None, None, None),
@@ -53,13 +71,14 @@ impl Settings {
             unit: unit.map(|unit| unit.name),
             kind,
             source: match (value == initial, initial == default) {
+                (false, _) if context != "user" => "override",
                 (false, _) => "session",
                 (true, false) => "client",
                 (true, true) => "default",
             },
             range,
             words,
-            is_read_only: definition.is_read_only,
+            context,
         })
     }
 }

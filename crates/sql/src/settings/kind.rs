@@ -68,6 +68,13 @@ pub const MILLISECONDS: Unit = Unit { name: "ms", size: 1000, scale: TIME };
 pub const KILOBYTES: Unit = Unit { name: "kB", size: 1 << 10, scale: MEMORY };
 pub const BLOCKS: Unit = Unit { name: "8kB", size: 8 << 10, scale: MEMORY };
 
+const SECONDS: Unit = Unit { name: "s", size: 1_000_000, scale: TIME };
+const MINUTES: Unit = Unit { name: "min", size: 60_000_000, scale: TIME };
+const BYTES: Unit = Unit { name: "B", size: 1, scale: MEMORY };
+const MEGABYTES: Unit = Unit { name: "MB", size: 1 << 20, scale: MEMORY };
+pub const UNITS: [&Unit; 7] =
+    [&MILLISECONDS, &SECONDS, &MINUTES, &BYTES, &KILOBYTES, &BLOCKS, &MEGABYTES];
+
 impl Unit {
     /// Shows an amount of the scale's smallest unit in the largest that fits.
     pub fn show(&self, amount: i64) -> String {

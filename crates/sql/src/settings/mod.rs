@@ -8,6 +8,7 @@ mod definitions;
 mod details;
 mod isolation;
 mod kind;
+mod others;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tarn_catalog::Authority;
+use tarn_types::Charset;
 
 use tarn_catalog::{Identity, Oid, RoleAttributes, Roles};
 use tarn_types::{DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, bail, err};
@@ -144,7 +146,10 @@ impl Settings {
     /// Sets a value, or resets it if there is none. A `local` change ends with the transaction.
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
         let Some(index) = find(name) else {
-            return self.set_custom(name, value, local);
+            return match others::find(name) {
+                Some(other) => self.set_other(other, value, local),
+                None => self.set_custom(name, value, local),
+            };
         };
         if value.is_some_and(|text| text.len() > BUILT_IN_BYTES_MAX) {
             let limit = BUILT_IN_BYTES_MAX >> 20;
@@ -246,6 +251,9 @@ impl Settings {
         if let Some(index) = find(name) {
             return Ok((DEFINITIONS[index].name.to_owned(), self.current().show(index)));
         }
+        if let Some(other) = others::find(name) {
+            return Ok((other.name.to_owned(), other.show(self.current().custom.get(other.name))?));
+        }
         let key = name.to_ascii_lowercase();
         let name = self.custom_names.get(&key).ok_or_else(|| unrecognized(name))?;
         Ok((name.clone(), self.current().custom.get(&key).cloned().unwrap_or_default()))
@@ -253,11 +261,19 @@ impl Settings {
 
     /// Lists the name, value and description of every setting but the custom ones, by name.
     pub fn all(&self) -> Vec<(&'static str, String, &'static str)> {
-        let rows = DEFINITIONS.iter().enumerate();
-        rows.map(|(index, definition)| {
+        let own = DEFINITIONS.iter().enumerate().map(|(index, definition)| {
             (definition.name, self.current().show(index), definition.description)
-        })
-        .collect()
+        });
+        let others = others::all().map(|other| {
+            (
+                other.name,
+                other.show(self.current().custom.get(other.name)).unwrap_or_default(),
+                other.description(),
+            )
+        });
+        let mut all: Vec<_> = own.chain(others).collect();
+        all.sort_by_cached_key(|setting| setting.0.to_ascii_lowercase());
+        all
     }
 
     pub fn mark(&self) -> SettingsMark {
@@ -308,6 +324,13 @@ impl Settings {
             Severity::Notice => !matches!(least, "warning" | "error"),
             Severity::Warning => least != "error",
             Severity::Error | Severity::Fatal => true,
+        }
+    }
+
+    pub fn client_encoding(&self) -> Charset {
+        match self.current().built_in[const { index_of("client_encoding") }].text() {
+            "UTF8" => Charset::UTF8,
+            name => Charset::named(name).unwrap_or(Charset::UTF8),
         }
     }
 
@@ -390,7 +413,7 @@ impl Settings {
     getters!(isolation -> IsolationLevel: default_transaction_isolation);
     getters!(integer -> i32: extra_float_digits);
     getters!(text -> &str: application_name, bytea_output);
-    getters!(names -> &[String]: search_path);
+    getters!(names -> &[String]: search_path, restrict_nonsystem_relation_kind);
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
         check_function_bodies, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);
 

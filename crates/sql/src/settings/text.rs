@@ -1,6 +1,7 @@
 //! The settings that hold text: which values Tarn honours, and how it spells them.
 
-use tarn_catalog::{NAME_BYTES_MAX, encoding_key, is_utf8, split_identifiers};
+use tarn_catalog::{NAME_BYTES_MAX, split_identifiers};
+use tarn_types::Charset;
 
 pub fn any(value: &str) -> Option<String> {
     Some(value.to_owned())
@@ -11,7 +12,7 @@ pub fn empty(value: &str) -> Option<String> {
 }
 
 pub fn c_locale(value: &str) -> Option<String> {
-    matches!(value, "" | "C" | "POSIX").then(|| value.to_owned())
+    matches!(value.split('.').next(), Some("" | "C" | "POSIX")).then(|| value.to_owned())
 }
 
 /// Other sessions see this name, so it is kept short and printable.
@@ -26,12 +27,8 @@ pub fn application_name(value: &str) -> Option<String> {
     Some(name)
 }
 
-/// SQL_ASCII asks for no conversion, which is what Tarn does.
 pub fn encoding(value: &str) -> Option<String> {
-    if is_utf8(value) {
-        return Some("UTF8".to_owned());
-    }
-    (encoding_key(value) == "sqlascii").then(|| "SQL_ASCII".to_owned())
+    Some(Charset::named(value)?.supported().ok()?.name().to_owned())
 }
 
 pub fn is_simple_identifier(name: &str) -> bool {
@@ -43,4 +40,9 @@ pub fn is_simple_identifier(name: &str) -> bool {
 /// Reads a list such as `"$user", Public`. Names outside quotes are folded to lower case.
 pub fn split_names(list: &str) -> Option<Vec<String>> {
     split_identifiers(list, ',')
+}
+
+/// Tarn's messages are in English.
+pub fn english(value: &str) -> Option<String> {
+    c_locale(value).or_else(|| value.starts_with("en_").then(|| value.to_owned()))
 }

@@ -1,13 +1,15 @@
 //! The system tables that show what sessions are doing now, whatever the reader's snapshot.
 
+use crate::exec::Request;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
+use tarn_types::Type;
 
 use foldhash::HashMap;
 use tarn_bind::without_secrets;
 use tarn_catalog::Oid;
-use tarn_mvcc::{LockMode, LockStatus, LockTag, Pid, SpaceId, TransactionId, View, WaitEvent, Xid};
+use tarn_mvcc::{LockMode, LockStatus, LockTag, Pid, SpaceId, TransactionId, WaitEvent, Xid};
 use tarn_types::Value::Null;
 use tarn_types::{Result, Value};
 
@@ -16,9 +18,8 @@ use super::roles::PG_AUTHID;
 use super::routines::PG_PROC;
 use super::xid_value;
 use crate::cluster::{Activity, Connection, CopyProgress, TransactionStatus};
-use crate::transaction::Context;
 
-system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, user, session, engine) in sessions {
+system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, user, session, engine) in sessions(request) {
     datid: OID = connection.database().oid,
     datname: NAME = connection.database().name.as_str(),
     pid: INT4 = connection.backend.pid().0,
@@ -26,7 +27,7 @@ system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, us
     usesysid: OID = connection.login,
     usename: NAME = user,
     application_name: TEXT = connection.settings.lock().application_name(),
-    client_addr: TEXT = session.client.map(|client| client.ip().to_string()),
+    client_addr: INET = session.client.map(|client| Type::INET.parse(&client.ip().to_string(), request.context)).transpose()?,
     client_hostname: TEXT = Null,
     client_port: INT4 = session.client.map_or(-1, |client| i32::from(client.port())),
     backend_start: TIMESTAMPTZ = Value::timestamp(connection.started),
@@ -45,7 +46,7 @@ system_table!(PG_STAT_ACTIVITY: View pg_stat_activity 12226, for (connection, us
 
 type ListedSession = (Arc<Connection>, String, Activity, tarn_mvcc::Activity);
 
-fn sessions(context: &Context, _: &View) -> Result<Vec<ListedSession>> {
+fn sessions(&Request { context, .. }: &Request) -> Result<Vec<ListedSession>> {
     let roles = context.auth().roles()?;
     let authority = context.auth().authority()?;
     let observe = |connection: Arc<Connection>| {
@@ -74,7 +75,7 @@ system_table!(PG_STAT_PROGRESS_COPY: View pg_stat_progress_copy 12341, for (conn
     tuples_skipped: INT8 = progress.skipped.load(Relaxed) as i64,
 });
 
-fn copies(context: &Context, _: &View) -> Result<Vec<(Arc<Connection>, Arc<CopyProgress>)>> {
+fn copies(&Request { context, .. }: &Request) -> Result<Vec<(Arc<Connection>, Arc<CopyProgress>)>> {
     let running = |connection: Arc<Connection>| {
         Some((connection.clone(), connection.copy_progress.lock().upgrade()?))
     };
@@ -176,7 +177,9 @@ impl LockedObject {
 }
 
 /// Returns each lock with its target and its owner's transaction, which is zero outside one.
-fn locks(context: &Context, _: &View) -> Result<Vec<(LockStatus, LockedObject, TransactionId)>> {
+fn locks(
+    &Request { context, .. }: &Request,
+) -> Result<Vec<(LockStatus, LockedObject, TransactionId)>> {
     let connection = &context.connection;
     let running: HashMap<Pid, TransactionId> = (connection.cluster.connections().iter())
         .filter_map(|other| Some((other.backend.pid(), other.backend.activity().transaction?)))

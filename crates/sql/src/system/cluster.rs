@@ -1,25 +1,23 @@
 //! The system tables that are the same in every database: databases and settings.
 
+use super::collations::{own_name, provider_letter};
+use crate::exec::Request;
 use tarn_catalog::{CatalogReader, Database};
-use tarn_mvcc::{View, Xid};
+use tarn_mvcc::Xid;
+use tarn_types::Charset;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Value};
 
 use super::fixed::DEFAULT_TABLESPACE;
 use super::roles::acl;
-use super::{letter, xid_value};
+use super::xid_value;
 use crate::settings::{SettingDetails, window};
-use crate::transaction::Context;
-
-/// PostgreSQL's number for the only encoding that Tarn has.
-pub const UTF8: i32 = 6;
 
 system_table!(PG_DATABASE: Table pg_database 1262, for (acl, database, frozen_xid) in databases {
     oid: OID = database.oid,
-    datname: NAME = database.name,
-    datdba: OID = database.access.owner,
-    encoding: INT4 = UTF8,
-    datlocprovider: CHAR = letter('c'),
+    datname: NAME = database.name.as_str(), datdba: OID = database.access.owner,
+    encoding: INT4 = Charset::UTF8.number(),
+    datlocprovider: CHAR = provider_letter(&database.locale.spec),
     datistemplate: BOOL = false,
     datallowconn: BOOL = true,
     dathasloginevt: BOOL = false,
@@ -27,15 +25,16 @@ system_table!(PG_DATABASE: Table pg_database 1262, for (acl, database, frozen_xi
     datfrozenxid: XID = xid_value(frozen_xid),
     datminmxid: XID = 1,
     dattablespace: OID = DEFAULT_TABLESPACE,
-    datcollate: TEXT = "C",
-    datctype: TEXT = "C",
-    datlocale: TEXT = Null,
+    datcollate: TEXT = database.locale.lc_collate.as_str(),
+    datctype: TEXT = database.locale.lc_ctype.as_str(),
+    datlocale: TEXT = own_name(&database.locale.spec),
     daticurules: TEXT = Null,
     datcollversion: TEXT = Null,
-    datacl: TEXT_ARRAY = acl,
+    datacl: ACLITEM_ARRAY = acl,
 });
 
-fn databases(context: &Context, view: &View) -> Result<Vec<(Value, Database, Xid)>> {
+fn databases(request: &Request) -> Result<Vec<(Value, Database, Xid)>> {
+    let &Request { context, view, .. } = request;
     // The past is that of one database.
     let newest = view.snapshot().is_past().then(|| context.transaction.newest_view());
     let view = newest.as_ref().unwrap_or(view);
@@ -54,7 +53,7 @@ system_table!(PG_SETTINGS: View pg_settings 12104, for (name, description, detai
     category: TEXT = Null,
     short_desc: TEXT = description,
     extra_desc: TEXT = Null,
-    context: TEXT = if details.is_read_only { "internal" } else { "user" },
+    context: TEXT = details.context,
     vartype: TEXT = details.kind,
     source: TEXT = details.source,
     min_val: TEXT = details.range.map(|(min, _)| min.to_string()),
@@ -68,22 +67,20 @@ system_table!(PG_SETTINGS: View pg_settings 12104, for (name, description, detai
 });
 
 fn settings(
-    context: &Context,
-    _: &View,
+    &Request { context, .. }: &Request,
 ) -> Result<Vec<(&'static str, &'static str, SettingDetails)>> {
     let all = context.all_settings()?;
     let settings = context.connection.settings.lock();
-    let describe = |(name, value, description)| {
+    let describe = |(name, value, description): (_, String, _)| {
         // A setting of the transaction's own is of the same kind as its default.
-        let details = match settings.details(name) {
+        let details = match settings.details(name, &value) {
             Ok(details) if window::is_setting(name) => {
-                SettingDetails { value, source: "database", ..details }
+                SettingDetails { source: "database", ..details }
             }
             Ok(details) => details,
             Err(_) => SettingDetails {
-                value,
                 source: "override",
-                ..settings.details(&format!("default_{name}"))?
+                ..settings.details(&format!("default_{name}"), &value)?
             },
         };
         Ok((name, description, details))

@@ -2,27 +2,28 @@
 
 use super::routines::Routine;
 use super::type_support::{Support, array_element};
+use super::{options, texts};
+use crate::exec::Request;
+use tarn_catalog::Collation;
+use tarn_catalog::ColumnTuning;
 use tarn_catalog::{Attribute, Generation, Oid, RelationKind};
-use tarn_mvcc::View;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Type, Value};
 
-use super::{letter, stored};
+use super::letter;
 use crate::transaction::Context;
 
-const DEFAULT_COLLATION: Oid = Oid(100);
-const C_COLLATION: Oid = Oid(950);
-
 /// The columns that every stored table has, by PostgreSQL's numbers.
-const SYSTEM_COLUMNS: [(i16, &str, Type); 5] = [
+const SYSTEM_COLUMNS: [(i16, &str, Type); 6] = [
     (-6, "tableoid", Type::OID),
     (-5, "cmax", Type::CID),
     (-4, "xmax", Type::XID),
     (-3, "cmin", Type::CID),
     (-2, "xmin", Type::XID),
+    (-1, "ctid", Type::TID),
 ];
 
-system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns {
+system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns by attrelid: Object {
     attrelid: OID = column.relation,
     attname: NAME = column.name,
     atttypid: OID = if column.is_dropped { 0 } else { column.ty.oid() },
@@ -32,8 +33,8 @@ system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns {
     attndims: INT2 = i16::from(array_element(column.ty).is_some()),
     attbyval: BOOL = is_by_value(column.ty),
     attalign: CHAR = letter(alignment(column.ty)),
-    attstorage: CHAR = letter(storage(column.ty)),
-    attcompression: CHAR = letter('\0'),
+    attstorage: CHAR = letter(column.tuning.storage.unwrap_or(storage(column.ty))),
+    attcompression: CHAR = letter(column.tuning.compression.unwrap_or('\0')),
     attnotnull: BOOL = column.not_null,
     atthasdef: BOOL = column.has_default,
     atthasmissing: BOOL = column.missing.is_some(),
@@ -48,12 +49,12 @@ system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns {
     attisdropped: BOOL = column.is_dropped,
     attislocal: BOOL = true,
     attinhcount: INT2 = 0,
-    attcollation: OID = collation(column.ty),
-    attstattarget: INT2 = Null,
-    attacl: TEXT_ARRAY = Null,
-    attoptions: TEXT_ARRAY = Null,
+    attcollation: OID = Collation::oid_for(column.ty, column.collation),
+    attstattarget: INT2 = column.tuning.statistics_target,
+    attacl: ACLITEM_ARRAY = Null,
+    attoptions: TEXT_ARRAY = texts(options(&column.tuning.parameters)),
     attfdwoptions: TEXT_ARRAY = Null,
-    attmissingval: TEXT_ARRAY = column.missing.map(|text| Value::array(vec![text.into()])),
+    attmissingval: ANYARRAY = column.missing.map(|text| Value::array(vec![text.into()])),
 });
 
 /// A column of a relation of any kind.
@@ -67,6 +68,8 @@ struct AttributeRow {
     has_default: bool,
     generation: Option<Generation>,
     is_dropped: bool,
+    collation: Option<Collation>,
+    tuning: ColumnTuning,
     /// The text of its value in the rows that are older than the column.
     missing: Option<String>,
 }
@@ -84,6 +87,8 @@ impl AttributeRow {
             has_default: false,
             generation: None,
             is_dropped: false,
+            collation: None,
+            tuning: ColumnTuning::default(),
             missing: None,
         }
     }
@@ -110,23 +115,30 @@ impl AttributeRow {
             has_default: attribute.default.is_some(),
             generation,
             missing,
+            collation: attribute.collation,
+            tuning: attribute.tuning.clone(),
             ..column
         })
     }
 }
 
-fn columns(context: &Context, view: &View) -> Result<Vec<AttributeRow>> {
+fn columns(request: &Request) -> Result<Vec<AttributeRow>> {
+    let &Request { context, .. } = request;
     let mut all = Vec::new();
-    for table in super::all() {
+    for table in request.system_tables()? {
+        let collation = (table.kind == RelationKind::Table
+            || table.schema == Oid::INFORMATION_SCHEMA)
+            .then_some(Collation::C);
         let numbered = table.columns.iter().zip(1..);
-        all.extend(
-            numbered.map(|(&(name, ty), number)| AttributeRow::new(table.oid, number, name, ty)),
-        );
+        all.extend(numbered.map(|(&(name, ty), number)| AttributeRow {
+            collation,
+            ..AttributeRow::new(table.oid, number, name, ty)
+        }));
     }
-    for table in stored(context, view).relations()? {
-        for (number, name, ty) in
-            SYSTEM_COLUMNS.into_iter().filter(|_| table.kind() != RelationKind::View)
-        {
+    for table in request.relations()? {
+        for (number, name, ty) in SYSTEM_COLUMNS.into_iter().filter(|column| {
+            table.kind() != RelationKind::View && (column.2 != Type::TID || !table.is_lake())
+        }) {
             all.push(AttributeRow {
                 not_null: true,
                 ..AttributeRow::new(table.oid, number, name, ty)
@@ -136,22 +148,32 @@ fn columns(context: &Context, view: &View) -> Result<Vec<AttributeRow>> {
             all.push(AttributeRow::of_table(table.oid, number, attribute, context)?);
         }
         for index in &table.indexes {
-            let keys =
-                index.columns.iter().map(|column| (&column.name, column.ty, column.position()));
-            let included = index
-                .included
+            let keys = index
+                .columns
                 .iter()
-                .map(|&at| (&table.columns[at].name, table.columns[at].ty, Some(at)));
-            for ((name, ty, position), number) in keys.chain(included).zip(1..) {
+                .map(|column| (&column.name, column.ty, column.position(), column.collation));
+            let included = index.included.iter().map(|&at| {
+                (
+                    &table.columns[at].name,
+                    table.columns[at].ty,
+                    Some(at),
+                    table.columns[at].collation,
+                )
+            });
+            for ((name, ty, position, collation), number) in keys.chain(included).zip(1..) {
                 let typmod = position.map_or(-1, |at| table.columns[at].typmod);
-                all.push(AttributeRow { typmod, ..AttributeRow::new(index.oid, number, name, ty) });
+                all.push(AttributeRow {
+                    typmod,
+                    collation,
+                    ..AttributeRow::new(index.oid, number, name, ty)
+                });
             }
         }
     }
     Ok(all)
 }
 
-system_table!(PG_TYPE: Table pg_type 1247, for ty in types {
+system_table!(PG_TYPE: Table pg_type 1247, for ty in types by oid: Object, typname: Name {
     oid: OID = ty.oid(),
     typname: NAME = ty.name(),
     typnamespace: OID = Oid::PG_CATALOG,
@@ -180,22 +202,20 @@ system_table!(PG_TYPE: Table pg_type 1247, for ty in types {
     typbasetype: OID = 0,
     typtypmod: INT4 = -1,
     typndims: INT4 = 0,
-    typcollation: OID = collation(ty),
-    typdefaultbin: TEXT = Null,
+    typcollation: OID = Collation::oid_for(ty, None),
+    typdefaultbin: PG_NODE_TREE = Null,
     typdefault: TEXT = Null,
-    typacl: TEXT_ARRAY = Null,
+    typacl: ACLITEM_ARRAY = Null,
 });
 
-fn types(_: &Context, _: &View) -> Result<impl Iterator<Item = Type> + use<>> {
-    Ok(Type::all())
-}
-
-pub(super) fn collation(ty: Type) -> Oid {
-    match array_element(ty).unwrap_or(ty) {
-        Type::NAME => C_COLLATION,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR => DEFAULT_COLLATION,
-        _ => Oid(0),
-    }
+fn types(request: &Request) -> Result<Vec<Type>> {
+    let admitted = |ty: Type| {
+        request
+            .admits(Oid(ty.oid()), ty.name(), Oid::PG_CATALOG)
+            .map(|is_wanted| is_wanted.then_some(ty))
+            .transpose()
+    };
+    Type::all().filter_map(admitted).collect()
 }
 
 // The rest describes PostgreSQL's layout, by which some drivers choose their codecs.
@@ -205,14 +225,15 @@ fn category(ty: Type) -> char {
 }
 
 fn is_by_value(ty: Type) -> bool {
-    (1..=8).contains(&ty.size())
+    matches!(ty.size(), 1 | 2 | 4 | 8)
 }
 
 fn alignment(ty: Type) -> char {
     match ty {
         _ if array_element(ty).is_some_and(|element| alignment(element) == 'd') => 'd',
         Type::BOOL | Type::CHAR | Type::NAME | Type::UNKNOWN | Type::CSTRING | Type::UUID => 'c',
-        Type::INT2 => 's',
+        Type::INT2 | Type::TID => 's',
+        Type::ACLITEM => 'd',
         Type::RECORD | Type::ANYMULTIRANGE => 'd',
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => 'd',
         _ if ty.size() >= 8 => 'd',
@@ -222,7 +243,7 @@ fn alignment(ty: Type) -> char {
 
 fn storage(ty: Type) -> char {
     match ty {
-        Type::NUMERIC => 'm',
+        Type::NUMERIC | Type::INET | Type::CIDR => 'm',
         Type::INT2VECTOR | Type::OIDVECTOR => 'p',
         _ if ty.size() == -1 => 'x',
         _ => 'p',

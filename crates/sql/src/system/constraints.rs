@@ -1,19 +1,22 @@
 //! The system tables that list constraints and defaults.
 
-use std::rc::Rc;
+use super::operators::equality_of;
+use super::texts;
+use crate::exec::Request;
+use std::sync::Arc;
 
 use tarn_bind::{Style, show_default, show_expr};
 use tarn_catalog::{
     Constraint, ConstraintKind, ForeignKey, Index, IndexKind, KeyAction, Oid, Relation, Timing,
 };
-use tarn_mvcc::View;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Value};
 
-use super::{letter, stored};
+use super::letter;
 use crate::transaction::Context;
 
-system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constraints {
+system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constraints(request)
+    by oid: Object, conrelid: Object, confrelid: Referenced, connamespace: Schema {
     oid: OID = constraint.constraint.oid,
     conname: NAME = constraint.constraint.name.as_str(),
     connamespace: OID = constraint.table.schema,
@@ -32,46 +35,51 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constra
     confmatchtype: CHAR = letter(constraint.key().map_or(' ', |key| if key.match_full { 'f' } else { 's' })),
     conislocal: BOOL = true,
     coninhcount: INT2 = 0,
-    connoinherit: BOOL = constraint.index().is_some(),
+    connoinherit: BOOL = constraint.index().is_some() || constraint.constraint.no_inherit,
     conperiod: BOOL = false,
     conkey: INT2_ARRAY = numbers(&constraint.columns()),
     confkey: INT2_ARRAY = constraint.key().map(|key| numbers(&key.parent_columns)),
-    conpfeqop: OID_ARRAY = Null,
-    conppeqop: OID_ARRAY = Null,
-    conffeqop: OID_ARRAY = Null,
+    conpfeqop: OID_ARRAY = constraint.equalities(),
+    conppeqop: OID_ARRAY = constraint.equalities(),
+    conffeqop: OID_ARRAY = constraint.equalities(),
     confdelsetcols: INT2_ARRAY = constraint.key().map(|key| numbers(&key.cleared)),
     conexclop: OID_ARRAY = Null,
-    conbin: TEXT = constraint.condition.as_deref(),
+    conbin: PG_NODE_TREE = constraint.condition(request.context)?,
 });
 
 pub(super) struct ListedConstraint {
-    pub table: Rc<Relation>,
+    pub table: Arc<Relation>,
     pub constraint: Constraint,
-    /// The text of a check.
-    pub condition: Option<String>,
 }
 
-pub(super) fn constraints(context: &Context, view: &View) -> Result<Vec<ListedConstraint>> {
+pub(super) fn constraints(request: &Request) -> Result<Vec<ListedConstraint>> {
     let mut all = Vec::new();
-    for table in stored(context, view).tables()?.into_iter().map(Rc::new) {
-        for constraint in &table.constraints {
-            let condition = match &constraint.kind {
-                ConstraintKind::Check(source) => {
-                    Some(show_expr(context, &table, source, Style::Exact)?)
-                }
-                _ => None,
-            };
-            all.push(ListedConstraint {
-                table: table.clone(),
-                constraint: constraint.clone(),
-                condition,
-            });
-        }
+    for table in request.tables()? {
+        all.extend(table.constraints.iter().map(|constraint| ListedConstraint {
+            table: table.clone(),
+            constraint: constraint.clone(),
+        }));
     }
     Ok(all)
 }
 
 impl ListedConstraint {
+    /// Returns the text of a check.
+    pub fn condition(&self, context: &Context) -> Result<Option<String>> {
+        let ConstraintKind::Check(source) = &self.constraint.kind else { return Ok(None) };
+        show_expr(context, &self.table, source, Style::Exact).map(Some)
+    }
+
+    /// Returns the operators by which a foreign key compares its columns.
+    fn equalities(&self) -> Value {
+        texts(
+            self.key()
+                .into_iter()
+                .flat_map(|key| &key.columns)
+                .map(|&at| equality_of(self.table.columns[at].ty)),
+        )
+    }
+
     pub fn key(&self) -> Option<&ForeignKey> {
         self.constraint.foreign_key()
     }
@@ -129,20 +137,23 @@ fn action_letter(action: KeyAction) -> char {
     }
 }
 
-system_table!(PG_ATTRDEF: Table pg_attrdef 2604, for (oid, table, position, text) in defaults {
-    oid: OID = oid,
-    adrelid: OID = table,
+system_table!(PG_ATTRDEF: Table pg_attrdef 2604, for (table, position) in defaults(request)
+    by oid: Object, adrelid: Object {
+    oid: OID = table.columns[position].default_oid,
+    adrelid: OID = table.oid,
     adnum: INT2 = position as i16 + 1,
-    adbin: TEXT = text,
+    adbin: PG_NODE_TREE = show_default(request.context, &table, position, Style::Exact)?,
 });
 
-fn defaults(context: &Context, view: &View) -> Result<Vec<(Oid, Oid, usize, String)>> {
+fn defaults(request: &Request) -> Result<Vec<(Arc<Relation>, usize)>> {
     let mut all = Vec::new();
-    for table in stored(context, view).relations()? {
-        for (position, column) in table.live_columns() {
-            let text = show_default(context, &table, position, Style::Exact)?;
-            all.extend(text.map(|text| (column.default_oid, table.oid, position, text)));
-        }
+    for table in request.relations()? {
+        all.extend(
+            table
+                .live_columns()
+                .filter(|(_, column)| column.default.is_some())
+                .map(|(position, _)| (table.clone(), position)),
+        );
     }
     Ok(all)
 }

@@ -1,11 +1,12 @@
 //! The views that show how much of the past is kept, and for whom.
 
+use crate::exec::Request;
 use tarn_catalog::IntoSql;
-use tarn_mvcc::{CommitSeq, HeldSnapshot, Pid, SnapshotUse, Time, Usage, View};
+use tarn_mvcc::{CommitSeq, HeldSnapshot, Pid, SnapshotUse, Time, Usage};
 use tarn_types::Result;
 
 use crate::settings::window;
-use crate::transaction::{Context, commit_value, time_value};
+use crate::transaction::{commit_value, time_value};
 
 system_table!(SNAPSHOTS: View snapshots 14001 in TARN, for holder in holders {
     kind: TEXT = holder.kind,
@@ -24,7 +25,7 @@ struct Holder {
 }
 
 /// Lists who keeps versions of this database now, oldest first.
-fn holders(context: &Context, _: &View) -> Result<Vec<Holder>> {
+fn holders(&Request { context, .. }: &Request) -> Result<Vec<Holder>> {
     let database = context.connection.database();
     let mut all = Vec::new();
     for named in context.transaction.newest_view().named_snapshots(database.database_id()).sql()? {
@@ -67,6 +68,6 @@ system_table!(HISTORY: View history 14002 in TARN, for usage in usage {
     held_bytes: INT8 = usage.held_bytes as i64,
 });
 
-fn usage(context: &Context, _: &View) -> Result<[Usage; 1]> {
+fn usage(&Request { context, .. }: &Request) -> Result<[Usage; 1]> {
     Ok([context.engine().usage(context.connection.database().database_id()).sql()?])
 }

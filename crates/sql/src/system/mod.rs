@@ -1,13 +1,14 @@
 //! The tables of the built-in schemas. None is stored: each scan makes its rows from the catalog
 //! or from the running sessions.
 //!
-//! Names, OIDs, columns and types are PostgreSQL 18's. `text` stands in for a type that Tarn lacks.
+//! Names, OIDs, columns and types are PostgreSQL 18's, with base types in place of domains.
 
 /// Defines a table by the things that it lists, and by each column's name, type and value.
 /// It is in `pg_catalog`, unless its OID is followed by `in` and the constant of another schema.
+/// The columns after `by` are its keys. A value is computed only if the scan wants it.
 macro_rules! system_table {
     ($table:ident: $kind:ident $name:ident $oid:literal $(in $schema:ident)?,
-     for $row:pat in $source:path {
+     for $row:pat in $source:ident $(($request:ident))? $(by $($key:ident: $role:ident),+)? {
         $($column:ident: $ty:ident = $value:expr,)+
     }) => {
         pub(in crate::system) static $table: tarn_catalog::SystemTable = tarn_catalog::SystemTable {
@@ -16,55 +17,67 @@ macro_rules! system_table {
             schema: system_table!(@schema $($schema)?),
             kind: tarn_catalog::RelationKind::$kind,
             columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-            implementation: &crate::exec::SystemRows(&|context, view| {
-                let rows = $source(context, view)?.into_iter();
-                Ok(rows.map(|$row| vec![$(tarn_types::Value::from($value)),+]).collect())
+            keys: &[$($((stringify!($key), tarn_catalog::SystemKey::$role)),+)?],
+            query: None,
+            implementation: &crate::exec::SystemRows(&|request| {
+                $(let $request = request;)?
+                let mut rows = Vec::new();
+                for $row in $source(request)? {
+                    request.context.check()?;
+                    let mut wanted = request.wanted.iter();
+                    rows.push(vec![$(match wanted.next() {
+                        Some(true) => tarn_types::Value::from($value),
+                        _ => tarn_types::Value::Null,
+                    }),+]);
+                }
+                Ok(rows)
             }),
-        };
-    };
-    ($table:ident: $kind:ident $name:ident $oid:literal, empty { $($column:ident: $ty:ident,)+ }) => {
-        pub(in crate::system) static $table: tarn_catalog::SystemTable = tarn_catalog::SystemTable {
-            name: stringify!($name),
-            oid: tarn_catalog::Oid($oid),
-            schema: system_table!(@schema),
-            kind: tarn_catalog::RelationKind::$kind,
-            columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-            implementation: &crate::exec::SystemRows(&|_, _| Ok(Vec::new())),
         };
     };
     (@schema) => { tarn_catalog::Oid::PG_CATALOG };
     (@schema $schema:ident) => { tarn_catalog::Oid::$schema };
 }
 
-mod absent;
 mod activity;
 mod cached;
 mod cluster;
+mod collations;
 mod columns;
 mod constraints;
-mod extension;
+mod declared;
+mod dependencies;
+mod extensions;
 mod fixed;
 mod history;
+mod lake;
+mod listing;
 mod names;
 mod objects;
+mod operators;
 mod relations;
 mod roles;
 mod routines;
+mod sessions;
 mod standard;
+mod statistics;
 mod type_support;
+mod usage;
 
-use tarn_catalog::{CatalogReader, Oid, SystemTable};
-use tarn_mvcc::{View, Xid};
-use tarn_types::{Error, Result, Value};
+use tarn_catalog::StorageParameters;
+use tarn_catalog::{Oid, SystemTable};
+use tarn_mvcc::Xid;
+use tarn_types::Value;
 
-pub use self::cluster::UTF8;
-pub(crate) use self::extension::lake_functions;
-use self::extension::lake_tables;
+pub(crate) use self::dependencies::describe_object;
+pub(crate) use self::lake::lake_functions;
+use self::lake::lake_tables;
 pub use self::names::{object_name, object_oid};
 pub use self::objects::{Comment, ObjectClass, comments_of, other_comments};
-pub(crate) use self::roles::acl_of;
+pub(crate) use self::relations::relation_bytes;
+pub(crate) use self::roles::{acl_of, parse_acl_item};
 pub use self::routines::Routine;
-use crate::transaction::Context;
+pub(crate) use self::standard::columns::TypeFacts;
+pub(crate) use self::usage::live_rows;
 
 static TABLES: &[&SystemTable] = &[
     &activity::PG_LOCKS,
@@ -77,13 +90,27 @@ static TABLES: &[&SystemTable] = &[
     &columns::PG_TYPE,
     &constraints::PG_ATTRDEF,
     &constraints::PG_CONSTRAINT,
-    &fixed::PG_EXTENSION,
-    &fixed::PG_OPCLASS,
+    &collations::PG_COLLATION,
+    &dependencies::PG_DEPEND,
+    &dependencies::PG_SHDEPEND,
+    &extensions::PG_AVAILABLE_EXTENSION_VERSIONS,
+    &extensions::PG_EXTENSION,
+    &fixed::PG_TIMEZONE_ABBREVS,
+    &fixed::PG_TIMEZONE_NAMES,
+    &operators::PG_AMOP,
+    &operators::PG_CAST,
+    &operators::PG_OPCLASS,
+    &operators::PG_OPERATOR,
+    &sessions::PG_CURSORS,
+    &sessions::PG_PREPARED_STATEMENTS,
+    &sessions::PG_STAT_SSL,
+    &statistics::PG_STATS,
+    &usage::PG_STAT_ALL_INDEXES,
+    &usage::PG_STAT_ALL_TABLES,
+    &usage::PG_STAT_DATABASE,
     &fixed::PG_TABLESPACE,
     &history::HISTORY,
     &history::SNAPSHOTS,
-    &objects::PG_COLLATION,
-    &objects::PG_DEPEND,
     &objects::PG_DESCRIPTION,
     &objects::PG_REWRITE,
     &objects::PG_SEQUENCE,
@@ -102,9 +129,7 @@ static TABLES: &[&SystemTable] = &[
     &roles::PG_DEFAULT_ACL,
     &roles::PG_ROLES,
     &roles::PG_USER,
-    &routines::PG_CAST,
     &routines::PG_LANGUAGE,
-    &routines::PG_OPERATOR,
     &routines::PG_PROC,
     &standard::SCHEMATA,
     &standard::SEQUENCES,
@@ -120,33 +145,37 @@ static TABLES: &[&SystemTable] = &[
 ];
 
 fn all() -> impl Iterator<Item = &'static SystemTable> {
-    TABLES.iter().chain(absent::TABLES).copied().chain(lake_tables())
+    TABLES.iter().copied().chain(declared::tables()).chain(lake_tables())
 }
 
-/// Finds a table of a built-in schema. A table that only PostgreSQL has gives an error, not `None`.
-pub fn find(schema: Oid, name: &str) -> Result<Option<&'static SystemTable>> {
-    let found = all().find(|table| table.schema == schema && table.name == name);
-    let is_missing = || match schema {
-        Oid::PG_CATALOG if name.starts_with("pg_") => {
-            include_str!("postgres_names.txt").split_whitespace().any(|word| word == name)
-        }
-        Oid::INFORMATION_SCHEMA => {
-            include_str!("standard/names.txt").split_whitespace().any(|word| word == name)
-        }
-        _ => false,
-    };
-    if found.is_none() && is_missing() {
-        return Err(Error::unsupported(format!("system catalog {name}")));
+/// Finds a table of a built-in schema. `pg_stat_statements` can be named, but only its extension lists it.
+pub fn find(schema: Oid, name: &str) -> Option<&'static SystemTable> {
+    // Every name in a statement is first looked for in `pg_catalog`.
+    if schema == Oid::PG_CATALOG && !name.starts_with("pg_") {
+        return None;
     }
-    Ok(found)
+    all()
+        .chain([&usage::PG_STAT_STATEMENTS])
+        .find(|table| table.schema == schema && table.name == name)
 }
 
 pub fn by_oid(oid: Oid) -> Option<&'static SystemTable> {
-    all().find(|table| table.oid == oid)
+    all().chain([&usage::PG_STAT_STATEMENTS]).find(|table| table.oid == oid)
 }
 
-fn stored(context: &Context, view: &View) -> CatalogReader {
-    CatalogReader::of(context.connection.database(), view)
+fn texts(texts: impl IntoIterator<Item = impl Into<Value>>) -> Value {
+    let all: Vec<_> = texts.into_iter().map(Into::into).collect();
+    (!all.is_empty()).then(|| Value::array(all)).into()
+}
+
+/// Storage parameters as the catalogs show them.
+fn options(parameters: &StorageParameters) -> impl Iterator<Item = String> {
+    parameters.0.iter().map(|(name, value)| format!("{name}={value}"))
+}
+
+/// A `real`.
+fn real(number: f64) -> f64 {
+    f64::from(number as f32)
 }
 
 /// An `xid` or an `xid8`.
@@ -173,6 +202,13 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &roles::PG_AUTH_MEMBERS,
         &roles::PG_ROLES,
         &roles::PG_USER,
+        &sessions::PG_CURSORS,
+        &sessions::PG_PREPARED_STATEMENTS,
+        &sessions::PG_STAT_SSL,
+        &usage::PG_STAT_DATABASE,
+        &usage::PG_STAT_STATEMENTS,
+        &fixed::PG_TIMEZONE_ABBREVS,
+        &fixed::PG_TIMEZONE_NAMES,
     ];
     // The lake's tables filter their rows themselves.
     let mut others = of_the_present.into_iter().chain(lake_tables());

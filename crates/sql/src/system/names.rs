@@ -10,6 +10,7 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
     let quoted = |name: &str| quote_identifier(name).into_owned();
     match ty {
         Type::REGNAMESPACE => return Ok(catalog.schema_name(oid)?.as_deref().map(quoted)),
+        Type::REGCOLLATION => return catalog.collation_name(oid),
         Type::REGROLE => {
             return Ok(catalog.auth().roles()?.get(oid).map(|role| quoted(&role.name)));
         }
@@ -42,6 +43,9 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
         };
     }
     let name = catalog.parse_name(text)?;
+    if ty == Type::REGCOLLATION {
+        return Ok(catalog.collation(&name)?.oid);
+    }
     Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())
 }
 

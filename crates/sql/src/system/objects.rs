@@ -1,88 +1,82 @@
-//! The system tables that list views, sequences, comments and dependencies.
+//! The system tables that list views, sequences and comments.
 
+use super::extensions::installed;
+use crate::exec::KeyValues;
+use crate::exec::Request;
 use std::sync::Arc;
+use tarn_catalog::RelationKind;
+use tarn_catalog::SystemKey;
 
 use tarn_bind::show_view;
-use tarn_catalog::{
-    BUILT_IN_SCHEMAS, CatalogReader, Dependency, Edge, Oid, Privileges, Relation, RelationBody,
-    Sequence,
-};
+use tarn_catalog::{CatalogReader, Oid, Privileges, Relation, Sequence};
 use tarn_mvcc::View;
-use tarn_types::Value::Null;
 use tarn_types::{Result, SqlState};
 
-use super::fixed::EXTENSION;
-use super::{Routine, letter, stored};
+use super::letter;
 use crate::transaction::Context;
 
 /// The system table that lists an object.
 #[derive(Clone, Copy)]
 pub struct ObjectClass {
     pub name: &'static str,
-    oid: Oid,
+    pub oid: Oid,
 }
 
 impl ObjectClass {
+    pub const COLLATION: ObjectClass = ObjectClass { name: "pg_collation", oid: Oid(3456) };
+    pub const DEFAULT_ACL: ObjectClass = ObjectClass { name: "pg_default_acl", oid: Oid(826) };
+    pub const LANGUAGE: ObjectClass = ObjectClass { name: "pg_language", oid: Oid(2612) };
+    pub const TYPE: ObjectClass = ObjectClass { name: "pg_type", oid: Oid(1247) };
     pub const RELATION: ObjectClass = ObjectClass { name: "pg_class", oid: Oid(1259) };
-    const CONSTRAINT: ObjectClass = ObjectClass { name: "pg_constraint", oid: Oid(2606) };
-    const DATABASE: ObjectClass = ObjectClass { name: "pg_database", oid: Oid(1262) };
-    const DEFAULT: ObjectClass = ObjectClass { name: "pg_attrdef", oid: Oid(2604) };
-    const EXTENSION: ObjectClass = ObjectClass { name: "pg_extension", oid: Oid(3079) };
-    const FUNCTION: ObjectClass = ObjectClass { name: "pg_proc", oid: Oid(1255) };
-    const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
-    const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
-    const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };
-
-    fn is_shared(self) -> bool {
-        [ObjectClass::DATABASE.oid, ObjectClass::ROLE.oid].contains(&self.oid)
-    }
+    pub const CONSTRAINT: ObjectClass = ObjectClass { name: "pg_constraint", oid: Oid(2606) };
+    pub const DATABASE: ObjectClass = ObjectClass { name: "pg_database", oid: Oid(1262) };
+    pub const DEFAULT: ObjectClass = ObjectClass { name: "pg_attrdef", oid: Oid(2604) };
+    pub const EXTENSION: ObjectClass = ObjectClass { name: "pg_extension", oid: Oid(3079) };
+    pub const FUNCTION: ObjectClass = ObjectClass { name: "pg_proc", oid: Oid(1255) };
+    pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
+    pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
+    pub const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };
 }
 
-system_table!(PG_VIEWS: View pg_views 12028, for (schema, owner, view, definition) in views {
-    schemaname: NAME = &*schema,
+system_table!(PG_VIEWS: View pg_views 12028, for view in views(request)
+    by viewname: Name, schemaname: SchemaName {
+    schemaname: NAME = request.schema_name(view.schema)?,
     viewname: NAME = view.name.as_str(),
-    viewowner: NAME = owner,
-    definition: TEXT = definition,
+    viewowner: NAME = request.role_name(view.access.owner)?,
+    definition: TEXT = definition(request.context, &view)?,
 });
 
-system_table!(PG_REWRITE: Table pg_rewrite 2618, for (_, _, view, definition) in views {
+system_table!(PG_REWRITE: Table pg_rewrite 2618, for view in views(request)
+    by oid: Object, ev_class: Object {
     oid: OID = view.oid,
     rulename: NAME = "_RETURN",
     ev_class: OID = view.oid,
     ev_type: CHAR = letter('1'),
     ev_enabled: CHAR = letter('O'),
     is_instead: BOOL = true,
-    ev_qual: TEXT = "<>",
-    ev_action: TEXT = definition,
+    ev_qual: PG_NODE_TREE = "<>",
+    ev_action: PG_NODE_TREE = definition(request.context, &view)?,
 });
 
-type ListedView = (Arc<str>, String, Arc<Relation>, Option<String>);
+pub(super) fn views(request: &Request) -> Result<Vec<Arc<Relation>>> {
+    let mut all = request.relations()?;
+    all.retain(|table| table.kind() == RelationKind::View);
+    Ok(all)
+}
 
 /// An old snapshot may list a view that no longer binds. Such a view has no definition.
-pub(super) fn views(context: &Context, view: &View) -> Result<Vec<ListedView>> {
-    let mut all = Vec::new();
-    for table in stored(context, view).relations()?.into_iter().map(Arc::new) {
-        if matches!(table.body, RelationBody::View { .. }) {
-            let definition = match show_view(context, &table) {
-                Err(error) if is_about_definition(error.code) => None,
-                definition => Some(definition?),
-            };
-            all.push((
-                context.catalog().schema_name(table.schema)?.unwrap_or_default(),
-                context.auth().roles()?.name(table.access.owner),
-                table,
-                definition,
-            ));
-        }
+pub(super) fn definition(context: &Context, view: &Arc<Relation>) -> Result<Option<String>> {
+    match show_view(context, view) {
+        Err(error) if is_about_definition(error.code) => Ok(None),
+        definition => definition.map(Some),
     }
-    Ok(all)
 }
 
 fn is_about_definition(code: SqlState) -> bool {
     code.code().starts_with("42") || code == SqlState::SNAPSHOT_TOO_OLD
 }
 
-system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, _, table, sequence, _) in sequences {
+system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (table, sequence) in sequences by seqrelid: Object {
     seqrelid: OID = table.oid,
     seqtypid: OID = sequence.ty.oid(),
     seqstart: INT8 = sequence.start,
@@ -93,10 +87,11 @@ system_table!(PG_SEQUENCE: Table pg_sequence 2224, for (_, _, table, sequence, _
     seqcycle: BOOL = sequence.cycles,
 });
 
-system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, owner, table, sequence, last) in sequences {
-    schemaname: NAME = &*schema,
-    sequencename: NAME = table.name,
-    sequenceowner: NAME = owner,
+system_table!(PG_SEQUENCES: View pg_sequences 12048, for (table, sequence) in sequences(request)
+    by sequencename: Name, schemaname: SchemaName {
+    schemaname: NAME = request.schema_name(table.schema)?,
+    sequencename: NAME = table.name.as_str(),
+    sequenceowner: NAME = request.role_name(table.access.owner)?,
     data_type: REGTYPE = sequence.ty.oid(),
     start_value: INT8 = sequence.start,
     min_value: INT8 = sequence.min,
@@ -104,33 +99,25 @@ system_table!(PG_SEQUENCES: View pg_sequences 12048, for (schema, owner, table, 
     increment_by: INT8 = sequence.increment,
     cycle: BOOL = sequence.cycles,
     cache_size: INT8 = sequence.cache,
-    last_value: INT8 = last,
+    last_value: INT8 = last_value(request.context, &table)?,
 });
 
-type ListedSequence = (Arc<str>, String, Relation, Sequence, Option<i64>);
-
-pub(super) fn sequences(context: &Context, view: &View) -> Result<Vec<ListedSequence>> {
-    let mut all = Vec::new();
-    for table in stored(context, view).relations()? {
-        if let Some(sequence) = table.as_sequence().cloned() {
-            let schema = context.catalog().schema_name(table.schema)?;
-            let position = context.sequence_position(&table)?;
-            let is_shown = position.is_called
-                && context.auth().may(&table, Privileges::USAGE | Privileges::SELECT)?;
-            let owner = context.auth().roles()?.name(table.access.owner);
-            all.push((
-                schema.unwrap_or_default(),
-                owner,
-                table,
-                sequence,
-                is_shown.then_some(position.value),
-            ));
-        }
-    }
-    Ok(all)
+pub(super) fn sequences(request: &Request) -> Result<Vec<(Arc<Relation>, Sequence)>> {
+    Ok(request
+        .relations()?
+        .into_iter()
+        .filter_map(|table| Some((table.clone(), table.as_sequence()?.clone())))
+        .collect())
 }
 
-system_table!(PG_DESCRIPTION: Table pg_description 2609, for comment in comments {
+fn last_value(context: &Context, sequence: &Relation) -> Result<Option<i64>> {
+    let position = context.sequence_position(sequence)?;
+    let is_shown = position.is_called
+        && context.auth().may(sequence, Privileges::USAGE | Privileges::SELECT)?;
+    Ok(is_shown.then_some(position.value))
+}
+
+system_table!(PG_DESCRIPTION: Table pg_description 2609, for comment in comments by objoid: Object {
     objoid: OID = comment.object,
     classoid: OID = comment.class.oid,
     objsubid: INT4 = comment.column,
@@ -143,11 +130,16 @@ system_table!(PG_SHDESCRIPTION: Table pg_shdescription 2396, for comment in shar
     description: TEXT = comment.text,
 });
 
-fn shared_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
-    Ok(other_comments(context, view)?
+/// Lists the comments on databases and roles.
+fn shared_comments(request: &Request) -> Result<Vec<Comment>> {
+    let cluster = CatalogReader::of_cluster(&request.context.transaction.newest_view());
+    let databases = cluster
+        .databases()?
         .into_iter()
-        .filter(|comment| comment.class.is_shared())
-        .collect())
+        .map(|database| comment(ObjectClass::DATABASE, database.oid, 0, &database.comment));
+    let roles = cluster.roles(None)?;
+    let roles = roles.all().map(|role| comment(ObjectClass::ROLE, role.oid, 0, &role.comment));
+    Ok(databases.chain(roles).flatten().collect())
 }
 
 pub struct Comment {
@@ -162,10 +154,13 @@ fn comment(class: ObjectClass, object: Oid, column: i32, text: &Option<String>) 
     Some(Comment { class, object, column, text: text.clone()? })
 }
 
-fn comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
-    let mut all = other_comments(context, view)?;
-    all.retain(|comment| !comment.class.is_shared());
-    all.extend(stored(context, view).relations()?.iter().flat_map(comments_of));
+fn comments(request: &Request) -> Result<Vec<Comment>> {
+    let relations = request.relations()?;
+    let mut all: Vec<_> = relations.iter().flat_map(|table| comments_of(table)).collect();
+    // An OID that is that of a relation or a part of one is that of nothing else.
+    if relations.is_empty() || request.oids(SystemKey::Object)?.is_none_or(|oids| oids.len() > 1) {
+        all.extend(local_comments(request)?);
+    }
     Ok(all)
 }
 
@@ -186,129 +181,42 @@ pub fn comments_of(table: &Relation) -> Vec<Comment> {
     own.chain(columns).chain(indexes).chain(constraints).flatten().collect()
 }
 
-/// Lists the comments on schemas, functions, databases and roles.
-pub fn other_comments(context: &Context, view: &View) -> Result<Vec<Comment>> {
-    let stored = stored(context, view);
-    let cluster = CatalogReader::of_cluster(&context.transaction.newest_view());
-    let schemas = stored
-        .schemas()?
-        .into_iter()
-        .map(|schema| comment(ObjectClass::SCHEMA, schema.oid, 0, &schema.comment));
-    let functions = stored
-        .functions()?
-        .into_iter()
-        .map(|function| comment(ObjectClass::FUNCTION, function.oid, 0, &function.comment));
-    let databases = cluster
-        .databases()?
-        .into_iter()
-        .map(|database| comment(ObjectClass::DATABASE, database.oid, 0, &database.comment));
-    let roles = cluster.roles(None)?;
-    let roles = roles.all().map(|role| comment(ObjectClass::ROLE, role.oid, 0, &role.comment));
-    Ok(schemas.chain(functions).chain(databases).chain(roles).flatten().collect())
-}
-
-system_table!(PG_DEPEND: Table pg_depend 2608, for (object, on, kind) in dependencies {
-    classid: OID = object.0.oid,
-    objid: OID = object.1,
-    objsubid: INT4 = object.2,
-    refclassid: OID = on.0.oid,
-    refobjid: OID = on.1,
-    refobjsubid: INT4 = on.2,
-    deptype: CHAR = letter(kind),
-});
-
-/// An object, and a column's number or zero.
-type Address = (ObjectClass, Oid, i32);
-
-fn dependencies(context: &Context, view: &View) -> Result<Vec<(Address, Address, char)>> {
-    let stored = stored(context, view);
+fn local_comments(request: &Request) -> Result<Vec<Comment>> {
+    let stored = request.stored();
     let mut all = Vec::new();
-    for table in stored.relations()? {
-        for Edge { object, on, is_automatic } in table.edges() {
-            let is_of_view = matches!(table.body, RelationBody::View { .. })
-                && !matches!(on, Dependency::Schema(_));
-            let from = match object {
-                Dependency::Table(oid) if is_of_view => (ObjectClass::RULE, oid, 0),
-                Dependency::Index(_, index) if let Some(key) = table.constraint_of(index) => {
-                    (ObjectClass::CONSTRAINT, key.oid, 0)
-                }
-                Dependency::Default(_, position) => {
-                    (ObjectClass::DEFAULT, table.columns[position].default_oid, 0)
-                }
-                _ => address(object),
-            };
-            let kind = if table.as_sequence().is_some_and(|sequence| sequence.is_identity) {
-                'i'
-            } else {
-                'a'
-            };
-            all.push((from, address(on), if is_automatic { kind } else { 'n' }));
-        }
-        if let RelationBody::View { .. } = table.body {
-            all.push((
-                (ObjectClass::RULE, table.oid, 0),
-                (ObjectClass::RELATION, table.oid, 0),
-                'i',
-            ));
-        }
-        for (position, column) in table.live_columns().filter(|entry| entry.1.default.is_some()) {
-            let kind = if column.is_generated() { 'i' } else { 'a' };
-            all.push((
-                (ObjectClass::DEFAULT, column.default_oid, 0),
-                address(Dependency::Column(table.oid, position)),
-                kind,
-            ));
-        }
-        for index in &table.indexes {
-            let key = table.constraint_of(index.oid);
-            all.extend(key.map(|key| {
-                ((ObjectClass::RELATION, index.oid, 0), (ObjectClass::CONSTRAINT, key.oid, 0), 'i')
-            }));
-        }
-    }
-    for function in stored.functions()? {
-        all.extend(function.edges().map(|edge| (address(edge.object), address(edge.on), 'n')));
-    }
-    let is_own = |schema: &Oid| ![Oid::PG_CATALOG, Oid::INFORMATION_SCHEMA].contains(schema);
-    let schemas = BUILT_IN_SCHEMAS.iter().map(|schema| (ObjectClass::SCHEMA, schema.1, schema.1));
-    let tables = super::all().map(|table| (ObjectClass::RELATION, table.oid, table.schema));
-    let functions = Routine::built_in()
-        .iter()
-        .map(|routine| (ObjectClass::FUNCTION, routine.function.oid, routine.function.schema));
-    let own = schemas.chain(tables).chain(functions).filter(|object| is_own(&object.2));
     all.extend(
-        own.map(|(class, oid, _)| ((class, oid, 0), (ObjectClass::EXTENSION, EXTENSION, 0), 'e')),
+        stored
+            .schemas()?
+            .iter()
+            .map(|schema| comment(ObjectClass::SCHEMA, schema.oid, 0, &schema.comment)),
     );
-    Ok(all)
+    all.extend(
+        request
+            .functions()?
+            .iter()
+            .map(|function| comment(ObjectClass::FUNCTION, function.oid, 0, &function.comment)),
+    );
+    all.extend(
+        stored
+            .collations()?
+            .iter()
+            .map(|collation| comment(ObjectClass::COLLATION, collation.oid, 0, &collation.comment)),
+    );
+    all.extend(
+        installed(request)?
+            .iter()
+            .map(|extension| comment(ObjectClass::EXTENSION, extension.oid, 0, &extension.comment)),
+    );
+    Ok(all.into_iter().flatten().collect())
 }
 
-fn address(object: Dependency) -> Address {
-    match object {
-        Dependency::Schema(oid) => (ObjectClass::SCHEMA, oid, 0),
-        Dependency::Function(oid) => (ObjectClass::FUNCTION, oid, 0),
-        Dependency::Table(oid) | Dependency::Index(_, oid) => (ObjectClass::RELATION, oid, 0),
-        Dependency::Column(oid, at) | Dependency::Default(oid, at) => {
-            (ObjectClass::RELATION, oid, at as i32 + 1)
-        }
-        Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
-    }
-}
-
-system_table!(PG_COLLATION: Table pg_collation 3456, for (oid, name) in collations {
-    oid: OID = oid,
-    collname: NAME = name,
-    collnamespace: OID = Oid::PG_CATALOG,
-    collowner: OID = Oid::POSTGRES_ROLE,
-    collprovider: CHAR = letter(if name == "default" { 'd' } else { 'c' }),
-    collisdeterministic: BOOL = true,
-    collencoding: INT4 = -1,
-    collcollate: TEXT = (name != "default").then_some(name),
-    collctype: TEXT = (name != "default").then_some(name),
-    colllocale: TEXT = Null,
-    collicurules: TEXT = Null,
-    collversion: TEXT = Null,
-});
-
-fn collations(_: &Context, _: &View) -> Result<[(Oid, &'static str); 3]> {
-    Ok([(Oid(100), "default"), (Oid(950), "C"), (Oid(951), "POSIX")])
+/// Lists some comments, among them any on an object that is no relation and no part of one.
+pub fn other_comments(context: &Context, view: &View, object: Oid) -> Result<Vec<Comment>> {
+    let request = Request {
+        context,
+        view,
+        key: Some((SystemKey::Object, KeyValues::Listed(vec![object.into()]))),
+        wanted: &[],
+    };
+    Ok(local_comments(&request)?.into_iter().chain(shared_comments(&request)?).collect())
 }

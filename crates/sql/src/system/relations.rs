@@ -1,22 +1,30 @@
 //! The system tables that list schemas, tables and indexes.
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use super::{options, real, texts};
+use crate::exec::Request;
+use crate::table::{RowId, access_method, space_bytes};
 use std::sync::Arc;
+use tarn_catalog::Collation;
+use tarn_catalog::ReplicaIdentity;
+use tarn_catalog::Statistics;
+use tarn_mvcc::SpaceId;
 
 use tarn_bind::{Style, index_text, show_expr};
 use tarn_catalog::{
-    Access, BUILT_IN_SCHEMAS, Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind,
-    Oid, Persistence, Relation, RelationKind, Schema,
+    Access, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, Oid, Persistence, Relation,
+    RelationKind, Schema,
 };
-use tarn_mvcc::{View, Xid};
+use tarn_mvcc::Xid;
 use tarn_types::Value::Null;
 use tarn_types::{Array, Result, Value};
 
-use super::columns::collation;
 use super::roles::acl;
-use super::{letter, stored, xid_value};
+use super::{letter, xid_value};
 use crate::transaction::Context;
+
+const PAGE_BYTES: u64 = 8192;
+/// The system tables that all databases share.
+const SHARED: [u32; 11] = [1213, 1214, 1260, 1261, 1262, 2396, 2964, 3592, 6000, 6100, 6243];
 
 const HEAP: Oid = Oid(2);
 const LAKE: Oid = Oid(15004);
@@ -26,15 +34,18 @@ system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (acl, schema) in schema
     oid: OID = schema.oid,
     nspname: NAME = schema.name,
     nspowner: OID = schema.access.owner,
-    nspacl: TEXT_ARRAY = acl,
+    nspacl: ACLITEM_ARRAY = acl,
 });
 
-pub(super) fn schemas(context: &Context, view: &View) -> Result<Vec<(Value, Schema)>> {
+pub(super) fn schemas(request: &Request) -> Result<Vec<(Value, Schema)>> {
+    let &Request { context, .. } = request;
     // No grants are shown for the built-in schemas, or dumps would try to repeat them.
-    let built_in =
-        BUILT_IN_SCHEMAS.map(|(name, oid)| Schema::new(oid, name, Access::of(Oid::POSTGRES_ROLE)));
+    let built_in = request
+        .built_in_schemas()?
+        .into_iter()
+        .map(|(name, oid)| Schema::new(oid, name, Access::of(Oid::POSTGRES_ROLE)));
     let roles = context.auth().roles()?;
-    let all = built_in.into_iter().chain(stored(context, view).schemas()?);
+    let all = built_in.chain(request.stored().schemas()?);
     Ok(all.map(|schema| (acl(&roles, &schema.access), schema)).collect())
 }
 
@@ -45,59 +56,62 @@ system_table!(PG_AM: Table pg_am 2601, for (oid, name, kind) in access_methods {
     amtype: CHAR = letter(kind),
 });
 
-fn access_methods(_: &Context, _: &View) -> Result<[(Oid, &'static str, char); 3]> {
+fn access_methods(_: &Request) -> Result<[(Oid, &'static str, char); 3]> {
     Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't'), (BTREE, "btree", 'i')])
 }
 
-system_table!(PG_CLASS: Table pg_class 1259, for class in classes {
+system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
+    by oid: Object, relname: Name, relnamespace: Schema {
     oid: OID = class.oid,
     relname: NAME = class.name.clone(),
     relnamespace: OID = class.schema,
     reltype: OID = 0,
     reloftype: OID = 0,
-    relowner: OID = class.owner,
-    relam: OID = if class.is_lake { LAKE } else { method_oid(class.kind) },
+    relowner: OID = class.owner(),
+    relam: OID = if class.own().is_some_and(Relation::is_lake) { LAKE } else { method_oid(class.kind) },
     relfilenode: OID = class.space as u32,
     reltablespace: OID = 0,
-    relpages: INT4 = 0,
-    reltuples: FLOAT4 = class.rows.map_or(-1.0, |rows| f64::from(rows as f32)),
+    relpages: INT4 = class.pages(request)?,
+    reltuples: FLOAT4 = class.statistics(request)?.map_or(-1.0, |statistics| real(statistics.rows)),
     relallvisible: INT4 = 0,
     relallfrozen: INT4 = 0,
     reltoastrelid: OID = 0,
-    relhasindex: BOOL = class.has_indexes,
-    relisshared: BOOL = class.oid == super::cluster::PG_DATABASE.oid,
-    relpersistence: CHAR = letter(match class.persistence {
+    relhasindex: BOOL = class.has_indexes(),
+    relisshared: BOOL = SHARED.contains(&class.oid.0),
+    relpersistence: CHAR = letter(match class.table.as_ref().map_or(Persistence::Permanent, |table| table.persistence) {
         Persistence::Permanent => 'p',
         Persistence::Unlogged => 'u',
         Persistence::Temporary(_) => 't',
     }),
     relkind: CHAR = letter(kind_letter(class.kind)),
     relnatts: INT2 = class.columns as i16,
-    relchecks: INT2 = class.checks as i16,
+    relchecks: INT2 = class.checks() as i16,
     relhasrules: BOOL = class.kind == RelationKind::View,
-    relhastriggers: BOOL = class.has_triggers,
+    relhastriggers: BOOL = class.has_triggers(request)?,
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
     relispopulated: BOOL = true,
-    relreplident: CHAR = letter(if class.is_user_table() { 'd' } else { 'n' }),
+    relreplident: CHAR = letter(class.replica_identity()),
     relispartition: BOOL = false,
     relrewrite: OID = 0,
-    relfrozenxid: XID = xid_value(class.frozen_xid),
+    relfrozenxid: XID = // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
+        xid_value(if class.kind == RelationKind::Table { request.view.snapshot().xmin() } else { Xid::NONE }),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
-    relacl: TEXT_ARRAY = class.acl.clone(),
-    reloptions: TEXT_ARRAY = (!class.options.is_empty()).then(|| Value::array(class.options.clone())),
-    relpartbound: TEXT = Null,
+    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().map_or(&Access::of(class.owner()), |table| &table.access)),
+    reloptions: TEXT_ARRAY = texts(class.options()),
+    relpartbound: PG_NODE_TREE = Null,
 });
 
-system_table!(PG_TABLES: View pg_tables 12033, for (schema, owner, class) in tables {
-    schemaname: NAME = schema.as_deref(),
-    tablename: NAME = class.name,
-    tableowner: NAME = owner,
+system_table!(PG_TABLES: View pg_tables 12033, for class in tables(request)
+    by tablename: Name, schemaname: SchemaName {
+    schemaname: NAME = request.schema_name(class.schema)?,
+    tablename: NAME = class.name.as_str(),
+    tableowner: NAME = request.role_name(class.owner())?,
     tablespace: NAME = Null,
-    hasindexes: BOOL = class.has_indexes,
+    hasindexes: BOOL = class.has_indexes(),
     hasrules: BOOL = false,
-    hastriggers: BOOL = class.has_triggers,
+    hastriggers: BOOL = class.has_triggers(request)?,
     rowsecurity: BOOL = false,
 });
 
@@ -107,120 +121,158 @@ struct ClassRow {
     name: String,
     schema: Oid,
     kind: RelationKind,
-    owner: Oid,
-    acl: Value,
     /// The number of its key space, or zero if it is not stored.
     space: u64,
     columns: usize,
-    /// The number of rows that ANALYZE last found.
-    rows: Option<f64>,
-    is_lake: bool,
-    has_indexes: bool,
-    checks: usize,
-    /// In PostgreSQL, both tables of a foreign key have triggers.
-    has_triggers: bool,
-    persistence: Persistence,
-    options: Vec<Value>,
-    frozen_xid: Xid,
+    /// Its definition, or that of an index's table. `None` for a system table.
+    table: Option<Arc<Relation>>,
 }
 
 impl ClassRow {
-    fn is_user_table(&self) -> bool {
-        self.kind == RelationKind::Table && !self.schema.is_built_in_schema()
+    fn own(&self) -> Option<&Relation> {
+        self.table.as_deref().filter(|table| table.oid == self.oid)
     }
-}
 
-fn classes(context: &Context, view: &View) -> Result<Vec<ClassRow>> {
-    let class = |oid, name: &str, schema, kind, columns| ClassRow {
-        oid,
-        name: name.into(),
-        schema,
-        kind,
-        owner: Oid::POSTGRES_ROLE,
-        acl: Null,
-        space: 0,
-        columns,
-        rows: None,
-        is_lake: false,
-        has_indexes: false,
-        checks: 0,
-        has_triggers: false,
-        persistence: Persistence::Permanent,
-        options: Vec::new(),
-        // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
-        frozen_xid: if kind == RelationKind::Table { view.snapshot().xmin() } else { Xid::NONE },
-    };
-    let system = super::all()
-        .map(|table| class(table.oid, table.name, table.schema, table.kind, table.columns.len()));
-    let mut classes: Vec<_> = system.collect();
-    let stored = stored(context, view);
-    let roles = context.auth().roles()?;
-    let tables = stored.relations()?;
-    let keys = tables.iter().flat_map(|table| {
-        table
-            .constraints
-            .iter()
-            .filter_map(Constraint::foreign_key)
-            .flat_map(|key| [table.oid, key.parent])
-    });
-    let linked: BTreeSet<_> = keys.collect();
-    for table @ &Relation { oid, schema, persistence, .. } in &tables {
-        let rows = stored.statistics(oid)?.map(|statistics| statistics.rows);
-        let kind = table.kind();
-        classes.push(ClassRow {
-            space: if kind == RelationKind::View { 0 } else { table.space.0 },
-            rows,
-            is_lake: table.is_lake(),
-            has_indexes: !table.indexes.is_empty(),
-            checks: table
-                .constraints
-                .iter()
-                .filter(|constraint| matches!(constraint.kind, ConstraintKind::Check(_)))
-                .count(),
-            has_triggers: linked.contains(&oid),
-            persistence,
-            owner: table.access.owner,
-            acl: acl(&roles, &table.access),
-            options: Vec::from_iter(
-                table
-                    .check_option()
-                    .map(|option| format!("check_option={option:?}").to_lowercase().into()),
-            ),
-            ..class(oid, &table.name, schema, kind, table.columns.len())
-        });
-        for Index { oid, name, space, columns, included, .. } in &table.indexes {
-            let index =
-                class(*oid, name, schema, RelationKind::Index, columns.len() + included.len());
-            classes.push(ClassRow {
-                owner: table.access.owner,
-                space: space.0,
-                rows,
-                persistence,
-                ..index
-            });
+    fn owner(&self) -> Oid {
+        self.table.as_ref().map_or(Oid::POSTGRES_ROLE, |table| table.access.owner)
+    }
+
+    fn has_indexes(&self) -> bool {
+        self.own().is_some_and(|table| !table.indexes.is_empty())
+    }
+
+    fn checks(&self) -> usize {
+        self.own()
+            .into_iter()
+            .flat_map(|table| &table.constraints)
+            .filter(|constraint| matches!(constraint.kind, ConstraintKind::Check(_)))
+            .count()
+    }
+
+    /// In PostgreSQL, both tables of a foreign key have triggers.
+    fn has_triggers(&self, request: &Request) -> Result<bool> {
+        let Some(table) = self.own() else { return Ok(false) };
+        if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
+            return Ok(true);
+        }
+        for dependent in request.stored().dependent_oids(table.oid)? {
+            if request
+                .relation(dependent)?
+                .is_some_and(|child| child.foreign_keys_to(table.oid).next().is_some())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn statistics(&self, request: &Request) -> Result<Option<Statistics>> {
+        match &self.table {
+            Some(table) if table.is_lake() && !request.view.snapshot().is_past() => {
+                Ok(access_method(table).statistics(request.context, table)?.as_deref().cloned())
+            }
+            Some(table) => request.stored().statistics(table.oid),
+            None => Ok(None),
         }
     }
-    Ok(classes)
+
+    /// Returns the pages that the rows which ANALYZE found would fill. A lake table has none, so
+    /// that no program tries to split it by `ctid`.
+    fn pages(&self, request: &Request) -> Result<i32> {
+        if self.own().is_none_or(Relation::is_lake) {
+            return Ok(0);
+        }
+        let Some(Statistics { rows, details, nulls, .. }) = self.statistics(request)? else {
+            return Ok(0);
+        };
+        let widths = details
+            .iter()
+            .zip(nulls)
+            .filter_map(|(column, nulls)| Some(column.as_ref()?.width * (1.0 - nulls)));
+        Ok((rows * (RowId::BYTES as f64 + widths.sum::<f64>()) / PAGE_BYTES as f64).ceil() as i32)
+    }
+
+    fn replica_identity(&self) -> char {
+        match self.own().filter(|table| table.has_rows()).map(|table| table.tuning.replica_identity)
+        {
+            Some(ReplicaIdentity::Default) => 'd',
+            Some(ReplicaIdentity::Full) => 'f',
+            Some(ReplicaIdentity::Index(_)) => 'i',
+            Some(ReplicaIdentity::Nothing) | None => 'n',
+        }
+    }
+
+    fn options(&self) -> Vec<String> {
+        let Some(table) = &self.table else { return Vec::new() };
+        let check =
+            table.check_option().map(|option| format!("check_option={option:?}").to_lowercase());
+        let parameters = table
+            .index_position(self.oid)
+            .map_or(&table.tuning.parameters, |at| &table.indexes[at].parameters);
+        options(parameters).chain(check).collect()
+    }
 }
 
-/// A table, after the names of its schema and its owner.
-type ListedTable = (Option<Arc<str>>, String, ClassRow);
-
-fn tables(context: &Context, view: &View) -> Result<Vec<ListedTable>> {
-    let tables =
-        classes(context, view)?.into_iter().filter(|class| class.kind == RelationKind::Table);
-    tables
-        .map(|class| {
-            Ok((
-                context.catalog().schema_name(class.schema)?,
-                context.auth().roles()?.name(class.owner),
-                class,
-            ))
+fn classes(request: &Request) -> Result<Vec<ClassRow>> {
+    let system = request.system_tables()?.into_iter();
+    let mut all: Vec<_> = system
+        .map(|table| ClassRow {
+            oid: table.oid,
+            name: table.name.into(),
+            schema: table.schema,
+            kind: table.kind,
+            space: 0,
+            columns: table.columns.len(),
+            table: None,
         })
-        .collect()
+        .collect();
+    for table in request.relations()? {
+        let class = |oid, name: &str, kind, space: SpaceId, columns| ClassRow {
+            oid,
+            name: name.into(),
+            schema: table.schema,
+            kind,
+            space: if kind == RelationKind::View { 0 } else { space.0 },
+            columns,
+            table: Some(table.clone()),
+        };
+        all.push(class(table.oid, &table.name, table.kind(), table.space, table.columns.len()));
+        all.extend(table.indexes.iter().map(|index| {
+            class(
+                index.oid,
+                &index.name,
+                RelationKind::Index,
+                index.space,
+                index.columns.len() + index.included.len(),
+            )
+        }));
+    }
+    Ok(all)
 }
 
-system_table!(PG_INDEX: Table pg_index 2610, for ListedIndex { table, index, keys, predicate, .. } in indexes {
+fn tables(request: &Request) -> Result<Vec<ClassRow>> {
+    let mut all = classes(request)?;
+    all.retain(|class| class.kind == RelationKind::Table);
+    Ok(all)
+}
+
+/// Returns the size of a table or of one of its indexes. That of a row table is in whole pages.
+pub(crate) fn relation_bytes(
+    context: &Context,
+    table: &Relation,
+    index: Option<&Index>,
+) -> Result<u64> {
+    let bytes = match index {
+        Some(index) => space_bytes(context, index.space)?.max(1),
+        None if table.kind() == RelationKind::View => 0,
+        None if table.as_sequence().is_some() => 1,
+        None => access_method(table).bytes(context, table)?,
+    };
+    Ok(if table.is_lake() { bytes } else { bytes.next_multiple_of(PAGE_BYTES) })
+}
+
+system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(request)
+    by indexrelid: Object, indrelid: Object {
     indexrelid: OID = index.oid,
     indrelid: OID = table.oid,
     indnatts: INT2 = (index.columns.len() + index.included.len()) as i16,
@@ -230,60 +282,44 @@ system_table!(PG_INDEX: Table pg_index 2610, for ListedIndex { table, index, key
     indisprimary: BOOL = index.kind == IndexKind::PrimaryKey,
     indisexclusion: BOOL = false,
     indimmediate: BOOL = !index.is_deferrable,
-    indisclustered: BOOL = false,
+    indisclustered: BOOL = table.tuning.clustered_on == Some(index.oid),
     indisvalid: BOOL = true,
     indcheckxmin: BOOL = false,
     indisready: BOOL = true,
     indislive: BOOL = true,
-    indisreplident: BOOL = false,
+    indisreplident: BOOL = table.tuning.replica_identity == ReplicaIdentity::Index(index.oid),
     indkey: INT2VECTOR = column_numbers(&index),
-    indcollation: OIDVECTOR = per_column(&index, |column| collation(column.ty).0),
-    indclass: OIDVECTOR = per_column(&index, super::fixed::operator_class),
+    indcollation: OIDVECTOR = per_column(&index, |column| Collation::oid_for(column.ty, column.collation).0),
+    indclass: OIDVECTOR = per_column(&index, super::operators::operator_class),
     indoption: INT2VECTOR = per_column(&index, option_bits),
-    indexprs: TEXT = keys,
-    indpred: TEXT = predicate,
+    indexprs: PG_NODE_TREE = key_expressions(request.context, &table, &index)?,
+    indpred: PG_NODE_TREE = index.predicate.as_ref().map(|source| show_expr(request.context, &table, source, Style::Exact)).transpose()?,
 });
 
-system_table!(PG_INDEXES: View pg_indexes 12043, for ListedIndex { schema, table, index, definition, .. } in indexes {
-    schemaname: NAME = &*schema,
+system_table!(PG_INDEXES: View pg_indexes 12043, for (table, index) in indexes(request)
+    by tablename: Name, indexname: Name, schemaname: SchemaName {
+    schemaname: NAME = request.schema_name(table.schema)?,
     tablename: NAME = table.name.as_str(),
     indexname: NAME = index.name.as_str(),
     tablespace: NAME = Null,
-    indexdef: TEXT = definition,
+    indexdef: TEXT = index_text(request.context, &table, &index, Style::Exact)?,
 });
 
-struct ListedIndex {
-    schema: Arc<str>,
-    table: Rc<Relation>,
-    index: Index,
-    /// The texts of those keys that are expressions.
-    keys: Option<String>,
-    predicate: Option<String>,
-    definition: String,
-}
-
-fn indexes(context: &Context, view: &View) -> Result<Vec<ListedIndex>> {
+pub(super) fn indexes(request: &Request) -> Result<Vec<(Arc<Relation>, Index)>> {
     let mut all = Vec::new();
-    for table in stored(context, view).tables()?.into_iter().map(Rc::new) {
-        let schema = context.catalog().schema_name(table.schema)?.unwrap_or_default();
-        let show = |source| show_expr(context, &table, source, Style::Exact);
-        for index in &table.indexes {
-            let keys = index.columns.iter().filter_map(|column| match &column.key {
-                IndexKey::Expression(source) => Some(show(source)),
-                IndexKey::Column(_) => None,
-            });
-            all.push(ListedIndex {
-                schema: schema.clone(),
-                table: table.clone(),
-                index: index.clone(),
-                keys: Some(keys.collect::<Result<Vec<_>>>()?.join(", "))
-                    .filter(|text| !text.is_empty()),
-                predicate: index.predicate.as_ref().map(show).transpose()?,
-                definition: index_text(context, &table, index, Style::Exact)?,
-            });
-        }
+    for table in request.tables()? {
+        all.extend(table.indexes.iter().map(|index| (table.clone(), index.clone())));
     }
     Ok(all)
+}
+
+/// Returns the texts of those keys that are expressions.
+fn key_expressions(context: &Context, table: &Relation, index: &Index) -> Result<Option<String>> {
+    let keys = index.columns.iter().filter_map(|column| match &column.key {
+        IndexKey::Expression(source) => Some(show_expr(context, table, source, Style::Exact)),
+        IndexKey::Column(_) => None,
+    });
+    Ok(Some(keys.collect::<Result<Vec<_>>>()?.join(", ")).filter(|text| !text.is_empty()))
 }
 
 fn per_column(index: &Index, number: impl Fn(&IndexColumn) -> u32) -> Value {

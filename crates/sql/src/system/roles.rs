@@ -1,17 +1,17 @@
 //! The system tables that list roles and what has been granted. All but the defaults are the
 //! newest, whatever the reader's snapshot.
 
+use crate::exec::Request;
 use std::collections::BTreeMap;
+use tarn_types::err;
 
 use tarn_catalog::{
     Access, CatalogReader, DefaultAccess, Grant, Membership, ObjectKind, Oid, Role, RoleAttributes,
     Roles, denied,
 };
-use tarn_mvcc::View;
 use tarn_types::{Result, Value};
 
-use super::{letter, stored};
-use crate::transaction::Context;
+use super::letter;
 
 const HIDDEN: &str = "********";
 
@@ -58,20 +58,21 @@ system_table!(PG_AUTHID: Table pg_authid 1260, for role in roles_with_passwords 
     rolvaliduntil: TIMESTAMPTZ = role.valid_until,
 });
 
-fn roles(context: &Context, _: &View) -> Result<Vec<Role>> {
+fn roles(&Request { context, .. }: &Request) -> Result<Vec<Role>> {
     Ok(context.auth().roles()?.all().cloned().collect())
 }
 
-fn users(context: &Context, view: &View) -> Result<Vec<Role>> {
-    Ok(roles(context, view)?
+fn users(request: &Request) -> Result<Vec<Role>> {
+    Ok(roles(request)?
         .into_iter()
         .filter(|role| role.attributes.contains(RoleAttributes::LOGIN))
         .collect())
 }
 
-fn roles_with_passwords(context: &Context, view: &View) -> Result<Vec<Role>> {
+fn roles_with_passwords(request: &Request) -> Result<Vec<Role>> {
+    let &Request { context, .. } = request;
     if context.auth().authority()?.is_superuser {
-        roles(context, view)
+        roles(request)
     } else {
         Err(denied("table", "pg_authid"))
     }
@@ -88,11 +89,10 @@ system_table!(PG_AUTH_MEMBERS: Table pg_auth_members 1261, for (number, (member,
 });
 
 fn memberships(
-    context: &Context,
-    view: &View,
+    request: &Request,
 ) -> Result<impl Iterator<Item = (u32, (Oid, Oid, Membership))> + use<>> {
     let of = |role: Role| role.member_of.into_iter().map(move |(of, how)| (role.oid, of, how));
-    Ok((1..).zip(roles(context, view)?.into_iter().flat_map(of)))
+    Ok((1..).zip(roles(request)?.into_iter().flat_map(of)))
 }
 
 system_table!(PG_DB_ROLE_SETTING: Table pg_db_role_setting 2964, for (database, role, settings) in settings {
@@ -101,14 +101,14 @@ system_table!(PG_DB_ROLE_SETTING: Table pg_db_role_setting 2964, for (database, 
     setconfig: TEXT_ARRAY = settings,
 });
 
-fn settings(context: &Context, view: &View) -> Result<Vec<(Oid, Oid, Value)>> {
+fn settings(request: &Request) -> Result<Vec<(Oid, Oid, Value)>> {
+    let &Request { context, .. } = request;
     let databases = CatalogReader::of_cluster(&context.transaction.newest_view()).databases()?;
     let of_databases = databases
         .into_iter()
         .map(|database| (database.oid, Oid(0), settings_value(&database.settings)));
-    let of_roles = roles(context, view)?
-        .into_iter()
-        .map(|role| (Oid(0), role.oid, settings_value(&role.settings)));
+    let of_roles =
+        roles(request)?.into_iter().map(|role| (Oid(0), role.oid, settings_value(&role.settings)));
     Ok(of_databases.chain(of_roles).filter(|row| !row.2.is_null()).collect())
 }
 
@@ -127,12 +127,13 @@ system_table!(PG_DEFAULT_ACL: Table pg_default_acl 826, for (default, acl) in de
         ObjectKind::Schema => 'n',
         _ => 'r',
     }),
-    defaclacl: TEXT_ARRAY = acl,
+    defaclacl: ACLITEM_ARRAY = acl,
 });
 
-fn defaults(context: &Context, view: &View) -> Result<Vec<(DefaultAccess, Value)>> {
+fn defaults(request: &Request) -> Result<Vec<(DefaultAccess, Value)>> {
+    let &Request { context, .. } = request;
     let roles = context.auth().roles()?;
-    let all = stored(context, view).default_accesses()?;
+    let all = request.stored().default_accesses()?;
     Ok(all
         .into_iter()
         .map(|default| {
@@ -160,4 +161,25 @@ pub fn acl_of(roles: &Roles, grants: &[Grant]) -> Value {
         format!("{}={}/{}", name(grant.grantee), grant.letters(), name(grant.grantor)).into()
     };
     Value::array(grants.iter().map(item).collect())
+}
+
+/// Reads an `aclitem` as its grantee, its grantor, and its letters.
+pub fn parse_acl_item<'a>(roles: &Roles, item: &'a str) -> Result<(Oid, Oid, &'a str)> {
+    let role = |name: &str| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(quoted) => roles.named(&quoted.replace("\"\"", "\"")).map(|role| role.oid),
+        None if name.is_empty() => Ok(Oid::PUBLIC_ROLE),
+        None => roles
+            .named(name)
+            .map(|role| role.oid)
+            .or_else(|error| name.parse().map(Oid).map_err(|_| error)),
+    };
+    let mut is_quoted = false;
+    let equals = item.find(|c| {
+        is_quoted ^= c == '"';
+        c == '=' && !is_quoted
+    });
+    let parts = equals.and_then(|at| Some((&item[..at], item[at + 1..].split_once('/')?)));
+    let (grantee, (letters, grantor)) =
+        parts.ok_or_else(|| err!(INVALID_TEXT_REPRESENTATION, "invalid aclitem: \"{item}\""))?;
+    Ok((role(grantee)?, role(grantor)?, letters))
 }

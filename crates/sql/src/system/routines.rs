@@ -1,24 +1,28 @@
-//! The system tables that list functions, operators and casts.
+//! The system tables that list functions and their languages.
 
 use super::type_support::support_functions;
+use crate::exec::Request;
 use std::sync::LazyLock;
 
 use tarn_bind::show_body;
 use tarn_catalog::{Access, Catalog, Function, Oid};
-use tarn_mvcc::View;
 use tarn_types::Value::Null;
-use tarn_types::{Array, Body, Cast, Coercion, Result, Type, Value, Volatility, quote_identifier};
+use tarn_types::{Array, Body, Result, Type, Value, Volatility, quote_identifier};
 
+use super::letter;
 use super::roles::acl;
-use super::{letter, stored};
 use crate::builtin::all_session_functions;
 use crate::transaction::Context;
 
 const INTERNAL: Oid = Oid(12);
 const SQL: Oid = Oid(14);
+const C: Oid = Oid(13);
+pub(super) const PLPGSQL_LANGUAGE: Oid = Oid(14997);
+pub(super) const LANGUAGES: [(Oid, &str); 4] =
+    [(INTERNAL, "internal"), (C, "c"), (SQL, "sql"), (PLPGSQL_LANGUAGE, "plpgsql")];
 /// Built-in functions, operators and casts are numbered from here, in the order of their names.
 /// So their OIDs are not PostgreSQL's, and differ between versions.
-const FIRST_BUILT_IN: u32 = 4000;
+pub(super) const FIRST_BUILT_IN: u32 = 4000;
 
 /// A function of any kind. Only a user's function has a body.
 #[derive(Clone)]
@@ -90,6 +94,12 @@ impl Routine {
     pub(super) fn built_in_named(name: &str) -> Option<&'static Routine> {
         let found = BUILT_IN.binary_search_by(|routine| routine.function.name.as_str().cmp(name));
         found.ok().map(|index| &BUILT_IN[index])
+    }
+
+    pub(super) fn listed(request: &Request) -> Result<Vec<&'static Routine>> {
+        request.built_in(BUILT_IN.iter(), |Routine { function, .. }| {
+            (function.oid, &function.name, function.schema)
+        })
     }
 
     fn plain(function: Function) -> Routine {
@@ -169,19 +179,20 @@ fn named(name: &str, ty: Type) -> String {
     if name.is_empty() { ty.to_string() } else { format!("{} {ty}", quote_identifier(name)) }
 }
 
-system_table!(PG_PROC: Table pg_proc 1255, for (ref routine @ Routine { ref function, .. }, body, acl) in routines {
+system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref function, .. } in routines(request)
+    by oid: Object, proname: Name, pronamespace: Schema {
     oid: OID = function.oid,
     proname: NAME = function.name.as_str(),
     pronamespace: OID = function.schema,
     proowner: OID = function.access.owner,
-    prolang: OID = if routine.is_built_in() { INTERNAL } else { SQL },
-    procost: FLOAT4 = if routine.is_built_in() { 1.0 } else { 100.0 },
-    prorows: FLOAT4 = if function.returns_set { 1000.0 } else { 0.0 },
+    prolang: OID = if routine.is_built_in() { INTERNAL } else if function.is_native { C } else { SQL },
+    procost: FLOAT4 = function.tuning.cost.map_or(if routine.is_built_in() || function.is_native { 1.0 } else { 100.0 }, f64::from),
+    prorows: FLOAT4 = function.tuning.rows.map_or(if function.returns_set { 1000.0 } else { 0.0 }, f64::from),
     provariadic: OID = function.parameter_types.last().filter(|_| routine.is_variadic).map_or(0, |ty| ty.oid()),
     prosupport: REGPROC = 0,
     prokind: CHAR = letter(if routine.is_aggregate { 'a' } else { 'f' }),
     prosecdef: BOOL = false,
-    proleakproof: BOOL = false,
+    proleakproof: BOOL = function.tuning.is_leakproof,
     proisstrict: BOOL = function.strict,
     proretset: BOOL = function.returns_set,
     provolatile: CHAR = letter(match function.volatility {
@@ -189,7 +200,7 @@ system_table!(PG_PROC: Table pg_proc 1255, for (ref routine @ Routine { ref func
         Volatility::Stable => 's',
         Volatility::Volatile => 'v',
     }),
-    proparallel: CHAR = letter('u'),
+    proparallel: CHAR = letter(function.tuning.parallel.unwrap_or('u')),
     pronargs: INT2 = function.parameter_types.len() as i16,
     pronargdefaults: INT2 = 0,
     prorettype: OID = if let [(_, ty)] = function.results[..] { ty.oid() } else { Type::RECORD.oid() },
@@ -197,96 +208,40 @@ system_table!(PG_PROC: Table pg_proc 1255, for (ref routine @ Routine { ref func
     proallargtypes: OID_ARRAY = routine.all_arguments(|at| function.parameter_types[at].oid().into(), |result| result.1.oid().into()),
     proargmodes: CHAR_ARRAY = routine.all_arguments(|_| letter('i'), |_| letter('t')),
     proargnames: TEXT_ARRAY = routine.argument_names(),
-    proargdefaults: TEXT = Null,
+    proargdefaults: PG_NODE_TREE = Null,
     protrftypes: OID_ARRAY = Null,
-    prosrc: TEXT = if routine.is_built_in() { &function.name } else if function.is_atomic { "" } else { &function.body.sql },
+    prosrc: TEXT = if routine.is_built_in() || function.is_native { &function.name } else if function.is_atomic { "" } else { &function.body.sql },
     probin: TEXT = Null,
-    prosqlbody: TEXT = body,
+    prosqlbody: PG_NODE_TREE = function.is_atomic.then(|| atomic_body(request.context, function)),
     proconfig: TEXT_ARRAY = Null,
-    proacl: TEXT_ARRAY = acl,
+    proacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, &function.access),
 });
 
-fn routines(context: &Context, view: &View) -> Result<Vec<(Routine, Option<String>, Value)>> {
-    let roles = context.auth().roles()?;
-    let of_users = stored(context, view).functions()?;
-    let all =
-        BUILT_IN.iter().cloned().chain(of_users.into_iter().map(Routine::plain)).map(|routine| {
-            // An old snapshot may list a body that no longer binds. Such a body is shown as it was
-            // written.
-            let shown = || {
-                show_body(context, &routine.function)
-                    .unwrap_or_else(|_| routine.function.body.sql.clone())
-            };
-            let body = routine.function.is_atomic.then(shown);
-            let acl = acl(&roles, &routine.function.access);
-            (routine, body, acl)
-        });
-    Ok(all.collect())
+fn routines(request: &Request) -> Result<Vec<Routine>> {
+    Ok(Routine::listed(request)?
+        .into_iter()
+        .cloned()
+        .chain(request.functions()?.into_iter().map(Routine::plain))
+        .collect())
+}
+
+/// An old snapshot may list a body that no longer binds. Such a body is shown as it was written.
+fn atomic_body(context: &Context, function: &Function) -> String {
+    show_body(context, function).unwrap_or_else(|_| function.body.sql.clone())
 }
 
 system_table!(PG_LANGUAGE: Table pg_language 2612, for (oid, name) in languages {
     oid: OID = oid,
     lanname: NAME = name,
     lanowner: OID = Oid::POSTGRES_ROLE,
-    lanispl: BOOL = false,
-    lanpltrusted: BOOL = oid == SQL,
+    lanispl: BOOL = oid == PLPGSQL_LANGUAGE,
+    lanpltrusted: BOOL = oid == SQL || oid == PLPGSQL_LANGUAGE,
     lanplcallfoid: OID = 0,
     laninline: OID = 0,
     lanvalidator: OID = 0,
-    lanacl: TEXT_ARRAY = Null,
+    lanacl: ACLITEM_ARRAY = Null,
 });
 
-fn languages(_: &Context, _: &View) -> Result<[(Oid, &'static str); 2]> {
-    Ok([(INTERNAL, "internal"), (SQL, "sql")])
-}
-
-system_table!(PG_OPERATOR: Table pg_operator 2617, for (oid, operator) in operators {
-    oid: OID = oid,
-    oprname: NAME = operator.name,
-    oprnamespace: OID = Oid::PG_CATALOG,
-    oprowner: OID = Oid::POSTGRES_ROLE,
-    oprkind: CHAR = letter(if operator.signature.arguments.len() == 2 { 'b' } else { 'l' }),
-    oprcanmerge: BOOL = false,
-    oprcanhash: BOOL = operator.name == "=",
-    oprleft: OID = if let [left, _] = operator.signature.arguments { left.oid() } else { 0 },
-    oprright: OID = operator.signature.arguments.last().map(|ty| ty.oid()),
-    oprresult: OID = operator.signature.returns.oid(),
-    oprcom: OID = 0,
-    oprnegate: OID = 0,
-    oprcode: REGPROC = 0,
-    oprrest: REGPROC = 0,
-    oprjoin: REGPROC = 0,
-});
-
-fn operators(_: &Context, _: &View) -> Result<Vec<(u32, &'static tarn_types::Function)>> {
-    let mut all: Vec<_> = tarn_types::all_operators().collect();
-    all.sort_by_key(|operator| operator.name);
-    Ok((FIRST_BUILT_IN..).zip(all).collect())
-}
-
-system_table!(PG_CAST: Table pg_cast 2605, for (oid, (from, to, context, cast)) in casts {
-    oid: OID = oid,
-    castsource: OID = from.oid(),
-    casttarget: OID = to.oid(),
-    castfunc: OID = 0,
-    castcontext: CHAR = letter(context),
-    castmethod: CHAR = letter(if cast.is_noop() { 'b' } else { 'i' }),
-});
-
-type ListedCast = (Type, Type, char, Cast);
-
-/// As in PostgreSQL, the list leaves out the casts that every array, and every text form, has.
-fn casts(_: &Context, _: &View) -> Result<Vec<(u32, ListedCast)>> {
-    let plain = || Type::all().filter(|ty| ty.element().is_none() && !ty.is_pseudo());
-    let pairs = plain().flat_map(|from| plain().map(move |to| (from, to)));
-    let contexts =
-        [(Coercion::Implicit, 'i'), (Coercion::Assignment, 'a'), (Coercion::Explicit, 'e')];
-    let listed =
-        pairs.filter(|(from, to)| from != to && (from.category() == 'S') == (to.category() == 'S'));
-    let found = listed.filter_map(|(from, to)| {
-        contexts
-            .iter()
-            .find_map(|&(context, letter)| Some((from, to, letter, Cast::find(from, to, context)?)))
-    });
-    Ok((FIRST_BUILT_IN..).zip(found).collect())
+fn languages(_: &Request) -> Result<[(Oid, &'static str); 4]> {
+    Ok(LANGUAGES)
 }

@@ -32,8 +32,9 @@ const WITH_TYPMOD: [Type; 8] = [
     Type::INTERVAL,
 ];
 
-/// No value has one of these types, so they have no binary form.
-const WITHOUT_BINARY: [Type; 7] = [
+/// These types have no binary form in PostgreSQL.
+const WITHOUT_BINARY: [Type; 8] = [
+    Type::ACLITEM,
     Type::ANY,
     Type::ANYELEMENT,
     Type::ANYNONARRAY,
@@ -124,6 +125,13 @@ fn prefix(ty: Type) -> String {
                 | Type::JSONPATH
                 | Type::PG_SNAPSHOT
                 | Type::TXID_SNAPSHOT
+                | Type::PG_LSN
+                | Type::INET
+                | Type::CIDR
+                | Type::PG_NODE_TREE
+                | Type::PG_NDISTINCT
+                | Type::PG_DEPENDENCIES
+                | Type::PG_MCV_LIST
         );
     format!("{}{}", ty.name(), if has_underscore { "_" } else { "" })
 }

@@ -1,6 +1,7 @@
 //! The values of a table's own expressions for a row.
 
 use std::sync::Arc;
+use tarn_catalog::IntoSql;
 
 use tarn_catalog::{IndexKey, Relation};
 use tarn_mvcc::View;
@@ -64,7 +65,7 @@ impl RowEvaluator {
         entry: &mut IndexEntry,
     ) -> Result<bool> {
         let index = &self.table.indexes[position];
-        if !index.is_computed() {
+        if !index.is_computed() && !index.has_sort_keys() {
             entry.set(index, index.positions().map(|at| &values[at]), row);
             return Ok(true);
         }
@@ -73,9 +74,26 @@ impl RowEvaluator {
         {
             return Ok(false);
         }
-        let key = self.key(position, values)?;
-        entry.set(&self.table.indexes[position], key.iter(), row);
+        let mut key = self.key(position, values)?;
+        let index = &self.table.indexes[position];
+        for (value, column) in key.iter_mut().zip(&index.columns) {
+            if let Some(locale) = column.sort_locale() {
+                *value = locale.sort_key(value)?.into_owned();
+            }
+        }
+        entry.set(index, key.iter(), row);
         Ok(true)
+    }
+
+    /// Tells a concurrent index build of a row that has just been written. The xid comes first: a
+    /// build that starts later then finds it, and waits for this transaction.
+    #[inline]
+    pub(super) fn note_written(&self, row: RowId) -> Result<()> {
+        if self.context.transaction.xid_if_assigned().is_none() {
+            self.context.transaction.xid().sql()?;
+        }
+        self.context.connection.cluster.0.captures.note(self.table.space, row.0);
+        Ok(())
     }
 
     fn key(&mut self, position: usize, values: &[Value]) -> Result<Vec<Value>> {

@@ -1,6 +1,11 @@
 //! The access method of row tables: rows and index entries are keys in the table's own spaces.
 
+use std::ops::Bound;
 use std::sync::Arc;
+use tarn_catalog::Index;
+use tarn_mvcc::Direction;
+use tarn_mvcc::SpaceId;
+use tarn_plan::PlannerEnv;
 
 use tarn_catalog::{IntoSql, Relation, Statistics};
 use tarn_mvcc::{Counter, Loader, Locked, RowLock, View, Wait};
@@ -17,21 +22,23 @@ pub(super) struct HeapMethod;
 
 impl AccessMethod for HeapMethod {
     fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator> {
-        match scan.index {
-            Some(_) => Box::new(IndexScan::new(scan)),
-            None => Box::new(SeqScan::new(scan)),
+        if scan.index.is_some() {
+            Box::new(IndexScan::new(scan))
+        } else {
+            Box::new(SeqScan::new(scan))
         }
     }
 
     fn visit(
         &self,
         context: &Context,
+        view: &View,
         table: &Relation,
         wanted: &[bool],
         visitor: &mut Visitor,
     ) -> Result<()> {
         let mut values = vec![Value::Null; wanted.len()];
-        let mut scan = context.transaction.newest_view().scan_all(table.space);
+        let mut scan = view.scan_all(table.space);
         while let Some(entry) = scan.advance().sql()? {
             context.check()?;
             decode(table, entry.value, wanted, &mut values)?;
@@ -58,6 +65,10 @@ impl AccessMethod for HeapMethod {
         context.catalog().statistics(table.oid)
     }
 
+    fn bytes(&self, context: &Context, table: &Relation) -> Result<u64> {
+        space_bytes(context, table.space)
+    }
+
     fn needs_analysis(&self) -> bool {
         true
     }
@@ -67,7 +78,7 @@ impl AccessMethod for HeapMethod {
 pub(crate) fn replace_spaces(context: &Context, table: &mut Relation) -> Result<()> {
     context.note_write_to(table)?;
     let transaction = &context.transaction;
-    table.indexes.iter_mut().for_each(|index| index.has_default_formats = true);
+    table.indexes.iter_mut().for_each(Index::renew);
     let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
     for space in index_spaces.chain([&mut table.space]) {
         transaction.drop_space(*space).sql()?;
@@ -127,6 +138,7 @@ impl RowWriter for HeapWriter {
         let Loaders { rows, indexes, entry } =
             &mut **self.loaders.get_or_insert_with(|| Box::new(Loaders::new(evaluator)));
         rows.push(&row.key(), &self.buffer).sql()?;
+        evaluator.note_written(row)?;
         for (position, loader) in indexes.iter_mut().enumerate() {
             if !evaluator.entry(position, values, row, entry)? {
                 continue;
@@ -227,4 +239,24 @@ impl RowWriter for HeapWriter {
         let Some(loaders) = self.loaders.take() else { return Ok(()) };
         loaders.indexes.into_iter().chain([loaders.rows]).try_for_each(Loader::finish).sql()
     }
+}
+
+/// Estimates the bytes of a space's keys and values from their number and a sample. All spaces
+/// share the pages of one file, so no space has a size of its own on disk.
+pub(crate) fn space_bytes(context: &Context, space: SpaceId) -> Result<u64> {
+    const SAMPLE_KEYS: u64 = 500;
+    let view = context.transaction.newest_view().untracked();
+    let mut keys = 0;
+    let mut bytes = 0;
+    for direction in [Direction::Forward, Direction::Backward] {
+        let mut scan = view.scan(space, (Bound::Unbounded, Bound::Unbounded), direction);
+        for _ in 0..SAMPLE_KEYS {
+            let Some(entry) = scan.advance().sql()? else {
+                return Ok(if direction == Direction::Forward { bytes } else { bytes / 2 });
+            };
+            keys += 1;
+            bytes += (entry.key.len() + entry.value.len()) as u64;
+        }
+    }
+    Ok((bytes as f64 / keys as f64 * context.count_rows(space)?.max(SAMPLE_KEYS) as f64) as u64)
 }

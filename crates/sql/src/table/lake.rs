@@ -24,13 +24,14 @@ impl AccessMethod for LakeMethod {
     fn visit(
         &self,
         context: &Context,
+        view: &View,
         table: &Relation,
         wanted: &[bool],
         visitor: &mut Visitor,
     ) -> Result<()> {
         let positions: Vec<_> = (0..wanted.len()).filter(|&position| wanted[position]).collect();
         let mut values = vec![Value::Null; wanted.len()];
-        let host = context.newest_host()?;
+        let host = context.host(view)?;
         for row in context.lake()?.scan(host, table, &positions, &[])?.into_rows() {
             positions.iter().zip(row?).for_each(|(&position, value)| values[position] = value);
             if !visitor(NO_ROW_ID, &values)? {
@@ -55,6 +56,10 @@ impl AccessMethod for LakeMethod {
 
     fn statistics(&self, context: &Context, table: &Relation) -> Result<Option<Arc<Statistics>>> {
         Ok(Some(Arc::new(context.lake()?.statistics(&context.newest_host()?, table)?)))
+    }
+
+    fn bytes(&self, context: &Context, table: &Relation) -> Result<u64> {
+        context.lake()?.bytes(&context.newest_host()?, table)
     }
 
     /// The statistics are gathered as the files are written.

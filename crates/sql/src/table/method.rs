@@ -21,10 +21,11 @@ pub(crate) trait AccessMethod {
     /// Returns the operator for a scan step of a plan.
     fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator>;
 
-    /// Visits the newest rows, with only the `wanted` columns decoded.
+    /// Visits the rows of a view, with only the `wanted` columns decoded.
     fn visit(
         &self,
         context: &Context,
+        view: &View,
         table: &Relation,
         wanted: &[bool],
         visitor: &mut Visitor,
@@ -41,6 +42,9 @@ pub(crate) trait AccessMethod {
     fn truncate(&self, context: &Context, table: &Relation) -> Result<()>;
 
     fn statistics(&self, context: &Context, table: &Relation) -> Result<Option<Arc<Statistics>>>;
+
+    /// Returns about how many bytes the rows take.
+    fn bytes(&self, context: &Context, table: &Relation) -> Result<u64>;
 
     /// Returns whether the statistics come from ANALYZE.
     fn needs_analysis(&self) -> bool;

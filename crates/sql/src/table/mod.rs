@@ -15,7 +15,7 @@ use tarn_types::{Error, Result, Type, Value, err, row};
 
 pub(crate) use self::evaluator::RowEvaluator;
 use self::heap::HeapMethod;
-pub(crate) use self::heap::replace_spaces;
+pub(crate) use self::heap::{replace_spaces, space_bytes};
 pub(crate) use self::index::{IndexEntry, row_of};
 pub(crate) use self::integrity::{has_deferred_checks, statement_start};
 use self::lake::LakeMethod;

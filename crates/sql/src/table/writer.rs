@@ -1,5 +1,6 @@
 //! Writing rows under their table's constraints.
 
+use crate::cluster::RowCounts;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -17,6 +18,13 @@ use crate::transaction::Context;
 pub(crate) struct Writer {
     evaluator: RowEvaluator,
     store: Box<dyn RowWriter>,
+    written: RowCounts,
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.context.connection.count_in(self.table.oid, |usage| usage.add_writes(self.written));
+    }
 }
 
 impl Deref for Writer {
@@ -38,7 +46,11 @@ impl Writer {
         context.note_write_to(&table)?;
         let table_exprs = context.table_exprs(&table)?;
         let store = access_method(&table).writer(&context, &view, &table)?;
-        Ok(Writer { evaluator: RowEvaluator::new(context, view, table, table_exprs), store })
+        Ok(Writer {
+            evaluator: RowEvaluator::new(context, view, table, table_exprs),
+            store,
+            written: RowCounts::default(),
+        })
     }
 
     /// Ends the command's writes.
@@ -58,22 +70,29 @@ impl Writer {
     /// Inserts a checked row. The caller has already written its entries in the indexes at the
     /// positions `done`.
     pub fn insert(&mut self, row: RowId, values: &[Value], done: &[usize]) -> Result<()> {
-        self.store.insert(&mut self.evaluator, row, values, done)
+        self.written.inserted += 1;
+        self.store.insert(&mut self.evaluator, row, values, done)?;
+        self.note_written(row)
     }
 
     /// Inserts one of many checked rows, which nobody need see before [`finish`](Self::finish).
     pub fn load(&mut self, values: &[Value]) -> Result<()> {
+        self.written.inserted += 1;
         self.store.load(&mut self.evaluator, values)
     }
 
     /// Replaces a row that the caller has locked with a checked one.
     pub fn update(&mut self, row: RowId, old: &[Value], new: &[Value]) -> Result<()> {
-        self.store.update(&mut self.evaluator, row, old, new)
+        self.written.updated += 1;
+        self.store.update(&mut self.evaluator, row, old, new)?;
+        self.note_written(row)
     }
 
     /// Deletes a row that the caller has locked.
     pub fn delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
-        self.store.delete(&mut self.evaluator, row, old)
+        self.written.deleted += 1;
+        self.store.delete(&mut self.evaluator, row, old)?;
+        self.note_written(row)
     }
 
     /// Computes a row's generated columns.

@@ -2,6 +2,8 @@
 //! stay the same.
 
 use std::sync::Arc;
+use tarn_catalog::RelationKind;
+use tarn_types::bail;
 
 use parking_lot::Mutex;
 use tarn_bind::{Bound, Command, Signature, Statement};
@@ -74,6 +76,7 @@ impl Prepared {
             }
         }
         let bound = bound?;
+        check_views(context, &bound)?;
         Ok(Prepared {
             parameter_types: signature.parameter_types()?,
             columns: bound.columns.clone(),
@@ -155,6 +158,7 @@ impl Prepared {
         }
         signature.arguments = run.map(|(_, parameters)| parameters.to_vec());
         let bound = tarn_bind::bind(context, &self.statement, &mut signature, view)?;
+        check_views(context, &bound)?;
         let shape = |columns: &Option<Arc<[Column]>>| -> Option<Vec<_>> {
             Some(
                 columns
@@ -198,6 +202,27 @@ fn follow_lake(context: &Context, statement: &Statement, bound: Option<&Bound>) 
         context.follow_lake(Urgency::Optional)?;
     }
     Ok(())
+}
+
+/// pg_dump restricts views, so that a table which turns into one cannot run its owner's code.
+fn check_views(context: &Context, bound: &Bound) -> Result<()> {
+    let is_restricted = || {
+        context
+            .connection
+            .settings
+            .lock()
+            .restrict_nonsystem_relation_kind()
+            .iter()
+            .any(|kind| kind == "view")
+    };
+    match bound.tables.iter().find(|(table, _)| table.kind() == RelationKind::View) {
+        Some((view, _)) if bound.command.program().is_some() && is_restricted() => bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "access to non-system view \"{}\" is restricted",
+            view.name
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Drivers know this error by its routine, and prepare the statement again.

@@ -2,6 +2,7 @@
 
 use crate::settings::Settings;
 use std::sync::atomic::Ordering;
+use tarn_catalog::Oid;
 
 use tarn_catalog::IntoSql;
 use tarn_mvcc::{Isolation, Mode};
@@ -122,11 +123,17 @@ impl Context {
             Some((name, value, _)) => (name.to_owned(), value),
             None => self.connection.settings.lock().show(name)?,
         };
-        let value = self.window_setting(&name)?.unwrap_or(value);
+        let value = self.outer_setting(&name)?.unwrap_or(value);
         Ok((name, value))
     }
 
-    fn window_setting(&self, name: &str) -> Result<Option<String>> {
+    /// Returns the value of a setting that belongs to the server or to the database.
+    fn outer_setting(&self, name: &str) -> Result<Option<String>> {
+        if let Some(fact) = self.connection.cluster.0.facts.lock().get(name).cloned() {
+            let is_hidden = name == "data_directory"
+                && !self.auth().authority()?.includes(Oid::READ_ALL_SETTINGS);
+            return Ok((!is_hidden).then(|| Settings::spelled(name, &fact)).transpose()?);
+        }
         if !window::is_setting(name) {
             return Ok(None);
         }
@@ -139,7 +146,7 @@ impl Context {
     pub fn all_settings(&self) -> Result<Vec<(&'static str, String, &'static str)>> {
         let mut all = self.connection.settings.lock().all();
         for (name, value, _) in &mut all {
-            *value = self.window_setting(name)?.unwrap_or(std::mem::take(value));
+            *value = self.outer_setting(name)?.unwrap_or(std::mem::take(value));
         }
         all.extend(self.transaction_settings());
         all.sort_by_key(|setting| setting.0.to_ascii_lowercase());

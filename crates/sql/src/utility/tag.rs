@@ -29,6 +29,10 @@ impl Tag {
         count.map_or(Tag::plain("CREATE TABLE AS"), |count| Tag::of_verb(Verb::Select, count))
     }
 
+    pub fn rows(self) -> u64 {
+        self.count.unwrap_or(0)
+    }
+
     pub fn recounted(self, count: u64) -> Tag {
         Tag { count: self.count.and(Some(count)), ..self }
     }

@@ -2,6 +2,7 @@
 
 mod datetime;
 
+use crate::value::Network;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::bail;
@@ -53,7 +54,10 @@ macro_rules! group {
 
 group!(integers = INT2 | INT4 | INT8);
 group!(floats = FLOAT4 | FLOAT8);
-group!(oids = OID | REGCLASS | REGTYPE | REGNAMESPACE | REGROLE | REGPROC | REGPROCEDURE);
+group!(
+    oids =
+        OID | REGCLASS | REGTYPE | REGNAMESPACE | REGROLE | REGPROC | REGPROCEDURE | REGCOLLATION
+);
 group!(texts = TEXT | VARCHAR);
 group!(strings = TEXT | VARCHAR | BPCHAR | NAME);
 group!(timestamps = TIMESTAMP | TIMESTAMPTZ);
@@ -111,6 +115,13 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (oids!(), Type::INT4) => (Assignment, Convert(|v, _, _| Ok((v.as_int()? as i32).into()))),
         (oids!(), Type::INT8) => (Assignment, Relabel),
         (texts!(), Type::REGCLASS) => (Implicit, LookUp),
+        (Type::CIDR, Type::INET) | (Type::PG_NODE_TREE, Type::TEXT) => (Implicit, Relabel),
+        (Type::INET, Type::CIDR) => {
+            (Assignment, Convert(|v, _, _| Ok(Network::of(v)?.without_host().into())))
+        }
+        (Type::INET, texts!() | Type::BPCHAR) => {
+            (Assignment, Convert(|v, _, to| Ok(text::string(to, &Network::of(v)?.with_prefix()))))
+        }
         (Type::XID8, Type::XID) => (Explicit, Convert(low_32_bits)),
 
         (Type::DATE, timestamps!())

@@ -1,6 +1,6 @@
 //! Enums. Both the text form and the binary form are the label.
 
-use super::{Codec, Input, utf8};
+use super::{Codec, Input};
 use crate::bail;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -34,10 +34,10 @@ impl Codec for EnumCodec {
     }
 
     fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
-        self.parse(ty, utf8(input.rest())?, env)
+        self.parse(ty, &input.text(env)?, env)
     }
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        self.print(ty, value, env, out)
+        super::send_text(self, ty, value, env, out)
     }
 }

@@ -1,6 +1,6 @@
 //! `json`, `jsonb` and `jsonpath`. The binary form is the text, after a version number for the last two.
 
-use super::{Codec, Input, utf8};
+use super::{Codec, Input};
 use crate::bail;
 use crate::env::Env;
 use crate::error::Result;
@@ -37,11 +37,11 @@ impl Codec for JsonCodec {
         {
             bail!(INVALID_BINARY_REPRESENTATION, "unsupported {ty} version number {version}");
         }
-        self.parse(ty, utf8(input.rest())?, env)
+        self.parse(ty, &input.text(env)?, env)
     }
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         out.extend((ty != Type::JSON).then_some(VERSION));
-        self.print(ty, value, env, out)
+        super::send_text(self, ty, value, env, out)
     }
 }

@@ -1,6 +1,7 @@
 //! How each type reads and writes its text and binary forms, and what its typmod means. This file
 //! has the trait and what its implementations share; each family of types has a file.
 
+mod address;
 pub(crate) mod array;
 mod boolean;
 pub(crate) mod bytea;
@@ -10,6 +11,7 @@ pub(crate) mod float;
 pub(crate) mod integer;
 mod interval;
 mod json;
+mod network;
 mod numeric;
 mod oid;
 mod pseudo;
@@ -19,12 +21,14 @@ pub(crate) mod text;
 mod time;
 mod uuid;
 
+use crate::charset::utf8;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::size::check_size;
 use crate::ty::{Io, Type};
 use crate::value::Value;
 use crate::{bail, err};
+use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -71,6 +75,8 @@ impl Type {
     #[inline]
     fn codec(self) -> &'static dyn Codec {
         match self.io() {
+            Io::Address => &address::AddressCodec,
+            Io::Network => &network::NetworkCodec,
             Io::Array => &array::ArrayCodec,
             Io::Bool => &boolean::BoolCodec,
             Io::Byte => &text::ByteCodec,
@@ -184,6 +190,11 @@ impl<'a> Input<'a> {
         self.0.split_off(..length).ok_or_else(short)
     }
 
+    /// Takes the rest as text in the client's encoding.
+    fn text(&mut self, env: &dyn Env) -> Result<Cow<'a, str>> {
+        env.client_encoding().decode(self.rest())
+    }
+
     fn rest(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
@@ -220,28 +231,19 @@ fn send_sized(ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Resu
     Ok(())
 }
 
+/// Appends a text form as the binary form, in the client's encoding.
+fn send_text(
+    codec: &dyn Codec,
+    ty: Type,
+    value: &Value,
+    env: &dyn Env,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let start = out.len();
+    codec.print(ty, value, env, out)?;
+    env.client_encoding().encode_from(start, out)
+}
+
 fn print_int(n: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes());
-}
-
-/// Checks that bytes are text: UTF-8 without NUL.
-#[inline]
-pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    match str::from_utf8(bytes) {
-        Ok(text) if !bytes.contains(&0) => Ok(text),
-        _ => Err(invalid_encoding(bytes)),
-    }
-}
-
-#[cold]
-fn invalid_encoding(bytes: &[u8]) -> Error {
-    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let rest = &bytes[valid.find('\0').unwrap_or(valid.len())..];
-    let length = match rest.first().map(|byte| byte.leading_ones()) {
-        Some(length @ 2..=4) => length as usize,
-        _ => 1,
-    };
-    let shown: Vec<_> = rest.iter().take(length).map(|byte| format!("{byte:#04x}")).collect();
-    let shown = shown.join(" ");
-    err!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": {shown}")
 }

@@ -1,5 +1,6 @@
 //! `void`, and the types that only stand in for others in a signature.
 
+use super::Format;
 use super::{Codec, Input};
 use crate::bail;
 use crate::env::Env;
@@ -34,7 +35,11 @@ impl Codec for PlaceholderCodec {
         bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", ty.name())
     }
 
-    fn print(&self, ty: Type, _: &Value, _: &dyn Env, _: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        // The catalogs' columns of this type hold the text of each element.
+        if ty == Type::ANYARRAY {
+            return Type::TEXT_ARRAY.write(value, Format::Text, env, out);
+        }
         bail!(FEATURE_NOT_SUPPORTED, "cannot display a value of type {}", ty.name())
     }
 
@@ -43,6 +48,9 @@ impl Codec for PlaceholderCodec {
     }
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        if ty == Type::ANYARRAY {
+            return Type::TEXT_ARRAY.write(value, Format::Binary, env, out);
+        }
         self.print(ty, value, env, out)
     }
 }

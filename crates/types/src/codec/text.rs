@@ -1,8 +1,9 @@
 //! `text`, `varchar`, `character`, `name` and `"char"`.
 
+use crate::utf8;
 use std::iter::repeat_n;
 
-use super::{Codec, Input, TYPMOD_OFFSET, no_typmod, send_int, utf8};
+use super::{Codec, Input, TYPMOD_OFFSET, no_typmod, send_int};
 use crate::env::Env;
 use crate::error::Result;
 use crate::ty::Type;
@@ -39,8 +40,8 @@ impl Codec for TextCodec {
         Ok(())
     }
 
-    fn receive(&self, ty: Type, input: &mut Input, _: &dyn Env) -> Result<Value> {
-        let text = utf8(input.rest())?;
+    fn receive(&self, ty: Type, input: &mut Input, env: &dyn Env) -> Result<Value> {
+        let text = &*input.text(env)?;
         if ty == Type::NAME && text.len() > NAME_BYTES_MAX {
             return Err(err!(NAME_TOO_LONG, "identifier too long")
                 .with_detail("Identifier must be less than 64 characters."));
@@ -49,7 +50,7 @@ impl Codec for TextCodec {
     }
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        self.print(ty, value, env, out)
+        super::send_text(self, ty, value, env, out)
     }
 
     fn typmod(&self, ty: Type, arguments: &[i32]) -> Result<i32> {

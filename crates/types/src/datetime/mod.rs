@@ -11,7 +11,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use interval::Interval;
 pub(crate) use interval::interval_out_of_range;
-pub use zone::TimeZone;
+pub use zone::{TimeZone, ZoneState};
 
 use crate::error::{Error, Result};
 use crate::{bail, err};

@@ -38,6 +38,14 @@ enum Rules {
     },
 }
 
+/// A zone at one instant.
+pub struct ZoneState {
+    pub name: String,
+    pub abbreviation: String,
+    pub offset: i64,
+    pub is_daylight: bool,
+}
+
 impl TimeZone {
     pub const UTC: TimeZone = TimeZone(Rules::Utc);
 
@@ -57,6 +65,38 @@ impl TimeZone {
         }
         let rule = name.to_ascii_uppercase();
         Some((TimeZone::posix(&rule)?, rule))
+    }
+
+    /// Lists each zone of the IANA database as it is at an instant.
+    pub fn all_at(instant: i64) -> impl Iterator<Item = ZoneState> {
+        tz::db().available().filter_map(move |name| {
+            let zone = tz::TimeZone::get(name.as_str()).ok()?;
+            let info = zone.to_offset_info(library_instant(instant));
+            Some(ZoneState {
+                name: name.as_str().into(),
+                abbreviation: info.abbreviation().into(),
+                offset: micros(info.offset()),
+                is_daylight: info.dst().is_dst(),
+            })
+        })
+    }
+
+    /// Lists the abbreviations. One counts as daylight saving time if some zone uses it for that.
+    pub fn abbreviations_at(instant: i64) -> impl Iterator<Item = ZoneState> {
+        let seasons = TimeZone::all_at(instant).chain(TimeZone::all_at(instant + 183 * DAY));
+        let daylight: Vec<_> = seasons
+            .filter(|state| state.is_daylight)
+            .map(|state| (state.abbreviation, state.offset))
+            .collect();
+        ABBREVIATIONS.keys().filter_map(move |&word| {
+            let offset = TimeZone::UTC.abbreviated(word, instant)?.offset_at(instant);
+            Some(ZoneState {
+                name: word.into(),
+                abbreviation: word.into(),
+                offset,
+                is_daylight: daylight.contains(&(word.into(), offset)),
+            })
+        })
     }
 
     /// PostgreSQL is more lenient than POSIX: a name can be short, and daylight saving time

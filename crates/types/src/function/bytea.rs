@@ -1,5 +1,6 @@
 //! Functions on binary strings: slicing, encodings and digests.
 
+use crate::charset::Charset;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
@@ -7,7 +8,6 @@ use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 use super::text::{overlay_range, substring_range};
 use super::{Call, Registry};
 use crate::codec::bytea::{from_hex, hex_digits, unescape};
-use crate::codec::utf8;
 use crate::error::{Error, Result};
 use crate::size::check_size;
 use crate::ty::Type as T;
@@ -54,7 +54,21 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("encode", &[B, T::TEXT], T::TEXT, encode);
     r.scalar("decode", &[T::TEXT; 2], B, decode);
     r.scalar("convert_from", &[B, T::NAME], T::TEXT, |c| decoded(c).map(Value::from)).stable();
-    r.scalar("convert_to", &[T::TEXT, T::NAME], B, convert_to).stable();
+    r.scalar("convert_to", &[T::TEXT, T::NAME], B, |c| encoded(c.str(0)?, charset(c, 1)?)).stable();
+    r.scalar("convert", &[B, T::NAME, T::NAME], B, |c| encoded(&decoded(c)?, charset(c, 2)?))
+        .stable();
+    r.scalar("pg_client_encoding", &[], T::NAME, |c| Ok(c.env.client_encoding().name().into()))
+        .stable();
+    r.scalar("getdatabaseencoding", &[], T::NAME, |_| Ok(Charset::UTF8.name().into())).stable();
+    r.scalar("pg_char_to_encoding", &[T::NAME], T::INT4, |c| {
+        Ok(Charset::named(c.str(0)?).map_or(-1, Charset::number).into())
+    })
+    .stable();
+    r.scalar("pg_encoding_to_char", &[T::INT4], T::NAME, |c| {
+        let number = c.int(0)? as i32;
+        Ok(Charset::all().find(|known| known.number() == number).map_or("", Charset::name).into())
+    })
+    .stable();
 
     for ty in [B, T::TEXT] {
         r.scalar("md5", &[ty], T::TEXT, |c| Ok(format!("{:x}", md5::compute(c.octets(0)?)).into()));
@@ -170,36 +184,17 @@ fn from_base64(text: &str) -> Result<Vec<u8>> {
     })
 }
 
-/// Whether the second argument names Latin-1, as opposed to UTF-8.
-fn is_latin1(call: &Call) -> Result<bool> {
-    let name = call.str(1)?;
-    match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-        "utf8" | "unicode" | "sqlascii" => Ok(false),
-        "latin1" | "iso88591" => Ok(true),
-        _ => Err(Error::unsupported(format_args!("the encoding \"{name}\""))),
-    }
+fn charset(call: &Call, position: usize) -> Result<Charset> {
+    let name = call.str(position)?;
+    Charset::named(name)
+        .ok_or_else(|| err!(INVALID_PARAMETER_VALUE, "invalid encoding name \"{name}\""))
 }
 
 fn decoded(call: &Call) -> Result<String> {
-    let bytes = call.bytes(0)?;
-    if !is_latin1(call)? {
-        return utf8(bytes).map(String::from);
-    }
-    let text: String = bytes.iter().copied().map(char::from).collect();
-    check_size(utf8(text.as_bytes())?.len()).map(|()| text)
+    charset(call, 1)?.decode(call.bytes(0)?).map(String::from)
 }
 
-fn convert_to(call: &Call) -> Result<Value> {
-    if !is_latin1(call)? {
-        return Ok(call.octets(0)?.into());
-    }
-    let narrow = |c: char| {
-        u8::try_from(c).map_err(|_| {
-            err!(
-                UNTRANSLATABLE_CHARACTER,
-                "character \"{c}\" has no equivalent in encoding \"LATIN1\""
-            )
-        })
-    };
-    call.str(0)?.chars().map(narrow).collect::<Result<Vec<_>>>().map(Value::from)
+fn encoded(text: &str, charset: Charset) -> Result<Value> {
+    let bytes = charset.encode(text)?;
+    check_size(bytes.len()).map(|()| Value::from(&*bytes))
 }

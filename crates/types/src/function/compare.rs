@@ -31,6 +31,9 @@ const FAMILIES: &[&[T]] = &[
     &[T::TIMESTAMP],
     &[T::TIMESTAMPTZ],
     &[T::XID8],
+    &[T::INET],
+    &[T::PG_LSN],
+    &[T::TID],
 ];
 
 fn pairs(types: &[T]) -> impl Iterator<Item = [T; 2]> {
@@ -68,7 +71,9 @@ pub(super) fn register(r: &mut Registry) {
             r.add(symbol, &[ty, ty], T::BOOL, Body::Compare(comparison));
         }
     }
-    r.add("=", &[T::CID; 2], T::BOOL, Body::Compare(Eq));
+    for ty in [T::CID, T::ACLITEM] {
+        r.add("=", &[ty; 2], T::BOOL, Body::Compare(Eq));
+    }
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[T::OIDVECTOR; 2], T::BOOL, Body::Compare(comparison));
     }

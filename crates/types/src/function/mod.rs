@@ -7,12 +7,14 @@
 //! A name with capitals and spaces, such as `IS JSON`, stands for syntax that the binder turns into
 //! a call.
 
+mod address;
 mod aggregate;
 mod array;
 mod bytea;
 mod collated;
 mod compare;
 mod datetime;
+mod extension;
 mod float;
 mod formatting;
 mod hash;
@@ -20,7 +22,9 @@ mod integer;
 mod json;
 mod like;
 mod math;
+mod network;
 mod numeric;
+mod operator_names;
 mod random;
 mod regex;
 mod series;
@@ -42,6 +46,9 @@ use crate::ty::Type;
 use crate::value::{Array, Comparison, Jsonb, List, Value};
 use crate::volatility::Volatility;
 
+pub use self::extension::extension_functions;
+pub use self::operator_names::operator_function;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Function {
     pub name: &'static str,
@@ -62,6 +69,8 @@ pub struct Function {
     pub sensitivity: Option<Sensitivity>,
     /// C, unless the function comes from [`Function::under`].
     pub locale: Locale,
+    /// The extension that has it, unless it is in `pg_catalog`.
+    pub extension: Option<&'static str>,
 }
 
 /// The part of a locale that a result depends on.
@@ -186,6 +195,7 @@ pub fn all_operators() -> impl Iterator<Item = &'static Function> {
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let topics = [
+        address::register,
         aggregate::register,
         array::register,
         bytea::register,
@@ -198,6 +208,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         json::register,
         like::register,
         math::register,
+        network::register,
         numeric::register,
         random::register,
         regex::register,
@@ -209,6 +220,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
     topics.into_iter().for_each(|register| register(&mut registry));
     collated::register(&mut registry);
+    operator_names::register(&mut registry);
     registry
 });
 
@@ -242,6 +254,7 @@ impl Registry {
             parameters: &[],
             defaults: &[],
             sensitivity: None,
+            extension: None,
             locale: Locale::C,
         })
     }

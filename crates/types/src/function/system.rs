@@ -2,6 +2,7 @@
 
 use super::{Body, Call, Function, Registry, Rows, functions};
 use crate::codec::array::element_type;
+use crate::encoding::row;
 use crate::error::{Error, Result, SqlState};
 use crate::ty::{Type as T, type_with_arguments};
 use crate::value::Value;
@@ -30,6 +31,12 @@ pub(super) fn register(r: &mut Registry) {
         .variadic()
         .takes_nulls();
     r.scalar("VARIADIC call", &[T::TEXT, T::ANY], T::ANY, spread).variadic().takes_nulls().stable();
+    r.scalar("pg_column_size", &[T::ANY], T::INT4, column_size).stable();
+    r.scalar("to_regtypemod", &[T::TEXT], T::INT4, |c| match type_with_arguments(c.str(0)?) {
+        Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
+        found => found.and_then(|(ty, arguments)| ty.typmod(&arguments)).map(Value::from),
+    })
+    .stable();
     r.scalar("to_regtype", &[T::TEXT], T::REGTYPE, to_regtype).stable();
 }
 
@@ -92,4 +99,16 @@ fn to_regtype(call: &Call) -> Result<Value> {
         Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
         found => Ok(found?.oid().into()),
     }
+}
+
+/// A type of a fixed size has PostgreSQL's. For any other this is what the value takes in a stored row.
+fn column_size(call: &Call) -> Result<Value> {
+    let mut stored = Vec::new();
+    Ok(match call.types[0].size() {
+        size @ 1.. => size.into(),
+        _ => {
+            row::encode(call.args, &mut stored);
+            (stored.len() as i64).into()
+        }
+    })
 }

@@ -1,12 +1,13 @@
 //! Making UUIDs, and reading their fields, as RFC 9562 lays them out.
 
+use crate::crypto::random_bytes;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::SystemTime;
 
 use super::{Call, Registry};
 use crate::bail;
 use crate::datetime::{Civil, DAY, UNIX_DAY, from_system_time};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ty::Type as T;
 use crate::value::Value;
 
@@ -14,7 +15,7 @@ const UNIX_EPOCH: i64 = UNIX_DAY * DAY;
 
 pub(super) fn register(r: &mut Registry) {
     for name in ["gen_random_uuid", "uuidv4"] {
-        r.scalar(name, &[], T::UUID, |_| Ok(marked(random_bytes()?, 4))).volatile();
+        r.scalar(name, &[], T::UUID, random_uuid).volatile();
     }
     r.scalar("uuidv7", &[], T::UUID, time_ordered).volatile();
     r.scalar("uuidv7", &[T::INTERVAL], T::UUID, time_ordered).volatile().named(&["shift"]);
@@ -25,11 +26,8 @@ pub(super) fn register(r: &mut Registry) {
 }
 
 /// Applications use UUIDs as secrets, so their bytes come from the operating system.
-fn random_bytes() -> Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::internal(format!("could not generate random values: {error}")))?;
-    Ok(bytes)
+pub(super) fn random_uuid(_: &Call) -> Result<Value> {
+    Ok(marked(random_bytes()?, 4))
 }
 
 fn marked(mut bytes: [u8; 16], version: u8) -> Value {

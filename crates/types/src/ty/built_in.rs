@@ -114,6 +114,17 @@ types! {
     TXID_SNAPSHOT 2970 [TXID_SNAPSHOT_ARRAY 2949]:
         "txid_snapshot", "txid_snapshot", -1, 'U', Never, Snapshot;
 
+    TID 27 [TID_ARRAY 1010]: "tid", "tid", 6, 'U', Order, Address;
+    PG_LSN 3220 [PG_LSN_ARRAY 3221]: "pg_lsn", "pg_lsn", 8, 'U', Order, Address;
+    INET 869 [INET_ARRAY 1041]: "inet", "inet", -1, 'I', Order, Network;
+    CIDR 650 [CIDR_ARRAY 651]: "cidr", "cidr", -1, 'I', Order, Network;
+    REGCOLLATION 4191 [REGCOLLATION_ARRAY 4192]: "regcollation", "regcollation", 4, 'N', Order, NamedOid;
+    // Values of these types are only shown by the catalogs, and are held as text.
+    ACLITEM 1033 [ACLITEM_ARRAY 1034]: "aclitem", "aclitem", 16, 'U', Equality, Text;
+    PG_NODE_TREE 194: "pg_node_tree", "pg_node_tree", -1, 'Z', Order, Text;
+    PG_NDISTINCT 3361: "pg_ndistinct", "pg_ndistinct", -1, 'Z', Order, Text;
+    PG_DEPENDENCIES 3402: "pg_dependencies", "pg_dependencies", -1, 'Z', Order, Text;
+    PG_MCV_LIST 5017: "pg_mcv_list", "pg_mcv_list", -1, 'Z', Order, Text;
     RECORD 2249 [RECORD_ARRAY 2287]: "record", "record", -1, 'P', Order, Record;
     UNKNOWN 705: "unknown", "unknown", -2, 'X', Never, Text;
     VOID 2278: "void", "void", 4, 'P', Never, Void;

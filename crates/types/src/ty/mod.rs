@@ -46,6 +46,7 @@ enum Compares {
 /// Which input and output functions a type has. `codec` has an implementation for each variant.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Io {
+    Address,
     Array,
     Bool,
     Byte,
@@ -58,6 +59,7 @@ pub(crate) enum Io {
     Interval,
     Json,
     NamedOid,
+    Network,
     Numeric,
     Placeholder,
     Record,
@@ -145,8 +147,16 @@ impl Type {
 
     /// Whether overload resolution favours this type within its category.
     pub fn is_preferred(self) -> bool {
-        [Type::BOOL, Type::FLOAT8, Type::OID, Type::TEXT, Type::TIMESTAMPTZ, Type::INTERVAL]
-            .contains(&self)
+        [
+            Type::BOOL,
+            Type::FLOAT8,
+            Type::OID,
+            Type::TEXT,
+            Type::TIMESTAMPTZ,
+            Type::INTERVAL,
+            Type::INET,
+        ]
+        .contains(&self)
     }
 
     /// Whether a value is an OID that is shown as its object's name.

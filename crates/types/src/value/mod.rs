@@ -1,9 +1,11 @@
 //! Values, and the one order that sorting, hashing and indexes share. Each compound form has a
 //! file.
 
+mod address;
 pub(crate) mod array;
 mod comparison;
 pub(crate) mod jsonb;
+mod network;
 pub(crate) mod record;
 mod snapshot;
 mod time;
@@ -13,12 +15,15 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub(crate) use address::lsn_position;
+pub use address::{Tid, lsn};
 pub(crate) use array::List;
 pub use array::{Array, Dimension};
 use compact_str::CompactString;
 pub use comparison::Comparison;
 pub(crate) use jsonb::JsonKind;
 pub use jsonb::Jsonb;
+pub(crate) use network::Network;
 pub use record::{Field, Record};
 pub use snapshot::PgSnapshot;
 pub(crate) use time::TimeOfDay;

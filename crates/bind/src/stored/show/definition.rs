@@ -1,9 +1,12 @@
 //! The text that would define an index or a constraint, as PostgreSQL words it.
 
+use crate::stored::{ExprPurpose, row_expr};
+use tarn_catalog::{Collation, IndexColumn};
 use tarn_catalog::{
     Constraint, ConstraintKind, Enforcement, ForeignKey, Index, IndexKey, IndexKind, KeyAction,
     Relation, Timing,
 };
+use tarn_types::quote_literal;
 use tarn_types::{Result, quote_identifier};
 
 use super::{Style, show_expr};
@@ -24,7 +27,11 @@ pub fn index_text(
             (true, true) => " DESC",
         };
         let class = column.operator_class.as_ref().map_or(String::new(), |name| format!(" {name}"));
-        keys.push(format!("{}{class}{order}", key_text(env, table, index, position, style)?));
+        let collation = collate_text(env, table, column)?;
+        keys.push(format!(
+            "{}{collation}{class}{order}",
+            key_text(env, table, index, position, style)?
+        ));
     }
     let on = match style {
         Style::Exact => env.catalog().qualified_name(table)?,
@@ -38,10 +45,33 @@ pub fn index_text(
         included(table, index)
     );
     text += nulls_clause(index);
+    if !index.parameters.0.is_empty() {
+        let each = index
+            .parameters
+            .0
+            .iter()
+            .map(|(name, value)| format!("{name}={}", quote_literal(value)));
+        text += &format!(" WITH ({})", each.collect::<Vec<_>>().join(", "));
+    }
     if let Some(predicate) = &index.predicate {
         text += &format!(" WHERE {}", show_expr(env, table, predicate, style)?);
     }
     Ok(text)
+}
+
+/// Names the collation of an index's column, unless it is that of what is indexed.
+fn collate_text(env: &dyn BinderEnv, table: &Relation, column: &IndexColumn) -> Result<String> {
+    let Some(collation) = column.collation else { return Ok(String::new()) };
+    let inherited = match &column.key {
+        IndexKey::Column(at) => table.columns[*at].collation,
+        IndexKey::Expression(source) => {
+            row_expr(env, table, source, ExprPurpose::IndexKey)?.collation().named()
+        }
+    };
+    if Collation::oid_for(column.ty, inherited) == collation.oid {
+        return Ok(String::new());
+    }
+    Ok(format!(" COLLATE {}", env.catalog().collation_name(collation.oid)?.unwrap_or_default()))
 }
 
 /// Returns one column of an index's key. Only a call can do without parentheses.
@@ -92,7 +122,7 @@ pub fn constraint_text(
         Enforcement::NotValid => " NOT VALID",
         Enforcement::NotEnforced => " NOT ENFORCED",
     };
-    Ok(text + timing + enforcement)
+    Ok(text + if constraint.no_inherit { " NO INHERIT" } else { "" } + timing + enforcement)
 }
 
 fn foreign_key_text(env: &dyn BinderEnv, table: &Relation, key: &ForeignKey) -> Result<String> {

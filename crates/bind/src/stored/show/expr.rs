@@ -1,5 +1,6 @@
 //! Printing a bound expression as PostgreSQL does: with its casts spelled out.
 
+use crate::expr::COLLATE;
 use std::cmp::Ordering;
 
 use tarn_catalog::Relation;
@@ -67,6 +68,12 @@ impl<'a> Printer<'a> {
                 if std::ptr::eq(*function, &KEYWORD) =>
             {
                 word.as_const().map_or(Ok(""), Value::as_str)?.to_owned()
+            }
+            (Op::Call(Callee::Session(function), _), [operand, name])
+                if std::ptr::eq(*function, &COLLATE) =>
+            {
+                let name = name.as_const().map_or(Ok(""), Value::as_str)?;
+                format!("({} COLLATE {name})", self.operand(operand, Precedence::Atom)?)
             }
             (Op::Call(callee, _), _) if is_operator(callee) => {
                 return self.operation(callee.name(), args);

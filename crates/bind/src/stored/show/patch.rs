@@ -95,7 +95,7 @@ pub(crate) fn body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
 }
 
 impl<'a> Patch<'a> {
-    /// Starts with the edits for functions.
+    /// Starts with the edits for functions and collations.
     fn new(env: &'a dyn BinderEnv, source: &'a StoredSql) -> Result<Patch<'a>> {
         let tokens = pg_query::scan_tokens(&source.sql)
             .map_err(|error| Error::internal(error.to_string()))?;
@@ -112,6 +112,16 @@ impl<'a> Patch<'a> {
                     overloads.iter().find(|function| is_named && function.oid == *oid)
                 {
                     patch.replace(first, last, catalog.function_name(function)?);
+                }
+            }
+            if first > 0 && patch.tokens[first - 1].token() == Token::Collate {
+                let mut collations = source.resolutions.collations.iter();
+                let named = collations
+                    .find(|(name, _)| parts.iter().eq(name.schema.iter().chain([&name.name])));
+                if let Some(name) =
+                    named.map_or(Ok(None), |(_, found)| catalog.collation_name(found.oid))?
+                {
+                    patch.replace(first, last, name);
                 }
             }
             first = last + 1;

@@ -16,7 +16,7 @@ const S3: i64 = 1;
 const COLUMNS_PER_TABLE: u64 = 10_000;
 
 catalog_tables! {
-    VIEWS in "axe_catalog", "pga_", is_view: true;
+    VIEWS in "axe_catalog", "pga_";
 
     snapshot for snapshot in snapshots {
         snapshot_id: INT8 = snapshot.id,

@@ -17,7 +17,7 @@ use crate::parquet::lake_type::LakeType;
 use crate::storage::location::Location;
 
 catalog_tables! {
-    TABLES in "ducklake", "ducklake_", is_view: false;
+    TABLES in "ducklake", "ducklake_";
 
     metadata for (key, value) in metadata {
         key: VARCHAR = key,

@@ -2,7 +2,7 @@
 
 /// Defines a table by the things that it lists, and by each column's name, type and value.
 macro_rules! catalog_tables {
-    ($list:ident in $schema:literal, $prefix:literal, is_view: $is_view:literal;
+    ($list:ident in $schema:literal, $prefix:literal;
      $($name:ident for $row:pat in $source:path { $($column:ident: $ty:ident = $value:expr,)+ })*) => {
         pub static $list: &[super::CatalogView] = &[$({
             fn rows(listing: &Listing) -> Result<Vec<Vec<tarn_types::Value>>> {
@@ -13,7 +13,6 @@ macro_rules! catalog_tables {
                 schema: $schema,
                 name: concat!($prefix, stringify!($name)),
                 columns: &[$((stringify!($column), tarn_types::Type::$ty)),+],
-                is_view: $is_view,
                 rows: |host| rows(&Listing::of(host)),
             };
             super::CatalogView { table, rows }

@@ -1,19 +1,19 @@
 //! `information_schema.columns`.
 
+use crate::exec::Request;
 use tarn_bind::{Style, show_default};
 use tarn_catalog::{Attribute, Generation, Sequence};
-use tarn_mvcc::View;
+use tarn_types::Value;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Type};
 
 use super::{ListedRelation, Qualifier, relations, yes_or_no};
-use crate::system::stored;
-use crate::transaction::Context;
 
 /// The most that a string can take.
 const STRING_BYTES_MAX: i32 = 1 << 30;
 
-system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in columns {
+system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in columns
+    by table_name: Name, table_schema: SchemaName {
     table_catalog: NAME = row.qualifier.database.as_str(),
     table_schema: NAME = &*row.qualifier.schema,
     table_name: NAME = row.table.as_str(),
@@ -22,21 +22,20 @@ system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in colu
     column_default: VARCHAR = row.default.as_deref().filter(|_| !row.column.is_generated()),
     is_nullable: VARCHAR = yes_or_no(!row.column.not_null),
     data_type: VARCHAR = if row.column.ty.element().is_some() { "ARRAY".into() } else { row.column.ty.to_string() },
-    character_maximum_length: INT4 = row.characters(),
-    character_octet_length: INT4 = matches!(row.column.ty, Type::TEXT | Type::VARCHAR | Type::BPCHAR)
-        .then(|| row.characters().map_or(STRING_BYTES_MAX, |count| count * 4)),
-    numeric_precision: INT4 = row.digits().and_then(|digits| digits.0),
-    numeric_precision_radix: INT4 = row.digits().map(|digits| digits.1),
-    numeric_scale: INT4 = row.digits().and_then(|digits| digits.2),
-    datetime_precision: INT4 = row.fraction_digits(),
+    character_maximum_length: INT4 = row.facts().characters(),
+    character_octet_length: INT4 = row.facts().octets(),
+    numeric_precision: INT4 = row.facts().digits().and_then(|digits| digits.0),
+    numeric_precision_radix: INT4 = row.facts().digits().map(|digits| digits.1),
+    numeric_scale: INT4 = row.facts().digits().and_then(|digits| digits.2),
+    datetime_precision: INT4 = row.facts().fraction_digits(),
     interval_type: VARCHAR = row.column.ty.format(row.column.typmod).strip_prefix("interval ").map(str::to_uppercase),
     interval_precision: INT4 = Null,
     character_set_catalog: NAME = Null,
     character_set_schema: NAME = Null,
     character_set_name: NAME = Null,
-    collation_catalog: NAME = Null,
-    collation_schema: NAME = Null,
-    collation_name: NAME = Null,
+    collation_catalog: NAME = row.collation.as_ref().map(|_| row.qualifier.database.as_str()),
+    collation_schema: NAME = row.collation.as_ref().map(|(schema, _)| schema.clone()),
+    collation_name: NAME = row.collation.as_ref().map(|(_, name)| name.as_str()),
     domain_catalog: NAME = Null,
     domain_schema: NAME = Null,
     domain_name: NAME = Null,
@@ -71,10 +70,13 @@ struct ColumnRow {
     column: Attribute,
     default: Option<String>,
     identity: Option<Sequence>,
+    /// The schema and the name.
+    collation: Option<(Value, String)>,
     is_updatable: bool,
 }
 
-fn columns(context: &Context, view: &View) -> Result<Vec<ColumnRow>> {
+fn columns(request: &Request) -> Result<Vec<ColumnRow>> {
+    let &Request { context, .. } = request;
     let plain = |qualifier: &Qualifier, table: &str, position, column| ColumnRow {
         qualifier: qualifier.clone(),
         table: table.to_owned(),
@@ -82,21 +84,30 @@ fn columns(context: &Context, view: &View) -> Result<Vec<ColumnRow>> {
         column,
         default: None,
         identity: None,
+        collation: None,
         is_updatable: false,
     };
-    let stored = stored(context, view);
+    let stored = request.stored();
     let mut all = Vec::new();
-    for table in crate::system::all() {
+    for table in request.system_tables()? {
         let qualifier = Qualifier::of(context, table.schema)?;
         let columns = table.columns.iter().enumerate();
         all.extend(columns.map(|(at, &(name, ty))| {
             plain(&qualifier, table.name, at, Attribute::new(name, ty, -1))
         }));
     }
-    for ListedRelation { qualifier, table, updatable } in relations(context, view)? {
+    for relation in relations(request)? {
+        let updatable = relation.updatable(context)?;
+        let ListedRelation { qualifier, table } = relation;
         for (position, column) in table.live_columns() {
             let sequence = column.identity_sequence().map_or(Ok(None), |oid| stored.table(oid))?;
+            let collation = column
+                .collation
+                .map_or(Ok(None), |own| context.catalog().collation_with(own.oid))?;
             all.push(ColumnRow {
+                collation: collation
+                    .map(|own| request.schema_name(own.schema).map(|schema| (schema, own.name)))
+                    .transpose()?,
                 default: show_default(context, &table, position, Style::Exact)?,
                 identity: sequence.and_then(|sequence| sequence.as_sequence().cloned()),
                 is_updatable: updatable.as_ref().is_some_and(|columns| columns[position]),
@@ -108,19 +119,37 @@ fn columns(context: &Context, view: &View) -> Result<Vec<ColumnRow>> {
 }
 
 impl ColumnRow {
+    fn facts(&self) -> TypeFacts {
+        TypeFacts { ty: self.column.ty, typmod: self.column.typmod }
+    }
+}
+
+/// The sizes that the standard gives a type.
+#[derive(Clone, Copy)]
+pub(crate) struct TypeFacts {
+    pub ty: Type,
+    pub typmod: i32,
+}
+
+impl TypeFacts {
+    pub fn octets(&self) -> Option<i32> {
+        matches!(self.ty, Type::TEXT | Type::VARCHAR | Type::BPCHAR)
+            .then(|| self.characters().map_or(STRING_BYTES_MAX, |count| count * 4))
+    }
+
     /// Returns one of the numbers in the name of its type, as in `numeric(7,2)`.
     fn modifier(&self, at: usize) -> Option<i32> {
-        let name = self.column.ty.format(self.column.typmod);
+        let name = self.ty.format(self.typmod);
         name.split_once('(')?.1.split([',', ')']).nth(at)?.parse().ok()
     }
 
-    fn characters(&self) -> Option<i32> {
-        self.modifier(0).filter(|_| matches!(self.column.ty, Type::VARCHAR | Type::BPCHAR))
+    pub fn characters(&self) -> Option<i32> {
+        self.modifier(0).filter(|_| matches!(self.ty, Type::VARCHAR | Type::BPCHAR))
     }
 
     /// Returns the precision, its radix and the scale of a number.
-    fn digits(&self) -> Option<(Option<i32>, i32, Option<i32>)> {
-        Some(match self.column.ty {
+    pub fn digits(&self) -> Option<(Option<i32>, i32, Option<i32>)> {
+        Some(match self.ty {
             ty @ (Type::INT2 | Type::INT4 | Type::INT8) => {
                 (Some(i32::from(ty.size()) * 8), 2, Some(0))
             }
@@ -131,8 +160,8 @@ impl ColumnRow {
         })
     }
 
-    fn fraction_digits(&self) -> Option<i32> {
-        match self.column.ty {
+    pub fn fraction_digits(&self) -> Option<i32> {
+        match self.ty {
             Type::DATE => Some(0),
             ty => matches!(ty.category(), 'D' | 'T').then(|| self.modifier(0).unwrap_or(6)),
         }

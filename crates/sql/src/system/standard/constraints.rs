@@ -1,36 +1,33 @@
 //! The views of `information_schema` that list constraints.
 
+use crate::exec::Request;
+use crate::system::standard::Arc;
 use std::rc::Rc;
 
-use foldhash::HashMap;
 use tarn_catalog::{ConstraintKind, ForeignKey, Relation, Timing};
-use tarn_mvcc::View;
 use tarn_types::Result;
 
 use super::{Qualifier, yes_or_no};
 use crate::system::constraints::{ListedConstraint, constraints};
-use crate::system::stored;
-use crate::transaction::Context;
 
 struct QualifiedConstraint {
     qualifier: Qualifier,
     listed: ListedConstraint,
     /// The table that a foreign key refers to, and otherwise the constraint's own.
-    used: (Qualifier, Rc<Relation>),
+    used: (Qualifier, Arc<Relation>),
 }
 
-fn qualified_constraints(context: &Context, view: &View) -> Result<Vec<Rc<QualifiedConstraint>>> {
-    let tables: HashMap<_, _> = stored(context, view)
-        .tables()?
-        .into_iter()
-        .map(|table| (table.oid, Rc::new(table)))
-        .collect();
+fn qualified_constraints(request: &Request) -> Result<Vec<Rc<QualifiedConstraint>>> {
+    let &Request { context, .. } = request;
+
     let mut all = Vec::new();
-    for listed in constraints(context, view)? {
+    for listed in constraints(request)? {
         if !context.catalog().is_of_another_session(&listed.table)? {
-            let used =
-                listed.key().and_then(|key| tables.get(&key.parent)).unwrap_or(&listed.table);
-            let used = (Qualifier::of(context, used.schema)?, used.clone());
+            let used = listed
+                .key()
+                .map_or(Ok(None), |key| request.relation(key.parent))?
+                .unwrap_or_else(|| listed.table.clone());
+            let used = (Qualifier::of(context, used.schema)?, used);
             all.push(Rc::new(QualifiedConstraint {
                 qualifier: Qualifier::of(context, listed.table.schema)?,
                 listed,
@@ -41,7 +38,8 @@ fn qualified_constraints(context: &Context, view: &View) -> Result<Vec<Rc<Qualif
     Ok(all)
 }
 
-system_table!(TABLE_CONSTRAINTS: View table_constraints 13531 in INFORMATION_SCHEMA, for row in qualified_constraints {
+system_table!(TABLE_CONSTRAINTS: View table_constraints 13531 in INFORMATION_SCHEMA, for row in qualified_constraints
+    by table_name: Name, table_schema: SchemaName, constraint_schema: SchemaName {
     constraint_catalog: NAME = row.qualifier.database.as_str(),
     constraint_schema: NAME = &*row.qualifier.schema,
     constraint_name: NAME = row.listed.constraint.name.as_str(),
@@ -67,19 +65,18 @@ system_table!(CHECK_CONSTRAINTS: View check_constraints 13381 in INFORMATION_SCH
     check_clause: VARCHAR = clause,
 });
 
-fn checks(context: &Context, view: &View) -> Result<Vec<(Rc<QualifiedConstraint>, String)>> {
-    let clause = |ListedConstraint { table, constraint, condition }: &ListedConstraint| {
-        match constraint.kind {
+fn checks(request: &Request) -> Result<Vec<(Rc<QualifiedConstraint>, String)>> {
+    let mut all = Vec::new();
+    for row in qualified_constraints(request)? {
+        let clause = match row.listed.constraint.kind {
             ConstraintKind::NotNull(position) => {
-                Some(format!("{} IS NOT NULL", table.columns[position].name))
+                Some(format!("{} IS NOT NULL", row.listed.table.columns[position].name))
             }
-            _ => condition.clone(),
-        }
-    };
-    Ok(qualified_constraints(context, view)?
-        .into_iter()
-        .filter_map(|row| Some((row.clone(), clause(&row.listed)?)))
-        .collect())
+            _ => row.listed.condition(request.context)?,
+        };
+        all.extend(clause.map(|clause| (row, clause)));
+    }
+    Ok(all)
 }
 
 system_table!(REFERENTIAL_CONSTRAINTS: View referential_constraints 13459 in INFORMATION_SCHEMA, for (row, key, unique) in foreign_keys {
@@ -97,16 +94,17 @@ system_table!(REFERENTIAL_CONSTRAINTS: View referential_constraints 13459 in INF
 /// A foreign key, with the name of the constraint that it refers to, unless that is a bare index.
 type Reference = (Rc<QualifiedConstraint>, ForeignKey, Option<String>);
 
-fn foreign_keys(context: &Context, view: &View) -> Result<Vec<Reference>> {
+fn foreign_keys(request: &Request) -> Result<Vec<Reference>> {
     let reference = |row: Rc<QualifiedConstraint>| {
         let key = row.listed.key()?.clone();
         let unique = row.used.1.constraint_of(key.parent_index).map(|unique| unique.name.clone());
         Some((row, key, unique))
     };
-    Ok(qualified_constraints(context, view)?.into_iter().filter_map(reference).collect())
+    Ok(qualified_constraints(request)?.into_iter().filter_map(reference).collect())
 }
 
-system_table!(KEY_COLUMN_USAGE: View key_column_usage 13449 in INFORMATION_SCHEMA, for (row, ordinal, position) in key_columns {
+system_table!(KEY_COLUMN_USAGE: View key_column_usage 13449 in INFORMATION_SCHEMA, for (row, ordinal, position) in key_columns
+    by table_name: Name, table_schema: SchemaName, constraint_schema: SchemaName {
     constraint_catalog: NAME = row.qualifier.database.as_str(),
     constraint_schema: NAME = &*row.qualifier.schema,
     constraint_name: NAME = row.listed.constraint.name.as_str(),
@@ -121,11 +119,8 @@ system_table!(KEY_COLUMN_USAGE: View key_column_usage 13449 in INFORMATION_SCHEM
     }),
 });
 
-fn key_columns(
-    context: &Context,
-    view: &View,
-) -> Result<Vec<(Rc<QualifiedConstraint>, usize, usize)>> {
-    let keys = qualified_constraints(context, view)?
+fn key_columns(request: &Request) -> Result<Vec<(Rc<QualifiedConstraint>, usize, usize)>> {
+    let keys = qualified_constraints(request)?
         .into_iter()
         .filter(|row| "puf".contains(row.listed.letter()));
     let columns = |row: Rc<QualifiedConstraint>| {
@@ -144,11 +139,11 @@ system_table!(CONSTRAINT_COLUMN_USAGE: View constraint_column_usage 13421 in INF
     constraint_name: NAME = row.listed.constraint.name.as_str(),
 });
 
-fn used_columns(context: &Context, view: &View) -> Result<Vec<(Rc<QualifiedConstraint>, usize)>> {
+fn used_columns(request: &Request) -> Result<Vec<(Rc<QualifiedConstraint>, usize)>> {
     let columns = |row: Rc<QualifiedConstraint>| {
         let positions =
             row.listed.key().map_or_else(|| row.listed.columns(), |key| key.parent_columns.clone());
         positions.into_iter().map(move |position| (row.clone(), position))
     };
-    Ok(qualified_constraints(context, view)?.into_iter().flat_map(columns).collect())
+    Ok(qualified_constraints(request)?.into_iter().flat_map(columns).collect())
 }

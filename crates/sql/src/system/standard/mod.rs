@@ -3,17 +3,16 @@
 pub mod columns;
 pub mod constraints;
 
+use crate::exec::Request;
 use std::sync::Arc;
 
 use tarn_bind::updatable_columns;
 use tarn_catalog::{Grant, ObjectKind, Oid, Privileges, Relation, RelationKind, Sequence};
-use tarn_mvcc::View;
 use tarn_types::Result;
 use tarn_types::Value::Null;
 
-use super::objects::{sequences, views};
+use super::objects::{definition, sequences};
 use super::relations::schemas;
-use super::stored;
 use crate::transaction::Context;
 
 /// The first two parts of an object's full name.
@@ -34,34 +33,36 @@ fn yes_or_no(answer: bool) -> &'static str {
     if answer { "YES" } else { "NO" }
 }
 
-/// A table or a view, with whether each of its columns can be written.
 struct ListedRelation {
     qualifier: Qualifier,
     table: Arc<Relation>,
-    updatable: Option<Vec<bool>>,
 }
 
 impl ListedRelation {
-    fn new(context: &Context, table: Arc<Relation>) -> Result<ListedRelation> {
-        let updatable = match table.has_rows() {
-            true => Some(vec![true; table.columns.len()]),
-            false => updatable_columns(context, table.clone())
-                .or_else(|_| context.check().map(|()| None))?,
-        };
-        Ok(ListedRelation { qualifier: Qualifier::of(context, table.schema)?, table, updatable })
+    /// Returns whether each column can be written.
+    fn updatable(&self, context: &Context) -> Result<Option<Vec<bool>>> {
+        match self.table.has_rows() {
+            true => Ok(Some(vec![true; self.table.columns.len()])),
+            false => updatable_columns(context, self.table.clone())
+                .or_else(|_| context.check().map(|()| None)),
+        }
     }
 
-    fn is_insertable(&self) -> bool {
-        self.table.has_rows() || self.updatable.iter().flatten().any(|&is_updatable| is_updatable)
+    fn is_insertable(&self, context: &Context) -> Result<bool> {
+        Ok(self.table.has_rows()
+            || self.updatable(context)?.into_iter().flatten().any(|is_updatable| is_updatable))
     }
 }
 
 /// Lists the tables and views that the session can use.
-fn relations(context: &Context, view: &View) -> Result<Vec<ListedRelation>> {
+fn relations(request: &Request) -> Result<Vec<ListedRelation>> {
     let mut all = Vec::new();
-    for table in stored(context, view).relations()? {
-        if table.as_sequence().is_none() && is_usable(context, &table)? {
-            all.push(ListedRelation::new(context, Arc::new(table))?);
+    for table in request.relations()? {
+        if table.as_sequence().is_none() && is_usable(request.context, &table)? {
+            all.push(ListedRelation {
+                qualifier: Qualifier::of(request.context, table.schema)?,
+                table,
+            });
         }
     }
     Ok(all)
@@ -83,9 +84,10 @@ system_table!(SCHEMATA: View schemata 13502 in INFORMATION_SCHEMA, for (qualifie
     sql_path: VARCHAR = Null,
 });
 
-fn schema_owners(context: &Context, view: &View) -> Result<Vec<(Qualifier, String)>> {
+fn schema_owners(request: &Request) -> Result<Vec<(Qualifier, String)>> {
+    let &Request { context, .. } = request;
     let mut all = Vec::new();
-    for (_, schema) in schemas(context, view)? {
+    for (_, schema) in schemas(request)? {
         if context.auth().may_in_schema(schema.oid, Privileges::USAGE)? {
             all.push((
                 Qualifier::of(context, schema.oid)?,
@@ -96,7 +98,8 @@ fn schema_owners(context: &Context, view: &View) -> Result<Vec<(Qualifier, Strin
     Ok(all)
 }
 
-system_table!(TABLE_PRIVILEGES: View table_privileges 13536 in INFORMATION_SCHEMA, for privilege in table_privileges {
+system_table!(TABLE_PRIVILEGES: View table_privileges 13536 in INFORMATION_SCHEMA, for privilege in table_privileges
+    by table_name: Name, table_schema: SchemaName {
     grantor: NAME = privilege.grantor,
     grantee: NAME = privilege.grantee,
     table_catalog: NAME = privilege.qualifier.database,
@@ -117,7 +120,8 @@ struct PrivilegeRow {
 }
 
 /// Lists the privileges that the current role has given or been given.
-fn table_privileges(context: &Context, view: &View) -> Result<Vec<PrivilegeRow>> {
+fn table_privileges(request: &Request) -> Result<Vec<PrivilegeRow>> {
+    let &Request { context, .. } = request;
     let roles = context.auth().roles()?;
     let authority = context.auth().authority()?;
     let mut all = Vec::new();
@@ -126,7 +130,7 @@ fn table_privileges(context: &Context, view: &View) -> Result<Vec<PrivilegeRow>>
             || authority.includes(grant.grantee)
             || authority.includes(grant.grantor)
     };
-    for ListedRelation { qualifier, table, .. } in relations(context, view)? {
+    for ListedRelation { qualifier, table } in relations(request)? {
         for grant in table.access.list(ObjectKind::Table).iter().filter(is_shown) {
             // MAINTAIN is not in the standard.
             all.extend((grant.privileges - Privileges::MAINTAIN).iter_names().map(
@@ -149,7 +153,8 @@ fn table_privileges(context: &Context, view: &View) -> Result<Vec<PrivilegeRow>>
     Ok(all)
 }
 
-system_table!(TABLES: View tables 13545 in INFORMATION_SCHEMA, for (qualifier, name, kind, is_insertable) in tables {
+system_table!(TABLES: View tables 13545 in INFORMATION_SCHEMA, for (qualifier, name, kind, is_insertable) in tables
+    by table_name: Name, table_schema: SchemaName {
     table_catalog: NAME = qualifier.database,
     table_schema: NAME = &*qualifier.schema,
     table_name: NAME = name,
@@ -164,10 +169,11 @@ system_table!(TABLES: View tables 13545 in INFORMATION_SCHEMA, for (qualifier, n
     commit_action: VARCHAR = Null,
 });
 
-fn tables(context: &Context, view: &View) -> Result<Vec<(Qualifier, String, &'static str, bool)>> {
+fn tables(request: &Request) -> Result<Vec<(Qualifier, String, &'static str, bool)>> {
+    let &Request { context, .. } = request;
     let kind = |kind| if kind == RelationKind::View { "VIEW" } else { "BASE TABLE" };
     let mut all = Vec::new();
-    for table in super::all() {
+    for table in request.system_tables()? {
         all.push((
             Qualifier::of(context, table.schema)?,
             table.name.to_owned(),
@@ -175,7 +181,7 @@ fn tables(context: &Context, view: &View) -> Result<Vec<(Qualifier, String, &'st
             false,
         ));
     }
-    for relation in relations(context, view)? {
+    for relation in relations(request)? {
         let kind = if relation.table.is_temporary() {
             "LOCAL TEMPORARY"
         } else {
@@ -185,30 +191,30 @@ fn tables(context: &Context, view: &View) -> Result<Vec<(Qualifier, String, &'st
             relation.qualifier.clone(),
             relation.table.name.clone(),
             kind,
-            relation.is_insertable(),
+            relation.is_insertable(context)?,
         ));
     }
     Ok(all)
 }
 
-system_table!(VIEWS: View views 13603 in INFORMATION_SCHEMA, for (row, definition) in defined_views {
+system_table!(VIEWS: View views 13603 in INFORMATION_SCHEMA, for row in views(request)
+    by table_name: Name, table_schema: SchemaName {
     table_catalog: NAME = row.qualifier.database.as_str(),
     table_schema: NAME = &*row.qualifier.schema,
     table_name: NAME = row.table.name.as_str(),
-    view_definition: VARCHAR = definition,
+    view_definition: VARCHAR = definition(request.context, &row.table)?,
     check_option: VARCHAR = row.table.check_option().map_or("NONE".into(), |option| format!("{option:?}").to_uppercase()),
-    is_updatable: VARCHAR = yes_or_no(row.is_insertable()),
-    is_insertable_into: VARCHAR = yes_or_no(row.is_insertable()),
+    is_updatable: VARCHAR = yes_or_no(row.is_insertable(request.context)?),
+    is_insertable_into: VARCHAR = yes_or_no(row.is_insertable(request.context)?),
     is_trigger_updatable: VARCHAR = "NO",
     is_trigger_deletable: VARCHAR = "NO",
     is_trigger_insertable_into: VARCHAR = "NO",
 });
 
-fn defined_views(context: &Context, view: &View) -> Result<Vec<(ListedRelation, Option<String>)>> {
-    views(context, view)?
-        .into_iter()
-        .map(|(_, _, view, text)| Ok((ListedRelation::new(context, view)?, text)))
-        .collect()
+fn views(request: &Request) -> Result<Vec<ListedRelation>> {
+    let mut all = relations(request)?;
+    all.retain(|row| row.table.kind() == RelationKind::View);
+    Ok(all)
 }
 
 system_table!(SEQUENCES: View sequences 13506 in INFORMATION_SCHEMA, for (qualifier, name, sequence) in free_sequences {
@@ -227,12 +233,11 @@ system_table!(SEQUENCES: View sequences 13506 in INFORMATION_SCHEMA, for (qualif
 });
 
 /// Leaves out the sequences of identity columns, which are shown with their columns.
-fn free_sequences(context: &Context, view: &View) -> Result<Vec<(Qualifier, String, Sequence)>> {
-    let free = sequences(context, view)?
-        .into_iter()
-        .filter(|(_, _, _, sequence, _)| !sequence.is_identity);
-    free.map(|(_, _, table, sequence, _)| {
-        Ok((Qualifier::of(context, table.schema)?, table.name, sequence))
+fn free_sequences(request: &Request) -> Result<Vec<(Qualifier, String, Sequence)>> {
+    let &Request { context, .. } = request;
+    let free = sequences(request)?.into_iter().filter(|(_, sequence)| !sequence.is_identity);
+    free.map(|(table, sequence)| {
+        Ok((Qualifier::of(context, table.schema)?, table.name.clone(), sequence))
     })
     .collect()
 }

@@ -54,6 +54,9 @@ pub(super) fn register(r: &mut Registry) {
     let numbers = [T::INT2, T::INT4, T::INT8, T::FLOAT4, T::FLOAT8, T::NUMERIC, T::OID, T::XID8];
     let times = [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
     for ty in numbers.into_iter().chain(times).chain([
+        T::INET,
+        T::PG_LSN,
+        T::TID,
         T::TEXT,
         T::BPCHAR,
         T::BYTEA,

@@ -22,6 +22,7 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("to_oct", &[ty], T::TEXT, |c| Ok(format!("{:o}", unsigned(c)?).into()));
         r.scalar("to_hex", &[ty], T::TEXT, |c| Ok(format!("{:x}", unsigned(c)?).into()));
     }
+    r.scalar("pg_size_bytes", &[T::TEXT], T::INT8, size_in_bytes);
     r.scalar("pg_size_pretty", &[T::INT8], T::TEXT, |c| pretty_size(&c.int(0)?.into()));
     r.scalar("pg_size_pretty", &[T::NUMERIC], T::TEXT, |c| pretty_size(c.numeric(0)?));
 }
@@ -43,6 +44,23 @@ fn pretty_size(bytes: &Numeric) -> Result<Value> {
         unit = larger;
     }
     Ok(format!("{size} {unit}").into())
+}
+
+fn size_in_bytes(call: &Call) -> Result<Value> {
+    let text = call.str(0)?;
+    let invalid = || err!(INVALID_PARAMETER_VALUE, "invalid size: \"{text}\"");
+    let number = text.trim().trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = text.trim()[number.len()..].to_ascii_lowercase();
+    let power = match &*unit {
+        "" | "bytes" => Some(0),
+        unit => ["b", "kb", "mb", "gb", "tb", "pb"].iter().position(|known| *known == unit),
+    };
+    let number: Numeric = number.trim().parse().map_err(|_| invalid())?;
+    let bytes = number.multiply(&(1_i64 << (10 * power.ok_or_else(invalid)?)).into())?;
+    bytes
+        .to_i64()
+        .map(Value::Int)
+        .ok_or_else(|| err!(NUMERIC_VALUE_OUT_OF_RANGE, "bigint out of range"))
 }
 
 /// What is left of a format string, and the argument that comes next.

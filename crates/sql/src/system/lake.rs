@@ -1,5 +1,6 @@
 //! Adding a lake's procedures and catalog tables to the built-in ones.
 
+use crate::exec::Request;
 use std::sync::OnceLock;
 
 use tarn_catalog::{LAKE_SCHEMAS, Oid, RelationKind, SessionFunction, SystemTable};
@@ -7,7 +8,6 @@ use tarn_types::{Type, Volatility};
 
 use crate::exec::{SessionBody, SystemRows};
 use crate::lake::{CatalogTable, Extension, Procedure, Returns};
-use crate::transaction::Context;
 
 const FIRST_TABLE: u32 = 15100;
 
@@ -50,12 +50,15 @@ fn function(procedure: &'static Procedure, schema: Oid) -> SessionFunction {
 }
 
 fn system_table((oid, table): (Oid, &'static CatalogTable)) -> SystemTable {
-    let rows = |context: &Context, view: &_| (table.rows)(&context.host(view)?);
+    let rows = |request: &Request| (table.rows)(&request.context.host(request.view)?);
     SystemTable {
         name: table.name,
         oid,
         schema: schema_oid(table.schema),
-        kind: if table.is_view { RelationKind::View } else { RelationKind::Table },
+        // A tool that empties, dumps or migrates every table must pass these by.
+        kind: RelationKind::View,
+        keys: &[],
+        query: None,
         columns: table.columns,
         implementation: Box::leak(Box::new(SystemRows(Box::leak(Box::new(rows))))),
     }

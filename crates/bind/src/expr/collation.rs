@@ -1,0 +1,197 @@
+//! Applying collations. What is sorted or compared under a linguistic collation is replaced by its
+//! sort key, and a function that depends on a collation by its variant for that locale.
+
+use tarn_catalog::{Collation, Dependency, Name, Oid, no_collation};
+use tarn_plan::{Callee, Derivation, Expr, Op, SortKey};
+use tarn_types::{Body, Error, Function, Locale, Result, Sensitivity, Type, bail, err, key};
+
+use pg_query::Node;
+
+use super::keyword::collate_clause;
+use crate::binder::{Binder, NameResolution, add};
+
+impl Binder<'_> {
+    pub fn collate(&mut self, expr: Expr, name: &[Node]) -> Result<Expr> {
+        require_collatable(expr.ty)?;
+        let collation = self.recorded_collation(self.object_name(name)?)?;
+        let expr = match self.mode.keeps_syntax() {
+            true => {
+                let name = self.env.catalog().collation_name(collation.oid)?;
+                collate_clause(self.known(expr)?, name.unwrap_or_default())
+            }
+            false => expr,
+        };
+        Ok(expr.collated(Derivation::Explicit(collation)))
+    }
+
+    pub fn recorded_collation(&mut self, name: Name) -> Result<Collation> {
+        let catalog = self.env.catalog();
+        let built_in =
+            || catalog.collation(&Name { schema: Some("pg_catalog".into()), ..name.clone() });
+        let collation = match &self.names {
+            NameResolution::Recorded(resolutions) => {
+                let found = resolutions.collations.iter().find(|known| known.0 == name);
+                // A record that lacks the name is from a time when all collations were built in.
+                return found.map_or_else(built_in, |known| Ok(known.1));
+            }
+            NameResolution::BuiltIn => built_in()?,
+            NameResolution::Current | NameResolution::Recording(_) => catalog.collation(&name)?,
+        };
+        if let NameResolution::Recording(resolutions) = &mut self.names {
+            add(&mut resolutions.collations, (name.clone(), collation));
+            if collation.locale != Locale::C {
+                catalog.require_locales()?;
+            }
+            if !collation.oid.is_built_in() {
+                self.depend_on(Dependency::Collation(collation.oid))?;
+                catalog.collation_with(collation.oid)?.ok_or_else(|| no_collation(&name))?;
+            }
+        }
+        Ok(collation)
+    }
+
+    /// Returns the collation of some inputs together.
+    pub fn common_collation<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Derivation> {
+        let mut common = Derivation::None;
+        for next in exprs.into_iter().map(Expr::collation) {
+            if let (Derivation::Explicit(first), Derivation::Explicit(second)) = (common, next)
+                && first.oid != second.oid
+            {
+                let [first, second] =
+                    [first.oid, second.oid].map(|oid| self.bare_collation_name(oid));
+                bail!(
+                    COLLATION_MISMATCH,
+                    "collation mismatch between explicit collations \"{}\" and \"{}\"",
+                    first?,
+                    second?
+                );
+            }
+            common = common.merge(next);
+        }
+        Ok(common)
+    }
+
+    fn bare_collation_name(&self, oid: Oid) -> Result<String> {
+        Ok(self.env.catalog().collation_with(oid)?.map(|found| found.name).unwrap_or_default())
+    }
+
+    /// Returns the locale in which some inputs are compared or changed, or C if it makes no
+    /// difference to them.
+    pub fn locale_for(&self, exprs: &[Expr], part: Sensitivity) -> Result<Locale> {
+        let locale = match self.common_collation(exprs)? {
+            _ if self.mode.keeps_syntax() || !exprs.iter().any(may_hold_text) => Locale::C,
+            Derivation::None | Derivation::Default => self.env.catalog().database().locale.rules,
+            Derivation::Implicit(collation) | Derivation::Explicit(collation) => collation.locale,
+            // Both collations agree on which texts are equal.
+            Derivation::Conflict { is_deterministic: true } if part == Sensitivity::Equality => {
+                Locale::C
+            }
+            Derivation::Conflict { .. } => {
+                let error =
+                    err!(INDETERMINATE_COLLATION, "could not determine which collation to use");
+                return Err(
+                    error.with_hint("Use the COLLATE clause to set the collation explicitly.")
+                );
+            }
+        };
+        Ok(if part.is_affected_by(locale) { locale } else { Locale::C })
+    }
+
+    /// Makes the call of a built-in function or operator, whose arguments have their types.
+    pub fn collated_call(
+        &mut self,
+        function: &'static Function,
+        mut args: Vec<Expr>,
+        returns: Type,
+    ) -> Result<Expr> {
+        let collation = self.common_collation(&args)?;
+        let function = match (function.body, function.sensitivity) {
+            (Body::Compare(comparison), part) => {
+                part.map_or(Ok(()), |part| self.compare_by_keys(&mut args, part))?;
+                return Ok(Expr::boolean(Op::Compare(comparison), args));
+            }
+            (_, Some(part)) if args.iter().any(|arg| self.has_collated_fields(arg)) => {
+                if returns != Type::BOOL || args[0].ty != Type::RECORD {
+                    return Err(collated_fields());
+                }
+                self.compare_by_keys(&mut args, part).map(|()| function)?
+            }
+            (_, Some(part)) => function.under(self.locale_for(&args, part)?),
+            (_, None) => function,
+        };
+        let types = args.iter().map(|arg| arg.ty).collect();
+        Ok(Expr::new(Op::Call(Callee::Builtin(function), types), args, returns).collated(collation))
+    }
+
+    /// Replaces values that are compared with each other by their keys, where those differ.
+    pub fn compare_by_keys(&mut self, exprs: &mut [Expr], part: Sensitivity) -> Result<()> {
+        let locale = self.locale_for(exprs, part)?;
+        let by_fields = exprs.iter().any(|expr| self.has_collated_fields(expr));
+        for expr in exprs {
+            if by_fields {
+                *expr = self
+                    .with_subject(expr.take(), |binder, record| binder.record_key(record, part))?;
+            } else if locale != Locale::C {
+                *expr = self.fold(expr.take().sort_key(locale));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn key_for(&mut self, expr: Expr, part: Sensitivity) -> Result<Expr> {
+        let mut exprs = [expr];
+        self.compare_by_keys(&mut exprs, part)?;
+        let [key] = exprs;
+        Ok(key)
+    }
+
+    pub fn sort_key(&mut self, expr: Expr, order: key::Order) -> Result<SortKey> {
+        Ok(SortKey { expr: self.key_for(expr, Sensitivity::Order)?, order })
+    }
+
+    /// Returns what tells values apart for DISTINCT, groups and partitions.
+    pub fn equality_keys(&mut self, exprs: Vec<Expr>) -> Result<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.key_for(expr, Sensitivity::Equality)).collect()
+    }
+
+    /// Returns whether the database's locale will not do for all the fields of a record.
+    fn has_collated_fields(&self, expr: &Expr) -> bool {
+        if !expr.is_of_records() || self.mode.keeps_syntax() {
+            return false;
+        }
+        let usual = self.env.catalog().database().locale.rules;
+        let order = |locale: Locale| locale.is_linguistic().then_some(locale);
+        let record = Expr::typed(Op::Subject, Vec::new(), Type::RECORD, expr.typmod);
+        self.fields(&record).into_iter().flatten().any(|field| {
+            let own = field.expr.collation().named();
+            own.is_some_and(|own| order(own.locale) != order(usual))
+                || self.has_collated_fields(&field.expr)
+        })
+    }
+
+    fn record_key(&mut self, record: &Expr, part: Sensitivity) -> Result<Expr> {
+        let fields = self.fields(record).ok_or_else(collated_fields)?;
+        let keys = fields.into_iter().map(|field| self.key_for(field.expr, part));
+        let keys = keys.collect::<Result<_>>()?;
+        let args = vec![record.clone().null_test(), Expr::null(Type::RECORD), self.row(keys)?];
+        Ok(Expr::new(Op::Case, args, Type::RECORD))
+    }
+}
+
+fn may_hold_text(expr: &Expr) -> bool {
+    Collation::applies_to(expr.ty) || expr.is_of_records()
+}
+
+fn collated_fields() -> Error {
+    Error::unsupported("this use of records whose fields have collations of their own")
+}
+
+pub fn require_collatable(ty: Type) -> Result<()> {
+    if ty != Type::UNKNOWN && !Collation::applies_to(ty) {
+        bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}");
+    }
+    Ok(())
+}

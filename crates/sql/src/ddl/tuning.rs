@@ -1,0 +1,67 @@
+//! Recording the clauses of ALTER that only tune PostgreSQL.
+
+use tarn_bind::ParameterChanges;
+use tarn_catalog::{Index, Oid, Relation, RelationRef, ReplicaIdentity};
+use tarn_types::{Result, bail, err};
+
+use super::DdlExecutor;
+
+impl DdlExecutor<'_> {
+    pub(super) fn change_parameters(
+        self,
+        relation: &RelationRef,
+        table: Oid,
+        changes: &ParameterChanges,
+    ) -> Result<()> {
+        self.edit_table(table, |table| {
+            match table.index_position(relation.oid()) {
+                Some(position) => table.indexes[position].parameters.change(changes),
+                None if table.is_lake() => {
+                    bail!(FEATURE_NOT_SUPPORTED, "a lake table has no storage parameters")
+                }
+                None => table.tuning.parameters.change(changes),
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn set_replica_identity(
+        self,
+        table: Oid,
+        mut identity: ReplicaIdentity,
+        name: &str,
+    ) -> Result<()> {
+        self.edit_table(table, |table| {
+            if let ReplicaIdentity::Index(oid) = &mut identity {
+                let index = own_index(table, name)?;
+                if !index.is_unique()
+                    || index.is_computed()
+                    || index.positions().any(|at| !table.columns[at].not_null)
+                {
+                    let error =
+                        err!(WRONG_OBJECT_TYPE, "cannot use index \"{name}\" as replica identity");
+                    return Err(error
+                        .with_detail("It must be unique, over whole columns that are NOT NULL."));
+                }
+                *oid = index.oid;
+            }
+            table.tuning.replica_identity = identity;
+            Ok(())
+        })
+    }
+
+    pub(super) fn cluster_on(self, table: Oid, index: Option<&str>) -> Result<()> {
+        self.edit_table(table, |table| {
+            table.tuning.clustered_on =
+                index.map(|name| own_index(table, name)).transpose()?.map(|index| index.oid);
+            Ok(())
+        })
+    }
+}
+
+fn own_index<'a>(table: &'a Relation, name: &str) -> Result<&'a Index> {
+    let found = table.indexes.iter().find(|index| index.name == name);
+    found.ok_or_else(|| {
+        err!(UNDEFINED_OBJECT, "index \"{name}\" for table \"{}\" does not exist", table.name)
+    })
+}

@@ -1,0 +1,234 @@
+//! The system tables that list what depends on what.
+
+use tarn_catalog::{
+    Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, RelationKind, SystemKey,
+};
+use tarn_types::{Result, Type};
+
+use super::routines::{PLPGSQL_LANGUAGE, Routine};
+use super::{ObjectClass, letter};
+use crate::ddl::{PLPGSQL, TARN_EXTENSION};
+use crate::exec::Request;
+
+system_table!(PG_DEPEND: Table pg_depend 2608, for (object, on, kind) in dependencies
+    by objid: Object, refobjid: Referenced {
+    classid: OID = object.0.oid,
+    objid: OID = object.1,
+    objsubid: INT4 = object.2,
+    refclassid: OID = on.0.oid,
+    refobjid: OID = on.1,
+    refobjsubid: INT4 = on.2,
+    deptype: CHAR = letter(kind),
+});
+
+/// An object, and a column's number or zero.
+type Address = (ObjectClass, Oid, i32);
+type Link = (Address, Address, char);
+
+fn dependencies(request: &Request) -> Result<Vec<Link>> {
+    let stored = request.stored();
+    let mut all = Vec::new();
+    request.relations()?.iter().for_each(|table| add_links(table, &mut all));
+    let mut edges: Vec<_> =
+        request.functions()?.iter().flat_map(|function| function.edges()).collect();
+    edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
+    edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
+    all.extend(edges.into_iter().map(|edge| {
+        (address(edge.object), address(edge.on), if edge.is_automatic { 'e' } else { 'n' })
+    }));
+    let member =
+        |class, oid, extension| ((class, oid, 0), (ObjectClass::EXTENSION, extension, 0), 'e');
+    all.push(member(ObjectClass::LANGUAGE, PLPGSQL_LANGUAGE, PLPGSQL));
+    if request.oids(SystemKey::Referenced)?.is_none_or(|oids| oids.contains(&TARN_EXTENSION)) {
+        let schemas =
+            request.built_in_schemas()?.into_iter().map(|(_, oid)| (ObjectClass::SCHEMA, oid, oid));
+        let tables = request
+            .system_tables()?
+            .into_iter()
+            .map(|table| (ObjectClass::RELATION, table.oid, table.schema));
+        let functions = Routine::listed(request)?
+            .into_iter()
+            .map(|routine| (ObjectClass::FUNCTION, routine.function.oid, routine.function.schema));
+        let own = schemas.chain(tables).chain(functions).filter(|object| object.2.is_own_schema());
+        all.extend(own.map(|(class, oid, _)| member(class, oid, TARN_EXTENSION)));
+    }
+    Ok(all)
+}
+
+fn add_links(table: &Relation, all: &mut Vec<Link>) {
+    let is_view = table.kind() == RelationKind::View;
+    let rule = (ObjectClass::RULE, table.oid, 0);
+    for Edge { object, on, is_automatic } in table.edges() {
+        let from = match (object, on) {
+            (_, Dependency::Schema(_) | Dependency::Extension(_)) => address(object),
+            (Dependency::Table(_), _) if is_view => rule,
+            (Dependency::Index(_, index), _) if let Some(key) = table.constraint_of(index) => {
+                (ObjectClass::CONSTRAINT, key.oid, 0)
+            }
+            (Dependency::Default(_, position), _) => {
+                (ObjectClass::DEFAULT, table.columns[position].default_oid, 0)
+            }
+            _ => address(object),
+        };
+        let kind = match on {
+            Dependency::Extension(_) => 'e',
+            _ if !is_automatic => 'n',
+            _ if table.as_sequence().is_some_and(|sequence| sequence.is_identity) => 'i',
+            _ => 'a',
+        };
+        all.push((from, address(on), kind));
+    }
+    all.extend(is_view.then_some((rule, (ObjectClass::RELATION, table.oid, 0), 'i')));
+    for (position, column) in table.live_columns().filter(|entry| entry.1.default.is_some()) {
+        let kind = if column.is_generated() { 'i' } else { 'a' };
+        all.push((
+            (ObjectClass::DEFAULT, column.default_oid, 0),
+            address(Dependency::Column(table.oid, position)),
+            kind,
+        ));
+    }
+    for index in &table.indexes {
+        let key = table.constraint_of(index.oid);
+        all.extend(key.map(|key| {
+            ((ObjectClass::RELATION, index.oid, 0), (ObjectClass::CONSTRAINT, key.oid, 0), 'i')
+        }));
+    }
+}
+
+fn address(object: Dependency) -> Address {
+    match object {
+        Dependency::Schema(oid) => (ObjectClass::SCHEMA, oid, 0),
+        Dependency::Function(oid) => (ObjectClass::FUNCTION, oid, 0),
+        Dependency::Collation(oid) => (ObjectClass::COLLATION, oid, 0),
+        Dependency::Extension(oid) => (ObjectClass::EXTENSION, oid, 0),
+        Dependency::Table(oid) | Dependency::Index(_, oid) => (ObjectClass::RELATION, oid, 0),
+        Dependency::Column(oid, at) | Dependency::Default(oid, at) => {
+            (ObjectClass::RELATION, oid, at as i32 + 1)
+        }
+        Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
+    }
+}
+
+/// Returns what messages call the object at an address, if there is one.
+pub(crate) fn describe_object(
+    catalog: Catalog,
+    class: Oid,
+    oid: Oid,
+    column: usize,
+) -> Result<Option<String>> {
+    let is = |known: ObjectClass| known.oid == class;
+    let named = |noun: &str, name: Option<String>| Ok(name.map(|name| format!("{noun} {name}")));
+    let object = if let Some(table) =
+        catalog.table(oid)?.map_or_else(|| catalog.owner_of(oid), |table| Ok(Some(table)))?
+    {
+        catalog.auth().require_definition_of(&table)?;
+        match column.checked_sub(1) {
+            _ if is(ObjectClass::RULE) => {
+                return named("rule _RETURN on", Some(catalog.describe(Dependency::Table(oid))?));
+            }
+            _ if is(ObjectClass::CONSTRAINT) => {
+                table.constraint(oid).map(|_| Dependency::Constraint(table.oid, oid))
+            }
+            _ if is(ObjectClass::DEFAULT) => table
+                .columns
+                .iter()
+                .position(|column| column.default_oid == oid)
+                .map(|at| Dependency::Default(table.oid, at)),
+            _ if !is(ObjectClass::RELATION) => None,
+            _ if table.oid != oid => return named("index", catalog.relation_name(oid)?),
+            Some(at) => (at < table.columns.len()).then_some(Dependency::Column(oid, at)),
+            None => Some(Dependency::Table(oid)),
+        }
+    } else if is(ObjectClass::RELATION) {
+        return super::by_oid(oid)
+            .map_or(Ok(None), |table| named(table.kind.noun(), catalog.relation_name(oid)?));
+    } else if is(ObjectClass::FUNCTION) {
+        return named("function", super::object_name(catalog, Type::REGPROCEDURE, oid)?);
+    } else if is(ObjectClass::TYPE) {
+        return named("type", Type::from_oid(oid.0).map(|ty| ty.to_string()));
+    } else if is(ObjectClass::ROLE) {
+        return named("role", catalog.auth().roles()?.get(oid).map(|role| role.name.clone()));
+    } else if is(ObjectClass::LANGUAGE) {
+        return named(
+            "language",
+            super::routines::LANGUAGES
+                .iter()
+                .find(|known| known.0 == oid)
+                .map(|known| known.1.into()),
+        );
+    } else if is(ObjectClass::SCHEMA) {
+        catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
+    } else if is(ObjectClass::COLLATION) {
+        catalog.collation_with(oid)?.map(|_| Dependency::Collation(oid))
+    } else if is(ObjectClass::EXTENSION) {
+        catalog.extension_with(oid)?.map(|_| Dependency::Extension(oid))
+    } else {
+        None
+    };
+    object.map(|object| catalog.describe(object)).transpose()
+}
+
+system_table!(PG_SHDEPEND: Table pg_shdepend 1214, for (database, class, oid, role, kind) in uses_of_roles {
+    dbid: OID = database,
+    classid: OID = class.oid,
+    objid: OID = oid,
+    objsubid: INT4 = 0,
+    refclassid: OID = ObjectClass::ROLE.oid,
+    refobjid: OID = role,
+    deptype: CHAR = letter(kind),
+});
+
+type RoleUse = (Oid, ObjectClass, Oid, Oid, char);
+
+/// Lists the owners and grantees of the databases, and of this database's objects. As in
+/// PostgreSQL, it leaves out the roles that cannot be dropped.
+fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
+    let mut all = Vec::new();
+    let mut add = |database, class, oid, access: &Access| {
+        let mut roles: Vec<_> = access
+            .grants
+            .iter()
+            .flatten()
+            .flat_map(|grant| [grant.grantee, grant.grantor])
+            .chain([access.owner])
+            .filter(|role| !role.is_built_in())
+            .collect();
+        roles.sort_unstable();
+        roles.dedup();
+        all.extend(roles.into_iter().map(|role| {
+            (database, class, oid, role, if role == access.owner { 'o' } else { 'a' })
+        }));
+    };
+    for database in
+        CatalogReader::of_cluster(&request.context.transaction.newest_view()).databases()?
+    {
+        add(Oid(0), ObjectClass::DATABASE, database.oid, &database.access);
+    }
+    let here = request.context.connection.database().oid;
+    let stored = request.stored();
+    stored
+        .relations()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::RELATION, object.oid, &object.access));
+    stored
+        .functions()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::FUNCTION, object.oid, &object.access));
+    stored
+        .schemas()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::SCHEMA, object.oid, &object.access));
+    stored
+        .collations()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::COLLATION, object.oid, &object.access));
+    stored
+        .extensions()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::EXTENSION, object.oid, &object.access));
+    stored
+        .default_accesses()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::DEFAULT_ACL, object.oid, &object.access));
+    Ok(all)
+}
