@@ -17,6 +17,10 @@ const TABLES: &str = "
     CREATE TABLE keyed AS SELECT i AS a, i % 4 AS b FROM generate_series(1, 1000) i;
     CREATE INDEX ON keyed (b, a DESC);
     CREATE UNIQUE INDEX ON keyed (a);
+    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    CREATE TABLE words AS SELECT i, (CASE WHEN i > 900 THEN upper(s) ELSE s END) COLLATE caseless AS c,
+        (CASE WHEN i % 2 = 0 THEN upper(s) ELSE s END) COLLATE \"en-x-icu\" AS e FROM t;
+    CREATE INDEX ON words (e);
     CREATE FUNCTION rows_of(n integer) RETURNS TABLE (i integer, s text) LANGUAGE sql
         AS 'SELECT i, s FROM t WHERE g <> n'";
 
@@ -46,6 +50,12 @@ const QUERIES: &[&str] = &[
     "SELECT j, k IN (SELECT k FROM t WHERE t.g <> u.g AND i > j) FROM u WHERE j < 9",
     "SELECT a FROM keyed WHERE a IN (SELECT k * 3 FROM t UNION ALL SELECT j FROM u) ORDER BY a DESC;",
     "SELECT a, b FROM keyed WHERE b IN (3, 1) AND a IN (SELECT k FROM t) ORDER BY b, a DESC;",
+    "SELECT e FROM words WHERE e IN (SELECT s FROM t WHERE g > 1) ORDER BY e;",
+    "SELECT i FROM t WHERE ctid IN (SELECT ctid FROM t WHERE g > 0)",
+    "SELECT relname FROM pg_class WHERE relname IN (SELECT s::name FROM t UNION ALL SELECT 'u')",
+    "SELECT DISTINCT c FROM words",
+    "SELECT c FROM words WHERE i > 700 INTERSECT ALL SELECT c FROM words WHERE i < 500",
+    "SELECT array_agg(DISTINCT c), count(DISTINCT c), percentile_disc(0.5) WITHIN GROUP (ORDER BY e) FROM words",
     "SELECT DISTINCT d, s FROM t",
     "SELECT DISTINCT ON (s) s, i, w FROM t ORDER BY s DESC, f DESC;",
     "SELECT s FROM t UNION SELECT s FROM u",

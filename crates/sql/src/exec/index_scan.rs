@@ -33,6 +33,7 @@ pub(crate) struct IndexScan {
     /// The table scan of the current run, and how many rows it has yet to give.
     run: Option<(Box<tarn_mvcc::Scan>, u64)>,
     run_rows_max: u64,
+    tally_place: usize,
     /// A copy of a row that was read alone. A filter may run for long, and a read in the engine
     /// must not.
     stored: Vec<u8>,
@@ -53,6 +54,7 @@ impl IndexScan {
             ahead: None,
             run: None,
             run_rows_max: RUN_ROWS_FIRST,
+            tally_place: 0,
             stored: Vec::new(),
         }
     }
@@ -65,6 +67,8 @@ impl IndexScan {
             Some(lookups) => lookups,
             None if !ex.passes(gate)? => return Ok(None),
             none => {
+                self.tally_place =
+                    ex.tally.start(&ex.context, source.table.indexes[access.index].oid, true);
                 self.probe_values = ProbeValues::new(source, access, ex)?;
                 none.insert(match self.probe_values {
                     Some(_) => Vec::new(),
@@ -135,6 +139,7 @@ impl Operator for IndexScan {
         loop {
             while let Some((rows, owed @ 1..)) = &mut self.run {
                 *owed -= 1;
+                ex.tally.add_rows(self.tally_place, 1);
                 let entry = rows.advance().sql()?.ok_or_else(|| dangling(&self.scan))?;
                 if ex.load(&self.scan, entry)? {
                     return Ok(true);
@@ -148,6 +153,7 @@ impl Operator for IndexScan {
                 }
             }
             let source = &self.scan.source;
+            ex.tally.add_rows(self.tally_place, 1);
             let key = row.key();
             let stored = &mut self.stored;
             let stamps = source.when.view(&ex.view)?.get(source.storage.rows, &key, |entry| {

@@ -26,6 +26,8 @@ mod spill;
 mod start;
 mod subquery;
 mod subscript;
+mod system_scan;
+mod tally;
 mod upsert;
 mod value_set;
 mod window;
@@ -47,8 +49,9 @@ pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::lake::LakeScan;
 pub(crate) use self::profile::profile;
 pub(crate) use self::scan::SeqScan;
-pub(crate) use self::session_function::{SessionBody, SystemRows, TableBody, ValueBody};
+pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
 pub(crate) use self::spill::RowStore;
+pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
 use crate::cluster::Connection;
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
@@ -88,6 +91,7 @@ pub(crate) struct Execution {
     cached_rows: HashMap<usize, Arc<cached::CachedRows>>,
     /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
+    tally: tally::Tally,
 }
 
 impl Execution {
@@ -112,6 +116,7 @@ impl Execution {
             reused_inputs: HashMap::default(),
             cached_rows: HashMap::default(),
             profile: None,
+            tally: tally::Tally::default(),
             program,
         }
     }
@@ -129,7 +134,7 @@ impl Execution {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
             Step::Scan(scan) => access_method(&scan.source.table).scan(scan.clone()),
-            Step::System { table, first } => Box::new(scan::SystemScan::new(table, *first, self)?),
+            Step::System(scan) => Box::new(system_scan::SystemScan::new(scan, self)?),
             Step::Values(values) => Box::new(simple::ValuesScan {
                 values: values.clone(),
                 next: 0,

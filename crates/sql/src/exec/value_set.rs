@@ -136,8 +136,7 @@ impl ProbeValues {
         access: &IndexAccess,
         ex: &mut Execution,
     ) -> Result<Option<Box<ProbeValues>>> {
-        let is_subquery =
-            |probe: &Probe| matches!(probe, Probe::Any(list) if is_sorted_subquery(list));
+        let is_subquery = |probe: &Probe| matches!(probe, Probe::Any(list) if is_sorted_subquery(list.as_sort_key().map_or(list, |key| key.0)));
         if !access.prefix.iter().any(is_subquery) {
             return Ok(None);
         }
@@ -145,10 +144,7 @@ impl ProbeValues {
         let columns = &source.table.indexes[access.index].columns;
         for (probe, column) in access.prefix.iter().zip(columns) {
             let Probe::Any(list) = probe else { continue };
-            let values = match is_sorted_subquery(list) {
-                true => ex.list(list)?,
-                false => Outcome::Value(sorted_set(&ex.eval(list)?)?),
-            };
+            let values = sorted_list(list, ex)?;
             let len = match &values {
                 Outcome::Value(array) => {
                     array.as_array()?.elements().partition_point(|value| !value.is_null())
@@ -188,6 +184,29 @@ impl ProbeList {
 
 fn is_sorted_subquery(list: &Expr) -> bool {
     matches!(list.op, Op::Subquery { kind: SubqueryKind::SortedArray, .. })
+}
+
+/// Evaluates a list into ascending order, with each value once.
+fn sorted_list(list: &Expr, ex: &mut Execution) -> Result<Outcome> {
+    if is_sorted_subquery(list) {
+        return ex.list(list);
+    }
+    let (Some((texts, _)), Op::Call(sort_keys, types)) = (list.as_sort_key(), &list.op) else {
+        return sorted_set(&ex.eval(list)?).map(Outcome::Value);
+    };
+    let set = match ex.list(texts)? {
+        Outcome::Spilled(set) => set,
+        Outcome::Value(texts) => {
+            return sorted_set(&ex.call(sort_keys, &[texts], types)?).map(Outcome::Value);
+        }
+    };
+    let owner = Quota::new(ex.connection(), "the result of a subquery");
+    let mut keys = SpilledSetBuilder::new(SubqueryKind::SortedArray, &owner);
+    for text in set.values() {
+        let key = ex.call(sort_keys, &[Value::array(vec![text?])], types)?;
+        key.as_array()?.elements().iter().try_for_each(|key| keys.push(key.clone()))?;
+    }
+    Ok(Outcome::Spilled(Arc::new(keys.finish(&owner)?)))
 }
 
 fn sorted_set(array: &Value) -> Result<Value> {
