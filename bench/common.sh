@@ -78,7 +78,7 @@ start_postgres() {
             chown nobody "$work/postgres"
         fi
         quietly as_postgres "$pg_bin/initdb" --pgdata data --username postgres --auth trust \
-            --encoding UTF8 --locale C
+            --encoding UTF8 --locale C --locale-provider builtin --builtin-locale C.UTF-8
     fi
     quietly as_postgres "$pg_bin/pg_ctl" --pgdata data --log log --no-wait start --options \
         "-p $port -h 127.0.0.1 -k '' -c shared_buffers=1GB -c max_wal_size=4GB $*"

@@ -110,7 +110,6 @@ def added_files():
 
 
 def changes():
-    tarn.execute("CREATE TABLE log USING lake AS SELECT n, 0 AS m FROM generate_series(1, 9) n")
     expected, states = [], {}
     for change, deleted, inserted in [
         ("DELETE FROM log WHERE n = 5", [5], []),
@@ -141,6 +140,7 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     )
     for extension in ["ducklake", "postgres_scanner"]:
         import_extension(extension, con=duck)
+    tarn.execute("CREATE TABLE log USING lake AS SELECT n, 0 AS m FROM generate_series(1, 9) n")
     schema = "ducklake" if len(sys.argv) == 2 else "public"
     duck.execute(
         f"""SET TimeZone = 'UTC'; ATTACH 'ducklake:postgres:{sys.argv[-1]}' AS lake

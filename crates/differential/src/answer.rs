@@ -25,11 +25,18 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn load(server: &Config, database: &str, statements: &[String]) -> Result<Peer, Error> {
+    pub fn load(
+        server: &Config,
+        database: &str,
+        locale: &str,
+        statements: &[String],
+    ) -> Result<Peer, Error> {
         let mut client = server.connect(NoTls)?;
         let quoted = database.replace('"', "\"\"");
         client.batch_execute(&format!("DROP DATABASE IF EXISTS \"{quoted}\" WITH (FORCE)"))?;
-        client.batch_execute(&format!("CREATE DATABASE \"{quoted}\""))?;
+        client.batch_execute(&format!(
+            "CREATE DATABASE \"{quoted}\" TEMPLATE template0 LOCALE 'C' {locale}"
+        ))?;
         let mut config = server.clone();
         let own = server.get_options().unwrap_or_default();
         let options = format!("-c TimeZone=UTC -c statement_timeout=60s -c jit=off {own}");

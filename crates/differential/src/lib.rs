@@ -21,6 +21,14 @@ pub use self::report::Report;
 /// Each seed has its own data, and this many queries.
 pub const QUERIES_PER_SEED: u64 = 5000;
 
+/// The seeds take these in turn: a database's locale, and the collation of its text columns.
+const LOCALES: [(&str, &str); 4] = [
+    ("LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'", ""),
+    ("LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'", "COLLATE \"sv-x-icu\""),
+    ("LOCALE_PROVIDER icu ICU_LOCALE 'en-US'", ""),
+    ("LOCALE_PROVIDER libc", ""),
+];
+
 pub struct Servers {
     pub tarn: Config,
     pub postgres: Config,
@@ -40,9 +48,10 @@ pub fn compare(
     while start < numbers.end {
         let seed = start / QUERIES_PER_SEED;
         let end = numbers.end.min((seed + 1) * QUERIES_PER_SEED);
-        let tables = Generator::new(&grammar, seed).tables();
-        let mut tarn = Peer::load(&servers.tarn, &servers.database, &tables)?;
-        let mut postgres = Peer::load(&servers.postgres, &servers.database, &tables)?;
+        let (locale, collation) = LOCALES[seed as usize % LOCALES.len()];
+        let tables = Generator::new(&grammar, seed).tables(collation);
+        let mut tarn = Peer::load(&servers.tarn, &servers.database, locale, &tables)?;
+        let mut postgres = Peer::load(&servers.postgres, &servers.database, locale, &tables)?;
         for number in start..end {
             let case = Generator::new(&grammar, number).case();
             if case.form.starts_with(form) {

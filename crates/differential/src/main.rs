@@ -10,7 +10,7 @@ struct Arguments {
     /// Tarn's URL
     #[arg(long)]
     tarn: Config,
-    /// The URL of a PostgreSQL 18 with the C locale
+    /// The URL of a PostgreSQL 18 that has ICU
     #[arg(long)]
     postgres: Config,
     /// The database to drop and create on both

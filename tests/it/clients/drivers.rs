@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::server::{Server, succeeded};
+use crate::support::server::{Server, skip, succeeded};
 
 #[track_caller]
 fn run(program: &str) {
@@ -14,17 +14,62 @@ fn run(program: &str) {
 pub fn run_with(program: &str, arguments: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     assert!(root.join(".tools/clients").exists(), "run `make clients` first");
-    let runtime = if program.ends_with(".js") {
-        "node".into()
-    } else {
-        root.join(".tools/python/bin/python")
+    let mut command = match program.rsplit('.').next() {
+        Some("js") => Command::new("node"),
+        Some("rb") => Command::new("ruby"),
+        Some("java") => {
+            let mut java = Command::new("java");
+            java.args(["-Dfile.encoding=UTF-8", "-cp", "/usr/share/java/postgresql.jar"]);
+            java
+        }
+        _ => Command::new(root.join(".tools/python/bin/python")),
     };
-    succeeded(
-        Command::new(runtime)
-            .arg(root.join("tests/clients").join(program))
-            .args(arguments)
-            .output(),
-    );
+    succeeded(command.arg(root.join("tests/clients").join(program)).args(arguments).output());
+}
+
+#[track_caller]
+fn run_from_debian(program: &str) {
+    if Path::new(env!("CARGO_MANIFEST_DIR")).join(".tools/debian").exists() {
+        run(program)
+    } else {
+        skip("the client comes from Debian's packages")
+    }
+}
+
+#[test]
+fn active_record() {
+    run_from_debian("with_active_record.rb");
+}
+
+#[test]
+fn pgjdbc() {
+    run_from_debian("WithJdbc.java");
+}
+
+#[test]
+fn postgres_exporter() {
+    run_from_debian("with_exporter.py");
+}
+
+#[test]
+fn drizzle_kit() {
+    run("with_drizzle.js");
+}
+
+#[test]
+fn sequelize() {
+    run("with_sequelize.js");
+}
+
+#[test]
+fn dbt() {
+    run("with_dbt.py");
+}
+
+#[cfg(feature = "lake")]
+#[test]
+fn alembic_and_duckdb_scanner() {
+    run("with_lake_tools.py");
 }
 
 #[test]

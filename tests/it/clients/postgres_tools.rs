@@ -106,7 +106,7 @@ fn psql_describes_relations() {
         "public|boats_pkey|index|postgres|boats",
         "public|names|view|postgres",
         "public|pg_database_owner",
-        "harbour|ann|UTF8|libc|C|C|||",
+        "harbour|ann|UTF8|builtin|C|C|C.UTF-8||",
         "ann|Create DB, Cannot login",
         "public|twice|integer|n integer|func",
         "ann=r/postgres||",
@@ -116,4 +116,27 @@ fn psql_describes_relations() {
             "{line} is not in\n{described}"
         );
     }
+}
+
+#[test]
+fn every_describe_command_of_psql_runs() {
+    let server = Server::start();
+    server.wire().run("CREATE TABLE boats (id serial PRIMARY KEY, name text COLLATE \"unicode\", tender integer REFERENCES boats);
+         CREATE VIEW boats_named AS SELECT name FROM boats;
+         CREATE FUNCTION boats() RETURNS integer RETURN 2;
+         CREATE COLLATION boats FROM \"C\"; CREATE EXTENSION pgcrypto");
+    let commands = "d da dA dAc dAf dAo dAp db dc dconfig dC dd dD ddp dE des det deu dew df dfa dfn dfp dft dfw dF dFd dFp dFt dg di dl dL dm dn do dO dp dP drds drg dRp dRs ds dt dT du dv dx dX dy l z";
+    for command in commands.split(' ') {
+        let forms = ["", "+", "S+ boats*", "+ pg*"].map(|rest| format!("\\{command}{rest}"));
+        // Some commands take no letter after their name.
+        let is_plain = ["dA", "dconfig", "de", "dF", "dR", "l", "z"]
+            .iter()
+            .any(|start| command.starts_with(start));
+        let usable = forms.iter().filter(|form| {
+            !(is_plain && form.contains('S')) && (command != "z" || !form.contains('+'))
+        });
+        psql(&server.url(), &usable.map(String::as_str).collect::<Vec<_>>());
+    }
+    let shown = psql(&server.url(), &["\\sf boats", "\\sv boats_named", "\\dx+ pgcrypto"]);
+    assert!(shown.contains("RETURN 2") && shown.contains("function digest(text,text)"), "{shown}");
 }

@@ -260,3 +260,30 @@ fn the_last_sessions_are_for_superusers_however_many_never_log_in() {
     assert_eq!(first.send('X', b"").answer(), "closed");
     assert_eq!(server.wire().run("SELECT 1"), "1");
 }
+
+#[test]
+fn text_travels_in_the_clients_encoding() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    wire.run("CREATE TABLE t (word text); SET client_encoding = 'WIN1251'");
+    // These bytes are the Russian word for yes.
+    assert_eq!(
+        wire.send('Q', b"INSERT INTO t VALUES ('\xe4\xe0')\0").answer(),
+        "INSERT 0 1, ready I"
+    );
+    assert!(
+        wire.parse("INSERT INTO t VALUES ($1)")
+            .bind(&[b"\xe4\xe0"])
+            .execute(0)
+            .sync()
+            .answer()
+            .ends_with("INSERT 0 1, ready I")
+    );
+    wire.query("COPY t FROM STDIN (ENCODING 'KOI8R')").answer();
+    assert_eq!(wire.send('d', b"\xc4\xc1\n").send('c', b"").answer(), "COPY 1, ready I");
+    assert_eq!(server.wire().run("SELECT string_agg(word, ' ') FROM t"), "да да да");
+    wire.query("COPY (SELECT upper(word) FROM t LIMIT 1) TO STDOUT").receive();
+    assert_eq!(wire.receive(), Message::Other('d', b"\xc4\xc0\n".to_vec()));
+    wire.answer();
+    assert_eq!(wire.query("SELECT chr(233)").answer(), "T, ERROR 22P05, ready I");
+}

@@ -9,13 +9,14 @@ use crate::support::server::Server;
 
 #[test]
 fn generated_queries_get_the_answers_of_postgresql() {
-    check(0..2000, "");
+    // The range spans two seeds, and so two collations.
+    check(4000..6000, "");
 }
 
 #[cfg(feature = "lake")]
 #[test]
 fn so_they_do_in_bulk() {
-    check(2000..4000, "?options=-c%20tarn.accelerate_min_rows%3D0");
+    check(9000..11000, "?options=-c%20tarn.accelerate_min_rows%3D0");
 }
 
 fn check(numbers: Range<u64>, options: &str) {

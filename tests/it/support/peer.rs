@@ -42,7 +42,8 @@ impl Postgres {
         chown(folder.path(), user, user).unwrap();
         let postgres = Self { folder, user };
 
-        let flags = "--username postgres --auth trust --encoding UTF8 --locale C --no-sync";
+        let flags = "--username postgres --auth trust --encoding UTF8 --locale C --no-sync \
+                     --locale-provider builtin --builtin-locale C.UTF-8";
         succeeded(postgres.command("initdb").args(flags.split(' ')).output());
         postgres.resume();
         postgres

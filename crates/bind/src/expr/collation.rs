@@ -182,7 +182,9 @@ impl Binder<'_> {
 }
 
 fn may_hold_text(expr: &Expr) -> bool {
-    Collation::applies_to(expr.ty) || expr.is_of_records()
+    Collation::applies_to(expr.ty)
+        || expr.is_of_records()
+        || matches!(expr.ty, Type::JSONB | Type::JSONB_ARRAY)
 }
 
 fn collated_fields() -> Error {

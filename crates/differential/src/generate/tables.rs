@@ -5,12 +5,23 @@ use super::{Column, Generator, list};
 pub(super) const WILD_ROWS: usize = 200;
 pub(super) const TAME_TABLES: [(&str, usize); 3] = [("large", 24), ("medium", 14), ("small", 5)];
 
+const COLLATIONS: [&str; 2] = [
+    "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+    "CREATE COLLATION numbered (provider = icu, locale = 'en-u-kn')",
+];
+
 impl Generator<'_> {
-    /// The statements that make and fill the tables.
-    pub fn tables(&mut self) -> Vec<String> {
+    /// The statements that make and fill the tables, whose text has a collation if one is given.
+    pub fn tables(&mut self, collation: &str) -> Vec<String> {
         let types = self.grammar.variable("A");
-        let columns = list(types.iter().map(|ty| format!("c_{ty} {}", self.grammar.sql_name(ty))));
-        let mut statements = Vec::new();
+        let collated =
+            |ty| if matches!(ty, "text" | "varchar" | "bpchar" | "texts") { collation } else { "" };
+        let columns = list(
+            types
+                .iter()
+                .map(|ty| format!("c_{ty} {} {}", self.grammar.sql_name(ty), collated(*ty))),
+        );
+        let mut statements = Vec::from(COLLATIONS.map(String::from));
         for (table, count) in TAME_TABLES.into_iter().chain([("wild", WILD_ROWS)]) {
             self.is_wild = table == "wild";
             let rows = list((1..=count).map(|id| {

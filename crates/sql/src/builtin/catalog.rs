@@ -1,7 +1,11 @@
 //! Functions that look things up in the catalog.
 
+use crate::ddl::AVAILABLE_EXTENSIONS;
+use crate::exec::{Request, TableBody};
+use crate::system;
 use tarn_catalog::Name;
 use tarn_catalog::{Oid, TEMPORARY_ALIAS};
+use tarn_types::Error;
 use tarn_types::{Result, SqlState, Type as T, Value};
 
 use super::Registry;
@@ -70,6 +74,32 @@ pub(super) fn register(r: &mut Registry) {
         ("baredesc", T::TEXT),
     ];
     r.table("pg_get_keywords", &[], columns, keywords);
+    let columns = &[("name", T::NAME), ("default_version", T::TEXT), ("comment", T::TEXT)];
+    r.table("pg_available_extensions", &[], columns, |_, _| {
+        Ok(Box::new(
+            AVAILABLE_EXTENSIONS.iter().map(|known| {
+                Ok(vec![known.name.into(), known.version.into(), known.comment.into()])
+            }),
+        ))
+    });
+    // In PostgreSQL these functions are what their views read.
+    let views: [(_, _, TableBody); 5] = [
+        ("pg_cursor", "pg_cursors", |ex, _| rows_of(ex, "pg_cursors")),
+        ("pg_lock_status", "pg_locks", |ex, _| rows_of(ex, "pg_locks")),
+        ("pg_prepared_statement", "pg_prepared_statements", |ex, _| {
+            rows_of(ex, "pg_prepared_statements")
+        }),
+        ("pg_show_all_settings", "pg_settings", |ex, _| rows_of(ex, "pg_settings")),
+        ("pg_timezone_names", "pg_timezone_names", |ex, _| rows_of(ex, "pg_timezone_names")),
+    ];
+    for (name, view, body) in views {
+        r.table(
+            name,
+            &[],
+            system::find(Oid::PG_CATALOG, view).map_or(&[], |table| table.columns),
+            body,
+        );
+    }
     r.within(Oid::INFORMATION_SCHEMA, |r| {
         r.table(
             "_pg_expandarray",
@@ -139,4 +169,16 @@ fn find(ex: &Execution, ty: T, name: &Value) -> Result<Value> {
         Err(error) if absent.contains(&error.code) => Ok(Value::Null),
         found => found,
     }
+}
+
+fn rows_of(ex: &Execution, view: &str) -> Result<Rows> {
+    let table = system::find(Oid::PG_CATALOG, view)
+        .ok_or_else(|| Error::internal("a system view is missing"))?;
+    let request = Request {
+        context: &ex.context,
+        view: &ex.view,
+        key: None,
+        wanted: &vec![true; table.columns.len()],
+    };
+    Ok(Box::new(request.rows_of(table)?.into_iter().map(Ok)))
 }

@@ -1,6 +1,7 @@
 //! Reading a system table.
 
 use std::sync::Arc;
+use tarn_catalog::SystemTable;
 
 use tarn_catalog::SystemKey;
 use tarn_mvcc::View;
@@ -11,7 +12,7 @@ use super::session_function::cannot_run;
 use super::{Execution, Operator};
 use crate::transaction::Context;
 
-/// The implementation of a [`SystemTable`](tarn_catalog::SystemTable).
+/// The implementation of a [`SystemTable`].
 pub(crate) struct SystemRows(pub &'static RowsOf);
 
 type RowsOf = dyn Fn(&Request) -> Result<Vec<Vec<Value>>> + Sync;
@@ -32,6 +33,14 @@ pub(crate) enum KeyValues {
     Matching(&'static Function, Value),
 }
 
+impl Request<'_> {
+    pub fn rows_of(&self, table: &SystemTable) -> Result<Vec<Vec<Value>>> {
+        let SystemRows(rows) =
+            table.implementation.downcast_ref().ok_or_else(|| cannot_run(table.name))?;
+        rows(self)
+    }
+}
+
 pub(super) struct SystemScan {
     rows: std::vec::IntoIter<Vec<Value>>,
     first: Slot,
@@ -39,11 +48,9 @@ pub(super) struct SystemScan {
 
 impl SystemScan {
     pub fn new(scan: &Arc<tarn_plan::SystemScan>, ex: &mut Execution) -> Result<SystemScan> {
-        let SystemRows(rows) =
-            scan.table.implementation.downcast_ref().ok_or_else(|| cannot_run(scan.table.name))?;
         let key = scan.narrowing.as_ref().map(|narrowing| key_values(narrowing, ex)).transpose()?;
         let request = Request { context: &ex.context, view: &ex.view, key, wanted: &scan.wanted };
-        Ok(SystemScan { rows: rows(&request)?.into_iter(), first: scan.first })
+        Ok(SystemScan { rows: request.rows_of(scan.table)?.into_iter(), first: scan.first })
     }
 }
 

@@ -58,7 +58,15 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
 fn add_links(table: &Relation, all: &mut Vec<Link>) {
     let is_view = table.kind() == RelationKind::View;
     let rule = (ObjectClass::RULE, table.oid, 0);
-    for Edge { object, on, is_automatic } in table.edges() {
+    let mut edges = table.edges();
+    // As in PostgreSQL, what uses a table's columns is not listed for the table as well.
+    let of_columns: Vec<_> = edges
+        .iter()
+        .filter(|edge| matches!(edge.on, Dependency::Column(..)))
+        .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
+        .collect();
+    edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
+    for Edge { object, on, is_automatic } in edges {
         let from = match (object, on) {
             (_, Dependency::Schema(_) | Dependency::Extension(_)) => address(object),
             (Dependency::Table(_), _) if is_view => rule,

@@ -139,12 +139,14 @@ impl Request<'_> {
         let stored = self.stored();
         let mut found = BTreeSet::new();
         if let SystemKey::Object | SystemKey::Referenced = kind {
-            for oid in self
-                .oids(*kind)?
-                .into_iter()
-                .flatten()
-                .filter(|oid| *kind == SystemKey::Referenced || !oid.is_built_in())
-            {
+            for oid in self.oids(*kind)?.into_iter().flatten() {
+                // Zero stands for no object, and so may be the key of any row.
+                if oid == Oid(0) && *kind == SystemKey::Referenced {
+                    return Ok(None);
+                }
+                if oid.is_built_in() && *kind == SystemKey::Object {
+                    continue;
+                }
                 let owner = match self.relation(oid)? {
                     Some(_) => oid,
                     None if !self.is_current() => return Ok(None),

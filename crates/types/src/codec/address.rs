@@ -36,7 +36,8 @@ impl Codec for AddressCodec {
 }
 
 fn read_tid(text: &str) -> Option<Value> {
-    let (block, offset) = trim(text).strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
+    // As in PostgreSQL, what surrounds the parentheses does not count. DuckDB sends quotes there.
+    let (block, offset) = text.split_once('(')?.1.split_once(')')?.0.split_once(',')?;
     Some(Tid { block: trim(block).parse().ok()?, offset: trim(offset).parse().ok()? }.into())
 }
 

@@ -7,6 +7,9 @@ mod case;
 mod class;
 mod tag;
 
+use crate::Error;
+use crate::Jsonb;
+use crate::encoding::key;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -171,6 +174,15 @@ impl Locale {
                 let key = |element| self.sort_key(&element).map(Cow::into_owned);
                 return array.map(key).map(Cow::Owned);
             }
+            Value::Jsonb(document) => {
+                let mut key = Vec::new();
+                key::encode(
+                    &Value::Jsonb(self.collated_json(document)?.into()),
+                    key::Order::ASCENDING,
+                    &mut key,
+                );
+                return Ok(Cow::Owned(key.into()));
+            }
             Value::Record(record) => {
                 let keys =
                     record.values().iter().map(|field| Ok(self.sort_key(field)?.into_owned()));
@@ -188,6 +200,31 @@ impl Locale {
             key.extend(text.as_bytes());
         }
         Ok(Cow::Owned(key.into()))
+    }
+
+    /// Replaces each string of a document with its sort key. The members keep their places.
+    fn collated_json(self, document: &Jsonb) -> Result<Jsonb> {
+        let text = |text: &str| {
+            Ok::<_, Error>(
+                self.sort_key(&text.into())?.as_bytes()?.iter().copied().map(char::from).collect(),
+            )
+        };
+        Ok(match document {
+            Jsonb::String(string) => Jsonb::String(text(string)?),
+            Jsonb::Array(elements) => Jsonb::Array(
+                elements
+                    .iter()
+                    .map(|element| self.collated_json(element))
+                    .collect::<Result<_>>()?,
+            ),
+            Jsonb::Object(members) => Jsonb::Object(
+                members
+                    .iter()
+                    .map(|(name, value)| Ok((text(name)?, self.collated_json(value)?)))
+                    .collect::<Result<_>>()?,
+            ),
+            scalar => scalar.clone(),
+        })
     }
 
     /// Returns a value that is equal to another's exactly if the two are equal in this locale.
@@ -294,6 +331,6 @@ mod tests {
             digest.update(locale.sort_key(&text.into()).unwrap().as_bytes().unwrap());
         }
         digest.update(format!("{:?}", Ctype::Simple.class("alpha")).as_bytes());
-        assert_eq!((UNICODE_TABLES, digest.finalize()), ("icu4x-2.4", 0));
+        assert_eq!((UNICODE_TABLES, digest.finalize()), ("icu4x-2.4", 2112577261));
     }
 }

@@ -97,6 +97,16 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             parse(&format!("{} {}", rng.choice(["", "strict"]).unwrap(), path(rng, 3)))
         }
         Type::XID8 => integer(rng, 63).abs().into(),
+        Type::INET => parse(&format!(
+            "{}/{}",
+            std::net::Ipv4Addr::from_bits(rng.u32(..) & 0x8300_0081),
+            rng.u8(..=32)
+        )),
+        Type::CIDR => parse(&format!("{}::/{}", rng.u8(..3), rng.u8(16..=128))),
+        Type::ACLITEM => parse(rng.choice(["ann=r/bob", "=X*/ann"]).unwrap()),
+        Type::PG_NODE_TREE | Type::PG_NDISTINCT | Type::PG_DEPENDENCIES | Type::PG_MCV_LIST => {
+            Value::text(&string(rng))
+        }
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT => {
             let (xmin, xmax) = (rng.u64(1..4), rng.u64(4..8));
             PgSnapshot { xmin, xmax, xip: (xmin..xmax).filter(|_| rng.bool()).collect() }.into()
