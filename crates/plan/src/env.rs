@@ -35,4 +35,13 @@ pub struct PlannerSettings {
     /// The number of rows from which a table is read in batches. `None` turns batch execution off.
     pub accelerate_min_rows: Option<f64>,
     pub has_workers: bool,
+    pub plan_cache_mode: PlanCacheMode,
+}
+
+/// Whether a statement with parameters has one plan for all their values, or one for each run.
+#[derive(Clone, Copy)]
+pub enum PlanCacheMode {
+    Auto,
+    Generic,
+    Custom,
 }

@@ -17,7 +17,7 @@ mod planner;
 mod stack;
 mod tree;
 
-pub use self::env::{PlannerEnv, PlannerSettings};
+pub use self::env::{PlanCacheMode, PlannerEnv, PlannerSettings};
 pub use self::explain::{Analysis, ExplainOptions, Measurement, explain};
 pub use self::expr::{
     Callee, DefaultFormats, Derivation, Expr, OMITTED, Op, OrderedSet, Slot, Slots, SubqueryKind,

@@ -14,7 +14,9 @@ use tarn_catalog::{
     WorkingMemory,
 };
 use tarn_mvcc::{SpaceId, Transaction, View};
-use tarn_plan::{PlannerEnv, PlannerSettings, Program, TableExprs, formats_are_overridden};
+use tarn_plan::{
+    PlanCacheMode, PlannerEnv, PlannerSettings, Program, TableExprs, formats_are_overridden,
+};
 use tarn_types::{DateStyle, Env, IntervalStyle, Result, TimeZone, Type, Value};
 
 use crate::builtin::{
@@ -189,6 +191,11 @@ impl PlannerEnv for Context {
             enable_nestloop: settings.enable_nestloop(),
             accelerate_min_rows: settings.accelerate_min_rows().filter(|_| has_lake),
             has_workers: self.has_workers(),
+            plan_cache_mode: match settings.plan_cache_mode() {
+                "force_generic_plan" => PlanCacheMode::Generic,
+                "force_custom_plan" => PlanCacheMode::Custom,
+                _ => PlanCacheMode::Auto,
+            },
         }
     }
 

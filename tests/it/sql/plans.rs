@@ -176,3 +176,51 @@ fn a_cached_join_is_planned_again_when_its_table_has_grown() {
         assert!(!reads_all(connection));
     });
 }
+
+/// Each condition on `boats`, with its arguments and what the plan for them must contain.
+const CUSTOM_PLANS: &[(&str, &str, &str, &str)] = &[
+    ("text", "name LIKE $1", "'Boat 11_'", "boats_name_idx"),
+    ("text", "lower(name) LIKE $1 || '%'", "'boat 11'", "boats_lower_idx"),
+    ("text", "name LIKE $1", "'%11'", "Seq Scan"),
+    ("int", "$1 IS NULL OR id = $1", "7", "boats_pkey"),
+    ("int", "$1 IS NULL OR id = $1", "NULL", "Seq Scan"),
+    ("int, text", "($1 = 0 OR id = $1) AND ($2 IS NULL OR name = $2)", "0, 'Boat 7'", "name_idx"),
+    ("int", "id = coalesce($1, id)", "7", "boats_pkey"),
+    ("int", "id = coalesce($1, port, 3)", "NULL", "Seq Scan"),
+    ("bool, int", "CASE WHEN NOT $1 THEN port > $2 ELSE id = $2 END", "true, 7", "boats_pkey"),
+    ("bool", "NOT ($1 OR id > 7) IS TRUE", "NULL", "Seq Scan"),
+    ("int", "port = $1", "24", "last_port"),
+    ("int", "port = $1", "23", "Seq Scan"),
+];
+
+#[test]
+fn a_statement_is_planned_with_its_arguments_where_they_matter() {
+    with_boats(|_, connection| {
+        connection.run("CREATE INDEX last_port ON boats (id) WHERE port > 23").unwrap();
+        for (types, condition, arguments, part) in CUSTOM_PLANS {
+            let query = format!("SELECT id FROM boats WHERE {condition} ORDER BY id + 0");
+            connection
+                .run(&format!("RESET ALL; DEALLOCATE ALL; PREPARE p ({types}) AS {query}"))
+                .unwrap();
+            let execute = format!("EXECUTE p ({arguments})");
+            for explain in ["EXPLAIN", "EXPLAIN ANALYZE"] {
+                let plan = lines(connection, &format!("{explain} {execute}")).join("\n");
+                assert!(plan.contains(part) && !plan.contains('$'), "{condition}:\n{plan}");
+            }
+            let custom = lines(connection, &execute);
+            connection.run("SET plan_cache_mode = force_generic_plan").unwrap();
+            assert!(lines(connection, &format!("EXPLAIN {execute}")).concat().contains('$'));
+            assert!(!custom.is_empty() && custom == lines(connection, &execute), "{condition}");
+        }
+    });
+}
+
+#[test]
+fn a_cheap_statement_keeps_one_plan_until_its_table_has_grown() {
+    with_boats(|_, connection| {
+        connection.run("PREPARE p (int) AS SELECT FROM ports WHERE $1 IS NULL OR id = $1").unwrap();
+        assert!(lines(connection, "EXPLAIN EXECUTE p (7)").concat().contains("$1"));
+        connection.run("INSERT INTO ports SELECT generate_series(21, 2000)").unwrap();
+        assert!(lines(connection, "EXPLAIN EXECUTE p (7)").concat().contains("ports_pkey"));
+    });
+}

@@ -44,6 +44,9 @@ use crate::parse::{child, contents, inner, location, required};
 /// The wire protocol counts parameters in 16 bits.
 const PARAMETERS_MAX: usize = 65535;
 
+/// The largest argument that becomes a constant.
+const INLINED_BYTES_MAX: usize = 8 << 10;
+
 impl Binder<'_> {
     pub fn expr(&mut self, node: &Node) -> Result<Expr> {
         check_stack()?;
@@ -150,10 +153,22 @@ impl Binder<'_> {
         Ok(self.parameter_of(index, ty))
     }
 
-    /// A function's parameters have the collation of its call.
+    /// A function's parameters have the collation of its call. In a statement that is bound for one
+    /// run, a parameter is a constant, unless its value is too large to copy for each use.
     fn parameter_of(&self, index: usize, ty: Type) -> Expr {
         let of_call = self.signature.function.as_ref().and_then(|(function, _)| function.collation);
-        Expr::new(Op::Parameter(index), Vec::new(), ty).collated(Derivation::of_column(ty, of_call))
+        let argument = self.signature.arguments.as_ref().and_then(|arguments| arguments.get(index));
+        let op = match argument {
+            Some(value)
+                if !ty.is_pseudo()
+                    && ty != Type::UNKNOWN
+                    && value.heap_bytes() <= INLINED_BYTES_MAX =>
+            {
+                Op::Const(value.clone())
+            }
+            _ => Op::Parameter(index),
+        };
+        Expr::new(op, Vec::new(), ty).collated(Derivation::of_column(ty, of_call))
     }
 
     /// The table that the statement changes is the first in its scope.

@@ -80,6 +80,7 @@ impl Binder<'_> {
             locks_rows: self.draft.locks_rows,
             step_count: 0,
             assumed_sizes: Vec::new(),
+            wants_arguments: false,
         };
         tarn_plan::optimize(self.env, &mut program, &self.draft.uses)?;
         Ok(Arc::new(program))

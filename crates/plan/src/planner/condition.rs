@@ -2,6 +2,7 @@
 
 use tarn_types::{Cast, Coercion, Comparison, Type, Value};
 
+use super::simplify::simplified;
 use crate::expr::{Callee, Expr, Op, Slot, Slots};
 
 /// How much one substitution may add to an expression, which keeps nested substitutions from
@@ -16,7 +17,8 @@ const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
 /// Splits a condition into the terms that must all hold, in the forms that the planner knows.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let mut all = Vec::new();
-    for term in condition.terms() {
+    let simple = simplified(condition);
+    for term in simple.as_ref().unwrap_or(condition).terms() {
         match term.op {
             Op::Or if let Some(list) = as_list(&term.args) => all.push(list),
             Op::Or if !term.is_volatile() => factor(term, &mut all),

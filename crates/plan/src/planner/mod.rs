@@ -3,12 +3,14 @@
 mod access;
 mod batch;
 mod condition;
+mod custom;
 mod decorrelate;
 mod estimate;
 mod join;
 mod prune;
 mod rewrite;
 mod selectivity;
+mod simplify;
 mod system;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -87,7 +89,7 @@ pub fn optimize(env: &dyn PlannerEnv, program: &mut Program, tables: &[TableUse]
         query.prune(&mut program.step_count)?;
     }
     program.assumed_sizes = planner.assumed_sizes(program)?;
-    Ok(())
+    planner.weigh_custom_plans(program)
 }
 
 impl Program {

@@ -115,6 +115,11 @@ impl Planner<'_> {
         Ok(even * rest.max(0.01))
     }
 
+    /// Returns whether some value of a column is known to be in a hundredth of its rows or more.
+    pub fn has_common_value(&self, column: &Expr) -> Result<bool> {
+        Ok(self.quantiles(column)?.windows(2).any(|pair| pair[0] == pair[1]))
+    }
+
     /// Returns whether a condition's fraction comes from statistics, as opposed to a guess.
     pub fn is_measured(&self, condition: &Expr) -> bool {
         let is_known = |expr: &Expr| matches!(expr.op, Op::Const(_) | Op::Subquery { .. });

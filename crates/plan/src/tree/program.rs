@@ -25,8 +25,10 @@ pub struct Program {
     /// The strongest row lock that the statement asks for by name.
     pub locks_rows: Option<RowLock>,
     pub step_count: usize,
-    /// The tables that a join reads in full, with the rows that each had when it was planned.
+    /// The tables whose size the plan depends on, with the rows that each had when it was planned.
     pub assumed_sizes: Vec<(SpaceId, f64)>,
+    /// Whether each run should be planned anew, with the values of the parameters.
+    pub wants_arguments: bool,
 }
 
 impl Program {
@@ -42,6 +44,7 @@ impl Program {
             locks_rows: None,
             step_count: 0,
             assumed_sizes: Vec::new(),
+            wants_arguments: false,
         }
     }
 

@@ -45,7 +45,10 @@ impl Prepared {
         parameters: Vec<Value>,
     ) -> Result<Execution> {
         let mut program = program_of(bound)?;
-        if bound.binds_each_run || !reads_newest_storage(bound, &view, context)? {
+        if bound.binds_each_run
+            || program.wants_arguments
+            || !reads_newest_storage(bound, &view, context)?
+        {
             program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
         }
         if view.is_recorded() && program.impurity().is_some() {

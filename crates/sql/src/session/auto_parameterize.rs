@@ -96,6 +96,7 @@ impl ParameterizedStatement {
             Command::Transaction(_) => {}
             Command::Query(program)
                 if !bound.binds_each_run
+                    && !program.wants_arguments
                     && suits_all_values(program)
                     && prepared.bytes() <= BYTES_MAX / 16 =>
             {

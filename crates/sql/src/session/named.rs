@@ -44,7 +44,7 @@ impl Session {
         let mut arguments = Vec::new();
         let program = tarn_bind::execute_arguments(&**context, execute, &prepared.parameter_types)?;
         let view = context.transaction.view(false).sql()?;
-        Running::new(Execution::new(context.clone(), view, program, Vec::new()))
+        Running::new(Execution::new(context.clone(), view.clone(), program, Vec::new()))
             .next(&mut arguments)?;
         let bound = prepared.bound(context)?;
         // Only the extended protocol can prepare any other kind of statement.
@@ -65,6 +65,12 @@ impl Session {
             }
             Executed::Plainly => self.perform(&prepared, &bound, arguments, output),
             Executed::Explained(options) => {
+                // Binding for a run would also make the volatile calls that name a point or a file.
+                let is_custom = program.wants_arguments && !bound.binds_each_run;
+                let custom = is_custom.then(|| prepared.bind(context, Some((&view, &arguments))));
+                let custom = custom.transpose()?;
+                let program =
+                    custom.as_ref().and_then(|bound| bound.command.program()).unwrap_or(program);
                 explain(context, program, *options, || start(arguments), &mut |row| output.row(row))
             }
             Executed::Into(_) if program.verb != Verb::Select => {

@@ -123,7 +123,7 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     setting("parallel_setup_cost", COST, "1000", HINT),
     setting("parallel_tuple_cost", COST, "0.1", HINT),
     setting("password_encryption", first_of(&["scram-sha-256", "md5"]), "scram-sha-256", "How passwords are hashed."),
-    setting("plan_cache_mode", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", HINT),
+    setting("plan_cache_mode", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", "Whether a statement with parameters is planned for the values of each run."),
     setting("quote_all_identifiers", Always(false), "off", "Whether generated SQL quotes every name."),
     setting("random_page_cost", COST, "4", HINT),
     setting("recursive_worktable_factor", Real { min: 0.001, max: 1000000.0 }, "10", HINT),

@@ -424,7 +424,7 @@ impl Settings {
     getters!(duration -> Duration: deadlock_timeout);
     getters!(isolation -> IsolationLevel: default_transaction_isolation);
     getters!(integer -> i32: extra_float_digits);
-    getters!(text -> &str: application_name, bytea_output);
+    getters!(text -> &str: plan_cache_mode, application_name, bytea_output);
     getters!(names -> &[String]: search_path, restrict_nonsystem_relation_kind);
     getters!(is_on -> bool: default_transaction_read_only, default_transaction_deferrable,
         check_function_bodies, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_hashjoin, enable_nestloop);

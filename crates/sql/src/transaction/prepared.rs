@@ -90,7 +90,9 @@ impl Prepared {
     /// Frees the parse tree where possible, for a statement that will be kept beyond this run.
     pub fn compacted(mut self) -> Prepared {
         let bound = self.last_bound();
-        if matches!(bound.command, Command::Query(_)) && !bound.binds_each_run {
+        if matches!(&bound.command, Command::Query(program) if !program.wants_arguments)
+            && !bound.binds_each_run
+        {
             self.statement.shed_tree();
         }
         self
