@@ -39,6 +39,19 @@ const PLANS: &[(&str, &[&str])] = &[
     ("SELECT id FROM trips WHERE miles IN (90, 95)", &["!long_trips"]),
     ("SELECT id FROM trips WHERE miles >= 90", &["!long_trips"]),
     ("SELECT min(id), max(built) FROM boats", &["boats_pkey", "Backward", "!Seq Scan"]),
+    // OR across indexes.
+    (
+        "SELECT id FROM boats WHERE id = 7 OR name IN ('Boat 7', 'Boat 9') OR (built < '2000-01-09' AND port > 3)",
+        &["Bitmap Heap Scan", "boats_pkey", "boats_name_idx", "boats_built_idx", "Filter"],
+    ),
+    ("SELECT id FROM boats WHERE id < 5 OR id > 1195 ORDER BY id DESC", &["Sort", "Bitmap"]),
+    ("SELECT id FROM boats WHERE sunk AND (port IS NULL OR lower(name) = 'x')", &["!Seq Scan"]),
+    ("SELECT id FROM boats WHERE id = 7 OR port = 3", &["Seq Scan"]),
+    ("SELECT id FROM boats WHERE id > 7 OR name = 'Boat 1'", &["Seq Scan"]),
+    (
+        "SELECT t.id FROM ports p JOIN trips t ON t.id = p.id OR t.boat = p.id WHERE p.id = 7",
+        &["Nested Loop", "Bitmap Heap Scan on trips", "!Seq Scan"],
+    ),
     // Joins.
     ("SELECT t.id FROM trips t JOIN boats b ON b.id = boat WHERE b.id = 7", &["!Seq Scan"]),
     ("SELECT count(*) FROM ports p JOIN boats ON port = p.id", &["Hash Join", "boats", "ports"]),

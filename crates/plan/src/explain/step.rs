@@ -7,7 +7,7 @@ use tarn_types::{Result, quote_identifier};
 use super::{ExplainNode, Explainer};
 use crate::expr::Expr;
 use crate::tree::{
-    Action, Change, IndexAccess, Join, JoinKind, Probe, Scan, SetKind, Step, TableUse,
+    Action, Change, IndexAccess, Join, JoinKind, Probe, RowAccess, Scan, SetKind, Step, TableUse,
 };
 
 fn node(title: impl Into<String>, details: Vec<(&'static str, String)>) -> ExplainNode {
@@ -115,9 +115,19 @@ impl Explainer<'_> {
         Ok(all(pairs.iter().map(equality).collect::<Result<_>>()?))
     }
 
-    fn scan(&self, Scan { source, gate, index, filter, .. }: &Scan) -> Result<ExplainNode> {
+    fn scan(&self, Scan { source, gate, index, rows, filter, .. }: &Scan) -> Result<ExplainNode> {
         let gate = ("One-Time Filter", self.list(gate, "")?);
         let filter = ("Filter", self.list(filter, "")?);
+        if let Some(RowAccess::Union(arms)) = rows {
+            let mut searches = Vec::new();
+            for access in arms.iter().flat_map(|arm| &arm.index) {
+                let index = quote_identifier(&source.table.indexes[access.index].name);
+                let search = format!("{index} {}", self.index_condition(source, access)?);
+                searches.push(search.trim_end().to_owned());
+            }
+            let details = vec![gate, ("BitmapOr", searches.join(", ")), filter];
+            return Ok(ExplainNode { details, ..on_table("Bitmap Heap Scan", "", source) });
+        }
         let Some(access) = index else {
             return Ok(ExplainNode {
                 details: vec![gate, filter],

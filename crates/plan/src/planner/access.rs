@@ -19,15 +19,15 @@ use crate::tree::{Estimate, IndexAccess, Plan, Probe, Scan, SortKey, Step, Table
 const LARGE_TABLE_ROWS: f64 = 1000.0;
 
 /// A way to read a table through an index.
-struct IndexPath {
-    access: IndexAccess,
+pub(super) struct IndexPath {
+    pub access: IndexAccess,
     /// The conditions that narrow the scan, by position, each with whether it needs no other test.
-    used: Vec<(usize, bool)>,
+    pub used: Vec<(usize, bool)>,
     is_ordered: bool,
 }
 
 /// An index, with an expression for each of its columns.
-struct IndexKeys<'a> {
+pub(super) struct IndexKeys<'a> {
     source: &'a TableUse,
     position: usize,
     index: &'a Index,
@@ -47,11 +47,32 @@ impl Planner<'_> {
         let mut rows = row_access(source, &own, &conditions);
         match &rows {
             Some(RowAccess::Between(..)) if path.is_some() => rows = None,
-            Some(RowAccess::Between(..)) | None => {}
+            Some(RowAccess::Between(..) | RowAccess::Union(_)) | None => {}
             Some(RowAccess::One(list) | RowAccess::Any(list)) => {
                 let count = if list.ty == Type::TID { 1.0 } else { self.list_length(list)? };
                 path = None;
                 estimate = Estimate::new(count, count * PROBE_COST);
+            }
+        }
+        if rows.is_none()
+            && !path.as_ref().is_some_and(|path| path.access.is_single)
+            && let Some(union) = self.best_union(scan, &own, &conditions)?
+        {
+            let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
+            let sorting =
+                if goal.order.is_empty() { 0.0 } else { sort_cost(estimate.rows, goal.rows) };
+            let other = match is_ordered || goal.order.is_empty() {
+                true => estimate.cost * goal.fraction_of(estimate.rows),
+                false => estimate.cost + sorting,
+            };
+            // As for one index, only statistics are a reason to read the whole table instead.
+            let may_read_all = self.settings.enable_seqscan
+                && self.table_rows(source)? >= LARGE_TABLE_ROWS
+                && union.is_measured;
+            if union.cost + sorting < other || (path.is_none() && !may_read_all) {
+                path = None;
+                rows = Some(RowAccess::Union(union.arms));
+                estimate.cost = union.cost;
             }
         }
         let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
@@ -106,14 +127,7 @@ impl Planner<'_> {
             let used = || path.used.iter().map(|(at, _)| &conditions[*at]);
             // A guess is no reason to pass over an index.
             may_read_all &= used().all(|condition| self.is_measured(condition));
-            let mut probes = 1.0;
-            for probe in &path.access.prefix {
-                if let Probe::Any(list) = probe {
-                    probes *= self.list_length(list)?;
-                }
-            }
-            let fetched = (table_rows * self.fraction_of_all(used())?).max(1.0);
-            let cost = probes * PROBE_COST + fetched * FETCH_COST;
+            let cost = self.path_cost(source, &path, conditions)?;
             let total = total(cost, path.is_ordered);
             if best.as_ref().is_none_or(|(least, ..)| total < *least) {
                 best = Some((total, path, cost));
@@ -126,7 +140,24 @@ impl Planner<'_> {
         })
     }
 
-    fn usable_indexes<'a>(
+    pub(super) fn path_cost(
+        &self,
+        source: &TableUse,
+        path: &IndexPath,
+        conditions: &[Expr],
+    ) -> Result<f64> {
+        let mut probes = 1.0;
+        for probe in &path.access.prefix {
+            if let Probe::Any(list) = probe {
+                probes *= self.list_length(list)?;
+            }
+        }
+        let used = path.used.iter().map(|(at, _)| &conditions[*at]);
+        let fetched = (self.table_rows(source)? * self.fraction_of_all(used)?).max(1.0);
+        Ok(probes * PROBE_COST + fetched * FETCH_COST)
+    }
+
+    pub(super) fn usable_indexes<'a>(
         &self,
         source: &'a TableUse,
         conditions: &[Expr],
@@ -175,7 +206,12 @@ impl Planner<'_> {
 }
 
 impl IndexKeys<'_> {
-    fn path(&self, own: &Slots, conditions: &[Expr], order: &[SortKey]) -> Option<IndexPath> {
+    pub(super) fn path(
+        &self,
+        own: &Slots,
+        conditions: &[Expr],
+        order: &[SortKey],
+    ) -> Option<IndexPath> {
         let index = self.position;
         let direction = Direction::Forward;
         let mut access = IndexAccess {

@@ -42,7 +42,7 @@ impl Planner<'_> {
     pub(super) fn accelerate(&self, program: &mut Program) -> Result<()> {
         let Some(rows_min) = self.settings.accelerate_min_rows else { return Ok(()) };
         let is_large = |step: &Step| match step {
-            Step::Scan(scan) if scan.index.is_none() => {
+            Step::Scan(scan) if !scan.reads_index() => {
                 self.table_rows(&scan.source).is_ok_and(|rows| rows >= rows_min)
             }
             _ => false,
@@ -149,7 +149,7 @@ impl BatchChooser<'_> {
     /// Other threads read a row table only while the statement's thread waits for them.
     fn can_scan(&self, scan: &Scan, is_blocking: bool) -> bool {
         scan.source.table.is_lake()
-            || (scan.index.is_none() && is_blocking && !self.has_side_effects)
+            || (!scan.reads_index() && is_blocking && !self.has_side_effects)
     }
 
     fn needs_system_columns(&self, step: &Step) -> bool {

@@ -6,6 +6,7 @@ mod condition;
 mod custom;
 mod decorrelate;
 mod estimate;
+mod index_union;
 mod join;
 mod prune;
 mod rewrite;
@@ -206,7 +207,7 @@ impl<'a> Planner<'a> {
         if self.tables.len() > 1 && steps().any(|step| matches!(step, Step::Join(_))) {
             for step in steps() {
                 if let Step::Scan(scan) = step
-                    && scan.index.is_none()
+                    && !scan.reads_index()
                 {
                     sizes.push((scan.source.storage.rows, self.table_rows(&scan.source)?));
                 }

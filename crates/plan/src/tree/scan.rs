@@ -95,6 +95,10 @@ pub struct Scan {
 }
 
 impl Scan {
+    pub fn reads_index(&self) -> bool {
+        self.index.is_some() || matches!(self.rows, Some(RowAccess::Union(_)))
+    }
+
     #[inline]
     pub fn tests(&self) -> &[Expr] {
         match &self.filter {
@@ -124,6 +128,8 @@ pub enum RowAccess {
     One(Expr),
     Any(Expr),
     Between(Option<Expr>, Option<Expr>),
+    /// The rows that any of these scans finds in its index.
+    Union(Vec<Arc<Scan>>),
 }
 
 impl RowAccess {
@@ -131,6 +137,9 @@ impl RowAccess {
         match self {
             RowAccess::One(expr) | RowAccess::Any(expr) => vec![expr],
             RowAccess::Between(lower, upper) => lower.iter().chain(upper).collect(),
+            RowAccess::Union(arms) => {
+                arms.iter().flat_map(|arm| &arm.index).flat_map(IndexAccess::exprs).collect()
+            }
         }
     }
 }

@@ -59,6 +59,11 @@ impl IndexScan {
         }
     }
 
+    /// Returns the id of the next row, for a caller that reads the rows itself.
+    pub(super) fn next_id(&mut self, ex: &mut Execution) -> Result<Option<RowId>> {
+        Ok(self.next_row(ex)?.inspect(|_| ex.tally.add_rows(self.tally_place, 1)))
+    }
+
     fn next_row(&mut self, ex: &mut Execution) -> Result<Option<RowId>> {
         let Scan { source, gate, index: Some(access), .. } = &*self.scan else { return Ok(None) };
         let unusable = || Error::internal("an index is not usable");

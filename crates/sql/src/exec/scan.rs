@@ -79,7 +79,9 @@ impl Execution {
             }
         };
         let addresses = match access {
-            None => return Ok(vec![(Bound::Unbounded, Bound::Unbounded)]),
+            None | Some(RowAccess::Union(_)) => {
+                return Ok(vec![(Bound::Unbounded, Bound::Unbounded)]);
+            }
             Some(RowAccess::Between(lower, upper)) => {
                 let [lower, upper] = [lower, upper]
                     .map(|bound| bound.as_ref().map_or(Ok(Value::Null), |expr| self.eval(expr)));

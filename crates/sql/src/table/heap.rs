@@ -15,7 +15,7 @@ use super::evaluator::RowEvaluator;
 use super::index::IndexEntry;
 use super::method::{AccessMethod, RowWriter, Visitor};
 use super::{RowId, decode, integrity};
-use crate::exec::{IndexScan, Operator, SeqScan};
+use crate::exec::{IndexScan, Operator, SeqScan, UnionScan};
 use crate::transaction::Context;
 
 pub(super) struct HeapMethod;
@@ -24,6 +24,8 @@ impl AccessMethod for HeapMethod {
     fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator> {
         if scan.index.is_some() {
             Box::new(IndexScan::new(scan))
+        } else if scan.reads_index() {
+            Box::new(UnionScan::new(scan))
         } else {
             Box::new(SeqScan::new(scan))
         }

@@ -388,7 +388,7 @@ impl<'a> JoinSearch<'a> {
 }
 
 fn reads_index(plan: &Plan) -> bool {
-    matches!(&plan.step, Step::Scan(scan) if scan.index.is_some())
+    matches!(&plan.step, Step::Scan(scan) if scan.reads_index())
 }
 
 impl JoinPredicates<'_> {
