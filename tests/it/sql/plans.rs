@@ -69,6 +69,22 @@ const PLANS: &[(&str, &[&str])] = &[
     ),
     // Subqueries.
     (
+        "SELECT id FROM boats b WHERE EXISTS (SELECT FROM trips WHERE miles = b.port AND b.name = 'Boat 7')",
+        &["boats_name_idx", "!Seq Scan on boats"],
+    ),
+    (
+        "SELECT id FROM boats b WHERE port IN (SELECT id FROM ports WHERE b.id < 9 AND region > 1)",
+        &["boats_pkey", "!Seq Scan on boats"],
+    ),
+    (
+        "SELECT id FROM boats b WHERE NOT EXISTS (SELECT FROM trips WHERE miles = b.port AND b.id > 7)",
+        &["!boats_pkey"],
+    ),
+    (
+        "SELECT id FROM boats b WHERE EXISTS (SELECT count(*) FROM ports WHERE b.id = 7)",
+        &["!boats_pkey"],
+    ),
+    (
         "SELECT id FROM boats b WHERE NOT EXISTS (SELECT FROM ports WHERE region = b.port)",
         &["Hash Anti Join", "!SubPlan"],
     ),

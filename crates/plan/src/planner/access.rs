@@ -37,7 +37,8 @@ pub(super) struct IndexKeys<'a> {
 }
 
 impl Planner<'_> {
-    pub fn plan_scan(&self, scan: &Scan, conditions: Vec<Expr>, goal: Goal) -> Result<Planned> {
+    pub fn plan_scan(&self, scan: &Scan, mut conditions: Vec<Expr>, goal: Goal) -> Result<Planned> {
+        self.hoist(&mut conditions);
         let source = &scan.source;
         let own = scan.source.slots().collect();
         let (mut conditions, mut gates): (Vec<_>, Vec<_>) =

@@ -6,6 +6,7 @@ mod condition;
 mod custom;
 mod decorrelate;
 mod estimate;
+mod hoist;
 mod index_union;
 mod join;
 mod prune;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use tarn_types::{Comparison, Result, Value};
+use tarn_types::{Comparison, Result};
 
 use super::flatten::Input;
 use super::{as_exists, hash_key};
 use crate::expr::{Expr, Op, Slot, Slots};
 use crate::planner::Planner;
 use crate::planner::condition::{conjuncts, weaken};
+use crate::planner::hoist::is_about_outer;
 use crate::tree::{JoinKind, Plan, Step};
 
 /// A bit for each member.
@@ -82,7 +83,12 @@ pub(super) struct Operand {
 }
 
 impl JoinGraph {
-    pub fn new(planner: &Planner, inputs: Vec<Input>, conditions: Vec<Expr>) -> Result<JoinGraph> {
+    pub fn new(
+        planner: &Planner,
+        inputs: Vec<Input>,
+        mut conditions: Vec<Expr>,
+    ) -> Result<JoinGraph> {
+        planner.hoist(&mut conditions);
         let fills: Vec<_> = inputs.iter().map(|input| input.plan.fills()).collect();
         let owners =
             (0..).zip(&fills).flat_map(|(at, slots)| slots.iter().map(move |slot| (*slot, at)));
@@ -293,25 +299,12 @@ impl JoinGraph {
     /// equality.
     fn decorrelate(&self, planner: &Planner, condition: &Expr) -> Result<Option<Side>> {
         let Some((index, kind)) = as_exists(condition) else { return Ok(None) };
-        let mut plan = &planner.bound_subquery(index).bound.plan;
-        let filter = loop {
-            match &plan.step {
-                Step::Filter(filter) => break filter,
-                Step::Compute(_) | Step::Sort(_) | Step::Distinct(_) => {}
-                Step::Limit(limit)
-                    if limit.offset.is_none()
-                        && matches!(
-                            limit.count.as_ref().and_then(Expr::as_const),
-                            Some(Value::Int(1..))
-                        ) => {}
-                _ => return Ok(None),
-            }
-            plan = &plan.inputs[0];
-        };
-        let plan = &plan.inputs[0];
+        let Some((filter, plan)) = planner.subquery_filter(index) else { return Ok(None) };
         let outer = condition.slots().collect();
+        let mut terms = conjuncts(filter);
+        terms.retain(|term| kind != JoinKind::Semi || !is_about_outer(term, &outer));
         let (on, own): (Vec<_>, _) =
-            conjuncts(filter).into_iter().partition(|term| self.members_of(term.slots()) != 0);
+            terms.into_iter().partition(|term| self.members_of(term.slots()) != 0);
         let fills = plan.fills();
         if self.members_of(plan.outer_slots().into_iter()) != 0
             || plan.steps().any(Step::writes_or_locks)
