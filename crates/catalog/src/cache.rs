@@ -6,6 +6,8 @@
 
 use std::hash::Hash;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -95,9 +97,38 @@ impl<T: Default> VersionedCache<T> {
 /// The cache keeps only what exists, so it is never larger than the catalog, whatever is looked
 /// for.
 #[derive(Default)]
-pub struct SharedDefinitions(VersionedCache<Definitions>);
+pub struct SharedDefinitions {
+    cache: VersionedCache<Definitions>,
+    /// How many [`SharedChange`]s have begun, and how many have ended.
+    begun: AtomicU64,
+    ended: AtomicU64,
+}
+
+/// A transaction's change to definitions that other sessions can use. It must last until the
+/// transaction has ended.
+pub(crate) struct SharedChange(Arc<SharedDefinitions>);
+
+impl SharedChange {
+    pub fn begin(shared: &Arc<SharedDefinitions>) -> SharedChange {
+        shared.begun.fetch_add(1, SeqCst);
+        SharedChange(shared.clone())
+    }
+}
+
+impl Drop for SharedChange {
+    fn drop(&mut self) {
+        self.0.ended.fetch_add(1, SeqCst);
+    }
+}
 
 impl SharedDefinitions {
+    /// Returns how many shared changes there have been, unless one is under way. Between two calls
+    /// with the same result, every commit to the catalog was of temporary objects alone.
+    pub(crate) fn generation(&self) -> Option<u64> {
+        let ended = self.ended.load(SeqCst);
+        (self.begun.load(SeqCst) == ended).then_some(ended)
+    }
+
     pub(crate) fn get<V>(
         &self,
         commit: CommitSeq,
@@ -106,7 +137,7 @@ impl SharedDefinitions {
         load: impl FnOnce() -> Result<Option<Arc<V>>>,
     ) -> Result<Option<Arc<V>>> {
         let version = CatalogVersion { commit, ..CatalogVersion::default() };
-        self.0.get_keeping(version, map, oid, load, Option::is_some)
+        self.cache.get_keeping(version, map, oid, load, Option::is_some)
     }
 }
 

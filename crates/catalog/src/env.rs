@@ -1,15 +1,15 @@
 //! What the catalog asks of the session that uses it, and the state that it keeps there.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tarn_mvcc::{Engine, Pid, Transaction, View};
+use tarn_mvcc::{CommitSeq, Engine, Pid, Transaction, View};
 use tarn_types::{Env, Result};
 
 use crate::access::Identity;
-use crate::cache::{Definitions, RoleCache, SharedDefinitions, VersionedCache};
+use crate::cache::{Definitions, RoleCache, SharedChange, SharedDefinitions, VersionedCache};
 use crate::definition::{BuiltIns, Database, Relation};
 use crate::oid::Oid;
 use crate::point::ReadPoint;
@@ -77,6 +77,8 @@ pub struct SessionCatalog {
     pub(crate) roles: Mutex<Option<RoleCache>>,
     /// See [`CatalogVersion`](crate::CatalogVersion).
     pub(crate) own_changes: AtomicU64,
+    /// A generation of the shared definitions, and the catalog's last change when it was first met.
+    pub(crate) generation_start: Mutex<Option<(u64, CommitSeq)>>,
     /// The OID of the last schema that the session made for temporary objects, or zero.
     pub(crate) temporary_schema: AtomicU32,
 }
@@ -96,6 +98,7 @@ impl SessionCatalog {
             definitions: VersionedCache::default(),
             roles: Mutex::default(),
             own_changes: AtomicU64::new(0),
+            generation_start: Mutex::default(),
             temporary_schema: AtomicU32::new(0),
         }
     }
@@ -118,6 +121,7 @@ pub struct CatalogState {
     acting_as: AtomicU32,
     distrusts_path: AtomicBool,
     pub(crate) has_changed: AtomicBool,
+    pub(crate) shared_change: OnceLock<SharedChange>,
     skips_locks: AtomicBool,
 }
 

@@ -253,3 +253,39 @@ fn a_cheap_statement_keeps_one_plan_until_its_table_has_grown() {
         assert!(lines(connection, "EXPLAIN EXECUTE p (7)").concat().contains("ports_pkey"));
     });
 }
+
+#[test]
+fn a_plan_outlives_the_changes_that_do_not_affect_it() {
+    with_boats(|database, connection| {
+        let mut other = database.connect().unwrap();
+        connection.run("PREPARE p AS SELECT FROM ports").unwrap();
+        // A new plan shows by its estimate, since the table grows each time.
+        let mut rows = 20;
+        let mut is_kept = |own: &str, others: &str| {
+            let before = lines(connection, "EXPLAIN EXECUTE p");
+            rows += 1;
+            connection.run(&format!("INSERT INTO ports VALUES ({rows}); {own}")).unwrap();
+            other.run(others).unwrap();
+            before == lines(connection, "EXPLAIN EXECUTE p")
+        };
+        for own in [
+            "SET app.tenant = 7; SET statement_timeout = '1h'; SET work_mem = '1GB'",
+            "SET LOCAL search_path = pg_catalog",
+            "SET TimeZone = 'UTC'",
+            "RESET ALL",
+        ] {
+            assert!(is_kept(own, "SELECT"), "{own}");
+        }
+        for others in [
+            "CREATE TEMP TABLE t (id serial PRIMARY KEY); CREATE TEMP VIEW v AS TABLE ports",
+            "CREATE INDEX ON t (id); ANALYZE t; TRUNCATE t",
+            "BEGIN; DROP TABLE t; ROLLBACK; DISCARD TEMP",
+        ] {
+            assert!(is_kept("SELECT", others), "{others}");
+        }
+        assert!(!is_kept("SET enable_seqscan = off", "SELECT"));
+        assert!(!is_kept("SET LOCAL TimeZone = 'Asia/Tokyo'; SET DateStyle = German", "SELECT"));
+        assert!(!is_kept("SELECT", "CREATE TEMP TABLE u (); ALTER TABLE ports ADD x int"));
+        assert!(!is_kept("CREATE TEMP TABLE ports ()", "SELECT"));
+    });
+}

@@ -82,6 +82,18 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    /// Like [`version`](Self::version), but other sessions' temporary tables do not move it.
+    pub fn plan_version(self) -> CatalogVersion {
+        let session = self.session();
+        // The generation is read first, so the label that it gets is never too old for it.
+        let generation = session.shared.generation().filter(|_| self.past.is_none());
+        let version = self.version();
+        let Some(generation) = generation else { return version };
+        let mut start = session.generation_start.lock();
+        start.take_if(|(known, _)| *known != generation);
+        CatalogVersion { commit: start.get_or_insert((generation, version.commit)).1, ..version }
+    }
+
     fn cached<K: Eq + Hash, V: Clone>(
         self,
         map: fn(&mut Definitions) -> &mut HashMap<K, V>,

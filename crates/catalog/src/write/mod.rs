@@ -1,6 +1,7 @@
 //! Changing the catalog. Callers hold the locks that keep others from using what changes.
 
 mod lake;
+mod writer;
 
 use crate::definition::{CollationDefinition, DatabaseLocale, Extension};
 use crate::stored::extension_key;
@@ -15,7 +16,9 @@ use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
 use tarn_types::{Result, bail, err};
 
+use self::writer::Writer;
 use crate::access::{Access, DefaultAccess, Role, RoleAttributes, Verifier};
+use crate::cache::SharedChange;
 use crate::definition::{
     Database, Function, Relation, SHARED_OIDS, Schema, Statistics, no_relation_with_oid,
 };
@@ -184,7 +187,8 @@ impl Catalog<'_> {
 
     /// Returns false if the name is taken.
     pub fn add_schema(self, schema: &Schema) -> Result<bool> {
-        let is_free = self.insert(self.space(), &schema_key(&schema.name), &schema.oid)?;
+        let is_free =
+            self.writer(schema.is_temporary()).insert(&schema_key(&schema.name), &schema.oid)?;
         if is_free {
             self.put_schema(schema)?;
         }
@@ -192,7 +196,7 @@ impl Catalog<'_> {
     }
 
     pub fn put_schema(self, schema: &Schema) -> Result<()> {
-        self.put(&oid_key(KeyKind::Schema, schema.oid), schema)
+        self.writer(schema.is_temporary()).put(&oid_key(KeyKind::Schema, schema.oid), schema)
     }
 
     pub fn remove_schema(self, schema: &Schema) -> Result<()> {
@@ -200,18 +204,19 @@ impl Catalog<'_> {
             self.env.lake_catalog().note(CatalogChange::Schemas)?;
             self.keep_last_access(schema.oid, &schema.access)?;
         }
-        self.delete(self.space(), &schema_key(&schema.name))?;
-        self.delete(self.space(), &oid_key(KeyKind::Schema, schema.oid))
+        let writer = self.writer(schema.is_temporary());
+        writer.delete(&schema_key(&schema.name))?;
+        writer.delete(&oid_key(KeyKind::Schema, schema.oid))
     }
 
     /// Takes a name for a relation, after waiting for any transaction that is taking it too.
     /// Returns false if the name is taken.
     pub fn claim_name(self, schema: Oid, name: &str, named: NameEntry) -> Result<bool> {
-        self.insert(self.space(), &name_key(KeyKind::RelationName, schema, name), &named)
+        self.writer_in(schema)?.insert(&name_key(KeyKind::RelationName, schema, name), &named)
     }
 
     pub fn free_name(self, schema: Oid, name: &str) -> Result<()> {
-        self.delete(self.space(), &name_key(KeyKind::RelationName, schema, name))
+        self.writer_in(schema)?.delete(&name_key(KeyKind::RelationName, schema, name))
     }
 
     /// Returns a table's definition to change and put back. The table lock is not enough, since two
@@ -258,8 +263,9 @@ impl Catalog<'_> {
         if table.is_lake() {
             self.put_lake_table(table)?;
         }
-        self.link(table.oid, table.referenced())?;
-        self.put(&oid_key(KeyKind::Table, table.oid), table)
+        let writer = self.writer(table.is_temporary());
+        self.link(writer, table.oid, table.referenced())?;
+        writer.put(&oid_key(KeyKind::Table, table.oid), table)
     }
 
     pub fn remove_table(self, oid: Oid) -> Result<()> {
@@ -273,27 +279,29 @@ impl Catalog<'_> {
                 self.keep_last_access(oid, &Access::of(table.access.owner))?;
             }
         }
-        self.link(oid, BTreeSet::new())?;
-        self.put_statistics(oid, None)?;
-        self.delete(self.space(), &oid_key(KeyKind::Table, oid))
+        let writer = self.writer_of(oid)?;
+        self.link(writer, oid, BTreeSet::new())?;
+        writer.delete(&oid_key(KeyKind::Statistics, oid))?;
+        writer.delete(&oid_key(KeyKind::Table, oid))
     }
 
     /// Maintains the keys by which a DROP finds a table that depends on the objects `referenced`.
-    fn link(self, table: Oid, referenced: BTreeSet<Oid>) -> Result<()> {
+    fn link(self, writer: Writer, table: Oid, referenced: BTreeSet<Oid>) -> Result<()> {
         let before =
             self.newest().table(table)?.map(|table| table.referenced()).unwrap_or_default();
         for &object in before.difference(&referenced) {
-            self.delete(self.space(), &dependent_key(object, table))?;
+            writer.delete(&dependent_key(object, table))?;
         }
         let mut added = referenced.difference(&before);
-        added.try_for_each(|&object| self.put(&dependent_key(object, table), &table))
+        added.try_for_each(|&object| writer.put(&dependent_key(object, table), &table))
     }
 
     pub fn put_statistics(self, table: Oid, statistics: Option<&Statistics>) -> Result<()> {
         let key = oid_key(KeyKind::Statistics, table);
+        let writer = self.writer_of(table)?;
         match statistics {
-            Some(statistics) => self.put(&key, statistics),
-            None => self.delete(self.space(), &key),
+            Some(statistics) => writer.put(&key, statistics),
+            None => writer.delete(&key),
         }
     }
 
@@ -320,6 +328,13 @@ impl Catalog<'_> {
 
     /// Makes the cache, and every plan, out of date.
     pub fn note_change(self) {
+        let begin = || SharedChange::begin(&self.session().shared);
+        self.env.catalog_state().shared_change.get_or_init(begin);
+        self.note_own_change();
+    }
+
+    /// Like [`note_change`](Self::note_change), but other sessions keep their plans.
+    pub fn note_own_change(self) {
         self.session().own_changes.fetch_add(1, Ordering::Relaxed);
         self.env.catalog_state().has_changed.store(true, Ordering::Relaxed);
     }
@@ -329,10 +344,7 @@ impl Catalog<'_> {
     }
 
     fn insert(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<bool> {
-        self.note_change();
-        let transaction = self.transaction();
-        let existing = transaction.insert(&transaction.newest_view(), space, key, &encode(value)?);
-        Ok(existing.sql()?.is_none())
+        Writer::shared(self, space).insert(key, value)
     }
 
     fn put(self, key: &[u8], value: &impl Serialize) -> Result<()> {
@@ -340,15 +352,11 @@ impl Catalog<'_> {
     }
 
     fn put_in(self, space: SpaceId, key: &[u8], value: &impl Serialize) -> Result<()> {
-        self.note_change();
-        let transaction = self.transaction();
-        transaction.put(&transaction.newest_view(), space, key, &encode(value)?).sql()
+        Writer::shared(self, space).put(key, value)
     }
 
     fn delete(self, space: SpaceId, key: &[u8]) -> Result<()> {
-        self.note_change();
-        let transaction = self.transaction();
-        transaction.delete(&transaction.newest_view(), space, key).sql()
+        Writer::shared(self, space).delete(key)
     }
 }
 

@@ -211,7 +211,32 @@ const fn fact(
     SettingDefinition { is_read_only: true, ..setting(name, kind, value, description) }
 }
 
+/// The settings that only a running statement or the session reads. Hints are read by nothing.
+const UNSEEN_BY_PLANS: [&str; 17] = [
+    "application_name",
+    "client_min_messages",
+    "deadlock_timeout",
+    "default_transaction_deferrable",
+    "default_transaction_isolation",
+    "default_transaction_read_only",
+    "idle_in_transaction_session_timeout",
+    "idle_session_timeout",
+    "lock_timeout",
+    "password_encryption",
+    "statement_timeout",
+    "synchronous_commit",
+    "tarn.lake_lease",
+    "tarn.operator_memory",
+    "tarn.stall_timeout",
+    "temp_file_limit",
+    "transaction_timeout",
+];
+
 impl SettingDefinition {
+    pub fn may_affect_plans(&self) -> bool {
+        self.description != HINT && !UNSEEN_BY_PLANS.contains(&self.name)
+    }
+
     const fn reported(self) -> Self {
         Self { is_reported: true, ..self }
     }

@@ -15,7 +15,7 @@ mod text;
 pub mod window;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tarn_catalog::Authority;
 use tarn_types::Charset;
@@ -61,6 +61,8 @@ struct SettingValues {
     built_in: Vec<Setting>,
     custom: BTreeMap<String, String>,
     identity: Identity,
+    /// Values that have the same number here are the same to a plan.
+    plan_version: u64,
 }
 
 #[derive(Clone)]
@@ -95,6 +97,14 @@ impl SettingValues {
         size_of_val(&*self.built_in) + custom.chain(built_in).sum::<usize>()
     }
 
+    /// Returns the values that binding and planning may depend on.
+    fn seen_by_plans(&self) -> impl Iterator<Item = &Setting> {
+        static INDEXES: LazyLock<Vec<usize>> = LazyLock::new(|| {
+            (0..DEFINITIONS.len()).filter(|&index| DEFINITIONS[index].may_affect_plans()).collect()
+        });
+        INDEXES.iter().map(|&index| &self.built_in[index])
+    }
+
     fn show(&self, index: usize) -> String {
         DEFINITIONS[index].kind.show(&self.built_in[index])
     }
@@ -124,6 +134,7 @@ impl Settings {
             built_in: built_in.collect::<Result<_>>()?,
             custom: [].into(),
             identity,
+            plan_version: 0,
         };
         let defaults = Arc::new(defaults);
         let mut settings = Self {
@@ -201,11 +212,20 @@ impl Settings {
 
     fn change(&mut self, local: bool, apply: impl Fn(&mut SettingValues)) {
         let pending = self.pending.get_or_insert_with(|| Pending::from(&self.committed));
-        apply(Arc::make_mut(&mut pending.current));
-        if !local {
-            apply(Arc::make_mut(&mut pending.lasting));
-        }
         self.version += 1;
+        let were_alike = pending.current.plan_version == pending.lasting.plan_version;
+        let change = |values: &mut Arc<SettingValues>, next_version| {
+            let values = Arc::make_mut(values);
+            let version = values.plan_version;
+            let before = Vec::from_iter(values.seen_by_plans().cloned());
+            apply(values);
+            values.plan_version =
+                if values.seen_by_plans().eq(&before) { version } else { next_version };
+        };
+        change(&mut pending.current, 2 * self.version);
+        if !local {
+            change(&mut pending.lasting, 2 * self.version + u64::from(!were_alike));
+        }
     }
 
     /// As in PostgreSQL, this leaves the roles as they are.
@@ -310,6 +330,11 @@ impl Settings {
             .filter(|&index| DEFINITIONS[index].is_reported && differs(index))
             .map(|index| (DEFINITIONS[index].name, current.show(index)))
             .collect()
+    }
+
+    /// A number that differs whenever a value that a plan may depend on does.
+    pub fn plan_version(&self) -> u64 {
+        self.current().plan_version
     }
 
     /// A number that moves whenever a value may have changed.

@@ -85,7 +85,7 @@ impl Context {
     /// Keeps cached definitions and plans from outliving the changes that a rollback undid.
     fn forget_definitions(&self) {
         if self.catalog_state.has_changed() {
-            self.catalog().note_change();
+            self.catalog().note_own_change();
         }
     }
 }

@@ -57,8 +57,8 @@ impl Context {
         self.catalog_state.set_acting_owner(Some(ActingOwner { role: owner, distrusts_path }));
         let outcome = work();
         self.catalog_state.set_acting_owner(caller);
-        // A needless rollback of the settings would outdate every plan, for each row that a foreign
-        // key checks.
+        // A needless rollback of the settings would outdate what is cached of them, for each row that
+        // a foreign key checks.
         if settings.lock().version() != version {
             settings.lock().rollback_to(mark);
         }

@@ -41,9 +41,9 @@ struct Validity {
 
 impl Validity {
     fn now(context: &Context) -> Validity {
-        let settings = context.connection.settings.lock().version();
+        let settings = context.connection.settings.lock().plan_version();
         Validity {
-            catalog: context.catalog().version(),
+            catalog: context.catalog().plan_version(),
             today: context.point().past().map(|_| context.catalog().today().version()),
             roles: context.auth().roles_version(),
             role: context.auth().role(),
