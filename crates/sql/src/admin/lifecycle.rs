@@ -7,7 +7,8 @@ use tarn_catalog::{IntoSql, create_first_database};
 use tarn_mvcc::{Engine, OsDisk};
 use tarn_types::{Result, SqlState, bail};
 
-use crate::cluster::{Cluster, Options};
+use super::auto_analyze;
+use crate::cluster::{Cluster, Options, Periodic};
 use crate::ddl;
 use crate::temp::TempFolder;
 
@@ -30,11 +31,14 @@ impl Cluster {
         ddl::drop_leftovers(&cluster)?;
         ddl::upgrade_indexes(&cluster)?;
         cluster.0.lake.iter().for_each(|lake| lake.start(cluster.weak_cluster()));
+        auto_analyze::start(&cluster, auto_analyze::INTERVAL)?;
         Ok(cluster)
     }
 
     /// Checkpoints and marks the clean stop. Later commits are refused.
     pub fn close(&self) -> Result<()> {
+        let analyzer = self.0.analyzer.lock().take();
+        analyzer.into_iter().for_each(Periodic::stop);
         self.0.lake.iter().for_each(|lake| lake.stop());
         // On a full disk the sequences only skip some values.
         let settled = self.0.sequences.settle_all(&self.0.engine);

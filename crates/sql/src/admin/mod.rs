@@ -1,4 +1,5 @@
 //! What an operator does with a data folder: opening, checking and watching it, and making room.
+mod auto_analyze;
 mod check;
 mod damage;
 mod lifecycle;

@@ -5,6 +5,7 @@ mod connection;
 mod counters;
 mod handle;
 mod listing;
+mod periodic;
 mod progress;
 mod statements;
 mod usage;
@@ -27,6 +28,7 @@ pub(crate) use self::counters::Uses;
 use self::counters::{CacheUses, Counters};
 pub use self::handle::SessionHandle;
 pub(crate) use self::listing::{CursorEntry, Listing, StatementEntry};
+pub(crate) use self::periodic::Periodic;
 pub use self::progress::CopyProgress;
 pub(crate) use self::statements::{StatementKey, StatementUsage};
 pub(crate) use self::usage::{DatabaseUsage, RelationUsage, RowCounts, Usage};
@@ -78,6 +80,7 @@ pub(crate) struct ClusterState {
     pub counters: Counters,
     pub accounts: RoleAccounts,
     pub captures: Captures,
+    pub analyzer: Mutex<Option<Periodic>>,
     pub started: SystemTime,
     /// What each database's sessions have handed in.
     pub usage: Mutex<HashMap<Oid, Usage>>,
@@ -104,6 +107,7 @@ impl Cluster {
             temp: Arc::new(temp),
             lake,
             has_workers,
+            analyzer: Mutex::default(),
             connections: Mutex::default(),
             definitions: Mutex::default(),
             snapshot_exports: SnapshotExports::default(),

@@ -51,6 +51,8 @@ pub(crate) struct RelationUsage {
     pub written: RowCounts,
     pub vacuums: Upkeep,
     pub analyses: Upkeep,
+    /// The analyses that no statement asked for. The changes since are those of `analyses`.
+    pub auto_analyses: Upkeep,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -93,6 +95,12 @@ impl RelationUsage {
         self.vacuums.add(Upkeep::once());
     }
 
+    /// `changes` is how many changed rows the analysis has seen.
+    pub fn note_auto_analysis(&mut self, changes: u64) {
+        self.analyses.changes = self.analyses.changes.saturating_sub(changes);
+        self.auto_analyses.add(Upkeep::once());
+    }
+
     pub fn note_analysis(&mut self) {
         self.analyses.add(Upkeep::once());
     }
@@ -104,6 +112,7 @@ impl RelationUsage {
         self.written.add(other.written);
         self.vacuums.add(other.vacuums);
         self.analyses.add(other.analyses);
+        self.auto_analyses.add(other.auto_analyses);
     }
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Bound;
+use std::sync::Arc;
 use tarn_catalog::ColumnDetails;
 use tarn_types::Type;
 
@@ -14,6 +15,7 @@ use tarn_types::{Result, Value, row};
 
 use super::{DdlExecutor, wanted};
 use crate::table::{RowId, decode};
+use crate::transaction::Context;
 
 /// The size of a sample, as in PostgreSQL.
 const SAMPLE_ROWS_MAX: usize = 30_000;
@@ -24,6 +26,12 @@ const COMMON_VALUES_MAX: usize = 100;
 /// Quantiles are taken from at most this many values, of at most this size.
 const KEPT_VALUES_MAX: usize = 4096;
 const KEPT_VALUE_BYTES_MAX: usize = 256;
+
+/// Analyzes all the columns of a table, which must be locked.
+pub(crate) fn analyze_table(context: &Arc<Context>, table: &Relation) -> Result<()> {
+    let positions = Vec::from_iter(table.live_columns().map(|(position, _)| position));
+    DdlExecutor::new(context, &[]).analyze(table, &positions)
+}
 
 impl DdlExecutor<'_> {
     pub(super) fn analyze(self, table: &Relation, positions: &[usize]) -> Result<()> {

@@ -44,6 +44,7 @@ use tarn_catalog::{Catalog, IntoSql, Name, Oid, Relation, RelationRef, Requireme
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, Value, bail};
 
+pub(crate) use self::analyze::analyze_table;
 pub(crate) use self::extension::{
     AVAILABLE_EXTENSIONS, AvailableExtension, PLPGSQL, TARN_EXTENSION,
 };

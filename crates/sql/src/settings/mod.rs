@@ -26,6 +26,7 @@ use tarn_types::{DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, ba
 use self::definitions::{DEFINITIONS, find, index_of};
 pub use self::details::SettingDetails;
 pub use self::isolation::IsolationLevel;
+pub(crate) use self::kind::parse_bool;
 use self::kind::{Setting, SettingKind};
 
 const FORMATS: [&str; 6] =
