@@ -24,6 +24,11 @@ fn so_they_do_when_every_operator_spills() {
     check(4000..6000, "?options=-c%20tarn.operator_memory%3D0");
 }
 
+#[test]
+fn so_they_do_when_planned_with_their_arguments() {
+    check(0..2000, "?options=-c%20plan_cache_mode%3Dforce_custom_plan");
+}
+
 fn check(numbers: Range<u64>, options: &str) {
     let tarn = Server::start();
     let postgres = Postgres::start();
