@@ -41,7 +41,7 @@ impl Explainer<'_> {
             Step::System(scan) => match &scan.narrowing {
                 None => plain(format!("Seq Scan on {}", scan.table.name)),
                 Some(narrowing) => node(
-                    &format!("Catalog Lookup on {}", scan.table.name),
+                    format!("Catalog Lookup on {}", scan.table.name),
                     vec![("Key", self.expr(&narrowing.value)?)],
                 ),
             },

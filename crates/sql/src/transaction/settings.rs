@@ -132,7 +132,7 @@ impl Context {
         if let Some(fact) = self.connection.cluster.0.facts.lock().get(name).cloned() {
             let is_hidden = name == "data_directory"
                 && !self.auth().authority()?.includes(Oid::READ_ALL_SETTINGS);
-            return Ok((!is_hidden).then(|| Settings::spelled(name, &fact)).transpose()?);
+            return (!is_hidden).then(|| Settings::spelled(name, &fact)).transpose();
         }
         if !window::is_setting(name) {
             return Ok(None);
