@@ -117,9 +117,10 @@ impl Engine {
             view.histories()?.into_keys().map(|database| (database, commit)).collect();
         let mut ready = VecDeque::from([Part::Start { format: FORMAT_VERSION }]);
         // A feature is required before it is used, so these features cover all that the snapshot
-        // sees. Overlays are merged as they are read.
+        // sees. Overlays and pending changes are merged as they are read.
         let features = parts.versions.base.features().in_use().into_iter();
-        let features = features.filter(|&feature| feature != Feature::OVERLAYS);
+        let features = features
+            .filter(|feature| ![Feature::OVERLAYS, Feature::PENDING_CHANGES].contains(feature));
         ready.extend(features.map(|feature| Part::Feature { name: feature.name().into() }));
         ready.push_back(Part::of(HORIZONS, [(Vec::new(), encoded(&horizons))]));
         ready.push_back(Part::of(TIMES, times::pages(time.map(|time| (time, commit)).as_slice())));
@@ -198,7 +199,7 @@ impl Backup {
             let id = LayerId::Held(view.snapshot().commit());
             let history =
                 views.get(position + 1).map(|next| (Layer::empty(space, id), next.clone()));
-            if history.is_none() || size.chains + size.history > 0 {
+            if history.is_none() || size.chains + size.pending + size.history > 0 {
                 self.tasks.push(Task { space, scan: view.scan_all(space), history });
                 self.keys_total += size.chains + size.current;
             }

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | 3/8 | The base's page cache | Pages are evicted |
 //! | 1/8 | Chains that wait for a checkpoint | Writers wait for it |
-//! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | The statement fails |
+//! | 1/2 | Working memory: uncommitted changes, sorts, hash tables | Changes spill; other claims are refused |
 //!
 //! The caches of decoded and of derived values each take an eighth of the budget from the working
 //! memory. The working memory that is neither cached nor claimed is [`SpareMemory`].
@@ -32,6 +32,7 @@ const OVERDRAFT_BYTES_MIN: usize = 256 << 20;
 #[derive(Default)]
 pub(crate) struct Memory {
     budget: usize,
+    spill_bytes: usize,
     chains: AtomicUsize,
     /// The part of `chains` that running transactions hold. This part also counts as `working`.
     uncommitted: AtomicUsize,
@@ -50,7 +51,12 @@ pub(crate) type Shrink = dyn Fn(usize) -> usize + Send + Sync;
 
 impl Memory {
     pub fn new(budget: usize) -> Memory {
-        Memory { budget, ..Memory::default() }
+        Memory { budget, spill_bytes: budget / 16, ..Memory::default() }
+    }
+
+    /// Makes transactions spill at this size, if the budget does not make them spill before.
+    pub fn spilling_by(self, bytes: usize) -> Memory {
+        Memory { spill_bytes: self.spill_bytes.min(bytes), ..self }
     }
 
     pub fn working_bytes(&self) -> usize {
@@ -112,14 +118,24 @@ impl Memory {
 
     /// The size at which a transaction's inserts go to the base early.
     pub fn extent_bytes(&self) -> usize {
-        (self.budget / 16).min(EXTENT_BYTES_MAX)
+        self.spill_bytes.min(EXTENT_BYTES_MAX)
     }
 
-    /// Returns whether inserts of this size should go to the base now. Extents get smaller when the
-    /// working memory is half used, so that many loads can run at once.
+    /// Returns whether inserts of this size should go to the base now.
     pub fn fills_extent(&self, bytes: usize) -> bool {
-        bytes >= self.extent_bytes()
-            || (bytes >= self.extent_bytes() / 16 && self.working.load(Relaxed) > self.budget / 4)
+        self.reaches(bytes, self.extent_bytes())
+    }
+
+    /// Returns whether changes of this size should go to the base now, whatever they are.
+    pub fn must_spill(&self, bytes: usize) -> bool {
+        self.reaches(bytes, self.spill_bytes)
+    }
+
+    /// Thresholds get smaller when the working memory is half used, so that many large transactions
+    /// can run at once.
+    fn reaches(&self, bytes: usize, threshold: usize) -> bool {
+        bytes >= threshold
+            || (bytes > threshold / 16 && self.working.load(Relaxed) > self.budget / 4)
     }
 
     /// The size of the backlog, or of the log, that starts a checkpoint.

@@ -78,4 +78,7 @@ pub(crate) enum XactStatus {
 pub(crate) struct WriteStamp {
     pub xact: Arc<Xact>,
     pub command: CommandId,
+    /// Whether the base has the write although no checkpoint need have saved it: the write was
+    /// spilled, or was read from the base.
+    pub is_stored: bool,
 }

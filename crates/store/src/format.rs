@@ -31,6 +31,8 @@ pub struct Feature(&'static str);
 impl Feature {
     /// A damaged tree of the base file has its later changes in an overlay.
     pub const OVERLAYS: Feature = Feature("overlays");
+    /// A transaction's updates, deletes or row locks are in the base file before its commit.
+    pub const PENDING_CHANGES: Feature = Feature("pending-changes");
 
     /// A stored connection to a catalog server has an `sslmode` or root certificates.
     pub const CATALOG_TLS: Feature = Feature("catalog-tls");
@@ -41,8 +43,13 @@ impl Feature {
     pub const LOCALES: Feature = Feature("locales-and-extensions");
 
     /// Every feature that this build reads, whichever layer writes it.
-    const KNOWN: &[Feature] =
-        &[Feature::CATALOG_TLS, Feature::COLUMN_ORDER, Feature::LOCALES, Feature::OVERLAYS];
+    const KNOWN: &[Feature] = &[
+        Feature::CATALOG_TLS,
+        Feature::COLUMN_ORDER,
+        Feature::LOCALES,
+        Feature::OVERLAYS,
+        Feature::PENDING_CHANGES,
+    ];
 
     pub fn named(name: &str) -> Option<Feature> {
         Feature::KNOWN.iter().copied().find(|feature| feature.0 == name)

@@ -10,7 +10,8 @@
 //!
 //! From the bottom up: `disk` and `sim` are the real disk and a simulated one; `folder` locks a
 //! disk and names its files in errors; `format` says what a folder holds; `log` and `base` are
-//! its two parts; `reserve` keeps room for a full disk; and `store` opens the whole.
+//! its two parts; `reserve` keeps room for a full disk; `scratch` lends room to work that outgrows
+//! memory; and `store` opens the whole.
 
 mod base;
 mod disk;
@@ -19,16 +20,18 @@ mod folder;
 mod format;
 mod log;
 mod reserve;
+mod scratch;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod store;
 mod tree;
 
-pub use base::{Base, Direction, KeyBounds, Reader, TreeWriter, Writer};
+pub use base::{Base, Direction, EarlierReads, KeyBounds, Reader, TreeWriter, Writer};
 pub use disk::{Capacity, Disk, DiskFile, DiskLock, OsDisk};
 pub use error::{Error, Result};
 pub use format::{FORMAT_VERSION, Feature, Features};
 pub use log::{Log, Recovery};
 pub use reserve::Reserve;
+pub use scratch::Scratch;
 pub use store::{Draft, Options, Store};
 pub use tree::TreeId;

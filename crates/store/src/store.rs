@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::format::{self, FORMAT_FILE, Features};
 use crate::log::{Log, Recovery};
+use crate::scratch::Scratch;
 
 /// The format file's name while the folder is being made. It is the first file to appear, so a
 /// half-made folder, which is safe to make again, never looks like a stranger's or a damaged one.
@@ -56,6 +57,7 @@ impl Store {
         }
         let features = Features::read(&folder, FORMAT_FILE)?;
         folder.make_private()?;
+        Scratch::remove_leftovers(&folder, &names)?;
         // This sync finishes a new folder. It also covers a process that died just before its own
         // sync.
         folder.sync()?;

@@ -191,6 +191,7 @@ pub(crate) struct LayerWriter<'a> {
     space: SpaceId,
     waiting: BTreeMap<LayerId, Vec<PendingVersion>>,
     waiting_bytes: usize,
+    added_bytes: u64,
 }
 
 struct PendingVersion {
@@ -201,7 +202,14 @@ struct PendingVersion {
 
 impl<'a> LayerWriter<'a> {
     pub fn new(base: &'a Base, writer: &'a Writer, space: SpaceId) -> LayerWriter<'a> {
-        LayerWriter { base, writer, space, waiting: BTreeMap::new(), waiting_bytes: 0 }
+        LayerWriter {
+            base,
+            writer,
+            space,
+            waiting: BTreeMap::new(),
+            waiting_bytes: 0,
+            added_bytes: 0,
+        }
     }
 
     pub fn add(&mut self, id: LayerId, key: &[u8], lifespan: Lifespan, value: &[u8]) {
@@ -213,13 +221,18 @@ impl<'a> LayerWriter<'a> {
         waiting.push(PendingVersion { lifespan, place, entry });
     }
 
+    /// The size of the versions that have been written.
+    pub fn added_bytes(&self) -> u64 {
+        self.added_bytes
+    }
+
     pub fn flush_if_full(&mut self) -> Result<()> {
         if self.waiting_bytes > PENDING_BYTES_MAX { self.flush() } else { Ok(()) }
     }
 
     /// Writes the versions that wait. The space's history tree must not be open.
     pub fn flush(&mut self) -> Result<()> {
-        self.waiting_bytes = 0;
+        self.added_bytes += std::mem::take(&mut self.waiting_bytes) as u64;
         for (id, versions) in std::mem::take(&mut self.waiting) {
             let entries = versions.iter().map(|version| (&version.place[..], &version.entry[..]));
             self.writer.tree(layout::history(self.space))?.put_sorted(entries)?;

@@ -4,10 +4,12 @@
 //! |---|---|---|
 //! | `current(space)` | key | [`Begin`], value |
 //! | `history(space)` | layer, escaped key, begin commit | [`Begin`], [`End`], value |
+//! | `pending(space)` | key | the changes that were spilled before their commits |
 //! | [`LAYERS`] | space, layer | the commits that the layer matters to, and its size |
 //! | [`HORIZONS`] | empty | each database's oldest readable commit |
 //! | [`TIMES`] | time, commit | the times of the commits that follow |
 //! | [`EXTENTS`] | xid | where the extent lies, and its commit |
+//! | [`PENDING_XIDS`] | xid | its commit, and where its pending changes lie |
 //! | [`OUTCOMES`] | page number | one bit for each xid |
 
 use std::ops::Bound;
@@ -25,6 +27,9 @@ pub(crate) const OUTCOMES: TreeId = TreeId(u64::MAX - 3);
 pub(crate) const LAYERS: TreeId = TreeId(u64::MAX - 5);
 pub(crate) const HORIZONS: TreeId = TreeId(u64::MAX - 7);
 pub(crate) const TIMES: TreeId = TreeId(u64::MAX - 9);
+pub(crate) const PENDING_XIDS: TreeId = TreeId(u64::MAX - 11);
+/// Marks the id of a pending tree. The other trees of a space lack this bit.
+const PENDING_BIT: u64 = 1 << 63;
 
 /// redb takes entries of up to 3 GiB, and history doubles a key at worst.
 const VALUE_BYTES_MAX: usize = 2_000_000_000;
@@ -41,8 +46,24 @@ pub(crate) fn check_size(key: &[u8], value: Option<&[u8]>) -> Result<()> {
     check("row or object", value.map_or(0, <[u8]>::len), VALUE_BYTES_MAX)
 }
 
+/// Fails for a key's list of pending changes that is too large to write.
+pub(crate) fn check_pending_size(entry: &[u8]) -> Result<()> {
+    let bytes = entry.len();
+    let limit_bytes = VALUE_BYTES_MAX / 2 * 3;
+    match bytes > limit_bytes {
+        true => {
+            Err(Error::TooLarge { what: "a row with its earlier versions", bytes, limit_bytes })
+        }
+        false => Ok(()),
+    }
+}
+
 pub(crate) fn space_of(tree: TreeId) -> Option<SpaceId> {
-    (tree < TIMES).then_some(SpaceId(tree.0 / 2))
+    (tree < PENDING_XIDS).then_some(SpaceId((tree.0 & !PENDING_BIT) / 2))
+}
+
+pub(crate) fn pending(space: SpaceId) -> TreeId {
+    TreeId(PENDING_BIT | current(space).0)
 }
 
 pub(crate) fn current(space: SpaceId) -> TreeId {

@@ -91,7 +91,7 @@ impl CommitPath {
                 layout::check_size(key, value)?;
                 let pinned = self.versions.spaces.open(space).pin(key);
                 let command = CommandId(0);
-                let stamp = WriteStamp { xact: xact.clone(), command };
+                let stamp = WriteStamp { xact: xact.clone(), command, is_stored: false };
                 self.versions.add_version(
                     space,
                     &mut *self.versions.load_chain(&pinned)?,

@@ -24,7 +24,8 @@ pub(crate) struct LoggedChange<'a> {
 pub(crate) struct LogRecord(Vec<u8>);
 
 impl LogRecord {
-    /// Starts the record of a commit. Listing an xid also commits its extent.
+    /// Starts the record of a commit. Listing an xid also commits its extent and its pending
+    /// changes.
     pub fn new(xids: &[Xid]) -> LogRecord {
         let mut bytes = Vec::with_capacity(512);
         bytes.resize(TIME_BYTES, 0);

@@ -31,8 +31,8 @@ pub(crate) struct CommitRequest {
     pub may_use_reserve: bool,
     pub(super) xacts: SmallVec<[Arc<Xact>; 1]>,
     spaces: SmallVec<[Arc<Space>; 6]>,
-    /// The changed keys of watched spaces.
-    stripes: Vec<(Arc<Space>, Stripe)>,
+    /// The changed keys of watched spaces. `None` stands for any key.
+    stripes: Vec<(Arc<Space>, Option<Stripe>)>,
 }
 
 impl CommitRequest {
@@ -59,8 +59,14 @@ impl CommitRequest {
     pub fn changes_key(&mut self, space: &Arc<Space>, key: &[u8]) {
         self.changes(space);
         if space.key_changes.get().is_some() {
-            self.stripes.push((space.clone(), Stripe::of(key)));
+            self.stripes.push((space.clone(), Some(Stripe::of(key))));
         }
+    }
+
+    /// Notes that the commit changes keys which are no longer in memory.
+    pub fn changes_any_key(&mut self, space: &Arc<Space>) {
+        self.changes(space);
+        self.stripes.push((space.clone(), None));
     }
 
     /// Releases the locks on the commit's xids. The leader does this, so that waiters for the rows
@@ -76,7 +82,10 @@ impl CommitRequest {
     pub(super) fn mark_changed(&self, commit: CommitSeq) {
         self.spaces.iter().for_each(|space| space.mark_changed(commit));
         for (space, stripe) in &self.stripes {
-            space.key_changes.get().inspect(|changes| changes.mark(*stripe, commit));
+            space.key_changes.get().inspect(|changes| match stripe {
+                Some(stripe) => changes.mark(*stripe, commit),
+                None => changes.mark_all(commit),
+            });
         }
     }
 }

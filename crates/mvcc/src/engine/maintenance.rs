@@ -21,6 +21,8 @@ use crate::version::space::Space;
 pub struct SpaceSize {
     pub chains: u64,
     pub current: u64,
+    /// The keys that have pending changes.
+    pub pending: u64,
     pub history: u64,
 }
 
@@ -79,7 +81,8 @@ impl Engine {
             .map_or(0, |space| space.resident.read().chains.len() as u64);
         let count = |base: &Reader| {
             let current = base.len(layout::current(space))?;
-            Ok(SpaceSize { chains, current, history: base.len(layout::history(space))? })
+            let pending = base.len(layout::pending(space))?;
+            Ok(SpaceSize { chains, current, pending, history: base.len(layout::history(space))? })
         };
         self.parts.versions.base.despite_failures(|| self.parts.versions.base.read(count))
     }
@@ -143,7 +146,9 @@ impl Engine {
         // it.
         let is_unsaved =
             |space: &Space| space.id.database_id() == database && space.last_change() > checkpoint;
-        Ok(bytes > 0 || self.parts.versions.spaces.all().iter().any(|space| is_unsaved(space)))
+        Ok(bytes > 0
+            || self.parts.versions.spaces.all().iter().any(|space| is_unsaved(space))
+            || self.parts.versions.pending.unfolded_databases().contains(&database))
     }
 
     /// Makes a database's window begin at the newest commit. Snapshots keep what they see.

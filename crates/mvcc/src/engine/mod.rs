@@ -37,7 +37,7 @@ pub struct Engine {
 impl Engine {
     /// Opens a data folder, or makes one, and recovers from any crash.
     pub fn open(disk: Arc<dyn Disk>, options: &Options) -> Result<Engine> {
-        let memory = Arc::new(Memory::new(options.memory));
+        let memory = Arc::new(Memory::new(options.memory).spilling_by(options.spill_bytes));
         let store_options = tarn_store::Options {
             cache_bytes: memory.cache_bytes(),
             segment_bytes: options.log_segment_bytes,

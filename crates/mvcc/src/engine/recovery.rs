@@ -49,21 +49,25 @@ fn replay(versions: &VersionStore, commit: CommitSeq, record: &[u8]) -> Result<(
     let (time, xids, changes) = record::parse(record).map_err(|error| {
         Error::Internal(format!("the log record of commit {commit} cannot be decoded: {error}"))
     })?;
-    // Extents come first, because the record may go on to change their keys.
+    // Extents and pending changes come first, because the record may go on to change their keys.
     for &xid in &xids {
         versions.extents.inspect(xid, |xact| xact.map(|xact| xact.end(Some(commit))));
+        versions.pending.replay_commit(xid, commit);
     }
     for LoggedChange { space, key, xid, command, value } in changes {
         let pinned = versions.spaces.open(space).pin(key);
-        let stamp = WriteStamp { xact: Xact::ended(xid, Some(commit)), command };
+        let stamp = WriteStamp { xact: Xact::ended(xid, Some(commit)), command, is_stored: false };
         let mut chain = unless_damaged(space, versions.load_chain(&pinned))?.unwrap_or_else(|| {
-            // The version before is lost. A stand-in that no snapshot sees gives a delete something
-            // to end.
+            // The version before is lost.
             let mut chain = pinned.lock();
             chain.loaded = true;
-            chain.write(stamp.clone(), Some(Arc::default()));
             chain
         });
+        // A delete needs something to end, or nothing would show that the base lacks this commit. No
+        // snapshot sees the stand-in.
+        if value.is_none() && chain.newest_live().is_none() {
+            chain.write(stamp.clone(), Some(Arc::default()));
+        }
         versions.add_version(space, &mut chain, stamp, value);
         // A checkpoint during recovery writes only the spaces that are marked.
         pinned.space.mark_changed(commit);

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::mode::LockMode;
 use crate::xact::Xact;
 
-/// PostgreSQL's four modes, from the weakest to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// PostgreSQL's four modes, from the weakest to the strongest. Their order is part of the data format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RowLock {
     KeyShare,
     Share,
@@ -34,4 +36,6 @@ impl RowLock {
 pub(crate) struct Locker {
     pub xact: Arc<Xact>,
     pub lock: RowLock,
+    /// Whether the key's pending changes have the lock.
+    pub is_stored: bool,
 }

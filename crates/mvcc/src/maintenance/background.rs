@@ -23,7 +23,13 @@ impl Maintenance {
         let mut last_checkpoint = Instant::now();
         let mut failing = false;
         let mut last_seen = CommitSeq(0);
-        while self.commits.trigger.await_tick(failing) {
+        let mut is_folding = false;
+        let trigger = &self.commits.trigger;
+        while if std::mem::take(&mut is_folding) {
+            !trigger.is_stopping()
+        } else {
+            trigger.await_tick(failing)
+        } {
             let mut checkpointed =
                 self.commits.group.mark_synced_if_idle(self.versions.clock.now());
             let mut state = self.state.lock();
@@ -62,6 +68,7 @@ impl Maintenance {
                 _ => {}
             }
             failing = result.is_err();
+            is_folding = !failing && state.cleanup.round.is_some();
         }
     }
 

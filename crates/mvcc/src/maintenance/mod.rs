@@ -6,6 +6,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `state` | What one checkpoint or pass of clean-up leaves for the next |
+//! | `fold` | Turning one key's pending changes into versions, which both of them do |
 //! | `checkpoint` | The checkpointer |
 //! | `cleanup` | The cleaner |
 //! | `scheduler` | When they run, and how writers wait for them |
@@ -15,6 +16,7 @@
 mod background;
 mod checkpoint;
 pub(crate) mod cleanup;
+mod fold;
 pub(crate) mod reclaim;
 pub(crate) mod scheduler;
 pub(crate) mod state;

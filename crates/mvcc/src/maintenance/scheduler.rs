@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::checkpoint::Checkpointer;
-use super::cleanup::Cleaner;
+use super::cleanup::{Cleaner, CleanupMode};
 use super::state::{CleanupState, MaintenanceState};
 use crate::backend::Backend;
 use crate::commit::path::CommitPath;
@@ -71,7 +71,37 @@ impl Maintenance {
     /// checkpoint, with that checkpoint's error, or with an interrupt. A full disk ends it too,
     /// and [`Self::admit`] then decides.
     pub fn await_checkpoint(&self, backend: &Arc<Backend>) -> Result<()> {
-        let must_wait = || self.commits.is_checkpoint_lagging() && !self.commits.room.is_full();
+        self.await_checkpoint_while(backend, || self.commits.is_checkpoint_lagging())
+    }
+
+    /// Waits in the same way for a checkpoint of all that has been committed.
+    pub fn force_checkpoint(&self, backend: &Arc<Backend>) -> Result<()> {
+        self.await_checkpoint_while(backend, || true)
+    }
+
+    /// Makes a transaction that is about to spill fold the changes of earlier ones, if folding lags.
+    /// Otherwise a series of large transactions could fill the disk.
+    pub fn await_folding(&self, backend: &Arc<Backend>) -> Result<()> {
+        let limit = 2 * self.versions.memory.checkpoint_bytes() as u64;
+        let lags = || self.versions.pending.backlog() > limit;
+        if !lags() {
+            return Ok(());
+        }
+        self.take_turn(backend, |state| {
+            if lags() {
+                self.checkpointer().run(state)?;
+                self.cleaner().run(state, CleanupMode::Thorough)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn await_checkpoint_while(
+        &self,
+        backend: &Arc<Backend>,
+        holds: impl Fn() -> bool,
+    ) -> Result<()> {
+        let must_wait = || holds() && !self.commits.room.is_full();
         if !must_wait() {
             return Ok(());
         }

@@ -1,12 +1,15 @@
 //! What one checkpoint or pass of clean-up leaves for the next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+
+use tarn_store::EarlierReads;
 
 use crate::backend::Backend;
 use crate::base::layer::LayerId;
+use crate::base::layout::KeyRange;
 use crate::error::Result;
-use crate::ids::{CommitSeq, SpaceId};
+use crate::ids::{CommitSeq, SpaceId, Xid};
 
 /// What checkpoints and clean-up know of the base. Its lock lets only one checkpoint or clean-up
 /// run at a time.
@@ -37,6 +40,19 @@ pub(crate) struct CleanupState {
     pub damaged_layers: BTreeSet<(SpaceId, LayerId)>,
     /// Whether a space or an extent has been erased since room was last given back.
     pub has_freed_much: bool,
+    /// How much clean-up may still examine before it lets the next checkpoint run.
+    pub credit: u64,
+    pub round: Option<FoldRound>,
+    /// The xids that have been folded, with the reads that may still find their changes.
+    pub folded: Vec<(EarlierReads, Vec<Xid>)>,
+}
+
+/// The folding of some xids' pending changes.
+pub(crate) struct FoldRound {
+    /// The last commit that is folded.
+    pub limit: CommitSeq,
+    pub xids: Vec<Xid>,
+    pub remaining: VecDeque<(SpaceId, KeyRange)>,
 }
 
 /// What is remembered of a dropped space that no checkpoint will write to again.

@@ -7,6 +7,7 @@ use std::ops::{Bound, ControlFlow};
 
 use tarn_store::{Direction, Reader};
 
+use super::pending::{SeenPending, Sequel};
 use super::view::View;
 use crate::base::layer::{Layer, LayerId};
 use crate::base::layout::{self, Begin, Lifespan, decode};
@@ -63,7 +64,7 @@ impl View {
             result = found.take().map(|found| found(Entry { key, value, stamps }));
         };
         let mut read = |base: &Reader| -> Result<()> {
-            if in_memory.is_none() && self.get_current(base, space, key, &mut found)? {
+            if self.get_recent(base, space, key, in_memory.is_some(), &mut found)? {
                 return Ok(());
             }
             for layer in self.layers(base, space)? {
@@ -90,16 +91,33 @@ impl View {
         chain.loaded.then(|| chain.seen(self.visibility).map(|version| chain.entry(version)))
     }
 
-    fn get_current(
+    /// Looks at a key's pending changes and at its current version. Returns whether they decide.
+    /// If the key has a chain, only the versions that have ended count.
+    fn get_recent(
         &self,
         base: &Reader,
         space: SpaceId,
         key: &[u8],
+        has_chain: bool,
         found: &mut impl FnMut(&[u8], Stamps),
     ) -> Result<bool> {
+        let pending = base.get(layout::pending(space), key, |entry| -> Result<_> {
+            match self.see_pending(entry)? {
+                SeenPending::Beneath(sequel) => return Ok(Some(sequel)),
+                SeenPending::Version { value, stamps, has_ended } if has_ended || !has_chain => {
+                    found(value, stamps);
+                }
+                SeenPending::Version { .. } | SeenPending::Deleted => {}
+            }
+            Ok(None)
+        })?;
+        let Some(sequel) = pending.unwrap_or(Ok(Some(Sequel::default())))? else { return Ok(true) };
+        if has_chain && !sequel.has_ended {
+            return Ok(false);
+        }
         let visible = base.get(layout::current(space), key, |bytes| -> Result<bool> {
             let visible = self.see_current(bytes)?;
-            Ok(visible.map(|(value, stamps)| found(value, stamps)).is_some())
+            Ok(visible.map(|(value, stamps)| found(value, sequel.apply(stamps))).is_some())
         })?;
         visible.unwrap_or(Ok(false))
     }

@@ -3,6 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `view` | The view, and the parts of the engine that every read uses |
+//! | `pending` | What a view makes of a key's pending changes |
 //! | `get` | Reading one key |
 //! | `scan` | Reading a range of keys |
 //! | `decoded` | Reading one key through the cache of decoded values |
@@ -13,6 +14,7 @@
 pub(crate) mod decoded;
 mod get;
 mod metadata;
+mod pending;
 mod record;
 pub(crate) mod scan;
 pub(crate) mod versions;

@@ -1,4 +1,4 @@
-//! ReturnOld the recorder of a running computation what its view reads.
+//! Telling the recorder of a running computation what its view reads.
 
 use std::ops::Bound;
 
@@ -82,15 +82,17 @@ impl View {
     }
 
     /// Returns whether the view's transaction has changed a key within `bounds`. Inserts that have
-    /// gone to an extent do not count, since they hide no committed version.
+    /// gone to an extent do not count, since they hide no committed version. A pending write counts
+    /// for its whole space.
     #[inline]
     pub(crate) fn has_own_change(&self, space: SpaceId, bounds: KeyBounds) -> bool {
         self.visibility.command > CommandId(0)
             && self.path.versions.spaces.get(space).is_some_and(|space| {
-                let chains = &space.resident.read().chains;
-                let mut chains = chains.range::<[u8], _>(bounds);
-                chains
-                    .any(|(_, chain)| chain.lock().change_by(self.visibility.transaction).is_some())
+                let transaction = self.visibility.transaction;
+                let resident = space.resident.read();
+                let mut chains = resident.chains.range::<[u8], _>(bounds);
+                resident.pending_writers.iter().any(|writer| writer.is_part_of(transaction))
+                    || chains.any(|(_, chain)| chain.lock().change_by(transaction).is_some())
             })
     }
 }

@@ -1,14 +1,15 @@
 //! Reading a range of keys.
 //!
-//! A scan copies a short chunk from each source (chains, then the base's current versions and its
-//! layers), merges the chunks up to the last key that all of them reached, and resumes after that
-//! key. Between chunks a scan holds no lock and no page, only its view.
+//! A scan copies a short chunk from each source (chains, then the base's pending changes, current
+//! versions and layers), merges the chunks up to the last key that all of them reached, and resumes
+//! after that key. Between chunks a scan holds no lock and no page, only its view.
 
 use std::cmp::Ordering;
 use std::ops::{Bound, ControlFlow, Range};
 
 use tarn_store::{Direction, KeyBounds, Reader};
 
+use super::pending::{SeenPending, Sequel};
 use super::view::View;
 use crate::base::layer::{self, LayerId};
 use crate::base::layout::{self, KeyRange, borrow_bounds};
@@ -41,11 +42,13 @@ pub struct Scan {
     recorded: Option<usize>,
 }
 
-/// Where an item comes from. For one key, an earlier source overrides a later source.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Where an item comes from. For one key, an item that was read earlier overrides a later one.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
     Chain,
+    /// The base's pending changes or current versions.
     Current,
+    /// A version in the base that has ended, whether or not it has reached a layer.
     History,
 }
 
@@ -60,6 +63,9 @@ struct Chunk {
     direction: Direction,
     bytes: Vec<u8>,
     items: Vec<Item>,
+    /// The keys whose pending writes the view does not see, in scan order.
+    sequels: Vec<(Range<usize>, Sequel)>,
+    has_pending: bool,
     /// The last key that every source has reached, unless all reached the end.
     limit: Option<Vec<u8>>,
 }
@@ -70,7 +76,7 @@ impl View {
             view: self.clone(),
             space,
             remaining: Some(range),
-            chunk: Chunk { direction, bytes: Vec::new(), items: Vec::new(), limit: None },
+            chunk: Chunk::new(direction),
             position: 0,
             base_keys: CHUNK_KEYS_MIN,
             chain_keys: CHUNK_KEYS_MIN,
@@ -137,6 +143,7 @@ impl Scan {
         let bounds = borrow_bounds(past_gaps.as_ref().unwrap_or(range));
         let Scan { view, chunk, base_keys, .. } = self;
         view.path.versions.base.read(|base| -> Result<()> {
+            chunk.read_pending(view, base, self.space, bounds, *base_keys)?;
             chunk.read_current(view, base, self.space, bounds, *base_keys)?;
             let mut layers = view.layers(base, self.space)?;
             // Where later layers hold greater keys, the first one read then limits all the others.
@@ -204,9 +211,22 @@ impl Scan {
 }
 
 impl Chunk {
+    fn new(direction: Direction) -> Chunk {
+        Chunk {
+            direction,
+            bytes: Vec::new(),
+            items: Vec::new(),
+            sequels: Vec::new(),
+            has_pending: false,
+            limit: None,
+        }
+    }
+
     fn clear(&mut self) {
         self.bytes.clear();
         self.items.clear();
+        self.sequels.clear();
+        self.has_pending = false;
         self.limit = None;
     }
 
@@ -218,6 +238,56 @@ impl Chunk {
         let key = copy(key);
         let version = version.map(|(value, stamps)| (copy(value), stamps));
         self.items.push(Item { source, key, version });
+    }
+
+    fn read_pending(
+        &mut self,
+        view: &View,
+        base: &Reader,
+        space: SpaceId,
+        bounds: KeyBounds,
+        keys: usize,
+    ) -> Result<()> {
+        let tree = layout::pending(space);
+        if !base.has_tree(tree) {
+            return Ok(());
+        }
+        let limit = self.limit.clone();
+        let mut quota = Quota::new(keys, self);
+        let bounds = cut(bounds, limit.as_deref(), self.direction);
+        base.scan(tree, bounds, self.direction, |key, entry| {
+            self.has_pending = true;
+            match view.see_pending(entry)? {
+                SeenPending::Version { value, stamps, has_ended } => {
+                    let source = if has_ended { Source::History } else { Source::Current };
+                    self.push(source, key, Seen::Version((value, stamps)));
+                }
+                SeenPending::Deleted => self.push(Source::Current, key, Seen::Deleted),
+                SeenPending::Beneath(sequel) => {
+                    let start = self.bytes.len();
+                    self.bytes.extend_from_slice(key);
+                    self.sequels.push((start..self.bytes.len(), sequel));
+                }
+            }
+            Ok(quota.spend(self, key))
+        })
+    }
+
+    /// Tells the current versions, which are the items from `first` on, what has become of them.
+    fn apply_sequels(&mut self, first: usize) {
+        let mut sequels = self.sequels.iter().peekable();
+        for item in &mut self.items[first..] {
+            let key = &self.bytes[item.key.clone()];
+            let order_of =
+                |other: &Range<usize>| order(self.direction, &self.bytes[other.clone()], key);
+            while sequels.next_if(|(other, _)| order_of(other).is_lt()).is_some() {}
+            if let Some((_, sequel)) = sequels.next_if(|(other, _)| order_of(other).is_eq())
+                && let Seen::Version((_, stamps)) = &mut item.version
+            {
+                *stamps = sequel.apply(*stamps);
+                item.source = if sequel.has_ended { Source::History } else { Source::Current };
+            }
+        }
     }
 
     fn read_current(
@@ -234,6 +304,7 @@ impl Chunk {
         // Neighbouring keys were often written together, and then one check of their header serves
         // them all.
         let mut visible: Option<(Vec<u8>, Stamps)> = None;
+        let first = self.items.len();
         base.scan(layout::current(space), bounds, self.direction, |key, bytes| {
             if let Some((header, stamps)) = &visible
                 && let Some(value) = bytes.strip_prefix(&header[..])
@@ -246,8 +317,12 @@ impl Chunk {
                 header.extend_from_slice(&bytes[..bytes.len() - value.len()]);
                 visible = Some((header, stamps));
             }
-            Ok(quota.spend(self, key))
-        })
+            Ok::<_, Error>(quota.spend(self, key))
+        })?;
+        if !self.sequels.is_empty() {
+            self.apply_sequels(first);
+        }
+        Ok(())
     }
 
     fn read_layer(
@@ -321,14 +396,11 @@ impl Chunk {
 
     /// Leaves at most one visible item for each key up to the limit, in scan order.
     fn merge(&mut self) {
-        let Chunk { direction, bytes, items, limit } = self;
+        let Chunk { direction, bytes, items, limit, has_pending, .. } = self;
         let key = |item: &Item| &bytes[item.key.clone()];
-        let order = |a: &[u8], b: &[u8]| match direction {
-            Direction::Forward => a.cmp(b),
-            Direction::Backward => b.cmp(a),
-        };
+        let order = |a: &[u8], b: &[u8]| order(*direction, a, b);
         let [first, last] = [items.first(), items.last()].map(|end| end.map(|item| item.source));
-        if first != last || last == Some(Source::History) {
+        if *has_pending || first != last || last == Some(Source::History) {
             // The sort is stable, so each key's items stay in the order of their sources.
             items.sort_by(|a, b| order(key(a), key(b)));
             items.dedup_by(|later, kept| {
@@ -369,6 +441,14 @@ impl Quota {
         }
         chunk.limit = Some(key.to_vec());
         ControlFlow::Break(())
+    }
+}
+
+#[inline]
+fn order(direction: Direction, a: &[u8], b: &[u8]) -> Ordering {
+    match direction {
+        Direction::Forward => a.cmp(b),
+        Direction::Backward => b.cmp(a),
     }
 }
 

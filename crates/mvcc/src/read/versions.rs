@@ -13,6 +13,7 @@ use crate::base::layout::{self, Begin, KeyRange, Lifespan, borrow_bounds, decode
 use crate::error::{Error, Result};
 use crate::ids::{CommandId, CommitSeq, SpaceId, Xid};
 use crate::memory::Reservation;
+use crate::version::chain::Chain;
 use crate::xact::{WriteStamp, Xact, XactStatus};
 
 /// A source stops at the end of the key with which it passes this size.
@@ -98,6 +99,17 @@ impl View {
         SeenStamp { xid: xact.xid, command, fate, is_seen: self.visibility.sees(xact, command) }
     }
 
+    fn list_chain(&self, key: &[u8], chain: &Chain) -> Vec<StoredVersion> {
+        let mark = |stamp: &WriteStamp| self.mark(&stamp.xact, stamp.command);
+        let versions = chain.versions().iter().map(|version| StoredVersion {
+            key: key.to_vec(),
+            value: version.value.clone(),
+            begin: mark(&version.begin),
+            end: version.end.as_ref().map(mark),
+        });
+        versions.collect()
+    }
+
     fn stored_mark(&self, Begin { xid, command, commit }: Begin) -> SeenStamp {
         let in_extent = || self.path.versions.extents.inspect(xid, |xact| xact.cloned());
         let xact = commit.is_none().then(in_extent).flatten();
@@ -157,14 +169,7 @@ impl VersionChunk<'_> {
         let range = self.range.clone();
         for (key, chain) in resident.chains.range::<[u8], _>(borrow_bounds(&range)) {
             let chain = chain.lock();
-            let mark = |stamp: &WriteStamp| view.mark(&stamp.xact, stamp.command);
-            let versions = chain.versions().iter().map(|version| StoredVersion {
-                key: key.to_vec(),
-                value: version.value.clone(),
-                begin: mark(&version.begin),
-                end: version.end.as_ref().map(mark),
-            });
-            let versions: Vec<_> = versions.collect();
+            let versions = view.list_chain(key, &chain);
             self.count(key.len() + versions.iter().map(StoredVersion::bytes).sum::<usize>())?;
             self.in_memory.extend(chain.loaded.then(|| (key.to_vec(), versions)));
             if self.after_key(key).is_break() {
@@ -174,7 +179,28 @@ impl VersionChunk<'_> {
         Ok(())
     }
 
+    /// Lists the keys that have pending changes as the chains that they would be in memory.
+    fn read_pending(&mut self, view: &View, reader: &Reader, space: SpaceId) -> Result<()> {
+        let range = self.range.clone();
+        self.source_bytes = 0;
+        reader.scan(layout::pending(space), borrow_bounds(&range), Direction::Forward, |key, _| {
+            let chain = view.path.versions.stored_chain(reader, space, key)?;
+            let mut versions = view.list_chain(key, &chain);
+            self.count(key.len() + versions.iter().map(StoredVersion::bytes).sum::<usize>())?;
+            if self.in_memory.contains_key(key) {
+                // The chain in memory lacks only versions that a commit has ended.
+                let has_ended = |end: SeenStamp| matches!(end.fate, Fate::Committed(_));
+                versions.retain(|version| version.end.is_some_and(has_ended));
+                self.in_base.extend(versions);
+            } else {
+                self.in_memory.insert(key.to_vec(), versions);
+            }
+            Ok(self.after_key(key))
+        })
+    }
+
     fn read_base(&mut self, view: &View, reader: &Reader, space: SpaceId) -> Result<()> {
+        self.read_pending(view, reader, space)?;
         let base = &view.path.versions.base;
         let range = self.range.clone();
         self.source_bytes = 0;

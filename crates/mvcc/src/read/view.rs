@@ -26,6 +26,8 @@ pub struct View {
     pub(crate) guard: Arc<SnapshotGuard>,
     pub(crate) visibility: Visibility,
     pub(crate) command: CommandId,
+    /// Tells the transaction that a view of this command is still in use.
+    pub(crate) _in_use: Option<Arc<CommandId>>,
     /// Whether reads and writes are reported to SSI.
     pub(crate) serializable: bool,
     /// Whether a change since the snapshot is a conflict for a row lock.
@@ -52,6 +54,7 @@ impl View {
             guard,
             visibility,
             command: CommandId(0),
+            _in_use: None,
             serializable: false,
             repeatable: false,
             recorder: None,
@@ -71,6 +74,7 @@ impl View {
     pub fn committed(&self) -> View {
         View {
             visibility: Visibility::at(self.visibility.commit),
+            _in_use: None,
             serializable: false,
             ..self.clone()
         }

@@ -55,6 +55,8 @@ impl TransactionCore {
         let ssi = &self.parts.concurrency.ssi;
         let timeline = &self.parts.versions.timeline;
         debug_assert!(state.levels.len() <= 1, "the savepoints have been released");
+        state.level()?;
+        self.spill_before_commit(state)?;
         let level = state.level()?;
         let request = (!level.xacts.is_empty()).then(|| self.request(level));
         if request.as_ref().is_some_and(|request| !request.may_use_reserve) {
@@ -78,9 +80,11 @@ impl TransactionCore {
         request.owner = Some(self.backend.pid());
         request.effects = std::mem::take(&mut level.effects);
         level.extent_spaces.iter().for_each(|space| request.changes(space));
+        level.pending_spaces.iter().for_each(|space| request.changes_any_key(space));
         for pinned @ Pinned { space, key, .. } in &level.writes {
             debug_assert!(pinned.is_resident(), "a pinned chain is never evicted");
             if let Some((stamp, value)) = pinned.lock().change_by(self.id) {
+                debug_assert!(!stamp.is_stored, "a spilled write has left the write set");
                 let xid = stamp.xact.xid;
                 let command = stamp.command;
                 request.record.push(&LoggedChange { space: space.id, key, xid, command, value });
@@ -118,7 +122,9 @@ impl TransactionCore {
                 }
             }
         }
-        if levels.iter().any(|level| !level.extent_spaces.is_empty()) {
+        let has_spilled =
+            |level: &Level| level.extent_spaces.len() + level.pending_spaces.len() > 0;
+        if levels.iter().any(has_spilled) {
             self.parts.commits.room.note_garbage();
             self.parts.commits.trigger.request();
         }
@@ -146,7 +152,9 @@ impl TransactionCore {
             state.guard = None;
             self.backend.show_transaction(None, None);
         }
-        if bytes > 0 && self.parts.versions.memory.wants_checkpoint() {
+        // Pending changes can be folded once a checkpoint has passed their commit.
+        let awaits_folding = depth == 0 && state.has_pending;
+        if awaits_folding || (bytes > 0 && self.parts.versions.memory.wants_checkpoint()) {
             self.parts.commits.trigger.request();
         }
     }

@@ -6,18 +6,24 @@
 //! | `view` | Its snapshots and views |
 //! | `write` | Changing keys |
 //! | `row_lock` | Locking keys |
-//! | `spill` | Moving inserts to an extent, when they outgrow memory |
+//! | `spill` | Moving changes to the base, when they outgrow memory |
+//! | `extent` | Moving plain inserts there |
+//! | `loader` | Loading many new keys |
+//! | `run` | Sorting and merging the entries of an extent |
 //! | `end` | Commit and rollback |
 //! | `savepoint` | Rolling back a part |
 //! | `space` | Making and dropping spaces and databases |
 //! | `past` | Reading the past, and naming snapshots |
 
 mod end;
+mod extent;
+pub(crate) mod loader;
 pub(crate) mod past;
 pub(crate) mod row_lock;
+mod run;
 pub(crate) mod savepoint;
 mod space;
-pub(crate) mod spill;
+mod spill;
 pub(crate) mod state;
 mod view;
 mod write;
@@ -111,7 +117,8 @@ impl Transaction {
     pub fn has_written(&self, space: SpaceId) -> bool {
         self.0.state.lock().levels.iter().any(|level| {
             let chains = level.writes.iter().map(|pinned| &pinned.space);
-            level.extent_spaces.iter().chain(chains).any(|written| written.id == space)
+            let spilled = level.extent_spaces.iter().chain(&level.pending_spaces);
+            spilled.chain(chains).any(|written| written.id == space)
         })
     }
 }

@@ -33,7 +33,12 @@ pub enum Locked {
 
 enum Attempt {
     Done(Locked),
-    Blocked { by: Xid, is_upgrade: bool },
+    /// The chain has a new lock, which keeps so many more bytes in memory.
+    Granted(Locked, usize),
+    Blocked {
+        by: Xid,
+        is_upgrade: bool,
+    },
 }
 
 impl Transaction {
@@ -55,8 +60,9 @@ impl Transaction {
         let mut place = None;
         let mut attempts = || loop {
             match self.0.attempt(view, &pinned, lock)? {
-                Attempt::Done(locked) => return Ok(locked),
-                Attempt::Blocked { .. } if wait == Wait::GiveUp => return Ok(Locked::Busy),
+                Attempt::Done(locked) => return Ok((locked, None)),
+                Attempt::Granted(locked, bytes) => return Ok((locked, Some(bytes))),
+                Attempt::Blocked { .. } if wait == Wait::GiveUp => return Ok((Locked::Busy, None)),
                 // Waiters line up, so that they get the row in order of arrival. A waiter that
                 // already holds a weaker lock stays out of the line, which may be waiting for it.
                 Attempt::Blocked { is_upgrade: false, .. } if place.is_none() => {
@@ -76,11 +82,17 @@ impl Transaction {
                 }
             }
         };
-        let locked = attempts();
+        let attempted: Result<_> = attempts();
         if place.is_some() {
             parts.concurrency.locks.release(backend.pid(), scope, place);
         }
-        locked
+        let (locked, bytes) = attempted?;
+        if let Some(bytes) = bytes {
+            let mut state = self.0.state.lock();
+            state.level()?.locked.push(pinned);
+            self.0.charge(&mut state, bytes)?;
+        }
+        Ok(locked)
     }
 }
 
@@ -119,8 +131,8 @@ impl TransactionCore {
             chain
                 .lockers
                 .retain(|locker| locker.xact.is_running() && !Arc::ptr_eq(&locker.xact, &xact));
-            chain.lockers.push(Locker { xact, lock });
-            state.charge(bytes)?;
+            chain.lockers.push(Locker { xact, lock, is_stored: false });
+            return Ok(Attempt::Granted(locked, bytes));
         }
         Ok(Attempt::Done(locked))
     }

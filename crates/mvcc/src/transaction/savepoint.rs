@@ -28,6 +28,8 @@ impl Transaction {
                 parent.locks.extend(level.locks);
                 parent.writes.extend(level.writes);
                 parent.extent_spaces.extend(level.extent_spaces);
+                parent.locked.extend(level.locked);
+                parent.pending_spaces.extend(level.pending_spaces);
                 parent.effects.extend(level.effects);
                 parent.bytes += level.bytes;
             }

@@ -1,233 +1,235 @@
-//! Writing extents: from a write set that outgrows memory, or straight from a [`Loader`].
+//! Keeping a transaction within its share of memory.
+//!
+//! Plain inserts leave first, for an extent, since they are then written only once. If that is not
+//! enough, all other writes and the row locks go to the pending trees.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
-use tarn_store::Writer;
+use tarn_store::{Direction, Feature, Reader, Writer};
 
+use super::TransactionCore;
 use super::state::TransactionState;
-use super::{Transaction, TransactionCore};
-use crate::base::layout::{self, Begin, decode, encode};
+use crate::base::layout;
 use crate::error::{Error, Result};
-use crate::ids::{CommandId, SpaceId, TransactionId, Xid};
-use crate::memory::Reservation;
-use crate::read::view::View;
+use crate::ids::{CommandId, TransactionId, Xid};
 use crate::version::chain::Chain;
-use crate::version::extent::Span;
+use crate::version::pending::{Action, Footprint, PendingChange, PendingList};
 use crate::version::space::Pinned;
 use crate::xact::Xact;
 
-/// A load smaller than this part of an extent is cheaper through the log.
-const SMALL_LOAD_DIVISOR: usize = 32;
+/// What a change takes in a pending tree besides its key and its value, roughly.
+const CHANGE_BYTES: usize = 8;
 
-/// Entries on their way to one space, already in their stored form.
-#[derive(Default)]
-struct Run {
-    bytes: Vec<u8>,
-    /// Where each entry's key starts, and where its key and its value end.
-    entries: Vec<[usize; 3]>,
-}
-
-impl Run {
-    fn push(&mut self, key: &[u8], xid: Xid, command: CommandId, value: &[u8]) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(key);
-        encode(&Begin { xid, command, commit: None }, &mut self.bytes);
-        self.bytes.extend_from_slice(value);
-        self.entries.push([start, start + key.len(), self.bytes.len()]);
-    }
-
-    fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.entries[..])
-    }
-
-    fn sort(&mut self) -> Result<()> {
-        let key = |entry: &[usize; 3]| &self.bytes[entry[0]..entry[1]];
-        self.entries.sort_unstable_by(|a, b| key(a).cmp(key(b)));
-        match self.entries.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])) {
-            Some(pair) => Err(Error::DuplicateKey(key(&pair[0]).to_vec())),
-            None => Ok(()),
-        }
-    }
-
-    fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
-        self.entries.iter().map(|&[a, b, c]| (&self.bytes[a..b], &self.bytes[b..c]))
-    }
-
-    fn ends(&self) -> Option<(&[u8], &[u8])> {
-        Some((self.iter().next()?.0, self.iter().next_back()?.0))
-    }
-}
+/// A chain, and the changes that it has and the base lacks.
+type Unstored<'a> = (&'a Pinned, PendingList<Arc<[u8]>>);
 
 impl TransactionCore {
-    /// Moves the current xact's plain inserts from memory to the base.
-    pub fn spill(&self, state: &mut TransactionState) -> Result<()> {
-        let xact = self.xact(state)?;
-        let mut runs = BTreeMap::<SpaceId, Run>::new();
-        let mut spilled = Vec::new();
-        for (index, pinned) in state.level()?.writes.iter().enumerate() {
-            if let Some(version) = pinned.lock().sole_insert(&xact) {
-                let run = runs.entry(pinned.space.id).or_default();
-                run.push(&pinned.key, xact.xid, version.begin.command, &version.value);
-                spilled.push(index);
-            }
+    /// Counts memory that a write or a row lock keeps in use, and spills if there is too much. The
+    /// caller must hold no pin of its own.
+    pub fn charge(&self, state: &mut TransactionState, bytes: usize) -> Result<()> {
+        let memory = &self.parts.versions.memory;
+        state.level()?.bytes += bytes;
+        let is_refused = state.memory.grow(bytes).is_err();
+        let held = state.memory.bytes();
+        let added = held.saturating_sub(state.unspilled);
+        // A spill visits the whole write set, so it must be worth that.
+        let fills_extent = memory.fills_extent(added) && added > state.unspilled / 8;
+        if !is_refused && !fills_extent && !memory.must_spill(held) {
+            return Ok(());
         }
-        if !runs.is_empty() {
-            let mut runs: Vec<_> = runs.iter_mut().map(|(&space, run)| (space, run)).collect();
-            // A key that is already in the base belongs to an aborted extent, and is replaced.
-            self.write_extent(state, &xact, &mut runs)?;
+        let is_too_much = |state: &mut TransactionState| {
+            memory.must_spill(2 * state.memory.bytes()) || state.memory.grow(0).is_err()
+        };
+        self.spill_inserts(state)?;
+        if is_too_much(state) {
+            self.spill_changes(state)?;
         }
-
-        let level = state.level()?;
-        let mut spilled = spilled.into_iter().peekable();
-        let mut freed = 0;
-        for (index, pinned) in std::mem::take(&mut level.writes).into_iter().enumerate() {
-            match spilled.next_if_eq(&index) {
-                Some(_) => freed += forget_spilled(pinned, &xact),
-                None => level.writes.push(pinned),
-            }
+        if is_too_much(state) {
+            // What is left lies on top of commits that the base lacks.
+            self.parts.maintenance.force_checkpoint(&self.backend)?;
+            self.spill_changes(state)?;
         }
-        let freed = freed.min(level.bytes);
-        level.bytes -= freed;
-        state.memory.shrink(freed);
         state.unspilled = state.memory.bytes();
+        state.memory.grow(0)
+    }
+
+    /// Spills what a large transaction still holds, so that its commit brings the log and the next
+    /// checkpoint no work that others would have to wait for.
+    pub fn spill_before_commit(&self, state: &mut TransactionState) -> Result<()> {
+        match state.has_pending && self.parts.versions.memory.must_spill(8 * state.memory.bytes()) {
+            true => self.spill_changes(state),
+            false => Ok(()),
+        }
+    }
+
+    /// Moves the writes and the row locks of all levels to the pending trees. A key that was changed
+    /// since the last checkpoint stays.
+    fn spill_changes(&self, state: &mut TransactionState) -> Result<()> {
+        let versions = &self.parts.versions;
+        self.admit_spill()?;
+        if !state.has_pending {
+            self.parts.maintenance.await_folding(&self.backend)?;
+            state.has_pending = true;
+        }
+        let rewrites = Rewrites::of(self.id, state);
+        let checkpoint = versions.checkpoint()?;
+        let levels = state.levels.iter();
+        let mut chains: Vec<_> =
+            levels.flat_map(|level| level.writes.iter().chain(&level.locked)).collect();
+        chains.sort_by(|a, b| (a.space.id, &a.key).cmp(&(b.space.id, &b.key)));
+        chains.dedup_by(|a, b| a.is_same(b));
+        let unstored: Vec<Unstored> = chains
+            .into_iter()
+            .map(|pinned| (pinned, pinned.lock().spillable(self.id, checkpoint)))
+            .filter(|(_, changes)| !changes.is_empty())
+            .collect();
+        if !unstored.is_empty() {
+            let written = self.write_pending(&unstored, &rewrites);
+            written.inspect_err(|error| self.parts.commits.room.note(error))?;
+            unstored.iter().for_each(|(pinned, _)| pinned.lock().mark_spilled(self.id));
+        }
+        drop(unstored);
+
+        let top = self.xact_at(state, 0)?;
+        let mut freed = 0;
+        for level in &mut state.levels {
+            let is_stored = |pinned: &mut Pinned| !pinned.lock().has_unstored(self.id);
+            for pinned in level.writes.extract_if(.., is_stored) {
+                if !level.pending_spaces.iter().any(|space| space.id == pinned.space.id) {
+                    pinned.space.add_pending_writer(&top);
+                    level.pending_spaces.push(pinned.space.clone());
+                }
+                pinned.lock().writer = TransactionId::default();
+                pinned.unload(checkpoint);
+            }
+            level.locked.extract_if(.., is_stored).for_each(|pinned| pinned.unload(checkpoint));
+            let bytes =
+                |pinned: &Pinned| Chain::empty_bytes(&pinned.key) + pinned.lock().version_bytes();
+            let kept = level.bytes.min(level.writes.iter().chain(&level.locked).map(bytes).sum());
+            freed += std::mem::replace(&mut level.bytes, kept) - kept;
+        }
+        state.memory.shrink(freed);
         Ok(())
     }
 
-    /// Writes the runs to the base, as part of the extent of `xact`. Returns the first key that the
-    /// base already had.
-    fn write_extent(
-        &self,
-        state: &mut TransactionState,
-        xact: &Arc<Xact>,
-        runs: &mut [(SpaceId, &mut Run)],
-    ) -> Result<Option<Vec<u8>>> {
+    /// Does all that may fail before uncommitted work is written to the base.
+    pub fn admit_spill(&self) -> Result<()> {
         self.backend.check()?;
-        // An extent whose commit met a failed log looks aborted, yet recovery may find it.
+        // Work whose commit met a failed log looks aborted, yet recovery may find it.
         self.parts.commits.group.check()?;
-        self.parts.maintenance.admit(Some(&self.backend))?;
-        for (space, run) in &mut *runs {
-            run.sort()?;
-            let spaces = &mut state.level()?.extent_spaces;
-            if !spaces.iter().any(|known| known.id == *space) {
-                spaces.push(self.parts.versions.spaces.open(*space));
+        self.parts.maintenance.admit(Some(&self.backend))
+    }
+
+    /// Adds changes, which are in order of space and key, to their keys' lists.
+    fn write_pending(&self, unstored: &[Unstored], rewrites: &Rewrites) -> Result<()> {
+        let versions = &self.parts.versions;
+        let mut footprints = BTreeMap::<Xid, (&Arc<Xact>, Footprint)>::new();
+        for (Pinned { space, key, .. }, changes) in unstored {
+            for PendingChange { xact, action, .. } in changes {
+                let (_, footprint) =
+                    footprints.entry(xact.xid).or_insert_with(|| (xact, Footprint::default()));
+                let value_bytes = if let Action::Put(value) = action { value.len() } else { 0 };
+                footprint.spans.include(space.id, key);
+                footprint.bytes += (CHANGE_BYTES + key.len() + value_bytes) as u64;
             }
         }
-        let spans = runs.iter().filter_map(|(space, run)| {
-            let (first, last) = run.ends()?;
-            let owns_space =
-                state.created.get(space).is_some_and(|creator| Arc::ptr_eq(creator, xact));
-            Some((*space, Span { first: first.to_vec(), last: last.to_vec(), owns_space }))
+        versions.base.features().require(Feature::PENDING_CHANGES)?;
+        footprints.values().for_each(|(xact, footprint)| versions.pending.widen(xact, footprint));
+        let write = |writer: &mut Writer| {
+            footprints.keys().try_for_each(|&xid| versions.pending.save(writer, xid))?;
+            versions.base.read(|reader| {
+                let mut spaces = unstored.chunk_by(|(a, _), (b, _)| a.space.id == b.space.id);
+                spaces.try_for_each(|chains| self.append(reader, writer, chains, rewrites))
+            })
+        };
+        versions.base.despite_damage(|| versions.base.write(write))
+    }
+
+    /// Writes the changes of one space. `reader` has the state that `writer` starts from.
+    fn append(
+        &self,
+        reader: &Reader,
+        writer: &Writer,
+        chains: &[Unstored],
+        rewrites: &Rewrites,
+    ) -> Result<()> {
+        let versions = &self.parts.versions;
+        let (Some((first, _)), Some((last, _))) = (chains.first(), chains.last()) else {
+            return Ok(());
+        };
+        let tree = layout::pending(first.space.id);
+        // A statement that goes through a table in order finds no list, and looks only once.
+        let mut has_lists = false;
+        let span = (Bound::Included(&first.key[..]), Bound::Included(&last.key[..]));
+        reader.scan(tree, span, Direction::Forward, |_, _| {
+            has_lists = true;
+            Ok::<_, Error>(ControlFlow::Break(()))
+        })?;
+
+        let mut bytes = Vec::new();
+        let mut entries = Vec::with_capacity(chains.len());
+        for (Pinned { key, .. }, changes) in chains {
+            let start = bytes.len();
+            let mut extend = |earlier: &[u8]| -> Result<()> {
+                let mut list = versions.pending.decode(&versions.base, earlier)?;
+                for PendingChange { xact, command, action } in changes {
+                    let action = action.map(|value| &value[..]);
+                    let change = PendingChange { xact: xact.clone(), command: *command, action };
+                    rewrites.push(&mut list, change);
+                }
+                list.iter().for_each(|change| change.encode(&mut bytes));
+                Ok(())
+            };
+            let extended = if has_lists { reader.get(tree, key, &mut extend)? } else { None };
+            extended.unwrap_or_else(|| extend(&[]))?;
+            layout::check_pending_size(&bytes[start..])?;
+            entries.push((&key[..], start..bytes.len()));
+        }
+        let entries = entries.into_iter().map(|(key, entry)| (key, &bytes[entry]));
+        Ok(writer.tree(tree)?.put_sorted(entries).map(drop)?)
+    }
+}
+
+/// Tells which of a transaction's earlier writes to a key still matter. Without this, a key's list
+/// would grow with every write to the key.
+struct Rewrites {
+    transaction: TransactionId,
+    /// The xid of each level. A level's later xids are below that of the next level.
+    levels: Vec<Xid>,
+    /// The commands whose views are still in use. Later views will see every write so far.
+    readers: Vec<CommandId>,
+}
+
+impl Rewrites {
+    fn of(transaction: TransactionId, state: &TransactionState) -> Rewrites {
+        let levels = state.levels.iter().filter_map(|level| level.xid()).collect();
+        let readers = state.readers.iter().filter_map(|reader| Some(*reader.upgrade()?)).collect();
+        Rewrites { transaction, levels, readers }
+    }
+
+    /// Adds one of the transaction's changes to a list, and drops the writes that it hides for good.
+    fn push<'a>(&self, list: &mut PendingList<&'a [u8]>, change: PendingChange<&'a [u8]>) {
+        list.retain(|earlier| {
+            earlier.xact.transaction != self.transaction || !earlier.xact.is_aborted()
         });
-        let saved = self.parts.versions.extents.widen(xact, spans);
-        let write = |base: &mut Writer| {
-            saved.save(base, xact.xid)?;
-            let mut existing = None;
-            for (space, run) in &*runs {
-                existing =
-                    existing.or(base.tree(layout::current(*space))?.put_sorted(run.iter())?);
-            }
-            Ok(existing)
-        };
-        let existing =
-            self.parts.versions.base.despite_damage(|| self.parts.versions.base.write(write));
-        // A load pins no chains, so its keys have not been cut out of any gap.
-        runs.iter().for_each(|(space, _)| self.parts.versions.spaces.open(*space).forget_gaps());
-        existing.inspect_err(|error| self.parts.commits.room.note(error))
-    }
-}
-
-/// Takes a spilled chain out of its write set and, if nobody else has pinned it, out of memory.
-/// Returns the bytes that the transaction no longer holds.
-fn forget_spilled(pinned: Pinned, xact: &Arc<Xact>) -> usize {
-    let mut chain = pinned.lock();
-    chain.writer = TransactionId::default();
-    let bytes = Chain::empty_bytes(&pinned.key) + chain.version_bytes();
-    drop(chain);
-    pinned.evict_if(|chain| chain.sole_insert(xact).is_some());
-    bytes
-}
-
-/// Inserts many keys that have never existed, without making chains for them.
-///
-/// Nothing can read the keys before [`finish`](Self::finish), so no other writer may be able to
-/// guess them. After an error, roll back.
-pub struct Loader {
-    transaction: Transaction,
-    view: View,
-    space: SpaceId,
-    /// The xact is assigned at the first key, since loading nothing is not a write.
-    xact: Option<Arc<Xact>>,
-    run: Run,
-    memory: Reservation,
-    has_extent: bool,
-}
-
-impl Transaction {
-    pub fn loader(&self, view: &View, space: SpaceId) -> Loader {
-        Loader {
-            transaction: self.clone(),
-            view: view.clone(),
-            space,
-            xact: None,
-            run: Run::default(),
-            memory: self.reserve("a bulk load"),
-            has_extent: false,
-        }
-    }
-}
-
-impl Loader {
-    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        layout::check_size(key, Some(value))?;
-        let inner = &self.transaction.0;
-        let xact = match &self.xact {
-            Some(xact) => xact,
-            None => self.xact.insert(inner.prepare_write(&mut inner.state.lock(), &self.view)?),
-        };
-        self.run.push(key, xact.xid, self.view.command, value);
-        let size = self.run.size();
-        if inner.parts.versions.memory.fills_extent(size) {
-            self.flush()
-        } else if size > self.memory.bytes() {
-            self.memory.grow(size + size / 8 - self.memory.bytes())
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        let parts = &self.transaction.0.parts;
-        if self.has_extent
-            || self.run.size() > parts.versions.memory.extent_bytes() / SMALL_LOAD_DIVISOR
+        // A delete needs the write before it, since a delete of nothing would leave no stamp.
+        while matches!(change.action, Action::Put(_))
+            && let Some(position) = list.iter().rposition(|earlier| earlier.action.is_write())
+            && self.hides(&change, &list[position])
         {
-            return self.flush();
+            list.remove(position);
         }
-        self.run.sort()?;
-        self.run.iter().try_for_each(|(key, stored)| {
-            let (_, value) = decode::<Begin>(&parts.versions.base, stored)?;
-            self.transaction.insert_fresh(&self.view, self.space, key, value)
-        })
+        list.push(change);
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let inner = &self.transaction.0;
-        let Some(xact) = self.xact.as_ref().filter(|_| self.run.size() > 0) else { return Ok(()) };
-        let runs = &mut [(self.space, &mut self.run)];
-        let mut state = inner.state.lock();
-        state.note_write(self.view.command);
-        if let Some(key) = inner.write_extent(&mut state, xact, runs)? {
-            return Err(Error::DuplicateKey(key));
-        }
-        drop(state);
-        if let Some((first, last)) = self.run.ends().filter(|_| self.view.serializable) {
-            let bounds = (Bound::Included(first), Bound::Included(last));
-            inner.parts.concurrency.ssi.write_range(inner.id, self.space, bounds)?;
-        }
-        self.has_extent = true;
-        self.run = Run::default();
-        self.memory.clear();
-        Ok(())
+    /// Returns whether no rollback and no view can have `earlier` without `later`.
+    fn hides(&self, later: &PendingChange<&[u8]>, earlier: &PendingChange<&[u8]>) -> bool {
+        let level = |xact: &Xact| self.levels.partition_point(|&first| first <= xact.xid);
+        let is_between = |&reader: &CommandId| earlier.command < reader && reader <= later.command;
+        earlier.xact.is_part_of(self.transaction)
+            && level(&earlier.xact) == level(&later.xact)
+            && !self.readers.iter().any(is_between)
     }
 }

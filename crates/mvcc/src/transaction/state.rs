@@ -1,6 +1,6 @@
 //! What a transaction remembers between its calls.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
@@ -47,6 +47,10 @@ pub(crate) struct TransactionState {
     pub memory: Reservation,
     /// The part of `memory` that the last spill could not move to the base.
     pub unspilled: usize,
+    /// Whether the transaction may have pending changes in the base.
+    pub has_pending: bool,
+    /// The commands that have views. Each view of a command shares one pointer to its number.
+    pub readers: SmallVec<[Weak<CommandId>; 2]>,
     /// The spaces that the transaction has made, each with the xact that made it.
     pub created: HashMap<SpaceId, Arc<Xact>>,
     /// The spaces in which an insert has hidden a version that the snapshot sees.
@@ -67,7 +71,11 @@ pub(crate) struct Level {
     pub locks: Vec<(LockTag, LockMode)>,
     /// The chains first written at this level.
     pub writes: Vec<Pinned>,
+    /// The chains locked at this level, unless it wrote them next.
+    pub locked: Vec<Pinned>,
     pub extent_spaces: Vec<Arc<Space>>,
+    /// The spaces in which the level has pending writes.
+    pub pending_spaces: Vec<Arc<Space>>,
     pub effects: Vec<CommitEffect>,
     pub bytes: usize,
 }
@@ -94,6 +102,8 @@ impl TransactionState {
                 "the uncommitted changes",
             ),
             unspilled: 0,
+            has_pending: false,
+            readers: SmallVec::new(),
             created: HashMap::default(),
             shadowed: HashSet::default(),
             rollbacks: 0,
@@ -110,10 +120,14 @@ impl TransactionState {
         self.changes += 1;
     }
 
-    /// Counts memory that a write or a row lock keeps in use until the transaction ends.
-    pub fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.level()?.bytes += bytes;
-        self.memory.grow(bytes)
+    /// Returns the pointer that the views of the current command hold.
+    pub fn add_reader(&mut self) -> Arc<CommandId> {
+        if self.readers.len() == self.readers.capacity() {
+            self.readers.retain(|reader| reader.strong_count() > 0);
+        }
+        let reader = Arc::new(self.command);
+        self.readers.push(Arc::downgrade(&reader));
+        reader
     }
 
     pub fn next_command(&mut self) -> Result<()> {

@@ -49,6 +49,7 @@ impl Transaction {
             guard,
             visibility: Visibility { commit, transaction: self.0.id, command },
             command,
+            _in_use: Some(state.add_reader()),
             serializable: isolation == Isolation::Serializable,
             repeatable: isolation > Isolation::ReadCommitted,
             recorder: None,

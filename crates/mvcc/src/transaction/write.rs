@@ -115,14 +115,18 @@ impl TransactionCore {
         let replaced = replaced.map(|version| chain.entry(version));
         let rewrites_own = chain.change_by(self.id).is_some();
         let mut bytes = self.first_touch_bytes(&chain, key);
-        let stamp = WriteStamp { xact, command: view.command };
+        let stamp = WriteStamp { xact, command: view.command, is_stored: false };
         bytes += self.parts.versions.add_version(space, &mut chain, stamp, value);
         let first_write = std::mem::replace(&mut chain.writer, self.id) != self.id;
         drop(chain);
+        let level = state.level()?;
         if first_write {
-            state.level()?.writes.push(pinned);
+            level.locked.pop_if(|locked| locked.is_same(&pinned));
+            level.writes.push(pinned);
+        } else {
+            drop(pinned);
         }
-        state.charge(bytes)?;
+        self.charge(&mut state, bytes)?;
 
         if expect == Expect::Absent
             && view.repeatable
@@ -130,11 +134,6 @@ impl TransactionCore {
             && view.committed().get(space, key, |_| ())?.is_some()
         {
             state.shadowed.insert(space);
-        }
-        // A spill visits the whole write set, so it must be worth that.
-        let added = state.memory.bytes().saturating_sub(state.unspilled);
-        if self.parts.versions.memory.fills_extent(added) && added > state.unspilled / 8 {
-            self.spill(&mut state)?;
         }
         Ok(replaced)
     }
@@ -152,7 +151,8 @@ impl TransactionCore {
 
     /// Returns the size of a chain that this transaction is about to start keeping in memory.
     pub fn first_touch_bytes(&self, chain: &Chain, key: &[u8]) -> usize {
-        let locked = chain.lockers.iter().any(|locker| locker.xact.is_part_of(self.id));
+        let mut lockers = chain.lockers.iter().filter(|locker| !locker.is_stored);
+        let locked = lockers.any(|locker| locker.xact.is_part_of(self.id));
         if locked || chain.writer == self.id {
             return 0;
         }

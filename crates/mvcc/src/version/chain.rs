@@ -10,16 +10,17 @@
 //! second     .   .   x   x   .   .    begun by 5, deleted by 7
 //! ```
 //!
-//! A loaded chain replaces the base's current version of its key. The versions that the chain lacks
-//! are either in the base's history or visible to nobody.
+//! A loaded chain replaces the base's current version of its key, and its pending changes. The
+//! versions that the chain lacks have ended, and are either in the base or visible to nobody.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::pending::{Action, PendingChange, PendingList};
 use super::visibility::{OwnedEntry, Stamps, Visibility};
 use crate::history::retention::Retention;
-use crate::ids::{CommitSeq, TransactionId, Xid};
+use crate::ids::{CommandId, CommitSeq, TransactionId, Xid};
 use crate::lock::row::Locker;
 use crate::xact::{WriteStamp, Xact, XactStatus};
 
@@ -75,6 +76,8 @@ impl<T> Seen<T> {
 pub(crate) struct Chain {
     /// False until the base's current version has been copied here.
     pub loaded: bool,
+    /// Whether the key may have pending changes in the base, which would hide an extent's entry.
+    pub has_pending: bool,
     /// Oldest first.
     versions: Vec<Version>,
     pub lockers: SmallVec<[Locker; 1]>,
@@ -247,27 +250,105 @@ impl Chain {
     /// may be evicted.
     pub fn is_in_base(&self, checkpoint: CommitSeq) -> bool {
         let is_saved = |stamp: &WriteStamp| match stamp.xact.status() {
-            XactStatus::Committed(commit) => commit <= checkpoint,
+            XactStatus::Committed(commit) => stamp.is_stored || commit <= checkpoint,
             XactStatus::Aborted => true,
-            XactStatus::Running => false,
-        };
-        // A running xid's version that is in no write set is only a copy of an extent's entry.
-        let in_extent = |WriteStamp { xact, .. }: &WriteStamp| {
-            xact.is_running() && xact.xid != Xid::NONE && self.writer == TransactionId::default()
-        };
-        let is_known = |Version { begin, end, .. }: &Version| {
-            (is_saved(begin) || in_extent(begin)) && end.as_ref().is_none_or(is_saved)
+            XactStatus::Running => stamp.is_stored,
         };
         self.pruned <= checkpoint
-            && self.versions.iter().all(is_known)
-            && !self.lockers.iter().any(|locker| locker.xact.is_running())
+            && self.versions.iter().flat_map(Version::stamps).all(is_saved)
+            && self.lockers.iter().all(|locker| locker.is_stored || !locker.xact.is_running())
+    }
+
+    /// Returns whether `transaction` has a write or a lock here that the base lacks.
+    pub fn has_unstored(&self, transaction: TransactionId) -> bool {
+        let mut locks = self.lockers.iter().filter(|locker| !locker.is_stored);
+        self.change_by(transaction).is_some_and(|(stamp, _)| !stamp.is_stored)
+            || locks.any(|locker| locker.xact.is_part_of(transaction))
+    }
+
+    /// Returns the changes of `transaction` that the base lacks. Returns none if they include
+    /// a write, and the base, as of `checkpoint`, lacks a commit before it.
+    pub fn spillable(
+        &self,
+        transaction: TransactionId,
+        checkpoint: CommitSeq,
+    ) -> PendingList<Arc<[u8]>> {
+        let mut changes = PendingList::new();
+        for Locker { xact, lock, is_stored } in &self.lockers {
+            if !is_stored && xact.is_part_of(transaction) {
+                let action = Action::Lock(*lock);
+                changes.push(PendingChange { xact: xact.clone(), command: CommandId(0), action });
+            }
+        }
+        let locks = changes.len();
+        let mut add = |stamp: &WriteStamp, action| {
+            if !stamp.is_stored && stamp.xact.is_part_of(transaction) {
+                let xact = stamp.xact.clone();
+                changes.push(PendingChange { xact, command: stamp.command, action });
+            }
+        };
+        for (position, Version { begin, end, value }) in self.versions.iter().enumerate() {
+            add(begin, Action::Put(value.clone()));
+            let Some(end) = end else { continue };
+            let is_update =
+                self.versions.get(position + 1).is_some_and(|Version { begin, .. }| {
+                    Arc::ptr_eq(&begin.xact, &end.xact) && begin.command == end.command
+                });
+            if !is_update {
+                add(end, Action::Delete);
+            }
+        }
+        let is_unsaved =
+            |stamp: &WriteStamp| !stamp.is_stored && stamp.xact.commit() > Some(checkpoint);
+        let mut stamps = self.versions.iter().flat_map(Version::stamps);
+        if changes.len() > locks && (self.pruned > checkpoint || stamps.any(is_unsaved)) {
+            changes.clear();
+        }
+        changes
+    }
+
+    /// Notes that the key's pending changes now have all the changes of `transaction`.
+    pub fn mark_spilled(&mut self, transaction: TransactionId) {
+        self.has_pending = true;
+        self.mark_stored(transaction);
+    }
+
+    /// Notes that the base has all the changes of `transaction`.
+    pub fn mark_stored(&mut self, transaction: TransactionId) {
+        for Version { begin, end, .. } in &mut self.versions {
+            for stamp in [begin].into_iter().chain(end) {
+                stamp.is_stored |= stamp.xact.is_part_of(transaction);
+            }
+        }
+        for locker in &mut self.lockers {
+            locker.is_stored |= locker.xact.is_part_of(transaction);
+        }
+    }
+
+    /// Puts a key's pending changes on top of its current version.
+    pub fn restore(&mut self, changes: PendingList<&[u8]>) {
+        self.has_pending = true;
+        for PendingChange { xact, command, action } in changes {
+            let value = match action {
+                _ if xact.is_aborted() => continue,
+                Action::Lock(lock) => {
+                    let locker = Locker { xact, lock, is_stored: true };
+                    self.lockers.extend(locker.xact.is_running().then_some(locker));
+                    continue;
+                }
+                Action::Put(value) => Some(value.into()),
+                Action::Delete => None,
+            };
+            self.write(WriteStamp { xact, command, is_stored: true }, value);
+        }
     }
 
     /// Returns the only version, if `xact` inserted it and writing it to the base would overwrite
     /// no other version.
     pub fn sole_insert(&self, xact: &Arc<Xact>) -> Option<&Version> {
         let [version] = &self.versions[..] else { return None };
-        let untouched = version.end.is_none() && self.pruned == CommitSeq::default();
+        let untouched =
+            version.end.is_none() && self.pruned == CommitSeq::default() && !self.has_pending;
         let unlocked = !self.lockers.iter().any(|locker| locker.xact.is_running());
         (untouched && unlocked && Arc::ptr_eq(&version.begin.xact, xact)).then_some(version)
     }

@@ -32,6 +32,10 @@ impl KeyChanges {
         self.0[usize::from(stripe.0)].store(commit.0, Ordering::Release);
     }
 
+    pub fn mark_all(&self, commit: CommitSeq) {
+        (0..=u16::MAX).for_each(|stripe| self.mark(Stripe(stripe), commit));
+    }
+
     pub fn last_change(&self, key: &[u8]) -> CommitSeq {
         CommitSeq(self.0[usize::from(Stripe::of(key).0)].load(Ordering::Acquire))
     }

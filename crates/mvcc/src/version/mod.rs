@@ -3,6 +3,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `visibility` | The rule that says which stamps a reader sees |
+//! | `pending` | The updates, deletes and row locks that went to the base before their commit |
 //! | `chain` | The recent versions of one key |
 //! | `gap` | The ranges of a space that are known to be empty |
 //! | `changes` | The last commit that changed each key, for the caches |
@@ -16,6 +17,7 @@ pub(crate) mod changes;
 pub(crate) mod extent;
 pub(crate) mod gap;
 mod horizon;
+pub(crate) mod pending;
 pub(crate) mod space;
 pub(crate) mod store;
 pub(crate) mod visibility;

@@ -17,6 +17,7 @@ use super::gap::Gaps;
 use crate::ids::{CommitSeq, SpaceId};
 use crate::memory::Memory;
 use crate::sync::{AtomicU64, Mutex, MutexGuard, RwLock};
+use crate::xact::Xact;
 
 pub(crate) type Key = SmallVec<[u8; 24]>;
 
@@ -92,6 +93,8 @@ pub(crate) struct Space {
 pub(crate) struct Resident {
     pub chains: BTreeMap<Key, Arc<Mutex<Chain>>>,
     pub gaps: Gaps,
+    /// The top-level xacts of the transactions that have pending writes here. Some may have ended.
+    pub pending_writers: Vec<Arc<Xact>>,
 }
 
 impl Space {
@@ -115,6 +118,12 @@ impl Space {
         let chain = chain.clone();
         drop(resident);
         Pinned { space: self, key, chain }
+    }
+
+    pub fn add_pending_writer(&self, top: &Arc<Xact>) {
+        let writers = &mut self.resident.write().pending_writers;
+        writers.retain(|writer| writer.is_running() && !Arc::ptr_eq(writer, top));
+        writers.push(top.clone());
     }
 
     pub fn forget_gaps(&self) {
@@ -157,6 +166,21 @@ impl Pinned {
     pub fn is_resident(&self) -> bool {
         let resident = self.space.resident.read();
         resident.chains.get(&self.key).is_some_and(|chain| Arc::ptr_eq(chain, &self.chain))
+    }
+
+    pub fn is_same(&self, other: &Pinned) -> bool {
+        Arc::ptr_eq(&self.chain, &other.chain)
+    }
+
+    /// Frees a chain for which the base, as of `checkpoint`, can stand in. A chain that others have
+    /// pinned is emptied, and they load it again.
+    pub fn unload(self, checkpoint: CommitSeq) {
+        let mut chain = self.lock();
+        if chain.is_in_base(checkpoint) {
+            *chain = Chain::default();
+            drop(chain);
+            self.evict_if(|chain| !chain.loaded);
+        }
     }
 
     /// Drops the chain from memory if nobody else has pinned it, and `in_base` says that the base

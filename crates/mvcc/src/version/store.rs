@@ -3,11 +3,12 @@
 use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
-use tarn_store::{Base, Direction, KeyBounds};
+use tarn_store::{Base, Direction, KeyBounds, Reader};
 
 use super::chain::Chain;
 use super::extent::Extents;
 use super::gap::Gaps;
+use super::pending::PendingXids;
 use super::space::{ChainGuard, Pinned, Space, Spaces};
 use crate::base::layout::{self, Begin, decode};
 use crate::clock::Clock;
@@ -22,6 +23,7 @@ pub(crate) struct VersionStore {
     pub base: Base,
     pub spaces: Spaces,
     pub extents: Extents,
+    pub pending: PendingXids,
     pub timeline: Timeline,
     pub clock: Arc<dyn Clock>,
     pub memory: Arc<Memory>,
@@ -32,10 +34,12 @@ impl VersionStore {
     pub fn open(base: Base, clock: Arc<dyn Clock>, memory: Arc<Memory>) -> Result<VersionStore> {
         let timeline = Timeline::new(saved_checkpoint(&base)?);
         let extents = Extents::open(&base)?;
+        let pending = PendingXids::open(&base)?;
         Ok(VersionStore {
             base,
             spaces: Spaces::new(memory.clone()),
             extents,
+            pending,
             timeline,
             clock,
             memory,
@@ -47,27 +51,36 @@ impl VersionStore {
         saved_checkpoint(&self.base)
     }
 
-    /// Locks a chain. A new chain first gets the base's current version of its key.
+    /// Locks a chain. A new chain first gets what the base has of its key.
     pub fn load_chain<'a>(&self, pinned: &'a Pinned) -> Result<ChainGuard<'a>> {
         let mut chain = pinned.lock();
         if !chain.loaded {
             debug_assert!(chain.versions().is_empty(), "a chain is loaded before it is written");
-            let mut adopt = |bytes: &[u8]| -> Result<()> {
-                let (Begin { xid, command, commit }, value) = decode(&self.base, bytes)?;
-                let xact = match commit {
-                    Some(_) => Some(Xact::ended(xid, commit)),
-                    None => self.extents.inspect(xid, |xact| xact.cloned()),
-                };
-                if let Some(xact) = xact {
-                    chain.write(WriteStamp { xact, command }, Some(value.into()));
-                }
-                Ok(())
-            };
-            let tree = layout::current(pinned.space.id);
-            let read = || self.base.read(|base| base.get(tree, &pinned.key, &mut adopt));
-            self.base.despite_failures(read)?.transpose()?;
-            chain.loaded = true;
+            let load = |reader: &Reader| self.stored_chain(reader, pinned.space.id, &pinned.key);
+            *chain = self.base.despite_failures(|| self.base.read(load))?;
         }
+        Ok(chain)
+    }
+
+    /// Makes a chain of a key's current version and its pending changes.
+    pub fn stored_chain(&self, reader: &Reader, space: SpaceId, key: &[u8]) -> Result<Chain> {
+        let mut chain = Chain::default();
+        chain.loaded = true;
+        let adopt = |bytes: &[u8]| -> Result<()> {
+            let (Begin { xid, command, commit }, value) = decode(&self.base, bytes)?;
+            let xact = match commit {
+                Some(_) => Some(Xact::ended(xid, commit)),
+                None => self.extents.inspect(xid, |xact| xact.cloned()),
+            };
+            if let Some(xact) = xact {
+                chain.write(WriteStamp { xact, command, is_stored: true }, Some(value.into()));
+            }
+            Ok(())
+        };
+        reader.get(layout::current(space), key, adopt)?.transpose()?;
+        let restore =
+            |entry: &[u8]| self.pending.decode(&self.base, entry).map(|list| chain.restore(list));
+        reader.get(layout::pending(space), key, restore)?.transpose()?;
         Ok(chain)
     }
 
@@ -121,16 +134,21 @@ impl VersionStore {
         let mut chains = resident.chains.range::<[u8], _>(bounds).map(|(_, chain)| chain);
         let mut is_empty =
             chains.all(|chain| Arc::strong_count(chain) == 1 && chain.lock().is_dead());
-        if is_empty {
-            self.base.read(|base| {
-                base.scan(layout::current(space.id), bounds, Direction::Forward, |key, _| {
+        // One read covers both trees, since folding moves keys from one to the other.
+        self.base.read(|base| {
+            for tree in [layout::pending(space.id), layout::current(space.id)] {
+                if !is_empty {
+                    break;
+                }
+                base.scan(tree, bounds, Direction::Forward, |key, _| {
                     is_empty = resident.chains.contains_key(key);
                     let flow =
                         if is_empty { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
                     Ok::<_, Error>(flow)
-                })
-            })?;
-        }
+                })?;
+            }
+            Ok::<_, Error>(())
+        })?;
         if is_empty {
             resident.gaps.insert(index, keys, self.timeline.newest_commit());
         }

@@ -6,6 +6,7 @@ mod cleanup;
 mod damage;
 mod full_disk;
 mod interrupts;
+mod large;
 mod locks;
 mod memory;
 mod seeds;

@@ -111,22 +111,43 @@ fn a_loader_notices_a_key_that_an_earlier_extent_had() {
 }
 
 #[test]
-fn too_many_uncommitted_updates_fail_cleanly() {
+fn a_loader_sorts_more_keys_than_one_merge_takes() {
     let db = tiny();
-    db.set(0..2000, 1);
+    let files = db.disk.files().len();
+    let mut keys: Vec<_> = (0..12_000_u64).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut keys);
     let transaction = db.start(Isolation::ReadCommitted);
-    db.put(&transaction, 0, 2).unwrap();
-    let savepoint = transaction.savepoint().unwrap();
-    let error = (0..2000).try_for_each(|key| db.put(&transaction, key, 3)).unwrap_err();
-    assert!(
-        matches!(error, Error::OutOfMemory { limit_bytes, .. } if limit_bytes == TINY_MEMORY / 2)
-    );
-
-    transaction.rollback_to(savepoint);
-    db.put(&transaction, 1, 2).unwrap();
+    let mut loader = transaction.loader(&transaction.view(true).unwrap(), db.space);
+    keys.iter().for_each(|key| loader.push(&key.to_be_bytes(), &padded(7)).unwrap());
+    assert_eq!(db.size(db.space).unwrap().current, 0);
+    loader.finish().unwrap();
+    // The loaded keys can be changed before the commit.
+    (0..1000).for_each(|key| db.delete(&transaction, key).unwrap());
+    (1000..2000).for_each(|key| db.put(&transaction, key, 8).unwrap());
     transaction.commit().unwrap();
-    assert!(db.rows(&db.view()) == [rows_of(0..2, 2), rows_of(2..2000, 1)].concat());
-    assert_eq!(db.working_bytes(), 0);
+    assert!(db.rows(&db.view()) == [rows_of(1000..2000, 8), rows_of(2000..12_000, 7)].concat());
+    assert_eq!((db.disk.files().len(), db.working_bytes()), (files, 0));
+}
+
+#[test]
+fn a_loader_notices_a_key_that_two_runs_have() {
+    let db = tiny();
+    let transaction = db.start(Isolation::ReadCommitted);
+    let mut loader = transaction.loader(&transaction.view(true).unwrap(), db.space);
+    let mut keys = (0..500_u64).rev().chain([490]);
+    let pushed = keys.try_for_each(|key| loader.push(&key.to_be_bytes(), &padded(key)));
+    let loaded = pushed.and_then(|()| loader.finish());
+    assert!(matches!(loaded, Err(Error::DuplicateKey(key)) if number(&key) == 490));
+}
+
+#[test]
+fn updates_go_on_while_another_session_has_all_the_memory() {
+    let db = tiny();
+    db.set(0..300, 1);
+    let mut sort = db.reserve(&db.backend(), "a sort");
+    while sort.grow(100).is_ok() {}
+    db.set(0..300, 2);
+    assert!(db.rows(&db.view()) == rows_of(0..300, 2));
 }
 
 #[test]

@@ -40,12 +40,24 @@ pub struct Base {
     /// The replaced instances, which may still have readers. This lock is also held to write or to
     /// reopen.
     replaced: Mutex<Vec<Weak<Instance>>>,
+    /// The earlier states, which reads may still be on.
+    superseded: Mutex<Vec<Weak<Reader>>>,
     cache_bytes: usize,
     features: Features,
     damage: Arc<KnownDamage>,
     writes: AtomicU64,
     /// Last, so that the file is closed before the folder is unlocked.
     folder: Folder,
+}
+
+/// The reads that were on an earlier state than the newest, at some moment.
+#[derive(Debug)]
+pub struct EarlierReads(Vec<Weak<Reader>>);
+
+impl EarlierReads {
+    pub fn have_ended(&self) -> bool {
+        self.0.iter().all(|state| state.strong_count() == 0)
+    }
 }
 
 impl Base {
@@ -59,7 +71,8 @@ impl Base {
         let newest = RwLock::new(Arc::new(open_reader(&folder, &damage, cache_bytes)?));
         let replaced = Mutex::default();
         let writes = AtomicU64::new(0);
-        Ok(Base { newest, replaced, cache_bytes, features, damage, writes, folder })
+        let superseded = Mutex::default();
+        Ok(Base { newest, replaced, superseded, cache_bytes, features, damage, writes, folder })
     }
 
     pub(crate) fn folder(&self) -> &Folder {
@@ -90,6 +103,11 @@ impl Base {
             reader = self.newest();
         }
         read(&reader)
+    }
+
+    /// Returns the reads that may still find what the writes so far have removed.
+    pub fn earlier_reads(&self) -> EarlierReads {
+        EarlierReads(self.superseded.lock().clone())
     }
 
     /// Runs work that reads, and runs it again if redb failed meanwhile. redb fails all its readers
@@ -208,7 +226,11 @@ impl Base {
 
     fn publish(&self, reader: Reader) {
         let previous = mem::replace(&mut *self.newest.write(), Arc::new(reader));
-        // Outside the lock, since this may close an instance.
+        let mut superseded = self.superseded.lock();
+        superseded.retain(|state| state.strong_count() > 0);
+        superseded.push(Arc::downgrade(&previous));
+        drop(superseded);
+        // Outside the locks, since this may close an instance.
         drop(previous);
     }
 

@@ -153,6 +153,7 @@ impl Cleaner<'_> {
             self.versions.base.write(|writer| {
                 for &space in spaces {
                     writer.drop_tree(layout::current(space))?;
+                    writer.drop_tree(layout::pending(space))?;
                     Layer::erase_all(writer, space)?;
                 }
                 self.checkpointer().save_horizons(writer)
@@ -165,8 +166,8 @@ impl Cleaner<'_> {
         }
         // Listing the freed pages of a large tree takes more room than there is. Steps take less.
         for &space in spaces {
-            for tree in [layout::current(space), layout::history(space)] {
-                self.sweep(state, (space, tree), (Unbounded, Unbounded), |_| true)?;
+            for tree in [layout::current(space), layout::history(space), layout::pending(space)] {
+                self.sweep(state, (space, tree), (Unbounded, Unbounded), |_| Ok(true))?;
             }
         }
         erase()
@@ -178,8 +179,10 @@ impl Cleaner<'_> {
         if measured.is_some_and(|measured| measured.thinned_for == Some(newest)) {
             return Ok(());
         }
-        let is_later =
-            |begin: Begin| self.versions.commit_of(begin).is_some_and(|begin| begin > newest);
+        let is_later = |entry: &[u8]| {
+            let (begin, _) = decode::<Begin>(&self.versions.base, entry)?;
+            Ok(self.versions.commit_of(begin).is_some_and(|begin| begin > newest))
+        };
         self.sweep(state, (space, layout::current(space)), (Unbounded, Unbounded), is_later)?;
         let measured =
             DroppedSize { bytes: self.estimate_bytes(space)?, thinned_for: Some(newest) };

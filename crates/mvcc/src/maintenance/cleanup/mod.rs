@@ -1,10 +1,12 @@
 //! Erasing from the base what nobody can see: old history, dropped spaces and aborted extents.
+//! Clean-up also folds pending changes.
 //!
 //! `history/retention.rs` has the rule. Every step can be repeated, so a crash anywhere only
 //! postpones work. What lies in a damaged page, or beyond it, stays until its space is dropped.
 
 mod dropped;
 mod layers;
+mod pending;
 pub(crate) mod size;
 mod step;
 
@@ -66,7 +68,24 @@ impl Cleaner<'_> {
     }
 
     fn attempt(&self, state: &mut MaintenanceState, mode: CleanupMode) -> Result<()> {
-        self.versions.age_windows()?;
+        // A round that is under way may be older than what a thorough pass has to fold.
+        if mode == CleanupMode::Thorough {
+            state.cleanup.round = None;
+        }
+        loop {
+            self.versions.age_windows()?;
+            // The rest runs even if folding fails, since it may free the room that was lacking.
+            let folded = self.fold(state);
+            let is_last = mode == CleanupMode::Steady || state.cleanup.round.is_none();
+            self.erase(state, if is_last { mode } else { CleanupMode::Steady }).and(folded)?;
+            if is_last {
+                state.cleanup.credit = 0;
+                return Ok(());
+            }
+        }
+    }
+
+    fn erase(&self, state: &mut MaintenanceState, mode: CleanupMode) -> Result<()> {
         let dropped = self.dropped_spaces(Some(state))?;
         let shrunk = self.fit_windows(state, &dropped)?;
         self.erase_dropped_spaces(state, &dropped)?;
@@ -78,15 +97,18 @@ impl Cleaner<'_> {
         Checkpointer { versions: self.versions, commits: self.commits }
     }
 
-    /// Runs a checkpoint that writers have asked for, between two steps of a long clean-up. Fails
-    /// if the engine is closing or the statement was interrupted.
+    /// Runs a checkpoint that writers have asked for, before a step of a long clean-up, unless
+    /// clean-up has credit for the step. Fails if the engine is closing or the statement was
+    /// interrupted.
     fn yield_to_checkpoint(&self, state: &mut MaintenanceState) -> Result<()> {
         let CommitPath { trigger, room, .. } = self.commits;
         if trigger.is_stopping() {
             return Err(Error::Closed);
         }
         state.check_interrupt()?;
-        let is_wanted = trigger.is_requested() && !room.is_full();
+        let credit = state.cleanup.credit.checked_sub(STEP_BYTES as u64);
+        state.cleanup.credit = credit.unwrap_or(0);
+        let is_wanted = credit.is_none() && trigger.is_requested() && !room.is_full();
         if is_wanted { self.checkpointer().run(state) } else { Ok(()) }
     }
 
@@ -102,7 +124,10 @@ impl Cleaner<'_> {
                 }
                 let range = (Bound::Included(first), Bound::Included(last));
                 // Entries that stay are invisible for good, once their extent is forgotten.
-                let is_aborted = |begin: Begin| begin.xid == xid && begin.commit.is_none();
+                let is_aborted = |entry: &[u8]| {
+                    let (begin, _) = decode::<Begin>(&self.versions.base, entry)?;
+                    Ok(begin.xid == xid && begin.commit.is_none())
+                };
                 self.sweep(state, (space, tree), range, is_aborted)?;
             }
             self.versions.extents.remove(&self.versions.base, xid)?;
@@ -117,9 +142,8 @@ impl Cleaner<'_> {
         state: &mut MaintenanceState,
         (space, tree): (SpaceId, TreeId),
         range: KeyRange,
-        is_garbage: impl Fn(Begin) -> bool,
+        is_garbage: impl Fn(&[u8]) -> Result<bool>,
     ) -> Result<()> {
-        let is_garbage = |bytes: &[u8]| Ok(is_garbage(decode(&self.versions.base, bytes)?.0));
         let mut remaining = Some(range);
         while remaining.is_some() {
             self.yield_to_checkpoint(state)?;

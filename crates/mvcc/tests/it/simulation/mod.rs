@@ -130,6 +130,8 @@ impl World {
     fn recover(&mut self) -> Engine {
         let options = Options {
             memory: [48 << 10, 128 << 10, 512 << 10, 16 << 20][self.rng.usize(..4)],
+            // The first two send most transactions to the disk.
+            spill_bytes: [600, 2 << 10, 1 << 20][self.rng.usize(..3)],
             log_segment_bytes: [2 << 10, 32 << 10][self.rng.usize(..2)],
             serializable_ranges: [4, 1000][self.rng.usize(..2)],
             reserve_bytes: [0, 64 << 10][self.rng.usize(..2)],

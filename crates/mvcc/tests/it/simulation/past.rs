@@ -156,7 +156,6 @@ impl World {
                 change(&mut state);
                 self.settle_commit(transaction.commit(), xid, state);
             }
-            Err(Error::OutOfMemory { .. }) => {}
             Err(error) => self.excuse(&error),
         }
     }
@@ -278,7 +277,7 @@ impl World {
                 stored == needed || (is_kept && stored > needed),
                 "{space}: {size:?}, {needed}"
             );
-            assert_eq!(size.chains, 0, "space {space}");
+            assert_eq!((size.chains, size.pending), (0, 0), "space {space}");
         }
     }
 }

@@ -95,7 +95,6 @@ impl Session {
         match error {
             Error::Conflict(Conflict::Dependencies)
                 if self.isolation == Isolation::Serializable => {}
-            Error::OutOfMemory { .. } => {}
             error => context.world.excuse(&error),
         }
         let has_savepoint = !self.savepoints.is_empty();
@@ -150,7 +149,21 @@ impl Session {
             0..25 => self.write(context, place, true)?,
             25..45 => self.write(context, place, false)?,
             45..60 => self.insert(context, place)?,
-            60..78 => self.lock_row(context, place)?,
+            60..70 => self.lock_row(context, place)?,
+            // Enough to spill, among keys that others change and lock too.
+            70..78 => {
+                let first = context.world.rng.u8(..40);
+                let kind = context.world.rng.u8(..3);
+                for number in first..first + 12 {
+                    let place = (space, Bytes::from([3, number]));
+                    if kind > 0 {
+                        self.lock_row(context, place.clone())?;
+                    }
+                    if kind < 2 {
+                        self.write(context, place, true)?;
+                    }
+                }
+            }
             // Enough to make a gap.
             78..82 => {
                 let first = context.world.rng.u8(..40);
@@ -328,10 +341,7 @@ impl Session {
         if context.world.rng.u8(..5) == 0
             && let Err(error) = self.pre_commit(context)
         {
-            if !matches!(error, Error::OutOfMemory { .. }) {
-                context.world.excuse(&error);
-            }
-            return;
+            return context.world.excuse(&error);
         }
         let world = &mut *context.world;
         let xid = self.transaction.xid_if_assigned();
