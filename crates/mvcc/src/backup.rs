@@ -133,8 +133,7 @@ impl Engine {
         let fixed =
             SpaceId::fixed().filter(|space| ![SpaceId::DROPPED, SpaceId::LOCAL].contains(space));
         for space in backup.view.spaces()?.into_iter().chain(fixed) {
-            let views =
-                backup.named_views(space.database_id()).chain([&backup.view]).cloned().collect();
+            let views = backup.past_views(space).chain([&backup.view]).cloned().collect();
             backup.plan(self, space, views)?;
         }
         backup.plan_dropped(self)?;
@@ -150,6 +149,10 @@ impl Backup {
     /// The earlier points of a database that the copy can read, oldest first.
     pub fn named_views(&self, database: DatabaseId) -> impl Iterator<Item = &View> {
         self.named.iter().filter(move |(own, _)| *own == database).map(|(_, view)| view)
+    }
+
+    fn past_views(&self, space: SpaceId) -> impl Iterator<Item = &View> {
+        self.named_views(space.database_id()).filter(move |_| !space.is_temporary())
     }
 
     /// Makes the copy list these spaces, but hold none of their keys.
@@ -216,8 +219,7 @@ impl Backup {
             let (begin, _) = decode::<Option<CommitSeq>>(&engine.parts.versions.base, entry.value)?;
             let sees =
                 |view: &&View| (begin.or(end)..end).contains(&Some(view.snapshot().commit()));
-            let views: Vec<_> =
-                self.named_views(space.database_id()).filter(sees).cloned().collect();
+            let views: Vec<_> = self.past_views(space).filter(sees).cloned().collect();
             if !views.is_empty() {
                 self.ready
                     .push_back(Part::of(layout::current(SpaceId::DROPPED), [current_entry(entry)]));

@@ -33,6 +33,8 @@ pub enum Error {
     PointTooOld { oldest: CommitSeq },
     #[error("that point is in the future")]
     FuturePoint,
+    #[error("temporary tables have no history")]
+    TemporaryInPast,
     #[error("cannot write in a transaction that reads the past")]
     WriteInPast,
     #[error("snapshot \"{0}\" does not exist")]

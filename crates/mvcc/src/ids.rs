@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 /// bits.
 const SPACE_BITS: u32 = 36;
 const DATABASE_BITS: u32 = 26;
+/// The highest of the counter's bits marks a temporary space.
+const TEMPORARY_BIT: u64 = 1 << (SPACE_BITS - 1);
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -84,7 +86,8 @@ impl DatabaseId {
 impl SpaceId {
     /// How far each counter has been reserved.
     pub(crate) const COUNTERS: SpaceId = SpaceId(0);
-    /// The spaces that have been dropped but not yet erased, with the commits that made them.
+    /// The spaces that have been dropped but not yet erased, with the commits that made them. A
+    /// flag may follow, which says whether the space counts against the limit for dropped spaces.
     pub(crate) const DROPPED: SpaceId = SpaceId(1);
     /// Exists from the start, so that the layers above can find their other spaces.
     pub const ROOT: SpaceId = SpaceId(2);
@@ -102,7 +105,16 @@ impl SpaceId {
 
     /// Returns `None` if the number is too large for an id.
     pub(crate) fn new(database: DatabaseId, number: u64) -> Option<SpaceId> {
-        (number >> SPACE_BITS == 0).then_some(SpaceId(u64::from(database.0) << SPACE_BITS | number))
+        (number < TEMPORARY_BIT).then_some(SpaceId(u64::from(database.0) << SPACE_BITS | number))
+    }
+
+    pub(crate) fn made_temporary(self) -> SpaceId {
+        SpaceId(self.0 | TEMPORARY_BIT)
+    }
+
+    /// Returns whether the space has no history: it keeps only what live snapshots of the present see.
+    pub fn is_temporary(self) -> bool {
+        self.0 & TEMPORARY_BIT != 0
     }
 
     pub(crate) fn fixed() -> impl Iterator<Item = SpaceId> {

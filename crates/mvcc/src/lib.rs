@@ -90,5 +90,6 @@ pub use transaction::loader::Loader;
 pub use transaction::past::Point;
 pub use transaction::row_lock::Locked;
 pub use transaction::savepoint::Savepoint;
+pub use transaction::space::Disposal;
 pub use transaction::state::{Isolation, Mode};
 pub use version::visibility::{Entry, OwnedEntry, Stamps};

@@ -4,6 +4,7 @@ pub mod backup;
 mod damage;
 mod full_disk;
 mod history;
+mod large_writes;
 #[cfg(feature = "lake")]
 mod released;
 mod sequences;

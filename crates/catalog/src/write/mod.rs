@@ -52,7 +52,7 @@ pub fn create_first_database(engine: &Engine, password: Option<&str>) -> Result<
 impl Database {
     /// The history that a new database keeps.
     pub const DEFAULT_WINDOW: Window =
-        Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30 };
+        Window { duration: Duration::from_secs(15 * 60), bytes: 1 << 30, dropped_bytes: None };
 
     /// Makes a database's spaces.
     pub fn create(transaction: &Transaction, oid: Oid, name: &str, owner: Oid) -> Result<Database> {

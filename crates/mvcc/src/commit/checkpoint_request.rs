@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use super::room::DiskRoom;
@@ -27,6 +27,9 @@ pub(crate) struct CheckpointTrigger {
     requested: AtomicBool,
     /// How much has been logged since the last checkpoint began.
     logged_bytes: AtomicUsize,
+    /// How much log a checkpoint should have at most, for the sake of the history windows. Zero is no
+    /// limit.
+    log_limit: AtomicU64,
     status: Mutex<CheckpointStatus>,
     wakeup: Condvar,
 }
@@ -59,14 +62,27 @@ impl CheckpointTrigger {
         if before / LIGHT_CHECKPOINT_BYTES != (before + bytes) / LIGHT_CHECKPOINT_BYTES {
             room.measure();
         }
-        if before + bytes > memory.checkpoint_bytes().min(affordable_log_bytes(room)) {
+        if before + bytes > memory.checkpoint_bytes().min(self.affordable_log_bytes(room)) {
             self.request();
         }
     }
 
-    /// Returns whether the disk may lack room to checkpoint any more log.
+    /// Returns whether the disk, or a history window, may lack room to checkpoint any more log.
     pub fn is_log_too_long(&self, room: &DiskRoom) -> bool {
-        self.logged_bytes.load(Relaxed) / 2 > affordable_log_bytes(room)
+        self.logged_bytes.load(Relaxed) / 2 > self.affordable_log_bytes(room)
+    }
+
+    pub fn limit_log(&self, bytes: u64) {
+        self.log_limit.store(bytes, Relaxed);
+    }
+
+    fn affordable_log_bytes(&self, room: &DiskRoom) -> usize {
+        let for_disk = room.last_measure() / FREE_ROOM_DIVISOR;
+        let bytes = match self.log_limit.load(Relaxed) {
+            0 => for_disk,
+            limit => for_disk.min(limit),
+        };
+        usize::try_from(bytes).unwrap_or(usize::MAX).max(LIGHT_CHECKPOINT_BYTES)
     }
 
     /// Returns why the last checkpoint failed, if it did.
@@ -132,9 +148,4 @@ impl CheckpointTrigger {
         status.stalled.drain(..).for_each(|backend| backend.wake());
         self.wakeup.notify_one();
     }
-}
-
-fn affordable_log_bytes(room: &DiskRoom) -> usize {
-    let bytes = usize::try_from(room.last_measure() / FREE_ROOM_DIVISOR);
-    bytes.unwrap_or(usize::MAX).max(LIGHT_CHECKPOINT_BYTES)
 }

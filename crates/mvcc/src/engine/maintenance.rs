@@ -58,6 +58,15 @@ impl Engine {
         })
     }
 
+    /// Vacuums, and then gives all free room back to the file system.
+    pub fn vacuum_fully(&self, backend: &Arc<Backend>) -> Result<()> {
+        self.vacuum_for(backend)?;
+        self.parts.maintenance.take_turn(backend, |state| {
+            self.parts.commits.group.shrink(state.checkpoint)?;
+            Ok(self.parts.versions.base.give_back_room()?)
+        })
+    }
+
     fn checkpoint_or_reclaim(&self, state: &mut MaintenanceState) -> Result<()> {
         match self.parts.commits.room.is_full() {
             true => self.parts.maintenance.reclaim(state, ReclaimReason::Asked),
@@ -138,7 +147,8 @@ impl Engine {
     pub fn must_discard_history(&self, database: DatabaseId, other_bytes: u64) -> Result<bool> {
         let room = &self.parts.commits.room;
         let checkpoint = self.parts.versions.checkpoint()?;
-        let bytes = self.usage(database)?.window_bytes + other_bytes;
+        let usage = self.usage(database)?;
+        let bytes = usage.window_bytes + usage.dropped_bytes + other_bytes;
         if !room.is_full() {
             return Ok(bytes > room.measure() / 4);
         }

@@ -51,6 +51,9 @@ impl Snapshot {
 
     /// Fails for a space whose versions the snapshot does not keep.
     pub(crate) fn check_covers(&self, space: SpaceId) -> Result<()> {
+        if self.0.is_past && space.is_temporary() {
+            return Err(Error::TemporaryInPast);
+        }
         if self.0.covers(space.database_id()) {
             return Ok(());
         }

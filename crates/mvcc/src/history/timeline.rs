@@ -15,7 +15,7 @@ use super::window::{DatabaseHistory, Window};
 use crate::base::outcome::{Outcome, RecentCommits};
 use crate::base::times::RecentTimes;
 use crate::error::{Error, Result};
-use crate::ids::{CommitSeq, DatabaseId, Xid};
+use crate::ids::{CommitSeq, DatabaseId, SpaceId, Xid};
 use crate::sync::{Mutex, MutexGuard};
 use crate::xact::Xact;
 
@@ -87,6 +87,20 @@ impl Timeline {
 
     pub fn retention(&self, database: DatabaseId) -> Retention {
         self.lock().retention(database)
+    }
+
+    /// Returns what must be kept of one space. Neither the window nor a name keeps a temporary one.
+    pub fn retention_of(&self, space: SpaceId) -> Retention {
+        let database = space.database_id();
+        let state = self.lock();
+        if !space.is_temporary() {
+            return state.retention(database);
+        }
+        let live = state.older.iter().filter_map(Weak::upgrade);
+        let present = live.filter(|data| !data.is_past && data.covers(database));
+        let mut snapshots: SmallVec<_> = present.map(|data| data.commit).collect();
+        snapshots.sort_unstable();
+        Retention { snapshots, horizon: state.commit }
     }
 
     pub fn abort(&self, xacts: &[Arc<Xact>]) {

@@ -17,6 +17,36 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 /// frees what is in memory, so these checkpoints keep clean-up prompt.
 const LIGHT_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 
+/// The base's free room goes back to the file system once it has been unused for this long.
+const UNUSED_PERIOD: Duration = Duration::from_secs(5);
+/// Giving room back empties the page cache, so a busy server does it only for more room.
+const UNUSED_BYTES_IDLE: u64 = 4 << 20;
+const UNUSED_BYTES_BUSY: u64 = 128 << 20;
+
+/// Watches how much of the base's free room stays unused for a whole period.
+struct UnusedRoom {
+    since: Instant,
+    least_bytes: u64,
+    is_idle: bool,
+}
+
+impl UnusedRoom {
+    fn new(bytes: u64) -> UnusedRoom {
+        UnusedRoom { since: Instant::now(), least_bytes: bytes, is_idle: true }
+    }
+
+    /// Takes one measurement, and returns whether room should go back now.
+    fn is_due(&mut self, bytes: u64, is_idle: bool) -> bool {
+        self.least_bytes = self.least_bytes.min(bytes);
+        self.is_idle &= is_idle;
+        if self.least_bytes >= UNUSED_BYTES_IDLE && self.since.elapsed() < UNUSED_PERIOD {
+            return false;
+        }
+        let enough = if self.is_idle { UNUSED_BYTES_IDLE } else { UNUSED_BYTES_BUSY };
+        std::mem::replace(self, UnusedRoom::new(bytes)).least_bytes >= enough
+    }
+}
+
 impl Maintenance {
     /// The body of the background thread.
     pub fn run(&self) {
@@ -24,12 +54,8 @@ impl Maintenance {
         let mut failing = false;
         let mut last_seen = CommitSeq(0);
         let mut is_folding = false;
-        let trigger = &self.commits.trigger;
-        while if std::mem::take(&mut is_folding) {
-            !trigger.is_stopping()
-        } else {
-            trigger.await_tick(failing)
-        } {
+        let mut unused = UnusedRoom::new(0);
+        while self.await_work(std::mem::take(&mut is_folding), failing) {
             let mut checkpointed =
                 self.commits.group.mark_synced_if_idle(self.versions.clock.now());
             let mut state = self.state.lock();
@@ -55,7 +81,11 @@ impl Maintenance {
             // Clean-up runs even after a failure, since it may free the space that was lacking.
             let cleaned = contain_panic(|| {
                 let cleaned = self.cleaner().run(&mut state, CleanupMode::Steady);
-                if std::mem::take(&mut state.cleanup.has_freed_much) && self.commits.room.is_short()
+                let has_freed_much = std::mem::take(&mut state.cleanup.has_freed_much);
+                let is_unused = unused.is_due(self.versions.base.unused_bytes(), is_idle);
+                // Folding will soon use the room again.
+                if (is_unused && cleaned.is_ok() && state.cleanup.round.is_none())
+                    || (has_freed_much && self.commits.room.is_short())
                 {
                     self.give_back_room(&mut state);
                 }
@@ -70,6 +100,12 @@ impl Maintenance {
             failing = result.is_err();
             is_folding = !failing && state.cleanup.round.is_some();
         }
+    }
+
+    /// Returns false when it is time to stop.
+    fn await_work(&self, has_work: bool, is_failing: bool) -> bool {
+        let trigger = &self.commits.trigger;
+        if has_work { !trigger.is_stopping() } else { trigger.await_tick(is_failing) }
     }
 
     /// Reclaims room if that may succeed. It may if clean-up finds work, even work for which it has

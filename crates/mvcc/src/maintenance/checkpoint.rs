@@ -40,7 +40,7 @@ pub(super) struct LayerChoice {
 impl LayerChoice {
     /// The window's versions go to the newest layer, unless that is full or has begun to expire.
     pub fn new(versions: &VersionStore, space: SpaceId, checkpoint: CommitSeq) -> Result<Self> {
-        let retention = versions.timeline.retention(space.database_id());
+        let retention = versions.timeline.retention_of(space);
         let base = &versions.base;
         let layers = base.read(|reader| Layer::list(base, reader, Some(space)))?;
         let full = versions.window(space.database_id()).bytes / WINDOW_LAYERS;
@@ -140,7 +140,7 @@ impl Checkpointer<'_> {
                 Ok(writer.set_checkpoint(to.0)?)
             })?;
             state.checkpoint = to;
-            state.cleanup.credit = history_bytes * CREDIT_FACTOR;
+            state.cleanup.credit += history_bytes * CREDIT_FACTOR;
             let mut timeline = self.versions.timeline.lock();
             timeline.recent_commits.forget(&commits);
             timeline.recent_times.forget(to);

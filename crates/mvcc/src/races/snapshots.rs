@@ -15,7 +15,11 @@ const ROUNDS: u64 = 3;
 #[test]
 fn a_point_that_is_leaving_the_window_is_read_whole_or_refused() {
     explore(|| {
-        let db = &Fixture::new(Window { duration: Duration::from_secs(3600), bytes: 1 << 30 });
+        let db = &Fixture::new(Window {
+            duration: Duration::from_secs(3600),
+            bytes: 1 << 30,
+            dropped_bytes: None,
+        });
         let open = |commit| match db.begin().view_at(&Point::Commit(commit)) {
             Err(Error::PointTooOld { .. }) => None,
             view => Some(view.unwrap()),

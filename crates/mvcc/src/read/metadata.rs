@@ -25,8 +25,7 @@ impl View {
     /// Returns a database's window as this view sees it.
     pub fn window(&self, database: DatabaseId) -> Result<Window> {
         let saved = self.untracked().get(SpaceId::DATABASES, &encoded(&database), |entry| {
-            decode::<StoredWindow>(&self.path.versions.base, entry.value)
-                .map(|(saved, _)| saved.window)
+            StoredWindow::decode(&self.path.versions.base, entry.value).map(|saved| saved.window)
         })?;
         saved.unwrap_or(Ok(Window::CLOSED))
     }
@@ -37,7 +36,7 @@ impl View {
         let mut scan = self.scan_all(SpaceId::DATABASES);
         let mut histories = BTreeMap::new();
         while let Some(entry) = scan.advance()? {
-            let (StoredWindow { window, horizon }, _) = decode(base, entry.value)?;
+            let StoredWindow { window, horizon } = StoredWindow::decode(base, entry.value)?;
             let history = DatabaseHistory { window, horizon, names: BTreeMap::new() };
             histories.insert(decode(base, entry.key)?.0, history);
         }

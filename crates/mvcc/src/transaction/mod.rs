@@ -22,7 +22,7 @@ pub(crate) mod past;
 pub(crate) mod row_lock;
 mod run;
 pub(crate) mod savepoint;
-mod space;
+pub(crate) mod space;
 mod spill;
 pub(crate) mod state;
 mod view;

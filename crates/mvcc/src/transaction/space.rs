@@ -11,6 +11,15 @@ use crate::history::timeline::CommitEffect;
 use crate::history::window::{StoredWindow, Window};
 use crate::ids::{DatabaseId, SpaceId};
 
+/// Why a space is dropped, which decides the limit that it counts against while the window keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    /// Its contents are gone from the present. It counts against [`Window::dropped_bytes`].
+    Dropped,
+    /// Another space has its contents now. It counts against [`Window::bytes`].
+    Rebuilt,
+}
+
 impl Transaction {
     /// Makes a space in the transaction's database.
     pub fn create_space(&self) -> Result<SpaceId> {
@@ -18,10 +27,25 @@ impl Transaction {
     }
 
     pub fn create_space_in(&self, database: DatabaseId) -> Result<SpaceId> {
+        self.create(database, false)
+    }
+
+    /// Makes a space that has no history.
+    pub fn create_temporary_space(&self) -> Result<SpaceId> {
+        self.create(self.0.database, true)
+    }
+
+    /// Makes a space in the database of another, and temporary if the other is.
+    pub fn create_space_like(&self, other: SpaceId) -> Result<SpaceId> {
+        self.create(other.database_id(), other.is_temporary())
+    }
+
+    fn create(&self, database: DatabaseId, is_temporary: bool) -> Result<SpaceId> {
         let parts = &self.0.parts;
         let xact = self.0.xact(&mut self.0.state.lock())?;
         let space = SpaceId::new(database, parts.commits.next_id(Counter::Space)?)
             .ok_or(Error::OutOfIds("tables and indexes"))?;
+        let space = if is_temporary { space.made_temporary() } else { space };
         self.0.state.lock().created.insert(space, xact);
         self.insert_fresh(&self.newest_view(), SpaceId::SPACES, &space.key(), &[])?;
         self.write_whole(space).map(|()| space)
@@ -34,13 +58,26 @@ impl Transaction {
     /// Has a space erased once this transaction has committed and nobody can read the space any
     /// more. Nothing may write to it after that commit.
     pub fn drop_space(&self, space: SpaceId) -> Result<()> {
+        self.dispose(space, Disposal::Dropped)
+    }
+
+    /// Drops a space, and makes an empty one to take its place.
+    pub fn replace_space(&self, space: SpaceId, disposal: Disposal) -> Result<SpaceId> {
+        self.dispose(space, disposal)?;
+        self.create_space_like(space)
+    }
+
+    fn dispose(&self, space: SpaceId, disposal: Disposal) -> Result<()> {
         self.write_whole(space)?;
         let view = self.newest_view();
         let key = space.key();
         match view.get(SpaceId::SPACES, &key, |entry| entry.stamps.begin)? {
-            Some(made) if self.remove(&view, SpaceId::SPACES, &key)? => {
-                self.put(&view, SpaceId::DROPPED, &key, &encoded(&made))
-            }
+            Some(made) if self.remove(&view, SpaceId::SPACES, &key)? => self.put(
+                &view,
+                SpaceId::DROPPED,
+                &key,
+                &encoded(&(made, disposal == Disposal::Dropped)),
+            ),
             _ => Ok(()),
         }
     }
@@ -50,6 +87,12 @@ impl Transaction {
     pub fn drop_index_space(&self, index: SpaceId, table: SpaceId) -> Result<()> {
         self.0.parts.concurrency.ssi.widen_reads(index, table);
         self.drop_space(index)
+    }
+
+    /// Drops the space of an index in the same way, and makes a space in which to rebuild it.
+    pub fn replace_index_space(&self, index: SpaceId, table: SpaceId) -> Result<SpaceId> {
+        self.0.parts.concurrency.ssi.widen_reads(index, table);
+        self.replace_space(index, Disposal::Rebuilt)
     }
 
     /// Makes a database, and returns its first space.
@@ -66,7 +109,7 @@ impl Transaction {
             window,
             horizon: self.0.parts.versions.timeline.lock().horizon(database),
         };
-        self.put(&self.newest_view(), SpaceId::DATABASES, &encoded(&database), &encoded(&saved))?;
+        self.put(&self.newest_view(), SpaceId::DATABASES, &encoded(&database), &saved.encode())?;
         self.on_commit(CommitEffect::Window(database, Some(window)))
     }
 

@@ -95,7 +95,7 @@ impl VersionStore {
     ) -> usize {
         debug_assert!(chain.loaded);
         if chain.is_full() {
-            chain.prune(&self.timeline.retention(space.database_id()));
+            chain.prune(&self.timeline.retention_of(space));
         }
         let before = chain.version_bytes();
         chain.write(stamp, value.map(Arc::from));
@@ -127,7 +127,7 @@ impl VersionStore {
     pub fn note_gap(&self, space: &Space, bounds: KeyBounds, last: &[u8]) -> Result<()> {
         let keys = Gaps::candidate(bounds, last);
         let mut resident = space.resident.write();
-        resident.gaps.join(&self.timeline.retention(space.id.database_id()));
+        resident.gaps.join(&self.timeline.retention_of(space.id));
         let Some((index, keys)) = resident.gaps.vacancy(keys) else { return Ok(()) };
         let bounds = (Bound::Included(&keys.start[..]), Bound::Excluded(&keys.end[..]));
         // A chain that somebody has pinned may be about to be written.

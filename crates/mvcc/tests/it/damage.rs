@@ -8,7 +8,8 @@ use tarn_mvcc::{CommitSeq, Error, Point, Window};
 use super::*;
 
 const KEYS: u64 = 400;
-const WINDOW: Window = Window { duration: Duration::from_secs(3600), bytes: 1 << 30 };
+const WINDOW: Window =
+    Window { duration: Duration::from_secs(3600), bytes: 1 << 30, dropped_bytes: None };
 
 /// A value that is easy to find in the base file.
 fn marked(generation: u8, key: u64) -> Vec<u8> {

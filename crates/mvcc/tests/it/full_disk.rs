@@ -7,7 +7,8 @@ use tarn_mvcc::{Error, Point, Window};
 use super::*;
 
 const ROOM: usize = 6 << 20;
-const WINDOW: Window = Window { duration: Duration::from_secs(3600), bytes: 1 << 30 };
+const WINDOW: Window =
+    Window { duration: Duration::from_secs(3600), bytes: 1 << 30, dropped_bytes: None };
 
 /// A database with a history window, on a small disk.
 fn small(memory: usize) -> Database {

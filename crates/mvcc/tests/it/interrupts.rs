@@ -38,7 +38,8 @@ fn with_garbage() -> (Database, Arc<HookedClock>) {
     let mut db =
         Database::new(Options { clock: clock.clone(), reserve_bytes: 1 << 20, ..manual() });
     let transaction = db.start(Isolation::ReadCommitted);
-    let window = Window { duration: Duration::from_secs(3600), bytes: 1 << 30 };
+    let window =
+        Window { duration: Duration::from_secs(3600), bytes: 1 << 30, dropped_bytes: None };
     db.space = transaction.create_database(window).unwrap();
     transaction.commit().unwrap();
     [1, 2].into_iter().for_each(|value| db.set(0..10, value));

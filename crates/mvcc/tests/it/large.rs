@@ -179,7 +179,8 @@ fn a_full_disk_fails_a_large_transaction_and_loses_nothing() {
 fn the_window_reads_each_point_between_large_commits() {
     let mut db = Database::new(Options { memory: TINY_MEMORY, ..manual() });
     let transaction = db.start(Isolation::ReadCommitted);
-    let window = Window { duration: Duration::from_secs(3600), bytes: 1 << 30 };
+    let window =
+        Window { duration: Duration::from_secs(3600), bytes: 1 << 30, dropped_bytes: None };
     db.space = transaction.create_database(window).unwrap();
     transaction.commit().unwrap();
     drop(transaction);

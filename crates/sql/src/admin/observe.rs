@@ -45,7 +45,7 @@ impl Cluster {
         let mut held_bytes = 0;
         for database in CatalogReader::of_cluster(&view).databases()? {
             let usage = engine.usage(database.database_id()).sql()?;
-            window_bytes += usage.window_bytes;
+            window_bytes += usage.window_bytes + usage.dropped_bytes;
             held_bytes += usage.held_bytes;
             ages.extend(
                 view.named_snapshots(database.database_id())

@@ -153,7 +153,7 @@ impl DdlExecutor<'_> {
         };
         let oid = self.catalog.new_oid()?;
         let name = self.claim_name(table, NameEntry { oid, table: table.oid }, name, parts)?;
-        let space = self.context.transaction.create_space().sql()?;
+        let space = self.context.transaction.create_space_like(table.space).sql()?;
         let is_deferrable = timing != Timing::NotDeferrable;
         let position = table.indexes.len();
         table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
@@ -291,8 +291,7 @@ impl DdlExecutor<'_> {
     pub(super) fn rebuild(self, table: &mut Relation, position: usize) -> Result<()> {
         let transaction = &self.context.transaction;
         let index = &mut table.indexes[position];
-        transaction.drop_index_space(index.space, table.space).sql()?;
-        index.space = transaction.create_space().sql()?;
+        index.space = transaction.replace_index_space(index.space, table.space).sql()?;
         index.has_default_formats = true;
         self.build(table, position)
     }

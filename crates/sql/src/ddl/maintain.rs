@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tarn_bind::Maintenance;
 use tarn_catalog::{IntoSql, Oid, Privileges, Relation, RelationRef, Requirement};
-use tarn_mvcc::{LockMode, Wait};
+use tarn_mvcc::{Engine, LockMode, Wait};
 use tarn_types::{Result, bail, err};
 
 use super::DdlExecutor;
@@ -21,7 +21,8 @@ impl DdlExecutor<'_> {
         if maintenance.vacuum {
             targets.iter().for_each(|(table, _)| self.report(maintenance, "vacuuming", table));
             let engine = self.context.engine();
-            match engine.vacuum_for(&self.context.connection.backend) {
+            let vacuum = if maintenance.full { Engine::vacuum_fully } else { Engine::vacuum_for };
+            match vacuum(engine, &self.context.connection.backend) {
                 Err(error) if error.is_disk_full() => {}
                 vacuumed => vacuumed.sql()?,
             }

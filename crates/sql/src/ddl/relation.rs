@@ -81,6 +81,12 @@ impl DdlExecutor<'_> {
         } else {
             ObjectKind::Table
         };
+        let space = match (persistence, object_kind) {
+            (Persistence::Temporary(_), ObjectKind::Table) => {
+                self.context.transaction.create_temporary_space()
+            }
+            _ => self.context.transaction.create_space(),
+        };
         Ok(Relation {
             access: self.new_access(owner, object_kind, Some(schema))?,
             oid,
@@ -88,7 +94,7 @@ impl DdlExecutor<'_> {
             name: name.to_owned(),
             body,
             persistence,
-            space: self.context.transaction.create_space().sql()?,
+            space: space.sql()?,
             rewrites: 0,
             columns: Vec::new(),
             indexes: Vec::new(),

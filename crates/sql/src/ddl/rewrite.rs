@@ -24,7 +24,7 @@ impl DdlExecutor<'_> {
             return self.convert_lake_table(old, table, changes);
         }
         let transaction = &self.context.transaction;
-        replace_spaces(self.context, table)?;
+        replace_spaces(self.context, table, tarn_mvcc::Disposal::Rebuilt)?;
         table.rewrites += 1;
         table.columns.iter_mut().for_each(|column| column.missing.clear());
         let mut loader = transaction.loader(&transaction.newest_view(), table.space);

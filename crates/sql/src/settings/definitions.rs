@@ -145,6 +145,7 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     setting("synchronous_commit", one_of(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Accepted as a hint; every commit is synced."),
     setting("tarn.accelerate", Bool, "on", "Whether large scans, and the work above them, run in bulk on all cores."),
     setting("tarn.accelerate_min_rows", between(0, i32::MAX), "50000", "The rows from which a table counts as large."),
+    fact("tarn.dropped_size", "auto", "The most space that dropped and truncated tables may take."),
     fact("tarn.history_retention", "15min", "How far back the database's past can be read."),
     fact("tarn.history_size", "1GB", "The most space that the database's past may take."),
     setting("tarn.lake_lease", at_least(1000, &MILLISECONDS), "30s", "How long a silent node keeps its files in a shared lake."),

@@ -10,6 +10,9 @@ use super::kind::{KILOBYTES, Setting, SettingKind};
 
 pub const RETENTION: &str = "tarn.history_retention";
 pub const SIZE: &str = "tarn.history_size";
+pub const DROPPED_SIZE: &str = "tarn.dropped_size";
+/// Lets the dropped tables take a share of the free disk.
+const AUTO: &str = "auto";
 
 const DEFAULT: Window = Database::DEFAULT_WINDOW;
 
@@ -17,20 +20,30 @@ const SIZE_KIND: SettingKind =
     SettingKind::Integer { min: 0, max: i32::MAX, unit: Some(&KILOBYTES) };
 
 pub fn is_setting(name: &str) -> bool {
-    [RETENTION, SIZE].iter().any(|setting| setting.eq_ignore_ascii_case(name))
+    [RETENTION, SIZE, DROPPED_SIZE].iter().any(|setting| setting.eq_ignore_ascii_case(name))
 }
 
-/// Changes one of the window's two settings. `None` resets the setting.
+/// Changes one of the window's settings. `None` resets the setting.
 pub fn set(window: Window, name: &str, value: Option<&str>, env: &dyn Env) -> Result<Window> {
+    if name.eq_ignore_ascii_case(DROPPED_SIZE) {
+        let size = value.filter(|value| !value.eq_ignore_ascii_case(AUTO));
+        let dropped_bytes = size.map(|size| parse_size(DROPPED_SIZE, size)).transpose()?;
+        return Ok(Window { dropped_bytes, ..window });
+    }
     Ok(match (name.eq_ignore_ascii_case(SIZE), value) {
         (true, None) => Window { bytes: DEFAULT.bytes, ..window },
         (false, None) => Window { duration: DEFAULT.duration, ..window },
-        (true, Some(size)) => {
-            let kilobytes = SIZE_KIND.parse(SIZE, size)?.integer().unsigned_abs();
-            Window { bytes: u64::from(kilobytes) << 10, ..window }
-        }
+        (true, Some(size)) => Window { bytes: parse_size(SIZE, size)?, ..window },
         (false, Some(retention)) => Window { duration: parse_retention(retention, env)?, ..window },
     })
+}
+
+fn parse_size(name: &str, text: &str) -> Result<u64> {
+    Ok(u64::from(SIZE_KIND.parse(name, text)?.integer().unsigned_abs()) << 10)
+}
+
+fn show_size(bytes: u64) -> String {
+    SIZE_KIND.show(&Setting::Integer((bytes >> 10) as i32))
 }
 
 /// The retention is an interval, since a setting in milliseconds could not reach a month.
@@ -50,7 +63,8 @@ fn parse_retention(text: &str, env: &dyn Env) -> Result<Duration> {
 pub fn show(window: Window, name: &str) -> Option<String> {
     match name {
         RETENTION => Some(show_retention(window)),
-        SIZE => Some(SIZE_KIND.show(&Setting::Integer((window.bytes >> 10) as i32))),
+        SIZE => Some(show_size(window.bytes)),
+        DROPPED_SIZE => Some(window.dropped_bytes.map_or(AUTO.to_owned(), show_size)),
         _ => None,
     }
 }

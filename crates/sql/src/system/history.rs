@@ -65,6 +65,8 @@ system_table!(HISTORY: View history 14002 in TARN, for usage in usage {
     oldest_time: TIMESTAMPTZ = usage.oldest_time.map(time_value),
     window_bytes: INT8 = usage.window_bytes as i64,
     held_bytes: INT8 = usage.held_bytes as i64,
+    dropped_limit: INT8 = usage.dropped_limit as i64,
+    dropped_bytes: INT8 = usage.dropped_bytes as i64,
 });
 
 fn usage(context: &Context, _: &View) -> Result<[Usage; 1]> {

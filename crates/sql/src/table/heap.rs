@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tarn_catalog::{IntoSql, Relation, Statistics};
-use tarn_mvcc::{Counter, Loader, Locked, RowLock, View, Wait};
+use tarn_mvcc::{Counter, Disposal, Loader, Locked, RowLock, View, Wait};
 use tarn_types::{Result, Value};
 
 use super::evaluator::RowEvaluator;
@@ -49,7 +49,7 @@ impl AccessMethod for HeapMethod {
     fn truncate(&self, context: &Context, table: &Relation) -> Result<()> {
         let catalog = context.catalog();
         let mut table = catalog.table_for_update(table.oid)?;
-        replace_spaces(context, &mut table)?;
+        replace_spaces(context, &mut table, Disposal::Dropped)?;
         catalog.put_table(&table)?;
         catalog.put_statistics(table.oid, None)
     }
@@ -64,14 +64,17 @@ impl AccessMethod for HeapMethod {
 }
 
 /// Gives a table and its indexes new spaces. Older snapshots go on reading the old ones.
-pub(crate) fn replace_spaces(context: &Context, table: &mut Relation) -> Result<()> {
+pub(crate) fn replace_spaces(
+    context: &Context,
+    table: &mut Relation,
+    disposal: Disposal,
+) -> Result<()> {
     context.note_write_to(table)?;
     let transaction = &context.transaction;
     table.indexes.iter_mut().for_each(|index| index.has_default_formats = true);
     let index_spaces = table.indexes.iter_mut().map(|index| &mut index.space);
     for space in index_spaces.chain([&mut table.space]) {
-        transaction.drop_space(*space).sql()?;
-        *space = transaction.create_space().sql()?;
+        *space = transaction.replace_space(*space, disposal).sql()?;
     }
     Ok(())
 }

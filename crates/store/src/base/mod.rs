@@ -46,6 +46,7 @@ pub struct Base {
     features: Features,
     damage: Arc<KnownDamage>,
     writes: AtomicU64,
+    unused_bytes: AtomicU64,
     /// Last, so that the file is closed before the folder is unlocked.
     folder: Folder,
 }
@@ -72,7 +73,18 @@ impl Base {
         let replaced = Mutex::default();
         let writes = AtomicU64::new(0);
         let superseded = Mutex::default();
-        Ok(Base { newest, replaced, superseded, cache_bytes, features, damage, writes, folder })
+        let unused_bytes = AtomicU64::new(0);
+        Ok(Base {
+            newest,
+            replaced,
+            superseded,
+            cache_bytes,
+            features,
+            damage,
+            writes,
+            unused_bytes,
+            folder,
+        })
     }
 
     pub(crate) fn folder(&self) -> &Folder {
@@ -82,6 +94,12 @@ impl Base {
     /// How many writes have succeeded since the folder was opened.
     pub fn writes(&self) -> u64 {
         self.writes.load(Ordering::Relaxed)
+    }
+
+    /// About how much room has been freed since the folder was opened, and neither reused nor given
+    /// back.
+    pub fn unused_bytes(&self) -> u64 {
+        self.unused_bytes.load(Ordering::Relaxed)
     }
 
     /// The features of the folder that the base is in.
@@ -164,6 +182,7 @@ impl Base {
     /// Gives the room of the free pages back to the file system, and needs no room to do so. The
     /// page cache is lost, and writes wait meanwhile.
     pub fn give_back_room(&self) -> Result<()> {
+        self.unused_bytes.store(0, Ordering::Relaxed);
         // redb frees a page only with a later commit, for which there may be no room until now.
         let settle = || (0..2).try_for_each(|_| self.write(|_| Ok::<_, Error>(())));
         if settle().is_err() {
@@ -241,7 +260,9 @@ impl Base {
         let instance = self.newest().instance.clone();
         let mut writer = Writer::begin(self.newest(), self.features.clone())?;
         let value = write(&mut writer)?;
-        writer.commit()?;
+        let growth = writer.commit()?;
+        let unused_bytes = self.unused_bytes().saturating_sub_signed(growth);
+        self.unused_bytes.store(unused_bytes, Ordering::Relaxed);
         self.writes.fetch_add(1, Ordering::Relaxed);
         self.publish(Reader::new(instance)?);
         Ok(value)

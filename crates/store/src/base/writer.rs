@@ -1,7 +1,8 @@
 //! One write transaction on the base file.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ use crate::tree::TreeId;
 
 /// Fewer new keys than this in one gap are not worth a cursor.
 const RUN_MIN: usize = 16;
+/// The size of a dropped tree is estimated from this many entries.
+const SAMPLE_ENTRIES: u64 = 256;
 
 pub struct Writer {
     transaction: WriteTransaction,
@@ -29,8 +32,23 @@ pub struct Writer {
     /// the trees that may turn out empty.
     opened: Mutex<BTreeMap<TreeId, u32>>,
     dropped: Mutex<Vec<TableId>>,
+    growth: Growth,
     features: Features,
     instance: Arc<Instance>,
+}
+
+/// By about how many bytes a write has made the entries grow.
+#[derive(Default)]
+struct Growth(Cell<i64>);
+
+impl Growth {
+    fn add(&self, bytes: usize) {
+        self.0.set(self.0.get() + bytes as i64);
+    }
+
+    fn subtract(&self, bytes: usize) {
+        self.0.set(self.0.get() - bytes as i64);
+    }
 }
 
 impl Writer {
@@ -50,21 +68,23 @@ impl Writer {
             damaged: instance.file.damage.tables(),
             opened: Mutex::default(),
             dropped: Mutex::default(),
+            growth: Growth::default(),
             features,
             instance,
         })
     }
 
-    pub(super) fn commit(self) -> Result<()> {
+    /// Returns by about how many bytes the entries have grown.
+    pub(super) fn commit(self) -> Result<i64> {
         let opened = self.opened.lock().clone();
         for (tree, level) in opened {
             if level == 0 && self.tree(tree)?.is_empty()? {
-                self.drop_tree(tree)?;
+                self.drop_tables(tree)?;
             }
         }
         self.instance.check_write(self.transaction.commit())?;
         self.instance.file.damage.forget(&self.dropped.lock());
-        Ok(())
+        Ok(self.growth.0.get())
     }
 
     /// Records that this write covers the log up to and including `sequence`.
@@ -85,11 +105,39 @@ impl Writer {
         }
         let open = |definition: TableDefinition<_, _>| self.transaction.open_table(definition);
         let table = self.instance.check_write(writing(id, || id.with_definition(open)))?;
-        Ok(TreeWriter { id, table, before: &self.before, instance: &self.instance })
+        Ok(TreeWriter {
+            id,
+            table,
+            before: &self.before,
+            growth: &self.growth,
+            instance: &self.instance,
+        })
     }
 
     /// Removes all keys of a tree that is not open. The tree need not exist.
     pub fn drop_tree(&self, tree: TreeId) -> Result<()> {
+        // A tree that cannot be measured can still be dropped.
+        self.growth.subtract(self.estimate_bytes(tree).unwrap_or(0) as usize);
+        self.drop_tables(tree)
+    }
+
+    fn estimate_bytes(&self, tree: TreeId) -> Result<u64> {
+        let mut sampled = 0;
+        let mut bytes = 0;
+        let all = (Bound::Unbounded, Bound::Unbounded);
+        self.before.scan(tree, all, Direction::Forward, |key, value| {
+            sampled += 1;
+            bytes += (key.len() + value.len()) as u64;
+            Ok(if sampled < SAMPLE_ENTRIES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        Ok(self.before.len(tree)? * (bytes / sampled.max(1)))
+    }
+
+    fn drop_tables(&self, tree: TreeId) -> Result<()> {
         let top = self.opened.lock().insert(tree, 0).unwrap_or_else(|| self.before.top_level(tree));
         for id in (0..=top).map(|level| TableId { tree, level }) {
             let delete = || id.with_definition(|table| self.transaction.delete_table(table));
@@ -119,6 +167,7 @@ pub struct TreeWriter<'a> {
     /// The state before this write. The tables beneath an overlay never change, so they are read
     /// from here.
     before: &'a Reader,
+    growth: &'a Growth,
     instance: &'a Instance,
 }
 
@@ -143,7 +192,10 @@ impl TreeWriter<'_> {
         match self.id.is_overlay() {
             true => self.insert(key, REMOVED).map(drop),
             false => {
-                self.instance.check_write(writing(self.id, || self.table.remove(key).map(drop)))
+                let remove = || self.table.remove(key).map(|old| old.map(|old| old.value().len()));
+                let removed = self.instance.check_write(writing(self.id, remove))?;
+                removed.inspect(|old_bytes| self.growth.subtract(key.len() + old_bytes));
+                Ok(())
             }
         }
     }
@@ -154,8 +206,13 @@ impl TreeWriter<'_> {
         bounds: KeyBounds,
         mut keep: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<()> {
-        let TreeWriter { id, before, instance, .. } = *self;
+        let TreeWriter { id, before, growth, instance, .. } = *self;
         if !id.is_overlay() {
+            let keep = |key: &[u8], value: &[u8]| {
+                let is_kept = keep(key, value);
+                growth.subtract(if is_kept { 0 } else { key.len() + value.len() });
+                is_kept
+            };
             return instance.check_write(writing(id, || self.table.retain_in(bounds, keep)));
         }
         let mut range = instance.check_write(writing(id, || self.table.range(bounds)))?;
@@ -221,8 +278,10 @@ impl TreeWriter<'_> {
 
     /// Returns whether the table had the key.
     fn insert(&mut self, key: &[u8], stored: &[u8]) -> Result<bool> {
-        let insert = || self.table.insert(key, stored).map(|old| old.is_some());
-        self.instance.check_write(writing(self.id, insert))
+        let insert = || self.table.insert(key, stored).map(|old| old.map(|old| old.value().len()));
+        let replaced = self.instance.check_write(writing(self.id, insert))?;
+        self.growth.add(key.len() + stored.len());
+        Ok(replaced.inspect(|old_bytes| self.growth.subtract(key.len() + old_bytes)).is_some())
     }
 
     /// A key in a damaged page counts as absent.
@@ -255,6 +314,7 @@ impl TreeWriter<'_> {
         let mut cursor = self.instance.check_write(self.table.lower_bound_mut(start))?;
         for &(key, value) in entries {
             self.instance.check_write(cursor.insert_before(key, value))?;
+            self.growth.add(key.len() + value.len());
         }
         self.instance.check_write(cursor.close())
     }

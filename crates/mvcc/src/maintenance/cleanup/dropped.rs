@@ -15,12 +15,16 @@ use crate::read::view::View;
 
 /// Where no exact size is needed, the size is estimated from this much of a space.
 const SAMPLE_BYTES: usize = 64 << 10;
+/// A space that seems to fit its limit is measured this far, and the rest is estimated.
+const MEASURED_BYTES: u64 = 256 << 20;
 
 pub(super) struct Dropped {
     pub space: SpaceId,
     pub begin: CommitSeq,
     pub end: CommitSeq,
     pub bytes: u64,
+    /// Whether the space counts against the limit for dropped spaces, and not the window's size.
+    pub has_own_limit: bool,
 }
 
 impl Cleaner<'_> {
@@ -46,15 +50,21 @@ impl Cleaner<'_> {
         while let Some(entry) = scan.advance()? {
             let space = self.versions.space_of(entry.key)?;
             let end = entry.stamps.begin.unwrap_or_default();
-            let (begin, _) = decode::<Option<CommitSeq>>(&self.versions.base, entry.value)?;
+            let (begin, flag) = decode::<Option<CommitSeq>>(&self.versions.base, entry.value)?;
+            let has_own_limit = flag == [1];
             let begin = begin.unwrap_or(end);
             let window = self.versions.window(space.database_id());
             let is_final = state.as_ref().is_some_and(|state| end <= state.checkpoint);
             let known = state.as_ref().and_then(|state| state.cleanup.dropped.get(&space));
             let bytes = match (known.map(|size| size.bytes), state.as_deref_mut()) {
                 (Some(bytes), _) => bytes,
-                (None, Some(state)) if begin < end && window.is_open() => {
-                    self.measure(state, space, window.bytes)?
+                (None, Some(state)) if begin < end && window.is_open() && !space.is_temporary() => {
+                    let limit = if has_own_limit {
+                        self.dropped_limit(window, self.estimate_bytes(space)?)
+                    } else {
+                        window.bytes
+                    };
+                    self.measure(state, space, limit)?
                 }
                 _ => self.estimate_bytes(space)?,
             };
@@ -62,25 +72,32 @@ impl Cleaner<'_> {
                 let measured = DroppedSize { bytes, thinned_for: None };
                 state.cleanup.dropped.entry(space).or_insert(measured);
             }
-            all.push(Dropped { space, begin, end, bytes });
+            all.push(Dropped { space, begin, end, bytes, has_own_limit });
         }
         Ok(all)
     }
 
-    /// Measures a space exactly, up to `limit`. A window is cut for good, so an estimate must not
-    /// decide the cut.
+    /// Measures a space. A window is cut for good, so the space counts as larger than `limit` only
+    /// once that much has been read.
     fn measure(&self, state: &mut MaintenanceState, space: SpaceId, limit: u64) -> Result<u64> {
         let mut remaining = Some((Unbounded, Unbounded));
+        let tree = layout::current(space);
+        let keys = self.versions.base.read(|base| base.len(tree))?;
+        let mut measured = 0;
         let mut bytes = 0;
-        while remaining.is_some() && bytes <= limit {
+        while remaining.is_some() {
+            let estimate = keys * (bytes / measured.max(1));
+            if bytes > limit || (bytes > MEASURED_BYTES && estimate < limit / 2) {
+                return Ok(estimate.max(bytes));
+            }
             self.yield_to_checkpoint(state)?;
-            let tree = layout::current(space);
             let step = next_step(
                 &self.versions.base,
                 tree,
                 &mut remaining,
                 &mut { STEP_BYTES },
                 |key, entry| {
+                    measured += 1;
                     bytes += (key.len() + entry.len()) as u64;
                     Ok(())
                 },

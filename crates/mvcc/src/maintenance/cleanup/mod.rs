@@ -36,10 +36,10 @@ pub(crate) enum CleanupMode {
     Thorough,
 }
 
-/// One copy of each database's retention, for a whole pass.
+/// One copy of each database's retention, and one for its temporary spaces, for a whole pass.
 struct Retentions<'a> {
     timeline: &'a Timeline,
-    copies: BTreeMap<DatabaseId, Retention>,
+    copies: BTreeMap<(DatabaseId, bool), Retention>,
 }
 
 impl<'a> Retentions<'a> {
@@ -49,8 +49,8 @@ impl<'a> Retentions<'a> {
 
     fn of(&mut self, space: SpaceId) -> &Retention {
         self.copies
-            .entry(space.database_id())
-            .or_insert_with(|| self.timeline.retention(space.database_id()))
+            .entry((space.database_id(), space.is_temporary()))
+            .or_insert_with(|| self.timeline.retention_of(space))
     }
 }
 
@@ -78,10 +78,11 @@ impl Cleaner<'_> {
             let folded = self.fold(state);
             let is_last = mode == CleanupMode::Steady || state.cleanup.round.is_none();
             self.erase(state, if is_last { mode } else { CleanupMode::Steady }).and(folded)?;
+            state.cleanup.credit = 0;
             if is_last {
-                state.cleanup.credit = 0;
                 return Ok(());
             }
+            self.yield_to_checkpoint(state)?;
         }
     }
 

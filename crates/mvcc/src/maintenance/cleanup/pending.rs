@@ -35,12 +35,15 @@ impl Cleaner<'_> {
         let mut round = state.cleanup.round.take().unwrap_or_else(|| self.start_round(state));
         for _ in 0..PASS_STEPS {
             let Some((space, range)) = round.remaining.pop_front() else { break };
-            self.yield_to_checkpoint(state)?;
+            state.check_interrupt()?;
             match unless_damaged(space, self.fold_step(state, space, range, round.limit))? {
                 Some(Some(rest)) => round.remaining.push_front((space, rest)),
                 Some(None) => _ = state.cleanup.dropped.remove(&space),
                 // Readers need these xids for as long as the changes beyond the damage stay.
                 None => round.xids.retain(|&xid| !pending.has_changed(xid, space)),
+            }
+            if self.commits.trigger.is_requested() {
+                break;
             }
         }
         if !round.remaining.is_empty() {

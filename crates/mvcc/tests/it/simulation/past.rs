@@ -78,7 +78,12 @@ impl World {
     fn window(&mut self) -> Window {
         let micros = [0, 300, 3000, 1 << 30, 1 << 30][self.rng.usize(..5)];
         let bytes = [2 << 10, 20 << 10, UNLIMITED, UNLIMITED][self.rng.usize(..4)];
-        Window { duration: Duration::from_micros(micros), bytes }
+        let dropped_bytes = [0, 2 << 10, UNLIMITED, UNLIMITED, UNLIMITED][self.rng.usize(..5)];
+        Window {
+            duration: Duration::from_micros(micros),
+            bytes,
+            dropped_bytes: Some(dropped_bytes),
+        }
     }
 
     /// Moves the clock, at times backwards, and gives up the points that the window may have.
@@ -96,7 +101,7 @@ impl World {
         let window = self.committed.window.unwrap();
         let past = &mut self.past;
         let expired = past.clock.now().minus(window.duration);
-        let is_sure = window.is_open() && window.bytes == UNLIMITED;
+        let is_sure = keeps_all(window);
         let kept = past.states.range(past.promised..).find(|(_, (_, at))| is_sure && *at > expired);
         let promised = kept.map_or(newest(engine), |(commit, _)| CommitSeq(commit.0 - 1));
         past.promised = past.promised.max(promised);
@@ -123,7 +128,7 @@ impl World {
         let window = self.window();
         let done = transaction.set_window(self.past.database(), window);
         self.commit_alone(transaction, done, |state| state.window = Some(window));
-        if !was.is_open() || was.bytes < UNLIMITED {
+        if !keeps_all(was) {
             self.past.promised = newest(engine);
         }
         self.age(engine);
@@ -280,6 +285,11 @@ impl World {
             assert_eq!((size.chains, size.pending), (0, 0), "space {space}");
         }
     }
+}
+
+/// Returns whether only time moves the window's horizon.
+fn keeps_all(window: Window) -> bool {
+    window.is_open() && window.bytes == UNLIMITED && window.dropped_bytes == Some(UNLIMITED)
 }
 
 pub fn newest(engine: &Engine) -> CommitSeq {

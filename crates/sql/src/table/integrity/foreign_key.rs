@@ -14,7 +14,7 @@ use tarn_catalog::{Constraint, ForeignKey, IntoSql, KeyAction, Oid, Relation};
 use tarn_mvcc::{Conflict, LockMode, View};
 use tarn_types::{Error, Result, Type, Value, err, quote_identifier};
 
-use super::ConstraintEvent;
+use super::queue::ConstraintEvent;
 use crate::exec::Running;
 use crate::table::{about_constraint, show_values};
 use crate::transaction::{Context, ForeignKeyTask, Prepared};

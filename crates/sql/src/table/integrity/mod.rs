@@ -5,18 +5,19 @@
 //! cascade of any depth needs no stack.
 
 mod foreign_key;
+mod queue;
 mod unique;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use tarn_catalog::{Budget, Constraint, ConstraintKind, IntoSql, KeyAction, Name, Oid, Timing};
+use tarn_catalog::{Constraint, ConstraintKind, IntoSql, KeyAction, Name, Oid, Timing};
 use tarn_plan::is_identical;
 use tarn_types::{Result, Value, bail};
 
 pub(crate) use self::foreign_key::validate;
+use self::queue::{ConstraintEvent, EventQueue, KeyChange};
 use super::evaluator::RowEvaluator;
 use crate::table::{RowId, all_columns, decode};
 use crate::transaction::{Context, Mark, Participant, ParticipantKind};
@@ -25,13 +26,27 @@ use crate::transaction::{Context, Mark, Participant, ParticipantKind};
 #[derive(Default)]
 struct Checks {
     /// The events of the running statement, and of the statements that called it.
-    immediate: Vec<ConstraintEvent>,
-    deferred: Vec<ConstraintEvent>,
-    /// The positions of the deferred events that SET CONSTRAINTS has handled. A rollback can make
-    /// them pending again.
-    settled: Vec<usize>,
+    immediate: EventQueue,
+    deferred: EventQueue,
+    progress: Progress,
     modes: DeferralModes,
-    budget: Option<Budget>,
+}
+
+/// Which of the deferred events SET CONSTRAINTS has handled. A rollback can make them pending again.
+#[derive(Clone, Default)]
+struct Progress {
+    /// The position before which all events have been handled.
+    all: usize,
+    /// The same, for the events of one constraint.
+    named: HashMap<Oid, usize>,
+    /// The position of the last event, for each written table and constraint.
+    last: HashMap<(Oid, Oid), usize>,
+}
+
+impl Progress {
+    fn is_pending(&self, constraint: Oid, position: usize) -> bool {
+        position >= self.all && self.named.get(&constraint).is_none_or(|&end| position >= end)
+    }
 }
 
 /// What SET CONSTRAINTS has said: whether all constraints, and each named one, are deferred.
@@ -45,67 +60,30 @@ struct DeferralModes {
 #[derive(Default)]
 struct ChecksMark {
     deferred: usize,
-    settled: usize,
+    progress: Progress,
     modes: DeferralModes,
-}
-
-/// A write that a constraint has yet to check or act on.
-#[derive(Clone)]
-struct ConstraintEvent {
-    /// The table that has the constraint.
-    table: Oid,
-    constraint: Oid,
-    /// The table that was written.
-    written: Oid,
-    change: KeyChange,
-}
-
-#[derive(Clone)]
-enum KeyChange {
-    /// A row has a new key. The check uses whatever the row holds when its turn comes.
-    Row(RowId),
-    /// A parent's row has lost this key. After an update, the values of the new key follow those of
-    /// the old.
-    Key(Box<[Value]>),
 }
 
 impl Checks {
     fn mark(&self) -> ChecksMark {
         ChecksMark {
             deferred: self.deferred.len(),
-            settled: self.settled.len(),
+            progress: self.progress.clone(),
             modes: self.modes.clone(),
         }
     }
 
     fn rollback_to(&mut self, mark: &ChecksMark) {
-        self.immediate.clear();
+        self.immediate.truncate(0);
         self.deferred.truncate(mark.deferred);
-        self.settled.truncate(mark.settled);
+        self.progress = mark.progress.clone();
         self.modes = mark.modes.clone();
-    }
-
-    fn unsettled(&self) -> impl Iterator<Item = (usize, &ConstraintEvent)> {
-        let settled: HashSet<_> = self.settled.iter().copied().collect();
-        self.deferred.iter().enumerate().filter(move |(at, _)| !settled.contains(at))
     }
 
     fn is_deferred(&self, constraint: &Constraint) -> bool {
         let mode = self.modes.named.get(&constraint.oid).copied().or(self.modes.all);
         constraint.timing != Timing::NotDeferrable
             && mode.unwrap_or(constraint.timing == Timing::InitiallyDeferred)
-    }
-
-    fn push(&mut self, event: ConstraintEvent, is_deferred: bool, context: &Context) -> Result<()> {
-        let budget = self
-            .budget
-            .get_or_insert_with(|| Budget::new(&context.connection.memory, "pending key checks"));
-        budget.add(size_of::<ConstraintEvent>())?;
-        if let KeyChange::Key(values) = &event.change {
-            budget.add_row(values)?;
-        }
-        if is_deferred { &mut self.deferred } else { &mut self.immediate }.push(event);
-        Ok(())
     }
 }
 
@@ -128,9 +106,7 @@ impl Participant for PendingChecks {
 
     /// Handles all the deferred events. Their checks only read, so they add no more events.
     fn before_commit(&self, context: &Arc<Context>) -> Result<()> {
-        let checks = std::mem::take(&mut *self.0.lock());
-        let mut locked_keys = foreign_key::LockedKeys::default();
-        checks.unsettled().try_for_each(|(_, event)| handle(context, event, &mut locked_keys))
+        handle_deferred(context, &[])
     }
 
     fn after_end(&self, _: &Context) {
@@ -150,7 +126,9 @@ pub(crate) fn statement_start(context: &Context) -> usize {
 /// Returns whether a write to a table awaits a deferred check.
 pub(crate) fn has_deferred_checks(context: &Context, table: Oid) -> bool {
     context.joined::<PendingChecks>().is_some_and(|pending| {
-        pending.0.lock().unsettled().any(|(_, event)| event.written == table)
+        let progress = &pending.0.lock().progress;
+        let mut of_table = progress.last.iter().filter(|((written, _), _)| *written == table);
+        of_table.any(|(&(_, constraint), &position)| progress.is_pending(constraint, position))
     })
 }
 
@@ -173,15 +151,14 @@ pub(crate) fn note_write(
         if constraint.foreign_key().is_some() && is_off(constraint.oid) {
             return Ok(());
         }
-        let event = ConstraintEvent {
-            table: owner,
-            constraint: constraint.oid,
-            written: table.oid,
-            change,
-        };
+        let event = ConstraintEvent { table: owner, constraint: constraint.oid, change };
         let mut checks = checks(context);
-        let is_deferred = may_wait && checks.is_deferred(constraint);
-        checks.push(event, is_deferred, context)
+        if !(may_wait && checks.is_deferred(constraint)) {
+            return checks.immediate.push(event, &context.transaction);
+        }
+        let position = checks.deferred.len();
+        checks.progress.last.insert((table.oid, constraint.oid), position);
+        checks.deferred.push(event, &context.transaction)
     };
     for (child, constraint) in &table_exprs.children {
         let (Some(key), Some(old)) = (constraint.foreign_key(), old) else { continue };
@@ -225,19 +202,50 @@ pub(crate) fn finish_statement(context: &Arc<Context>, start: usize) -> Result<(
     if statement_start(context) <= start {
         return Ok(());
     }
-    let mut queue = VecDeque::new();
+    let handled = handle_from(context, |checks| &checks.immediate, start, |_, _| true);
+    checks(context).immediate.truncate(start);
+    handled
+}
+
+/// Handles the deferred events of some constraints, or of all if none is named.
+fn handle_deferred(context: &Arc<Context>, named: &[Oid]) -> Result<()> {
+    let mut checks = checks(context);
+    let end = checks.deferred.len();
+    if checks.progress.all == end {
+        return Ok(());
+    }
+    let before = checks.progress.clone();
+    if named.is_empty() {
+        checks.progress.all = end;
+    }
+    checks.progress.named.extend(named.iter().map(|&constraint| (constraint, end)));
+    drop(checks);
+    let is_due = |constraint, position| {
+        before.is_pending(constraint, position) && (named.is_empty() || named.contains(&constraint))
+    };
+    handle_from(context, |checks| &checks.deferred, before.all, is_due)
+}
+
+/// Handles the events of a queue that are due, from a position up to an end that may move meanwhile.
+fn handle_from(
+    context: &Arc<Context>,
+    queue: fn(&Checks) -> &EventQueue,
+    mut position: usize,
+    is_due: impl Fn(Oid, usize) -> bool,
+) -> Result<()> {
     let mut locked_keys = foreign_key::LockedKeys::default();
     loop {
-        queue.extend(checks(context).immediate.drain(start..));
-        let Some(event) = queue.pop_front() else { break };
-        handle(context, &event, &mut locked_keys)?;
+        let events = queue(&checks(context)).read(position)?;
+        if events.is_empty() {
+            return Ok(());
+        }
+        for event in events {
+            if is_due(event.constraint, position) {
+                handle(context, &event, &mut locked_keys)?;
+            }
+            position += 1;
+        }
     }
-    let mut checks = checks(context);
-    if checks.immediate.is_empty() && checks.deferred.is_empty() {
-        checks.immediate = Vec::new();
-        checks.budget = None;
-    }
-    Ok(())
 }
 
 /// Carries out SET CONSTRAINTS. An empty list of names means all constraints.
@@ -251,16 +259,8 @@ pub(crate) fn set_constraints(context: &Arc<Context>, names: &[Name], defer: boo
         checks.modes = DeferralModes { all: Some(defer), named: HashMap::default() };
     }
     checks.modes.named.extend(named.iter().map(|&oid| (oid, defer)));
-    if defer {
-        return Ok(());
-    }
-    let is_due = |event: &ConstraintEvent| names.is_empty() || named.contains(&event.constraint);
-    let due = checks.unsettled().filter(|(_, event)| is_due(event));
-    let (positions, events): (Vec<_>, Vec<_>) = due.map(|(at, event)| (at, event.clone())).unzip();
-    checks.settled.extend(positions);
     drop(checks);
-    let mut locked_keys = foreign_key::LockedKeys::default();
-    events.iter().try_for_each(|event| handle(context, event, &mut locked_keys))
+    if defer { Ok(()) } else { handle_deferred(context, &named) }
 }
 
 /// Returns the constraints with a name, from the first schema that has any. If `must_be` is set,

@@ -1,0 +1,116 @@
+//! Statements that write more than fits in memory.
+
+use crate::support::server::{Server, eventually};
+
+/// With this budget a transaction spills after a few thousand rows.
+const MEMORY: &str = "16MB";
+
+fn with_orders() -> Server {
+    let server = Server::with_memory(MEMORY);
+    server.wire().run(
+        "CREATE TABLE orders (id integer PRIMARY KEY, amount integer, note text);
+         CREATE INDEX ON orders (amount);
+         INSERT INTO orders SELECT n, n, repeat('a', 500) FROM generate_series(1, 12000) n",
+    );
+    server
+}
+
+#[test]
+fn each_kind_of_write_outgrows_memory_and_survives_a_crash() {
+    let mut server = with_orders();
+    let summary = "SELECT count(*) || ' ' || sum(amount) FROM orders";
+    let mut reader = server.wire();
+    let before = reader.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {summary}"));
+    let mut writer = server.wire();
+    writer.run(
+        "BEGIN ISOLATION LEVEL SERIALIZABLE;
+         UPDATE orders SET amount = -amount;
+         SAVEPOINT s; DELETE FROM orders; ROLLBACK TO s;
+         INSERT INTO orders SELECT generate_series(6001, 15000), 0
+             ON CONFLICT (id) DO UPDATE SET amount = 2;
+         MERGE INTO orders USING generate_series(1, 6000) n ON id = n
+             WHEN MATCHED AND n > 1000 THEN DELETE WHEN MATCHED THEN UPDATE SET amount = 1;
+         COMMIT",
+    );
+    assert_eq!(reader.run(summary), before);
+    writer.run("BEGIN; DELETE FROM orders");
+
+    server.restart();
+    let mut wire = server.wire();
+    for _ in 0..2 {
+        assert_eq!(wire.run(summary), "10000 13000");
+        assert_eq!(wire.run("SELECT count(*) FROM orders WHERE amount = 2"), "6000");
+        wire.run("VACUUM");
+    }
+}
+
+#[test]
+fn rows_stay_locked_however_many_they_are() {
+    let server = with_orders();
+    let mut holder = server.wire();
+    let lock = "SELECT count(*) FROM (SELECT FROM orders WHERE id > 5 FOR UPDATE) locked";
+    assert_eq!(holder.run(&format!("BEGIN; {lock}")), "11995");
+    let free = "SELECT count(*) FROM (SELECT FROM orders FOR SHARE SKIP LOCKED) free";
+    let mut other = server.wire();
+    assert_eq!(other.run(free), "5");
+    other.query("UPDATE orders SET amount = amount + 1 WHERE id = 6 RETURNING amount");
+    holder.run("UPDATE orders SET amount = 100 WHERE id = 6; COMMIT");
+    assert_eq!(other.answer(), "T, [101], UPDATE 1, ready I");
+}
+
+#[test]
+fn key_checks_wait_on_the_disk_and_follow_savepoints() {
+    let server = Server::with_memory(MEMORY);
+    let mut wire = server.wire();
+    wire.run(
+        "CREATE TABLE parent (name text PRIMARY KEY);
+         CREATE TABLE child (name text REFERENCES parent ON UPDATE CASCADE INITIALLY DEFERRED);
+         CREATE INDEX ON child (name)",
+    );
+    let fill = |table: &str, first: u32, last: u32| {
+        format!("INSERT INTO {table} SELECT generate_series({first}, {last})")
+    };
+    // The rollback cuts the queue in the middle of a block.
+    wire.run(&format!(
+        "BEGIN; {}; SAVEPOINT s; {}; ROLLBACK TO s; {}; {}",
+        fill("child", 1, 2500),
+        fill("child", 10_000, 14_000),
+        fill("child", 2501, 5000),
+        fill("parent", 1, 5000),
+    ));
+    wire.run("SAVEPOINT t; DELETE FROM parent WHERE name = '2400'");
+    let failure = wire.query("SET CONSTRAINTS ALL IMMEDIATE").answer();
+    assert!(failure.contains("23503"), "{failure}");
+    wire.run("ROLLBACK TO t; COMMIT");
+
+    wire.run("UPDATE parent SET name = 'new ' || name");
+    assert_eq!(wire.run("SELECT count(*) FROM child WHERE name LIKE 'new %'"), "5000");
+    wire.run(&format!("BEGIN; INSERT INTO child VALUES ('none'); {}", fill("child", 1, 3000)));
+    wire.run(&fill("parent", 1, 3000));
+    let failure = wire.query("COMMIT").answer();
+    assert!(failure.contains("23503"), "{failure}");
+}
+
+#[test]
+fn free_room_goes_back_to_the_file_system() {
+    use std::os::unix::fs::MetadataExt;
+
+    let server = Server::start();
+    let base = server.folder.path().join("base");
+    let megabytes = || (base.metadata().unwrap().blocks() * 512) >> 20;
+    let mut wire = server.wire();
+    wire.run("ALTER DATABASE postgres SET tarn.history_retention = 0");
+    for table in ["first", "second"] {
+        wire.run(&format!(
+            "CREATE TABLE {table} AS
+                 SELECT string_agg(gen_random_uuid()::text, '') FROM generate_series(1, 25);
+             INSERT INTO {table} SELECT {table}.* FROM {table}, generate_series(1, 20000)"
+        ));
+    }
+    assert!(megabytes() > 32);
+    wire.run("DELETE FROM first");
+    wire.run("VACUUM FULL");
+    assert!((16..28).contains(&megabytes()), "{}", megabytes());
+    wire.run("DROP TABLE second");
+    eventually("the background gives room back", || megabytes() < 6);
+}
