@@ -148,7 +148,12 @@ impl Memory {
     }
 
     pub fn stalls_writers(&self) -> bool {
-        self.backlog() > self.budget / 8
+        self.would_stall_writers(0)
+    }
+
+    /// Returns whether writers would have to wait if changes of this size were committed.
+    pub fn would_stall_writers(&self, bytes: usize) -> bool {
+        self.backlog() + bytes > self.budget / 8
     }
 
     pub fn chain_bytes(&self) -> usize {

@@ -188,7 +188,7 @@ impl PlannerEnv for Context {
         let size = self.engine().size(space).sql()?;
         // A version chain in memory may belong to a new row or to a changed one, so the two counts
         // overlap.
-        Ok(size.current.max(size.chains))
+        Ok(size.current.max(size.chains).max(size.pending))
     }
 
     fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {

@@ -111,9 +111,12 @@ impl CheckpointTrigger {
         Ok(())
     }
 
+    /// Wakes the writers that wait, since those that only found the log too long may go on.
     pub fn note_started(&self) {
-        self.status.lock().started += 1;
         self.logged_bytes.store(0, Relaxed);
+        let mut status = self.status.lock();
+        status.started += 1;
+        status.stalled.drain(..).for_each(|backend| backend.wake());
     }
 
     /// Wakes the writers that wait for the checkpoint.

@@ -62,8 +62,8 @@ impl Engine {
     pub fn vacuum_fully(&self, backend: &Arc<Backend>) -> Result<()> {
         self.vacuum_for(backend)?;
         self.parts.maintenance.take_turn(backend, |state| {
-            self.parts.commits.group.shrink(state.checkpoint)?;
-            Ok(self.parts.versions.base.give_back_room()?)
+            self.parts.maintenance.give_back_room(state);
+            self.parts.commits.group.shrink(state.checkpoint)
         })
     }
 

@@ -73,6 +73,7 @@ impl Maintenance {
             };
             if self.commits.trigger.is_requested()
                 || self.versions.memory.wants_checkpoint()
+                || self.versions.pending.awaits_checkpoint()
                 || last_checkpoint.elapsed() >= interval
             {
                 checkpointed = self.checkpointer().run(&mut state);

@@ -119,7 +119,7 @@ impl Maintenance {
         }
     }
 
-    pub(super) fn give_back_room(&self, state: &mut MaintenanceState) {
+    pub fn give_back_room(&self, state: &mut MaintenanceState) {
         state.cleanup.has_freed_much = false;
         if let Err(error) = self.versions.base.give_back_room() {
             tracing::warn!("the base file keeps its free pages: {error}");

@@ -71,6 +71,10 @@ impl Maintenance {
     /// checkpoint, with that checkpoint's error, or with an interrupt. A full disk ends it too,
     /// and [`Self::admit`] then decides.
     pub fn await_checkpoint(&self, backend: &Arc<Backend>) -> Result<()> {
+        // A long statement leaves the chains that it only looked at, and no commit reports them.
+        if self.versions.memory.wants_checkpoint() {
+            self.commits.trigger.request();
+        }
         self.await_checkpoint_while(backend, || self.commits.is_checkpoint_lagging())
     }
 

@@ -11,6 +11,7 @@
 mod eviction;
 mod gaps;
 mod group_commit;
+mod pending;
 #[path = "../../tests/it/seeds.rs"]
 mod seeds;
 mod snapshots;
@@ -76,8 +77,12 @@ struct Fixture {
 
 impl Fixture {
     fn new(window: Window) -> Fixture {
+        Fixture::spilling_by(window, usize::MAX)
+    }
+
+    fn spilling_by(window: Window, spill_bytes: usize) -> Fixture {
         let disk = SimDisk::new(0);
-        let engine = open(&disk);
+        let engine = open(&disk, spill_bytes);
         let transaction = engine.begin(&engine.backend(), Mode::default());
         let space = transaction.create_database(window).unwrap();
         transaction.commit().unwrap();
@@ -88,7 +93,7 @@ impl Fixture {
         self.disk.crash();
         drop(self.engine);
         self.disk.restart_machine();
-        Fixture { engine: open(&self.disk), ..self }
+        Fixture { engine: open(&self.disk, usize::MAX), ..self }
     }
 
     fn begin(&self) -> Transaction {
@@ -117,17 +122,24 @@ impl Fixture {
 
     /// Adds one to a key, as UPDATE does at Read Committed.
     fn increment(&self, key: u64) {
+        self.increment_all([key]);
+    }
+
+    fn increment_all(&self, keys: impl IntoIterator<Item = u64>) {
         let transaction = self.begin();
         let view = transaction.view(true).unwrap();
-        let seen = self.get(&view, key).unwrap();
-        let key = key.to_be_bytes();
-        let locked = transaction.lock_row(&view, self.space, &key, RowLock::Update, Wait::Block);
-        let value = match locked.unwrap() {
-            Locked::Unchanged => seen,
-            Locked::Updated(newest) => number(&newest.value),
-            other => panic!("{other:?}"),
-        };
-        transaction.put(&view, self.space, &key, &(value + 1).to_be_bytes()).unwrap();
+        for key in keys {
+            let seen = self.get(&view, key).unwrap();
+            let key = key.to_be_bytes();
+            let locked =
+                transaction.lock_row(&view, self.space, &key, RowLock::Update, Wait::Block);
+            let value = match locked.unwrap() {
+                Locked::Unchanged => seen,
+                Locked::Updated(newest) => number(&newest.value),
+                other => panic!("{other:?}"),
+            };
+            transaction.put(&view, self.space, &key, &(value + 1).to_be_bytes()).unwrap();
+        }
         transaction.commit().unwrap();
     }
 
@@ -145,10 +157,11 @@ impl Fixture {
     }
 }
 
-fn open(disk: &SimDisk) -> Engine {
+fn open(disk: &SimDisk, spill_bytes: usize) -> Engine {
     let clock = Arc::new(StoppedClock);
     let options = Options {
         memory: 16 << 20,
+        spill_bytes,
         background: false,
         reserve_bytes: 0,
         clock,

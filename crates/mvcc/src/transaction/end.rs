@@ -152,9 +152,7 @@ impl TransactionCore {
             state.guard = None;
             self.backend.show_transaction(None, None);
         }
-        // Pending changes can be folded once a checkpoint has passed their commit.
-        let awaits_folding = depth == 0 && state.has_pending;
-        if awaits_folding || (bytes > 0 && self.parts.versions.memory.wants_checkpoint()) {
+        if bytes > 0 && self.parts.versions.memory.wants_checkpoint() {
             self.parts.commits.trigger.request();
         }
     }

@@ -36,7 +36,10 @@ impl TransactionCore {
         let added = held.saturating_sub(state.unspilled);
         // A spill visits the whole write set, so it must be worth that.
         let fills_extent = memory.fills_extent(added) && added > state.unspilled / 8;
-        if !is_refused && !fills_extent && !memory.must_spill(held) {
+        // A transaction that makes room on a full disk stays in memory for as long as it can.
+        let is_due =
+            (fills_extent || memory.must_spill(held)) && !self.parts.commits.room.is_full();
+        if !is_refused && !is_due {
             return Ok(());
         }
         let is_too_much = |state: &mut TransactionState| {
@@ -58,10 +61,13 @@ impl TransactionCore {
     /// Spills what a large transaction still holds, so that its commit brings the log and the next
     /// checkpoint no work that others would have to wait for.
     pub fn spill_before_commit(&self, state: &mut TransactionState) -> Result<()> {
-        match state.has_pending && self.parts.versions.memory.must_spill(8 * state.memory.bytes()) {
-            true => self.spill_changes(state),
-            false => Ok(()),
-        }
+        let memory = &self.parts.versions.memory;
+        let held = state.memory.bytes();
+        let must_spill = memory.must_spill(8 * held)
+            && (state.has_pending
+                || (memory.must_spill(2 * held) && memory.would_stall_writers(held)))
+            && !self.parts.commits.room.is_full();
+        if must_spill { self.spill_changes(state) } else { Ok(()) }
     }
 
     /// Moves the writes and the row locks of all levels to the pending trees. A key that was changed

@@ -200,6 +200,12 @@ impl PendingXids {
             .try_for_each(|listed| listed.save(writer))
     }
 
+    /// Returns whether the folding of some commit waits for a checkpoint.
+    pub fn awaits_checkpoint(&self) -> bool {
+        let xids = self.0.read();
+        xids.values().any(|listed| !listed.is_commit_saved && listed.xact.commit().is_some())
+    }
+
     pub fn mark_saved(&self, checkpoint: CommitSeq) {
         for listed in self.0.write().values_mut() {
             listed.is_commit_saved |= listed.is_committed_by(checkpoint);

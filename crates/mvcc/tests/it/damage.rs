@@ -234,3 +234,42 @@ fn readers_of_a_damaged_page_disturb_nobody_else() {
         assert!(counts.iter().all(|count| matches!(count, Ok(100))), "{counts:?}");
     });
 }
+
+/// Rewrites all the victim's keys in a transaction that spills.
+fn with_pending_changes() -> (Database, SpaceId) {
+    let (mut db, victim, _) = two_spaces();
+    db.options.spill_bytes = 8 << 10;
+    let db = db.crash_and_recover();
+    write(&db, victim, 2, 0..KEYS).unwrap();
+    db.checkpoint().unwrap();
+    assert!(db.size(victim).unwrap().pending > KEYS / 2);
+    (db, victim)
+}
+
+#[test]
+fn pending_changes_are_folded_over_a_damaged_leaf() {
+    let (db, victim) = with_pending_changes();
+    let db = damaged(&db, with_mark(1, 200)).unwrap();
+    db.vacuum().unwrap();
+    assert_eq!(db.size(victim).unwrap().pending, 0);
+    for key in 0..KEYS {
+        assert_eq!(read(&db.view(), victim, key).unwrap(), Some(marked(2, key)));
+    }
+}
+
+#[test]
+fn damage_to_pending_changes_hides_no_commit() {
+    let (db, victim) = with_pending_changes();
+    let mut db = damaged(&db, with_mark(2, 200)).unwrap();
+    for round in 2..4 {
+        db.set(0..100, round);
+        (0..2).for_each(|_| db.vacuum().unwrap());
+        assert_damaged(read(&db.view(), victim, 200), victim);
+        for key in [0, 300] {
+            assert_eq!(read(&db.view(), victim, key).unwrap(), Some(marked(2, key)));
+        }
+        assert_eq!(db.rows(&db.view()), rows_of(0..100, round));
+        db = db.crash_and_recover();
+    }
+    drop_and_erase(&db, victim);
+}

@@ -38,7 +38,7 @@ pub(crate) fn parts(context: &Context) -> Result<impl Iterator<Item = Result<Vec
                 .engine()
                 .size(database.lake)
                 .sql()
-                .is_ok_and(|size| size.chains + size.current > 0)
+                .is_ok_and(|size| size.chains + size.current + size.pending > 0)
         {
             let named: Vec<_> = backup.named_views(database.database_id()).cloned().collect();
             let host = context.host(backup.view())?;
