@@ -239,3 +239,22 @@ fn no_increment_is_lost_and_no_reader_sees_half_a_commit() {
     let sum: u64 = db.rows(&db.view()).iter().map(|(_, value)| value).sum();
     assert_eq!(sum, KEYS + small_commits + ((2 * ROUNDS * KEYS) << 32));
 }
+
+#[test]
+fn a_gap_never_covers_an_insert_that_has_left_memory() {
+    let db = Database::new(Options { spill_bytes: 64 << 10, ..manual() });
+    let even = || (0..100).step_by(2);
+    db.set(even(), 1);
+    let deleter = db.start(Isolation::ReadCommitted);
+    even().for_each(|key| db.delete(&deleter, key).unwrap());
+    deleter.commit().unwrap();
+
+    // The savepoint sends the insert to the pending tree, and not to an extent.
+    let inserter = db.start(Isolation::ReadCommitted);
+    db.put(&inserter, 3, 2).unwrap();
+    inserter.savepoint().unwrap();
+    (0..1000).for_each(|_| db.put(&inserter, 100, 2).unwrap());
+    assert_eq!((pending(&db), db.rows(&db.view())), (2, vec![]));
+    inserter.commit().unwrap();
+    assert_eq!(db.rows(&db.view()), [(3, 2), (100, 2)]);
+}
