@@ -94,6 +94,11 @@ impl SnapshotGuard {
         backend.hold(holding);
         Arc::new(SnapshotGuard { snapshot, shown: Some((backend.clone(), holding)) })
     }
+
+    /// Fails if the backend that holds the snapshot has been interrupted.
+    pub fn check_interrupt(&self) -> Result<()> {
+        Ok(self.shown.as_ref().map_or(Ok(()), |(backend, _)| backend.check())?)
+    }
 }
 
 impl Drop for SnapshotGuard {

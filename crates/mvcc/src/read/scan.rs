@@ -97,6 +97,10 @@ impl Scan {
                 if self.remaining.is_none() {
                     return Ok(None);
                 }
+                // The caller sees no key while the scan passes over a large delete.
+                if self.chunk.has_pending && self.chunk.begins().next().is_none() {
+                    self.view.guard.check_interrupt()?;
+                }
                 self.refill()?;
                 continue;
             };

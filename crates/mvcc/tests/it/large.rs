@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use tarn_mvcc::{Error, Fate, Locked, Point, RowLock, StoreError, Wait, Window};
+use tarn_mvcc::{Error, Fate, Interrupt, Locked, Point, RowLock, StoreError, Wait, Window};
 
 use super::*;
 
@@ -257,4 +257,15 @@ fn a_gap_never_covers_an_insert_that_has_left_memory() {
     assert_eq!((pending(&db), db.rows(&db.view())), (2, vec![]));
     inserter.commit().unwrap();
     assert_eq!(db.rows(&db.view()), [(3, 2), (100, 2)]);
+}
+
+#[test]
+fn a_scan_over_a_large_delete_can_be_cancelled() {
+    let db = filled(manual());
+    let backend = db.backend();
+    let transaction = db.begin(&backend, Mode::default());
+    (0..KEYS).for_each(|key| db.delete(&transaction, key).unwrap());
+    let mut scan = transaction.view(false).unwrap().scan_all(db.space);
+    backend.cancel();
+    assert!(matches!(scan.advance(), Err(Error::Interrupted(Interrupt::Cancelled))));
 }
