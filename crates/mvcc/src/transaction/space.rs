@@ -84,15 +84,14 @@ impl Transaction {
 
     /// Drops a space that indexes `table`. Later writers will not touch it, so whoever has read a
     /// part of it counts from now on as a reader of the whole table.
-    pub fn drop_index_space(&self, index: SpaceId, table: SpaceId) -> Result<()> {
+    pub fn drop_index_space(
+        &self,
+        index: SpaceId,
+        table: SpaceId,
+        disposal: Disposal,
+    ) -> Result<()> {
         self.0.parts.concurrency.ssi.widen_reads(index, table);
-        self.drop_space(index)
-    }
-
-    /// Drops the space of an index in the same way, and makes a space in which to rebuild it.
-    pub fn replace_index_space(&self, index: SpaceId, table: SpaceId) -> Result<SpaceId> {
-        self.0.parts.concurrency.ssi.widen_reads(index, table);
-        self.replace_space(index, Disposal::Rebuilt)
+        self.dispose(index, disposal)
     }
 
     /// Makes a database, and returns its first space.
