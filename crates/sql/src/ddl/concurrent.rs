@@ -92,10 +92,16 @@ impl<'a> DdlExecutor<'a> {
         rows.extend(more);
         rows.sort_unstable();
         rows.dedup();
+        self.move_rows(build, &rows, Some(&before))?;
+        Ok(rows.len())
+    }
+
+    /// Gives some rows their entries as of the build's snapshot, in place of those as of `before`.
+    fn move_rows(self, build: &Build, rows: &[u64], before: Option<&View>) -> Result<()> {
         let mut evaluator = self.evaluator(build.table)?;
         for &position in build.positions {
             let duplicate = self.context.as_maintainer(build.table.access.owner, || {
-                self.move_entries(&mut evaluator, position, &rows, [&before, &build.view])
+                self.move_entries(&mut evaluator, position, rows, [before, Some(&build.view)])
             })?;
             if duplicate.is_some() {
                 return Err(self.duplicate_in(
@@ -105,9 +111,10 @@ impl<'a> DdlExecutor<'a> {
                 )?);
             }
         }
-        Ok(rows.len())
+        Ok(())
     }
 
+    /// Fills the indexes anew. Their keys have existed, so a loader cannot write them.
     fn start_again(self, build: &Build) -> Result<()> {
         let transaction = &self.context.transaction;
         for &position in build.positions {
@@ -118,9 +125,16 @@ impl<'a> DdlExecutor<'a> {
                 self.context.check()?;
                 transaction.delete(&view, space, entry.key).sql()?;
             }
-            self.build_from(&build.view, build.table, position)?;
         }
-        Ok(())
+        let mut scan = build.view.scan_all(build.table.space);
+        let mut rows = Vec::new();
+        while let Some(entry) = scan.advance().sql()? {
+            rows.push(RowId::from_end(entry.key)?.0);
+            if rows.len() == LAST_ROUND_ROWS {
+                self.move_rows(build, &std::mem::take(&mut rows), None)?;
+            }
+        }
+        self.move_rows(build, &rows, None)
     }
 
     /// Takes an index from one snapshot to the next. Returns the key of a duplicate.
@@ -129,7 +143,7 @@ impl<'a> DdlExecutor<'a> {
         evaluator: &mut RowEvaluator,
         position: usize,
         rows: &[u64],
-        views: [&View; 2],
+        views: [Option<&View>; 2],
     ) -> Result<Option<String>> {
         let transaction = &self.context.transaction;
         let table = evaluator.table.clone();
@@ -139,6 +153,7 @@ impl<'a> DdlExecutor<'a> {
         let mut entry = IndexEntry::default();
         // All old entries go first, since two rows may have swapped their keys.
         for (source, adds) in views.into_iter().zip([false, true]) {
+            let Some(source) = source else { continue };
             let view = transaction.newest_view();
             for row in rows.iter().copied().map(RowId) {
                 self.context.check()?;
