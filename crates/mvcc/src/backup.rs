@@ -117,9 +117,10 @@ impl Engine {
             view.histories()?.into_keys().map(|database| (database, commit)).collect();
         let mut ready = VecDeque::from([Part::Start { format: FORMAT_VERSION }]);
         // A feature is required before it is used, so these features cover all that the snapshot
-        // sees. Overlays are merged as they are read.
+        // sees. Overlays and pending changes are merged as they are read.
         let features = parts.versions.base.features().in_use().into_iter();
-        let features = features.filter(|&feature| feature != Feature::OVERLAYS);
+        let features = features
+            .filter(|feature| ![Feature::OVERLAYS, Feature::PENDING_CHANGES].contains(feature));
         ready.extend(features.map(|feature| Part::Feature { name: feature.name().into() }));
         ready.push_back(Part::of(HORIZONS, [(Vec::new(), encoded(&horizons))]));
         ready.push_back(Part::of(TIMES, times::pages(time.map(|time| (time, commit)).as_slice())));
@@ -132,8 +133,7 @@ impl Engine {
         let fixed =
             SpaceId::fixed().filter(|space| ![SpaceId::DROPPED, SpaceId::LOCAL].contains(space));
         for space in backup.view.spaces()?.into_iter().chain(fixed) {
-            let views =
-                backup.named_views(space.database_id()).chain([&backup.view]).cloned().collect();
+            let views = backup.past_views(space).chain([&backup.view]).cloned().collect();
             backup.plan(self, space, views)?;
         }
         backup.plan_dropped(self)?;
@@ -149,6 +149,10 @@ impl Backup {
     /// The earlier points of a database that the copy can read, oldest first.
     pub fn named_views(&self, database: DatabaseId) -> impl Iterator<Item = &View> {
         self.named.iter().filter(move |(own, _)| *own == database).map(|(_, view)| view)
+    }
+
+    fn past_views(&self, space: SpaceId) -> impl Iterator<Item = &View> {
+        self.named_views(space.database_id()).filter(move |_| !space.is_temporary())
     }
 
     /// Makes the copy list these spaces, but hold none of their keys.
@@ -198,7 +202,7 @@ impl Backup {
             let id = LayerId::Held(view.snapshot().commit());
             let history =
                 views.get(position + 1).map(|next| (Layer::empty(space, id), next.clone()));
-            if history.is_none() || size.chains + size.history > 0 {
+            if history.is_none() || size.chains + size.pending + size.history > 0 {
                 self.tasks.push(Task { space, scan: view.scan_all(space), history });
                 self.keys_total += size.chains + size.current;
             }
@@ -215,8 +219,7 @@ impl Backup {
             let (begin, _) = decode::<Option<CommitSeq>>(&engine.parts.versions.base, entry.value)?;
             let sees =
                 |view: &&View| (begin.or(end)..end).contains(&Some(view.snapshot().commit()));
-            let views: Vec<_> =
-                self.named_views(space.database_id()).filter(sees).cloned().collect();
+            let views: Vec<_> = self.past_views(space).filter(sees).cloned().collect();
             if !views.is_empty() {
                 self.ready
                     .push_back(Part::of(layout::current(SpaceId::DROPPED), [current_entry(entry)]));

@@ -21,6 +21,8 @@ use crate::version::space::Space;
 pub struct SpaceSize {
     pub chains: u64,
     pub current: u64,
+    /// The keys that have pending changes.
+    pub pending: u64,
     pub history: u64,
 }
 
@@ -56,6 +58,15 @@ impl Engine {
         })
     }
 
+    /// Vacuums, and then gives all free room back to the file system.
+    pub fn vacuum_fully(&self, backend: &Arc<Backend>) -> Result<()> {
+        self.vacuum_for(backend)?;
+        self.parts.maintenance.take_turn(backend, |state| {
+            self.parts.maintenance.give_back_room(state);
+            self.parts.commits.group.shrink(state.checkpoint)
+        })
+    }
+
     fn checkpoint_or_reclaim(&self, state: &mut MaintenanceState) -> Result<()> {
         match self.parts.commits.room.is_full() {
             true => self.parts.maintenance.reclaim(state, ReclaimReason::Asked),
@@ -79,7 +90,8 @@ impl Engine {
             .map_or(0, |space| space.resident.read().chains.len() as u64);
         let count = |base: &Reader| {
             let current = base.len(layout::current(space))?;
-            Ok(SpaceSize { chains, current, history: base.len(layout::history(space))? })
+            let pending = base.len(layout::pending(space))?;
+            Ok(SpaceSize { chains, current, pending, history: base.len(layout::history(space))? })
         };
         self.parts.versions.base.despite_failures(|| self.parts.versions.base.read(count))
     }
@@ -135,7 +147,8 @@ impl Engine {
     pub fn must_discard_history(&self, database: DatabaseId, other_bytes: u64) -> Result<bool> {
         let room = &self.parts.commits.room;
         let checkpoint = self.parts.versions.checkpoint()?;
-        let bytes = self.usage(database)?.window_bytes + other_bytes;
+        let usage = self.usage(database)?;
+        let bytes = usage.window_bytes + usage.dropped_bytes + other_bytes;
         if !room.is_full() {
             return Ok(bytes > room.measure() / 4);
         }
@@ -143,7 +156,9 @@ impl Engine {
         // it.
         let is_unsaved =
             |space: &Space| space.id.database_id() == database && space.last_change() > checkpoint;
-        Ok(bytes > 0 || self.parts.versions.spaces.all().iter().any(|space| is_unsaved(space)))
+        Ok(bytes > 0
+            || self.parts.versions.spaces.all().iter().any(|space| is_unsaved(space))
+            || self.parts.versions.pending.unfolded_databases().contains(&database))
     }
 
     /// Makes a database's window begin at the newest commit. Snapshots keep what they see.

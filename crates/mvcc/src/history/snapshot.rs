@@ -51,6 +51,9 @@ impl Snapshot {
 
     /// Fails for a space whose versions the snapshot does not keep.
     pub(crate) fn check_covers(&self, space: SpaceId) -> Result<()> {
+        if self.0.is_past && space.is_temporary() {
+            return Err(Error::TemporaryInPast);
+        }
         if self.0.covers(space.database_id()) {
             return Ok(());
         }
@@ -90,6 +93,11 @@ impl SnapshotGuard {
         let holding = HeldSnapshot { kind, commit, xmin, taken_at: clock.now() };
         backend.hold(holding);
         Arc::new(SnapshotGuard { snapshot, shown: Some((backend.clone(), holding)) })
+    }
+
+    /// Fails if the backend that holds the snapshot has been interrupted.
+    pub fn check_interrupt(&self) -> Result<()> {
+        Ok(self.shown.as_ref().map_or(Ok(()), |(backend, _)| backend.check())?)
     }
 }
 

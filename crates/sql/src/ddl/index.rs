@@ -203,7 +203,7 @@ impl DdlExecutor<'_> {
         };
         let oid = self.catalog.new_oid()?;
         let name = self.claim_name(table, NameEntry { oid, table: table.oid }, name, parts)?;
-        let space = self.context.transaction.create_space().sql()?;
+        let space = self.context.transaction.create_space_like(table.space).sql()?;
         let is_deferrable = timing != Timing::NotDeferrable;
         index.renew();
         table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
@@ -337,7 +337,10 @@ impl DdlExecutor<'_> {
     /// Frees the name and the space of an index.
     pub(super) fn discard_index(self, table: &Relation, index: &Index) -> Result<()> {
         self.catalog.free_name(table.schema, &index.name)?;
-        self.context.transaction.drop_index_space(index.space, table.space).sql()
+        self.context
+            .transaction
+            .drop_index_space(index.space, table.space, tarn_mvcc::Disposal::Dropped)
+            .sql()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tarn_bind::Reindexed;
 use tarn_catalog::{IntoSql, Oid, Privileges, Relation, RelationKind, Requirement};
-use tarn_mvcc::LockMode;
+use tarn_mvcc::{Disposal, LockMode};
 use tarn_types::Result;
 
 use super::DdlExecutor;
@@ -45,7 +45,8 @@ impl DdlExecutor<'_> {
                 .filter(|&at| only.is_none_or(|oid| oid == table.indexes[at].oid))
                 .collect();
             for &position in &positions {
-                draft.indexes[position].space = self.context.transaction.create_space().sql()?;
+                draft.indexes[position].space =
+                    self.context.transaction.create_space_like(table.space).sql()?;
                 draft.indexes[position].renew();
             }
             drafts.push((draft, positions));
@@ -65,7 +66,10 @@ impl DdlExecutor<'_> {
                         &mut table.indexes[position],
                         draft.indexes[position].clone(),
                     );
-                    self.context.transaction.drop_index_space(old.space, table.space).sql()?;
+                    self.context
+                        .transaction
+                        .drop_index_space(old.space, table.space, Disposal::Rebuilt)
+                        .sql()?;
                 }
                 Ok(())
             })?;
@@ -91,8 +95,8 @@ impl DdlExecutor<'_> {
     pub(super) fn rebuild(self, table: &mut Relation, position: usize) -> Result<()> {
         let transaction = &self.context.transaction;
         let index = &mut table.indexes[position];
-        transaction.drop_index_space(index.space, table.space).sql()?;
-        index.space = transaction.create_space().sql()?;
+        transaction.drop_index_space(index.space, table.space, Disposal::Rebuilt).sql()?;
+        index.space = transaction.create_space_like(table.space).sql()?;
         index.renew();
         self.build(table, position)
     }

@@ -40,12 +40,25 @@ pub struct Base {
     /// The replaced instances, which may still have readers. This lock is also held to write or to
     /// reopen.
     replaced: Mutex<Vec<Weak<Instance>>>,
+    /// The earlier states, which reads may still be on.
+    superseded: Mutex<Vec<Weak<Reader>>>,
     cache_bytes: usize,
     features: Features,
     damage: Arc<KnownDamage>,
     writes: AtomicU64,
+    unused_bytes: AtomicU64,
     /// Last, so that the file is closed before the folder is unlocked.
     folder: Folder,
+}
+
+/// The reads that were on an earlier state than the newest, at some moment.
+#[derive(Debug)]
+pub struct EarlierReads(Vec<Weak<Reader>>);
+
+impl EarlierReads {
+    pub fn have_ended(&self) -> bool {
+        self.0.iter().all(|state| state.strong_count() == 0)
+    }
 }
 
 impl Base {
@@ -59,7 +72,19 @@ impl Base {
         let newest = RwLock::new(Arc::new(open_reader(&folder, &damage, cache_bytes)?));
         let replaced = Mutex::default();
         let writes = AtomicU64::new(0);
-        Ok(Base { newest, replaced, cache_bytes, features, damage, writes, folder })
+        let superseded = Mutex::default();
+        let unused_bytes = AtomicU64::new(0);
+        Ok(Base {
+            newest,
+            replaced,
+            superseded,
+            cache_bytes,
+            features,
+            damage,
+            writes,
+            unused_bytes,
+            folder,
+        })
     }
 
     pub(crate) fn folder(&self) -> &Folder {
@@ -69,6 +94,12 @@ impl Base {
     /// How many writes have succeeded since the folder was opened.
     pub fn writes(&self) -> u64 {
         self.writes.load(Ordering::Relaxed)
+    }
+
+    /// About how much room has been freed since the folder was opened, and neither reused nor given
+    /// back.
+    pub fn unused_bytes(&self) -> u64 {
+        self.unused_bytes.load(Ordering::Relaxed)
     }
 
     /// The features of the folder that the base is in.
@@ -90,6 +121,11 @@ impl Base {
             reader = self.newest();
         }
         read(&reader)
+    }
+
+    /// Returns the reads that may still find what the writes so far have removed.
+    pub fn earlier_reads(&self) -> EarlierReads {
+        EarlierReads(self.superseded.lock().clone())
     }
 
     /// Runs work that reads, and runs it again if redb failed meanwhile. redb fails all its readers
@@ -146,6 +182,7 @@ impl Base {
     /// Gives the room of the free pages back to the file system, and needs no room to do so. The
     /// page cache is lost, and writes wait meanwhile.
     pub fn give_back_room(&self) -> Result<()> {
+        self.unused_bytes.store(0, Ordering::Relaxed);
         // redb frees a page only with a later commit, for which there may be no room until now.
         let settle = || (0..2).try_for_each(|_| self.write(|_| Ok::<_, Error>(())));
         if settle().is_err() {
@@ -208,7 +245,11 @@ impl Base {
 
     fn publish(&self, reader: Reader) {
         let previous = mem::replace(&mut *self.newest.write(), Arc::new(reader));
-        // Outside the lock, since this may close an instance.
+        let mut superseded = self.superseded.lock();
+        superseded.retain(|state| state.strong_count() > 0);
+        superseded.push(Arc::downgrade(&previous));
+        drop(superseded);
+        // Outside the locks, since this may close an instance.
         drop(previous);
     }
 
@@ -219,7 +260,9 @@ impl Base {
         let instance = self.newest().instance.clone();
         let mut writer = Writer::begin(self.newest(), self.features.clone())?;
         let value = write(&mut writer)?;
-        writer.commit()?;
+        let growth = writer.commit()?;
+        let unused_bytes = self.unused_bytes().saturating_sub_signed(growth);
+        self.unused_bytes.store(unused_bytes, Ordering::Relaxed);
         self.writes.fetch_add(1, Ordering::Relaxed);
         self.publish(Reader::new(instance)?);
         Ok(value)
