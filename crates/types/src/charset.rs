@@ -174,6 +174,10 @@ impl Charset {
             Conversion::Latin1 => {
                 sets::mem::is_str_latin1(text).then(|| sets::mem::encode_latin1_lossy(text))
             }
+            // `encoding_rs` writes these as a backslash and a tilde, which changes the text.
+            Conversion::By(encoding) if encoding == sets::EUC_JP && text.contains(['¥', '‾']) => {
+                None
+            }
             Conversion::By(encoding) => {
                 let (bytes, _, has_gaps) = encoding.encode(text);
                 (!has_gaps).then_some(bytes)

@@ -79,13 +79,6 @@ impl Binder<'_> {
     pub(super) fn collation_name(&self, list: &Node) -> Result<Name> {
         self.object_name(&contents!(list, List)?.items)
     }
-
-    /// Returns the collation that a column or a key names, if it names one.
-    pub(super) fn given_collation(&self, name: &[Node]) -> Result<Option<Collation>> {
-        (!name.is_empty())
-            .then(|| self.env.catalog().collation(&self.object_name(name)?))
-            .transpose()
-    }
 }
 
 pub(super) fn create_database(create: &ast::CreatedbStmt) -> Result<Ddl> {

@@ -3,8 +3,8 @@
 use super::tuning::{check_tablespace, check_tuning, compression, storage, storage_parameters};
 use pg_query::protobuf::{ConstrType, OnCommitAction};
 use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_catalog::StorageParameters;
 use tarn_catalog::{Attribute, LakeOptions, OnCommit, Persistence, TEMPORARY_ALIAS};
-use tarn_catalog::{Collation, StorageParameters};
 use tarn_plan::Verb;
 use tarn_types::{Error, Result, Type, bail};
 
@@ -14,7 +14,6 @@ use crate::command::{
     ColumnSpec, ColumnValue, Command, ConstraintKindSpec, ConstraintSpec, CreateAs, Ddl, Element,
     Executed, Like, NewRelation,
 };
-use crate::expr::require_collatable;
 use crate::parse::{
     Subtree, child, contents, describe, inner, option_text, options, refuse, required, string,
     strings,
@@ -167,24 +166,6 @@ impl Binder<'_> {
             Some(options(parameters).map(read).collect::<Result<_>>()?),
             StorageParameters::default(),
         ))
-    }
-
-    /// Returns a column with only its name, its type and its collation.
-    pub(crate) fn column_type(&self, column: &ast::ColumnDef) -> Result<Attribute> {
-        let name = required(&column.type_name)?;
-        if name.setof {
-            bail!(
-                INVALID_TABLE_DEFINITION,
-                "column \"{}\" cannot be declared SETOF",
-                column.colname
-            );
-        }
-        let (ty, typmod) = self.type_name(name)?;
-        let collation = self
-            .given_collation(column.coll_clause.as_ref().map_or(&[], |clause| &clause.collname))?;
-        collation.map_or(Ok(()), |_| require_collatable(ty))?;
-        let collation = collation.filter(|own| own.oid != Collation::oid_for(ty, None));
-        Ok(Attribute { collation, ..Attribute::new(&column.colname, ty, typmod) })
     }
 
     /// Reads a column, and adds its constraints to those of its table.

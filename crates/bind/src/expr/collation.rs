@@ -1,14 +1,15 @@
 //! Applying collations. What is sorted or compared under a linguistic collation is replaced by its
 //! sort key, and a function that depends on a collation by its variant for that locale.
 
-use tarn_catalog::{Collation, Dependency, Name, Oid, no_collation};
+use tarn_catalog::{Attribute, Collation, Dependency, Name, Oid, no_collation};
 use tarn_plan::{Callee, Derivation, Expr, Op, SortKey};
 use tarn_types::{Body, Error, Function, Locale, Result, Sensitivity, Type, bail, err, key};
 
-use pg_query::Node;
+use pg_query::{Node, protobuf as ast};
 
 use super::keyword::collate_clause;
 use crate::binder::{Binder, NameResolution, add};
+use crate::parse::required;
 
 impl Binder<'_> {
     pub fn collate(&mut self, expr: Expr, name: &[Node]) -> Result<Expr> {
@@ -22,6 +23,31 @@ impl Binder<'_> {
             false => expr,
         };
         Ok(expr.collated(Derivation::Explicit(collation)))
+    }
+
+    /// Returns a column with only its name, its type and its collation.
+    pub fn column_type(&self, column: &ast::ColumnDef) -> Result<Attribute> {
+        let name = required(&column.type_name)?;
+        if name.setof {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "column \"{}\" cannot be declared SETOF",
+                column.colname
+            );
+        }
+        let (ty, typmod) = self.type_name(name)?;
+        let collation = self
+            .given_collation(column.coll_clause.as_ref().map_or(&[], |clause| &clause.collname))?;
+        collation.map_or(Ok(()), |_| require_collatable(ty))?;
+        let collation = collation.filter(|own| own.oid != Collation::oid_for(ty, None));
+        Ok(Attribute { collation, ..Attribute::new(&column.colname, ty, typmod) })
+    }
+
+    /// Returns the collation that a column or a key names, if it names one.
+    pub fn given_collation(&self, name: &[Node]) -> Result<Option<Collation>> {
+        (!name.is_empty())
+            .then(|| self.env.catalog().collation(&self.object_name(name)?))
+            .transpose()
     }
 
     pub fn recorded_collation(&mut self, name: Name) -> Result<Collation> {
@@ -113,7 +139,7 @@ impl Binder<'_> {
                 part.map_or(Ok(()), |part| self.compare_by_keys(&mut args, part))?;
                 return Ok(Expr::boolean(Op::Compare(comparison), args));
             }
-            (_, Some(part)) if args.iter().any(|arg| self.has_collated_fields(arg)) => {
+            (_, Some(part)) if args.iter().any(|arg| self.has_collated_fields(arg, part)) => {
                 if returns != Type::BOOL || args[0].ty != Type::RECORD {
                     return Err(collated_fields());
                 }
@@ -129,7 +155,7 @@ impl Binder<'_> {
     /// Replaces values that are compared with each other by their keys, where those differ.
     pub fn compare_by_keys(&mut self, exprs: &mut [Expr], part: Sensitivity) -> Result<()> {
         let locale = self.locale_for(exprs, part)?;
-        let by_fields = exprs.iter().any(|expr| self.has_collated_fields(expr));
+        let by_fields = exprs.iter().any(|expr| self.has_collated_fields(expr, part));
         for expr in exprs {
             if by_fields {
                 *expr = self
@@ -157,19 +183,23 @@ impl Binder<'_> {
         exprs.into_iter().map(|expr| self.key_for(expr, Sensitivity::Equality)).collect()
     }
 
-    /// Returns whether the database's locale will not do for all the fields of a record.
-    fn has_collated_fields(&self, expr: &Expr) -> bool {
+    /// Returns whether the database's locale will not do for all the fields of a record. A record
+    /// whose shape is not known may be any of those that the statement makes.
+    pub fn has_collated_fields(&self, expr: &Expr, part: Sensitivity) -> bool {
         if !expr.is_of_records() || self.mode.keeps_syntax() {
             return false;
         }
-        let usual = self.env.catalog().database().locale.rules;
-        let order = |locale: Locale| locale.is_linguistic().then_some(locale);
+        let effect = |locale| part.is_affected_by(locale).then_some(locale);
+        let usual = effect(self.env.catalog().database().locale.rules);
+        let differs = |own: Option<Collation>| own.is_some_and(|own| effect(own.locale) != usual);
         let record = Expr::typed(Op::Subject, Vec::new(), Type::RECORD, expr.typmod);
-        self.fields(&record).into_iter().flatten().any(|field| {
-            let own = field.expr.collation().named();
-            own.is_some_and(|own| order(own.locale) != order(usual))
-                || self.has_collated_fields(&field.expr)
-        })
+        match self.fields(&record) {
+            Some(fields) => fields.iter().any(|field| {
+                differs(field.expr.collation().named())
+                    || self.has_collated_fields(&field.expr, part)
+            }),
+            None => self.draft.shapes.iter().flatten().any(|field| differs(field.3)),
+        }
     }
 
     fn record_key(&mut self, record: &Expr, part: Sensitivity) -> Result<Expr> {

@@ -195,6 +195,9 @@ impl Binder<'_> {
         match (test.body, test.sensitivity) {
             (_, None) => Ok(test),
             (Body::Compare(_), Some(part)) => self.compare_by_keys(pair, part).map(|()| test),
+            (_, Some(part)) if pair.iter().any(|side| self.has_collated_fields(side, part)) => {
+                self.compare_by_keys(pair, part).map(|()| test)
+            }
             (_, Some(part)) => Ok(test.under(self.locale_for(pair, part)?)),
         }
     }

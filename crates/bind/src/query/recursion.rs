@@ -1,16 +1,16 @@
 //! Binding a WITH query that uses its own name, and its SEARCH and CYCLE clauses.
 
 use std::sync::Arc;
-use tarn_types::Sensitivity;
 
 use pg_query::{Node, protobuf as ast};
+use tarn_catalog::{Collation, Oid};
 use tarn_plan::{
     Expr, JoinKind, Op, Plan, Query, Recursion, SetKind, Slot, Step, WorkScan, check_stack,
 };
-use tarn_types::{Error, Result, Type, bail, err};
+use tarn_types::{Error, Result, Sensitivity, Type, bail, err};
 
 use super::with::rename_columns;
-use crate::binder::{Binder, CteState, CteTerm, FromItem, Selected, TargetEntry};
+use crate::binder::{Binder, CteState, CteTerm, FromItem, NameResolution, Selected, TargetEntry};
 use crate::expr::require_equality;
 use crate::parse::{child, malformed, refuse, required, strings};
 
@@ -60,6 +60,14 @@ impl Binder<'_> {
                 );
                 return Err(error
                     .with_hint("Cast the output of the non-recursive term to the correct type."));
+            }
+            // A stored query may be older than collations.
+            let is_stored = matches!(self.names, NameResolution::Recorded(_));
+            if !is_stored && collation_oid(own) != collation_oid(overall) {
+                bail!(
+                    COLLATION_MISMATCH,
+                    "recursive query \"{name}\" column {number} has another collation in non-recursive term than overall"
+                );
             }
             if !select.all {
                 require_equality(own.ty)?;
@@ -217,6 +225,9 @@ impl Binder<'_> {
         let path = tracker.earlier()?;
         let ty = marked.ty;
         let row = self.row(keys[1].clone())?;
+        if self.has_collated_fields(&row, Sensitivity::Equality) {
+            return Err(Error::unsupported("CYCLE under a nondeterministic collation"));
+        }
         let repeats = Expr::boolean(Op::In { sorted: false }, vec![row, path.clone()]);
         let next = Expr::new(Op::Case, vec![repeats, marked.clone(), unmarked.clone()], ty);
         tracker.add(mark_name, self.new_slot("", mark_name), &mark, [unmarked, next])?;
@@ -272,6 +283,10 @@ impl SearchCycleTracker<'_> {
         self.columns.push(TargetEntry { name: name.into(), expr: earlier.stored_in(slot) });
         Ok(())
     }
+}
+
+fn collation_oid(expr: &Expr) -> Oid {
+    Collation::oid_for(expr.ty, expr.collation().named())
 }
 
 fn passes_work_rows(plan: &Plan, round: Slot) -> bool {

@@ -33,6 +33,10 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("to_regprocedure", &[T::TEXT], T::REGPROCEDURE, |ex, args| {
         find(ex, T::REGPROCEDURE, &args[0])
     });
+    r.stable("to_regoper", &[T::TEXT], T::REGOPER, |ex, args| find(ex, T::REGOPER, &args[0]));
+    r.stable("to_regoperator", &[T::TEXT], T::REGOPERATOR, |ex, args| {
+        find(ex, T::REGOPERATOR, &args[0])
+    });
     r.stable("to_regcollation", &[T::TEXT], T::REGCOLLATION, |ex, args| {
         find(ex, T::REGCOLLATION, &args[0])
     });

@@ -224,13 +224,21 @@ impl DdlExecutor<'_> {
         };
         check_one_primary_key(table, kind)?;
         let index = &mut table.indexes[position];
-        let is_ascending = index.columns.iter().all(|column| column.order == key::Order::ASCENDING);
+        // A constraint has no syntax for these, so a dump would restore it with another meaning.
+        let has_default_order = index.columns.iter().all(|column| {
+            let own = column.position().and_then(|position| table.columns[position].collation);
+            column.order == key::Order::ASCENDING
+                && column.operator_class.is_none()
+                && column
+                    .collation
+                    .is_none_or(|used| used.oid == Collation::oid_for(column.ty, own))
+        });
         match index.kind {
             IndexKind::Plain => bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a unique index"),
-            IndexKind::Unique if index.is_computed() || !is_ascending => {
+            IndexKind::Unique if index.is_computed() || !has_default_order => {
                 bail!(
                     WRONG_OBJECT_TYPE,
-                    "index \"{index_name}\" is partial, or has an expression or a sort order"
+                    "index \"{index_name}\" is partial, or has an expression, a sort order, a collation or an operator class"
                 )
             }
             IndexKind::Unique if timing != Timing::NotDeferrable => {

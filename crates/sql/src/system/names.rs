@@ -5,12 +5,16 @@ use tarn_catalog::{Catalog, Oid, no_relation, split_identifiers};
 use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::Routine;
+use super::operators::OPERATORS;
 
 pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String>> {
     let quoted = |name: &str| quote_identifier(name).into_owned();
     match ty {
         Type::REGNAMESPACE => return Ok(catalog.schema_name(oid)?.as_deref().map(quoted)),
         Type::REGCOLLATION => return catalog.collation_name(oid),
+        Type::REGOPER | Type::REGOPERATOR => {
+            return Ok(operator_name(oid, ty == Type::REGOPERATOR));
+        }
         Type::REGROLE => {
             return Ok(catalog.auth().roles()?.get(oid).map(|role| quoted(&role.name)));
         }
@@ -33,6 +37,9 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
     if matches!(ty, Type::REGPROC | Type::REGPROCEDURE) {
         return function_oid(catalog, text, ty == Type::REGPROCEDURE);
     }
+    if matches!(ty, Type::REGOPER | Type::REGOPERATOR) {
+        return operator_oid(text, ty == Type::REGOPERATOR);
+    }
     if matches!(ty, Type::REGNAMESPACE | Type::REGROLE) {
         let parts = split_identifiers(text, '.').unwrap_or_default();
         let [name] = &parts[..] else { bail!(INVALID_NAME, "invalid name syntax") };
@@ -50,16 +57,7 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
 }
 
 fn function_oid(catalog: Catalog, text: &str, has_arguments: bool) -> Result<Oid> {
-    let (name, types) =
-        match text.trim_end().strip_suffix(')').and_then(|suffix| suffix.split_once('(')) {
-            _ if !has_arguments => (text, None),
-            Some((name, list)) => {
-                let types =
-                    list.split(',').filter(|part| !part.trim().is_empty()).map(Type::from_sql);
-                (name, Some(types.collect::<Result<Vec<_>>>()?))
-            }
-            None => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
-        };
+    let (name, types) = split_signature(text, has_arguments)?;
     let name = catalog.parse_name(name)?;
     let schemas = catalog.schemas_for(&name)?;
     let of_users = catalog.functions(&name)?;
@@ -73,5 +71,46 @@ fn function_oid(catalog: Catalog, text: &str, has_arguments: bool) -> Result<Oid
             bail!(AMBIGUOUS_FUNCTION, "more than one function named \"{text}\"")
         }
         (Some(function), _) => Ok(function.oid),
+    }
+}
+
+fn operator_name(oid: Oid, has_operands: bool) -> Option<String> {
+    let (_, operator) = OPERATORS.iter().find(|(own, _)| *own == oid.0)?;
+    let name = operator.name;
+    let is_overloaded = OPERATORS.iter().any(|(own, other)| *own != oid.0 && other.name == name);
+    Some(match operator.signature.arguments {
+        [left, right] if has_operands => format!("{name}({left},{right})"),
+        [right] if has_operands => format!("{name}(NONE,{right})"),
+        _ if is_overloaded => format!("pg_catalog.{name}"),
+        _ => name.to_owned(),
+    })
+}
+
+fn operator_oid(text: &str, has_operands: bool) -> Result<Oid> {
+    let (name, types) = split_signature(text, has_operands)?;
+    let name = name.trim().trim_start_matches("pg_catalog.");
+    let mut found = OPERATORS.iter().filter(|(_, operator)| {
+        operator.name == name
+            && types.as_ref().is_none_or(|types| types == operator.signature.arguments)
+    });
+    match (found.next(), found.next()) {
+        (None, _) => bail!(UNDEFINED_FUNCTION, "operator does not exist: {text}"),
+        (Some(_), Some(_)) if !has_operands => {
+            bail!(AMBIGUOUS_FUNCTION, "more than one operator named {text}")
+        }
+        (Some(&(oid, _)), _) => Ok(Oid(oid)),
+    }
+}
+
+/// Splits `name(type, ..)`. `NONE` stands for the operand that a prefix operator lacks.
+fn split_signature(text: &str, has_types: bool) -> Result<(&str, Option<Vec<Type>>)> {
+    match text.trim_end().strip_suffix(')').and_then(|suffix| suffix.split_once('(')) {
+        _ if !has_types => Ok((text, None)),
+        Some((name, list)) => {
+            let parts = list.split(',').map(str::trim);
+            let types = parts.filter(|part| !part.is_empty() && !part.eq_ignore_ascii_case("none"));
+            Ok((name, Some(types.map(Type::from_sql).collect::<Result<_>>()?)))
+        }
+        None => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
     }
 }

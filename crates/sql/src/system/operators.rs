@@ -23,7 +23,7 @@ const OTHER_CLASSES: [(&str, Type); 4] = [
 /// The comparisons of an ordered index, in the order of their strategy numbers.
 const STRATEGIES: [&str; 5] = ["<", "<=", "=", ">=", ">"];
 
-static OPERATORS: LazyLock<Vec<(u32, &Function)>> = LazyLock::new(|| {
+pub(super) static OPERATORS: LazyLock<Vec<(u32, &Function)>> = LazyLock::new(|| {
     let mut all: Vec<_> = tarn_types::all_operators().collect();
     all.sort_by_key(|operator| operator.name);
     (FIRST_BUILT_IN..).zip(all).collect()

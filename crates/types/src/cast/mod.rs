@@ -55,8 +55,16 @@ macro_rules! group {
 group!(integers = INT2 | INT4 | INT8);
 group!(floats = FLOAT4 | FLOAT8);
 group!(
-    oids =
-        OID | REGCLASS | REGTYPE | REGNAMESPACE | REGROLE | REGPROC | REGPROCEDURE | REGCOLLATION
+    oids = OID
+        | REGCLASS
+        | REGTYPE
+        | REGNAMESPACE
+        | REGROLE
+        | REGPROC
+        | REGPROCEDURE
+        | REGCOLLATION
+        | REGOPER
+        | REGOPERATOR
 );
 group!(texts = TEXT | VARCHAR);
 group!(strings = TEXT | VARCHAR | BPCHAR | NAME);
@@ -109,9 +117,10 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         (Type::INT8, oids!()) => (Implicit, Convert(bigint_to_oid)),
         (Type::INT2 | Type::INT4, oids!()) => (Implicit, Convert(low_32_bits)),
         (oids!(), oids!()) if from == Type::OID || to == Type::OID => (Implicit, Relabel),
-        (Type::REGPROC, Type::REGPROCEDURE) | (Type::REGPROCEDURE, Type::REGPROC) => {
-            (Implicit, Relabel)
-        }
+        (Type::REGPROC, Type::REGPROCEDURE)
+        | (Type::REGPROCEDURE, Type::REGPROC)
+        | (Type::REGOPER, Type::REGOPERATOR)
+        | (Type::REGOPERATOR, Type::REGOPER) => (Implicit, Relabel),
         (oids!(), Type::INT4) => (Assignment, Convert(|v, _, _| Ok((v.as_int()? as i32).into()))),
         (oids!(), Type::INT8) => (Assignment, Relabel),
         (texts!(), Type::REGCLASS) => (Implicit, LookUp),

@@ -118,6 +118,8 @@ types! {
     PG_LSN 3220 [PG_LSN_ARRAY 3221]: "pg_lsn", "pg_lsn", 8, 'U', Order, Address;
     INET 869 [INET_ARRAY 1041]: "inet", "inet", -1, 'I', Order, Network;
     CIDR 650 [CIDR_ARRAY 651]: "cidr", "cidr", -1, 'I', Order, Network;
+    REGOPER 2203 [REGOPER_ARRAY 2208]: "regoper", "regoper", 4, 'N', Order, NamedOid;
+    REGOPERATOR 2204 [REGOPERATOR_ARRAY 2209]: "regoperator", "regoperator", 4, 'N', Order, NamedOid;
     REGCOLLATION 4191 [REGCOLLATION_ARRAY 4192]: "regcollation", "regcollation", 4, 'N', Order, NamedOid;
     // Values of these types are only shown by the catalogs, and are held as text.
     ACLITEM 1033 [ACLITEM_ARRAY 1034]: "aclitem", "aclitem", 16, 'U', Equality, Text;

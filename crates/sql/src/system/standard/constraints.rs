@@ -22,7 +22,7 @@ fn qualified_constraints(request: &Request) -> Result<Vec<Rc<QualifiedConstraint
 
     let mut all = Vec::new();
     for listed in constraints(request)? {
-        if !context.catalog().is_of_another_session(&listed.table)? {
+        if super::is_usable(context, &listed.table)? {
             let used = listed
                 .key()
                 .map_or(Ok(None), |key| request.relation(key.parent))?

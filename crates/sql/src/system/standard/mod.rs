@@ -235,9 +235,11 @@ system_table!(SEQUENCES: View sequences 13506 in INFORMATION_SCHEMA, for (qualif
 /// Leaves out the sequences of identity columns, which are shown with their columns.
 fn free_sequences(request: &Request) -> Result<Vec<(Qualifier, String, Sequence)>> {
     let &Request { context, .. } = request;
-    let free = sequences(request)?.into_iter().filter(|(_, sequence)| !sequence.is_identity);
-    free.map(|(table, sequence)| {
-        Ok((Qualifier::of(context, table.schema)?, table.name.clone(), sequence))
-    })
-    .collect()
+    let mut free = Vec::new();
+    for (table, sequence) in sequences(request)? {
+        if !sequence.is_identity && is_usable(context, &table)? {
+            free.push((Qualifier::of(context, table.schema)?, table.name.clone(), sequence));
+        }
+    }
+    Ok(free)
 }
