@@ -129,14 +129,18 @@ fn every_describe_command_of_psql_runs() {
     for command in commands.split(' ') {
         let forms = ["", "+", "S+ boats*", "+ pg*"].map(|rest| format!("\\{command}{rest}"));
         // Some commands take no letter after their name.
-        let is_plain = ["dA", "dconfig", "de", "dF", "dR", "l", "z"]
+        let is_plain = ["dA", "dconfig", "de", "dF", "dP", "dR", "l", "z"]
             .iter()
             .any(|start| command.starts_with(start));
         let usable = forms.iter().filter(|form| {
             !(is_plain && form.contains('S')) && (command != "z" || !form.contains('+'))
         });
-        psql(&server.url(), &usable.map(String::as_str).collect::<Vec<_>>());
+        // The exit status would not do: some commands fail when nothing matches.
+        let mut describe = tool("psql");
+        describe.args(["-Xq", &server.url()]).args(usable.flat_map(|form| ["-c", form]));
+        let complaints = describe.output().unwrap().stderr;
+        assert_eq!(String::from_utf8_lossy(&complaints), "", "\\{command}");
     }
     let shown = psql(&server.url(), &["\\sf boats", "\\sv boats_named", "\\dx+ pgcrypto"]);
-    assert!(shown.contains("RETURN 2") && shown.contains("function digest(text,text)"), "{shown}");
+    assert!(shown.contains("SELECT 2;") && shown.contains("function digest(text,text)"), "{shown}");
 }
