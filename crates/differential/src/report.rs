@@ -58,6 +58,7 @@ impl Report {
                 return count(|counts| &mut counts.refused);
             }
             (_, Err(theirs)) if is_listed(&tarn, theirs) => return self.listed += 1,
+            (Ok(ours), Ok(_)) if wraps_in_postgres(case, ours) => return self.listed += 1,
             (Ok(ours), Ok(theirs)) => contrast(ours, theirs),
             (Err(ours), _) => (ours.sqlstate.clone(), [&tarn, &postgres].map(outline)),
             (Ok(_), Err(theirs)) => (theirs.sqlstate.clone(), [&tarn, &postgres].map(outline)),
@@ -84,6 +85,14 @@ fn is_listed(ours: &Answer, theirs: &Failure) -> bool {
                 && theirs.message.starts_with("invalid input syntax for type interval")
         }
     }
+}
+
+/// Whether `to_char` gave more days than PostgreSQL's 32 bits hold, which `docs/types.md` lists.
+fn wraps_in_postgres(case: &Case, ours: &Table) -> bool {
+    let values = ours.rows.iter().flatten().flatten();
+    let mut days = values.filter_map(|value| value.split(' ').next()?.parse::<i64>().ok());
+    case.queries.iter().any(|query| query.contains("to_char(") && query.contains("'DDD"))
+        && days.any(|days| i32::try_from(days).is_err())
 }
 
 fn outline(answer: &Answer) -> String {

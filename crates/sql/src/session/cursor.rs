@@ -72,7 +72,8 @@ impl Cursor {
     /// transaction.
     pub fn materialize(&mut self) -> Result<()> {
         self.start_buffering();
-        self.read_to(u64::MAX)
+        self.read_to(u64::MAX)?;
+        self.buffered.as_mut().map_or(Ok(()), |buffered| buffered.rows.set_aside())
     }
 
     /// Moves as FETCH does. Passes each fetched row to `found`, and returns how many there were.

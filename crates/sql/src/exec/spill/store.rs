@@ -36,6 +36,11 @@ impl RowStore {
         if self.memory.quota.is_full() { self.spill() } else { Ok(()) }
     }
 
+    /// Moves the rows to a file if that takes less memory. This is for rows that are kept long.
+    pub fn set_aside(&mut self) -> Result<()> {
+        if self.memory.quota.bytes() > Reading::RANDOM.bytes() { self.spill() } else { Ok(()) }
+    }
+
     #[cold]
     fn spill(&mut self) -> Result<()> {
         let mut file = RowFile::new(&self.memory.quota, Reading::RANDOM)?;
