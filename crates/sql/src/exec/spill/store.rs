@@ -9,6 +9,9 @@ use super::buffer::RowBuffer;
 use super::file::Reading;
 use crate::cluster::Connection;
 
+/// The most memory that rows which are set aside may keep.
+const KEPT_BYTES_MAX: usize = 1 << 20;
+
 /// Rows of one width, which are appended and read by their number. Reading is quick near the rows
 /// that were read last.
 pub(crate) struct RowStore {
@@ -36,9 +39,9 @@ impl RowStore {
         if self.memory.quota.is_full() { self.spill() } else { Ok(()) }
     }
 
-    /// Moves the rows to a file if that takes less memory. This is for rows that are kept long.
+    /// Moves the rows to a file unless they are few. This is for rows that are kept long.
     pub fn set_aside(&mut self) -> Result<()> {
-        if self.memory.quota.bytes() > Reading::RANDOM.bytes() { self.spill() } else { Ok(()) }
+        if self.memory.quota.bytes() > KEPT_BYTES_MAX { self.spill() } else { Ok(()) }
     }
 
     #[cold]
