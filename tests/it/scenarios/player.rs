@@ -171,7 +171,9 @@ impl<'a> Player<'a> {
             self.connections.values_mut().filter(|connection| connection.reply.is_complete);
         let left = finished.try_for_each(Connection::disconnect);
         let dropped = self.observer.ask(&format!("DROP DATABASE {} WITH (FORCE)", self.database));
-        outcome.and(left).and(dropped.map(drop))
+        // Cleaning up after the drop takes a commit, which must not fall into the next scenario.
+        let cleaned = dropped.and_then(|_| self.observer.ask("VACUUM"));
+        outcome.and(left).and(cleaned.map(drop))
     }
 }
 
