@@ -19,12 +19,22 @@ enum Conversion {
     /// `encoding_rs` takes this name for Windows-1252, as browsers do.
     Latin1,
     By(&'static Encoding),
+    /// One of the two above, in which some characters stand for others. Each pair has PostgreSQL's
+    /// character, and the one that `encoding_rs` has for the same bytes.
+    Amended(&'static Conversion, &'static [(char, char)]),
     Missing,
 }
 
+const TURKISH: [(char, char); 6] =
+    [('Ğ', 'Ð'), ('İ', 'Ý'), ('Ş', 'Þ'), ('ğ', 'ð'), ('ı', 'ý'), ('ş', 'þ')];
+const UKRAINIAN: [(char, char); 2] = [('╝', 'ў'), ('╬', 'Ў')];
+/// Shift JIS has one code for both characters of a pair. It is read as the second.
+const SHIFT_JIS_TWINS: [(char, char); 5] =
+    [('〜', '～'), ('‖', '∥'), ('¢', '￠'), ('£', '￡'), ('¬', '￢')];
+
 /// Each encoding's names, of which the first is the usual one, in the order of their numbers.
 static CHARSETS: [(&str, Conversion); 42] = {
-    use Conversion::{By, Latin1, Missing};
+    use Conversion::{Amended, By, Latin1, Missing};
     [
         ("SQL_ASCII", Conversion::None),
         ("EUC_JP", By(sets::EUC_JP)),
@@ -38,7 +48,7 @@ static CHARSETS: [(&str, Conversion); 42] = {
         ("LATIN2 iso88592", By(sets::ISO_8859_2)),
         ("LATIN3 iso88593", By(sets::ISO_8859_3)),
         ("LATIN4 iso88594", By(sets::ISO_8859_4)),
-        ("LATIN5 iso88599", By(sets::WINDOWS_1254)),
+        ("LATIN5 iso88599", Amended(&Latin1, &TURKISH)),
         ("LATIN6 iso885910", By(sets::ISO_8859_10)),
         ("LATIN7 iso885913", By(sets::ISO_8859_13)),
         ("LATIN8 iso885914", By(sets::ISO_8859_14)),
@@ -60,7 +70,7 @@ static CHARSETS: [(&str, Conversion); 42] = {
         ("WIN1254 windows1254", By(sets::WINDOWS_1254)),
         ("WIN1255 windows1255", By(sets::WINDOWS_1255)),
         ("WIN1257 windows1257", By(sets::WINDOWS_1257)),
-        ("KOI8U", By(sets::KOI8_U)),
+        ("KOI8U", Amended(&By(sets::KOI8_U), &UKRAINIAN)),
         ("SJIS shiftjis mskanji win932 windows932", By(sets::SHIFT_JIS)),
         ("BIG5 win950 windows950", By(sets::BIG5)),
         ("GBK win936 windows936", By(sets::GBK)),
@@ -131,7 +141,9 @@ impl Charset {
 
     pub fn decoder(self) -> Result<Decoder> {
         let state = match self.supported()?.conversion() {
-            Conversion::By(encoding) => Some(encoding.new_decoder_without_bom_handling()),
+            Conversion::By(encoding) | Conversion::Amended(&Conversion::By(encoding), _) => {
+                Some(encoding.new_decoder_without_bom_handling())
+            }
             _ => None,
         };
         Ok(Decoder { charset: self, state })
@@ -169,22 +181,46 @@ impl Charset {
     }
 
     fn try_encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
-        match self.conversion() {
+        self.conversion().try_encode(text)
+    }
+}
+
+impl Conversion {
+    fn try_encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
+        match self {
             Conversion::None => Some(text.as_bytes().into()),
             Conversion::Latin1 => {
                 sets::mem::is_str_latin1(text).then(|| sets::mem::encode_latin1_lossy(text))
             }
-            // `encoding_rs` writes these as a backslash and a tilde, which changes the text.
-            Conversion::By(encoding) if encoding == sets::EUC_JP && text.contains(['¥', '‾']) => {
+            // `encoding_rs` writes these as others that look alike, which changes the text.
+            Conversion::By(encoding)
+                if encoding == sets::EUC_JP && text.contains(['¥', '‾', '−']) =>
+            {
                 None
             }
             Conversion::By(encoding) => {
-                let (bytes, _, has_gaps) = encoding.encode(text);
-                (!has_gaps).then_some(bytes)
+                let twins = if encoding == sets::SHIFT_JIS { &SHIFT_JIS_TWINS[..] } else { &[] };
+                let text = substitute(text, twins.iter().copied());
+                let (bytes, _, has_gaps) = encoding.encode(&text);
+                (!has_gaps).then(|| bytes.into_owned().into())
+            }
+            Conversion::Amended(_, pairs) if pairs.iter().any(|&(_, lost)| text.contains(lost)) => {
+                None
+            }
+            Conversion::Amended(base, pairs) => {
+                Some(base.try_encode(&substitute(text, pairs.iter().copied()))?.into_owned().into())
             }
             Conversion::Missing => None,
         }
     }
+}
+
+/// Replaces the first character of each pair by the second.
+fn substitute(text: &str, pairs: impl Iterator<Item = (char, char)>) -> Cow<'_, str> {
+    pairs.fold(text.into(), |text, (from, to)| match text.contains(from) {
+        true => text.replace(from, to.encode_utf8(&mut [0; 4])).into(),
+        false => text,
+    })
 }
 
 /// Turns a stream into UTF-8. Its pieces may be cut anywhere.
@@ -198,7 +234,7 @@ impl Decoder {
         let Some(state) = &mut self.state else {
             match self.charset.is_utf8() {
                 true => out.extend(bytes),
-                false => out.extend(sets::mem::decode_latin1(bytes).bytes()),
+                false => self.put(&sets::mem::decode_latin1(bytes), out),
             }
             return Ok(());
         };
@@ -214,8 +250,16 @@ impl Decoder {
                 shown(&bytes[end.saturating_sub(length.into())..end])
             );
         }
-        out.extend(text.bytes());
+        self.put(&text, out);
         Ok(())
+    }
+
+    fn put(&self, text: &str, out: &mut Vec<u8>) {
+        let pairs = match self.charset.conversion() {
+            Conversion::Amended(_, pairs) => pairs,
+            _ => &[],
+        };
+        out.extend(substitute(text, pairs.iter().map(|&(ours, theirs)| (theirs, ours))).bytes());
     }
 }
 
