@@ -110,6 +110,8 @@ def added_files():
 
 
 def changes():
+    # DuckLake 1.5 keeps the place of a delete's snapshot in a field that each file's reader resets.
+    duck.execute("SET threads = 1")
     expected, states = [], {}
     for change, deleted, inserted in [
         ("DELETE FROM log WHERE n = 5", [5], []),
@@ -132,6 +134,7 @@ def changes():
                     ORDER BY ALL"""
             )
             assert found == [it for it in expected if first <= it[0] <= last], (first, last, found)
+    duck.execute("RESET threads")
 
 
 with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory() as folder:
