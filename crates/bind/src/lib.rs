@@ -35,7 +35,7 @@ pub use self::command::{
     Maintenance, MembershipOptions, Motion, NewRelation, ParameterChanges, Reindexed, Retype,
     RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, Verbosity, range_of,
 };
-pub use self::ddl::check_tuning;
+pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
 pub use self::expr::require_collatable;
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};

@@ -1,6 +1,6 @@
 //! Reading ALTER TABLE, VIEW, INDEX and SEQUENCE.
 
-use super::tuning::{check_tablespace, compression, parameter_changes, storage};
+use super::tuning::{check_tablespace, compression, parameter_changes, refuse_toast, storage};
 use crate::command::CollationDdl;
 use crate::parse::string;
 use pg_query::protobuf as ast;
@@ -183,10 +183,10 @@ impl Binder<'_> {
                 ColumnChange::Compression(compression(string(def()?)?)?)
             }
             kind @ (AlterTableType::AtSetOptions | AlterTableType::AtResetOptions) => {
-                ColumnChange::Parameters(parameter_changes(
-                    &contents!(def()?, List)?.items,
-                    kind == AlterTableType::AtSetOptions,
-                )?)
+                let sets = kind == AlterTableType::AtSetOptions;
+                let changes = parameter_changes(&contents!(def()?, List)?.items, sets)?;
+                refuse_toast(changes.iter().map(|(name, _)| name))?;
+                ColumnChange::Parameters(changes)
             }
             AlterTableType::AtSetStatistics => {
                 ColumnChange::StatisticsTarget(

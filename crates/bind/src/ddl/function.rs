@@ -50,6 +50,10 @@ impl Binder<'_> {
             returns_set: create.return_type.as_ref().is_some_and(|ty| ty.setof),
             body: StoredSql { sql, ..StoredSql::default() },
             is_atomic: create.sql_body.is_some(),
+            is_return: matches!(
+                create.sql_body.as_deref(),
+                Some(Node { node: Some(NodeEnum::ReturnStmt(_)) })
+            ),
             ..Function::new(&name.name, Access::of(self.env.auth().role()))
         };
         create

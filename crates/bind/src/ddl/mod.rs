@@ -11,7 +11,7 @@ mod table;
 mod tuning;
 mod view;
 
-pub use self::tuning::check_tuning;
+pub use self::tuning::{check_tuning, refuse_toast};
 
 use crate::command::{CollationDdl, ExtensionDdl, Reindexed};
 use crate::parse::option_text;

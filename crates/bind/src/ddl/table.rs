@@ -1,6 +1,6 @@
 //! Reading CREATE TABLE, and the definitions of columns.
 
-use super::tuning::{check_tablespace, check_tuning, compression, storage, storage_parameters};
+use super::tuning::{check_tablespace, check_tuning, compression, storage, table_parameters};
 use pg_query::protobuf::{ConstrType, OnCommitAction};
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::StorageParameters;
@@ -154,7 +154,7 @@ impl Binder<'_> {
     ) -> Result<(Option<LakeOptions>, StorageParameters)> {
         let default = self.env.show("default_table_access_method")?.1;
         match if method.is_empty() { &default } else { method } {
-            "heap" => return Ok((None, storage_parameters(parameters, tablespace)?)),
+            "heap" => return Ok((None, table_parameters(parameters, tablespace)?)),
             "lake" => check_tablespace(tablespace)?,
             other => bail!(UNDEFINED_OBJECT, "access method \"{other}\" does not exist"),
         }

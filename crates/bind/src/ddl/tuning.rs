@@ -21,11 +21,26 @@ const PARAMETERS: [&str; 11] = [
     "vacuum_truncate",
 ];
 
+/// Reads the parameters of an index.
 pub(super) fn storage_parameters(given: &[Node], tablespace: &str) -> Result<StorageParameters> {
+    let parameters = table_parameters(given, tablespace)?;
+    refuse_toast(parameters.0.iter().map(|(name, _)| name))?;
+    Ok(parameters)
+}
+
+pub(super) fn table_parameters(given: &[Node], tablespace: &str) -> Result<StorageParameters> {
     check_tablespace(tablespace)?;
     let mut parameters = StorageParameters::default();
     parameters.change(&parameter_changes(given, true)?);
     Ok(parameters)
+}
+
+/// Only a table has parameters for its wide values.
+pub fn refuse_toast<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()> {
+    if names.any(|name| name.starts_with(StorageParameters::TOAST)) {
+        bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter namespace \"toast\"");
+    }
+    Ok(())
 }
 
 pub(super) fn check_tablespace(name: &str) -> Result<()> {
@@ -38,10 +53,16 @@ pub(super) fn parameter_changes(given: &[Node], sets: bool) -> Result<ParameterC
     for option in options(given) {
         let (name, option) = option?;
         let value = if option.arg.is_some() { option_text(option)? } else { "true".into() };
+        let prefix = match &*option.defnamespace {
+            "" => "",
+            "toast" => StorageParameters::TOAST,
+            other => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter namespace \"{other}\""),
+        };
         match name {
             "oids" if matches!(&*value, "false" | "off" | "0") => continue,
-            // As in PostgreSQL, these are dropped for a table that has no TOAST table.
-            _ if option.defnamespace == "toast" => continue,
+            "fillfactor" | "parallel_workers" | "toast_tuple_target" if !prefix.is_empty() => {
+                bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\"")
+            }
             "fillfactor" if sets && !matches!(value.parse::<u8>(), Ok(10..=100)) => {
                 bail!(INVALID_PARAMETER_VALUE, "option \"fillfactor\" must be between 10 and 100")
             }
@@ -53,7 +74,7 @@ pub(super) fn parameter_changes(given: &[Node], sets: bool) -> Result<ParameterC
         if !is_word && value.parse::<f64>().is_err() {
             bail!(INVALID_PARAMETER_VALUE, "invalid value for option \"{name}\": {value}");
         }
-        changes.push((name.to_owned(), sets.then_some(value)));
+        changes.push((format!("{prefix}{name}"), sets.then_some(value)));
     }
     Ok(changes)
 }

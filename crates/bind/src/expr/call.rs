@@ -219,7 +219,10 @@ impl Binder<'_> {
                 .ok_or_else(|| Error::internal("an extension lacks its function"));
         }
         Ok(Callee::Sql(match self.common_collation(args)?.named() {
-            Some(collation) if collation.locale != catalog.database().locale.rules => {
+            // An atomic body was bound when it was created, under the default collation.
+            Some(collation)
+                if !function.is_atomic && collation.locale != catalog.database().locale.rules =>
+            {
                 catalog.function_under(function, collation)?
             }
             _ => function.clone(),

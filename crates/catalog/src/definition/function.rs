@@ -29,6 +29,9 @@ pub struct Function {
     pub body: StoredSql,
     /// Whether the names in the body were resolved when the function was created.
     pub is_atomic: bool,
+    /// Whether the body was written as RETURN and an expression. It is kept as a SELECT of that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_return: bool,
     pub comment: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tuning: FunctionTuning,
@@ -60,6 +63,7 @@ impl Function {
             strict: false,
             body: StoredSql::default(),
             is_atomic: false,
+            is_return: false,
             comment: None,
             tuning: FunctionTuning::default(),
             extension: None,

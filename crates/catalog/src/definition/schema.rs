@@ -8,8 +8,9 @@ use crate::oid::Oid;
 
 /// The schemas that every database has and nobody can change. They hold only system tables and
 /// built-in functions.
-pub const BUILT_IN_SCHEMAS: [(&str, Oid); 7] = [
+pub const BUILT_IN_SCHEMAS: [(&str, Oid); 8] = [
     ("pg_catalog", Oid::PG_CATALOG),
+    ("pg_toast", Oid::PG_TOAST),
     ("information_schema", Oid::INFORMATION_SCHEMA),
     ("tarn", Oid::TARN),
     LAKE_SCHEMAS[0],

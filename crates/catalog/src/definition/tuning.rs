@@ -44,6 +44,20 @@ pub struct FunctionTuning {
 }
 
 impl StorageParameters {
+    /// Begins the name of a parameter that PostgreSQL gives to a table's TOAST table.
+    pub const TOAST: &str = "toast.";
+
+    /// Returns the parameters of the relation itself, and those of its TOAST table.
+    pub fn split(&self) -> [StorageParameters; 2] {
+        let mut parts = <[StorageParameters; 2]>::default();
+        for (name, value) in &self.0 {
+            let (part, name) =
+                name.strip_prefix(Self::TOAST).map_or((0, &name[..]), |name| (1, name));
+            parts[part].0.push((name.to_owned(), value.clone()));
+        }
+        parts
+    }
+
     /// Sets the parameters that have a value, and resets the others.
     pub fn change(&mut self, changes: &[(String, Option<String>)]) {
         for (name, value) in changes {

@@ -30,12 +30,15 @@ impl DdlExecutor<'_> {
                 )?;
                 self.indexed_tables(Some(schema), mode)?
             }
-            Reindexed::Database => {
+            Reindexed::Database | Reindexed::System => {
                 let database = self.context.auth().database()?;
                 self.context.auth().require_owner(&database.access, "database", &database.name)?;
-                self.indexed_tables(None, mode)?
+                match target {
+                    // The system tables have no indexes.
+                    Reindexed::System => Vec::new(),
+                    _ => self.indexed_tables(None, mode)?,
+                }
             }
-            Reindexed::System => Vec::new(),
         };
         let mut drafts = Vec::new();
         for table in tables {

@@ -15,7 +15,10 @@ impl DdlExecutor<'_> {
     ) -> Result<()> {
         self.edit_table(table, |table| {
             match table.index_position(relation.oid()) {
-                Some(position) => table.indexes[position].parameters.change(changes),
+                Some(position) => {
+                    tarn_bind::refuse_toast(changes.iter().map(|(name, _)| name))?;
+                    table.indexes[position].parameters.change(changes)
+                }
                 None if table.is_lake() => {
                     bail!(FEATURE_NOT_SUPPORTED, "a lake table has no storage parameters")
                 }

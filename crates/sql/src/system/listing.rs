@@ -149,6 +149,7 @@ impl Request<'_> {
                 }
                 let owner = match self.relation(oid)? {
                     Some(_) => oid,
+                    None if self.relation(oid.toast_twin())?.is_some() => oid.toast_twin(),
                     None if !self.is_current() => return Ok(None),
                     None => self.context.catalog().owner_of(oid)?.map_or(oid, |table| table.oid),
                 };

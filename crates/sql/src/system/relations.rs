@@ -75,7 +75,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     reltuples: FLOAT4 = class.statistics(request)?.map_or(-1.0, |statistics| real(statistics.rows)),
     relallvisible: INT4 = 0,
     relallfrozen: INT4 = 0,
-    reltoastrelid: OID = 0,
+    reltoastrelid: OID = class.own().and_then(toast_class).map_or(Oid(0), |toast| toast.oid),
     relhasindex: BOOL = class.has_indexes(),
     relisshared: BOOL = SHARED.contains(&class.oid.0),
     relpersistence: CHAR = letter(match class.table.as_ref().map_or(Persistence::Permanent, |table| table.persistence) {
@@ -83,7 +83,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
         Persistence::Unlogged => 'u',
         Persistence::Temporary(_) => 't',
     }),
-    relkind: CHAR = letter(kind_letter(class.kind)),
+    relkind: CHAR = letter(if class.is_toast() { 't' } else { kind_letter(class.kind) }),
     relnatts: INT2 = class.columns as i16,
     relchecks: INT2 = class.checks() as i16,
     relhasrules: BOOL = class.kind == RelationKind::View,
@@ -131,6 +131,10 @@ struct ClassRow {
 impl ClassRow {
     fn own(&self) -> Option<&Relation> {
         self.table.as_deref().filter(|table| table.oid == self.oid)
+    }
+
+    fn is_toast(&self) -> bool {
+        self.schema == Oid::PG_TOAST
     }
 
     fn owner(&self) -> Oid {
@@ -209,7 +213,7 @@ impl ClassRow {
         let parameters = table
             .index_position(self.oid)
             .map_or(&table.tuning.parameters, |at| &table.indexes[at].parameters);
-        options(parameters).chain(check).collect()
+        options(&parameters.split()[usize::from(self.is_toast())]).chain(check).collect()
     }
 }
 
@@ -237,6 +241,9 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
             table: Some(table.clone()),
         };
         all.push(class(table.oid, &table.name, table.kind(), table.space, table.columns.len()));
+        all.extend(
+            toast_class(&table).map(|toast| ClassRow { table: Some(table.clone()), ..toast }),
+        );
         all.extend(table.indexes.iter().map(|index| {
             class(
                 index.oid,
@@ -250,9 +257,23 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
     Ok(all)
 }
 
+/// A table's wide values are listed as a TOAST table only if they have parameters to show.
+fn toast_class(table: &Relation) -> Option<ClassRow> {
+    let [_, parameters] = table.tuning.parameters.split();
+    (!parameters.0.is_empty()).then(|| ClassRow {
+        oid: table.oid.toast_twin(),
+        name: format!("pg_toast_{}", table.oid),
+        schema: Oid::PG_TOAST,
+        kind: RelationKind::Table,
+        space: 0,
+        columns: 0,
+        table: None,
+    })
+}
+
 fn tables(request: &Request) -> Result<Vec<ClassRow>> {
     let mut all = classes(request)?;
-    all.retain(|class| class.kind == RelationKind::Table);
+    all.retain(|class| class.kind == RelationKind::Table && !class.is_toast());
     Ok(all)
 }
 

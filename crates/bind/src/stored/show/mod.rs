@@ -74,6 +74,9 @@ pub fn show_view(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<String> {
 /// Returns a function's atomic body, as text that means today what the body means.
 pub fn show_body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
     let statements = patch::body(env, function)?;
+    if let Some(expr) = statements.strip_prefix("SELECT ").filter(|_| function.is_return) {
+        return Ok(format!("RETURN {expr}"));
+    }
     Ok(format!(
         "BEGIN ATOMIC\n{}END",
         if statements.is_empty() { statements } else { format!(" {statements};\n") }
