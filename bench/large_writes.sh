@@ -10,15 +10,15 @@ while (($# > 0)); do
     --uuids) uuids=${2:?} && shift ;;
     --seconds) seconds=${2:?} && shift ;;
     --history-mb) history_mb=${2:?} && shift ;;
-    writes | index | folder) parts+=("$1") ;;
+    writes | index | wide | folder) parts+=("$1") ;;
     *)
-        echo "usage: $0 [--rows N] [--uuids N] [--seconds N] [--history-mb N] [writes] [index] [folder]" >&2
+        echo "usage: $0 [--rows N] [--uuids N] [--seconds N] [--history-mb N] [writes] [index] [wide] [folder]" >&2
         exit 2
         ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(writes index folder)
+((${#parts[@]} > 0)) || parts=(writes index wide folder)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -163,6 +163,32 @@ index() {
     printf '%-22s %9s %9d\n' tarn "$tarn_seconds" "$tarn_mb" postgres "$postgres_seconds" "$postgres_mb"
     is_true "$tarn_seconds <= $postgres_seconds" || miss "the index should take no more time than PostgreSQL's."
     ((tarn_mb <= postgres_mb)) || miss "the index should take no more space than PostgreSQL's."
+}
+
+# A thousand rows with about 100 kB each of a web server's log.
+wide() {
+    local url before tarn_mb postgres_mb
+    local -A took
+    fresh_tarn
+    before=$(live_mb)
+    for url in "$tarn_url" "$postgres_url"; do
+        took[load $url]=$(timed "$url" "CREATE TABLE logs AS SELECT id, 0 AS reads, string_agg(format(
+            '%s INFO [worker-%s] GET /api/v1/orders/%s status=%s bytes=%s ms=%s agent=Mozilla/5.0',
+            timestamp '2026-01-01' + (id * 1000 + line) * interval '37 ms', line % 16,
+            ascii(md5(id || '.' || line)) * 7919::bigint * (id + line) % 1000003, (ARRAY[200, 200, 404, 500])[line % 4 + 1],
+            id * line % 9973, line * 7 % 311), E'\n') AS body
+            FROM generate_series(1, 1000) id, generate_series(1, 1000) line GROUP BY id")
+        took[update $url]=$(timed "$url" "UPDATE logs SET reads = reads + 1")
+        took[read $url]=$(timed "$url" "SELECT count(*) FROM logs WHERE body LIKE '%status=503%'")
+    done
+    tarn_mb=$(($(live_mb) - before))
+    postgres_mb=$(sql "$postgres_url" "SELECT pg_total_relation_size('logs') >> 20")
+    printf '\n%-22s %9s %9s %9s %9s\n' \
+        "$(sql "$tarn_url" "SELECT sum(length(body))::bigint >> 20 FROM logs") MB of log text" load update read MB
+    printf '%-22s %9s %9s %9s %9d\n' \
+        tarn "${took[load $tarn_url]}" "${took[update $tarn_url]}" "${took[read $tarn_url]}" "$tarn_mb" \
+        postgres "${took[load $postgres_url]}" "${took[update $postgres_url]}" "${took[read $postgres_url]}" "$postgres_mb"
+    ((2 * tarn_mb <= 3 * postgres_mb)) || miss "the text should take at most 1.5 times PostgreSQL's space."
 }
 
 cat >"$work/whole.sql" <<'SQL'

@@ -132,7 +132,8 @@ impl Engine {
         let mut backup = Backup { view, named, ready, tasks, ended: false, keys_done, keys_total };
         let fixed =
             SpaceId::fixed().filter(|space| ![SpaceId::DROPPED, SpaceId::LOCAL].contains(space));
-        for space in backup.view.spaces()?.into_iter().chain(fixed) {
+        let made = backup.view.spaces()?.into_iter().flat_map(|space| [space, space.annex()]);
+        for space in made.chain(fixed) {
             let views = backup.past_views(space).chain([&backup.view]).cloned().collect();
             backup.plan(self, space, views)?;
         }
@@ -158,7 +159,7 @@ impl Backup {
     /// Makes the copy list these spaces, but hold none of their keys.
     pub fn leave_empty(&mut self, spaces: impl Iterator<Item = SpaceId>) {
         let spaces: HashSet<_> = spaces.collect();
-        self.tasks.retain(|task| !spaces.contains(&task.space));
+        self.tasks.retain(|task| !spaces.contains(&task.space.owner()));
     }
 
     /// Returns the next part to give to a [`Restore`].

@@ -10,6 +10,8 @@ const SPACE_BITS: u32 = 36;
 const DATABASE_BITS: u32 = 26;
 /// The highest of the counter's bits marks a temporary space.
 const TEMPORARY_BIT: u64 = 1 << (SPACE_BITS - 1);
+/// The next marks an annex.
+const ANNEX_BIT: u64 = TEMPORARY_BIT >> 1;
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -105,7 +107,7 @@ impl SpaceId {
 
     /// Returns `None` if the number is too large for an id.
     pub(crate) fn new(database: DatabaseId, number: u64) -> Option<SpaceId> {
-        (number < TEMPORARY_BIT).then_some(SpaceId(u64::from(database.0) << SPACE_BITS | number))
+        (number < ANNEX_BIT).then_some(SpaceId(u64::from(database.0) << SPACE_BITS | number))
     }
 
     pub(crate) fn made_temporary(self) -> SpaceId {
@@ -115,6 +117,17 @@ impl SpaceId {
     /// Returns whether the space has no history: it keeps only what live snapshots of the present see.
     pub fn is_temporary(self) -> bool {
         self.0 & TEMPORARY_BIT != 0
+    }
+
+    /// Returns the space's *annex*: a second space, for values that are best kept apart from the
+    /// first. It need not be made, and is dropped and backed up with its owner.
+    pub fn annex(self) -> SpaceId {
+        SpaceId(self.0 | ANNEX_BIT)
+    }
+
+    /// Returns the space that this one is the annex of, or else itself.
+    pub fn owner(self) -> SpaceId {
+        SpaceId(self.0 & !ANNEX_BIT)
     }
 
     pub(crate) fn fixed() -> impl Iterator<Item = SpaceId> {

@@ -255,6 +255,11 @@ impl Reservation {
         self.bytes
     }
 
+    /// Returns whether this leaves at least twice as much for others.
+    pub fn is_modest(&self) -> bool {
+        2 * self.bytes <= self.memory.spare()
+    }
+
     /// Claims memory that the caller has just taken. Even if this fails, the caller must give the
     /// bytes back, and the next claim asks for them again.
     pub fn grow(&mut self, mut bytes: usize) -> Result<()> {

@@ -34,6 +34,9 @@ impl Feature {
     /// A transaction's updates, deletes or row locks are in the base file before its commit.
     pub const PENDING_CHANGES: Feature = Feature("pending-changes");
 
+    /// A row has a value that is compressed, or kept apart from it.
+    pub const WIDE_VALUES: Feature = Feature("wide-values");
+
     /// A stored connection to a catalog server has an `sslmode` or root certificates.
     pub const CATALOG_TLS: Feature = Feature("catalog-tls");
     /// A foreign lake's table has columns that are not in the order of their ids.
@@ -49,6 +52,7 @@ impl Feature {
         Feature::LOCALES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::WIDE_VALUES,
     ];
 
     pub fn named(name: &str) -> Option<Feature> {

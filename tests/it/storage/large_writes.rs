@@ -1,6 +1,6 @@
 //! Statements that write more than fits in memory.
 
-use crate::support::server::{Server, eventually};
+use crate::support::server::{Server, eventually, succeeded, tarn};
 
 /// With this budget a transaction spills after a few thousand rows.
 const MEMORY: &str = "16MB";
@@ -42,6 +42,67 @@ fn each_kind_of_write_outgrows_memory_and_survives_a_crash() {
         assert_eq!(wire.run("SELECT count(*) FROM orders WHERE amount = 2"), "6000");
         wire.run("VACUUM");
     }
+}
+
+#[test]
+fn a_large_delete_waits_for_writers_and_follows_their_changes() {
+    let mut server = with_orders();
+    let mut wire = server.wire();
+    wire.run(
+        "CREATE TABLE lines (id integer REFERENCES orders ON DELETE CASCADE);
+         INSERT INTO lines SELECT generate_series(1, 12000, 100);
+         UPDATE orders SET note = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 500) n)
+             WHERE id = 7000",
+    );
+    wire.run("VACUUM");
+    let mut other = server.wire();
+    other.run(
+        "BEGIN; UPDATE orders SET amount = -1 WHERE id = 8000; UPDATE orders SET amount = 1 WHERE id = 9000;
+         DELETE FROM orders WHERE id = 10000",
+    );
+    // The join finds each row twice.
+    wire.query(
+        "WITH gone AS (
+             DELETE FROM orders USING generate_series(1, 2) n WHERE amount + 0 * n > 0 AND id > 10
+             RETURNING amount, note)
+         SELECT count(*), sum(amount), max(length(note)) FROM gone",
+    );
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    let mut watcher = server.wire();
+    eventually("the delete waits", || watcher.run(waiting) == "1");
+    let mut inserter = server.wire();
+    inserter.query("INSERT INTO orders VALUES (1500, 0)");
+    eventually("the insert waits", || watcher.run(waiting) == "2");
+    other.run("COMMIT");
+    let answer = wire.answer();
+    assert!(
+        answer.contains("11988") && answer.contains("71978946") && answer.contains("16000"),
+        "{answer}"
+    );
+    assert_eq!(inserter.answer(), "INSERT 0 1, ready I");
+
+    let left = "SELECT string_agg(id::text, ' ' ORDER BY id) FROM orders WHERE id > 9";
+    assert_eq!(wire.run(left), "10 1500 8000");
+    assert_eq!(wire.run("SELECT count(*) FROM lines"), "1");
+    server.restart();
+    assert_eq!(server.wire().run(left), "10 1500 8000");
+    server.stop("TERM");
+    succeeded(tarn("check", server.folder.path()).output());
+}
+
+#[test]
+fn a_large_delete_frees_its_keys_for_its_own_statement() {
+    let server = with_orders();
+    let mut wire = server.wire();
+    wire.run("VACUUM");
+    wire.run(
+        "WITH gone AS (DELETE FROM orders RETURNING id) INSERT INTO orders SELECT id, 1 FROM gone",
+    );
+    wire.run("VACUUM");
+    wire.run(
+        "BEGIN; DELETE FROM orders; INSERT INTO orders SELECT generate_series(1, 12000), 2; COMMIT",
+    );
+    assert_eq!(wire.run("SELECT count(*) FROM orders WHERE amount = 2"), "12000");
 }
 
 #[test]

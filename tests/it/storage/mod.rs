@@ -8,3 +8,4 @@ mod large_writes;
 #[cfg(feature = "lake")]
 mod released;
 mod sequences;
+mod wide_values;

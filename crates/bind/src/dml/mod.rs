@@ -79,8 +79,15 @@ impl Binder<'_> {
             targets.iter().any(|target| target.expr.reads_any(&slots))
         };
         let [old, new] = images.map(|image| image.filter(is_read));
-        let modify =
-            Modify { checks: to.checks(), target: to.source.clone(), action, recheck, old, new };
+        let modify = Modify {
+            checks: to.checks(),
+            target: to.source.clone(),
+            action,
+            recheck,
+            old,
+            new,
+            carried: Vec::new(),
+        };
         self.require_for_write(&to, &input, &modify, &targets)?;
         Ok(Selected { plan: input.then(Step::Modify(Arc::new(modify))), targets })
     }

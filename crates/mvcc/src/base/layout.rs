@@ -37,7 +37,7 @@ const VALUE_BYTES_MAX: usize = 2_000_000_000;
 const KEY_BYTES_MAX: usize = 64 << 20;
 
 /// Fails for a key or a value that is too large for a checkpoint to write.
-pub(crate) fn check_size(key: &[u8], value: Option<&[u8]>) -> Result<()> {
+pub fn check_size(key: &[u8], value: Option<&[u8]>) -> Result<()> {
     let check = |what, bytes, limit_bytes| match bytes > limit_bytes {
         true => Err(Error::TooLarge { what, bytes, limit_bytes }),
         false => Ok(()),

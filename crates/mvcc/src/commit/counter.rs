@@ -23,11 +23,18 @@ pub enum Counter {
     Row = 2,
     Object = 3,
     Database = 4,
+    WideValue = 5,
 }
 
 impl Counter {
-    pub(crate) const ALL: [Counter; 5] =
-        [Counter::Xid, Counter::Space, Counter::Row, Counter::Object, Counter::Database];
+    pub(crate) const ALL: [Counter; 6] = [
+        Counter::Xid,
+        Counter::Space,
+        Counter::Row,
+        Counter::Object,
+        Counter::Database,
+        Counter::WideValue,
+    ];
 
     pub(crate) fn key(self) -> [u8; 1] {
         [self as u8]
@@ -39,7 +46,7 @@ impl Counter {
             Counter::Xid => 3,
             Counter::Object => 16384,
             Counter::Space => SpaceId::FIRST_MADE.0,
-            Counter::Row | Counter::Database => 1,
+            Counter::Row | Counter::Database | Counter::WideValue => 1,
         }
     }
 }

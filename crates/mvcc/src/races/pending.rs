@@ -4,6 +4,9 @@ use shuttle::thread;
 
 use super::{Fixture, explore};
 use crate::history::window::Window;
+use crate::lock::Wait;
+use crate::lock::row::RowLock;
+use crate::transaction::row_lock::Locked;
 
 /// Enough keys for one transaction to spill several times.
 const KEYS: u64 = 24;
@@ -51,5 +54,33 @@ fn no_write_is_lost_to_a_spill() {
         });
         let expected = (0..KEYS).map(|key| (key, if key % 8 == 0 { 2 } else { 1 }));
         assert_eq!(db.rows(&db.engine.view()), Vec::from_iter(expected));
+    });
+}
+
+#[test]
+fn a_bulk_delete_takes_no_key_that_another_has_locked() {
+    explore(|| {
+        let db = &filled();
+        let keys: Vec<_> = (0..KEYS).map(u64::to_be_bytes).collect();
+        let keys: Vec<_> = keys.iter().map(|key| &key[..]).collect();
+        let (deleter, locker) = (db.begin(), db.begin());
+        let views = [&deleter, &locker].map(|transaction| transaction.view(false).unwrap());
+        thread::scope(|scope| {
+            let locks = scope.spawn(|| {
+                let lock =
+                    |key| locker.lock_row(&views[1], db.space, key, RowLock::Share, Wait::GiveUp);
+                Vec::from_iter(
+                    keys.iter()
+                        .step_by(4)
+                        .map(|key| matches!(lock(key).unwrap(), Locked::Unchanged)),
+                )
+            });
+            let deleted = deleter.delete_untouched(&views[0], db.space, &keys, None).unwrap();
+            let mut locks = locks.join().unwrap().into_iter();
+            for (position, is_deleted) in deleted.into_iter().enumerate() {
+                let is_locked = position % 4 == 0 && locks.next().unwrap();
+                assert_ne!(is_deleted, is_locked, "key {position}");
+            }
+        });
     });
 }

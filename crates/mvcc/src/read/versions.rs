@@ -75,17 +75,25 @@ struct VersionChunk<'a> {
 
 impl View {
     pub fn versions(&self, space: SpaceId, memory: Reservation) -> Result<Versions> {
-        let everything = (Bound::Unbounded, Bound::Unbounded);
+        self.versions_within(space, (Bound::Unbounded, Bound::Unbounded), memory)
+    }
+
+    pub fn versions_within(
+        &self,
+        space: SpaceId,
+        keys: KeyRange,
+        memory: Reservation,
+    ) -> Result<Versions> {
         self.snapshot().check_covers(space)?;
         if self.serializable {
             self.path.concurrency.ssi.read(
                 self.visibility.transaction,
                 space,
-                borrow_bounds(&everything),
+                borrow_bounds(&keys),
             )?;
         }
         let view = self.clone();
-        let remaining = Some(everything);
+        let remaining = Some(keys);
         Ok(Versions { view, space, remaining, ready: VecDeque::new(), memory })
     }
 
@@ -123,6 +131,7 @@ impl Versions {
             && let Some(range) = self.remaining.take()
         {
             self.memory.clear();
+            let end = range.1.clone();
             let mut chunk = VersionChunk {
                 range,
                 is_cut: false,
@@ -139,7 +148,7 @@ impl Versions {
                 .base
                 .read(|base| chunk.read_base(&self.view, base, self.space))?;
             if let (true, Bound::Included(last)) = (chunk.is_cut, &chunk.range.1) {
-                self.remaining = Some((Bound::Excluded(last.clone()), Bound::Unbounded));
+                self.remaining = Some((Bound::Excluded(last.clone()), end));
             }
             self.ready = chunk.merge().into();
         }

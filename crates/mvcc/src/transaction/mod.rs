@@ -9,12 +9,15 @@
 //! | `spill` | Moving changes to the base, when they outgrow memory |
 //! | `extent` | Moving plain inserts there |
 //! | `loader` | Loading many new keys |
-//! | `run` | Sorting and merging the entries of an extent |
+//! | `bulk_delete` | Deleting many keys |
+//! | `sorter` | Putting the keys of either in order |
+//! | `run` | The runs that a sorter merges |
 //! | `end` | Commit and rollback |
 //! | `savepoint` | Rolling back a part |
 //! | `space` | Making and dropping spaces and databases |
 //! | `past` | Reading the past, and naming snapshots |
 
+pub(crate) mod bulk_delete;
 mod end;
 mod extent;
 pub(crate) mod loader;
@@ -22,6 +25,7 @@ pub(crate) mod past;
 pub(crate) mod row_lock;
 mod run;
 pub(crate) mod savepoint;
+mod sorter;
 pub(crate) mod space;
 mod spill;
 pub(crate) mod state;

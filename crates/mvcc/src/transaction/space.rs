@@ -71,15 +71,17 @@ impl Transaction {
         self.write_whole(space)?;
         let view = self.newest_view();
         let key = space.key();
-        match view.get(SpaceId::SPACES, &key, |entry| entry.stamps.begin)? {
-            Some(made) if self.remove(&view, SpaceId::SPACES, &key)? => self.put(
-                &view,
-                SpaceId::DROPPED,
-                &key,
-                &encoded(&(made, disposal == Disposal::Dropped)),
-            ),
-            _ => Ok(()),
+        let Some(made) = view.get(SpaceId::SPACES, &key, |entry| entry.stamps.begin)? else {
+            return Ok(());
+        };
+        if !self.remove(&view, SpaceId::SPACES, &key)? {
+            return Ok(());
         }
+        let dropped = encoded(&(made, disposal == Disposal::Dropped));
+        if self.0.parts.versions.may_have_versions(space.annex())? {
+            self.put(&view, SpaceId::DROPPED, &space.annex().key(), &dropped)?;
+        }
+        self.put(&view, SpaceId::DROPPED, &key, &dropped)
     }
 
     /// Drops a space that indexes `table`. Later writers will not touch it, so whoever has read a

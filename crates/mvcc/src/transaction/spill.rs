@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::ids::{CommandId, TransactionId, Xid};
 use crate::version::chain::Chain;
 use crate::version::pending::{Action, Footprint, PendingChange, PendingList};
-use crate::version::space::Pinned;
+use crate::version::space::{Pinned, Space};
 use crate::xact::Xact;
 
 /// What a change takes in a pending tree besides its key and its value, roughly.
@@ -74,11 +74,7 @@ impl TransactionCore {
     /// since the last checkpoint stays.
     fn spill_changes(&self, state: &mut TransactionState) -> Result<()> {
         let versions = &self.parts.versions;
-        self.admit_spill()?;
-        if !state.has_pending {
-            self.parts.maintenance.await_folding(&self.backend)?;
-            state.has_pending = true;
-        }
+        self.admit_pending(state)?;
         let rewrites = Rewrites::of(self.id, state);
         let checkpoint = versions.checkpoint()?;
         let levels = state.levels.iter();
@@ -103,10 +99,7 @@ impl TransactionCore {
         for level in &mut state.levels {
             let is_stored = |pinned: &mut Pinned| !pinned.lock().has_unstored(self.id);
             for pinned in level.writes.extract_if(.., is_stored) {
-                if !level.pending_spaces.iter().any(|space| space.id == pinned.space.id) {
-                    pinned.space.add_pending_writer(&top);
-                    level.pending_spaces.push(pinned.space.clone());
-                }
+                note_pending(&mut level.pending_spaces, &pinned.space, &top);
                 pinned.lock().writer = TransactionId::default();
                 pinned.unload(checkpoint);
             }
@@ -128,6 +121,17 @@ impl TransactionCore {
         self.parts.maintenance.admit(Some(&self.backend))
     }
 
+    /// Does the same before pending changes are written.
+    pub(super) fn admit_pending(&self, state: &mut TransactionState) -> Result<()> {
+        self.admit_spill()?;
+        if !state.has_pending {
+            self.parts.maintenance.await_folding(&self.backend)?;
+            self.parts.versions.base.features().require(Feature::PENDING_CHANGES)?;
+            state.has_pending = true;
+        }
+        Ok(())
+    }
+
     /// Adds changes, which are in order of space and key, to their keys' lists.
     fn write_pending(&self, unstored: &[Unstored], rewrites: &Rewrites) -> Result<()> {
         let versions = &self.parts.versions;
@@ -141,7 +145,7 @@ impl TransactionCore {
                 footprint.bytes += (CHANGE_BYTES + key.len() + value_bytes) as u64;
             }
         }
-        versions.base.features().require(Feature::PENDING_CHANGES)?;
+
         footprints.values().for_each(|(xact, footprint)| versions.pending.widen(xact, footprint));
         let write = |writer: &mut Writer| {
             footprints.keys().try_for_each(|&xid| versions.pending.save(writer, xid))?;
@@ -195,6 +199,14 @@ impl TransactionCore {
         }
         let entries = entries.into_iter().map(|(key, entry)| (key, &bytes[entry]));
         Ok(writer.tree(tree)?.put_sorted(entries).map(drop)?)
+    }
+}
+
+/// Adds a space to those in which a level of the transaction `top` has pending writes.
+pub(super) fn note_pending(spaces: &mut Vec<Arc<Space>>, space: &Arc<Space>, top: &Arc<Xact>) {
+    if !spaces.iter().any(|known| known.id == space.id) {
+        space.add_pending_writer(top);
+        spaces.push(space.clone());
     }
 }
 

@@ -40,9 +40,20 @@ impl Transaction {
         self.0.write(view, Change { space, key, value: None }, Expect::Anything).map(drop)
     }
 
+    /// Puts a value or, given none, deletes the key. Returns the version that this replaces.
+    pub fn replace(
+        &self,
+        view: &View,
+        space: SpaceId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<Option<OwnedEntry>> {
+        self.0.write(view, Change { space, key, value }, Expect::ReturnOld)
+    }
+
     /// Deletes a key, and returns whether the newest state had it.
     pub(crate) fn remove(&self, view: &View, space: SpaceId, key: &[u8]) -> Result<bool> {
-        Ok(self.0.write(view, Change { space, key, value: None }, Expect::ReturnOld)?.is_some())
+        Ok(self.replace(view, space, key, None)?.is_some())
     }
 
     /// Adds a key, unless the newest state has it. In that case, returns the existing version.

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::chain::Chain;
 use super::changes::KeyChanges;
+use super::fence::Fence;
 use super::gap::Gaps;
 use crate::ids::{CommitSeq, SpaceId};
 use crate::memory::Memory;
@@ -95,6 +96,7 @@ pub(crate) struct Resident {
     pub gaps: Gaps,
     /// The top-level xacts of the transactions that have pending writes here. Some may have ended.
     pub pending_writers: Vec<Arc<Xact>>,
+    fence: Option<Arc<Fence>>,
 }
 
 impl Space {
@@ -110,6 +112,12 @@ impl Space {
     pub fn pin(self: Arc<Self>, key: &[u8]) -> Pinned {
         let key = Key::from_slice(key);
         let mut resident = self.resident.write();
+        while let Some(fence) = resident.fence.as_ref().filter(|fence| fence.encloses(&key)) {
+            let fence = fence.clone();
+            drop(resident);
+            fence.wait();
+            resident = self.resident.write();
+        }
         resident.gaps.cut_out(&key);
         let chain = resident.chains.entry(key.clone()).or_insert_with(|| {
             self.memory.resize_chain(0, Chain::empty_bytes(&key));
@@ -118,6 +126,33 @@ impl Space {
         let chain = chain.clone();
         drop(resident);
         Pinned { space: self, key, chain }
+    }
+
+    /// Runs `work` while no chain can be made for these keys, which must rise strictly. `work` is
+    /// told which of them have no chain already. It must pin nothing, and wait for no transaction.
+    pub fn fenced<T>(&self, keys: &[&[u8]], work: impl FnOnce(Vec<bool>) -> T) -> T {
+        let fence = Arc::new(Fence::around(keys));
+        let _held = fence.hold();
+        let mut resident = self.resident.write();
+        while let Some(other) = resident.fence.clone() {
+            drop(resident);
+            other.wait();
+            resident = self.resident.write();
+        }
+        resident.fence = Some(fence.clone());
+        drop(resident);
+        let _fenced = Fenced(self);
+
+        let mut has_no_chain = vec![true; keys.len()];
+        if let (Some(&first), Some(&last)) = (keys.first(), keys.last()) {
+            let span = (Bound::Included(first), Bound::Included(last));
+            for (key, _) in self.resident.read().chains.range::<[u8], _>(span) {
+                if let Ok(position) = keys.binary_search(&&key[..]) {
+                    has_no_chain[position] = false;
+                }
+            }
+        }
+        work(has_no_chain)
     }
 
     pub fn add_pending_writer(&self, top: &Arc<Xact>) {
@@ -146,6 +181,15 @@ impl Space {
             from = Bound::Excluded(batch.last()?.key.clone());
             Some(batch)
         })
+    }
+}
+
+/// Takes a space's fence down when it is dropped.
+struct Fenced<'a>(&'a Space);
+
+impl Drop for Fenced<'_> {
+    fn drop(&mut self) {
+        self.0.resident.write().fence = None;
     }
 }
 

@@ -51,6 +51,13 @@ impl VersionStore {
         saved_checkpoint(&self.base)
     }
 
+    /// Returns false if nothing of a space is in memory or in the base.
+    pub fn may_have_versions(&self, space: SpaceId) -> Result<bool> {
+        let trees = [layout::current(space), layout::pending(space), layout::history(space)];
+        let has_tree = |reader: &Reader| Ok(trees.into_iter().any(|tree| reader.has_tree(tree)));
+        Ok(self.spaces.get(space).is_some() || self.base.read::<_, Error>(has_tree)?)
+    }
+
     /// Locks a chain. A new chain first gets what the base has of its key.
     pub fn load_chain<'a>(&self, pinned: &'a Pinned) -> Result<ChainGuard<'a>> {
         let mut chain = pinned.lock();

@@ -1,5 +1,6 @@
 //! Working out which slots each step must decode, compute or carry.
 
+use crate::Change;
 use std::sync::Arc;
 
 use tarn_types::Result;
@@ -64,8 +65,12 @@ impl Plan {
             Step::Lock(lock) => {
                 needed.extend(lock.targets.iter().flat_map(|target| target.0.slots()))
             }
-            Step::Modify(modify) if !matches!(modify.action, Action::Insert(..)) => {
-                needed.extend(modify.target.slots());
+            Step::Modify(modify) => {
+                needed.extend(modify.slots_read());
+                if let Action::Change(Change::Delete) = modify.action {
+                    needed.extend(modify.exprs().into_iter().flat_map(Expr::slots));
+                    Arc::make_mut(modify).carried = carried(&self.inputs[0], needed);
+                }
             }
             _ => {}
         }

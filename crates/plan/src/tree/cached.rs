@@ -103,7 +103,7 @@ impl Program {
             || self.steps().any(|step| matches!(step, Step::System(_) | Step::CachedScan(_)))
     }
 
-    fn steps(&self) -> impl Iterator<Item = &Step> {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.queries().flat_map(|query| query.plan.steps())
     }
 

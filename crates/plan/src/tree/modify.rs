@@ -1,7 +1,9 @@
 //! The step that inserts, updates, deletes or merges.
 
+use tarn_catalog::Index;
+
 use super::Recheck;
-use super::scan::TableUse;
+use super::scan::{SystemColumn, TableUse};
 use crate::expr::{Expr, Slot};
 
 /// Changes one row for each row of the input, and leaves the result in the target's slots.
@@ -15,6 +17,8 @@ pub struct Modify {
     /// The slots of OLD and NEW, if RETURNING reads them.
     pub old: Option<TableUse>,
     pub new: Option<TableUse>,
+    /// For a DELETE, the slots of the input that it or a later step reads.
+    pub carried: Vec<Slot>,
 }
 
 #[derive(Clone)]
@@ -76,6 +80,25 @@ pub struct WhenClause<T> {
 }
 
 impl Modify {
+    /// Returns the slots of the target that the change itself reads. To delete a row takes only its
+    /// id and the keys of its indexes, among which are all that a foreign key can refer to.
+    pub fn slots_read(&self) -> Vec<Slot> {
+        let Modify { target, action, old, .. } = self;
+        let indexes = &target.table.indexes;
+        match action {
+            Action::Insert(..) => Vec::new(),
+            Action::Change(Change::Delete)
+                if old.is_none() && !indexes.iter().any(Index::is_computed) =>
+            {
+                let keys = indexes.iter().flat_map(Index::positions);
+                keys.map(|at| target.column(at))
+                    .chain([target.system(SystemColumn::RowId)])
+                    .collect()
+            }
+            Action::Change(_) | Action::Merge(_) => target.slots().collect(),
+        }
+    }
+
     pub(super) fn fills(&self) -> Vec<Slot> {
         let uses = [&self.target].into_iter().chain(&self.old).chain(&self.new);
         let mut slots: Vec<_> = uses.flat_map(TableUse::slots).collect();
@@ -100,7 +123,7 @@ impl Modify {
         slots
     }
 
-    pub(super) fn exprs(&self) -> Vec<&Expr> {
+    pub(crate) fn exprs(&self) -> Vec<&Expr> {
         let checks = self.recheck.exprs().chain(self.checks.iter().map(|check| &check.1));
         checks.chain(self.action_exprs()).collect()
     }

@@ -1,5 +1,6 @@
 //! Checking a data folder: its checksums, and that each index agrees with its table.
 
+use crate::table::wide::Annex;
 use std::sync::Arc;
 
 use tarn_catalog::{CatalogReader, IntoSql, Relation, convert};
@@ -76,7 +77,7 @@ fn check_table(
     let mut rows = view.scan_all(table.space);
     while let Some(row) = rows.advance().sql()? {
         checked.rows += 1;
-        table::decode(table, row.value, &wanted, &mut values)?;
+        table::decode(table, row.value, &wanted, &mut values, Annex { view, rows: table.space })?;
         for (position, (index, tally)) in table.indexes.iter().zip(&mut tallies).enumerate() {
             if !evaluator.entry(position, &values, RowId::from_end(row.key)?, &mut entry)? {
                 continue;

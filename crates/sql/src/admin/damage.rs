@@ -27,7 +27,8 @@ impl Cluster {
         let catalog = CatalogReader::of(database, &view);
         let place = quote_identifier(&database.name);
         let relations = catalog.relations()?;
-        let Some(table) = relations.iter().find(|table| table.spaces().any(|own| own == space))
+        let Some(table) =
+            relations.iter().find(|table| table.spaces().any(|own| own == space.owner()))
         else {
             let what = match space {
                 _ if space == database.objects => "the objects",

@@ -1,6 +1,6 @@
 //! Functions that tell how much space relations and databases take.
 
-use tarn_catalog::{CatalogReader, Database, ObjectKind, Oid, Privileges, Relation, denied};
+use tarn_catalog::{CatalogReader, Database, ObjectKind, Oid, Privileges, denied};
 use tarn_types::{Result, Type as T, Value, bail, err};
 
 use super::Registry;
@@ -84,11 +84,10 @@ fn tablespace_size(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 
 fn database_bytes(context: &Context, database: &Database) -> Result<u64> {
     let tables = CatalogReader::of(database, &context.transaction.newest_view()).tables()?;
-    let spaces = tables.iter().flat_map(Relation::spaces).chain([
-        database.catalog,
-        database.objects,
-        database.lake,
-    ]);
+    let spaces = tables
+        .iter()
+        .flat_map(|table| table.spaces().chain([table.space.annex()]))
+        .chain([database.catalog, database.objects, database.lake]);
     let mut bytes = spaces
         .map(|space| context.check().and_then(|()| space_bytes(context, space)))
         .sum::<Result<u64>>()?;

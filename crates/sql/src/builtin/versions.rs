@@ -1,5 +1,6 @@
 //! `tarn.versions`: every stored version of a table's rows, and why the caller sees it or not.
 
+use crate::table::wide::{Annex, read_any_version};
 use std::sync::Arc;
 
 use tarn_catalog::{IntoSql, Oid, Privileges, Relation, Requirement, Storage};
@@ -38,13 +39,16 @@ pub(crate) fn versions(
     context.auth().require_past_of(&table, context.auth().role())?;
     let is_superuser = context.auth().authority()?.is_superuser;
     let memory = context.transaction.reserve("the versions of one row");
-    let mut stored =
-        view.versions(Storage::seen_by(view, &table, context.catalog())?.rows, memory).sql()?;
+    let rows = Storage::seen_by(view, &table, context.catalog())?.rows;
+    let mut stored = view.versions(rows, memory).sql()?;
     let snapshot = view.snapshot().commit();
+    let view = view.clone();
     let versions = std::iter::from_fn(move || stored.advance().sql().transpose());
     Ok(versions.map(move |version| {
         let version @ StoredVersion { begin, end, .. } = &version?;
         let is_shown = is_superuser || is_committed_or_own(*begin, *end);
+        let annex = Annex { view: &view, rows };
+        let data = is_shown.then(|| data(&context, &table, annex, &version.value));
         Ok(vec![
             Value::Int(RowId::from_end(&version.key)?.0 as i64),
             xid_value(begin.xid),
@@ -53,7 +57,7 @@ pub(crate) fn versions(
             end.and_then(commit_of).into(),
             (begin.is_seen && !end.is_some_and(|end| end.is_seen)).into(),
             reason(*begin, *end, snapshot).into(),
-            is_shown.then(|| data(&context, &table, &version.value)).transpose()?.into(),
+            data.transpose()?.flatten().into(),
         ])
     }))
 }
@@ -95,11 +99,26 @@ fn reason(begin: SeenStamp, end: Option<SeenStamp>, snapshot: CommitSeq) -> Stri
     }
 }
 
-/// The row as a record's text.
-fn data(context: &Context, table: &Relation, stored: &[u8]) -> Result<String> {
+/// Returns the row as a record's text, unless clean-up has erased one of its wide values.
+fn data(
+    context: &Context,
+    table: &Relation,
+    annex: Annex,
+    stored: &[u8],
+) -> Result<Option<String>> {
     let mut values = vec![Value::Null; table.columns.len()];
-    table::decode(table, stored, &table::all_columns(table), &mut values)?;
+    let mut is_whole = true;
+    table::decode(table, stored, &table::all_columns(table), &mut values, |body: &[u8]| {
+        let value = read_any_version(annex, body, context.transaction.reserve("a wide value"))?;
+        is_whole &= value.is_some();
+        Ok(value.unwrap_or_default())
+    })?;
+    if !is_whole {
+        return Ok(None);
+    }
     let fields = table.live_columns().map(|(_, column)| Field::new(&column.name, column.ty));
     let values = table.live_columns().map(|(position, _)| values[position].clone());
-    Type::RECORD.to_text(&Record::new(fields.collect(), values.collect())?.into(), context)
+    Type::RECORD
+        .to_text(&Record::new(fields.collect(), values.collect())?.into(), context)
+        .map(Some)
 }

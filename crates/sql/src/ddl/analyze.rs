@@ -1,5 +1,6 @@
 //! Counting a table's rows and describing the values of its columns, from a sample whose size is bounded.
 
+use crate::table::wide::Annex;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
@@ -42,7 +43,7 @@ impl DdlExecutor<'_> {
         while sample.rows <= limit
             && let Some(entry) = scan.advance().sql()?
         {
-            sample.add(entry)?;
+            sample.add(&view, entry)?;
         }
         let mut rows = sample.rows as f64;
         if sample.rows > limit {
@@ -92,7 +93,7 @@ impl DdlExecutor<'_> {
                 view.scan(space, (Bound::Included(start), Bound::Unbounded), Direction::Forward);
             let Some(entry) = scan.advance().sql()? else { break };
             unseen = RowId::from_end(entry.key)?.0 + 1;
-            sample.add(entry)?;
+            sample.add(view, entry)?;
         }
         Ok(())
     }
@@ -128,8 +129,9 @@ impl<'a> Sample<'a> {
         Sample { table, values: vec![Value::Null; wanted.len()], wanted, rows: 0, columns }
     }
 
-    fn add(&mut self, entry: Entry) -> Result<()> {
-        decode(self.table, entry.value, &self.wanted, &mut self.values)?;
+    fn add(&mut self, view: &View, entry: Entry) -> Result<()> {
+        let annex = Annex { view, rows: self.table.space };
+        decode(self.table, entry.value, &self.wanted, &mut self.values, annex)?;
         self.columns.iter_mut().for_each(|column| column.add(&self.values[column.position]));
         self.rows += 1;
         Ok(())

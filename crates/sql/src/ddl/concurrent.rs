@@ -14,7 +14,7 @@ use tarn_types::{Result, SqlState, Value};
 
 use super::DdlExecutor;
 use crate::cluster::Capture;
-use crate::table::{IndexEntry, RowEvaluator, RowId, all_columns, decode};
+use crate::table::{IndexEntry, RowEvaluator, RowId, all_columns, fetch};
 
 /// How long the first request for the last lock may keep others waiting. Each next one doubles it.
 const PATIENCE_FIRST: Duration = Duration::from_millis(20);
@@ -157,10 +157,7 @@ impl<'a> DdlExecutor<'a> {
             let view = transaction.newest_view();
             for row in rows.iter().copied().map(RowId) {
                 self.context.check()?;
-                let found = source.get(table.space, &row.key(), |stored| {
-                    decode(&table, stored.value, &wanted, &mut values)
-                });
-                if found.sql()?.transpose()?.is_none()
+                if fetch(source, &table, row, &wanted, &mut values)?.is_none()
                     || !evaluator.entry(position, &values, row, &mut entry)?
                 {
                     continue;

@@ -1,10 +1,11 @@
 //! Changing the types of columns, and writing all the rows of a table anew.
 
+use crate::table::wide::{Destination, Purpose, RowEncoder};
 use tarn_bind::{Alteration, ExprPurpose, Retype, SequenceOptions};
 use tarn_catalog::{Attribute, ConstraintKind, Dependency, IndexKey, IntoSql, Relation};
 use tarn_mvcc::LockMode;
 use tarn_plan::{Expr, Op, Slot};
-use tarn_types::{Cast, Coercion, Result, Type, Value, bail, err, quote_identifier, row};
+use tarn_types::{Cast, Coercion, Result, Type, Value, bail, err, quote_identifier};
 
 use super::DdlExecutor;
 use super::column::own_column;
@@ -27,9 +28,11 @@ impl DdlExecutor<'_> {
         replace_spaces(self.context, table, tarn_mvcc::Disposal::Rebuilt)?;
         table.rewrites += 1;
         table.columns.iter_mut().for_each(|column| column.missing.clear());
-        let mut loader = transaction.loader(&transaction.newest_view(), table.space);
+        let view = transaction.newest_view();
+        let mut loader = transaction.loader(&view, table.space);
+        let destination = Destination { context: self.context, view: &view, table };
         let mut evaluator = self.evaluator(old)?;
-        let mut stored = Vec::new();
+        let mut encoder = RowEncoder::default();
         let dropped: Vec<_> =
             (0..old.columns.len()).filter(|&at| table.columns[at].dropped).collect();
         self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
@@ -41,10 +44,10 @@ impl DdlExecutor<'_> {
                 };
             }
             dropped.iter().for_each(|&position| new[position] = Value::Null);
-            stored.clear();
-            row::encode(&new, &mut stored);
-            loader.push(&row.key(), &stored).sql().map(|()| None::<()>)
+            let stored = encoder.encode(destination, &new, Purpose::Load)?;
+            loader.push(&row.key(), stored).sql().map(|()| None::<()>)
         })?;
+        encoder.finish()?;
         loader.finish().sql()?;
         (0..table.indexes.len()).try_for_each(|position| self.build(table, position))
     }

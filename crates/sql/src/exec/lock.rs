@@ -9,12 +9,13 @@ use std::sync::Arc;
 use tarn_catalog::IntoSql;
 use tarn_mvcc::{Conflict, Locked, OwnedEntry, RowLock, Wait};
 use tarn_plan::{Lock, Recheck, Refresh, TableUse, WaitPolicy};
-use tarn_types::{Result, bail};
+use tarn_types::{Error, Result, bail};
 
-use super::scan::{load_row, row_id};
+use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
 use crate::table;
 use crate::table::RowId;
+use crate::table::wide::Annex;
 
 pub(super) struct Locker {
     pub input: Input,
@@ -40,8 +41,8 @@ impl Locker {
             };
             match locked.sql()? {
                 Locked::Unchanged => {}
-                Locked::Updated(newest) if *lock == RowLock::KeyShare => {
-                    changed |= ex.follow_key_change(source, row, &newest)?;
+                Locked::Updated(_) if *lock == RowLock::KeyShare => {
+                    changed |= ex.follow_key_change(source, row)?;
                 }
                 Locked::Updated(newest) => {
                     ex.load_newest(source, row, &newest)?;
@@ -86,35 +87,40 @@ impl Execution {
             .sql()
     }
 
+    /// Loads the newest version of a row that nobody else can update.
     pub(super) fn load_newest(
         &mut self,
         source: &TableUse,
         row: RowId,
         newest: &OwnedEntry,
     ) -> Result<()> {
-        let wanted = table::all_columns(&source.table);
-        load_row(source, row, &newest.value, newest.stamps, &wanted, &mut self.slots)
+        let TableUse { table, .. } = source;
+        fill_system_columns(source, row, newest.stamps, &mut self.slots);
+        let view = self.context.transaction.newest_view();
+        let annex = Annex { view: &view, rows: table.space };
+        let values = &mut self.slots[source.columns()];
+        table::decode(table, &newest.value, &table::all_columns(table), values, annex)
     }
 
     /// Loads the newest version if an update changed the row's keys, and returns whether it did.
     /// FOR KEY SHARE overlooks any other update.
-    fn follow_key_change(
-        &mut self,
-        source: &TableUse,
-        row: RowId,
-        newest: &OwnedEntry,
-    ) -> Result<bool> {
+    fn follow_key_change(&mut self, source: &TableUse, row: RowId) -> Result<bool> {
         let table = &source.table;
         let old = &self.slots[source.columns()];
         let mut new = old.to_vec();
-        table::decode(table, &newest.value, &table::all_columns(table), &mut new)?;
+        // Others can still update the row, so it is read again, at one point with its wide values.
+        let view = self.context.transaction.newest_view();
+        let stamps = table::fetch(&view, table, row, &table::all_columns(table), &mut new)?;
+        let stamps = stamps.ok_or_else(|| Error::internal("a locked row is gone"))?;
         if table.key_columns().all(|position| old[position] == new[position]) {
             return Ok(false);
         }
         if self.view.is_repeatable() {
             return Err(Conflict::Update).sql();
         }
-        self.load_newest(source, row, newest).map(|()| true)
+        fill_system_columns(source, row, stamps, &mut self.slots);
+        self.slots[source.columns()].swap_with_slice(&mut new);
+        Ok(true)
     }
 
     pub(super) fn recheck(&mut self, recheck: &Recheck) -> Result<bool> {

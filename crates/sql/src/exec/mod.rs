@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod batch;
+mod bulk_delete;
 mod cached;
 mod distinct;
 mod eval;
@@ -94,6 +95,8 @@ pub(crate) struct Execution {
     /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
     tally: tally::Tally,
+    /// The size of the wide values in the row that was loaded last.
+    unpacked_bytes: usize,
 }
 
 impl Execution {
@@ -118,6 +121,7 @@ impl Execution {
             reused_inputs: HashMap::default(),
             cached_rows: HashMap::default(),
             profile: None,
+            unpacked_bytes: 0,
             tally: tally::Tally::default(),
             program,
         }

@@ -10,6 +10,7 @@ use tarn_plan::{
 };
 use tarn_types::{Result, Value, err};
 
+use super::bulk_delete::{DeleteBatch, SINGLE_ROWS};
 use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
 use crate::table;
@@ -26,6 +27,9 @@ pub(super) struct Modifier {
     pub borrowed: Vec<(Slot, Value)>,
     /// Whether the source's row has lost its match to another transaction.
     pub is_unmatched: bool,
+    /// How many rows have been asked for.
+    calls: u64,
+    batch: Option<Box<DeleteBatch>>,
 }
 
 /// How an attempt to change a row ended.
@@ -48,6 +52,8 @@ impl Modifier {
             new: Vec::new(),
             borrowed: Vec::new(),
             is_unmatched: false,
+            calls: 0,
+            batch: None,
         })
     }
 
@@ -79,6 +85,22 @@ impl Modifier {
                 _ => return Ok(false),
             }
         }
+    }
+
+    /// Deletes the next row of a batch. Returns false once the input has ended.
+    fn next_in_batch(&mut self, ex: &mut Execution) -> Result<bool> {
+        while let Some(batch) = &mut self.batch
+            && let Some(row) = batch.next(&self.modify, &mut self.input, &mut self.writer, ex)?
+        {
+            if row.is_deleted {
+                self.writer.follow_delete(row.id, &ex.slots[self.modify.target.columns()])?;
+                return self.yield_deleted(ex).map(|()| true);
+            }
+            if self.change(&Change::Delete, ex)? {
+                return Ok(true);
+            }
+        }
+        self.writer.finish().map(|()| false)
     }
 
     /// Tries to change the row in the target's slots. If a lock is `held`, the slots have the row's
@@ -118,7 +140,10 @@ impl Modifier {
         }
         match change {
             Change::Update(_) => self.write_update(row, false, ex)?,
-            Change::Delete => self.write_delete(row, ex)?,
+            Change::Delete => {
+                self.writer.delete(row, &ex.slots[target.columns()])?;
+                self.yield_deleted(ex)?;
+            }
         }
         Ok(ChangeOutcome::Done)
     }
@@ -156,9 +181,12 @@ impl Modifier {
         self.yield_new(row, stays_locked, ex)
     }
 
-    fn write_delete(&mut self, row: RowId, ex: &mut Execution) -> Result<()> {
+    /// Completes the deleted row in the target's slots, for RETURNING.
+    fn yield_deleted(&self, ex: &mut Execution) -> Result<()> {
+        if !ex.program.reads_written_rows() {
+            return Ok(());
+        }
         let Modify { target, old, new, .. } = &*self.modify;
-        self.writer.delete(row, &ex.slots[target.columns()])?;
         let xid = ex.context.transaction.writing_xid().sql()?;
         ex.slots[target.system(SystemColumn::Xmax).0] = (xid.0 as u32).into();
         ex.slots[target.system(SystemColumn::Command).0] = ex.view.command().0.into();
@@ -223,6 +251,15 @@ pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> 
 
 impl Operator for Modifier {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
+        self.calls += 1;
+        if self.calls == SINGLE_ROWS
+            && let Action::Change(Change::Delete) = self.modify.action
+        {
+            self.batch = DeleteBatch::new(&self.modify, &self.writer, ex).map(Box::new);
+        }
+        if self.batch.is_some() {
+            return self.next_in_batch(ex);
+        }
         let modify = self.modify.clone();
         loop {
             self.borrowed.drain(..).rev().for_each(|(slot, value)| ex.slots[slot.0] = value);

@@ -3,20 +3,17 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
-use tarn_mvcc::Direction;
-use tarn_mvcc::KeyRange;
-use tarn_plan::RowAccess;
-use tarn_types::Tid;
 
 use tarn_catalog::{IntoSql, Transient};
-use tarn_mvcc::{Entry, Stamps};
-use tarn_plan::{Scan, SystemColumn, TableUse};
-use tarn_types::{Result, Value, row};
+use tarn_mvcc::{Direction, Entry, KeyRange, Stamps};
+use tarn_plan::{RowAccess, Scan, SystemColumn, TableUse};
+use tarn_types::row::{Picked, Picker};
+use tarn_types::{Result, Tid, Value};
 
 use super::value_set::Outcome;
 use super::{Execution, Operator};
-use crate::table;
 use crate::table::RowId;
+use crate::table::wide::{Annex, Unpack};
 
 pub(crate) struct SeqScan {
     scan: Arc<Scan>,
@@ -43,7 +40,7 @@ impl Operator for SeqScan {
                 if ex.load(&self.scan, entry)? {
                     self.held = Transient::default();
                     self.held.add(
-                        entry.value.len(),
+                        entry.value.len() + ex.unpacked_bytes,
                         "the rows of a join",
                         &ex.context.connection.memory,
                     )?;
@@ -118,12 +115,15 @@ impl Execution {
         if scan.wants_system_columns {
             fill_system_columns(source, RowId::from_end(entry.key)?, entry.stamps, &mut self.slots);
         }
-        let mut picker = row::Picker::new(entry.value);
+        let mut picker = Picker::new(entry.value);
+        self.unpacked_bytes = 0;
         for positions in &scan.wanted {
             for &position in positions {
                 let slot = &mut self.slots[source.column(position).0];
-                if !picker.pick(position, slot)? {
-                    *slot = source.table.columns[position].missing_value()?;
+                match picker.pick(position, slot)? {
+                    Picked::Value => {}
+                    Picked::Packed(body) => self.load_wide(source, position, body)?,
+                    Picked::Nothing => *slot = source.table.columns[position].missing_value()?,
                 }
             }
             if !tests.next().map_or(Ok(true), |test| self.holds(test))? {
@@ -132,19 +132,15 @@ impl Execution {
         }
         Ok(true)
     }
-}
 
-/// Fills the table's slots from a stored row.
-pub(super) fn load_row(
-    source: &TableUse,
-    row: RowId,
-    stored: &[u8],
-    stamps: Stamps,
-    wanted: &[bool],
-    slots: &mut [Value],
-) -> Result<()> {
-    fill_system_columns(source, row, stamps, slots);
-    table::decode(&source.table, stored, wanted, &mut slots[source.columns()])
+    #[cold]
+    fn load_wide(&mut self, source: &TableUse, position: usize, body: &[u8]) -> Result<()> {
+        let view = source.when.view(&self.view)?;
+        let value = Annex { view, rows: source.storage.rows }.unpack(body)?;
+        self.unpacked_bytes += value.heap_bytes();
+        self.slots[source.column(position).0] = value;
+        Ok(())
+    }
 }
 
 pub(super) fn fill_system_columns(

@@ -2,18 +2,18 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
-use tarn_catalog::Index;
-use tarn_mvcc::Direction;
-use tarn_mvcc::SpaceId;
-use tarn_plan::PlannerEnv;
 
-use tarn_catalog::{IntoSql, Relation, Statistics};
-use tarn_mvcc::{Counter, Disposal, Loader, Locked, RowLock, View, Wait};
+use tarn_catalog::{Index, IntoSql, Relation, Statistics};
+use tarn_mvcc::{
+    Admission, Counter, Deleter, Direction, Disposal, Loader, Locked, RowLock, SpaceId, View, Wait,
+};
+use tarn_plan::PlannerEnv;
 use tarn_types::{Result, Value};
 
 use super::evaluator::RowEvaluator;
 use super::index::IndexEntry;
 use super::method::{AccessMethod, RowWriter, Visitor};
+use super::wide::{self, Annex, Destination, Purpose, RowEncoder};
 use super::{RowId, decode, integrity};
 use crate::exec::{IndexScan, Operator, SeqScan, UnionScan};
 use crate::transaction::Context;
@@ -43,7 +43,7 @@ impl AccessMethod for HeapMethod {
         let mut scan = view.scan_all(table.space);
         while let Some(entry) = scan.advance().sql()? {
             context.check()?;
-            decode(table, entry.value, wanted, &mut values)?;
+            decode(table, entry.value, wanted, &mut values, Annex { view, rows: table.space })?;
             if !visitor(RowId::from_end(entry.key)?, &values)? {
                 break;
             }
@@ -68,7 +68,7 @@ impl AccessMethod for HeapMethod {
     }
 
     fn bytes(&self, context: &Context, table: &Relation) -> Result<u64> {
-        space_bytes(context, table.space)
+        Ok(space_bytes(context, table.space)? + space_bytes(context, table.space.annex())?)
     }
 
     fn needs_analysis(&self) -> bool {
@@ -94,8 +94,11 @@ pub(crate) fn replace_spaces(
 
 #[derive(Default)]
 struct HeapWriter {
-    buffer: Vec<u8>,
+    encoder: RowEncoder,
     loaders: Option<Box<Loaders>>,
+    /// A deleter for each index, once rows have been deleted in bulk.
+    deleters: Vec<Deleter>,
+    entry: IndexEntry,
 }
 
 /// The loaders of a load that is under way.
@@ -106,7 +109,6 @@ struct HeapWriter {
 struct Loaders {
     rows: Loader,
     indexes: Vec<Loader>,
-    entry: IndexEntry,
 }
 
 impl Loaders {
@@ -115,15 +117,21 @@ impl Loaders {
         Loaders {
             rows: loader(evaluator.table.space),
             indexes: evaluator.table.indexes.iter().map(|index| loader(index.space)).collect(),
-            entry: IndexEntry::default(),
         }
     }
 }
 
-impl HeapWriter {
-    fn encode(&mut self, values: &[Value]) {
-        self.buffer.clear();
-        tarn_types::row::encode(values, &mut self.buffer);
+impl RowEvaluator {
+    fn destination(&self) -> Destination<'_> {
+        Destination { context: &self.context, view: &self.view, table: &self.table }
+    }
+
+    /// Replaces or deletes a row, and deletes the wide values that it no longer has.
+    fn replace_row(&self, row: RowId, new: Option<&[u8]>) -> Result<()> {
+        let replaced = self.transaction().replace(&self.view, self.table.space, &row.key(), new);
+        replaced.sql()?.map_or(Ok(()), |replaced| {
+            RowEncoder::release(self.destination(), &replaced.value, new.unwrap_or_default())
+        })
     }
 }
 
@@ -139,10 +147,11 @@ impl RowWriter for HeapWriter {
 
     fn load(&mut self, evaluator: &mut RowEvaluator, values: &[Value]) -> Result<()> {
         let row = self.new_row_id(&evaluator.context)?;
-        self.encode(values);
-        let Loaders { rows, indexes, entry } =
+        let stored = self.encoder.encode(evaluator.destination(), values, Purpose::Load)?;
+        let entry = &mut self.entry;
+        let Loaders { rows, indexes } =
             &mut **self.loaders.get_or_insert_with(|| Box::new(Loaders::new(evaluator)));
-        rows.push(&row.key(), &self.buffer).sql()?;
+        rows.push(&row.key(), stored).sql()?;
         evaluator.note_written(row)?;
         for (position, loader) in indexes.iter_mut().enumerate() {
             if !evaluator.entry(position, values, row, entry)? {
@@ -164,12 +173,9 @@ impl RowWriter for HeapWriter {
         values: &[Value],
         done: &[usize],
     ) -> Result<()> {
-        self.encode(values);
+        let stored = self.encoder.encode(evaluator.destination(), values, Purpose::Insert)?;
         let space = evaluator.table.space;
-        evaluator
-            .transaction()
-            .insert_fresh(&evaluator.view, space, &row.key(), &self.buffer)
-            .sql()?;
+        evaluator.transaction().insert_fresh(&evaluator.view, space, &row.key(), stored).sql()?;
         let mut entry = IndexEntry::default();
         for position in (0..evaluator.table.indexes.len()).filter(|at| !done.contains(at)) {
             if !evaluator.entry(position, values, row, &mut entry)? {
@@ -196,11 +202,9 @@ impl RowWriter for HeapWriter {
         old: &[Value],
         new: &[Value],
     ) -> Result<()> {
-        self.encode(new);
-        evaluator
-            .transaction()
-            .put(&evaluator.view, evaluator.table.space, &row.key(), &self.buffer)
-            .sql()?;
+        let stored =
+            self.encoder.encode(evaluator.destination(), new, Purpose::Update(row, old))?;
+        evaluator.replace_row(row, Some(stored))?;
         for position in 0..evaluator.table.indexes.len() {
             let index = &evaluator.table.indexes[position];
             if !index.is_computed() && index.positions().all(|at| old[at] == new[at]) {
@@ -236,11 +240,44 @@ impl RowWriter for HeapWriter {
                 evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
             }
         }
-        evaluator.transaction().delete(&evaluator.view, evaluator.table.space, &row.key()).sql()?;
+        evaluator.replace_row(row, None)?;
+        integrity::note_write(evaluator, row, Some(old), None)
+    }
+
+    /// A row that keeps values apart is left to [`delete`](Self::delete), which reads them.
+    fn delete_untouched(&mut self, evaluator: &RowEvaluator, rows: &[RowId]) -> Result<Vec<bool>> {
+        let RowEvaluator { view, table, .. } = evaluator;
+        let keys: Vec<_> = rows.iter().map(|row| row.key()).collect();
+        let keys: Vec<_> = keys.iter().map(|key| &key[..]).collect();
+        let has_annex = view.untracked().scan_all(table.space.annex()).advance().sql()?.is_some();
+        let admission = has_annex.then_some(wide::is_whole as Admission);
+        evaluator.transaction().delete_untouched(view, table.space, &keys, admission).sql()
+    }
+
+    /// Nobody else can change a deleted row's entries, so they can wait to be sorted. Whoever wants
+    /// a unique key meanwhile finds the row, and waits for it.
+    fn follow_delete(
+        &mut self,
+        evaluator: &mut RowEvaluator,
+        row: RowId,
+        old: &[Value],
+    ) -> Result<()> {
+        if self.deleters.is_empty() {
+            let deleter =
+                |index: &Index| evaluator.transaction().deleter(&evaluator.view, index.space);
+            self.deleters.extend(evaluator.table.indexes.iter().map(deleter));
+        }
+        for (position, deleter) in self.deleters.iter_mut().enumerate() {
+            if evaluator.entry(position, old, row, &mut self.entry)? {
+                deleter.push(&self.entry.key).sql()?;
+            }
+        }
         integrity::note_write(evaluator, row, Some(old), None)
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.encoder.finish()?;
+        self.deleters.drain(..).try_for_each(Deleter::finish).sql()?;
         let Some(loaders) = self.loaders.take() else { return Ok(()) };
         loaders.indexes.into_iter().chain([loaders.rows]).try_for_each(Loader::finish).sql()
     }

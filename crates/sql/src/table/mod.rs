@@ -7,10 +7,12 @@ pub(crate) mod integrity;
 mod lake;
 mod method;
 mod unique;
+pub(crate) mod wide;
 mod writer;
 
-use tarn_catalog::{Privileges, Relation, Storage, convert};
-use tarn_mvcc::Conflict;
+use tarn_catalog::{IntoSql, Privileges, Relation, Storage, convert};
+use tarn_mvcc::{Conflict, Stamps, View};
+use tarn_types::row::Picked;
 use tarn_types::{Error, Result, Type, Value, err, row};
 
 pub(crate) use self::evaluator::RowEvaluator;
@@ -20,6 +22,7 @@ pub(crate) use self::index::{IndexEntry, row_of};
 pub(crate) use self::integrity::{has_deferred_checks, statement_start};
 use self::lake::LakeMethod;
 use self::method::AccessMethod;
+use self::wide::{Annex, Unpack};
 pub(crate) use self::writer::Writer;
 use crate::transaction::Context;
 
@@ -58,18 +61,33 @@ pub(crate) fn decode(
     stored: &[u8],
     wanted: &[bool],
     out: &mut [Value],
+    mut wide: impl Unpack,
 ) -> Result<()> {
-    let mut reader = row::Reader::new(stored);
-    for ((&wanted, out), column) in wanted.iter().zip(out).zip(&table.columns) {
-        if !wanted {
-            reader.skip()?;
-        } else if let Some(value) = reader.next()? {
-            *out = value;
-        } else {
-            *out = column.missing_value()?;
+    let mut picker = row::Picker::new(stored);
+    let columns = wanted.iter().zip(out).zip(&table.columns).enumerate();
+    for (position, ((_, out), column)) in columns.filter(|(_, ((wanted, _), _))| **wanted) {
+        match picker.pick(position, out)? {
+            Picked::Value => {}
+            Picked::Packed(body) => *out = wide.unpack(body)?,
+            Picked::Nothing => *out = column.missing_value()?,
         }
     }
     Ok(())
+}
+
+/// Decodes the `wanted` columns of the version of a row that a view sees. Returns its stamps, if
+/// there is one.
+pub(crate) fn fetch(
+    view: &View,
+    table: &Relation,
+    row: RowId,
+    wanted: &[bool],
+    out: &mut [Value],
+) -> Result<Option<Stamps>> {
+    let found = view.get(table.space, &row.key(), |entry| (entry.value.to_vec(), entry.stamps));
+    let Some((stored, stamps)) = found.sql()? else { return Ok(None) };
+    decode(table, &stored, wanted, out, Annex { view, rows: table.space })?;
+    Ok(Some(stamps))
 }
 
 /// Returns the `wanted` list for all the columns of a table.

@@ -95,6 +95,20 @@ impl Writer {
         self.note_written(row)
     }
 
+    /// Deletes those of many rows that nobody has locked, or changed since the snapshot, and returns
+    /// which they were. The ids must rise strictly.
+    pub fn delete_untouched(&mut self, rows: &[RowId]) -> Result<Vec<bool>> {
+        self.store.delete_untouched(&self.evaluator, rows)
+    }
+
+    /// Does the rest for one row that [`delete_untouched`](Self::delete_untouched) has deleted. Its
+    /// index entries may stay until [`finish`](Self::finish).
+    pub fn follow_delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
+        self.written.deleted += 1;
+        self.store.follow_delete(&mut self.evaluator, row, old)?;
+        self.note_written(row)
+    }
+
     /// Computes a row's generated columns.
     pub fn generate(&mut self, values: &mut [Value]) -> Result<()> {
         if !self.table_exprs.generated.is_empty() {

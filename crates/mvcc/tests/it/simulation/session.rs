@@ -147,7 +147,8 @@ impl Session {
         let place = self.some_place(context, space);
         match context.world.rng.u8(..100) {
             0..25 => self.write(context, place, true)?,
-            25..45 => self.write(context, place, false)?,
+            25..39 => self.write(context, place, false)?,
+            39..45 => self.delete_in_bulk(context, space)?,
             45..60 => self.insert(context, place)?,
             60..70 => self.lock_row(context, place)?,
             // Enough to spill, among keys that others change and lock too.
@@ -268,6 +269,29 @@ impl Session {
         if Self::unless_blocked(context, &place, result)?.is_some() && changes {
             self.work.writes.push((place, value));
         }
+        Ok(())
+    }
+
+    /// Deletes some of the keys that the command sees. Only those may go that nobody holds.
+    fn delete_in_bulk(&mut self, context: &mut Context, space: SpaceId) -> Result<()> {
+        let reading = self.readings.last().unwrap();
+        let seen = reading.expected.values.iter();
+        let share = context.world.rng.u8(1..=20);
+        let chosen: Vec<_> = seen
+            .filter(|(place, _)| place.0 == space && context.world.rng.u8(..20) < share)
+            .collect();
+        let keys: Vec<_> = chosen.iter().map(|(place, _)| &place.1[..]).collect();
+        let deleted = self.transaction.delete_untouched(&reading.view, space, &keys, None)?;
+        let mut writes = Vec::new();
+        for ((place, value), _) in
+            chosen.into_iter().zip(deleted).filter(|(_, is_deleted)| *is_deleted)
+        {
+            assert_eq!(self.newest(context, place).as_ref(), Some(value), "{place:?}");
+            let is_held = |other: &Session| other.work.blocks(place, RowLock::Update);
+            assert!(!context.others.iter().any(is_held), "{place:?}");
+            writes.push((place.clone(), None));
+        }
+        self.work.writes.extend(writes);
         Ok(())
     }
 

@@ -12,14 +12,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use tarn_catalog::{Constraint, ConstraintKind, IntoSql, KeyAction, Name, Oid, Timing};
+use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Timing};
 use tarn_plan::is_identical;
 use tarn_types::{Result, Value, bail};
 
 pub(crate) use self::foreign_key::validate;
 use self::queue::{ConstraintEvent, EventQueue, KeyChange};
 use super::evaluator::RowEvaluator;
-use crate::table::{RowId, all_columns, decode};
+use crate::table::{RowId, all_columns, fetch};
 use crate::transaction::{Context, Mark, Participant, ParticipantKind};
 
 /// What a transaction has yet to check.
@@ -302,14 +302,12 @@ fn handle(
         KeyChange::Row(row) => *row,
     };
     let mut values = vec![Value::Null; table.columns.len()];
-    let found = context.transaction.newest_view().get(table.space, &row.key(), |entry| {
-        decode(&table, entry.value, &all_columns(&table), &mut values)
-    });
-    match (found.sql()?.transpose()?, &constraint.kind) {
+    let view = context.transaction.newest_view();
+    match (fetch(&view, &table, row, &all_columns(&table), &mut values)?, &constraint.kind) {
         (None, _) => Ok(()),
-        (Some(()), ConstraintKind::Key(index)) => {
+        (Some(_), ConstraintKind::Key(index)) => {
             unique::check(context, &table, *index, row, &values)
         }
-        (Some(()), _) => foreign_key::child_changed(context, event, &values, locked_keys),
+        (Some(_), _) => foreign_key::child_changed(context, event, &values, locked_keys),
     }
 }

@@ -10,6 +10,7 @@
 //! 13         a UUID in 16 bytes
 //! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
+//! 63         a packed value: a length in LEB128, then that many bytes
 //! 64..=127   the integers 0 to 63
 //! 128..=255  text of 0 to 127 bytes
 //! ```
@@ -19,8 +20,8 @@
 mod read;
 mod write;
 
-pub use read::{Picker, Reader};
-pub use write::encode;
+pub use read::{Picked, Picker, Reader, StoredValue};
+pub use write::{encode, encode_packed};
 
 use crate::error::Result;
 use crate::value::Value;
@@ -50,6 +51,8 @@ const NUMERIC_1: u8 = 40;
 const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;
 const INT_8: u8 = 55;
+/// Stands for a value in a form that only the row's table can read.
+const PACKED: u8 = 63;
 const SMALL_INT: u8 = 64;
 const SHORT_TEXT: u8 = 128;
 

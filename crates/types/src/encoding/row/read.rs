@@ -5,7 +5,7 @@ use bigdecimal::num_bigint::BigInt;
 
 use super::{
     ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
-    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, RECORD, SHORT_TEXT,
+    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, PACKED, RECORD, SHORT_TEXT,
     SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::datetime::Interval;
@@ -41,6 +41,7 @@ static BODY_BYTES: [BodyLength; 256] = {
             tag @ SHORT_TEXT.. => BodyLength::Fixed(tag - SHORT_TEXT),
             FLOAT => BodyLength::Fixed(8),
             tag @ NUMERIC_1..=NUMERIC_8 => BodyLength::Fixed(tag - NUMERIC_1 + 2),
+            PACKED => BodyLength::Sized,
             INTERVAL | UUID => BodyLength::Fixed(16),
             TEXT..=JSONB => BodyLength::Sized,
             _ => BodyLength::Invalid,
@@ -49,6 +50,25 @@ static BODY_BYTES: [BodyLength; 256] = {
     }
     table
 };
+
+/// What a row has at a position.
+pub enum Picked<'a> {
+    /// A value, which has been decoded.
+    Value,
+    /// The body of a packed value.
+    Packed(&'a [u8]),
+    /// The row ends before it.
+    Nothing,
+}
+
+/// One value of a row, still encoded.
+#[derive(Clone, Copy)]
+pub struct StoredValue<'a> {
+    /// All its bytes, which are a row of one value.
+    pub bytes: &'a [u8],
+    /// Its body, if it is packed.
+    pub packed: Option<&'a [u8]>,
+}
 
 /// Reads chosen values of a stored row. Reading them in their order is quickest.
 pub struct Picker<'a> {
@@ -63,9 +83,9 @@ impl<'a> Picker<'a> {
         Picker { row, rest: Reader::new(row), position: 0 }
     }
 
-    /// Decodes the value at a position into `out`, and returns whether the row has one there.
+    /// Decodes the value at a position into `out`.
     #[inline]
-    pub fn pick(&mut self, position: usize, out: &mut Value) -> Result<bool> {
+    pub fn pick(&mut self, position: usize, out: &mut Value) -> Result<Picked<'a>> {
         if position < self.position {
             *self = Picker::new(self.row);
         }
@@ -73,13 +93,14 @@ impl<'a> Picker<'a> {
         for _ in self.position..position {
             rest.skip()?;
         }
-        let exists = !rest.bytes.is_empty();
-        if exists {
-            rest.value_into(out).ok_or_else(damaged)?;
-        }
+        let picked = match rest.bytes.first() {
+            None => Picked::Nothing,
+            Some(&PACKED) => Picked::Packed(rest.field().ok_or_else(damaged)?.1),
+            Some(_) => rest.value_into(out).map(|()| Picked::Value).ok_or_else(damaged)?,
+        };
         self.rest = rest;
         self.position = position + 1;
-        Ok(exists)
+        Ok(picked)
     }
 }
 
@@ -115,6 +136,18 @@ impl<'a> Reader<'a> {
         } else {
             self.field().map(|_| true).ok_or_else(damaged)
         }
+    }
+
+    /// Takes the next value without decoding it, if there is one.
+    #[inline]
+    pub fn next_stored(&mut self) -> Result<Option<StoredValue<'a>>> {
+        let before = self.bytes;
+        if before.is_empty() {
+            return Ok(None);
+        }
+        let (tag, body) = self.field().ok_or_else(damaged)?;
+        let bytes = &before[..before.len() - self.bytes.len()];
+        Ok(Some(StoredValue { bytes, packed: (tag == PACKED).then_some(body) }))
     }
 
     /// Takes a tag and the bytes that belong to it.

@@ -2,8 +2,8 @@
 
 use super::{
     ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT, JSONB,
-    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RECORD, SHORT_TEXT, SMALL_INT, SNAPSHOT,
-    TEXT, TRUE, UUID,
+    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, PACKED, RECORD, SHORT_TEXT, SMALL_INT,
+    SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::numeric::{Decimal, Numeric};
 use crate::value::{Jsonb, Value, unpadded};
@@ -66,6 +66,11 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// Appends a packed value, whose body is `head` and then `rest`.
+pub fn encode_packed(head: &[u8], rest: &[u8], out: &mut Vec<u8>) {
+    sized(PACKED, head, rest, out);
 }
 
 fn integer(n: i64, out: &mut Vec<u8>) {

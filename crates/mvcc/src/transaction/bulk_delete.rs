@@ -1,0 +1,211 @@
+//! Deleting many keys without making chains for them.
+//!
+//! A key is *untouched* if it has no chain and no pending change, and the deleter's view sees its
+//! current version. Nobody holds such a key, and nobody has changed it since the snapshot. So its
+//! delete can go straight to the pending tree, where it also counts as a row lock. A
+//! [fence](crate::version::fence) keeps other writers off meanwhile.
+
+use std::ops::{Bound, ControlFlow};
+use std::sync::Arc;
+
+use tarn_store::{Direction, Reader, TreeId, Writer};
+
+use super::run::Run;
+use super::sorter::Sorter;
+use super::spill::note_pending;
+use super::{Transaction, TransactionCore};
+use crate::base::layout;
+use crate::error::{Error, Result};
+use crate::ids::SpaceId;
+use crate::read::view::View;
+use crate::version::chain::Chain;
+use crate::version::pending::{Action, Footprint, PendingChange};
+use crate::xact::Xact;
+
+/// Deletes whose chains would take less than this part of an extent are cheaper through the log.
+const SMALL_DELETE_DIVISOR: usize = 8;
+/// Stepping over this many entries of a tree costs about as much as a look-up.
+const STEPS_MAX: usize = 16;
+
+/// Says of a key's value whether the key may be deleted in bulk.
+pub type Admission = fn(&[u8]) -> bool;
+
+impl Transaction {
+    /// Deletes the keys that are untouched, and returns which those were. The keys must rise
+    /// strictly, and the view must see each of them. If they are few, none is deleted. After an
+    /// error, roll back.
+    pub fn delete_untouched(
+        &self,
+        view: &View,
+        space: SpaceId,
+        keys: &[&[u8]],
+        admission: Option<Admission>,
+    ) -> Result<Vec<bool>> {
+        let inner = &*self.0;
+        let parts = &inner.parts;
+        let chain_bytes = keys.len() * Chain::empty_bytes(&[]);
+        if chain_bytes <= parts.versions.memory.extent_bytes() / SMALL_DELETE_DIVISOR
+            || parts.commits.room.is_full()
+        {
+            return Ok(vec![false; keys.len()]);
+        }
+        let mut state = inner.state.lock();
+        let xact = inner.prepare_write(&mut state, view)?;
+        inner.admit_pending(&mut state)?;
+        let space = parts.versions.spaces.open(space);
+        let top = inner.xact_at(&mut state, 0)?;
+        note_pending(&mut state.level()?.pending_spaces, &space, &top);
+        let deleted = space.fenced(keys, |mut is_untouched| -> Result<_> {
+            parts.versions.base.despite_failures(|| {
+                parts.versions.base.read(|reader| {
+                    strike_touched(reader, view, space.id, keys, admission, &mut is_untouched)
+                })
+            })?;
+            inner.write_deletes(view, &xact, space.id, chosen(keys, &is_untouched))?;
+            Ok(is_untouched)
+        })?;
+        if view.serializable {
+            let ssi = &parts.concurrency.ssi;
+            chosen(keys, &deleted).try_for_each(|key| ssi.write(inner.id, space.id, key))?;
+        }
+        Ok(deleted)
+    }
+
+    pub fn deleter(&self, view: &View, space: SpaceId) -> Deleter {
+        let sorter = Sorter::new(self, "a bulk delete");
+        Deleter { transaction: self.clone(), view: view.clone(), space, sorter }
+    }
+}
+
+fn chosen<'a>(keys: &[&'a [u8]], marks: &[bool]) -> impl Iterator<Item = &'a [u8]> + Clone {
+    keys.iter().zip(marks).filter_map(|(&key, &is_chosen)| is_chosen.then_some(key))
+}
+
+/// Clears the mark of each key that the base shows not to be untouched, or not admitted.
+fn strike_touched(
+    reader: &Reader,
+    view: &View,
+    space: SpaceId,
+    keys: &[&[u8]],
+    admission: Option<Admission>,
+    is_untouched: &mut [bool],
+) -> Result<()> {
+    look_up_sorted(reader, layout::pending(space), keys, |position, _| {
+        is_untouched[position] = false;
+        Ok(())
+    })?;
+    // A commit marks its spaces before its changes can leave their chains or the pending tree.
+    let last_change = view.path.versions.spaces.open(space).last_change();
+    if admission.is_none() && last_change <= view.visibility.commit {
+        return Ok(());
+    }
+    let mut is_seen = vec![false; keys.len()];
+    look_up_sorted(reader, layout::current(space), keys, |position, stored| {
+        let version = view.see_current(stored)?;
+        is_seen[position] =
+            version.is_some_and(|(value, _)| admission.is_none_or(|admits| admits(value)));
+        Ok(())
+    })?;
+    is_untouched.iter_mut().zip(is_seen).for_each(|(mark, is_seen)| *mark &= is_seen);
+    Ok(())
+}
+
+/// Shows `found` the position and the entry of each key that the tree has. It steps through the
+/// tree where the keys are dense, and seeks where they are not.
+fn look_up_sorted(
+    reader: &Reader,
+    tree: TreeId,
+    keys: &[&[u8]],
+    mut found: impl FnMut(usize, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut next = 0;
+    while let (Some(&first), Some(&last)) = (keys.get(next), keys.last()) {
+        let mut steps = 0;
+        let span = (Bound::Included(first), Bound::Included(last));
+        reader.scan(tree, span, Direction::Forward, |key, stored| {
+            next += keys[next..].iter().take_while(|&&wanted| wanted < key).count();
+            if keys[next] == key {
+                found(next, stored)?;
+                next += 1;
+                steps = 0;
+            } else {
+                steps += 1;
+            }
+            let flow =
+                if steps < STEPS_MAX { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            Ok::<_, Error>(flow)
+        })?;
+        if steps < STEPS_MAX {
+            break;
+        }
+    }
+    Ok(())
+}
+
+impl TransactionCore {
+    fn write_deletes<'a>(
+        &self,
+        view: &View,
+        xact: &Arc<Xact>,
+        space: SpaceId,
+        keys: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Result<()> {
+        let versions = &self.parts.versions;
+        let Some((first, last)) = keys.clone().next().zip(keys.clone().last()) else {
+            return Ok(());
+        };
+        let mut entry = Vec::new();
+        PendingChange { xact: xact.clone(), command: view.command, action: Action::Delete }
+            .encode(&mut entry);
+        let bytes = keys.clone().map(|key| (key.len() + entry.len()) as u64).sum();
+        let mut footprint = Footprint { bytes, ..Footprint::default() };
+        footprint.spans.include(space, first);
+        footprint.spans.include(space, last);
+        versions.pending.widen(xact, &footprint);
+        let write = |writer: &mut Writer| -> Result<()> {
+            versions.pending.save(writer, xact.xid)?;
+            let entries = keys.clone().map(|key| (key, &entry[..]));
+            let listed = writer.tree(layout::pending(space))?.put_sorted(entries)?;
+            debug_assert!(listed.is_none(), "an untouched key has no pending change");
+            Ok(())
+        };
+        let written = versions.base.despite_damage(|| versions.base.write(write));
+        written.inspect_err(|error| self.parts.commits.room.note(error))
+    }
+}
+
+/// Deletes many keys that come in any order, such as the index entries of deleted rows.
+///
+/// The keys must exist, and no other transaction may be able to change them. They may stay until
+/// [`finish`](Self::finish). After an error, roll back.
+pub struct Deleter {
+    transaction: Transaction,
+    view: View,
+    space: SpaceId,
+    sorter: Sorter,
+}
+
+impl Deleter {
+    pub fn push(&mut self, key: &[u8]) -> Result<()> {
+        let Deleter { transaction, view, space, sorter } = self;
+        sorter.run.push_stored(key, &[]);
+        sorter.make_room(|run| delete_run(transaction, view, *space, run))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let Deleter { transaction, view, space, sorter } = &mut self;
+        sorter.merge(|run| delete_run(transaction, view, *space, run))?;
+        delete_run(transaction, view, *space, &mut sorter.run)
+    }
+}
+
+fn delete_run(transaction: &Transaction, view: &View, space: SpaceId, run: &mut Run) -> Result<()> {
+    run.sort()?;
+    let keys: Vec<_> = run.iter().map(|(key, _)| key).collect();
+    let deleted = transaction.delete_untouched(view, space, &keys, None)?;
+    let mut left = keys.iter().zip(deleted).filter(|(_, is_deleted)| !is_deleted);
+    left.try_for_each(|(key, _)| {
+        transaction.0.backend.check()?;
+        transaction.delete(view, space, key)
+    })
+}

@@ -1,0 +1,88 @@
+//! Putting many entries in order, within a share of memory.
+//!
+//! Keys that come in order are passed on as they come. Any others are sorted in runs, which wait in
+//! a scratch file and are merged at the end. So the base gets full pages, and each page once.
+
+use super::Transaction;
+use super::run::{Run, SortedRuns};
+use crate::error::Result;
+use crate::memory::Reservation;
+
+pub(super) struct Sorter {
+    transaction: Transaction,
+    /// What the memory is for.
+    purpose: &'static str,
+    pub run: Run,
+    memory: Reservation,
+    waiting: Option<SortedRuns>,
+}
+
+impl Sorter {
+    pub fn new(transaction: &Transaction, purpose: &'static str) -> Sorter {
+        Sorter {
+            transaction: transaction.clone(),
+            purpose,
+            run: Run::default(),
+            memory: transaction.reserve(purpose),
+            waiting: None,
+        }
+    }
+
+    /// Makes room, if the entry that was just added to the run has filled it.
+    pub fn make_room(&mut self, write: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
+        if !self.is_full() {
+            Ok(())
+        } else if self.waiting.is_none() && self.run.is_sorted() {
+            self.pass_on(write)
+        } else {
+            self.set_aside()
+        }
+    }
+
+    /// Passes on all the full runs. The last one stays in `run`, and may be out of order.
+    pub fn merge(&mut self, mut write: impl FnMut(&mut Run) -> Result<()>) -> Result<()> {
+        if self.waiting.is_some() {
+            self.set_aside()?;
+        }
+        let Some(waiting) = self.waiting.take() else { return Ok(()) };
+        let backend = self.transaction.0.backend.clone();
+        waiting.merge(&backend, self.transaction.reserve(self.purpose), |key, stored| {
+            self.run.push_stored(key, stored);
+            if self.is_full() { self.pass_on(&mut write) } else { Ok(()) }
+        })
+    }
+
+    /// Claims memory for the run, and returns whether the run must leave memory now.
+    fn is_full(&mut self) -> bool {
+        let size = self.run.size();
+        let claimed = self.memory.bytes();
+        self.transaction.0.parts.versions.memory.fills_extent(size)
+            || (size > claimed && self.memory.grow(size + size / 8 - claimed).is_err())
+    }
+
+    fn set_aside(&mut self) -> Result<()> {
+        let inner = &self.transaction.0;
+        inner.backend.check()?;
+        let waiting = match &mut self.waiting {
+            Some(waiting) => waiting,
+            none => {
+                let memory_bytes = inner.parts.versions.memory.extent_bytes();
+                none.insert(SortedRuns::new(self.transaction.scratch()?, memory_bytes))
+            }
+        };
+        waiting.add(&mut self.run)?;
+        self.start_run();
+        Ok(())
+    }
+
+    fn pass_on(&mut self, write: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
+        write(&mut self.run)?;
+        self.start_run();
+        Ok(())
+    }
+
+    fn start_run(&mut self) {
+        self.run = Run::default();
+        self.memory.clear();
+    }
+}
