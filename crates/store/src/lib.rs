@@ -26,7 +26,7 @@ pub mod sim;
 mod store;
 mod tree;
 
-pub use base::{Base, Direction, EarlierReads, KeyBounds, Reader, TreeWriter, Writer};
+pub use base::{Base, Direction, EarlierReads, KeyBounds, Reader, Seeker, TreeWriter, Writer};
 pub use disk::{Capacity, Disk, DiskFile, DiskLock, OsDisk};
 pub use error::{Error, Result};
 pub use format::{FORMAT_VERSION, Feature, Features};

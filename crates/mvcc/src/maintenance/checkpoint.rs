@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 use std::time::Instant;
+use tarn_store::Seeker;
 
 use tarn_store::Writer;
 
@@ -174,6 +175,7 @@ impl Checkpoint<'_> {
         let mut history = LayerWriter::new(base, self.writer, space.id);
         for batch in space.batches() {
             let mut puts = Vec::with_capacity(batch.len());
+            let mut removals = Vec::new();
             for pinned in &batch {
                 let Some(update) = self.update(&pinned.lock(), &layers) else { continue };
                 if has_pending {
@@ -181,13 +183,14 @@ impl Checkpoint<'_> {
                 }
                 match update.current {
                     Some((begin, value)) => puts.push((&pinned.key, layout::entry(&begin, &value))),
-                    None => current.remove(&pinned.key)?,
+                    None => removals.push(&pinned.key),
                 }
                 for (layer, lifespan, value) in update.history {
                     history.add(layer, &pinned.key, lifespan, &value);
                     history.flush_if_full()?;
                 }
             }
+            current.remove_sorted(&removals)?;
             current.put_sorted(puts.iter().map(|(key, entry)| (&key[..], &entry[..])))?;
         }
         history.flush()?;
@@ -210,7 +213,8 @@ impl Checkpoint<'_> {
         };
         let folded = self.versions.base.read(|reader| {
             let fold = |entry: &[u8]| {
-                fold_key((self.versions, reader), (space, key), entry, self.to, ended)
+                let current = &mut Seeker::new(reader, layout::current(space));
+                fold_key((self.versions, current), (space, key), entry, self.to, ended)
             };
             reader.get(tree, key, fold)?.transpose()
         });

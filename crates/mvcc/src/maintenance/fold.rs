@@ -1,7 +1,7 @@
 //! Folding one key: turning its committed pending writes into a current version and history.
 
 use smallvec::SmallVec;
-use tarn_store::Reader;
+use tarn_store::Seeker;
 
 use crate::base::layout::{self, Begin, End, Lifespan, decode, unless_damaged};
 use crate::error::Result;
@@ -19,9 +19,10 @@ pub(super) struct Folded {
 }
 
 /// Folds the changes in `entry` that have committed by `limit`, and drops those that have aborted.
-/// Each version that ends is passed to `ended`, oldest first.
+/// `current` reads the space's `current` tree. Each version that ends is passed to `ended`, oldest
+/// first.
 pub(super) fn fold_key(
-    (versions, reader): (&VersionStore, &Reader),
+    (versions, current): (&VersionStore, &mut Seeker),
     (space, key): (SpaceId, &[u8]),
     entry: &[u8],
     limit: CommitSeq,
@@ -57,7 +58,7 @@ pub(super) fn fold_key(
         Ok(())
     };
     // A version in a damaged page is lost, but the commits after it are not.
-    let found = reader.get(layout::current(space), key, end_current).map_err(Into::into);
+    let found = current.get(key, end_current).map_err(Into::into);
     unless_damaged(space, found)?.flatten().transpose()?;
     for &[(stamp, value), (end, _)] in writes.array_windows() {
         value.inspect(|value| ended(Lifespan { begin: begin_at(stamp), end }, value));

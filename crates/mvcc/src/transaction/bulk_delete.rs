@@ -5,17 +5,16 @@
 //! delete can go straight to the pending tree, where it also counts as a row lock. A
 //! [fence](crate::version::fence) keeps other writers off meanwhile.
 
-use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
-use tarn_store::{Direction, Reader, TreeId, Writer};
+use tarn_store::{Reader, Seeker, Writer};
 
 use super::run::Run;
 use super::sorter::Sorter;
 use super::spill::note_pending;
 use super::{Transaction, TransactionCore};
 use crate::base::layout;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ids::SpaceId;
 use crate::read::view::View;
 use crate::version::chain::Chain;
@@ -24,8 +23,6 @@ use crate::xact::Xact;
 
 /// Deletes whose chains would take less than this part of an extent are cheaper through the log.
 const SMALL_DELETE_DIVISOR: usize = 8;
-/// Stepping over this many entries of a tree costs about as much as a look-up.
-const STEPS_MAX: usize = 16;
 
 /// Says of a key's value whether the key may be deleted in bulk.
 pub type Admission = fn(&[u8]) -> bool;
@@ -90,54 +87,24 @@ fn strike_touched(
     admission: Option<Admission>,
     is_untouched: &mut [bool],
 ) -> Result<()> {
-    look_up_sorted(reader, layout::pending(space), keys, |position, _| {
-        is_untouched[position] = false;
-        Ok(())
-    })?;
+    if reader.has_tree(layout::pending(space)) {
+        let mut pending = Seeker::new(reader, layout::pending(space));
+        for (key, mark) in keys.iter().zip(&mut *is_untouched) {
+            *mark &= pending.get(key, |_| ())?.is_none();
+        }
+    }
     // A commit marks its spaces before its changes can leave their chains or the pending tree.
     let last_change = view.path.versions.spaces.open(space).last_change();
     if admission.is_none() && last_change <= view.visibility.commit {
         return Ok(());
     }
-    let mut is_seen = vec![false; keys.len()];
-    look_up_sorted(reader, layout::current(space), keys, |position, stored| {
+    let is_admitted = |stored: &[u8]| -> Result<bool> {
         let version = view.see_current(stored)?;
-        is_seen[position] =
-            version.is_some_and(|(value, _)| admission.is_none_or(|admits| admits(value)));
-        Ok(())
-    })?;
-    is_untouched.iter_mut().zip(is_seen).for_each(|(mark, is_seen)| *mark &= is_seen);
-    Ok(())
-}
-
-/// Shows `found` the position and the entry of each key that the tree has. It steps through the
-/// tree where the keys are dense, and seeks where they are not.
-fn look_up_sorted(
-    reader: &Reader,
-    tree: TreeId,
-    keys: &[&[u8]],
-    mut found: impl FnMut(usize, &[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut next = 0;
-    while let (Some(&first), Some(&last)) = (keys.get(next), keys.last()) {
-        let mut steps = 0;
-        let span = (Bound::Included(first), Bound::Included(last));
-        reader.scan(tree, span, Direction::Forward, |key, stored| {
-            next += keys[next..].iter().take_while(|&&wanted| wanted < key).count();
-            if keys[next] == key {
-                found(next, stored)?;
-                next += 1;
-                steps = 0;
-            } else {
-                steps += 1;
-            }
-            let flow =
-                if steps < STEPS_MAX { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
-            Ok::<_, Error>(flow)
-        })?;
-        if steps < STEPS_MAX {
-            break;
-        }
+        Ok(version.is_some_and(|(value, _)| admission.is_none_or(|admits| admits(value))))
+    };
+    let mut current = Seeker::new(reader, layout::current(space));
+    for (key, mark) in keys.iter().zip(is_untouched) {
+        *mark &= current.get(key, is_admitted)?.unwrap_or(Ok(false))?;
     }
     Ok(())
 }

@@ -76,6 +76,11 @@ impl Run {
         self.bytes.extend_from_slice(stored);
     }
 
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.slots.clear();
+    }
+
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.slots[..])
     }

@@ -81,7 +81,11 @@ impl Sorter {
         Ok(())
     }
 
+    /// Fresh memory costs a fault for each page, so the run's is used again while there is plenty.
     fn start_run(&mut self) {
+        if self.memory.is_modest() && self.memory.grow(0).is_ok() {
+            return self.run.clear();
+        }
         self.run = Run::default();
         self.memory.clear();
     }

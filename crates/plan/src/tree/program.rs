@@ -8,7 +8,7 @@ use tarn_catalog::Attribute;
 use tarn_mvcc::{RowLock, SpaceId};
 use tarn_types::{Error, Format, Result, Type};
 
-use super::Query;
+use super::{Query, Step};
 
 /// A whole statement, ready to run.
 pub struct Program {
@@ -62,6 +62,17 @@ impl Program {
     #[inline]
     pub fn reads_written_rows(&self) -> bool {
         self.columns.is_some() || !self.writes.is_empty()
+    }
+
+    /// Returns whether a WITH query has no reader but one that goes through it once, so that its
+    /// rows need not be kept.
+    pub fn is_streamed(&self, index: usize) -> bool {
+        let is_reader = |step: &Step| matches!(step, Step::CteScan(scan) if scan.index == index);
+        let mut plan = &self.query.plan;
+        while let Step::With(_) | Step::Filter(_) | Step::Compute(_) | Step::Modify(_) = plan.step {
+            plan = &plan.inputs[0];
+        }
+        self.steps().filter(|step| is_reader(step)).count() == usize::from(is_reader(&plan.step))
     }
 
     /// Returns the statement's name for a message, if it changes or locks rows.

@@ -11,7 +11,7 @@ use crate::table::{RowId, Writer};
 /// A DELETE takes this many rows one at a time, so that a small one never reads ahead.
 pub(super) const SINGLE_ROWS: u64 = 1000;
 /// Each batch costs a sync, and keeps checkpoints waiting while it is written.
-const BATCH_ROWS_MAX: usize = 1 << 18;
+const BATCH_ROWS_MAX: usize = 1 << 17;
 const BATCH_BYTES_MAX: usize = 32 << 20;
 /// What a row takes besides its values, here and in the engine.
 const ROW_BYTES: usize = 128;
@@ -19,7 +19,9 @@ const CLAIM_BYTES: usize = 64 << 10;
 
 pub(super) struct DeleteBatch {
     /// The carried slots of each row, end to end.
-    values: std::vec::IntoIter<Value>,
+    values: Vec<Value>,
+    /// How many of them have gone back to the slots.
+    restored: usize,
     rows: std::vec::IntoIter<Row>,
     memory: Reservation,
     is_last: bool,
@@ -43,7 +45,8 @@ impl DeleteBatch {
             || ex.program.may_look_beyond_its_tables()
             || index_exprs.any(|expr| expr.calls_sql());
         (!could_tell).then(|| DeleteBatch {
-            values: Default::default(),
+            values: Vec::new(),
+            restored: 0,
             rows: Default::default(),
             memory: ex.context.transaction.reserve("the rows of a DELETE"),
             is_last: false,
@@ -63,8 +66,9 @@ impl DeleteBatch {
             let ids = self.read_ahead(modify, input, ex)?;
             self.rows = delete(&ids, writer)?.into_iter();
         }
-        for (slot, value) in modify.carried.iter().zip(&mut self.values) {
-            ex.slots[slot.0] = value;
+        for (slot, value) in modify.carried.iter().zip(&mut self.values[self.restored..]) {
+            ex.slots[slot.0] = std::mem::take(value);
+            self.restored += 1;
         }
         Ok(self.rows.next())
     }
@@ -75,9 +79,9 @@ impl DeleteBatch {
         input: &mut Input,
         ex: &mut Execution,
     ) -> Result<Vec<RowId>> {
-        self.values = Default::default();
+        self.values.clear();
+        self.restored = 0;
         self.memory.clear();
-        let mut values = Vec::new();
         let mut ids = Vec::new();
         let mut bytes = 0;
         while ids.len() < BATCH_ROWS_MAX && bytes < BATCH_BYTES_MAX {
@@ -89,14 +93,14 @@ impl DeleteBatch {
             bytes += ROW_BYTES;
             for value in modify.carried.iter().map(|slot| &ex.slots[slot.0]) {
                 bytes += size_of::<Value>() + value.heap_bytes();
-                values.push(value.clone());
+                self.values.push(value.clone());
             }
             let unclaimed = bytes.saturating_sub(self.memory.bytes());
             if unclaimed > 0 && !self.claim(unclaimed + CLAIM_BYTES) {
                 break;
             }
         }
-        self.values = values.into_iter();
+
         Ok(ids)
     }
 

@@ -15,7 +15,9 @@ pub(super) struct CteRows {
     run: Value,
     /// `None` once the query has run out.
     source: Option<Input>,
-    rows: RowStore,
+    /// `None` if each row is read once at most, as it is made.
+    rows: Option<RowStore>,
+    count: usize,
     row: Vec<Value>,
 }
 
@@ -30,7 +32,7 @@ impl Execution {
     /// the last write goes first.
     pub(super) fn finish_writes(&mut self) -> Result<()> {
         for &(index, _) in self.program.clone().writes.iter().rev() {
-            let mut row = 0;
+            let mut row = self.ctes.get(&index).map_or(0, |cte| cte.count);
             while self.read_cte(index, &Value::Null, row, &[])? {
                 row += 1;
             }
@@ -50,23 +52,30 @@ impl Execution {
             _ => Box::new(CteRows {
                 run: run.clone(),
                 source: Some(self.open(&query.plan)?),
-                rows: RowStore::new(self.connection(), "the rows of a WITH query"),
+                rows: (!program.is_streamed(index))
+                    .then(|| RowStore::new(self.connection(), "the rows of a WITH query")),
+                count: 0,
                 row: Vec::new(),
             }),
         };
-        while row >= cte.rows.len()
+        while row >= cte.count
             && let Some(source) = &mut cte.source
         {
             if source.next(self)? {
                 self.eval_into(&query.outputs, &mut cte.row)?;
-                cte.rows.push(cte.row.drain(..))?;
+                cte.count += 1;
+                if let Some(rows) = &mut cte.rows {
+                    rows.push(cte.row.drain(..))?;
+                }
             } else {
                 cte.source = None;
             }
         }
-        let exists = row < cte.rows.len();
-        if exists {
-            self.restore(slots, cte.rows.row(row)?.iter().cloned());
+        let exists = row < cte.count;
+        match &mut cte.rows {
+            _ if !exists => {}
+            Some(rows) => self.restore(slots, rows.row(row)?.iter().cloned()),
+            None => self.restore(slots, cte.row.drain(..)),
         }
         self.ctes.insert(index, cte);
         Ok(exists)

@@ -34,8 +34,8 @@ pub struct Reader {
     pub(super) instance: Arc<Instance>,
 }
 
-struct Table {
-    id: TableId,
+pub(super) struct Table {
+    pub id: TableId,
     /// The table is opened at its first read.
     opened: OnceLock<ReadOnlyTable<Bytes, Bytes>>,
 }
@@ -185,12 +185,20 @@ impl Reader {
         Ok(merged)
     }
 
+    /// Returns a tree's table, if it has one and no overlay.
+    pub(super) fn sole_table(&self, tree: TreeId) -> Option<&Table> {
+        match self.tables_of(tree) {
+            [table] if !table.id.is_overlay() => Some(table),
+            _ => None,
+        }
+    }
+
     fn tables_of(&self, tree: TreeId) -> &[Table] {
         let rest = &self.tables[self.tables.partition_point(|table| table.id.tree < tree)..];
         &rest[..rest.iter().take_while(|table| table.id.tree == tree).count()]
     }
 
-    fn open<'a>(&self, table: &'a Table) -> Result<&'a ReadOnlyTable<Bytes, Bytes>> {
+    pub(super) fn open<'a>(&self, table: &'a Table) -> Result<&'a ReadOnlyTable<Bytes, Bytes>> {
         if let Some(opened) = table.opened.get() {
             return Ok(opened);
         }

@@ -19,6 +19,9 @@ use crate::tree::TreeId;
 
 /// Fewer new keys than this in one gap are not worth a cursor.
 const RUN_MIN: usize = 16;
+/// Keys to remove are taken this many at a time, and count as dense among this many entries.
+const REMOVALS: usize = 256;
+const DENSE_ENTRIES_MAX: usize = 4 * REMOVALS;
 /// The size of a dropped tree is estimated from this many entries.
 const SAMPLE_ENTRIES: u64 = 256;
 
@@ -198,6 +201,31 @@ impl TreeWriter<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// Removes keys that rise strictly. Where they are dense, each page is rewritten only once.
+    pub fn remove_sorted(&mut self, keys: &[impl AsRef<[u8]>]) -> Result<()> {
+        for keys in keys.chunks(REMOVALS) {
+            let edge = |position: usize| Bound::Included(keys[position].as_ref());
+            let span = (edge(0), edge(keys.len() - 1));
+            if keys.len() < RUN_MIN || self.id.is_overlay() || !self.is_dense(span)? {
+                keys.iter().try_for_each(|key| self.remove(key.as_ref()))?;
+                continue;
+            }
+            let mut rest = keys.iter().map(AsRef::as_ref).peekable();
+            self.retain(span, |key, _| {
+                while rest.next_if(|&absent| absent < key).is_some() {}
+                rest.next_if_eq(&key).is_none()
+            })?;
+        }
+        Ok(())
+    }
+
+    fn is_dense(&self, span: KeyBounds) -> Result<bool> {
+        writing(self.id, || {
+            let beyond = self.instance.check_write(self.table.range(span))?.nth(DENSE_ENTRIES_MAX);
+            Ok(self.instance.check_write(beyond.transpose())?.is_none())
+        })
     }
 
     /// Removes the entries within `bounds` that `keep` rejects.

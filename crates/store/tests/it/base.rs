@@ -50,6 +50,24 @@ fn trees_behave_like_ordered_maps() {
 }
 
 #[test]
+fn sorted_keys_are_found_and_removed_however_dense_they_are() {
+    let base = open(&SimDisk::new(1)).unwrap().base;
+    for stride in [1, 2, 7, 40, 900] {
+        let mut model = numbered((0..9000).filter(|number| number % 3 > 0));
+        put(&base, &model).unwrap();
+        let keys: Vec<_> = (5..9100_u64).step_by(stride).map(u64::to_be_bytes).collect();
+        let found = base.read(|reader| {
+            let mut seeker = tarn_store::Seeker::new(reader, TREE);
+            keys.iter().map(|key| seeker.get(key, <[u8]>::to_vec)).collect::<Result<Vec<_>>>()
+        });
+        let expected: Vec<_> = keys.iter().map(|key| model.remove(&key[..])).collect();
+        assert_eq!(found.unwrap(), expected);
+        base.write(|writer| writer.tree(TREE)?.remove_sorted(&keys)).unwrap();
+        assert_eq!(entries(&base).unwrap(), model);
+    }
+}
+
+#[test]
 fn a_tree_exists_while_it_has_a_key() {
     let base = open(&SimDisk::new(1)).unwrap().base;
     let trees = || base.read(|reader| reader.trees()).unwrap();

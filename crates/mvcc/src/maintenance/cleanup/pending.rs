@@ -6,10 +6,10 @@
 
 use std::ops::{Bound, ControlFlow};
 
-use tarn_store::{Direction, Writer};
+use tarn_store::{Direction, Seeker, Writer};
 
 use super::Cleaner;
-use super::step::{STEP_BYTES, next_step};
+use super::step::STEP_BYTES;
 use crate::base::layer::LayerWriter;
 use crate::base::layout::{self, KeyRange, borrow_bounds, unless_damaged};
 use crate::error::{Error, Result};
@@ -17,6 +17,7 @@ use crate::ids::{CommitSeq, SpaceId};
 use crate::maintenance::checkpoint::LayerChoice;
 use crate::maintenance::fold::fold_key;
 use crate::maintenance::state::{FoldRound, MaintenanceState};
+use crate::version::space::Key;
 
 /// How many steps one pass takes. The rest of clean-up runs between passes, so that the history
 /// which a large commit makes does not outgrow its window.
@@ -81,18 +82,10 @@ impl Cleaner<'_> {
         limit: CommitSeq,
     ) -> Result<Option<KeyRange>> {
         let base = &self.versions.base;
-        let mut rest = Some(range.clone());
-        let mut has_work = false;
-        next_step(base, layout::pending(space), &mut rest, &mut { STEP_BYTES }, |_, entry| {
-            if !has_work {
-                let list = self.versions.pending.decode(base, entry)?;
-                has_work = list.iter().any(|change| change.is_foldable(limit));
-            }
-            Ok(())
-        })?;
-        if !has_work {
-            return Ok(rest);
-        }
+        let range = match self.find_work(space, range, limit)? {
+            ControlFlow::Break(range) => range,
+            ControlFlow::Continue(rest) => return Ok(rest),
+        };
         // A write that finds damage fails as a whole, and the next goes around the damage.
         base.despite_damage(|| {
             base.write(|writer| {
@@ -101,6 +94,35 @@ impl Cleaner<'_> {
                 Ok(last.map(|last| (Bound::Excluded(last), range.1.clone())))
             })
         })
+    }
+
+    /// Breaks with the range from its first key that can be folded. If a step's worth of keys has
+    /// none, goes on with the rest.
+    fn find_work(
+        &self,
+        space: SpaceId,
+        range: KeyRange,
+        limit: CommitSeq,
+    ) -> Result<ControlFlow<KeyRange, Option<KeyRange>>> {
+        let base = &self.versions.base;
+        let mut found = ControlFlow::Continue(None);
+        let mut spent = 0;
+        base.read(|reader| {
+            let tree = layout::pending(space);
+            reader.scan(tree, borrow_bounds(&range), Direction::Forward, |key, entry| {
+                let list = self.versions.pending.decode(base, entry)?;
+                spent += key.len() + entry.len();
+                found = if list.iter().any(|change| change.is_foldable(limit)) {
+                    ControlFlow::Break((Bound::Included(key.to_vec()), range.1.clone()))
+                } else if spent >= STEP_BYTES {
+                    ControlFlow::Continue(Some((Bound::Excluded(key.to_vec()), range.1.clone())))
+                } else {
+                    return Ok::<_, Error>(ControlFlow::Continue(()));
+                };
+                Ok(ControlFlow::Break(()))
+            })
+        })?;
+        Ok(found)
     }
 
     /// Folds a step's worth of keys. Returns the last key, unless the range has ended.
@@ -117,10 +139,12 @@ impl Cleaner<'_> {
         let mut history = LayerWriter::new(base, writer, space);
         let mut current = writer.tree(layout::current(space))?;
         let mut puts = Vec::new();
+        let mut removals = Vec::new();
         let mut still_pending = Vec::new();
         let mut spent = 0;
         let mut last = None;
         base.read(|reader| {
+            let stored = &mut Seeker::new(reader, layout::current(space));
             let tree = layout::pending(space);
             reader.scan(tree, borrow_bounds(range), Direction::Forward, |key, entry| {
                 let ended = |lifespan, value: &[u8]| {
@@ -129,11 +153,11 @@ impl Cleaner<'_> {
                         history.add(layer, key, lifespan, value);
                     }
                 };
-                let folded = fold_key((self.versions, reader), (space, key), entry, limit, ended)?;
+                let folded = fold_key((self.versions, stored), (space, key), entry, limit, ended)?;
                 history.flush_if_full()?;
                 match folded.current {
                     Some(Some(entry)) => puts.push((key.to_vec(), entry)),
-                    Some(None) => current.remove(key)?,
+                    Some(None) => removals.push(Key::from_slice(key)),
                     None => {}
                 }
                 if !folded.pending.is_empty() {
@@ -148,6 +172,7 @@ impl Cleaner<'_> {
             })
         })?;
         history.flush()?;
+        current.remove_sorted(&removals)?;
         current.put_sorted(puts.iter().map(|(key, entry)| (&key[..], &entry[..])))?;
 
         let (start, end) = borrow_bounds(range);
