@@ -92,8 +92,14 @@ impl RowEvaluator {
         if self.context.transaction.xid_if_assigned().is_none() {
             self.context.transaction.xid().sql()?;
         }
-        self.context.connection.cluster.0.captures.note(self.table.space, row.0);
+        self.note_captured(row);
         Ok(())
+    }
+
+    /// Does the same for a transaction that has its xid.
+    #[inline]
+    pub(super) fn note_captured(&self, row: RowId) {
+        self.context.connection.cluster.0.captures.note(self.table.space, row.0);
     }
 
     fn key(&mut self, position: usize, values: &[Value]) -> Result<Vec<Value>> {

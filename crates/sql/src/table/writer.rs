@@ -105,8 +105,8 @@ impl Writer {
     /// index entries may stay until [`finish`](Self::finish).
     pub fn follow_delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
         self.written.deleted += 1;
-        self.store.follow_delete(&mut self.evaluator, row, old)?;
-        self.note_written(row)
+        self.note_captured(row);
+        self.store.follow_delete(&mut self.evaluator, row, old)
     }
 
     /// Computes a row's generated columns.

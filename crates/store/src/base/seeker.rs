@@ -1,12 +1,11 @@
 //! Looking up many keys of one tree, in rising order.
 
-use std::cmp::Ordering;
 use std::ops::Bound;
 
 use redb::{AccessGuard, Range, ReadableTable};
 
 use super::damage::reading;
-use super::reader::Reader;
+use super::reader::{Reader, Table};
 use super::table::Bytes;
 use crate::error::{Error, Result};
 use crate::tree::TreeId;
@@ -34,37 +33,42 @@ impl<'a> Seeker<'a> {
 
     /// Does what [`Reader::get`] does. No key may be less than the one before it.
     pub fn get<T>(&mut self, key: &[u8], found: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let (reader, tree) = (self.reader, self.tree);
-        match self.advance_to(key) {
-            Ok(Some(Place { entry, .. })) => {
-                let entry = entry.as_ref().filter(|(next, _)| next.value() == key);
-                Ok(entry.map(|(_, stored)| found(stored.value())))
-            }
+        if self.place.as_ref().is_none_or(|place| place.is_before(key))
+            && let Some(table) = self.reader.sole_table(self.tree)
+            && let Err(error) = reading(table.id, || self.advance(table, key))
+        {
+            self.place = None;
             // A damaged page on the way need not be the key's own.
-            Ok(None) | Err(Error::Damaged { .. }) => reader.get(tree, key, found),
-            Err(error) => Err(error),
+            if !matches!(error, Error::Damaged { .. }) {
+                return Err(error);
+            }
         }
+        let Some(Place { entry, .. }) = &self.place else {
+            return self.reader.get(self.tree, key, found);
+        };
+        let entry = entry.as_ref().filter(|(next, _)| next.value() == key);
+        Ok(entry.map(|(_, stored)| found(stored.value())))
     }
 
-    /// Returns `None` unless the tree is one plain table.
-    fn advance_to(&mut self, key: &[u8]) -> Result<Option<&Place<'a>>> {
-        let reader = self.reader;
-        let Some(table) = reader.sole_table(self.tree) else { return Ok(None) };
-        let earlier = self.place.take();
-        let next = |rest: &mut Range<'a, _, _>| reader.instance.check_read(rest.next().transpose());
-        let place = reading(table.id, || -> Result<_> {
-            if let Some(mut place) = earlier {
-                for _ in 0..STEPS_MAX {
-                    match place.entry.as_ref().map(|(next, _)| next.value().cmp(key)) {
-                        Some(Ordering::Less) => place.entry = next(&mut place.rest)?,
-                        _ => return Ok(place),
-                    }
+    fn advance(&mut self, table: &'a Table, key: &[u8]) -> Result<()> {
+        let instance = &self.reader.instance;
+        if let Some(place) = &mut self.place {
+            for _ in 0..STEPS_MAX {
+                place.entry = instance.check_read(place.rest.next().transpose())?;
+                if !place.is_before(key) {
+                    return Ok(());
                 }
             }
-            let bounds = (Bound::Included(key), Bound::Unbounded);
-            let mut rest = reader.instance.check_read(reader.open(table)?.range(bounds))?;
-            Ok(Place { entry: next(&mut rest)?, rest })
-        })?;
-        Ok(Some(self.place.insert(place)))
+        }
+        let bounds = (Bound::Included(key), Bound::Unbounded);
+        let mut rest = instance.check_read(self.reader.open(table)?.range(bounds))?;
+        self.place = Some(Place { entry: instance.check_read(rest.next().transpose())?, rest });
+        Ok(())
+    }
+}
+
+impl Place<'_> {
+    fn is_before(&self, key: &[u8]) -> bool {
+        self.entry.as_ref().is_some_and(|(next, _)| next.value() < key)
     }
 }
