@@ -1,5 +1,8 @@
 //! The session, as casts and functions see it.
 
+use tarn_search::Config;
+use tarn_search::trigram::Similarity;
+
 use crate::charset::Charset;
 use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
 use crate::error::{Error, Result};
@@ -30,6 +33,20 @@ pub trait Env {
     fn escapes_bytes(&self) -> bool;
 
     fn interval_style(&self) -> IntervalStyle;
+
+    /// `default_text_search_config`.
+    fn text_search_config(&self) -> Config {
+        Config::ENGLISH
+    }
+
+    /// The least similarity at which an operator of `pg_trgm` holds.
+    fn threshold(&self, _: Similarity) -> Result<f64> {
+        Err(Error::internal("a threshold needs a session"))
+    }
+
+    fn set_similarity_threshold(&self, _: f32) -> Result<()> {
+        Err(Error::internal("a threshold needs a session"))
+    }
 
     /// Fails if the statement has been cancelled. Work that can be long calls it now and then.
     fn check(&self) -> Result<()>;

@@ -14,6 +14,7 @@
 //! | `locale` | Linguistic orders, cases and classes of characters |
 //! | `env` | What the layers above may ask of a session |
 //! | `json`, `regex`, `jsonpath` | Small languages, each with its parser |
+//! | `search` | The glue to the crate that has text search and trigrams |
 //! | `codec` | The text and binary forms of each type |
 //! | `cast`, `resolve` | Conversions, and the choice among overloads |
 //! | `crypto` | The formats of `pgcrypto` |
@@ -42,6 +43,7 @@ mod names;
 mod numeric;
 mod regex;
 mod resolve;
+mod search;
 mod size;
 mod ty;
 mod value;
@@ -67,6 +69,7 @@ pub use numeric::{Numeric, Wide};
 pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };
+pub use search::{Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named};
 pub use size::VALUE_BYTES_MAX;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};

@@ -63,6 +63,8 @@ group!(
         | REGPROC
         | REGPROCEDURE
         | REGCOLLATION
+        | REGCONFIG
+        | REGDICTIONARY
         | REGOPER
         | REGOPERATOR
 );

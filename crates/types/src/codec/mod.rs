@@ -16,6 +16,7 @@ mod numeric;
 mod oid;
 mod pseudo;
 mod record;
+mod search;
 mod snapshot;
 pub(crate) mod text;
 mod time;
@@ -96,6 +97,8 @@ impl Type {
             Io::Text => &text::TextCodec,
             Io::Time => &time::TimeCodec,
             Io::Timestamp => &datetime::TimestampCodec,
+            Io::TsQuery => &search::QueryCodec,
+            Io::TsVector => &search::VectorCodec,
             Io::Uuid => &uuid::UuidCodec,
             Io::Vector => &array::VectorCodec,
             Io::Void => &pseudo::VoidCodec,

@@ -5,6 +5,7 @@ use super::{Codec, Input, print_int, send_int};
 use crate::ascii::{split_sign, trim};
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::search::{config_named, config_with};
 use crate::ty::Type;
 use crate::value::Value;
 
@@ -67,7 +68,9 @@ impl Codec for NamedOidCodec {
             Ok(Value::Int(0))
         } else if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) {
             Type::OID.parse(text, env)
-        } else if ty == Type::REGTYPE {
+        } else if ty == Type::REGCONFIG {
+ Ok(config_named(text)?.oid().into())
+} else if ty == Type::REGTYPE {
             Ok(Type::from_sql(text)?.oid().into())
         } else {
             Ok(env.object_oid(ty, text)?.into())
@@ -79,7 +82,8 @@ impl Codec for NamedOidCodec {
         let name = match ty {
             _ if oid == 0 => Some("-".into()),
             Type::REGTYPE => Type::from_oid(oid).map(|named| named.to_string()),
-            _ => env.object_name(ty, oid)?,
+            Type::REGCONFIG => config_with(oid).ok().map(|config| config.name().into()),
+_ => env.object_name(ty, oid)?,
         };
         out.extend(name.unwrap_or_else(|| oid.to_string()).bytes());
         Ok(())

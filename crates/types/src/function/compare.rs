@@ -34,6 +34,7 @@ const FAMILIES: &[&[T]] = &[
     &[T::INET],
     &[T::PG_LSN],
     &[T::TID],
+    &[T::TSVECTOR],
 ];
 
 fn pairs(types: &[T]) -> impl Iterator<Item = [T; 2]> {

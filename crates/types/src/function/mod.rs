@@ -27,9 +27,11 @@ mod numeric;
 mod operator_names;
 mod random;
 mod regex;
+mod search;
 mod series;
 mod system;
 mod text;
+mod trigram;
 mod uuid;
 
 use crate::locale::{Ctype, Locale};
@@ -212,6 +214,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         numeric::register,
         random::register,
         regex::register,
+        search::register,
         series::register,
         system::register,
         text::register,

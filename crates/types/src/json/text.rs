@@ -63,6 +63,46 @@ impl<'a> JsonText<'a> {
         Parser::run(self.0, |parser| strip_nulls(parser, in_arrays, &mut out))?;
         check_size(out.len()).map(|()| out)
     }
+
+    /// Calls `visit` with each key and each scalar, in order, and returns the document without
+    /// spaces. `visit` may give a string another text. A key comes with no kind.
+    pub fn map_scalars(self, visit: &mut ScalarVisitor) -> Result<String> {
+        let mut out = String::new();
+        Parser::run(self.0, |parser| map_scalars(parser, visit, &mut out))?;
+        Ok(out)
+    }
+}
+
+type ScalarVisitor<'a> = dyn FnMut(Option<JsonKind>, &str) -> Result<Option<String>> + 'a;
+
+fn map_scalars(parser: &mut Parser, visit: &mut ScalarVisitor, out: &mut String) -> Result<()> {
+    let (open, close) = match parser.kind()? {
+        JsonKind::Array => ('[', ']'),
+        JsonKind::Object => ('{', '}'),
+        JsonKind::String => {
+            let text = unquote(parser.advance()?)?;
+            quote(visit(Some(JsonKind::String), &text)?.as_deref().unwrap_or(&text), out);
+            return check_size(out.len());
+        }
+        kind => {
+            let token = parser.advance()?;
+            out.push_str(token);
+            return visit(Some(kind), token).map(drop);
+        }
+    };
+    out.push(open);
+    let start = out.len();
+    parser.items(|parser, key| {
+        out.extend((out.len() > start).then_some(','));
+        if let Some(key) = key.map(unquote).transpose()? {
+            visit(None, &key)?;
+            quote(&key, out);
+            out.push(':');
+        }
+        map_scalars(parser, visit, out)
+    })?;
+    out.push(close);
+    Ok(())
 }
 
 fn strip_nulls(parser: &mut Parser, in_arrays: bool, out: &mut String) -> Result<()> {

@@ -27,6 +27,12 @@ impl Ctype {
         }
     }
 
+    /// Whether a character takes no room of its own, or attaches to the one before it.
+    pub fn is_mark(self, c: char) -> bool {
+        let category = CodePointMapData::<GeneralCategory>::new().get(c);
+        Group::Mark.contains(category) || category == GeneralCategory::Format
+    }
+
     /// Returns the members of a class, in no order.
     pub fn class(self, name: &str) -> Option<Ranges> {
         let both = |first, second| Some([self.class(first)?, self.class(second)?].concat());

@@ -121,6 +121,11 @@ types! {
     REGOPER 2203 [REGOPER_ARRAY 2208]: "regoper", "regoper", 4, 'N', Order, NamedOid;
     REGOPERATOR 2204 [REGOPERATOR_ARRAY 2209]: "regoperator", "regoperator", 4, 'N', Order, NamedOid;
     REGCOLLATION 4191 [REGCOLLATION_ARRAY 4192]: "regcollation", "regcollation", 4, 'N', Order, NamedOid;
+    REGCONFIG 3734 [REGCONFIG_ARRAY 3735]: "regconfig", "regconfig", 4, 'N', Order, NamedOid;
+    REGDICTIONARY 3769 [REGDICTIONARY_ARRAY 3770]:
+        "regdictionary", "regdictionary", 4, 'N', Order, NamedOid;
+    TSVECTOR 3614 [TSVECTOR_ARRAY 3643]: "tsvector", "tsvector", -1, 'U', Order, TsVector;
+    TSQUERY 3615 [TSQUERY_ARRAY 3645]: "tsquery", "tsquery", -1, 'U', Order, TsQuery;
     // Values of these types are only shown by the catalogs, and are held as text.
     ACLITEM 1033 [ACLITEM_ARRAY 1034]: "aclitem", "aclitem", 16, 'U', Equality, Text;
     PG_NODE_TREE 194: "pg_node_tree", "pg_node_tree", -1, 'Z', Order, Text;

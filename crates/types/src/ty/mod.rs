@@ -67,6 +67,8 @@ pub(crate) enum Io {
     Text,
     Time,
     Timestamp,
+    TsQuery,
+    TsVector,
     Uuid,
     Vector,
     Void,
