@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 type Text = &'static str;
 
-const PRODUCTIONS: [Text; 6] = [
+const PRODUCTIONS: [Text; 7] = [
     include_str!("../grammar/operands.txt"),
     include_str!("../grammar/numbers.txt"),
     include_str!("../grammar/text.txt"),
     include_str!("../grammar/datetime.txt"),
     include_str!("../grammar/containers.txt"),
     include_str!("../grammar/aggregates.txt"),
+    include_str!("../grammar/built_in.txt"),
 ];
 
 /// A type, by the one word that the grammar has for it.

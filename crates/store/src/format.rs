@@ -42,11 +42,15 @@ impl Feature {
     /// A database or a column has a collation other than C, or a database has an extension.
     pub const LOCALES: Feature = Feature("locales-and-extensions");
 
+    /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
+    pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
         Feature::COLUMN_ORDER,
         Feature::LOCALES,
+        Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
     ];

@@ -68,6 +68,8 @@ pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };
 pub use size::VALUE_BYTES_MAX;
+pub use ty::RangeFamily;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
+pub use value::{Cut, Range, Side};
 pub use volatility::Volatility;

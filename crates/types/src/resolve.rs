@@ -178,6 +178,7 @@ fn guess_category(mut offered: impl Iterator<Item = Type> + Clone) -> Option<(ch
 struct Bindings {
     element: Option<Type>,
     array: Option<Type>,
+    range: Option<Type>,
     compatible: Option<Type>,
 }
 
@@ -202,6 +203,12 @@ impl Bindings {
                     agrees(&mut bindings.array, argument)
                         && agrees(&mut bindings.element, argument.element()?)
                 }
+                parameter @ (Type::ANYRANGE | Type::ANYMULTIRANGE) => {
+                    let family = argument.range_family()?;
+                    argument.is_range() == (parameter == Type::ANYRANGE)
+                        && agrees(&mut bindings.range, family.range)
+                        && agrees(&mut bindings.element, family.subtype)
+                }
                 Type::ANYCOMPATIBLE => {
                     compatible.push(argument);
                     true
@@ -223,9 +230,12 @@ impl Bindings {
 
     fn substitute(&self, ty: Type) -> Result<Type, Unresolved> {
         let element = self.element.ok_or(Unresolved::Untyped);
+        let family = || self.range.and_then(Type::range_family).ok_or(Unresolved::Untyped);
         match ty {
             Type::ANYELEMENT | Type::ANYNONARRAY => element,
             Type::ANYARRAY => self.array.or(element?.array()).ok_or(Unresolved::NoMatch),
+            Type::ANYRANGE => Ok(family()?.range),
+            Type::ANYMULTIRANGE => Ok(family()?.multirange),
             Type::ANYCOMPATIBLE => self.compatible.ok_or(Unresolved::NoMatch),
             Type::ANYCOMPATIBLEARRAY => {
                 self.compatible.and_then(Type::array).ok_or(Unresolved::NoMatch)

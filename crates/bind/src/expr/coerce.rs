@@ -93,6 +93,17 @@ impl Binder<'_> {
     }
 
     pub fn explicit(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+        match (expr.ty, to) {
+            // Only the length tells which bits of an integer are wanted.
+            (Type::INT4 | Type::INT8, Type::BIT) if typmod > 1 => {
+                let bits = self.builtin("bit", vec![expr, Expr::constant(typmod, Type::INT4)])?;
+                return Ok(Expr { typmod, ..bits });
+            }
+            (Type::INT4_ARRAY | Type::INT8_ARRAY, Type::BIT_ARRAY) if typmod > 1 => {
+                return Err(Error::unsupported("a cast of integers to an array of bit(n)"));
+            }
+            _ => {}
+        }
         let expr = self.literal_for(expr, to, typmod)?;
         let expr = self.coerce(expr, to, Coercion::Explicit, |from| cannot_cast(from, to))?;
         Ok(Expr { typmod, ..self.fit(expr, typmod, true) })

@@ -26,7 +26,7 @@ enum LiteralDependency {
 
 impl LiteralDependency {
     fn of(ty: Type) -> LiteralDependency {
-        let base = ty.element().unwrap_or(ty);
+        let base = ty.innermost();
         match base.category() {
             'D' => LiteralDependency::DateTime,
             'T' => LiteralDependency::Interval,

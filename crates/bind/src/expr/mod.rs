@@ -138,7 +138,9 @@ impl Binder<'_> {
                     .or_else(|_| parse(Type::INT8))
                     .or_else(|_| parse(Type::NUMERIC))?
             }
-            Some(Val::Bsval(_)) => return Err(Error::unsupported("a bit string")),
+            Some(Val::Bsval(bits)) => {
+                Expr::constant(Type::BIT.parse(&bits.bsval, self.env)?, Type::BIT)
+            }
         })
     }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tarn_mvcc::Feature;
 use tarn_mvcc::LockMode;
 use tarn_types::Locale;
+use tarn_types::Type;
 
 use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
@@ -235,7 +236,16 @@ impl Catalog<'_> {
             self.admit_lake_table(table)?;
         }
         self.keep_collations(table)?;
+        self.admit_types(table.columns.iter().map(|column| column.ty))?;
         self.put_admitted_table(table)
+    }
+
+    /// Keeps the builds that lack one of the types from opening the folder.
+    fn admit_types(self, mut types: impl Iterator<Item = Type>) -> Result<()> {
+        if types.any(Type::needs_more_types) {
+            self.session().engine.require_feature(Feature::MORE_TYPES).sql()?;
+        }
+        Ok(())
     }
 
     /// Keeps the collations of a table's columns and indexes from being dropped.
@@ -307,6 +317,8 @@ impl Catalog<'_> {
 
     /// Returns false if there is a function with this name and these parameter types.
     pub fn add_function(self, function: &Function) -> Result<bool> {
+        let results = function.results.iter().map(|result| result.1);
+        self.admit_types(results.chain(function.parameter_types.iter().copied()))?;
         self.insert(self.space(), &key_of(function), function)
     }
 

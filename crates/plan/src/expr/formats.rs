@@ -48,7 +48,7 @@ impl Expr {
     /// Returns whether a cast or a built-in function may write a float or a `bytea` as text.
     pub fn follows_formats(&self) -> bool {
         let has_format = |ty: &Type| {
-            let base = ty.element().unwrap_or(*ty);
+            let base = ty.innermost();
             matches!(base, Type::FLOAT4 | Type::FLOAT8 | Type::BYTEA | Type::RECORD)
         };
         self.parts().any(|part| match &part.op {

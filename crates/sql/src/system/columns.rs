@@ -180,7 +180,7 @@ system_table!(PG_TYPE: Table pg_type 1247, for ty in types by oid: Object, typna
     typowner: OID = Oid::POSTGRES_ROLE,
     typlen: INT2 = ty.size(),
     typbyval: BOOL = is_by_value(ty),
-    typtype: CHAR = letter(if matches!(category(ty), 'P' | 'X') { 'p' } else { 'b' }),
+    typtype: CHAR = letter(match category(ty) { 'P' | 'X' => 'p', _ if ty.is_range() => 'r', _ if ty.is_multirange() => 'm', _ => 'b' }),
     typcategory: CHAR = letter(category(ty)),
     typispreferred: BOOL = ty.is_preferred(),
     typisdefined: BOOL = true,
@@ -225,7 +225,7 @@ fn category(ty: Type) -> char {
 }
 
 fn is_by_value(ty: Type) -> bool {
-    matches!(ty.size(), 1 | 2 | 4 | 8)
+    matches!(ty.size(), 1 | 2 | 4 | 8) && ty != Type::MACADDR8
 }
 
 fn alignment(ty: Type) -> char {
@@ -234,7 +234,9 @@ fn alignment(ty: Type) -> char {
         Type::BOOL | Type::CHAR | Type::NAME | Type::UNKNOWN | Type::CSTRING | Type::UUID => 'c',
         Type::INT2 | Type::TID => 's',
         Type::ACLITEM => 'd',
-        Type::RECORD | Type::ANYMULTIRANGE => 'd',
+        Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE => 'd',
+        Type::MACADDR8 => 'i',
+        _ if ty.range_family().is_some_and(|family| alignment(family.subtype) == 'd') => 'd',
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => 'd',
         _ if ty.size() >= 8 => 'd',
         _ => 'i',

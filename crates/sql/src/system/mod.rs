@@ -54,6 +54,7 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod ranges;
 mod relations;
 mod roles;
 mod routines;
@@ -117,6 +118,7 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &ranges::PG_RANGE,
     &relations::PG_AM,
     &relations::PG_CLASS,
     &relations::PG_INDEX,

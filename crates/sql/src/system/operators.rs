@@ -80,7 +80,11 @@ fn operator_classes(_: &Request) -> Result<Vec<(u32, String, Type)>> {
         .filter(|&ty| ty.is_ordered() && class_type(ty) == ty && ty != Type::ANYARRAY)
         .map(|ty| (ty.name(), ty));
     let defaults = plain
-        .chain([("array", Type::ANYARRAY)])
+        .chain([
+            ("array", Type::ANYARRAY),
+            ("range", Type::ANYRANGE),
+            ("multirange", Type::ANYMULTIRANGE),
+        ])
         .map(|(stem, ty)| (FIRST_DEFAULT_CLASS + ty.oid(), format!("{stem}_ops"), ty));
     Ok(other_classes().map(|(oid, name, ty)| (oid, name.to_owned(), ty)).chain(defaults).collect())
 }
@@ -94,10 +98,16 @@ fn class_type(ty: Type) -> Type {
     match ty {
         Type::VARCHAR => Type::TEXT,
         Type::CIDR => Type::INET,
+        _ if ty.is_range() => Type::ANYRANGE,
+        _ if ty.is_multirange() => Type::ANYMULTIRANGE,
         _ if ty.element().is_some() => Type::ANYARRAY,
         _ if ty.name().starts_with("reg") => Type::OID,
         _ => ty,
     }
+}
+
+pub(super) fn default_class(ty: Type) -> u32 {
+    FIRST_DEFAULT_CLASS + class_type(ty).oid()
 }
 
 pub(super) fn operator_class(column: &IndexColumn) -> u32 {

@@ -21,7 +21,9 @@ pub(super) enum Support {
     Subscript,
 }
 
-const WITH_TYPMOD: [Type; 8] = [
+const WITH_TYPMOD: [Type; 10] = [
+    Type::BIT,
+    Type::VARBIT,
     Type::BPCHAR,
     Type::VARCHAR,
     Type::NUMERIC,
@@ -33,8 +35,9 @@ const WITH_TYPMOD: [Type; 8] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 8] = [
+const WITHOUT_BINARY: [Type; 9] = [
     Type::ACLITEM,
+    Type::ANYRANGE,
     Type::ANY,
     Type::ANYELEMENT,
     Type::ANYNONARRAY,
@@ -62,12 +65,15 @@ impl Support {
         let base = element.unwrap_or(ty);
         let (prefix, value) = match element {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
+            None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
+            None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
+            None if ty == Type::MONEY => ("cash_".to_owned(), ty),
             None => (prefix(ty), ty),
         };
         let has_typmod = WITH_TYPMOD.contains(&base);
         let reading = |source| match element.is_some()
             || has_typmod
-            || matches!(ty, Type::RECORD | Type::ANYMULTIRANGE)
+            || matches!(value, Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE)
         {
             true => vec![source, Type::OID, Type::INT4],
             false => vec![source],
@@ -84,8 +90,8 @@ impl Support {
             Support::TypmodOutput if has_typmod => {
                 (format!("{}typmodout", base.name()), vec![Type::INT4], Type::CSTRING)
             }
-            Support::Analyze if element.is_some() => {
-                ("array_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
+            Support::Analyze if element.is_some() || ty.category() == 'R' => {
+                (prefix + "typanalyze", vec![Type::INTERNAL], Type::BOOL)
             }
             Support::Subscript if ty.element().is_some() => {
                 ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
@@ -115,7 +121,7 @@ pub(super) fn support_functions() -> impl Iterator<Item = Function> {
 
 /// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.
 fn prefix(ty: Type) -> String {
-    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P')
+    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P' | 'V')
         || matches!(
             ty,
             Type::NUMERIC
@@ -128,6 +134,8 @@ fn prefix(ty: Type) -> String {
                 | Type::PG_LSN
                 | Type::INET
                 | Type::CIDR
+                | Type::MACADDR
+                | Type::MACADDR8
                 | Type::PG_NODE_TREE
                 | Type::PG_NDISTINCT
                 | Type::PG_DEPENDENCIES

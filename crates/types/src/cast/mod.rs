@@ -6,12 +6,12 @@ use crate::value::Network;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::bail;
-use crate::codec::{float, integer, text};
+use crate::codec::{float, integer, mac, text};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::numeric::Numeric;
 use crate::ty::Type;
-use crate::value::{JsonKind, Jsonb, Value, unpadded};
+use crate::value::{Bits, JsonKind, Jsonb, Range, Value, unpadded};
 use crate::volatility::Volatility;
 
 /// Where a cast may be applied. Each context allows the casts of the contexts before it.
@@ -132,6 +132,27 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
             (Assignment, Convert(|v, _, to| Ok(text::string(to, &Network::of(v)?.with_prefix()))))
         }
         (Type::XID8, Type::XID) => (Explicit, Convert(low_32_bits)),
+        (Type::MACADDR, Type::MACADDR8) => {
+            (Implicit, Convert(|v, _, _| v.as_bytes().map(mac::widen)))
+        }
+        (Type::MACADDR8, Type::MACADDR) => {
+            (Implicit, Convert(|v, _, _| mac::narrow(v.as_bytes()?)))
+        }
+
+        (Type::BIT, Type::VARBIT) | (Type::VARBIT, Type::BIT) => (Implicit, Relabel),
+        (Type::INT4 | Type::INT8, Type::BIT) => {
+            (Explicit, Convert(|v, _, _| Ok(Bits::of_integer(v.as_int()?, 1).into())))
+        }
+        (Type::BIT, Type::INT4 | Type::INT8) => (Explicit, Convert(bits_to_integer)),
+        (Type::INT4 | Type::INT8 | Type::NUMERIC, Type::MONEY) => {
+            (Assignment, Convert(number_to_money))
+        }
+        (Type::MONEY, Type::NUMERIC) => {
+            (Assignment, Convert(|v, _, _| Ok(Numeric::scaled(v.as_int()?.into(), 2).into())))
+        }
+        _ if from.is_range() && from.range_family()?.multirange.oid() == to.oid() => {
+            (Explicit, Convert(|v, _, _| Range::multirange(v.ranges().cloned().collect())))
+        }
 
         (Type::DATE, timestamps!())
         | (Type::TIMESTAMP, Type::TIMESTAMPTZ)
@@ -206,10 +227,12 @@ impl Cast {
     pub fn volatility(&self) -> Volatility {
         let either = |test: fn(Type) -> bool| test(self.from) || test(self.to);
         let is_stable = match self.method {
+            // In PostgreSQL, `lc_monetary` says how many cents make a unit.
+            _ if either(|ty| ty == Type::MONEY) => !self.is_noop(),
             // No style bears on how a time of day is written.
             Method::Reparse if matches!(self.from, Type::TIME | Type::TIMETZ) => false,
             Method::Reparse | Method::LookUp => either(|ty| {
-                matches!(ty.category(), 'A' | 'D' | 'E' | 'T')
+                matches!(ty.category(), 'A' | 'D' | 'E' | 'R' | 'T')
                     || matches!(ty, Type::RECORD | Type::RECORD_ARRAY)
                     || (matches!(ty, oids!()) && ty != Type::OID)
             }),
@@ -260,6 +283,22 @@ fn bytes_to_integer(value: &Value, _: Type, to: Type) -> Result<Value> {
         return Err(integer::out_of_range(to));
     }
     Ok(integer::wrap(bytes.iter().fold(0, |n, &byte| n << 8 | i64::from(byte)), to).into())
+}
+
+fn bits_to_integer(value: &Value, _: Type, to: Type) -> Result<Value> {
+    let Bits(bits) = Bits::of(value)?;
+    if bits.len() > 8 * to.size() as usize {
+        return Err(integer::out_of_range(to));
+    }
+    Ok(integer::wrap(bits.iter().fold(0, |n, &bit| n << 1 | i64::from(bit)), to).into())
+}
+
+fn number_to_money(value: &Value, from: Type, _: Type) -> Result<Value> {
+    let cents = match value {
+        Value::Int(units) => return integer::fit_checked(units.checked_mul(100), Type::INT8),
+        _ => value.as_numeric()?.multiply(&Numeric::from(100))?,
+    };
+    numeric_to_integer(&cents.into(), from, Type::INT8)
 }
 
 fn bigint_to_oid(value: &Value, _: Type, _: Type) -> Result<Value> {

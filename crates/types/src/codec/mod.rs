@@ -3,6 +3,7 @@
 
 mod address;
 pub(crate) mod array;
+mod bits;
 mod boolean;
 pub(crate) mod bytea;
 pub(crate) mod datetime;
@@ -11,16 +12,20 @@ pub(crate) mod float;
 pub(crate) mod integer;
 mod interval;
 mod json;
+pub(crate) mod mac;
+mod money;
 mod network;
 mod numeric;
 mod oid;
 mod pseudo;
+mod range;
 mod record;
 mod snapshot;
 pub(crate) mod text;
 mod time;
 mod uuid;
 
+use crate::ascii::is_space;
 use crate::charset::utf8;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -78,6 +83,7 @@ impl Type {
             Io::Address => &address::AddressCodec,
             Io::Network => &network::NetworkCodec,
             Io::Array => &array::ArrayCodec,
+            Io::Bits => &bits::BitsCodec,
             Io::Bool => &boolean::BoolCodec,
             Io::Byte => &text::ByteCodec,
             Io::Bytea => &bytea::ByteaCodec,
@@ -88,9 +94,13 @@ impl Type {
             Io::Integer => &integer::IntegerCodec,
             Io::Interval => &interval::IntervalCodec,
             Io::Json => &json::JsonCodec,
+            Io::Mac => &mac::MacCodec,
+            Io::Money => &money::MoneyCodec,
+            Io::Multirange => &range::MultirangeCodec,
             Io::NamedOid => &oid::NamedOidCodec,
             Io::Numeric => &numeric::NumericCodec,
             Io::Placeholder => &pseudo::PlaceholderCodec,
+            Io::Range => &range::RangeCodec,
             Io::Record => &record::RecordCodec,
             Io::Snapshot => &snapshot::SnapshotCodec,
             Io::Text => &text::TextCodec,
@@ -114,6 +124,8 @@ impl Type {
             // A bare `character` would read back as `character(1)`.
             Type::BPCHAR => "bpchar".into(),
             Type::BPCHAR_ARRAY => "bpchar[]".into(),
+            Type::BIT => "\"bit\"".into(),
+            Type::BIT_ARRAY => "\"bit\"[]".into(),
             _ => self.to_string(),
         }
     }
@@ -246,4 +258,24 @@ fn send_text(
 
 fn print_int(n: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes());
+}
+
+/// Puts the text from `start` on in quotes, if it is empty or has a space, a quote, a backslash or
+/// one of the `delimiters`.
+fn quote_from(start: usize, delimiters: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    let is_escaped = |byte: u8| matches!(byte, b'"' | b'\\');
+    let is_special =
+        |&byte: &u8| is_escaped(byte) || delimiters.contains(&byte) || is_space(byte.into());
+    if out.len() == start || out[start..].iter().any(is_special) {
+        let text = out.split_off(start);
+        // Each level of nesting doubles the quotes.
+        check_size(text.len())?;
+        out.push(b'"');
+        for byte in text {
+            out.extend(is_escaped(byte).then_some(byte));
+            out.push(byte);
+        }
+        out.push(b'"');
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::numeric::Numeric;
-use crate::value::{Jsonb, Value, float_rank, unpadded};
+use crate::value::{Cut, Jsonb, Value, float_rank, unpadded};
 
 /// The first byte of a key is one of these three, whatever the direction.
 pub const NULL_FIRST: u8 = 1;
@@ -60,6 +60,10 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
             record.values().iter().for_each(|value| encode(value, Order::ASCENDING, out));
             out.push(END);
         }
+        Value::Range(range) => {
+            cut(range.lower(), out);
+            cut(range.upper(), out);
+        }
         Value::Snapshot(snapshot) => {
             for xid in [snapshot.xmin, snapshot.xmax].iter().chain(&snapshot.xip) {
                 out.push(PRESENT);
@@ -70,6 +74,17 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
     }
     if order.descending {
         invert(&mut out[start..]);
+    }
+}
+
+fn cut(cut: &Cut, out: &mut Vec<u8>) {
+    match cut {
+        Cut::Bottom => out.push(NULL_FIRST),
+        Cut::At(value, side) => {
+            encode(value, Order::ASCENDING, out);
+            out.push(*side as u8);
+        }
+        Cut::Top => out.push(NULL_LAST),
     }
 }
 

@@ -28,11 +28,13 @@ const SENSITIVE: [(Sensitivity, &str); 3] = [
 /// Must come after the other topics, whose rows it marks.
 pub(super) fn register(r: &mut Registry) {
     let may_have_text = |ty: &T| ty.category() == 'S' || ty.is_pseudo();
+    let is_range = |ty: &T| matches!(*ty, T::ANYRANGE | T::ANYMULTIRANGE);
     for (sensitivity, names) in SENSITIVE {
         for name in names.split_whitespace() {
             let overloads = r.functions.get_mut(name).or(r.operators.get_mut(name));
             for function in overloads.into_iter().flatten() {
-                if function.signature.arguments.first().is_some_and(may_have_text) {
+                let arguments = function.signature.arguments;
+                if arguments.first().is_some_and(may_have_text) && !arguments.iter().any(is_range) {
                     function.collated(sensitivity);
                 }
             }

@@ -34,6 +34,13 @@ const FAMILIES: &[&[T]] = &[
     &[T::INET],
     &[T::PG_LSN],
     &[T::TID],
+    &[T::ANYRANGE],
+    &[T::ANYMULTIRANGE],
+    &[T::BIT],
+    &[T::VARBIT],
+    &[T::MACADDR],
+    &[T::MACADDR8],
+    &[T::MONEY],
 ];
 
 fn pairs(types: &[T]) -> impl Iterator<Item = [T; 2]> {

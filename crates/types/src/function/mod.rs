@@ -10,6 +10,7 @@
 mod address;
 mod aggregate;
 mod array;
+mod bits;
 mod bytea;
 mod collated;
 mod compare;
@@ -21,11 +22,14 @@ mod hash;
 mod integer;
 mod json;
 mod like;
+mod mac;
 mod math;
+mod money;
 mod network;
 mod numeric;
 mod operator_names;
 mod random;
+mod range;
 mod regex;
 mod series;
 mod system;
@@ -198,6 +202,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         address::register,
         aggregate::register,
         array::register,
+        bits::register,
         bytea::register,
         compare::register,
         datetime::register,
@@ -207,10 +212,13 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         integer::register,
         json::register,
         like::register,
+        mac::register,
         math::register,
+        money::register,
         network::register,
         numeric::register,
         random::register,
+        range::register,
         regex::register,
         series::register,
         system::register,

@@ -1,5 +1,7 @@
 //! Functions on `inet` and `cidr`.
 
+use std::net::Ipv6Addr;
+
 use super::{Call, Registry};
 use crate::bail;
 use crate::err;
@@ -27,7 +29,7 @@ pub(super) fn register(r: &mut Registry) {
 
     r.scalar("host", ONE, T::TEXT, |c| Ok(at(c, 0)?.host().into()));
     r.scalar("abbrev", ONE, T::TEXT, |c| T::INET.to_text(&c.args[0], c.env).map(Value::from));
-    r.missing("abbrev", &[T::CIDR], T::TEXT);
+    r.scalar("abbrev", &[T::CIDR], T::TEXT, |c| Ok(abbreviate(at(c, 0)?).into()));
     r.scalar("family", ONE, T::INT4, |c| Ok(if at(c, 0)?.width == 32 { 4 } else { 6 }.into()));
     r.scalar("masklen", ONE, T::INT4, |c| Ok(i32::from(at(c, 0)?.prefix).into()));
     r.scalar("network", ONE, T::CIDR, |c| Ok(at(c, 0)?.without_host().into()));
@@ -102,7 +104,11 @@ fn with_prefix(call: &Call) -> Result<Network> {
 }
 
 fn merge(call: &Call) -> Result<Value> {
-    let (first, second) = of_one_family(call, "merge")?;
+    let first = at(call, 0)?;
+    let second = at(call, 1)?;
+    if first.width != second.width {
+        bail!(INVALID_PARAMETER_VALUE, "cannot merge addresses from different families");
+    }
     let shared = (first.address ^ second.address).leading_zeros() as u8 - (128 - first.width);
     Ok(Network { prefix: shared.min(first.prefix).min(second.prefix), ..first }
         .without_host()
@@ -111,4 +117,29 @@ fn merge(call: &Call) -> Result<Value> {
 
 fn out_of_range() -> Error {
     err!(NUMERIC_VALUE_OUT_OF_RANGE, "result is out of range")
+}
+
+/// Writes a network without the parts of its address that lie beyond its prefix.
+fn abbreviate(network: Network) -> String {
+    let bytes = network.bytes();
+    let byte_count = usize::from(network.prefix.div_ceil(8));
+    let dotted = |bytes: &[u8]| bytes.iter().map(u8::to_string).collect::<Vec<_>>().join(".");
+    if network.width == 32 {
+        return format!("{}/{}", dotted(&bytes[..byte_count.max(1)]), network.prefix);
+    }
+    let words = Ipv6Addr::from(network.address).segments();
+    let words = &words[..byte_count.div_ceil(2).max(2)];
+    let hex =
+        |words: &[u16]| words.iter().map(|word| format!("{word:x}")).collect::<Vec<_>>().join(":");
+    let zeros_from = |start: usize| words[start..].iter().take_while(|&&word| word == 0).count();
+    let start = (0..words.len()).rev().max_by_key(|&start| zeros_from(start)).unwrap_or(0);
+    let embedded = || dotted(&bytes[12..byte_count.max(14)]);
+    let address = match (start, zeros_from(start), words) {
+        (_, 0, _) => hex(words),
+        (0, 6, [_, _, _, _, _, _, _, ..]) => format!("::{}", embedded()),
+        (0, 5, [_, _, _, _, _, 0xFFFF, _, ..]) => format!("::ffff:{}", embedded()),
+
+        (_, zeros, _) => format!("{}::{}", hex(&words[..start]), hex(&words[start + zeros..])),
+    };
+    format!("{address}/{}", network.prefix)
 }

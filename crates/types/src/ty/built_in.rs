@@ -118,6 +118,31 @@ types! {
     PG_LSN 3220 [PG_LSN_ARRAY 3221]: "pg_lsn", "pg_lsn", 8, 'U', Order, Address;
     INET 869 [INET_ARRAY 1041]: "inet", "inet", -1, 'I', Order, Network;
     CIDR 650 [CIDR_ARRAY 651]: "cidr", "cidr", -1, 'I', Order, Network;
+    MACADDR 829 [MACADDR_ARRAY 1040]: "macaddr", "macaddr", 6, 'U', Order, Mac;
+    MACADDR8 774 [MACADDR8_ARRAY 775]: "macaddr8", "macaddr8", 8, 'U', Order, Mac;
+    BIT 1560 [BIT_ARRAY 1561]: "bit", "bit", -1, 'V', Order, Bits;
+    VARBIT 1562 [VARBIT_ARRAY 1563]: "varbit", "bit varying", -1, 'V', Order, Bits;
+    MONEY 790 [MONEY_ARRAY 791]: "money", "money", 8, 'N', Order, Money;
+
+    INT4RANGE 3904 [INT4RANGE_ARRAY 3905]: "int4range", "int4range", -1, 'R', Order, Range;
+    NUMRANGE 3906 [NUMRANGE_ARRAY 3907]: "numrange", "numrange", -1, 'R', Order, Range;
+    TSRANGE 3908 [TSRANGE_ARRAY 3909]: "tsrange", "tsrange", -1, 'R', Order, Range;
+    TSTZRANGE 3910 [TSTZRANGE_ARRAY 3911]: "tstzrange", "tstzrange", -1, 'R', Order, Range;
+    DATERANGE 3912 [DATERANGE_ARRAY 3913]: "daterange", "daterange", -1, 'R', Order, Range;
+    INT8RANGE 3926 [INT8RANGE_ARRAY 3927]: "int8range", "int8range", -1, 'R', Order, Range;
+    INT4MULTIRANGE 4451 [INT4MULTIRANGE_ARRAY 6150]:
+        "int4multirange", "int4multirange", -1, 'R', Order, Multirange;
+    NUMMULTIRANGE 4532 [NUMMULTIRANGE_ARRAY 6151]:
+        "nummultirange", "nummultirange", -1, 'R', Order, Multirange;
+    TSMULTIRANGE 4533 [TSMULTIRANGE_ARRAY 6152]:
+        "tsmultirange", "tsmultirange", -1, 'R', Order, Multirange;
+    TSTZMULTIRANGE 4534 [TSTZMULTIRANGE_ARRAY 6153]:
+        "tstzmultirange", "tstzmultirange", -1, 'R', Order, Multirange;
+    DATEMULTIRANGE 4535 [DATEMULTIRANGE_ARRAY 6155]:
+        "datemultirange", "datemultirange", -1, 'R', Order, Multirange;
+    INT8MULTIRANGE 4536 [INT8MULTIRANGE_ARRAY 6157]:
+        "int8multirange", "int8multirange", -1, 'R', Order, Multirange;
+
     REGOPER 2203 [REGOPER_ARRAY 2208]: "regoper", "regoper", 4, 'N', Order, NamedOid;
     REGOPERATOR 2204 [REGOPERATOR_ARRAY 2209]: "regoperator", "regoperator", 4, 'N', Order, NamedOid;
     REGCOLLATION 4191 [REGCOLLATION_ARRAY 4192]: "regcollation", "regcollation", 4, 'N', Order, NamedOid;
@@ -137,6 +162,7 @@ types! {
     ANYELEMENT 2283: "anyelement", "anyelement", 4, 'P', Never, Placeholder;
     ANYARRAY 2277: "anyarray", "anyarray", -1, 'P', Never, Placeholder;
     ANYNONARRAY 2776: "anynonarray", "anynonarray", 4, 'P', Never, Placeholder;
+    ANYRANGE 3831: "anyrange", "anyrange", -1, 'P', Never, Placeholder;
     ANYMULTIRANGE 4537: "anymultirange", "anymultirange", -1, 'P', Never, Placeholder;
     ANYCOMPATIBLE 5077: "anycompatible", "anycompatible", 4, 'P', Never, Placeholder;
     ANYCOMPATIBLEARRAY 5078:
@@ -150,6 +176,14 @@ impl Type {
     /// The built-in types.
     pub fn all() -> impl Iterator<Item = Type> {
         (0..COUNT as u32).map(Type)
+    }
+
+    /// Whether builds from before ranges, bit strings, MAC addresses and `money` lack the type.
+    pub fn needs_more_types(self) -> bool {
+        matches!(
+            self.element().unwrap_or(self).io(),
+            Io::Bits | Io::Mac | Io::Money | Io::Multirange | Io::Range
+        )
     }
 
     /// Finds a built-in type by its name in `pg_type`, such as `int4` or `_text`.

@@ -3,6 +3,7 @@
 //! - `built_in` has the table of PostgreSQL's own types, which are constants.
 //! - `interner` keeps the definitions that are made at run time, and says what makes two the same.
 //! - `enumeration` defines an enum.
+//! - `range` relates range types to their subtypes and multiranges.
 //! - `sql_name` reads a type's name.
 //!
 //! A definition says how its values are read and written only by an [`Io`] tag. So this module
@@ -11,12 +12,14 @@
 mod built_in;
 mod enumeration;
 mod interner;
+mod range;
 mod sql_name;
 
 use std::fmt;
 
 pub use enumeration::{Label, Labels};
 pub use interner::TypeNames;
+pub use range::RangeFamily;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 pub(crate) use sql_name::type_with_arguments;
 
@@ -48,6 +51,7 @@ enum Compares {
 pub(crate) enum Io {
     Address,
     Array,
+    Bits,
     Bool,
     Byte,
     Bytea,
@@ -58,10 +62,14 @@ pub(crate) enum Io {
     Integer,
     Interval,
     Json,
+    Mac,
+    Money,
+    Multirange,
     NamedOid,
     Network,
     Numeric,
     Placeholder,
+    Range,
     Record,
     Snapshot,
     Text,
@@ -155,6 +163,7 @@ impl Type {
             Type::TIMESTAMPTZ,
             Type::INTERVAL,
             Type::INET,
+            Type::VARBIT,
         ]
         .contains(&self)
     }

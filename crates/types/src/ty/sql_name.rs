@@ -53,6 +53,7 @@ pub(crate) fn type_with_arguments(text: &str) -> Result<(Type, Vec<i32>)> {
             "dec" | "decimal" => Type::NUMERIC,
             "char" | "character" | "nchar" => Type::BPCHAR,
             "char varying" | "character varying" => Type::VARCHAR,
+            "bit varying" => Type::VARBIT,
             "time without time zone" => Type::TIME,
             "time with time zone" => Type::TIMETZ,
             "timestamp without time zone" => Type::TIMESTAMP,
@@ -66,6 +67,7 @@ pub(crate) fn type_with_arguments(text: &str) -> Result<(Type, Vec<i32>)> {
     };
     let arguments = match ty {
         Type::FLOAT4 | Type::FLOAT8 => Vec::new(),
+        Type::BIT if arguments.is_empty() && name.eq_ignore_ascii_case("bit") => vec![1],
         Type::BPCHAR if arguments.is_empty() && name != "bpchar" => vec![1],
         _ => arguments,
     };

@@ -3,9 +3,11 @@
 
 mod address;
 pub(crate) mod array;
+mod bits;
 mod comparison;
 pub(crate) mod jsonb;
 mod network;
+mod range;
 pub(crate) mod record;
 mod snapshot;
 mod time;
@@ -19,11 +21,13 @@ pub(crate) use address::lsn_position;
 pub use address::{Tid, lsn};
 pub(crate) use array::List;
 pub use array::{Array, Dimension};
+pub(crate) use bits::Bits;
 use compact_str::CompactString;
 pub use comparison::Comparison;
 pub(crate) use jsonb::JsonKind;
 pub use jsonb::Jsonb;
 pub(crate) use network::Network;
+pub use range::{Cut, Range, Side};
 pub use record::{Field, Record};
 pub use snapshot::PgSnapshot;
 pub(crate) use time::TimeOfDay;
@@ -58,6 +62,7 @@ pub enum Value {
     Array(Arc<Array>),
     Snapshot(Arc<PgSnapshot>),
     Record(Arc<Record>),
+    Range(Arc<Range>),
 }
 
 const _: () = assert!(size_of::<Value>() <= 24);
@@ -123,6 +128,7 @@ impl Value {
         as_array -> &Array: Value::Array(array) => array;
         as_snapshot -> &PgSnapshot: Value::Snapshot(snapshot) => snapshot;
         as_record -> &Record: Value::Record(record) => record;
+        as_range -> &Range: Value::Range(range) => range;
     }
 
     /// The characters of any string type, padding included.
@@ -157,6 +163,7 @@ impl Value {
             }
             Value::Snapshot(snapshot) => size_of::<PgSnapshot>() + size_of_val(&*snapshot.xip),
             Value::Record(record) => record.heap_bytes(),
+            Value::Range(range) => range.heap_bytes(),
         }
     }
 
@@ -171,6 +178,7 @@ impl Value {
             Value::Jsonb(document) => Arc::strong_count(document).max(document.owners()),
             Value::Array(array) => Arc::strong_count(array),
             Value::Record(record) => Arc::strong_count(record),
+            Value::Range(range) => Arc::strong_count(range),
             _ => 1,
         };
         if owners == 1 { self.heap_bytes() } else { 0 }
@@ -192,6 +200,7 @@ impl Value {
             Value::Record(_) => 10,
             Value::Uuid(_) => 11,
             Value::Jsonb(_) => 12,
+            Value::Range(_) => 16,
             Value::Null => u8::MAX,
         }
     }
@@ -214,6 +223,7 @@ impl Ord for Value {
             (Value::Array(a), Value::Array(b)) => a.cmp(b),
             (Value::Snapshot(a), Value::Snapshot(b)) => a.cmp(b),
             (Value::Record(a), Value::Record(b)) => a.cmp(b),
+            (Value::Range(a), Value::Range(b)) => a.cmp(b),
             _ => self.form().cmp(&other.form()),
         }
     }
@@ -252,6 +262,7 @@ impl Hash for Value {
             Value::Array(array) => array.hash(state),
             Value::Snapshot(snapshot) => snapshot.hash(state),
             Value::Record(record) => record.hash(state),
+            Value::Range(range) => range.hash(state),
         }
     }
 }
@@ -279,6 +290,7 @@ conversions! {
     Array: Array;
     Snapshot: PgSnapshot;
     Record: Record;
+    Range: Range;
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

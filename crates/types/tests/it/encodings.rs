@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use fastrand::Rng;
 use tarn_types::key::{self, Order};
-use tarn_types::{Array, Format, Interval, PgSnapshot, SqlState, Type, Value, row};
+use tarn_types::{Array, Cut, Format, Interval, PgSnapshot, Range, SqlState, Type, Value, row};
 
 use crate::SESSION;
 
@@ -103,6 +103,17 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             rng.u8(..=32)
         )),
         Type::CIDR => parse(&format!("{}::/{}", rng.u8(..3), rng.u8(16..=128))),
+        Type::MACADDR | Type::MACADDR8 => {
+            Value::Bytes((0..ty.size()).map(|_| rng.u8(..2).wrapping_sub(1)).collect())
+        }
+        Type::BIT | Type::VARBIT => parse(&String::from_iter(
+            (0..rng.u8(..18)).map(|_| if rng.u8(..4) == 0 { '1' } else { '0' }),
+        )),
+        Type::MONEY => integer(rng, 64).into(),
+        _ if ty.is_range() => range(rng, ty).into(),
+        _ if ty.is_multirange() => {
+            Range::multirange((0..rng.u8(..4)).map(|_| range(rng, ty)).collect()).unwrap()
+        }
         Type::ACLITEM => parse(rng.choice(["ann=r/bob", "=X*/ann"]).unwrap()),
         Type::PG_NODE_TREE | Type::PG_NDISTINCT | Type::PG_DEPENDENCIES | Type::PG_MCV_LIST => {
             Value::text(&string(rng))
@@ -122,6 +133,14 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             }
         },
     }
+}
+
+fn range(rng: &mut Rng, ty: Type) -> Range {
+    let family = ty.range_family().unwrap();
+    let mut bound = || nullable(rng, family.subtype);
+    let (lower, upper) = (bound(), bound());
+    Range::new(family, Cut::lower(lower, rng.bool()), Cut::upper(upper, rng.bool()))
+        .unwrap_or(Range::EMPTY)
 }
 
 fn nullable(rng: &mut Rng, ty: Type) -> Value {

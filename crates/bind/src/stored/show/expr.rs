@@ -83,6 +83,11 @@ impl<'a> Printer<'a> {
             {
                 format!("EXTRACT({} FROM {})", field.as_str()?, self.print(from)?)
             }
+            (Op::Call(Callee::Builtin(function), _), [integer, _])
+                if function.name == "bit" && expr.typmod > 0 =>
+            {
+                self.cast(integer, expr.ty.format(expr.typmod))?
+            }
             (Op::Call(Callee::Sql(function), _), _) => {
                 format!(
                     "{}({})",

@@ -144,7 +144,8 @@ impl TypeFacts {
     }
 
     pub fn characters(&self) -> Option<i32> {
-        self.modifier(0).filter(|_| matches!(self.ty, Type::VARCHAR | Type::BPCHAR))
+        self.modifier(0)
+            .filter(|_| matches!(self.ty, Type::VARCHAR | Type::BPCHAR | Type::BIT | Type::VARBIT))
     }
 
     /// Returns the precision, its radix and the scale of a number.

@@ -5,7 +5,7 @@ use bigdecimal::num_bigint::BigInt;
 
 use super::{
     ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
-    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, RECORD, SHORT_TEXT,
+    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, RANGE, RECORD, SHORT_TEXT,
     SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::datetime::Interval;
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::numeric::{Decimal, Numeric};
 use crate::ty::Type;
 use crate::value::{
-    Array, Dimension, Field, Jsonb, PgSnapshot, Record, Value, jsonb, record, unpadded,
+    Array, Cut, Dimension, Field, Jsonb, PgSnapshot, Range, Record, Value, jsonb, record, unpadded,
 };
 
 /// An array may lie around each record, and `int2vector[]` within the last. The limit keeps
@@ -42,7 +42,7 @@ static BODY_BYTES: [BodyLength; 256] = {
             FLOAT => BodyLength::Fixed(8),
             tag @ NUMERIC_1..=NUMERIC_8 => BodyLength::Fixed(tag - NUMERIC_1 + 2),
             INTERVAL | UUID => BodyLength::Fixed(16),
-            TEXT..=JSONB => BodyLength::Sized,
+            TEXT..=JSONB | RANGE => BodyLength::Sized,
             _ => BodyLength::Invalid,
         };
         at += 1;
@@ -223,6 +223,10 @@ impl<'a> Reader<'a> {
             (RECORD, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.record()?.into()
             }
+            (RANGE, []) => Range::EMPTY.into(),
+            (RANGE, _) if self.nesting < NESTING_MAX => {
+                Reader { bytes: body, nesting: self.nesting + 1 }.range()?.into()
+            }
             (SNAPSHOT, _) => {
                 let mut xids = body.as_chunks().0.iter().map(|xid| u64::from_le_bytes(*xid));
                 PgSnapshot { xmin: xids.next()?, xmax: xids.next()?, xip: xids.collect() }.into()
@@ -263,6 +267,12 @@ impl<'a> Reader<'a> {
             values.push(self.value()?);
         }
         Record::new(fields.into(), values).ok()
+    }
+
+    fn range(mut self) -> Option<Range> {
+        let lower = Cut::lower(self.value()?, self.value()?.as_bool().ok()?);
+        let upper = Cut::upper(self.value()?, self.value()?.as_bool().ok()?);
+        Some(Range::between(lower, upper))
     }
 
     fn array(mut self) -> Option<Array> {

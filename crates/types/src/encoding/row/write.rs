@@ -2,11 +2,11 @@
 
 use super::{
     ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT, JSONB,
-    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RECORD, SHORT_TEXT, SMALL_INT, SNAPSHOT,
-    TEXT, TRUE, UUID,
+    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RANGE, RECORD, SHORT_TEXT, SMALL_INT,
+    SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::numeric::{Decimal, Numeric};
-use crate::value::{Jsonb, Value, unpadded};
+use crate::value::{Jsonb, Side, Value, unpadded};
 
 /// Appends the stored form of a row.
 pub fn encode(values: &[Value], out: &mut Vec<u8>) {
@@ -58,6 +58,17 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                     encode(&[name, field.ty.transient_id().into(), value.clone()], &mut body);
                 }
                 sized(RECORD, &[], &body, out);
+            }
+            Value::Range(range) => {
+                let mut body = Vec::new();
+                if !range.is_empty() {
+                    for (cut, inside) in
+                        [(range.lower(), Side::Before), (range.upper(), Side::After)]
+                    {
+                        encode(&[cut.value().cloned().into(), cut.is_on(inside).into()], &mut body);
+                    }
+                }
+                sized(RANGE, &[], &body, out);
             }
             Value::Snapshot(snapshot) => {
                 let xids = [&snapshot.xmin, &snapshot.xmax].into_iter().chain(&snapshot.xip);

@@ -55,6 +55,7 @@ pub(super) fn register(r: &mut Registry) {
     let times = [T::DATE, T::TIME, T::TIMETZ, T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL];
     for ty in numbers.into_iter().chain(times).chain([
         T::INET,
+        T::MONEY,
         T::PG_LSN,
         T::TID,
         T::TEXT,
@@ -198,7 +199,7 @@ struct Fold {
     result: fn(&Value, i64) -> Result<Value>,
 }
 
-fn fold(combine: fn(&Value, &Value) -> Result<Value>) -> Box<dyn Accumulator> {
+pub(super) fn fold(combine: fn(&Value, &Value) -> Result<Value>) -> Box<dyn Accumulator> {
     Box::new(Fold { state: Value::Null, count: 0, combine, result: |state, _| Ok(state.clone()) })
 }
 

@@ -65,7 +65,7 @@ pub(super) fn register(r: &mut Registry) {
             .takes_nulls();
     }
     r.set("unnest", &[ANY], T::ANYELEMENT, unnest);
-    r.missing("unnest", &[T::ANYMULTIRANGE], T::ANY);
+
     r.set("generate_subscripts", &[ANY, T::INT4], T::INT4, subscripts);
     r.set("generate_subscripts", &[ANY, T::INT4, T::BOOL], T::INT4, subscripts);
 }

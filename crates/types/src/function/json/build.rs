@@ -204,7 +204,9 @@ impl<const B: bool> Accumulator for JsonAggregate<B> {
             _ => {}
         }
         if !self.text.is_empty() {
-            let has_line = !is_object && matches!(value, Value::Array(_) | Value::Record(_));
+            let has_line = !is_object
+                && matches!(value, Value::Array(_) | Value::Record(_))
+                && !call.types[0].is_multirange();
             self.text.push_str(if has_line { ", \n " } else { ", " });
         }
         if is_object {

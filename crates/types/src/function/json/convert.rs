@@ -29,7 +29,7 @@ impl Writer<'_> {
             (_, Value::Bool(b)) => self.out.push_str(if *b { "true" } else { "false" }),
             (_, Value::Jsonb(jsonb)) => jsonb.print(None, self.out)?,
             (Type::JSON, _) => self.out.push_str(value.as_str()?),
-            (_, Value::Array(array)) => {
+            (_, Value::Array(array)) if !ty.is_multirange() => {
                 self.array(element_type(ty)?, array.dimensions(), array.elements(), separator)?;
             }
             (_, Value::Record(record)) => {
