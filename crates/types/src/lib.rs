@@ -71,6 +71,8 @@ pub use resolve::{
 };
 pub use search::{Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named};
 pub use size::VALUE_BYTES_MAX;
+pub use ty::RangeFamily;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
+pub use value::{Cut, Range, Side};
 pub use volatility::Volatility;

@@ -35,6 +35,13 @@ const FAMILIES: &[&[T]] = &[
     &[T::PG_LSN],
     &[T::TID],
     &[T::TSVECTOR],
+    &[T::ANYRANGE],
+    &[T::ANYMULTIRANGE],
+    &[T::BIT],
+    &[T::VARBIT],
+    &[T::MACADDR],
+    &[T::MACADDR8],
+    &[T::MONEY],
 ];
 
 fn pairs(types: &[T]) -> impl Iterator<Item = [T; 2]> {
