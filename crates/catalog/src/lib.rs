@@ -41,12 +41,13 @@ pub use self::definition::{
     Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Collation, CollationDefinition,
     ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
     Edge, Enforcement, Extension, FileColumn, ForeignKey, Function, FunctionTuning, Generation,
-    Index, IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK,
-    LakeOptions, LakeSpec, MAIN_SCHEMA, OnCommit, Origin, Persistence, Relation, RelationBody,
-    RelationKind, RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema,
-    Sequence, SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql,
-    SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, cannot_enforce, default_name,
-    is_system_column, no_relation, no_relation_with_oid, operator_class,
+    Index, IndexColumn, IndexKey, IndexKind, IndexMethod, Intrinsic, KeyAction, LAKE_SCHEMAS,
+    LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, OnCommit, OperatorClass, Origin,
+    Persistence, Relation, RelationBody, RelationKind, RelationLayout, RelationRef,
+    ReplicaIdentity, Resolutions, SHARED_OIDS, Schema, Sequence, SequencePosition, SessionFunction,
+    Statistics, StorageParameters, StoredSql, SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning,
+    Timing, cannot_enforce, default_name, is_system_column, no_relation, no_relation_with_oid,
+    operator_class,
 };
 
 pub use self::env::{

@@ -28,9 +28,9 @@ pub use self::stack::check_stack;
 pub use self::tree::{
     Accelerate, Action, Aggregate, AggregateCall, Assignments, BatchAggregate, CachedScan, Change,
     Column, ConflictUpdate, CteScan, Distinct, Exclusion, Expand, Frame, FrameBound, FrameOffset,
-    FrameUnit, GroupingSets, IndexAccess, IndexExprs, Join, JoinKind, KeyTest, Label, Limit, Lock,
-    Lookup, Merge, Modify, Narrowing, OnConflict, Plan, Probe, Program, Query, Recheck, Recursion,
-    Refresh, RowAccess, Scan, SetKind, SetOperation, Sort, SortKey, Step, SystemColumn, SystemScan,
-    TableExprs, TableUse, Values, Verb, WaitPolicy, When, WhenClause, Window, WindowCall,
-    WindowFunction, With, WorkScan, locking_clause,
+    FrameUnit, GroupingSets, IndexAccess, IndexExprs, InvertedAccess, Join, JoinKind, KeyTest,
+    Label, Limit, Lock, Lookup, Merge, Modify, Narrowing, OnConflict, Plan, Probe, Program, Query,
+    Recheck, Recursion, Refresh, RowAccess, Scan, SetKind, SetOperation, Sort, SortKey, Step,
+    SystemColumn, SystemScan, TableExprs, TableUse, Values, Verb, WaitPolicy, When, WhenClause,
+    Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };

@@ -112,6 +112,8 @@ impl Document {
 
     pub fn finish(self) -> Vector<'static> {
         let entries = self.lexemes.into_iter();
-        Vector::new(entries.map(|(lexeme, positions)| Entry { lexeme: lexeme.into(), positions }).collect())
+        Vector::new(
+            entries.map(|(lexeme, positions)| Entry { lexeme: lexeme.into(), positions }).collect(),
+        )
     }
 }

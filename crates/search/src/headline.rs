@@ -36,7 +36,8 @@ pub struct HeadlineOptions {
 impl HeadlineOptions {
     /// Reads a list such as `MaxWords=10, StartSel="["`.
     pub fn parse(text: &str) -> Result<HeadlineOptions> {
-        let mut numbers = [("MaxWords", 35), ("MinWords", 15), ("ShortWord", 3), ("MaxFragments", 0)];
+        let mut numbers =
+            [("MaxWords", 35), ("MinWords", 15), ("ShortWord", 3), ("MaxFragments", 0)];
         let mut marks = [("StartSel", "<b>"), ("StopSel", "</b>"), ("FragmentDelimiter", " ... ")]
             .map(|(name, mark)| (name, mark.to_owned()));
         let mut shows_all = false;
@@ -46,7 +47,8 @@ impl HeadlineOptions {
                 *number = value.trim().parse::<i32>().map_err(|_| {
                     err!(InvalidNumber, "invalid input syntax for type integer: \"{value}\"")
                 })?;
-            } else if let Some((known, mark)) = marks.iter_mut().find(|(known, _)| is_named(known)) {
+            } else if let Some((known, mark)) = marks.iter_mut().find(|(known, _)| is_named(known))
+            {
                 if value.len() > MARK_BYTES_MAX {
                     bail!(InvalidParameter, "value for \"{known}\" is too long");
                 }
@@ -126,7 +128,8 @@ struct Word<'a> {
 impl Word<'_> {
     /// Whether it counts towards the length of a headline.
     fn counts(&self) -> bool {
-        !matches!(self.token.kind, TokenKind::Blank | TokenKind::Tag) && !self.token.kind.has_parts()
+        !matches!(self.token.kind, TokenKind::Blank | TokenKind::Tag)
+            && !self.token.kind.has_parts()
     }
 
     fn is_hit(&self) -> bool {
@@ -164,7 +167,9 @@ impl Logic for Terms {
         match (self, other) {
             (Some(left), Some(right)) => Some(match left.len() * right.len() {
                 0 => left.into_iter().chain(right).collect(),
-                ..=TERMS_MAX => left.iter().flat_map(|a| right.iter().map(|b| union(&[a, b]))).collect(),
+                ..=TERMS_MAX => {
+                    left.iter().flat_map(|a| right.iter().map(|b| union(&[a, b]))).collect()
+                }
                 _ => vec![union(&left.iter().chain(&right).collect::<Vec<_>>())],
             }),
             (left, right) => Option::or(left, right),
@@ -189,7 +194,8 @@ impl Config {
         let mut words = Vec::new();
         self.analyze(text, env, |token, position, lexeme| {
             let position = position.min(POSITION_MAX.into()) as u32;
-            let word = |operand, is_repeat| Word { token, position, operand, is_repeat, is_shown: false };
+            let word =
+                |operand, is_repeat| Word { token, position, operand, is_repeat, is_shown: false };
             let operands = lexeme.iter().flat_map(|lexeme| {
                 query.operands().filter(|(_, operand)| operand.accepts(lexeme.as_bytes()))
             });
@@ -229,13 +235,16 @@ fn evaluate<T: Logic>(query: &Query, words: &[Word]) -> Option<T> {
 impl Headline<'_> {
     fn covers(&self, query: &Query) -> Result<Vec<Range<usize>>> {
         let terms = evaluate::<Terms>(query, &self.words).flatten().unwrap_or_default();
-        let hits: Vec<_> = (0..self.words.len()).filter(|&at| self.words[at].operand.is_some()).collect();
+        let hits: Vec<_> =
+            (0..self.words.len()).filter(|&at| self.words[at].operand.is_some()).collect();
         let hits_before = |position| hits.partition_point(|&at| self.words[at].position < position);
         let mut covers = Vec::new();
         let mut from = 0;
         loop {
             self.env.check()?;
-            let next_end = |term: &Places| term.ends.get(term.ends.partition_point(|&end| end < from)).copied();
+            let next_end = |term: &Places| {
+                term.ends.get(term.ends.partition_point(|&end| end < from)).copied()
+            };
             let ends: Option<Vec<_>> = terms.iter().map(next_end).collect();
             let Some(end) = ends.into_iter().flatten().max() else { return Ok(covers) };
             let last_start = |term: &Places| {
@@ -273,7 +282,10 @@ impl Headline<'_> {
         use TokenKind::{Decimal, Entity, Protocol, Scientific, Signed, Unsigned, Version};
         let word = &self.words[at];
         let is_no_word = !word.counts()
-            || matches!(word.token.kind, Decimal | Entity | Protocol | Scientific | Signed | Unsigned | Version);
+            || matches!(
+                word.token.kind,
+                Decimal | Entity | Protocol | Scientific | Signed | Unsigned | Version
+            );
         (is_no_word || word.token.text.len() <= self.options.short_word) && !word.is_hit()
     }
 
@@ -346,7 +358,8 @@ impl Headline<'_> {
         let mut shown: Vec<Range<usize>> = Vec::new();
         for (_, length, fragment) in fragments {
             self.env.check()?;
-            let overlaps = |other: &Range<usize>| other.start < fragment.end && fragment.start < other.end;
+            let overlaps =
+                |other: &Range<usize>| other.start < fragment.end && fragment.start < other.end;
             if shown.len() < self.options.fragments_max && !shown.iter().any(overlaps) {
                 let stretch = self.widen(fragment, length);
                 self.show(stretch.clone());

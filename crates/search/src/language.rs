@@ -49,7 +49,12 @@ impl Language {
         Language { name, config, dictionary: config - 1, stemmer, stop_words: None }
     }
 
-    const fn stops(self, code: &'static str, without: &'static str, with: &'static str) -> Language {
+    const fn stops(
+        self,
+        code: &'static str,
+        without: &'static str,
+        with: &'static str,
+    ) -> Language {
         Language { stop_words: Some(StopWords { code, without, with }), ..self }
     }
 }
@@ -160,8 +165,15 @@ impl Dictionary {
             let Some(StopWords { code, without, with }) = &LANGUAGES[self.0].stop_words else {
                 return HashSet::new();
             };
-            let is_kept = |word: &&str| !word.contains('\'') && !without.split(' ').any(|other| other == *word);
-            stop_words::get(code).iter().copied().filter(is_kept).chain(with.split_whitespace()).collect()
+            let is_kept = |word: &&str| {
+                !word.contains('\'') && !without.split(' ').any(|other| other == *word)
+            };
+            stop_words::get(code)
+                .iter()
+                .copied()
+                .filter(is_kept)
+                .chain(with.split_whitespace())
+                .collect()
         })
     }
 
@@ -186,7 +198,9 @@ impl Dictionary {
 fn english_stem(word: &str) -> Cow<'_, str> {
     let stem = rust_stemmers::Stemmer::create(Snowball2::English).stem(word);
     match (stem.as_bytes(), word.as_bytes()) {
-        ([b'a' | b'e' | b'o', last], [_, _, next, b'e' | b'i', _, ..]) if last == next && b"bdfgmnprt".contains(last) => {
+        ([b'a' | b'e' | b'o', last], [_, _, next, b'e' | b'i', _, ..])
+            if last == next && b"bdfgmnprt".contains(last) =>
+        {
             word[..3].into()
         }
         _ => stem,

@@ -111,7 +111,9 @@ impl Ranking {
         let mut earlier: Vec<&Entry> = Vec::new();
         for operand in operands {
             let entries = vector.find(&operand.lexeme, operand.is_prefix);
-            for (own, other) in entries.iter().flat_map(|own| earlier.iter().map(move |other| (own, other))) {
+            for (own, other) in
+                entries.iter().flat_map(|own| earlier.iter().map(move |other| (own, other)))
+            {
                 env.check()?;
                 let is_stripped = own.positions.is_empty() || other.positions.is_empty();
                 for &a in positions(own) {
@@ -126,7 +128,9 @@ impl Ranking {
                         };
                         let pair = (self.weight(a) * self.weight(b) * nearness).sqrt();
                         let missed = |chance: f32| 1.0 - f64::from(chance);
-                        rank = Some(rank.map_or(pair, |rank| (1.0 - missed(rank) * missed(pair)) as f32));
+                        rank = Some(
+                            rank.map_or(pair, |rank| (1.0 - missed(rank) * missed(pair)) as f32),
+                        );
                     }
                 }
             }
@@ -164,7 +168,10 @@ impl Ranking {
         let divisors = [
             (BY_LOG_OF_LENGTH, (length + 1.0).ln()),
             (BY_LENGTH, length),
-            (BY_COVER_DISTANCE, if closeness > 0.0 { middles.len() as f64 / closeness } else { 1.0 }),
+            (
+                BY_COVER_DISTANCE,
+                if closeness > 0.0 { middles.len() as f64 / closeness } else { 1.0 },
+            ),
             (BY_LEXEMES, lexemes),
             (BY_LOG_OF_LEXEMES, (lexemes + 1.0).ln() / LN_2),
         ];

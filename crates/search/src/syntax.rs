@@ -61,7 +61,8 @@ impl<'a> Cursor<'a> {
         let is_quoted = self.eat('\'');
         let mut lexeme = String::new();
         loop {
-            let goes_on = |c| is_quoted || !(is_space(c) || ends(c) || c == ':' && !lexeme.is_empty());
+            let goes_on =
+                |c| is_quoted || !(is_space(c) || ends(c) || c == ':' && !lexeme.is_empty());
             match self.take_if(goes_on) {
                 Some('\\') => match self.take_if(|_| true) {
                     Some(c) => lexeme.push(c),

@@ -28,11 +28,12 @@ impl Env for Unicode {
 }
 
 fn random_text(random: &mut fastrand::Rng) -> String {
-    let pieces: Vec<_> = "a,b,the,or,ing,e,com,1,20,é,ß,ия,ς,\u{301},日, , , ,!,&,|,(,),<->,<2>,:,*,A,',\",\\,\
+    let pieces: Vec<_> =
+        "a,b,the,or,ing,e,com,1,20,é,ß,ия,ς,\u{301},日, , , ,!,&,|,(,),<->,<2>,:,*,A,',\",\\,\
                           -,.,/,@,_,~,<,>,<script>,</script>,&amp;,<!--,-->,://,%"
-        .split(',')
-        .chain([","])
-        .collect();
+            .split(',')
+            .chain([","])
+            .collect();
     (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect()
 }
 
@@ -82,14 +83,17 @@ fn any_text_is_read_or_refused_and_all_forms_agree() {
         let phrase = config.query(&text, QueryStyle::Phrase, &Unicode).unwrap();
         assert_eq!(phrase.matches(&vector), !vector.entries().is_empty(), "{text}");
 
-        let query = config.query(&random_text(&mut random), QueryStyle::WebSearch, &Unicode).unwrap();
+        let query =
+            config.query(&random_text(&mut random), QueryStyle::WebSearch, &Unicode).unwrap();
         check_forms_of_query(&query);
         check_forms_of_query(&query.rewrite(&phrase, &query.without_negations()).unwrap());
         assert_eq!(query.matches_stored(&vector.encode().unwrap()), Ok(query.matches(&vector)));
         assert!((0.0..1.0).contains(&ranking.rank(&vector, &query, &Unicode).unwrap()));
         assert!((0.0..1.0).contains(&ranking.rank_by_covers(&vector, &query, &Unicode).unwrap()));
         let options = format!("MinWords=1, MaxWords={}, MaxFragments={}", 2 + round % 2, round % 3);
-        config.headline(&text, &query, &HeadlineOptions::parse(&options).unwrap(), &Unicode).unwrap();
+        config
+            .headline(&text, &query, &HeadlineOptions::parse(&options).unwrap(), &Unicode)
+            .unwrap();
     }
 }
 
@@ -132,9 +136,13 @@ fn the_stemmers_are_those_that_indexes_were_made_with() {
     let mut words: Vec<_> = lists.copied().collect();
     words.sort_unstable();
     let stems = Dictionary::all().flat_map(|dictionary| {
-        words.iter().flat_map(move |word| [word.to_string(), format!("{word}ationes")]).map(
-            move |word| dictionary.lexeme(&word, &Unicode).unwrap_or_default(),
-        )
+        words
+            .iter()
+            .flat_map(move |word| [word.to_string(), format!("{word}ationes")])
+            .map(move |word| dictionary.lexeme(&word, &Unicode).unwrap_or_default())
     });
-    assert_eq!((STEMMERS, checksum(stems.collect::<String>().as_bytes())), ("snowball-1", 1268438064));
+    assert_eq!(
+        (STEMMERS, checksum(stems.collect::<String>().as_bytes())),
+        ("snowball-1", 1268438064)
+    );
 }

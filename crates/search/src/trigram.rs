@@ -49,7 +49,8 @@ enum Symbol {
 impl Symbol {
     fn of(c: char, env: &dyn Env) -> Symbol {
         let c = if c.is_ascii() { c.to_ascii_lowercase() } else { env.lower_char(c) };
-        let is_letter = if c.is_ascii() { c.is_ascii_alphanumeric() } else { env.is_letter(c) == Some(true) };
+        let is_letter =
+            if c.is_ascii() { c.is_ascii_alphanumeric() } else { env.is_letter(c) == Some(true) };
         if is_letter { Symbol::Letter(c) } else { Symbol::Separator }
     }
 }

@@ -17,7 +17,8 @@ static REPLACEMENTS: LazyLock<HashMap<char, String>> = LazyLock::new(|| {
         let (first, last) = range.split_once('-')?;
         Some(code(first)?..=code(last)?)
     });
-    let bare = |c: char| [c].into_iter().nfkd().filter(|&part| canonical_combining_class(part) == 0);
+    let bare =
+        |c: char| [c].into_iter().nfkd().filter(|&part| canonical_combining_class(part) == 0);
     let listed = lines.filter_map(|line| {
         let (hex, replacement) = line.split_once(' ').unwrap_or((line, ""));
         Some((code(hex)?, replacement.to_owned()))

@@ -151,7 +151,8 @@ impl<'a> Vector<'a> {
             let lexeme = cursor.lexeme(|_| false)?;
             bytes += lexeme.len();
             check_total(bytes)?;
-            let positions = if cursor.eat(':') { parse_positions(&mut cursor)? } else { Vec::new() };
+            let positions =
+                if cursor.eat(':') { parse_positions(&mut cursor)? } else { Vec::new() };
             entries.push(Entry { lexeme: lexeme.into(), positions });
         }
         Ok(Vector::new(entries))
@@ -230,7 +231,10 @@ impl<'a> Vector<'a> {
     }
 
     /// Reads PostgreSQL's binary form. `text` decodes a lexeme from the client's encoding.
-    pub fn receive(bytes: &[u8], text: impl Fn(&[u8]) -> Option<String>) -> Result<Vector<'static>> {
+    pub fn receive(
+        bytes: &[u8],
+        text: impl Fn(&[u8]) -> Option<String>,
+    ) -> Result<Vector<'static>> {
         let mut input = Bytes(bytes);
         let mut read = || {
             let mut entries = Vec::new();

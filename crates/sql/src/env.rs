@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tarn_types::Charset;
 use tarn_types::Locale;
+use tarn_types::{Config, Similarity};
 
 use tarn_bind::BinderEnv;
 use tarn_catalog::{
@@ -64,6 +65,18 @@ impl Env for Context {
 
     fn interval_style(&self) -> IntervalStyle {
         self.connection.settings.lock().interval_style()
+    }
+
+    fn text_search_config(&self) -> Config {
+        self.connection.settings.lock().text_search_config()
+    }
+
+    fn threshold(&self, similarity: Similarity) -> Result<f64> {
+        Ok(self.connection.settings.lock().threshold(similarity))
+    }
+
+    fn set_similarity_threshold(&self, threshold: f32) -> Result<()> {
+        self.set("pg_trgm.similarity_threshold", Some(&threshold.to_string()), false)
     }
 
     fn check(&self) -> Result<()> {

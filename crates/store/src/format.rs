@@ -45,6 +45,9 @@ impl Feature {
     /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
     pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
 
+    /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
+    pub const SEARCH: Feature = Feature("text-search-and-index-methods");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
@@ -53,6 +56,7 @@ impl Feature {
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::SEARCH,
     ];
 
     pub fn named(name: &str) -> Option<Feature> {

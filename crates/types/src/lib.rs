@@ -20,6 +20,7 @@
 //! | `crypto` | The formats of `pgcrypto` |
 //! | `formatting` | The format patterns of `to_char` and its inverses |
 //! | `function` | Functions, operators and aggregates |
+//! | `inverted` | The items under which an inverted index lists a value, and those that answer an operator |
 //!
 //! A new type is a row in `ty/built_in.rs`, a file in `codec/`, rows in `cast/`, and a file in
 //! `function/`. If no [`Value`] has its order, it also needs a form in `value/` and `encoding/`.
@@ -36,6 +37,7 @@ mod env;
 mod error;
 mod formatting;
 mod function;
+mod inverted;
 mod json;
 mod jsonpath;
 mod locale;
@@ -63,13 +65,16 @@ pub use function::{
     Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators,
     extension_functions, functions, operator_function, operators,
 };
+pub use inverted::{Inversion, Items, Search, Test};
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use numeric::{Numeric, Wide};
 pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };
-pub use search::{Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named};
+pub use search::{
+    Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named,
+};
 pub use size::VALUE_BYTES_MAX;
 pub use ty::RangeFamily;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};

@@ -73,10 +73,11 @@ pub(crate) fn in_session<T>(
 
 /// Finds a configuration by a name that may be quoted and qualified.
 pub fn config_named(text: &str) -> Result<Config> {
-    let identifier = |part: &str| match part.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(quoted) => quoted.to_owned(),
-        None => part.trim().to_ascii_lowercase(),
-    };
+    let identifier =
+        |part: &str| match part.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(quoted) => quoted.to_owned(),
+            None => part.trim().to_ascii_lowercase(),
+        };
     let qualified = text.split('.').map(identifier).collect::<Vec<_>>().join(".");
     let name = qualified.strip_prefix("pg_catalog.").unwrap_or(&qualified);
     match Config::all().find(|config| config.name() == name) {

@@ -30,6 +30,8 @@ pub(crate) struct Shown {
     pub resolutions: Arc<Resolutions>,
     /// The places of literals, each with a text that has its value under any settings.
     pub literals: Vec<(usize, String)>,
+    /// The places of extensions' operators, each with a name that finds it on this search path.
+    pub operators: Vec<(usize, String)>,
     /// The relations whose whole row the text reads.
     pub whole_rows: BTreeSet<Oid>,
     /// The places of the calls in FROM that return a table's rows, with that table's old columns,
@@ -52,6 +54,7 @@ impl BindMode {
         BindMode::Show(Shown {
             resolutions: source.resolutions.clone(),
             literals: Vec::new(),
+            operators: Vec::new(),
             whole_rows: BTreeSet::new(),
             calls: Vec::new(),
             opened,

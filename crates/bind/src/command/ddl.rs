@@ -1,6 +1,7 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
 use crate::command::Assignment;
+use tarn_catalog::IndexMethod;
 use tarn_catalog::{
     Attribute, CheckOption, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions,
     Name, Persistence, RelationKind, StoredSql, Timing,
@@ -249,6 +250,9 @@ pub struct IndexSpec {
     pub predicate: Option<String>,
     pub nulls_not_distinct: bool,
     pub parameters: StorageParameters,
+    pub method: IndexMethod,
+    /// For an exclusion constraint, an operator for each key.
+    pub exclusion: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -257,7 +261,8 @@ pub struct KeySpec {
     pub name: String,
     pub expr: Option<String>,
     pub order: key::Order,
-    pub operator_class: Option<String>,
+    pub operator_class: Option<Name>,
+    pub class_parameters: StorageParameters,
     pub collation: Option<Collation>,
 }
 

@@ -1,9 +1,12 @@
 //! Reading constraints and indexes.
 
 use super::tuning::storage_parameters;
+use crate::parse::{option_text, options};
 use pg_query::protobuf::ConstrType;
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{Enforcement, IndexKind, KeyAction, Timing};
+use tarn_catalog::{IndexMethod, Name, StorageParameters};
+use tarn_types::err;
 use tarn_types::{Error, Result, bail, key};
 
 use crate::binder::Binder;
@@ -19,10 +22,7 @@ impl Binder<'_> {
         constraint: &ast::Constraint,
         owner: Option<&String>,
     ) -> Result<ConstraintSpec> {
-        refuse([
-            (constraint.without_overlaps, "WITHOUT OVERLAPS"),
-            (constraint.fk_with_period || constraint.pk_with_period, "PERIOD"),
-        ])?;
+        refuse([(constraint.fk_with_period || constraint.pk_with_period, "PERIOD")])?;
         let columns = |listed: &[Node]| {
             owner.map_or_else(|| strings(listed), |owner| Ok(vec![owner.clone()]))
         };
@@ -31,9 +31,23 @@ impl Binder<'_> {
             if let Some(index) = named(&constraint.indexname) {
                 return Ok(ConstraintKindSpec::KeyOfIndex(kind, index));
             }
+            let keys: Vec<_> =
+                columns(&constraint.keys)?.into_iter().map(KeySpec::column).collect();
+            let (method, exclusion) = match keys.len() {
+                _ if !constraint.without_overlaps => (IndexMethod::Btree, Vec::new()),
+                ..2 => bail!(
+                    SYNTAX_ERROR,
+                    "constraint using WITHOUT OVERLAPS needs at least two columns"
+                ),
+                count => {
+                    (IndexMethod::Gist, [vec!["=".into(); count - 1], vec!["&&".into()]].concat())
+                }
+            };
             Ok::<_, Error>(ConstraintKindSpec::Key(IndexSpec {
                 kind,
-                keys: columns(&constraint.keys)?.into_iter().map(KeySpec::column).collect(),
+                keys,
+                method,
+                exclusion,
                 included: strings(&constraint.including)?,
                 predicate: None,
                 nulls_not_distinct: constraint.nulls_not_distinct,
@@ -59,7 +73,8 @@ impl Binder<'_> {
                 on_delete: key_action(&constraint.fk_del_action),
                 cleared: strings(&constraint.fk_del_set_cols)?,
             }),
-            _ => return Err(Error::unsupported("an exclusion constraint")),
+            ConstrType::ConstrExclusion => ConstraintKindSpec::Key(self.exclusion(constraint)?),
+            _ => return Err(malformed()),
         };
         let enforcement = match kind {
             ConstraintKindSpec::Check(_) | ConstraintKindSpec::ForeignKey(_)
@@ -80,10 +95,38 @@ impl Binder<'_> {
         })
     }
 
+    fn exclusion(&self, constraint: &ast::Constraint) -> Result<IndexSpec> {
+        let method = IndexMethod::named(&constraint.access_method)?;
+        let mut keys = Vec::new();
+        let mut exclusion = Vec::new();
+        for pair in &constraint.exclusions {
+            let [key, operator] = &contents!(pair, List)?.items[..] else {
+                return Err(malformed());
+            };
+            keys.push(self.key_spec(method, key)?);
+            let missing = |name: &Name| err!(UNDEFINED_FUNCTION, "operator does not exist: {name}");
+            exclusion.extend(self.built_in_name(&contents!(operator, List)?.items, missing)?);
+        }
+        Ok(IndexSpec {
+            kind: IndexKind::Plain,
+            keys,
+            included: strings(&constraint.including)?,
+            predicate: constraint
+                .where_clause
+                .as_deref()
+                .map(|clause| self.expr_text(clause))
+                .transpose()?,
+            nulls_not_distinct: false,
+            parameters: storage_parameters(&constraint.options, &constraint.indexspace)?,
+            method,
+            exclusion,
+        })
+    }
+
     pub(crate) fn create_index(&self, create: &ast::IndexStmt) -> Result<Ddl> {
-        refuse([(create.access_method != "btree", "an index method other than btree")])?;
+        let method = IndexMethod::named(&create.access_method)?;
         let parameters = storage_parameters(&create.options, &create.table_space)?;
-        let included = |node| match self.key_spec(node)? {
+        let included = |node| match self.key_spec(IndexMethod::Btree, node)? {
             spec if spec == KeySpec::column(spec.name.clone()) => Ok(spec.name),
             KeySpec { expr: None, .. } => bail!(
                 INVALID_OBJECT_DEFINITION,
@@ -96,7 +139,7 @@ impl Binder<'_> {
             keys: create
                 .index_params
                 .iter()
-                .map(|param| self.key_spec(param))
+                .map(|param| self.key_spec(method, param))
                 .collect::<Result<_>>()?,
             included: create.index_including_params.iter().map(included).collect::<Result<_>>()?,
             predicate: create
@@ -106,6 +149,8 @@ impl Binder<'_> {
                 .transpose()?,
             nulls_not_distinct: create.nulls_not_distinct,
             parameters,
+            method,
+            exclusion: Vec::new(),
         };
         Ok(Ddl::CreateIndex {
             table: self.relation_name(required(&create.relation)?)?,
@@ -116,9 +161,25 @@ impl Binder<'_> {
         })
     }
 
-    fn key_spec(&self, node: &Node) -> Result<KeySpec> {
+    fn key_spec(&self, method: IndexMethod, node: &Node) -> Result<KeySpec> {
         let element = contents!(node, IndexElem)?;
-        refuse([(!element.opclassopts.is_empty(), "a parameter of an operator class")])?;
+        let has_order = element.ordering() != ast::SortByDir::SortbyDefault
+            || element.nulls_ordering() != ast::SortByNulls::SortbyNullsDefault;
+        if has_order && method != IndexMethod::Btree {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "access method \"{}\" does not support ASC/DESC options",
+                method.name()
+            );
+        }
+        let mut class_parameters = StorageParameters::default();
+        for option in options(&element.opclassopts) {
+            let (name, option) = option?;
+            if class_parameters.0.iter().any(|(earlier, _)| earlier == name) {
+                bail!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" specified more than once");
+            }
+            class_parameters.0.push((name.to_owned(), option_text(option)?));
+        }
 
         let (name, expr) = match element.expr.as_deref() {
             None => (&*element.name, None),
@@ -132,7 +193,10 @@ impl Binder<'_> {
             name: name.to_owned(),
             expr,
             order: key_order(element.ordering(), element.nulls_ordering()),
-            operator_class: self.operator_class_name(&element.opclass)?,
+            operator_class: (!element.opclass.is_empty())
+                .then(|| self.object_name(&element.opclass))
+                .transpose()?,
+            class_parameters,
             collation: self.given_collation(&element.collation)?,
         })
     }
@@ -145,6 +209,7 @@ impl KeySpec {
             expr: None,
             order: key::Order::ASCENDING,
             operator_class: None,
+            class_parameters: StorageParameters::default(),
             collation: None,
         }
     }

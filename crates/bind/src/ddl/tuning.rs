@@ -45,6 +45,11 @@ pub(super) fn parameter_changes(given: &[Node], sets: bool) -> Result<ParameterC
             "fillfactor" if sets && !matches!(value.parse::<u8>(), Ok(10..=100)) => {
                 bail!(INVALID_PARAMETER_VALUE, "option \"fillfactor\" must be between 10 and 100")
             }
+            "autosummarize"
+            | "buffering"
+            | "fastupdate"
+            | "gin_pending_list_limit"
+            | "pages_per_range" => {}
             _ if PARAMETERS.contains(&name) || name.starts_with("autovacuum_") => {}
             _ => return Err(Error::unsupported(format_args!("the storage parameter \"{name}\""))),
         }

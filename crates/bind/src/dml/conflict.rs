@@ -31,7 +31,9 @@ impl Binder<'_> {
                     "ON CONFLICT DO UPDATE requires inference specification or constraint name"
                 )
             }
-            None => (0..indexes.len()).filter(|&at| indexes[at].kind > IndexKind::Plain).collect(),
+            None => (0..indexes.len())
+                .filter(|&at| indexes[at].kind > IndexKind::Plain || indexes[at].excludes())
+                .collect(),
         };
         if arbiters.iter().any(|&at| indexes[at].is_deferrable) {
             bail!(
@@ -41,6 +43,12 @@ impl Binder<'_> {
         }
         if !updates {
             return Ok(OnConflict { arbiters, update: None });
+        }
+        if arbiters.iter().any(|&at| indexes[at].excludes()) {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "ON CONFLICT DO UPDATE not supported with exclusion constraints"
+            );
         }
         let Destination { source: excluded, mut relation, .. } = self.duplicate(to, "excluded")?;
         relation.system_columns.clear();
@@ -113,6 +121,7 @@ impl Binder<'_> {
                 })
             };
             table.indexes[position].kind > IndexKind::Plain
+                && !table.indexes[position].excludes()
                 && collations.iter().all(has_collation)
                 && classes.iter().all(has_class)
                 && index_exprs.keys.iter().all(|key| keys.contains(key))

@@ -30,7 +30,9 @@ impl LiteralDependency {
         match base.category() {
             'D' => LiteralDependency::DateTime,
             'T' => LiteralDependency::Interval,
-            _ if base.is_named_oid() && base != Type::REGTYPE => LiteralDependency::Name,
+            _ if base.is_named_oid() && !matches!(base, Type::REGTYPE | Type::REGCONFIG) => {
+                LiteralDependency::Name
+            }
             _ => LiteralDependency::Fixed,
         }
     }

@@ -6,6 +6,7 @@ mod call;
 mod coerce;
 mod collation;
 mod column;
+mod extension_operator;
 mod json;
 mod keyword;
 mod literal;

@@ -21,17 +21,17 @@ impl Binder<'_> {
         if let Some(expr) = self.row_operation(operation)? {
             return Ok(expr);
         }
-        let symbol = &self.symbol(&operation.name)?;
         let right = child(&operation.rexpr)?;
         let Some(left) = &operation.lexpr else {
             let operand = self.expr(right)?;
-            return self.operator(symbol, vec![operand]);
+            return self.written_operator(operation, vec![operand]);
         };
         let left = self.expr(left)?;
         let kind = operation.kind();
         match kind {
             AExprKind::AexprIn => {
-                return self.in_list(symbol, left, &contents!(right, List)?.items);
+                let symbol = self.symbol(&operation.name)?;
+                return self.in_list(&symbol, left, &contents!(right, List)?.items);
             }
             AExprKind::AexprBetween
             | AExprKind::AexprNotBetween
@@ -43,12 +43,30 @@ impl Binder<'_> {
         }
         let right = self.expr(right)?;
         match kind {
-            AExprKind::AexprOpAny => self.quantified_array(symbol, false, left, right),
-            AExprKind::AexprOpAll => self.quantified_array(symbol, true, left, right),
+            AExprKind::AexprOpAny => self.quantified_array(operation, false, left, right),
+            AExprKind::AexprOpAll => self.quantified_array(operation, true, left, right),
             AExprKind::AexprDistinct => Ok(self.not_distinct(left, right)?.negated()),
             AExprKind::AexprNotDistinct => self.not_distinct(left, right),
             AExprKind::AexprNullif => self.nullif(left, right),
-            _ => self.operator(symbol, vec![left, right]),
+            _ => self.written_operator(operation, vec![left, right]),
+        }
+    }
+
+    /// Binds an operator that the text names, which may be an extension's.
+    fn written_operator(&mut self, operation: &ast::AExpr, args: Vec<Expr>) -> Result<Expr> {
+        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
+        let found = self.resolve_written(operation, &types)?;
+        self.apply_operator(found, args)
+    }
+
+    fn resolve_written(
+        &mut self,
+        operation: &ast::AExpr,
+        types: &[Type],
+    ) -> Result<(&'static Function, Resolved)> {
+        match self.extension_operator(operation, types)? {
+            Some(found) => Ok(found),
+            None => resolve(&self.symbol(&operation.name)?, types),
         }
     }
 
@@ -62,7 +80,14 @@ impl Binder<'_> {
 
     pub fn operator(&mut self, symbol: &str, args: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
-        let (function, resolved) = resolve(symbol, &types)?;
+        self.apply_operator(resolve(symbol, &types)?, args)
+    }
+
+    fn apply_operator(
+        &mut self,
+        (function, resolved): (&'static Function, Resolved),
+        args: Vec<Expr>,
+    ) -> Result<Expr> {
         let args = self.coerce_arguments(args, &resolved)?;
         self.collated_call(function, args, resolved.returns).map(|call| self.fold(call))
     }
@@ -167,7 +192,7 @@ impl Binder<'_> {
 
     fn quantified_array(
         &mut self,
-        symbol: &str,
+        operation: &ast::AExpr,
         all: bool,
         value: Expr,
         array: Expr,
@@ -176,7 +201,7 @@ impl Binder<'_> {
         else {
             bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
         };
-        let (test, types) = resolve_test(symbol, value.ty, element)?;
+        let (test, types) = as_test(self.resolve_written(operation, &[value.ty, element])?)?;
         let value = self.implicit(value, types[0])?;
         let array =
             if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
@@ -238,7 +263,7 @@ impl Binder<'_> {
         mut query: Query,
     ) -> Result<Expr> {
         let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
-        let (test, types) = resolve_test(&symbol, value.ty, query.outputs[0].ty)?;
+        let (test, types) = as_test(resolve(&symbol, &[value.ty, query.outputs[0].ty])?)?;
         let value = self.implicit(value, types[0])?;
         let mut pair = [value, self.implicit(query.outputs[0].take(), types[1])?];
         let test = self.collated_test(test, &mut pair)?;
@@ -276,8 +301,8 @@ fn quantified(
     if all { is_in.negated() } else { is_in }
 }
 
-fn resolve_test(symbol: &str, left: Type, right: Type) -> Result<(&'static Function, [Type; 2])> {
-    let (function, Resolved { arguments, returns, .. }) = resolve(symbol, &[left, right])?;
+fn as_test(found: (&'static Function, Resolved)) -> Result<(&'static Function, [Type; 2])> {
+    let (function, Resolved { arguments, returns, .. }) = found;
     if returns != Type::BOOL {
         bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires operator to yield boolean");
     }

@@ -94,6 +94,8 @@ impl Relation {
             let all = keys.chain(index.included.iter().map(column)).chain(needs(&index.predicate));
             let all =
                 all.chain(index.columns.iter().flat_map(|indexed| of_users(indexed.collation)));
+            let extensions = index.columns.iter().filter_map(|indexed| indexed.class_extension);
+            let all = all.chain(extensions.map(Dependency::Extension));
             all.for_each(|on| add_part(Dependency::Index(oid, index.oid), on));
         }
         for constraint in &self.constraints {

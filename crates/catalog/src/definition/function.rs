@@ -74,6 +74,11 @@ impl Function {
         self.row_type.filter(|_| !self.is_atomic)
     }
 
+    /// An extension's operator is stored as a function that has its symbol for a name.
+    pub fn is_operator(&self) -> bool {
+        self.is_native && !self.name.starts_with(char::is_alphabetic)
+    }
+
     pub fn returns_void(&self) -> bool {
         matches!(self.results[..], [(_, Type::VOID)])
     }

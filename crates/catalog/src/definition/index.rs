@@ -1,10 +1,12 @@
 //! Indexes, as a table's definition lists them.
 
 use super::collation::Collation;
+use super::index_method::{IndexMethod, OperatorClass};
 use super::tuning::StorageParameters;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::SpaceId;
+use tarn_types::{Inversion, STEMMERS, operators, resolve_operator};
 use tarn_types::{Locale, UNICODE_TABLES};
 use tarn_types::{Result, Type, bail, err, key};
 
@@ -34,6 +36,14 @@ pub struct Index {
     pub unicode_tables: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: StorageParameters,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: IndexMethod,
+    /// For an exclusion constraint, an operator for each column. No two rows may pass them all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclusion: Vec<String>,
+    /// The [`STEMMERS`] that its entries were made with, if they may depend on any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stemmers: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,6 +66,14 @@ pub struct IndexColumn {
     /// `None` if the type has no collation, or if the index is older than collations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collation: Option<Collation>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class_parameters: StorageParameters,
+    /// The extension that has its operator class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_extension: Option<Oid>,
+    /// Every column of an inverted index has one, and no other column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inversion: Option<Inversion>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,13 +92,34 @@ impl Index {
     /// Records by which rules this build makes entries. The index must be empty.
     pub fn renew(&mut self) {
         self.has_default_formats = true;
-        self.unicode_tables =
-            (self.has_sort_keys() || self.is_computed()).then(|| UNICODE_TABLES.to_owned());
+        let has_letters = self.excludes()
+            || self.columns.iter().any(|column| column.inversion == Some(Inversion::Trigrams));
+        self.unicode_tables = (self.has_sort_keys() || self.is_computed() || has_letters)
+            .then(|| UNICODE_TABLES.to_owned());
+        self.stemmers = self.is_computed().then(|| STEMMERS.to_owned());
     }
 
     /// Returns whether this build might make other entries for the same rows.
     pub fn is_outdated(&self) -> bool {
         self.unicode_tables.as_ref().is_some_and(|tables| tables != UNICODE_TABLES)
+            || self.stemmers.as_ref().is_some_and(|stemmers| stemmers != STEMMERS)
+    }
+
+    /// Returns whether it lists a row under each of its items, and not under one key.
+    #[inline]
+    pub fn is_inverted(&self) -> bool {
+        self.columns[0].inversion.is_some()
+    }
+
+    /// Returns whether it enforces EXCLUDE or WITHOUT OVERLAPS. Such an index is inverted.
+    #[inline]
+    pub fn excludes(&self) -> bool {
+        !self.exclusion.is_empty()
+    }
+
+    /// Returns whether it is a key WITHOUT OVERLAPS.
+    pub fn is_temporal(&self) -> bool {
+        self.excludes() && self.kind > IndexKind::Plain
     }
 
     /// Returns whether its keys are computed by the settings of whichever session writes.
@@ -93,11 +132,11 @@ impl Index {
     /// rows.
     #[inline]
     pub fn is_unique(&self) -> bool {
-        self.kind > IndexKind::Plain && !self.is_deferrable
+        self.kind > IndexKind::Plain && !self.is_deferrable && !self.excludes()
     }
 
     pub fn is_constraint(&self) -> bool {
-        self.kind > IndexKind::Unique
+        self.kind > IndexKind::Unique || self.excludes()
     }
 
     /// Returns whether an expression decides which rows the index lists, or under which keys.
@@ -117,7 +156,15 @@ impl IndexColumn {
     #[inline]
     pub fn sort_locale(&self) -> Option<Locale> {
         let locale = self.collation?.locale;
-        (locale.is_linguistic() && !self.is_for_patterns()).then_some(locale)
+        (locale.is_linguistic() && !self.is_for_patterns() && self.inversion.is_none())
+            .then_some(locale)
+    }
+
+    /// Finds the built-in operator that takes two of the column's values.
+    pub fn operator(&self, symbol: &str) -> Option<&'static tarn_types::Function> {
+        let candidates = operators(symbol);
+        let signatures: Vec<_> = candidates.iter().map(|operator| operator.signature).collect();
+        Some(&candidates[resolve_operator(&signatures, &[self.ty; 2]).ok()?.index])
     }
 
     pub fn is_for_patterns(&self) -> bool {
@@ -147,6 +194,13 @@ impl IndexColumn {
             );
         }
         Ok(())
+    }
+}
+
+impl OperatorClass {
+    /// Returns the class of a column, in any index but a B-tree.
+    pub fn of(method: IndexMethod, column: &IndexColumn) -> Result<&'static OperatorClass> {
+        OperatorClass::find(method, column.operator_class.as_deref(), column.ty)
     }
 }
 

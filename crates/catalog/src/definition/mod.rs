@@ -10,6 +10,7 @@ mod edit;
 mod extension;
 mod function;
 mod index;
+mod index_method;
 mod lake;
 mod relation;
 mod relation_ref;
@@ -31,6 +32,7 @@ pub use self::dependency::{Dependency, Edge};
 pub use self::extension::Extension;
 pub use self::function::Function;
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
+pub use self::index_method::{IndexMethod, OperatorClass};
 pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,

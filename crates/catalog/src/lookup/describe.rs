@@ -16,9 +16,12 @@ impl Catalog<'_> {
         let name = |oid| Ok::<_, Error>(self.relation_name(oid)?.unwrap_or_default());
         let Some(table) = self.table(oid)? else {
             let (noun, name) = match object {
-                Dependency::Function(_) => {
-                    ("function", self.function(oid)?.map(|function| function.signature()))
-                }
+                Dependency::Function(_) => match self.function(oid)? {
+                    Some(function) if function.is_operator() => {
+                        ("operator", Some(function.signature()))
+                    }
+                    function => ("function", function.map(|function| function.signature())),
+                },
                 Dependency::Collation(_) => ("collation", self.collation_name(oid)?),
                 Dependency::Extension(_) => {
                     ("extension", self.extension_with(oid)?.map(|extension| extension.name))

@@ -1,6 +1,7 @@
 //! Reading and writing the names of objects as text. As in PostgreSQL, both use the newest catalog,
 //! whatever the statement's snapshot.
 
+use crate::definition::Extension;
 use std::sync::Arc;
 
 use tarn_types::{Result, bail, quote_identifier};
@@ -86,12 +87,27 @@ impl Catalog<'_> {
         }
         let found = self.functions(&Name { schema: None, name: function.name.clone() })?;
         let first = found.iter().find(|other| other.parameter_types == function.parameter_types);
-        let name = quote_identifier(&function.name);
+        let name = match function.is_operator() {
+            true => function.name.as_str().into(),
+            false => quote_identifier(&function.name),
+        };
         Ok(match self.schema_name(function.schema)? {
             Some(schema) if first.is_none_or(|other| other.oid != function.oid) => {
-                format!("{}.{name}", quote_identifier(&schema))
+                let qualified = format!("{}.{name}", quote_identifier(&schema));
+                if function.is_operator() { format!("OPERATOR({qualified})") } else { qualified }
             }
             _ => name.into_owned(),
+        })
+    }
+
+    /// Returns the name of a member of an extension, with its schema unless that is on the search
+    /// path.
+    pub fn member_name(self, extension: &Extension, name: &str) -> Result<String> {
+        Ok(match self.schema_name(extension.schema)? {
+            Some(schema) if !self.full_search_path()?.contains(&extension.schema) => {
+                format!("{}.{name}", quote_identifier(&schema))
+            }
+            _ => name.to_owned(),
         })
     }
 

@@ -3,6 +3,7 @@
 mod lake;
 mod writer;
 
+use crate::definition::IndexMethod;
 use crate::definition::{CollationDefinition, DatabaseLocale, Extension};
 use crate::stored::extension_key;
 use std::collections::BTreeSet;
@@ -237,13 +238,25 @@ impl Catalog<'_> {
         }
         self.keep_collations(table)?;
         self.admit_types(table.columns.iter().map(|column| column.ty))?;
+        self.admit_types(
+            table.indexes.iter().flat_map(|index| &index.columns).map(|column| column.ty),
+        )?;
+        if table.indexes.iter().any(|index| index.method != IndexMethod::Btree || index.excludes())
+        {
+            self.session().engine.require_feature(Feature::SEARCH).sql()?;
+        }
         self.put_admitted_table(table)
     }
 
     /// Keeps the builds that lack one of the types from opening the folder.
-    fn admit_types(self, mut types: impl Iterator<Item = Type>) -> Result<()> {
-        if types.any(Type::needs_more_types) {
-            self.session().engine.require_feature(Feature::MORE_TYPES).sql()?;
+    fn admit_types(self, types: impl Iterator<Item = Type>) -> Result<()> {
+        for ty in types {
+            if ty.needs_more_types() {
+                self.session().engine.require_feature(Feature::MORE_TYPES).sql()?;
+            }
+            if ty.is_of_text_search() {
+                self.session().engine.require_feature(Feature::SEARCH).sql()?;
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! | `state` | What a transaction remembers between its calls |
 //! | `view` | Its snapshots and views |
 //! | `write` | Changing keys |
+//! | `inserts` | Finding keys that no snapshot may show yet |
 //! | `row_lock` | Locking keys |
 //! | `spill` | Moving changes to the base, when they outgrow memory |
 //! | `extent` | Moving plain inserts there |
@@ -17,6 +18,7 @@
 
 mod end;
 mod extent;
+mod inserts;
 pub(crate) mod loader;
 pub(crate) mod past;
 pub(crate) mod row_lock;

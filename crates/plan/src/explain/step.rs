@@ -1,5 +1,6 @@
 //! Steps as EXPLAIN shows them.
 
+use crate::tree::InvertedAccess;
 use tarn_catalog::IndexKey;
 use tarn_mvcc::Direction;
 use tarn_types::{Result, quote_identifier};
@@ -115,7 +116,8 @@ impl Explainer<'_> {
         Ok(all(pairs.iter().map(equality).collect::<Result<_>>()?))
     }
 
-    fn scan(&self, Scan { source, gate, index, rows, filter, .. }: &Scan) -> Result<ExplainNode> {
+    fn scan(&self, scan: &Scan) -> Result<ExplainNode> {
+        let Scan { source, gate, index, rows, filter, .. } = scan;
         let gate = ("One-Time Filter", self.list(gate, "")?);
         let filter = ("Filter", self.list(filter, "")?);
         if let Some(RowAccess::Union(arms)) = rows {
@@ -125,7 +127,16 @@ impl Explainer<'_> {
                 let search = format!("{index} {}", self.index_condition(source, access)?);
                 searches.push(search.trim_end().to_owned());
             }
+            for access in arms.iter().filter_map(|arm| arm.inverted()) {
+                searches.push(self.inverted_search(source, access)?);
+            }
             let details = vec![gate, ("BitmapOr", searches.join(", ")), filter];
+            return Ok(ExplainNode { details, ..on_table("Bitmap Heap Scan", "", source) });
+        }
+        if let Some(access) = scan.inverted() {
+            let rest = access.trusting.as_ref().map_or(&scan.filter, |trusting| &trusting.filter);
+            let search = ("Bitmap Index Scan", self.inverted_search(source, access)?);
+            let details = vec![gate, search, ("Filter", self.list(rest, "")?)];
             return Ok(ExplainNode { details, ..on_table("Bitmap Heap Scan", "", source) });
         }
         let Some(access) = index else {
@@ -141,6 +152,12 @@ impl Explainer<'_> {
         node.facts.push(("Index Name", index.clone()));
         node.details = vec![gate, ("Index Cond", self.index_condition(source, access)?), filter];
         Ok(node)
+    }
+
+    fn inverted_search(&self, source: &TableUse, access: &InvertedAccess) -> Result<String> {
+        let conditions = access.terms.iter().map(|term| self.expr(&term.condition));
+        let index = quote_identifier(&source.table.indexes[access.index].name);
+        Ok(format!("{index} {}", all(conditions.collect::<Result<_>>()?)))
     }
 
     fn index_condition(&self, source: &TableUse, access: &IndexAccess) -> Result<String> {

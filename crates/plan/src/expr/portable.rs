@@ -17,7 +17,7 @@ impl Expr {
     pub fn is_portable(&self) -> bool {
         self.parts().all(|part| match &part.op {
             Op::Call(callee, _) | Op::Quantified { test: callee, .. } => {
-                matches!(callee, Callee::Builtin(function) if function.volatility == Volatility::Immutable && function.extension.is_none())
+                matches!(callee, Callee::Builtin(function) if function.volatility == Volatility::Immutable && function.extension.is_none() && !follows_database_locale(function))
             }
             Op::Cast(cast, _) => cast.volatility() == Volatility::Immutable,
             Op::Parameter(_)
@@ -29,6 +29,12 @@ impl Expr {
             _ => true,
         })
     }
+}
+
+/// Text search finds words by the locale of the database.
+fn follows_database_locale(function: &tarn_types::Function) -> bool {
+    let is_about_words = |ty: &Type| matches!(*ty, Type::REGCONFIG | Type::REGDICTIONARY);
+    function.signature.arguments.iter().any(is_about_words) || function.name == "ts_parse"
 }
 
 /// A built-in function or operator goes by its name and its parameters' types.

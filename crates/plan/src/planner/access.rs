@@ -29,9 +29,9 @@ pub(super) struct IndexPath {
 /// An index, with an expression for each of its columns.
 pub(super) struct IndexKeys<'a> {
     source: &'a TableUse,
-    position: usize,
-    index: &'a Index,
-    keys: Vec<Expr>,
+    pub position: usize,
+    pub index: &'a Index,
+    pub keys: Vec<Expr>,
     /// The conditions that imply the index's predicate, as in [`IndexPath::used`].
     assumed: Vec<(usize, bool)>,
 }
@@ -48,7 +48,7 @@ impl Planner<'_> {
         let mut rows = row_access(source, &own, &conditions);
         match &rows {
             Some(RowAccess::Between(..)) if path.is_some() => rows = None,
-            Some(RowAccess::Between(..) | RowAccess::Union(_)) | None => {}
+            Some(RowAccess::Between(..) | RowAccess::Union(_) | RowAccess::Inverted(_)) | None => {}
             Some(RowAccess::One(list) | RowAccess::Any(list)) => {
                 let count = if list.ty == Type::TID { 1.0 } else { self.list_length(list)? };
                 path = None;
@@ -57,7 +57,7 @@ impl Planner<'_> {
         }
         if rows.is_none()
             && !path.as_ref().is_some_and(|path| path.access.is_single)
-            && let Some(union) = self.best_union(scan, &own, &conditions)?
+            && let Some(search) = self.best_search(scan, &own, &conditions)?
         {
             let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
             let sorting =
@@ -69,11 +69,11 @@ impl Planner<'_> {
             // As for one index, only statistics are a reason to read the whole table instead.
             let may_read_all = self.settings.enable_seqscan
                 && self.table_rows(source)? >= LARGE_TABLE_ROWS
-                && union.is_measured;
-            if union.cost + sorting < other || (path.is_none() && !may_read_all) {
+                && search.is_measured;
+            if search.cost + sorting < other || (path.is_none() && !may_read_all) {
                 path = None;
-                rows = Some(RowAccess::Union(union.arms));
-                estimate.cost = union.cost;
+                rows = Some(search.rows);
+                estimate.cost = search.cost;
             }
         }
         let is_ordered = path.as_ref().is_some_and(|path| path.is_ordered);
@@ -213,6 +213,9 @@ impl IndexKeys<'_> {
         conditions: &[Expr],
         order: &[SortKey],
     ) -> Option<IndexPath> {
+        if self.index.is_inverted() {
+            return None;
+        }
         let index = self.position;
         let direction = Direction::Forward;
         let mut access = IndexAccess {

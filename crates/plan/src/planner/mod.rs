@@ -8,6 +8,7 @@ mod decorrelate;
 mod estimate;
 mod hoist;
 mod index_union;
+mod inverted;
 mod join;
 mod prune;
 mod rewrite;

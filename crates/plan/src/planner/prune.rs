@@ -1,5 +1,6 @@
 //! Working out which slots each step must decode, compute or carry.
 
+use crate::tree::{InvertedAccess, RowAccess};
 use std::sync::Arc;
 
 use tarn_types::Result;
@@ -81,6 +82,16 @@ impl Plan {
 
 impl Scan {
     fn prune(&mut self, needed: &Slots) {
+        if let Some(access) = self.inverted() {
+            let is_answered =
+                |test: &&Expr| access.terms.iter().any(|term| term.condition == **test);
+            let filter =
+                Expr::all(self.tests().iter().filter(|test| !is_answered(test)).cloned().collect());
+            let mut trusting = Scan { rows: None, filter, ..self.clone() };
+            trusting.prune(needed);
+            let access = InvertedAccess { trusting: Some(Arc::new(trusting)), ..access.clone() };
+            self.rows = Some(RowAccess::Inverted(Box::new(access)));
+        }
         let source = &self.source;
         let columns = &self.source.table.columns;
         let mut decoded: Vec<_> = columns.iter().map(|column| column.dropped).collect();

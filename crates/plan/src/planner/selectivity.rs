@@ -12,6 +12,8 @@ const BOUND_FRACTION_DEFAULT: f64 = 0.3;
 /// For a column that is bounded on both sides.
 const RANGE_FRACTION_DEFAULT: f64 = 0.01;
 const CALL_FRACTION_DEFAULT: f64 = 0.1;
+/// For the operators that look for a few rows among many, as `@>` and `@@` do.
+const SEARCH_FRACTION_DEFAULT: f64 = 0.005;
 const FRACTION_MIN: f64 = 1e-12;
 
 /// A column in which at least this fraction of the values differ gains distinct values as its table
@@ -84,10 +86,14 @@ impl Planner<'_> {
                 };
                 // NOT LIKE and its kin.
                 let is_negated = function.name.starts_with("!~");
-                let guess =
-                    if is_negated { 1.0 - CALL_FRACTION_DEFAULT } else { CALL_FRACTION_DEFAULT };
+                let guess = match is_negated {
+                    true => 1.0 - CALL_FRACTION_DEFAULT,
+                    false if is_search(function.name) => SEARCH_FRACTION_DEFAULT,
+                    false => CALL_FRACTION_DEFAULT,
+                };
                 self.sampled(column, holds)?.unwrap_or(guess)
             }
+            (Op::Call(callee, _), [_, _]) if is_search(callee.name()) => SEARCH_FRACTION_DEFAULT,
             _ => BOUND_FRACTION_DEFAULT,
         };
         Ok(fraction.clamp(FRACTION_MIN, 1.0))
@@ -226,4 +232,9 @@ impl Planner<'_> {
         }
         Ok(values)
     }
+}
+
+fn is_search(symbol: &str) -> bool {
+    ["@>", "<@", "&&", "@@", "@@@", "@?", "?", "?|", "?&", "%", "<%", "%>", "<<%", "%>>"]
+        .contains(&symbol)
 }

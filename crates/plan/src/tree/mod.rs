@@ -26,6 +26,7 @@ pub use self::modify::{
 pub use self::program::{Column, Label, Program, Verb, locking_clause};
 pub(crate) use self::scan::ROW_ADDRESS;
 pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse, When};
+pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{IndexExprs, TableExprs};
 pub use self::window::{

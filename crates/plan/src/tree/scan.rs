@@ -2,6 +2,7 @@
 
 use crate::expr::Callee;
 use std::sync::Arc;
+use tarn_types::Test;
 use tarn_types::functions;
 
 use compact_str::CompactString;
@@ -96,7 +97,12 @@ pub struct Scan {
 
 impl Scan {
     pub fn reads_index(&self) -> bool {
-        self.index.is_some() || matches!(self.rows, Some(RowAccess::Union(_)))
+        self.index.is_some()
+            || matches!(self.rows, Some(RowAccess::Union(_) | RowAccess::Inverted(_)))
+    }
+
+    pub fn inverted(&self) -> Option<&InvertedAccess> {
+        if let Some(RowAccess::Inverted(access)) = &self.rows { Some(access) } else { None }
     }
 
     #[inline]
@@ -122,7 +128,27 @@ pub struct IndexAccess {
     pub direction: Direction,
 }
 
-/// The rows that a scan without an index visits, by their `ctid`. Its filter tests them again.
+/// A search of an inverted index for the rows that pass all of some tests.
+#[derive(Clone)]
+pub struct InvertedAccess {
+    /// The position of the index in the table's list.
+    pub index: usize,
+    pub terms: Vec<InvertedTerm>,
+    /// The scan without the terms in its filter, for a search that turns out to need no other test.
+    pub trusting: Option<Arc<Scan>>,
+}
+
+#[derive(Clone)]
+pub struct InvertedTerm {
+    /// The position of the column in the index.
+    pub column: usize,
+    pub test: Test,
+    pub argument: Expr,
+    /// The same, as the filter has it.
+    pub condition: Expr,
+}
+
+/// The rows that a scan without an ordered index visits, in the order of their ids. Its filter tests them again.
 #[derive(Clone)]
 pub enum RowAccess {
     One(Expr),
@@ -130,6 +156,7 @@ pub enum RowAccess {
     Between(Option<Expr>, Option<Expr>),
     /// The rows that any of these scans finds in its index.
     Union(Vec<Arc<Scan>>),
+    Inverted(Box<InvertedAccess>),
 }
 
 impl RowAccess {
@@ -138,8 +165,12 @@ impl RowAccess {
             RowAccess::One(expr) | RowAccess::Any(expr) => vec![expr],
             RowAccess::Between(lower, upper) => lower.iter().chain(upper).collect(),
             RowAccess::Union(arms) => {
-                arms.iter().flat_map(|arm| &arm.index).flat_map(IndexAccess::exprs).collect()
+                let ordered = arms.iter().flat_map(|arm| &arm.index).flat_map(IndexAccess::exprs);
+                ordered
+                    .chain(arms.iter().flat_map(|arm| &arm.rows).flat_map(RowAccess::exprs))
+                    .collect()
             }
+            RowAccess::Inverted(access) => access.terms.iter().map(|term| &term.argument).collect(),
         }
     }
 }

@@ -107,7 +107,9 @@ pub fn tokens<'a>(text: &'a str, env: &'a dyn Env) -> impl Iterator<Item = Token
             }
             _ => match markup::tag(&text[at..], &mut is_in_script) {
                 Some(length) => (TokenKind::Tag, at + length),
-                None if is_in_script => (TokenKind::Blank, scanner.run(scanner.after(at), |c| c != '<')),
+                None if is_in_script => {
+                    (TokenKind::Blank, scanner.run(scanner.after(at), |c| c != '<'))
+                }
                 None => match scanner.token(at) {
                     (TokenKind::Host, end) if let Some(path_end) = scanner.url_path(end) => {
                         expected = Expected::Host { end, path_end };

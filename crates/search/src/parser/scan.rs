@@ -163,7 +163,9 @@ impl Scanner<'_> {
 
     fn fraction(self, point: usize) -> Option<Found> {
         let at = self.digits_after(point, '.')?;
-        match std::iter::successors(self.digits_after(at, '.'), |&at| self.digits_after(at, '.')).last() {
+        match std::iter::successors(self.digits_after(at, '.'), |&at| self.digits_after(at, '.'))
+            .last()
+        {
             Some(end) => Some((Version, end)),
             None => self.exponent(at).or(Some((Decimal, at))),
         }

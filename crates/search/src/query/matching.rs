@@ -145,7 +145,9 @@ impl Query<'_> {
                 }
                 Step::Binary(Operator::Or, Outside(a), Outside(b)) => return Outside(a.or(b)),
                 Step::Binary(_, Outside(a), Outside(b)) => return Outside(a.and(b)),
-                Step::Binary(..) => unreachable!("both sides of an operator are in a phrase, or neither"),
+                Step::Binary(..) => {
+                    unreachable!("both sides of an operator are in a phrase, or neither")
+                }
             };
             if is_inside { InPhrase(places) } else { Outside(T::of_phrase(places)) }
         });

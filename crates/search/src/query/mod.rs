@@ -97,8 +97,9 @@ impl Node<'_> {
 impl<'a> Query<'a> {
     /// Returns `None` unless the nodes are a formula.
     fn checked(nodes: Vec<Node<'a>>) -> Option<Query<'a>> {
-        let depth =
-            nodes.iter().try_fold(0, |depth: usize, node| Some(depth.checked_sub(node.arity())? + 1));
+        let depth = nodes
+            .iter()
+            .try_fold(0, |depth: usize, node| Some(depth.checked_sub(node.arity())? + 1));
         (depth? <= 1).then_some(Query { nodes })
     }
 
@@ -165,7 +166,9 @@ impl<'a> Query<'a> {
                 nodes.push(Node::Binary(operator));
                 Some(start)
             }
-            Step::Not(start) | Step::Binary(Operator::Or, start, None) | Step::Binary(Operator::Or, None, start) => {
+            Step::Not(start)
+            | Step::Binary(Operator::Or, start, None)
+            | Step::Binary(Operator::Or, None, start) => {
                 nodes.truncate(start?);
                 None
             }

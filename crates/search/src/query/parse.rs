@@ -70,7 +70,9 @@ fn join(operator: &mut Operator, left: Part, right: Part) -> Part {
     let across = |a: u16, b: u16| (a + given + b).min(DISTANCE_MAX);
     match (left, right) {
         (Stopped { width: a }, Stopped { width: b }) => Stopped { width: across(a, b) },
-        (Stopped { width }, Kept { before, after }) => Kept { before: across(width, before), after },
+        (Stopped { width }, Kept { before, after }) => {
+            Kept { before: across(width, before), after }
+        }
         (Kept { before, after }, Stopped { width }) => Kept { before, after: across(after, width) },
         (Kept { before, after: a }, Kept { before: b, after }) => {
             *distance = across(a, b);
@@ -101,7 +103,8 @@ impl Infix {
 
     /// Emits the waiting operators that bind at least so tightly, back to the open parenthesis.
     fn reduce(&mut self, precedence: u8) -> Result<()> {
-        let binds = |top: &mut Option<Node>| top.as_ref().is_some_and(|n| n.precedence() >= precedence);
+        let binds =
+            |top: &mut Option<Node>| top.as_ref().is_some_and(|n| n.precedence() >= precedence);
         while let Some(Some(node)) = self.waiting.pop_if(binds) {
             self.builder.push(node)?;
         }
@@ -140,7 +143,11 @@ impl Query<'static> {
             }
             if cursor.rest.is_empty() {
                 infix.reduce(0)?;
-                return infix.waiting.is_empty().then(|| infix.builder.finish()).ok_or_else(|| cursor.error());
+                return infix
+                    .waiting
+                    .is_empty()
+                    .then(|| infix.builder.finish())
+                    .ok_or_else(|| cursor.error());
             }
             infix.binary(operator(&mut cursor)?)?;
             cursor.has_more();

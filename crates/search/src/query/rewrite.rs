@@ -94,7 +94,9 @@ impl<'a> Tree<'a> {
                 orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
             })
             .then_with(|| match (&self.node, &other.node) {
-                (Node::Operand(a), Node::Operand(b)) => (a.rank(), &*a.lexeme).cmp(&(b.rank(), &b.lexeme)),
+                (Node::Operand(a), Node::Operand(b)) => {
+                    (a.rank(), &*a.lexeme).cmp(&(b.rank(), &b.lexeme))
+                }
                 (Node::Binary(Operator::Phrase(a)), Node::Binary(Operator::Phrase(b))) => b.cmp(a),
                 _ => Ordering::Equal,
             })

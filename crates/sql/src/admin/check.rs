@@ -8,7 +8,7 @@ use tarn_types::{Result, Value, quote_identifier};
 
 use crate::cluster::Cluster;
 use crate::table;
-use crate::table::{IndexEntry, RowEvaluator, RowId};
+use crate::table::{Entries, RowEvaluator, RowId};
 use crate::transaction::Context;
 
 /// What a check went through, and what it found wrong.
@@ -58,7 +58,7 @@ struct Tally {
     missing: u64,
 }
 
-/// Checks a table against its indexes. Each row has its own entry in an index, so if all those
+/// Checks a table against its indexes. Each row has its own entries in an index, so if all those
 /// entries are found and the counts agree, the index holds nothing else.
 fn check_table(
     context: &Arc<Context>,
@@ -72,19 +72,21 @@ fn check_table(
     let wanted = table::all_columns(table);
     let mut values = vec![Value::Null; table.columns.len()];
     let mut tallies = vec![Tally::default(); table.indexes.len()];
-    let mut entry = IndexEntry::default();
+    let mut entries = Entries::default();
     let mut rows = view.scan_all(table.space);
     while let Some(row) = rows.advance().sql()? {
         checked.rows += 1;
         table::decode(table, row.value, &wanted, &mut values)?;
         for (position, (index, tally)) in table.indexes.iter().zip(&mut tallies).enumerate() {
-            if !evaluator.entry(position, &values, RowId::from_end(row.key)?, &mut entry)? {
-                continue;
+            evaluator.entries(position, &values, RowId::from_end(row.key)?, &mut entries)?;
+            let mut is_lacking = false;
+            for (key, value) in entries.iter() {
+                match view.get(index.space, key, |stored| stored.value == value).sql()? {
+                    Some(true) => tally.found += 1,
+                    Some(false) | None => is_lacking = true,
+                }
             }
-            match view.get(index.space, &entry.key, |stored| stored.value == entry.value()).sql()? {
-                Some(true) => tally.found += 1,
-                Some(false) | None => tally.missing += 1,
-            }
+            tally.missing += u64::from(is_lacking);
         }
     }
     for (index, Tally { found, missing }) in table.indexes.iter().zip(tallies) {
@@ -135,19 +137,24 @@ mod tests {
         let sql = "CREATE TABLE a (n integer PRIMARY KEY); INSERT INTO a VALUES (1), (2);
                    CREATE TABLE b (n integer); CREATE INDEX ON b (n); INSERT INTO b VALUES (1), (1);
                    CREATE TABLE c (n integer); CREATE UNIQUE INDEX ON c (abs(n)) WHERE n < 0;
-                   INSERT INTO c VALUES (1), (-1), (1)";
+                   INSERT INTO c VALUES (1), (-1), (1);
+                   CREATE TABLE d (n integer[]); CREATE INDEX ON d USING gin (n);
+                   INSERT INTO d VALUES ('{1,2,1}'), ('{}'), (NULL)";
         session.run(sql, &mut Silent).unwrap();
         let checked = cluster.check().unwrap();
-        assert_eq!((checked.tables, checked.rows, checked.indexes), (3, 7, 3));
+        assert_eq!((checked.tables, checked.rows, checked.indexes), (4, 10, 4));
         assert_eq!(checked.faults, [""; 0]);
 
         lose_first_key(&session, "a", true);
         lose_first_key(&session, "b", false);
+        lose_first_key(&session, "d", true);
         let expected = [
             "index a_pkey of table a in database postgres disagrees with it: \
              rows that it lacks: 1, entries that match no row: 0",
             "index b_n_idx of table b in database postgres disagrees with it: \
              rows that it lacks: 0, entries that match no row: 1",
+            "index d_n_idx of table d in database postgres disagrees with it: \
+             rows that it lacks: 1, entries that match no row: 0",
         ];
         assert_eq!(cluster.check().unwrap().faults, expected);
     }

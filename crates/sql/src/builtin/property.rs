@@ -1,6 +1,8 @@
 //! Functions that tell single facts about relations, indexes and types.
 
+use crate::system::is_search_object_visible;
 use std::sync::Arc;
+use tarn_catalog::IndexMethod;
 
 use tarn_bind::updatable_columns;
 use tarn_catalog::{Index, Oid, Relation, RelationKind, ReplicaIdentity};
@@ -10,7 +12,6 @@ use super::Registry;
 use crate::exec::{Execution, ValueBody};
 use crate::system::{TypeFacts, describe_object};
 
-const BTREE: i64 = 403;
 /// The bits of UPDATE, INSERT and DELETE in the result of `pg_relation_is_updatable`.
 const ALL_WRITES: i32 = 4 | 8 | 16;
 const ONLY_DELETE: i32 = 16;
@@ -26,14 +27,23 @@ pub(super) fn register(r: &mut Registry) {
         .into())
     });
     r.stable("pg_indexam_has_property", &[T::OID, T::TEXT], T::BOOL, |_, args| {
-        let known =
-            property(&args[1], "can_order can_unique can_multi_col can_include", "can_exclude")?;
-        Ok(known.filter(|_| args[0] == BTREE.into()).into())
+        let oid = Oid::of(&args[0])?;
+        let method = IndexMethod::ALL.into_iter().find(|method| method.oid() == oid);
+        let name = args[1].as_str()?.to_lowercase();
+        Ok(method
+            .and_then(|method| match &*name {
+                "can_order" | "can_unique" => Some(method == IndexMethod::Btree),
+                "can_multi_col" => Some(method.has_many_columns()),
+                "can_include" => Some(method.can_include()),
+                "can_exclude" => Some(method.can_exclude()),
+                _ => None,
+            })
+            .into())
     });
     r.stable("pg_index_has_property", &[T::REGCLASS, T::TEXT], T::BOOL, |ex, args| {
-        Ok(index(ex, &args[0])?
-            .and(property(&args[1], "index_scan backward_scan clusterable", "bitmap_scan")?)
-            .into())
+        let Some(index) = index(ex, &args[0])? else { return Ok(Value::Null) };
+        let known = property(&args[1], "index_scan backward_scan clusterable", "bitmap_scan")?;
+        Ok(known.map(|of_ordered| of_ordered != index.is_inverted()).into())
     });
     r.stable(
         "pg_index_column_has_property",
@@ -84,15 +94,18 @@ pub(super) fn register(r: &mut Registry) {
     ] {
         r.stable(name, arguments, returns, |_, _| Ok(Value::Null));
     }
+    for name in ["pg_conversion_is_visible", "pg_statistics_obj_is_visible"] {
+        r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(Value::Null));
+    }
     for name in [
-        "pg_conversion_is_visible",
-        "pg_statistics_obj_is_visible",
         "pg_ts_config_is_visible",
         "pg_ts_dict_is_visible",
         "pg_ts_parser_is_visible",
         "pg_ts_template_is_visible",
     ] {
-        r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(Value::Null));
+        r.stable(name, &[T::OID], T::BOOL, |ex, args| {
+            Ok(is_search_object_visible(ex.context.catalog(), Oid::of(&args[0])?)?.into())
+        });
     }
     let columns = &[
         ("relid", T::REGCLASS),

@@ -80,6 +80,8 @@ pub(crate) struct ClusterState {
     pub counters: Counters,
     pub accounts: RoleAccounts,
     pub captures: Captures,
+    /// Held briefly by whoever adds a row to an exclusion constraint whose space hashes to it.
+    pub exclusion_latches: [Mutex<()>; 16],
     pub analyzer: Mutex<Option<Periodic>>,
     pub started: SystemTime,
     /// What each database's sessions have handed in.
@@ -116,6 +118,7 @@ impl Cluster {
             counters: Counters::default(),
             accounts: RoleAccounts::default(),
             captures: Captures::default(),
+            exclusion_latches: Default::default(),
             started: SystemTime::now(),
             usage: Mutex::default(),
             facts: Mutex::default(),

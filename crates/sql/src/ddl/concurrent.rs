@@ -14,7 +14,7 @@ use tarn_types::{Result, SqlState, Value};
 
 use super::DdlExecutor;
 use crate::cluster::Capture;
-use crate::table::{IndexEntry, RowEvaluator, RowId, all_columns, decode};
+use crate::table::{Entries, RowEvaluator, RowId, all_columns, decode};
 
 /// How long the first request for the last lock may keep others waiting. Each next one doubles it.
 const PATIENCE_FIRST: Duration = Duration::from_millis(20);
@@ -150,7 +150,7 @@ impl<'a> DdlExecutor<'a> {
         let space = table.indexes[position].space;
         let wanted = all_columns(&table);
         let mut values = vec![Value::Null; wanted.len()];
-        let mut entry = IndexEntry::default();
+        let mut entries = Entries::default();
         // All old entries go first, since two rows may have swapped their keys.
         for (source, adds) in views.into_iter().zip([false, true]) {
             let Some(source) = source else { continue };
@@ -160,19 +160,16 @@ impl<'a> DdlExecutor<'a> {
                 let found = source.get(table.space, &row.key(), |stored| {
                     decode(&table, stored.value, &wanted, &mut values)
                 });
-                if found.sql()?.transpose()?.is_none()
-                    || !evaluator.entry(position, &values, row, &mut entry)?
-                {
+                if found.sql()?.transpose()?.is_none() {
                     continue;
                 }
-                if !adds {
-                    transaction.delete(&view, space, &entry.key).sql()?;
-                } else if transaction
-                    .insert(&view, space, &entry.key, entry.value())
-                    .sql()?
-                    .is_some()
-                {
-                    return evaluator.show_key(position, &values).map(Some);
+                evaluator.entries(position, &values, row, &mut entries)?;
+                for (key, value) in entries.iter() {
+                    if !adds {
+                        transaction.delete(&view, space, key).sql()?;
+                    } else if transaction.insert(&view, space, key, value).sql()?.is_some() {
+                        return evaluator.show_key(position, &values).map(Some);
+                    }
                 }
             }
         }

@@ -254,12 +254,21 @@ impl DdlExecutor<'_> {
 /// Returns whether two keys say the same. Such keys share one index.
 fn is_same_key(a: &ConstraintSpec, b: &ConstraintSpec) -> bool {
     let (
-        ConstraintKindSpec::Key(IndexSpec { keys, included, nulls_not_distinct, .. }),
+        ConstraintKindSpec::Key(IndexSpec {
+            keys,
+            included,
+            nulls_not_distinct,
+            method,
+            exclusion,
+            predicate,
+            ..
+        }),
         ConstraintKindSpec::Key(other),
     ) = (&a.kind, &b.kind)
     else {
         return false;
     };
-    (keys, included, *nulls_not_distinct, a.timing)
-        == (&other.keys, &other.included, other.nulls_not_distinct, b.timing)
+    (*method, exclusion, predicate) == (other.method, &other.exclusion, &other.predicate)
+        && (keys, included, *nulls_not_distinct, a.timing)
+            == (&other.keys, &other.included, other.nulls_not_distinct, b.timing)
 }

@@ -29,11 +29,15 @@ pub(crate) const TARN_EXTENSION: Oid = Oid(14999);
 const STATEMENTS: &str = "pg_stat_statements";
 
 #[rustfmt::skip]
-pub(crate) const AVAILABLE_EXTENSIONS: [AvailableExtension; 5] = [
+pub(crate) const AVAILABLE_EXTENSIONS: &[AvailableExtension] = &[
+    available("btree_gin", "1.3", true, None, "GIN indexes on ordinary types"),
+    available("btree_gist", "1.8", true, None, "GiST indexes and exclusion constraints on ordinary types"),
     available(STATEMENTS, "1.12", false, None, "the time that each statement has taken"),
+    available("pg_trgm", "1.6", true, None, "similarity of texts, and indexes for it and for LIKE"),
     available("pgcrypto", "1.4", true, None, "cryptographic functions"),
     available("plpgsql", "1.0", true, Some(PLPGSQL), "PL/pgSQL procedural language"),
     available("tarn", env!("CARGO_PKG_VERSION"), true, Some(TARN_EXTENSION), "the lake and the past"),
+    available("unaccent", "1.1", true, None, "text without its accents"),
     available("uuid-ossp", "1.1", true, None, "functions that make UUIDs"),
 ];
 

@@ -117,6 +117,10 @@ fn referenced_index<'a>(parent: &'a Relation, columns: &[usize]) -> Result<&'a I
         }
     };
     match parent.indexes.iter().filter(fits).min_by_key(|index| index.is_deferrable) {
+        Some(index) if index.is_temporal() => bail!(
+            INVALID_FOREIGN_KEY,
+            "foreign key must use PERIOD when referencing a primary key using WITHOUT OVERLAPS"
+        ),
         Some(index) if index.is_deferrable => {
             let key = if columns.is_empty() { "primary key" } else { "unique constraint" };
             bail!(

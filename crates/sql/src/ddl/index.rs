@@ -1,11 +1,11 @@
 //! Making and building indexes, and the keys that they enforce.
 
+use super::index_method::check_method;
 use tarn_bind::{ExprPurpose, IndexSpec, KeySpec};
 use tarn_catalog::Collation;
 use tarn_catalog::{
     Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, IntoSql, Name, NameEntry,
     Oid, Privileges, Relation, RelationRef, Requirement, Timing, cannot_enforce, is_system_column,
-    operator_class,
 };
 use tarn_mvcc::View;
 use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};
@@ -16,7 +16,7 @@ use tarn_types::{Error, Result, bail, err, key};
 
 use super::DdlExecutor;
 use super::relation::name_taken;
-use crate::table::{IndexEntry, about_constraint};
+use crate::table::{Entries, about_constraint};
 
 const INDEX_COLUMNS_MAX: usize = 32;
 
@@ -74,7 +74,7 @@ impl DdlExecutor<'_> {
         }
         let mut columns: Vec<IndexColumn> = Vec::new();
         for key in &spec.keys {
-            let column = self.index_column(table, spec.kind, key)?;
+            let column = self.index_column(table, spec, key)?;
             if spec.kind > IndexKind::Unique
                 && columns.iter().any(|other| other.position() == column.position())
             {
@@ -93,7 +93,7 @@ impl DdlExecutor<'_> {
                 tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::Predicate)?.0,
             )
         };
-        Ok(Index {
+        let mut index = Index {
             oid: Oid(0),
             name: String::new(),
             space: SpaceId::ROOT,
@@ -111,18 +111,23 @@ impl DdlExecutor<'_> {
             has_default_formats: true,
             unicode_tables: None,
             parameters: spec.parameters.clone(),
-        })
+            method: spec.method,
+            exclusion: spec.exclusion.clone(),
+            stemmers: None,
+        };
+        check_method(&index)?;
+        self.choose_classes(&mut index).map(|()| index)
     }
 
     fn index_column(
         self,
         table: &Relation,
-        kind: IndexKind,
+        index: &IndexSpec,
         spec: &KeySpec,
     ) -> Result<IndexColumn> {
         let column = |at: usize| (IndexKey::Column(at), Expr::column(Slot(at), &table.columns[at]));
         let (key, value) = match &spec.expr {
-            None => column(position(table, kind, &spec.name)?),
+            None => column(position(table, index.kind, &spec.name)?),
             Some(sql) => {
                 let (source, expr) =
                     tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::IndexKey)?;
@@ -145,19 +150,21 @@ impl DdlExecutor<'_> {
         }
         let operator_class = spec
             .operator_class
-            .as_deref()
-            .map(|class| operator_class(class, ty))
+            .as_ref()
+            .map(|class| self.named_class(index.method, class, ty))
             .transpose()?
             .flatten();
-        let column = IndexColumn {
+        Ok(IndexColumn {
             name: spec.name.clone(),
             key,
             ty,
             order: spec.order,
             operator_class,
             collation: spec.collation.or(self.collation_of(&value)),
-        };
-        column.check_ordered().map(|()| column)
+            class_parameters: spec.class_parameters.clone(),
+            class_extension: None,
+            inversion: None,
+        })
     }
 
     pub(super) fn collation_of(self, key: &Expr) -> Option<Collation> {
@@ -199,6 +206,7 @@ impl DdlExecutor<'_> {
         let parts = match index.kind {
             IndexKind::PrimaryKey => (&[][..], "pkey"),
             IndexKind::UniqueConstraint => (&columns[..], "key"),
+            IndexKind::Plain if index.excludes() => (&columns[..], "excl"),
             IndexKind::Unique | IndexKind::Plain => (&columns[..], "idx"),
         };
         let oid = self.catalog.new_oid()?;
@@ -234,7 +242,9 @@ impl DdlExecutor<'_> {
                     .is_none_or(|used| used.oid == Collation::oid_for(column.ty, own))
         });
         match index.kind {
-            IndexKind::Plain => bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a unique index"),
+            IndexKind::Plain if !index.excludes() => {
+                bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a unique index")
+            }
             IndexKind::Unique if index.is_computed() || !has_default_order => {
                 bail!(
                     WRONG_OBJECT_TYPE,
@@ -287,7 +297,7 @@ impl DdlExecutor<'_> {
         let index = &table.indexes[position];
         // The entries of a deferrable index may repeat. So duplicates are found by building a copy
         // of the index that is not deferrable.
-        if index.is_deferrable {
+        if index.is_deferrable && !index.excludes() {
             let mut strict = table.clone();
             let space = transaction.create_space().sql()?;
             strict.indexes[position] = Index { space, is_deferrable: false, ..index.clone() };
@@ -295,7 +305,7 @@ impl DdlExecutor<'_> {
             transaction.drop_space(space).sql()?;
         }
         let mut evaluator = self.evaluator(table)?;
-        let mut entry = IndexEntry::default();
+        let mut entries = Entries::default();
         let table_exprs = evaluator.table_exprs.clone();
         let index_exprs = &table_exprs.indexes[position];
         let columns = || {
@@ -309,20 +319,29 @@ impl DdlExecutor<'_> {
         let mut loader = transaction.loader(&transaction.newest_view(), index.space);
         let failure = self.context.as_maintainer(table.access.owner, || {
             self.scan_rows(rows, table, columns(), |row, values| {
-                let is_listed = evaluator.entry(position, values, row, &mut entry)?;
-                Ok(is_listed.then(|| loader.push(&entry.key, entry.value()).err()).flatten())
+                evaluator.entries(position, values, row, &mut entries)?;
+                Ok(entries.iter().find_map(|(key, value)| loader.push(key, value).err()))
             })
         })?;
         let key = match failure.map_or_else(|| loader.finish(), Err) {
             Err(EngineError::DuplicateKey(key)) => key,
+            Ok(()) if index.excludes() => {
+                let violation = self.context.as_maintainer(table.access.owner, || {
+                    self.scan_rows(rows, table, columns(), |row, values| {
+                        evaluator.violation_in_build(position, row, values)
+                    })
+                })?;
+                return violation
+                    .map_or(Ok(()), |detail| Err(self.violation_in(table, index, detail)?));
+            }
             result => return result.sql(),
         };
         // A key cannot be decoded, so this looks for a row that has the key.
 
         let shown = self.context.as_maintainer(table.access.owner, || {
             self.scan_rows(rows, table, columns(), |row, values| {
-                let has_key =
-                    evaluator.entry(position, values, row, &mut entry)? && entry.key[..] == key[..];
+                evaluator.entries(position, values, row, &mut entries)?;
+                let has_key = entries.iter().any(|(own, _)| *own == key[..]);
                 has_key.then(|| evaluator.show_key(position, values)).transpose()
             })
         })?;
@@ -339,6 +358,14 @@ impl DdlExecutor<'_> {
         let may_see = self.context.auth().may(table, Privileges::SELECT)?;
         let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
         error.detail = key.filter(|_| may_see).map(|key| format!("Key {key} is duplicated."));
+        Ok(about_constraint(error, table, &index.name, self.context))
+    }
+
+    fn violation_in(self, table: &Relation, index: &Index, detail: String) -> Result<Error> {
+        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
+        let mut error =
+            err!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{}\"", index.name);
+        error.detail = may_see.then_some(detail);
         Ok(about_constraint(error, table, &index.name, self.context))
     }
 

@@ -19,6 +19,7 @@ mod foreign_key;
 mod function;
 mod grant;
 mod index;
+mod index_method;
 mod lake;
 mod like;
 mod maintain;

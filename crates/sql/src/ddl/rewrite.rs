@@ -114,12 +114,13 @@ impl DdlExecutor<'_> {
                     column.collation.filter(|_| column.collation != self.collation_of(old_key));
                 column.collation = self.collation_of(key).map(|own| given.unwrap_or(own));
                 column.ty = key.ty;
-                column.check_ordered()?;
                 moves_entries |= order != column.sort_locale();
             }
+            self.choose_classes(index)?;
             let mut slots =
                 index_exprs.keys.iter().chain(&index_exprs.predicate).flat_map(Expr::slots);
-            moves_entries |= index.is_computed() && slots.any(|slot| positions.contains(&slot.0));
+            moves_entries |= (index.is_computed() || index.is_inverted())
+                && slots.any(|slot| positions.contains(&slot.0));
         }
         if moves_entries
             || table.is_lake()

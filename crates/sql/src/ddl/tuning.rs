@@ -15,7 +15,11 @@ impl DdlExecutor<'_> {
     ) -> Result<()> {
         self.edit_table(table, |table| {
             match table.index_position(relation.oid()) {
-                Some(position) => table.indexes[position].parameters.change(changes),
+                Some(position) => {
+                    let index = &mut table.indexes[position];
+                    index.parameters.change(changes);
+                    index.method.check_parameters(&index.parameters)?;
+                }
                 None if table.is_lake() => {
                     bail!(FEATURE_NOT_SUPPORTED, "a lake table has no storage parameters")
                 }

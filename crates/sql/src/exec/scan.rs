@@ -79,7 +79,7 @@ impl Execution {
             }
         };
         let addresses = match access {
-            None | Some(RowAccess::Union(_)) => {
+            None | Some(RowAccess::Union(_) | RowAccess::Inverted(_)) => {
                 return Ok(vec![(Bound::Unbounded, Bound::Unbounded)]);
             }
             Some(RowAccess::Between(lower, upper)) => {

@@ -32,10 +32,26 @@ fn find_ids(scan: &Scan, ex: &mut Execution) -> Result<SortedRows> {
         && ex.passes(&scan.gate)?
     {
         for arm in arms {
-            let mut entries = IndexScan::new(arm.clone());
-            while let Some(row) = entries.next_id(ex)? {
+            let mut push = |row: RowId, ex: &Execution| {
                 ex.context.check()?;
-                sorter.push([Value::Int(row.0 as i64)])?;
+                sorter.push([Value::Int(row.0 as i64)])
+            };
+            let Some(access) = arm.inverted() else {
+                let mut entries = IndexScan::new(arm.clone());
+                while let Some(row) = entries.next_id(ex)? {
+                    push(row, ex)?;
+                }
+                continue;
+            };
+            if let Some(mut matches) = ex.search(arm, access)? {
+                while let Some(row) = matches.next()? {
+                    push(row, ex)?;
+                }
+            } else {
+                let mut rows = arm.source.when.view(&ex.view)?.scan_all(arm.source.storage.rows);
+                while let Some(entry) = rows.advance().sql()? {
+                    push(RowId::from_end(entry.key)?, ex)?;
+                }
             }
         }
     }
@@ -48,26 +64,13 @@ impl Operator for UnionScan {
             Some(ids) => ids,
             none => none.insert(find_ids(&self.scan, ex)?),
         };
-        let source = &self.scan.source;
+
         while let Some(id) = ids.next()? {
             let row = RowId(id[0].as_int()? as u64);
             if self.last.replace(row) == Some(row) {
                 continue;
             }
-            let key = row.key();
-            let stored = &mut self.stored;
-            let stamps = source.when.view(&ex.view)?.get(source.storage.rows, &key, |entry| {
-                entry.value.clone_into(stored);
-                entry.stamps
-            });
-            let Some(stamps) = stamps.sql()? else {
-                let table = &source.table.name;
-                return Err(err!(
-                    INDEX_CORRUPTED,
-                    "an index of \"{table}\" points to a missing row"
-                ));
-            };
-            if ex.load(&self.scan, Entry { key: &key, value: stored, stamps })? {
+            if ex.load_found(&self.scan, row, &mut self.stored)? {
                 return Ok(true);
             }
         }

@@ -22,7 +22,12 @@ impl Modifier {
     ) -> Result<bool> {
         let OnConflict { arbiters, update } = on_conflict;
         let mut entries = Vec::with_capacity(arbiters.len());
+        let mut exclusions = Vec::new();
         for &position in arbiters {
+            if self.writer.table.indexes[position].excludes() {
+                exclusions.push(position);
+                continue;
+            }
             entries.extend(
                 self.writer.new_entry(position, &self.new, row)?.map(|entry| (position, entry)),
             );
@@ -31,7 +36,11 @@ impl Modifier {
             ex.context.check()?;
             match (self.find_conflict(&entries)?, update) {
                 (None, _) if self.claim_keys(&entries)? => {
-                    return self.write_insert(row, arbiters, ex).map(|()| true);
+                    let Some(existing) = self.claim_exclusions(row, &exclusions)? else {
+                        return self.write_insert(row, arbiters, ex).map(|()| true);
+                    };
+                    self.release_keys(&entries)?;
+                    return self.check_visible(existing, ex).map(|()| false);
                 }
                 (Some(existing), None) => return self.check_visible(existing, ex).map(|()| false),
                 (Some(existing), Some(update))
@@ -61,16 +70,34 @@ impl Modifier {
         let indexes = &self.writer.table.indexes;
         for (claimed, (index, entry)) in entries.iter().enumerate() {
             if !writer.try_insert_unique(&indexes[*index], entry)? {
-                for (index, entry) in &entries[..claimed] {
-                    writer
-                        .transaction()
-                        .delete(&writer.view, indexes[*index].space, &entry.key)
-                        .sql()?;
-                }
-                return Ok(false);
+                return self.release_keys(&entries[..claimed]).map(|()| false);
             }
         }
         Ok(true)
+    }
+
+    fn release_keys(&self, entries: &[(usize, IndexEntry)]) -> Result<()> {
+        let writer = &self.writer;
+        entries.iter().try_for_each(|(index, entry)| {
+            writer
+                .transaction()
+                .delete(&writer.view, writer.table.indexes[*index].space, &entry.key)
+                .sql()
+        })
+    }
+
+    /// Enters the new row in all the exclusion constraints, or else in none, and returns a row that
+    /// conflicts with it. Only DO NOTHING has such arbiters.
+    fn claim_exclusions(&mut self, row: RowId, positions: &[usize]) -> Result<Option<RowId>> {
+        for (claimed, &position) in positions.iter().enumerate() {
+            if let Some(existing) = self.writer.try_insert_excluding(position, row, &self.new)? {
+                for &position in &positions[..claimed] {
+                    self.writer.write_inverted(position, row, Some(&self.new), None)?;
+                }
+                return Ok(Some(existing));
+            }
+        }
+        Ok(None)
     }
 
     /// Above Read Committed, a statement may not act on a row that its snapshot does not see.

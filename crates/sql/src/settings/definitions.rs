@@ -20,6 +20,7 @@ pub struct SettingDefinition {
 const HINT: &str = "Accepted as a hint; has no effect.";
 const PLANNER: &str = "Tells the planner whether to favour this kind of plan.";
 const COST: SettingKind = Real { min: 0.0, max: f64::MAX };
+const SHARE: SettingKind = Real { min: 0.0, max: 1.0 };
 const TIMEOUT: SettingKind = at_least(0, &MILLISECONDS);
 const MESSAGE_LEVELS: &[&str] = &[
     "debug5", "debug4", "debug3", "debug2", "debug1", "log", "info", "notice", "warning", "error",
@@ -45,6 +46,7 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     setting("default_statistics_target", between(1, 10_000), "100", HINT),
     setting("default_table_access_method", one_of(&["heap", "lake"]), "heap", "How new tables are stored."),
     setting("default_tablespace", Text(text::empty), "", "Where new tables are stored."),
+    setting("default_text_search_config", Text(text::search_config), "pg_catalog.english", "The language of text search, where a call names none."),
     setting("default_toast_compression", one_of(&["pglz", "lz4"]), "pglz", HINT),
     setting("default_transaction_deferrable", Bool, "off", "Whether new transactions are deferrable."),
     setting("default_transaction_isolation", Isolation, "read committed", "The isolation level of new transactions."),
@@ -123,6 +125,9 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     setting("parallel_setup_cost", COST, "1000", HINT),
     setting("parallel_tuple_cost", COST, "0.1", HINT),
     setting("password_encryption", first_of(&["scram-sha-256", "md5"]), "scram-sha-256", "How passwords are hashed."),
+    setting("pg_trgm.similarity_threshold", SHARE, "0.3", "The least similarity at which % holds."),
+    setting("pg_trgm.strict_word_similarity_threshold", SHARE, "0.5", "The least similarity at which <<% holds."),
+    setting("pg_trgm.word_similarity_threshold", SHARE, "0.6", "The least similarity at which <% holds."),
     setting("plan_cache_mode", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", "Whether a statement with parameters is planned for the values of each run."),
     setting("quote_all_identifiers", Always(false), "off", "Whether generated SQL quotes every name."),
     setting("random_page_cost", COST, "4", HINT),

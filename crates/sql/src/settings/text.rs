@@ -46,3 +46,7 @@ pub fn split_names(list: &str) -> Option<Vec<String>> {
 pub fn english(value: &str) -> Option<String> {
     c_locale(value).or_else(|| value.starts_with("en_").then(|| value.to_owned()))
 }
+
+pub fn search_config(value: &str) -> Option<String> {
+    Some(format!("pg_catalog.{}", tarn_types::config_named(value).ok()?.name()))
+}

@@ -246,7 +246,7 @@ fn alignment(ty: Type) -> char {
 fn storage(ty: Type) -> char {
     match ty {
         Type::NUMERIC | Type::INET | Type::CIDR => 'm',
-        Type::INT2VECTOR | Type::OIDVECTOR => 'p',
+        Type::INT2VECTOR | Type::OIDVECTOR | Type::TSQUERY => 'p',
         _ if ty.size() == -1 => 'x',
         _ => 'p',
     }

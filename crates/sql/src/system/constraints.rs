@@ -1,6 +1,7 @@
 //! The system tables that list constraints and defaults.
 
 use super::operators::equality_of;
+use super::operators::exclusion_operators;
 use super::texts;
 use crate::exec::Request;
 use std::sync::Arc;
@@ -36,14 +37,14 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constra
     conislocal: BOOL = true,
     coninhcount: INT2 = 0,
     connoinherit: BOOL = constraint.index().is_some() || constraint.constraint.no_inherit,
-    conperiod: BOOL = false,
-    conkey: INT2_ARRAY = numbers(&constraint.columns()),
+    conperiod: BOOL = constraint.own_index().is_some_and(Index::is_temporal),
+    conkey: INT2_ARRAY = constraint.column_numbers(),
     confkey: INT2_ARRAY = constraint.key().map(|key| numbers(&key.parent_columns)),
     conpfeqop: OID_ARRAY = constraint.equalities(),
     conppeqop: OID_ARRAY = constraint.equalities(),
     conffeqop: OID_ARRAY = constraint.equalities(),
     confdelsetcols: INT2_ARRAY = constraint.key().map(|key| numbers(&key.cleared)),
-    conexclop: OID_ARRAY = Null,
+    conexclop: OID_ARRAY = texts(constraint.own_index().into_iter().flat_map(exclusion_operators)),
     conbin: PG_NODE_TREE = constraint.condition(request.context)?,
 });
 
@@ -94,6 +95,11 @@ impl ListedConstraint {
             {
                 'p'
             }
+            ConstraintKind::Key(_)
+                if self.own_index().is_some_and(|index| index.kind == IndexKind::Plain) =>
+            {
+                'x'
+            }
             ConstraintKind::Key(_) => 'u',
         }
     }
@@ -105,6 +111,12 @@ impl ListedConstraint {
 
     fn index(&self) -> Option<Oid> {
         self.own_index().map(|index| index.oid).or(self.key().map(|key| key.parent_index))
+    }
+
+    /// An expression in an exclusion constraint has the number zero.
+    fn column_numbers(&self) -> Value {
+        let Some(index) = self.own_index() else { return numbers(&self.columns()) };
+        texts(index.columns.iter().map(|column| column.position().map_or(0, |at| at as i16 + 1)))
     }
 
     pub fn columns(&self) -> Vec<usize> {

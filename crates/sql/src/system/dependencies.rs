@@ -1,8 +1,11 @@
 //! The system tables that list what depends on what.
 
+use super::text_search::{UNACCENT, UNACCENT_TEMPLATE};
+use tarn_catalog::OperatorClass;
 use tarn_catalog::{
     Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, RelationKind, SystemKey,
 };
+use tarn_types::UNACCENT_DICTIONARY;
 use tarn_types::{Result, Type};
 
 use super::routines::{PLPGSQL_LANGUAGE, Routine};
@@ -29,16 +32,31 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     let stored = request.stored();
     let mut all = Vec::new();
     request.relations()?.iter().for_each(|table| add_links(table, &mut all));
-    let mut edges: Vec<_> =
-        request.functions()?.iter().flat_map(|function| function.edges()).collect();
+    let functions = request.functions()?;
+    let mut edges: Vec<_> = functions.iter().flat_map(|function| function.edges()).collect();
     edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
     edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
     all.extend(edges.into_iter().map(|edge| {
         (address(edge.object), address(edge.on), if edge.is_automatic { 'e' } else { 'n' })
     }));
+    for operator in functions.iter().filter(|function| function.is_operator()) {
+        let ends = all.iter_mut().flat_map(|(object, on, _)| [object, on]);
+        ends.filter(|end| end.1 == operator.oid).for_each(|end| end.0 = ObjectClass::OPERATOR);
+    }
     let member =
         |class, oid, extension| ((class, oid, 0), (ObjectClass::EXTENSION, extension, 0), 'e');
     all.push(member(ObjectClass::LANGUAGE, PLPGSQL_LANGUAGE, PLPGSQL));
+    for extension in stored.extensions()? {
+        let classes =
+            OperatorClass::all().iter().filter(|class| class.extension == Some(&extension.name));
+        all.extend(
+            classes.map(|class| member(ObjectClass::OPERATOR_CLASS, class.oid, extension.oid)),
+        );
+        if extension.name == UNACCENT {
+            all.push(member(ObjectClass::DICTIONARY, Oid(UNACCENT_DICTIONARY), extension.oid));
+            all.push(member(ObjectClass::TEMPLATE, Oid(UNACCENT_TEMPLATE), extension.oid));
+        }
+    }
     if request.oids(SystemKey::Referenced)?.is_none_or(|oids| oids.contains(&TARN_EXTENSION)) {
         let schemas =
             request.built_in_schemas()?.into_iter().map(|(_, oid)| (ObjectClass::SCHEMA, oid, oid));
@@ -79,8 +97,8 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             _ => address(object),
         };
         let kind = match on {
-            Dependency::Extension(_) => 'e',
             _ if !is_automatic => 'n',
+            Dependency::Extension(_) => 'e',
             _ if table.as_sequence().is_some_and(|sequence| sequence.is_identity) => 'i',
             _ => 'a',
         };

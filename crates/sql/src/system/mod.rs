@@ -61,6 +61,7 @@ mod routines;
 mod sessions;
 mod standard;
 mod statistics;
+mod text_search;
 mod type_support;
 mod usage;
 
@@ -78,6 +79,7 @@ pub(crate) use self::relations::relation_bytes;
 pub(crate) use self::roles::{acl_of, parse_acl_item};
 pub use self::routines::Routine;
 pub(crate) use self::standard::columns::TypeFacts;
+pub(crate) use self::text_search::is_search_object_visible;
 pub(crate) use self::usage::live_rows;
 
 static TABLES: &[&SystemTable] = &[
@@ -106,6 +108,11 @@ static TABLES: &[&SystemTable] = &[
     &sessions::PG_PREPARED_STATEMENTS,
     &sessions::PG_STAT_SSL,
     &statistics::PG_STATS,
+    &text_search::PG_TS_CONFIG,
+    &text_search::PG_TS_CONFIG_MAP,
+    &text_search::PG_TS_DICT,
+    &text_search::PG_TS_PARSER,
+    &text_search::PG_TS_TEMPLATE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &usage::PG_STAT_DATABASE,

@@ -6,12 +6,14 @@ use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::Routine;
 use super::operators::OPERATORS;
+use super::text_search::{dictionary_name, dictionary_oid};
 
 pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String>> {
     let quoted = |name: &str| quote_identifier(name).into_owned();
     match ty {
         Type::REGNAMESPACE => return Ok(catalog.schema_name(oid)?.as_deref().map(quoted)),
         Type::REGCOLLATION => return catalog.collation_name(oid),
+        Type::REGDICTIONARY => return dictionary_name(catalog, oid),
         Type::REGOPER | Type::REGOPERATOR => {
             return Ok(operator_name(oid, ty == Type::REGOPERATOR));
         }
@@ -48,6 +50,9 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
         } else {
             catalog.schema(name)
         };
+    }
+    if ty == Type::REGDICTIONARY {
+        return dictionary_oid(catalog, text);
     }
     let name = catalog.parse_name(text)?;
     if ty == Type::REGCOLLATION {

@@ -33,6 +33,10 @@ impl ObjectClass {
     pub const DEFAULT: ObjectClass = ObjectClass { name: "pg_attrdef", oid: Oid(2604) };
     pub const EXTENSION: ObjectClass = ObjectClass { name: "pg_extension", oid: Oid(3079) };
     pub const FUNCTION: ObjectClass = ObjectClass { name: "pg_proc", oid: Oid(1255) };
+    pub const OPERATOR: ObjectClass = ObjectClass { name: "pg_operator", oid: Oid(2617) };
+    pub const OPERATOR_CLASS: ObjectClass = ObjectClass { name: "pg_opclass", oid: Oid(2616) };
+    pub const DICTIONARY: ObjectClass = ObjectClass { name: "pg_ts_dict", oid: Oid(3600) };
+    pub const TEMPLATE: ObjectClass = ObjectClass { name: "pg_ts_template", oid: Oid(3764) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
     pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
     pub const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };

@@ -1,12 +1,14 @@
 //! The system tables that list operators, their classes, and casts.
 
 use std::sync::LazyLock;
+use tarn_catalog::{Index, IndexMethod, OperatorClass};
+use tarn_types::extension_functions;
 
 use tarn_catalog::{IndexColumn, Oid};
 use tarn_types::{Body, Cast, Coercion, Function, Result, Type, operator_function};
 
 use super::letter;
-use super::relations::BTREE;
+
 use super::routines::{FIRST_BUILT_IN, Routine};
 use crate::exec::Request;
 
@@ -29,10 +31,10 @@ pub(super) static OPERATORS: LazyLock<Vec<(u32, &Function)>> = LazyLock::new(|| 
     (FIRST_BUILT_IN..).zip(all).collect()
 });
 
-system_table!(PG_OPERATOR: Table pg_operator 2617, for &(oid, operator) in operators {
+system_table!(PG_OPERATOR: Table pg_operator 2617, for (oid, schema, operator) in operators {
     oid: OID = oid,
     oprname: NAME = operator.name,
-    oprnamespace: OID = Oid::PG_CATALOG,
+    oprnamespace: OID = schema,
     oprowner: OID = Oid::POSTGRES_ROLE,
     oprkind: CHAR = letter(if operator.signature.arguments.len() == 2 { 'b' } else { 'l' }),
     oprcanmerge: BOOL = operator.name == "=",
@@ -47,8 +49,29 @@ system_table!(PG_OPERATOR: Table pg_operator 2617, for &(oid, operator) in opera
     oprjoin: REGPROC = 0,
 });
 
-fn operators(_: &Request) -> Result<&'static [(u32, &'static Function)]> {
-    Ok(&OPERATORS)
+fn operators(request: &Request) -> Result<Vec<(u32, Oid, &'static Function)>> {
+    let stored = request.stored().functions()?;
+    let of_extensions =
+        stored.iter().filter(|function| function.is_operator()).filter_map(|function| {
+            let native = extension_functions().find(|native| {
+                native.name == function.name
+                    && native.signature.arguments == function.parameter_types
+            });
+            Some((function.oid.0, function.schema, native?))
+        });
+    let built_in = OPERATORS.iter().map(|&(oid, operator)| (oid, Oid::PG_CATALOG, operator));
+    Ok(built_in.chain(of_extensions).collect())
+}
+
+/// Returns the operators of an exclusion constraint.
+pub(super) fn exclusion_operators(index: &Index) -> impl Iterator<Item = u32> {
+    index.columns.iter().zip(&index.exclusion).map(|(column, symbol)| {
+        let wanted = column.operator(symbol);
+        let found = OPERATORS
+            .iter()
+            .find(|(_, own)| wanted.is_some_and(|wanted| std::ptr::eq(*own, wanted)));
+        found.map_or(0, |&(oid, _)| oid)
+    })
 }
 
 fn comparison(name: &str, ty: Type) -> Option<u32> {
@@ -63,17 +86,35 @@ pub(super) fn equality_of(ty: Type) -> u32 {
 }
 
 // Each class is a family of its own.
-system_table!(PG_OPCLASS: Table pg_opclass 2616, for (oid, name, ty) in operator_classes {
-    oid: OID = oid,
-    opcmethod: OID = BTREE,
-    opcname: NAME = name,
-    opcnamespace: OID = Oid::PG_CATALOG,
+system_table!(PG_OPCLASS: Table pg_opclass 2616, for (class, schema) in listed_classes {
+    oid: OID = class.oid,
+    opcmethod: OID = class.method.oid(),
+    opcname: NAME = class.name,
+    opcnamespace: OID = schema,
     opcowner: OID = Oid::POSTGRES_ROLE,
-    opcfamily: OID = oid,
-    opcintype: OID = ty.oid(),
-    opcdefault: BOOL = oid >= FIRST_DEFAULT_CLASS,
+    opcfamily: OID = class.oid,
+    opcintype: OID = class.input.oid(),
+    opcdefault: BOOL = class.is_default,
     opckeytype: OID = 0,
 });
+
+fn listed_classes(request: &Request) -> Result<Vec<(OperatorClass, Oid)>> {
+    let extensions = request.stored().extensions()?;
+    let of_btree = operator_classes(request)?.into_iter().map(|(oid, name, input)| OperatorClass {
+        oid: Oid(oid),
+        method: IndexMethod::Btree,
+        name,
+        input,
+        is_default: oid >= FIRST_DEFAULT_CLASS,
+        extension: None,
+        inversion: None,
+    });
+    let with_schema = |class: OperatorClass| match class.extension {
+        Some(name) => Some((class, extensions.iter().find(|known| known.name == name)?.schema)),
+        None => Some((class, Oid::PG_CATALOG)),
+    };
+    Ok(of_btree.chain(OperatorClass::all().iter().cloned()).filter_map(with_schema).collect())
+}
 
 fn operator_classes(_: &Request) -> Result<Vec<(u32, String, Type)>> {
     let plain = Type::all()
@@ -110,7 +151,10 @@ pub(super) fn default_class(ty: Type) -> u32 {
     FIRST_DEFAULT_CLASS + class_type(ty).oid()
 }
 
-pub(super) fn operator_class(column: &IndexColumn) -> u32 {
+pub(super) fn operator_class(method: IndexMethod, column: &IndexColumn) -> u32 {
+    if let Ok(class) = OperatorClass::of(method, column) {
+        return class.oid.0;
+    }
     let chosen = other_classes().find(|class| Some(class.1) == column.operator_class.as_deref());
     chosen.map_or(FIRST_DEFAULT_CLASS + class_type(column.ty).oid(), |class| class.0)
 }
@@ -123,7 +167,7 @@ system_table!(PG_AMOP: Table pg_amop 2602, for (oid, (family, ty, strategy, oper
     amopstrategy: INT2 = strategy,
     amoppurpose: CHAR = letter('s'),
     amopopr: OID = operator,
-    amopmethod: OID = BTREE,
+    amopmethod: OID = IndexMethod::Btree.oid(),
     amopsortfamily: OID = 0,
 });
 

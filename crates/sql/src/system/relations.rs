@@ -5,6 +5,7 @@ use crate::exec::Request;
 use crate::table::{RowId, access_method, space_bytes};
 use std::sync::Arc;
 use tarn_catalog::Collation;
+use tarn_catalog::IndexMethod;
 use tarn_catalog::ReplicaIdentity;
 use tarn_catalog::Statistics;
 use tarn_mvcc::SpaceId;
@@ -28,7 +29,6 @@ const SHARED: [u32; 11] = [1213, 1214, 1260, 1261, 1262, 2396, 2964, 3592, 6000,
 
 const HEAP: Oid = Oid(2);
 const LAKE: Oid = Oid(15004);
-pub(super) const BTREE: Oid = Oid(403);
 
 system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (acl, schema) in schemas {
     oid: OID = schema.oid,
@@ -56,8 +56,9 @@ system_table!(PG_AM: Table pg_am 2601, for (oid, name, kind) in access_methods {
     amtype: CHAR = letter(kind),
 });
 
-fn access_methods(_: &Request) -> Result<[(Oid, &'static str, char); 3]> {
-    Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't'), (BTREE, "btree", 'i')])
+fn access_methods(_: &Request) -> Result<Vec<(Oid, &'static str, char)>> {
+    let of_indexes = IndexMethod::ALL.map(|method| (method.oid(), method.name(), 'i'));
+    Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't')].into_iter().chain(of_indexes).collect())
 }
 
 system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
@@ -68,7 +69,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     reltype: OID = 0,
     reloftype: OID = 0,
     relowner: OID = class.owner(),
-    relam: OID = if class.own().is_some_and(Relation::is_lake) { LAKE } else { method_oid(class.kind) },
+    relam: OID = class.method(),
     relfilenode: OID = class.space as u32,
     reltablespace: OID = 0,
     relpages: INT4 = class.pages(request)?,
@@ -135,6 +136,16 @@ impl ClassRow {
 
     fn owner(&self) -> Oid {
         self.table.as_ref().map_or(Oid::POSTGRES_ROLE, |table| table.access.owner)
+    }
+
+    fn method(&self) -> Oid {
+        let mut indexes = self.table.iter().flat_map(|table| &table.indexes);
+        match indexes.find(|index| index.oid == self.oid) {
+            Some(index) => index.method.oid(),
+            None if self.own().is_some_and(Relation::is_lake) => LAKE,
+            None if self.kind == RelationKind::Table => HEAP,
+            None => Oid(0),
+        }
     }
 
     fn has_indexes(&self) -> bool {
@@ -280,7 +291,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(reque
     indisunique: BOOL = index.kind > IndexKind::Plain,
     indnullsnotdistinct: BOOL = index.nulls_not_distinct,
     indisprimary: BOOL = index.kind == IndexKind::PrimaryKey,
-    indisexclusion: BOOL = false,
+    indisexclusion: BOOL = index.excludes(),
     indimmediate: BOOL = !index.is_deferrable,
     indisclustered: BOOL = table.tuning.clustered_on == Some(index.oid),
     indisvalid: BOOL = true,
@@ -290,7 +301,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(reque
     indisreplident: BOOL = table.tuning.replica_identity == ReplicaIdentity::Index(index.oid),
     indkey: INT2VECTOR = column_numbers(&index),
     indcollation: OIDVECTOR = per_column(&index, |column| Collation::oid_for(column.ty, column.collation).0),
-    indclass: OIDVECTOR = per_column(&index, super::operators::operator_class),
+    indclass: OIDVECTOR = per_column(&index, |column| super::operators::operator_class(index.method, column)),
     indoption: INT2VECTOR = per_column(&index, option_bits),
     indexprs: PG_NODE_TREE = key_expressions(request.context, &table, &index)?,
     indpred: PG_NODE_TREE = index.predicate.as_ref().map(|source| show_expr(request.context, &table, source, Style::Exact)).transpose()?,
@@ -346,13 +357,5 @@ fn kind_letter(kind: RelationKind) -> char {
         RelationKind::Index => 'i',
         RelationKind::View => 'v',
         RelationKind::Sequence => 'S',
-    }
-}
-
-fn method_oid(kind: RelationKind) -> Oid {
-    match kind {
-        RelationKind::Table => HEAP,
-        RelationKind::Index => BTREE,
-        RelationKind::View | RelationKind::Sequence => Oid(0),
     }
 }

@@ -221,7 +221,13 @@ fn routines(request: &Request) -> Result<Vec<Routine>> {
     Ok(Routine::listed(request)?
         .into_iter()
         .cloned()
-        .chain(request.functions()?.into_iter().map(Routine::plain))
+        .chain(
+            request
+                .functions()?
+                .into_iter()
+                .filter(|function| !function.is_operator())
+                .map(Routine::plain),
+        )
         .collect())
 }
 

@@ -93,6 +93,9 @@ impl Support {
             Support::Analyze if element.is_some() || ty.category() == 'R' => {
                 (prefix + "typanalyze", vec![Type::INTERNAL], Type::BOOL)
             }
+            Support::Analyze if ty == Type::TSVECTOR => {
+                ("ts_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
+            }
             Support::Subscript if ty.element().is_some() => {
                 ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
             }

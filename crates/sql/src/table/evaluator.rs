@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use tarn_catalog::IntoSql;
+use tarn_types::Error;
 
 use tarn_catalog::{IndexKey, Relation};
 use tarn_mvcc::View;
@@ -55,7 +56,7 @@ impl RowEvaluator {
         execution.eval_for_row(expr, values)
     }
 
-    /// Makes a row's entry in the index at `position`. Returns false if the index is partial and
+    /// Makes a row's entry in the ordered index at `position`. Returns false if the index is partial and
     /// leaves the row out.
     pub fn entry(
         &mut self,
@@ -65,13 +66,14 @@ impl RowEvaluator {
         entry: &mut IndexEntry,
     ) -> Result<bool> {
         let index = &self.table.indexes[position];
+        if index.is_inverted() {
+            return Err(Error::internal("an inverted index has no single entry for a row"));
+        }
         if !index.is_computed() && !index.has_sort_keys() {
             entry.set(index, index.positions().map(|at| &values[at]), row);
             return Ok(true);
         }
-        if let Some(predicate) = &self.table_exprs.clone().indexes[position].predicate
-            && self.eval_for_index(position, predicate, values)? != Value::Bool(true)
-        {
+        if !self.is_listed(position, values)? {
             return Ok(false);
         }
         let mut key = self.key(position, values)?;
@@ -96,7 +98,21 @@ impl RowEvaluator {
         Ok(())
     }
 
-    fn key(&mut self, position: usize, values: &[Value]) -> Result<Vec<Value>> {
+    /// Returns false if the index at `position` is partial, and leaves the row out.
+    pub(super) fn is_listed(&mut self, position: usize, values: &[Value]) -> Result<bool> {
+        match &self.table_exprs.clone().indexes[position].predicate {
+            Some(predicate) => {
+                Ok(self.eval_for_index(position, predicate, values)? == Value::Bool(true))
+            }
+            None => Ok(true),
+        }
+    }
+
+    pub(super) fn key(&mut self, position: usize, values: &[Value]) -> Result<Vec<Value>> {
+        let index = &self.table.indexes[position];
+        if !index.is_computed() {
+            return Ok(index.positions().map(|at| values[at].clone()).collect());
+        }
         let keys = &self.table_exprs.clone().indexes[position].keys;
         keys.iter().map(|key| self.eval_for_index(position, key, values)).collect()
     }

@@ -15,7 +15,7 @@ use super::evaluator::RowEvaluator;
 use super::index::IndexEntry;
 use super::method::{AccessMethod, RowWriter, Visitor};
 use super::{RowId, decode, integrity};
-use crate::exec::{IndexScan, Operator, SeqScan, UnionScan};
+use crate::exec::{IndexScan, InvertedScan, Operator, SeqScan, UnionScan};
 use crate::transaction::Context;
 
 pub(super) struct HeapMethod;
@@ -24,6 +24,8 @@ impl AccessMethod for HeapMethod {
     fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator> {
         if scan.index.is_some() {
             Box::new(IndexScan::new(scan))
+        } else if scan.inverted().is_some() {
+            Box::new(InvertedScan::new(scan))
         } else if scan.reads_index() {
             Box::new(UnionScan::new(scan))
         } else {
@@ -145,6 +147,10 @@ impl RowWriter for HeapWriter {
         rows.push(&row.key(), &self.buffer).sql()?;
         evaluator.note_written(row)?;
         for (position, loader) in indexes.iter_mut().enumerate() {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.load_inverted(position, row, values, loader)?;
+                continue;
+            }
             if !evaluator.entry(position, values, row, entry)? {
                 continue;
             }
@@ -172,6 +178,10 @@ impl RowWriter for HeapWriter {
             .sql()?;
         let mut entry = IndexEntry::default();
         for position in (0..evaluator.table.indexes.len()).filter(|at| !done.contains(at)) {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.write_inverted(position, row, None, Some(values))?;
+                continue;
+            }
             if !evaluator.entry(position, values, row, &mut entry)? {
                 continue;
             }
@@ -203,6 +213,10 @@ impl RowWriter for HeapWriter {
             .sql()?;
         for position in 0..evaluator.table.indexes.len() {
             let index = &evaluator.table.indexes[position];
+            if index.is_inverted() {
+                evaluator.write_inverted(position, row, Some(old), Some(new))?;
+                continue;
+            }
             if !index.is_computed() && index.positions().all(|at| old[at] == new[at]) {
                 continue;
             }
@@ -231,7 +245,9 @@ impl RowWriter for HeapWriter {
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()> {
         // The row goes last, since a function in an index expression may look it up by another index.
         for position in 0..evaluator.table.indexes.len() {
-            if let Some(entry) = evaluator.new_entry(position, old, row)? {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.write_inverted(position, row, Some(old), None)?;
+            } else if let Some(entry) = evaluator.new_entry(position, old, row)? {
                 let space = evaluator.table.indexes[position].space;
                 evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
             }

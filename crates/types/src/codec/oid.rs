@@ -69,8 +69,8 @@ impl Codec for NamedOidCodec {
         } else if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) {
             Type::OID.parse(text, env)
         } else if ty == Type::REGCONFIG {
- Ok(config_named(text)?.oid().into())
-} else if ty == Type::REGTYPE {
+            Ok(config_named(text)?.oid().into())
+        } else if ty == Type::REGTYPE {
             Ok(Type::from_sql(text)?.oid().into())
         } else {
             Ok(env.object_oid(ty, text)?.into())
@@ -83,7 +83,7 @@ impl Codec for NamedOidCodec {
             _ if oid == 0 => Some("-".into()),
             Type::REGTYPE => Type::from_oid(oid).map(|named| named.to_string()),
             Type::REGCONFIG => config_with(oid).ok().map(|config| config.name().into()),
-_ => env.object_name(ty, oid)?,
+            _ => env.object_name(ty, oid)?,
         };
         out.extend(name.unwrap_or_else(|| oid.to_string()).bytes());
         Ok(())

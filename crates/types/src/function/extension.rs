@@ -1,5 +1,5 @@
-//! The functions of the extensions `pgcrypto` and `uuid-ossp`. CREATE EXTENSION gives them names in
-//! a schema.
+//! The functions and operators of extensions, and the code of `pgcrypto` and `uuid-ossp`. CREATE
+//! EXTENSION gives them names in a schema.
 
 use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -16,15 +16,20 @@ use crate::value::Value;
 
 const RANDOM_BYTES_MAX: usize = 1024;
 
+/// Lists the functions by name. The operators are among them, each named by its symbol.
 pub fn extension_functions() -> impl Iterator<Item = &'static Function> {
     static ALL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         let mut all = Vec::new();
-        for (name, register) in
-            [("pgcrypto", pgcrypto as fn(&mut Registry)), ("uuid-ossp", uuid_ossp)]
-        {
+        for (name, register) in [
+            ("pg_trgm", super::trigram::register as fn(&mut Registry)),
+            ("pgcrypto", pgcrypto),
+            ("unaccent", super::search::unaccent),
+            ("uuid-ossp", uuid_ossp),
+        ] {
             let mut registry = Registry::default();
             register(&mut registry);
-            let functions = registry.functions.into_values().flatten();
+            let functions =
+                registry.functions.into_values().chain(registry.operators.into_values()).flatten();
             all.extend(functions.map(|function| Function { extension: Some(name), ..function }));
         }
         all.sort_by_key(|function| function.name);

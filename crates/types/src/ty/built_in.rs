@@ -191,6 +191,12 @@ impl Type {
         )
     }
 
+    /// Whether the type came with text search.
+    pub fn is_of_text_search(self) -> bool {
+        let base = self.element().unwrap_or(self);
+        matches!(base, Type::TSVECTOR | Type::TSQUERY | Type::REGCONFIG | Type::REGDICTIONARY)
+    }
+
     /// Finds a built-in type by its name in `pg_type`, such as `int4` or `_text`.
     pub fn from_name(name: &str) -> Result<Type> {
         match BY_NAME.get(name) {

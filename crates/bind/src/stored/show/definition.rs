@@ -1,6 +1,7 @@
 //! The text that would define an index or a constraint, as PostgreSQL words it.
 
 use crate::stored::{ExprPurpose, row_expr};
+use tarn_catalog::StorageParameters;
 use tarn_catalog::{Collation, IndexColumn};
 use tarn_catalog::{
     Constraint, ConstraintKind, Enforcement, ForeignKey, Index, IndexKey, IndexKind, KeyAction,
@@ -18,21 +19,7 @@ pub fn index_text(
     index: &Index,
     style: Style,
 ) -> Result<String> {
-    let mut keys = Vec::new();
-    for (position, column) in index.columns.iter().enumerate() {
-        let order = match (column.order.descending, column.order.nulls_first) {
-            (false, false) => "",
-            (false, true) => " NULLS FIRST",
-            (true, false) => " DESC NULLS LAST",
-            (true, true) => " DESC",
-        };
-        let class = column.operator_class.as_ref().map_or(String::new(), |name| format!(" {name}"));
-        let collation = collate_text(env, table, column)?;
-        keys.push(format!(
-            "{}{collation}{class}{order}",
-            key_text(env, table, index, position, style)?
-        ));
-    }
+    let keys = full_keys(env, table, index, style)?;
     let on = match style {
         Style::Exact => env.catalog().qualified_name(table)?,
         Style::Pretty => env.catalog().relation_name(table.oid)?.unwrap_or_default(),
@@ -41,20 +28,85 @@ pub fn index_text(
     let name = quote_identifier(&index.name);
     let keys = keys.join(", ");
     let mut text = format!(
-        "CREATE {unique}INDEX {name} ON {on} USING btree ({keys}){}",
+        "CREATE {unique}INDEX {name} ON {on} USING {} ({keys}){}",
+        index.method.name(),
         included(table, index)
     );
     text += nulls_clause(index);
-    if !index.parameters.0.is_empty() {
-        let each = index
-            .parameters
-            .0
-            .iter()
-            .map(|(name, value)| format!("{name}={}", quote_literal(value)));
-        text += &format!(" WITH ({})", each.collect::<Vec<_>>().join(", "));
-    }
+    text += &parameters_text(" WITH", &index.parameters);
     if let Some(predicate) = &index.predicate {
         text += &format!(" WHERE {}", show_expr(env, table, predicate, style)?);
+    }
+    Ok(text)
+}
+
+/// Returns each column of an index's key, with its collation, operator class and order.
+fn full_keys(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    index: &Index,
+    style: Style,
+) -> Result<Vec<String>> {
+    let mut keys = Vec::new();
+    for (position, column) in index.columns.iter().enumerate() {
+        let order = match (column.order.descending, column.order.nulls_first) {
+            (false, false) => "",
+            (false, true) => " NULLS FIRST",
+            (true, false) => " DESC NULLS LAST",
+            (true, true) => " DESC",
+        };
+        let key = key_text(env, table, index, position, style)?;
+        keys.push(format!(
+            "{key}{}{}{order}",
+            collate_text(env, table, column)?,
+            class_text(env, column)?
+        ));
+    }
+    Ok(keys)
+}
+
+fn class_text(env: &dyn BinderEnv, column: &IndexColumn) -> Result<String> {
+    let Some(name) = &column.operator_class else { return Ok(String::new()) };
+    let name =
+        match column.class_extension.map_or(Ok(None), |oid| env.catalog().extension_with(oid))? {
+            Some(extension) => env.catalog().member_name(&extension, name)?,
+            None => name.clone(),
+        };
+    Ok(format!(" {name}{}", parameters_text("", &column.class_parameters)))
+}
+
+fn parameters_text(keyword: &str, parameters: &StorageParameters) -> String {
+    let each = parameters.0.iter().map(|(name, value)| match quote_identifier(value) == *value {
+        true => format!("{name}={value}"),
+        false => format!("{name}={}", quote_literal(value)),
+    });
+    match each.collect::<Vec<_>>().join(", ") {
+        list if list.is_empty() => list,
+        list => format!("{keyword} ({list})"),
+    }
+}
+
+fn exclusion_text(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    index: &Index,
+    style: Style,
+) -> Result<String> {
+    let keys = full_keys(env, table, index, style)?;
+    let pairs: Vec<_> = keys
+        .iter()
+        .zip(&index.exclusion)
+        .map(|(key, symbol)| format!("{key} WITH {symbol}"))
+        .collect();
+    let mut text = format!(
+        "EXCLUDE USING {} ({}){}",
+        index.method.name(),
+        pairs.join(", "),
+        included(table, index)
+    );
+    text += &parameters_text(" WITH", &index.parameters);
+    if let Some(predicate) = &index.predicate {
+        text += &format!(" WHERE ({})", show_expr(env, table, predicate, style)?);
     }
     Ok(text)
 }
@@ -103,12 +155,19 @@ pub fn constraint_text(
             format!("CHECK ({})", show_expr(env, table, source, style)?)
         }
         ConstraintKind::ForeignKey(key) => foreign_key_text(env, table, key)?,
+        ConstraintKind::Key(oid)
+            if let Some(index) = table.indexes.iter().find(|index| index.oid == *oid)
+                && index.kind == IndexKind::Plain =>
+        {
+            exclusion_text(env, table, index, style)?
+        }
         ConstraintKind::Key(oid) => {
             table.indexes.iter().find(|index| index.oid == *oid).map_or(String::new(), |index| {
                 let kind =
                     if index.kind == IndexKind::PrimaryKey { "PRIMARY KEY" } else { "UNIQUE" };
                 let keys = names(table, &index.positions().collect::<Vec<_>>());
-                format!("{kind}{} ({keys}){}", nulls_clause(index), included(table, index))
+                let period = if index.is_temporal() { " WITHOUT OVERLAPS" } else { "" };
+                format!("{kind}{} ({keys}{period}){}", nulls_clause(index), included(table, index))
             })
         }
     };

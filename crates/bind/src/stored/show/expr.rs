@@ -76,7 +76,7 @@ impl<'a> Printer<'a> {
                 format!("({} COLLATE {name})", self.operand(operand, Precedence::Atom)?)
             }
             (Op::Call(callee, _), _) if is_operator(callee) => {
-                return self.operation(callee.name(), args);
+                return self.operation(&self.operator_name(callee)?, args);
             }
             (Op::Call(Callee::Builtin(function), _), [Expr { op: Op::Const(field), .. }, from])
                 if function.name == "extract" =>
@@ -180,7 +180,7 @@ impl<'a> Printer<'a> {
             (Op::Quantified { all, test, .. }, [_, list]) if !is_negated => {
                 format!(
                     "{} {} ({})",
-                    test.name(),
+                    self.operator_name(test)?,
                     if *all { "ALL" } else { "ANY" },
                     self.print(list)?
                 )
@@ -193,6 +193,19 @@ impl<'a> Printer<'a> {
             Precedence::Operator
         };
         Ok(Some((format!("{} {rest}", self.operand(&expr.args[0], Precedence::Atom)?), precedence)))
+    }
+
+    fn operator_name(&self, operator: &Callee) -> Result<String> {
+        let catalog = self.env.catalog();
+        let symbol = operator.name();
+        if let Callee::Builtin(tarn_types::Function { extension: Some(name), .. }) = operator
+            && let Some(extension) = catalog.newest().extension(name)?
+            && let qualified = catalog.member_name(&extension, symbol)?
+            && qualified != symbol
+        {
+            return Ok(format!("OPERATOR({qualified})"));
+        }
+        Ok(symbol.to_owned())
     }
 
     fn operation(&mut self, symbol: &str, args: &'a [Expr]) -> Result<(String, Precedence)> {

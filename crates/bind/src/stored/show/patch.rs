@@ -108,8 +108,9 @@ impl<'a> Patch<'a> {
             for (name, schema, oid) in source.resolutions.functions.iter().filter(|_| is_call) {
                 let overloads = catalog.overloads(*schema, &name.name)?;
                 let is_named = parts.iter().eq(name.schema.iter().chain([&name.name]));
-                if let Some(function) =
-                    overloads.iter().find(|function| is_named && function.oid == *oid)
+                if let Some(function) = overloads
+                    .iter()
+                    .find(|function| is_named && function.oid == *oid && !function.is_operator())
                 {
                     patch.replace(first, last, catalog.function_name(function)?);
                 }
@@ -136,6 +137,18 @@ impl<'a> Patch<'a> {
         for (place, text) in shown.literals {
             let token = self.token_at(place - prefix);
             self.replace(token, token, quote_literal(&text));
+        }
+        for (place, text) in shown.operators {
+            let first = self.token_at(place - prefix);
+            let is_spelled_out = self.text(first).eq_ignore_ascii_case("operator");
+            let last =
+                (first..self.tokens.len()).find(|&at| !is_spelled_out || self.text(at) == ")");
+            let padded = if text.starts_with("OPERATOR") && !is_spelled_out {
+                format!(" {text} ")
+            } else {
+                text
+            };
+            self.replace(first, last.unwrap_or(first), padded);
         }
         for (name, oid) in shown.opened.unwrap_or_default() {
             self.relation(&name, oid, shown.whole_rows.contains(&oid))?;

@@ -185,8 +185,10 @@ pub(crate) fn note_write(
                 differs(&key.columns) && !key.columns.iter().all(|&at| new[at].is_null())
             }
             ConstraintKind::Key(index) if constraint.timing != Timing::NotDeferrable => {
-                let index = table.indexes.iter().filter(|candidate| candidate.oid == *index);
-                differs(&index.flat_map(|index| index.positions()).collect::<Vec<_>>())
+                let mut index = table.indexes.iter().filter(|candidate| candidate.oid == *index);
+                index.any(|index| {
+                    index.is_computed() || differs(&index.positions().collect::<Vec<_>>())
+                })
             }
             _ => false,
         };

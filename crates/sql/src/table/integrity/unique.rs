@@ -20,6 +20,10 @@ pub(super) fn check(
     let Some(position) = table.index_position(index) else { return Ok(()) };
     let index = &table.indexes[position];
     let transaction = &context.transaction;
+    if index.excludes() {
+        let mut writer = Writer::new(context.clone(), transaction.newest_view(), table.clone())?;
+        return writer.check_exclusion(position, row, values);
+    }
     if !index.nulls_not_distinct && index.positions().any(|at| values[at].is_null()) {
         return Ok(());
     }

@@ -57,7 +57,9 @@ fn vectors(r: &mut Registry) {
     r.scalar("ts_delete", &[V, T::TEXT_ARRAY], V, delete);
     r.scalar("ts_filter", &[V, T::CHAR_ARRAY], V, filter);
     r.scalar("tsvector_to_array", &[V], T::TEXT_ARRAY, |c| {
-        Ok(Value::array(c.vector(0)?.entries().iter().map(|entry| Value::text(&entry.lexeme)).collect()))
+        Ok(Value::array(
+            c.vector(0)?.entries().iter().map(|entry| Value::text(&entry.lexeme)).collect(),
+        ))
     });
     r.scalar("array_to_tsvector", &[T::TEXT_ARRAY], V, from_array);
     r.set("unnest", &[V], T::RECORD, entries).columns(ENTRY_COLUMNS);
@@ -117,7 +119,8 @@ fn rank(call: &Call, ranker: Ranker) -> Result<Value> {
     let ranking = Ranking::new(weights, normalization as i32)?;
     let vector = call.vector(first)?;
     let query = call.query(first + 1)?;
-    in_session(call.env, |env| ranker(&ranking, &vector, &query, env)).map(|rank| f64::from(rank).into())
+    in_session(call.env, |env| ranker(&ranking, &vector, &query, env))
+        .map(|rank| f64::from(rank).into())
 }
 
 fn rank_weights(call: &Call) -> Result<[f32; 4]> {
@@ -138,13 +141,18 @@ fn rank_weights(call: &Call) -> Result<[f32; 4]> {
 
 fn weight(letter: &Value) -> Result<Weight> {
     let letter = char::from(letter.as_int()? as u8);
-    Weight::of_letter(letter)
-        .ok_or_else(|| err!(INVALID_PARAMETER_VALUE, "unrecognized weight: \"{}\"", letter.escape_debug()))
+    Weight::of_letter(letter).ok_or_else(|| {
+        err!(INVALID_PARAMETER_VALUE, "unrecognized weight: \"{}\"", letter.escape_debug())
+    })
 }
 
 /// Reads one lexeme or an array of them. A null names none.
 fn lexemes(given: &Value) -> HashSet<&str> {
-    let all = if let Value::Array(array) = given { array.elements() } else { std::slice::from_ref(given) };
+    let all = if let Value::Array(array) = given {
+        array.elements()
+    } else {
+        std::slice::from_ref(given)
+    };
     all.iter().filter(|lexeme| !lexeme.is_null()).flat_map(Value::as_str).collect()
 }
 

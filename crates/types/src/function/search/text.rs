@@ -17,7 +17,8 @@ use crate::{bail, err};
 const DEFAULT_PARSER: i64 = 3722;
 
 const TOKEN_COLUMNS: &[(&str, T)] = &[("tokid", T::INT4), ("token", T::TEXT)];
-const KIND_COLUMNS: &[(&str, T)] = &[("tokid", T::INT4), ("alias", T::TEXT), ("description", T::TEXT)];
+const KIND_COLUMNS: &[(&str, T)] =
+    &[("tokid", T::INT4), ("alias", T::TEXT), ("description", T::TEXT)];
 const DEBUG_COLUMNS: &[(&str, T)] = &[
     ("alias", T::TEXT),
     ("description", T::TEXT),
@@ -48,7 +49,10 @@ pub(super) fn register(r: &mut Registry) {
     }
     r.scalar("@@", &[T::TEXT, Q], T::BOOL, matches).stable();
     r.scalar("@@", &[T::TEXT, T::TEXT], T::BOOL, matches).stable();
-    r.scalar("get_current_ts_config", &[], T::REGCONFIG, |c| Ok(c.env.text_search_config().oid().into())).stable();
+    r.scalar("get_current_ts_config", &[], T::REGCONFIG, |c| {
+        Ok(c.env.text_search_config().oid().into())
+    })
+    .stable();
     r.scalar("ts_lexize", &[T::REGDICTIONARY, T::TEXT], T::TEXT_ARRAY, lexize);
     for parser in [T::TEXT, T::OID] {
         r.set("ts_parse", &[parser, T::TEXT], T::RECORD, parse).columns(TOKEN_COLUMNS);
@@ -106,7 +110,9 @@ fn words(config: Config, call: &Call) -> Result<Vector<'static>> {
     if call.types[0] == T::TEXT {
         add(call.str(0)?)?;
     } else {
-        let kinds = call.optional(1, Value::as_jsonb)?.map_or(Ok(vec![Some(JsonKind::String)]), json_kinds)?;
+        let kinds = call
+            .optional(1, Value::as_jsonb)?
+            .map_or(Ok(vec![Some(JsonKind::String)]), json_kinds)?;
         map_scalars(&call.args[0], |kind, text| {
             if kinds.contains(&kind) { add(text).map(|()| None) } else { Ok(None) }
         })?;
@@ -123,14 +129,19 @@ fn json_kinds(filter: &Jsonb) -> Result<Vec<Option<JsonKind>>> {
         ("boolean", Some(JsonKind::Boolean)),
     ];
     let flags = match filter {
-        Jsonb::Object(_) => bail!(INVALID_PARAMETER_VALUE, "wrong flag type, only arrays and scalars are allowed"),
+        Jsonb::Object(_) => {
+            bail!(INVALID_PARAMETER_VALUE, "wrong flag type, only arrays and scalars are allowed")
+        }
         Jsonb::Array(flags) => flags,
         scalar => std::slice::from_ref(scalar),
     };
     let mut kinds = Vec::new();
     for flag in flags {
-        let Jsonb::String(flag) = flag else { bail!(INVALID_PARAMETER_VALUE, "flag array element is not a string") };
-        let is_named = |name: &str| flag.eq_ignore_ascii_case(name) || flag.eq_ignore_ascii_case("all");
+        let Jsonb::String(flag) = flag else {
+            bail!(INVALID_PARAMETER_VALUE, "flag array element is not a string")
+        };
+        let is_named =
+            |name: &str| flag.eq_ignore_ascii_case(name) || flag.eq_ignore_ascii_case("all");
         if !ALL.iter().any(|(name, _)| is_named(name)) {
             bail!(INVALID_PARAMETER_VALUE, "wrong flag in flag array: \"{flag}\"");
         }
@@ -153,7 +164,9 @@ fn map_scalars(
 fn matches(call: &Call) -> Result<Value> {
     let config = call.env.text_search_config();
     let query = match &call.args[1] {
-        Value::Text(text) => in_session(call.env, |env| config.query(text, QueryStyle::Plain, env))?,
+        Value::Text(text) => {
+            in_session(call.env, |env| config.query(text, QueryStyle::Plain, env))?
+        }
         query => query.as_tsquery()?,
     };
     Ok(query.matches(&words(config, call)?).into())
@@ -163,7 +176,8 @@ fn headline(call: &Call) -> Result<Value> {
     let (config, call) = configured(call)?;
     let query = call.query(1)?;
     let options = HeadlineOptions::parse(call.optional(2, Value::as_str)?.unwrap_or_default())?;
-    let headline = |text: &str| in_session(call.env, |env| config.headline(text, &query, &options, env));
+    let headline =
+        |text: &str| in_session(call.env, |env| config.headline(text, &query, &options, env));
     let text = match call.types[0] {
         T::TEXT => headline(call.str(0)?)?,
         _ => map_scalars(&call.args[0], |kind, text| {
@@ -193,7 +207,11 @@ fn lexize(call: &Call) -> Result<Value> {
 fn require_default_parser(call: &Call) -> Result<()> {
     match &call.args[0] {
         Value::Int(DEFAULT_PARSER) => Ok(()),
-        Value::Text(name) if matches!(&*name.to_ascii_lowercase(), "default" | "pg_catalog.default") => Ok(()),
+        Value::Text(name)
+            if matches!(&*name.to_ascii_lowercase(), "default" | "pg_catalog.default") =>
+        {
+            Ok(())
+        }
         other => bail!(
             UNDEFINED_OBJECT,
             "text search parser \"{}\" does not exist",
@@ -204,7 +222,9 @@ fn require_default_parser(call: &Call) -> Result<()> {
 
 fn token_kinds(call: &Call) -> Result<Rows> {
     require_default_parser(call)?;
-    let row = |kind: &TokenKind| Ok(vec![kind.id().into(), kind.alias().into(), kind.description().into()]);
+    let row = |kind: &TokenKind| {
+        Ok(vec![kind.id().into(), kind.alias().into(), kind.description().into()])
+    };
     records(KIND_COLUMNS, TokenKind::ALL.iter().map(row))
 }
 
@@ -215,14 +235,17 @@ fn token_rows(
     row: impl Fn(Token, &dyn tarn_search::Env) -> Vec<Value>,
 ) -> Result<Rows> {
     in_session(call.env, |env| {
-        let rows = tarn_search::tokens(text, env).map(|token| call.env.check().map(|()| row(token, env)));
+        let rows =
+            tarn_search::tokens(text, env).map(|token| call.env.check().map(|()| row(token, env)));
         Ok(records(columns, rows))
     })?
 }
 
 fn parse(call: &Call) -> Result<Rows> {
     require_default_parser(call)?;
-    token_rows(call, call.str(1)?, TOKEN_COLUMNS, |token, _| vec![token.kind.id().into(), token.text.into()])
+    token_rows(call, call.str(1)?, TOKEN_COLUMNS, |token, _| {
+        vec![token.kind.id().into(), token.text.into()]
+    })
 }
 
 fn debug(call: &Call) -> Result<Rows> {
