@@ -19,7 +19,7 @@ use tarn_types::{Error, Locale, Result, Search, Test, Value, err, row};
 
 use super::key;
 use crate::table::evaluator::RowEvaluator;
-use crate::table::{RowId, about_constraint, all_columns, decode};
+use crate::table::{RowId, about_constraint, all_columns, fetch};
 
 /// How often a wait for the latch looks for a cancellation.
 const LATCH_PATIENCE: Duration = Duration::from_millis(10);
@@ -300,11 +300,8 @@ impl RowEvaluator {
         let table = self.table.clone();
         let mut theirs = vec![Value::Null; table.columns.len()];
         let view = self.transaction().newest_view().untracked();
-        let found = view.get(table.space, &rival.key(), |entry| {
-            decode(&table, entry.value, &all_columns(&table), &mut theirs)
-        });
-        let shown = match found.sql()?.transpose()? {
-            Some(()) => format!(" {}", self.show_key(position, &theirs)?),
+        let shown = match fetch(&view, &table, rival, &all_columns(&table), &mut theirs)? {
+ Some(_) => format!(" {}", self.show_key(position, &theirs)?),
             None => String::new(),
         };
         Ok(format!("Key {} conflicts with {noun}{shown}.", self.show_key(position, values)?))
