@@ -110,7 +110,7 @@ impl Binder<'_> {
         let path = || Ok::<_, Error>(&contents!(object, List)?.items[..]);
         let part = || match path()? {
             [relation @ .., part] if !relation.is_empty() => {
-                Ok((self.object_name(relation)?, string(part)?.to_owned()))
+                Ok::<_, Error>((self.object_name(relation)?, string(part)?.to_owned()))
             }
             _ => bail!(SYNTAX_ERROR, "column name must be qualified"),
         };

@@ -43,8 +43,10 @@ impl Binder<'_> {
         }
         let right = self.expr(right)?;
         match kind {
-            AExprKind::AexprOpAny => self.quantified_array(operation, false, left, right),
-            AExprKind::AexprOpAll => self.quantified_array(operation, true, left, right),
+            AExprKind::AexprOpAny | AExprKind::AexprOpAll => {
+                let test = self.resolve_written(operation, &[left.ty, element_type(&right)?])?;
+                self.quantified_array(test, kind == AExprKind::AexprOpAll, left, right)
+            }
             AExprKind::AexprDistinct => Ok(self.not_distinct(left, right)?.negated()),
             AExprKind::AexprNotDistinct => self.not_distinct(left, right),
             AExprKind::AexprNullif => self.nullif(left, right),
@@ -175,11 +177,11 @@ impl Binder<'_> {
                 Some(self.fold(Expr::new(Op::Array { stacked: false }, elements, array_of(ty)?)));
         }
         if let Some(array) = array.take_if(|_| items.is_empty()) {
-            return self.quantified_array(symbol, all, value, array);
+            return self.against_list(symbol, all, value, array);
         }
         self.with_subject(value, |binder, value| {
             let in_array =
-                array.map(|array| binder.quantified_array(symbol, all, value.clone(), array));
+                array.map(|array| binder.against_list(symbol, all, value.clone(), array));
             let others =
                 items.into_iter().map(|item| binder.operator(symbol, vec![value.clone(), item]));
             let mut tests = in_array.into_iter().chain(others).collect::<Result<Vec<_>>>()?;
@@ -192,16 +194,13 @@ impl Binder<'_> {
 
     fn quantified_array(
         &mut self,
-        operation: &ast::AExpr,
+        test: (&'static Function, Resolved),
         all: bool,
         value: Expr,
         array: Expr,
     ) -> Result<Expr> {
-        let Some(element) = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty))
-        else {
-            bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
-        };
-        let (test, types) = as_test(self.resolve_written(operation, &[value.ty, element])?)?;
+        let element = element_type(&array)?;
+        let (test, types) = as_test(test)?;
         let value = self.implicit(value, types[0])?;
         let array =
             if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
@@ -209,6 +208,10 @@ impl Binder<'_> {
         let test = self.collated_test(test, &mut pair)?;
         let sorted = is_membership(test, all) && self.sort_list(&mut pair[1]);
         Ok(quantified(test, all, types, pair, sorted))
+    }
+
+    fn against_list(&mut self, symbol: &str, all: bool, value: Expr, list: Expr) -> Result<Expr> {
+        self.quantified_array(resolve(symbol, &[value.ty, element_type(&list)?])?, all, value, list)
     }
 
     /// Applies the collation of a value and its list, either to them or to the test between them.
@@ -299,6 +302,12 @@ fn quantified(
     }
     let is_in = Expr::boolean(Op::In { sorted }, args.into());
     if all { is_in.negated() } else { is_in }
+}
+
+fn element_type(array: &Expr) -> Result<Type> {
+    let element = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty));
+    element
+        .ok_or_else(|| err!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"))
 }
 
 fn as_test(found: (&'static Function, Resolved)) -> Result<(&'static Function, [Type; 2])> {

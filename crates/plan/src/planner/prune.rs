@@ -1,7 +1,7 @@
 //! Working out which slots each step must decode, compute or carry.
 
-use crate::tree::{InvertedAccess, RowAccess};
 use crate::Change;
+use crate::tree::{InvertedAccess, RowAccess};
 use std::sync::Arc;
 
 use tarn_types::Result;

@@ -157,7 +157,7 @@ impl<'a> DdlExecutor<'a> {
             let view = transaction.newest_view();
             for row in rows.iter().copied().map(RowId) {
                 self.context.check()?;
-if fetch(source, &table, row, &wanted, &mut values)?.is_none() {
+                if fetch(source, &table, row, &wanted, &mut values)?.is_none() {
                     continue;
                 }
                 evaluator.entries(position, &values, row, &mut entries)?;

@@ -16,10 +16,10 @@ impl DdlExecutor<'_> {
         self.edit_table(table, |table| {
             match table.index_position(relation.oid()) {
                 Some(position) => {
-tarn_bind::refuse_toast(changes.iter().map(|(name, _)| name))?;
-let index = &mut table.indexes[position];
-index.parameters.change(changes);
-index.method.check_parameters(&index.parameters)?;
+                    tarn_bind::refuse_toast(changes.iter().map(|(name, _)| name))?;
+                    let index = &mut table.indexes[position];
+                    index.parameters.change(changes);
+                    index.method.check_parameters(&index.parameters)?;
                 }
                 None if table.is_lake() => {
                     bail!(FEATURE_NOT_SUPPORTED, "a lake table has no storage parameters")

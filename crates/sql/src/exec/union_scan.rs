@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use tarn_catalog::IntoSql;
-use tarn_mvcc::Entry;
 use tarn_plan::{RowAccess, Scan};
-use tarn_types::{Result, Value, err};
+use tarn_types::{Result, Value};
 
 use super::spill::{RowSorter, SortedRows};
 use super::{Execution, IndexScan, Operator};

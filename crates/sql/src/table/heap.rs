@@ -101,8 +101,8 @@ struct HeapWriter {
     /// A deleter for each index, once rows have been deleted in bulk.
     deleters: Vec<Deleter>,
     entry: IndexEntry,
- /// The entries of a row that has been deleted in bulk.
- deleted: Entries,
+    /// The entries of a row that has been deleted in bulk.
+    deleted: Entries,
 }
 
 /// The loaders of a load that is under way.
@@ -287,7 +287,7 @@ impl RowWriter for HeapWriter {
         }
         for (position, deleter) in self.deleters.iter_mut().enumerate() {
             evaluator.entries(position, old, row, &mut self.deleted)?;
-self.deleted.iter().try_for_each(|(key, _)| deleter.push(key)).sql()?;
+            self.deleted.iter().try_for_each(|(key, _)| deleter.push(key)).sql()?;
         }
         integrity::note_write(evaluator, row, Some(old), None)
     }

@@ -301,7 +301,7 @@ impl RowEvaluator {
         let mut theirs = vec![Value::Null; table.columns.len()];
         let view = self.transaction().newest_view().untracked();
         let shown = match fetch(&view, &table, rival, &all_columns(&table), &mut theirs)? {
- Some(_) => format!(" {}", self.show_key(position, &theirs)?),
+            Some(_) => format!(" {}", self.show_key(position, &theirs)?),
             None => String::new(),
         };
         Ok(format!("Key {} conflicts with {noun}{shown}.", self.show_key(position, values)?))

@@ -64,7 +64,7 @@ pub(super) fn register(r: &mut Registry) {
 pub(in crate::function) fn unaccent(r: &mut Registry) {
     r.scalar("unaccent", &[T::TEXT], T::TEXT, |c| unaccented(c.str(0)?)).stable();
     r.scalar("unaccent", &[T::REGDICTIONARY, T::TEXT], T::TEXT, |c| {
-        Ok(match lexize(c)? {
+        Ok(match &lexize(c)? {
             Value::Array(lexemes) if let [first] = lexemes.elements() => first.clone(),
             _ => c.args[1].clone(),
         })
