@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 type Text = &'static str;
 
-const PRODUCTIONS: [Text; 7] = [
+const PRODUCTIONS: [Text; 8] = [
     include_str!("../grammar/operands.txt"),
+    include_str!("../grammar/search.txt"),
     include_str!("../grammar/numbers.txt"),
     include_str!("../grammar/text.txt"),
     include_str!("../grammar/datetime.txt"),

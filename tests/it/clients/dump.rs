@@ -36,6 +36,37 @@ fn script(url: &str) -> String {
     succeeded(tool("pg_dump").args([url, "--restrict-key", "key"]).output())
 }
 
+const SEARCHES: &str = "
+    CREATE SCHEMA tools;
+    CREATE EXTENSION pg_trgm SCHEMA tools;
+    CREATE EXTENSION unaccent;
+    CREATE EXTENSION btree_gist;
+    CREATE TABLE visits (
+        guide integer,
+        hours int4range,
+        note text CHECK (NOT note OPERATOR(tools.%) 'skua'),
+        words tsvector GENERATED ALWAYS AS (to_tsvector('english', note)) STORED,
+        query tsquery DEFAULT 'a <-> b:*',
+        PRIMARY KEY (guide, hours WITHOUT OVERLAPS),
+        EXCLUDE USING gist (note WITH =, hours WITH &&) WHERE (guide > 0) DEFERRABLE
+    );
+    CREATE INDEX ON visits USING gin (words) WITH (fastupdate = off);
+    CREATE INDEX ON visits USING gist (note tools.gist_trgm_ops (siglen = 32));
+    CREATE INDEX ON visits USING hash (note);
+    CREATE VIEW near AS SELECT unaccent('unaccent', note) FROM visits WHERE note OPERATOR(tools.<%) 'terns';
+    INSERT INTO visits VALUES (1, '[1,)', 'Two terns')";
+
+#[test]
+fn index_methods_and_their_extensions_go_through_tarn_unchanged() {
+    let postgres = Postgres::start();
+    let server = Server::start();
+    psql(&postgres.url(), &[SEARCHES, "CREATE DATABASE back"]);
+    copy(&postgres.url(), &server.url(), &[]);
+    let back = postgres.url().replace("/postgres?", "/back?");
+    copy(&server.url(), &back, &[]);
+    assert_eq!(script(&back), script(&postgres.url()));
+}
+
 #[test]
 fn a_database_goes_from_postgres_through_tarn_and_back_unchanged() {
     let postgres = Postgres::start();

@@ -7,7 +7,8 @@ use crate::support::wire::{Message, PROTOCOL_3_0, Wire};
 const TABLE: &str = r#"CREATE TABLE t AS SELECT 1.50 AS a, 'é"'::varchar(9) AS b, '\x00'::bytea AS c,
     '2026-01-02 03:04+05'::timestamptz AS d, '1 mon 2 s'::interval AS e, '{"a": [1.5, null]}'::jsonb AS f,
     '[2:3][1:1]={{1.5},{NULL}}'::numeric[] AS g, '2026-01-02'::date AS h, '23:59'::time AS i,
-    '{"a,b"}'::text[] AS j, 0.1::real AS k, md5('')::uuid AS l, '[{}]'::json AS m"#;
+    '{"a,b"}'::text[] AS j, 0.1::real AS k, md5('')::uuid AS l, 'a:1A,2 b'::tsvector AS words,
+    '!a:*B <2> (b | c)'::tsquery AS query, '[{}]'::json AS m"#;
 
 fn rounds() -> u64 {
     std::env::var("TARN_FUZZ_ROUNDS").map_or(1500, |count| count.parse().unwrap())

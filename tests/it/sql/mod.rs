@@ -2,6 +2,7 @@
 
 mod catalog;
 mod differential;
+mod inverted;
 mod plan_reuse;
 mod plans;
 mod privileges;

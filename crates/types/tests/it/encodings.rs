@@ -109,6 +109,10 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
         Type::BIT | Type::VARBIT => parse(&String::from_iter(
             (0..rng.u8(..18)).map(|_| if rng.u8(..4) == 0 { '1' } else { '0' }),
         )),
+        Type::TSVECTOR => {
+            parse(rng.choice(["", "a", "a:1", "a:2A,3 b", "ab:1", "'é b':9"]).unwrap())
+        }
+        Type::TSQUERY => parse(rng.choice(["", "a", "a:*B", "!a & b", "a <2> (b | c)"]).unwrap()),
         Type::MONEY => integer(rng, 64).into(),
         _ if ty.is_range() => range(rng, ty).into(),
         _ if ty.is_multirange() => {
