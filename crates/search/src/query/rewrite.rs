@@ -38,6 +38,13 @@ impl<'a> Query<'a> {
         Ok(Query { nodes })
     }
 
+    /// Puts the operands of ANDs and ORs in the order that a rewrite leaves them in.
+    pub fn sorted(&self) -> Result<Query<'a>> {
+        let mut nodes = Vec::new();
+        self.tree(true)?.into_iter().for_each(|tree| tree.write(&mut nodes));
+        Ok(Query { nodes })
+    }
+
     /// A tree that `is_normal` has its chains of ANDs and ORs flat and sorted.
     fn tree(&self, is_normal: bool) -> Result<Option<Tree<'a>>> {
         let root = self.fold(|index, step: Step<Result<(Tree, usize)>>| {

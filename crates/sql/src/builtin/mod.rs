@@ -12,6 +12,7 @@ mod monitoring;
 mod privilege;
 mod property;
 mod routine;
+mod search;
 pub(crate) mod sequence;
 mod session;
 mod size;
@@ -53,6 +54,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         property::register,
         size::register,
         routine::register,
+        search::register,
         sequence::register,
         session::register,
         transaction::register,

@@ -49,9 +49,10 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     for extension in stored.extensions()? {
         let classes =
             OperatorClass::all().iter().filter(|class| class.extension == Some(&extension.name));
-        all.extend(
-            classes.map(|class| member(ObjectClass::OPERATOR_CLASS, class.oid, extension.oid)),
-        );
+        for class in classes {
+            all.push(member(ObjectClass::OPERATOR_CLASS, class.oid, extension.oid));
+            all.push(member(ObjectClass::OPERATOR_FAMILY, class.oid, extension.oid));
+        }
         if extension.name == UNACCENT {
             all.push(member(ObjectClass::DICTIONARY, Oid(UNACCENT_DICTIONARY), extension.oid));
             all.push(member(ObjectClass::TEMPLATE, Oid(UNACCENT_TEMPLATE), extension.oid));
@@ -182,6 +183,26 @@ pub(crate) fn describe_object(
                 .find(|known| known.0 == oid)
                 .map(|known| known.1.into()),
         );
+    } else if is(ObjectClass::OPERATOR_CLASS) || is(ObjectClass::OPERATOR_FAMILY) {
+        let found = OperatorClass::all().iter().find(|known| known.oid == oid);
+        let noun =
+            if is(ObjectClass::OPERATOR_CLASS) { "operator class" } else { "operator family" };
+        return named(
+            noun,
+            found.map(|found| format!("{} for access method {}", found.name, found.method.name())),
+        );
+    } else if is(ObjectClass::DICTIONARY) {
+        return named(
+            "text search dictionary",
+            super::object_name(catalog, Type::REGDICTIONARY, oid)?,
+        );
+    } else if is(ObjectClass::TEMPLATE) {
+        return named(
+            "text search template",
+            (oid.0 == UNACCENT_TEMPLATE).then(|| UNACCENT.into()),
+        );
+    } else if is(ObjectClass::OPERATOR) {
+        catalog.function(oid)?.map(|_| Dependency::Function(oid))
     } else if is(ObjectClass::SCHEMA) {
         catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
     } else if is(ObjectClass::COLLATION) {

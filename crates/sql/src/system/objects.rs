@@ -35,6 +35,7 @@ impl ObjectClass {
     pub const FUNCTION: ObjectClass = ObjectClass { name: "pg_proc", oid: Oid(1255) };
     pub const OPERATOR: ObjectClass = ObjectClass { name: "pg_operator", oid: Oid(2617) };
     pub const OPERATOR_CLASS: ObjectClass = ObjectClass { name: "pg_opclass", oid: Oid(2616) };
+    pub const OPERATOR_FAMILY: ObjectClass = ObjectClass { name: "pg_opfamily", oid: Oid(2753) };
     pub const DICTIONARY: ObjectClass = ObjectClass { name: "pg_ts_dict", oid: Oid(3600) };
     pub const TEMPLATE: ObjectClass = ObjectClass { name: "pg_ts_template", oid: Oid(3764) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };

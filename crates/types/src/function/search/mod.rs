@@ -89,7 +89,6 @@ fn queries(r: &mut Registry) {
     r.scalar("ts_rewrite", &[Q, Q, Q], Q, |c| {
         Value::tsquery(c.query(0)?.rewrite(&c.query(1)?, &c.query(2)?)?)
     });
-    r.missing("ts_rewrite", &[Q, T::TEXT], Q).volatile();
 }
 
 impl<'a> Call<'a> {
