@@ -1,7 +1,10 @@
 //! Statements with arguments, and their typed rows.
 
+use postgres_types::Field;
 use std::fmt;
 use std::sync::Arc;
+use tarn_types::Member;
+use tarn_types::TypeKind;
 
 use bytes::BytesMut;
 use postgres_types::{FromSql, IsNull, Kind, ToSql, Type};
@@ -133,7 +136,24 @@ fn encode(arguments: Arguments, types: &[tarn_types::Type]) -> SqlResult<Vec<Opt
 }
 
 fn client_type(ty: tarn_types::Type) -> Type {
-    let unlisted = || Type::new(ty.name().into(), ty.oid(), Kind::Simple, "pg_catalog".into());
+    let unlisted = || {
+        let kind = match (ty.kind(), ty.element()) {
+            (TypeKind::Enum(labels), _) => {
+                Kind::Enum(labels.in_order().iter().map(|label| label.name.clone()).collect())
+            }
+            (TypeKind::Composite(composite), _) => {
+                Kind::Composite(composite.members.iter().map(client_field).collect())
+            }
+            (_, Some(element)) => Kind::Array(client_type(element)),
+            _ => Kind::Simple,
+        };
+        Type::new(
+            ty.name().into(),
+            ty.oid(),
+            kind,
+            if ty.is_built_in() { "pg_catalog" } else { "public" }.into(),
+        )
+    };
     Type::from_oid(ty.oid()).unwrap_or_else(unlisted)
 }
 
@@ -166,4 +186,14 @@ impl Client for QueryResult {
     fn notice(&mut self, _: &SqlError) -> SqlResult<()> {
         Ok(())
     }
+}
+
+fn client_field(member: &Member) -> Field {
+    let base = client_type(member.ty);
+    // A value names the domain of each field, and a client compares the two.
+    let ty = match member.domain {
+        Some(oid) => Type::new(base.name().into(), oid, Kind::Domain(base), "public".into()),
+        None => base,
+    };
+    Field::new(member.name.clone(), ty)
 }

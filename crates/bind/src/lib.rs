@@ -33,8 +33,10 @@ pub use self::command::{
     CopyStatement, CreateAs, Csv, Ddl, Dropping, Element, Executed, ExtensionDdl, ForeignKeySpec,
     FunctionOptions, FunctionRef, GrantSpec, Header, IdentitySpec, IndexSpec, KeySpec, Like,
     Maintenance, MembershipOptions, Motion, NewRelation, ParameterChanges, Reindexed, Retype,
-    RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, Verbosity, range_of,
+    RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange, TypeDdl,
+    Verbosity, range_of,
 };
+pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
 pub use self::ddl::check_tuning;
 pub use self::env::BinderEnv;
 pub use self::expr::require_collatable;
@@ -44,8 +46,8 @@ pub use self::query::{
 };
 pub use self::statement::{Bound, bind};
 pub use self::stored::{
-    ExprPurpose, Style, bind_table_exprs, constraint_text, default_expr, index_text, key_text,
-    pin_literals, record_body, record_expr, row_expr, row_program, show_body, show_default,
-    show_expr, show_view,
+    ExprPurpose, Style, bind_table_exprs, constraint_text, default_expr, index_text,
+    key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
+    show_body, show_default, show_expr, show_view,
 };
 pub use self::utility::{execute_arguments, join_arguments};

@@ -21,6 +21,8 @@ pub struct Bound {
     pub tables: Vec<(Arc<Relation>, LockMode)>,
     /// Whether the statement runs only after it is bound again with its arguments.
     pub binds_each_run: bool,
+    /// A materialized view that it reads, and that keeps it from running.
+    pub unpopulated: Option<Arc<Relation>>,
     _memory: Transient,
 }
 
@@ -61,7 +63,13 @@ pub fn bind(
     let is_unsteady =
         |source: &TableUse| !matches!(source.when, When::Now) || source.table.is_transient();
     let binds_each_run = binder.draft.reads_clock || binder.draft.uses.iter().any(is_unsteady);
+    let read = binder.draft.uses.iter().map(|source| &source.table);
+    let unpopulated = read
+        .chain(binder.draft.tables.iter().map(|(table, _)| table))
+        .find(|table| table.is_unpopulated())
+        .cloned();
     Ok(Bound {
+        unpopulated,
         command,
         columns,
         tables: binder.draft.tables,
@@ -78,11 +86,15 @@ fn text_column(name: &str) -> Column {
         origin: None,
         format: Format::Text,
         collation: None,
+        domain: None,
     }
 }
 
 impl Binder<'_> {
     pub(crate) fn statement(&mut self, tree: &NodeEnum) -> Result<Command> {
+        if let Some(view) = self.signature.refreshed.clone() {
+            return self.refresh_program(&view).map(Command::Query);
+        }
         if self.signature.function.is_some() {
             return self.function_statement(tree).map(Command::Query);
         }

@@ -4,6 +4,7 @@
 //! from, and is emptied when a reader brings another version. A reader takes the version before it
 //! reads a definition, so a label is never newer than what it labels.
 
+use crate::definition::UserType;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -37,6 +38,10 @@ pub(crate) struct Definitions {
     pub tables: HashMap<Oid, Option<Arc<Relation>>>,
     pub statistics: HashMap<Oid, Option<Arc<Statistics>>>,
     pub functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
+    pub type_names: HashMap<(Oid, String), Option<Oid>>,
+    pub types: HashMap<Oid, Option<Arc<UserType>>>,
+    /// The row of each domain.
+    pub domains: HashMap<Oid, Option<Arc<Relation>>>,
     pub functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
     /// The copies of functions for calls in other collations, by the OIDs of both.
     pub function_variants: HashMap<(Oid, Oid), Arc<Function>>,

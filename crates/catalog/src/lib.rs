@@ -40,23 +40,25 @@ pub use self::cache::{CatalogVersion, SharedDefinitions, VersionedCache};
 pub use self::definition::{
     Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Collation, CollationDefinition,
     ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
-    Edge, Enforcement, Extension, FileColumn, ForeignKey, Function, FunctionTuning, Generation,
-    Index, IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK,
-    LakeOptions, LakeSpec, MAIN_SCHEMA, OnCommit, Origin, Persistence, Relation, RelationBody,
-    RelationKind, RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema,
-    Sequence, SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql,
-    SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, cannot_enforce, default_name,
-    is_system_column, no_relation, no_relation_with_oid, operator_class,
+    Edge, Enforcement, EnumLabel, Extension, FileColumn, ForeignKey, Function, FunctionTuning,
+    Generation, Index, IndexColumn, IndexKey, IndexKind, Intrinsic, KeyAction, LAKE_SCHEMAS,
+    LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Materialization, OnCommit, Origin,
+    Persistence, Relation, RelationBody, RelationKind, RelationLayout, RelationRef,
+    ReplicaIdentity, Resolutions, SHARED_OIDS, Schema, Sequence, SequencePosition, SessionFunction,
+    Statistics, StorageParameters, StoredSql, SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning,
+    Timing, TypeBody, UserType, cannot_enforce, default_name, is_system_column, no_relation,
+    no_relation_with_oid, operator_class,
 };
 
+pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };
 pub use self::error::{IntoSql, convert};
-pub use self::lookup::{Catalog, Storage, no_collation, no_schema};
+pub use self::lookup::{Catalog, Storage, no_collation, no_schema, no_type};
 pub use self::memory::{Budget, Transient, WorkingMemory};
 pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};
 pub use self::oid::Oid;
 pub use self::point::{Past, ReadPoint};
 pub use self::stored::{CatalogReader, NameEntry, prefix_end};
-pub use self::write::create_first_database;
+pub use self::write::{check_type_depth, create_first_database, type_exists};

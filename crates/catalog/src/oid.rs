@@ -1,6 +1,7 @@
 //! Object identifiers.
 
 use std::fmt;
+use tarn_types::Type;
 
 use serde::{Deserialize, Serialize};
 use tarn_types::{Result, Value};
@@ -8,6 +9,11 @@ use tarn_types::{Result, Value};
 /// Names a database, or an object in one, for as long as it exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Oid(pub u32);
+
+const ARRAY_BIT: u32 = 0x4000_0000;
+
+/// From here up to 2^31 lie the OIDs of array types, and then those of a shared lake's tables.
+const OWN_END: u32 = 0x3000_0000;
 
 impl Oid {
     pub const POSTGRES_DATABASE: Oid = Oid(5);
@@ -20,6 +26,28 @@ impl Oid {
     /// Returns whether the OID is below those that a database gives out.
     pub fn is_built_in(self) -> bool {
         self.0 < 16384
+    }
+
+    /// Returns the OID of the array type of a user's type. It follows from the type's own, so that a
+    /// table's row type has one though nothing is stored for it.
+    pub fn array_type(self) -> Oid {
+        Oid(self.0 ^ ARRAY_BIT)
+    }
+
+    /// Undoes [`array_type`](Self::array_type), if this is the OID of such a type.
+    pub fn element_type(self) -> Option<Oid> {
+        matches!(self.0, OWN_END..0x7000_0000 | 0xC000_0000..).then_some(Oid(self.0 ^ ARRAY_BIT))
+    }
+
+    /// Returns the OID that a counter's value stands for. It is none of an array type or a shared lake.
+    pub(crate) fn numbered(id: u64) -> Option<Oid> {
+        let id = if id < OWN_END.into() { id } else { id + u64::from(0x8000_0000 - OWN_END) };
+        u32::try_from(id).ok().map(Oid).filter(|oid| oid.element_type().is_none())
+    }
+
+    /// Returns the OID of a type, or of its elements, unless that is built in.
+    pub fn of_user_type(ty: Type) -> Option<Oid> {
+        (!ty.is_built_in()).then(|| Oid(ty.element().unwrap_or(ty).oid()))
     }
 
     pub fn of(value: &Value) -> Result<Oid> {

@@ -1,7 +1,9 @@
 //! The traits by which the catalog, the planner, the binder and built-in functions call back into
 //! the transaction that they work for.
 
+use crate::builtin::CHECK_DOMAIN;
 use crate::builtin::CURRENT_ROW;
+use crate::table::DomainTest;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tarn_types::Charset;
@@ -48,6 +50,14 @@ impl Env for Context {
 
     fn client_encoding(&self) -> Charset {
         self.connection.settings.lock().client_encoding()
+    }
+
+    fn newest_type(&self, ty: Type) -> Result<Type> {
+        self.catalog().today().refreshed(ty)
+    }
+
+    fn check_domain(&self, domain: u32, value: &Value) -> Result<()> {
+        DomainTest::new(&self.shared()?, Oid(domain))?.check(value)
     }
 
     fn time_zone(&self) -> TimeZone {
@@ -139,6 +149,7 @@ impl BuiltIns for Registries {
             Intrinsic::IsCalled => &IS_CALLED,
             Intrinsic::NextIdentity => &NEXT_IDENTITY,
             Intrinsic::CurrentRow => &CURRENT_ROW,
+            Intrinsic::CheckDomain => &CHECK_DOMAIN,
         }
     }
 }

@@ -42,6 +42,9 @@ impl Feature {
     /// A database or a column has a collation other than C, or a database has an extension.
     pub const LOCALES: Feature = Feature("locales-and-extensions");
 
+    /// A database has a type of its own, a materialized view or a statistics object, or uses a row type.
+    pub const USER_TYPES: Feature = Feature("types-and-materialized-views");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
@@ -49,6 +52,7 @@ impl Feature {
         Feature::LOCALES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::USER_TYPES,
     ];
 
     pub fn named(name: &str) -> Option<Feature> {

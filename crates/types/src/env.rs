@@ -5,6 +5,7 @@ use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
 use crate::error::{Error, Result};
 use crate::locale::Locale;
 use crate::ty::Type;
+use crate::value::Value;
 
 /// What a function may ask of its session.
 pub trait Env {
@@ -36,6 +37,16 @@ pub trait Env {
 
     /// The text form of a `regclass` or another `reg` type, if the object exists.
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;
+
+    /// Returns a user's type as it is defined now.
+    fn newest_type(&self, ty: Type) -> Result<Type> {
+        Ok(ty)
+    }
+
+    /// Fails unless a domain, or the array type of one, allows a value of its base type.
+    fn check_domain(&self, _domain: u32, _value: &Value) -> Result<()> {
+        Ok(())
+    }
 
     /// The object that the text form of a `regclass` or another `reg` type names.
     fn object_oid(&self, ty: Type, name: &str) -> Result<u32>;

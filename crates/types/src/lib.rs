@@ -47,7 +47,7 @@ mod ty;
 mod value;
 mod volatility;
 
-pub use cast::{Cast, Coercion};
+pub use cast::{Cast, Coercion, check_field_count};
 pub use charset::{Charset, Decoder, utf8};
 pub use codec::Format;
 pub use datetime::{
@@ -68,6 +68,8 @@ pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };
 pub use size::VALUE_BYTES_MAX;
-pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
+pub use ty::{
+    Composite, Label, Labels, Member, Type, TypeKind, TypeNames, reading_types, writing_types,
+};
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
 pub use volatility::Volatility;

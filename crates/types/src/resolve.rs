@@ -187,7 +187,7 @@ impl Bindings {
         if !signature.takes(arguments.len()) {
             return None;
         }
-        let agrees = |bound: &mut Option<Type>, ty| *bound.get_or_insert(ty) == ty;
+        let agrees = |bound: &mut Option<Type>, ty| bound.get_or_insert(ty).is_version_of(ty);
         let mut bindings = Bindings::default();
         let mut compatible = Vec::new();
         for (position, &argument) in arguments.iter().enumerate() {
@@ -197,6 +197,9 @@ impl Bindings {
                 Type::ANYELEMENT => agrees(&mut bindings.element, argument),
                 Type::ANYNONARRAY => {
                     argument.element().is_none() && agrees(&mut bindings.element, argument)
+                }
+                Type::ANYENUM => {
+                    argument.category() == 'E' && agrees(&mut bindings.element, argument)
                 }
                 Type::ANYARRAY => {
                     agrees(&mut bindings.array, argument)
@@ -216,6 +219,10 @@ impl Bindings {
                 return None;
             }
         }
+        if bindings.element.is_none() && signature.arguments.contains(&Type::ANYENUM) {
+            return None;
+        }
+
         let common = common_type("argument", compatible.iter().copied()).ok()?;
         bindings.compatible = Some(common);
         compatible.iter().all(|&ty| coerces(ty, common)).then_some(bindings)
@@ -224,7 +231,7 @@ impl Bindings {
     fn substitute(&self, ty: Type) -> Result<Type, Unresolved> {
         let element = self.element.ok_or(Unresolved::Untyped);
         match ty {
-            Type::ANYELEMENT | Type::ANYNONARRAY => element,
+            Type::ANYELEMENT | Type::ANYENUM | Type::ANYNONARRAY => element,
             Type::ANYARRAY => self.array.or(element?.array()).ok_or(Unresolved::NoMatch),
             Type::ANYCOMPATIBLE => self.compatible.ok_or(Unresolved::NoMatch),
             Type::ANYCOMPATIBLEARRAY => {

@@ -1,5 +1,6 @@
 //! The plan that is being built, apart from its steps.
 
+use foldhash::HashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use tarn_catalog::Collation;
 
 use tarn_catalog::{Dependency, Relation, Transient};
 use tarn_mvcc::{LockMode, RowLock};
-use tarn_plan::{Label, Query, Slot, TableUse, Verb};
+use tarn_plan::{Expr, Label, Query, Slot, TableUse, Verb};
 use tarn_types::{Field, Type};
 
 #[derive(Default)]
@@ -26,6 +27,10 @@ pub(crate) struct Draft {
     pub locks_rows: Option<RowLock>,
     pub depends_on: BTreeSet<Dependency>,
     pub row_uses: RowUses,
+    /// The items of each `ROW(..)` that had no type, by the address of the row's fields.
+    pub untyped_items: HashMap<usize, UntypedItems>,
+    /// The parameters that only such a row has made text.
+    pub guessed_parameters: BTreeSet<usize>,
     /// Whether a literal such as `'now'` has been read that the next run must read again.
     pub reads_clock: bool,
     /// Whether a call has given a value too large to keep in a plan. No more calls are folded then.
@@ -33,6 +38,9 @@ pub(crate) struct Draft {
     /// What the plan takes beyond the statement's own text: for views, and for folded constants.
     pub memory: RefCell<Transient>,
 }
+
+/// The fields keep their address from being used again. Each item comes with its position.
+type UntypedItems = (Arc<[Field]>, Vec<(usize, Expr)>);
 
 /// The name, type, typmod and collation of each field.
 pub(crate) type Shape = Vec<(String, Type, i32, Option<Collation>)>;

@@ -32,6 +32,8 @@ pub(crate) struct Shown {
     pub literals: Vec<(usize, String)>,
     /// The relations whose whole row the text reads.
     pub whole_rows: BTreeSet<Oid>,
+    /// The places of the names of users' types.
+    pub types: Vec<(usize, Oid)>,
     /// The places of the calls in FROM that return a table's rows, with that table's old columns,
     /// and whether the call has an alias.
     pub calls: Vec<(usize, RelationLayout, bool)>,
@@ -53,6 +55,7 @@ impl BindMode {
             resolutions: source.resolutions.clone(),
             literals: Vec::new(),
             whole_rows: BTreeSet::new(),
+            types: Vec::new(),
             calls: Vec::new(),
             opened,
         })

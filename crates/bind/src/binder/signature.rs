@@ -1,6 +1,8 @@
 //! The parameters that a statement may use, and how far it is trusted.
 
 use std::sync::Arc;
+use tarn_catalog::Catalog;
+use tarn_catalog::Relation;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -10,6 +12,8 @@ use tarn_types::{Result, Type, Value, err};
 /// The parameters that a statement may use.
 #[derive(Clone, Default)]
 pub struct Signature {
+    /// The materialized view whose query stands in for the statement.
+    pub(crate) refreshed: Option<Arc<Relation>>,
     /// `None` for a type that the statement is to imply.
     pub(crate) types: Vec<Option<Type>>,
     /// Whether the statement may use more parameters than were declared.
@@ -44,6 +48,19 @@ impl Signature {
     pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
         let types = function.parameter_types.iter().copied().map(Some).collect();
         Signature { types, function: Some((function, gives_result)), ..Signature::default() }
+    }
+
+    /// Makes any statement into the query of a materialized view.
+    pub fn of_refresh(view: Arc<Relation>) -> Signature {
+        Signature { refreshed: Some(view), ..Signature::default() }.executed()
+    }
+
+    /// Brings users' types up to their present definitions.
+    pub fn refresh(&mut self, catalog: Catalog) -> Result<()> {
+        self.types
+            .iter_mut()
+            .flatten()
+            .try_for_each(|ty| catalog.refreshed(*ty).map(|now| *ty = now))
     }
 
     pub fn parameter_types(&self) -> Result<Vec<Type>> {

@@ -70,6 +70,7 @@ pub enum Securable {
     Table(Name),
     Sequence(Name),
     Function(FunctionRef),
+    Type(Name),
     Schema(String),
     Database(String),
     AllInSchema(ObjectKind, String),

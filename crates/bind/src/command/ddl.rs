@@ -1,6 +1,9 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
+use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
+use tarn_catalog::Oid;
+
 use tarn_catalog::{
     Attribute, CheckOption, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions,
     Name, Persistence, RelationKind, StoredSql, Timing,
@@ -25,6 +28,20 @@ pub enum Ddl {
     },
     Collation(CollationDdl),
     Extension(ExtensionDdl),
+    Statistics(StatisticsDdl),
+    /// The flag tells whether the statement says DOMAIN.
+    Type(bool, TypeDdl),
+    CreateMaterializedView {
+        view: NewRelation,
+        columns: Vec<Attribute>,
+        query: StoredSql,
+        with_data: bool,
+    },
+    Refresh {
+        view: Name,
+        concurrently: bool,
+        with_data: bool,
+    },
     /// A DROP of a kind of object that cannot exist, with the error for each name.
     DropAbsent {
         tag: &'static str,
@@ -167,6 +184,7 @@ pub struct Like {
     pub indexes: bool,
     pub storage: bool,
     pub compression: bool,
+    pub statistics: bool,
 }
 
 pub struct ColumnSpec {
@@ -248,6 +266,7 @@ pub struct IndexSpec {
     pub included: Vec<String>,
     pub predicate: Option<String>,
     pub nulls_not_distinct: bool,
+
     pub parameters: StorageParameters,
 }
 
@@ -294,6 +313,8 @@ pub enum Alteration {
     /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.
     ReplicaIdentity(ReplicaIdentity, String),
     ClusterOn(Option<String>),
+    /// The statistics target of the key of an index that has this number.
+    KeyTarget(usize, Option<i16>),
     /// The statement asks for what is so already.
     Nothing,
 }
@@ -317,6 +338,7 @@ pub struct Retype {
     pub ty: Type,
     pub typmod: i32,
     pub collation: Option<Collation>,
+    pub domain: Option<Oid>,
     pub using: Option<String>,
 }
 
@@ -330,6 +352,9 @@ pub enum Commented {
     Role(String),
     Collation(Name),
     Extension(String),
+    Type(Name),
+    DomainConstraint(Name, String),
+    Statistics(Name),
 }
 
 #[derive(Clone, Copy)]
@@ -341,7 +366,7 @@ pub struct Dropping {
 pub struct FunctionRef {
     pub name: Name,
     /// `None` if the name alone is to identify the function.
-    pub types: Option<Vec<Type>>,
+    pub types: Option<Vec<Oid>>,
 }
 
 #[derive(Default)]

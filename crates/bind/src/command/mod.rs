@@ -5,6 +5,8 @@ mod copy_options;
 mod ddl;
 mod properties;
 mod sequence;
+mod statistics;
+mod user_type;
 
 use std::sync::Arc;
 use tarn_plan::Expr;
@@ -23,6 +25,8 @@ pub use self::ddl::{
     ParameterChanges, Reindexed, Retype, Triggers,
 };
 pub use self::sequence::{SequenceOptions, range_of};
+pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::user_type::{TypeChange, TypeDdl};
 
 pub enum Command {
     Query(Arc<Program>),

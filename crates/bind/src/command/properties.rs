@@ -1,6 +1,7 @@
 //! What must be known of a DDL statement before it runs: its tag, its locks and its order.
 
 use super::{CollationDdl, ExtensionDdl, Reindexed};
+use super::{StatisticsDdl, TypeDdl};
 use tarn_catalog::RelationKind;
 use tarn_mvcc::LockMode;
 
@@ -17,6 +18,17 @@ impl Ddl {
             Ddl::Extension(ExtensionDdl::Update { .. }) => "ALTER EXTENSION",
             Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
             Ddl::DropAbsent { tag, .. } => tag,
+            Ddl::Type(_, TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..)) => "CREATE TYPE",
+            Ddl::Type(_, TypeDdl::CreateDomain(..)) => "CREATE DOMAIN",
+            Ddl::Type(true, TypeDdl::Alter(..)) => "ALTER DOMAIN",
+            Ddl::Type(false, TypeDdl::Alter(..)) => "ALTER TYPE",
+            Ddl::Type(true, TypeDdl::Drop(..)) => "DROP DOMAIN",
+            Ddl::Type(false, TypeDdl::Drop(..)) => "DROP TYPE",
+            Ddl::CreateMaterializedView { .. } => "CREATE MATERIALIZED VIEW",
+            Ddl::Statistics(StatisticsDdl::Create(_)) => "CREATE STATISTICS",
+            Ddl::Statistics(StatisticsDdl::Alter { .. }) => "ALTER STATISTICS",
+            Ddl::Statistics(StatisticsDdl::Drop(..)) => "DROP STATISTICS",
+            Ddl::Refresh { .. } => "REFRESH MATERIALIZED VIEW",
             Ddl::DropIndexConcurrently(..) => "DROP INDEX",
             Ddl::CreateDatabase { .. } => "CREATE DATABASE",
             Ddl::AlterDatabase(..) | Ddl::RenameDatabase { .. } => "ALTER DATABASE",
@@ -33,12 +45,16 @@ impl Ddl {
                 RelationKind::View => "ALTER VIEW",
                 RelationKind::Sequence => "ALTER SEQUENCE",
                 RelationKind::Index => "ALTER INDEX",
+                RelationKind::MaterializedView => "ALTER MATERIALIZED VIEW",
+                RelationKind::Composite => "ALTER TYPE",
             },
             Ddl::DropRelations(kind, ..) => match kind {
                 RelationKind::Table => "DROP TABLE",
                 RelationKind::View => "DROP VIEW",
                 RelationKind::Sequence => "DROP SEQUENCE",
                 RelationKind::Index => "DROP INDEX",
+                RelationKind::MaterializedView => "DROP MATERIALIZED VIEW",
+                RelationKind::Composite => "DROP TYPE",
             },
             Ddl::Truncate { .. } => "TRUNCATE TABLE",
             Ddl::Comment(..) => "COMMENT",
@@ -113,6 +129,7 @@ impl Alteration {
             Alteration::ValidateConstraint(_)
             | Alteration::Nothing
             | Alteration::Parameters(_)
+            | Alteration::KeyTarget(..)
             | Alteration::ClusterOn(_)
             | Alteration::Column(
                 _,
@@ -133,7 +150,26 @@ impl Alteration {
         match self {
             Alteration::Rename(_) | Alteration::SetOwner(_) | Alteration::Nothing => true,
             Alteration::SetSchema(_) => kind != RelationKind::Index,
+            Alteration::Parameters(_)
+            | Alteration::ClusterOn(_)
+            | Alteration::RenameColumn(..)
+            | Alteration::Column(
+                _,
+                ColumnChange::StatisticsTarget(_)
+                | ColumnChange::Storage(_)
+                | ColumnChange::Compression(_)
+                | ColumnChange::Parameters(_),
+            ) if kind == RelationKind::MaterializedView => true,
+            Alteration::AddColumn { .. }
+            | Alteration::DropColumn(..)
+            | Alteration::Retype(_)
+            | Alteration::RenameColumn(..)
+                if kind == RelationKind::Composite =>
+            {
+                true
+            }
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::KeyTarget(..) => kind == RelationKind::Index,
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {
                 matches!(kind, RelationKind::Table | RelationKind::Sequence)

@@ -84,6 +84,7 @@ impl Binder<'_> {
             ObjectKind::Function => {
                 Securable::Function(self.function_ref(contents!(node, ObjectWithArgs)?)?)
             }
+            ObjectKind::Type => Securable::Type(self.name_of_type(node)?),
             ObjectKind::Schema => Securable::Schema(string(node)?.to_owned()),
             ObjectKind::Database => Securable::Database(string(node)?.to_owned()),
             _ => Securable::Table(self.relation_name(contents!(node, RangeVar)?)?),
@@ -211,6 +212,7 @@ fn object_kind(kind: ObjectType) -> Result<ObjectKind> {
         ObjectType::ObjectSequence => ObjectKind::Sequence,
         ObjectType::ObjectFunction | ObjectType::ObjectRoutine => ObjectKind::Function,
         ObjectType::ObjectSchema => ObjectKind::Schema,
+        ObjectType::ObjectType | ObjectType::ObjectDomain => ObjectKind::Type,
         ObjectType::ObjectDatabase => ObjectKind::Database,
         other => {
             return Err(Error::unsupported(format_args!(

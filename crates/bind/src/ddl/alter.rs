@@ -1,5 +1,6 @@
 //! Reading ALTER TABLE, VIEW, INDEX and SEQUENCE.
 
+use super::statistics::statistics_target;
 use super::tuning::{check_tablespace, compression, parameter_changes, storage};
 use crate::command::CollationDdl;
 use crate::parse::string;
@@ -7,7 +8,6 @@ use pg_query::protobuf as ast;
 use pg_query::protobuf::{AlterTableType, ObjectType};
 use tarn_catalog::RelationKind;
 use tarn_catalog::{Attribute, Oid, ReplicaIdentity};
-use tarn_types::bail;
 use tarn_types::{Error, Result};
 
 use super::access::role;
@@ -16,8 +16,6 @@ use super::relation_kind;
 use crate::binder::Binder;
 use crate::command::{Alteration, ColumnChange, Ddl, Dropping, Retype, Triggers};
 use crate::parse::{child, contents, keywords, refuse, required};
-
-const STATISTICS_TARGET_MAX: i32 = 10_000;
 
 impl Binder<'_> {
     pub(crate) fn alter_table(&self, alter: &ast::AlterTableStmt) -> Result<Ddl> {
@@ -51,7 +49,7 @@ impl Binder<'_> {
                     new_name: Some(new),
                 }));
             }
-            ObjectType::ObjectColumn => (
+            ObjectType::ObjectColumn | ObjectType::ObjectAttribute => (
                 relation_kind("ALTER", rename.relation_type())?,
                 Alteration::RenameColumn(old, new),
             ),
@@ -118,8 +116,8 @@ impl Binder<'_> {
                     .as_deref()
                     .map(|default| self.expr_text(default))
                     .transpose()?;
-                let Attribute { ty, typmod, collation, .. } = self.column_type(column)?;
-                Alteration::Retype(Retype { column: name, ty, typmod, collation, using })
+                let Attribute { ty, typmod, collation, domain, .. } = self.column_type(column)?;
+                Alteration::Retype(Retype { column: name, ty, typmod, collation, domain, using })
             }
             AlterTableType::AtEnableTrigAll => triggers(Triggers::All, true),
             AlterTableType::AtDisableTrigAll => triggers(Triggers::All, false),
@@ -148,6 +146,10 @@ impl Binder<'_> {
                 };
                 Alteration::ReplicaIdentity(kind, identity.name.clone())
             }
+            AlterTableType::AtSetStatistics if name.is_empty() => Alteration::KeyTarget(
+                command.num as usize,
+                statistics_target(command.def.as_deref())?,
+            ),
             AlterTableType::AtClusterOn => Alteration::ClusterOn(Some(name)),
             AlterTableType::AtDropCluster => Alteration::ClusterOn(None),
             AlterTableType::AtSetTableSpace => {
@@ -189,17 +191,7 @@ impl Binder<'_> {
                 )?)
             }
             AlterTableType::AtSetStatistics => {
-                ColumnChange::StatisticsTarget(
-                    match command.def.as_deref().map_or(Ok(-1), |target| {
-                        contents!(target, Integer).map(|number| number.ival)
-                    })? {
-                        -1 => None,
-                        target @ 0.. => Some(target.min(STATISTICS_TARGET_MAX) as i16),
-                        target => {
-                            bail!(INVALID_PARAMETER_VALUE, "statistics target {target} is too low")
-                        }
-                    },
-                )
+                ColumnChange::StatisticsTarget(statistics_target(command.def.as_deref())?)
             }
             other => {
                 let variant = format!("{other:?}");

@@ -1,9 +1,10 @@
 //! Reading DROP.
 
+use crate::command::{StatisticsDdl, TypeDdl};
 use pg_query::protobuf::{self as ast, ObjectType};
 use pg_query::{Node, NodeEnum};
 use tarn_catalog::Name;
-use tarn_types::{Error, Result, SqlState, Type, bail, err};
+use tarn_types::{Error, Result, SqlState, bail, err};
 
 use super::relation_kind;
 use crate::binder::Binder;
@@ -11,24 +12,20 @@ use crate::command::{CollationDdl, Ddl, Dropping, ExtensionDdl};
 use crate::parse::{contents, inner, strings};
 
 /// The kinds of object that Tarn does not have, and that migrations drop with IF EXISTS.
-const ABSENT: [(ObjectType, &str); 17] = [
+const ABSENT: [(ObjectType, &str); 13] = [
     (ObjectType::ObjectAggregate, "DROP AGGREGATE"),
-    (ObjectType::ObjectDomain, "DROP DOMAIN"),
     (ObjectType::ObjectEventTrigger, "DROP EVENT TRIGGER"),
     (ObjectType::ObjectFdw, "DROP FOREIGN DATA WRAPPER"),
     (ObjectType::ObjectForeignServer, "DROP SERVER"),
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
-    (ObjectType::ObjectMatview, "DROP MATERIALIZED VIEW"),
     (ObjectType::ObjectOperator, "DROP OPERATOR"),
     (ObjectType::ObjectPolicy, "DROP POLICY"),
     (ObjectType::ObjectProcedure, "DROP PROCEDURE"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),
-    (ObjectType::ObjectStatisticExt, "DROP STATISTICS"),
     (ObjectType::ObjectTrigger, "DROP TRIGGER"),
     (ObjectType::ObjectTsconfiguration, "DROP TEXT SEARCH CONFIGURATION"),
     (ObjectType::ObjectTsdictionary, "DROP TEXT SEARCH DICTIONARY"),
-    (ObjectType::ObjectType, "DROP TYPE"),
 ];
 
 impl Binder<'_> {
@@ -45,6 +42,16 @@ impl Binder<'_> {
         Ok(match drop.remove_type() {
             ObjectType::ObjectSchema => Ddl::DropSchemas(strings(&drop.objects)?, dropping),
             ObjectType::ObjectCollation => Ddl::Collation(CollationDdl::Drop(names()?, dropping)),
+            kind @ (ObjectType::ObjectType | ObjectType::ObjectDomain) => {
+                let names = drop.objects.iter().map(|object| self.name_of_type(object));
+                Ddl::Type(
+                    kind == ObjectType::ObjectDomain,
+                    TypeDdl::Drop(names.collect::<Result<_>>()?, dropping),
+                )
+            }
+            ObjectType::ObjectStatisticExt => {
+                Ddl::Statistics(StatisticsDdl::Drop(names()?, dropping))
+            }
             ObjectType::ObjectExtension => {
                 Ddl::Extension(ExtensionDdl::Drop(strings(&drop.objects)?, dropping))
             }
@@ -86,7 +93,6 @@ impl Binder<'_> {
         let noun = keywords.to_lowercase();
         let path = match inner(object)? {
             NodeEnum::List(list) => &list.items[..],
-            NodeEnum::TypeName(ty) => &ty.names,
             NodeEnum::ObjectWithArgs(routine) => &routine.objname,
             _ => std::slice::from_ref(object),
         };
@@ -94,13 +100,9 @@ impl Binder<'_> {
         let catalog = self.env.catalog();
         let name = || -> Result<Name> { self.object_name(path) };
         let (is_taken, code) = match kind {
-            ObjectType::ObjectMatview | ObjectType::ObjectForeignTable => {
+            ObjectType::ObjectForeignTable => {
                 (catalog.find(&name()?)?.is_some(), SqlState::UNDEFINED_TABLE)
             }
-            ObjectType::ObjectType | ObjectType::ObjectDomain => (
-                Type::from_name(&last).is_ok() || catalog.find(&name()?)?.is_some(),
-                SqlState::UNDEFINED_OBJECT,
-            ),
             ObjectType::ObjectAggregate
             | ObjectType::ObjectOperator
             | ObjectType::ObjectProcedure => (false, SqlState::UNDEFINED_FUNCTION),

@@ -2,7 +2,7 @@
 
 use pg_query::protobuf::FunctionParameterMode;
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::{Access, Dependency, Function, RelationRef, StoredSql};
+use tarn_catalog::{Access, Attribute, Dependency, Function, Oid, StoredSql};
 use tarn_types::{Error, Result, Type, Volatility, bail, err};
 
 use crate::binder::Binder;
@@ -68,7 +68,10 @@ impl Binder<'_> {
     fn add_parameter(&self, function: &mut Function, node: &Node) -> Result<()> {
         let parameter = contents!(node, FunctionParameter)?;
         let name = parameter.name.clone();
-        let ty = self.type_name(required(&parameter.arg_type)?)?.0;
+        let Attribute { ty, domain, .. } = self.usable_type(required(&parameter.arg_type)?)?;
+        // The results come last.
+        let position = function.parameter_types.len() + function.results.len();
+        function.domains.extend(domain.map(|oid| (position, oid)));
         if required(&parameter.arg_type)?.setof {
             bail!(INVALID_FUNCTION_DEFINITION, "functions cannot accept set arguments");
         }
@@ -93,12 +96,17 @@ impl Binder<'_> {
         Ok(())
     }
 
+    fn usable_type(&self, name: &ast::TypeName) -> Result<Attribute> {
+        let declared = self.declared_type(name)?;
+        self.env.catalog().require_usage(&declared).map(|()| declared)
+    }
+
     fn add_results(&self, function: &mut Function, name: &ast::TypeName) -> Result<()> {
-        let ty = self.type_name(name);
-        if ty.is_err()
-            && name.array_bounds.is_empty()
-            && let Some(RelationRef::Table(table)) =
-                self.env.catalog().find(&self.object_name(&name.names)?)?
+        let Attribute { ty, domain, .. } = self.usable_type(name)?;
+        if ty.is_composite()
+            && domain.is_none()
+            && let Some(table) = self.env.catalog().table(Oid(ty.oid()))?
+            && table.has_rows()
         {
             function
                 .results
@@ -107,7 +115,7 @@ impl Binder<'_> {
             function.body.depends_on.insert(Dependency::Table(table.oid));
             return Ok(());
         }
-        let (ty, _) = ty?;
+        function.domains.extend(domain.map(|oid| (function.parameter_types.len(), oid)));
         refuse([(ty.is_pseudo() && ty != Type::VOID, "a result of a pseudo-type")])?;
         function.results.push((String::new(), ty));
         Ok(())
@@ -189,8 +197,10 @@ impl Binder<'_> {
     }
 
     pub fn function_ref(&self, function: &ast::ObjectWithArgs) -> Result<FunctionRef> {
-        let types =
-            function.objargs.iter().map(|node| Ok(self.type_name(contents!(node, TypeName)?)?.0));
+        let types = function
+            .objargs
+            .iter()
+            .map(|node| Ok(self.declared_type(contents!(node, TypeName)?)?.type_oid()));
         let types =
             (!function.args_unspecified).then(|| types.collect::<Result<_>>()).transpose()?;
         Ok(FunctionRef { name: self.object_name(&function.objname)?, types })

@@ -7,8 +7,10 @@ mod drop;
 mod function;
 mod locale;
 mod sequence;
+mod statistics;
 mod table;
 mod tuning;
+mod user_type;
 mod view;
 
 pub use self::tuning::check_tuning;
@@ -23,7 +25,7 @@ use tarn_types::{Error, Result, bail};
 use crate::binder::Binder;
 use crate::command::{Commented, Ddl, Maintenance, RoleRef};
 use crate::parse::{
-    child, contents, flag, keywords, named, options, refuse, required, string, strings,
+    child, contents, flag, keywords, malformed, named, options, refuse, required, string, strings,
 };
 
 impl Binder<'_> {
@@ -36,6 +38,12 @@ impl Binder<'_> {
                 name,
                 access::role(required(&alter.newowner)?),
             ))));
+        }
+        if let Some(ddl) = self.type_ddl(tree)? {
+            return Ok(Some(ddl));
+        }
+        if let Some(ddl) = self.statistics_ddl(tree)? {
+            return Ok(Some(Ddl::Statistics(ddl)));
         }
         if let Some(ddl) = self.access_ddl(tree)? {
             return Ok(Some(Ddl::Access(ddl)));
@@ -81,6 +89,11 @@ impl Binder<'_> {
                 name: alter.extname.clone(),
                 version: option_named(&alter.options, "new_version")?,
             }),
+            NodeEnum::RefreshMatViewStmt(refresh) => Ddl::Refresh {
+                view: self.relation_name(required(&refresh.relation)?)?,
+                concurrently: refresh.concurrent,
+                with_data: !refresh.skip_data,
+            },
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
                 tables: self.relation_names(&truncate.relations)?,
@@ -124,6 +137,14 @@ impl Binder<'_> {
             ObjectType::ObjectSchema => Commented::Schema(string(object)?.to_owned()),
             ObjectType::ObjectCollation => Commented::Collation(self.object_name(path()?)?),
             ObjectType::ObjectExtension => Commented::Extension(string(object)?.to_owned()),
+            ObjectType::ObjectType | ObjectType::ObjectDomain => {
+                Commented::Type(self.name_of_type(object)?)
+            }
+            ObjectType::ObjectDomconstraint => {
+                let [domain, name] = path()? else { return Err(malformed()) };
+                Commented::DomainConstraint(self.name_of_type(domain)?, string(name)?.to_owned())
+            }
+            ObjectType::ObjectStatisticExt => Commented::Statistics(self.object_name(path()?)?),
             ObjectType::ObjectRole => Commented::Role(string(object)?.to_owned()),
             ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
             ObjectType::ObjectFunction => {
@@ -224,6 +245,8 @@ fn relation_kind(verb: &str, kind: ObjectType) -> Result<RelationKind> {
     match kind {
         ObjectType::ObjectTable => Ok(RelationKind::Table),
         ObjectType::ObjectView => Ok(RelationKind::View),
+        ObjectType::ObjectMatview => Ok(RelationKind::MaterializedView),
+        ObjectType::ObjectType => Ok(RelationKind::Composite),
         ObjectType::ObjectSequence => Ok(RelationKind::Sequence),
         ObjectType::ObjectIndex => Ok(RelationKind::Index),
         other => Err(Error::unsupported(format_args!("{verb} {}", object_noun(other)))),

@@ -27,6 +27,7 @@ const LIKE_DEFAULTS: u32 = 1 << 3;
 const LIKE_GENERATED: u32 = 1 << 4;
 const LIKE_IDENTITY: u32 = 1 << 5;
 const LIKE_INDEXES: u32 = 1 << 6;
+const LIKE_STATISTICS: u32 = 1 << 7;
 const LIKE_STORAGE: u32 = 1 << 8;
 
 impl Binder<'_> {
@@ -60,6 +61,7 @@ impl Binder<'_> {
                     indexes: like.options & LIKE_INDEXES != 0,
                     storage: like.options & LIKE_STORAGE != 0,
                     compression: like.options & LIKE_COMPRESSION != 0,
+                    statistics: like.options & LIKE_STATISTICS != 0,
                 })),
                 other => return Err(Error::unsupported(describe(other))),
             }
@@ -75,11 +77,12 @@ impl Binder<'_> {
     /// Binds CREATE TABLE AS or SELECT INTO, if the statement is one of them.
     pub fn create_as(&mut self, tree: &NodeEnum) -> Result<Option<Command>> {
         match tree {
+            NodeEnum::CreateTableAsStmt(create)
+                if create.objtype() == ast::ObjectType::ObjectMatview =>
+            {
+                Ok(Some(Command::Ddl(self.create_materialized_view(create)?)))
+            }
             NodeEnum::CreateTableAsStmt(create) => {
-                refuse([(
-                    create.objtype() != ast::ObjectType::ObjectTable,
-                    "a materialized view",
-                )])?;
                 let into = self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
                 Ok(Some(match inner(child(&create.query)?)? {
                     NodeEnum::ExecuteStmt(execute) => {
@@ -108,7 +111,11 @@ impl Binder<'_> {
         }
     }
 
-    fn table_to_fill(&self, into: &ast::IntoClause, if_not_exists: bool) -> Result<CreateAs> {
+    pub(super) fn table_to_fill(
+        &self,
+        into: &ast::IntoClause,
+        if_not_exists: bool,
+    ) -> Result<CreateAs> {
         let (lake, parameters) =
             self.method(&into.access_method, &into.options, &into.table_space_name)?;
         let table = self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?;

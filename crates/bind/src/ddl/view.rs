@@ -1,7 +1,13 @@
 //! Binding CREATE VIEW.
 
+use crate::command::CreateAs;
+use crate::parse::refuse;
+use pg_query::Node;
 use pg_query::protobuf as ast;
+use tarn_catalog::Attribute;
 use tarn_catalog::CheckOption;
+use tarn_catalog::Persistence;
+use tarn_catalog::StoredSql;
 use tarn_plan::{Column, Verb};
 use tarn_types::{Error, Result, Type, bail, err};
 
@@ -21,6 +27,41 @@ impl Binder<'_> {
         if name.relpersistence == "u" {
             bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
         }
+        let (source, columns) = self.recorded_query(query, &strings(&create.aliases)?)?;
+        let (check, is_cached) = self.view_options(create)?;
+        Ok(Ddl::CreateView {
+            view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
+            columns,
+            query: source,
+            check,
+            is_cached,
+            replace: create.replace,
+        })
+    }
+
+    pub(super) fn create_materialized_view(
+        &mut self,
+        create: &ast::CreateTableAsStmt,
+    ) -> Result<Ddl> {
+        let CreateAs { table, names, with_data } =
+            self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
+        refuse([
+            (table.lake.is_some(), "a materialized view in the lake"),
+            (
+                table.persistence != Persistence::Permanent,
+                "a temporary or unlogged materialized view",
+            ),
+        ])?;
+        let (query, columns) = self.recorded_query(child(&create.query)?, &names)?;
+        Ok(Ddl::CreateMaterializedView { view: table, columns, query, with_data })
+    }
+
+    fn recorded_query(
+        &mut self,
+        query: &Node,
+        aliases: &[String],
+    ) -> Result<(StoredSql, Vec<Attribute>)> {
+        let select = contents!(query, SelectStmt)?;
         let mut signature = Signature::default();
         let mut binder = Binder::new(self.env, self.text, &mut signature, None);
         let (source, program) = binder.recording(&self.source_text(inner(query)?)?, |binder| {
@@ -34,20 +75,13 @@ impl Binder<'_> {
                 "views must not contain data-modifying statements in WITH"
             );
         }
-        let (check, is_cached) = self.view_options(create)?;
         let results = program.columns.as_deref().unwrap_or_default();
-        let aliases = strings(&create.aliases)?;
         if aliases.len() > results.len() {
             bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
         }
-        Ok(Ddl::CreateView {
-            view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
-            columns: Column::attributes(results, &aliases)?,
-            query: source,
-            check,
-            is_cached,
-            replace: create.replace,
-        })
+        let columns = Column::attributes(results, aliases);
+        columns.iter().try_for_each(|column| self.env.catalog().require_usage(column))?;
+        Ok((source, columns))
     }
 
     /// Looks for the mark where `pg_dump` puts it.

@@ -1,7 +1,7 @@
 //! Binding SET, and any value that goes into a column or into a part of one.
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::{Attribute, Generation, Intrinsic};
+use tarn_catalog::{Attribute, Generation, Intrinsic, Oid};
 use tarn_plan::{Assignments, Callee, Expr, OMITTED, Op, Query, SubqueryKind, Verb};
 use tarn_types::{Coercion, Error, Result, Type, bail, err};
 
@@ -127,7 +127,13 @@ impl Binder<'_> {
             Some((value, location)) => {
                 let stored = match path {
                     [] => self.assignment(value, column, "expression"),
-                    _ => self.with_part(base, column, path, value),
+                    // Only a path with a field reads its base twice.
+                    _ if path.iter().all(|node| contents!(node, AIndices).is_ok()) => {
+                        self.with_part(base, column, path, value)
+                    }
+                    _ => self.with_subject(base, |binder, base| {
+                        binder.with_part(base.clone(), column, path, value)
+                    }),
                 };
                 stored.map_err(|error| self.locate(error, location))
             }
@@ -150,6 +156,42 @@ impl Binder<'_> {
         self.builtin("JSON assignment", args.into_iter().chain(path).collect())
     }
 
+    /// Replaces the member of a composite value that `path` starts with, or a part of that member.
+    fn with_field(
+        &mut self,
+        row: Expr,
+        column: &Attribute,
+        path: &[Node],
+        value: Expr,
+    ) -> Result<Expr> {
+        let Attribute { name, ty, .. } = column;
+        let [first, rest @ ..] = path else { return Err(malformed()) };
+        let NodeEnum::String(ast::String { sval: field }) = inner(first)? else {
+            bail!(FEATURE_NOT_SUPPORTED, "row expansion via \"*\" is not supported here")
+        };
+        let refusal = format!("cannot assign to field \"{field}\" of column \"{name}\" because");
+        let Some(composite) = ty.as_composite() else {
+            bail!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type")
+        };
+        let Some(index) = composite.members.iter().position(|member| member.name == *field) else {
+            bail!(UNDEFINED_COLUMN, "{refusal} there is no such column in data type {ty}")
+        };
+        let member = &composite.members[index];
+        let part = Attribute::new(field, member.ty, member.typmod);
+        self.with_subject(row, |binder, row| {
+            let current = binder.field(row, field)?;
+            let value = match rest {
+                [] => binder.assignment(value, &part, "expression")?,
+                _ => binder.with_part(current, &part, rest, value)?,
+            };
+            let value = binder.in_domain(value, member.domain.map(Oid))?;
+            binder.builtin(
+                "FIELD assignment",
+                vec![row.clone(), Expr::constant(index as i32, Type::INT4), value],
+            )
+        })
+    }
+
     fn with_part(
         &mut self,
         array: Expr,
@@ -158,16 +200,16 @@ impl Binder<'_> {
         value: Expr,
     ) -> Result<Expr> {
         let Attribute { name, ty, typmod, .. } = column;
-        let indices =
-            path.iter().map(|node| Ok(&**contents!(node, AIndices)?)).collect::<Result<Vec<_>>>();
-        let Ok(indices) = indices else {
-            bail!(
-                DATATYPE_MISMATCH,
-                "cannot assign to a field of column \"{name}\" because its type {ty} is not a composite type"
-            );
-        };
+        let indices: Vec<_> = path
+            .iter()
+            .map_while(|node| contents!(node, AIndices).ok().map(|index| &**index))
+            .collect();
+        let rest = &path[indices.len()..];
+        if indices.is_empty() {
+            return self.with_field(array, column, path, value);
+        }
         let Some(element) = ty.element() else {
-            if *ty == Type::JSONB {
+            if *ty == Type::JSONB && rest.is_empty() {
                 return self.with_json_part(array, column, &indices, value);
             }
             bail!(
@@ -177,6 +219,13 @@ impl Binder<'_> {
         };
         let is_slice = indices.iter().any(|index| index.is_slice);
         let part = Attribute::new(name, if is_slice { *ty } else { element }, *typmod);
+        let value = match rest {
+            [] => value,
+            _ => {
+                let current = self.subscripts(array.clone(), &indices)?;
+                self.with_field(current, &part, rest, value)?
+            }
+        };
         let value = self.coerce(value, part.ty, Coercion::Assignment, |from| {
             err!(DATATYPE_MISMATCH, "subscripted assignment to \"{name}\" requires type {} but expression is of type {from}", part.ty)
         })?;

@@ -1,6 +1,7 @@
 //! What a statement writes to: a table, or a view that shows some rows of one.
 
 use std::sync::Arc;
+use tarn_catalog::RelationKind;
 use tarn_catalog::is_system_column;
 
 use pg_query::protobuf::OverridingKind;
@@ -107,8 +108,8 @@ impl Binder<'_> {
 
     fn writable(&mut self, named: RelationRef, alias: &str, verb: Verb) -> Result<Destination> {
         let name = named.name().to_owned();
-        if let RelationRef::Sequence(_) = named {
-            bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{name}\"");
+        if let kind @ (RelationKind::Sequence | RelationKind::MaterializedView) = named.kind() {
+            bail!(WRONG_OBJECT_TYPE, "cannot change {} \"{name}\"", kind.noun());
         }
         self.see_through(named, alias, LockMode::RowExclusive)?.ok_or_else(|| {
             err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot {} view \"{name}\"", phrase(verb))
@@ -168,6 +169,7 @@ impl Binder<'_> {
         };
         let named = self.open(name, mode)?;
         if !matches!(named, RelationRef::Table(_) | RelationRef::View(_))
+            || named.kind() == RelationKind::MaterializedView
             || !select.window_clause.is_empty()
         {
             return Ok(None);

@@ -47,7 +47,7 @@ impl Binder<'_> {
         let args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
         if let ("pg_typeof", [arg]) = (name.name.as_str(), &args.values[..]) {
             // The argument is still evaluated, for its effects and its errors.
-            let ty = Expr::constant(arg.ty.oid(), Type::REGTYPE);
+            let ty = Expr::constant(arg.declared.unwrap_or(Oid(arg.ty.oid())), Type::REGTYPE);
             return Ok(match arg.op {
                 Op::Const(_) => ty,
                 _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
@@ -70,7 +70,7 @@ impl Binder<'_> {
         let may_pick_field =
             is_plain && !call.agg_distinct && !call.func_variadic && name.schema.is_none();
         let record = match &args.values[..] {
-            [record] if may_pick_field && record.ty == Type::RECORD => Some(record.clone()),
+            [record] if may_pick_field && record.ty.is_row() => Some(record.clone()),
             _ => None,
         };
         let resolved = match call.func_variadic {
@@ -147,10 +147,14 @@ impl Binder<'_> {
         candidates.extend(in_path.map(Callee::Session));
         for function in self.user_functions(name)? {
             // A function that is earlier on the search path hides another with the same parameters.
-            if !candidates
-                .iter()
-                .any(|candidate| signature(candidate).arguments == function.parameter_types)
-            {
+            let hides = |earlier: &Callee| match earlier {
+                Callee::Sql(earlier) => earlier.parameter_oids() == function.parameter_oids(),
+                built_in => {
+                    function.domains.is_empty()
+                        && signature(built_in).arguments == function.parameter_types
+                }
+            };
+            if !candidates.iter().any(hides) {
                 candidates.push(Callee::Sql(function));
             }
         }
@@ -160,9 +164,21 @@ impl Binder<'_> {
     fn resolve_call(
         &mut self,
         name: &Name,
-        callees: Vec<Callee>,
+        mut callees: Vec<Callee>,
         mut args: CallArguments,
     ) -> Result<Expr> {
+        if callees.iter().any(minds_row_type) {
+            for arg in &mut args.values {
+                *arg = self.typed_row(arg.take())?;
+            }
+        }
+        // Of the functions that differ only in their domains, the first is chosen.
+        if callees
+            .iter()
+            .any(|callee| matches!(callee, Callee::Sql(function) if !function.domains.is_empty()))
+        {
+            callees.sort_by_key(|callee| unmatched_domains(callee, &args.values));
+        }
         let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
         let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
         let resolved = match resolve_function(&signatures, &args.types()) {
@@ -188,19 +204,35 @@ impl Binder<'_> {
         };
         let candidate = &candidates[resolved.index];
         let values = self.coerce_arguments(args.values, &resolved)?;
-        let args = self.in_order(candidate, values)?;
+        let mut args = self.in_order(candidate, values)?;
+        let mut declared = None;
         let callee = match &candidate.callee {
             Callee::Builtin(function) => {
-                return self.collated_call(function, args, resolved.returns);
+                let given = args
+                    .first()
+                    .filter(|first| first.ty != Type::RECORD)
+                    .and_then(|first| first.declared);
+                let declared = match function.name {
+                    "array_agg" if args[0].ty.element().is_none() => given.map(Oid::array_type),
+                    "unnest" => given.and_then(Oid::element_type),
+                    _ => None,
+                };
+                return Ok(self
+                    .collated_call(function, args, resolved.returns)?
+                    .declared_as(declared));
             }
             Callee::Sql(function) => {
                 self.note_function(name, function)?;
+                for (at, arg) in args.iter_mut().enumerate() {
+                    *arg = self.in_domain(arg.take(), function.domains.get(&at).copied())?;
+                }
+                declared = function.result_domain(0);
                 self.user_callee(function, &args)?
             }
             session => session.clone(),
         };
         let types = args.iter().map(|arg| arg.ty).collect();
-        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns))
+        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns).declared_as(declared))
     }
 
     fn user_callee(&self, function: &Arc<Function>, args: &[Expr]) -> Result<Callee> {
@@ -268,4 +300,19 @@ impl Binder<'_> {
 
 fn is_aggregate(callee: &Callee) -> bool {
     matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
+}
+
+/// Returns whether a function must be given a table's whole row as a value of the row type.
+fn minds_row_type(callee: &Callee) -> bool {
+    match callee {
+        Callee::Sql(function) => function.parameter_types.iter().any(|ty| ty.is_composite()),
+        _ => callee.name() == "array_agg" || callee.name().contains("_populate_record"),
+    }
+}
+
+fn unmatched_domains(callee: &Callee, args: &[Expr]) -> usize {
+    let domain = |at| {
+        if let Callee::Sql(function) = callee { function.domains.get(&at).copied() } else { None }
+    };
+    args.iter().enumerate().filter(|&(at, arg)| domain(at) != arg.declared).count()
 }

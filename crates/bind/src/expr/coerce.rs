@@ -1,46 +1,17 @@
-//! Types: naming them, and bringing expressions to them.
+//! Bringing expressions to types.
 
-use pg_query::protobuf as ast;
-use tarn_catalog::{Attribute, Oid};
+use tarn_catalog::Attribute;
 use tarn_plan::{Callee, Expr, Op, call_builtin};
 use tarn_types::{
     Array, Cast, Coercion, Error, Result, Type, Value, Volatility, bail, common_type, err,
 };
 
 use crate::binder::Binder;
-use crate::parse::{literal, refuse};
 
 /// A call whose result is this much larger than its arguments is left to run time.
 const FOLDED_GROWTH_MAX: usize = 16 << 20;
 
 impl Binder<'_> {
-    /// Returns a type and its typmod.
-    pub fn type_name(&self, name: &ast::TypeName) -> Result<(Type, i32)> {
-        let resolve = || -> Result<_> {
-            let path = self.object_name(&name.names)?;
-            refuse([(name.pct_type, "%TYPE")])?;
-            if path.schema.as_ref().is_some_and(|schema| schema != "pg_catalog") {
-                bail!(UNDEFINED_OBJECT, "type \"{path}\" does not exist");
-            }
-            let element = match Type::from_name(&path.name) {
-                Err(_) if matches!(self.env.catalog().named(Oid::PUBLIC, &path.name), Ok(Some(entry)) if entry.oid == entry.table) =>
-                {
-                    return Err(Error::unsupported("the row type of a table"));
-                }
-                found => found?,
-            };
-            let argument = |node| {
-                let invalid =
-                    || err!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers");
-                literal(node).ok().and_then(|text| text.parse().ok()).ok_or_else(invalid)
-            };
-            let arguments: Vec<i32> = name.typmods.iter().map(argument).collect::<Result<_>>()?;
-            let ty = if name.array_bounds.is_empty() { element } else { array_of(element)? };
-            Ok((ty, element.typmod(&arguments)?))
-        };
-        resolve().map_err(|error| self.locate(error, name.location))
-    }
-
     /// Converts an expression. `mismatch` makes the error from its type if there is no such cast.
     pub fn coerce(
         &mut self,
@@ -67,7 +38,7 @@ impl Binder<'_> {
             Op::Const(_) if from == Type::UNKNOWN => return self.literal(&expr, to, -1),
             Op::Parameter(index) if from == Type::UNKNOWN => {
                 let earlier = *self.signature.types[*index].get_or_insert(to);
-                if earlier != to {
+                if !earlier.is_version_of(to) {
                     let error = err!(
                         AMBIGUOUS_PARAMETER,
                         "inconsistent types deduced for parameter ${}",
@@ -77,11 +48,14 @@ impl Binder<'_> {
                 }
                 return Ok(Expr { ty: to, ..expr });
             }
+            _ if from == Type::RECORD && to.is_composite() => {
+                return self.record_as(expr, to, coercion);
+            }
             _ => {}
         }
         Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
             cast if cast.is_noop() && !self.mode.keeps_syntax() => {
-                Expr { ty: to, typmod: -1, ..expr }
+                Expr { ty: to, typmod: -1, declared: None, ..expr }
             }
             cast => self.fold(Expr::new(Op::Cast(cast, [from, to]), vec![expr], to)),
         })
@@ -101,8 +75,13 @@ impl Binder<'_> {
     /// Converts a value that is to be stored. `what` is "expression" or "default expression".
     pub fn assignment(&mut self, expr: Expr, column: &Attribute, what: &str) -> Result<Expr> {
         let Attribute { name, ty, typmod, .. } = column;
+        let catalog = self.env.catalog();
         let expr = self.literal_for(expr, *ty, *typmod)?;
         let expr = self.coerce(expr, *ty, Coercion::Assignment, |from| {
+            let ty = column
+                .domain
+                .and_then(|oid| catalog.type_name(oid).ok()?)
+                .unwrap_or(ty.to_string());
             err!(
                 DATATYPE_MISMATCH,
                 "column \"{name}\" is of type {ty} but {what} is of type {from}"
@@ -138,7 +117,11 @@ impl Binder<'_> {
         exprs: impl IntoIterator<Item = &'e mut Expr>,
     ) -> Result<(Type, i32)> {
         let mut exprs: Vec<_> = exprs.into_iter().collect();
-        let ty = common_type(construct, exprs.iter().map(|expr| expr.ty))?;
+        // A record that meets a composite type takes that type.
+        let row = exprs.iter().map(|expr| expr.ty).find(|ty| ty.is_composite());
+        let types =
+            exprs.iter().map(|expr| row.filter(|_| expr.ty == Type::RECORD).unwrap_or(expr.ty));
+        let ty = common_type(construct, types)?;
         for expr in &mut exprs {
             let cannot =
                 |from| err!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
@@ -151,7 +134,7 @@ impl Binder<'_> {
     }
 
     /// A typmod can bear on how a literal is read: `INTERVAL '3' MONTH`.
-    fn literal_for(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
+    pub(super) fn literal_for(&mut self, expr: Expr, to: Type, typmod: i32) -> Result<Expr> {
         match (&expr.op, expr.ty) {
             (Op::Const(Value::Text(_)), Type::UNKNOWN) => {
                 Ok(self.literal(&expr, to, typmod)?.collated(expr.collation))
@@ -160,7 +143,7 @@ impl Binder<'_> {
         }
     }
 
-    fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
+    pub(super) fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
         if typmod < 0 || expr.typmod == typmod {
             return expr;
         }

@@ -27,20 +27,31 @@ impl Binder<'_> {
 
     /// Returns a column with only its name, its type and its collation.
     pub fn column_type(&self, column: &ast::ColumnDef) -> Result<Attribute> {
-        let name = required(&column.type_name)?;
-        if name.setof {
+        let declared = self.declared_type(required(&column.type_name)?)?;
+        self.env.catalog().require_usage(&declared)?;
+        self.collated_column(column, declared)
+    }
+
+    /// Gives a nameless column of the right type the name and the collation of its definition.
+    pub fn collated_column(
+        &self,
+        column: &ast::ColumnDef,
+        declared: Attribute,
+    ) -> Result<Attribute> {
+        if required(&column.type_name)?.setof {
             bail!(
                 INVALID_TABLE_DEFINITION,
                 "column \"{}\" cannot be declared SETOF",
                 column.colname
             );
         }
-        let (ty, typmod) = self.type_name(name)?;
+        let ty = declared.ty;
         let collation = self
             .given_collation(column.coll_clause.as_ref().map_or(&[], |clause| &clause.collname))?;
         collation.map_or(Ok(()), |_| require_collatable(ty))?;
-        let collation = collation.filter(|own| own.oid != Collation::oid_for(ty, None));
-        Ok(Attribute { collation, ..Attribute::new(&column.colname, ty, typmod) })
+        let collation =
+            collation.or(declared.collation).filter(|own| own.oid != Collation::oid_for(ty, None));
+        Ok(Attribute { name: column.colname.clone(), collation, ..declared })
     }
 
     /// Returns the collation that a column or a key names, if it names one.
@@ -192,7 +203,8 @@ impl Binder<'_> {
         let effect = |locale| part.is_affected_by(locale).then_some(locale);
         let usual = effect(self.env.catalog().database().locale.rules);
         let differs = |own: Option<Collation>| own.is_some_and(|own| effect(own.locale) != usual);
-        let record = Expr::typed(Op::Subject, Vec::new(), Type::RECORD, expr.typmod);
+        let record =
+            Expr::typed(Op::Subject, Vec::new(), expr.ty.element().unwrap_or(expr.ty), expr.typmod);
         match self.fields(&record) {
             Some(fields) => fields.iter().any(|field| {
                 differs(field.expr.collation().named())

@@ -174,7 +174,7 @@ impl Binder<'_> {
     }
 
     fn json_output(&self, output: Option<&ast::JsonOutput>, usual: Type) -> Result<(Type, i32)> {
-        output.map_or(Ok((usual, -1)), |output| self.type_name(required(&output.type_name)?))
+        output.map_or(Ok((usual, -1)), |output| self.built_in_type(required(&output.type_name)?))
     }
 
     fn json_value(&mut self, value: &ast::JsonValueExpr) -> Result<Expr> {

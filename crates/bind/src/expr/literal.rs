@@ -20,7 +20,7 @@ enum LiteralDependency {
     DateTime,
     /// `IntervalStyle`.
     Interval,
-    /// The search path and the catalog.
+    /// The search path and the catalog, which has users' types.
     Name,
 }
 
@@ -30,7 +30,8 @@ impl LiteralDependency {
         match base.category() {
             'D' => LiteralDependency::DateTime,
             'T' => LiteralDependency::Interval,
-            _ if base.is_named_oid() && base != Type::REGTYPE => LiteralDependency::Name,
+            'C' | 'E' => LiteralDependency::Name,
+            _ if base.is_named_oid() => LiteralDependency::Name,
             _ => LiteralDependency::Fixed,
         }
     }
@@ -70,6 +71,23 @@ impl Binder<'_> {
     }
 
     fn read_literal(&mut self, text: &str, ty: Type, typmod: i32) -> Result<Value> {
+        // A label cannot follow its column to another type: its text may be one that it no longer has.
+        if self.mode.pins_literals()
+            && let NameResolution::Recorded(resolutions) = &self.names
+        {
+            let types = || {
+                resolutions
+                    .literals
+                    .iter()
+                    .filter(|literal| literal.0 == text)
+                    .map(|literal| literal.1)
+            };
+            if let Some(old) = types().find(|old| !old.is_built_in())
+                && !types().any(|old| old.is_version_of(ty))
+            {
+                bail!(UNDEFINED_FUNCTION, "operator does not exist: {ty} = {old}");
+            }
+        }
         match &mut self.names {
             _ if LiteralDependency::of(ty) == LiteralDependency::Fixed => {
                 ty.parse_for(text, typmod, self.env)
@@ -80,6 +98,15 @@ impl Binder<'_> {
             NameResolution::Recording(resolutions) => {
                 let value = ty.parse_for(text, typmod, self.env)?;
                 record(resolutions, (text, ty, typmod), &value);
+                let named = if ty == Type::REGTYPE {
+                    self.env.catalog().element_or_type(Oid::of(&value)?)?.map(|found| found.oid)
+                } else {
+                    Oid::of_user_type(ty)
+                };
+                if let Some(oid) = named {
+                    self.depend_on(Dependency::Type(oid))?;
+                }
+                ty.composites().into_iter().try_for_each(|row| self.note_all_members(row))?;
                 if ty == Type::REGCLASS {
                     self.depend_on_named(Oid::of(&value)?, text)?;
                 }
@@ -123,7 +150,7 @@ impl Binder<'_> {
         typmod: i32,
     ) -> Result<Value> {
         let same_text = || resolutions.literals.iter().filter(|literal| literal.0 == text);
-        if let Some((.., stored)) = same_text().find(|literal| literal.1 == ty) {
+        if let Some((.., stored)) = same_text().find(|literal| literal.1.is_version_of(ty)) {
             return decode(stored);
         }
         match LiteralDependency::of(ty) {

@@ -6,6 +6,7 @@ mod call;
 mod coerce;
 mod collation;
 mod column;
+mod composite;
 mod json;
 mod keyword;
 mod literal;
@@ -16,8 +17,10 @@ mod row;
 mod row_type;
 mod subquery;
 mod subscript;
+mod type_name;
 mod window;
 
+pub(crate) use self::type_name::common_declared;
 use crate::parse::malformed;
 use std::cmp::Ordering;
 use tarn_catalog::Intrinsic;
@@ -26,7 +29,7 @@ use tarn_types::{Comparison, Sensitivity, functions};
 
 use pg_query::protobuf::a_const::Val;
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::Name;
+use tarn_catalog::{Name, Oid};
 use tarn_plan::{Expr, Op, check_stack};
 use tarn_types::{Error, Result, Type, bail, err};
 
@@ -113,7 +116,7 @@ impl Binder<'_> {
             NodeEnum::SetToDefault(_) => {
                 bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context")
             }
-            NodeEnum::RowExpr(row) => self.row_items(row).and_then(|items| self.row(items)),
+            NodeEnum::RowExpr(row) => self.row_constructor(row),
             NodeEnum::MergeSupportFunc(_) => self.merge_action(),
             NodeEnum::CurrentOfExpr(current) => self.current_of(&current.cursor_name),
             other => self.json_syntax(other),
@@ -150,6 +153,7 @@ impl Binder<'_> {
         };
         types.resize(types.len().max(index + 1), None);
         let ty = types[index].unwrap_or(Type::UNKNOWN);
+        self.draft.guessed_parameters.remove(&index);
         Ok(self.parameter_of(index, ty))
     }
 
@@ -168,7 +172,14 @@ impl Binder<'_> {
             }
             _ => Op::Parameter(index),
         };
-        Expr::new(op, Vec::new(), ty).collated(Derivation::of_column(ty, of_call))
+        let domain = self
+            .signature
+            .function
+            .as_ref()
+            .and_then(|(function, _)| function.domains.get(&index).copied());
+        Expr::new(op, Vec::new(), ty)
+            .collated(Derivation::of_column(ty, of_call))
+            .declared_as(domain)
     }
 
     /// The table that the statement changes is the first in its scope.
@@ -210,14 +221,16 @@ impl Binder<'_> {
     }
 
     fn cast(&mut self, cast: &ast::TypeCast) -> Result<Expr> {
-        let (ty, typmod) = self.type_name(required(&cast.type_name)?)?;
+        let target = self.recorded_type(required(&cast.type_name)?)?;
+        let (ty, typmod) = (target.ty, target.typmod);
         let arg = child(&cast.arg)?;
         let expr = match (inner(arg)?, ty.element()) {
             (NodeEnum::AArrayExpr(array), Some(element)) => self.array(array, Some(element))?,
             _ => self.expr(arg)?,
         };
         let location = if expr.ty == Type::UNKNOWN { location(inner(arg)?) } else { cast.location };
-        self.explicit(expr, ty, typmod).map_err(|error| self.locate(error, location))
+        let expr = self.explicit(expr, ty, typmod).map_err(|error| self.locate(error, location))?;
+        if ty == Type::RECORD { Ok(expr) } else { self.cast_to_declared(expr, &target) }
     }
 
     fn case(&mut self, case: &ast::CaseExpr) -> Result<Expr> {
@@ -251,8 +264,9 @@ impl Binder<'_> {
         // As in PostgreSQL, the default has the first say in the type.
         let results = [&mut default].into_iter().chain(args.iter_mut().skip(1).step_by(2));
         let (ty, typmod) = self.unify("CASE", results)?;
+        let declared = common_declared(args.iter().skip(1).step_by(2).chain([&default]));
         args.push(default);
-        Ok(Expr::typed(Op::Case, args, ty, typmod))
+        Ok(Expr::typed(Op::Case, args, ty, typmod).declared_as(declared))
     }
 
     /// Builds an expression that uses `subject` several times but evaluates it once.
@@ -268,7 +282,8 @@ impl Binder<'_> {
         let body = body(self, &Expr { op: Op::Subject, args: Vec::new(), collation, ..subject })?;
         let ty = body.ty;
         let typmod = body.typmod;
-        Ok(Expr::typed(Op::With, vec![subject, body], ty, typmod))
+        let declared = body.declared;
+        Ok(Expr::typed(Op::With, vec![subject, body], ty, typmod).declared_as(declared))
     }
 
     /// Binds a construct that picks one of its arguments.
@@ -285,7 +300,8 @@ impl Binder<'_> {
             let function = &functions(&format!("{construct} collated"))[0];
             return Ok(Expr { typmod, ..self.collated_call(function, args, ty)? });
         }
-        Ok(Expr::typed(op, args, ty, typmod))
+        let declared = common_declared(&args);
+        Ok(Expr::typed(op, args, ty, typmod).declared_as(declared))
     }
 
     /// Binds `ARRAY[..]`. Under a cast, its elements are cast one by one.
@@ -295,7 +311,7 @@ impl Binder<'_> {
         for node in &array.elements {
             args.push(match inner(node)? {
                 NodeEnum::AArrayExpr(inner) => self.array(inner, element)?,
-                _ => self.expr(node)?,
+                _ => self.expr(node).and_then(|item| self.typed_row(item))?,
             });
         }
         let stacked = args.iter().any(|arg| arg.ty.element().is_some());
@@ -315,7 +331,10 @@ impl Binder<'_> {
         };
         let typmod = args.iter().map(|arg| arg.typmod).reduce(|a, b| if a == b { a } else { -1 });
         let ty = if stacked { ty } else { array_of(ty)? };
-        Ok(self.fold(Expr::typed(Op::Array { stacked }, args, ty, typmod.unwrap_or(-1))))
+        let domain = common_declared(&args).filter(|_| !stacked && ty != Type::RECORD_ARRAY);
+        Ok(self
+            .fold(Expr::typed(Op::Array { stacked }, args, ty, typmod.unwrap_or(-1)))
+            .declared_as(domain.map(Oid::array_type)))
     }
 
     fn value_function(&mut self, function: &ast::SqlValueFunction) -> Result<Expr> {

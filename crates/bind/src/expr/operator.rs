@@ -96,6 +96,7 @@ impl Binder<'_> {
                 op: Op::Case,
                 args: vec![equal, Expr::null(left.ty), left.clone()],
                 collation,
+                declared: None,
                 ..*left
             })
         })
@@ -288,6 +289,20 @@ fn resolve(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)
     let candidates = operators(symbol);
     if candidates.is_empty() && is_postgres_operator(symbol) {
         return Err(Error::unsupported(format_args!("the operator {symbol}")));
+    }
+    // Two values of one composite type compare as values do, which indexes and joins can use.
+    if let [left, right] = *types
+        && let Some(ty) = [left, right].into_iter().find(|ty| ty.is_composite() && ty.is_ordered())
+        && types.iter().all(|other| other.is_version_of(ty) || *other == Type::UNKNOWN)
+        && let Some(index) = candidates.iter().position(|function| {
+            matches!(function.body, Body::Compare(_))
+                && function.signature.arguments == [Type::ANYARRAY; 2]
+        })
+    {
+        return Ok((
+            &candidates[index],
+            Resolved { index, arguments: vec![ty; 2], returns: Type::BOOL },
+        ));
     }
     let signatures: Vec<_> = candidates.iter().map(|function| function.signature).collect();
     let resolved = resolve_operator(&signatures, types).map_err(|unresolved| match types {

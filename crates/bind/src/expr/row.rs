@@ -59,6 +59,9 @@ impl Binder<'_> {
 
     /// Returns an expression for each field of a record, if its shape is known.
     pub fn fields(&self, record: &Expr) -> Option<Vec<TargetEntry>> {
+        if let Some(composite) = record.ty.as_composite() {
+            return Some(self.members(record, composite));
+        }
         let number = usize::try_from(record.typmod).ok().filter(|_| record.ty == Type::RECORD)?;
         let fields = self.draft.shapes.get_index(number)?.iter().enumerate();
         let field =
@@ -88,9 +91,13 @@ impl Binder<'_> {
         {
             Some((position, field)) => {
                 self.note_field(record, position);
+                self.note_member(ty, position)?;
                 Ok(field.expr)
             }
             None if let Some(call) = self.attribute_call(name, record.clone()) => Ok(call),
+            None if ty.is_composite() => {
+                bail!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}")
+            }
             None if ty == Type::RECORD => {
                 bail!(UNDEFINED_COLUMN, "could not identify column \"{name}\" in record data type")
             }
@@ -107,6 +114,8 @@ impl Binder<'_> {
         match self.fields(record) {
             Some(mut fields) => {
                 (0..fields.len()).for_each(|position| self.note_field(record, position));
+                (0..fields.len()).try_for_each(|position| self.note_member(record.ty, position))?;
+                self.note_all_members(record.ty)?;
                 fields.retain(|field| !field.name.is_empty());
                 Ok(fields)
             }
@@ -120,7 +129,7 @@ impl Binder<'_> {
     pub fn null_test(&mut self, test: &ast::NullTest) -> Result<Expr> {
         let is_null = test.nulltesttype() == ast::NullTestType::IsNull;
         Ok(match self.expr(child(&test.arg)?)? {
-            row if row.ty == Type::RECORD => Expr::boolean(Op::FieldsAreNull(is_null), vec![row]),
+            row if row.ty.is_row() => Expr::boolean(Op::FieldsAreNull(is_null), vec![row]),
             value if is_null => value.null_test(),
             value => value.null_test().negated(),
         })

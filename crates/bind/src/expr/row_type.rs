@@ -30,10 +30,15 @@ impl Binder<'_> {
             }
             None => self.record(relation.columns)?,
         };
+        let table = relation.row_type.filter(|oid| !oid.is_built_in());
+        let table = table.map_or(Ok(None), |oid| self.env.catalog().table(oid))?;
+        let declared = table.filter(|table| table.as_sequence().is_none()).map(|table| table.oid);
+        let row = row.declared_as(declared);
         let Some(witness) = relation.witness else { return Ok(row) };
         let ty = row.ty;
         let typmod = row.typmod;
-        Ok(Expr::typed(Op::Case, vec![witness.null_test(), Expr::null(ty), row], ty, typmod))
+        Ok(Expr::typed(Op::Case, vec![witness.null_test(), Expr::null(ty), row], ty, typmod)
+            .declared_as(declared))
     }
 
     /// Makes the whole row in a table's own expression follow that table. `relation` has today's

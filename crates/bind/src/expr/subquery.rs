@@ -35,6 +35,9 @@ impl Binder<'_> {
             return Ok(Expr::boolean(Op::QuantifiedRows { all, comparison }, vec![row, rows]));
         }
         let mut query = self.sublink_query(link)?;
+        if let (SubLinkType::ArraySublink, [only]) = (kind, &mut query.outputs[..]) {
+            *only = self.typed_row(only.take())?;
+        }
         let (kind, ty, typmod) = match (kind, &query.outputs[..]) {
             (SubLinkType::ExistsSublink, _) => {
                 query.outputs.clear();
@@ -53,7 +56,12 @@ impl Binder<'_> {
             _ => return Err(malformed()),
         };
         let collation = query.outputs.first().map(Expr::collation).unwrap_or_default();
-        Ok(Expr { typmod, ..self.subquery(query, kind, ty) }.collated(collation))
+        let declared = query
+            .outputs
+            .first()
+            .filter(|_| kind == SubqueryKind::Scalar)
+            .and_then(|only| only.declared);
+        Ok(Expr { typmod, declared, ..self.subquery(query, kind, ty) }.collated(collation))
     }
 
     /// Binds `(a, b) op (SELECT ..)`.

@@ -1,6 +1,7 @@
 //! Binding what may follow a value: subscripts, slices and the names of fields.
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_catalog::Oid;
 use tarn_plan::{Expr, Op};
 use tarn_types::{Coercion, Result, Type, bail, err};
 
@@ -28,11 +29,12 @@ impl Binder<'_> {
         Ok(expr)
     }
 
-    fn subscripts(&mut self, array: Expr, indices: &[&ast::AIndices]) -> Result<Expr> {
+    pub fn subscripts(&mut self, array: Expr, indices: &[&ast::AIndices]) -> Result<Expr> {
         let ty = array.ty;
         let typmod = array.typmod;
         let count = indices.len();
-        if ty.name() == "jsonb" {
+        let declared = array.declared;
+        if ty == Type::JSONB {
             return self.json_path(array, indices);
         }
         let is_slice = indices.iter().any(|index| index.is_slice);
@@ -58,8 +60,10 @@ impl Binder<'_> {
             args.push(self.index(&index.uidx, i32::MAX)?);
         }
         Ok(match is_slice {
-            true => Expr::typed(Op::Slice, args, element.array().unwrap_or(ty), typmod),
-            false => Expr::typed(Op::Subscript, args, element, typmod),
+            true => Expr::typed(Op::Slice, args, element.array().unwrap_or(ty), typmod)
+                .declared_as(declared.filter(|oid| oid.element_type().is_some())),
+            false => Expr::typed(Op::Subscript, args, element, typmod)
+                .declared_as(declared.and_then(Oid::element_type)),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Binding FROM: tables, subqueries, functions and joins.
 
 use std::sync::Arc;
+use tarn_catalog::RelationKind;
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{Dependency, Privileges, Relation, RelationRef, Storage};
@@ -64,8 +65,13 @@ impl Binder<'_> {
             RelationRef::View(table) | RelationRef::Sequence(table) => {
                 self.view_item(&table, name, mode)
             }
+            other if is_locked && other.kind() == RelationKind::MaterializedView => bail!(
+                WRONG_OBJECT_TYPE,
+                "cannot lock rows in materialized view \"{}\"",
+                other.name()
+            ),
             other => {
-                let (source, relation) = self.use_table(other.into_table()?, mode, alias)?;
+                let (source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
                 self.add_item(relation, &name.alias, LockSource::table(source.clone()))?;
                 Ok(Plan::scan(source))
             }

@@ -135,7 +135,7 @@ impl Binder<'_> {
             Some(_) => err!(UNDEFINED_TABLE, "relation \"{name}\" did not exist at that point"),
             None => no_relation(name),
         })?;
-        let table = catalog.behind_alias(table, LockMode::AccessShare)?.into_table()?;
+        let table = catalog.behind_alias(table, LockMode::AccessShare)?.into_rows()?;
         if catalog.is_of_another_session(&table)? {
             bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use tarn_catalog::Collation;
+use tarn_types::SqlState;
 
 use pg_query::{Node, NodeEnum};
 use tarn_catalog::Function;
@@ -49,7 +50,7 @@ impl Binder<'_> {
         let mut columns = Vec::new();
         let mut outputs = Vec::new();
         for TargetEntry { name, expr } in targets {
-            let expr = self.known(expr)?;
+            let expr = self.known(expr).and_then(|expr| self.typed_row(expr))?;
             let ty = expr.ty;
             let typmod = expr.declared_typmod();
             let origin = self.origin(&expr);
@@ -62,6 +63,7 @@ impl Binder<'_> {
                 origin,
                 format: Format::Text,
                 collation,
+                domain: expr.declared.filter(|_| ty != Type::RECORD),
             });
             outputs.push(expr);
         }
@@ -108,7 +110,7 @@ impl Binder<'_> {
         if self.is_recording() || self.mode.shows() {
             let results = targets.iter_mut().zip(&function.results);
             for (target, (_, ty)) in results.filter(|(target, _)| target.expr.ty == Type::UNKNOWN) {
-                if !ty.is_pseudo() {
+                if !ty.is_pseudo() && !ty.is_composite() {
                     target.expr = self.implicit(target.expr.take(), *ty)?;
                 }
             }
@@ -117,6 +119,15 @@ impl Binder<'_> {
         if function.returns_void() || (verb != Verb::Select && targets.is_empty()) {
             return check_returns_nothing(function);
         }
+        // Columns stand for the members of a composite result.
+        if let [(_, ty)] = function.results[..]
+            && ty.is_composite()
+            && function.row_type.is_none()
+            && !matches!(&targets[..], [only] if only.expr.ty == Type::RECORD || only.expr.ty.is_version_of(ty))
+        {
+            let row = self.row(targets.drain(..).map(|target| target.expr).collect())?;
+            targets.push(TargetEntry { name: function.name.as_str().into(), expr: row });
+        }
         // One whole row stands for its fields.
         if let ([only], Some(_)) = (&targets[..], function.row_type) {
             *targets = self.fields(&only.expr).unwrap_or_else(|| targets.clone());
@@ -124,9 +135,17 @@ impl Binder<'_> {
         if targets.len() != function.results.len() {
             return Err(mismatch(function, "Final statement returns the wrong number of columns."));
         }
-        for (target, (_, ty)) in targets.iter_mut().zip(&function.results) {
+        for (at, (target, (_, ty))) in targets.iter_mut().zip(&function.results).enumerate() {
             let wrong = |actual| mismatch(function, &format!("Actual return type is {actual}."));
-            target.expr = self.coerce(target.expr.take(), *ty, Coercion::Assignment, wrong)?;
+            let result = self
+                .coerce(target.expr.take(), *ty, Coercion::Assignment, wrong)
+                .map_err(|error| match &error.detail {
+                    Some(detail) if error.code == SqlState::CANNOT_COERCE => {
+                        mismatch(function, detail)
+                    }
+                    _ => error,
+                })?;
+            target.expr = self.in_domain(result, function.result_domain(at))?;
         }
         Ok(())
     }

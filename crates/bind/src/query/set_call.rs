@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 use tarn_catalog::Attribute;
+use tarn_catalog::Oid;
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_plan::{Callee, Expand, Expr, Op, Plan, Slot, Slots, Step};
@@ -13,7 +14,7 @@ use crate::binder::{
     Binder, EnclosingClause, FromItem, LockSource, Shape, TargetEntry, check_target_count,
 };
 use crate::expr::{check_call_count, column_name};
-use crate::parse::{contents, inner, location, malformed};
+use crate::parse::{contents, inner, location, malformed, refuse, required};
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
@@ -45,8 +46,13 @@ impl Binder<'_> {
             _ => Shape::new(),
         };
         if shape.len() > 1 {
+            let table = match &expr.op {
+                Op::Call(Callee::Sql(function), _) => function.followed_table(),
+                _ => None,
+            };
             return Ok((
-                Expr::typed(expr.op, expr.args, Type::RECORD, self.shape_number(shape)),
+                Expr::typed(expr.op, expr.args, Type::RECORD, self.shape_number(shape))
+                    .declared_as(table),
                 None,
             ));
         }
@@ -120,6 +126,7 @@ impl Binder<'_> {
         let mut fields = Vec::new();
         let mut row = None;
         let mut has_rows = false;
+        let mut row_type = None;
         for (node, definitions) in &nodes {
             let (call, own_name) = self.in_clause(
                 EnclosingClause::plain("functions in FROM"),
@@ -136,6 +143,8 @@ impl Binder<'_> {
             let name = own_name.as_deref().unwrap_or(plain);
             let slot = self.new_slot(alias, name);
             let first = columns.len();
+            row_type = (nodes.len() == 1 && !item.ordinality && call.ty.is_composite())
+                .then(|| Oid(call.ty.oid()));
             has_rows |= self.only_field(&call)?.is_some();
             match self.record_columns(call.stored_in(slot), definitions)? {
                 None => columns.push(TargetEntry { name: name.into(), expr: call.stored_in(slot) }),
@@ -169,6 +178,7 @@ impl Binder<'_> {
         let relation = FromItem {
             is_scalar: fields.is_empty() && !has_rows,
             row,
+            row_type,
             ..FromItem::new(alias, columns)
         };
         self.add_item(relation, &item.alias, LockSource::skipped(alias, "a function"))?;
@@ -182,6 +192,15 @@ impl Binder<'_> {
         definitions: &[Node],
     ) -> Result<Option<Vec<TargetEntry>>> {
         const LIST: &str = "a column definition list";
+        if result.ty.is_composite() {
+            if !definitions.is_empty() {
+                bail!(
+                    SYNTAX_ERROR,
+                    "{LIST} is redundant for a function returning a named composite type"
+                );
+            }
+            return self.all_fields(&result).map(Some);
+        }
         match (self.fields(&result), result.ty == Type::RECORD, definitions.is_empty()) {
             (None, true, true) => {
                 bail!(SYNTAX_ERROR, "{LIST} is required for functions returning \"record\"")
@@ -203,28 +222,32 @@ impl Binder<'_> {
     }
 
     /// `json_to_record` and its kin take the columns as one more argument: a record of typmods.
-    fn pass_definitions(&self, call: &mut Expr, definitions: &[Node]) -> Result<()> {
+    fn pass_definitions(&mut self, call: &mut Expr, definitions: &[Node]) -> Result<()> {
         if let Op::Call(Callee::Builtin(function), types) = &mut call.op
-            && function.name.contains("_to_record")
+            && (function.name.contains("_to_record") || function.name.contains("_populate_record"))
+            && !definitions.is_empty()
         {
             let columns = self.column_definitions(definitions)?.into_iter();
             let (fields, typmods): (Vec<_>, _) = columns
                 .map(|(name, ty, typmod, _)| (Field::new(name, ty), Value::from(typmod)))
                 .unzip();
             call.args.push(Expr::constant(Record::new(fields.into(), typmods)?, Type::RECORD));
-            *types = [types[0], Type::RECORD].into();
+            *types = types.iter().copied().chain([Type::RECORD]).collect();
         }
         Ok(())
     }
 
-    fn column_definitions(&self, definitions: &[Node]) -> Result<Shape> {
+    fn column_definitions(&mut self, definitions: &[Node]) -> Result<Shape> {
         let mut shape = Shape::new();
         for node in definitions {
             let column @ ast::ColumnDef { colname, .. } = &**contents!(node, ColumnDef)?;
             if shape.iter().any(|(earlier, ..)| earlier == colname) {
                 bail!(DUPLICATE_COLUMN, "column name \"{colname}\" specified more than once");
             }
-            let Attribute { name, ty, typmod, collation, .. } = self.column_type(column)?;
+            let declared = self.recorded_type(required(&column.type_name)?)?;
+            refuse([(declared.domain.is_some(), "a domain in a column definition list")])?;
+            let Attribute { ty, typmod, collation, .. } = self.collated_column(column, declared)?;
+            let name = colname.clone();
             shape.push((name, ty, typmod, collation));
             check_target_count(shape.len())?;
         }

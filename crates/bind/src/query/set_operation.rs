@@ -1,5 +1,6 @@
 //! Binding UNION, INTERSECT and EXCEPT.
 
+use crate::expr::common_declared;
 use std::sync::Arc;
 
 use pg_query::protobuf as ast;
@@ -97,7 +98,9 @@ impl Binder<'_> {
             slots.push(slot);
             targets.push(TargetEntry {
                 name: left.name.clone(),
-                expr: Expr::slot(slot, ty, typmod).collated(collation),
+                expr: Expr::slot(slot, ty, typmod)
+                    .collated(collation)
+                    .declared_as(common_declared([&left.expr, &right.expr])),
             });
         }
         Ok((slots, targets))

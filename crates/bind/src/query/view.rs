@@ -116,7 +116,7 @@ impl Binder<'_> {
         view: &Relation,
         bind: impl FnOnce(&mut Self, &ast::SelectStmt) -> Result<T>,
     ) -> Result<T> {
-        let RelationBody::View { query, .. } = &view.body else { return Err(malformed()) };
+        let query = view.query().ok_or_else(malformed)?;
         if self.nesting.views.contains(&view.oid) {
             let name = &view.name;
             bail!(
@@ -168,14 +168,24 @@ impl Binder<'_> {
         program
     }
 
+    pub(crate) fn refresh_program(&mut self, view: &Relation) -> Result<Arc<Program>> {
+        self.view_query(view).and_then(|query| self.finish(Verb::Select, query))
+    }
+
     fn view_query(&mut self, view: &Relation) -> Result<Selected> {
         self.within_view(view, |binder, select| binder.view_select(view, select))
     }
 
     fn view_select(&mut self, view: &Relation, select: &ast::SelectStmt) -> Result<Selected> {
         let mut selected = self.select(select)?;
-        for target in &mut selected.targets {
-            target.expr = self.output(target.expr.take())?;
+        for (at, target) in selected.targets.iter_mut().enumerate() {
+            let expr = self.output(target.expr.take()).and_then(|expr| self.typed_row(expr))?;
+            // A type may have changed between the reading of the view and that of its tables.
+            let column = view.columns.get(at).filter(|column| column.ty.is_version_of(expr.ty));
+            target.expr = match column {
+                Some(column) => self.implicit(expr, column.ty)?,
+                None => expr,
+            };
         }
         // Only `tarn.as_of` can change the types, by reading another definition of its table.
         if !selected
@@ -195,7 +205,7 @@ impl Binder<'_> {
 fn stand_in(table: &Relation, value: impl Fn(&Attribute) -> Expr) -> Selected {
     let target = |column: &Attribute| TargetEntry {
         name: column.name.as_str().into(),
-        expr: Expr { typmod: column.typmod, ..value(column) }
+        expr: Expr { typmod: column.typmod, declared: column.domain, ..value(column) }
             .collated(Derivation::of_column(column.ty, column.collation)),
     };
     Selected { plan: Plan::unit(), targets: table.columns.iter().map(target).collect() }

@@ -9,6 +9,7 @@ pub use self::row_expr::{
     ExprPurpose, default_expr, pin_literals, record_expr, row_expr, row_program,
 };
 pub use self::show::{
-    Style, constraint_text, index_text, key_text, show_body, show_default, show_expr, show_view,
+    Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
+    show_expr, show_view,
 };
 pub use self::table_exprs::bind_table_exprs;

@@ -27,6 +27,7 @@ pub enum ExprPurpose<'a> {
     Check,
     IndexKey,
     Predicate,
+    Statistics,
 }
 
 impl ExprPurpose<'_> {
@@ -54,6 +55,7 @@ impl ExprPurpose<'_> {
             ExprPurpose::Check => ("check constraint", "check constraints"),
             ExprPurpose::IndexKey => ("index expression", "index expressions"),
             ExprPurpose::Predicate => ("index predicate", "index predicates"),
+            ExprPurpose::Statistics => ("statistics expression", "statistics expressions"),
         }
     }
 }
@@ -165,6 +167,13 @@ impl Binder<'_> {
                     binder.over_row(None, select, ExprPurpose::Default(column))
                 })
             }
+            (None, None)
+                if let Some(domain) = column.domain
+                    && domain.element_type().is_none() =>
+            {
+                let base = self.env.catalog().domain(domain)?.columns[0].clone();
+                self.default(&Attribute { domain: None, ..base })
+            }
             _ => Ok(Expr::null(column.ty)),
         }
     }
@@ -233,7 +242,7 @@ impl Binder<'_> {
             ExprPurpose::Bare => Ok(expr),
             ExprPurpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             ExprPurpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
-            ExprPurpose::IndexKey => self.known(expr),
+            ExprPurpose::IndexKey | ExprPurpose::Statistics => self.known(expr),
         }
     }
 }

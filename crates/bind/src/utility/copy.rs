@@ -128,7 +128,7 @@ fn copied_table(relation: RelationRef, direction: &str) -> Result<Arc<Relation>>
             relation.name()
         );
     }
-    relation.into_table()
+    if direction == "from" { relation.into_rows() } else { relation.into_table() }
 }
 
 /// Returns the positions of the columns that COPY lists, or of all that are not generated.

@@ -61,9 +61,11 @@ pub enum ObjectKind {
     Database,
     /// A shared folder of the lake.
     Folder,
-    /// Nothing can be granted on these two.
+    Type,
+    /// Nothing can be granted on these three.
     Collation,
     Extension,
+    Statistics,
 }
 
 impl ObjectKind {
@@ -75,7 +77,8 @@ impl ObjectKind {
             ObjectKind::Schema => "UC",
             ObjectKind::Database => "CTc",
             ObjectKind::Folder => "ar",
-            ObjectKind::Collation | ObjectKind::Extension => "",
+            ObjectKind::Type => "U",
+            ObjectKind::Collation | ObjectKind::Extension | ObjectKind::Statistics => "",
         })
     }
 
@@ -83,6 +86,7 @@ impl ObjectKind {
     pub fn default_grants(self, owner: Oid) -> Vec<Grant> {
         let of_public = match self {
             ObjectKind::Function => Some(Privileges::EXECUTE),
+            ObjectKind::Type => Some(Privileges::USAGE),
             ObjectKind::Database => Some(Privileges::TEMPORARY | Privileges::CONNECT),
             _ => None,
         };

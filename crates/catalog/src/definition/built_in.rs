@@ -105,6 +105,8 @@ pub enum Intrinsic {
     NextIdentity,
     /// The `ctid` of the row that a cursor is on.
     CurrentRow,
+    /// Returns a value, or fails if a domain does not allow it.
+    CheckDomain,
 }
 
 /// The program's own tables and functions, which are the same in every database.

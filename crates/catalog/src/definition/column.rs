@@ -31,6 +31,9 @@ pub struct Attribute {
     pub collation: Option<Collation>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tuning: ColumnTuning,
+    /// Its domain, or its domain's array type. `ty` and `typmod` are then those of the base type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Oid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,17 +63,39 @@ impl Attribute {
             comment: None,
             collation: None,
             tuning: ColumnTuning::default(),
+            domain: None,
         }
     }
 
     /// Returns a column that has only this one's name, type and collation.
     pub fn bare(&self) -> Attribute {
-        Attribute { collation: self.collation, ..Attribute::new(&self.name, self.ty, self.typmod) }
+        Attribute {
+            collation: self.collation,
+            domain: self.domain,
+            ..Attribute::new(&self.name, self.ty, self.typmod)
+        }
     }
 
     /// Keeps only the name and the type, since the column still has its place in stored rows.
     pub fn mark_dropped(&mut self) {
-        *self = Attribute { dropped: true, collation: None, ..self.bare() };
+        // A user's type may be dropped next.
+        let ty = if self.ty.is_built_in() { self.ty } else { Type::INT4 };
+        *self = Attribute { dropped: true, ..Attribute::new(&self.name, ty, self.typmod) };
+    }
+
+    /// Returns the user's type or domain that the column, or each of its elements, has.
+    pub fn user_type(&self) -> Option<Oid> {
+        self.domain.map(|oid| oid.element_type().unwrap_or(oid)).or(Oid::of_user_type(self.ty))
+    }
+
+    /// Returns the OID of the type that the column was declared with.
+    pub fn type_oid(&self) -> Oid {
+        self.domain.unwrap_or(Oid(self.ty.oid()))
+    }
+
+    /// Returns the typmod that the column was declared with.
+    pub fn declared_typmod(&self) -> i32 {
+        if self.domain.is_some() { -1 } else { self.typmod }
     }
 
     pub fn is_generated(&self) -> bool {

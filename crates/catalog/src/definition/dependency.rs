@@ -3,13 +3,14 @@
 use super::collation::{Collation, CollationDefinition};
 use super::extension::Extension;
 use std::collections::BTreeSet;
+use tarn_types::Type;
 
 use serde::{Deserialize, Serialize};
 
 use super::constraint::ConstraintKind;
 use super::function::Function;
 use super::index::IndexKey;
-use super::relation::{Relation, RelationBody};
+use super::relation::Relation;
 use super::stored_sql::StoredSql;
 use crate::oid::Oid;
 
@@ -20,6 +21,8 @@ pub enum Dependency {
     Function(Oid),
     Collation(Oid),
     Extension(Oid),
+    /// An enum, a domain, or the row type of the relation that has this OID.
+    Type(Oid),
     /// A table, a view or a sequence.
     Table(Oid),
     Column(Oid, usize),
@@ -27,6 +30,11 @@ pub enum Dependency {
     /// An index, together with the key constraint that it enforces, if any.
     Index(Oid, Oid),
     Constraint(Oid, Oid),
+    /// The name of a member of a row type.
+    Field(Oid, usize),
+    /// The number and the order of the members of a row type.
+    Fields(Oid),
+    Statistics(Oid),
 }
 
 #[derive(Clone, Copy)]
@@ -45,10 +53,14 @@ impl Dependency {
             | Dependency::Function(oid)
             | Dependency::Collation(oid)
             | Dependency::Extension(oid)
+            | Dependency::Type(oid)
             | Dependency::Table(oid)
             | Dependency::Column(oid, _)
             | Dependency::Default(oid, _)
             | Dependency::Index(oid, _)
+            | Dependency::Field(oid, _)
+            | Dependency::Fields(oid)
+            | Dependency::Statistics(oid)
             | Dependency::Constraint(oid, _) => oid,
         }
     }
@@ -57,7 +69,9 @@ impl Dependency {
     pub fn covers(self, part: Dependency) -> bool {
         match (self, part) {
             (Dependency::Table(table), _) => part.owner() == table,
-            (Dependency::Column(a, m), Dependency::Default(b, n)) => (a, m) == (b, n),
+            (Dependency::Column(a, m), Dependency::Default(b, n) | Dependency::Field(b, n)) => {
+                (a, m) == (b, n)
+            }
             _ => self == part,
         }
     }
@@ -74,15 +88,16 @@ impl Relation {
         add(whole, Dependency::Schema(self.schema), false);
         self.extension.into_iter().for_each(|on| add(whole, Dependency::Extension(on), true));
         owner.into_iter().for_each(|(table, at)| add(whole, Dependency::Column(table, at), true));
-        if let RelationBody::View { query, .. } = &self.body {
+        if let Some(query) = self.query() {
             query.depends_on.iter().for_each(|&on| add(whole, on, false));
         }
         for (at, attribute) in self.live_columns() {
             let object =
                 if attribute.is_generated() { column(&at) } else { Dependency::Default(oid, at) };
             needs(&attribute.default).for_each(|on| add(object, on, false));
-            let collated = if self.has_rows() { column(&at) } else { whole };
-            of_users(attribute.collation).for_each(|on| add(collated, on, false));
+            let user = if self.query().is_none() { column(&at) } else { whole };
+            let of_type = attribute.user_type().map(Dependency::Type);
+            of_users(attribute.collation).chain(of_type).for_each(|on| add(user, on, false));
         }
         // Dropping a column drops the indexes and constraints of its own table without CASCADE.
         let mut add_part = |object, on: Dependency| add(object, on, on.owner() == oid);
@@ -94,7 +109,10 @@ impl Relation {
             let all = keys.chain(index.included.iter().map(column)).chain(needs(&index.predicate));
             let all =
                 all.chain(index.columns.iter().flat_map(|indexed| of_users(indexed.collation)));
-            all.for_each(|on| add_part(Dependency::Index(oid, index.oid), on));
+            let computed = index.columns.iter().filter(|indexed| indexed.position().is_none());
+            let types = computed.filter_map(|indexed| Oid::of_user_type(indexed.ty));
+            all.chain(types.map(Dependency::Type))
+                .for_each(|on| add_part(Dependency::Index(oid, index.oid), on));
         }
         for constraint in &self.constraints {
             let all = match &constraint.kind {
@@ -125,7 +143,14 @@ impl Relation {
 impl Function {
     pub fn edges(&self) -> impl Iterator<Item = Edge> {
         let object = Dependency::Function(self.oid);
-        let all = needs([&self.body]).chain([Dependency::Schema(self.schema)]);
+        let results = (0..self.results.len()).filter(|_| self.followed_table().is_none());
+        let types = self.parameter_oids().into_iter().chain(results.map(|at| self.result_oid(at)));
+        let types = types
+            .filter(|oid| Type::from_oid(oid.0).is_none())
+            .map(|oid| oid.element_type().unwrap_or(oid));
+        let all = needs([&self.body])
+            .chain([Dependency::Schema(self.schema)])
+            .chain(types.map(Dependency::Type));
         let member = self.extension.map(|oid| Edge {
             object,
             on: Dependency::Extension(oid),

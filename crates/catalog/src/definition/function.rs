@@ -4,6 +4,7 @@ use super::collation::Collation;
 use super::tuning::FunctionTuning;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use tarn_types::{Type, Volatility};
 
 use super::stored_sql::StoredSql;
@@ -38,6 +39,9 @@ pub struct Function {
     /// Whether its extension implements it, in place of a body.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_native: bool,
+    /// The domains of the parameters and then of the results, by position.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub domains: BTreeMap<usize, Oid>,
     /// The collation of the call that this copy is for, unless that is the default.
     #[serde(skip)]
     pub collation: Option<Collation>,
@@ -64,6 +68,7 @@ impl Function {
             tuning: FunctionTuning::default(),
             extension: None,
             is_native: false,
+            domains: BTreeMap::new(),
             collation: None,
         }
     }
@@ -72,6 +77,22 @@ impl Function {
     /// are fixed.
     pub fn followed_table(&self) -> Option<Oid> {
         self.row_type.filter(|_| !self.is_atomic)
+    }
+
+    /// Returns the OIDs of the types that the parameters were declared with.
+    pub fn parameter_oids(&self) -> Vec<Oid> {
+        let declared =
+            |(at, ty): (usize, &Type)| self.domains.get(&at).copied().unwrap_or(Oid(ty.oid()));
+        self.parameter_types.iter().enumerate().map(declared).collect()
+    }
+
+    pub fn result_domain(&self, position: usize) -> Option<Oid> {
+        self.domains.get(&(self.parameter_types.len() + position)).copied()
+    }
+
+    /// Returns the OID of the type that a result was declared with.
+    pub fn result_oid(&self, position: usize) -> Oid {
+        self.result_domain(position).unwrap_or(Oid(self.results[position].1.oid()))
     }
 
     pub fn returns_void(&self) -> bool {

@@ -157,6 +157,8 @@ pub fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
         "text" | "varchar" => &[Type::TEXT, Type::VARCHAR][..],
         "bpchar" => &[Type::BPCHAR],
         "array" if ty.element().is_some() => &[ty],
+        "enum" if ty.category() == 'E' => &[ty],
+        "record" if ty.is_composite() => &[ty],
         _ => &[Type::from_name(stem).map_err(|_| {
             err!(
                 UNDEFINED_OBJECT,

@@ -94,6 +94,7 @@ impl Relation {
             disabled_keys: Default::default(),
             tuning: Default::default(),
             extension: None,
+            materialization: None,
         }
     }
 
@@ -131,7 +132,7 @@ impl Relation {
             let name = &self.name;
             return Err(err!(FEATURE_NOT_SUPPORTED, "lake table \"{name}\" cannot be shared")
                 .with_detail(
-                    "It uses a sequence, a function or a collation that only this node has.",
+                    "It uses a sequence, a function, a collation or a type that only this node has.",
                 ));
         }
         let schema = Oid(0);

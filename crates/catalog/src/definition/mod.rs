@@ -15,9 +15,12 @@ mod relation;
 mod relation_ref;
 mod schema;
 mod sequence;
+mod standard_domains;
 mod statistics;
+mod statistics_object;
 mod stored_sql;
 mod tuning;
+mod user_type;
 
 pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemKey, SystemTable};
 pub use self::collation::{Collation, CollationDefinition, DatabaseLocale};
@@ -47,3 +50,10 @@ pub use self::stored_sql::{RelationLayout, Resolutions, StoredSql};
 pub use self::tuning::{
     ColumnTuning, FunctionTuning, ReplicaIdentity, StorageParameters, TableTuning,
 };
+
+pub use self::standard_domains::STANDARD_DOMAINS;
+pub use self::statistics_object::StatisticsObject;
+pub use self::user_type::{EnumLabel, TYPE_DEPTH_MAX, TypeBody, UserType};
+pub(crate) use self::user_type::{row_type, type_names};
+
+pub use self::relation::Materialization;

@@ -16,7 +16,8 @@ use super::stored_sql::StoredSql;
 use crate::access::{Access, Authority, ObjectKind, denied};
 use crate::oid::Oid;
 
-/// A table, a view or a sequence. They share their names, their locks and most of ALTER TABLE.
+/// A table, a view, a sequence or a composite type. They share their names, their locks and most of
+/// ALTER TABLE.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Relation {
     pub oid: Oid,
@@ -49,6 +50,15 @@ pub struct Relation {
     /// The extension that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extension: Option<Oid>,
+    /// A materialized view is a table that only REFRESH writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub materialization: Option<Materialization>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Materialization {
+    pub query: StoredSql,
+    pub is_populated: bool,
 }
 
 /// The kind of a relation, with the part of its definition that only that kind has.
@@ -62,6 +72,20 @@ pub enum RelationBody {
         is_cached: bool,
     },
     Sequence(Sequence),
+    /// The attributes of CREATE TYPE .. AS.
+    Composite,
+    /// The one column of a domain. Such a relation is stored within its type, and has no name of its own.
+    Domain,
+}
+
+impl RelationBody {
+    pub fn object_kind(&self) -> ObjectKind {
+        match self {
+            RelationBody::Table | RelationBody::View { .. } => ObjectKind::Table,
+            RelationBody::Sequence(_) => ObjectKind::Sequence,
+            RelationBody::Composite | RelationBody::Domain => ObjectKind::Type,
+        }
+    }
 }
 
 /// Which conditions a row that is written through a view must meet.
@@ -87,9 +111,53 @@ pub enum OnCommit {
 }
 
 impl Relation {
+    /// Returns the table that stands for a domain, before it has its column.
+    pub fn of_domain(oid: Oid, schema: Oid, name: &str, access: Access) -> Relation {
+        Relation {
+            oid,
+            schema,
+            name: name.to_owned(),
+            body: RelationBody::Domain,
+            persistence: Persistence::Permanent,
+            access,
+            space: SpaceId::ROOT,
+            rewrites: 0,
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            constraints: Vec::new(),
+            comment: None,
+            lake: None,
+            alias_of: None,
+            disabled_keys: BTreeSet::new(),
+            tuning: TableTuning::default(),
+            extension: None,
+            materialization: None,
+        }
+    }
+
     #[inline]
     pub fn has_rows(&self) -> bool {
         matches!(self.body, RelationBody::Table)
+    }
+
+    /// Returns the query of a view of either kind.
+    pub fn query(&self) -> Option<&StoredSql> {
+        match &self.body {
+            RelationBody::View { query, .. } => Some(query),
+            _ => self.materialization.as_ref().map(|materialized| &materialized.query),
+        }
+    }
+
+    pub fn is_unpopulated(&self) -> bool {
+        self.materialization.as_ref().is_some_and(|view| !view.is_populated)
+    }
+
+    pub fn is_of_domain(&self) -> bool {
+        matches!(self.body, RelationBody::Domain)
+    }
+
+    pub fn is_composite(&self) -> bool {
+        matches!(self.body, RelationBody::Composite)
     }
 
     pub fn as_sequence(&self) -> Option<&Sequence> {
@@ -175,9 +243,11 @@ impl Relation {
 
     pub fn kind(&self) -> RelationKind {
         match self.body {
+            RelationBody::Table if self.materialization.is_some() => RelationKind::MaterializedView,
             RelationBody::Table => RelationKind::Table,
             RelationBody::View { .. } => RelationKind::View,
             RelationBody::Sequence(_) => RelationKind::Sequence,
+            RelationBody::Composite | RelationBody::Domain => RelationKind::Composite,
         }
     }
 
@@ -189,7 +259,7 @@ impl Relation {
     }
 
     pub fn object_kind(&self) -> ObjectKind {
-        if self.as_sequence().is_some() { ObjectKind::Sequence } else { ObjectKind::Table }
+        self.body.object_kind()
     }
 
     pub(crate) fn is_administered_by(&self, authority: &Authority) -> bool {
@@ -207,6 +277,8 @@ pub enum RelationKind {
     View,
     Sequence,
     Index,
+    MaterializedView,
+    Composite,
 }
 
 impl RelationKind {
@@ -216,6 +288,8 @@ impl RelationKind {
             RelationKind::View => "view",
             RelationKind::Sequence => "sequence",
             RelationKind::Index => "index",
+            RelationKind::MaterializedView => "materialized view",
+            RelationKind::Composite => "composite type",
         }
     }
 

@@ -14,6 +14,7 @@ pub enum RelationRef {
     Table(Arc<Relation>),
     View(Arc<Relation>),
     Sequence(Arc<Relation>),
+    Composite(Arc<Relation>),
     /// The index at a position in a table's list.
     Index(Arc<Relation>, usize),
     System(&'static SystemTable),
@@ -25,6 +26,7 @@ impl RelationRef {
             RelationBody::Table => RelationRef::Table(table),
             RelationBody::View { .. } => RelationRef::View(table),
             RelationBody::Sequence(_) => RelationRef::Sequence(table),
+            RelationBody::Composite | RelationBody::Domain => RelationRef::Composite(table),
         }
     }
 
@@ -39,7 +41,8 @@ impl RelationRef {
         match self {
             RelationRef::Table(relation)
             | RelationRef::View(relation)
-            | RelationRef::Sequence(relation) => &relation.name,
+            | RelationRef::Sequence(relation)
+            | RelationRef::Composite(relation) => &relation.name,
             RelationRef::Index(table, position) => &table.indexes[*position].name,
             RelationRef::System(table) => table.name,
         }
@@ -49,7 +52,8 @@ impl RelationRef {
         match self {
             RelationRef::Table(relation)
             | RelationRef::View(relation)
-            | RelationRef::Sequence(relation) => relation.kind(),
+            | RelationRef::Sequence(relation)
+            | RelationRef::Composite(relation) => relation.kind(),
             RelationRef::Index(..) => RelationKind::Index,
             RelationRef::System(table) => table.kind,
         }
@@ -61,6 +65,7 @@ impl RelationRef {
             RelationRef::Table(relation)
             | RelationRef::View(relation)
             | RelationRef::Sequence(relation)
+            | RelationRef::Composite(relation)
             | RelationRef::Index(relation, _) => Some(relation),
             RelationRef::System(_) => None,
         }
@@ -92,6 +97,14 @@ impl RelationRef {
         self.require(RelationKind::Table).cloned()
     }
 
+    /// Returns a table or a materialized view.
+    pub fn into_rows(self) -> Result<Arc<Relation>> {
+        match self {
+            RelationRef::Table(table) => Ok(table),
+            other => other.into_table(),
+        }
+    }
+
     /// Makes the error for an action that this kind of relation does not allow.
     pub fn wrong_kind(&self, message: impl Into<String>) -> Error {
         let plural = match self.kind() {
@@ -108,6 +121,7 @@ impl RelationRef {
             RelationRef::Table(relation)
             | RelationRef::View(relation)
             | RelationRef::Sequence(relation)
+            | RelationRef::Composite(relation)
             | RelationRef::Index(relation, _) => relation.oid,
             RelationRef::System(table) => table.oid,
         }

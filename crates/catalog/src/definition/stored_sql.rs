@@ -41,6 +41,9 @@ pub struct Resolutions {
     pub intervals: Vec<(String, Type, i32, Vec<u8>)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub collations: Vec<(Name, Collation)>,
+    /// The users' types that it names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub types: Vec<(Name, Oid)>,
     /// Whether the text knows the system tables' columns by their real types, such as `inet`. An
     /// older text knows those as `text`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,6 +67,16 @@ impl RelationLayout {
 }
 
 impl StoredSql {
+    /// Casts a text that is one literal.
+    pub fn cast_to(&mut self, ty: Type, typmod: i32) {
+        self.sql = format!("{}::{}", self.sql, ty.format(typmod));
+        if let Some(oid) = Oid::of_user_type(ty) {
+            let name = Name { schema: None, name: ty.element().unwrap_or(ty).name().to_owned() };
+            Arc::make_mut(&mut self.resolutions).types.push((name, oid));
+            self.depends_on.insert(Dependency::Type(oid));
+        }
+    }
+
     /// Returns the columns of a table that the SQL reads.
     pub fn columns_of(&self, table: Oid) -> impl Iterator<Item = usize> {
         self.depends_on.iter().filter_map(move |object| match *object {

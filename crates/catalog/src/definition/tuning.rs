@@ -14,6 +14,9 @@ pub struct TableTuning {
     pub parameters: StorageParameters,
     pub replica_identity: ReplicaIdentity,
     pub clustered_on: Option<Oid>,
+    /// The statistics targets of indexes' keys, each after the index and the key's position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key_targets: Vec<(Oid, usize, i16)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use tarn_types::{Error, Result, quote_identifier};
 
 use super::Catalog;
-use crate::definition::{Constraint, Dependency, Extension};
+use crate::definition::{Constraint, Dependency, Extension, Function};
 use crate::oid::Oid;
 
 impl Catalog<'_> {
@@ -17,7 +17,22 @@ impl Catalog<'_> {
         let Some(table) = self.table(oid)? else {
             let (noun, name) = match object {
                 Dependency::Function(_) => {
-                    ("function", self.function(oid)?.map(|function| function.signature()))
+                    let signature = |function: Function| {
+                        Ok::<_, Error>(format!(
+                            "{}{}",
+                            function.name,
+                            self.parameter_list(&function)?
+                        ))
+                    };
+                    ("function", self.function(oid)?.map(signature).transpose()?)
+                }
+                Dependency::Type(_) => ("type", self.type_name(oid)?),
+                Dependency::Constraint(_, check) => (
+                    "constraint",
+                    self.domain(oid)?.constraint(check).map(|check| check.name.clone()),
+                ),
+                Dependency::Statistics(_) => {
+                    ("statistics object", self.statistics_object(oid)?.map(|object| object.name))
                 }
                 Dependency::Collation(_) => ("collation", self.collation_name(oid)?),
                 Dependency::Extension(_) => {
@@ -35,7 +50,9 @@ impl Catalog<'_> {
             })
         };
         Ok(match object {
-            Dependency::Column(_, position) => column(position),
+            Dependency::Column(_, position) | Dependency::Field(_, position) => column(position),
+            Dependency::Type(_) => format!("type {}", name(oid)?),
+            Dependency::Table(_) if table.is_composite() => format!("type {}", name(oid)?),
             Dependency::Default(_, position) => format!("default value for {}", column(position)),
             Dependency::Constraint(_, oid) => constraint(table.constraint(oid)).unwrap_or_default(),
             Dependency::Index(_, oid) => {

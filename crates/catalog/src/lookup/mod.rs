@@ -5,7 +5,9 @@ mod describe;
 mod lake;
 mod names;
 mod schema;
+mod statistics_object;
 mod storage;
+mod user_type;
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use tarn_types::{Result, SqlState, bail};
 pub use self::collation::no_collation;
 pub use self::schema::no_schema;
 pub use self::storage::Storage;
+pub use self::user_type::no_type;
 use crate::access::Requirement;
 use crate::cache::{CatalogVersion, Definitions};
 use crate::definition::{

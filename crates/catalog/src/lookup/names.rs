@@ -85,7 +85,7 @@ impl Catalog<'_> {
             return Ok(quote_identifier(&function.name).into_owned());
         }
         let found = self.functions(&Name { schema: None, name: function.name.clone() })?;
-        let first = found.iter().find(|other| other.parameter_types == function.parameter_types);
+        let first = found.iter().find(|other| other.parameter_oids() == function.parameter_oids());
         let name = quote_identifier(&function.name);
         Ok(match self.schema_name(function.schema)? {
             Some(schema) if first.is_none_or(|other| other.oid != function.oid) => {
@@ -93,6 +93,15 @@ impl Catalog<'_> {
             }
             _ => name.into_owned(),
         })
+    }
+
+    /// Returns the types of a function's parameters, in parentheses.
+    pub fn parameter_list(self, function: &Function) -> Result<String> {
+        let names = function
+            .parameter_oids()
+            .into_iter()
+            .map(|oid| Ok(self.type_name(oid)?.unwrap_or_default()));
+        Ok(format!("({})", names.collect::<Result<Vec<_>>>()?.join(",")))
     }
 
     pub fn layout_of(self, table: &Relation) -> Result<RelationLayout> {

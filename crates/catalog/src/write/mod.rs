@@ -1,6 +1,8 @@
 //! Changing the catalog. Callers hold the locks that keep others from using what changes.
 
 mod lake;
+mod statistics_object;
+mod user_type;
 mod writer;
 
 use crate::definition::{CollationDefinition, DatabaseLocale, Extension};
@@ -16,12 +18,11 @@ use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
 use tarn_types::{Result, bail, err};
 
+pub use self::user_type::{check_type_depth, type_exists};
 use self::writer::Writer;
 use crate::access::{Access, DefaultAccess, Role, RoleAttributes, Verifier};
 use crate::cache::SharedChange;
-use crate::definition::{
-    Database, Function, Relation, SHARED_OIDS, Schema, Statistics, no_relation_with_oid,
-};
+use crate::definition::{Database, Function, Relation, Schema, Statistics, no_relation_with_oid};
 use crate::env::CatalogChange;
 use crate::error::IntoSql;
 use crate::lookup::Catalog;
@@ -103,8 +104,7 @@ fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<(
 impl Catalog<'_> {
     pub fn new_oid(self) -> Result<Oid> {
         let id = self.session().engine.next_id(Counter::Object).sql()?;
-        let id = if id < SHARED_OIDS.start.into() { id } else { id + SHARED_OIDS.len() as u64 };
-        u32::try_from(id).map(Oid).map_err(|_| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
+        Oid::numbered(id).ok_or_else(|| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
     }
 
     pub fn add_database(self, database: &Database) -> Result<()> {
@@ -235,6 +235,7 @@ impl Catalog<'_> {
             self.admit_lake_table(table)?;
         }
         self.keep_collations(table)?;
+        self.keep_column_types(table)?;
         self.put_admitted_table(table)
     }
 
@@ -307,6 +308,7 @@ impl Catalog<'_> {
 
     /// Returns false if there is a function with this name and these parameter types.
     pub fn add_function(self, function: &Function) -> Result<bool> {
+        self.keep_types(function.edges())?;
         self.insert(self.space(), &key_of(function), function)
     }
 
@@ -361,7 +363,7 @@ impl Catalog<'_> {
 }
 
 fn key_of(function: &Function) -> Vec<u8> {
-    function_key(function.schema, &function.name, &function.parameter_types)
+    function_key(function.schema, &function.name, &function.parameter_oids())
 }
 
 fn collation_key(collation: &CollationDefinition) -> Vec<u8> {

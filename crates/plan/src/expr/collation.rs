@@ -90,7 +90,7 @@ impl Expr {
     /// Returns the expression whose values compare as this one's do in a linguistic locale.
     pub fn sort_key(self, locale: Locale) -> Expr {
         let ty = match self.ty {
-            Type::RECORD | Type::RECORD_ARRAY => self.ty,
+            ty if self.is_of_records() => ty,
             ty if ty.element().is_some() || ty == Type::ANYARRAY => Type::BYTEA_ARRAY,
             _ => Type::BYTEA,
         };

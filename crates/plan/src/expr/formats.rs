@@ -49,7 +49,7 @@ impl Expr {
     pub fn follows_formats(&self) -> bool {
         let has_format = |ty: &Type| {
             let base = ty.element().unwrap_or(*ty);
-            matches!(base, Type::FLOAT4 | Type::FLOAT8 | Type::BYTEA | Type::RECORD)
+            matches!(base, Type::FLOAT4 | Type::FLOAT8 | Type::BYTEA) || base.is_row()
         };
         self.parts().any(|part| match &part.op {
             Op::Cast(_, [from, to]) => {

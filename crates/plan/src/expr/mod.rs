@@ -13,7 +13,7 @@ mod portable;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use tarn_catalog::Attribute;
+use tarn_catalog::{Attribute, Oid};
 
 use serde::{Deserialize, Serialize};
 use tarn_types::{Cast, Coercion, Comparison, Field, Type, Value, Volatility, key, row};
@@ -39,6 +39,10 @@ pub struct Expr {
     /// Read it through [`Expr::collation`].
     #[serde(skip)]
     pub collation: Derivation,
+    /// The type that SQL gives the value, where that is not `ty`: a domain, the array type of one, or
+    /// for a record the row type of a table. Only the binder reads this.
+    #[serde(skip)]
+    pub declared: Option<Oid>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -158,7 +162,7 @@ impl Expr {
     }
 
     pub fn typed(op: Op, args: Vec<Expr>, ty: Type, typmod: i32) -> Expr {
-        Expr { op, args, ty, typmod, collation: Derivation::None }
+        Expr { op, args, ty, typmod, collation: Derivation::None, declared: None }
     }
 
     pub fn constant(value: impl Into<Value>, ty: Type) -> Expr {
@@ -176,12 +180,16 @@ impl Expr {
     /// Reads the slot that holds a column of a relation.
     pub fn column(slot: Slot, column: &Attribute) -> Expr {
         let collation = Derivation::of_column(column.ty, column.collation);
-        Expr::slot(slot, column.ty, column.typmod).collated(collation)
+        Expr::slot(slot, column.ty, column.typmod).collated(collation).declared_as(column.domain)
     }
 
     /// Reads the slot that holds this expression's value.
     pub fn stored_in(&self, slot: Slot) -> Expr {
-        Expr::slot(slot, self.ty, self.typmod).collated(self.collation())
+        Expr::slot(slot, self.ty, self.typmod).collated(self.collation()).declared_as(self.declared)
+    }
+
+    pub fn declared_as(self, declared: Option<Oid>) -> Expr {
+        Expr { declared, ..self }
     }
 
     /// Makes this expression read a slot, and returns what must be computed into that slot.
@@ -237,7 +245,7 @@ impl Expr {
     }
 
     pub fn is_of_records(&self) -> bool {
-        matches!(self.ty, Type::RECORD | Type::RECORD_ARRAY)
+        self.ty.element().unwrap_or(self.ty).is_row()
     }
 
     /// Returns the typmod that a client or the catalog may see.

@@ -222,14 +222,14 @@ fn is_portable(step: &Step) -> bool {
         expr.is_constant()
             || (depth < DEPTH_MAX
                 && !needs_session
-                && !expr.args.iter().chain([expr]).any(|part| names_object(part.ty))
+                && !expr.args.iter().chain([expr]).any(|part| needs_catalog(part.ty))
                 && expr.args.iter().all(|arg| check(arg, depth + 1)))
     }
     step.exprs().into_iter().all(|expr| check(expr, 0))
 }
 
-fn names_object(ty: Type) -> bool {
-    ty.element().unwrap_or(ty).is_named_oid()
+fn needs_catalog(ty: Type) -> bool {
+    ty.element().unwrap_or(ty).is_named_oid() || !ty.is_built_in()
 }
 
 fn aggregate_suits_batches(Aggregate { sets, calls, .. }: &Aggregate) -> bool {

@@ -1,6 +1,8 @@
 //! Cached views in plans, and which programs are pure enough for a cache.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_types::writing_types;
 
 use tarn_catalog::Relation;
 use tarn_types::{Error, Result, Volatility};
@@ -54,7 +56,13 @@ impl CachedScan {
         let is_caller =
             |step: &Step| matches!(step, Step::CachedScan(scan) if scan.calls_functions);
         let calls_functions = !functions.is_empty() || program.steps().any(is_caller);
-        serde_json::to_writer(&mut nested, &(tables, spaces, functions))
+        // A definition names a user's type by its OID, which stays the same when the type changes.
+        let parts = program.queries().flat_map(|query| query.exprs()).flat_map(Expr::parts);
+        let types: BTreeSet<_> = parts
+            .filter(|part| !part.ty.is_built_in())
+            .map(|part| part.ty.transient_id())
+            .collect();
+        writing_types(|| serde_json::to_writer(&mut nested, &(tables, spaces, functions, types)))
             .map_err(|error| Error::internal(error.to_string()))?;
         Ok(CachedScan {
             view: view.clone(),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use tarn_catalog::Collation;
+use tarn_catalog::Oid;
 
 use compact_str::CompactString;
 use tarn_catalog::Attribute;
 use tarn_mvcc::{RowLock, SpaceId};
-use tarn_types::{Error, Format, Result, Type};
+use tarn_types::{Format, Type};
 
 use super::Query;
 
@@ -127,21 +128,21 @@ pub struct Column {
     pub format: Format,
     /// `None` for the collation of its type.
     pub collation: Option<Collation>,
+    /// A client is told only of a domain's base type.
+    pub domain: Option<Oid>,
 }
 
 impl Column {
     /// Makes columns for the results of a query. The first ones get `names` instead of their own.
-    pub fn attributes(results: &[Column], names: &[String]) -> Result<Vec<Attribute>> {
-        if results.iter().any(|result| matches!(result.ty, Type::RECORD | Type::RECORD_ARRAY)) {
-            return Err(Error::unsupported("a column of a row type"));
-        }
+    pub fn attributes(results: &[Column], names: &[String]) -> Vec<Attribute> {
         let column = |(at, result): (usize, &Column)| {
             let name = names.get(at).unwrap_or(&result.name);
             Attribute {
                 collation: result.collation,
+                domain: result.domain,
                 ..Attribute::new(name, result.ty, result.typmod)
             }
         };
-        Ok(results.iter().enumerate().map(column).collect())
+        results.iter().enumerate().map(column).collect()
     }
 }

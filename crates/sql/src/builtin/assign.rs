@@ -1,5 +1,7 @@
 //! Replacing an element or a slice of an array, as in `SET a[2] = ..`.
 
+use crate::table::DomainTest;
+use tarn_catalog::Oid;
 use tarn_catalog::{Budget, SessionFunction};
 use tarn_plan::OMITTED;
 use tarn_types::{Array, Dimension, Result, Type, Value, Volatility, bail, err};
@@ -109,4 +111,16 @@ fn offsets(part: &[[i64; 2]], whole: &[[i64; 2]]) -> Vec<i64> {
         let starts = outer.into_iter().map(|at| at * (upper - lower + 1) - lower);
         starts.flat_map(|start| start + first..=start + last).collect()
     })
+}
+
+/// A domain's constraints may change, but a value that passes them comes back as it is.
+pub(crate) static CHECK_DOMAIN: SessionFunction = SessionFunction::new(
+    "DOMAIN check",
+    Type::ANY,
+    Volatility::Immutable,
+    &SessionBody::Value(check_domain),
+);
+
+fn check_domain(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    DomainTest::new(&ex.context, Oid::of(&args[1])?)?.check(&args[0]).map(|()| args[0].clone())
 }

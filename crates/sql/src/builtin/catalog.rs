@@ -50,6 +50,15 @@ pub(super) fn register(r: &mut Registry) {
             .is_some_and(|found| found.oid == collation.oid)
             .into())
     });
+    r.stable("pg_type_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        let catalog = ex.context.catalog();
+        let oid = Oid::of(&args[0])?;
+        if T::from_oid(oid.0).is_some() {
+            return Ok(true.into());
+        }
+        let found = catalog.element_or_type(oid)?;
+        Ok(found.map(|ty| catalog.is_type_visible(&ty)).transpose()?.into())
+    });
     r.stable("pg_is_other_temp_schema", &[T::OID], T::BOOL, |ex, args| {
         let catalog = ex.context.catalog();
         let oid = Oid::of(&args[0])?;
@@ -58,12 +67,7 @@ pub(super) fn register(r: &mut Registry) {
         .into())
     });
     // These kinds of object are all in `pg_catalog`, which is on every search path.
-    for name in [
-        "pg_type_is_visible",
-        "pg_operator_is_visible",
-        "pg_opclass_is_visible",
-        "pg_opfamily_is_visible",
-    ] {
+    for name in ["pg_operator_is_visible", "pg_opclass_is_visible", "pg_opfamily_is_visible"] {
         r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(true.into()));
     }
     // There are only the built-in tablespaces, which have no location of their own.

@@ -1,11 +1,17 @@
 //! Functions that show definitions and comments.
 
+use tarn_catalog::Name;
+use tarn_catalog::STANDARD_DOMAINS;
+use tarn_catalog::StatisticsObject;
+use crate::system::{statistics_expressions, statistics_keys, statistics_text};
+use crate::transaction::Context;
 use std::sync::Arc;
+use tarn_catalog::{Constraint, ConstraintKind};
 
 use tarn_bind::{
     ExprPurpose, Style, constraint_text, index_text, key_text, record_expr, show_expr, show_view,
 };
-use tarn_catalog::{Oid, Relation, RelationBody};
+use tarn_catalog::{Oid, Relation};
 use tarn_types::{Error, Result, Type as T, Value, quote_identifier};
 
 use super::Registry;
@@ -37,7 +43,27 @@ pub(super) fn register(r: &mut Registry) {
     // A view of the first release passes these as text.
     r.stable("pg_get_expr", &[T::TEXT, T::OID], T::TEXT, expression);
     r.stable("pg_get_expr", &[T::TEXT, T::OID, T::BOOL], T::TEXT, expression);
-    r.stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(Value::Null));
+    r.stable("pg_get_statisticsobjdef", &[T::OID], T::TEXT, |ex, args| {
+        of_statistics(ex, args, |context, object| Ok(statistics_text(context, object)?.into()))
+    });
+    r.stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |ex, args| {
+        of_statistics(ex, args, |context, object| Ok(statistics_keys(context, object)?.into()))
+    });
+    r.stable("pg_get_statisticsobjdef_expressions", &[T::OID], T::TEXT_ARRAY, |ex, args| {
+        of_statistics(ex, args, |context, object| {
+            let texts: Vec<_> =
+                statistics_expressions(context, object)?.into_iter().map(Value::from).collect();
+            Ok((!texts.is_empty()).then(|| Value::array(texts)).into())
+        })
+    });
+    r.stable("pg_statistics_obj_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        of_statistics(ex, args, |context, object| {
+            let first = context
+                .catalog()
+                .find_statistics_object(&Name { schema: None, name: object.name.clone() })?;
+            Ok(first.is_some_and(|first| first.oid == object.oid).into())
+        })
+    });
     r.stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |ex, args| {
         Ok(ex.context.catalog().table(Oid::of(&args[0])?)?.map(|_| false).into())
     });
@@ -67,8 +93,46 @@ fn owner(ex: &Execution, part: &Value) -> Result<Option<(Arc<Relation>, Oid)>> {
     Ok(Some((table, part)))
 }
 
+fn of_statistics(
+    ex: &Execution,
+    args: &[Value],
+    show: fn(&Context, &StatisticsObject) -> Result<Value>,
+) -> Result<Value> {
+    ex.context.auth().require_past_catalog("pg_statistic_ext")?;
+    ex.context
+        .catalog()
+        .statistics_object(Oid::of(&args[0])?)?
+        .map_or(Ok(Value::Null), |object| show(&ex.context, &object))
+}
+
+fn domain_constraint_definition(ex: &Execution, args: &[Value]) -> Result<Value> {
+    let oid = Oid::of(&args[0])?;
+    ex.context.auth().require_past_catalog("pg_constraint")?;
+    for ty in ex
+        .context
+        .catalog()
+        .newest()
+        .user_types()?
+        .iter()
+        .chain(STANDARD_DOMAINS.iter().map(Arc::as_ref))
+    {
+        match ty.as_domain().and_then(|row| Some((row, row.constraint(oid)?))) {
+            Some((_, Constraint { kind: ConstraintKind::NotNull(_), .. })) => {
+                return Ok("NOT NULL".into());
+            }
+            Some((row, check)) => {
+                return Ok(constraint_text(&*ex.context, row, check, style(args))?.into());
+            }
+            None => {}
+        }
+    }
+    Ok(Value::Null)
+}
+
 fn constraint_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
-    let Some((table, oid)) = owner(ex, &args[0])? else { return Ok(Value::Null) };
+    let Some((table, oid)) = owner(ex, &args[0])? else {
+        return domain_constraint_definition(ex, args);
+    };
     let text = table
         .constraint(oid)
         .map(|constraint| constraint_text(&*ex.context, &table, constraint, style(args)));
@@ -93,11 +157,7 @@ fn index_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
 }
 
 fn view_definition(ex: &Execution, oid: Oid) -> Result<Value> {
-    let view = ex
-        .context
-        .catalog()
-        .table(oid)?
-        .filter(|table| matches!(table.body, RelationBody::View { .. }));
+    let view = ex.context.catalog().table(oid)?.filter(|table| table.query().is_some());
     let Some(view) = view else { return Ok(Value::Null) };
     ex.context.auth().require_definition_of(&view)?;
     Ok(show_view(&*ex.context, &view)?.into())

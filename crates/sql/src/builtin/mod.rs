@@ -24,6 +24,7 @@ use foldhash::HashMap;
 use tarn_catalog::{Oid, SessionFunction};
 use tarn_types::{Signature, Type, Value, Volatility};
 
+pub(crate) use self::assign::CHECK_DOMAIN;
 pub(crate) use self::assign::{SET_ELEMENT, SET_SLICE};
 pub use self::backup::Restore;
 pub(crate) use self::sequence::{IS_CALLED, LAST_VALUE, NEXT_IDENTITY};

@@ -78,10 +78,11 @@ pub(super) fn register(r: &mut Registry) {
         r.stable("has_database_privilege", form, T::BOOL, |ex, args| {
             has(ex, args, ObjectKind::Database)
         });
-        // Everybody may use the built-in types and languages, and only a superuser the tablespaces.
-        for name in ["has_type_privilege", "has_language_privilege"] {
-            r.stable(name, form, T::BOOL, |ex, args| has_fixed(ex, args, "USAGE", true));
-        }
+        r.stable("has_type_privilege", form, T::BOOL, |ex, args| has(ex, args, ObjectKind::Type));
+        // Everybody may use the languages, and only a superuser the tablespaces.
+        r.stable("has_language_privilege", form, T::BOOL, |ex, args| {
+            has_fixed(ex, args, "USAGE", true)
+        });
         r.stable("has_tablespace_privilege", form, T::BOOL, |ex, args| {
             has_fixed(ex, args, "CREATE", false)
         });
@@ -99,6 +100,7 @@ fn default_acl(ex: &mut Execution, args: &[Value]) -> Result<Value> {
         b'f' => ObjectKind::Function,
         b'n' => ObjectKind::Schema,
         b'd' => ObjectKind::Database,
+        b'T' => ObjectKind::Type,
         // Nothing can be granted on the other kinds.
         _ => return Ok(Value::array(Vec::new())),
     };
@@ -185,8 +187,21 @@ fn privileges(
             };
             catalog.schema_name(oid)?.map(|_| context.auth().access_to_schema(oid)).transpose()?
         }
+        ObjectKind::Type => {
+            let oid = Oid::of(&if let Value::Int(_) = object {
+                object.clone()
+            } else {
+                T::REGTYPE.parse(object.as_str()?, context)?
+            })?;
+            let user = catalog.element_or_type(oid)?;
+            user.map(|ty| ty.access.clone())
+                .or(T::from_oid(oid.0).map(|_| Access::of(Oid::POSTGRES_ROLE)))
+        }
         ObjectKind::Database => database_access(context, object)?,
-        ObjectKind::Folder | ObjectKind::Collation | ObjectKind::Extension => None,
+        ObjectKind::Folder
+        | ObjectKind::Collation
+        | ObjectKind::Extension
+        | ObjectKind::Statistics => None,
     };
     Ok(access.map(|access| (access.held_by(authority, kind), access.grantable_by(authority, kind))))
 }

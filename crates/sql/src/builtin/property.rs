@@ -67,16 +67,16 @@ pub(super) fn register(r: &mut Registry) {
             })
             .into())
     });
-    r.stable("pg_basetype", &[T::REGTYPE], T::REGTYPE, |_, args| {
-        Ok(T::from_oid(Oid::of(&args[0])?.0).map(T::oid).into())
+    r.stable("pg_basetype", &[T::REGTYPE], T::REGTYPE, |ex, args| {
+        let oid = Oid::of(&args[0])?;
+        let base = ex.context.catalog().type_with(oid)?;
+        Ok(base.map(|ty| if oid.element_type().is_some() { oid.0 } else { ty.oid() }).into())
     });
     // Tarn has no object that these could describe.
     for (name, arguments, returns) in [
         ("pg_get_partkeydef", &[T::OID][..], T::TEXT),
         ("pg_get_partition_constraintdef", &[T::OID], T::TEXT),
         ("pg_partition_root", &[T::REGCLASS], T::REGCLASS),
-        ("pg_get_statisticsobjdef", &[T::OID], T::TEXT),
-        ("pg_get_statisticsobjdef_expressions", &[T::OID], T::TEXT_ARRAY),
         ("pg_get_function_arg_default", &[T::OID, T::INT4], T::TEXT),
         ("pg_relation_filepath", &[T::REGCLASS], T::TEXT),
         ("pg_collation_actual_version", &[T::OID], T::TEXT),
@@ -86,7 +86,6 @@ pub(super) fn register(r: &mut Registry) {
     }
     for name in [
         "pg_conversion_is_visible",
-        "pg_statistics_obj_is_visible",
         "pg_ts_config_is_visible",
         "pg_ts_dict_is_visible",
         "pg_ts_parser_is_visible",

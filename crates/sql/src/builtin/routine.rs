@@ -13,7 +13,7 @@ use crate::transaction::Context;
 pub(super) fn register(r: &mut Registry) {
     for name in ["pg_get_function_arguments", "pg_get_function_identity_arguments"] {
         r.stable(name, &[T::OID], T::TEXT, |ex, args| {
-            show(ex, args, |_, routine| Ok(routine.arguments().into()))
+            show(ex, args, |context, routine| Ok(routine.arguments(context.catalog())?.into()))
         });
     }
     r.stable("pg_get_function_result", &[T::OID], T::TEXT, |ex, args| {
@@ -54,7 +54,7 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
     let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
     let schema = quote_identifier(&schema);
     let name = quote_identifier(name);
-    let arguments = routine.arguments();
+    let arguments = routine.arguments(context.catalog())?;
     let result = routine.result(context.catalog())?;
     let volatility = match function.volatility {
         Volatility::Immutable => " IMMUTABLE",

@@ -26,7 +26,7 @@ pub(super) fn run(
     let encoder = match &copy.options.layout {
         CopyFormat::Parquet(options) => {
             let columns = execution.program.columns.as_deref().unwrap_or_default();
-            Some(execution.context.lake()?.encoder(&Column::attributes(columns, &[])?, options)?)
+            Some(execution.context.lake()?.encoder(&Column::attributes(columns, &[]), options)?)
         }
         CopyFormat::Lines | CopyFormat::Binary => None,
     };

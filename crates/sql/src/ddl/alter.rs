@@ -34,7 +34,7 @@ impl DdlExecutor<'_> {
             return Ok(());
         };
         // ALTER TABLE is also the old way to alter the other kinds.
-        let table = if kind == RelationKind::Table {
+        let table = if kind == RelationKind::Table && relation.kind() != RelationKind::Composite {
             relation.changeable()
         } else {
             relation.require(kind)
@@ -74,7 +74,11 @@ impl DdlExecutor<'_> {
                         error,
                     );
                 }
-                self.edit_table(oid, |table| self.add_column(table, column, constraints))?;
+                self.require_unnamed(oid, &[Dependency::Fields(oid)], &|_| false)?;
+                self.reshape(oid, || {
+                    self.edit_table(oid, |table| self.add_column(table, column, constraints))
+                })?;
+                self.validate_domain(&self.catalog.table_for_update(oid)?, table.columns.len())?;
                 self.constrain(oid, constraints)
             }
             Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),
@@ -84,7 +88,11 @@ impl DdlExecutor<'_> {
                     Alteration::Retype(retype) => Some(retype),
                     _ => None,
                 });
-                self.retype(table, &retypes.collect::<Vec<_>>())
+                let retypes: Vec<_> = retypes.collect();
+                self.retype_row(table, &retypes, || match table.is_composite() {
+                    true => self.retype_members(oid, &retypes),
+                    false => self.retype(table, &retypes),
+                })
             }
             Alteration::AddConstraint(spec) => self.constrain(oid, std::slice::from_ref(spec)),
             Alteration::DropConstraint(name, dropping) => {
@@ -98,6 +106,9 @@ impl DdlExecutor<'_> {
                 self.edit_table(oid, |table| self.rename(table, relation.oid(), name))
             }
             Alteration::RenameColumn(old, new) => {
+                let member =
+                    table.find_column(old).map(|position| Dependency::Field(oid, position));
+                self.require_unnamed(oid, member.as_slice(), &|_| false)?;
                 self.edit_table(oid, |table| rename_column(table, old, new))
             }
             Alteration::RenameConstraint(old, new) => {
@@ -126,6 +137,9 @@ impl DdlExecutor<'_> {
                 self.set_replica_identity(oid, *identity, index)
             }
             Alteration::ClusterOn(index) => self.cluster_on(oid, index.as_deref()),
+            Alteration::KeyTarget(number, target) => {
+                self.set_key_target(oid, relation.oid(), *number, *target)
+            }
             Alteration::Nothing => Ok(()),
         }
     }

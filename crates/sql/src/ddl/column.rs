@@ -19,6 +19,10 @@ impl DdlExecutor<'_> {
         constraints: &[ConstraintSpec],
     ) -> Result<()> {
         let position = table.push_column(spec.attribute.clone())?;
+        if table.is_composite() {
+            return Ok(());
+        }
+        self.catalog.require_no_cycle(table)?;
         table.columns[position].generation = spec.generation();
         self.give_value(table, position, spec)?;
         let column = &table.columns[position];
@@ -85,8 +89,10 @@ impl DdlExecutor<'_> {
         let (source, expr) = tarn_bind::record_expr(&**self.context, table, sql, purpose)?;
         // A null default is needless on a table. On a view, it hides the default of the view's
         // table.
-        let is_needless =
-            expr.as_const() == Some(&Value::Null) && !is_generated && table.has_rows();
+        let is_needless = expr.as_const() == Some(&Value::Null)
+            && !is_generated
+            && table.query().is_none()
+            && table.columns[position].domain.is_none();
         table.columns[position].default = (!is_needless).then_some(source);
         table.columns[position].default_oid = self.catalog.new_oid()?;
         Ok(())

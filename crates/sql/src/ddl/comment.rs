@@ -1,5 +1,6 @@
 //! COMMENT ON. A comment is part of the definition of its object.
 
+use tarn_catalog::StatisticsObject;
 use tarn_bind::Commented;
 use tarn_catalog::CollationDefinition;
 use tarn_catalog::{RelationRef, Requirement, Schema, no_schema};
@@ -56,6 +57,14 @@ impl DdlExecutor<'_> {
                 .catalog
                 .put_collation(&CollationDefinition { comment, ..self.open_collation(name)? }),
             Commented::Extension(name) => self.comment_on_extension(name, comment),
+            Commented::Type(name) => self.comment_on_type(name, comment),
+            Commented::DomainConstraint(domain, name) => {
+                self.comment_on_domain_constraint(domain, name, comment)
+            }
+            Commented::Statistics(name) => self.catalog.put_statistics_object(&StatisticsObject {
+                comment,
+                ..self.open_statistics(name)?
+            }),
             Commented::Role(name) => self.comment_on_role(name, comment),
             Commented::Database(name) => {
                 let mut database =

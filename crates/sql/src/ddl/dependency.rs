@@ -1,8 +1,10 @@
 //! Dropping objects: what stands in the way, and what goes with them.
 
+use tarn_catalog::StatisticsObject;
 use std::collections::BTreeSet;
 use tarn_catalog::CollationDefinition;
 use tarn_catalog::Extension;
+use tarn_catalog::UserType;
 
 use foldhash::HashMap;
 use tarn_catalog::{ConstraintKind, Dependency, Edge, Function, IntoSql, Oid, Relation};
@@ -30,6 +32,8 @@ impl DropSet {
     fn includes_whole_of(&self, part: Dependency) -> bool {
         let table = Dependency::Table(part.owner());
         (part != table && self.set.contains(&table))
+            || (matches!(part, Dependency::Constraint(..))
+                && self.set.contains(&Dependency::Type(part.owner())))
             || matches!(part, Dependency::Default(table, at) if self.set.contains(&Dependency::Column(table, at)))
     }
 
@@ -47,16 +51,28 @@ impl DdlExecutor<'_> {
     /// Drops objects and all their dependents. Without `cascade`, it fails unless every dependent
     /// is of a kind that goes automatically.
     pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
+        // What comes to depend on a type must be seen below, so the locks come first.
+        for target in targets {
+            self.catalog.lock_oid(target.owner(), LockMode::AccessExclusive, Wait::Block)?;
+        }
         let stored = self.catalog.newest();
         let functions = stored.functions()?;
         let collations = stored.collations()?;
         let extensions = stored.extensions()?;
+        let types = stored.user_types()?;
+        let statistics = stored.statistics_objects()?;
         let mut other_edges = HashMap::<Oid, Vec<Edge>>::default();
         let in_schemas = collations
             .iter()
             .map(CollationDefinition::edge)
             .chain(extensions.iter().map(Extension::edge));
-        for edge in functions.iter().flat_map(Function::edges).chain(in_schemas) {
+        for edge in functions
+            .iter()
+            .flat_map(Function::edges)
+            .chain(in_schemas)
+            .chain(types.iter().flat_map(UserType::edges))
+            .chain(statistics.iter().flat_map(StatisticsObject::edges))
+        {
             other_edges.entry(edge.on.owner()).or_default().push(edge);
         }
         let mut doomed = DropSet::default();
@@ -84,9 +100,19 @@ impl DdlExecutor<'_> {
             self.report_cascade(targets, &cascaded, cascade)?;
         }
         // In this order a schema is the last to go.
-        let mut objects =
-            doomed.set.iter().rev().filter(|object| !doomed.includes_whole_of(**object));
-        objects.try_for_each(|&object| self.remove(object, &functions))
+        let objects =
+            || doomed.set.iter().rev().filter(|object| !doomed.includes_whole_of(**object));
+        for &object in objects() {
+            if let Dependency::Column(oid, _) = object {
+                self.require_unnamed(oid, &[Dependency::Fields(oid)], &|user| {
+                    doomed.includes(user)
+                })?;
+            }
+        }
+        objects().try_for_each(|&object| match object {
+            Dependency::Column(oid, _) => self.reshape(oid, || self.remove(object, &functions)),
+            _ => self.remove(object, &functions),
+        })
     }
 
     /// Locks an object, and returns the edges of the tables that may depend on it.
@@ -163,6 +189,20 @@ impl DdlExecutor<'_> {
                 return function
                     .filter(|function| function.oid == oid)
                     .map_or(Ok(()), |function| catalog.remove_function(&function));
+            }
+            (Dependency::Type(_), _) => {
+                return catalog
+                    .newest()
+                    .user_type(oid)?
+                    .map_or(Ok(()), |ty| catalog.remove_type(&ty));
+            }
+            (Dependency::Constraint(_, check), None) => {
+                return self.remove_domain_check(oid, check);
+            }
+            (Dependency::Statistics(_), _) => {
+                return catalog
+                    .statistics_object(oid)?
+                    .map_or(Ok(()), |found| catalog.remove_statistics_object(&found));
             }
             (Dependency::Collation(_), _) => {
                 return catalog

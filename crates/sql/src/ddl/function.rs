@@ -6,7 +6,7 @@ use tarn_catalog::RoleAttributes;
 use tarn_bind::{Dropping, FunctionOptions, FunctionRef};
 use tarn_catalog::{Dependency, Function, Name, ObjectKind};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, SqlState, Type, bail, err};
+use tarn_types::{Error, Result, SqlState, bail, err};
 
 use super::DdlExecutor;
 use crate::exec::prepare_body;
@@ -100,7 +100,7 @@ impl DdlExecutor<'_> {
             };
             match self.open_function(target) {
                 Err(error) if dropping.if_exists && absent.contains(&error.code) => {
-                    self.skip_if(true, no_function(target))?;
+                    self.skip_if(true, self.no_function(target))?;
                 }
                 function => functions.push(function?),
             }
@@ -110,6 +110,12 @@ impl DdlExecutor<'_> {
         })?;
         let doomed = functions.iter().map(|function| Dependency::Function(function.oid));
         self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
+    }
+
+    fn no_function(self, FunctionRef { name, types }: &FunctionRef) -> Error {
+        let types: Vec<_> =
+            types.iter().flatten().filter_map(|&oid| self.catalog.type_name(oid).ok()?).collect();
+        err!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", "))
     }
 
     /// Finds and locks a function, which must exist and belong to the current role.
@@ -122,7 +128,7 @@ impl DdlExecutor<'_> {
         };
         check(
             self.lock_function(&check(self.find_function(target)?)?)?
-                .ok_or_else(|| no_function(target))?,
+                .ok_or_else(|| self.no_function(target))?,
         )
     }
 
@@ -130,11 +136,11 @@ impl DdlExecutor<'_> {
         let FunctionRef { name, types } = target;
         let mut found = self.catalog.functions(name)?;
         found.retain(|function| {
-            types.as_ref().is_none_or(|types| *types == function.parameter_types)
+            types.as_ref().is_none_or(|types| *types == function.parameter_oids())
         });
         match &found[..] {
             [function] => Ok(Function::clone(function)),
-            [] if types.is_some() => Err(no_function(target)),
+            [] if types.is_some() => Err(self.no_function(target)),
             [] => bail!(UNDEFINED_FUNCTION, "could not find a function named \"{name}\""),
             _ => Err(err!(AMBIGUOUS_FUNCTION, "function name \"{name}\" is not unique")
                 .with_hint("Specify the argument list to select the function unambiguously.")),
@@ -148,7 +154,7 @@ impl DdlExecutor<'_> {
         loop {
             let mut overloads =
                 self.catalog.newest().overloads(like.schema, &like.name)?.into_iter();
-            match overloads.find(|overload| overload.parameter_types == like.parameter_types) {
+            match overloads.find(|overload| overload.parameter_oids() == like.parameter_oids()) {
                 Some(function) if locked.replace(function.oid) != Some(function.oid) => {
                     self.catalog.lock_oid(function.oid, LockMode::AccessExclusive, Wait::Block)?;
                 }
@@ -163,8 +169,8 @@ impl DdlExecutor<'_> {
 fn check_replacement(old: &Function, new: &Function) -> Result<()> {
     let same_results = match (&old.results[..], &new.results[..]) {
         _ if old.followed_table().is_some() && old.row_type == new.row_type => true,
-        ([(_, old)], [(_, new)]) => old == new,
-        (old, new) => old == new,
+        ([_], [_]) => old.result_oid(0) == new.result_oid(0),
+        (before, after) => before == after && old.domains == new.domains,
     };
     let mut names = old.parameter_names.iter().zip(&new.parameter_names);
     let error = if !same_results || old.returns_set != new.returns_set {
@@ -175,9 +181,4 @@ fn check_replacement(old: &Function, new: &Function) -> Result<()> {
         return Ok(());
     };
     Err(error.with_hint(format!("Use DROP FUNCTION {} first.", old.signature())))
-}
-
-fn no_function(FunctionRef { name, types }: &FunctionRef) -> Error {
-    let types: Vec<_> = types.iter().flatten().map(Type::to_string).collect();
-    err!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", "))
 }

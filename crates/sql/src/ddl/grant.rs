@@ -1,8 +1,11 @@
 //! GRANT, REVOKE and ALTER DEFAULT PRIVILEGES.
 
+use tarn_catalog::StatisticsObject;
+use super::user_type::CHANGE_LOCK;
 use tarn_bind::{GrantSpec, RoleRef, Securable};
 use tarn_catalog::CollationDefinition;
 use tarn_catalog::Extension;
+use tarn_catalog::UserType;
 use tarn_catalog::{
     Access, AccessChange, CatalogReader, Database, DefaultAccess, Function, ObjectKind, Oid,
     Privileges, Relation, RelationKind, RelationRef, Schema, denied, merge_grant, no_schema,
@@ -29,6 +32,8 @@ pub(super) enum ObjectLocation {
     Function(Box<Function>),
     Collation { oid: Oid, schema: Oid },
     Extension(Oid),
+    Type { oid: Oid, schema: Oid },
+    Statistics { oid: Oid, schema: Oid },
     Schema(Oid),
     Database,
 }
@@ -61,6 +66,26 @@ impl OwnedObject {
         OwnedObject {
             location: ObjectLocation::Collation { oid, schema },
             kind: ObjectKind::Collation,
+            name,
+            access,
+        }
+    }
+
+    fn of_type(UserType { oid, schema, name, access, .. }: UserType) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Type { oid, schema },
+            kind: ObjectKind::Type,
+            name,
+            access,
+        }
+    }
+
+    pub fn of_statistics(
+        StatisticsObject { oid, schema, name, access, .. }: StatisticsObject,
+    ) -> OwnedObject {
+        OwnedObject {
+            location: ObjectLocation::Statistics { oid, schema },
+            kind: ObjectKind::Statistics,
             name,
             access,
         }
@@ -99,6 +124,8 @@ impl OwnedObject {
         let functions = stored.functions()?.into_iter().map(OwnedObject::of_function);
         Ok(tables
             .chain(functions)
+            .chain(stored.user_types()?.into_iter().map(OwnedObject::of_type))
+            .chain(stored.statistics_objects()?.into_iter().map(OwnedObject::of_statistics))
             .chain(stored.collations()?.into_iter().map(OwnedObject::of_collation))
             .chain(stored.extensions()?.into_iter().map(OwnedObject::of_extension))
             .chain(stored.schemas()?.into_iter().map(OwnedObject::of_schema))
@@ -107,9 +134,10 @@ impl OwnedObject {
 
     pub fn schema(&self) -> Option<Oid> {
         match &self.location {
-            ObjectLocation::Table { schema, .. } | ObjectLocation::Collation { schema, .. } => {
-                Some(*schema)
-            }
+            ObjectLocation::Table { schema, .. }
+            | ObjectLocation::Collation { schema, .. }
+            | ObjectLocation::Type { schema, .. }
+            | ObjectLocation::Statistics { schema, .. } => Some(*schema),
             ObjectLocation::Function(function) => Some(function.schema),
             ObjectLocation::Extension(_) | ObjectLocation::Schema(_) | ObjectLocation::Database => {
                 None
@@ -187,6 +215,9 @@ impl DdlExecutor<'_> {
                     RelationRef::Index(..) => {
                         bail!(WRONG_OBJECT_TYPE, "\"{}\" is an index", name.name)
                     }
+                    RelationRef::Composite(_) => {
+                        bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", name.name)
+                    }
                     RelationRef::System(_) => {
                         return Err(Error::unsupported(
                             "changing the privileges on a system catalog",
@@ -200,6 +231,13 @@ impl DdlExecutor<'_> {
             }
             Securable::Function(function) => {
                 OwnedObject::of_function(self.find_function(function)?)
+            }
+            Securable::Type(name) => {
+                let found = self.find_type(name)?;
+                match self.composite_of(&found)? {
+                    Some(composite) => OwnedObject::of_table(&composite),
+                    None => OwnedObject::of_type(found),
+                }
             }
             Securable::Schema(name) => {
                 OwnedObject::of_schema(self.find_user_schema(name)?.ok_or_else(|| no_schema(name))?)
@@ -240,6 +278,16 @@ impl DdlExecutor<'_> {
             &ObjectLocation::Collation { oid, .. } => {
                 self.lock_collation(oid)?.map_or(Ok(()), |mut found| {
                     edit(&mut found.access).and_then(|()| catalog.put_collation(&found))
+                })
+            }
+            &ObjectLocation::Type { oid, .. } => {
+                self.lock_type(oid, CHANGE_LOCK)?.map_or(Ok(()), |mut found| {
+                    edit(&mut found.access).and_then(|()| catalog.put_type(&found))
+                })
+            }
+            &ObjectLocation::Statistics { oid, .. } => {
+                self.lock_statistics(oid)?.map_or(Ok(()), |mut found| {
+                    edit(&mut found.access).and_then(|()| catalog.put_statistics_object(&found))
                 })
             }
             &ObjectLocation::Extension(oid) => {

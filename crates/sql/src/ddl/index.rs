@@ -31,7 +31,7 @@ impl DdlExecutor<'_> {
     ) -> Result<()> {
         let mode = if concurrently { LockMode::ShareUpdateExclusive } else { LockMode::Share };
         let table = match self.open_relation(table, mode, Requirement::Ownership)? {
-            relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_table()?,
+            relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_rows()?,
             other @ RelationRef::Index(..) => {
                 return Err(other.wrong_kind(format!("cannot open relation \"{}\"", table.name)));
             }

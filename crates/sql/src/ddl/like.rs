@@ -1,5 +1,6 @@
 //! LIKE in CREATE TABLE: copying the columns of a model, and what belongs to them.
 
+use tarn_catalog::StatisticsObject;
 use std::sync::Arc;
 
 use tarn_bind::{IdentitySpec, Like, SequenceOptions};
@@ -27,7 +28,9 @@ impl DdlExecutor<'_> {
             LockMode::AccessShare,
             Requirement::AnyOf(Privileges::SELECT),
         )? {
-            RelationRef::Table(model) | RelationRef::View(model) => Ok(model),
+            RelationRef::Table(model)
+            | RelationRef::View(model)
+            | RelationRef::Composite(model) => Ok(model),
             RelationRef::System(_) => Err(Error::unsupported("LIKE of a system catalog")),
             other => Err(other
                 .wrong_kind(format!("relation \"{}\" is invalid in LIKE clause", other.name()))),
@@ -77,6 +80,29 @@ impl DdlExecutor<'_> {
                 let options = SequenceOptions::like(definition(&sequence)?);
                 self.add_identity(table, position, &IdentitySpec { always, options })?;
             }
+        }
+        let statistics =
+            if like.statistics { self.catalog.newest().statistics_objects()? } else { Vec::new() };
+        for original in statistics.into_iter().filter(|object| object.table == model.oid) {
+            let copy = StatisticsObject {
+                schema: table.schema,
+                name: String::new(),
+                table: table.oid,
+                columns: original
+                    .columns
+                    .iter()
+                    .map(|&position| mapping.position(position))
+                    .collect(),
+                expressions: original
+                    .expressions
+                    .iter()
+                    .map(|source| mapping.source(source))
+                    .collect(),
+                target: None,
+                comment: comment(&original.comment),
+                ..original
+            };
+            self.add_statistics(table, copy, false)?;
         }
         for original in model.indexes.iter().filter(|_| like.indexes) {
             let mut index = original.clone();

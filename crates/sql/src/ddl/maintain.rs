@@ -80,7 +80,10 @@ impl DdlExecutor<'_> {
             }
             match self.open_relation(name, mode, requirement)? {
                 RelationRef::Table(table) => targets.push(target(table, columns)?),
-                RelationRef::Index(..) | RelationRef::View(_) | RelationRef::Sequence(_) => {
+                RelationRef::Index(..)
+                | RelationRef::View(_)
+                | RelationRef::Sequence(_)
+                | RelationRef::Composite(_) => {
                     let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
                     let reason = format!("cannot {verb} non-tables or special system tables");
                     self.context.connection.warn(err!(

@@ -10,10 +10,12 @@ mod analyze;
 mod collation;
 mod column;
 mod comment;
+mod composite;
 mod concurrent;
 mod constraint;
 mod database;
 mod dependency;
+mod domain;
 mod extension;
 mod foreign_key;
 mod function;
@@ -22,6 +24,7 @@ mod index;
 mod lake;
 mod like;
 mod maintain;
+mod materialized;
 mod mirror;
 mod owner;
 mod reindex;
@@ -30,10 +33,12 @@ mod rewrite;
 mod role;
 mod schema;
 mod sequence;
+mod statistics;
 mod table;
 mod temporary;
 mod tuning;
 mod upgrade;
+mod user_type;
 mod view;
 
 use std::sync::Arc;
@@ -55,8 +60,9 @@ pub(crate) use self::upgrade::upgrade_indexes;
 use crate::table::{RowEvaluator, RowId, access_method, has_deferred_checks};
 use crate::transaction::Context;
 
-/// Runs the statement. `in_use` lists the tables that the session's open cursors read.
-pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<()> {
+/// Runs the statement. `in_use` lists the tables that the session's open cursors read. Returns the
+/// number of rows, if the statement fills a new materialized view.
+pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<Option<u64>> {
     if !matches!(ddl, Ddl::Maintain(_) | Ddl::DiscardTemporary) {
         context.require_writable(ddl.tag())?;
         context.transaction.view(true).sql()?;
@@ -65,13 +71,22 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<(
         context.will_make_room();
     }
     let executor = DdlExecutor::new(context, in_use);
+    let mut count = None;
     match ddl {
         Ddl::Access(access) => executor.access(access),
         Ddl::CreateDatabase { name, owner, locale } => {
             executor.create_database(name, owner, locale)
         }
         Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
+        Ddl::Statistics(statistics) => executor.statistics(statistics),
         Ddl::Collation(collation) => executor.collation(collation),
+        Ddl::Type(says_domain, ddl) => executor.user_type(*says_domain, ddl),
+        Ddl::CreateMaterializedView { view, columns, query, with_data } => executor
+            .create_materialized_view(view, columns, query, *with_data)
+            .map(|filled| count = filled),
+        Ddl::Refresh { view, concurrently, with_data } => {
+            executor.refresh(view, *concurrently, *with_data)
+        }
         Ddl::Extension(extension) => executor.extension(extension),
         Ddl::DropAbsent { missing, if_exists, .. } => {
             missing.iter().try_for_each(|error| executor.skip_if(*if_exists, error.clone()))
@@ -114,7 +129,8 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<(
         Ddl::AlterFunction(function, options) => executor.alter_function(function, options),
         Ddl::DropFunctions(functions, dropping) => executor.drop_functions(functions, *dropping),
         Ddl::Maintain(maintenance) => executor.maintain(maintenance),
-    }
+    }?;
+    Ok(count)
 }
 
 /// Runs DDL statements in a transaction. Each file of this folder adds the methods for its subject.

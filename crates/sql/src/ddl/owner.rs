@@ -101,6 +101,10 @@ impl DdlExecutor<'_> {
                     doomed.push(Dependency::Collation(oid))
                 }
                 (&ObjectLocation::Extension(oid), true) => doomed.push(Dependency::Extension(oid)),
+                (&ObjectLocation::Type { oid, .. }, true) => doomed.push(Dependency::Type(oid)),
+                (&ObjectLocation::Statistics { oid, .. }, true) => {
+                    doomed.push(Dependency::Statistics(oid))
+                }
                 (ObjectLocation::Database, true) => {}
                 // Only a role that could revoke a privilege can take it away here.
                 (_, false) if !authority.includes(object.access.owner) => {}

@@ -19,7 +19,12 @@ impl DdlExecutor<'_> {
                 let relation =
                     self.open_relation(name, mode, Requirement::AnyOf(Privileges::MAINTAIN))?;
                 only = (*kind == RelationKind::Index).then(|| relation.oid());
-                Vec::from_iter(self.catalog.table(relation.require(*kind)?.oid)?)
+                let kind = if relation.kind() == RelationKind::MaterializedView && only.is_none() {
+                    relation.kind()
+                } else {
+                    *kind
+                };
+                Vec::from_iter(self.catalog.table(relation.require(kind)?.oid)?)
             }
             Reindexed::Schema(name) => {
                 let schema = self.catalog.schema(name)?;

@@ -2,6 +2,7 @@
 
 use super::temporary::OnCommitActions;
 use tarn_bind::{Dropping, NewRelation};
+use tarn_catalog::type_exists;
 use tarn_catalog::{
     Dependency, IntoSql, Name, NameEntry, ObjectKind, Oid, OnCommit, Persistence, Relation,
     RelationBody, RelationKind, RelationRef, Requirement, TEMPORARY_ALIAS, default_name,
@@ -44,6 +45,9 @@ impl DdlExecutor<'_> {
         self.provide_main_schema(new)?;
         let schema = self.schema_for(new)?;
         let name = &new.name.name;
+        if !matches!(body, RelationBody::Sequence(_)) {
+            self.require_no_type(schema, name)?;
+        }
         // Looking the name up first means that a skipped statement takes no xid.
         if self.catalog.named(schema, name)?.is_none() {
             let oid = match new.lake {
@@ -82,11 +86,7 @@ impl DdlExecutor<'_> {
             OnCommitActions::list(&self.context.connection, oid);
         }
         self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
-        let object_kind = if let RelationBody::Sequence(_) = body {
-            ObjectKind::Sequence
-        } else {
-            ObjectKind::Table
-        };
+        let object_kind = body.object_kind();
         let space = match (persistence, object_kind) {
             (Persistence::Temporary(_), ObjectKind::Table) => {
                 self.context.transaction.create_temporary_space()
@@ -111,6 +111,7 @@ impl DdlExecutor<'_> {
             disabled_keys: Default::default(),
             tuning: Default::default(),
             extension: None,
+            materialization: None,
         })
     }
 
@@ -138,6 +139,14 @@ impl DdlExecutor<'_> {
         }
     }
 
+    /// Fails if an enum or a domain has the name that a relation's row type is to have.
+    fn require_no_type(self, schema: Oid, name: &str) -> Result<()> {
+        self.catalog
+            .newest()
+            .stored_type_named(schema, name)?
+            .map_or(Ok(()), |_| Err(type_exists(name)))
+    }
+
     fn take_name(self, schema: Oid, name: &str, named: NameEntry) -> Result<()> {
         if self.catalog.claim_name(schema, name, named)? { Ok(()) } else { Err(name_taken(name)) }
     }
@@ -145,6 +154,9 @@ impl DdlExecutor<'_> {
     /// Renames a table, or the one of its indexes that has the OID `oid`.
     pub(super) fn rename(self, table: &mut Relation, oid: Oid, name: &str) -> Result<()> {
         self.take_name(table.schema, name, NameEntry { oid, table: table.oid })?;
+        if oid == table.oid && table.as_sequence().is_none() {
+            self.require_no_type(table.schema, name)?;
+        }
         if let Some(old) = table.constraint_of(oid).map(|constraint| constraint.oid) {
             table.rename_constraint(old, name)?;
         }
@@ -166,6 +178,9 @@ impl DdlExecutor<'_> {
         let schema = self.catalog.creation_schema(&target)?;
         if schema == table.schema {
             return Ok(());
+        }
+        if table.as_sequence().is_none() {
+            self.require_no_type(schema, &table.name)?;
         }
         for oid in [table.oid].into_iter().chain(self.owned_sequences(table.oid)?) {
             self.catalog.lock_oid(oid, LockMode::AccessExclusive, Wait::Block)?;
@@ -210,7 +225,7 @@ impl DdlExecutor<'_> {
             };
             relation.changeable()?;
             let table = relation.require(kind).map_err(|error| {
-                let verb = relation.kind().noun().to_uppercase();
+                let verb = relation.kind().noun().trim_start_matches("composite ").to_uppercase();
                 let noun = relation.kind().with_article();
                 error.with_hint(format!("Use DROP {verb} to remove {noun}."))
             })?;

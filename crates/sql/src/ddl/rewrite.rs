@@ -60,7 +60,7 @@ impl DdlExecutor<'_> {
         {
             old.columns[position] = Attribute { missing: column.missing.clone(), ..column.bare() };
         }
-        for Retype { column: name, ty, typmod, collation, using } in retypes {
+        for Retype { column: name, ty, typmod, collation, domain, using } in retypes {
             let position = own_column(&table, name)?;
             if changes.iter().any(|(at, _)| *at == position) {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
@@ -78,6 +78,7 @@ impl DdlExecutor<'_> {
             column.ty = *ty;
             column.typmod = *typmod;
             column.collation = *collation;
+            column.domain = *domain;
             column.tuning.storage = None;
             column.tuning.compression = None;
             let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
@@ -99,6 +100,15 @@ impl DdlExecutor<'_> {
             spec.types.retain(|position, _| !positions.contains(position));
         }
         self.pin_literals(&mut table)?;
+        for object in
+            self.catalog.newest().statistics_objects()?.iter().filter(|object| object.table == oid)
+        {
+            // An expression must still bind, or the object could not be dumped.
+            object.expressions.iter().try_for_each(|source| {
+                tarn_bind::row_expr(&**self.context, &table, source, ExprPurpose::Statistics)
+                    .map(drop)
+            })?;
+        }
         let table_exprs = self.evaluator(&table)?.table_exprs;
         let mut moves_entries = false;
         let old_exprs = self.evaluator(&self.catalog.table_for_update(oid)?)?.table_exprs;
@@ -200,7 +210,7 @@ impl DdlExecutor<'_> {
         if from == Type::UNKNOWN {
             let typmod = if old.ty == Type::INTERVAL { old.typmod } else { -1 };
             from = old.ty;
-            source.sql = format!("{}::{}", source.sql, old.ty.format(typmod));
+            source.cast_to(old.ty, typmod);
         }
         if from != new.ty && Cast::find(from, new.ty, Coercion::Assignment).is_none() {
             let Attribute { name, ty, .. } = new;
@@ -215,6 +225,7 @@ impl DdlExecutor<'_> {
     /// Checks again the constraints that involve some columns. The table's definition must have
     /// been stored.
     pub(super) fn revalidate(self, table: &Relation, positions: &[usize]) -> Result<()> {
+        positions.iter().try_for_each(|&position| self.validate_domain(table, position))?;
         let touches = |columns: &[usize]| columns.iter().any(|at| positions.contains(at));
         let children = self.children(table.oid)?;
         for owner in [table].into_iter().chain(&children) {

@@ -37,6 +37,7 @@ impl DdlExecutor<'_> {
                 table.columns[starts[starts.len() - 1]].generation = spec.generation();
             }
             for (_, column) in model.iter().flat_map(|model| model.live_columns()) {
+                self.catalog.require_usage(column)?;
                 table.push_column(column.bare())?;
             }
         }
@@ -133,7 +134,8 @@ pub(crate) fn create_table_as(
     if create.names.len() > results.len() {
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    for column in Column::attributes(results, &create.names)? {
+    for column in Column::attributes(results, &create.names) {
+        executor.catalog.require_usage(&column)?;
         table.push_column(column)?;
     }
     executor.choose_method(&create.table, &mut table)?;

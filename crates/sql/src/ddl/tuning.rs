@@ -1,5 +1,6 @@
 //! Recording the clauses of ALTER that only tune PostgreSQL.
 
+use tarn_catalog::no_relation_with_oid;
 use tarn_bind::ParameterChanges;
 use tarn_catalog::{Index, Oid, Relation, RelationRef, ReplicaIdentity};
 use tarn_types::{Result, bail, err};
@@ -46,6 +47,39 @@ impl DdlExecutor<'_> {
                 *oid = index.oid;
             }
             table.tuning.replica_identity = identity;
+            Ok(())
+        })
+    }
+
+    pub(super) fn set_key_target(
+        self,
+        table: Oid,
+        index: Oid,
+        number: usize,
+        target: Option<i16>,
+    ) -> Result<()> {
+        self.edit_table(table, |table| {
+            let Index { name, columns, included, .. } = &table.indexes
+                [table.index_position(index).ok_or_else(|| no_relation_with_oid(index))?];
+            let position = number.wrapping_sub(1);
+            if position >= columns.len() + included.len() {
+                bail!(
+                    UNDEFINED_COLUMN,
+                    "column number {number} of relation \"{name}\" does not exist"
+                );
+            }
+            if columns.get(position).is_none_or(|key| key.position().is_some()) {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot alter statistics on non-expression column {number} of index \"{name}\""
+                );
+            }
+            let mut targets = std::mem::take(&mut table.tuning.key_targets);
+            targets.retain(|&(oid, at, _)| {
+                table.index_position(oid).is_some() && (oid, at) != (index, position)
+            });
+            targets.extend(target.map(|target| (index, position, target)));
+            table.tuning.key_targets = targets;
             Ok(())
         })
     }

@@ -1,6 +1,7 @@
 //! CREATE VIEW.
 
 use tarn_bind::NewRelation;
+use tarn_catalog::Dependency;
 use tarn_catalog::{
     Attribute, CheckOption, Name, OnCommit, Persistence, Relation, RelationBody, RelationKind,
     Requirement, StoredSql,
@@ -50,7 +51,13 @@ impl DdlExecutor<'_> {
                 let oid = old.require(RelationKind::View)?.oid;
                 self.require_unused("CREATE OR REPLACE VIEW", oid, &name.name)?;
                 let view = self.catalog.table_for_update(oid)?;
-                return self.put_view(Relation { body, alias_of: None, ..view }, columns);
+                let is_longer = columns.len() > view.columns.len();
+                let replace = || self.put_view(Relation { body, alias_of: None, ..view }, columns);
+                if !is_longer {
+                    return replace();
+                }
+                self.require_unnamed(oid, &[Dependency::Fields(oid)], &|_| false)?;
+                return self.reshape(oid, replace);
             }
         }
         self.new_relation(&new, body)?.map_or(Ok(()), |view| self.put_view(view, columns))
@@ -93,7 +100,7 @@ fn extend_columns(view: &mut Relation, columns: &[Attribute]) -> Result<()> {
                 "Use ALTER VIEW ... RENAME COLUMN ... to change name of view column instead.",
             ));
         }
-        if (old.ty, old.typmod) != (new.ty, new.typmod) {
+        if (old.type_oid(), old.typmod) != (new.type_oid(), new.typmod) {
             let [from, to] = [old, new].map(|column| column.ty.format(column.typmod));
             bail!(
                 INVALID_TABLE_DEFINITION,

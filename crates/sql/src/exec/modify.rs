@@ -150,7 +150,7 @@ impl Modifier {
         stays_locked: bool,
         ex: &mut Execution,
     ) -> Result<()> {
-        self.writer.check(&self.new)?;
+        self.writer.check_update(&ex.slots[self.modify.target.columns()], &self.new)?;
         self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
         ex.fill_image(&self.modify.old, Some(&self.modify.target));
         self.yield_new(row, stays_locked, ex)

@@ -1,6 +1,7 @@
 //! Starting a prepared statement: its view, and the plan that suits that view.
 
 use std::sync::Arc;
+use tarn_types::err;
 
 use tarn_bind::Bound;
 use tarn_catalog::{IntoSql, Storage};
@@ -44,12 +45,12 @@ impl Prepared {
         context: &Arc<Context>,
         parameters: Vec<Value>,
     ) -> Result<Execution> {
-        let mut program = program_of(bound)?;
+        let mut program = runnable(bound)?;
         if bound.binds_each_run
             || program.wants_arguments
             || !reads_newest_storage(bound, &view, context)?
         {
-            program = program_of(&self.bind(context, Some((&view, &parameters)))?)?;
+            program = runnable(&self.bind(context, Some((&view, &parameters)))?)?;
         }
         if view.is_recorded() && program.impurity().is_some() {
             view.mark_uncacheable();
@@ -57,6 +58,17 @@ impl Prepared {
         Ok(Execution::new(context.clone(), view, program, parameters))
     }
 }
+
+fn runnable(bound: &Bound) -> Result<Arc<Program>> {
+    let Some(view) = &bound.unpopulated else { return program_of(bound) };
+    let error = err!(
+        OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "materialized view \"{}\" has not been populated",
+        view.name
+    );
+    Err(error.with_hint("Use the REFRESH MATERIALIZED VIEW command."))
+}
+
 fn program_of(bound: &Bound) -> Result<Arc<Program>> {
     bound.command.program().cloned().ok_or_else(|| Error::internal("the statement has no program"))
 }

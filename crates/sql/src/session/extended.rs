@@ -8,6 +8,7 @@ use crate::cluster::StatementEntry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
+use tarn_catalog::Oid;
 use tarn_types::Env;
 
 use tarn_bind::{Bound, Command, Motion, Signature};
@@ -109,7 +110,7 @@ impl Session {
         let mut late = None;
         if let Some(statement) = statements.pop() {
             let context = self.context_for(&statement)?;
-            let types = parameter_oids.iter().map(|&oid| declared_type(oid));
+            let types = parameter_oids.iter().map(|&oid| declared_type(&context, oid));
             let signature = Signature::of_client(types.collect::<Result<_>>()?);
             match Prepared::new(&context, statement, signature.clone()) {
                 Err(error) if tarn_bind::needs_execution(&error) => late = Some(signature),
@@ -159,9 +160,13 @@ impl Session {
                 None => (PortalState::Empty, None),
                 Some(prepared) => {
                     let context = session.context_for(&prepared.statement)?;
-                    let types = &prepared.parameter_types;
-                    let values = read(portal, types, parameter_formats, parameters, &context)?;
-                    let bound = prepared.last_bound();
+                    let types = prepared.current_parameter_types(&context)?;
+                    let values = read(portal, &types, parameter_formats, parameters, &context)?;
+                    let mut bound = prepared.last_bound();
+                    // The labels of an enum in the result must be today's.
+                    if has_user_types(bound.columns.as_deref().unwrap_or_default()) {
+                        bound = prepared.bound(&context)?;
+                    }
                     let columns = session.format_columns(statement, &bound, result_formats)?;
                     (open(prepared, &bound, values, &context)?, columns)
                 }
@@ -199,7 +204,10 @@ impl Session {
         }
         let parsed = self.statements.get_mut(statement).ok_or_else(|| no_statement(statement))?;
         // The columns of a FETCH change with its cursor.
-        if bound.columns.is_none() || parsed.formatted.as_ref().filter(fits).is_none() {
+        if bound.columns.is_none()
+            || has_user_types(&columns)
+            || parsed.formatted.as_ref().filter(fits).is_none()
+        {
             let format = |(at, column): (_, &Column)| Column {
                 format: format_at(formats, at),
                 ..column.clone()
@@ -362,12 +370,16 @@ fn open(
     Ok(PortalState::Open { cursor, bound, tag: Tag::of_verb(Verb::Select, 0) })
 }
 
-fn declared_type(oid: u32) -> Result<Option<Type>> {
+pub(super) fn has_user_types(columns: &[Column]) -> bool {
+    columns.iter().any(|column| !column.ty.is_built_in())
+}
+
+fn declared_type(context: &Context, oid: u32) -> Result<Option<Type>> {
     if oid == 0 || oid == Type::UNKNOWN.oid() {
         return Ok(None);
     }
     let unsupported = || Error::unsupported(format_args!("a parameter of the type with OID {oid}"));
-    Type::from_oid(oid).map(Some).ok_or_else(unsupported)
+    context.catalog().type_with(Oid(oid))?.map(Some).ok_or_else(unsupported)
 }
 
 fn check_counts(statement: &str, required: usize, formats: usize, given: usize) -> Result<()> {

@@ -1,5 +1,6 @@
 //! PREPARE and EXECUTE, whose statements share their names with those of the extended protocol.
 
+use super::extended::has_user_types;
 use crate::transaction::result_type_changed;
 use std::sync::Arc;
 
@@ -42,7 +43,11 @@ impl Session {
         self.parsed(name)?.count_run();
         let context = output.context;
         let mut arguments = Vec::new();
-        let program = tarn_bind::execute_arguments(&**context, execute, &prepared.parameter_types)?;
+        let program = tarn_bind::execute_arguments(
+            &**context,
+            execute,
+            &prepared.current_parameter_types(context)?,
+        )?;
         let view = context.transaction.view(false).sql()?;
         Running::new(Execution::new(context.clone(), view.clone(), program, Vec::new()))
             .next(&mut arguments)?;
@@ -54,7 +59,8 @@ impl Session {
             ));
         };
         let start = |arguments| prepared.start(&bound, context, arguments, None);
-        let types = |columns: &[Column]| columns.iter().map(|column| column.ty).collect::<Vec<_>>();
+        let types =
+            |columns: &[Column]| columns.iter().map(|column| column.ty.oid()).collect::<Vec<_>>();
         match how {
             // The name may have passed to another statement since the EXECUTE was described.
             Executed::Plainly
@@ -62,6 +68,21 @@ impl Session {
                     != types(output.columns) =>
             {
                 Err(result_type_changed())
+            }
+            Executed::Plainly if has_user_types(output.columns) => {
+                let now = bound.columns.as_deref().unwrap_or_default().iter().zip(output.columns);
+                let columns: Vec<_> = now
+                    .map(|(now, described)| Column { ty: now.ty, ..described.clone() })
+                    .collect();
+                let mut current = Output {
+                    client: &mut *output.client,
+                    context,
+                    columns: &columns,
+                    buffered: output.buffered.take(),
+                };
+                let tag = self.perform(&prepared, &bound, arguments, &mut current);
+                output.buffered = current.buffered;
+                tag
             }
             Executed::Plainly => self.perform(&prepared, &bound, arguments, output),
             Executed::Explained(options) => {

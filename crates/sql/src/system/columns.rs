@@ -1,7 +1,7 @@
-//! The system tables that list columns and their types.
+//! The system table that lists columns.
 
-use super::routines::Routine;
-use super::type_support::{Support, array_element};
+use super::type_support::array_element;
+use super::types::{alignment, is_by_value, storage};
 use super::{options, texts};
 use crate::exec::Request;
 use tarn_catalog::Collation;
@@ -26,7 +26,7 @@ const SYSTEM_COLUMNS: [(i16, &str, Type); 6] = [
 system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns by attrelid: Object {
     attrelid: OID = column.relation,
     attname: NAME = column.name,
-    atttypid: OID = if column.is_dropped { 0 } else { column.ty.oid() },
+    atttypid: OID = if column.is_dropped { Oid(0) } else { column.declared },
     attlen: INT2 = column.ty.size(),
     attnum: INT2 = column.number,
     atttypmod: INT4 = column.typmod,
@@ -68,6 +68,8 @@ struct AttributeRow {
     has_default: bool,
     generation: Option<Generation>,
     is_dropped: bool,
+    /// The OID of its type or its domain.
+    declared: Oid,
     collation: Option<Collation>,
     tuning: ColumnTuning,
     /// The text of its value in the rows that are older than the column.
@@ -87,6 +89,7 @@ impl AttributeRow {
             has_default: false,
             generation: None,
             is_dropped: false,
+            declared: Oid(ty.oid()),
             collation: None,
             tuning: ColumnTuning::default(),
             missing: None,
@@ -99,9 +102,12 @@ impl AttributeRow {
         attribute: &Attribute,
         context: &Context,
     ) -> Result<AttributeRow> {
-        let &Attribute { ty, typmod, not_null, generation, .. } = attribute;
-        let column =
-            AttributeRow { typmod, ..AttributeRow::new(table, number, &attribute.name, ty) };
+        let &Attribute { ty, not_null, generation, .. } = attribute;
+        let column = AttributeRow {
+            typmod: attribute.declared_typmod(),
+            declared: attribute.type_oid(),
+            ..AttributeRow::new(table, number, &attribute.name, ty)
+        };
         if attribute.dropped {
             let name = format!("........pg.dropped.{number}........");
             return Ok(AttributeRow { name, is_dropped: true, ..column });
@@ -137,7 +143,8 @@ fn columns(request: &Request) -> Result<Vec<AttributeRow>> {
     }
     for table in request.relations()? {
         for (number, name, ty) in SYSTEM_COLUMNS.into_iter().filter(|column| {
-            table.kind() != RelationKind::View && (column.2 != Type::TID || !table.is_lake())
+            !matches!(table.kind(), RelationKind::View | RelationKind::Composite)
+                && (column.2 != Type::TID || !table.is_lake())
         }) {
             all.push(AttributeRow {
                 not_null: true,
@@ -161,96 +168,20 @@ fn columns(request: &Request) -> Result<Vec<AttributeRow>> {
                 )
             });
             for ((name, ty, position, collation), number) in keys.chain(included).zip(1..) {
-                let typmod = position.map_or(-1, |at| table.columns[at].typmod);
+                let typmod = position.map_or(-1, |at| table.columns[at].declared_typmod());
+                let mut targets = table.tuning.key_targets.iter();
+                let statistics_target = targets
+                    .find(|target| (target.0, target.1 as i16 + 1) == (index.oid, number))
+                    .map(|target| target.2);
                 all.push(AttributeRow {
+                    tuning: ColumnTuning { statistics_target, ..ColumnTuning::default() },
                     typmod,
                     collation,
+                    declared: position.map_or(Oid(ty.oid()), |at| table.columns[at].type_oid()),
                     ..AttributeRow::new(index.oid, number, name, ty)
                 });
             }
         }
     }
     Ok(all)
-}
-
-system_table!(PG_TYPE: Table pg_type 1247, for ty in types by oid: Object, typname: Name {
-    oid: OID = ty.oid(),
-    typname: NAME = ty.name(),
-    typnamespace: OID = Oid::PG_CATALOG,
-    typowner: OID = Oid::POSTGRES_ROLE,
-    typlen: INT2 = ty.size(),
-    typbyval: BOOL = is_by_value(ty),
-    typtype: CHAR = letter(if matches!(category(ty), 'P' | 'X') { 'p' } else { 'b' }),
-    typcategory: CHAR = letter(category(ty)),
-    typispreferred: BOOL = ty.is_preferred(),
-    typisdefined: BOOL = true,
-    typdelim: CHAR = letter(','),
-    typrelid: OID = 0,
-    typsubscript: REGPROC = support_oid(ty, Support::Subscript),
-    typelem: OID = ty.element().map_or(0, Type::oid),
-    typarray: OID = ty.array().map_or(0, Type::oid),
-    typinput: REGPROC = support_oid(ty, Support::Input),
-    typoutput: REGPROC = support_oid(ty, Support::Output),
-    typreceive: REGPROC = support_oid(ty, Support::Receive),
-    typsend: REGPROC = support_oid(ty, Support::Send),
-    typmodin: REGPROC = support_oid(ty, Support::TypmodInput),
-    typmodout: REGPROC = support_oid(ty, Support::TypmodOutput),
-    typanalyze: REGPROC = support_oid(ty, Support::Analyze),
-    typalign: CHAR = letter(alignment(ty)),
-    typstorage: CHAR = letter(storage(ty)),
-    typnotnull: BOOL = false,
-    typbasetype: OID = 0,
-    typtypmod: INT4 = -1,
-    typndims: INT4 = 0,
-    typcollation: OID = Collation::oid_for(ty, None),
-    typdefaultbin: PG_NODE_TREE = Null,
-    typdefault: TEXT = Null,
-    typacl: ACLITEM_ARRAY = Null,
-});
-
-fn types(request: &Request) -> Result<Vec<Type>> {
-    let admitted = |ty: Type| {
-        request
-            .admits(Oid(ty.oid()), ty.name(), Oid::PG_CATALOG)
-            .map(|is_wanted| is_wanted.then_some(ty))
-            .transpose()
-    };
-    Type::all().filter_map(admitted).collect()
-}
-
-// The rest describes PostgreSQL's layout, by which some drivers choose their codecs.
-
-fn category(ty: Type) -> char {
-    if ty == Type::RECORD_ARRAY { 'P' } else { ty.category() }
-}
-
-fn is_by_value(ty: Type) -> bool {
-    matches!(ty.size(), 1 | 2 | 4 | 8)
-}
-
-fn alignment(ty: Type) -> char {
-    match ty {
-        _ if array_element(ty).is_some_and(|element| alignment(element) == 'd') => 'd',
-        Type::BOOL | Type::CHAR | Type::NAME | Type::UNKNOWN | Type::CSTRING | Type::UUID => 'c',
-        Type::INT2 | Type::TID => 's',
-        Type::ACLITEM => 'd',
-        Type::RECORD | Type::ANYMULTIRANGE => 'd',
-        Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => 'd',
-        _ if ty.size() >= 8 => 'd',
-        _ => 'i',
-    }
-}
-
-fn storage(ty: Type) -> char {
-    match ty {
-        Type::NUMERIC | Type::INET | Type::CIDR => 'm',
-        Type::INT2VECTOR | Type::OIDVECTOR => 'p',
-        _ if ty.size() == -1 => 'x',
-        _ => 'p',
-    }
-}
-
-fn support_oid(ty: Type, support: Support) -> Oid {
-    let routine = support.of(ty).and_then(|function| Routine::built_in_named(&function.name));
-    routine.map_or(Oid(0), |routine| routine.function.oid)
 }

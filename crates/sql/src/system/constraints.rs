@@ -1,9 +1,11 @@
 //! The system tables that list constraints and defaults.
 
+use tarn_catalog::STANDARD_DOMAINS;
 use super::operators::equality_of;
 use super::texts;
 use crate::exec::Request;
 use std::sync::Arc;
+use tarn_catalog::SystemKey;
 
 use tarn_bind::{Style, show_default, show_expr};
 use tarn_catalog::{
@@ -15,7 +17,7 @@ use tarn_types::{Result, Value};
 use super::letter;
 use crate::transaction::Context;
 
-system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constraints(request)
+system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in with_those_of_domains(request)
     by oid: Object, conrelid: Object, confrelid: Referenced, connamespace: Schema {
     oid: OID = constraint.constraint.oid,
     conname: NAME = constraint.constraint.name.as_str(),
@@ -25,8 +27,8 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constra
     condeferred: BOOL = constraint.constraint.timing == Timing::InitiallyDeferred,
     conenforced: BOOL = constraint.constraint.is_enforced(),
     convalidated: BOOL = constraint.constraint.is_valid(),
-    conrelid: OID = constraint.table.oid,
-    contypid: OID = 0,
+    conrelid: OID = if constraint.table.is_of_domain() { Oid(0) } else { constraint.table.oid },
+    contypid: OID = if constraint.table.is_of_domain() { constraint.table.oid } else { Oid(0) },
     conindid: OID = constraint.index().unwrap_or(Oid(0)),
     conparentid: OID = 0,
     confrelid: OID = constraint.key().map_or(Oid(0), |key| key.parent),
@@ -37,7 +39,7 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in constra
     coninhcount: INT2 = 0,
     connoinherit: BOOL = constraint.index().is_some() || constraint.constraint.no_inherit,
     conperiod: BOOL = false,
-    conkey: INT2_ARRAY = numbers(&constraint.columns()),
+    conkey: INT2_ARRAY = (!constraint.table.is_of_domain()).then(|| numbers(&constraint.columns())),
     confkey: INT2_ARRAY = constraint.key().map(|key| numbers(&key.parent_columns)),
     conpfeqop: OID_ARRAY = constraint.equalities(),
     conppeqop: OID_ARRAY = constraint.equalities(),
@@ -56,6 +58,30 @@ pub(super) fn constraints(request: &Request) -> Result<Vec<ListedConstraint>> {
     let mut all = Vec::new();
     for table in request.tables()? {
         all.extend(table.constraints.iter().map(|constraint| ListedConstraint {
+            table: table.clone(),
+            constraint: constraint.clone(),
+        }));
+    }
+    Ok(all)
+}
+
+fn with_those_of_domains(request: &Request) -> Result<Vec<ListedConstraint>> {
+    let mut all = constraints(request)?;
+    // A key that has found the constraints of its one table finds no domain's.
+    if all.is_empty() || request.oids(SystemKey::Object)?.is_none_or(|oids| oids.len() > 1) {
+        all.extend(domain_constraints(request)?);
+    }
+    Ok(all)
+}
+
+pub(super) fn domain_constraints(request: &Request) -> Result<Vec<ListedConstraint>> {
+    let mut all = Vec::new();
+    for ty in request.stored().user_types()?.iter().chain(STANDARD_DOMAINS.iter().map(Arc::as_ref))
+    {
+        let Some(row) = ty.as_domain() else { continue };
+        let table =
+            Arc::new(Relation { schema: ty.schema, access: ty.access.clone(), ..row.clone() });
+        all.extend(row.constraints.iter().map(|constraint| ListedConstraint {
             table: table.clone(),
             constraint: constraint.clone(),
         }));

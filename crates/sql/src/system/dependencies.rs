@@ -1,7 +1,7 @@
 //! The system tables that list what depends on what.
 
 use tarn_catalog::{
-    Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, RelationKind, SystemKey,
+    Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey,
 };
 use tarn_types::{Result, Type};
 
@@ -31,6 +31,21 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     request.relations()?.iter().for_each(|table| add_links(table, &mut all));
     let mut edges: Vec<_> =
         request.functions()?.iter().flat_map(|function| function.edges()).collect();
+    for ty in stored.user_types()? {
+        edges.extend(ty.edges());
+        let own = address(Dependency::Type(ty.oid));
+        all.push((address(Dependency::Type(ty.oid.array_type())), own, 'i'));
+        all.extend(
+            ty.constraints()
+                .iter()
+                .map(|constraint| ((ObjectClass::CONSTRAINT, constraint.oid, 0), own, 'a')),
+        );
+    }
+    for object in stored.statistics_objects()? {
+        all.extend(object.edges().map(|edge| {
+            (address(edge.object), address(edge.on), if edge.is_automatic { 'a' } else { 'n' })
+        }));
+    }
     edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
     edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
     all.extend(edges.into_iter().map(|edge| {
@@ -56,7 +71,7 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
 }
 
 fn add_links(table: &Relation, all: &mut Vec<Link>) {
-    let is_view = table.kind() == RelationKind::View;
+    let is_view = table.query().is_some();
     let rule = (ObjectClass::RULE, table.oid, 0);
     let mut edges = table.edges();
     // As in PostgreSQL, what uses a table's columns is not listed for the table as well.
@@ -68,6 +83,9 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
     edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
     for Edge { object, on, is_automatic } in edges {
         let from = match (object, on) {
+            (_, Dependency::Schema(_)) if table.is_composite() => {
+                address(Dependency::Type(table.oid))
+            }
             (_, Dependency::Schema(_) | Dependency::Extension(_)) => address(object),
             (Dependency::Table(_), _) if is_view => rule,
             (Dependency::Index(_, index), _) if let Some(key) = table.constraint_of(index) => {
@@ -85,6 +103,11 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             _ => 'a',
         };
         all.push((from, address(on), kind));
+    }
+    let (relation, ty) =
+        (address(Dependency::Table(table.oid)), address(Dependency::Type(table.oid)));
+    if table.as_sequence().is_none() {
+        all.push(if table.is_composite() { (relation, ty, 'i') } else { (ty, relation, 'i') });
     }
     all.extend(is_view.then_some((rule, (ObjectClass::RELATION, table.oid, 0), 'i')));
     for (position, column) in table.live_columns().filter(|entry| entry.1.default.is_some()) {
@@ -107,10 +130,12 @@ fn address(object: Dependency) -> Address {
     match object {
         Dependency::Schema(oid) => (ObjectClass::SCHEMA, oid, 0),
         Dependency::Function(oid) => (ObjectClass::FUNCTION, oid, 0),
+        Dependency::Type(oid) | Dependency::Fields(oid) => (ObjectClass::TYPE, oid, 0),
+        Dependency::Statistics(oid) => (ObjectClass::STATISTICS, oid, 0),
         Dependency::Collation(oid) => (ObjectClass::COLLATION, oid, 0),
         Dependency::Extension(oid) => (ObjectClass::EXTENSION, oid, 0),
         Dependency::Table(oid) | Dependency::Index(_, oid) => (ObjectClass::RELATION, oid, 0),
-        Dependency::Column(oid, at) | Dependency::Default(oid, at) => {
+        Dependency::Column(oid, at) | Dependency::Default(oid, at) | Dependency::Field(oid, at) => {
             (ObjectClass::RELATION, oid, at as i32 + 1)
         }
         Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
@@ -126,6 +151,9 @@ pub(crate) fn describe_object(
 ) -> Result<Option<String>> {
     let is = |known: ObjectClass| known.oid == class;
     let named = |noun: &str, name: Option<String>| Ok(name.map(|name| format!("{noun} {name}")));
+    if is(ObjectClass::TYPE) {
+        return named("type", catalog.type_name(oid)?);
+    }
     let object = if let Some(table) =
         catalog.table(oid)?.map_or_else(|| catalog.owner_of(oid), |table| Ok(Some(table)))?
     {
@@ -152,8 +180,6 @@ pub(crate) fn describe_object(
             .map_or(Ok(None), |table| named(table.kind.noun(), catalog.relation_name(oid)?));
     } else if is(ObjectClass::FUNCTION) {
         return named("function", super::object_name(catalog, Type::REGPROCEDURE, oid)?);
-    } else if is(ObjectClass::TYPE) {
-        return named("type", Type::from_oid(oid.0).map(|ty| ty.to_string()));
     } else if is(ObjectClass::ROLE) {
         return named("role", catalog.auth().roles()?.get(oid).map(|role| role.name.clone()));
     } else if is(ObjectClass::LANGUAGE) {
@@ -168,6 +194,8 @@ pub(crate) fn describe_object(
         catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
     } else if is(ObjectClass::COLLATION) {
         catalog.collation_with(oid)?.map(|_| Dependency::Collation(oid))
+    } else if is(ObjectClass::STATISTICS) {
+        catalog.statistics_object(oid)?.map(|_| Dependency::Statistics(oid))
     } else if is(ObjectClass::EXTENSION) {
         catalog.extension_with(oid)?.map(|_| Dependency::Extension(oid))
     } else {
@@ -214,18 +242,30 @@ fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
     }
     let here = request.context.connection.database().oid;
     let stored = request.stored();
-    stored
-        .relations()?
-        .iter()
-        .for_each(|object| add(here, ObjectClass::RELATION, object.oid, &object.access));
+    stored.relations()?.iter().for_each(|object| {
+        add(
+            here,
+            if object.is_composite() { ObjectClass::TYPE } else { ObjectClass::RELATION },
+            object.oid,
+            &object.access,
+        )
+    });
     stored
         .functions()?
         .iter()
         .for_each(|object| add(here, ObjectClass::FUNCTION, object.oid, &object.access));
     stored
+        .user_types()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::TYPE, object.oid, &object.access));
+    stored
         .schemas()?
         .iter()
         .for_each(|object| add(here, ObjectClass::SCHEMA, object.oid, &object.access));
+    stored
+        .statistics_objects()?
+        .iter()
+        .for_each(|object| add(here, ObjectClass::STATISTICS, object.oid, &object.access));
     stored
         .collations()?
         .iter()

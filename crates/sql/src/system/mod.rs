@@ -60,7 +60,9 @@ mod routines;
 mod sessions;
 mod standard;
 mod statistics;
+mod statistics_objects;
 mod type_support;
+mod types;
 mod usage;
 
 use tarn_catalog::StorageParameters;
@@ -77,6 +79,9 @@ pub(crate) use self::relations::relation_bytes;
 pub(crate) use self::roles::{acl_of, parse_acl_item};
 pub use self::routines::Routine;
 pub(crate) use self::standard::columns::TypeFacts;
+pub(crate) use self::statistics_objects::{
+    statistics_expressions, statistics_keys, statistics_text,
+};
 pub(crate) use self::usage::live_rows;
 
 static TABLES: &[&SystemTable] = &[
@@ -87,7 +92,8 @@ static TABLES: &[&SystemTable] = &[
     &cluster::PG_DATABASE,
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
-    &columns::PG_TYPE,
+    &types::PG_ENUM,
+    &types::PG_TYPE,
     &constraints::PG_ATTRDEF,
     &constraints::PG_CONSTRAINT,
     &collations::PG_COLLATION,
@@ -105,6 +111,7 @@ static TABLES: &[&SystemTable] = &[
     &sessions::PG_PREPARED_STATEMENTS,
     &sessions::PG_STAT_SSL,
     &statistics::PG_STATS,
+    &statistics_objects::PG_STATISTIC_EXT,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &usage::PG_STAT_DATABASE,
@@ -196,7 +203,6 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &activity::PG_STAT_PROGRESS_COPY,
         &cluster::PG_DATABASE,
         &cluster::PG_SETTINGS,
-        &columns::PG_TYPE,
         &history::HISTORY,
         &history::SNAPSHOTS,
         &roles::PG_AUTH_MEMBERS,

@@ -1,7 +1,7 @@
 //! The text forms of `regclass` and its kin. As in PostgreSQL they use the newest catalog,
 //! whatever the statement's snapshot.
 
-use tarn_catalog::{Catalog, Oid, no_relation, split_identifiers};
+use tarn_catalog::{Catalog, Oid, no_relation, no_type, split_identifiers};
 use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::Routine;
@@ -11,6 +11,7 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
     let quoted = |name: &str| quote_identifier(name).into_owned();
     match ty {
         Type::REGNAMESPACE => return Ok(catalog.schema_name(oid)?.as_deref().map(quoted)),
+        Type::REGTYPE => return catalog.type_name(oid),
         Type::REGCOLLATION => return catalog.collation_name(oid),
         Type::REGOPER | Type::REGOPERATOR => {
             return Ok(operator_name(oid, ty == Type::REGOPERATOR));
@@ -22,7 +23,7 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
             let Some(Routine { function, .. }) = Routine::find(catalog, oid)? else {
                 return Ok(None);
             };
-            let arguments = &function.signature()[function.name.len()..];
+            let arguments = &catalog.parameter_list(&function)?;
             return Ok(Some(
                 catalog.function_name(&function)?
                     + if ty == Type::REGPROC { "" } else { arguments },
@@ -38,7 +39,10 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
         return function_oid(catalog, text, ty == Type::REGPROCEDURE);
     }
     if matches!(ty, Type::REGOPER | Type::REGOPERATOR) {
-        return operator_oid(text, ty == Type::REGOPERATOR);
+        return operator_oid(catalog, text, ty == Type::REGOPERATOR);
+    }
+    if ty == Type::REGTYPE {
+        return user_type_oid(catalog, text);
     }
     if matches!(ty, Type::REGNAMESPACE | Type::REGROLE) {
         let parts = split_identifiers(text, '.').unwrap_or_default();
@@ -56,15 +60,27 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
     Ok(catalog.find(&name)?.ok_or_else(|| no_relation(&name))?.oid())
 }
 
+fn user_type_oid(catalog: Catalog, text: &str) -> Result<Oid> {
+    let element = text.trim_end().strip_suffix("[]");
+    let name = catalog.parse_name(element.unwrap_or(text))?;
+    match catalog.find_type(&name)? {
+        Some(found) if element.is_none() => Ok(found.oid),
+        Some(found) => Ok(found.oid.array_type()),
+        None => {
+            Ok(catalog.find_element_type(&name)?.ok_or_else(|| no_type(&name))?.oid.array_type())
+        }
+    }
+}
+
 fn function_oid(catalog: Catalog, text: &str, has_arguments: bool) -> Result<Oid> {
-    let (name, types) = split_signature(text, has_arguments)?;
+    let (name, types) = split_signature(catalog, text, has_arguments)?;
     let name = catalog.parse_name(name)?;
     let schemas = catalog.schemas_for(&name)?;
     let of_users = catalog.functions(&name)?;
     let built_in = Routine::built_in().iter().map(|routine| &routine.function);
     let mut found = (built_in.chain(of_users.iter().map(|function| &**function)))
         .filter(|function| function.name == name.name && schemas.contains(&function.schema))
-        .filter(|function| types.as_ref().is_none_or(|types| *types == function.parameter_types));
+        .filter(|function| types.as_ref().is_none_or(|types| *types == function.parameter_oids()));
     match (found.next(), found.next()) {
         (None, _) => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
         (Some(_), Some(_)) if !has_arguments => {
@@ -86,12 +102,18 @@ fn operator_name(oid: Oid, has_operands: bool) -> Option<String> {
     })
 }
 
-fn operator_oid(text: &str, has_operands: bool) -> Result<Oid> {
-    let (name, types) = split_signature(text, has_operands)?;
+fn operator_oid(catalog: Catalog, text: &str, has_operands: bool) -> Result<Oid> {
+    let (name, types) = split_signature(catalog, text, has_operands)?;
     let name = name.trim().trim_start_matches("pg_catalog.");
     let mut found = OPERATORS.iter().filter(|(_, operator)| {
         operator.name == name
-            && types.as_ref().is_none_or(|types| types == operator.signature.arguments)
+            && types.as_ref().is_none_or(|types| {
+                types.iter().map(|oid| oid.0).eq(operator
+                    .signature
+                    .arguments
+                    .iter()
+                    .map(|ty| ty.oid()))
+            })
     });
     match (found.next(), found.next()) {
         (None, _) => bail!(UNDEFINED_FUNCTION, "operator does not exist: {text}"),
@@ -103,13 +125,22 @@ fn operator_oid(text: &str, has_operands: bool) -> Result<Oid> {
 }
 
 /// Splits `name(type, ..)`. `NONE` stands for the operand that a prefix operator lacks.
-fn split_signature(text: &str, has_types: bool) -> Result<(&str, Option<Vec<Type>>)> {
+fn split_signature<'a>(
+    catalog: Catalog,
+    text: &'a str,
+    has_types: bool,
+) -> Result<(&'a str, Option<Vec<Oid>>)> {
+    let oid = |part| {
+        Type::from_sql(part)
+            .map(|ty| Oid(ty.oid()))
+            .or_else(|error| user_type_oid(catalog, part).map_err(|_| error))
+    };
     match text.trim_end().strip_suffix(')').and_then(|suffix| suffix.split_once('(')) {
         _ if !has_types => Ok((text, None)),
         Some((name, list)) => {
             let parts = list.split(',').map(str::trim);
             let types = parts.filter(|part| !part.is_empty() && !part.eq_ignore_ascii_case("none"));
-            Ok((name, Some(types.map(Type::from_sql).collect::<Result<_>>()?)))
+            Ok((name, Some(types.map(oid).collect::<Result<_>>()?)))
         }
         None => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
     }

@@ -35,6 +35,7 @@ impl ObjectClass {
     pub const FUNCTION: ObjectClass = ObjectClass { name: "pg_proc", oid: Oid(1255) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
     pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
+    pub const STATISTICS: ObjectClass = ObjectClass { name: "pg_statistic_ext", oid: Oid(3381) };
     pub const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };
 }
 
@@ -46,7 +47,7 @@ system_table!(PG_VIEWS: View pg_views 12028, for view in views(request)
     definition: TEXT = definition(request.context, &view)?,
 });
 
-system_table!(PG_REWRITE: Table pg_rewrite 2618, for view in views(request)
+system_table!(PG_REWRITE: Table pg_rewrite 2618, for view in with_queries(request)
     by oid: Object, ev_class: Object {
     oid: OID = view.oid,
     rulename: NAME = "_RETURN",
@@ -61,6 +62,12 @@ system_table!(PG_REWRITE: Table pg_rewrite 2618, for view in views(request)
 pub(super) fn views(request: &Request) -> Result<Vec<Arc<Relation>>> {
     let mut all = request.relations()?;
     all.retain(|table| table.kind() == RelationKind::View);
+    Ok(all)
+}
+
+fn with_queries(request: &Request) -> Result<Vec<Arc<Relation>>> {
+    let mut all = request.relations()?;
+    all.retain(|table| table.query().is_some());
     Ok(all)
 }
 
@@ -166,7 +173,8 @@ fn comments(request: &Request) -> Result<Vec<Comment>> {
 
 /// Lists the comments on a relation and its parts.
 pub fn comments_of(table: &Relation) -> Vec<Comment> {
-    let own = [comment(ObjectClass::RELATION, table.oid, 0, &table.comment)].into_iter();
+    let class = if table.is_composite() { ObjectClass::TYPE } else { ObjectClass::RELATION };
+    let own = [comment(class, table.oid, 0, &table.comment)].into_iter();
     let columns = table.live_columns().map(|(at, column)| {
         comment(ObjectClass::RELATION, table.oid, at as i32 + 1, &column.comment)
     });
@@ -196,6 +204,20 @@ fn local_comments(request: &Request) -> Result<Vec<Comment>> {
             .iter()
             .map(|function| comment(ObjectClass::FUNCTION, function.oid, 0, &function.comment)),
     );
+    all.extend(
+        stored
+            .statistics_objects()?
+            .iter()
+            .map(|object| comment(ObjectClass::STATISTICS, object.oid, 0, &object.comment)),
+    );
+    for ty in stored.user_types()? {
+        all.push(comment(ObjectClass::TYPE, ty.oid, 0, &ty.comment));
+        all.extend(
+            ty.constraints()
+                .iter()
+                .map(|check| comment(ObjectClass::CONSTRAINT, check.oid, 0, &check.comment)),
+        );
+    }
     all.extend(
         stored
             .collations()?

@@ -80,7 +80,7 @@ fn operator_classes(_: &Request) -> Result<Vec<(u32, String, Type)>> {
         .filter(|&ty| ty.is_ordered() && class_type(ty) == ty && ty != Type::ANYARRAY)
         .map(|ty| (ty.name(), ty));
     let defaults = plain
-        .chain([("array", Type::ANYARRAY)])
+        .chain([("array", Type::ANYARRAY), ("enum", Type::ANYENUM)])
         .map(|(stem, ty)| (FIRST_DEFAULT_CLASS + ty.oid(), format!("{stem}_ops"), ty));
     Ok(other_classes().map(|(oid, name, ty)| (oid, name.to_owned(), ty)).chain(defaults).collect())
 }
@@ -95,6 +95,8 @@ fn class_type(ty: Type) -> Type {
         Type::VARCHAR => Type::TEXT,
         Type::CIDR => Type::INET,
         _ if ty.element().is_some() => Type::ANYARRAY,
+        _ if ty.category() == 'E' => Type::ANYENUM,
+        _ if ty.is_composite() => Type::RECORD,
         _ if ty.name().starts_with("reg") => Type::OID,
         _ => ty,
     }

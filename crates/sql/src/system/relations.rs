@@ -65,7 +65,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     oid: OID = class.oid,
     relname: NAME = class.name.clone(),
     relnamespace: OID = class.schema,
-    reltype: OID = 0,
+    reltype: OID = class.own().filter(|table| table.as_sequence().is_none()).map_or(Oid(0), |table| table.oid),
     reloftype: OID = 0,
     relowner: OID = class.owner(),
     relam: OID = if class.own().is_some_and(Relation::is_lake) { LAKE } else { method_oid(class.kind) },
@@ -86,19 +86,19 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     relkind: CHAR = letter(kind_letter(class.kind)),
     relnatts: INT2 = class.columns as i16,
     relchecks: INT2 = class.checks() as i16,
-    relhasrules: BOOL = class.kind == RelationKind::View,
+    relhasrules: BOOL = matches!(class.kind, RelationKind::View | RelationKind::MaterializedView),
     relhastriggers: BOOL = class.has_triggers(request)?,
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
-    relispopulated: BOOL = true,
+    relispopulated: BOOL = !class.own().is_some_and(Relation::is_unpopulated),
     relreplident: CHAR = letter(class.replica_identity()),
     relispartition: BOOL = false,
     relrewrite: OID = 0,
     relfrozenxid: XID = // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         xid_value(if class.kind == RelationKind::Table { request.view.snapshot().xmin() } else { Xid::NONE }),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
-    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().map_or(&Access::of(class.owner()), |table| &table.access)),
+    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().filter(|table| !table.is_composite()).map_or(&Access::of(class.owner()), |table| &table.access)),
     reloptions: TEXT_ARRAY = texts(class.options()),
     relpartbound: PG_NODE_TREE = Null,
 });
@@ -232,7 +232,11 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
             name: name.into(),
             schema: table.schema,
             kind,
-            space: if kind == RelationKind::View { 0 } else { space.0 },
+            space: if matches!(kind, RelationKind::View | RelationKind::Composite) {
+                0
+            } else {
+                space.0
+            },
             columns,
             table: Some(table.clone()),
         };
@@ -264,7 +268,7 @@ pub(crate) fn relation_bytes(
 ) -> Result<u64> {
     let bytes = match index {
         Some(index) => space_bytes(context, index.space)?.max(1),
-        None if table.kind() == RelationKind::View => 0,
+        None if matches!(table.kind(), RelationKind::View | RelationKind::Composite) => 0,
         None if table.as_sequence().is_some() => 1,
         None => access_method(table).bytes(context, table)?,
     };
@@ -346,13 +350,15 @@ fn kind_letter(kind: RelationKind) -> char {
         RelationKind::Index => 'i',
         RelationKind::View => 'v',
         RelationKind::Sequence => 'S',
+        RelationKind::MaterializedView => 'm',
+        RelationKind::Composite => 'c',
     }
 }
 
 fn method_oid(kind: RelationKind) -> Oid {
     match kind {
-        RelationKind::Table => HEAP,
+        RelationKind::Table | RelationKind::MaterializedView => HEAP,
         RelationKind::Index => BTREE,
-        RelationKind::View | RelationKind::Sequence => Oid(0),
+        RelationKind::View | RelationKind::Sequence | RelationKind::Composite => Oid(0),
     }
 }

@@ -124,7 +124,7 @@ system_table!(PG_DEFAULT_ACL: Table pg_default_acl 826, for (default, acl) in de
     defaclobjtype: CHAR = letter(match default.kind {
         ObjectKind::Sequence => 'S',
         ObjectKind::Function => 'f',
-        ObjectKind::Schema => 'n',
+        ObjectKind::Schema => 'n', ObjectKind::Type => 'T',
         _ => 'r',
     }),
     defaclacl: ACLITEM_ARRAY = acl,

@@ -118,33 +118,37 @@ impl Routine {
     }
 
     /// Returns the parameters as CREATE FUNCTION lists them.
-    pub fn arguments(&self) -> String {
+    pub(crate) fn arguments(&self, catalog: Catalog) -> Result<String> {
         let Function { parameter_names, parameter_types, .. } = &self.function;
-        let each = parameter_types.iter().enumerate().map(|(at, ty)| {
+        let each = self.function.parameter_oids().into_iter().enumerate().map(|(at, ty)| {
             let mode =
                 if self.is_variadic && at + 1 == parameter_types.len() { "VARIADIC " } else { "" };
-            format!("{mode}{}", named(parameter_names.get(at).map_or("", |name| name), *ty))
+            Ok(format!(
+                "{mode}{}",
+                named(catalog, parameter_names.get(at).map_or("", |name| name), ty)?
+            ))
         });
-        each.collect::<Vec<_>>().join(", ")
+        Ok(each.collect::<Result<Vec<_>>>()?.join(", "))
     }
 
     /// What follows RETURNS.
     pub(crate) fn result(&self, catalog: Catalog) -> Result<String> {
         let Function { results, returns_set, row_type, .. } = &self.function;
         let set = if *returns_set { "SETOF " } else { "" };
-        if let Some(name) =
-            row_type.map_or(Ok(None), |ty| super::object_name(catalog, Type::REGCLASS, ty))?
-        {
+        if let Some(name) = row_type.map_or(Ok(None), |ty| catalog.type_name(ty))? {
             return Ok(format!("{set}{name}"));
         }
         Ok(match &results[..] {
-            [(name, ty)] if name.is_empty() => format!("{set}{ty}"),
+            [(name, _)] if name.is_empty() => {
+                format!("{set}{}", named(catalog, "", self.function.result_oid(0))?)
+            }
             _ => format!(
                 "TABLE({})",
                 results
                     .iter()
-                    .map(|result| named(&result.0, result.1))
-                    .collect::<Vec<_>>()
+                    .enumerate()
+                    .map(|(at, result)| named(catalog, &result.0, self.function.result_oid(at)))
+                    .collect::<Result<Vec<_>>>()?
                     .join(", ")
             ),
         })
@@ -154,10 +158,10 @@ impl Routine {
     fn all_arguments(
         &self,
         input: impl Fn(usize) -> Value,
-        output: impl Fn(&(String, Type)) -> Value,
+        output: impl Fn(usize) -> Value,
     ) -> Value {
         let Function { parameter_types, results, row_type, .. } = &self.function;
-        let all = (0..parameter_types.len()).map(input).chain(results.iter().map(output));
+        let all = (0..parameter_types.len()).map(input).chain((0..results.len()).map(output));
         (row_type.is_none() && results.iter().all(|result| !result.0.is_empty()))
             .then(|| Value::array(all.collect()))
             .into()
@@ -166,7 +170,7 @@ impl Routine {
     fn argument_names(&self) -> Value {
         let names = &self.function.parameter_names;
         let name = |at: usize| Value::text(names.get(at).map_or("", |name| name));
-        match self.all_arguments(name, |result| Value::text(&result.0)) {
+        match self.all_arguments(name, |at| Value::text(&self.function.results[at].0)) {
             Null if names.iter().any(|name| !name.is_empty()) => {
                 Value::array((0..names.len()).map(name).collect())
             }
@@ -175,8 +179,9 @@ impl Routine {
     }
 }
 
-fn named(name: &str, ty: Type) -> String {
-    if name.is_empty() { ty.to_string() } else { format!("{} {ty}", quote_identifier(name)) }
+fn named(catalog: Catalog, name: &str, ty: Oid) -> Result<String> {
+    let ty = catalog.type_name(ty)?.unwrap_or_default();
+    Ok(if name.is_empty() { ty } else { format!("{} {ty}", quote_identifier(name)) })
 }
 
 system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref function, .. } in routines(request)
@@ -203,9 +208,9 @@ system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref funct
     proparallel: CHAR = letter(function.tuning.parallel.unwrap_or('u')),
     pronargs: INT2 = function.parameter_types.len() as i16,
     pronargdefaults: INT2 = 0,
-    prorettype: OID = if let [(_, ty)] = function.results[..] { ty.oid() } else { Type::RECORD.oid() },
-    proargtypes: OIDVECTOR = Array::vector(function.parameter_types.iter().map(|ty| ty.oid().into()).collect()),
-    proallargtypes: OID_ARRAY = routine.all_arguments(|at| function.parameter_types[at].oid().into(), |result| result.1.oid().into()),
+    prorettype: OID = function.row_type.unwrap_or_else(|| if function.results.len() == 1 { function.result_oid(0) } else { Oid(Type::RECORD.oid()) }),
+    proargtypes: OIDVECTOR = Array::vector(function.parameter_oids().into_iter().map(Value::from).collect()),
+    proallargtypes: OID_ARRAY = routine.all_arguments(|at| function.parameter_oids()[at].into(), |at| function.result_oid(at).into()),
     proargmodes: CHAR_ARRAY = routine.all_arguments(|_| letter('i'), |_| letter('t')),
     proargnames: TEXT_ARRAY = routine.argument_names(),
     proargdefaults: PG_NODE_TREE = Null,

@@ -4,6 +4,7 @@
 //! stand for Tarn's own codecs, and cannot be called.
 
 use std::collections::BTreeMap;
+use tarn_types::TypeNames;
 
 use tarn_catalog::{Access, Function, Oid};
 use tarn_types::{Type, Volatility};
@@ -21,6 +22,9 @@ pub(super) enum Support {
     Subscript,
 }
 
+pub(super) const DOMAIN_IN: &str = "domain_in";
+pub(super) const DOMAIN_RECV: &str = "domain_recv";
+
 const WITH_TYPMOD: [Type; 8] = [
     Type::BPCHAR,
     Type::VARCHAR,
@@ -33,7 +37,8 @@ const WITH_TYPMOD: [Type; 8] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 8] = [
+const WITHOUT_BINARY: [Type; 9] = [
+    Type::ANYENUM,
     Type::ACLITEM,
     Type::ANY,
     Type::ANYELEMENT,
@@ -62,6 +67,8 @@ impl Support {
         let base = element.unwrap_or(ty);
         let (prefix, value) = match element {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
+            None if ty.category() == 'E' => ("enum_".to_owned(), Type::ANYENUM),
+            None if ty.is_composite() => return self.of(Type::RECORD),
             None => (prefix(ty), ty),
         };
         let has_typmod = WITH_TYPMOD.contains(&base);
@@ -108,9 +115,22 @@ impl Support {
 
 /// Lists each function once, though all arrays share theirs.
 pub(super) fn support_functions() -> impl Iterator<Item = Function> {
-    let all =
-        Type::all().flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
-    BTreeMap::from_iter(all.map(|function| (function.name.clone(), function))).into_values()
+    let names = TypeNames { oid: 0, name: "enum".into(), array_oid: 0, array_name: "_enum".into() };
+    let all = Type::all()
+        .chain(Type::define_enum(names, Vec::new()))
+        .flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
+    let of_domains = [(DOMAIN_IN, Support::Input), (DOMAIN_RECV, Support::Receive)]
+        .into_iter()
+        .filter_map(|(name, kind)| {
+            Some(Function {
+                name: name.into(),
+                results: vec![(String::new(), Type::ANY)],
+                strict: false,
+                ..kind.of(Type::RECORD)?
+            })
+        });
+    BTreeMap::from_iter(all.chain(of_domains).map(|function| (function.name.clone(), function)))
+        .into_values()
 }
 
 /// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.

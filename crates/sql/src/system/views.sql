@@ -16,6 +16,11 @@ SELECT rolname AS groname, r.oid AS grosysid,
        ARRAY(SELECT member FROM pg_auth_members WHERE roleid = r.oid) AS grolist
 FROM pg_roles r WHERE NOT rolcanlogin;
 
+CREATE VIEW pg_matviews AS
+SELECT nspname AS schemaname, relname AS matviewname, pg_get_userbyid(relowner) AS matviewowner,
+       relhasindex AS hasindexes, relispopulated AS ispopulated, pg_get_viewdef(c.oid) AS definition
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'm';
+
 CREATE VIEW pg_opfamily AS
 SELECT oid, opcmethod AS opfmethod, opcname AS opfname, opcnamespace AS opfnamespace,
        opcowner AS opfowner
@@ -147,13 +152,95 @@ FROM pg_constraint c JOIN pg_namespace cn ON cn.oid = connamespace JOIN pg_depen
 JOIN pg_proc p ON p.oid = refobjid JOIN pg_namespace pn ON pn.oid = pronamespace
 WHERE contype = 'c' AND pg_has_role(proowner, 'USAGE');
 
+CREATE VIEW domains AS
+SELECT current_database() AS domain_catalog, n.nspname AS domain_schema, t.typname AS domain_name,
+       CASE WHEN b.typcategory = 'A' THEN 'ARRAY' WHEN b.oid >= 16384 THEN 'USER-DEFINED'
+            ELSE format_type(b.oid, NULL) END AS data_type,
+       information_schema._pg_char_max_length(b.oid, t.typtypmod) AS character_maximum_length,
+       information_schema._pg_char_octet_length(b.oid, t.typtypmod) AS character_octet_length,
+       information_schema._pg_numeric_precision(b.oid, t.typtypmod) AS numeric_precision,
+       information_schema._pg_numeric_precision_radix(b.oid, t.typtypmod) AS numeric_precision_radix,
+       information_schema._pg_numeric_scale(b.oid, t.typtypmod) AS numeric_scale,
+       information_schema._pg_datetime_precision(b.oid, t.typtypmod) AS datetime_precision,
+       CASE WHEN c.oid IS NOT NULL THEN current_database() END AS collation_catalog,
+       cn.nspname AS collation_schema, collname AS collation_name,
+       t.typdefault AS domain_default, current_database() AS udt_catalog, bn.nspname AS udt_schema,
+       b.typname AS udt_name, '1' AS dtd_identifier
+FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
+JOIN pg_type b ON b.oid = t.typbasetype JOIN pg_namespace bn ON bn.oid = b.typnamespace
+LEFT JOIN pg_collation c ON c.oid = t.typcollation AND collname <> 'default'
+LEFT JOIN pg_namespace cn ON cn.oid = collnamespace
+WHERE t.typtype = 'd' AND has_type_privilege(t.oid, 'USAGE');
+
+CREATE VIEW domain_constraints AS
+SELECT current_database() AS constraint_catalog, nspname AS constraint_schema,
+       conname AS constraint_name, current_database() AS domain_catalog, nspname AS domain_schema,
+       typname AS domain_name, 'NO' AS is_deferrable, 'NO' AS initially_deferred
+FROM pg_constraint JOIN pg_type t ON t.oid = contypid JOIN pg_namespace n ON n.oid = typnamespace
+WHERE has_type_privilege(t.oid, 'USAGE');
+
+CREATE VIEW domain_udt_usage AS
+SELECT udt_catalog, udt_schema, udt_name, domain_catalog, domain_schema, domain_name
+FROM information_schema.domains;
+
+CREATE VIEW column_domain_usage AS
+SELECT domain_catalog, domain_schema, domain_name, table_catalog, table_schema, table_name, column_name
+FROM information_schema.columns WHERE domain_name IS NOT NULL;
+
+CREATE VIEW user_defined_types AS
+SELECT current_database() AS user_defined_type_catalog, nspname AS user_defined_type_schema,
+       relname AS user_defined_type_name, 'STRUCTURED' AS user_defined_type_category,
+       'YES' AS is_instantiable
+FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relkind = 'c' AND has_type_privilege(reltype, 'USAGE');
+
+CREATE VIEW attributes AS
+SELECT current_database() AS udt_catalog, n.nspname AS udt_schema, relname AS udt_name,
+       attname AS attribute_name, attnum AS ordinal_position,
+       CASE WHEN typnotnull THEN 'NO' ELSE 'YES' END AS is_nullable,
+       CASE WHEN typelem <> 0 AND typlen = -1 THEN 'ARRAY'
+            WHEN tn.nspname <> 'pg_catalog' THEN 'USER-DEFINED'
+            ELSE format_type(t.oid, NULL) END AS data_type,
+       information_schema._pg_char_max_length(base, modifier) AS character_maximum_length,
+       information_schema._pg_char_octet_length(base, modifier) AS character_octet_length,
+       information_schema._pg_numeric_precision(base, modifier) AS numeric_precision,
+       information_schema._pg_numeric_precision_radix(base, modifier) AS numeric_precision_radix,
+       information_schema._pg_numeric_scale(base, modifier) AS numeric_scale,
+       information_schema._pg_datetime_precision(base, modifier) AS datetime_precision,
+       current_database() AS attribute_udt_catalog, tn.nspname AS attribute_udt_schema,
+       typname AS attribute_udt_name, attnum::text AS dtd_identifier,
+       'NO' AS is_derived_reference_attribute
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+JOIN pg_type t ON t.oid = atttypid JOIN pg_namespace tn ON tn.oid = typnamespace
+CROSS JOIN LATERAL (SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE t.oid END AS base,
+                           greatest(typtypmod, atttypmod) AS modifier) stored
+WHERE relkind = 'c' AND has_type_privilege(reltype, 'USAGE');
+
+CREATE VIEW udt_privileges AS
+SELECT pg_get_userbyid(g.grantor) AS grantor,
+       CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(g.grantee) END AS grantee,
+       current_database() AS udt_catalog, nspname AS udt_schema, typname AS udt_name,
+       'TYPE USAGE' AS privilege_type,
+       CASE WHEN is_grantable OR g.grantee = typowner THEN 'YES' ELSE 'NO' END AS is_grantable
+FROM pg_type JOIN pg_namespace n ON n.oid = typnamespace
+CROSS JOIN aclexplode(coalesce(typacl, acldefault('T', typowner))) g
+WHERE typtype = 'c'
+  AND (g.grantee = 0 OR pg_has_role(g.grantee, 'USAGE') OR pg_has_role(g.grantor, 'USAGE'));
+
+CREATE VIEW role_udt_grants AS
+SELECT * FROM information_schema.udt_privileges
+WHERE grantor IN (TABLE information_schema.enabled_roles)
+   OR grantee IN (TABLE information_schema.enabled_roles);
+
 CREATE VIEW routines AS
 SELECT current_database() AS specific_catalog, nspname AS specific_schema,
        proname || '_' || p.oid AS specific_name, current_database() AS routine_catalog,
        nspname AS routine_schema, proname AS routine_name,
        CASE prokind WHEN 'f' THEN 'FUNCTION' END AS routine_type,
-       CASE WHEN typcategory = 'A' THEN 'ARRAY' ELSE format_type(t.oid, NULL) END AS data_type,
-       current_database() AS type_udt_catalog, 'pg_catalog' AS type_udt_schema,
+       CASE WHEN typcategory = 'A' THEN 'ARRAY' WHEN t.oid >= 16384 THEN 'USER-DEFINED'
+            ELSE format_type(t.oid, NULL) END AS data_type,
+       current_database() AS type_udt_catalog,
+       (SELECT nspname FROM pg_namespace home WHERE home.oid = typnamespace) AS type_udt_schema,
        typname AS type_udt_name, '0' AS dtd_identifier,
        CASE lanname WHEN 'sql' THEN 'SQL' ELSE 'EXTERNAL' END AS routine_body,
        CASE WHEN pg_has_role(proowner, 'USAGE') THEN prosrc END AS routine_definition,
@@ -172,8 +259,11 @@ SELECT current_database() AS specific_catalog, nspname AS specific_schema,
        proname || '_' || p.oid AS specific_name, place AS ordinal_position,
        CASE WHEN proargmodes[place] IN ('o', 't') THEN 'OUT' ELSE 'IN' END AS parameter_mode,
        'NO' AS is_result, 'NO' AS as_locator, nullif(proargnames[place], '') AS parameter_name,
-       CASE WHEN typcategory = 'A' THEN 'ARRAY' ELSE format_type(t.oid, NULL) END AS data_type,
-       current_database() AS udt_catalog, 'pg_catalog' AS udt_schema, typname AS udt_name,
+       CASE WHEN typcategory = 'A' THEN 'ARRAY' WHEN t.oid >= 16384 THEN 'USER-DEFINED'
+            ELSE format_type(t.oid, NULL) END AS data_type,
+       current_database() AS udt_catalog,
+       (SELECT nspname FROM pg_namespace home WHERE home.oid = typnamespace) AS udt_schema,
+       typname AS udt_name,
        place::text AS dtd_identifier
 FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
 CROSS JOIN unnest(coalesce(proallargtypes, proargtypes::oid[])) WITH ORDINALITY a (type, place)
@@ -191,16 +281,19 @@ FROM information_schema.routines;
 
 CREATE VIEW element_types AS
 SELECT current_database() AS object_catalog, object_schema, object_name, object_type,
-       place AS collection_type_identifier, format_type(e.oid, NULL) AS data_type,
-       current_database() AS udt_catalog, 'pg_catalog' AS udt_schema, e.typname AS udt_name,
+       place AS collection_type_identifier,
+       CASE nspname WHEN 'pg_catalog' THEN format_type(e.oid, NULL) ELSE 'USER-DEFINED' END AS data_type,
+       current_database() AS udt_catalog, nspname AS udt_schema, e.typname AS udt_name,
        'a' || place AS dtd_identifier
-FROM (SELECT table_schema, table_name, 'TABLE', dtd_identifier, udt_name
+FROM (SELECT table_schema, table_name, 'TABLE', dtd_identifier, udt_schema, udt_name
       FROM information_schema.columns
-      UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, udt_name
+      UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, udt_schema, udt_name
       FROM information_schema.parameters
-      UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, type_udt_name
-      FROM information_schema.routines) o (object_schema, object_name, object_type, place, type)
-JOIN pg_type a ON a.typname = o.type JOIN pg_type e ON e.oid = a.typelem;
+      UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, type_udt_schema,
+                       type_udt_name
+      FROM information_schema.routines) o (object_schema, object_name, object_type, place, home, type)
+JOIN pg_namespace n ON nspname = home
+JOIN pg_type a ON a.typname = o.type AND a.typnamespace = n.oid JOIN pg_type e ON e.oid = a.typelem;
 
 CREATE VIEW routine_privileges AS
 SELECT pg_get_userbyid(g.grantor) AS grantor,
@@ -222,6 +315,14 @@ SELECT pg_get_userbyid(g.grantor) AS grantor,
 FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
 CROSS JOIN aclexplode(coalesce(relacl, acldefault('s', relowner))) g
 WHERE relkind = 'S' AND privilege_type = 'USAGE'
+  AND (g.grantee = 0 OR pg_has_role(g.grantee, 'USAGE') OR pg_has_role(g.grantor, 'USAGE'))
+UNION ALL SELECT pg_get_userbyid(g.grantor),
+       CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(g.grantee) END,
+       current_database(), nspname, typname, 'DOMAIN', privilege_type,
+       CASE WHEN is_grantable OR g.grantee = typowner THEN 'YES' ELSE 'NO' END
+FROM pg_type JOIN pg_namespace n ON n.oid = typnamespace
+CROSS JOIN aclexplode(coalesce(typacl, acldefault('T', typowner))) g
+WHERE typtype = 'd'
   AND (g.grantee = 0 OR pg_has_role(g.grantee, 'USAGE') OR pg_has_role(g.grantor, 'USAGE'))
 UNION ALL SELECT pg_get_userbyid(collowner), 'PUBLIC', current_database(), nspname, collname,
        'COLLATION', 'USAGE', 'NO'

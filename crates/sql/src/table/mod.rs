@@ -1,5 +1,6 @@
 //! The rows of a table: where a snapshot finds them, and how they are written with their indexes.
 
+mod domain;
 mod evaluator;
 mod heap;
 mod index;
@@ -13,6 +14,7 @@ use tarn_catalog::{Privileges, Relation, Storage, convert};
 use tarn_mvcc::Conflict;
 use tarn_types::{Error, Result, Type, Value, err, row};
 
+pub(crate) use self::domain::DomainTest;
 pub(crate) use self::evaluator::RowEvaluator;
 use self::heap::HeapMethod;
 pub(crate) use self::heap::{replace_spaces, space_bytes};

@@ -1,8 +1,10 @@
 //! Writing rows under their table's constraints.
 
+use super::DomainTest;
 use crate::cluster::RowCounts;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use tarn_plan::is_identical;
 
 use tarn_catalog::Relation;
 use tarn_mvcc::{Locked, RowLock, View};
@@ -19,6 +21,8 @@ pub(crate) struct Writer {
     evaluator: RowEvaluator,
     store: Box<dyn RowWriter>,
     written: RowCounts,
+    /// The columns that have domains, by position.
+    domains: Vec<(usize, DomainTest)>,
 }
 
 impl Drop for Writer {
@@ -44,12 +48,17 @@ impl DerefMut for Writer {
 impl Writer {
     pub fn new(context: Arc<Context>, view: View, table: Arc<Relation>) -> Result<Writer> {
         context.note_write_to(&table)?;
+        let domains = table.live_columns().filter_map(|(at, column)| {
+            Some(DomainTest::new(&context, column.domain?).map(|test| (at, test)))
+        });
+        let domains = domains.collect::<Result<_>>()?;
         let table_exprs = context.table_exprs(&table)?;
         let store = access_method(&table).writer(&context, &view, &table)?;
         Ok(Writer {
             evaluator: RowEvaluator::new(context, view, table, table_exprs),
             store,
             written: RowCounts::default(),
+            domains,
         })
     }
 
@@ -107,6 +116,18 @@ impl Writer {
 
     /// Checks a row on its own, before anything is written.
     pub fn check(&mut self, values: &[Value]) -> Result<()> {
+        self.check_update(&[], values)
+    }
+
+    /// Like [`check`](Self::check). A value that was there already need not meet its domain's
+    /// constraints, which may be NOT VALID.
+    pub fn check_update(&mut self, old: &[Value], values: &[Value]) -> Result<()> {
+        for (position, test) in &mut self.domains {
+            let value = &values[*position];
+            if old.get(*position).is_none_or(|old| !is_identical(old, value)) {
+                test.check(value)?;
+            }
+        }
         self.check_not_null(values)?;
         if self.table_exprs.checks.is_empty() {
             return Ok(());

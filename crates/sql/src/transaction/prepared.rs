@@ -1,6 +1,7 @@
 //! A parsed statement and its plan. The plan lasts while the catalog, the roles and the settings
 //! stay the same.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use tarn_catalog::RelationKind;
 use tarn_types::bail;
@@ -106,6 +107,16 @@ impl Prepared {
         Ok(prepared)
     }
 
+    /// Returns the types of the parameters as they are defined now.
+    pub fn current_parameter_types(&self, context: &Context) -> Result<Cow<'_, [Type]>> {
+        match self.parameter_types.iter().all(|ty| ty.is_built_in()) {
+            true => Ok(Cow::Borrowed(&self.parameter_types)),
+            false => {
+                self.parameter_types.iter().map(|&ty| context.catalog().refreshed(ty)).collect()
+            }
+        }
+    }
+
     /// Returns about how much memory the statement and its plan take.
     pub fn bytes(&self) -> usize {
         self.statement.bytes
@@ -155,6 +166,7 @@ impl Prepared {
     pub fn bind(&self, context: &Context, run: Option<(&View, &[Value])>) -> Result<Bound> {
         let view = run.map(|(view, _)| view);
         let mut signature = self.signature.clone();
+        signature.refresh(context.catalog())?;
         if run.is_some() {
             signature = signature.executed();
         }
@@ -166,7 +178,7 @@ impl Prepared {
                 columns
                     .as_ref()?
                     .iter()
-                    .map(|column| (column.name.clone(), column.ty, column.typmod))
+                    .map(|column| (column.name.clone(), column.ty.oid(), column.typmod))
                     .collect(),
             )
         };

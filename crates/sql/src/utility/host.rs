@@ -48,7 +48,7 @@ impl Host {
     /// Runs one DDL statement.
     pub fn define(&self, sql: &str) -> Result<()> {
         let run = || match &self.prepare(sql)?.last_bound().command {
-            Command::Ddl(ddl) => ddl::run(ddl, &self.context, &[]),
+            Command::Ddl(ddl) => ddl::run(ddl, &self.context, &[]).map(drop),
             _ => Err(Error::internal("the statement defines nothing")),
         };
         run().map_err(without_position)
@@ -72,7 +72,7 @@ impl Host {
             let mut row = Vec::new();
             running.next(&mut row).map(|found| found.then_some(row)).transpose()
         });
-        Ok((Column::attributes(columns, &[])?, Box::new(rows)))
+        Ok((Column::attributes(columns, &[]), Box::new(rows)))
     }
 
     fn prepare(&self, sql: &str) -> Result<Prepared> {

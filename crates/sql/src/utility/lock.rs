@@ -20,7 +20,9 @@ pub(super) fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -
         _ => strong,
     });
     match catalog.lock_for(name, mode, wait, requirement)? {
-        Some(RelationRef::Table(table) | RelationRef::View(table)) => {
+        Some(RelationRef::Table(table) | RelationRef::View(table))
+            if table.materialization.is_none() =>
+        {
             // Locking a view locks all that it reads.
             let mut unvisited = vec![table];
             let mut seen = BTreeSet::new();
@@ -44,12 +46,11 @@ pub(super) fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -
             }
             Ok(())
         }
-        Some(other @ (RelationRef::Index(..) | RelationRef::Sequence(_))) => {
-            Err(other.wrong_kind(format!("cannot lock relation \"{}\"", name.name)))
-        }
+
         // Readers of a system table take no lock, so a lock would keep nobody out.
         Some(RelationRef::System(_)) if mode == LockMode::AccessShare => Ok(()),
         Some(RelationRef::System(_)) => Err(Error::unsupported("locking a system catalog")),
+        Some(other) => Err(other.wrong_kind(format!("cannot lock relation \"{}\"", name.name))),
         None => Err(no_relation(name)),
     }
 }

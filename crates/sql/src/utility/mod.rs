@@ -64,8 +64,8 @@ pub(crate) fn run(
             if statement.needs_own_transaction() {
                 caller_state.require_no_block(statement.tag())?;
             }
-            ddl::run(statement, context, caller_state.tables_in_use)?;
-            Tag::plain(statement.tag())
+            let count = ddl::run(statement, context, caller_state.tables_in_use)?;
+            count.map_or(Tag::plain(statement.tag()), |count| Tag::counted("SELECT", count))
         }
         Command::CreateAs(_, create) => Tag::of_filling(create_table_as(create, context, start)?),
         Command::SetConstraints { names, defer } => {

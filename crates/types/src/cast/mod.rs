@@ -1,6 +1,9 @@
 //! The table of casts.
 
+mod composite;
 mod datetime;
+
+pub use composite::check_field_count;
 
 use crate::value::Network;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -77,6 +80,12 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
 
     Some(match (from, to) {
         _ if from == to => (Implicit, Relabel),
+        _ if from.is_version_of(to) && to.is_composite() => {
+            (Implicit, Consult(composite::to_version))
+        }
+        _ if from.is_version_of(to) => (Implicit, Relabel),
+        (Type::RECORD, _) if to.is_composite() => (Implicit, Consult(composite::from_record)),
+        (_, Type::RECORD) if from.is_composite() => (Implicit, Convert(composite::to_record)),
         (Type::UNKNOWN, texts!()) => (Implicit, Relabel),
         (Type::UNKNOWN, _) => (Implicit, Reparse),
 
@@ -209,7 +218,7 @@ impl Cast {
             // No style bears on how a time of day is written.
             Method::Reparse if matches!(self.from, Type::TIME | Type::TIMETZ) => false,
             Method::Reparse | Method::LookUp => either(|ty| {
-                matches!(ty.category(), 'A' | 'D' | 'E' | 'T')
+                matches!(ty.category(), 'A' | 'C' | 'D' | 'E' | 'T')
                     || matches!(ty, Type::RECORD | Type::RECORD_ARRAY)
                     || (matches!(ty, oids!()) && ty != Type::OID)
             }),

@@ -14,6 +14,8 @@ pub(crate) fn element_type(array: Type) -> Result<Type> {
     array.element().ok_or_else(|| Error::internal(format!("{array} is not an array type")))
 }
 
+const FIRST_USER_OID: u32 = 16384;
+
 pub(super) struct ArrayCodec;
 
 impl Codec for ArrayCodec {
@@ -52,7 +54,8 @@ impl Codec for ArrayCodec {
         if !matches!(flags, 0 | 1) {
             bail!(INVALID_BINARY_REPRESENTATION, "invalid array flags");
         }
-        if oid != element_type.oid() {
+        // The OID of a user's type may be that of a domain, or come from another database.
+        if oid != element_type.oid() && oid < FIRST_USER_OID && element_type.is_built_in() {
             let name = Type::from_oid(oid).map_or("???".into(), |given| given.to_string());
             bail!(
                 DATATYPE_MISMATCH,

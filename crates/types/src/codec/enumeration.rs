@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::ty::{Labels, Type, TypeKind};
 use crate::value::Value;
 
-fn labels(ty: Type) -> Result<&'static Labels> {
+pub(crate) fn labels(ty: Type) -> Result<&'static Labels> {
     match ty.kind() {
         TypeKind::Enum(labels) => Ok(labels),
         _ => Err(Error::internal(format!("{ty} is not an enum"))),
@@ -24,9 +24,14 @@ impl Codec for EnumCodec {
         Ok(label.sort_key.into())
     }
 
-    fn print(&self, ty: Type, value: &Value, _: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         let sort_key = value.as_int()?;
-        let Some(label) = labels(ty)?.with_sort_key(sort_key) else {
+        // A statement may meet a row whose label is newer than its plan.
+        let label = match labels(ty)?.with_sort_key(sort_key) {
+            None => labels(env.newest_type(ty)?)?.with_sort_key(sort_key),
+            known => known,
+        };
+        let Some(label) = label else {
             bail!(INVALID_BINARY_REPRESENTATION, "invalid internal value for enum: {sort_key}");
         };
         out.extend_from_slice(label.name.as_bytes());

@@ -6,7 +6,7 @@ pub(crate) mod array;
 mod boolean;
 pub(crate) mod bytea;
 pub(crate) mod datetime;
-mod enumeration;
+pub(crate) mod enumeration;
 pub(crate) mod float;
 pub(crate) mod integer;
 mod interval;

@@ -2,6 +2,7 @@
 
 use super::integer::text_out_of_range;
 use super::{Codec, Input, print_int, send_int};
+use crate::SqlState;
 use crate::ascii::{split_sign, trim};
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -68,7 +69,7 @@ impl Codec for NamedOidCodec {
         } else if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) {
             Type::OID.parse(text, env)
         } else if ty == Type::REGTYPE {
-            Ok(Type::from_sql(text)?.oid().into())
+            type_oid(text, env).map(Value::from)
         } else {
             Ok(env.object_oid(ty, text)?.into())
         }
@@ -78,7 +79,7 @@ impl Codec for NamedOidCodec {
         let oid = value.as_int()? as u32;
         let name = match ty {
             _ if oid == 0 => Some("-".into()),
-            Type::REGTYPE => Type::from_oid(oid).map(|named| named.to_string()),
+            Type::REGTYPE if let Some(built_in) = Type::from_oid(oid) => Some(built_in.to_string()),
             _ => env.object_name(ty, oid)?,
         };
         out.extend(name.unwrap_or_else(|| oid.to_string()).bytes());
@@ -91,5 +92,14 @@ impl Codec for NamedOidCodec {
 
     fn send(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         IdCodec.send(ty, value, env, out)
+    }
+}
+
+/// Finds a built-in type, or else a user's.
+fn type_oid(text: &str, env: &dyn Env) -> Result<u32> {
+    match Type::from_sql(text) {
+        Ok(ty) => Ok(ty.oid()),
+        Err(error) if error.code == SqlState::SYNTAX_ERROR => Err(error),
+        Err(error) => env.object_oid(Type::REGTYPE, text).map_err(|_| error),
     }
 }

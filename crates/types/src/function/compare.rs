@@ -16,6 +16,7 @@ const FAMILIES: &[&[T]] = &[
     &[T::FLOAT4, T::FLOAT8],
     &[T::TEXT, T::NAME],
     &[T::ANYARRAY],
+    &[T::ANYENUM],
     &[T::BOOL],
     &[T::BPCHAR],
     &[T::BYTEA],
@@ -105,7 +106,7 @@ fn compare_records(call: &Call, comparison: Comparison) -> Result<Value> {
     let (left, right) = (call.args[0].as_record()?, call.args[1].as_record()?);
     for (number, ((a, x), (b, y))) in (1..).zip(left.iter().zip(right.iter())) {
         let ty = a.ty;
-        if ty != b.ty {
+        if !ty.is_version_of(b.ty) {
             bail!(
                 DATATYPE_MISMATCH,
                 "cannot compare dissimilar column types {ty} and {} at record column {number}",

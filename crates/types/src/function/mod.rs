@@ -13,7 +13,9 @@ mod array;
 mod bytea;
 mod collated;
 mod compare;
+mod composite;
 mod datetime;
+mod enumeration;
 mod extension;
 mod float;
 mod formatting;
@@ -200,7 +202,9 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         array::register,
         bytea::register,
         compare::register,
+        composite::register,
         datetime::register,
+        enumeration::register,
         float::register,
         formatting::register,
         hash::register,

@@ -90,14 +90,15 @@ fn format_type(call: &Call) -> Result<Value> {
     Ok(match (T::from_oid(oid as u32), &call.args[1]) {
         (Some(ty), Value::Null) => ty.to_string().into(),
         (Some(ty), typmod) => ty.format(typmod.as_int()? as i32).into(),
-        (None, _) => (if oid == 0 { "-" } else { "???" }).into(),
+        (None, _) if oid == 0 => "-".into(),
+        (None, _) => call.env.object_name(T::REGTYPE, oid as u32)?.unwrap_or("???".into()).into(),
     })
 }
 
 fn to_regtype(call: &Call) -> Result<Value> {
-    match T::from_sql(call.str(0)?) {
+    match T::REGTYPE.parse(call.str(0)?, call.env) {
         Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
-        found => Ok(found?.oid().into()),
+        found => found,
     }
 }
 

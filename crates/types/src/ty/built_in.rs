@@ -136,6 +136,7 @@ types! {
     ANY 2276: "any", "\"any\"", 4, 'P', Never, Placeholder;
     ANYELEMENT 2283: "anyelement", "anyelement", 4, 'P', Never, Placeholder;
     ANYARRAY 2277: "anyarray", "anyarray", -1, 'P', Never, Placeholder;
+    ANYENUM 3500: "anyenum", "anyenum", 4, 'P', Never, Placeholder;
     ANYNONARRAY 2776: "anynonarray", "anynonarray", 4, 'P', Never, Placeholder;
     ANYMULTIRANGE 4537: "anymultirange", "anymultirange", -1, 'P', Never, Placeholder;
     ANYCOMPATIBLE 5077: "anycompatible", "anycompatible", 4, 'P', Never, Placeholder;

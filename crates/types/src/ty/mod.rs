@@ -2,23 +2,28 @@
 //!
 //! - `built_in` has the table of PostgreSQL's own types, which are constants.
 //! - `interner` keeps the definitions that are made at run time, and says what makes two the same.
-//! - `enumeration` defines an enum.
+//! - `enumeration` defines an enum, and `composite` a type that has fields.
 //! - `sql_name` reads a type's name.
+//! - `stored` serializes a type.
 //!
 //! A definition says how its values are read and written only by an [`Io`] tag. So this module
 //! knows no values, and a value can carry a type.
 
 mod built_in;
+mod composite;
 mod enumeration;
 mod interner;
 mod sql_name;
+mod stored;
 
 use std::fmt;
 
+pub use composite::{Composite, Field, Member};
 pub use enumeration::{Label, Labels};
 pub use interner::TypeNames;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
 pub(crate) use sql_name::type_with_arguments;
+pub use stored::{reading_types, writing_types};
 
 /// A SQL type: the index of its definition in this process. Two types are equal if their
 /// definitions are.
@@ -33,6 +38,7 @@ pub enum TypeKind {
     /// The array type of [`Type::element`].
     Array,
     Enum(Labels),
+    Composite(Composite),
 }
 
 /// Which comparisons a type has for sorting and grouping.
@@ -128,6 +134,11 @@ impl Type {
         self.definition().oid
     }
 
+    /// Returns whether two handles stand for one type, perhaps as it was at different times.
+    pub fn is_version_of(self, other: Type) -> bool {
+        self.oid() == other.oid()
+    }
+
     pub fn kind(self) -> &'static TypeKind {
         self.definition().kind
     }
@@ -194,7 +205,7 @@ impl Type {
 
     /// Names the type in a row that this process will read again, as from a spill file. For a
     /// built-in type that is the OID alone, which any process can read.
-    pub(crate) fn transient_id(self) -> i64 {
+    pub fn transient_id(self) -> i64 {
         let index = if self.is_built_in() { 0 } else { self.0 };
         i64::from(index) << 32 | i64::from(self.oid())
     }
@@ -217,23 +228,5 @@ impl fmt::Display for Type {
 impl fmt::Debug for Type {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-/// A built-in type is serialized as its OID. Any other is refused, since no reader could tell
-/// which definition the OID stood for: a catalog stores the OID itself, and looks it up.
-impl Serialize for Type {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if !self.is_built_in() {
-            return Err(ser::Error::custom(format!("type {self} is not built in")));
-        }
-        serializer.serialize_u32(self.oid())
-    }
-}
-
-impl<'de> Deserialize<'de> for Type {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
-        let oid = u32::deserialize(deserializer)?;
-        Type::from_oid(oid).ok_or_else(|| de::Error::custom(format!("unknown type OID {oid}")))
     }
 }

@@ -7,37 +7,22 @@ use std::sync::Arc;
 use crate::bail;
 use crate::error::{Error, Result};
 use crate::size::check_size;
+pub use crate::ty::Field;
 use crate::ty::Type;
 use crate::value::Value;
 
 /// Values are compared, printed and dropped by recursion, so their depth must be bounded.
 pub(crate) const DEPTH_MAX: u8 = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Field {
-    pub name: String,
-    pub ty: Type,
-}
-
-/// The type `record` says nothing about the fields, so each value carries its own.
+/// The type `record` says nothing about the fields, so each value carries its own. A value of a
+/// composite type carries none.
 /// Records compare and hash by their values alone.
 #[derive(Clone, Debug)]
 pub struct Record {
-    fields: Arc<[Field]>,
+    fields: Option<Arc<[Field]>>,
     values: Vec<Value>,
     depth: u8,
     heap_bytes: usize,
-}
-
-impl Field {
-    pub fn new(name: impl Into<String>, ty: Type) -> Field {
-        Field { name: name.into(), ty }
-    }
-
-    /// The fields of `ROW(..)`, which are called `f1`, `f2` and so on.
-    pub fn numbered(types: impl IntoIterator<Item = Type>) -> Arc<[Field]> {
-        (1..).zip(types).map(|(number, ty)| Field::new(format!("f{number}"), ty)).collect()
-    }
 }
 
 impl Record {
@@ -45,6 +30,15 @@ impl Record {
         if fields.len() != values.len() {
             return Err(Error::internal("a record needs one value for each field"));
         }
+        Record::of(Some(fields), values)
+    }
+
+    /// Makes a value of a composite type.
+    pub fn composite(values: Vec<Value>) -> Result<Record> {
+        Record::of(None, values)
+    }
+
+    fn of(fields: Option<Arc<[Field]>>, values: Vec<Value>) -> Result<Record> {
         let depth = 1 + depth(&values);
         if depth > DEPTH_MAX {
             bail!(STATEMENT_TOO_COMPLEX, "records cannot be nested more than {DEPTH_MAX} deep");
@@ -56,11 +50,25 @@ impl Record {
 
     /// Another record with the same fields.
     pub(crate) fn with_values(&self, values: Vec<Value>) -> Result<Record> {
-        Record::new(self.fields.clone(), values)
+        Record::of(self.fields.clone(), values)
     }
 
+    pub(crate) fn is_composite(&self) -> bool {
+        self.fields.is_none()
+    }
+
+    /// Returns the fields that a value of the type `record` carries.
     pub fn fields(&self) -> &[Field] {
-        &self.fields
+        self.fields.as_deref().unwrap_or_default()
+    }
+
+    /// Pairs the values with their fields, which are those of `ty` if that is a composite type.
+    pub fn iter_as(&self, ty: Type) -> Result<impl Iterator<Item = (&Field, &Value)>> {
+        let fields = ty.as_composite().map_or(self.fields(), |composite| &composite.fields);
+        if fields.len() != self.values.len() {
+            bail!(DATATYPE_MISMATCH, "type {ty} has changed since this value was made");
+        }
+        Ok(fields.iter().zip(&self.values))
     }
 
     pub fn values(&self) -> &[Value] {
@@ -68,7 +76,7 @@ impl Record {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Field, &Value)> {
-        self.fields.iter().zip(&self.values)
+        self.fields().iter().zip(&self.values)
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

@@ -1,5 +1,6 @@
 //! The text that would define an index or a constraint, as PostgreSQL words it.
 
+use tarn_catalog::StoredSql;
 use crate::stored::{ExprPurpose, row_expr};
 use tarn_catalog::{Collation, IndexColumn};
 use tarn_catalog::{
@@ -74,7 +75,7 @@ fn collate_text(env: &dyn BinderEnv, table: &Relation, column: &IndexColumn) -> 
     Ok(format!(" COLLATE {}", env.catalog().collation_name(collation.oid)?.unwrap_or_default()))
 }
 
-/// Returns one column of an index's key. Only a call can do without parentheses.
+/// Returns one column of an index's key.
 pub fn key_text(
     env: &dyn BinderEnv,
     table: &Relation,
@@ -84,11 +85,19 @@ pub fn key_text(
 ) -> Result<String> {
     match &index.columns[position].key {
         IndexKey::Column(at) => Ok(quote_identifier(&table.columns[*at].name).into_owned()),
-        IndexKey::Expression(source) => {
-            let text = show_expr(env, table, source, style)?;
-            Ok(if is_call(&text) { text } else { format!("({text})") })
-        }
+        IndexKey::Expression(source) => key_expression(env, table, source, style),
     }
+}
+
+/// Returns an expression as a key. Only a call can do without parentheses.
+pub fn key_expression(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    source: &StoredSql,
+    style: Style,
+) -> Result<String> {
+    let text = show_expr(env, table, source, style)?;
+    Ok(if is_call(&text) { text } else { format!("({text})") })
 }
 
 pub fn constraint_text(

@@ -57,8 +57,12 @@ impl<'a> Printer<'a> {
         let args = &expr.args[..];
         let atom = match (&expr.op, args) {
             (Op::Const(value), _) => self.constant(value, expr.ty, -1)?,
+            (Op::Slot(_), _) if self.table.is_of_domain() => "VALUE".to_owned(),
             (Op::Slot(slot), _) => quote_identifier(&self.table.columns[slot.0].name).into_owned(),
-            (Op::Cast(..), [arg]) => self.cast(arg, expr.ty.format(-1))?,
+            (Op::Cast(..), [arg]) if let Some(domain) = expr.declared => {
+                self.cast(arg, self.env.catalog().type_name(domain)?.unwrap_or_default())?
+            }
+            (Op::Cast(..), [arg]) => self.cast(arg, self.type_text(expr.ty, -1)?)?,
             (&Op::Fit { ty, typmod, .. }, [arg]) => match (&arg.op, &arg.args[..]) {
                 (Op::Const(value), _) if ty != Type::NUMERIC => self.constant(value, ty, typmod)?,
                 (Op::Cast(..), [inner]) => self.cast(inner, ty.format(typmod))?,
@@ -118,7 +122,7 @@ impl<'a> Printer<'a> {
             (Op::Extreme(_), _) => {
                 format!("LEAST({})", self.list(args, ", ", Precedence::Quantified)?)
             }
-            (Op::Array { .. }, []) => format!("ARRAY[]::{}", expr.ty),
+            (Op::Array { .. }, []) => format!("ARRAY[]::{}", self.type_text(expr.ty, -1)?),
             (Op::Array { .. }, _) => {
                 format!("ARRAY[{}]", self.list(args, ", ", Precedence::Quantified)?)
             }
@@ -212,6 +216,10 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn type_text(&self, ty: Type, typmod: i32) -> Result<String> {
+        self.env.catalog().type_text(ty, typmod)
+    }
+
     fn cast(&mut self, arg: &'a Expr, to: String) -> Result<String> {
         let arg = self.operand(arg, Precedence::Atom)?;
         Ok(if self.style == Style::Exact {
@@ -230,8 +238,8 @@ impl<'a> Printer<'a> {
             (_, Type::NUMERIC) if is_unsigned && text.contains('.') => text,
             (Value::Null, Type::UNKNOWN) => text,
             (_, Type::UNKNOWN) => quote_literal(&text),
-            (Value::Null, _) => format!("NULL::{}", ty.format(typmod)),
-            _ => format!("'{}'::{}", text.replace('\'', "''"), ty.format(typmod)),
+            (Value::Null, _) => format!("NULL::{}", self.type_text(ty, typmod)?),
+            _ => format!("'{}'::{}", text.replace('\'', "''"), self.type_text(ty, typmod)?),
         })
     }
 }

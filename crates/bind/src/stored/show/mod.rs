@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
-pub use self::definition::{constraint_text, index_text, key_text};
+pub use self::definition::{constraint_text, index_text, key_expression, key_text};
 use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
 use crate::env::BinderEnv;
@@ -60,7 +60,7 @@ pub fn show_default(
     let bare = row_expr(env, table, &source, ExprPurpose::Bare);
     if bare.is_ok_and(|expr| expr.ty == Type::UNKNOWN) {
         let typmod = if column.ty == Type::INTERVAL { column.typmod } else { -1 };
-        source.sql = format!("{}::{}", source.sql, column.ty.format(typmod));
+        source.cast_to(column.ty, typmod);
     }
     show_expr(env, table, &source, style).map(Some)
 }

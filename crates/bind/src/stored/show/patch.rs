@@ -6,9 +6,7 @@ use std::sync::Arc;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{ScanToken, Token};
 use serde_json::Value as Json;
-use tarn_catalog::{
-    Function, Oid, Relation, RelationBody, RelationLayout, StoredSql, split_identifiers,
-};
+use tarn_catalog::{Function, Oid, Relation, RelationLayout, StoredSql, split_identifiers};
 use tarn_types::{Error, Result, quote_identifier, quote_literal};
 
 use crate::binder::{BindMode, Binder, EXPR_PREFIX, Signature};
@@ -62,7 +60,7 @@ pub(crate) fn expression(
 }
 
 pub(crate) fn view(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<String> {
-    let RelationBody::View { query, .. } = &view.body else { return Err(malformed()) };
+    let query = view.query().ok_or_else(malformed)?;
     let mut patch = Patch::new(env, query)?;
     let mut signature = Signature::default();
     let mut binder = Binder::new(env, "", &mut signature, None);
@@ -136,6 +134,11 @@ impl<'a> Patch<'a> {
         for (place, text) in shown.literals {
             let token = self.token_at(place - prefix);
             self.replace(token, token, quote_literal(&text));
+        }
+        for (place, oid) in shown.types {
+            let first = self.token_at(place - prefix);
+            let name = self.env.catalog().type_name(oid)?.unwrap_or_default();
+            self.replace(first, self.name_at(first).0, name);
         }
         for (name, oid) in shown.opened.unwrap_or_default() {
             self.relation(&name, oid, shown.whole_rows.contains(&oid))?;

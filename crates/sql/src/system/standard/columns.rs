@@ -1,8 +1,10 @@
 //! `information_schema.columns`.
 
 use crate::exec::Request;
+use std::sync::Arc;
 use tarn_bind::{Style, show_default};
 use tarn_catalog::{Attribute, Generation, Sequence};
+use tarn_catalog::{Oid, UserType};
 use tarn_types::Value;
 use tarn_types::Value::Null;
 use tarn_types::{Result, Type};
@@ -12,7 +14,7 @@ use super::{ListedRelation, Qualifier, relations, yes_or_no};
 /// The most that a string can take.
 const STRING_BYTES_MAX: i32 = 1 << 30;
 
-system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in columns
+system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in columns(request)
     by table_name: Name, table_schema: SchemaName {
     table_catalog: NAME = row.qualifier.database.as_str(),
     table_schema: NAME = &*row.qualifier.schema,
@@ -20,8 +22,12 @@ system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in colu
     column_name: NAME = row.column.name.as_str(),
     ordinal_position: INT4 = row.position as i32 + 1,
     column_default: VARCHAR = row.default.as_deref().filter(|_| !row.column.is_generated()),
-    is_nullable: VARCHAR = yes_or_no(!row.column.not_null),
-    data_type: VARCHAR = if row.column.ty.element().is_some() { "ARRAY".into() } else { row.column.ty.to_string() },
+    is_nullable: VARCHAR = yes_or_no(!row.column.not_null && !row.domain(request)?.and_then(|domain| Some(domain.as_domain()?.columns[0].not_null)).unwrap_or(false)),
+    data_type: VARCHAR = match row.column.ty {
+        ty if ty.element().is_some() => "ARRAY".into(),
+        _ if !row.base_oid(request)?.is_built_in() => "USER-DEFINED".into(),
+        ty => ty.to_string(),
+    },
     character_maximum_length: INT4 = row.facts().characters(),
     character_octet_length: INT4 = row.facts().octets(),
     numeric_precision: INT4 = row.facts().digits().and_then(|digits| digits.0),
@@ -36,12 +42,12 @@ system_table!(COLUMNS: View columns 13416 in INFORMATION_SCHEMA, for row in colu
     collation_catalog: NAME = row.collation.as_ref().map(|_| row.qualifier.database.as_str()),
     collation_schema: NAME = row.collation.as_ref().map(|(schema, _)| schema.clone()),
     collation_name: NAME = row.collation.as_ref().map(|(_, name)| name.as_str()),
-    domain_catalog: NAME = Null,
-    domain_schema: NAME = Null,
-    domain_name: NAME = Null,
+    domain_catalog: NAME = row.domain(request)?.map(|_| row.qualifier.database.as_str()),
+    domain_schema: NAME = row.domain(request)?.map(|domain| request.schema_name(domain.schema)).transpose()?,
+    domain_name: NAME = row.domain(request)?.map(|domain| domain.name.clone()),
     udt_catalog: NAME = row.qualifier.database.as_str(),
-    udt_schema: NAME = "pg_catalog",
-    udt_name: NAME = row.column.ty.name(),
+    udt_schema: NAME = request.schema_name(row.base(request)?.0)?,
+    udt_name: NAME = row.base(request)?.1,
     scope_catalog: NAME = Null,
     scope_schema: NAME = Null,
     scope_name: NAME = Null,
@@ -119,6 +125,34 @@ fn columns(request: &Request) -> Result<Vec<ColumnRow>> {
 }
 
 impl ColumnRow {
+    fn domain(&self, request: &Request) -> Result<Option<Arc<UserType>>> {
+        self.column
+            .domain
+            .filter(|domain| domain.element_type().is_none())
+            .map_or(Ok(None), |domain| request.context.catalog().user_type(domain))
+    }
+
+    /// Returns the column's type, or the type that its domain is declared over.
+    fn base_oid(&self, request: &Request) -> Result<Oid> {
+        let domain = self.domain(request)?;
+        Ok(domain
+            .as_ref()
+            .and_then(|domain| domain.as_domain())
+            .map_or(&self.column, |row| &row.columns[0])
+            .type_oid())
+    }
+
+    /// Returns the schema and the name of that type.
+    fn base(&self, request: &Request) -> Result<(Oid, String)> {
+        let oid = self.base_oid(request)?;
+        Ok(match request.context.catalog().element_or_type(oid)? {
+            Some(user) => {
+                (user.schema, if user.oid == oid { user.name.clone() } else { user.array_name() })
+            }
+            None => (Oid::PG_CATALOG, self.column.ty.name().into()),
+        })
+    }
+
     fn facts(&self) -> TypeFacts {
         TypeFacts { ty: self.column.ty, typmod: self.column.typmod }
     }

@@ -1,6 +1,7 @@
 //! The views of `information_schema` that list constraints.
 
 use crate::exec::Request;
+use crate::system::constraints::domain_constraints;
 use crate::system::standard::Arc;
 use std::rc::Rc;
 
@@ -75,6 +76,16 @@ fn checks(request: &Request) -> Result<Vec<(Rc<QualifiedConstraint>, String)>> {
             _ => row.listed.condition(request.context)?,
         };
         all.extend(clause.map(|clause| (row, clause)));
+    }
+    let authority = request.context.auth().authority()?;
+    for listed in domain_constraints(request)?
+        .into_iter()
+        .filter(|listed| authority.includes(listed.table.access.owner))
+    {
+        let clause = listed.condition(request.context)?.unwrap_or("VALUE IS NOT NULL".into());
+        let qualifier = Qualifier::of(request.context, listed.table.schema)?;
+        let used = (qualifier.clone(), listed.table.clone());
+        all.push((Rc::new(QualifiedConstraint { qualifier, listed, used }), clause));
     }
     Ok(all)
 }

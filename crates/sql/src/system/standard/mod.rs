@@ -58,7 +58,9 @@ impl ListedRelation {
 fn relations(request: &Request) -> Result<Vec<ListedRelation>> {
     let mut all = Vec::new();
     for table in request.relations()? {
-        if table.as_sequence().is_none() && is_usable(request.context, &table)? {
+        if matches!(table.kind(), RelationKind::Table | RelationKind::View)
+            && is_usable(request.context, &table)?
+        {
             all.push(ListedRelation {
                 qualifier: Qualifier::of(request.context, table.schema)?,
                 table,

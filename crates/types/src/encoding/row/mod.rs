@@ -8,6 +8,7 @@
 //! 3, 4       a float in 8 bytes, an interval in 16
 //! 5..=12     a length in LEB128, then that many bytes
 //! 13         a UUID in 16 bytes
+//! 24         a value of a composite type: a length in LEB128, then a row
 //! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
 //! 64..=127   the integers 0 to 63
@@ -46,6 +47,7 @@ const RECORD: u8 = 11;
 /// A scalar as the value that it is, or one of the two bytes below, a count, and the items.
 const JSONB: u8 = 12;
 const UUID: u8 = 13;
+const COMPOSITE: u8 = 24;
 const NUMERIC_1: u8 = 40;
 const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;

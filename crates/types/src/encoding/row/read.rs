@@ -1,5 +1,6 @@
 //! Decoding a stored row. Damaged bytes give an error.
 
+use super::COMPOSITE;
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 
@@ -43,6 +44,7 @@ static BODY_BYTES: [BodyLength; 256] = {
             tag @ NUMERIC_1..=NUMERIC_8 => BodyLength::Fixed(tag - NUMERIC_1 + 2),
             INTERVAL | UUID => BodyLength::Fixed(16),
             TEXT..=JSONB => BodyLength::Sized,
+            COMPOSITE => BodyLength::Sized,
             _ => BodyLength::Invalid,
         };
         at += 1;
@@ -223,6 +225,9 @@ impl<'a> Reader<'a> {
             (RECORD, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.record()?.into()
             }
+            (COMPOSITE, _) if self.nesting < NESTING_MAX => {
+                Reader { bytes: body, nesting: self.nesting + 1 }.composite()?.into()
+            }
             (SNAPSHOT, _) => {
                 let mut xids = body.as_chunks().0.iter().map(|xid| u64::from_le_bytes(*xid));
                 PgSnapshot { xmin: xids.next()?, xmax: xids.next()?, xip: xids.collect() }.into()
@@ -251,6 +256,14 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         items.map(member).collect::<Option<_>>().map(Jsonb::Object)
+    }
+
+    fn composite(mut self) -> Option<Record> {
+        let mut values = Vec::new();
+        while !self.bytes.is_empty() {
+            values.push(self.value()?);
+        }
+        Record::composite(values).ok()
     }
 
     fn record(mut self) -> Option<Record> {

@@ -1,5 +1,6 @@
 //! Encoding a row.
 
+use super::COMPOSITE;
 use super::{
     ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT, JSONB,
     NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RECORD, SHORT_TEXT, SMALL_INT, SNAPSHOT,
@@ -50,6 +51,11 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                 }
                 encode(array.elements(), &mut body);
                 sized(ARRAY, &[], &body, out);
+            }
+            Value::Record(record) if record.is_composite() => {
+                let mut body = Vec::new();
+                encode(record.values(), &mut body);
+                sized(COMPOSITE, &[], &body, out);
             }
             Value::Record(record) => {
                 let mut body = Vec::new();

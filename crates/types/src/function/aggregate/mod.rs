@@ -61,6 +61,7 @@ pub(super) fn register(r: &mut Registry) {
         T::BPCHAR,
         T::BYTEA,
         T::ANYARRAY,
+        T::ANYENUM,
         T::RECORD,
     ]) {
         r.aggregate("min", &[ty], ty, || fold(|a, b| Ok(extreme(a, b, Ordering::Less))));

@@ -4,9 +4,12 @@ use crate::codec::array::element_type;
 use crate::codec::datetime::print;
 use crate::env::Env;
 use crate::error::Result;
+use crate::json::Item;
 use crate::json::{Document, quote};
 use crate::size::check_size;
 use crate::ty::Type;
+use crate::ty::{Composite, Member};
+use crate::value::Record;
 use crate::value::{Array, Dimension, JsonKind, List, Value};
 use crate::{bail, err};
 
@@ -34,7 +37,7 @@ impl Writer<'_> {
             }
             (_, Value::Record(record)) => {
                 self.out.push('{');
-                for (index, (field, value)) in record.iter().enumerate() {
+                for (index, (field, value)) in record.iter_as(ty)?.enumerate() {
                     self.out.push_str(if index > 0 { separator } else { "" });
                     quote(&field.name, self.out);
                     self.out.push(':');
@@ -53,7 +56,7 @@ impl Writer<'_> {
 
     /// Writes a value that is not null as the key of a member.
     pub fn key(&mut self, ty: Type, value: &Value) -> Result<()> {
-        if matches!(ty, Type::JSON | Type::JSONB | Type::RECORD) || ty.element().is_some() {
+        if matches!(ty, Type::JSON | Type::JSONB) || ty.is_row() || ty.element().is_some() {
             bail!(
                 INVALID_PARAMETER_VALUE,
                 "key value must be scalar, not array, composite, or json"
@@ -127,7 +130,56 @@ pub(super) fn column<'a, D: Document<'a>>(part: D, ty: Type, env: &dyn Env) -> R
             Array::stack(list.values)
                 .map_err(|_| err!(INVALID_TEXT_REPRESENTATION, "malformed JSON array"))
         }
+        (kind, _)
+            if kind != JsonKind::String
+                && let Some(row) = ty.as_composite() =>
+        {
+            composite(part, row, &Value::Null, env)
+        }
         (JsonKind::String, _) | (_, None) => ty.parse(part.to_text()?.as_str()?, env),
         _ => Err(not_an_array()),
     }
+}
+
+/// Reads an object as a value of a composite type. The members that it lacks come from `base`.
+pub(super) fn composite<'a, D: Document<'a>>(
+    object: D,
+    row: &Composite,
+    base: &Value,
+    env: &dyn Env,
+) -> Result<Value> {
+    Ok(Record::composite(members(object, &row.members, base, env)?)?.into())
+}
+
+pub(super) fn members<'a, D: Document<'a>>(
+    object: D,
+    members: &[Member],
+    base: &Value,
+    env: &dyn Env,
+) -> Result<Vec<Value>> {
+    if object.kind() != JsonKind::Object {
+        let what = if object.kind() == JsonKind::Array { "an array" } else { "a scalar" };
+        bail!(INVALID_PARAMETER_VALUE, "cannot call populate_composite on {what}");
+    }
+    let mut parts = vec![None; members.len()];
+    for item in object.items() {
+        env.check()?;
+        let Item { key, value } = item?;
+        if let Some(index) = members.iter().position(|member| member.name == key) {
+            parts[index] = Some(value);
+        }
+    }
+    let defaults = if base.is_null() { &[] } else { base.as_record()?.values() };
+    let value = |(index, (member, part)): (usize, (&Member, Option<D>))| {
+        let default = defaults.get(index).unwrap_or(&Value::Null);
+        let value = match (part, member.ty.as_composite()) {
+            (None, _) => default.clone(),
+            (Some(part), Some(row)) if part.kind() == JsonKind::Object => {
+                composite(part, row, default, env)?
+            }
+            (Some(part), _) => column(part, member.ty, env)?,
+        };
+        member.admit(value, env)
+    };
+    members.iter().zip(parts).enumerate().map(value).collect()
 }

@@ -4,6 +4,7 @@ mod build;
 mod convert;
 mod edit;
 mod path;
+mod populate;
 mod read;
 
 use super::Registry;
@@ -12,6 +13,7 @@ pub(super) fn register(r: &mut Registry) {
     build::register(r);
     edit::register(r);
     path::register(r);
+    populate::register(r);
     read::register(r);
 }
 

@@ -4,13 +4,17 @@
 //! database has a space of its own, in which the first byte of a key says what kind of thing it
 //! names.
 
+mod user_type;
+
+use crate::definition::StatisticsObject;
 use crate::definition::{CollationDefinition, Extension};
 use std::ops::Bound;
+use tarn_types::writing_types;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::{Direction, SpaceId, View};
-use tarn_types::{Error, Result, Type, err};
+use tarn_types::{Error, Result, err};
 
 use crate::access::{Access, DefaultAccess, Roles};
 use crate::definition::{Database, Function, Relation, Schema, Statistics};
@@ -35,6 +39,10 @@ pub(crate) enum KeyKind {
     LastAccess = 11,
     Collation = 12,
     Extension = 13,
+    /// An enum or a domain.
+    Type = 14,
+    TypeName = 15,
+    StatisticsObject = 16,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -69,14 +77,14 @@ pub(crate) fn dependent_key(object: Oid, dependent: Oid) -> Vec<u8> {
     [&oid_key(KeyKind::Dependent, object)[..], &dependent.0.to_be_bytes()].concat()
 }
 
-pub(crate) fn function_key(schema: Oid, name: &str, parameters: &[Type]) -> Vec<u8> {
+pub(crate) fn function_key(schema: Oid, name: &str, parameters: &[Oid]) -> Vec<u8> {
     let mut key = name_key(KeyKind::Function, schema, name);
-    key.extend(parameters.iter().flat_map(|ty| ty.oid().to_be_bytes()));
+    key.extend(parameters.iter().flat_map(|oid| oid.0.to_be_bytes()));
     key
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(|error| Error::internal(error.to_string()))
+    writing_types(|| serde_json::to_vec(value)).map_err(|error| Error::internal(error.to_string()))
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -221,6 +229,14 @@ impl CatalogReader {
         self.all(&[KeyKind::Collation as u8])
     }
 
+    pub fn statistics_object(&self, schema: Oid, name: &str) -> Result<Option<StatisticsObject>> {
+        self.get(&name_key(KeyKind::StatisticsObject, schema, name))
+    }
+
+    pub fn statistics_objects(&self) -> Result<Vec<StatisticsObject>> {
+        self.all(&[KeyKind::StatisticsObject as u8])
+    }
+
     pub fn extension(&self, name: &str) -> Result<Option<Extension>> {
         self.get(&extension_key(name))
     }
@@ -230,7 +246,11 @@ impl CatalogReader {
     }
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        self.view.get(self.space, key, |entry| decode(entry.value)).sql()?.transpose()
+        self.bytes(key)?.map(|bytes| self.decode(&bytes)).transpose()
+    }
+
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.view.get(self.space, key, |entry| entry.value.to_vec()).sql()
     }
 
     fn all<T: DeserializeOwned>(&self, prefix: &[u8]) -> Result<Vec<T>> {
@@ -238,7 +258,7 @@ impl CatalogReader {
         let mut scan = self.view.scan(self.space, range, Direction::Forward);
         let mut all = Vec::new();
         while let Some(entry) = scan.advance().sql()? {
-            all.push(decode(entry.value)?);
+            all.push(self.decode(entry.value)?);
         }
         Ok(all)
     }

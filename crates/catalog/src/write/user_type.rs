@@ -1,0 +1,93 @@
+//! Storing users' types.
+
+use tarn_mvcc::{Feature, LockMode, Wait};
+use tarn_types::{Error, Result, bail, err};
+
+use crate::definition::{Dependency, Edge, Relation, TYPE_DEPTH_MAX, UserType};
+use crate::error::IntoSql;
+use crate::lookup::Catalog;
+use crate::oid::Oid;
+use crate::stored::{KeyKind, name_key, oid_key};
+
+impl Catalog<'_> {
+    /// Keeps the builds that would misread a user's type or a materialized view from opening the folder.
+    pub fn require_user_types(self) -> Result<()> {
+        self.session().engine.require_feature(Feature::USER_TYPES).sql()
+    }
+
+    /// Adds an enum or a domain. Fails if its name is taken, as it is by any table or view.
+    pub fn add_type(self, ty: &UserType) -> Result<()> {
+        self.require_user_types()?;
+        let key = name_key(KeyKind::TypeName, ty.schema, &ty.name);
+        if self.newest().type_named(ty.schema, &ty.name)?.is_some()
+            || !self.insert(self.space(), &key, &ty.oid)?
+        {
+            return Err(type_exists(&ty.name));
+        }
+        self.put_type(ty)
+    }
+
+    pub fn put_type(self, ty: &UserType) -> Result<()> {
+        if let Some(row) = ty.as_domain() {
+            self.keep_collations(row)?;
+            self.keep_types(ty.edges().into_iter())?;
+        }
+        self.put(&oid_key(KeyKind::Type, ty.oid), ty)
+    }
+
+    pub fn remove_type(self, ty: &UserType) -> Result<()> {
+        self.delete(self.space(), &name_key(KeyKind::TypeName, ty.schema, &ty.name))?;
+        self.delete(self.space(), &oid_key(KeyKind::Type, ty.oid))
+    }
+
+    pub(super) fn keep_column_types(self, table: &Relation) -> Result<()> {
+        self.keep_types(table.edges().into_iter())?;
+        self.require_no_cycle(table)
+    }
+
+    /// Fails if a relation would be a member of itself, or its members lie too deep.
+    pub fn require_no_cycle(self, table: &Relation) -> Result<()> {
+        for (_, column) in table.live_columns().filter(|(_, column)| column.ty.depth() > 0) {
+            let ty = self.refreshed(column.ty)?;
+            if ty.composites().iter().any(|inner| inner.oid() == table.oid.0) {
+                bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "composite type {} cannot be made a member of itself",
+                    table.name
+                );
+            }
+            check_type_depth(ty.depth() + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the types that an object depends on from being dropped or changed until the transaction ends.
+    pub(super) fn keep_types(self, edges: impl Iterator<Item = Edge>) -> Result<()> {
+        for Edge { object, on, .. } in edges {
+            if let Dependency::Type(oid) = on {
+                self.require_user_types()?;
+                self.keep_type(oid, object)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_type(self, oid: Oid, user: Dependency) -> Result<()> {
+        self.lock_oid(oid, LockMode::AccessShare, Wait::Block)?;
+        if oid != user.owner() && self.user_type(oid)?.is_none() {
+            bail!(UNDEFINED_OBJECT, "type {oid} was concurrently dropped");
+        }
+        Ok(())
+    }
+}
+
+pub fn type_exists(name: &str) -> Error {
+    err!(DUPLICATE_OBJECT, "type \"{name}\" already exists")
+}
+
+pub fn check_type_depth(depth: usize) -> Result<()> {
+    if depth > TYPE_DEPTH_MAX {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "types cannot be nested more than {TYPE_DEPTH_MAX} deep");
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Composite types: those of CREATE TYPE .. AS, and the row types of tables and views.
+//!
+//! A value holds one value for each member, and neither names nor types. So renaming a member
+//! changes no stored row, but adding or dropping one does.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::interner::{Properties, TypeNames, intern};
+use super::{Compares, Io, Type, TypeKind};
+use crate::error::Result;
+
+/// The name and the type of one value of a record.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub name: String,
+    pub ty: Type,
+}
+
+/// A field of a composite type, with all that was declared of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    pub name: String,
+    pub ty: Type,
+    pub typmod: i32,
+    /// Its place among all the members that the type has ever had, which never changes.
+    pub position: usize,
+    /// The OID of its domain, or of its domain's array type.
+    pub domain: Option<u32>,
+    /// Whether it has a collation of its own.
+    pub is_collated: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Composite {
+    pub members: Vec<Member>,
+    /// The members, as a record has them.
+    pub fields: Arc<[Field]>,
+    /// How many composite types lie within each other, counting this one.
+    pub depth: usize,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type) -> Field {
+        Field { name: name.into(), ty }
+    }
+
+    /// The fields of `ROW(..)`, which are called `f1`, `f2` and so on.
+    pub fn numbered(types: impl IntoIterator<Item = Type>) -> Arc<[Field]> {
+        (1..).zip(types).map(|(number, ty)| Field::new(format!("f{number}"), ty)).collect()
+    }
+}
+
+impl Type {
+    pub fn define_composite(names: TypeNames, members: Vec<Member>) -> Result<Type> {
+        let all = |test: fn(Type) -> bool| members.iter().all(|member| test(member.ty));
+        let compares = if all(Type::is_ordered) {
+            Compares::Order
+        } else if all(Type::has_equality) {
+            Compares::Equality
+        } else {
+            Compares::Never
+        };
+        let fields = members.iter().map(|member| Field::new(&member.name, member.ty)).collect();
+        let depth = 1 + members.iter().map(|member| member.ty.depth()).max().unwrap_or(0);
+        let properties = Properties { size: -1, category: 'C', compares, io: Io::Record };
+        intern(names, TypeKind::Composite(Composite { members, fields, depth }), properties)
+    }
+
+    pub fn as_composite(self) -> Option<&'static Composite> {
+        if let TypeKind::Composite(composite) = self.kind() { Some(composite) } else { None }
+    }
+
+    pub fn is_composite(self) -> bool {
+        self.as_composite().is_some()
+    }
+
+    /// Whether a value has fields.
+    pub fn is_row(self) -> bool {
+        self == Type::RECORD || self.is_composite()
+    }
+
+    /// Returns how many composite types lie within each other in a value.
+    pub fn depth(self) -> usize {
+        self.element().unwrap_or(self).as_composite().map_or(0, |composite| composite.depth)
+    }
+
+    /// Lists the composite types that a value, or any part of it, has.
+    pub fn composites(self) -> Vec<Type> {
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
+        let mut unvisited = vec![self];
+        while let Some(ty) = unvisited.pop() {
+            let ty = ty.element().unwrap_or(ty);
+            if let Some(composite) = ty.as_composite()
+                && seen.insert(ty)
+            {
+                found.push(ty);
+                unvisited.extend(composite.members.iter().map(|member| member.ty));
+            }
+        }
+        found
+    }
+}
