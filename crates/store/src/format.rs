@@ -45,11 +45,15 @@ impl Feature {
     /// A database has a type of its own, a materialized view or a statistics object, or uses a row type.
     pub const USER_TYPES: Feature = Feature("types-and-materialized-views");
 
+    /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
+    pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
         Feature::COLUMN_ORDER,
         Feature::LOCALES,
+        Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
         Feature::USER_TYPES,

@@ -68,8 +68,11 @@ pub use resolve::{
     Resolved, Signature, Unresolved, common_type, resolve_function, resolve_operator,
 };
 pub use size::VALUE_BYTES_MAX;
+pub use ty::RangeFamily;
 pub use ty::{
     Composite, Label, Labels, Member, Type, TypeKind, TypeNames, reading_types, writing_types,
 };
+
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
+pub use value::{Cut, Range, Side};
 pub use volatility::Volatility;

@@ -13,6 +13,7 @@ use std::time::Duration;
 use tarn_mvcc::Feature;
 use tarn_mvcc::LockMode;
 use tarn_types::Locale;
+use tarn_types::Type;
 
 use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
@@ -236,7 +237,16 @@ impl Catalog<'_> {
         }
         self.keep_collations(table)?;
         self.keep_column_types(table)?;
+        self.admit_types(table.columns.iter().map(|column| column.ty))?;
         self.put_admitted_table(table)
+    }
+
+    /// Keeps the builds that lack one of the types from opening the folder.
+    fn admit_types(self, mut types: impl Iterator<Item = Type>) -> Result<()> {
+        if types.any(Type::needs_more_types) {
+            self.session().engine.require_feature(Feature::MORE_TYPES).sql()?;
+        }
+        Ok(())
     }
 
     /// Keeps the collations of a table's columns and indexes from being dropped.
@@ -309,6 +319,8 @@ impl Catalog<'_> {
     /// Returns false if there is a function with this name and these parameter types.
     pub fn add_function(self, function: &Function) -> Result<bool> {
         self.keep_types(function.edges())?;
+        let results = function.results.iter().map(|result| result.1);
+        self.admit_types(results.chain(function.parameter_types.iter().copied()))?;
         self.insert(self.space(), &key_of(function), function)
     }
 

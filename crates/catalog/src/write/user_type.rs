@@ -30,6 +30,7 @@ impl Catalog<'_> {
     pub fn put_type(self, ty: &UserType) -> Result<()> {
         if let Some(row) = ty.as_domain() {
             self.keep_collations(row)?;
+            self.admit_types(row.columns.iter().map(|column| column.ty))?;
             self.keep_types(ty.edges().into_iter())?;
         }
         self.put(&oid_key(KeyKind::Type, ty.oid), ty)

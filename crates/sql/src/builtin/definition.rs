@@ -1,11 +1,11 @@
 //! Functions that show definitions and comments.
 
-use tarn_catalog::Name;
-use tarn_catalog::STANDARD_DOMAINS;
-use tarn_catalog::StatisticsObject;
 use crate::system::{statistics_expressions, statistics_keys, statistics_text};
 use crate::transaction::Context;
 use std::sync::Arc;
+use tarn_catalog::Name;
+use tarn_catalog::STANDARD_DOMAINS;
+use tarn_catalog::StatisticsObject;
 use tarn_catalog::{Constraint, ConstraintKind};
 
 use tarn_bind::{

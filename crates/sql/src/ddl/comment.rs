@@ -1,8 +1,8 @@
 //! COMMENT ON. A comment is part of the definition of its object.
 
-use tarn_catalog::StatisticsObject;
 use tarn_bind::Commented;
 use tarn_catalog::CollationDefinition;
+use tarn_catalog::StatisticsObject;
 use tarn_catalog::{RelationRef, Requirement, Schema, no_schema};
 use tarn_mvcc::LockMode;
 use tarn_types::Result;

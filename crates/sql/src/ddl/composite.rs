@@ -3,9 +3,9 @@
 //! A stored value has one value for each member. So the tables that hold values of a type are
 //! rewritten when it gains or loses a member.
 
-use tarn_catalog::StatisticsObject;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::StatisticsObject;
 
 use tarn_bind::{NewRelation, Retype};
 use tarn_catalog::{

@@ -1,9 +1,9 @@
 //! Dropping objects: what stands in the way, and what goes with them.
 
-use tarn_catalog::StatisticsObject;
 use std::collections::BTreeSet;
 use tarn_catalog::CollationDefinition;
 use tarn_catalog::Extension;
+use tarn_catalog::StatisticsObject;
 use tarn_catalog::UserType;
 
 use foldhash::HashMap;

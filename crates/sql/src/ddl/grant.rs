@@ -1,10 +1,10 @@
 //! GRANT, REVOKE and ALTER DEFAULT PRIVILEGES.
 
-use tarn_catalog::StatisticsObject;
 use super::user_type::CHANGE_LOCK;
 use tarn_bind::{GrantSpec, RoleRef, Securable};
 use tarn_catalog::CollationDefinition;
 use tarn_catalog::Extension;
+use tarn_catalog::StatisticsObject;
 use tarn_catalog::UserType;
 use tarn_catalog::{
     Access, AccessChange, CatalogReader, Database, DefaultAccess, Function, ObjectKind, Oid,

@@ -1,7 +1,7 @@
 //! LIKE in CREATE TABLE: copying the columns of a model, and what belongs to them.
 
-use tarn_catalog::StatisticsObject;
 use std::sync::Arc;
+use tarn_catalog::StatisticsObject;
 
 use tarn_bind::{IdentitySpec, Like, SequenceOptions};
 use tarn_catalog::{

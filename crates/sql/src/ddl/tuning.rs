@@ -1,7 +1,7 @@
 //! Recording the clauses of ALTER that only tune PostgreSQL.
 
-use tarn_catalog::no_relation_with_oid;
 use tarn_bind::ParameterChanges;
+use tarn_catalog::no_relation_with_oid;
 use tarn_catalog::{Index, Oid, Relation, RelationRef, ReplicaIdentity};
 use tarn_types::{Result, bail, err};
 

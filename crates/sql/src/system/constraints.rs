@@ -1,10 +1,10 @@
 //! The system tables that list constraints and defaults.
 
-use tarn_catalog::STANDARD_DOMAINS;
 use super::operators::equality_of;
 use super::texts;
 use crate::exec::Request;
 use std::sync::Arc;
+use tarn_catalog::STANDARD_DOMAINS;
 use tarn_catalog::SystemKey;
 
 use tarn_bind::{Style, show_default, show_expr};

@@ -1,8 +1,6 @@
 //! The system tables that list what depends on what.
 
-use tarn_catalog::{
-    Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey,
-};
+use tarn_catalog::{Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey};
 use tarn_types::{Result, Type};
 
 use super::routines::{PLPGSQL_LANGUAGE, Routine};

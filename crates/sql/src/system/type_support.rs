@@ -25,7 +25,9 @@ pub(super) enum Support {
 pub(super) const DOMAIN_IN: &str = "domain_in";
 pub(super) const DOMAIN_RECV: &str = "domain_recv";
 
-const WITH_TYPMOD: [Type; 8] = [
+const WITH_TYPMOD: [Type; 10] = [
+    Type::BIT,
+    Type::VARBIT,
     Type::BPCHAR,
     Type::VARCHAR,
     Type::NUMERIC,
@@ -37,9 +39,10 @@ const WITH_TYPMOD: [Type; 8] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 9] = [
+const WITHOUT_BINARY: [Type; 10] = [
     Type::ANYENUM,
     Type::ACLITEM,
+    Type::ANYRANGE,
     Type::ANY,
     Type::ANYELEMENT,
     Type::ANYNONARRAY,
@@ -69,12 +72,15 @@ impl Support {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
             None if ty.category() == 'E' => ("enum_".to_owned(), Type::ANYENUM),
             None if ty.is_composite() => return self.of(Type::RECORD),
+            None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
+            None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
+            None if ty == Type::MONEY => ("cash_".to_owned(), ty),
             None => (prefix(ty), ty),
         };
         let has_typmod = WITH_TYPMOD.contains(&base);
         let reading = |source| match element.is_some()
             || has_typmod
-            || matches!(ty, Type::RECORD | Type::ANYMULTIRANGE)
+            || matches!(value, Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE)
         {
             true => vec![source, Type::OID, Type::INT4],
             false => vec![source],
@@ -91,8 +97,8 @@ impl Support {
             Support::TypmodOutput if has_typmod => {
                 (format!("{}typmodout", base.name()), vec![Type::INT4], Type::CSTRING)
             }
-            Support::Analyze if element.is_some() => {
-                ("array_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
+            Support::Analyze if element.is_some() || ty.category() == 'R' => {
+                (prefix + "typanalyze", vec![Type::INTERNAL], Type::BOOL)
             }
             Support::Subscript if ty.element().is_some() => {
                 ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
@@ -135,7 +141,7 @@ pub(super) fn support_functions() -> impl Iterator<Item = Function> {
 
 /// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.
 fn prefix(ty: Type) -> String {
-    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P')
+    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P' | 'V')
         || matches!(
             ty,
             Type::NUMERIC
@@ -148,6 +154,8 @@ fn prefix(ty: Type) -> String {
                 | Type::PG_LSN
                 | Type::INET
                 | Type::CIDR
+                | Type::MACADDR
+                | Type::MACADDR8
                 | Type::PG_NODE_TREE
                 | Type::PG_NDISTINCT
                 | Type::PG_DEPENDENCIES

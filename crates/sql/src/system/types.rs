@@ -1,8 +1,8 @@
 //! The system tables that list types and the labels of enums.
 
-use tarn_catalog::STANDARD_DOMAINS;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::STANDARD_DOMAINS;
 use tarn_types::TypeNames;
 
 use tarn_bind::{Style, show_default};
@@ -85,6 +85,8 @@ impl TypeRow {
             'P' | 'X' => 'p',
             'E' => 'e',
             'C' => 'c',
+            _ if self.ty.is_range() => 'r',
+            _ if self.ty.is_multirange() => 'm',
             _ => 'b',
         }
     }
@@ -211,7 +213,7 @@ fn category(ty: Type) -> char {
 }
 
 pub(super) fn is_by_value(ty: Type) -> bool {
-    matches!(ty.size(), 1 | 2 | 4 | 8)
+    matches!(ty.size(), 1 | 2 | 4 | 8) && ty != Type::MACADDR8
 }
 
 pub(super) fn alignment(ty: Type) -> char {
@@ -221,7 +223,9 @@ pub(super) fn alignment(ty: Type) -> char {
         Type::INT2 | Type::TID => 's',
         Type::ACLITEM => 'd',
         _ if ty.is_composite() => 'd',
-        Type::RECORD | Type::ANYMULTIRANGE => 'd',
+        Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE => 'd',
+        Type::MACADDR8 => 'i',
+        _ if ty.range_family().is_some_and(|family| alignment(family.subtype) == 'd') => 'd',
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => 'd',
         _ if ty.size() >= 8 => 'd',
         _ => 'i',

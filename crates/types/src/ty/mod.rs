@@ -3,6 +3,7 @@
 //! - `built_in` has the table of PostgreSQL's own types, which are constants.
 //! - `interner` keeps the definitions that are made at run time, and says what makes two the same.
 //! - `enumeration` defines an enum, and `composite` a type that has fields.
+//! - `range` relates range types to their subtypes and multiranges.
 //! - `sql_name` reads a type's name.
 //! - `stored` serializes a type.
 //!
@@ -13,6 +14,7 @@ mod built_in;
 mod composite;
 mod enumeration;
 mod interner;
+mod range;
 mod sql_name;
 mod stored;
 
@@ -21,7 +23,7 @@ use std::fmt;
 pub use composite::{Composite, Field, Member};
 pub use enumeration::{Label, Labels};
 pub use interner::TypeNames;
-
+pub use range::RangeFamily;
 pub(crate) use sql_name::type_with_arguments;
 pub use stored::{reading_types, writing_types};
 
@@ -54,6 +56,7 @@ enum Compares {
 pub(crate) enum Io {
     Address,
     Array,
+    Bits,
     Bool,
     Byte,
     Bytea,
@@ -64,10 +67,14 @@ pub(crate) enum Io {
     Integer,
     Interval,
     Json,
+    Mac,
+    Money,
+    Multirange,
     NamedOid,
     Network,
     Numeric,
     Placeholder,
+    Range,
     Record,
     Snapshot,
     Text,
@@ -166,6 +173,7 @@ impl Type {
             Type::TIMESTAMPTZ,
             Type::INTERVAL,
             Type::INET,
+            Type::VARBIT,
         ]
         .contains(&self)
     }

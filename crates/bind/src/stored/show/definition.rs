@@ -1,7 +1,7 @@
 //! The text that would define an index or a constraint, as PostgreSQL words it.
 
-use tarn_catalog::StoredSql;
 use crate::stored::{ExprPurpose, row_expr};
+use tarn_catalog::StoredSql;
 use tarn_catalog::{Collation, IndexColumn};
 use tarn_catalog::{
     Constraint, ConstraintKind, Enforcement, ForeignKey, Index, IndexKey, IndexKind, KeyAction,

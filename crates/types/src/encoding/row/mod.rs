@@ -9,6 +9,7 @@
 //! 5..=12     a length in LEB128, then that many bytes
 //! 13         a UUID in 16 bytes
 //! 24         a value of a composite type: a length in LEB128, then a row
+//! 16         a length, then a range
 //! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
 //! 64..=127   the integers 0 to 63
@@ -48,6 +49,8 @@ const RECORD: u8 = 11;
 const JSONB: u8 = 12;
 const UUID: u8 = 13;
 const COMPOSITE: u8 = 24;
+/// Nothing if the range is empty, or else a row: each bound, and whether it is included.
+const RANGE: u8 = 16;
 const NUMERIC_1: u8 = 40;
 const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;
