@@ -37,7 +37,8 @@ pub use self::command::{
     Verbosity, range_of,
 };
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
-pub use self::ddl::check_tuning;
+
+pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
 pub use self::expr::require_collatable;
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};

@@ -19,6 +19,7 @@ impl Oid {
     pub const POSTGRES_DATABASE: Oid = Oid(5);
     pub const POSTGRES_ROLE: Oid = Oid(10);
     pub const PG_CATALOG: Oid = Oid(11);
+    pub const PG_TOAST: Oid = Oid(99);
     pub const PUBLIC: Oid = Oid(2200);
     pub const INFORMATION_SCHEMA: Oid = Oid(13000);
     pub const TARN: Oid = Oid(14000);
@@ -48,6 +49,11 @@ impl Oid {
     /// Returns the OID of a type, or of its elements, unless that is built in.
     pub fn of_user_type(ty: Type) -> Option<Oid> {
         (!ty.is_built_in()).then(|| Oid(ty.element().unwrap_or(ty).oid()))
+    }
+
+    /// Returns the OID by which `pg_class` shows a table's wide values, or the table's from that.
+    pub fn toast_twin(self) -> Oid {
+        Oid(self.0 ^ ARRAY_BIT)
     }
 
     pub fn of(value: &Value) -> Result<Oid> {

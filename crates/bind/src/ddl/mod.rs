@@ -13,7 +13,7 @@ mod tuning;
 mod user_type;
 mod view;
 
-pub use self::tuning::check_tuning;
+pub use self::tuning::{check_tuning, refuse_toast};
 
 use crate::command::{CollationDdl, ExtensionDdl, Reindexed};
 use crate::parse::option_text;

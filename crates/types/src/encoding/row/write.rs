@@ -1,10 +1,9 @@
 //! Encoding a row.
 
-use super::COMPOSITE;
 use super::{
-    ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT, JSONB,
-    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RANGE, RECORD, SHORT_TEXT, SMALL_INT,
-    SNAPSHOT, TEXT, TRUE, UUID,
+    ARRAY, BYTES, CHAR, COMPOSITE, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY,
+    JSON_OBJECT, JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, PACKED, RANGE, RECORD,
+    SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::numeric::{Decimal, Numeric};
 use crate::value::{Jsonb, Side, Value, unpadded};
@@ -83,6 +82,11 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// Appends a packed value, whose body is `head` and then `rest`.
+pub fn encode_packed(head: &[u8], rest: &[u8], out: &mut Vec<u8>) {
+    sized(PACKED, head, rest, out);
 }
 
 fn integer(n: i64, out: &mut Vec<u8>) {
