@@ -24,6 +24,7 @@ public class WithJdbc {
             callEveryMethod(meta);
             checkDescriptions(meta);
             checkMigration(db, statement);
+            checkTypes(db, statement);
         }
     }
 
@@ -76,6 +77,24 @@ public class WithJdbc {
             statement.execute("ALTER TABLE ports ADD depth int DEFAULT 7");
             check(query.executeQuery(), "name depth", "Århus 7");
         }
+    }
+
+    static void checkTypes(Connection db, Statement statement) throws SQLException {
+        statement.execute("CREATE TYPE rig AS ENUM ('sloop', 'ketch');"
+            + "CREATE DOMAIN year AS int CHECK (VALUE > 0); CREATE TYPE size AS (feet int);"
+            + "CREATE TABLE yachts (rig rig, spare rig[], built year, size size)");
+        String sql = "INSERT INTO yachts VALUES (?, ?, ?, ROW(?)) RETURNING *";
+        try (PreparedStatement insert = db.prepareStatement(sql)) {
+            insert.setObject(1, "ketch", java.sql.Types.OTHER);
+            insert.setArray(2, db.createArrayOf("rig", new String[] {"sloop"}));
+            insert.setInt(3, 1930);
+            insert.setInt(4, 28);
+            for (int run = 0; run < 10; run++) {
+                check(insert.executeQuery(), "rig spare built size", "ketch {sloop} 1930 (28)");
+            }
+        }
+        check(db.getMetaData().getColumns(null, "public", "yachts", "%"), "TYPE_NAME DATA_TYPE",
+            "rig 12", "_rig 2003", "year 2001", "size 2002");
     }
 
     static List<String> read(ResultSet rows, String... columns) throws SQLException {

@@ -67,3 +67,37 @@ INSERT INTO "Odd ""Name""" VALUES
      E'{"a":\t"\\\\."}', 'infinity'),
     (NULL, '', NULL, NULL, '-0', 1e-40, NULL, '{}', NULL, '0044-03-15 BC');
 INSERT INTO empty DEFAULT VALUES;
+
+CREATE TYPE shop.state AS ENUM ('open', 'paid');
+ALTER TYPE shop.state ADD VALUE 'it''s sent' BEFORE 'paid';
+CREATE DOMAIN shop.sku AS varchar(8) COLLATE "C" NOT NULL DEFAULT 'none' CHECK (VALUE <> '');
+CREATE DOMAIN amount AS integer;
+ALTER DOMAIN amount ADD CONSTRAINT taxable CHECK (shop.with_tax(VALUE, 0) > 0) NOT VALID;
+CREATE TYPE shop.line AS (sku shop.sku, gone text, amount amount, states shop.state[]);
+ALTER TYPE shop.line DROP ATTRIBUTE gone;
+CREATE TABLE shop.parcels (
+    state shop.state DEFAULT 'open' CHECK (state <> 'paid'),
+    first shop.line DEFAULT ROW('a', 1, '{open}')::shop.line,
+    lines shop.line[],
+    blank empty
+);
+CREATE INDEX by_state ON shop.parcels (((first).amount + 1)) WHERE state = 'open';
+ALTER INDEX shop.by_state ALTER 1 SET STATISTICS 50;
+CREATE FUNCTION shop.weigh(line shop.line, extra amount) RETURNS amount
+    LANGUAGE sql AS $$ SELECT line.amount + extra $$;
+INSERT INTO shop.parcels VALUES (DEFAULT, DEFAULT, '{"(b,2,\"{open,paid}\")",NULL}', '()');
+CREATE MATERIALIZED VIEW shop.waiting AS
+    SELECT state, (first).sku FROM shop.parcels WHERE state < 'paid'::shop.state;
+CREATE UNIQUE INDEX by_sku ON shop.waiting (sku);
+CREATE MATERIALIZED VIEW recount AS SELECT count(*) FROM shop.waiting;
+CREATE STATISTICS shop.habits (dependencies) ON customer, (day + 1) FROM shop.orders;
+ALTER STATISTICS shop.habits SET STATISTICS 10;
+COMMENT ON TYPE shop.state IS 'Where it is';
+COMMENT ON TYPE shop.line IS 'One article';
+COMMENT ON COLUMN shop.line.sku IS 'Which';
+COMMENT ON CONSTRAINT sku_check ON DOMAIN shop.sku IS 'Not blank';
+COMMENT ON MATERIALIZED VIEW shop.waiting IS 'Not paid yet';
+COMMENT ON STATISTICS shop.habits IS 'Who buys when';
+ALTER TYPE shop.line OWNER TO "Back Office";
+REVOKE USAGE ON TYPE shop.line, shop.state FROM PUBLIC;
+GRANT USAGE ON DOMAIN shop.sku TO clerk;

@@ -35,6 +35,8 @@ FILES = {
         select city, sum(amount) as amount from {{ ref('loud') }} group by 1""",
     "models/log.sql": """{{ config(materialized='incremental', unique_key='id') }}
         select * from {{ ref('loud') }}""",
+    "models/kept.sql": """{{ config(materialized='materialized_view', indexes=[{'columns': ['id']}]) }}
+        select * from {{ ref('sales') }}""",
     "snapshots/past.sql": """{% snapshot past %}
         {{ config(unique_key='id', strategy='check', check_cols='all') }}
         select * from {{ ref('sales') }} {% endsnapshot %}""",
@@ -53,6 +55,7 @@ with tempfile.TemporaryDirectory() as name:
     nodes = json.loads((folder / "target/catalog.json").read_text(encoding="utf-8"))["nodes"]
 
 kinds = {node["metadata"]["name"]: node["metadata"]["type"] for node in nodes.values()}
-assert kinds == dict.fromkeys(["sales", "totals", "log", "past"], "BASE TABLE") | {"loud": "VIEW"}
+tables = dict.fromkeys(["sales", "totals", "log", "past"], "BASE TABLE")
+assert kinds == tables | {"loud": "VIEW", "kept": "MATERIALIZED VIEW"}
 city = nodes["model.shop.totals"]["columns"]["city"]
 assert (city["type"], city["comment"]) == ("text", "Where")

@@ -18,10 +18,11 @@ function kit(...words) {
   return execFileSync(process.execPath, [program, ...command], { cwd: folder, encoding: "utf8" });
 }
 
-function push(moreColumns) {
+function push(moreColumns, moreRigs = "") {
   fs.writeFileSync(
     path.join(folder, "schema.ts"),
     `import * as p from "drizzle-orm/pg-core";
+     export const rig = p.pgEnum("rig", ["sloop", ${moreRigs} "ketch"]);
      export const ports = p.pgTable("ports", {
        id: p.serial().primaryKey(),
        name: p.varchar({ length: 20 }).notNull().unique(),
@@ -30,6 +31,7 @@ function push(moreColumns) {
      export const boats = p.pgTable("boats", {
        id: p.integer().primaryKey().generatedAlwaysAsIdentity(),
        port: p.integer().references(() => ports.id, { onDelete: "cascade" }),
+       rig: rig().default("sloop"),
        seen: p.timestamp({ withTimezone: true }).defaultNow(),
      }, (boat) => [p.index("by_port").on(boat.port)]);`,
   );
@@ -40,10 +42,13 @@ assert.match(push(""), /Changes applied/);
 assert.match(push(""), /No changes detected/);
 assert.match(push("depth: p.integer().default(7),"), /Changes applied/);
 assert.match(push("depth: p.integer().default(7),"), /No changes detected/);
+assert.match(push("depth: p.integer().default(7),", '"cutter",'), /Changes applied/);
+assert.match(push("depth: p.integer().default(7),", '"cutter",'), /No changes detected/);
 
 kit("pull", "--out=pulled");
 const pulled = fs.readFileSync(path.join(folder, "pulled/schema.ts"), "utf8");
 assert.deepEqual(pulled.match(/pgTable\("\w+"/g).sort(), ['pgTable("boats"', 'pgTable("ports"']);
+assert.match(pulled, /pgEnum\("rig", \['sloop', 'cutter', 'ketch'\]\)/);
 assert.match(pulled, /depth: integer\(\)\.default\(7\)/);
 assert.match(pulled, /index\("by_port"\)\.using\("btree", table\.port\.asc\(\)\.nullsLast\(\)\.op\("int4_ops"\)\)/);
 assert.match(pulled, /\.onDelete\("cascade"\)/);

@@ -28,6 +28,7 @@ class Boat(Base):
     id: Mapped[int] = mapped_column(sa.BigInteger, sa.Identity(start=10), primary_key=True)
     owner_id: Mapped[int] = mapped_column(sa.ForeignKey("owners.id", ondelete="CASCADE"))
     length: Mapped[Decimal] = mapped_column(sa.Numeric(5, 2), server_default="4")
+    rig: Mapped[str] = mapped_column(sa.Enum("sloop", "ketch", name="rig"), server_default="sloop")
 
 
 engine = sa.create_engine(sys.argv[1].replace("postgresql:", "postgresql+psycopg:"))
@@ -41,10 +42,15 @@ with Session(engine) as session, session.begin():
     owner = session.scalars(query).one()
     assert (owner.name, sorted(boat.length for boat in owner.boats)) == ("o2", [3, 4])
     session.execute(sa.text("CREATE VIEW names AS SELECT name FROM owners"))
+    session.execute(sa.text("CREATE MATERIALIZED VIEW kept AS SELECT 1 AS one"))
+    session.execute(sa.text("CREATE DOMAIN year AS integer DEFAULT 2000 CHECK (VALUE > 0)"))
 
 seen = sa.inspect(engine)
 assert sorted(seen.get_table_names()) == ["boats", "owners"]
 assert seen.get_view_names() == ["names"]
+assert seen.get_materialized_view_names() == ["kept"]
+[year] = seen.get_domains()
+assert (year["type"], year["default"], year["constraints"][0]["check"]) == ("integer", "2000", "VALUE > 0")
 assert seen.get_view_definition("names").split() == ["SELECT", "name", "FROM", "owners;"]
 assert seen.get_table_comment("owners") == {"text": "Who has boats"}
 assert [
@@ -53,9 +59,10 @@ assert [
     ("id", "INTEGER", "nextval('owners_id_seq'::regclass)", None),
     ("name", "VARCHAR(30)", None, "In full"),
 ]
-key, _, length = seen.get_columns("boats")
+key, _, length, rig = seen.get_columns("boats")
 assert (key["identity"]["start"], key["nullable"]) == (10, False)
 assert (str(length["type"]), length["default"]) == ("NUMERIC(5, 2)", "'4'::numeric")
+assert (rig["type"].enums, rig["default"]) == (["sloop", "ketch"], "'sloop'::rig")
 assert seen.get_pk_constraint("boats")["constrained_columns"] == ["id"]
 [reference] = seen.get_foreign_keys("boats")
 assert (reference["referred_table"], reference["options"]) == ("owners", {"ondelete": "CASCADE"})
@@ -73,3 +80,4 @@ with engine.begin() as db:
     db.execute(sa.text("DROP VIEW names"))
 Base.metadata.drop_all(engine)
 assert sa.inspect(engine).get_table_names() == []
+assert sa.inspect(engine).get_enums() == []

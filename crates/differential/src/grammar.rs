@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 type Text = &'static str;
 
-const PRODUCTIONS: [Text; 7] = [
+const PRODUCTIONS: [Text; 8] = [
     include_str!("../grammar/operands.txt"),
     include_str!("../grammar/numbers.txt"),
     include_str!("../grammar/text.txt"),
@@ -12,6 +12,7 @@ const PRODUCTIONS: [Text; 7] = [
     include_str!("../grammar/containers.txt"),
     include_str!("../grammar/aggregates.txt"),
     include_str!("../grammar/built_in.txt"),
+    include_str!("../grammar/user_types.txt"),
 ];
 
 /// A type, by the one word that the grammar has for it.

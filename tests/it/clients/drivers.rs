@@ -83,6 +83,11 @@ fn asyncpg() {
 }
 
 #[test]
+fn users_types() {
+    run("with_types.py");
+}
+
+#[test]
 fn adbc() {
     run("with_adbc.py");
 }

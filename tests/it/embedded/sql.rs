@@ -1,5 +1,7 @@
 //! Statements with arguments, on their own and inside closures.
 
+use postgres_types::private::BytesMut;
+use postgres_types::{FromSql, IsNull, Kind, ToSql, Type};
 use std::time::SystemTime;
 
 use tarn::{Database, Point, Result};
@@ -30,6 +32,72 @@ fn arguments_and_rows_are_typed() -> Result<()> {
     assert_eq!(connection.query("TABLE t", &[])?[0].columns().len(), 1);
     connection.execute("ALTER TABLE t ADD b integer", &[])?;
     assert_eq!(connection.query("TABLE t", &[])?[0].columns().len(), 2);
+    Ok(())
+}
+
+/// A label of any enum, which must be one that the type lists.
+#[derive(Debug, PartialEq)]
+struct Label(String);
+
+impl ToSql for Label {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+        out.extend_from_slice(self.0.as_bytes());
+        Ok(IsNull::No)
+    }
+
+    fn accepts(ty: &Type) -> bool {
+        matches!(ty.kind(), Kind::Enum(_))
+    }
+
+    postgres_types::to_sql_checked!();
+}
+
+impl FromSql<'_> for Label {
+    fn from_sql(ty: &Type, raw: &[u8]) -> Outcome<Label> {
+        let label = String::from_utf8(raw.to_vec())?;
+        assert!(matches!(ty.kind(), Kind::Enum(labels) if labels.contains(&label)));
+        Ok(Label(label))
+    }
+
+    fn accepts(ty: &Type) -> bool {
+        matches!(ty.kind(), Kind::Enum(_))
+    }
+}
+
+/// The names and the types of a composite value's fields.
+struct Fields(Vec<String>);
+
+impl FromSql<'_> for Fields {
+    fn from_sql(ty: &Type, _: &[u8]) -> Outcome<Fields> {
+        let Kind::Composite(fields) = ty.kind() else { return Err("not composite".into()) };
+        Ok(Fields(
+            fields
+                .iter()
+                .map(|field| format!("{} {}", field.name(), field.type_().name()))
+                .collect(),
+        ))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
+type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[test]
+fn users_types_have_their_kinds() -> Result<()> {
+    let mut connection = Database::temporary()?.connect()?;
+    connection.run("CREATE TYPE mood AS ENUM ('sad'); CREATE DOMAIN age AS int CHECK (VALUE >= 0); CREATE TABLE t (moods mood[], age age)")?;
+    let insert = "INSERT INTO t VALUES ($1, $2) RETURNING moods, age, t";
+    for label in ["ok", "happy"] {
+        connection.run(&format!("ALTER TYPE mood ADD VALUE '{label}'"))?;
+        let moods = vec![Label(label.into())];
+        assert_eq!(sqlstate(connection.query(insert, &[&moods, &-1])), "23514");
+        let row = connection.query_one(insert, &[&moods, &7])?;
+        assert_eq!((row.get::<Vec<Label>>(0)?, row.get(1)?), (moods, 7));
+        assert_eq!(row.get::<Fields>(2)?.0, ["moods _mood", "age int4"]);
+    }
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Binding calls: to built-in functions, to those of the session, and to those written in SQL.
 
 use super::require_collatable;
-use crate::binder::{Binder, EnclosingClause};
+use crate::binder::{Binder, EnclosingClause, NameResolution};
 use pg_query::{NodeEnum, protobuf as ast};
 use std::sync::Arc;
 use tarn_catalog::{Collation, Function};
@@ -16,7 +16,7 @@ use tarn_types::{
 
 use super::arguments::{CallArguments, Candidate, signature};
 use super::operator::unresolved_error;
-use crate::parse::malformed;
+use crate::parse::{malformed, refuse};
 
 const ARGUMENTS_MAX: usize = 100;
 
@@ -123,13 +123,23 @@ impl Binder<'_> {
         self.resolve_call(&name, self.candidates(&name)?, args).map(|call| self.fold(call))
     }
 
-    /// `t.f` is another way to write `f(t)`, for a built-in function that gives one value for a
-    /// row.
+    /// `t.f` is another way to write `f(t)`, for a function that gives one value for a row.
     pub fn attribute_call(&mut self, name: &str, row: Expr) -> Option<Expr> {
         let is_scalar = |function: &tarn_types::Function| matches!(function.body, Body::Scalar(_));
         let overloads = functions(name);
         let is_meant = !overloads.is_empty() && overloads.iter().all(is_scalar);
-        is_meant.then(|| self.builtin(name, vec![row]).ok()).flatten()
+        if is_meant {
+            return self.builtin(name, vec![row]).ok();
+        }
+        // A stored text could not be shown with the function's schema.
+        if !matches!(self.names, NameResolution::Current) || !row.ty.is_row() {
+            return None;
+        }
+        let name = Name { schema: None, name: name.into() };
+        let mut callees = self.candidates(&name).ok()?;
+        callees.retain(|callee| matches!(callee, Callee::Sql(function) if !function.returns_set && function.results.len() == 1));
+        self.resolve_call(&name, callees, CallArguments { values: vec![row], names: Vec::new() })
+            .ok()
     }
 
     fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
@@ -172,12 +182,13 @@ impl Binder<'_> {
                 *arg = self.typed_row(arg.take())?;
             }
         }
-        // Of the functions that differ only in their domains, the first is chosen.
+        // Of the functions that differ only in their domains, the first is chosen. As in PostgreSQL, one
+        // with domains comes first only if all its parameters match exactly.
         if callees
             .iter()
             .any(|callee| matches!(callee, Callee::Sql(function) if !function.domains.is_empty()))
         {
-            callees.sort_by_key(|callee| unmatched_domains(callee, &args.values));
+            callees.sort_by_key(|callee| domain_rank(callee, &args.values));
         }
         let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
         let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
@@ -212,6 +223,17 @@ impl Binder<'_> {
                     .first()
                     .filter(|first| first.ty != Type::RECORD)
                     .and_then(|first| first.declared);
+                if function.name.contains("_populate_record")
+                    && function.signature.returns == Type::ANYELEMENT
+                    && given.is_some()
+                {
+                    refuse([(
+                        matches!(function.body, Body::Set(_)),
+                        "filling a set of rows of a domain",
+                    )])?;
+                    let filled = self.collated_call(function, args, resolved.returns)?;
+                    return self.in_domain(filled, given);
+                }
                 let declared = match function.name {
                     "array_agg" if args[0].ty.element().is_none() => given.map(Oid::array_type),
                     "unnest" => given.and_then(Oid::element_type),
@@ -313,9 +335,14 @@ fn minds_row_type(callee: &Callee) -> bool {
     }
 }
 
-fn unmatched_domains(callee: &Callee, args: &[Expr]) -> usize {
-    let domain = |at| {
-        if let Callee::Sql(function) = callee { function.domains.get(&at).copied() } else { None }
-    };
-    args.iter().enumerate().filter(|&(at, arg)| domain(at) != arg.declared).count()
+fn domain_rank(callee: &Callee, args: &[Expr]) -> u8 {
+    let Callee::Sql(function) = callee else { return 1 };
+    let given = args.iter().map(|arg| arg.declared.unwrap_or(Oid(arg.ty.oid())));
+    if function.domains.range(..args.len()).next().is_none() {
+        1
+    } else if given.eq(function.parameter_oids()) {
+        0
+    } else {
+        2
+    }
 }

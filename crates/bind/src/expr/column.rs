@@ -46,6 +46,11 @@ impl Binder<'_> {
             return Ok(expr);
         }
         let relation = relation.cloned();
+        if let (None, [path @ .., _]) = (&relation, &parts[..])
+            && let Some(row) = self.row_parameter(path)
+        {
+            return self.field(&row, name);
+        }
         if let Some(relation) = &relation {
             let row = self.whole_row(relation.clone())?;
             if let Some(call) = self.attribute_call(name, row) {
@@ -83,6 +88,13 @@ impl Binder<'_> {
         qualifier.is_none_or(|qualifier| qualifier == function.name).then_some(parameter)
     }
 
+    /// Returns the parameter that `p` or `f.p` names, if it has fields.
+    fn row_parameter(&self, path: &[&str]) -> Option<Expr> {
+        let (name, qualifier) = path.split_last().filter(|_| path.len() <= 2)?;
+        self.named_parameter(qualifier.first().copied(), name)
+            .filter(|parameter| parameter.ty.is_composite())
+    }
+
     /// Returns the columns that a select-list item stands for, if it ends in `*`.
     pub fn star(&mut self, node: &Node) -> Result<Option<Vec<TargetEntry>>> {
         match &node.node {
@@ -93,9 +105,15 @@ impl Binder<'_> {
                         Err(err!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid"))
                     }
                     Some([]) => Ok(self.scope().all_columns(0)),
-                    Some(path) => {
-                        self.starred_relation(path).map(|relation| relation.columns.clone())
-                    }
+                    Some(path) => match self.starred_relation(path) {
+                        Ok(relation) => Ok(relation.columns.clone()),
+                        Err(error) => {
+                            let path: Vec<_> = path.iter().map(string).collect::<Result<_>>()?;
+                            self.row_parameter(&path)
+                                .ok_or(error)
+                                .and_then(|row| self.all_fields(&row))
+                        }
+                    },
                 };
                 columns.map(Some).map_err(|error| self.locate(error, *location))
             }

@@ -60,7 +60,12 @@ impl Binder<'_> {
         Ok(name.name)
     }
 
-    pub fn operator(&mut self, symbol: &str, args: Vec<Expr>) -> Result<Expr> {
+    pub fn operator(&mut self, symbol: &str, mut args: Vec<Expr>) -> Result<Expr> {
+        if args.iter().any(|arg| arg.ty == Type::RECORD)
+            && args.iter().any(|arg| arg.ty.is_composite() || arg.ty == Type::UNKNOWN)
+        {
+            args = args.into_iter().map(|arg| self.typed_row(arg)).collect::<Result<_>>()?;
+        }
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let (function, resolved) = resolve(symbol, &types)?;
         let args = self.coerce_arguments(args, &resolved)?;

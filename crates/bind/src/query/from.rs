@@ -57,6 +57,9 @@ impl Binder<'_> {
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
         let relation = self.open(name, mode)?;
+        if relation.kind() == RelationKind::Composite {
+            return Err(relation.wrong_kind(format!("cannot open relation \"{}\"", name.relname)));
+        }
         let needed =
             if is_locked { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
         relation.definition().map_or(Ok(()), |table| self.require(table, needed))?;

@@ -1,5 +1,6 @@
 //! Binding SELECT and VALUES.
 
+use crate::expr::common_declared;
 use std::sync::Arc;
 use tarn_types::Sensitivity;
 
@@ -175,10 +176,11 @@ impl Binder<'_> {
                 self.common_collation(rows.iter().map(|row| &row[position]))?.as_column();
             let name = format!("column{}", position + 1);
             let slot = self.new_slot("*VALUES*", &name);
+            let declared = common_declared(rows.iter().map(|row| &row[position]));
             slots.push(slot);
             targets.push(TargetEntry {
                 name: name.into(),
-                expr: Expr::slot(slot, ty, typmod).collated(collation),
+                expr: Expr::slot(slot, ty, typmod).collated(collation).declared_as(declared),
             });
         }
         Ok(Selected { plan: Plan::leaf(Step::Values(Arc::new(Values { slots, rows }))), targets })

@@ -67,7 +67,7 @@ impl RelationLayout {
 }
 
 impl StoredSql {
-    /// Casts a text that is one literal.
+    /// Casts a text that is one literal, or one `ROW(..)`.
     pub fn cast_to(&mut self, ty: Type, typmod: i32) {
         self.sql = format!("{}::{}", self.sql, ty.format(typmod));
         if let Some(oid) = Oid::of_user_type(ty) {

@@ -1,9 +1,9 @@
 //! Storing users' types.
 
 use tarn_mvcc::{Feature, LockMode, Wait};
-use tarn_types::{Error, Result, bail, err};
+use tarn_types::{Error, Result, Type, bail, err};
 
-use crate::definition::{Dependency, Edge, Relation, TYPE_DEPTH_MAX, UserType};
+use crate::definition::{Dependency, Edge, IndexKind, Relation, TYPE_DEPTH_MAX, UserType};
 use crate::error::IntoSql;
 use crate::lookup::Catalog;
 use crate::oid::Oid;
@@ -43,7 +43,30 @@ impl Catalog<'_> {
 
     pub(super) fn keep_column_types(self, table: &Relation) -> Result<()> {
         self.keep_types(table.edges().into_iter())?;
+        let unique = table.indexes.iter().filter(|index| index.kind > IndexKind::Plain);
+        unique
+            .flat_map(|index| &index.columns)
+            .try_for_each(|key| self.require_deterministic(key.ty))?;
         self.require_no_cycle(table)
+    }
+
+    /// An index holds the members of a composite value as they are, and not their sort keys.
+    fn require_deterministic(self, key: Type) -> Result<()> {
+        for ty in key.composites() {
+            let Some(row) = self.table(Oid(ty.oid()))? else { continue };
+            if row
+                .columns
+                .iter()
+                .filter_map(|column| column.collation)
+                .any(|own| !own.locale.is_deterministic())
+            {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "type {ty} cannot be a unique key, since a member has a nondeterministic collation"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Fails if a relation would be a member of itself, or its members lie too deep.

@@ -5,6 +5,13 @@ use super::{Column, Generator, list};
 pub(super) const WILD_ROWS: usize = 200;
 pub(super) const TAME_TABLES: [(&str, usize); 3] = [("large", 24), ("medium", 14), ("small", 5)];
 
+const TYPES: [&str; 4] = [
+    "CREATE TYPE mood AS ENUM ('sad', 'so so', 'ok', 'happy')",
+    "CREATE DOMAIN digit AS int4 CHECK (VALUE BETWEEN 0 AND 9)",
+    "CREATE DOMAIN word AS varchar(4) NOT NULL",
+    "CREATE TYPE pair AS (n int4, label text, mood mood)",
+];
+
 const COLLATIONS: [&str; 2] = [
     "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
     "CREATE COLLATION numbered (provider = icu, locale = 'en-u-kn')",
@@ -22,6 +29,7 @@ impl Generator<'_> {
                 .map(|ty| format!("c_{ty} {} {}", self.grammar.sql_name(ty), collated(*ty))),
         );
         let mut statements = Vec::from(COLLATIONS.map(String::from));
+        statements.extend(TYPES.map(String::from));
         for (table, count) in TAME_TABLES.into_iter().chain([("wild", WILD_ROWS)]) {
             self.is_wild = table == "wild";
             let rows = list((1..=count).map(|id| {

@@ -37,6 +37,8 @@ impl DdlExecutor<'_> {
             (0..old.columns.len()).filter(|&at| table.columns[at].dropped).collect();
         self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
             let mut new = values.to_vec();
+            // Dropped columns at the end are not read.
+            new.resize(old.columns.len(), Value::Null);
             for (position, expr) in changes {
                 new[*position] = match table.columns[*position].is_generated() {
                     true => evaluator.eval_table_expr(expr, values)?,

@@ -5,7 +5,6 @@ use super::texts;
 use crate::exec::Request;
 use std::sync::Arc;
 use tarn_catalog::STANDARD_DOMAINS;
-use tarn_catalog::SystemKey;
 
 use tarn_bind::{Style, show_default, show_expr};
 use tarn_catalog::{
@@ -67,17 +66,13 @@ pub(super) fn constraints(request: &Request) -> Result<Vec<ListedConstraint>> {
 
 fn with_those_of_domains(request: &Request) -> Result<Vec<ListedConstraint>> {
     let mut all = constraints(request)?;
-    // A key that has found the constraints of its one table finds no domain's.
-    if all.is_empty() || request.oids(SystemKey::Object)?.is_none_or(|oids| oids.len() > 1) {
-        all.extend(domain_constraints(request)?);
-    }
+    all.extend(domain_constraints(request)?);
     Ok(all)
 }
 
 pub(super) fn domain_constraints(request: &Request) -> Result<Vec<ListedConstraint>> {
     let mut all = Vec::new();
-    for ty in request.stored().user_types()?.iter().chain(STANDARD_DOMAINS.iter().map(Arc::as_ref))
-    {
+    for ty in request.user_types()?.iter().chain(STANDARD_DOMAINS.iter().map(Arc::as_ref)) {
         let Some(row) = ty.as_domain() else { continue };
         let table =
             Arc::new(Relation { schema: ty.schema, access: ty.access.clone(), ..row.clone() });

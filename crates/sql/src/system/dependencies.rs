@@ -29,7 +29,7 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     request.relations()?.iter().for_each(|table| add_links(table, &mut all));
     let mut edges: Vec<_> =
         request.functions()?.iter().flat_map(|function| function.edges()).collect();
-    for ty in stored.user_types()? {
+    for ty in request.user_types()? {
         edges.extend(ty.edges());
         let own = address(Dependency::Type(ty.oid));
         all.push((address(Dependency::Type(ty.oid.array_type())), own, 'i'));
@@ -39,7 +39,7 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
                 .map(|constraint| ((ObjectClass::CONSTRAINT, constraint.oid, 0), own, 'a')),
         );
     }
-    for object in stored.statistics_objects()? {
+    for object in request.statistics_objects()? {
         all.extend(object.edges().map(|edge| {
             (address(edge.object), address(edge.on), if edge.is_automatic { 'a' } else { 'n' })
         }));

@@ -1,5 +1,7 @@
 //! Listing the objects that a scan of a system table asks for. A key turns the list into a look-up.
 
+use tarn_catalog::UserType;
+use tarn_catalog::StatisticsObject;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -186,6 +188,25 @@ impl Request<'_> {
             }
         }
         Ok(Some(found))
+    }
+
+    /// Returns whether the key names only relations, so that other kinds of object need not be read.
+    fn wants_only_relations(&self) -> Result<bool> {
+        let Some(oids) = self.oids(SystemKey::Object)? else { return Ok(false) };
+        oids.into_iter().try_fold(true, |all, oid| Ok(all && self.relation(oid)?.is_some()))
+    }
+
+    /// Lists the enums and domains that may have, or have a part that has, a wanted key.
+    pub(super) fn user_types(&self) -> Result<Vec<UserType>> {
+        if self.wants_only_relations()? { Ok(Vec::new()) } else { self.stored().user_types() }
+    }
+
+    pub(super) fn statistics_objects(&self) -> Result<Vec<StatisticsObject>> {
+        if self.wants_only_relations()? {
+            Ok(Vec::new())
+        } else {
+            self.stored().statistics_objects()
+        }
     }
 
     /// Lists the users' functions that have a wanted key.

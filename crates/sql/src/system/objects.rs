@@ -205,12 +205,12 @@ fn local_comments(request: &Request) -> Result<Vec<Comment>> {
             .map(|function| comment(ObjectClass::FUNCTION, function.oid, 0, &function.comment)),
     );
     all.extend(
-        stored
+        request
             .statistics_objects()?
             .iter()
             .map(|object| comment(ObjectClass::STATISTICS, object.oid, 0, &object.comment)),
     );
-    for ty in stored.user_types()? {
+    for ty in request.user_types()? {
         all.push(comment(ObjectClass::TYPE, ty.oid, 0, &ty.comment));
         all.extend(
             ty.constraints()

@@ -109,7 +109,7 @@ impl TypeRow {
     fn support(&self, support: Support) -> Oid {
         match support {
             Support::TypmodInput | Support::TypmodOutput if self.user.is_some() => Oid(0),
-            Support::Subscript | Support::Analyze if self.base().is_some() => Oid(0),
+            Support::Subscript if self.base().is_some() => Oid(0),
             Support::Input if self.base().is_some() => routine_oid(DOMAIN_IN),
             Support::Receive if self.base().is_some() => routine_oid(DOMAIN_RECV),
             _ => support_oid(self.ty, support),

@@ -154,8 +154,7 @@ WHERE contype = 'c' AND pg_has_role(proowner, 'USAGE');
 
 CREATE VIEW domains AS
 SELECT current_database() AS domain_catalog, n.nspname AS domain_schema, t.typname AS domain_name,
-       CASE WHEN b.typcategory = 'A' THEN 'ARRAY' WHEN b.oid >= 16384 THEN 'USER-DEFINED'
-            ELSE format_type(b.oid, NULL) END AS data_type,
+       CASE bn.nspname WHEN 'pg_catalog' THEN format_type(b.oid, NULL) ELSE 'USER-DEFINED' END AS data_type,
        information_schema._pg_char_max_length(b.oid, t.typtypmod) AS character_maximum_length,
        information_schema._pg_char_octet_length(b.oid, t.typtypmod) AS character_octet_length,
        information_schema._pg_numeric_precision(b.oid, t.typtypmod) AS numeric_precision,
@@ -207,11 +206,15 @@ SELECT current_database() AS udt_catalog, n.nspname AS udt_schema, relname AS ud
        information_schema._pg_numeric_precision_radix(base, modifier) AS numeric_precision_radix,
        information_schema._pg_numeric_scale(base, modifier) AS numeric_scale,
        information_schema._pg_datetime_precision(base, modifier) AS datetime_precision,
+       CASE WHEN collname IS NOT NULL THEN current_database() END AS collation_catalog,
+       cn.nspname AS collation_schema, collname AS collation_name,
        current_database() AS attribute_udt_catalog, tn.nspname AS attribute_udt_schema,
        typname AS attribute_udt_name, attnum::text AS dtd_identifier,
        'NO' AS is_derived_reference_attribute
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
 JOIN pg_type t ON t.oid = atttypid JOIN pg_namespace tn ON tn.oid = typnamespace
+LEFT JOIN pg_collation own ON own.oid = attcollation AND collname <> 'default'
+LEFT JOIN pg_namespace cn ON cn.oid = collnamespace
 CROSS JOIN LATERAL (SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE t.oid END AS base,
                            greatest(typtypmod, atttypmod) AS modifier) stored
 WHERE relkind = 'c' AND has_type_privilege(reltype, 'USAGE');
@@ -286,7 +289,12 @@ SELECT current_database() AS object_catalog, object_schema, object_name, object_
        current_database() AS udt_catalog, nspname AS udt_schema, e.typname AS udt_name,
        'a' || place AS dtd_identifier
 FROM (SELECT table_schema, table_name, 'TABLE', dtd_identifier, udt_schema, udt_name
-      FROM information_schema.columns
+      FROM information_schema.columns WHERE domain_name IS NULL
+      UNION ALL SELECT domain_schema, domain_name, 'DOMAIN', dtd_identifier, udt_schema, udt_name
+      FROM information_schema.domains
+      UNION ALL SELECT udt_schema, udt_name, 'USER-DEFINED TYPE', dtd_identifier,
+                       attribute_udt_schema, attribute_udt_name
+      FROM information_schema.attributes
       UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, udt_schema, udt_name
       FROM information_schema.parameters
       UNION ALL SELECT specific_schema, specific_name, 'ROUTINE', dtd_identifier, type_udt_schema,

@@ -141,3 +141,59 @@ fn a_record_in_a_row_keeps_the_types_of_its_fields() {
     let read = row::Reader::new(&bytes).next().unwrap().unwrap();
     assert_eq!(Type::RECORD.to_text(&read, &SESSION).unwrap(), "(sad,x)");
 }
+
+/// A type with a member of text, one of an enum's array type, and `inner` if that is given.
+fn composite(inner: Option<Type>) -> Type {
+    let types =
+        [Type::TEXT, define("mood", MOODS).unwrap().array().unwrap()].into_iter().chain(inner);
+    let member = |(position, ty)| Member {
+        name: format!("f{position}"),
+        ty,
+        typmod: -1,
+        position,
+        domain: None,
+        is_collated: false,
+    };
+    let names = TypeNames {
+        oid: OID + 2,
+        name: "row".into(),
+        array_oid: OID + 3,
+        array_name: "_row".into(),
+    };
+    Type::define_composite(names, types.enumerate().map(member).collect()).unwrap()
+}
+
+const NESTED: &str = r#"("a ""b"", \\c","{sad,NULL}","("""",)")"#;
+
+#[test]
+fn a_composite_value_reads_back_in_every_form() {
+    let ty = composite(Some(composite(None)));
+    let value = ty.parse(NESTED, &SESSION).unwrap();
+    assert_eq!(ty.to_text(&value, &SESSION).unwrap(), NESTED);
+    let mut bytes = Vec::new();
+    ty.write(&value, Format::Binary, &SESSION, &mut bytes).unwrap();
+    assert_eq!(ty.read(&bytes, Format::Binary, &SESSION).unwrap(), value);
+    bytes.clear();
+    row::encode(&[value], &mut bytes);
+    let stored = row::Reader::new(&bytes).next().unwrap().unwrap();
+    assert_eq!(ty.to_text(&stored, &SESSION).unwrap(), NESTED);
+}
+
+#[test]
+fn a_damaged_composite_value_is_the_clients_fault() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let ty = composite(Some(composite(None)));
+    let value = ty.parse(NESTED, &SESSION).unwrap();
+    for format in [Format::Text, Format::Binary].repeat(2000) {
+        let mut bytes = Vec::new();
+        ty.write(&value, format, &SESSION, &mut bytes).unwrap();
+        let at = rng.usize(..bytes.len());
+        let end = rng.usize(at..=bytes.len().min(at + 3));
+        bytes.splice(at..end, rng.choice(*b"\0\x7F\xFF(){},\"\\"));
+        if let Err(error) =
+            ty.read(&bytes, format, &SESSION).and_then(|read| ty.to_text(&read, &SESSION))
+        {
+            assert_ne!(error.code, SqlState::INTERNAL_ERROR, "{bytes:?}");
+        }
+    }
+}

@@ -59,6 +59,17 @@ impl<'a> Printer<'a> {
             (Op::Const(value), _) => self.constant(value, expr.ty, -1)?,
             (Op::Slot(_), _) if self.table.is_of_domain() => "VALUE".to_owned(),
             (Op::Slot(slot), _) => quote_identifier(&self.table.columns[slot.0].name).into_owned(),
+            (Op::Cast(..), [row @ Expr { op: Op::Row(_), .. }]) if expr.ty.is_composite() => {
+                format!("{}::{}", self.print(row)?, self.type_text(expr.ty, -1)?)
+            }
+            (Op::Row(_), _) if expr.declared.is_none() => {
+                format!("ROW({})", self.list(args, ", ", Precedence::Quantified)?)
+            }
+            (&Op::Field(index), [row]) if let Some(composite) = row.ty.as_composite() => format!(
+                "({}).{}",
+                self.print(row)?,
+                quote_identifier(&composite.members[index].name)
+            ),
             (Op::Cast(..), [arg]) if let Some(domain) = expr.declared => {
                 self.cast(arg, self.env.catalog().type_name(domain)?.unwrap_or_default())?
             }

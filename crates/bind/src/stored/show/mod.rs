@@ -5,6 +5,7 @@ mod expr;
 mod patch;
 
 use std::sync::Arc;
+use tarn_plan::Op;
 
 use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
@@ -48,7 +49,7 @@ pub fn show_expr(
     }
 }
 
-/// Shows a default or a generation expression, in which a bare literal has its column's type.
+/// Shows a default or a generation expression, in which a bare literal or row has its column's type.
 pub fn show_default(
     env: &dyn BinderEnv,
     table: &Relation,
@@ -58,7 +59,9 @@ pub fn show_default(
     let column = &table.columns[position];
     let Some(mut source) = column.default.clone() else { return Ok(None) };
     let bare = row_expr(env, table, &source, ExprPurpose::Bare);
-    if bare.is_ok_and(|expr| expr.ty == Type::UNKNOWN) {
+    if bare.is_ok_and(|expr| {
+        expr.ty == Type::UNKNOWN || (matches!(expr.op, Op::Row(_)) && column.ty.is_composite())
+    }) {
         let typmod = if column.ty == Type::INTERVAL { column.typmod } else { -1 };
         source.cast_to(column.ty, typmod);
     }
