@@ -75,9 +75,11 @@ CREATE DOMAIN amount AS integer;
 ALTER DOMAIN amount ADD CONSTRAINT taxable CHECK (shop.with_tax(VALUE, 0) > 0) NOT VALID;
 CREATE TYPE shop.line AS (sku shop.sku, gone text, amount amount, states shop.state[]);
 ALTER TYPE shop.line DROP ATTRIBUTE gone;
+CREATE TYPE shop.size AS (litres integer, state shop.state);
 CREATE TABLE shop.parcels (
     state shop.state DEFAULT 'open' CHECK (state <> 'paid'),
-    first shop.line DEFAULT ROW('a', 1, '{open}')::shop.line,
+    first shop.line DEFAULT '(a,1,{open})',
+    size shop.size DEFAULT ROW(1, 'open'),
     lines shop.line[],
     blank empty
 );
@@ -85,7 +87,7 @@ CREATE INDEX by_state ON shop.parcels (((first).amount + 1)) WHERE state = 'open
 ALTER INDEX shop.by_state ALTER 1 SET STATISTICS 50;
 CREATE FUNCTION shop.weigh(line shop.line, extra amount) RETURNS amount
     LANGUAGE sql AS $$ SELECT line.amount + extra $$;
-INSERT INTO shop.parcels VALUES (DEFAULT, DEFAULT, '{"(b,2,\"{open,paid}\")",NULL}', '()');
+INSERT INTO shop.parcels VALUES (DEFAULT, DEFAULT, DEFAULT, '{"(b,2,\"{open,paid}\")",NULL}', '()');
 CREATE MATERIALIZED VIEW shop.waiting AS
     SELECT state, (first).sku FROM shop.parcels WHERE state < 'paid'::shop.state;
 CREATE UNIQUE INDEX by_sku ON shop.waiting (sku);

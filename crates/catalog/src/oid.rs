@@ -32,12 +32,17 @@ impl Oid {
     /// Returns the OID of the array type of a user's type. It follows from the type's own, so that a
     /// table's row type has one though nothing is stored for it.
     pub fn array_type(self) -> Oid {
-        Oid(self.0 ^ ARRAY_BIT)
+        Oid(if self.is_built_in() { self.0 - 1 } else { self.0 ^ ARRAY_BIT })
     }
 
     /// Undoes [`array_type`](Self::array_type), if this is the OID of such a type.
     pub fn element_type(self) -> Option<Oid> {
-        matches!(self.0, OWN_END..0x7000_0000 | 0xC000_0000..).then_some(Oid(self.0 ^ ARRAY_BIT))
+        match self.0 {
+            OWN_END..0x7000_0000 | 0xC000_0000.. => Some(Oid(self.0 ^ ARRAY_BIT)),
+            // Those of the domains of `information_schema`.
+            13341 | 13344 | 13346 | 13352 | 13354 => Some(Oid(self.0 + 1)),
+            _ => None,
+        }
     }
 
     /// Returns the OID that a counter's value stands for. It is none of an array type or a shared lake.

@@ -56,6 +56,14 @@ impl Env for Context {
         self.catalog().today().refreshed(ty)
     }
 
+    fn parse_as(&self, ty: u32, text: &str) -> Result<Value> {
+        let missing = || err!(UNDEFINED_OBJECT, "type with OID {ty} does not exist");
+        let column = self.catalog().element_or_type(Oid(ty))?.ok_or_else(missing)?.column()?;
+        let base = self.catalog().type_with(Oid(ty))?.ok_or_else(missing)?;
+        let value = base.apply_typmod(base.parse(text, self)?, column.typmod, false)?;
+        column.domain.map_or(Ok(()), |_| self.check_domain(ty, &value)).map(|()| value)
+    }
+
     fn check_domain(&self, domain: u32, value: &Value) -> Result<()> {
         DomainTest::new(&self.shared()?, Oid(domain))?.check(value)
     }

@@ -43,6 +43,11 @@ pub trait Env {
         Ok(ty)
     }
 
+    /// Reads text as a value of the user's type that has an OID.
+    fn parse_as(&self, ty: u32, _text: &str) -> Result<Value> {
+        Err(Error::internal(format!("type {ty} needs a session")))
+    }
+
     /// Fails unless a domain, or the array type of one, allows a value of its base type.
     fn check_domain(&self, _domain: u32, _value: &Value) -> Result<()> {
         Ok(())

@@ -117,6 +117,7 @@ impl Binder<'_> {
 
 /// No function has a parameter of a type that Tarn lacks.
 fn is_of_absent_type(error: &Error) -> bool {
-    [SqlState::UNDEFINED_OBJECT, SqlState::FEATURE_NOT_SUPPORTED].contains(&error.code)
+    [SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME, SqlState::FEATURE_NOT_SUPPORTED]
+        .contains(&error.code)
         && !error.message.contains("%TYPE")
 }

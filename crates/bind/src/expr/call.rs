@@ -203,6 +203,18 @@ impl Binder<'_> {
                     {
                         self.explicit(args.values.remove(0), to, -1)
                     }
+                    (Unresolved::NoMatch, Err(_), &[from])
+                        if matches!(self.names, NameResolution::Current)
+                            && from != Type::RECORD
+                            && let Some(found) = self.env.catalog().find_type(name)?
+                            && let target = found.column()?
+                            && !found.is_row()
+                            && Cast::find(from, target.ty, Coercion::Explicit).is_some() =>
+                    {
+                        let value =
+                            self.explicit(args.values.remove(0), target.ty, target.typmod)?;
+                        self.cast_to_declared(value, &target)
+                    }
                     (_, Err(_), _) if callees.is_empty() && is_postgres_function(&name.name) => {
                         Err(Error::unsupported(format_args!("the function {name}")))
                     }

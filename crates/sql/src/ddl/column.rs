@@ -122,7 +122,7 @@ impl DdlExecutor<'_> {
         let subject = format!("column \"{name}\" of relation \"{}\"", table.name);
         let column = &mut table.columns[position];
         if let ColumnChange::AddIdentity(_) = change {
-            check_identity_type(column.ty)?;
+            check_identity_type(column)?;
         }
         let wrong_state = |what| err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} {what}");
         match (change, column.generation) {

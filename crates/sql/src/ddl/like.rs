@@ -23,11 +23,9 @@ struct Mapping<'a> {
 
 impl DdlExecutor<'_> {
     pub(super) fn open_model(self, like: &Like) -> Result<Arc<Relation>> {
-        match self.open_relation(
-            &like.table,
-            LockMode::AccessShare,
-            Requirement::AnyOf(Privileges::SELECT),
-        )? {
+        // Only a composite type has the privilege USAGE and can be a model.
+        let requirement = Requirement::AnyOf(Privileges::SELECT | Privileges::USAGE);
+        match self.open_relation(&like.table, LockMode::AccessShare, requirement)? {
             RelationRef::Table(model)
             | RelationRef::View(model)
             | RelationRef::Composite(model) => Ok(model),

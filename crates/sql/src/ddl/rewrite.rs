@@ -200,7 +200,7 @@ impl DdlExecutor<'_> {
 
     fn retype_default(self, table: &Relation, old: &Attribute, new: &mut Attribute) -> Result<()> {
         if let Some(sequence) = old.identity_sequence() {
-            check_identity_type(new.ty)?;
+            check_identity_type(new)?;
             self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
             self.alter_sequence(
                 sequence,

@@ -32,7 +32,7 @@ impl DdlExecutor<'_> {
         is_identity: bool,
     ) -> Result<Oid> {
         let column = &table.columns[position];
-        check_identity_type(column.ty)?;
+        check_identity_type(column)?;
         let sequence = SequenceOptions { ty: Some(column.ty), ..options.clone() }.apply(None)?;
         let sequence = Sequence { owner: Some((table.oid, position)), is_identity, ..sequence };
         if let Some(Name { schema: Some(schema), .. }) = &options.name {
@@ -131,8 +131,8 @@ impl DdlExecutor<'_> {
     }
 }
 
-pub(super) fn check_identity_type(ty: Type) -> Result<()> {
-    if range_of(ty).is_none() {
+pub(super) fn check_identity_type(column: &Attribute) -> Result<()> {
+    if range_of(column.ty).is_none() || column.domain.is_some() {
         bail!(INVALID_PARAMETER_VALUE, "identity column type must be smallint, integer, or bigint");
     }
     Ok(())

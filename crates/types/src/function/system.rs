@@ -33,7 +33,10 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("VARIADIC call", &[T::TEXT, T::ANY], T::ANY, spread).variadic().takes_nulls().stable();
     r.scalar("pg_column_size", &[T::ANY], T::INT4, column_size).stable();
     r.scalar("to_regtypemod", &[T::TEXT], T::INT4, |c| match type_with_arguments(c.str(0)?) {
-        Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
+        // A user's type has no typmod.
+        Err(error) if error.code == SqlState::UNDEFINED_OBJECT => {
+            Ok((!to_regtype(c)?.is_null()).then_some(-1).into())
+        }
         found => found.and_then(|(ty, arguments)| ty.typmod(&arguments)).map(Value::from),
     })
     .stable();
@@ -68,9 +71,16 @@ fn spread(call: &Call) -> Result<Value> {
 }
 
 fn is_valid_input(call: &Call) -> Result<Value> {
-    let (ty, arguments) = type_with_arguments(call.str(1)?)?;
-    let typmod = if ty == T::INTERVAL { -1 } else { ty.typmod(&arguments)? };
-    match ty.parse(call.str(0)?, call.env).and_then(|value| ty.apply_typmod(value, typmod, false)) {
+    let read = match type_with_arguments(call.str(1)?) {
+        Ok((ty, arguments)) => {
+            let typmod = if ty == T::INTERVAL { -1 } else { ty.typmod(&arguments)? };
+            ty.parse(call.str(0)?, call.env).and_then(|value| ty.apply_typmod(value, typmod, false))
+        }
+        Err(_) => call
+            .env
+            .parse_as(T::REGTYPE.parse(call.str(1)?, call.env)?.as_int()? as u32, call.str(0)?),
+    };
+    match read {
         Err(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED => Err(error),
         read => Ok(read.is_ok().into()),
     }

@@ -32,6 +32,9 @@ impl Writer<'_> {
             (_, Value::Bool(b)) => self.out.push_str(if *b { "true" } else { "false" }),
             (_, Value::Jsonb(jsonb)) => jsonb.print(None, self.out)?,
             (Type::JSON, _) => self.out.push_str(value.as_str()?),
+            (Type::ANYARRAY, _) => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot convert a value of type anyarray to JSON")
+            }
             (_, Value::Array(array)) if !ty.is_multirange() => {
                 self.array(element_type(ty)?, array.dimensions(), array.elements(), separator)?;
             }
