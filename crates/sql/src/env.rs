@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tarn_types::Charset;
 use tarn_types::Locale;
+use tarn_types::err;
 
 use tarn_bind::BinderEnv;
 use tarn_catalog::{

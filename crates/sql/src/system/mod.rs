@@ -217,6 +217,9 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &usage::PG_STAT_STATEMENTS,
         &fixed::PG_TIMEZONE_ABBREVS,
         &fixed::PG_TIMEZONE_NAMES,
+        // These two choose between the past and the present themselves.
+        &types::PG_ENUM,
+        &types::PG_TYPE,
     ];
     // The lake's tables filter their rows themselves.
     let mut others = of_the_present.into_iter().chain(lake_tables());

@@ -1,5 +1,6 @@
 //! The system tables that list types and the labels of enums.
 
+use tarn_catalog::CatalogReader;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tarn_catalog::STANDARD_DOMAINS;
@@ -140,6 +141,15 @@ fn types(request: &Request) -> Result<Vec<TypeRow>> {
     Ok(all)
 }
 
+/// Drivers read these tables on their own. So at a point, a role that may not read the catalogs of the
+/// past is shown today's types.
+fn shown(request: &Request) -> CatalogReader {
+    match request.context.auth().require_past_catalog("pg_type") {
+        Ok(()) => request.stored(),
+        Err(_) => request.context.catalog().today().newest(),
+    }
+}
+
 fn stand_in() -> Result<Type> {
     Type::define_composite(
         TypeNames { oid: 0, name: "record".into(), array_oid: 0, array_name: "_record".into() },
@@ -150,7 +160,7 @@ fn stand_in() -> Result<Type> {
 /// Returns the OIDs of the users' types that a key names, by their own OID or name or by their array type's.
 fn wanted_oids(request: &Request) -> Result<Option<BTreeSet<Oid>>> {
     if let Some((SystemKey::Name, KeyValues::Listed(names))) = &request.key {
-        let stored = request.stored();
+        let stored = shown(request);
         let mut found = BTreeSet::new();
         for schema in stored.schemas()? {
             for name in names {
@@ -173,20 +183,21 @@ fn wanted_oids(request: &Request) -> Result<Option<BTreeSet<Oid>>> {
 
 /// Lists the enums and the domains.
 fn user_types(request: &Request) -> Result<Vec<UserType>> {
-    let stored = request.stored();
+    let stored = shown(request);
     let Some(oids) = wanted_oids(request)? else { return stored.user_types() };
     oids.into_iter().filter_map(|oid| stored.stored_type(oid).transpose()).collect()
 }
 
 fn row_types(request: &Request) -> Result<Vec<UserType>> {
+    let stored = shown(request);
     let relations = match wanted_oids(request)? {
         Some(oids) => oids
             .into_iter()
-            .filter_map(|oid| request.relation(oid).transpose())
+            .filter_map(|oid| stored.table(oid).transpose())
             .collect::<Result<_>>()?,
-        None => Vec::from_iter(request.stored().relations()?.into_iter().map(Arc::new)),
+        None => stored.relations()?,
     };
-    Ok(relations.iter().filter_map(|relation| UserType::of_relation(relation)).collect())
+    Ok(relations.iter().filter_map(UserType::of_relation).collect())
 }
 
 system_table!(PG_ENUM: Table pg_enum 3501, for (ty, label) in labels by enumtypid: Object {

@@ -5,7 +5,7 @@ mod expr;
 mod patch;
 
 use std::sync::Arc;
-use tarn_plan::Op;
+use tarn_plan::{Expr, Op};
 
 use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
@@ -59,13 +59,17 @@ pub fn show_default(
     let column = &table.columns[position];
     let Some(mut source) = column.default.clone() else { return Ok(None) };
     let bare = row_expr(env, table, &source, ExprPurpose::Bare);
-    if bare.is_ok_and(|expr| {
-        expr.ty == Type::UNKNOWN || (matches!(expr.op, Op::Row(_)) && column.ty.is_composite())
-    }) {
+    let is_row = column.ty.is_composite() && matches!(bare, Ok(Expr { op: Op::Row(_), .. }));
+    if is_row || bare.is_ok_and(|expr| expr.ty == Type::UNKNOWN) {
         let typmod = if column.ty == Type::INTERVAL { column.typmod } else { -1 };
         source.cast_to(column.ty, typmod);
     }
-    show_expr(env, table, &source, style).map(Some)
+    let text = show_expr(env, table, &source, style)?;
+    // The cast gave a row's items their types, but was not written.
+    let bare_row = text
+        .strip_suffix(&format!("::{}", env.catalog().type_text(column.ty, -1)?))
+        .filter(|_| is_row);
+    Ok(Some(bare_row.unwrap_or(&text).to_owned()))
 }
 
 /// Returns a view's query, as a statement that means today what the view means.
