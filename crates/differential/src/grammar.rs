@@ -13,6 +13,7 @@ const PRODUCTIONS: [Text; 8] = [
     include_str!("../grammar/containers.txt"),
     include_str!("../grammar/aggregates.txt"),
     include_str!("../grammar/built_in.txt"),
+    include_str!("../grammar/user_types.txt"),
 ];
 
 /// A type, by the one word that the grammar has for it.

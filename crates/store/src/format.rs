@@ -45,6 +45,9 @@ impl Feature {
     /// A database or a column has a collation other than C, or a database has an extension.
     pub const LOCALES: Feature = Feature("locales-and-extensions");
 
+    /// A database has a type of its own, a materialized view or a statistics object, or uses a row type.
+    pub const USER_TYPES: Feature = Feature("types-and-materialized-views");
+
     /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
     pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
 
@@ -60,6 +63,7 @@ impl Feature {
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
         Feature::SEARCH,
+        Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];
 

@@ -34,6 +34,8 @@ pub(crate) struct Shown {
     pub operators: Vec<(usize, String)>,
     /// The relations whose whole row the text reads.
     pub whole_rows: BTreeSet<Oid>,
+    /// The places of the names of users' types.
+    pub types: Vec<(usize, Oid)>,
     /// The places of the calls in FROM that return a table's rows, with that table's old columns,
     /// and whether the call has an alias.
     pub calls: Vec<(usize, RelationLayout, bool)>,
@@ -56,6 +58,7 @@ impl BindMode {
             literals: Vec::new(),
             operators: Vec::new(),
             whole_rows: BTreeSet::new(),
+            types: Vec::new(),
             calls: Vec::new(),
             opened,
         })

@@ -239,7 +239,8 @@ fn general(ty: Type) -> Type {
         _ if ty.is_range() => Type::ANYRANGE,
         _ if ty.is_multirange() => Type::ANYMULTIRANGE,
         _ if ty.element().is_some_and(Type::has_equality) => Type::ANYARRAY,
-        _ if ty.category() == 'E' => Type::from_name("anyenum").unwrap_or(ty),
+        _ if ty.category() == 'E' => Type::ANYENUM,
+        _ if ty.is_composite() && ty.has_equality() => Type::RECORD,
         _ => ty,
     }
 }

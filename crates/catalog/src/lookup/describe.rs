@@ -3,7 +3,7 @@
 use tarn_types::{Error, Result, quote_identifier};
 
 use super::Catalog;
-use crate::definition::{Constraint, Dependency, Extension};
+use crate::definition::{Constraint, Dependency, Extension, Function};
 use crate::oid::Oid;
 
 impl Catalog<'_> {
@@ -16,12 +16,30 @@ impl Catalog<'_> {
         let name = |oid| Ok::<_, Error>(self.relation_name(oid)?.unwrap_or_default());
         let Some(table) = self.table(oid)? else {
             let (noun, name) = match object {
-                Dependency::Function(_) => match self.function(oid)? {
-                    Some(function) if function.is_operator() => {
-                        ("operator", Some(function.signature()))
-                    }
-                    function => ("function", function.map(|function| function.signature())),
-                },
+                Dependency::Function(_) => {
+                    let signature = |function: Function| {
+                        Ok::<_, Error>(format!(
+                            "{}{}",
+                            function.name,
+                            self.parameter_list(&function)?
+                        ))
+                    };
+                    let function = self.function(oid)?;
+                    let noun = if function.as_ref().is_some_and(Function::is_operator) {
+                        "operator"
+                    } else {
+                        "function"
+                    };
+                    (noun, function.map(signature).transpose()?)
+                }
+                Dependency::Type(_) => ("type", self.type_name(oid)?),
+                Dependency::Constraint(_, check) => (
+                    "constraint",
+                    self.domain(oid)?.constraint(check).map(|check| check.name.clone()),
+                ),
+                Dependency::Statistics(_) => {
+                    ("statistics object", self.statistics_object(oid)?.map(|object| object.name))
+                }
                 Dependency::Collation(_) => ("collation", self.collation_name(oid)?),
                 Dependency::Extension(_) => {
                     ("extension", self.extension_with(oid)?.map(|extension| extension.name))
@@ -38,7 +56,9 @@ impl Catalog<'_> {
             })
         };
         Ok(match object {
-            Dependency::Column(_, position) => column(position),
+            Dependency::Column(_, position) | Dependency::Field(_, position) => column(position),
+            Dependency::Type(_) => format!("type {}", name(oid)?),
+            Dependency::Table(_) if table.is_composite() => format!("type {}", name(oid)?),
             Dependency::Default(_, position) => format!("default value for {}", column(position)),
             Dependency::Constraint(_, oid) => constraint(table.constraint(oid)).unwrap_or_default(),
             Dependency::Index(_, oid) => {

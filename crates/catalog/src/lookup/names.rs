@@ -86,7 +86,7 @@ impl Catalog<'_> {
             return Ok(quote_identifier(&function.name).into_owned());
         }
         let found = self.functions(&Name { schema: None, name: function.name.clone() })?;
-        let first = found.iter().find(|other| other.parameter_types == function.parameter_types);
+        let first = found.iter().find(|other| other.parameter_oids() == function.parameter_oids());
         let name = match function.is_operator() {
             true => function.name.as_str().into(),
             false => quote_identifier(&function.name),
@@ -109,6 +109,15 @@ impl Catalog<'_> {
             }
             _ => name.to_owned(),
         })
+    }
+
+    /// Returns the types of a function's parameters, in parentheses.
+    pub fn parameter_list(self, function: &Function) -> Result<String> {
+        let names = function
+            .parameter_oids()
+            .into_iter()
+            .map(|oid| Ok(self.type_name(oid)?.unwrap_or_default()));
+        Ok(format!("({})", names.collect::<Result<Vec<_>>>()?.join(",")))
     }
 
     pub fn layout_of(self, table: &Relation) -> Result<RelationLayout> {

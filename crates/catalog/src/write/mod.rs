@@ -1,6 +1,8 @@
 //! Changing the catalog. Callers hold the locks that keep others from using what changes.
 
 mod lake;
+mod statistics_object;
+mod user_type;
 mod writer;
 
 use crate::definition::IndexMethod;
@@ -18,12 +20,11 @@ use serde::Serialize;
 use tarn_mvcc::{Counter, Engine, Mode, RowLock, SpaceId, Transaction, Wait, Window};
 use tarn_types::{Result, bail, err};
 
+pub use self::user_type::{check_type_depth, type_exists};
 use self::writer::Writer;
 use crate::access::{Access, DefaultAccess, Role, RoleAttributes, Verifier};
 use crate::cache::SharedChange;
-use crate::definition::{
-    Database, Function, Relation, SHARED_OIDS, Schema, Statistics, no_relation_with_oid,
-};
+use crate::definition::{Database, Function, Relation, Schema, Statistics, no_relation_with_oid};
 use crate::env::CatalogChange;
 use crate::error::IntoSql;
 use crate::lookup::Catalog;
@@ -105,8 +106,7 @@ fn add_public_schema(transaction: &Transaction, database: &Database) -> Result<(
 impl Catalog<'_> {
     pub fn new_oid(self) -> Result<Oid> {
         let id = self.session().engine.next_id(Counter::Object).sql()?;
-        let id = if id < SHARED_OIDS.start.into() { id } else { id + SHARED_OIDS.len() as u64 };
-        u32::try_from(id).map(Oid).map_err(|_| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
+        Oid::numbered(id).ok_or_else(|| err!(PROGRAM_LIMIT_EXCEEDED, "out of OIDs"))
     }
 
     pub fn add_database(self, database: &Database) -> Result<()> {
@@ -237,6 +237,7 @@ impl Catalog<'_> {
             self.admit_lake_table(table)?;
         }
         self.keep_collations(table)?;
+        self.keep_column_types(table)?;
         self.admit_types(table.columns.iter().map(|column| column.ty))?;
         self.admit_types(
             table.indexes.iter().flat_map(|index| &index.columns).map(|column| column.ty),
@@ -330,6 +331,7 @@ impl Catalog<'_> {
 
     /// Returns false if there is a function with this name and these parameter types.
     pub fn add_function(self, function: &Function) -> Result<bool> {
+        self.keep_types(function.edges())?;
         let results = function.results.iter().map(|result| result.1);
         self.admit_types(results.chain(function.parameter_types.iter().copied()))?;
         self.insert(self.space(), &key_of(function), function)
@@ -386,7 +388,7 @@ impl Catalog<'_> {
 }
 
 fn key_of(function: &Function) -> Vec<u8> {
-    function_key(function.schema, &function.name, &function.parameter_types)
+    function_key(function.schema, &function.name, &function.parameter_oids())
 }
 
 fn collation_key(collation: &CollationDefinition) -> Vec<u8> {

@@ -129,8 +129,14 @@ impl Planner<'_> {
     /// Returns whether a condition's fraction comes from statistics, as opposed to a guess.
     pub fn is_measured(&self, condition: &Expr) -> bool {
         let is_known = |expr: &Expr| matches!(expr.op, Op::Const(_) | Op::Subquery { .. });
-        let has_statistics =
-            |expr: &Expr| self.quantiles(expr).is_ok_and(|values| !values.is_empty());
+        let has_statistics = |expr: &Expr| {
+            self.column_of(expr).is_some_and(|(source, position)| {
+                let statistics = self.statistics(source).ok().flatten();
+                statistics.is_some_and(|known| {
+                    known.quantiles.get(position).is_some_and(|stored| !stored.is_empty())
+                })
+            })
+        };
         condition.args.iter().all(|arg| is_known(arg) || has_statistics(arg))
             && condition.slots().count() == 1
             && condition.args.iter().any(has_statistics)

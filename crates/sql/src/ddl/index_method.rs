@@ -2,7 +2,7 @@
 
 use tarn_catalog::{Index, IndexKind, IndexMethod, Name, Oid, OperatorClass};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Inversion, Result, Type, bail};
+use tarn_types::{Error, Inversion, Result, Type, bail};
 
 use super::DdlExecutor;
 
@@ -60,6 +60,14 @@ impl DdlExecutor<'_> {
             }
             let class = OperatorClass::of(method, column)?;
             class.check_parameters(&column.class_parameters)?;
+            let is_nested = |bound: Type| bound.innermost() != bound;
+            if class.inversion.is_some()
+                && column.ty.range_family().is_some_and(|family| is_nested(family.subtype))
+            {
+                return Err(Error::unsupported(
+                    "this index method on a range of ranges or of arrays",
+                ));
+            }
             if !column.class_parameters.0.is_empty() {
                 column.operator_class = Some(class.name.clone());
             }
@@ -104,7 +112,7 @@ pub(super) fn check_method(index: &Index) -> Result<()> {
         );
     }
     if index.excludes() && index.nulls_not_distinct {
-        return Err(tarn_types::Error::unsupported("NULLS NOT DISTINCT with WITHOUT OVERLAPS"));
+        return Err(Error::unsupported("NULLS NOT DISTINCT with WITHOUT OVERLAPS"));
     }
     method.check_parameters(&index.parameters)
 }

@@ -1,6 +1,7 @@
 //! LIKE in CREATE TABLE: copying the columns of a model, and what belongs to them.
 
 use std::sync::Arc;
+use tarn_catalog::StatisticsObject;
 
 use tarn_bind::{IdentitySpec, Like, SequenceOptions};
 use tarn_catalog::{
@@ -22,12 +23,12 @@ struct Mapping<'a> {
 
 impl DdlExecutor<'_> {
     pub(super) fn open_model(self, like: &Like) -> Result<Arc<Relation>> {
-        match self.open_relation(
-            &like.table,
-            LockMode::AccessShare,
-            Requirement::AnyOf(Privileges::SELECT),
-        )? {
-            RelationRef::Table(model) | RelationRef::View(model) => Ok(model),
+        // Only a composite type has the privilege USAGE and can be a model.
+        let requirement = Requirement::AnyOf(Privileges::SELECT | Privileges::USAGE);
+        match self.open_relation(&like.table, LockMode::AccessShare, requirement)? {
+            RelationRef::Table(model)
+            | RelationRef::View(model)
+            | RelationRef::Composite(model) => Ok(model),
             RelationRef::System(_) => Err(Error::unsupported("LIKE of a system catalog")),
             other => Err(other
                 .wrong_kind(format!("relation \"{}\" is invalid in LIKE clause", other.name()))),
@@ -77,6 +78,29 @@ impl DdlExecutor<'_> {
                 let options = SequenceOptions::like(definition(&sequence)?);
                 self.add_identity(table, position, &IdentitySpec { always, options })?;
             }
+        }
+        let statistics =
+            if like.statistics { self.catalog.newest().statistics_objects()? } else { Vec::new() };
+        for original in statistics.into_iter().filter(|object| object.table == model.oid) {
+            let copy = StatisticsObject {
+                schema: table.schema,
+                name: String::new(),
+                table: table.oid,
+                columns: original
+                    .columns
+                    .iter()
+                    .map(|&position| mapping.position(position))
+                    .collect(),
+                expressions: original
+                    .expressions
+                    .iter()
+                    .map(|source| mapping.source(source))
+                    .collect(),
+                target: None,
+                comment: comment(&original.comment),
+                ..original
+            };
+            self.add_statistics(table, copy, false)?;
         }
         for original in model.indexes.iter().filter(|_| like.indexes) {
             let mut index = original.clone();

@@ -61,8 +61,10 @@ mod routines;
 mod sessions;
 mod standard;
 mod statistics;
+mod statistics_objects;
 mod text_search;
 mod type_support;
+mod types;
 mod usage;
 
 use tarn_catalog::StorageParameters;
@@ -79,6 +81,9 @@ pub(crate) use self::relations::relation_bytes;
 pub(crate) use self::roles::{acl_of, parse_acl_item};
 pub use self::routines::Routine;
 pub(crate) use self::standard::columns::TypeFacts;
+pub(crate) use self::statistics_objects::{
+    statistics_expressions, statistics_keys, statistics_text,
+};
 pub(crate) use self::text_search::is_search_object_visible;
 pub(crate) use self::usage::live_rows;
 
@@ -90,7 +95,8 @@ static TABLES: &[&SystemTable] = &[
     &cluster::PG_DATABASE,
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
-    &columns::PG_TYPE,
+    &types::PG_ENUM,
+    &types::PG_TYPE,
     &constraints::PG_ATTRDEF,
     &constraints::PG_CONSTRAINT,
     &collations::PG_COLLATION,
@@ -108,6 +114,7 @@ static TABLES: &[&SystemTable] = &[
     &sessions::PG_PREPARED_STATEMENTS,
     &sessions::PG_STAT_SSL,
     &statistics::PG_STATS,
+    &statistics_objects::PG_STATISTIC_EXT,
     &text_search::PG_TS_CONFIG,
     &text_search::PG_TS_CONFIG_MAP,
     &text_search::PG_TS_DICT,
@@ -205,7 +212,6 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &activity::PG_STAT_PROGRESS_COPY,
         &cluster::PG_DATABASE,
         &cluster::PG_SETTINGS,
-        &columns::PG_TYPE,
         &history::HISTORY,
         &history::SNAPSHOTS,
         &roles::PG_AUTH_MEMBERS,
@@ -218,6 +224,9 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &usage::PG_STAT_STATEMENTS,
         &fixed::PG_TIMEZONE_ABBREVS,
         &fixed::PG_TIMEZONE_NAMES,
+        // These two choose between the past and the present themselves.
+        &types::PG_ENUM,
+        &types::PG_TYPE,
     ];
     // The lake's tables filter their rows themselves.
     let mut others = of_the_present.into_iter().chain(lake_tables());

@@ -123,6 +123,7 @@ fn operator_classes(_: &Request) -> Result<Vec<(u32, String, Type)>> {
     let defaults = plain
         .chain([
             ("array", Type::ANYARRAY),
+            ("enum", Type::ANYENUM),
             ("range", Type::ANYRANGE),
             ("multirange", Type::ANYMULTIRANGE),
         ])
@@ -142,6 +143,8 @@ fn class_type(ty: Type) -> Type {
         _ if ty.is_range() => Type::ANYRANGE,
         _ if ty.is_multirange() => Type::ANYMULTIRANGE,
         _ if ty.element().is_some() => Type::ANYARRAY,
+        _ if ty.category() == 'E' => Type::ANYENUM,
+        _ if ty.is_composite() => Type::RECORD,
         _ if ty.name().starts_with("reg") => Type::OID,
         _ => ty,
     }

@@ -14,7 +14,9 @@ mod bits;
 mod bytea;
 mod collated;
 mod compare;
+mod composite;
 mod datetime;
+mod enumeration;
 mod extension;
 mod float;
 mod formatting;
@@ -207,7 +209,9 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         bits::register,
         bytea::register,
         compare::register,
+        composite::register,
         datetime::register,
+        enumeration::register,
         float::register,
         formatting::register,
         hash::register,

@@ -45,11 +45,15 @@ fn place(bound: &Value) -> u64 {
         Value::Int(n) => n.cast_unsigned() ^ (1 << 63),
         Value::Float(x) => float_rank(*x),
         Value::Numeric(n) => float_rank(n.to_string().parse().unwrap_or(f64::NAN)),
-        _ => 0,
+        _ => {
+            let key = super::scalar::item(bound);
+            u64::from_be_bytes(std::array::from_fn(|at| key.get(1 + at).copied().unwrap_or(0)))
+        }
     }
 }
 
-/// Returns the interval around a range, a multirange or an element, unless it is empty.
+/// Returns the interval around a range, a multirange or an element, unless it is empty. No index has
+/// elements that are ranges or arrays themselves.
 fn hull(value: &Value) -> Option<Interval> {
     if !matches!(value, Value::Range(_) | Value::Array(_)) {
         return Some((place(value), place(value)));

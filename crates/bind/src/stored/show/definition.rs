@@ -2,6 +2,7 @@
 
 use crate::stored::{ExprPurpose, row_expr};
 use tarn_catalog::StorageParameters;
+use tarn_catalog::StoredSql;
 use tarn_catalog::{Collation, IndexColumn};
 use tarn_catalog::{
     Constraint, ConstraintKind, Enforcement, ForeignKey, Index, IndexKey, IndexKind, KeyAction,
@@ -126,7 +127,7 @@ fn collate_text(env: &dyn BinderEnv, table: &Relation, column: &IndexColumn) -> 
     Ok(format!(" COLLATE {}", env.catalog().collation_name(collation.oid)?.unwrap_or_default()))
 }
 
-/// Returns one column of an index's key. Only a call can do without parentheses.
+/// Returns one column of an index's key.
 pub fn key_text(
     env: &dyn BinderEnv,
     table: &Relation,
@@ -136,11 +137,19 @@ pub fn key_text(
 ) -> Result<String> {
     match &index.columns[position].key {
         IndexKey::Column(at) => Ok(quote_identifier(&table.columns[*at].name).into_owned()),
-        IndexKey::Expression(source) => {
-            let text = show_expr(env, table, source, style)?;
-            Ok(if is_call(&text) { text } else { format!("({text})") })
-        }
+        IndexKey::Expression(source) => key_expression(env, table, source, style),
     }
+}
+
+/// Returns an expression as a key. Only a call can do without parentheses.
+pub fn key_expression(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    source: &StoredSql,
+    style: Style,
+) -> Result<String> {
+    let text = show_expr(env, table, source, style)?;
+    Ok(if is_call(&text) { text } else { format!("({text})") })
 }
 
 pub fn constraint_text(

@@ -57,8 +57,23 @@ impl<'a> Printer<'a> {
         let args = &expr.args[..];
         let atom = match (&expr.op, args) {
             (Op::Const(value), _) => self.constant(value, expr.ty, -1)?,
+            (Op::Slot(_), _) if self.table.is_of_domain() => "VALUE".to_owned(),
             (Op::Slot(slot), _) => quote_identifier(&self.table.columns[slot.0].name).into_owned(),
-            (Op::Cast(..), [arg]) => self.cast(arg, expr.ty.format(-1))?,
+            (Op::Cast(..), [row @ Expr { op: Op::Row(_), .. }]) if expr.ty.is_composite() => {
+                format!("{}::{}", self.print(row)?, self.type_text(expr.ty, -1)?)
+            }
+            (Op::Row(_), _) if expr.declared.is_none() => {
+                format!("ROW({})", self.list(args, ", ", Precedence::Quantified)?)
+            }
+            (&Op::Field(index), [row]) if let Some(composite) = row.ty.as_composite() => format!(
+                "({}).{}",
+                self.print(row)?,
+                quote_identifier(&composite.members[index].name)
+            ),
+            (Op::Cast(..), [arg]) if let Some(domain) = expr.declared => {
+                self.cast(arg, self.env.catalog().type_name(domain)?.unwrap_or_default())?
+            }
+            (Op::Cast(..), [arg]) => self.cast(arg, self.type_text(expr.ty, -1)?)?,
             (&Op::Fit { ty, typmod, .. }, [arg]) => match (&arg.op, &arg.args[..]) {
                 (Op::Const(value), _) if ty != Type::NUMERIC => self.constant(value, ty, typmod)?,
                 (Op::Cast(..), [inner]) => self.cast(inner, ty.format(typmod))?,
@@ -123,7 +138,7 @@ impl<'a> Printer<'a> {
             (Op::Extreme(_), _) => {
                 format!("LEAST({})", self.list(args, ", ", Precedence::Quantified)?)
             }
-            (Op::Array { .. }, []) => format!("ARRAY[]::{}", expr.ty),
+            (Op::Array { .. }, []) => format!("ARRAY[]::{}", self.type_text(expr.ty, -1)?),
             (Op::Array { .. }, _) => {
                 format!("ARRAY[{}]", self.list(args, ", ", Precedence::Quantified)?)
             }
@@ -230,6 +245,10 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn type_text(&self, ty: Type, typmod: i32) -> Result<String> {
+        self.env.catalog().type_text(ty, typmod)
+    }
+
     fn cast(&mut self, arg: &'a Expr, to: String) -> Result<String> {
         let arg = self.operand(arg, Precedence::Atom)?;
         Ok(if self.style == Style::Exact {
@@ -248,8 +267,8 @@ impl<'a> Printer<'a> {
             (_, Type::NUMERIC) if is_unsigned && text.contains('.') => text,
             (Value::Null, Type::UNKNOWN) => text,
             (_, Type::UNKNOWN) => quote_literal(&text),
-            (Value::Null, _) => format!("NULL::{}", ty.format(typmod)),
-            _ => format!("'{}'::{}", text.replace('\'', "''"), ty.format(typmod)),
+            (Value::Null, _) => format!("NULL::{}", self.type_text(ty, typmod)?),
+            _ => format!("'{}'::{}", text.replace('\'', "''"), self.type_text(ty, typmod)?),
         })
     }
 }

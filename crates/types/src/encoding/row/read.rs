@@ -4,9 +4,9 @@ use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 
 use super::{
-    ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
-    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, PACKED, RANGE, RECORD,
-    SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
+    ARRAY, BYTES, CHAR, COMPOSITE, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY,
+    JSON_OBJECT, JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, PACKED, RANGE,
+    RECORD, SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::datetime::Interval;
 use crate::err;
@@ -43,7 +43,7 @@ static BODY_BYTES: [BodyLength; 256] = {
             tag @ NUMERIC_1..=NUMERIC_8 => BodyLength::Fixed(tag - NUMERIC_1 + 2),
             PACKED => BodyLength::Sized,
             INTERVAL | UUID => BodyLength::Fixed(16),
-            TEXT..=JSONB | RANGE => BodyLength::Sized,
+            TEXT..=JSONB | RANGE | COMPOSITE => BodyLength::Sized,
             _ => BodyLength::Invalid,
         };
         at += 1;
@@ -256,6 +256,9 @@ impl<'a> Reader<'a> {
             (RECORD, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.record()?.into()
             }
+            (COMPOSITE, _) if self.nesting < NESTING_MAX => {
+                Reader { bytes: body, nesting: self.nesting + 1 }.composite()?.into()
+            }
             (RANGE, []) => Range::EMPTY.into(),
             (RANGE, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.range()?.into()
@@ -288,6 +291,14 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         items.map(member).collect::<Option<_>>().map(Jsonb::Object)
+    }
+
+    fn composite(mut self) -> Option<Record> {
+        let mut values = Vec::new();
+        while !self.bytes.is_empty() {
+            values.push(self.value()?);
+        }
+        Record::composite(values).ok()
     }
 
     fn record(mut self) -> Option<Record> {
