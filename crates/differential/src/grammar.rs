@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 type Text = &'static str;
 
-const PRODUCTIONS: [Text; 8] = [
+const PRODUCTIONS: &[Text] = &[
     include_str!("../grammar/operands.txt"),
     include_str!("../grammar/search.txt"),
     include_str!("../grammar/numbers.txt"),
@@ -41,7 +41,7 @@ impl Grammar {
             let (name, items) = line.split_once(": ").expect("a list has a name");
             grammar.lists.entry((section, name)).or_default().extend(items.split(" ; "));
         }
-        for (section, line) in PRODUCTIONS.into_iter().flat_map(lines) {
+        for (section, line) in PRODUCTIONS.iter().copied().flat_map(lines) {
             let (result, sql) = line.split_once(" <- ").unwrap_or(("", line));
             grammar.productions.entry(section).or_default().push(Production { result, sql });
         }
