@@ -1,11 +1,15 @@
 //! The traits by which the catalog, the planner, the binder and built-in functions call back into
 //! the transaction that they work for.
 
+use crate::builtin::CHECK_DOMAIN;
 use crate::builtin::CURRENT_ROW;
+use crate::table::DomainTest;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tarn_types::Charset;
 use tarn_types::Locale;
+use tarn_types::err;
+use tarn_types::{Config, Similarity};
 
 use tarn_bind::BinderEnv;
 use tarn_catalog::{
@@ -50,6 +54,22 @@ impl Env for Context {
         self.connection.settings.lock().client_encoding()
     }
 
+    fn newest_type(&self, ty: Type) -> Result<Type> {
+        self.catalog().today().refreshed(ty)
+    }
+
+    fn parse_as(&self, ty: u32, text: &str) -> Result<Value> {
+        let missing = || err!(UNDEFINED_OBJECT, "type with OID {ty} does not exist");
+        let column = self.catalog().element_or_type(Oid(ty))?.ok_or_else(missing)?.column()?;
+        let base = self.catalog().type_with(Oid(ty))?.ok_or_else(missing)?;
+        let value = base.apply_typmod(base.parse(text, self)?, column.typmod, false)?;
+        column.domain.map_or(Ok(()), |_| self.check_domain(ty, &value)).map(|()| value)
+    }
+
+    fn check_domain(&self, domain: u32, value: &Value) -> Result<()> {
+        DomainTest::new(&self.shared()?, Oid(domain))?.check(value)
+    }
+
     fn time_zone(&self) -> TimeZone {
         self.connection.settings.lock().timezone()
     }
@@ -64,6 +84,18 @@ impl Env for Context {
 
     fn interval_style(&self) -> IntervalStyle {
         self.connection.settings.lock().interval_style()
+    }
+
+    fn text_search_config(&self) -> Config {
+        self.connection.settings.lock().text_search_config()
+    }
+
+    fn threshold(&self, similarity: Similarity) -> Result<f64> {
+        Ok(self.connection.settings.lock().threshold(similarity))
+    }
+
+    fn set_similarity_threshold(&self, threshold: f32) -> Result<()> {
+        self.set("pg_trgm.similarity_threshold", Some(&threshold.to_string()), false)
     }
 
     fn check(&self) -> Result<()> {
@@ -139,6 +171,7 @@ impl BuiltIns for Registries {
             Intrinsic::IsCalled => &IS_CALLED,
             Intrinsic::NextIdentity => &NEXT_IDENTITY,
             Intrinsic::CurrentRow => &CURRENT_ROW,
+            Intrinsic::CheckDomain => &CHECK_DOMAIN,
         }
     }
 }

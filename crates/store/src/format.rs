@@ -45,13 +45,25 @@ impl Feature {
     /// A database or a column has a collation other than C, or a database has an extension.
     pub const LOCALES: Feature = Feature("locales-and-extensions");
 
+    /// A database has a type of its own, a materialized view or a statistics object, or uses a row type.
+    pub const USER_TYPES: Feature = Feature("types-and-materialized-views");
+
+    /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
+    pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
+
+    /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
+    pub const SEARCH: Feature = Feature("text-search-and-index-methods");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
         Feature::COLUMN_ORDER,
         Feature::LOCALES,
+        Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::SEARCH,
+        Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];
 

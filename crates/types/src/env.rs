@@ -1,10 +1,14 @@
 //! The session, as casts and functions see it.
 
+use tarn_search::Config;
+use tarn_search::trigram::Similarity;
+
 use crate::charset::Charset;
 use crate::datetime::{DateStyle, IntervalStyle, TimeZone};
 use crate::error::{Error, Result};
 use crate::locale::Locale;
 use crate::ty::Type;
+use crate::value::Value;
 
 /// What a function may ask of its session.
 pub trait Env {
@@ -31,11 +35,40 @@ pub trait Env {
 
     fn interval_style(&self) -> IntervalStyle;
 
+    /// `default_text_search_config`.
+    fn text_search_config(&self) -> Config {
+        Config::ENGLISH
+    }
+
+    /// The least similarity at which an operator of `pg_trgm` holds.
+    fn threshold(&self, _: Similarity) -> Result<f64> {
+        Err(Error::internal("a threshold needs a session"))
+    }
+
+    fn set_similarity_threshold(&self, _: f32) -> Result<()> {
+        Err(Error::internal("a threshold needs a session"))
+    }
+
     /// Fails if the statement has been cancelled. Work that can be long calls it now and then.
     fn check(&self) -> Result<()>;
 
     /// The text form of a `regclass` or another `reg` type, if the object exists.
     fn object_name(&self, ty: Type, oid: u32) -> Result<Option<String>>;
+
+    /// Returns a user's type as it is defined now.
+    fn newest_type(&self, ty: Type) -> Result<Type> {
+        Ok(ty)
+    }
+
+    /// Reads text as a value of the user's type that has an OID.
+    fn parse_as(&self, ty: u32, _text: &str) -> Result<Value> {
+        Err(Error::internal(format!("type {ty} needs a session")))
+    }
+
+    /// Fails unless a domain, or the array type of one, allows a value of its base type.
+    fn check_domain(&self, _domain: u32, _value: &Value) -> Result<()> {
+        Ok(())
+    }
 
     /// The object that the text form of a `regclass` or another `reg` type names.
     fn object_oid(&self, ty: Type, name: &str) -> Result<u32>;

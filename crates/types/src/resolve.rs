@@ -178,6 +178,7 @@ fn guess_category(mut offered: impl Iterator<Item = Type> + Clone) -> Option<(ch
 struct Bindings {
     element: Option<Type>,
     array: Option<Type>,
+    range: Option<Type>,
     compatible: Option<Type>,
 }
 
@@ -187,7 +188,7 @@ impl Bindings {
         if !signature.takes(arguments.len()) {
             return None;
         }
-        let agrees = |bound: &mut Option<Type>, ty| *bound.get_or_insert(ty) == ty;
+        let agrees = |bound: &mut Option<Type>, ty| bound.get_or_insert(ty).is_version_of(ty);
         let mut bindings = Bindings::default();
         let mut compatible = Vec::new();
         for (position, &argument) in arguments.iter().enumerate() {
@@ -198,9 +199,18 @@ impl Bindings {
                 Type::ANYNONARRAY => {
                     argument.element().is_none() && agrees(&mut bindings.element, argument)
                 }
+                Type::ANYENUM => {
+                    argument.category() == 'E' && agrees(&mut bindings.element, argument)
+                }
                 Type::ANYARRAY => {
                     agrees(&mut bindings.array, argument)
                         && agrees(&mut bindings.element, argument.element()?)
+                }
+                parameter @ (Type::ANYRANGE | Type::ANYMULTIRANGE) => {
+                    let family = argument.range_family()?;
+                    argument.is_range() == (parameter == Type::ANYRANGE)
+                        && agrees(&mut bindings.range, family.range)
+                        && agrees(&mut bindings.element, family.subtype)
                 }
                 Type::ANYCOMPATIBLE => {
                     compatible.push(argument);
@@ -216,6 +226,10 @@ impl Bindings {
                 return None;
             }
         }
+        if bindings.element.is_none() && signature.arguments.contains(&Type::ANYENUM) {
+            return None;
+        }
+
         let common = common_type("argument", compatible.iter().copied()).ok()?;
         bindings.compatible = Some(common);
         compatible.iter().all(|&ty| coerces(ty, common)).then_some(bindings)
@@ -223,9 +237,12 @@ impl Bindings {
 
     fn substitute(&self, ty: Type) -> Result<Type, Unresolved> {
         let element = self.element.ok_or(Unresolved::Untyped);
+        let family = || self.range.and_then(Type::range_family).ok_or(Unresolved::Untyped);
         match ty {
-            Type::ANYELEMENT | Type::ANYNONARRAY => element,
+            Type::ANYELEMENT | Type::ANYENUM | Type::ANYNONARRAY => element,
             Type::ANYARRAY => self.array.or(element?.array()).ok_or(Unresolved::NoMatch),
+            Type::ANYRANGE => Ok(family()?.range),
+            Type::ANYMULTIRANGE => Ok(family()?.multirange),
             Type::ANYCOMPATIBLE => self.compatible.ok_or(Unresolved::NoMatch),
             Type::ANYCOMPATIBLEARRAY => {
                 self.compatible.and_then(Type::array).ok_or(Unresolved::NoMatch)

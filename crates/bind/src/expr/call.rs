@@ -1,7 +1,7 @@
 //! Binding calls: to built-in functions, to those of the session, and to those written in SQL.
 
 use super::require_collatable;
-use crate::binder::{Binder, EnclosingClause};
+use crate::binder::{Binder, EnclosingClause, NameResolution};
 use pg_query::{NodeEnum, protobuf as ast};
 use std::sync::Arc;
 use tarn_catalog::{Collation, Function};
@@ -16,7 +16,7 @@ use tarn_types::{
 
 use super::arguments::{CallArguments, Candidate, signature};
 use super::operator::unresolved_error;
-use crate::parse::malformed;
+use crate::parse::{malformed, refuse};
 
 const ARGUMENTS_MAX: usize = 100;
 
@@ -47,7 +47,7 @@ impl Binder<'_> {
         let args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
         if let ("pg_typeof", [arg]) = (name.name.as_str(), &args.values[..]) {
             // The argument is still evaluated, for its effects and its errors.
-            let ty = Expr::constant(arg.ty.oid(), Type::REGTYPE);
+            let ty = Expr::constant(arg.declared.unwrap_or(Oid(arg.ty.oid())), Type::REGTYPE);
             return Ok(match arg.op {
                 Op::Const(_) => ty,
                 _ => Expr::new(Op::With, vec![arg.clone(), ty], Type::REGTYPE),
@@ -70,7 +70,7 @@ impl Binder<'_> {
         let may_pick_field =
             is_plain && !call.agg_distinct && !call.func_variadic && name.schema.is_none();
         let record = match &args.values[..] {
-            [record] if may_pick_field && record.ty == Type::RECORD => Some(record.clone()),
+            [record] if may_pick_field && record.ty.is_row() => Some(record.clone()),
             _ => None,
         };
         let resolved = match call.func_variadic {
@@ -123,13 +123,23 @@ impl Binder<'_> {
         self.resolve_call(&name, self.candidates(&name)?, args).map(|call| self.fold(call))
     }
 
-    /// `t.f` is another way to write `f(t)`, for a built-in function that gives one value for a
-    /// row.
+    /// `t.f` is another way to write `f(t)`, for a function that gives one value for a row.
     pub fn attribute_call(&mut self, name: &str, row: Expr) -> Option<Expr> {
         let is_scalar = |function: &tarn_types::Function| matches!(function.body, Body::Scalar(_));
         let overloads = functions(name);
         let is_meant = !overloads.is_empty() && overloads.iter().all(is_scalar);
-        is_meant.then(|| self.builtin(name, vec![row]).ok()).flatten()
+        if is_meant {
+            return self.builtin(name, vec![row]).ok();
+        }
+        // A stored text could not be shown with the function's schema.
+        if !matches!(self.names, NameResolution::Current) || !row.ty.is_row() {
+            return None;
+        }
+        let name = Name { schema: None, name: name.into() };
+        let mut callees = self.candidates(&name).ok()?;
+        callees.retain(|callee| matches!(callee, Callee::Sql(function) if !function.returns_set && function.results.len() == 1));
+        self.resolve_call(&name, callees, CallArguments { values: vec![row], names: Vec::new() })
+            .ok()
     }
 
     fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
@@ -147,10 +157,14 @@ impl Binder<'_> {
         candidates.extend(in_path.map(Callee::Session));
         for function in self.user_functions(name)? {
             // A function that is earlier on the search path hides another with the same parameters.
-            if !candidates
-                .iter()
-                .any(|candidate| signature(candidate).arguments == function.parameter_types)
-            {
+            let hides = |earlier: &Callee| match earlier {
+                Callee::Sql(earlier) => earlier.parameter_oids() == function.parameter_oids(),
+                built_in => {
+                    function.domains.is_empty()
+                        && signature(built_in).arguments == function.parameter_types
+                }
+            };
+            if !candidates.iter().any(hides) {
                 candidates.push(Callee::Sql(function));
             }
         }
@@ -160,9 +174,22 @@ impl Binder<'_> {
     fn resolve_call(
         &mut self,
         name: &Name,
-        callees: Vec<Callee>,
+        mut callees: Vec<Callee>,
         mut args: CallArguments,
     ) -> Result<Expr> {
+        if callees.iter().any(minds_row_type) {
+            for arg in &mut args.values {
+                *arg = self.typed_row(arg.take())?;
+            }
+        }
+        // Of the functions that differ only in their domains, the first is chosen. As in PostgreSQL, one
+        // with domains comes first only if all its parameters match exactly.
+        if callees
+            .iter()
+            .any(|callee| matches!(callee, Callee::Sql(function) if !function.domains.is_empty()))
+        {
+            callees.sort_by_key(|callee| domain_rank(callee, &args.values));
+        }
         let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
         let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
         let resolved = match resolve_function(&signatures, &args.types()) {
@@ -176,6 +203,18 @@ impl Binder<'_> {
                     {
                         self.explicit(args.values.remove(0), to, -1)
                     }
+                    (Unresolved::NoMatch, Err(_), &[from])
+                        if matches!(self.names, NameResolution::Current)
+                            && from != Type::RECORD
+                            && let Some(found) = self.env.catalog().find_type(name)?
+                            && let target = found.column()?
+                            && !found.is_row()
+                            && Cast::find(from, target.ty, Coercion::Explicit).is_some() =>
+                    {
+                        let value =
+                            self.explicit(args.values.remove(0), target.ty, target.typmod)?;
+                        self.cast_to_declared(value, &target)
+                    }
                     (_, Err(_), _) if callees.is_empty() && is_postgres_function(&name.name) => {
                         Err(Error::unsupported(format_args!("the function {name}")))
                     }
@@ -188,19 +227,46 @@ impl Binder<'_> {
         };
         let candidate = &candidates[resolved.index];
         let values = self.coerce_arguments(args.values, &resolved)?;
-        let args = self.in_order(candidate, values)?;
+        let mut args = self.in_order(candidate, values)?;
+        let mut declared = None;
         let callee = match &candidate.callee {
             Callee::Builtin(function) => {
-                return self.collated_call(function, args, resolved.returns);
+                let given = args
+                    .first()
+                    .filter(|first| first.ty != Type::RECORD)
+                    .and_then(|first| first.declared);
+                if function.name.contains("_populate_record")
+                    && function.signature.returns == Type::ANYELEMENT
+                    && given.is_some()
+                {
+                    refuse([(
+                        matches!(function.body, Body::Set(_)),
+                        "filling a set of rows of a domain",
+                    )])?;
+                    let filled = self.collated_call(function, args, resolved.returns)?;
+                    return self.in_domain(filled, given);
+                }
+                let declared = match function.name {
+                    "array_agg" if args[0].ty.element().is_none() => given.map(Oid::array_type),
+                    "unnest" => given.and_then(Oid::element_type),
+                    _ => None,
+                };
+                return Ok(self
+                    .collated_call(function, args, resolved.returns)?
+                    .declared_as(declared));
             }
             Callee::Sql(function) => {
                 self.note_function(name, function)?;
+                for (at, arg) in args.iter_mut().enumerate() {
+                    *arg = self.in_domain(arg.take(), function.domains.get(&at).copied())?;
+                }
+                declared = function.result_domain(0);
                 self.user_callee(function, &args)?
             }
             session => session.clone(),
         };
         let types = args.iter().map(|arg| arg.ty).collect();
-        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns))
+        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns).declared_as(declared))
     }
 
     fn user_callee(&self, function: &Arc<Function>, args: &[Expr]) -> Result<Callee> {
@@ -271,4 +337,24 @@ impl Binder<'_> {
 
 fn is_aggregate(callee: &Callee) -> bool {
     matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
+}
+
+/// Returns whether a function must be given a table's whole row as a value of the row type.
+fn minds_row_type(callee: &Callee) -> bool {
+    match callee {
+        Callee::Sql(function) => function.parameter_types.iter().any(|ty| ty.is_composite()),
+        _ => callee.name() == "array_agg" || callee.name().contains("_populate_record"),
+    }
+}
+
+fn domain_rank(callee: &Callee, args: &[Expr]) -> u8 {
+    let Callee::Sql(function) = callee else { return 1 };
+    let given = args.iter().map(|arg| arg.declared.unwrap_or(Oid(arg.ty.oid())));
+    if function.domains.range(..args.len()).next().is_none() {
+        1
+    } else if given.eq(function.parameter_oids()) {
+        0
+    } else {
+        2
+    }
 }

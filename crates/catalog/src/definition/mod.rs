@@ -10,14 +10,18 @@ mod edit;
 mod extension;
 mod function;
 mod index;
+mod index_method;
 mod lake;
 mod relation;
 mod relation_ref;
 mod schema;
 mod sequence;
+mod standard_domains;
 mod statistics;
+mod statistics_object;
 mod stored_sql;
 mod tuning;
+mod user_type;
 
 pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemKey, SystemTable};
 pub use self::collation::{Collation, CollationDefinition, DatabaseLocale};
@@ -31,6 +35,7 @@ pub use self::dependency::{Dependency, Edge};
 pub use self::extension::Extension;
 pub use self::function::Function;
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
+pub use self::index_method::{IndexMethod, OperatorClass};
 pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,
@@ -47,3 +52,10 @@ pub use self::stored_sql::{RelationLayout, Resolutions, StoredSql};
 pub use self::tuning::{
     ColumnTuning, FunctionTuning, ReplicaIdentity, StorageParameters, TableTuning,
 };
+
+pub use self::standard_domains::STANDARD_DOMAINS;
+pub use self::statistics_object::StatisticsObject;
+pub use self::user_type::{EnumLabel, TYPE_DEPTH_MAX, TypeBody, UserType};
+pub(crate) use self::user_type::{row_type, type_names};
+
+pub use self::relation::Materialization;

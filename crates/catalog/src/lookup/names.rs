@@ -1,6 +1,7 @@
 //! Reading and writing the names of objects as text. As in PostgreSQL, both use the newest catalog,
 //! whatever the statement's snapshot.
 
+use crate::definition::Extension;
 use std::sync::Arc;
 
 use tarn_types::{Result, bail, quote_identifier};
@@ -85,14 +86,38 @@ impl Catalog<'_> {
             return Ok(quote_identifier(&function.name).into_owned());
         }
         let found = self.functions(&Name { schema: None, name: function.name.clone() })?;
-        let first = found.iter().find(|other| other.parameter_types == function.parameter_types);
-        let name = quote_identifier(&function.name);
+        let first = found.iter().find(|other| other.parameter_oids() == function.parameter_oids());
+        let name = match function.is_operator() {
+            true => function.name.as_str().into(),
+            false => quote_identifier(&function.name),
+        };
         Ok(match self.schema_name(function.schema)? {
             Some(schema) if first.is_none_or(|other| other.oid != function.oid) => {
-                format!("{}.{name}", quote_identifier(&schema))
+                let qualified = format!("{}.{name}", quote_identifier(&schema));
+                if function.is_operator() { format!("OPERATOR({qualified})") } else { qualified }
             }
             _ => name.into_owned(),
         })
+    }
+
+    /// Returns the name of a member of an extension, with its schema unless that is on the search
+    /// path.
+    pub fn member_name(self, extension: &Extension, name: &str) -> Result<String> {
+        Ok(match self.schema_name(extension.schema)? {
+            Some(schema) if !self.full_search_path()?.contains(&extension.schema) => {
+                format!("{}.{name}", quote_identifier(&schema))
+            }
+            _ => name.to_owned(),
+        })
+    }
+
+    /// Returns the types of a function's parameters, in parentheses.
+    pub fn parameter_list(self, function: &Function) -> Result<String> {
+        let names = function
+            .parameter_oids()
+            .into_iter()
+            .map(|oid| Ok(self.type_name(oid)?.unwrap_or_default()));
+        Ok(format!("({})", names.collect::<Result<Vec<_>>>()?.join(",")))
     }
 
     pub fn layout_of(self, table: &Relation) -> Result<RelationLayout> {

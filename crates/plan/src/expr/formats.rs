@@ -48,8 +48,8 @@ impl Expr {
     /// Returns whether a cast or a built-in function may write a float or a `bytea` as text.
     pub fn follows_formats(&self) -> bool {
         let has_format = |ty: &Type| {
-            let base = ty.element().unwrap_or(*ty);
-            matches!(base, Type::FLOAT4 | Type::FLOAT8 | Type::BYTEA | Type::RECORD)
+            let base = ty.innermost();
+            matches!(base, Type::FLOAT4 | Type::FLOAT8 | Type::BYTEA) || base.is_row()
         };
         self.parts().any(|part| match &part.op {
             Op::Cast(_, [from, to]) => {

@@ -12,6 +12,7 @@ mod monitoring;
 mod privilege;
 mod property;
 mod routine;
+mod search;
 pub(crate) mod sequence;
 mod session;
 mod size;
@@ -24,6 +25,7 @@ use foldhash::HashMap;
 use tarn_catalog::{Oid, SessionFunction};
 use tarn_types::{Signature, Type, Value, Volatility};
 
+pub(crate) use self::assign::CHECK_DOMAIN;
 pub(crate) use self::assign::{SET_ELEMENT, SET_SLICE};
 pub use self::backup::Restore;
 pub(crate) use self::sequence::{IS_CALLED, LAST_VALUE, NEXT_IDENTITY};
@@ -53,6 +55,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         property::register,
         size::register,
         routine::register,
+        search::register,
         sequence::register,
         session::register,
         transaction::register,

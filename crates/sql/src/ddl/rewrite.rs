@@ -37,6 +37,8 @@ impl DdlExecutor<'_> {
             (0..old.columns.len()).filter(|&at| table.columns[at].dropped).collect();
         self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
             let mut new = values.to_vec();
+            // Dropped columns at the end are not read.
+            new.resize(old.columns.len(), Value::Null);
             for (position, expr) in changes {
                 new[*position] = match table.columns[*position].is_generated() {
                     true => evaluator.eval_table_expr(expr, values)?,
@@ -63,7 +65,7 @@ impl DdlExecutor<'_> {
         {
             old.columns[position] = Attribute { missing: column.missing.clone(), ..column.bare() };
         }
-        for Retype { column: name, ty, typmod, collation, using } in retypes {
+        for Retype { column: name, ty, typmod, collation, domain, using } in retypes {
             let position = own_column(&table, name)?;
             if changes.iter().any(|(at, _)| *at == position) {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
@@ -81,6 +83,7 @@ impl DdlExecutor<'_> {
             column.ty = *ty;
             column.typmod = *typmod;
             column.collation = *collation;
+            column.domain = *domain;
             column.tuning.storage = None;
             column.tuning.compression = None;
             let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
@@ -102,6 +105,15 @@ impl DdlExecutor<'_> {
             spec.types.retain(|position, _| !positions.contains(position));
         }
         self.pin_literals(&mut table)?;
+        for object in
+            self.catalog.newest().statistics_objects()?.iter().filter(|object| object.table == oid)
+        {
+            // An expression must still bind, or the object could not be dumped.
+            object.expressions.iter().try_for_each(|source| {
+                tarn_bind::row_expr(&**self.context, &table, source, ExprPurpose::Statistics)
+                    .map(drop)
+            })?;
+        }
         let table_exprs = self.evaluator(&table)?.table_exprs;
         let mut moves_entries = false;
         let old_exprs = self.evaluator(&self.catalog.table_for_update(oid)?)?.table_exprs;
@@ -117,12 +129,13 @@ impl DdlExecutor<'_> {
                     column.collation.filter(|_| column.collation != self.collation_of(old_key));
                 column.collation = self.collation_of(key).map(|own| given.unwrap_or(own));
                 column.ty = key.ty;
-                column.check_ordered()?;
                 moves_entries |= order != column.sort_locale();
             }
+            self.choose_classes(index)?;
             let mut slots =
                 index_exprs.keys.iter().chain(&index_exprs.predicate).flat_map(Expr::slots);
-            moves_entries |= index.is_computed() && slots.any(|slot| positions.contains(&slot.0));
+            moves_entries |= (index.is_computed() || index.is_inverted())
+                && slots.any(|slot| positions.contains(&slot.0));
         }
         if moves_entries
             || table.is_lake()
@@ -188,7 +201,7 @@ impl DdlExecutor<'_> {
 
     fn retype_default(self, table: &Relation, old: &Attribute, new: &mut Attribute) -> Result<()> {
         if let Some(sequence) = old.identity_sequence() {
-            check_identity_type(new.ty)?;
+            check_identity_type(new)?;
             self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
             self.alter_sequence(
                 sequence,
@@ -203,7 +216,7 @@ impl DdlExecutor<'_> {
         if from == Type::UNKNOWN {
             let typmod = if old.ty == Type::INTERVAL { old.typmod } else { -1 };
             from = old.ty;
-            source.sql = format!("{}::{}", source.sql, old.ty.format(typmod));
+            source.cast_to(old.ty, typmod);
         }
         if from != new.ty && Cast::find(from, new.ty, Coercion::Assignment).is_none() {
             let Attribute { name, ty, .. } = new;
@@ -218,6 +231,7 @@ impl DdlExecutor<'_> {
     /// Checks again the constraints that involve some columns. The table's definition must have
     /// been stored.
     pub(super) fn revalidate(self, table: &Relation, positions: &[usize]) -> Result<()> {
+        positions.iter().try_for_each(|&position| self.validate_domain(table, position))?;
         let touches = |columns: &[usize]| columns.iter().any(|at| positions.contains(at));
         let children = self.children(table.oid)?;
         for owner in [table].into_iter().chain(&children) {

@@ -54,13 +54,17 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod ranges;
 mod relations;
 mod roles;
 mod routines;
 mod sessions;
 mod standard;
 mod statistics;
+mod statistics_objects;
+mod text_search;
 mod type_support;
+mod types;
 mod usage;
 
 use tarn_catalog::StorageParameters;
@@ -77,6 +81,10 @@ pub(crate) use self::relations::relation_bytes;
 pub(crate) use self::roles::{acl_of, parse_acl_item};
 pub use self::routines::Routine;
 pub(crate) use self::standard::columns::TypeFacts;
+pub(crate) use self::statistics_objects::{
+    statistics_expressions, statistics_keys, statistics_text,
+};
+pub(crate) use self::text_search::is_search_object_visible;
 pub(crate) use self::usage::live_rows;
 
 static TABLES: &[&SystemTable] = &[
@@ -87,7 +95,8 @@ static TABLES: &[&SystemTable] = &[
     &cluster::PG_DATABASE,
     &cluster::PG_SETTINGS,
     &columns::PG_ATTRIBUTE,
-    &columns::PG_TYPE,
+    &types::PG_ENUM,
+    &types::PG_TYPE,
     &constraints::PG_ATTRDEF,
     &constraints::PG_CONSTRAINT,
     &collations::PG_COLLATION,
@@ -105,6 +114,12 @@ static TABLES: &[&SystemTable] = &[
     &sessions::PG_PREPARED_STATEMENTS,
     &sessions::PG_STAT_SSL,
     &statistics::PG_STATS,
+    &statistics_objects::PG_STATISTIC_EXT,
+    &text_search::PG_TS_CONFIG,
+    &text_search::PG_TS_CONFIG_MAP,
+    &text_search::PG_TS_DICT,
+    &text_search::PG_TS_PARSER,
+    &text_search::PG_TS_TEMPLATE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &usage::PG_STAT_DATABASE,
@@ -117,6 +132,7 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &ranges::PG_RANGE,
     &relations::PG_AM,
     &relations::PG_CLASS,
     &relations::PG_INDEX,
@@ -196,7 +212,6 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &activity::PG_STAT_PROGRESS_COPY,
         &cluster::PG_DATABASE,
         &cluster::PG_SETTINGS,
-        &columns::PG_TYPE,
         &history::HISTORY,
         &history::SNAPSHOTS,
         &roles::PG_AUTH_MEMBERS,
@@ -209,6 +224,9 @@ pub fn shows_definitions(table: &SystemTable) -> bool {
         &usage::PG_STAT_STATEMENTS,
         &fixed::PG_TIMEZONE_ABBREVS,
         &fixed::PG_TIMEZONE_NAMES,
+        // These two choose between the past and the present themselves.
+        &types::PG_ENUM,
+        &types::PG_TYPE,
     ];
     // The lake's tables filter their rows themselves.
     let mut others = of_the_present.into_iter().chain(lake_tables());

@@ -5,6 +5,7 @@ use crate::exec::Request;
 use crate::table::{RowId, access_method, space_bytes};
 use std::sync::Arc;
 use tarn_catalog::Collation;
+use tarn_catalog::IndexMethod;
 use tarn_catalog::ReplicaIdentity;
 use tarn_catalog::Statistics;
 use tarn_mvcc::SpaceId;
@@ -28,7 +29,6 @@ const SHARED: [u32; 11] = [1213, 1214, 1260, 1261, 1262, 2396, 2964, 3592, 6000,
 
 const HEAP: Oid = Oid(2);
 const LAKE: Oid = Oid(15004);
-pub(super) const BTREE: Oid = Oid(403);
 
 system_table!(PG_NAMESPACE: Table pg_namespace 2615, for (acl, schema) in schemas {
     oid: OID = schema.oid,
@@ -56,8 +56,9 @@ system_table!(PG_AM: Table pg_am 2601, for (oid, name, kind) in access_methods {
     amtype: CHAR = letter(kind),
 });
 
-fn access_methods(_: &Request) -> Result<[(Oid, &'static str, char); 3]> {
-    Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't'), (BTREE, "btree", 'i')])
+fn access_methods(_: &Request) -> Result<Vec<(Oid, &'static str, char)>> {
+    let of_indexes = IndexMethod::ALL.map(|method| (method.oid(), method.name(), 'i'));
+    Ok([(HEAP, "heap", 't'), (LAKE, "lake", 't')].into_iter().chain(of_indexes).collect())
 }
 
 system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
@@ -65,10 +66,10 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     oid: OID = class.oid,
     relname: NAME = class.name.clone(),
     relnamespace: OID = class.schema,
-    reltype: OID = 0,
+    reltype: OID = class.own().filter(|table| table.as_sequence().is_none()).map_or(Oid(0), |table| table.oid),
     reloftype: OID = 0,
     relowner: OID = class.owner(),
-    relam: OID = if class.own().is_some_and(Relation::is_lake) { LAKE } else { method_oid(class.kind) },
+    relam: OID = class.method(),
     relfilenode: OID = class.space as u32,
     reltablespace: OID = 0,
     relpages: INT4 = class.pages(request)?,
@@ -86,19 +87,19 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     relkind: CHAR = letter(if class.is_toast() { 't' } else { kind_letter(class.kind) }),
     relnatts: INT2 = class.columns as i16,
     relchecks: INT2 = class.checks() as i16,
-    relhasrules: BOOL = class.kind == RelationKind::View,
+    relhasrules: BOOL = matches!(class.kind, RelationKind::View | RelationKind::MaterializedView),
     relhastriggers: BOOL = class.has_triggers(request)?,
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
-    relispopulated: BOOL = true,
+    relispopulated: BOOL = !class.own().is_some_and(Relation::is_unpopulated),
     relreplident: CHAR = letter(class.replica_identity()),
     relispartition: BOOL = false,
     relrewrite: OID = 0,
     relfrozenxid: XID = // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         xid_value(if class.kind == RelationKind::Table { request.view.snapshot().xmin() } else { Xid::NONE }),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
-    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().map_or(&Access::of(class.owner()), |table| &table.access)),
+    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().filter(|table| !table.is_composite()).map_or(&Access::of(class.owner()), |table| &table.access)),
     reloptions: TEXT_ARRAY = texts(class.options()),
     relpartbound: PG_NODE_TREE = Null,
 });
@@ -139,6 +140,18 @@ impl ClassRow {
 
     fn owner(&self) -> Oid {
         self.table.as_ref().map_or(Oid::POSTGRES_ROLE, |table| table.access.owner)
+    }
+
+    fn method(&self) -> Oid {
+        let mut indexes = self.table.iter().flat_map(|table| &table.indexes);
+        match indexes.find(|index| index.oid == self.oid) {
+            Some(index) => index.method.oid(),
+            None if self.own().is_some_and(Relation::is_lake) => LAKE,
+            None if matches!(self.kind, RelationKind::Table | RelationKind::MaterializedView) => {
+                HEAP
+            }
+            None => Oid(0),
+        }
     }
 
     fn has_indexes(&self) -> bool {
@@ -236,7 +249,11 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
             name: name.into(),
             schema: table.schema,
             kind,
-            space: if kind == RelationKind::View { 0 } else { space.0 },
+            space: if matches!(kind, RelationKind::View | RelationKind::Composite) {
+                0
+            } else {
+                space.0
+            },
             columns,
             table: Some(table.clone()),
         };
@@ -285,7 +302,7 @@ pub(crate) fn relation_bytes(
 ) -> Result<u64> {
     let bytes = match index {
         Some(index) => space_bytes(context, index.space)?.max(1),
-        None if table.kind() == RelationKind::View => 0,
+        None if matches!(table.kind(), RelationKind::View | RelationKind::Composite) => 0,
         None if table.as_sequence().is_some() => 1,
         None => access_method(table).bytes(context, table)?,
     };
@@ -301,7 +318,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(reque
     indisunique: BOOL = index.kind > IndexKind::Plain,
     indnullsnotdistinct: BOOL = index.nulls_not_distinct,
     indisprimary: BOOL = index.kind == IndexKind::PrimaryKey,
-    indisexclusion: BOOL = false,
+    indisexclusion: BOOL = index.excludes(),
     indimmediate: BOOL = !index.is_deferrable,
     indisclustered: BOOL = table.tuning.clustered_on == Some(index.oid),
     indisvalid: BOOL = true,
@@ -311,7 +328,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(reque
     indisreplident: BOOL = table.tuning.replica_identity == ReplicaIdentity::Index(index.oid),
     indkey: INT2VECTOR = column_numbers(&index),
     indcollation: OIDVECTOR = per_column(&index, |column| Collation::oid_for(column.ty, column.collation).0),
-    indclass: OIDVECTOR = per_column(&index, super::operators::operator_class),
+    indclass: OIDVECTOR = per_column(&index, |column| super::operators::operator_class(index.method, column)),
     indoption: INT2VECTOR = per_column(&index, option_bits),
     indexprs: PG_NODE_TREE = key_expressions(request.context, &table, &index)?,
     indpred: PG_NODE_TREE = index.predicate.as_ref().map(|source| show_expr(request.context, &table, source, Style::Exact)).transpose()?,
@@ -367,13 +384,7 @@ fn kind_letter(kind: RelationKind) -> char {
         RelationKind::Index => 'i',
         RelationKind::View => 'v',
         RelationKind::Sequence => 'S',
-    }
-}
-
-fn method_oid(kind: RelationKind) -> Oid {
-    match kind {
-        RelationKind::Table => HEAP,
-        RelationKind::Index => BTREE,
-        RelationKind::View | RelationKind::Sequence => Oid(0),
+        RelationKind::MaterializedView => 'm',
+        RelationKind::Composite => 'c',
     }
 }

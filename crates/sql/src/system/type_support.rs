@@ -4,6 +4,7 @@
 //! stand for Tarn's own codecs, and cannot be called.
 
 use std::collections::BTreeMap;
+use tarn_types::TypeNames;
 
 use tarn_catalog::{Access, Function, Oid};
 use tarn_types::{Type, Volatility};
@@ -21,7 +22,12 @@ pub(super) enum Support {
     Subscript,
 }
 
-const WITH_TYPMOD: [Type; 8] = [
+pub(super) const DOMAIN_IN: &str = "domain_in";
+pub(super) const DOMAIN_RECV: &str = "domain_recv";
+
+const WITH_TYPMOD: [Type; 10] = [
+    Type::BIT,
+    Type::VARBIT,
     Type::BPCHAR,
     Type::VARCHAR,
     Type::NUMERIC,
@@ -33,8 +39,10 @@ const WITH_TYPMOD: [Type; 8] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 8] = [
+const WITHOUT_BINARY: [Type; 10] = [
+    Type::ANYENUM,
     Type::ACLITEM,
+    Type::ANYRANGE,
     Type::ANY,
     Type::ANYELEMENT,
     Type::ANYNONARRAY,
@@ -62,12 +70,17 @@ impl Support {
         let base = element.unwrap_or(ty);
         let (prefix, value) = match element {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
+            None if ty.category() == 'E' => ("enum_".to_owned(), Type::ANYENUM),
+            None if ty.is_composite() => return self.of(Type::RECORD),
+            None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
+            None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
+            None if ty == Type::MONEY => ("cash_".to_owned(), ty),
             None => (prefix(ty), ty),
         };
         let has_typmod = WITH_TYPMOD.contains(&base);
         let reading = |source| match element.is_some()
             || has_typmod
-            || matches!(ty, Type::RECORD | Type::ANYMULTIRANGE)
+            || matches!(value, Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE)
         {
             true => vec![source, Type::OID, Type::INT4],
             false => vec![source],
@@ -84,8 +97,11 @@ impl Support {
             Support::TypmodOutput if has_typmod => {
                 (format!("{}typmodout", base.name()), vec![Type::INT4], Type::CSTRING)
             }
-            Support::Analyze if element.is_some() => {
-                ("array_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
+            Support::Analyze if element.is_some() || ty.category() == 'R' => {
+                (prefix + "typanalyze", vec![Type::INTERNAL], Type::BOOL)
+            }
+            Support::Analyze if ty == Type::TSVECTOR => {
+                ("ts_typanalyze".into(), vec![Type::INTERNAL], Type::BOOL)
             }
             Support::Subscript if ty.element().is_some() => {
                 ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
@@ -108,14 +124,27 @@ impl Support {
 
 /// Lists each function once, though all arrays share theirs.
 pub(super) fn support_functions() -> impl Iterator<Item = Function> {
-    let all =
-        Type::all().flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
-    BTreeMap::from_iter(all.map(|function| (function.name.clone(), function))).into_values()
+    let names = TypeNames { oid: 0, name: "enum".into(), array_oid: 0, array_name: "_enum".into() };
+    let all = Type::all()
+        .chain(Type::define_enum(names, Vec::new()))
+        .flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
+    let of_domains = [(DOMAIN_IN, Support::Input), (DOMAIN_RECV, Support::Receive)]
+        .into_iter()
+        .filter_map(|(name, kind)| {
+            Some(Function {
+                name: name.into(),
+                results: vec![(String::new(), Type::ANY)],
+                strict: false,
+                ..kind.of(Type::RECORD)?
+            })
+        });
+    BTreeMap::from_iter(all.chain(of_domains).map(|function| (function.name.clone(), function)))
+        .into_values()
 }
 
 /// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.
 fn prefix(ty: Type) -> String {
-    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P')
+    let has_underscore = matches!(ty.category(), 'D' | 'T' | 'P' | 'V')
         || matches!(
             ty,
             Type::NUMERIC
@@ -128,6 +157,8 @@ fn prefix(ty: Type) -> String {
                 | Type::PG_LSN
                 | Type::INET
                 | Type::CIDR
+                | Type::MACADDR
+                | Type::MACADDR8
                 | Type::PG_NODE_TREE
                 | Type::PG_NDISTINCT
                 | Type::PG_DEPENDENCIES

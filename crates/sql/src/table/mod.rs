@@ -1,9 +1,11 @@
 //! The rows of a table: where a snapshot finds them, and how they are written with their indexes.
 
+mod domain;
 mod evaluator;
 mod heap;
 mod index;
 pub(crate) mod integrity;
+pub(crate) mod inverted;
 mod lake;
 mod method;
 mod unique;
@@ -15,11 +17,13 @@ use tarn_mvcc::{Conflict, Stamps, View};
 use tarn_types::row::Picked;
 use tarn_types::{Error, Result, Type, Value, err, row};
 
+pub(crate) use self::domain::DomainTest;
 pub(crate) use self::evaluator::RowEvaluator;
 use self::heap::HeapMethod;
 pub(crate) use self::heap::{replace_spaces, space_bytes};
 pub(crate) use self::index::{IndexEntry, row_of};
 pub(crate) use self::integrity::{has_deferred_checks, statement_start};
+pub(crate) use self::inverted::Entries;
 use self::lake::LakeMethod;
 use self::method::AccessMethod;
 use self::wide::{Annex, Unpack};

@@ -10,10 +10,13 @@
 mod address;
 mod aggregate;
 mod array;
+mod bits;
 mod bytea;
 mod collated;
 mod compare;
+mod composite;
 mod datetime;
+mod enumeration;
 mod extension;
 mod float;
 mod formatting;
@@ -21,15 +24,20 @@ mod hash;
 mod integer;
 mod json;
 mod like;
+mod mac;
 mod math;
+mod money;
 mod network;
 mod numeric;
 mod operator_names;
 mod random;
+mod range;
 mod regex;
+mod search;
 mod series;
 mod system;
 mod text;
+mod trigram;
 mod uuid;
 
 use crate::locale::{Ctype, Locale};
@@ -198,20 +206,27 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         address::register,
         aggregate::register,
         array::register,
+        bits::register,
         bytea::register,
         compare::register,
+        composite::register,
         datetime::register,
+        enumeration::register,
         float::register,
         formatting::register,
         hash::register,
         integer::register,
         json::register,
         like::register,
+        mac::register,
         math::register,
+        money::register,
         network::register,
         numeric::register,
         random::register,
+        range::register,
         regex::register,
+        search::register,
         series::register,
         system::register,
         text::register,

@@ -33,7 +33,10 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("VARIADIC call", &[T::TEXT, T::ANY], T::ANY, spread).variadic().takes_nulls().stable();
     r.scalar("pg_column_size", &[T::ANY], T::INT4, column_size).stable();
     r.scalar("to_regtypemod", &[T::TEXT], T::INT4, |c| match type_with_arguments(c.str(0)?) {
-        Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
+        // A user's type has no typmod.
+        Err(error) if error.code == SqlState::UNDEFINED_OBJECT => {
+            Ok((!to_regtype(c)?.is_null()).then_some(-1).into())
+        }
         found => found.and_then(|(ty, arguments)| ty.typmod(&arguments)).map(Value::from),
     })
     .stable();
@@ -68,9 +71,16 @@ fn spread(call: &Call) -> Result<Value> {
 }
 
 fn is_valid_input(call: &Call) -> Result<Value> {
-    let (ty, arguments) = type_with_arguments(call.str(1)?)?;
-    let typmod = if ty == T::INTERVAL { -1 } else { ty.typmod(&arguments)? };
-    match ty.parse(call.str(0)?, call.env).and_then(|value| ty.apply_typmod(value, typmod, false)) {
+    let read = match type_with_arguments(call.str(1)?) {
+        Ok((ty, arguments)) => {
+            let typmod = if ty == T::INTERVAL { -1 } else { ty.typmod(&arguments)? };
+            ty.parse(call.str(0)?, call.env).and_then(|value| ty.apply_typmod(value, typmod, false))
+        }
+        Err(_) => call
+            .env
+            .parse_as(T::REGTYPE.parse(call.str(1)?, call.env)?.as_int()? as u32, call.str(0)?),
+    };
+    match read {
         Err(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED => Err(error),
         read => Ok(read.is_ok().into()),
     }
@@ -90,14 +100,15 @@ fn format_type(call: &Call) -> Result<Value> {
     Ok(match (T::from_oid(oid as u32), &call.args[1]) {
         (Some(ty), Value::Null) => ty.to_string().into(),
         (Some(ty), typmod) => ty.format(typmod.as_int()? as i32).into(),
-        (None, _) => (if oid == 0 { "-" } else { "???" }).into(),
+        (None, _) if oid == 0 => "-".into(),
+        (None, _) => call.env.object_name(T::REGTYPE, oid as u32)?.unwrap_or("???".into()).into(),
     })
 }
 
 fn to_regtype(call: &Call) -> Result<Value> {
-    match T::from_sql(call.str(0)?) {
+    match T::REGTYPE.parse(call.str(0)?, call.env) {
         Err(error) if error.code == SqlState::UNDEFINED_OBJECT => Ok(Value::Null),
-        found => Ok(found?.oid().into()),
+        found => found,
     }
 }
 

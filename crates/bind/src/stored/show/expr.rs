@@ -57,8 +57,23 @@ impl<'a> Printer<'a> {
         let args = &expr.args[..];
         let atom = match (&expr.op, args) {
             (Op::Const(value), _) => self.constant(value, expr.ty, -1)?,
+            (Op::Slot(_), _) if self.table.is_of_domain() => "VALUE".to_owned(),
             (Op::Slot(slot), _) => quote_identifier(&self.table.columns[slot.0].name).into_owned(),
-            (Op::Cast(..), [arg]) => self.cast(arg, expr.ty.format(-1))?,
+            (Op::Cast(..), [row @ Expr { op: Op::Row(_), .. }]) if expr.ty.is_composite() => {
+                format!("{}::{}", self.print(row)?, self.type_text(expr.ty, -1)?)
+            }
+            (Op::Row(_), _) if expr.declared.is_none() => {
+                format!("ROW({})", self.list(args, ", ", Precedence::Quantified)?)
+            }
+            (&Op::Field(index), [row]) if let Some(composite) = row.ty.as_composite() => format!(
+                "({}).{}",
+                self.print(row)?,
+                quote_identifier(&composite.members[index].name)
+            ),
+            (Op::Cast(..), [arg]) if let Some(domain) = expr.declared => {
+                self.cast(arg, self.env.catalog().type_name(domain)?.unwrap_or_default())?
+            }
+            (Op::Cast(..), [arg]) => self.cast(arg, self.type_text(expr.ty, -1)?)?,
             (&Op::Fit { ty, typmod, .. }, [arg]) => match (&arg.op, &arg.args[..]) {
                 (Op::Const(value), _) if ty != Type::NUMERIC => self.constant(value, ty, typmod)?,
                 (Op::Cast(..), [inner]) => self.cast(inner, ty.format(typmod))?,
@@ -76,12 +91,17 @@ impl<'a> Printer<'a> {
                 format!("({} COLLATE {name})", self.operand(operand, Precedence::Atom)?)
             }
             (Op::Call(callee, _), _) if is_operator(callee) => {
-                return self.operation(callee.name(), args);
+                return self.operation(&self.operator_name(callee)?, args);
             }
             (Op::Call(Callee::Builtin(function), _), [Expr { op: Op::Const(field), .. }, from])
                 if function.name == "extract" =>
             {
                 format!("EXTRACT({} FROM {})", field.as_str()?, self.print(from)?)
+            }
+            (Op::Call(Callee::Builtin(function), _), [integer, _])
+                if function.name == "bit" && expr.typmod > 0 =>
+            {
+                self.cast(integer, expr.ty.format(expr.typmod))?
             }
             (Op::Call(Callee::Sql(function), _), _) => {
                 format!(
@@ -118,7 +138,7 @@ impl<'a> Printer<'a> {
             (Op::Extreme(_), _) => {
                 format!("LEAST({})", self.list(args, ", ", Precedence::Quantified)?)
             }
-            (Op::Array { .. }, []) => format!("ARRAY[]::{}", expr.ty),
+            (Op::Array { .. }, []) => format!("ARRAY[]::{}", self.type_text(expr.ty, -1)?),
             (Op::Array { .. }, _) => {
                 format!("ARRAY[{}]", self.list(args, ", ", Precedence::Quantified)?)
             }
@@ -175,7 +195,7 @@ impl<'a> Printer<'a> {
             (Op::Quantified { all, test, .. }, [_, list]) if !is_negated => {
                 format!(
                     "{} {} ({})",
-                    test.name(),
+                    self.operator_name(test)?,
                     if *all { "ALL" } else { "ANY" },
                     self.print(list)?
                 )
@@ -188,6 +208,19 @@ impl<'a> Printer<'a> {
             Precedence::Operator
         };
         Ok(Some((format!("{} {rest}", self.operand(&expr.args[0], Precedence::Atom)?), precedence)))
+    }
+
+    fn operator_name(&self, operator: &Callee) -> Result<String> {
+        let catalog = self.env.catalog();
+        let symbol = operator.name();
+        if let Callee::Builtin(tarn_types::Function { extension: Some(name), .. }) = operator
+            && let Some(extension) = catalog.newest().extension(name)?
+            && let qualified = catalog.member_name(&extension, symbol)?
+            && qualified != symbol
+        {
+            return Ok(format!("OPERATOR({qualified})"));
+        }
+        Ok(symbol.to_owned())
     }
 
     fn operation(&mut self, symbol: &str, args: &'a [Expr]) -> Result<(String, Precedence)> {
@@ -212,6 +245,10 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn type_text(&self, ty: Type, typmod: i32) -> Result<String> {
+        self.env.catalog().type_text(ty, typmod)
+    }
+
     fn cast(&mut self, arg: &'a Expr, to: String) -> Result<String> {
         let arg = self.operand(arg, Precedence::Atom)?;
         Ok(if self.style == Style::Exact {
@@ -230,8 +267,8 @@ impl<'a> Printer<'a> {
             (_, Type::NUMERIC) if is_unsigned && text.contains('.') => text,
             (Value::Null, Type::UNKNOWN) => text,
             (_, Type::UNKNOWN) => quote_literal(&text),
-            (Value::Null, _) => format!("NULL::{}", ty.format(typmod)),
-            _ => format!("'{}'::{}", text.replace('\'', "''"), ty.format(typmod)),
+            (Value::Null, _) => format!("NULL::{}", self.type_text(ty, typmod)?),
+            _ => format!("'{}'::{}", text.replace('\'', "''"), self.type_text(ty, typmod)?),
         })
     }
 }
