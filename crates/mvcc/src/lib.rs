@@ -87,6 +87,7 @@ pub use read::view::View;
 pub use tarn_store::{Direction, Disk, Error as StoreError, Feature, OsDisk, Scratch};
 pub use transaction::Transaction;
 pub use transaction::bulk_delete::{Admission, Deleter};
+pub use transaction::bulk_insert::Inserter;
 pub use transaction::loader::Loader;
 pub use transaction::past::Point;
 pub use transaction::row_lock::Locked;

@@ -62,6 +62,16 @@ fn sequelize() {
 }
 
 #[test]
+fn optuna() {
+    run("with_optuna.py");
+}
+
+#[test]
+fn wagtail() {
+    run("with_wagtail.py");
+}
+
+#[test]
 fn dbt() {
     run("with_dbt.py");
 }

@@ -1,6 +1,7 @@
 //! Statements that write more than fits in memory.
 
 use crate::support::server::{Server, eventually, succeeded, tarn};
+use crate::support::wire::Wire;
 
 /// With this budget a transaction spills after a few thousand rows.
 const MEMORY: &str = "16MB";
@@ -103,6 +104,54 @@ fn a_large_delete_frees_its_keys_for_its_own_statement() {
         "BEGIN; DELETE FROM orders; INSERT INTO orders SELECT generate_series(1, 12000), 2; COMMIT",
     );
     assert_eq!(wire.run("SELECT count(*) FROM orders WHERE amount = 2"), "12000");
+}
+
+#[test]
+fn the_keys_of_a_large_statement_stay_unique() {
+    let mut server = Server::with_memory(MEMORY);
+    let mut wire = server.wire();
+    wire.run(
+        "CREATE TABLE tokens (n serial, token text UNIQUE, tags integer[]);
+         CREATE INDEX ON tokens (n);
+         CREATE INDEX ON tokens USING gin (tags)",
+    );
+    let fill = |numbers: &str| {
+        format!(
+            "INSERT INTO tokens (token, tags) SELECT md5(n::text), ARRAY[n % 7] FROM ({numbers}) s(n)"
+        )
+    };
+    let refuse = |wire: &mut Wire, statement: &str| {
+        let answer = wire.query(statement).answer();
+        assert!(answer.contains("23505"), "{statement}: {answer}");
+    };
+    refuse(&mut wire, &fill("SELECT generate_series(1, 30000) UNION ALL SELECT 29000"));
+    wire.run(&fill("SELECT generate_series(1, 30000)"));
+    refuse(&mut wire, &fill("SELECT generate_series(35000, 30000, -1)"));
+    refuse(&mut wire, "UPDATE tokens SET token = md5(n % 20000 || '.')");
+
+    // Another session's key is waited for, and so is this statement's once it has ended.
+    let mut other = server.wire();
+    other.run(&format!("BEGIN; {}", fill("SELECT 34000")));
+    wire.run("BEGIN");
+    wire.query(&fill("SELECT generate_series(30001, 35000)"));
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    eventually("the large insert waits", || other.run(waiting) == "1");
+    other.run("ROLLBACK");
+    assert_eq!(wire.answer(), "INSERT 0 5000, ready T");
+    other.query(&fill("SELECT 33000"));
+    eventually("the small insert waits", || wire.run(waiting) == "1");
+    wire.run("COMMIT");
+    assert!(other.answer().contains("23505"));
+
+    wire.run("UPDATE tokens SET token = upper(token), tags = tags || 9, n = -n");
+    wire.run(&format!(
+        "{} ON CONFLICT (token) DO NOTHING",
+        fill("SELECT generate_series(1, 6000) / 2")
+    ));
+    assert_eq!(wire.run("SELECT count(*) FROM tokens WHERE tags @> '{9}'"), "35000");
+    assert_eq!(wire.run("SELECT count(*) FROM tokens WHERE n > 0"), "3001");
+    server.stop("TERM");
+    succeeded(tarn("check", server.folder.path()).output());
 }
 
 #[test]

@@ -21,13 +21,18 @@ use crate::version::chain::Chain;
 use crate::version::pending::{Action, Footprint, PendingChange};
 use crate::xact::Xact;
 
-/// Deletes whose chains would take less than this part of an extent are cheaper through the log.
-const SMALL_DELETE_DIVISOR: usize = 8;
+/// Keys whose chains would take less than this part of an extent are cheaper through the log.
+const FEW_KEYS_DIVISOR: usize = 8;
 
 /// Says of a key's value whether the key may be deleted in bulk.
 pub type Admission = fn(&[u8]) -> bool;
 
 impl Transaction {
+    /// Returns how many keys are still too few to be written in bulk.
+    pub fn few_keys(&self) -> usize {
+        self.0.parts.versions.memory.extent_bytes() / FEW_KEYS_DIVISOR / Chain::empty_bytes(&[])
+    }
+
     /// Deletes the keys that are untouched, and returns which those were. The keys must rise
     /// strictly, and the view must see each of them. If they are few, none is deleted. After an
     /// error, roll back.
@@ -40,10 +45,7 @@ impl Transaction {
     ) -> Result<Vec<bool>> {
         let inner = &*self.0;
         let parts = &inner.parts;
-        let chain_bytes = keys.len() * Chain::empty_bytes(&[]);
-        if chain_bytes <= parts.versions.memory.extent_bytes() / SMALL_DELETE_DIVISOR
-            || parts.commits.room.is_full()
-        {
+        if keys.len() <= self.few_keys() || parts.commits.room.is_full() {
             return Ok(vec![false; keys.len()]);
         }
         let mut state = inner.state.lock();
@@ -167,7 +169,7 @@ impl Deleter {
 }
 
 fn delete_run(transaction: &Transaction, view: &View, space: SpaceId, run: &mut Run) -> Result<()> {
-    run.sort()?;
+    run.sort_distinct()?;
     let keys: Vec<_> = run.iter().map(|(key, _)| key).collect();
     let deleted = transaction.delete_untouched(view, space, &keys, None)?;
     let mut left = keys.iter().zip(deleted).filter(|(_, is_deleted)| !is_deleted);

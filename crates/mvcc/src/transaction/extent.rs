@@ -59,8 +59,18 @@ impl TransactionCore {
         runs: &mut [(SpaceId, &mut Run)],
     ) -> Result<Option<Vec<u8>>> {
         self.admit_spill()?;
+        self.put_extent(state, xact, runs)
+    }
+
+    /// Does the same once the spill is admitted, and waits for no transaction.
+    pub(super) fn put_extent(
+        &self,
+        state: &mut TransactionState,
+        xact: &Arc<Xact>,
+        runs: &mut [(SpaceId, &mut Run)],
+    ) -> Result<Option<Vec<u8>>> {
         for (space, run) in &mut *runs {
-            run.sort()?;
+            run.sort_distinct()?;
             let spaces = &mut state.level()?.extent_spaces;
             if !spaces.iter().any(|known| known.id == *space) {
                 spaces.push(self.parts.versions.spaces.open(*space));

@@ -74,7 +74,7 @@ impl Loader {
         if *has_extent || run.size() > versions.memory.extent_bytes() / SMALL_LOAD_DIVISOR {
             return destination.write_extent(run);
         }
-        run.sort()?;
+        run.sort_distinct()?;
         run.iter().try_for_each(|(key, stored)| {
             let (_, value) = decode::<Begin>(&versions.base, stored)?;
             transaction.insert_fresh(view, *space, key, value)

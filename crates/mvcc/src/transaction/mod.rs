@@ -11,7 +11,8 @@
 //! | `extent` | Moving plain inserts there |
 //! | `loader` | Loading many new keys |
 //! | `bulk_delete` | Deleting many keys |
-//! | `sorter` | Putting the keys of either in order |
+//! | `bulk_insert` | Adding many keys that others may write too |
+//! | `sorter` | Putting the keys of those three in order |
 //! | `run` | The runs that a sorter merges |
 //! | `end` | Commit and rollback |
 //! | `savepoint` | Rolling back a part |
@@ -19,6 +20,7 @@
 //! | `past` | Reading the past, and naming snapshots |
 
 pub(crate) mod bulk_delete;
+pub(crate) mod bulk_insert;
 mod end;
 mod extent;
 mod inserts;

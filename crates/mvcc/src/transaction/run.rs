@@ -89,9 +89,14 @@ impl Run {
         self.slots.is_sorted_by(|a, b| compare((a, &self.bytes), (b, &self.bytes)).is_le())
     }
 
-    pub fn sort(&mut self) -> Result<()> {
+    pub fn sort(&mut self) {
+        self.slots.sort_unstable_by(|a, b| compare((a, &self.bytes), (b, &self.bytes)));
+    }
+
+    /// Sorts the entries, and fails if two have the same key.
+    pub fn sort_distinct(&mut self) -> Result<()> {
+        self.sort();
         let order = |a: &Slot, b: &Slot| compare((a, &self.bytes), (b, &self.bytes));
-        self.slots.sort_unstable_by(order);
         match self.slots.array_windows().find(|[a, b]| order(a, b).is_eq()) {
             Some([slot, _]) => Err(Error::DuplicateKey(slot.key(&self.bytes).to_vec())),
             None => Ok(()),
@@ -124,7 +129,7 @@ impl SortedRuns {
     }
 
     pub fn add(&mut self, run: &mut Run) -> Result<()> {
-        run.sort()?;
+        run.sort();
         let start = self.file.end();
         run.iter().try_for_each(|(key, stored)| self.write(key, stored))?;
         self.end_run(start)

@@ -39,6 +39,11 @@ impl Sorter {
         }
     }
 
+    /// Does the same, but passes nothing on before the merge.
+    pub fn hold(&mut self) -> Result<()> {
+        if self.is_full() { self.set_aside() } else { Ok(()) }
+    }
+
     /// Passes on all the full runs. The last one stays in `run`, and may be out of order.
     pub fn merge(&mut self, mut write: impl FnMut(&mut Run) -> Result<()>) -> Result<()> {
         if self.waiting.is_some() {

@@ -1,7 +1,7 @@
-//! A fence keeps some keys from getting chains, while their deletes go straight to the base.
+//! A fence keeps some keys from getting chains, while their changes go straight to the base.
 //!
 //! Whoever writes or locks a key pins its chain first. So a fenced key that had no chain when the
-//! fence went up stays as the base has it, and whoever comes for it later loads the delete.
+//! fence went up stays as the base has it, and whoever comes for it later loads the change.
 
 use crate::sync::{Mutex, MutexGuard};
 

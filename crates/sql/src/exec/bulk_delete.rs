@@ -1,15 +1,13 @@
 //! The rows of a large DELETE, which are read ahead and deleted many at a time.
 
 use tarn_mvcc::Reservation;
-use tarn_plan::{Modify, Step};
+use tarn_plan::Modify;
 use tarn_types::{Result, Value};
 
 use super::scan::row_id;
 use super::{Execution, Input};
 use crate::table::{RowId, Writer};
 
-/// A DELETE takes this many rows one at a time, so that a small one never reads ahead.
-pub(super) const SINGLE_ROWS: u64 = 1000;
 /// Each batch costs a sync, and keeps checkpoints waiting while it is written.
 const BATCH_ROWS_MAX: usize = 1 << 17;
 const BATCH_BYTES_MAX: usize = 32 << 20;
@@ -35,22 +33,14 @@ pub(super) struct Row {
 }
 
 impl DeleteBatch {
-    /// Returns `None` if the statement could tell that its rows go early and their entries late.
-    pub fn new(modify: &Modify, writer: &Writer, ex: &Execution) -> Option<DeleteBatch> {
-        let table = &modify.target.table;
-        let is_writer = |step: &&Step| matches!(step, Step::Modify(other) if other.target.table.oid == table.oid);
-        let mut index_exprs = writer.table_exprs.indexes.iter().flat_map(|index| index.exprs());
-        let could_tell = table.is_lake()
-            || ex.program.steps().filter(is_writer).count() > 1
-            || ex.program.may_look_beyond_its_tables()
-            || index_exprs.any(|expr| expr.calls_sql());
-        (!could_tell).then(|| DeleteBatch {
+    pub fn new(ex: &Execution) -> DeleteBatch {
+        DeleteBatch {
             values: Vec::new(),
             restored: 0,
             rows: Default::default(),
             memory: ex.context.transaction.reserve("the rows of a DELETE"),
             is_last: false,
-        })
+        }
     }
 
     /// Puts the next row of the input in the slots. A batch ends with the row that the input gave

@@ -10,11 +10,11 @@ use tarn_plan::{
 };
 use tarn_types::{Result, Value, err};
 
-use super::bulk_delete::{DeleteBatch, SINGLE_ROWS};
+use super::bulk_delete::DeleteBatch;
 use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
 use crate::table;
-use crate::table::{RowId, Writer, failing_row};
+use crate::table::{Deferral, RowId, Writer, failing_row};
 
 pub(super) struct Modifier {
     input: Input,
@@ -27,8 +27,7 @@ pub(super) struct Modifier {
     pub borrowed: Vec<(Slot, Value)>,
     /// Whether the source's row has lost its match to another transaction.
     pub is_unmatched: bool,
-    /// How many rows have been asked for.
-    calls: u64,
+
     batch: Option<Box<DeleteBatch>>,
 }
 
@@ -52,7 +51,7 @@ impl Modifier {
             new: Vec::new(),
             borrowed: Vec::new(),
             is_unmatched: false,
-            calls: 0,
+
             batch: None,
         })
     }
@@ -84,6 +83,22 @@ impl Modifier {
                 ChangeOutcome::Newer if ex.recheck(&self.modify.recheck)? => {}
                 _ => return Ok(false),
             }
+        }
+    }
+
+    /// Goes on in bulk, unless the statement could tell that its rows and their entries are out of step.
+    #[cold]
+    fn go_bulk(&mut self, ex: &Execution) {
+        let Modify { target, action, .. } = &*self.modify;
+        let deferral = match action {
+            Action::Insert(_, Some(_)) => Deferral::NotUnique,
+            _ => Deferral::All,
+        };
+        if ex.program.alone_writes(&target.table)
+            && self.writer.defer(deferral)
+            && let Action::Change(Change::Delete) = action
+        {
+            self.batch = Some(Box::new(DeleteBatch::new(ex)));
         }
     }
 
@@ -251,11 +266,8 @@ pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> 
 
 impl Operator for Modifier {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
-        self.calls += 1;
-        if self.calls == SINGLE_ROWS
-            && let Action::Change(Change::Delete) = self.modify.action
-        {
-            self.batch = DeleteBatch::new(&self.modify, &self.writer, ex).map(Box::new);
+        if self.writer.has_become_large() {
+            self.go_bulk(ex);
         }
         if self.batch.is_some() {
             return self.next_in_batch(ex);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tarn_catalog::{Oid, Relation};
+use tarn_plan::Expr;
 use tarn_types::{Error, Result, Value, err};
 
 use super::RowEvaluator;
@@ -39,6 +40,11 @@ impl DomainTest {
         let evaluator =
             RowEvaluator::new(context.clone(), context.transaction.newest_view(), row, exprs);
         Ok(DomainTest { evaluator, by_element, base: None })
+    }
+
+    pub fn calls_sql(&self) -> bool {
+        self.evaluator.table_exprs.exprs().any(Expr::calls_sql)
+            || self.base.as_ref().is_some_and(|base| base.calls_sql())
     }
 
     pub fn check(&mut self, value: &Value) -> Result<()> {

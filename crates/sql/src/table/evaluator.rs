@@ -5,7 +5,7 @@ use tarn_catalog::IntoSql;
 use tarn_types::Error;
 
 use tarn_catalog::{IndexKey, Relation};
-use tarn_mvcc::View;
+use tarn_mvcc::{Deleter, Inserter, View};
 use tarn_plan::{Expr, TableExprs};
 use tarn_types::{Result, Value, quote_identifier};
 
@@ -13,6 +13,20 @@ use super::index::IndexEntry;
 use super::{RowId, show_value};
 use crate::exec::Execution;
 use crate::transaction::Context;
+
+/// Which of a command's index entries may wait until its end. Those of an exclusion constraint never do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deferral {
+    All,
+    /// The command looks its own unique keys up, as an upsert does.
+    NotUnique,
+}
+
+/// The entries that wait for one index.
+pub(super) struct Backlog {
+    pub deleted: Deleter,
+    pub added: Inserter,
+}
 
 /// Computes expressions over single rows of one table.
 pub(crate) struct RowEvaluator {
@@ -22,6 +36,9 @@ pub(crate) struct RowEvaluator {
     pub table_exprs: Arc<TableExprs>,
     /// Created when first needed, since most tables have no expressions.
     execution: Option<Box<Execution>>,
+    pub(super) deferral: Option<Deferral>,
+    /// In the order of the indexes, while there is a deferral.
+    pub(super) backlogs: Vec<Option<Backlog>>,
 }
 
 impl RowEvaluator {
@@ -31,7 +48,15 @@ impl RowEvaluator {
         table: Arc<Relation>,
         table_exprs: Arc<TableExprs>,
     ) -> Self {
-        RowEvaluator { context, view, table, table_exprs, execution: None }
+        RowEvaluator {
+            context,
+            view,
+            table,
+            table_exprs,
+            execution: None,
+            deferral: None,
+            backlogs: Vec::new(),
+        }
     }
 
     /// Computes an expression of the table's definition, which no session's formats may change.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tarn_catalog::{Index, IntoSql, Relation, Statistics};
 use tarn_mvcc::{
-    Admission, Counter, Deleter, Direction, Disposal, Loader, Locked, RowLock, SpaceId, View, Wait,
+    Admission, Counter, Direction, Disposal, Loader, Locked, RowLock, SpaceId, View, Wait,
 };
 use tarn_plan::PlannerEnv;
 use tarn_types::{Result, Value};
@@ -98,10 +98,9 @@ pub(crate) fn replace_spaces(
 struct HeapWriter {
     encoder: RowEncoder,
     loaders: Option<Box<Loaders>>,
-    /// A deleter for each index, once rows have been deleted in bulk.
-    deleters: Vec<Deleter>,
+
     entry: IndexEntry,
-    /// The entries of a row that has been deleted in bulk.
+    /// The entries of the row that is being deleted.
     deleted: Entries,
 }
 
@@ -109,7 +108,7 @@ struct HeapWriter {
 ///
 /// A row's key is a fresh id, and so is the end of an index entry that may repeat. Nobody else can
 /// write those keys, so a load sends them to the base in sorted runs. A unique entry must conflict
-/// with other writers of its key, so it takes the ordinary path.
+/// with other writers of its key, so it is written as any other command's.
 struct Loaders {
     rows: Loader,
     indexes: Vec<Loader>,
@@ -139,6 +138,21 @@ impl RowEvaluator {
     }
 }
 
+impl HeapWriter {
+    fn delete_entries(
+        &mut self,
+        evaluator: &mut RowEvaluator,
+        row: RowId,
+        old: &[Value],
+    ) -> Result<()> {
+        for position in 0..evaluator.table.indexes.len() {
+            evaluator.entries(position, old, row, &mut self.deleted)?;
+            self.deleted.iter().try_for_each(|(key, _)| evaluator.delete_entry(position, key))?;
+        }
+        Ok(())
+    }
+}
+
 impl RowWriter for HeapWriter {
     fn new_row_id(&self, context: &Context) -> Result<RowId> {
         context.engine().next_id(Counter::Row).map(RowId).sql()
@@ -149,14 +163,13 @@ impl RowWriter for HeapWriter {
         evaluator.transaction().lock_row(view, table.space, &row.key(), lock, Wait::Block).sql()
     }
 
-    fn load(&mut self, evaluator: &mut RowEvaluator, values: &[Value]) -> Result<()> {
-        let row = self.new_row_id(&evaluator.context)?;
+    fn load(&mut self, evaluator: &mut RowEvaluator, row: RowId, values: &[Value]) -> Result<()> {
         let stored = self.encoder.encode(evaluator.destination(), values, Purpose::Load)?;
         let entry = &mut self.entry;
         let Loaders { rows, indexes } =
             &mut **self.loaders.get_or_insert_with(|| Box::new(Loaders::new(evaluator)));
         rows.push(&row.key(), stored).sql()?;
-        evaluator.note_written(row)?;
+
         for (position, loader) in indexes.iter_mut().enumerate() {
             if evaluator.table.indexes[position].is_inverted() {
                 evaluator.load_inverted(position, row, values, loader)?;
@@ -166,7 +179,7 @@ impl RowWriter for HeapWriter {
                 continue;
             }
             if entry.is_unique() {
-                evaluator.insert_unique(position, entry, values)?;
+                evaluator.add_unique(position, entry, values)?;
             } else {
                 loader.push(&entry.key, &[]).sql()?;
             }
@@ -194,13 +207,9 @@ impl RowWriter for HeapWriter {
                 continue;
             }
             if entry.is_unique() {
-                evaluator.insert_unique(position, &entry, values)?;
+                evaluator.add_unique(position, &entry, values)?;
             } else {
-                let space = evaluator.table.indexes[position].space;
-                evaluator
-                    .transaction()
-                    .insert_fresh(&evaluator.view, space, &entry.key, &[])
-                    .sql()?;
+                evaluator.add_entry(position, &entry.key, true)?;
             }
         }
         integrity::note_write(evaluator, row, None, Some(values))
@@ -226,22 +235,17 @@ impl RowWriter for HeapWriter {
             if !index.is_computed() && index.positions().all(|at| old[at] == new[at]) {
                 continue;
             }
-            let space = index.space;
             let before = evaluator.new_entry(position, old, row)?;
             let after = evaluator.new_entry(position, new, row)?;
             if before == after {
                 continue;
             }
             if let Some(entry) = before {
-                evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
+                evaluator.delete_entry(position, &entry.key)?;
             }
             match after {
-                Some(entry) if entry.is_unique() => {
-                    evaluator.insert_unique(position, &entry, new)?
-                }
-                Some(entry) => {
-                    evaluator.transaction().put(&evaluator.view, space, &entry.key, &[]).sql()?
-                }
+                Some(entry) if entry.is_unique() => evaluator.add_unique(position, &entry, new)?,
+                Some(entry) => evaluator.add_entry(position, &entry.key, false)?,
                 None => {}
             }
         }
@@ -250,14 +254,7 @@ impl RowWriter for HeapWriter {
 
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()> {
         // The row goes last, since a function in an index expression may look it up by another index.
-        for position in 0..evaluator.table.indexes.len() {
-            if evaluator.table.indexes[position].is_inverted() {
-                evaluator.write_inverted(position, row, Some(old), None)?;
-            } else if let Some(entry) = evaluator.new_entry(position, old, row)? {
-                let space = evaluator.table.indexes[position].space;
-                evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
-            }
-        }
+        self.delete_entries(evaluator, row, old)?;
         evaluator.replace_row(row, None)?;
         integrity::note_write(evaluator, row, Some(old), None)
     }
@@ -272,29 +269,19 @@ impl RowWriter for HeapWriter {
         evaluator.transaction().delete_untouched(view, table.space, &keys, admission).sql()
     }
 
-    /// Nobody else can change a deleted row's entries, so they can wait to be sorted. Whoever wants
-    /// a unique key meanwhile finds the row, and waits for it.
     fn follow_delete(
         &mut self,
         evaluator: &mut RowEvaluator,
         row: RowId,
         old: &[Value],
     ) -> Result<()> {
-        if self.deleters.is_empty() {
-            let deleter =
-                |index: &Index| evaluator.transaction().deleter(&evaluator.view, index.space);
-            self.deleters.extend(evaluator.table.indexes.iter().map(deleter));
-        }
-        for (position, deleter) in self.deleters.iter_mut().enumerate() {
-            evaluator.entries(position, old, row, &mut self.deleted)?;
-            self.deleted.iter().try_for_each(|(key, _)| deleter.push(key)).sql()?;
-        }
+        self.delete_entries(evaluator, row, old)?;
         integrity::note_write(evaluator, row, Some(old), None)
     }
 
     fn finish(&mut self) -> Result<()> {
         self.encoder.finish()?;
-        self.deleters.drain(..).try_for_each(Deleter::finish).sql()?;
+
         let Some(loaders) = self.loaders.take() else { return Ok(()) };
         loaders.indexes.into_iter().chain([loaders.rows]).try_for_each(Loader::finish).sql()
     }

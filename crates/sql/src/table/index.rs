@@ -35,6 +35,10 @@ impl IndexEntry {
         }
     }
 
+    pub fn unique(key: &[u8], row: RowId) -> IndexEntry {
+        IndexEntry { key: key.to_vec(), value: Some(row.key()) }
+    }
+
     pub fn value(&self) -> &[u8] {
         self.value.as_ref().map_or(&[], |row| row)
     }

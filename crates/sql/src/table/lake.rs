@@ -100,7 +100,7 @@ impl RowWriter for LakeWriter {
         self.changes()?.insert(values)
     }
 
-    fn load(&mut self, _: &mut RowEvaluator, values: &[Value]) -> Result<()> {
+    fn load(&mut self, _: &mut RowEvaluator, _: RowId, values: &[Value]) -> Result<()> {
         self.changes()?.insert(values)
     }
 

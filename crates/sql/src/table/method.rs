@@ -64,7 +64,7 @@ pub(crate) trait RowWriter: Send {
         done: &[usize],
     ) -> Result<()>;
 
-    fn load(&mut self, evaluator: &mut RowEvaluator, values: &[Value]) -> Result<()>;
+    fn load(&mut self, evaluator: &mut RowEvaluator, row: RowId, values: &[Value]) -> Result<()>;
 
     fn update(
         &mut self,

@@ -1,5 +1,6 @@
 //! The rows of a table: where a snapshot finds them, and how they are written with their indexes.
 
+mod backlog;
 mod domain;
 mod evaluator;
 mod heap;
@@ -18,7 +19,7 @@ use tarn_types::row::Picked;
 use tarn_types::{Error, Result, Type, Value, err, row};
 
 pub(crate) use self::domain::DomainTest;
-pub(crate) use self::evaluator::RowEvaluator;
+pub(crate) use self::evaluator::{Deferral, RowEvaluator};
 use self::heap::HeapMethod;
 pub(crate) use self::heap::{replace_spaces, space_bytes};
 pub(crate) use self::index::{IndexEntry, row_of};

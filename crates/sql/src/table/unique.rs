@@ -23,18 +23,15 @@ impl RowEvaluator {
         Ok(self.entry(position, values, row, &mut entry)?.then_some(entry))
     }
 
-    pub(super) fn insert_unique(
-        &mut self,
-        position: usize,
-        entry: &IndexEntry,
-        values: &[Value],
-    ) -> Result<()> {
-        while !self.try_insert_unique(&self.table.indexes[position], entry)? {
-            if self.find_duplicate(&self.table.indexes[position], entry)?.is_some() {
-                return Err(self.duplicate_error(position, values)?);
+    /// Writes a unique entry, once its key's other writers have ended. Returns false if it is taken.
+    pub(super) fn insert_unique(&self, position: usize, entry: &IndexEntry) -> Result<bool> {
+        let index = &self.table.indexes[position];
+        while !self.try_insert_unique(index, entry)? {
+            if self.find_duplicate(index, entry)?.is_some() {
+                return Ok(false);
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     pub fn duplicate_error(&mut self, position: usize, values: &[Value]) -> Result<Error> {

@@ -1,18 +1,17 @@
 //! Writing rows under their table's constraints.
 
-use super::DomainTest;
-use crate::cluster::RowCounts;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use tarn_plan::is_identical;
 
 use tarn_catalog::Relation;
 use tarn_mvcc::{Locked, RowLock, View};
+use tarn_plan::{Expr, is_identical};
 use tarn_types::{Result, Value, err};
 
-use super::evaluator::RowEvaluator;
+use super::evaluator::{Deferral, RowEvaluator};
 use super::method::RowWriter;
-use super::{RowId, about_constraint, about_table, access_method, failing_row};
+use super::{DomainTest, RowId, about_constraint, about_table, access_method, failing_row};
+use crate::cluster::RowCounts;
 use crate::transaction::Context;
 
 /// Writes the rows of one table for one command. Checks that must wait for the end of the statement
@@ -21,6 +20,7 @@ pub(crate) struct Writer {
     evaluator: RowEvaluator,
     store: Box<dyn RowWriter>,
     written: RowCounts,
+    few_rows: u64,
     /// The columns that have domains, by position.
     domains: Vec<(usize, DomainTest)>,
 }
@@ -55,6 +55,7 @@ impl Writer {
         let table_exprs = context.table_exprs(&table)?;
         let store = access_method(&table).writer(&context, &view, &table)?;
         Ok(Writer {
+            few_rows: context.transaction.few_keys().max(1) as u64,
             evaluator: RowEvaluator::new(context, view, table, table_exprs),
             store,
             written: RowCounts::default(),
@@ -64,7 +65,27 @@ impl Writer {
 
     /// Ends the command's writes.
     pub fn finish(&mut self) -> Result<()> {
-        self.store.finish()
+        self.store.finish()?;
+        self.evaluator.finish_backlogs()
+    }
+
+    /// Returns whether the command has just written as many rows as are best written one by one.
+    #[inline]
+    pub fn has_become_large(&self) -> bool {
+        let RowCounts { inserted, updated, deleted } = self.written;
+        inserted + updated + deleted == self.few_rows
+    }
+
+    /// Lets index entries, and under [`Deferral::All`] new rows too, wait for
+    /// [`finish`](Self::finish). Returns false if the table's own expressions might look for them.
+    pub fn defer(&mut self, deferral: Deferral) -> bool {
+        let may_look = self.table_exprs.exprs().any(Expr::calls_sql)
+            || self.domains.iter().any(|(_, test)| test.calls_sql());
+        if self.table.is_lake() || may_look || self.deferral.is_some() {
+            return false;
+        }
+        self.evaluator.start_backlogs(deferral);
+        true
     }
 
     /// Locks a row that is to be changed.
@@ -80,14 +101,22 @@ impl Writer {
     /// positions `done`.
     pub fn insert(&mut self, row: RowId, values: &[Value], done: &[usize]) -> Result<()> {
         self.written.inserted += 1;
-        self.store.insert(&mut self.evaluator, row, values, done)?;
+        match self.deferral {
+            Some(Deferral::All) => self.store.load(&mut self.evaluator, row, values)?,
+            _ => self.store.insert(&mut self.evaluator, row, values, done)?,
+        }
         self.note_written(row)
     }
 
     /// Inserts one of many checked rows, which nobody need see before [`finish`](Self::finish).
     pub fn load(&mut self, values: &[Value]) -> Result<()> {
+        if self.has_become_large() {
+            self.defer(Deferral::All);
+        }
         self.written.inserted += 1;
-        self.store.load(&mut self.evaluator, values)
+        let row = self.new_row_id()?;
+        self.store.load(&mut self.evaluator, row, values)?;
+        self.note_written(row)
     }
 
     /// Replaces a row that the caller has locked with a checked one.
@@ -110,8 +139,7 @@ impl Writer {
         self.store.delete_untouched(&self.evaluator, rows)
     }
 
-    /// Does the rest for one row that [`delete_untouched`](Self::delete_untouched) has deleted. Its
-    /// index entries may stay until [`finish`](Self::finish).
+    /// Does the rest for one row that [`delete_untouched`](Self::delete_untouched) has deleted.
     pub fn follow_delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
         self.written.deleted += 1;
         self.note_captured(row);

@@ -149,7 +149,8 @@ impl Session {
             0..25 => self.write(context, place, true)?,
             25..39 => self.write(context, place, false)?,
             39..45 => self.delete_in_bulk(context, space)?,
-            45..60 => self.insert(context, place)?,
+            45..55 => self.insert(context, place)?,
+            55..60 => self.insert_in_bulk(context, space)?,
             60..70 => self.lock_row(context, place)?,
             // Enough to spill, among keys that others change and lock too.
             70..78 => {
@@ -292,6 +293,35 @@ impl Session {
             writes.push((place.clone(), None));
         }
         self.work.writes.extend(writes);
+        Ok(())
+    }
+
+    /// Offers keys that others use too, some of them twice. Only those may be added that nobody has.
+    fn insert_in_bulk(&mut self, context: &mut Context, space: SpaceId) -> Result<()> {
+        let mut inserter = self.transaction.inserter(self.view(), space);
+        let mut offered = Vec::new();
+        for _ in 0..context.world.rng.usize(..40) {
+            let key = Bytes::from([3, context.world.rng.u8(..90)]);
+            let value = context.world.new_value();
+            inserter.push(&key, &value)?;
+            offered.push((key, value));
+        }
+        let mut left = Vec::new();
+        let finished = inserter.finish(|key, value| {
+            left.push((Bytes::from(key), Bytes::from(value)));
+            Ok::<_, Error>(())
+        });
+        finished??;
+        for entry in offered {
+            if let Some(position) = left.iter().position(|other| *other == entry) {
+                left.swap_remove(position);
+                continue;
+            }
+            let place = (space, entry.0);
+            assert_eq!(self.newest(context, &place), None, "{place:?}");
+            assert!(context.others.iter().all(|other| other.work.write_to(&place).is_none()));
+            self.work.writes.push((place, Some(entry.1)));
+        }
         Ok(())
     }
 

@@ -128,7 +128,6 @@ impl RowEvaluator {
         new: Option<&[Value]>,
     ) -> Result<()> {
         let index = &self.table.indexes[position];
-        let space = index.space;
         // Equal values have the same items. A claim also has the values as they are written.
         if let Some((old, new)) = old.zip(new)
             && !index.is_computed()
@@ -140,15 +139,12 @@ impl RowEvaluator {
         let before = self.entries_of(position, old, row)?;
         let after = self.entries_of(position, new, row)?;
         for key in before.keys().filter(|key| !after.has(key)) {
-            self.transaction().delete(&self.view, space, key).sql()?;
+            self.delete_entry(position, key)?;
         }
         for key in after.keys().filter(|key| !before.has(key)) {
-            match (old, new) {
-                (_, Some(values)) if key::is_claim(key) => {
-                    self.add_claim(position, row, values, key)?
-                }
-                (None, _) => self.transaction().insert_fresh(&self.view, space, key, &[]).sql()?,
-                _ => self.transaction().put(&self.view, space, key, &[]).sql()?,
+            match new.filter(|_| key::is_claim(key)) {
+                Some(values) => self.add_claim(position, row, values, key)?,
+                None => self.add_entry(position, key, old.is_none())?,
             }
         }
         Ok(())
