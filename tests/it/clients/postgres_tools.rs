@@ -142,5 +142,5 @@ fn every_describe_command_of_psql_runs() {
         assert_eq!(String::from_utf8_lossy(&complaints), "", "\\{command}");
     }
     let shown = psql(&server.url(), &["\\sf boats", "\\sv boats_named", "\\dx+ pgcrypto"]);
-    assert!(shown.contains("SELECT 2;") && shown.contains("function digest(text,text)"), "{shown}");
+    assert!(shown.contains("RETURN 2") && shown.contains("function digest(text,text)"), "{shown}");
 }

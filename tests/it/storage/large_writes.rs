@@ -217,6 +217,7 @@ fn free_room_goes_back_to_the_file_system() {
              INSERT INTO {table} SELECT {table}.* FROM {table}, generate_series(1, 20000)"
         ));
     }
+    wire.run("CHECKPOINT");
     assert!(megabytes() > 32);
     wire.run("DELETE FROM first");
     wire.run("VACUUM FULL");
