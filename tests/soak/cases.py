@@ -122,6 +122,13 @@ def nesting() -> None:
         " AS 'SELECT CASE WHEN n > 0 THEN deep() + f(n - 1) ELSE 0 END'"
     )
     limit("recursive calls", "SELECT f({})".format, {300: 0}, {10**9: "54001"}, setup=recursive)
+    types = lambda members, n: (
+        "CREATE TYPE t0 AS (x text COLLATE \"C\");"
+        + "".join(f"CREATE TYPE t{i + 1} AS ({members.format(i)});" for i in range(n))
+        + f"SELECT count(DISTINCT v) FROM (SELECT NULL::t{n} v) s"
+    )
+    limit("nested types", lambda n: types("x t{0}", n), {31: 0}, {32: "54000"})
+    limit("doubling types", lambda n: types("x t{0}, y t{0}", n), {10: 0}, {31: "54000"})
 
 
 def statements() -> None:

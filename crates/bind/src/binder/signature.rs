@@ -55,8 +55,12 @@ impl Signature {
         Signature { refreshed: Some(view), ..Signature::default() }.executed()
     }
 
-    /// Brings users' types up to their present definitions.
+    /// Brings users' types up to their present definitions. A function's parameters keep the types that
+    /// its caller was bound to.
     pub fn refresh(&mut self, catalog: Catalog) -> Result<()> {
+        if self.function.is_some() {
+            return Ok(());
+        }
         self.types
             .iter_mut()
             .flatten()

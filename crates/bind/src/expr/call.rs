@@ -208,7 +208,8 @@ impl Binder<'_> {
                             && from != Type::RECORD
                             && let Some(found) = self.env.catalog().find_type(name)?
                             && let target = found.column()?
-                            && !found.is_row()
+                            // A caller's temporary type must not stand in for a function that another's code names.
+&& !self.env.catalog().is_own_temporary(found.schema)? && !found.is_row()
                             && Cast::find(from, target.ty, Coercion::Explicit).is_some() =>
                     {
                         let value =

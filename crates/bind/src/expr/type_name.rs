@@ -47,6 +47,7 @@ impl Binder<'_> {
         if let NameResolution::Recording(resolutions) = &mut self.names {
             add(&mut resolutions.types, (path.clone(), oid));
             self.depend_on(Dependency::Type(oid.element_type().unwrap_or(oid)))?;
+            self.env.catalog().require_usage(&column)?;
             self.env.catalog().require_user_types()?;
             self.env.catalog().element_or_type(oid)?.ok_or_else(|| no_type(&path))?;
         }

@@ -1,7 +1,7 @@
 //! Storing users' types.
 
 use tarn_mvcc::{Feature, LockMode, Wait};
-use tarn_types::{Error, Result, Type, bail, err};
+use tarn_types::{Composite, Error, Result, Type, bail, err};
 
 use crate::definition::{Dependency, Edge, IndexKind, Relation, TYPE_DEPTH_MAX, UserType};
 use crate::error::IntoSql;
@@ -69,9 +69,14 @@ impl Catalog<'_> {
         Ok(())
     }
 
-    /// Fails if a relation would be a member of itself, or its members lie too deep.
+    /// Fails if a relation would be a member of itself, or its members are too deep or too many.
     pub fn require_no_cycle(self, table: &Relation) -> Result<()> {
-        for (_, column) in table.live_columns().filter(|(_, column)| column.ty.depth() > 0) {
+        let mut members = Vec::new();
+        for (_, column) in table.live_columns() {
+            if column.ty.depth() == 0 {
+                members.push(column.ty);
+                continue;
+            }
             let ty = self.refreshed(column.ty)?;
             if ty.composites().iter().any(|inner| inner.oid() == table.oid.0) {
                 bail!(
@@ -81,8 +86,9 @@ impl Catalog<'_> {
                 );
             }
             check_type_depth(ty.depth() + 1)?;
+            members.push(ty);
         }
-        Ok(())
+        Composite::size_of(members.into_iter()).map(drop)
     }
 
     /// Keeps the types that an object depends on from being dropped or changed until the transaction ends.

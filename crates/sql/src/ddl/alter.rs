@@ -78,7 +78,15 @@ impl DdlExecutor<'_> {
                 self.reshape(oid, || {
                     self.edit_table(oid, |table| self.add_column(table, column, constraints))
                 })?;
-                self.validate_domain(&self.catalog.table_for_update(oid)?, table.columns.len())?;
+                let position = table.columns.len();
+                let table = self.catalog.table_for_update(oid)?;
+                // The stored values of the row type have gained a null, which the column's own value would belie.
+                if table.columns[position].default.is_some()
+                    || table.columns[position].generation.is_some()
+                {
+                    self.require_unstored(&table)?;
+                }
+                self.validate_domain(&table, position)?;
                 self.constrain(oid, constraints)
             }
             Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),

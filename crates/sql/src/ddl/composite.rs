@@ -105,6 +105,20 @@ impl DdlExecutor<'_> {
         retypes: &[&Retype],
         change: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        let holders = self.require_unstored(table)?;
+        let positions = retypes.iter().filter_map(|retype| table.find_column(&retype.column));
+        let members = positions.map(|position| Dependency::Field(table.oid, position));
+        self.require_unnamed(
+            table.oid,
+            &Vec::from_iter(members.chain([Dependency::Fields(table.oid)])),
+            &|_| false,
+        )?;
+        change()?;
+        self.check_depth(table.oid, &holders)
+    }
+
+    /// Fails if a table stores values of a relation's row type.
+    pub(super) fn require_unstored(self, table: &Relation) -> Result<Holders> {
         let holders = self.holders(table.oid, LockMode::AccessExclusive)?;
         if let Some(holder) = holders.tables.first() {
             bail!(
@@ -115,15 +129,7 @@ impl DdlExecutor<'_> {
                 holder.name
             );
         }
-        let positions = retypes.iter().filter_map(|retype| table.find_column(&retype.column));
-        let members = positions.map(|position| Dependency::Field(table.oid, position));
-        self.require_unnamed(
-            table.oid,
-            &Vec::from_iter(members.chain([Dependency::Fields(table.oid)])),
-            &|_| false,
-        )?;
-        change()?;
-        self.check_depth(table.oid, &holders)
+        Ok(holders)
     }
 
     fn check_depth(self, oid: Oid, holders: &Holders) -> Result<()> {

@@ -152,7 +152,11 @@ impl DdlExecutor<'_> {
             let is_over_array = self.catalog.domain(domain)?.columns[0].ty.element().is_some()
                 && row.columns[0].ty.element().is_none();
             for dependent in self.catalog.newest().dependent_oids(domain)? {
-                let Some(table) = self.catalog.lock_table(dependent, LockMode::Share)? else {
+                // Nothing may come to store a composite type that has the domain.
+                let is_composite =
+                    self.catalog.table(dependent)?.is_some_and(|table| table.is_composite());
+                let mode = if is_composite { LockMode::AccessExclusive } else { LockMode::Share };
+                let Some(table) = self.catalog.lock_table(dependent, mode)? else {
                     continue;
                 };
                 for (position, column) in

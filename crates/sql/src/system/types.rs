@@ -1,8 +1,8 @@
 //! The system tables that list types and the labels of enums.
 
-use tarn_catalog::CatalogReader;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::CatalogReader;
 use tarn_catalog::STANDARD_DOMAINS;
 use tarn_types::TypeNames;
 

@@ -8,7 +8,11 @@ use std::sync::Arc;
 
 use super::interner::{Properties, TypeNames, intern};
 use super::{Compares, Io, Type, TypeKind};
+use crate::bail;
 use crate::error::Result;
+
+/// Types that each hold another twice double in size, and binding may visit every member.
+const SIZE_MAX: usize = 100_000;
 
 /// The name and the type of one value of a record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +42,8 @@ pub struct Composite {
     pub fields: Arc<[Field]>,
     /// How many composite types lie within each other, counting this one.
     pub depth: usize,
+    /// How many members it has, counting those of its members.
+    pub size: usize,
 }
 
 impl Field {
@@ -48,6 +54,21 @@ impl Field {
     /// The fields of `ROW(..)`, which are called `f1`, `f2` and so on.
     pub fn numbered(types: impl IntoIterator<Item = Type>) -> Arc<[Field]> {
         (1..).zip(types).map(|(number, ty)| Field::new(format!("f{number}"), ty)).collect()
+    }
+}
+
+impl Composite {
+    /// Returns the size of a type with such members, unless that is too great.
+    pub fn size_of(members: impl Iterator<Item = Type>) -> Result<usize> {
+        let inner = |ty: Type| ty.element().unwrap_or(ty).as_composite().map_or(0, |row| row.size);
+        let size = members.map(|ty| 1 + inner(ty)).sum();
+        if size > SIZE_MAX {
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "a type can have at most {SIZE_MAX} members, counting nested ones"
+            );
+        }
+        Ok(size)
     }
 }
 
@@ -63,8 +84,9 @@ impl Type {
         };
         let fields = members.iter().map(|member| Field::new(&member.name, member.ty)).collect();
         let depth = 1 + members.iter().map(|member| member.ty.depth()).max().unwrap_or(0);
+        let size = Composite::size_of(members.iter().map(|member| member.ty))?;
         let properties = Properties { size: -1, category: 'C', compares, io: Io::Record };
-        intern(names, TypeKind::Composite(Composite { members, fields, depth }), properties)
+        intern(names, TypeKind::Composite(Composite { members, fields, depth, size }), properties)
     }
 
     pub fn as_composite(self) -> Option<&'static Composite> {

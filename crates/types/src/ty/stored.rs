@@ -10,10 +10,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::Type;
 use crate::error::Result;
 
+/// The OIDs that a reading catalog has met, each with its type once that has been looked up.
+type Met = Vec<(u32, Option<Type>)>;
+
 thread_local! {
     static IS_WRITING: Cell<bool> = const { Cell::new(false) };
-    /// The OIDs that a reading catalog has met, each with its type once that has been looked up.
-    static MET: RefCell<Option<Vec<(u32, Option<Type>)>>> = const { RefCell::new(None) };
+    static MET: RefCell<Option<Met>> = const { RefCell::new(None) };
 }
 
 /// Calls `write`, and lets it serialize users' types.
