@@ -2,6 +2,7 @@
 
 use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
+use tarn_catalog::IndexMethod;
 use tarn_catalog::Oid;
 
 use tarn_catalog::{
@@ -268,6 +269,9 @@ pub struct IndexSpec {
     pub nulls_not_distinct: bool,
 
     pub parameters: StorageParameters,
+    pub method: IndexMethod,
+    /// For an exclusion constraint, an operator for each key.
+    pub exclusion: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -276,7 +280,8 @@ pub struct KeySpec {
     pub name: String,
     pub expr: Option<String>,
     pub order: key::Order,
-    pub operator_class: Option<String>,
+    pub operator_class: Option<Name>,
+    pub class_parameters: StorageParameters,
     pub collation: Option<Collation>,
 }
 

@@ -7,6 +7,7 @@ mod coerce;
 mod collation;
 mod column;
 mod composite;
+mod extension_operator;
 mod json;
 mod keyword;
 mod literal;

@@ -83,6 +83,11 @@ impl Function {
         self.row_type.filter(|_| !self.is_atomic)
     }
 
+    /// An extension's operator is stored as a function that has its symbol for a name.
+    pub fn is_operator(&self) -> bool {
+        self.is_native && !self.name.starts_with(char::is_alphabetic)
+    }
+
     /// Returns the OIDs of the types that the parameters were declared with.
     pub fn parameter_oids(&self) -> Vec<Oid> {
         let declared =

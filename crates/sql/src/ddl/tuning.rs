@@ -18,7 +18,9 @@ impl DdlExecutor<'_> {
             match table.index_position(relation.oid()) {
                 Some(position) => {
                     tarn_bind::refuse_toast(changes.iter().map(|(name, _)| name))?;
-                    table.indexes[position].parameters.change(changes)
+                    let index = &mut table.indexes[position];
+                    index.parameters.change(changes);
+                    index.method.check_parameters(&index.parameters)?;
                 }
                 None if table.is_lake() => {
                     bail!(FEATURE_NOT_SUPPORTED, "a lake table has no storage parameters")

@@ -1,6 +1,9 @@
 //! The system tables that list what depends on what.
 
+use super::text_search::{UNACCENT, UNACCENT_TEMPLATE};
+use tarn_catalog::OperatorClass;
 use tarn_catalog::{Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey};
+use tarn_types::UNACCENT_DICTIONARY;
 use tarn_types::{Result, Type};
 
 use super::routines::{PLPGSQL_LANGUAGE, Routine};
@@ -27,8 +30,8 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     let stored = request.stored();
     let mut all = Vec::new();
     request.relations()?.iter().for_each(|table| add_links(table, &mut all));
-    let mut edges: Vec<_> =
-        request.functions()?.iter().flat_map(|function| function.edges()).collect();
+    let functions = request.functions()?;
+    let mut edges: Vec<_> = functions.iter().flat_map(|function| function.edges()).collect();
     for ty in request.user_types()? {
         edges.extend(ty.edges());
         let own = address(Dependency::Type(ty.oid));
@@ -49,9 +52,25 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     all.extend(edges.into_iter().map(|edge| {
         (address(edge.object), address(edge.on), if edge.is_automatic { 'e' } else { 'n' })
     }));
+    for operator in functions.iter().filter(|function| function.is_operator()) {
+        let ends = all.iter_mut().flat_map(|(object, on, _)| [object, on]);
+        ends.filter(|end| end.1 == operator.oid).for_each(|end| end.0 = ObjectClass::OPERATOR);
+    }
     let member =
         |class, oid, extension| ((class, oid, 0), (ObjectClass::EXTENSION, extension, 0), 'e');
     all.push(member(ObjectClass::LANGUAGE, PLPGSQL_LANGUAGE, PLPGSQL));
+    for extension in stored.extensions()? {
+        let classes =
+            OperatorClass::all().iter().filter(|class| class.extension == Some(&extension.name));
+        for class in classes {
+            all.push(member(ObjectClass::OPERATOR_CLASS, class.oid, extension.oid));
+            all.push(member(ObjectClass::OPERATOR_FAMILY, class.oid, extension.oid));
+        }
+        if extension.name == UNACCENT {
+            all.push(member(ObjectClass::DICTIONARY, Oid(UNACCENT_DICTIONARY), extension.oid));
+            all.push(member(ObjectClass::TEMPLATE, Oid(UNACCENT_TEMPLATE), extension.oid));
+        }
+    }
     if request.oids(SystemKey::Referenced)?.is_none_or(|oids| oids.contains(&TARN_EXTENSION)) {
         let schemas =
             request.built_in_schemas()?.into_iter().map(|(_, oid)| (ObjectClass::SCHEMA, oid, oid));
@@ -95,8 +114,8 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             _ => address(object),
         };
         let kind = match on {
-            Dependency::Extension(_) => 'e',
             _ if !is_automatic => 'n',
+            Dependency::Extension(_) => 'e',
             _ if table.as_sequence().is_some_and(|sequence| sequence.is_identity) => 'i',
             _ => 'a',
         };
@@ -188,6 +207,26 @@ pub(crate) fn describe_object(
                 .find(|known| known.0 == oid)
                 .map(|known| known.1.into()),
         );
+    } else if is(ObjectClass::OPERATOR_CLASS) || is(ObjectClass::OPERATOR_FAMILY) {
+        let found = OperatorClass::all().iter().find(|known| known.oid == oid);
+        let noun =
+            if is(ObjectClass::OPERATOR_CLASS) { "operator class" } else { "operator family" };
+        return named(
+            noun,
+            found.map(|found| format!("{} for access method {}", found.name, found.method.name())),
+        );
+    } else if is(ObjectClass::DICTIONARY) {
+        return named(
+            "text search dictionary",
+            super::object_name(catalog, Type::REGDICTIONARY, oid)?,
+        );
+    } else if is(ObjectClass::TEMPLATE) {
+        return named(
+            "text search template",
+            (oid.0 == UNACCENT_TEMPLATE).then(|| UNACCENT.into()),
+        );
+    } else if is(ObjectClass::OPERATOR) {
+        catalog.function(oid)?.map(|_| Dependency::Function(oid))
     } else if is(ObjectClass::SCHEMA) {
         catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
     } else if is(ObjectClass::COLLATION) {

@@ -14,8 +14,8 @@ use super::evaluator::RowEvaluator;
 use super::index::IndexEntry;
 use super::method::{AccessMethod, RowWriter, Visitor};
 use super::wide::{self, Annex, Destination, Purpose, RowEncoder};
-use super::{RowId, decode, integrity};
-use crate::exec::{IndexScan, Operator, SeqScan, UnionScan};
+use super::{Entries, RowId, decode, integrity};
+use crate::exec::{IndexScan, InvertedScan, Operator, SeqScan, UnionScan};
 use crate::transaction::Context;
 
 pub(super) struct HeapMethod;
@@ -24,6 +24,8 @@ impl AccessMethod for HeapMethod {
     fn scan(&self, scan: Arc<tarn_plan::Scan>) -> Box<dyn Operator> {
         if scan.index.is_some() {
             Box::new(IndexScan::new(scan))
+        } else if scan.inverted().is_some() {
+            Box::new(InvertedScan::new(scan))
         } else if scan.reads_index() {
             Box::new(UnionScan::new(scan))
         } else {
@@ -99,6 +101,8 @@ struct HeapWriter {
     /// A deleter for each index, once rows have been deleted in bulk.
     deleters: Vec<Deleter>,
     entry: IndexEntry,
+    /// The entries of a row that has been deleted in bulk.
+    deleted: Entries,
 }
 
 /// The loaders of a load that is under way.
@@ -154,6 +158,10 @@ impl RowWriter for HeapWriter {
         rows.push(&row.key(), stored).sql()?;
         evaluator.note_written(row)?;
         for (position, loader) in indexes.iter_mut().enumerate() {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.load_inverted(position, row, values, loader)?;
+                continue;
+            }
             if !evaluator.entry(position, values, row, entry)? {
                 continue;
             }
@@ -178,6 +186,10 @@ impl RowWriter for HeapWriter {
         evaluator.transaction().insert_fresh(&evaluator.view, space, &row.key(), stored).sql()?;
         let mut entry = IndexEntry::default();
         for position in (0..evaluator.table.indexes.len()).filter(|at| !done.contains(at)) {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.write_inverted(position, row, None, Some(values))?;
+                continue;
+            }
             if !evaluator.entry(position, values, row, &mut entry)? {
                 continue;
             }
@@ -207,6 +219,10 @@ impl RowWriter for HeapWriter {
         evaluator.replace_row(row, Some(stored))?;
         for position in 0..evaluator.table.indexes.len() {
             let index = &evaluator.table.indexes[position];
+            if index.is_inverted() {
+                evaluator.write_inverted(position, row, Some(old), Some(new))?;
+                continue;
+            }
             if !index.is_computed() && index.positions().all(|at| old[at] == new[at]) {
                 continue;
             }
@@ -235,7 +251,9 @@ impl RowWriter for HeapWriter {
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()> {
         // The row goes last, since a function in an index expression may look it up by another index.
         for position in 0..evaluator.table.indexes.len() {
-            if let Some(entry) = evaluator.new_entry(position, old, row)? {
+            if evaluator.table.indexes[position].is_inverted() {
+                evaluator.write_inverted(position, row, Some(old), None)?;
+            } else if let Some(entry) = evaluator.new_entry(position, old, row)? {
                 let space = evaluator.table.indexes[position].space;
                 evaluator.transaction().delete(&evaluator.view, space, &entry.key).sql()?;
             }
@@ -268,9 +286,8 @@ impl RowWriter for HeapWriter {
             self.deleters.extend(evaluator.table.indexes.iter().map(deleter));
         }
         for (position, deleter) in self.deleters.iter_mut().enumerate() {
-            if evaluator.entry(position, old, row, &mut self.entry)? {
-                deleter.push(&self.entry.key).sql()?;
-            }
+            evaluator.entries(position, old, row, &mut self.deleted)?;
+            self.deleted.iter().try_for_each(|(key, _)| deleter.push(key)).sql()?;
         }
         integrity::note_write(evaluator, row, Some(old), None)
     }

@@ -66,6 +66,8 @@ group!(
         | REGPROC
         | REGPROCEDURE
         | REGCOLLATION
+        | REGCONFIG
+        | REGDICTIONARY
         | REGOPER
         | REGOPERATOR
 );

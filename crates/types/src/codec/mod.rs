@@ -20,6 +20,7 @@ mod oid;
 mod pseudo;
 mod range;
 mod record;
+mod search;
 mod snapshot;
 pub(crate) mod text;
 mod time;
@@ -106,6 +107,8 @@ impl Type {
             Io::Text => &text::TextCodec,
             Io::Time => &time::TimeCodec,
             Io::Timestamp => &datetime::TimestampCodec,
+            Io::TsQuery => &search::QueryCodec,
+            Io::TsVector => &search::VectorCodec,
             Io::Uuid => &uuid::UuidCodec,
             Io::Vector => &array::VectorCodec,
             Io::Void => &pseudo::VoidCodec,

@@ -6,6 +6,7 @@ use crate::SqlState;
 use crate::ascii::{split_sign, trim};
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::search::{config_named, config_with};
 use crate::ty::Type;
 use crate::value::Value;
 
@@ -68,6 +69,8 @@ impl Codec for NamedOidCodec {
             Ok(Value::Int(0))
         } else if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) {
             Type::OID.parse(text, env)
+        } else if ty == Type::REGCONFIG {
+            Ok(config_named(text)?.oid().into())
         } else if ty == Type::REGTYPE {
             type_oid(text, env).map(Value::from)
         } else {
@@ -80,6 +83,7 @@ impl Codec for NamedOidCodec {
         let name = match ty {
             _ if oid == 0 => Some("-".into()),
             Type::REGTYPE if let Some(built_in) = Type::from_oid(oid) => Some(built_in.to_string()),
+            Type::REGCONFIG => config_with(oid).ok().map(|config| config.name().into()),
             _ => env.object_name(ty, oid)?,
         };
         out.extend(name.unwrap_or_else(|| oid.to_string()).bytes());

@@ -33,9 +33,11 @@ mod operator_names;
 mod random;
 mod range;
 mod regex;
+mod search;
 mod series;
 mod system;
 mod text;
+mod trigram;
 mod uuid;
 
 use crate::locale::{Ctype, Locale};
@@ -224,6 +226,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         random::register,
         range::register,
         regex::register,
+        search::register,
         series::register,
         system::register,
         text::register,

@@ -80,6 +80,8 @@ pub(crate) enum Io {
     Text,
     Time,
     Timestamp,
+    TsQuery,
+    TsVector,
     Uuid,
     Vector,
     Void,
