@@ -21,6 +21,8 @@ use super::DdlExecutor;
 /// The relations that hold values of a type, at any depth.
 #[derive(Default)]
 pub(super) struct Holders {
+    /// Every relation whose row type holds the type, whether or not it stores rows.
+    outer: BTreeSet<Oid>,
     /// Those that store rows, as they were when they were found.
     pub tables: Vec<Arc<Relation>>,
     /// How many row types lie around the type, at the most.
@@ -77,7 +79,7 @@ impl DdlExecutor<'_> {
     pub(super) fn reshape(self, oid: Oid, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let holders = self.holders(oid, LockMode::AccessExclusive)?;
         change()?;
-        self.check_depth(oid, &holders)?;
+        self.check_limits(oid, &holders)?;
         for old in &holders.tables {
             self.require_unused("ALTER TYPE", old.oid, &old.name)?;
             let mut table = self.catalog.table_for_update(old.oid)?;
@@ -114,7 +116,7 @@ impl DdlExecutor<'_> {
             &|_| false,
         )?;
         change()?;
-        self.check_depth(table.oid, &holders)
+        self.check_limits(table.oid, &holders)
     }
 
     /// Fails if a table stores values of a relation's row type.
@@ -132,11 +134,13 @@ impl DdlExecutor<'_> {
         Ok(holders)
     }
 
-    fn check_depth(self, oid: Oid, holders: &Holders) -> Result<()> {
+    fn check_limits(self, oid: Oid, holders: &Holders) -> Result<()> {
         if holders.depth == 0 {
             return Ok(());
         }
-        check_type_depth(holders.depth + self.catalog.type_with(oid)?.map_or(0, Type::depth))
+        check_type_depth(holders.depth + self.catalog.type_with(oid)?.map_or(0, Type::depth))?;
+        // A type that has grown too large fails to be read.
+        holders.outer.iter().try_for_each(|&outer| self.catalog.type_with(outer).map(drop))
     }
 
     /// Fails if stored SQL relies on some parts of a row type, unless that SQL is about to be dropped.
@@ -202,6 +206,7 @@ impl DdlExecutor<'_> {
             }
             holders.depth += usize::from(!next.is_empty());
             check_type_depth(holders.depth)?;
+            holders.outer.extend(&next);
             level = next;
         }
         Ok(holders)
