@@ -50,7 +50,11 @@ assert sorted(seen.get_table_names()) == ["boats", "owners"]
 assert seen.get_view_names() == ["names"]
 assert seen.get_materialized_view_names() == ["kept"]
 [year] = seen.get_domains()
-assert (year["type"], year["default"], year["constraints"][0]["check"]) == ("integer", "2000", "VALUE > 0")
+assert (year["type"], year["default"], year["constraints"][0]["check"]) == (
+    "integer",
+    "2000",
+    "VALUE > 0",
+)
 assert seen.get_view_definition("names").split() == ["SELECT", "name", "FROM", "owners;"]
 assert seen.get_table_comment("owners") == {"text": "Who has boats"}
 assert [

@@ -123,7 +123,7 @@ def nesting() -> None:
     )
     limit("recursive calls", "SELECT f({})".format, {300: 0}, {10**9: "54001"}, setup=recursive)
     types = lambda members, n: (
-        "CREATE TYPE t0 AS (x text COLLATE \"C\");"
+        'CREATE TYPE t0 AS (x text COLLATE "C");'
         + "".join(f"CREATE TYPE t{i + 1} AS ({members.format(i)});" for i in range(n))
         + f"SELECT count(DISTINCT v) FROM (SELECT NULL::t{n} v) s"
     )

@@ -52,7 +52,7 @@ impl EnumLabel {
 
     /// The greatest distance between a label that goes into a gap and its newer neighbour. Labels
     /// tend to come in runs, so most of a gap is left for the next.
-    const STEP: i64 = 1 << 31;
+    const STEP: i64 = 1 << 30;
 
     const COUNT_MAX: usize = 1 << 16;
 
@@ -73,7 +73,9 @@ impl EnumLabel {
                 (Some(last), None) => (last.sort_key + Self::SPACING, last.sort_order + 1.0),
                 (None, Some(first)) => (first.sort_key - Self::SPACING, first.sort_order - 1.0),
                 (Some(lower), Some(upper)) => {
-                    let step = Self::STEP.min((upper.sort_key - lower.sort_key) / 2);
+                    let gap = upper.sort_key - lower.sort_key;
+                    // The first label in a gap gives no hint of the side on which a run will go.
+                    let step = if gap == Self::SPACING { gap / 2 } else { Self::STEP.min(gap / 2) };
                     if step == 0 {
                         bail!(
                             PROGRAM_LIMIT_EXCEEDED,
