@@ -200,6 +200,16 @@ def values() -> None:
             {99_000: "f"},
             {10**8: "2201B"},
         ),
+        "length of a lexeme": (
+            "SELECT length(repeat('a', {})::tsvector)",
+            {2046: 1},
+            {10**8: "54000"},
+        ),
+        "nesting of a tsquery": (
+            "SELECT 'a'::tsvector @@ (repeat('!', {}) || 'a')::tsquery",
+            {10**6: "t"},
+            {10**8: "54000"},
+        ),
         "length of a format pattern": (
             "SELECT trim(to_char(1, repeat('9', {})))",
             {10_000: 1},

@@ -16,6 +16,7 @@ use crate::syntax::{Cursor, is_space};
 use crate::vector::POSITION_MAX;
 
 const TOKENS_MAX: usize = 1 << 22;
+const OPTIONS_BYTES_MAX: usize = 1 << 20;
 const MARK_BYTES_MAX: usize = i16::MAX as usize;
 const HEADLINE_BYTES_MAX: usize = 1 << 28;
 /// ORs of ANDs multiply the terms of a query. Beyond this many, they are taken together.
@@ -41,6 +42,9 @@ impl HeadlineOptions {
         let mut marks = [("StartSel", "<b>"), ("StopSel", "</b>"), ("FragmentDelimiter", " ... ")]
             .map(|(name, mark)| (name, mark.to_owned()));
         let mut shows_all = false;
+        if text.len() > OPTIONS_BYTES_MAX {
+            bail!(TooLarge, "the options of ts_headline are too long");
+        }
         for (name, value) in pairs(text)? {
             let is_named = |known: &str| known.eq_ignore_ascii_case(&name);
             if let Some((_, number)) = numbers.iter_mut().find(|(known, _)| is_named(known)) {
@@ -222,7 +226,7 @@ impl Config {
     }
 }
 
-fn evaluate<T: Logic>(query: &Query, words: &[Word]) -> Option<T> {
+fn evaluate<T: Logic>(query: &Query, words: &[Word]) -> Result<Option<T>> {
     let mut found = vec![Vec::new(); query.nodes().len()];
     for word in words {
         if let Some(node) = word.operand {
@@ -234,7 +238,7 @@ fn evaluate<T: Logic>(query: &Query, words: &[Word]) -> Option<T> {
 
 impl Headline<'_> {
     fn covers(&self, query: &Query) -> Result<Vec<Range<usize>>> {
-        let terms = evaluate::<Terms>(query, &self.words).flatten().unwrap_or_default();
+        let terms = evaluate::<Terms>(query, &self.words)?.flatten().unwrap_or_default();
         let hits: Vec<_> =
             (0..self.words.len()).filter(|&at| self.words[at].operand.is_some()).collect();
         let hits_before = |position| hits.partition_point(|&at| self.words[at].position < position);
@@ -254,7 +258,7 @@ impl Headline<'_> {
             let start = terms.iter().map(last_start).min().unwrap_or(0).max(from);
             let inside = &hits[hits_before(start)..hits_before(end.saturating_add(1))];
             if let Some((&first, &last)) = inside.first().zip(inside.last())
-                && evaluate(query, &self.words[first..=last]) == Some(true)
+                && evaluate(query, &self.words[first..=last])? == Some(true)
             {
                 covers.push(first..last + 1);
             }

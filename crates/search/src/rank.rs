@@ -229,7 +229,7 @@ fn first_match(
         for &node in &hits[at].operands {
             found[node].push(hits[at].position.number.into());
         }
-        if query.holds(|node, _| Places::at(found[node].clone())) {
+        if query.holds(|node, _| Places::at(found[node].clone()))? {
             return Ok(Some(at));
         }
     }

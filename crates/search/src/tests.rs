@@ -81,13 +81,13 @@ fn any_text_is_read_or_refused_and_all_forms_agree() {
         let vector = document.finish();
         check_forms_of_vector(&vector);
         let phrase = config.query(&text, QueryStyle::Phrase, &Unicode).unwrap();
-        assert_eq!(phrase.matches(&vector), !vector.entries().is_empty(), "{text}");
+        assert_eq!(phrase.matches(&vector), Ok(!vector.entries().is_empty()), "{text}");
 
         let query =
             config.query(&random_text(&mut random), QueryStyle::WebSearch, &Unicode).unwrap();
         check_forms_of_query(&query);
         check_forms_of_query(&query.rewrite(&phrase, &query.without_negations()).unwrap());
-        assert_eq!(query.matches_stored(&vector.encode().unwrap()), Ok(query.matches(&vector)));
+        assert_eq!(query.matches_stored(&vector.encode().unwrap()), query.matches(&vector));
         assert!((0.0..1.0).contains(&ranking.rank(&vector, &query, &Unicode).unwrap()));
         assert!((0.0..1.0).contains(&ranking.rank_by_covers(&vector, &query, &Unicode).unwrap()));
         let options = format!("MinWords=1, MaxWords={}, MaxFragments={}", 2 + round % 2, round % 3);
@@ -111,10 +111,10 @@ fn damaged_forms_give_errors() {
         let at = random.usize(..bytes.len());
         bytes[at] = random.u8(..);
         let read = match round % 4 {
-            0 => Vector::decode(&bytes).map(|vector| query.matches(&vector)),
-            1 => Query::decode(&bytes).map(|query| query.matches(&vector)),
-            2 => Vector::receive(&bytes, utf8).map(|vector| query.matches(&vector)),
-            _ => Query::receive(&bytes, utf8).map(|query| query.matches(&vector)),
+            0 => Vector::decode(&bytes).and_then(|vector| query.matches(&vector)),
+            1 => Query::decode(&bytes).and_then(|query| query.matches(&vector)),
+            2 => Vector::receive(&bytes, utf8).and_then(|vector| query.matches(&vector)),
+            _ => Query::receive(&bytes, utf8).and_then(|query| query.matches(&vector)),
         };
         refused += usize::from(read.is_err());
     }
@@ -126,8 +126,16 @@ fn a_deep_query_needs_no_stack() {
     let text = format!("{}a{}", "!(a | ".repeat(100_000), ")".repeat(100_000));
     let query = Query::parse(&text).unwrap();
     check_forms_of_query(&query);
-    assert!(!query.matches(&Vector::parse("a").unwrap()));
+    assert_eq!(query.matches(&Vector::parse("a").unwrap()), Ok(false));
     assert_eq!(query.rewrite(&query, &query).unwrap_err().kind, ErrorKind::TooComplex);
+}
+
+#[test]
+fn a_match_has_a_limit_on_its_work() {
+    let words: Vec<_> = (0..20_000).map(|n| format!("a{n}")).collect();
+    let query = Query::parse(&vec!["a:*"; 2000].join(" | ")).unwrap();
+    let outcome = query.matches(&Vector::parse(&words.join(" ")).unwrap());
+    assert_eq!(outcome.unwrap_err().kind, ErrorKind::TooLarge);
 }
 
 #[test]

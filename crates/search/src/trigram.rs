@@ -7,15 +7,18 @@ use std::fmt;
 
 use crate::checksum::checksum;
 use crate::env::Env;
-use crate::error::Result;
+use crate::error::{Result, bail};
+
+/// The longest text in which a word is sought.
+const SEARCHED_BYTES_MAX: usize = 16 << 20;
 
 /// Three characters, or a checksum of them if they take more than three bytes. Indexes store it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Trigram([i8; 3]);
 
 impl Trigram {
-    fn of(chars: &[char]) -> Trigram {
-        let [a, b, c, _] = match *chars {
+    fn of(chars: [char; 3]) -> Trigram {
+        let [a, b, c, _] = match chars {
             [a, b, c] if chars.iter().all(char::is_ascii) => [a as u8, b as u8, c as u8, 0],
             _ => checksum(String::from_iter(chars).as_bytes()).to_le_bytes(),
         };
@@ -55,27 +58,37 @@ impl Symbol {
     }
 }
 
-/// Calls `visit` with each word and the padding that it is known to have.
-fn words(symbols: impl Iterator<Item = Symbol>, mut visit: impl FnMut(&[char])) {
-    let mut word = vec![' '; 2];
+/// Calls `visit` with each run of three in the words, and in the padding that they are known to have.
+fn runs(symbols: impl Iterator<Item = Symbol>, mut visit: impl FnMut([char; 3])) {
+    let mut before = [Some(' '); 2];
     for symbol in symbols.chain([Symbol::Separator]) {
-        if let Symbol::Letter(c) = symbol {
-            word.push(c);
-            continue;
+        let (next, after) = match symbol {
+            Symbol::Letter(c) => (Some(c), [before[1], Some(c)]),
+            Symbol::Separator => {
+                (before[1].filter(|&last| last != ' ').and(Some(' ')), [Some(' '); 2])
+            }
+            Symbol::Wildcard => (None, [None; 2]),
+        };
+        if let ([Some(a), Some(b)], Some(c)) = (before, next) {
+            visit([a, b, c]);
         }
-        let is_separator = symbol == Symbol::Separator;
-        if word.last().is_some_and(|&last| last != ' ') {
-            word.extend(is_separator.then_some(' '));
-            visit(&word);
-        }
-        word.clear();
-        word.resize(if is_separator { 2 } else { 0 }, ' ');
+        before = after;
     }
 }
 
 fn distinct(symbols: impl Iterator<Item = Symbol>) -> Vec<Trigram> {
+    const LONG: usize = 1 << 16;
     let mut all = Vec::new();
-    words(symbols, |word| all.extend(word.windows(3).map(Trigram::of)));
+    let mut limit = LONG;
+    runs(symbols, |run| {
+        all.push(Trigram::of(run));
+        // A long text has few distinct trigrams, so this keeps the list short.
+        if all.len() == limit {
+            all.sort_unstable();
+            all.dedup();
+            limit = LONG + 2 * all.len();
+        }
+    });
     all.sort_unstable();
     all.dedup();
     all
@@ -142,12 +155,14 @@ fn word_similarity(wanted: &str, text: &str, is_strict: bool, env: &dyn Env) -> 
     }
     let wanted = of_text(wanted, env);
     let mut places = Vec::new();
-    words(text.chars().map(|c| Symbol::of(c, env)), |word| {
-        for (at, trigram) in word.windows(3).map(Trigram::of).enumerate() {
-            let is_wanted = wanted.binary_search(&trigram).is_ok();
-            let may_end = if is_strict { at + 3 == word.len() } else { is_wanted };
-            places.push(Place { trigram, is_wanted, may_start: !is_strict || at == 0, may_end });
-        }
+    if text.len() > SEARCHED_BYTES_MAX {
+        bail!(TooLarge, "word similarity takes a text of at most {SEARCHED_BYTES_MAX} bytes");
+    }
+    runs(text.chars().map(|c| Symbol::of(c, env)), |run| {
+        let trigram = Trigram::of(run);
+        let is_wanted = wanted.binary_search(&trigram).is_ok();
+        let may_end = if is_strict { run[2] == ' ' } else { is_wanted };
+        places.push(Place { trigram, is_wanted, may_start: !is_strict || run[1] == ' ', may_end });
     });
     let first = places.iter().position(|place| is_strict || place.is_wanted);
     let mut start = first.unwrap_or(places.len());

@@ -78,7 +78,7 @@ pub fn config_named(text: &str) -> Result<Config> {
             Some(quoted) => quoted.to_owned(),
             None => part.trim().to_ascii_lowercase(),
         };
-    let qualified = text.split('.').map(identifier).collect::<Vec<_>>().join(".");
+    let qualified = text.splitn(3, '.').map(identifier).collect::<Vec<_>>().join(".");
     let name = qualified.strip_prefix("pg_catalog.").unwrap_or(&qualified);
     match Config::all().find(|config| config.name() == name) {
         Some(config) => Ok(config),

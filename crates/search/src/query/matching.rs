@@ -3,8 +3,11 @@
 //! Outside a phrase the operators are those of logic. Inside one they work on sets of positions.
 
 use super::{Node, Operand, Operator, Query, Step};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::vector::Vector;
+
+/// Bounds the time and the memory of one match: the most positions that its nodes may have in all.
+const PLACES_MAX: usize = 1 << 25;
 
 /// Where a document has a part of a query.
 #[derive(Clone, Default)]
@@ -112,32 +115,39 @@ impl Query<'_> {
         let is_wanted = |lexeme: &[u8]| {
             self.nodes.len() > FEW_NODES || self.operands().any(|(_, own)| own.accepts(lexeme))
         };
-        Ok(self.matches(&Vector::decode_where(vector, is_wanted)?))
+        self.matches(&Vector::decode_where(vector, is_wanted)?)
     }
 
-    pub fn matches(&self, vector: &Vector) -> bool {
+    pub fn matches(&self, vector: &Vector) -> Result<bool> {
         self.holds(|_, operand| {
             let entries = vector.find(&operand.lexeme, operand.is_prefix);
             let positions = entries.iter().flat_map(|entry| &entry.positions);
             let admitted = positions.filter(|at| operand.weights.admits(at.weight));
             let is_unknown = entries.iter().any(|entry| entry.positions.is_empty());
-            Places { is_unknown, ..Places::at(admitted.map(|at| at.number.into()).collect()) }
+            let mut ends =
+                Vec::with_capacity(entries.iter().map(|entry| entry.positions.len().max(1)).sum());
+            ends.extend(admitted.map(|at| u32::from(at.number)));
+            Places { is_unknown, ..Places::at(ends) }
         })
     }
 
     /// Returns whether the query holds, if `find` tells where the operand at each index is.
-    pub(crate) fn holds(&self, find: impl Fn(usize, &Operand) -> Places) -> bool {
-        self.evaluate(find).unwrap_or(false)
+    pub(crate) fn holds(&self, find: impl Fn(usize, &Operand) -> Places) -> Result<bool> {
+        Ok(self.evaluate(find)?.unwrap_or(false))
     }
 
-    pub(crate) fn evaluate<T: Logic>(&self, find: impl Fn(usize, &Operand) -> Places) -> Option<T> {
+    pub(crate) fn evaluate<T: Logic>(
+        &self,
+        find: impl Fn(usize, &Operand) -> Places,
+    ) -> Result<Option<T>> {
         use Outcome::{InPhrase, Outside};
         let in_phrase = self.nodes_in_phrases();
+        let mut spent = 0;
         let root = self.fold(|index, step| {
             let is_inside = in_phrase.get(index) == Some(&true);
             let places = match step {
-                Step::Operand(operand) if is_inside => find(index, operand),
-                Step::Operand(operand) => return Outside(T::of_operand(find(index, operand))),
+                _ if spent > PLACES_MAX => return Outside(T::of_phrase(Places::default())),
+                Step::Operand(operand) => find(index, operand),
                 Step::Not(InPhrase(inner)) => Places { is_inverted: !inner.is_inverted, ..inner },
                 Step::Not(Outside(inner)) => return Outside(inner.not()),
                 Step::Binary(operator, InPhrase(left), InPhrase(right)) => {
@@ -149,9 +159,17 @@ impl Query<'_> {
                     unreachable!("both sides of an operator are in a phrase, or neither")
                 }
             };
-            if is_inside { InPhrase(places) } else { Outside(T::of_phrase(places)) }
+            spent += places.ends.capacity();
+            match self.nodes[index] {
+                _ if is_inside => InPhrase(places),
+                Node::Operand(_) => Outside(T::of_operand(places)),
+                _ => Outside(T::of_phrase(places)),
+            }
         });
-        if let Outside(value) = root? { Some(value) } else { None }
+        if spent > PLACES_MAX {
+            bail!(TooLarge, "the query matches too many words of the document");
+        }
+        Ok(if let Some(Outside(value)) = root { Some(value) } else { None })
     }
 
     /// Tells of each node whether a phrase is above it. The list is empty if there is no phrase.

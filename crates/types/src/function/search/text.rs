@@ -169,7 +169,7 @@ fn matches(call: &Call) -> Result<Value> {
         }
         query => query.as_tsquery()?,
     };
-    Ok(query.matches(&words(config, call)?).into())
+    Ok(query.matches(&words(config, call)?)?.into())
 }
 
 fn headline(call: &Call) -> Result<Value> {
