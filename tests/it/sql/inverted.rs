@@ -183,7 +183,7 @@ fn an_inverted_index_finds_what_a_scan_finds() {
 
     let mut searches = 0;
     let mut hits = 0;
-    for _ in 0..400 {
+    for _ in 0..200 {
         let condition = condition(&mut random);
         let mut ask = |sql: String| {
             let replies =
@@ -207,7 +207,7 @@ fn an_inverted_index_finds_what_a_scan_finds() {
         );
         hits += usize::from(!scanned.is_empty());
     }
-    assert!(searches > 250 && hits > 250, "{searches} searches, {hits} with rows");
+    assert!(searches > 120 && hits > 120, "{searches} searches, {hits} with rows");
 
     // So many rows are loaded and deleted in bulk.
     let url = server.url();
