@@ -171,7 +171,7 @@ impl Logic for Terms {
         match (self, other) {
             (Some(left), Some(right)) => Some(match left.len() * right.len() {
                 0 => left.into_iter().chain(right).collect(),
-                ..=TERMS_MAX => {
+                1..=TERMS_MAX => {
                     left.iter().flat_map(|a| right.iter().map(|b| union(&[a, b]))).collect()
                 }
                 _ => vec![union(&left.iter().chain(&right).collect::<Vec<_>>())],
