@@ -9,6 +9,7 @@ mod details;
 mod isolation;
 mod kind;
 mod others;
+mod search;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -19,7 +20,6 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tarn_catalog::Authority;
 use tarn_types::Charset;
-use tarn_types::{Config, Similarity};
 
 use tarn_catalog::{Identity, Oid, RoleAttributes, Roles};
 use tarn_types::{DateStyle, Error, IntervalStyle, Result, Severity, TimeZone, bail, err};
@@ -442,23 +442,6 @@ impl Settings {
             .integer()
             .unsigned_abs()
             .into()
-    }
-
-    pub fn text_search_config(&self) -> Config {
-        let setting = &self.current().built_in[const { index_of("default_text_search_config") }];
-        let name = setting.text().trim_start_matches("pg_catalog.");
-        Config::all().find(|config| config.name() == name).unwrap_or(Config::ENGLISH)
-    }
-
-    pub fn threshold(&self, similarity: Similarity) -> f64 {
-        let index = match similarity {
-            Similarity::Whole => const { index_of("pg_trgm.similarity_threshold") },
-            Similarity::Word => const { index_of("pg_trgm.word_similarity_threshold") },
-            Similarity::StrictWord => {
-                const { index_of("pg_trgm.strict_word_similarity_threshold") }
-            }
-        };
-        self.current().built_in[index].text().parse().unwrap_or_default()
     }
 
     getters!(zone -> TimeZone: timezone);
