@@ -122,6 +122,13 @@ def nesting() -> None:
         " AS 'SELECT CASE WHEN n > 0 THEN deep() + f(n - 1) ELSE 0 END'"
     )
     limit("recursive calls", "SELECT f({})".format, {300: 0}, {10**9: "54001"}, setup=recursive)
+    types = lambda members, n: (
+        'CREATE TYPE t0 AS (x text COLLATE "C");'
+        + "".join(f"CREATE TYPE t{i + 1} AS ({members.format(i)});" for i in range(n))
+        + f"SELECT count(DISTINCT v) FROM (SELECT NULL::t{n} v) s"
+    )
+    limit("nested types", lambda n: types("x t{0}", n), {31: 0}, {32: "54000"})
+    limit("doubling types", lambda n: types("x t{0}, y t{0}", n), {10: 0}, {31: "54000"})
 
 
 def statements() -> None:
@@ -199,6 +206,16 @@ def values() -> None:
             "SELECT 'a' ~ repeat('a', {})",
             {99_000: "f"},
             {10**8: "2201B"},
+        ),
+        "length of a lexeme": (
+            "SELECT length(repeat('a', {})::tsvector)",
+            {2046: 1},
+            {10**8: "54000"},
+        ),
+        "nesting of a tsquery": (
+            "SELECT 'a'::tsvector @@ (repeat('!', {}) || 'a')::tsquery",
+            {10**6: "t"},
+            {10**8: "54000"},
         ),
         "length of a format pattern": (
             "SELECT trim(to_char(1, repeat('9', {})))",
