@@ -2,10 +2,11 @@
 
 use pg_query::protobuf::JsonBehaviorType::*;
 use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_catalog::Attribute;
 use tarn_plan::Expr;
 use tarn_types::{Error, Result, Type, bail};
 
-use crate::binder::Binder;
+use crate::binder::{Binder, TargetEntry};
 use crate::parse::{child, contents, describe, refuse, required};
 
 impl Binder<'_> {
@@ -59,7 +60,26 @@ impl Binder<'_> {
                 let text = self.json_value(required(&parse.expr)?)?;
                 self.explicit(text, Type::JSON, -1)
             }
+            NodeEnum::JsonSerializeExpr(serialize) => self.json_serialize(serialize),
             other => Err(Error::unsupported(describe(other))),
+        }
+    }
+
+    fn json_serialize(&mut self, serialize: &ast::JsonSerializeExpr) -> Result<Expr> {
+        let value = self.json_value(required(&serialize.expr)?)?;
+        let json = self.explicit(value, Type::JSON, -1)?;
+        let text = self.explicit(json, Type::TEXT, -1)?;
+        match self.json_output(serialize.output.as_ref(), Type::TEXT)? {
+            (Type::BYTEA, _) => {
+                self.builtin("convert_to", vec![text, Expr::constant("UTF8", Type::NAME)])
+            }
+            (ty, typmod) if ty.category() == 'S' => {
+                self.assignment(text, &Attribute::new("", ty, typmod), "expression")
+            }
+            (ty, _) => bail!(
+                DATATYPE_MISMATCH,
+                "cannot use type {ty} in RETURNING clause of JSON_SERIALIZE()"
+            ),
         }
     }
 
@@ -119,6 +139,36 @@ impl Binder<'_> {
 
     /// JSON_EXISTS, JSON_VALUE and JSON_QUERY.
     fn json_query(&mut self, query: &ast::JsonFuncExpr) -> Result<Expr> {
+        let document = self.json_document(required(&query.context_item)?)?;
+        let path = self.expr(child(&query.pathspec)?)?;
+        let variables = self.json_variables(&query.passing)?;
+        self.json_query_on(query, document, path, variables)
+    }
+
+    pub fn json_document(&mut self, value: &ast::JsonValueExpr) -> Result<Expr> {
+        let document = self.json_value(value)?;
+        self.explicit(document, Type::JSONB, -1)
+    }
+
+    /// Binds PASSING, as a record with a field for each variable.
+    pub fn json_variables(&mut self, passing: &[Node]) -> Result<Expr> {
+        let mut variables = Vec::new();
+        for node in passing {
+            let variable = contents!(node, JsonArgument)?;
+            let expr = self.json_value(required(&variable.val)?)?;
+            variables.push(TargetEntry { name: variable.name.as_str().into(), expr });
+        }
+        self.record(variables)
+    }
+
+    /// Binds a query whose document, path and variables are bound already.
+    pub fn json_query_on(
+        &mut self,
+        query: &ast::JsonFuncExpr,
+        document: Expr,
+        path: Expr,
+        variables: Expr,
+    ) -> Result<Expr> {
         use ast::JsonExprOp::{JsonExistsOp, JsonValueOp};
         let is_unquoted = query.quotes() == ast::JsonQuotes::JsQuotesOmit;
         let (form, usual) = match (query.op(), query.wrapper()) {
@@ -137,26 +187,19 @@ impl Binder<'_> {
             _ => (if is_unquoted { "unquoted" } else { "quoted" }, Type::JSONB),
         };
         let (ty, typmod) = self.json_output(query.output.as_ref(), usual)?;
-        let document = self.json_value(required(&query.context_item)?)?;
-        let path = self.expr(child(&query.pathspec)?)?;
-        let mut variables = Vec::new();
-        for node in &query.passing {
-            let variable = contents!(node, JsonArgument)?;
-            variables.push(Expr::constant(&*variable.name, Type::TEXT));
-            variables.push(self.json_value(required(&variable.val)?)?);
-        }
-        let mut args = vec![
-            self.explicit(document, Type::JSONB, -1)?,
-            self.explicit(path, Type::JSONPATH, -1)?,
-            self.builtin("jsonb_build_object", variables)?,
-        ];
+        let mut args = vec![document, self.explicit(path, Type::JSONPATH, -1)?, variables];
         for behavior in [&query.on_error, &query.on_empty] {
             let (is_given, result) = match behavior {
                 Some(behavior) => (behavior.btype() != JsonBehaviorError, self.fallback(behavior)?),
                 None if form == "exists" => (true, flag(false)),
                 None => (true, Expr::null(ty)),
             };
-            args.extend([flag(is_given), self.explicit(result, ty, typmod)?]);
+            // A truth value becomes anything but an integer through its text.
+            let is_spelled = form == "exists" && !matches!(ty, Type::BOOL | Type::INT4);
+            let result = if is_spelled { self.explicit(result, Type::TEXT, -1)? } else { result };
+            let result = self.explicit(result, ty, -1)?;
+            let fitted = self.assignment(result, &Attribute::new("", ty, typmod), "expression")?;
+            args.extend([flag(is_given), fitted]);
         }
         args.extend([Expr::constant(typmod, Type::INT4), Expr::constant(form, Type::TEXT)]);
         Ok(Expr { typmod, ..self.builtin("JSON query", args)? })

@@ -45,6 +45,7 @@ fn name_of(node: &Node) -> Option<(&str, bool)> {
             _ => "json_query",
         },
         NodeEnum::JsonScalarExpr(_) => "json_scalar",
+        NodeEnum::JsonSerializeExpr(_) => "json_serialize",
         NodeEnum::JsonParseExpr(_) => "json",
         NodeEnum::MergeSupportFunc(_) => "merge_action",
         NodeEnum::CoalesceExpr(_) => "coalesce",

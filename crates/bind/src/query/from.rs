@@ -42,6 +42,7 @@ impl Binder<'_> {
                 None => self.function_item(function),
             },
             NodeEnum::JoinExpr(join) => self.join(join),
+            NodeEnum::JsonTable(table) => self.json_table(table),
             NodeEnum::RangeTableSample(sample) => self.sampled_item(sample),
             other => Err(Error::unsupported(describe(other))),
         }

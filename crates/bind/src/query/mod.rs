@@ -2,6 +2,7 @@
 mod from;
 mod group;
 mod grouping_sets;
+mod json_table;
 mod locking;
 mod past;
 mod program;

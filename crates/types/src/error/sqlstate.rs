@@ -117,6 +117,7 @@ impl SqlState {
     pub const BAD_COPY_FILE_FORMAT: Self = Self("22P04");
     pub const UNTRANSLATABLE_CHARACTER: Self = Self("22P05");
     pub const DUPLICATE_JSON_OBJECT_KEY_VALUE: Self = Self("22030");
+    pub const INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION: Self = Self("22031");
     pub const INVALID_JSON_TEXT: Self = Self("22032");
     pub const INVALID_SQL_JSON_SUBSCRIPT: Self = Self("22033");
     pub const MORE_THAN_ONE_SQL_JSON_ITEM: Self = Self("22034");

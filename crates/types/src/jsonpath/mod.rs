@@ -1,10 +1,13 @@
 //! The syntax of the SQL/JSON path language. A `jsonpath` value is the usual spelling of its text.
 //! Following a path needs casts, so that is in `function::json`.
 
+mod escape;
 mod parse;
 mod print;
 
+use crate::numeric::Numeric;
 use crate::regex::Options;
+use crate::ty::Type;
 use crate::value::{Comparison, Jsonb};
 
 pub(crate) struct Path {
@@ -12,6 +15,8 @@ pub(crate) struct Path {
     /// no error.
     pub is_strict: bool,
     pub body: Expr,
+    /// Whether it has `.keyvalue()`.
+    pub needs_object_ids: bool,
 }
 
 pub(crate) enum Expr {
@@ -51,11 +56,25 @@ pub(crate) enum Step {
     Descendants(u32, u32),
     Filter(Test),
     Method(&'static str),
+    /// `.decimal()`, with its precision and scale if it has them.
+    Decimal(Vec<Numeric>),
+    /// `.datetime()`, perhaps with a format pattern.
+    DateTime(Option<String>),
+    /// A method such as `.time()` that reads one type, perhaps with a precision.
+    Moment(&'static str, Type, Option<Numeric>),
 }
 
-const METHODS: [&str; 11] = [
+const METHODS: [&str; 12] = [
     "type", "size", "abs", "floor", "ceiling", "double", "number", "integer", "bigint", "boolean",
-    "string",
+    "string", "keyvalue",
+];
+
+const MOMENT_METHODS: [(&str, Type); 5] = [
+    ("date", Type::DATE),
+    ("time", Type::TIME),
+    ("time_tz", Type::TIMETZ),
+    ("timestamp", Type::TIMESTAMP),
+    ("timestamp_tz", Type::TIMESTAMPTZ),
 ];
 
 /// XQuery's flags, in which `.` does not match a newline unless `s` says so.

@@ -1,10 +1,10 @@
 //! Reading a path.
 
-use super::{Expr, METHODS, Path, Step, Test, regex_options};
+use super::{Expr, METHODS, MOMENT_METHODS, Path, Step, Test, escape, regex_options};
 use crate::error::{Error, Result};
-use crate::json::Document;
 use crate::numeric::Numeric;
 use crate::regex::Regex;
+use crate::ty::Type;
 use crate::value::{Comparison, Jsonb};
 use crate::{bail, err};
 
@@ -13,9 +13,6 @@ const DEPTH_MAX: usize = 128;
 
 /// The tree takes up to a hundred times as much as the text.
 const BYTES_MAX: usize = 2 << 20;
-
-const UNSUPPORTED_METHODS: [&str; 8] =
-    ["keyvalue", "decimal", "datetime", "date", "time", "time_tz", "timestamp", "timestamp_tz"];
 
 const COMPARISONS: [(&str, Comparison); 7] = [
     ("==", Comparison::Eq),
@@ -32,7 +29,13 @@ impl Path {
         if text.len() > BYTES_MAX {
             bail!(PROGRAM_LIMIT_EXCEEDED, "a jsonpath can take at most {} MiB", BYTES_MAX >> 20);
         }
-        let mut parser = Parser { rest: text, depth: 0, in_filter: false, in_subscript: false };
+        let mut parser = Parser {
+            rest: text,
+            depth: 0,
+            in_filter: false,
+            in_subscript: false,
+            has_keyvalue: false,
+        };
         let is_strict = !parser.eat_word("lax") && parser.eat_word("strict");
         if parser.peek().is_none() {
             return Err(Error::invalid_syntax("jsonpath", text));
@@ -41,7 +44,7 @@ impl Path {
         if parser.peek().is_some() {
             Err(parser.unexpected())
         } else {
-            Ok(Path { is_strict, body })
+            Ok(Path { is_strict, body, needs_object_ids: parser.has_keyvalue })
         }
     }
 }
@@ -51,10 +54,22 @@ struct Parser<'a> {
     depth: usize,
     in_filter: bool,
     in_subscript: bool,
+    has_keyvalue: bool,
 }
 
 fn in_word(c: char) -> bool {
     !c.is_ascii_whitespace() && !"?%$.[]{}()|&!=<>@#,*:-+/\\\"".contains(c)
+}
+
+/// Skips spaces and comments.
+fn skip_blanks(mut text: &str) -> &str {
+    loop {
+        text = text.trim_ascii_start();
+        match text.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+            Some((_, rest)) => text = rest,
+            None => return text,
+        }
+    }
 }
 
 impl From<Test> for Expr {
@@ -65,16 +80,16 @@ impl From<Test> for Expr {
 
 impl<'a> Parser<'a> {
     fn peek(&mut self) -> Option<char> {
-        self.rest = self.rest.trim_ascii_start();
+        self.rest = skip_blanks(self.rest);
         self.rest.chars().next()
     }
 
     fn eat(&mut self, symbol: &str) -> bool {
-        self.rest.trim_ascii_start().strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+        skip_blanks(self.rest).strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
     }
 
     fn word(&mut self) -> &'a str {
-        let text = self.rest.trim_ascii_start();
+        let text = skip_blanks(self.rest);
         let (word, rest) = text.split_at(text.find(|c| !in_word(c)).unwrap_or(text.len()));
         self.rest = rest;
         word
@@ -94,7 +109,7 @@ impl<'a> Parser<'a> {
     }
 
     fn unexpected(&self) -> Error {
-        match self.rest.trim_ascii_start().chars().next() {
+        match skip_blanks(self.rest).chars().next() {
             None => err!(SYNTAX_ERROR, "syntax error at end of jsonpath input"),
             Some(c) => err!(SYNTAX_ERROR, "syntax error at or near \"{c}\" of jsonpath input"),
         }
@@ -267,31 +282,33 @@ impl<'a> Parser<'a> {
         let run = &self.rest[..self.rest.find(ends).unwrap_or(self.rest.len())];
         // A second point begins a step, as in `1.5.floor()`.
         let text = &run[..run.match_indices('.').nth(1).map_or(run.len(), |(at, _)| at)];
+        if let [b'0', b'0'..=b'9' | b'_', ..]
+        | [b'0', b'x' | b'X' | b'o' | b'O' | b'b' | b'B', b'_', ..] = text.as_bytes()
+        {
+            return Err(self.unexpected());
+        }
         let number = text.parse().map_err(|_| self.unexpected())?;
         self.rest = &self.rest[text.len()..];
         Ok(number)
     }
 
-    /// JSON's strings, in which an escape can also be of any other punctuation.
     fn string(&mut self) -> Result<String> {
         self.expect("\"")?;
-        let mut json = String::from('"');
-        let mut chars = self.rest.chars();
-        loop {
-            match chars.next() {
-                None => bail!(SYNTAX_ERROR, "unterminated quoted string at end of jsonpath input"),
-                Some('"') => break,
-                Some('\\') => match chars.next().unwrap_or(' ') {
-                    'v' | 'x' => return Err(Error::unsupported("\\v or \\x in a jsonpath")),
-                    c if "\"\\bfnrtu".contains(c) => json.extend(['\\', c]),
-                    c => json.push(c),
-                },
-                Some(c @ ..' ') => json += &format!("\\u{:04x}", u32::from(c)),
-                Some(c) => json.push(c),
-            }
+        let text = self.escaped(|c| c != '"')?;
+        let unterminated =
+            || err!(SYNTAX_ERROR, "unterminated quoted string at end of jsonpath input");
+        self.rest = self.rest.strip_prefix('"').ok_or_else(unterminated)?;
+        Ok(text)
+    }
+
+    /// Takes escapes, and the other characters that belong.
+    fn escaped(&mut self, belongs: fn(char) -> bool) -> Result<String> {
+        let mut text = String::new();
+        while let Some(c) = self.rest.chars().next().filter(|&c| c == '\\' || belongs(c)) {
+            self.rest = &self.rest[c.len_utf8()..];
+            text.push(if c == '\\' { escape::take(&mut self.rest)? } else { c });
         }
-        self.rest = chars.as_str();
-        Ok(Jsonb::parse(&(json + "\""))?.to_text()?.as_str()?.into())
+        Ok(text)
     }
 
     fn step(&mut self) -> Result<Option<Step>> {
@@ -337,19 +354,52 @@ impl<'a> Parser<'a> {
         let name = match self.peek() {
             _ if self.eat("*") => return Ok(Step::Members),
             Some('"') => return self.string().map(Step::Member),
-            Some(c) if in_word(c) && !c.is_ascii_digit() => self.word(),
+            Some(c) if (in_word(c) || c == '\\') && !c.is_ascii_digit() => self.escaped(in_word)?,
             _ => return Err(self.unexpected()),
         };
         if !self.eat("(") {
-            return Ok(Step::Member(name.into()));
+            return Ok(Step::Member(name));
         }
-        let name = name.to_ascii_lowercase();
-        if UNSUPPORTED_METHODS.contains(&&*name) {
-            return Err(Error::unsupported(format_args!("the jsonpath method .{name}()")));
+        let method = self.method(&name.to_ascii_lowercase())?;
+        self.expect(")").map(|()| method)
+    }
+
+    /// Reads the arguments of a method.
+    fn method(&mut self, name: &str) -> Result<Step> {
+        self.has_keyvalue |= name == "keyvalue";
+        let has_arguments = self.peek() != Some(')');
+        if let Some((name, ty)) = MOMENT_METHODS.into_iter().find(|method| method.0 == name) {
+            let precision = (has_arguments && ty != Type::DATE).then(|| self.integer());
+            return Ok(Step::Moment(name, ty, precision.transpose()?));
         }
-        let method =
-            METHODS.into_iter().find(|method| *method == name).ok_or_else(|| self.unexpected())?;
-        self.expect(")").map(|()| Step::Method(method))
+        match name {
+            "datetime" => Ok(Step::DateTime(has_arguments.then(|| self.string()).transpose()?)),
+            "decimal" => {
+                let mut arguments = Vec::new();
+                while has_arguments
+                    && arguments.len() < 2
+                    && (arguments.is_empty() || self.eat(","))
+                {
+                    let is_negative = !self.eat("+") && self.eat("-");
+                    let number = self.integer()?;
+                    arguments.push(if is_negative { number.negate() } else { number });
+                }
+                Ok(Step::Decimal(arguments))
+            }
+            _ => METHODS
+                .into_iter()
+                .find(|method| *method == name)
+                .map(Step::Method)
+                .ok_or_else(|| self.unexpected()),
+        }
+    }
+
+    fn integer(&mut self) -> Result<Numeric> {
+        let digits = self.word();
+        if !digits.starts_with(|c: char| c.is_ascii_digit()) || digits.contains(['e', 'E']) {
+            return Err(self.unexpected());
+        }
+        digits.parse().map_err(|_| self.unexpected())
     }
 
     fn level(&mut self) -> Result<u32> {

@@ -126,7 +126,15 @@ impl Display for Step {
                 write!(f, ".**{{{} to {}}}", level(first), level(last))
             }
             Step::Filter(ref test) => write!(f, "?({test})"),
-            Step::Method(name) => write!(f, ".{name}()"),
+            Step::Method(name) | Step::Moment(name, _, None) => write!(f, ".{name}()"),
+            Step::Moment(name, _, Some(ref precision)) => write!(f, ".{name}({precision})"),
+            Step::DateTime(ref pattern) => {
+                write!(f, ".datetime({})", pattern.as_deref().map(quoted).unwrap_or_default())
+            }
+            Step::Decimal(ref arguments) => {
+                let texts: Vec<_> = arguments.iter().map(ToString::to_string).collect();
+                write!(f, ".decimal({})", texts.join(","))
+            }
         }
     }
 }

@@ -88,6 +88,10 @@ impl<'a> Printer<'a> {
             {
                 self.cast(integer, expr.ty.format(expr.typmod))?
             }
+            // Such a name stands for syntax, and is no function to PostgreSQL.
+            (Op::Call(Callee::Builtin(function), _), _) if function.name.contains(' ') => {
+                return Err(Error::unsupported("showing this expression"));
+            }
             (Op::Call(Callee::Sql(function), _), _) => {
                 format!(
                     "{}({})",

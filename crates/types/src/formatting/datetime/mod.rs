@@ -1,9 +1,11 @@
 //! The keywords of a format pattern for dates and times.
 
 mod read;
+mod standard;
 mod write;
 
-pub(crate) use read::read;
+pub(crate) use read::{Moment, read};
+pub(crate) use standard::{check_standard, read_standard};
 pub(crate) use write::write;
 
 use super::{Piece, pieces, take_word};

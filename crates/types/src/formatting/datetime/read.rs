@@ -10,12 +10,12 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::formatting::{Piece, roman, take_char};
 use crate::ty::Type;
-use crate::value::Value;
+use crate::value::{TimeOfDay, Value};
 use crate::{bail, err};
 
 /// What the text has given. As in PostgreSQL, a zero is the same as nothing.
 #[derive(Default)]
-struct ParsedFields {
+pub(super) struct ParsedFields {
     bc: i64,
     century: i64,
     year: i64,
@@ -45,8 +45,17 @@ struct ParsedFields {
     zone: Option<TimeZone>,
 }
 
-struct Reader<'a> {
-    rest: &'a str,
+/// A value of any type of date or time.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    pub ty: Type,
+    pub value: i64,
+    /// The offset that a `timestamptz` is shown at.
+    pub offset: i64,
+}
+
+pub(super) struct Reader<'a> {
+    pub rest: &'a str,
     /// What has been passed over since the last field, beyond what the pattern has there.
     spare: i64,
     follows_minus: bool,
@@ -54,7 +63,7 @@ struct Reader<'a> {
 
 /// Reads a `date` or a `timestamptz`.
 pub(crate) fn read(ty: Type, text: &str, pattern: &str, env: &dyn Env) -> Result<Value> {
-    let mut reader = Reader { rest: text, spare: 0, follows_minus: false };
+    let mut reader = Reader::new(text);
     let mut fields = ParsedFields::default();
     let mut is_exact = false;
     let mut is_first = true;
@@ -66,10 +75,7 @@ pub(crate) fn read(ty: Type, text: &str, pattern: &str, env: &dyn Env) -> Result
         }
         match piece {
             Piece::Key(keyword) => {
-                let is_free = keyword.is_fill_mode
-                    || keyword.ordinal.is_some()
-                    || !pieces.peek().is_some_and(is_numeric);
-                fields.read(&mut reader, keyword, is_free, env)?;
+                fields.read(&mut reader, keyword, pieces.peek(), env)?;
                 if !is_exact {
                     (reader.spare, reader.follows_minus) = (0, false);
                     reader.skip_space();
@@ -84,7 +90,7 @@ pub(crate) fn read(ty: Type, text: &str, pattern: &str, env: &dyn Env) -> Result
             _ => drop(take_char(&mut reader.rest)),
         }
     }
-    fields.value(ty, text, env)
+    fields.moment(ty, text, env).map(|moment| moment.value.into())
 }
 
 fn is_separator(c: char) -> bool {
@@ -117,6 +123,10 @@ fn invalid(text: &str, keyword: Keyword) -> Error {
 }
 
 impl Reader<'_> {
+    pub fn new(text: &str) -> Reader<'_> {
+        Reader { rest: text, spare: 0, follows_minus: false }
+    }
+
     fn skip_space(&mut self) {
         let rest = self.rest.trim_start_matches(is_space);
         self.spare += (self.rest.len() - rest.len()) as i64;
@@ -189,13 +199,15 @@ impl Reader<'_> {
 }
 
 impl ParsedFields {
-    fn read(
+    pub fn read(
         &mut self,
         reader: &mut Reader,
         keyword: Keyword,
-        is_free: bool,
+        next: Option<&Piece<Keyword>>,
         env: &dyn Env,
     ) -> Result<()> {
+        let is_free =
+            keyword.is_fill_mode || keyword.ordinal.is_some() || !next.is_some_and(is_numeric);
         self.check_calendar(keyword.field)?;
         let mut number = |width| reader.number(keyword, width, is_free);
         let scaled = |(n, length): (i64, usize), digits: usize| {
@@ -314,7 +326,7 @@ impl ParsedFields {
         Ok(())
     }
 
-    fn value(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Value> {
+    pub fn moment(&self, ty: Type, text: &str, env: &dyn Env) -> Result<Moment> {
         let (Some(time), Some(date)) = (self.time()?, self.date()?) else {
             bail!(DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"{text}\"");
         };
@@ -327,9 +339,13 @@ impl ParsedFields {
         if ty == Type::DATE {
             let out_of_range =
                 || err!(DATETIME_VALUE_OUT_OF_RANGE, "date out of range: \"{text}\"");
-            return DATES.contains(&date).then_some(date.into()).ok_or_else(out_of_range);
+            return DATES
+                .contains(&date)
+                .then_some(Moment { ty, value: date, offset: 0 })
+                .ok_or_else(out_of_range);
         }
         let offset = match self.offset_sign {
+            _ if matches!(ty, Type::TIME | Type::TIMESTAMP) => 0,
             0 => self
                 .zone
                 .clone()
@@ -337,9 +353,16 @@ impl ParsedFields {
                 .offset_showing(local_time(date, time)),
             sign => sign * (self.offset_hour * HOUR + self.offset_minute * MINUTE),
         };
-        let at = timestamp(date, time - offset);
-        let rounded = at.and_then(|at| round_micros(at, self.precision.unwrap_or(6) as i32));
-        rounded.map(Value::Int).ok_or_else(timestamp_out_of_range)
+        let round = |micros| round_micros(micros, self.precision.unwrap_or(6) as i32);
+        let value = match ty {
+            Type::TIME | Type::TIMETZ => {
+                TimeOfDay { time: round(time).unwrap_or(time), offset }.to_value(ty).as_int()?
+            }
+            _ => {
+                timestamp(date, time - offset).and_then(round).ok_or_else(timestamp_out_of_range)?
+            }
+        };
+        Ok(Moment { ty, value, offset })
     }
 
     /// `None` if a field is out of range.

@@ -1,24 +1,27 @@
 //! Following a path through a document, depth first.
 
-use crate::regex::Options;
-use std::slice;
+use std::cell::RefCell;
 
 use bigdecimal::RoundingMode;
 
-use crate::cast::{Cast, Coercion};
+use super::item::{Item, Variables, Zones, is_suppressible};
+use super::method;
+use super::object_id::ObjectIds;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::jsonpath::{Expr, Path, Step, Test, regex_options};
 use crate::numeric::Numeric;
-use crate::regex::Regex;
+use crate::regex::{Options, Regex};
 use crate::size::check_size;
-use crate::ty::Type;
-use crate::value::{Comparison, JsonKind, Jsonb, Value};
+
+use crate::value::{Comparison, JsonKind, Jsonb};
 use crate::{bail, err};
 
-/// Whether an error is about the data, which makes a condition unknown, and can be silenced.
-pub(super) fn is_suppressible(error: &Error) -> bool {
-    error.code.to_string().starts_with("22")
+/// All that a path needs besides its document.
+pub(super) struct Context<'a> {
+    pub variables: &'a Variables,
+    pub zones: Zones,
+    pub env: &'a dyn Env,
 }
 
 impl Path {
@@ -26,13 +29,35 @@ impl Path {
     pub(super) fn select(
         &self,
         root: &Jsonb,
-        variables: &Jsonb,
-        env: &dyn Env,
-        out: &mut Vec<Jsonb>,
+        context: &Context,
+        out: &mut Vec<Item>,
     ) -> Result<()> {
+        let Context { mut variables, zones, env } = *context;
+        let mut ids = ObjectIds::default();
+        let mut root = Item::from(root);
+        let numbered;
+        if self.needs_object_ids {
+            root = ids.add_document(&root.json).into();
+            if variables.values != Jsonb::Null {
+                numbered = Variables {
+                    values: ids.add_document(&variables.values),
+                    moments: variables.moments.clone(),
+                };
+                variables = &numbered;
+            }
+        }
         let is_lax = !self.is_strict;
-        let scope =
-            Scope { root, variables, env, current: root, last: 0, is_lax, is_lenient: is_lax };
+        let scope = Scope {
+            root: &root,
+            variables,
+            zones,
+            ids: &RefCell::new(ids),
+            env,
+            current: &root,
+            last: 0,
+            is_lax,
+            is_lenient: is_lax,
+        };
         let mut items = Selection::default();
         let outcome = scope.select(&self.body, &mut items);
         out.append(&mut items.list);
@@ -42,10 +67,12 @@ impl Path {
 
 #[derive(Clone, Copy)]
 struct Scope<'a> {
-    root: &'a Jsonb,
-    variables: &'a Jsonb,
+    root: &'a Item,
+    variables: &'a Variables,
+    zones: Zones,
+    ids: &'a RefCell<ObjectIds>,
     env: &'a dyn Env,
-    current: &'a Jsonb,
+    current: &'a Item,
     last: i64,
     is_lax: bool,
     /// Whether a step that does not fit its item selects nothing, as opposed to failing.
@@ -55,14 +82,23 @@ struct Scope<'a> {
 /// What a path has selected, within the limit on the size of a value.
 #[derive(Default)]
 struct Selection {
-    list: Vec<Jsonb>,
+    list: Vec<Item>,
     bytes: usize,
 }
 
-fn push(item: Jsonb, out: &mut Selection) -> Result<()> {
+fn push(item: impl Into<Item>, out: &mut Selection) -> Result<()> {
+    let item: Item = item.into();
     // Arrays and objects are shared with the document.
-    out.bytes += size_of::<Jsonb>() + if item.kind().is_scalar() { item.heap_bytes() } else { 0 };
+    out.bytes +=
+        size_of::<Item>() + if item.json.kind().is_scalar() { item.json.heap_bytes() } else { 0 };
     check_size(out.bytes).map(|()| out.list.push(item))
+}
+
+fn only_number(items: Vec<Item>) -> Option<Numeric> {
+    match <[Item; 1]>::try_from(items) {
+        Ok([Item { json: Jsonb::Number(number), .. }]) => Some(number),
+        _ => None,
+    }
 }
 
 /// Returns `None` if an error was suppressed.
@@ -77,11 +113,11 @@ impl Scope<'_> {
     fn select(self, expr: &Expr, out: &mut Selection) -> Result<()> {
         let item = match expr {
             Expr::Literal(literal) => literal.clone(),
-            Expr::Root => self.root.clone(),
-            Expr::Current => self.current.clone(),
+            Expr::Root => return push(self.root.clone(), out),
+            Expr::Current => return push(self.current.clone(), out),
             Expr::Last => Jsonb::Number(self.last.into()),
             Expr::Variable(name) => match self.variables.get(name) {
-                Some(value) => value.clone(),
+                Some(item) => return push(item, out),
                 None => bail!(UNDEFINED_OBJECT, "could not find jsonpath variable \"{name}\""),
             },
             Expr::Test(test) => self.test(test)?.map_or(Jsonb::Null, Jsonb::Boolean),
@@ -92,7 +128,7 @@ impl Scope<'_> {
                     .try_for_each(|item| self.follow(item, steps, self.is_lax, out));
             }
             Expr::Sign(sign, operand) => {
-                return self.unwrapped(operand)?.into_iter().try_for_each(|item| match item {
+                return self.unwrapped(operand)?.into_iter().try_for_each(|item| match item.json {
                     Jsonb::Number(n) => {
                         push(Jsonb::Number(if *sign == '-' { n.negate() } else { n }), out)
                     }
@@ -107,34 +143,36 @@ impl Scope<'_> {
         push(item, out)
     }
 
-    fn items(self, expr: &Expr) -> Result<Vec<Jsonb>> {
+    fn items(self, expr: &Expr) -> Result<Vec<Item>> {
         let mut items = Selection::default();
         self.select(expr, &mut items).map(|()| items.list)
     }
 
     /// In lax mode, an array stands for its elements.
-    fn unwrapped(self, expr: &Expr) -> Result<Vec<Jsonb>> {
+    fn unwrapped(self, expr: &Expr) -> Result<Vec<Item>> {
         let mut out = Selection::default();
-        for item in &self.items(expr)? {
-            let parts = if self.is_lax && item.kind() == JsonKind::Array {
-                item.as_elements()
-            } else {
-                slice::from_ref(item)
-            };
-            parts.iter().try_for_each(|part| push(part.clone(), &mut out))?;
+        for item in self.items(expr)? {
+            match &item.json {
+                Jsonb::Array(elements) if self.is_lax => {
+                    elements.iter().try_for_each(|element| push(element, &mut out))?
+                }
+                _ => push(item, &mut out)?,
+            }
         }
         Ok(out.list)
     }
 
     fn arithmetic(self, symbol: char, [left, right]: &[Expr; 2]) -> Result<Numeric> {
-        let (a, b) = match (&self.unwrapped(left)?[..], &self.unwrapped(right)?[..]) {
-            ([Jsonb::Number(a)], [Jsonb::Number(b)]) => (a.clone(), b.clone()),
-            (left, _) => bail!(
-                SINGLETON_SQL_JSON_ITEM_REQUIRED,
-                "{} operand of jsonpath operator {symbol} is not a single numeric value",
-                if let [Jsonb::Number(_)] = left { "right" } else { "left" }
-            ),
+        let (left, right) = (self.unwrapped(left)?, self.unwrapped(right)?);
+        let single = |items, side| {
+            only_number(items).ok_or_else(|| {
+                err!(
+                    SINGLETON_SQL_JSON_ITEM_REQUIRED,
+                    "{side} operand of jsonpath operator {symbol} is not a single numeric value"
+                )
+            })
         };
+        let (a, b) = (single(left, "left")?, single(right, "right")?);
         match symbol {
             '+' => a.add(&b),
             '-' => a.subtract(&b),
@@ -150,45 +188,47 @@ impl Scope<'_> {
 
     /// Applies steps to an item. With `unwraps`, a step that is not meant for arrays applies to
     /// each element of an array.
-    fn follow(
-        self,
-        item: &Jsonb,
-        steps: &[Step],
-        unwraps: bool,
-        out: &mut Selection,
-    ) -> Result<()> {
+    fn follow(self, item: &Item, steps: &[Step], unwraps: bool, out: &mut Selection) -> Result<()> {
         self.env.check()?;
         let [step, rest @ ..] = steps else { return push(item.clone(), out) };
-        let mut next = |item: &Jsonb| self.follow(item, rest, self.is_lax, out);
+        let mut next = |item: Item| self.follow(&item, rest, self.is_lax, out);
         let needs = |what: &str| format!("jsonpath {what} can only be applied to an");
-        match (step, item) {
-            (Step::Method("type"), _) => next(&Jsonb::String(item.kind().name().into())),
+        let json = &item.json;
+        match (step, json) {
+            (Step::Method("type"), _) => next(Jsonb::String(item.type_name().into()).into()),
             (Step::Method("size"), Jsonb::Array(all)) => {
-                next(&Jsonb::Number((all.len() as i64).into()))
+                next(Jsonb::Number((all.len() as i64).into()).into())
             }
-            (Step::Method("size"), _) if self.is_lax => next(&Jsonb::Number(1.into())),
-            (Step::Elements, Jsonb::Array(elements)) => elements.iter().try_for_each(next),
-            (Step::Elements, _) if self.is_lax => next(item),
+            (Step::Method("size"), _) if self.is_lax => next(Jsonb::Number(1.into()).into()),
+            (Step::Elements, Jsonb::Array(elements)) => {
+                elements.iter().map(Item::from).try_for_each(next)
+            }
+            (Step::Elements, _) if self.is_lax => next(item.clone()),
             (Step::Subscripts(list), Jsonb::Array(elements)) => {
-                self.subscripts(list, elements, &mut next)
+                self.subscripts(list, elements.len(), &mut |at| next((&elements[at]).into()))
             }
             (Step::Subscripts(list), _) if self.is_lax => {
-                self.subscripts(list, slice::from_ref(item), &mut next)
+                self.subscripts(list, 1, &mut |_| next(item.clone()))
             }
             (Step::Elements | Step::Subscripts(_) | Step::Method("size"), _) => {
                 self.misfit(|| err!(SQL_JSON_ARRAY_NOT_FOUND, "{} array", needs("array accessor")))
             }
             (&Step::Descendants(first, last), _) => {
                 let lenient = Scope { is_lenient: true, ..self };
-                let mut pending = vec![(item, 0)];
-                while let Some((item, level)) = pending.pop() {
+                let mut pending = vec![(json, 0)];
+                while let Some((part, level)) = pending.pop() {
                     let is_wanted_leaf =
-                        [first, last] == [u32::MAX; 2] && level > 0 && item.kind().is_scalar();
+                        [first, last] == [u32::MAX; 2] && level > 0 && part.kind().is_scalar();
                     if level >= first || is_wanted_leaf {
-                        lenient.follow(item, rest, self.is_lax, out)?;
+                        lenient.follow(
+                            &Item { json: part.clone(), moment: item.moment },
+                            rest,
+                            self.is_lax,
+                            out,
+                        )?;
                     }
                     pending.extend(
-                        item.children()
+                        part.children()
                             .rev()
                             .map(|child| (child, level + 1))
                             .filter(|_| level < last),
@@ -196,12 +236,12 @@ impl Scope<'_> {
                 }
                 Ok(())
             }
-            (_, Jsonb::Array(elements)) if unwraps => {
-                elements.iter().try_for_each(|element| self.follow(element, steps, false, out))
-            }
-            (Step::Member(key), _) => match item.get(key) {
-                Some(value) => next(value),
-                None => self.misfit(|| match item {
+            (_, Jsonb::Array(elements)) if unwraps => elements
+                .iter()
+                .try_for_each(|element| self.follow(&element.into(), steps, false, out)),
+            (Step::Member(key), _) => match json.get(key) {
+                Some(value) => next(value.into()),
+                None => self.misfit(|| match json {
                     Jsonb::Object(_) => err!(
                         SQL_JSON_MEMBER_NOT_FOUND,
                         "JSON object does not contain key \"{key}\""
@@ -209,23 +249,40 @@ impl Scope<'_> {
                     _ => err!(SQL_JSON_MEMBER_NOT_FOUND, "{} object", needs("member accessor")),
                 }),
             },
-            (Step::Members, Jsonb::Object(_)) => item.children().try_for_each(next),
+            (Step::Members, Jsonb::Object(_)) => json.children().map(Item::from).try_for_each(next),
             (Step::Members, _) => self.misfit(|| {
                 err!(SQL_JSON_OBJECT_NOT_FOUND, "{} object", needs("wildcard member accessor"))
             }),
             (Step::Filter(test), _) => match (Scope { current: item, ..self }).test(test)? {
-                Some(true) => next(item),
+                Some(true) => next(item.clone()),
                 _ => Ok(()),
             },
-            (Step::Method(name), _) => {
-                match suppressing(convert(name, item, self.env))?.flatten() {
-                    Some(result) => next(&result),
-                    None => bail!(
-                        NON_NUMERIC_SQL_JSON_ITEM,
-                        "jsonpath item method .{name}() cannot be applied to this {}",
-                        item.kind().name()
-                    ),
-                }
+            (Step::Method("keyvalue"), Jsonb::Object(members)) => {
+                let id = Jsonb::Number(self.ids.borrow().of(json).into());
+                members.iter().try_for_each(|(key, value)| {
+                    let fields = [
+                        ("id", id.clone()),
+                        ("key", Jsonb::String(key.clone())),
+                        ("value", value.clone()),
+                    ];
+                    let pair =
+                        Jsonb::Object(fields.map(|(name, field)| (name.into(), field)).into());
+                    self.ids.borrow_mut().add_object(&pair);
+                    next(pair.into())
+                })
+            }
+            (Step::Method("keyvalue"), _) => {
+                bail!(SQL_JSON_OBJECT_NOT_FOUND, "{} object", needs("item method .keyvalue()"))
+            }
+            (Step::Method(name), _) => next(method::scalar(name, item, self.env)?.into()),
+            (Step::Decimal(arguments), _) => {
+                next(method::decimal(arguments, item, self.env)?.into())
+            }
+            (Step::DateTime(pattern), _) => {
+                next(method::datetime(pattern.as_deref(), item, self.env)?)
+            }
+            (Step::Moment(name, ty, precision), _) => {
+                next(method::moment(name, *ty, precision.as_ref(), item, self.zones, self.env)?)
             }
         }
     }
@@ -233,14 +290,14 @@ impl Scope<'_> {
     fn subscripts(
         self,
         subscripts: &[(Expr, Option<Expr>)],
-        elements: &[Jsonb],
-        next: &mut dyn FnMut(&Jsonb) -> Result<()>,
+        length: usize,
+        next: &mut dyn FnMut(usize) -> Result<()>,
     ) -> Result<()> {
-        let last = elements.len() as i64 - 1;
+        let last = length as i64 - 1;
         let index = |expr| {
-            let index = match &(Scope { last, ..self }).items(expr)?[..] {
-                [Jsonb::Number(n)] => n.round(0, RoundingMode::Down)?.to_i64(),
-                _ => None,
+            let index = match only_number(Scope { last, ..self }.items(expr)?) {
+                Some(n) => n.round(0, RoundingMode::Down)?.to_i64(),
+                None => None,
             };
             index.filter(|&index| i32::try_from(index).is_ok()).ok_or_else(|| {
                 err!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is not a single integer")
@@ -254,7 +311,7 @@ impl Scope<'_> {
                     err!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is out of bounds")
                 })?;
             }
-            (from.max(0)..=to.min(last)).try_for_each(|at| next(&elements[at as usize]))?;
+            (from.max(0)..=to.min(last)).try_for_each(|at| next(at as usize))?;
         }
         Ok(())
     }
@@ -277,19 +334,14 @@ impl Scope<'_> {
             }
             Test::Compare(comparison, [left, right]) => {
                 let Some(right) = suppressing(self.unwrapped(right))? else { return Ok(None) };
-                self.any(left, &right, |a, b| Ok(compare(*comparison, a, b)))
+                self.any(left, &right, |a, b| self.compare(*comparison, a, b))
             }
-            Test::StartsWith([text, start]) => {
-                self.any(text, &self.items(start)?, |a, b| match (a, b) {
-                    (Jsonb::String(text), Jsonb::String(start)) => {
-                        Ok(Some(text.starts_with(&**start)))
-                    }
-                    _ => Ok(None),
-                })
-            }
+            Test::StartsWith([text, start]) => self.any(text, &self.items(start)?, |a, b| {
+                Ok(a.as_string().zip(b.as_string()).map(|(text, start)| text.starts_with(start)))
+            }),
             Test::LikeRegex { text, pattern, flags } => {
-                self.any(text, &[Jsonb::Null], |item, _| {
-                    let Jsonb::String(text) = item else { return Ok(None) };
+                self.any(text, &[Jsonb::Null.into()], |item, _| {
+                    let Some(text) = item.as_string() else { return Ok(None) };
                     let ctype = Options::ctype_for(self.env.locale(), text, pattern);
                     Regex::cached(pattern, Options { ctype, ..regex_options(flags) })?
                         .is_match(text, self.env)
@@ -304,8 +356,8 @@ impl Scope<'_> {
     fn any(
         self,
         left: &Expr,
-        right: &[Jsonb],
-        test: impl Fn(&Jsonb, &Jsonb) -> Result<Option<bool>>,
+        right: &[Item],
+        test: impl Fn(&Item, &Item) -> Result<Option<bool>>,
     ) -> Result<Option<bool>> {
         let Some(left) = suppressing(self.unwrapped(left))? else { return Ok(None) };
         let mut result = Some(false);
@@ -319,50 +371,19 @@ impl Scope<'_> {
         }
         Ok(result)
     }
-}
 
-fn compare(comparison: Comparison, a: &Jsonb, b: &Jsonb) -> Option<bool> {
-    match (a.kind(), b.kind()) {
-        (kind, other) if kind == other => kind.is_scalar().then(|| comparison.holds(a.cmp(b))),
-        (JsonKind::Null, _) | (_, JsonKind::Null) => Some(comparison == Comparison::Ne),
-        _ => None,
+    fn compare(self, comparison: Comparison, a: &Item, b: &Item) -> Result<Option<bool>> {
+        if let Some((a, b)) = a.moment.zip(b.moment) {
+            return Ok(a
+                .compare(b, self.zones, self.env)?
+                .map(|ordering| comparison.holds(ordering)));
+        }
+        Ok(match (a.json.kind(), b.json.kind()) {
+            (kind, other) if kind == other && a.moment.or(b.moment).is_none() => {
+                kind.is_scalar().then(|| comparison.holds(a.json.cmp(&b.json)))
+            }
+            (JsonKind::Null, _) | (_, JsonKind::Null) => Some(comparison == Comparison::Ne),
+            _ => None,
+        })
     }
-}
-
-/// Applies a method that makes one scalar from another, if it can be applied.
-fn convert(method: &str, item: &Jsonb, env: &dyn Env) -> Result<Option<Jsonb>> {
-    let cast = |value: Value, from, to| {
-        let cast = Cast::find(from, to, Coercion::Explicit);
-        cast.ok_or_else(|| Error::internal("numbers and text cast to numbers"))?.apply(value, env)
-    };
-    let (value, ty) = match item {
-        Jsonb::Number(n) => (n.clone().into(), Type::NUMERIC),
-        Jsonb::String(text) => (Value::text(text), Type::TEXT),
-        Jsonb::Boolean(b) if matches!(method, "boolean" | "string") => {
-            (b.to_string().into(), Type::TEXT)
-        }
-        _ => return Ok(None),
-    };
-    let through = |via| {
-        Ok::<_, Error>(
-            cast(cast(value.clone(), ty, via)?, via, Type::NUMERIC)?.as_numeric()?.clone(),
-        )
-    };
-    let number = match (method, item) {
-        ("string", _) => return Ok(Some(Jsonb::String(ty.to_text(&value, env)?.into()))),
-        ("boolean", Jsonb::Number(n)) => {
-            return Ok(Some(Jsonb::Boolean(Type::INT4.parse(&n.to_string(), env)?.as_int()? != 0)));
-        }
-        ("boolean", _) => return Ok(Some(Jsonb::Boolean(cast(value, ty, Type::BOOL)?.as_bool()?))),
-        ("abs", Jsonb::Number(n)) => n.abs(),
-        ("floor", Jsonb::Number(n)) => n.round(0, RoundingMode::Floor)?,
-        ("ceiling", Jsonb::Number(n)) => n.round(0, RoundingMode::Ceiling)?,
-        ("double", Jsonb::Number(n)) => through(Type::FLOAT8).map(|_| n.clone())?,
-        ("double", _) => through(Type::FLOAT8)?,
-        ("number", _) => through(Type::NUMERIC)?,
-        ("integer", _) => through(Type::INT4)?,
-        ("bigint", _) => through(Type::INT8)?,
-        _ => return Ok(None),
-    };
-    Ok(matches!(number, Numeric::Finite(_)).then_some(Jsonb::Number(number)))
 }

@@ -1,57 +1,119 @@
 //! Querying `jsonb` with a path.
 
 mod eval;
+mod item;
+mod method;
+mod moment;
+mod object_id;
+mod table;
 
-use eval::is_suppressible;
+use eval::Context;
+use item::{Item, Variables, Zones, is_suppressible};
 
 use super::convert;
+use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::function::{Call, Registry};
+use crate::formatting::datetime::Moment;
+use crate::function::{Body, Call, Registry};
 use crate::json::Document;
 use crate::jsonpath::Path;
 use crate::ty::Type as T;
 use crate::value::{JsonKind, Jsonb, List, Value};
 use crate::{bail, err};
 
-pub(super) fn register(r: &mut Registry) {
-    const ARGUMENTS: &[T] = &[T::JSONB, T::JSONPATH, T::JSONB, T::BOOL];
-    const NAMES: &[&str] = &["target", "path", "vars", "silent"];
-    const DEFAULTS: &[&str] = &["{}", "false"];
-    r.scalar("@?", &ARGUMENTS[..2], T::BOOL, exists);
-    r.scalar("@@", &ARGUMENTS[..2], T::BOOL, matches);
-    r.set("jsonb_path_query", ARGUMENTS, T::JSONB, |c| {
-        Ok(List::of(select(c)?.items.into_iter().map(Value::from))?.rows())
-    })
-    .named(NAMES)
-    .defaults(DEFAULTS);
-    let mut add = |name, returns, body| {
-        _ = r.scalar(name, ARGUMENTS, returns, body).named(NAMES).defaults(DEFAULTS)
-    };
-    add("jsonb_path_exists", T::BOOL, exists);
-    add("jsonb_path_match", T::BOOL, matches);
-    add("jsonb_path_query_array", T::JSONB, |c| Jsonb::Array(select(c)?.items.into()).checked());
-    add("jsonb_path_query_first", T::JSONB, |c| Ok(select(c)?.items.into_iter().next().into()));
+const ARGUMENTS: &[T] = &[T::JSONB, T::JSONPATH, T::JSONB, T::BOOL];
 
-    let standard = [ARGUMENTS, &[T::ANYELEMENT, T::BOOL, T::ANYELEMENT, T::INT4, T::TEXT]].concat();
+pub(super) fn register(r: &mut Registry) {
+    r.scalar("@?", &ARGUMENTS[..2], T::BOOL, exists::<false>);
+    r.scalar("@@", &ARGUMENTS[..2], T::BOOL, matches::<false>);
+    register_functions::<false>(r);
+    register_functions::<true>(r);
+
+    let standard = [
+        T::JSONB,
+        T::JSONPATH,
+        T::RECORD,
+        T::BOOL,
+        T::ANYELEMENT,
+        T::BOOL,
+        T::ANYELEMENT,
+        T::INT4,
+        T::TEXT,
+    ];
     r.scalar("JSON query", &standard, T::ANYELEMENT, query).takes_nulls().stable();
+    r.set(
+        "JSON table",
+        &[T::JSONB, T::TEXT_ARRAY, T::RECORD, T::BOOL, T::INT4_ARRAY],
+        T::JSONB_ARRAY,
+        table::rows,
+    )
+    .stable();
+}
+
+/// With `TZ`, adds the functions that may use the session's time zone.
+fn register_functions<const TZ: bool>(r: &mut Registry) {
+    let mut add = |name: &str, returns, body| {
+        let name = format!("jsonb_path_{name}{}", if TZ { "_tz" } else { "" }).leak();
+        let function = r
+            .add(name, ARGUMENTS, returns, body)
+            .named(&["target", "path", "vars", "silent"])
+            .defaults(&["{}", "false"]);
+        if TZ {
+            function.stable();
+        }
+    };
+    add("exists", T::BOOL, Body::Scalar(exists::<TZ>));
+    add("match", T::BOOL, Body::Scalar(matches::<TZ>));
+    add("query", T::JSONB, Body::Set(|c| Ok(List::of(select::<TZ>(c)?.map(Value::from))?.rows())));
+    add(
+        "query_array",
+        T::JSONB,
+        Body::Scalar(|c| Jsonb::Array(select::<TZ>(c)?.collect()).checked()),
+    );
+    add("query_first", T::JSONB, Body::Scalar(|c| Ok(select::<TZ>(c)?.next().into())));
+}
+
+/// Reads the variables of a call: a JSON object, or the record that PASSING makes.
+fn variables(call: &Call) -> Result<Variables> {
+    let mut moments = Vec::new();
+    let values = match call.args.get(2) {
+        None => Jsonb::Null,
+        Some(Value::Record(record)) if record.values().is_empty() => Jsonb::Null,
+        Some(passed @ Value::Record(record)) => {
+            for (field, value) in record
+                .iter()
+                .filter(|(field, value)| field.ty.category() == 'D' && !value.is_null())
+            {
+                let moment = Moment { ty: field.ty, value: value.as_int()?, offset: 0 };
+                moments.push((field.name.clone(), method::as_item(moment)?));
+            }
+            let mut text = String::new();
+            convert::Writer { out: &mut text, env: call.env }.value(T::RECORD, passed)?;
+            Jsonb::parse(&text)?
+        }
+        Some(Value::Jsonb(object)) if object.kind() == JsonKind::Object => Jsonb::clone(object),
+        Some(_) => bail!(INVALID_PARAMETER_VALUE, "\"vars\" argument is not an object"),
+    };
+    Ok(Variables { values, moments })
 }
 
 struct Found {
-    items: Vec<Jsonb>,
+    items: Vec<Item>,
     /// What stopped the search, if it was about the data.
     error: Option<Error>,
     is_strict: bool,
 }
 
 impl Found {
-    fn of(call: &Call) -> Result<Found> {
-        let variables = call.optional(2, Value::as_jsonb)?;
-        if variables.is_some_and(|variables| variables.kind() != JsonKind::Object) {
-            bail!(INVALID_PARAMETER_VALUE, "\"vars\" argument is not an object");
-        }
-        let path = Path::parse(call.str(1)?)?;
+    fn of<const TZ: bool>(call: &Call) -> Result<Found> {
+        let zones = if TZ { Zones::Allowed } else { Zones::Refused };
+        let context = Context { variables: &variables(call)?, zones, env: call.env };
+        Found::by(&Path::parse(call.str(1)?)?, call.jsonb(0)?, &context)
+    }
+
+    fn by(path: &Path, document: &Jsonb, context: &Context) -> Result<Found> {
         let mut items = Vec::new();
-        match path.select(call.jsonb(0)?, variables.unwrap_or(&Jsonb::Null), call.env, &mut items) {
+        match path.select(document, context, &mut items) {
             Err(error) if !is_suppressible(&error) => Err(error),
             result => Ok(Found { items, error: result.err(), is_strict: path.is_strict }),
         }
@@ -71,21 +133,21 @@ fn is_silent(call: &Call) -> bool {
     call.args.get(3) != Some(&Value::Bool(false))
 }
 
-fn select(call: &Call) -> Result<Found> {
-    match Found::of(call)? {
+fn select<const TZ: bool>(call: &Call) -> Result<impl Iterator<Item = Jsonb>> {
+    match Found::of::<TZ>(call)? {
         Found { error: Some(error), .. } if !is_silent(call) => Err(error),
-        found => Ok(found),
+        found => Ok(found.items.into_iter().map(|item| item.json)),
     }
 }
 
-fn exists(call: &Call) -> Result<Value> {
-    Found::of(call)?
+fn exists<const TZ: bool>(call: &Call) -> Result<Value> {
+    Found::of::<TZ>(call)?
         .exists()
         .or_else(|error| if is_silent(call) { Ok(Value::Null) } else { Err(error) })
 }
 
-fn matches(call: &Call) -> Result<Value> {
-    match select(call)?.items[..] {
+fn matches<const TZ: bool>(call: &Call) -> Result<Value> {
+    match Vec::from_iter(select::<TZ>(call)?)[..] {
         [Jsonb::Boolean(truth)] => Ok(truth.into()),
         [Jsonb::Null] => Ok(Value::Null),
         _ if is_silent(call) => Ok(Value::Null),
@@ -100,10 +162,12 @@ fn query(call: &Call) -> Result<Value> {
     if call.args[..2].contains(&Value::Null) {
         return Ok(Value::Null);
     }
-    let found = Found::of(call)?;
+    let found = Found::of::<true>(call)?;
     let form = call.str(8)?;
     let result = match found {
-        _ if form == "exists" => found.exists(),
+        _ if form == "exists" => {
+            found.exists().and_then(|truth| converted(truth, call.types[4], call.env))
+        }
         Found { error: Some(error), .. } => Err(error),
         Found { items, .. } if !items.is_empty() => single(call, items, form),
         _ if call.args[5].as_bool()? => return Ok(call.args[6].clone()),
@@ -115,11 +179,28 @@ fn query(call: &Call) -> Result<Value> {
     }
 }
 
-fn single(call: &Call, mut items: Vec<Jsonb>, form: &str) -> Result<Value> {
+/// An EXISTS column of JSON_TABLE can have any type.
+fn converted(truth: Value, ty: T, env: &dyn Env) -> Result<Value> {
+    match ty {
+        T::BOOL => Ok(truth),
+        T::INT4 => Ok(i64::from(truth.as_bool()?).into()),
+        _ => ty.parse(&truth.as_bool()?.to_string(), env),
+    }
+}
+
+fn single(call: &Call, mut items: Vec<Item>, form: &str) -> Result<Value> {
     let ty = call.types[4];
     let item = &match (form, items.len()) {
-        ("wrapped", _) | ("wrapped if many", 2..) => Jsonb::Array(items.into()),
-        (_, 1) => items.remove(0),
+        ("wrapped", _) | ("wrapped if many", 2..) => {
+            Jsonb::Array(items.into_iter().map(|item| item.json).collect())
+        }
+        ("value", 1)
+            if let Some(moment) = items[0].moment
+                && !matches!(ty, T::JSON | T::JSONB) =>
+        {
+            return ty.parse(&moment.ty.to_text(&moment.value.into(), call.env)?, call.env);
+        }
+        (_, 1) => items.remove(0).json,
         _ => bail!(MORE_THAN_ONE_SQL_JSON_ITEM, "JSON path expression must return single item"),
     };
     match (form, item) {
