@@ -13,7 +13,7 @@
 //! | `value`, `encoding` | Values and their order; their forms on disk, [`row`] and [`key`] |
 //! | `locale` | Linguistic orders, cases and classes of characters |
 //! | `env` | What the layers above may ask of a session |
-//! | `json`, `regex`, `jsonpath` | Small languages, each with its parser |
+//! | `json`, `regex`, `jsonpath`, `hstore`, `ltree` | Small languages, each with its parser |
 //! | `codec` | The text and binary forms of each type |
 //! | `cast`, `resolve` | Conversions, and the choice among overloads |
 //! | `crypto` | The formats of `pgcrypto` |
@@ -35,9 +35,11 @@ mod env;
 mod error;
 mod formatting;
 mod function;
+mod hstore;
 mod json;
 mod jsonpath;
 mod locale;
+mod ltree;
 mod names;
 mod numeric;
 mod regex;
@@ -71,5 +73,5 @@ pub use size::VALUE_BYTES_MAX;
 pub use ty::RangeFamily;
 pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
-pub use value::{Cut, Range, Side};
+pub use value::{Caseless, Cut, Range, Side};
 pub use volatility::Volatility;

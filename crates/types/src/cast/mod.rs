@@ -9,6 +9,7 @@ use crate::bail;
 use crate::codec::{float, integer, mac, text};
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::hstore;
 use crate::numeric::Numeric;
 use crate::ty::Type;
 use crate::value::{Bits, JsonKind, Jsonb, Range, Value, unpadded};
@@ -166,6 +167,18 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
             (Explicit, Consult(jsonb_to_scalar))
         }
 
+        (Type::CITEXT, texts!()) => (Implicit, Convert(|v, _, _| v.as_str().map(Value::text))),
+        (Type::BPCHAR | Type::BOOL | Type::INET, Type::CITEXT) => {
+            (Assignment, Consult(through_text))
+        }
+        (_, Type::CITEXT) | (Type::CITEXT, Type::BPCHAR | Type::NAME) => (Assignment, Reparse),
+        (Type::CITEXT, _) => (Explicit, Reparse),
+        (Type::TEXT_ARRAY, Type::HSTORE) => (Explicit, Convert(|v, _, _| hstore::from_array(v))),
+        (Type::HSTORE, Type::JSON) => {
+            (Explicit, Convert(|v, _, _| v.as_jsonb()?.printed().map(Value::from)))
+        }
+        (Type::HSTORE, Type::JSONB) => (Explicit, Convert(|v, _, _| Ok(v.clone()))),
+
         (texts!(), texts!()) | (Type::NAME, Type::TEXT) => (Implicit, Relabel),
         (Type::NAME, Type::VARCHAR) => (Assignment, Relabel),
         (texts!(), Type::BPCHAR | Type::NAME) | (Type::CHAR, Type::TEXT) => (Implicit, Reparse),
@@ -314,6 +327,12 @@ fn low_32_bits(value: &Value, _: Type, _: Type) -> Result<Value> {
 
 fn unpad(value: &Value, _: Type, to: Type) -> Result<Value> {
     Ok(text::string(to, unpadded(value.as_str()?)))
+}
+
+fn through_text(value: &Value, from: Type, to: Type, env: &dyn Env) -> Result<Value> {
+    let cast = Cast::find(from, Type::TEXT, Coercion::Explicit)
+        .ok_or_else(|| Error::internal("every type casts to text"))?;
+    to.parse(cast.apply(value.clone(), env)?.as_str()?, env)
 }
 
 fn spell_bool(value: &Value, _: Type, to: Type) -> Result<Value> {

@@ -8,6 +8,7 @@ mod boolean;
 pub(crate) mod bytea;
 pub(crate) mod datetime;
 mod enumeration;
+mod extension;
 pub(crate) mod float;
 pub(crate) mod integer;
 mod interval;
@@ -87,6 +88,9 @@ impl Type {
             Io::Bool => &boolean::BoolCodec,
             Io::Byte => &text::ByteCodec,
             Io::Bytea => &bytea::ByteaCodec,
+            Io::Caseless => &extension::CitextCodec,
+            Io::Hstore => &extension::HstoreCodec,
+            Io::Ltree => &extension::LtreeCodec,
             Io::Date => &datetime::DateCodec,
             Io::Enum => &enumeration::EnumCodec,
             Io::Float => &float::FloatCodec,

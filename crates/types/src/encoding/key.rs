@@ -46,6 +46,7 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
         Value::Numeric(n) => numeric(n, out),
         Value::Text(text) => string(text.as_bytes(), out),
         Value::Char(text) => string(unpadded(text).as_bytes(), out),
+        Value::Caseless(caseless) => string(caseless.lower.as_bytes(), out),
         Value::Bytes(bytes) => string(bytes, out),
         Value::Uuid(bytes) => out.extend(bytes),
         Value::Jsonb(document) if document.sorts_first() => out.push(END),

@@ -170,6 +170,7 @@ impl Locale {
         let text = match value {
             Value::Text(text) => text,
             Value::Char(text) => unpadded(text),
+            Value::Caseless(caseless) => &caseless.lower,
             Value::Array(array) => {
                 let key = |element| self.sort_key(&element).map(Cow::into_owned);
                 return array.map(key).map(Cow::Owned);

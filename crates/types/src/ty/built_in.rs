@@ -50,10 +50,11 @@ macro_rules! types {
 
             /// Finds a built-in type. Only a catalog knows what another OID stands for.
             pub fn from_oid(oid: u32) -> Option<Type> {
-                match oid {
-                    $($oid => Some(Type::$ty), $($array_oid => Some(Type::$array),)?)*
-                    _ => None,
-                }
+                let found = match oid {
+                    $($oid => Type::$ty, $($array_oid => Type::$array,)?)*
+                    _ => return None,
+                };
+                found.is_built_in().then_some(found)
             }
         }
     };
@@ -167,6 +168,13 @@ types! {
     ANYCOMPATIBLE 5077: "anycompatible", "anycompatible", 4, 'P', Never, Placeholder;
     ANYCOMPATIBLEARRAY 5078:
         "anycompatiblearray", "anycompatiblearray", -1, 'P', Never, Placeholder;
+
+    // The types of extensions. A database knows one only once its catalog lists it.
+    CITEXT 0x2FFF_FF00 [CITEXT_ARRAY 0x6FFF_FF00]: "citext", "citext", -1, 'S', Order, Caseless;
+    HSTORE 0x2FFF_FF01 [HSTORE_ARRAY 0x6FFF_FF01]: "hstore", "hstore", -1, 'U', Order, Hstore;
+    LTREE 0x2FFF_FF02 [LTREE_ARRAY 0x6FFF_FF02]: "ltree", "ltree", -1, 'U', Order, Ltree;
+    LQUERY 0x2FFF_FF03 [LQUERY_ARRAY 0x6FFF_FF03]: "lquery", "lquery", -1, 'U', Never, Ltree;
+    LTXTQUERY 0x2FFF_FF04 [LTXTQUERY_ARRAY 0x6FFF_FF04]: "ltxtquery", "ltxtquery", -1, 'U', Never, Ltree;
 }
 
 static BY_NAME: LazyLock<HashMap<&str, Type>> =
@@ -175,7 +183,24 @@ static BY_NAME: LazyLock<HashMap<&str, Type>> =
 impl Type {
     /// The built-in types.
     pub fn all() -> impl Iterator<Item = Type> {
-        (0..COUNT as u32).map(Type)
+        (0..COUNT as u32).map(Type).filter(|ty| ty.is_built_in())
+    }
+
+    /// The OIDs that are set aside for the types of extensions, which have the same in every database.
+    pub const EXTENSION_OIDS: std::ops::Range<u32> = 0x2FFF_FF00..0x3000_0000;
+
+    /// The types of extensions, without their array types.
+    pub const OF_EXTENSIONS: [Type; 5] =
+        [Type::CITEXT, Type::HSTORE, Type::LTREE, Type::LQUERY, Type::LTXTQUERY];
+
+    /// Returns the extension that has this type, or the type of its elements.
+    pub fn extension(self) -> Option<&'static str> {
+        match self.element().unwrap_or(self).io() {
+            Io::Caseless => Some("citext"),
+            Io::Hstore => Some("hstore"),
+            Io::Ltree => Some("ltree"),
+            _ => None,
+        }
     }
 
     /// Whether builds from before ranges, bit strings, MAC addresses and `money` lack the type.

@@ -55,13 +55,16 @@ pub(crate) enum Io {
     Bool,
     Byte,
     Bytea,
+    Caseless,
     Date,
     Enum,
     Float,
+    Hstore,
     Id,
     Integer,
     Interval,
     Json,
+    Ltree,
     Mac,
     Money,
     Multirange,
@@ -127,7 +130,7 @@ impl Type {
     }
 
     pub fn is_built_in(self) -> bool {
-        (self.0 as usize) < built_in::COUNT
+        (self.0 as usize) < built_in::COUNT && self.oid() < Type::EXTENSION_OIDS.start
     }
 
     /// The OID. Unless the type is built in, it means something only in one database.
@@ -212,6 +215,9 @@ impl Type {
         let oid = id as u32;
         match (id >> 32) as u32 {
             0 => Type::from_oid(oid),
+            index if (index as usize) < built_in::COUNT => {
+                Some(Type(index)).filter(|ty| ty.oid() == oid)
+            }
             index => (interner::definition(Type(index))?.oid == oid).then_some(Type(index)),
         }
     }

@@ -4,6 +4,7 @@
 mod address;
 pub(crate) mod array;
 mod bits;
+mod caseless;
 mod comparison;
 pub(crate) mod jsonb;
 mod network;
@@ -22,6 +23,7 @@ pub use address::{Tid, lsn};
 pub(crate) use array::List;
 pub use array::{Array, Dimension};
 pub(crate) use bits::Bits;
+pub use caseless::Caseless;
 use compact_str::CompactString;
 pub use comparison::Comparison;
 pub(crate) use jsonb::JsonKind;
@@ -63,6 +65,8 @@ pub enum Value {
     Snapshot(Arc<PgSnapshot>),
     Record(Arc<Record>),
     Range(Arc<Range>),
+    /// `citext`.
+    Caseless(Arc<Caseless>),
 }
 
 const _: () = assert!(size_of::<Value>() <= 24);
@@ -137,6 +141,7 @@ impl Value {
         match self {
             Value::Text(text) => Ok(text),
             Value::Char(text) => Ok(text),
+            Value::Caseless(caseless) => Ok(&caseless.text),
             _ => Err(self.mismatch("as_str")),
         }
     }
@@ -164,6 +169,9 @@ impl Value {
             Value::Snapshot(snapshot) => size_of::<PgSnapshot>() + size_of_val(&*snapshot.xip),
             Value::Record(record) => record.heap_bytes(),
             Value::Range(range) => range.heap_bytes(),
+            Value::Caseless(caseless) => {
+                size_of::<Caseless>() + caseless.text.len() + caseless.lower.len()
+            }
         }
     }
 
@@ -179,6 +187,7 @@ impl Value {
             Value::Array(array) => Arc::strong_count(array),
             Value::Record(record) => Arc::strong_count(record),
             Value::Range(range) => Arc::strong_count(range),
+            Value::Caseless(caseless) => Arc::strong_count(caseless),
             _ => 1,
         };
         if owners == 1 { self.heap_bytes() } else { 0 }
@@ -201,6 +210,7 @@ impl Value {
             Value::Uuid(_) => 11,
             Value::Jsonb(_) => 12,
             Value::Range(_) => 16,
+            Value::Caseless(_) => 17,
             Value::Null => u8::MAX,
         }
     }
@@ -224,6 +234,7 @@ impl Ord for Value {
             (Value::Snapshot(a), Value::Snapshot(b)) => a.cmp(b),
             (Value::Record(a), Value::Record(b)) => a.cmp(b),
             (Value::Range(a), Value::Range(b)) => a.cmp(b),
+            (Value::Caseless(a), Value::Caseless(b)) => a.cmp(b),
             _ => self.form().cmp(&other.form()),
         }
     }
@@ -263,6 +274,7 @@ impl Hash for Value {
             Value::Snapshot(snapshot) => snapshot.hash(state),
             Value::Record(record) => record.hash(state),
             Value::Range(range) => range.hash(state),
+            Value::Caseless(caseless) => caseless.hash(state),
         }
     }
 }
@@ -291,6 +303,7 @@ conversions! {
     Snapshot: PgSnapshot;
     Record: Record;
     Range: Range;
+    Caseless: Caseless;
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -8,7 +8,7 @@
 //! 3, 4       a float in 8 bytes, an interval in 16
 //! 5..=12     a length in LEB128, then that many bytes
 //! 13         a UUID in 16 bytes
-//! 16         a length, then a range
+//! 16, 17     a length, then a range or a `citext`
 //! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
 //! 64..=127   the integers 0 to 63
@@ -49,6 +49,8 @@ const JSONB: u8 = 12;
 const UUID: u8 = 13;
 /// Nothing if the range is empty, or else a row: each bound, and whether it is included.
 const RANGE: u8 = 16;
+/// A row: the text, and then its lower case unless changing the ASCII letters gives that.
+const CASELESS: u8 = 17;
 const NUMERIC_1: u8 = 40;
 const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;

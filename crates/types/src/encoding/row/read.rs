@@ -2,11 +2,12 @@
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
+use compact_str::CompactString;
 
 use super::{
-    ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
-    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, RANGE, RECORD, SHORT_TEXT,
-    SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
+    ARRAY, BYTES, CASELESS, CHAR, FALSE, FLOAT, INFINITY, INT_1, INT_8, INTERVAL, JSON_ARRAY,
+    JSON_OBJECT, JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_1, NUMERIC_8, RANGE, RECORD,
+    SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::datetime::Interval;
 use crate::err;
@@ -14,7 +15,8 @@ use crate::error::{Error, Result};
 use crate::numeric::{Decimal, Numeric};
 use crate::ty::Type;
 use crate::value::{
-    Array, Cut, Dimension, Field, Jsonb, PgSnapshot, Range, Record, Value, jsonb, record, unpadded,
+    Array, Caseless, Cut, Dimension, Field, Jsonb, PgSnapshot, Range, Record, Value, jsonb, record,
+    unpadded,
 };
 
 /// An array may lie around each record, and `int2vector[]` within the last. The limit keeps
@@ -42,7 +44,7 @@ static BODY_BYTES: [BodyLength; 256] = {
             FLOAT => BodyLength::Fixed(8),
             tag @ NUMERIC_1..=NUMERIC_8 => BodyLength::Fixed(tag - NUMERIC_1 + 2),
             INTERVAL | UUID => BodyLength::Fixed(16),
-            TEXT..=JSONB | RANGE => BodyLength::Sized,
+            TEXT..=JSONB | RANGE | CASELESS => BodyLength::Sized,
             _ => BodyLength::Invalid,
         };
         at += 1;
@@ -223,6 +225,7 @@ impl<'a> Reader<'a> {
             (RECORD, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.record()?.into()
             }
+            (CASELESS, _) => Reader::new(body).caseless()?.into(),
             (RANGE, []) => Range::EMPTY.into(),
             (RANGE, _) if self.nesting < NESTING_MAX => {
                 Reader { bytes: body, nesting: self.nesting + 1 }.range()?.into()
@@ -267,6 +270,15 @@ impl<'a> Reader<'a> {
             values.push(self.value()?);
         }
         Record::new(fields.into(), values).ok()
+    }
+
+    fn caseless(mut self) -> Option<Caseless> {
+        let mut next = || match self.field()? {
+            (TEXT | SHORT_TEXT.., text) => str::from_utf8(text).ok().map(CompactString::from),
+            _ => None,
+        };
+        let text = next()?;
+        Some(Caseless { lower: next().unwrap_or_else(|| text.to_ascii_lowercase()), text })
     }
 
     fn range(mut self) -> Option<Range> {

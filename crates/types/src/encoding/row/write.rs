@@ -1,8 +1,8 @@
 //! Encoding a row.
 
 use super::{
-    ARRAY, BYTES, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT, JSONB,
-    NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RANGE, RECORD, SHORT_TEXT, SMALL_INT,
+    ARRAY, BYTES, CASELESS, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
+    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RANGE, RECORD, SHORT_TEXT, SMALL_INT,
     SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::numeric::{Decimal, Numeric};
@@ -58,6 +58,14 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                     encode(&[name, field.ty.transient_id().into(), value.clone()], &mut body);
                 }
                 sized(RECORD, &[], &body, out);
+            }
+            Value::Caseless(caseless) => {
+                let mut body = Vec::new();
+                string(&caseless.text, &mut body);
+                if caseless.lower != caseless.text.to_ascii_lowercase() {
+                    string(&caseless.lower, &mut body);
+                }
+                sized(CASELESS, &[], &body, out);
             }
             Value::Range(range) => {
                 let mut body = Vec::new();
