@@ -34,6 +34,9 @@ impl Feature {
     /// A transaction's updates, deletes or row locks are in the base file before its commit.
     pub const PENDING_CHANGES: Feature = Feature("pending-changes");
 
+    /// A row has a value that is compressed, or kept apart from it.
+    pub const WIDE_VALUES: Feature = Feature("wide-values");
+
     /// A stored connection to a catalog server has an `sslmode` or root certificates.
     pub const CATALOG_TLS: Feature = Feature("catalog-tls");
     /// A foreign lake's table has columns that are not in the order of their ids.
@@ -41,6 +44,9 @@ impl Feature {
 
     /// A database or a column has a collation other than C, or a database has an extension.
     pub const LOCALES: Feature = Feature("locales-and-extensions");
+
+    /// A database has a type of its own, a materialized view or a statistics object, or uses a row type.
+    pub const USER_TYPES: Feature = Feature("types-and-materialized-views");
 
     /// A definition has a range, a multirange, a bit string, a MAC address or `money`.
     pub const MORE_TYPES: Feature = Feature("ranges-bits-mac-money");
@@ -53,6 +59,8 @@ impl Feature {
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::USER_TYPES,
+        Feature::WIDE_VALUES,
     ];
 
     pub fn named(name: &str) -> Option<Feature> {

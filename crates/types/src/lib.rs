@@ -49,7 +49,7 @@ mod ty;
 mod value;
 mod volatility;
 
-pub use cast::{Cast, Coercion};
+pub use cast::{Cast, Coercion, check_field_count};
 pub use charset::{Charset, Decoder, utf8};
 pub use codec::Format;
 pub use datetime::{
@@ -71,7 +71,10 @@ pub use resolve::{
 };
 pub use size::VALUE_BYTES_MAX;
 pub use ty::RangeFamily;
-pub use ty::{Label, Labels, Type, TypeKind, TypeNames};
+pub use ty::{
+    Composite, Label, Labels, Member, Type, TypeKind, TypeNames, reading_types, writing_types,
+};
+
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
 pub use value::{Caseless, Cut, Range, Side};
 pub use volatility::Volatility;

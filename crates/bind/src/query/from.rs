@@ -1,6 +1,7 @@
 //! Binding FROM: tables, subqueries, functions and joins.
 
 use std::sync::Arc;
+use tarn_catalog::RelationKind;
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{Dependency, Privileges, Relation, RelationRef, Storage};
@@ -57,6 +58,9 @@ impl Binder<'_> {
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
         let relation = self.open(name, mode)?;
+        if relation.kind() == RelationKind::Composite {
+            return Err(relation.wrong_kind(format!("cannot open relation \"{}\"", name.relname)));
+        }
         let needed =
             if is_locked { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
         relation.definition().map_or(Ok(()), |table| self.require(table, needed))?;
@@ -65,8 +69,13 @@ impl Binder<'_> {
             RelationRef::View(table) | RelationRef::Sequence(table) => {
                 self.view_item(&table, name, mode)
             }
+            other if is_locked && other.kind() == RelationKind::MaterializedView => bail!(
+                WRONG_OBJECT_TYPE,
+                "cannot lock rows in materialized view \"{}\"",
+                other.name()
+            ),
             other => {
-                let (source, relation) = self.use_table(other.into_table()?, mode, alias)?;
+                let (source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
                 self.add_item(relation, &name.alias, LockSource::table(source.clone()))?;
                 Ok(Plan::scan(source))
             }

@@ -14,6 +14,9 @@ pub struct TableTuning {
     pub parameters: StorageParameters,
     pub replica_identity: ReplicaIdentity,
     pub clustered_on: Option<Oid>,
+    /// The statistics targets of indexes' keys, each after the index and the key's position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key_targets: Vec<(Oid, usize, i16)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +47,20 @@ pub struct FunctionTuning {
 }
 
 impl StorageParameters {
+    /// Begins the name of a parameter that PostgreSQL gives to a table's TOAST table.
+    pub const TOAST: &str = "toast.";
+
+    /// Returns the parameters of the relation itself, and those of its TOAST table.
+    pub fn split(&self) -> [StorageParameters; 2] {
+        let mut parts = <[StorageParameters; 2]>::default();
+        for (name, value) in &self.0 {
+            let (part, name) =
+                name.strip_prefix(Self::TOAST).map_or((0, &name[..]), |name| (1, name));
+            parts[part].0.push((name.to_owned(), value.clone()));
+        }
+        parts
+    }
+
     /// Sets the parameters that have a value, and resets the others.
     pub fn change(&mut self, changes: &[(String, Option<String>)]) {
         for (name, value) in changes {

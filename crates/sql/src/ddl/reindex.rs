@@ -19,7 +19,12 @@ impl DdlExecutor<'_> {
                 let relation =
                     self.open_relation(name, mode, Requirement::AnyOf(Privileges::MAINTAIN))?;
                 only = (*kind == RelationKind::Index).then(|| relation.oid());
-                Vec::from_iter(self.catalog.table(relation.require(*kind)?.oid)?)
+                let kind = if relation.kind() == RelationKind::MaterializedView && only.is_none() {
+                    relation.kind()
+                } else {
+                    *kind
+                };
+                Vec::from_iter(self.catalog.table(relation.require(kind)?.oid)?)
             }
             Reindexed::Schema(name) => {
                 let schema = self.catalog.schema(name)?;
@@ -30,12 +35,15 @@ impl DdlExecutor<'_> {
                 )?;
                 self.indexed_tables(Some(schema), mode)?
             }
-            Reindexed::Database => {
+            Reindexed::Database | Reindexed::System => {
                 let database = self.context.auth().database()?;
                 self.context.auth().require_owner(&database.access, "database", &database.name)?;
-                self.indexed_tables(None, mode)?
+                match target {
+                    // The system tables have no indexes.
+                    Reindexed::System => Vec::new(),
+                    _ => self.indexed_tables(None, mode)?,
+                }
             }
-            Reindexed::System => Vec::new(),
         };
         let mut drafts = Vec::new();
         for table in tables {

@@ -1,10 +1,11 @@
 //! Changing the types of columns, and writing all the rows of a table anew.
 
+use crate::table::wide::{Destination, Purpose, RowEncoder};
 use tarn_bind::{Alteration, ExprPurpose, Retype, SequenceOptions};
 use tarn_catalog::{Attribute, ConstraintKind, Dependency, IndexKey, IntoSql, Relation};
 use tarn_mvcc::LockMode;
 use tarn_plan::{Expr, Op, Slot};
-use tarn_types::{Cast, Coercion, Result, Type, Value, bail, err, quote_identifier, row};
+use tarn_types::{Cast, Coercion, Result, Type, Value, bail, err, quote_identifier};
 
 use super::DdlExecutor;
 use super::column::own_column;
@@ -27,13 +28,17 @@ impl DdlExecutor<'_> {
         replace_spaces(self.context, table, tarn_mvcc::Disposal::Rebuilt)?;
         table.rewrites += 1;
         table.columns.iter_mut().for_each(|column| column.missing.clear());
-        let mut loader = transaction.loader(&transaction.newest_view(), table.space);
+        let view = transaction.newest_view();
+        let mut loader = transaction.loader(&view, table.space);
+        let destination = Destination { context: self.context, view: &view, table };
         let mut evaluator = self.evaluator(old)?;
-        let mut stored = Vec::new();
+        let mut encoder = RowEncoder::default();
         let dropped: Vec<_> =
             (0..old.columns.len()).filter(|&at| table.columns[at].dropped).collect();
         self.find_row(old, old.live_columns().map(|(position, _)| position), |row, values| {
             let mut new = values.to_vec();
+            // Dropped columns at the end are not read.
+            new.resize(old.columns.len(), Value::Null);
             for (position, expr) in changes {
                 new[*position] = match table.columns[*position].is_generated() {
                     true => evaluator.eval_table_expr(expr, values)?,
@@ -41,10 +46,10 @@ impl DdlExecutor<'_> {
                 };
             }
             dropped.iter().for_each(|&position| new[position] = Value::Null);
-            stored.clear();
-            row::encode(&new, &mut stored);
-            loader.push(&row.key(), &stored).sql().map(|()| None::<()>)
+            let stored = encoder.encode(destination, &new, Purpose::Load)?;
+            loader.push(&row.key(), stored).sql().map(|()| None::<()>)
         })?;
+        encoder.finish()?;
         loader.finish().sql()?;
         (0..table.indexes.len()).try_for_each(|position| self.build(table, position))
     }
@@ -60,7 +65,7 @@ impl DdlExecutor<'_> {
         {
             old.columns[position] = Attribute { missing: column.missing.clone(), ..column.bare() };
         }
-        for Retype { column: name, ty, typmod, collation, using } in retypes {
+        for Retype { column: name, ty, typmod, collation, domain, using } in retypes {
             let position = own_column(&table, name)?;
             if changes.iter().any(|(at, _)| *at == position) {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
@@ -78,6 +83,7 @@ impl DdlExecutor<'_> {
             column.ty = *ty;
             column.typmod = *typmod;
             column.collation = *collation;
+            column.domain = *domain;
             column.tuning.storage = None;
             column.tuning.compression = None;
             let sql = using.as_deref().map_or(quote_identifier(name), Into::into);
@@ -99,6 +105,15 @@ impl DdlExecutor<'_> {
             spec.types.retain(|position, _| !positions.contains(position));
         }
         self.pin_literals(&mut table)?;
+        for object in
+            self.catalog.newest().statistics_objects()?.iter().filter(|object| object.table == oid)
+        {
+            // An expression must still bind, or the object could not be dumped.
+            object.expressions.iter().try_for_each(|source| {
+                tarn_bind::row_expr(&**self.context, &table, source, ExprPurpose::Statistics)
+                    .map(drop)
+            })?;
+        }
         let table_exprs = self.evaluator(&table)?.table_exprs;
         let mut moves_entries = false;
         let old_exprs = self.evaluator(&self.catalog.table_for_update(oid)?)?.table_exprs;
@@ -200,7 +215,7 @@ impl DdlExecutor<'_> {
         if from == Type::UNKNOWN {
             let typmod = if old.ty == Type::INTERVAL { old.typmod } else { -1 };
             from = old.ty;
-            source.sql = format!("{}::{}", source.sql, old.ty.format(typmod));
+            source.cast_to(old.ty, typmod);
         }
         if from != new.ty && Cast::find(from, new.ty, Coercion::Assignment).is_none() {
             let Attribute { name, ty, .. } = new;
@@ -215,6 +230,7 @@ impl DdlExecutor<'_> {
     /// Checks again the constraints that involve some columns. The table's definition must have
     /// been stored.
     pub(super) fn revalidate(self, table: &Relation, positions: &[usize]) -> Result<()> {
+        positions.iter().try_for_each(|&position| self.validate_domain(table, position))?;
         let touches = |columns: &[usize]| columns.iter().any(|at| positions.contains(at));
         let children = self.children(table.oid)?;
         for owner in [table].into_iter().chain(&children) {

@@ -65,7 +65,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     oid: OID = class.oid,
     relname: NAME = class.name.clone(),
     relnamespace: OID = class.schema,
-    reltype: OID = 0,
+    reltype: OID = class.own().filter(|table| table.as_sequence().is_none()).map_or(Oid(0), |table| table.oid),
     reloftype: OID = 0,
     relowner: OID = class.owner(),
     relam: OID = if class.own().is_some_and(Relation::is_lake) { LAKE } else { method_oid(class.kind) },
@@ -75,7 +75,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     reltuples: FLOAT4 = class.statistics(request)?.map_or(-1.0, |statistics| real(statistics.rows)),
     relallvisible: INT4 = 0,
     relallfrozen: INT4 = 0,
-    reltoastrelid: OID = 0,
+    reltoastrelid: OID = class.own().and_then(toast_class).map_or(Oid(0), |toast| toast.oid),
     relhasindex: BOOL = class.has_indexes(),
     relisshared: BOOL = SHARED.contains(&class.oid.0),
     relpersistence: CHAR = letter(match class.table.as_ref().map_or(Persistence::Permanent, |table| table.persistence) {
@@ -83,22 +83,22 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
         Persistence::Unlogged => 'u',
         Persistence::Temporary(_) => 't',
     }),
-    relkind: CHAR = letter(kind_letter(class.kind)),
+    relkind: CHAR = letter(if class.is_toast() { 't' } else { kind_letter(class.kind) }),
     relnatts: INT2 = class.columns as i16,
     relchecks: INT2 = class.checks() as i16,
-    relhasrules: BOOL = class.kind == RelationKind::View,
+    relhasrules: BOOL = matches!(class.kind, RelationKind::View | RelationKind::MaterializedView),
     relhastriggers: BOOL = class.has_triggers(request)?,
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
-    relispopulated: BOOL = true,
+    relispopulated: BOOL = !class.own().is_some_and(Relation::is_unpopulated),
     relreplident: CHAR = letter(class.replica_identity()),
     relispartition: BOOL = false,
     relrewrite: OID = 0,
     relfrozenxid: XID = // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
         xid_value(if class.kind == RelationKind::Table { request.view.snapshot().xmin() } else { Xid::NONE }),
     relminmxid: XID = i32::from(class.kind == RelationKind::Table),
-    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().map_or(&Access::of(class.owner()), |table| &table.access)),
+    relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().filter(|table| !table.is_composite()).map_or(&Access::of(class.owner()), |table| &table.access)),
     reloptions: TEXT_ARRAY = texts(class.options()),
     relpartbound: PG_NODE_TREE = Null,
 });
@@ -131,6 +131,10 @@ struct ClassRow {
 impl ClassRow {
     fn own(&self) -> Option<&Relation> {
         self.table.as_deref().filter(|table| table.oid == self.oid)
+    }
+
+    fn is_toast(&self) -> bool {
+        self.schema == Oid::PG_TOAST
     }
 
     fn owner(&self) -> Oid {
@@ -209,7 +213,7 @@ impl ClassRow {
         let parameters = table
             .index_position(self.oid)
             .map_or(&table.tuning.parameters, |at| &table.indexes[at].parameters);
-        options(parameters).chain(check).collect()
+        options(&parameters.split()[usize::from(self.is_toast())]).chain(check).collect()
     }
 }
 
@@ -232,11 +236,18 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
             name: name.into(),
             schema: table.schema,
             kind,
-            space: if kind == RelationKind::View { 0 } else { space.0 },
+            space: if matches!(kind, RelationKind::View | RelationKind::Composite) {
+                0
+            } else {
+                space.0
+            },
             columns,
             table: Some(table.clone()),
         };
         all.push(class(table.oid, &table.name, table.kind(), table.space, table.columns.len()));
+        all.extend(
+            toast_class(&table).map(|toast| ClassRow { table: Some(table.clone()), ..toast }),
+        );
         all.extend(table.indexes.iter().map(|index| {
             class(
                 index.oid,
@@ -250,9 +261,23 @@ fn classes(request: &Request) -> Result<Vec<ClassRow>> {
     Ok(all)
 }
 
+/// A table's wide values are listed as a TOAST table only if they have parameters to show.
+fn toast_class(table: &Relation) -> Option<ClassRow> {
+    let [_, parameters] = table.tuning.parameters.split();
+    (!parameters.0.is_empty()).then(|| ClassRow {
+        oid: table.oid.toast_twin(),
+        name: format!("pg_toast_{}", table.oid),
+        schema: Oid::PG_TOAST,
+        kind: RelationKind::Table,
+        space: 0,
+        columns: 0,
+        table: None,
+    })
+}
+
 fn tables(request: &Request) -> Result<Vec<ClassRow>> {
     let mut all = classes(request)?;
-    all.retain(|class| class.kind == RelationKind::Table);
+    all.retain(|class| class.kind == RelationKind::Table && !class.is_toast());
     Ok(all)
 }
 
@@ -264,7 +289,7 @@ pub(crate) fn relation_bytes(
 ) -> Result<u64> {
     let bytes = match index {
         Some(index) => space_bytes(context, index.space)?.max(1),
-        None if table.kind() == RelationKind::View => 0,
+        None if matches!(table.kind(), RelationKind::View | RelationKind::Composite) => 0,
         None if table.as_sequence().is_some() => 1,
         None => access_method(table).bytes(context, table)?,
     };
@@ -346,13 +371,15 @@ fn kind_letter(kind: RelationKind) -> char {
         RelationKind::Index => 'i',
         RelationKind::View => 'v',
         RelationKind::Sequence => 'S',
+        RelationKind::MaterializedView => 'm',
+        RelationKind::Composite => 'c',
     }
 }
 
 fn method_oid(kind: RelationKind) -> Oid {
     match kind {
-        RelationKind::Table => HEAP,
+        RelationKind::Table | RelationKind::MaterializedView => HEAP,
         RelationKind::Index => BTREE,
-        RelationKind::View | RelationKind::Sequence => Oid(0),
+        RelationKind::View | RelationKind::Sequence | RelationKind::Composite => Oid(0),
     }
 }

@@ -4,6 +4,7 @@
 //! stand for Tarn's own codecs, and cannot be called.
 
 use std::collections::BTreeMap;
+use tarn_types::TypeNames;
 
 use tarn_catalog::{Access, Function, Oid};
 use tarn_types::{Type, Volatility};
@@ -21,6 +22,9 @@ pub(super) enum Support {
     Subscript,
 }
 
+pub(super) const DOMAIN_IN: &str = "domain_in";
+pub(super) const DOMAIN_RECV: &str = "domain_recv";
+
 const WITH_TYPMOD: [Type; 10] = [
     Type::BIT,
     Type::VARBIT,
@@ -35,7 +39,8 @@ const WITH_TYPMOD: [Type; 10] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 9] = [
+const WITHOUT_BINARY: [Type; 10] = [
+    Type::ANYENUM,
     Type::ACLITEM,
     Type::ANYRANGE,
     Type::ANY,
@@ -65,6 +70,8 @@ impl Support {
         let base = element.unwrap_or(ty);
         let (prefix, value) = match element {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
+            None if ty.category() == 'E' => ("enum_".to_owned(), Type::ANYENUM),
+            None if ty.is_composite() => return self.of(Type::RECORD),
             None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
             None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
             None if ty == Type::MONEY => ("cash_".to_owned(), ty),
@@ -114,9 +121,22 @@ impl Support {
 
 /// Lists each function once, though all arrays share theirs.
 pub(super) fn support_functions() -> impl Iterator<Item = Function> {
-    let all =
-        Type::all().flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
-    BTreeMap::from_iter(all.map(|function| (function.name.clone(), function))).into_values()
+    let names = TypeNames { oid: 0, name: "enum".into(), array_oid: 0, array_name: "_enum".into() };
+    let all = Type::all()
+        .chain(Type::define_enum(names, Vec::new()))
+        .flat_map(|ty| Support::ALL.into_iter().filter_map(move |kind| kind.of(ty)));
+    let of_domains = [(DOMAIN_IN, Support::Input), (DOMAIN_RECV, Support::Receive)]
+        .into_iter()
+        .filter_map(|(name, kind)| {
+            Some(Function {
+                name: name.into(),
+                results: vec![(String::new(), Type::ANY)],
+                strict: false,
+                ..kind.of(Type::RECORD)?
+            })
+        });
+    BTreeMap::from_iter(all.chain(of_domains).map(|function| (function.name.clone(), function)))
+        .into_values()
 }
 
 /// Returns how the names of a type's functions start: `int4` in `int4in`, but `uuid_` in `uuid_in`.

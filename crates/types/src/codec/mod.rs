@@ -7,7 +7,7 @@ mod bits;
 mod boolean;
 pub(crate) mod bytea;
 pub(crate) mod datetime;
-mod enumeration;
+pub(crate) mod enumeration;
 mod extension;
 pub(crate) mod float;
 pub(crate) mod integer;

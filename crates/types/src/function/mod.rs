@@ -15,7 +15,9 @@ mod bytea;
 mod citext;
 mod collated;
 mod compare;
+mod composite;
 mod datetime;
+mod enumeration;
 mod extension;
 mod float;
 mod formatting;
@@ -208,7 +210,9 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         bits::register,
         bytea::register,
         compare::register,
+        composite::register,
         datetime::register,
+        enumeration::register,
         float::register,
         formatting::register,
         hash::register,

@@ -5,11 +5,12 @@ mod expr;
 mod patch;
 
 use std::sync::Arc;
+use tarn_plan::Op;
 
 use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
-pub use self::definition::{constraint_text, index_text, key_text};
+pub use self::definition::{constraint_text, index_text, key_expression, key_text};
 use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
 use crate::env::BinderEnv;
@@ -48,7 +49,7 @@ pub fn show_expr(
     }
 }
 
-/// Shows a default or a generation expression, in which a bare literal has its column's type.
+/// Shows a default or a generation expression, in which a bare literal or row has its column's type.
 pub fn show_default(
     env: &dyn BinderEnv,
     table: &Relation,
@@ -58,9 +59,11 @@ pub fn show_default(
     let column = &table.columns[position];
     let Some(mut source) = column.default.clone() else { return Ok(None) };
     let bare = row_expr(env, table, &source, ExprPurpose::Bare);
-    if bare.is_ok_and(|expr| expr.ty == Type::UNKNOWN) {
+    if bare.is_ok_and(|expr| {
+        expr.ty == Type::UNKNOWN || (matches!(expr.op, Op::Row(_)) && column.ty.is_composite())
+    }) {
         let typmod = if column.ty == Type::INTERVAL { column.typmod } else { -1 };
-        source.sql = format!("{}::{}", source.sql, column.ty.format(typmod));
+        source.cast_to(column.ty, typmod);
     }
     show_expr(env, table, &source, style).map(Some)
 }
@@ -74,6 +77,9 @@ pub fn show_view(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<String> {
 /// Returns a function's atomic body, as text that means today what the body means.
 pub fn show_body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
     let statements = patch::body(env, function)?;
+    if let Some(expr) = statements.strip_prefix("SELECT ").filter(|_| function.is_return) {
+        return Ok(format!("RETURN {expr}"));
+    }
     Ok(format!(
         "BEGIN ATOMIC\n{}END",
         if statements.is_empty() { statements } else { format!(" {statements};\n") }

@@ -9,8 +9,10 @@
 //! 5..=12     a length in LEB128, then that many bytes
 //! 13         a UUID in 16 bytes
 //! 16, 17     a length, then a range or a `citext`
+//! 24         a value of a composite type: a length in LEB128, then a row
 //! 40..=47    a numeric: its scale in one byte, then the unscaled integer in 1 to 8
 //! 48..=55    an integer in 1 to 8 bytes
+//! 63         a packed value: a length in LEB128, then that many bytes
 //! 64..=127   the integers 0 to 63
 //! 128..=255  text of 0 to 127 bytes
 //! ```
@@ -20,8 +22,8 @@
 mod read;
 mod write;
 
-pub use read::{Picker, Reader};
-pub use write::encode;
+pub use read::{Picked, Picker, Reader, StoredValue};
+pub use write::{encode, encode_packed};
 
 use crate::error::Result;
 use crate::value::Value;
@@ -47,6 +49,7 @@ const RECORD: u8 = 11;
 /// A scalar as the value that it is, or one of the two bytes below, a count, and the items.
 const JSONB: u8 = 12;
 const UUID: u8 = 13;
+const COMPOSITE: u8 = 24;
 /// Nothing if the range is empty, or else a row: each bound, and whether it is included.
 const RANGE: u8 = 16;
 /// A row: the text, and then its lower case unless changing the ASCII letters gives that.
@@ -55,6 +58,8 @@ const NUMERIC_1: u8 = 40;
 const NUMERIC_8: u8 = 47;
 const INT_1: u8 = 48;
 const INT_8: u8 = 55;
+/// Stands for a value in a form that only the row's table can read.
+const PACKED: u8 = 63;
 const SMALL_INT: u8 = 64;
 const SHORT_TEXT: u8 = 128;
 

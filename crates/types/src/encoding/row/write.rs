@@ -1,9 +1,9 @@
 //! Encoding a row.
 
 use super::{
-    ARRAY, BYTES, CASELESS, CHAR, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY, JSON_OBJECT,
-    JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, RANGE, RECORD, SHORT_TEXT, SMALL_INT,
-    SNAPSHOT, TEXT, TRUE, UUID,
+    ARRAY, BYTES, CASELESS, CHAR, COMPOSITE, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY,
+    JSON_OBJECT, JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, PACKED, RANGE, RECORD,
+    SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
 use crate::numeric::{Decimal, Numeric};
 use crate::value::{Jsonb, Side, Value, unpadded};
@@ -51,6 +51,11 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                 encode(array.elements(), &mut body);
                 sized(ARRAY, &[], &body, out);
             }
+            Value::Record(record) if record.is_composite() => {
+                let mut body = Vec::new();
+                encode(record.values(), &mut body);
+                sized(COMPOSITE, &[], &body, out);
+            }
             Value::Record(record) => {
                 let mut body = Vec::new();
                 for (field, value) in record.iter() {
@@ -85,6 +90,11 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// Appends a packed value, whose body is `head` and then `rest`.
+pub fn encode_packed(head: &[u8], rest: &[u8], out: &mut Vec<u8>) {
+    sized(PACKED, head, rest, out);
 }
 
 fn integer(n: i64, out: &mut Vec<u8>) {
