@@ -145,6 +145,10 @@ fn client_type(ty: tarn_types::Type) -> Type {
                 Kind::Composite(composite.members.iter().map(client_field).collect())
             }
             (_, Some(element)) => Kind::Array(client_type(element)),
+            _ if let Some(family) = ty.range_family() => {
+                let subtype = client_type(family.subtype);
+                if ty.is_range() { Kind::Range(subtype) } else { Kind::Multirange(subtype) }
+            }
             _ => Kind::Simple,
         };
         Type::new(

@@ -32,9 +32,9 @@ pub use self::command::{
     Command, Commented, ConstraintKindSpec, ConstraintSpec, Control, CopyFormat, CopyOptions,
     CopyStatement, CreateAs, Csv, Ddl, Dropping, Element, Executed, ExtensionDdl, ForeignKeySpec,
     FunctionOptions, FunctionRef, GrantSpec, Header, IdentitySpec, IndexSpec, KeySpec, Like,
-    Maintenance, MembershipOptions, Motion, NewRelation, ParameterChanges, Reindexed, Retype,
-    RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange, TypeDdl,
-    Verbosity, range_of,
+    Maintenance, MembershipOptions, Motion, NewRelation, ParameterChanges, RangeSpec, Reindexed,
+    Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange,
+    TypeDdl, Verbosity, range_of,
 };
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
 

@@ -40,9 +40,11 @@ impl Oid {
         matches!(self.0, OWN_END..0x7000_0000 | 0xC000_0000..).then_some(Oid(self.0 ^ ARRAY_BIT))
     }
 
-    /// Returns the OID that a counter's value stands for. It is none of an array type or a shared lake.
+    /// Returns the OID that a counter's value stands for. It is none of an extension's type, an array
+    /// type or a shared lake.
     pub(crate) fn numbered(id: u64) -> Option<Oid> {
-        let id = if id < OWN_END.into() { id } else { id + u64::from(0x8000_0000 - OWN_END) };
+        let end = Type::EXTENSION_OIDS.start;
+        let id = if id < end.into() { id } else { id + u64::from(0x8000_0000 - end) };
         u32::try_from(id).ok().map(Oid).filter(|oid| oid.element_type().is_none())
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Shown {
     pub whole_rows: BTreeSet<Oid>,
     /// The places of the names of users' types.
     pub types: Vec<(usize, Oid)>,
+    /// The places of the calls that mean a built-in function, though another may have its name.
+    pub built_in_calls: Vec<usize>,
     /// The places of the calls in FROM that return a table's rows, with that table's old columns,
     /// and whether the call has an alias.
     pub calls: Vec<(usize, RelationLayout, bool)>,

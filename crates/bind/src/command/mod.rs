@@ -26,7 +26,7 @@ pub use self::ddl::{
 };
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
-pub use self::user_type::{TypeChange, TypeDdl};
+pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
 
 pub enum Command {
     Query(Arc<Program>),

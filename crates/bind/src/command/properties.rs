@@ -18,7 +18,10 @@ impl Ddl {
             Ddl::Extension(ExtensionDdl::Update { .. }) => "ALTER EXTENSION",
             Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
             Ddl::DropAbsent { tag, .. } => tag,
-            Ddl::Type(_, TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..)) => "CREATE TYPE",
+            Ddl::Type(
+                _,
+                TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..) | TypeDdl::CreateRange(..),
+            ) => "CREATE TYPE",
             Ddl::Type(_, TypeDdl::CreateDomain(..)) => "CREATE DOMAIN",
             Ddl::Type(true, TypeDdl::Alter(..)) => "ALTER DOMAIN",
             Ddl::Type(false, TypeDdl::Alter(..)) => "ALTER TYPE",

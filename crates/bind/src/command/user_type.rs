@@ -1,4 +1,4 @@
-//! The statements on enums, domains and composite types.
+//! The statements on enums, domains, composite types and range types.
 
 use tarn_catalog::{Attribute, Name};
 
@@ -9,8 +9,16 @@ pub enum TypeDdl {
     CreateComposite(Name, Vec<Attribute>),
     /// The changes give the domain its default and its constraints.
     CreateDomain(Name, Box<Attribute>, Vec<TypeChange>),
+    CreateRange(Name, Box<RangeSpec>),
     Alter(Name, TypeChange),
     Drop(Vec<Name>, Dropping),
+}
+
+pub struct RangeSpec {
+    /// A nameless column of the subtype, with the collation that was given.
+    pub subtype: Attribute,
+    pub difference: Option<Name>,
+    pub multirange: Option<Name>,
 }
 
 pub enum TypeChange {

@@ -6,6 +6,7 @@ mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod range_type;
 mod sequence;
 mod statistics;
 mod table;

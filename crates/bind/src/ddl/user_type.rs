@@ -34,6 +34,13 @@ impl Binder<'_> {
                     ),
                 )
             }
+            NodeEnum::CreateRangeStmt(create) => Ddl::Type(
+                false,
+                TypeDdl::CreateRange(
+                    self.object_name(&create.type_name)?,
+                    self.range_spec(&create.params)?.into(),
+                ),
+            ),
             NodeEnum::CreateDomainStmt(create) => Ddl::Type(true, self.create_domain(create)?),
             NodeEnum::AlterEnumStmt(change) => alter(
                 ObjectType::ObjectType,

@@ -8,6 +8,7 @@ use tarn_catalog::{Collation, Function};
 use tarn_catalog::{Name, Oid};
 use tarn_plan::Derivation;
 use tarn_plan::{Callee, Expr, Op};
+use tarn_types::SqlState;
 use tarn_types::extension_functions;
 use tarn_types::{
     Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
@@ -73,9 +74,24 @@ impl Binder<'_> {
             [record] if may_pick_field && record.ty.is_row() => Some(record.clone()),
             _ => None,
         };
+        let is_built_in =
+            matches!(candidates.first(), Some(Callee::Builtin(_) | Callee::Session(_)));
+        let spare = (!is_built_in && self.has_constructors(&name))
+            .then(|| CallArguments { values: args.values.clone(), names: args.names.clone() });
         let resolved = match call.func_variadic {
             true => self.variadic_call(&name, candidates, args),
             false => self.resolve_call(&name, candidates, args),
+        };
+        let resolved = match (resolved, spare) {
+            (Err(error), Some(args))
+                if matches!(
+                    error.code,
+                    SqlState::UNDEFINED_FUNCTION | SqlState::AMBIGUOUS_FUNCTION
+                ) =>
+            {
+                self.constructor(call, args)?.ok_or(error)
+            }
+            (resolved, _) => resolved,
         };
         let expr = match (resolved, record) {
             // `a(t)` is another way to write `t.a`.
@@ -86,6 +102,13 @@ impl Binder<'_> {
             }
             (resolved, _) => resolved?,
         };
+        if matches!(&expr.op, Op::Call(Callee::Builtin(function), _) if function.extension.is_none())
+            && is_built_in
+            && let Ok(place) = self.place_in_shown_text(call.location).try_into()
+            && let Some(shown) = self.mode.shown()
+        {
+            shown.built_in_calls.push(place);
+        }
         if matches!(&expr.op, Op::Call(callee, _) if is_aggregate(callee)) {
             return self.aggregate(call, &name, expr);
         }
@@ -192,7 +215,7 @@ impl Binder<'_> {
         }
         let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
         let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
-        let resolved = match resolve_function(&signatures, &args.types()) {
+        let mut resolved = match resolve_function(&signatures, &args.types()) {
             Ok(resolved) => resolved,
             Err(unresolved) => {
                 return match (unresolved, Type::from_name(&name.name), &args.types()[..]) {
@@ -214,6 +237,13 @@ impl Binder<'_> {
             }
         };
         let candidate = &candidates[resolved.index];
+        // A null row has no fields but those of its type, so an extension's function is told that type.
+        if matches!(&candidate.callee, Callee::Sql(function) if function.is_native)
+            && resolved.arguments == [Type::RECORD]
+            && args.values[0].ty.is_composite()
+        {
+            resolved.arguments = args.types();
+        }
         let values = self.coerce_arguments(args.values, &resolved)?;
         let mut args = self.in_order(candidate, values)?;
         let mut declared = None;
@@ -249,7 +279,12 @@ impl Binder<'_> {
                     *arg = self.in_domain(arg.take(), function.domains.get(&at).copied())?;
                 }
                 declared = function.result_domain(0);
-                self.user_callee(function, &args)?
+                match self.user_callee(function, &args)? {
+                    Callee::Builtin(native) => {
+                        return self.collated_call(native, args, resolved.returns);
+                    }
+                    written => written,
+                }
             }
             session => session.clone(),
         };
@@ -330,6 +365,9 @@ fn is_aggregate(callee: &Callee) -> bool {
 /// Returns whether a function must be given a table's whole row as a value of the row type.
 fn minds_row_type(callee: &Callee) -> bool {
     match callee {
+        Callee::Sql(function) if function.is_native => {
+            matches!(function.parameter_types.first(), Some(&(Type::RECORD | Type::ANYELEMENT)))
+        }
         Callee::Sql(function) => function.parameter_types.iter().any(|ty| ty.is_composite()),
         _ => callee.name() == "array_agg" || callee.name().contains("_populate_record"),
     }

@@ -7,6 +7,7 @@ mod coerce;
 mod collation;
 mod column;
 mod composite;
+mod constructor;
 mod json;
 mod keyword;
 mod literal;

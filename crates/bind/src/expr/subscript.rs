@@ -37,6 +37,10 @@ impl Binder<'_> {
         if ty == Type::JSONB {
             return self.json_path(array, indices);
         }
+        if ty == Type::HSTORE {
+            let key = self.hstore_key(indices)?;
+            return self.operator("->", vec![array, key]);
+        }
         let is_slice = indices.iter().any(|index| index.is_slice);
         let is_byte = ty == Type::NAME && count == 1 && !is_slice;
         let Some(element) = ty.element().or(is_byte.then_some(Type::CHAR)) else {
@@ -81,6 +85,16 @@ impl Binder<'_> {
     }
 
     /// Returns whether the first subscript is an integer, and all of them as text.
+    pub fn hstore_key(&mut self, indices: &[&ast::AIndices]) -> Result<Expr> {
+        let [ast::AIndices { is_slice: false, uidx, .. }] = indices else {
+            bail!(FEATURE_NOT_SUPPORTED, "hstore allows only one subscript")
+        };
+        let key = self.expr(child(uidx)?)?;
+        self.coerce(key, Type::TEXT, Coercion::Assignment, |_| {
+            err!(DATATYPE_MISMATCH, "hstore subscript must have type text")
+        })
+    }
+
     pub fn json_steps(&mut self, indices: &[&ast::AIndices]) -> Result<(bool, Vec<Expr>)> {
         let mut starts_with_number = false;
         let mut path = Vec::new();

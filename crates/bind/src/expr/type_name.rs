@@ -113,7 +113,7 @@ impl Binder<'_> {
         }
     }
 
-    fn user_type(&self, name: &Name) -> Result<Option<(Arc<UserType>, Oid)>> {
+    pub(super) fn user_type(&self, name: &Name) -> Result<Option<(Arc<UserType>, Oid)>> {
         let catalog = self.env.catalog();
         Ok(match &self.names {
             NameResolution::Recorded(resolutions) => {

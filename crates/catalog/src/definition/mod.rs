@@ -53,7 +53,9 @@ pub use self::tuning::{
 
 pub use self::standard_domains::STANDARD_DOMAINS;
 pub use self::statistics_object::StatisticsObject;
-pub use self::user_type::{EnumLabel, TYPE_DEPTH_MAX, TypeBody, UserType};
+pub use self::user_type::{
+    EnumLabel, RangeDifference, RangeType, TYPE_DEPTH_MAX, TypeBody, UserType,
+};
 pub(crate) use self::user_type::{row_type, type_names};
 
 pub use self::relation::Materialization;

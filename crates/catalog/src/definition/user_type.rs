@@ -3,7 +3,9 @@
 //! A value of a domain has the domain's base type, and nothing that runs a query knows of the
 //! domain. Columns, parameters and the binder's expressions name it beside that type.
 
+use super::Collation;
 use serde::{Deserialize, Serialize};
+use tarn_types::{Error, RangeFamily};
 use tarn_types::{Label, Member, Result, Type, TypeNames, bail};
 
 use super::{Attribute, Constraint, Dependency, Edge, Relation};
@@ -30,10 +32,47 @@ pub enum TypeBody {
     Enum(Vec<EnumLabel>),
     /// A table of one column, `value`, whose default and constraints are the domain's.
     Domain(Box<Relation>),
+    /// A range type, or its multirange type.
+    Range(Box<RangeType>),
+    /// A type that the extension with this OID has built in. The type's own OID says which.
+    Extension(Oid),
     /// The columns of a table, a view or a composite type. Such a type has its relation's OID, and
     /// only the relation is stored.
     #[serde(skip)]
     Row(Vec<Attribute>),
+}
+
+/// What a range type and its multirange type share. Each has a copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RangeType {
+    pub range: (Oid, String),
+    pub multirange: (Oid, String),
+    pub subtype: Type,
+    /// It orders texts by their bytes, and so changes nothing.
+    pub collation: Option<Collation>,
+    /// `subtype_diff`, which is only kept for dumps.
+    pub difference: Option<RangeDifference>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RangeDifference {
+    BuiltIn(String),
+    Function(Oid),
+}
+
+impl RangeType {
+    pub fn family(&self) -> Result<RangeFamily> {
+        let names = |(oid, name): &(Oid, String)| type_names(*oid, name);
+        RangeFamily::define(self.subtype, names(&self.range), names(&self.multirange))
+    }
+
+    fn needs(&self) -> impl Iterator<Item = Dependency> {
+        let function = match self.difference {
+            Some(RangeDifference::Function(oid)) => Some(Dependency::Function(oid)),
+            _ => None,
+        };
+        Oid::of_user_type(self.subtype).map(Dependency::Type).into_iter().chain(function)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,6 +197,12 @@ impl UserType {
                 Type::define_enum(type_names(self.oid, &self.name), labels.collect())?
             }
             TypeBody::Row(columns) => row_type(self.oid, &self.name, columns)?,
+            TypeBody::Range(range) if range.range.0 == self.oid => range.family()?.range,
+            TypeBody::Range(range) => range.family()?.multirange,
+            TypeBody::Extension(_) => Type::OF_EXTENSIONS
+                .into_iter()
+                .find(|ty| ty.oid() == self.oid.0)
+                .ok_or_else(|| Error::unsupported(format_args!("type {}", self.name)))?,
         };
         Ok(Attribute::new("", ty, -1))
     }
@@ -183,7 +228,25 @@ impl UserType {
             on: Dependency::Schema(self.schema),
             is_automatic: false,
         });
+        let mut add = |on, is_automatic| edges.push(Edge { object: whole, on, is_automatic });
+        match &self.body {
+            TypeBody::Range(range) if range.range.0 == self.oid => {
+                range.needs().for_each(|on| add(on, false))
+            }
+            _ => self.holder().into_iter().for_each(|on| add(on, true)),
+        }
         edges
+    }
+
+    /// Returns the object that the type is a part of, and cannot be dropped without.
+    pub fn holder(&self) -> Option<Dependency> {
+        match &self.body {
+            TypeBody::Range(range) if range.range.0 != self.oid => {
+                Some(Dependency::Type(range.range.0))
+            }
+            TypeBody::Extension(extension) => Some(Dependency::Extension(*extension)),
+            _ => None,
+        }
     }
 }
 

@@ -33,7 +33,30 @@ impl Catalog<'_> {
             self.admit_types(row.columns.iter().map(|column| column.ty))?;
             self.keep_types(ty.edges().into_iter())?;
         }
+        if let TypeBody::Range(range) = &ty.body {
+            return self.put_range_type(ty, range);
+        }
         self.put(&oid_key(KeyKind::Type, ty.oid), ty)
+    }
+
+    /// Stores a range type or a multirange type, and gives the other of the two its name and its owner.
+    fn put_range_type(self, ty: &UserType, range: &RangeType) -> Result<()> {
+        let mut range = range.clone();
+        let (own, other) = match range.range.0 == ty.oid {
+            true => (&mut range.range, range.multirange.0),
+            false => (&mut range.multirange, range.range.0),
+        };
+        own.1.clone_from(&ty.name);
+        self.keep_types(ty.edges().into_iter())?;
+        self.lock_oid(other, LockMode::ShareUpdateExclusive, Wait::Block)?;
+        for stored in self.newest().stored_type(other)?.into_iter().chain([ty.clone()]) {
+            let body = TypeBody::Range(range.clone().into());
+            self.put(
+                &oid_key(KeyKind::Type, stored.oid),
+                &UserType { body, access: ty.access.clone(), ..stored },
+            )?;
+        }
+        Ok(())
     }
 
     pub fn remove_type(self, ty: &UserType) -> Result<()> {

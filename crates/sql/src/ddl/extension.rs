@@ -6,8 +6,10 @@ use tarn_catalog::{
     Access, Dependency, Extension, Function, Grant, Name, ObjectKind, Oid, Privileges,
     RoleAttributes,
 };
+use tarn_catalog::{TypeBody, UserType};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::SqlState;
+use tarn_types::{Body, Type};
 use tarn_types::{Error, Result, bail, err, quote_identifier};
 
 use super::DdlExecutor;
@@ -132,6 +134,18 @@ impl DdlExecutor<'_> {
         if !self.catalog.add_extension(&extension)? {
             return Ok(false);
         }
+        for ty in
+            Type::OF_EXTENSIONS.into_iter().filter(|ty| ty.extension() == Some(available.name))
+        {
+            self.catalog.add_type(&UserType {
+                oid: Oid(ty.oid()),
+                schema: extension.schema,
+                name: ty.name().into(),
+                body: TypeBody::Extension(extension.oid),
+                access: Access::of(Oid::POSTGRES_ROLE),
+                comment: None,
+            })?;
+        }
         for native in tarn_types::extension_functions()
             .filter(|function| function.extension == Some(available.name))
         {
@@ -153,7 +167,11 @@ impl DdlExecutor<'_> {
             schema: extension.schema,
             parameter_names: vec![String::new(); native.signature.arguments.len()],
             parameter_types: native.signature.arguments.to_vec(),
-            results: vec![(String::new(), native.signature.returns)],
+            results: match native.columns {
+                [] => vec![(String::new(), native.signature.returns)],
+                columns => columns.iter().map(|&(name, ty)| (name.to_owned(), ty)).collect(),
+            },
+            returns_set: matches!(native.body, Body::Set(_)),
             volatility: native.volatility,
             strict: native.strict,
             extension: Some(extension.oid),

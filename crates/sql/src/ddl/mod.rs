@@ -27,6 +27,7 @@ mod maintain;
 mod materialized;
 mod mirror;
 mod owner;
+mod range_type;
 mod reindex;
 mod relation;
 mod rewrite;

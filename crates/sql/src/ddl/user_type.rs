@@ -6,6 +6,7 @@ use tarn_catalog::{
     TypeBody, UserType, no_type,
 };
 use tarn_mvcc::{LockMode, Wait};
+use tarn_types::Error;
 use tarn_types::{Result, SqlState, Type, bail, err};
 
 use super::DdlExecutor;
@@ -25,6 +26,7 @@ impl DdlExecutor<'_> {
             }
             TypeDdl::CreateComposite(name, columns) => self.create_composite(name, columns),
             TypeDdl::CreateDomain(name, base, changes) => self.create_domain(name, base, changes),
+            TypeDdl::CreateRange(name, spec) => self.create_range(name, spec),
             TypeDdl::Alter(name, change) => {
                 self.alter_type(name, self.open_type(name, says_domain)?, change)
             }
@@ -54,6 +56,12 @@ impl DdlExecutor<'_> {
             }
             (TypeChange::SetSchema(schema), TypeBody::Row(_)) => {
                 return alter_composite(Alteration::SetSchema(schema.clone()));
+            }
+            (TypeChange::Rename(_) | TypeChange::SetSchema(_), TypeBody::Extension(_)) => {
+                return Err(Error::unsupported("renaming or moving an extension's type"));
+            }
+            (TypeChange::SetSchema(_), TypeBody::Range(_)) => {
+                return Err(Error::unsupported("moving a range type to another schema"));
             }
             (TypeChange::Rename(name), _) => {
                 self.catalog.remove_type(&ty)?;
@@ -127,17 +135,19 @@ impl DdlExecutor<'_> {
                 }
                 found => found?,
             };
-            targets.push(match self.catalog.table(found.oid)? {
-                Some(relation) if relation.is_composite() => Dependency::Table(found.oid),
-                Some(_) => {
-                    let holder = self.catalog.describe(Dependency::Table(found.oid))?;
+            let relation = self.catalog.table(found.oid)?;
+            let whole = Dependency::Table(found.oid);
+            targets.push(match (relation.as_ref().map(|_| whole).or(found.holder()), relation) {
+                (_, Some(relation)) if relation.is_composite() => whole,
+                (Some(holder), _) => {
+                    let holder = self.catalog.describe(holder)?;
                     return Err(err!(
                         DEPENDENT_OBJECTS_STILL_EXIST,
                         "cannot drop type {name} because {holder} requires it"
                     )
                     .with_hint(format!("You can drop {holder} instead.")));
                 }
-                None => Dependency::Type(found.oid),
+                (None, _) => Dependency::Type(found.oid),
             });
         }
         self.drop_objects(&targets, dropping.cascade)

@@ -47,7 +47,12 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
     edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
     edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
     all.extend(edges.into_iter().map(|edge| {
-        (address(edge.object), address(edge.on), if edge.is_automatic { 'e' } else { 'n' })
+        let kind = match edge.on {
+            _ if !edge.is_automatic => 'n',
+            Dependency::Type(_) => 'i',
+            _ => 'e',
+        };
+        (address(edge.object), address(edge.on), kind)
     }));
     let member =
         |class, oid, extension| ((class, oid, 0), (ObjectClass::EXTENSION, extension, 0), 'e');

@@ -1,9 +1,9 @@
 //! Listing the objects that a scan of a system table asks for. A key turns the list into a look-up.
 
-use tarn_catalog::UserType;
-use tarn_catalog::StatisticsObject;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::StatisticsObject;
+use tarn_catalog::UserType;
 
 use tarn_catalog::{
     BUILT_IN_SCHEMAS, CatalogReader, Function, IntoSql, Oid, Relation, SystemKey, SystemTable,

@@ -75,6 +75,7 @@ impl Support {
             None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
             None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
             None if ty == Type::MONEY => ("cash_".to_owned(), ty),
+            None if ty == Type::LTXTQUERY => ("ltxtq_".to_owned(), ty),
             None => (prefix(ty), ty),
         };
         let has_typmod = WITH_TYPMOD.contains(&base);
@@ -103,8 +104,8 @@ impl Support {
             Support::Subscript if ty.element().is_some() => {
                 ("array_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
             }
-            Support::Subscript if ty == Type::JSONB => {
-                ("jsonb_subscript_handler".into(), vec![Type::INTERNAL], Type::INTERNAL)
+            Support::Subscript if matches!(ty, Type::JSONB | Type::HSTORE) => {
+                (prefix + "subscript_handler", vec![Type::INTERNAL], Type::INTERNAL)
             }
             _ => return None,
         };
@@ -156,6 +157,9 @@ fn prefix(ty: Type) -> String {
                 | Type::CIDR
                 | Type::MACADDR
                 | Type::MACADDR8
+                | Type::HSTORE
+                | Type::LTREE
+                | Type::LQUERY
                 | Type::PG_NODE_TREE
                 | Type::PG_NDISTINCT
                 | Type::PG_DEPENDENCIES

@@ -30,16 +30,16 @@ system_table!(PG_TYPE: Table pg_type 1247, for row in types(request)
     typisdefined: BOOL = true,
     typdelim: CHAR = letter(','),
     typrelid: OID = if row.own().is_some_and(UserType::is_row) { row.oid } else { Oid(0) },
-    typsubscript: REGPROC = row.support(Support::Subscript),
+    typsubscript: REGPROC = row.support(Support::Subscript, request)?,
     typelem: OID = row.element(),
     typarray: OID = row.array(),
-    typinput: REGPROC = row.support(Support::Input),
-    typoutput: REGPROC = row.support(Support::Output),
-    typreceive: REGPROC = row.support(Support::Receive),
-    typsend: REGPROC = row.support(Support::Send),
-    typmodin: REGPROC = row.support(Support::TypmodInput),
-    typmodout: REGPROC = row.support(Support::TypmodOutput),
-    typanalyze: REGPROC = row.support(Support::Analyze),
+    typinput: REGPROC = row.support(Support::Input, request)?,
+    typoutput: REGPROC = row.support(Support::Output, request)?,
+    typreceive: REGPROC = row.support(Support::Receive, request)?,
+    typsend: REGPROC = row.support(Support::Send, request)?,
+    typmodin: REGPROC = row.support(Support::TypmodInput, request)?,
+    typmodout: REGPROC = row.support(Support::TypmodOutput, request)?,
+    typanalyze: REGPROC = row.support(Support::Analyze, request)?,
     typalign: CHAR = letter(alignment(row.ty)),
     typstorage: CHAR = letter(storage(row.ty)),
     typnotnull: BOOL = row.base().is_some_and(|base| base.not_null),
@@ -106,14 +106,23 @@ impl TypeRow {
         }
     }
 
-    fn support(&self, support: Support) -> Oid {
-        match support {
+    fn support(&self, support: Support, request: &Request) -> Result<Oid> {
+        if let Some(UserType { body: TypeBody::Extension(_), schema, .. }) = self.own()
+            && let Some(function) = support.of(self.ty)
+        {
+            let overloads = request.context.catalog().overloads(*schema, &function.name)?;
+            return Ok(overloads
+                .iter()
+                .find(|member| member.is_native)
+                .map_or(Oid(0), |member| member.oid));
+        }
+        Ok(match support {
             Support::TypmodInput | Support::TypmodOutput if self.user.is_some() => Oid(0),
             Support::Subscript if self.base().is_some() => Oid(0),
             Support::Input if self.base().is_some() => routine_oid(DOMAIN_IN),
             Support::Receive if self.base().is_some() => routine_oid(DOMAIN_RECV),
             _ => support_oid(self.ty, support),
-        }
+        })
     }
 }
 

@@ -12,6 +12,7 @@ const C: T = T::CITEXT;
 const S: T = T::TEXT;
 
 pub(super) fn register(r: &mut Registry) {
+    r.input_and_output(C, ["citextin", "citextout", "citextrecv", "citextsend"]);
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[C, C], T::BOOL, Body::Compare(comparison));
     }

@@ -17,6 +17,8 @@ const S: T = T::TEXT;
 const LIST: T = T::TEXT_ARRAY;
 
 pub(super) fn register(r: &mut Registry) {
+    r.input_and_output(H, ["hstore_in", "hstore_out", "hstore_recv", "hstore_send"]);
+    r.missing("hstore_subscript_handler", &[T::INTERNAL], T::INTERNAL);
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[H, H], T::BOOL, Body::Compare(comparison));
     }
@@ -88,6 +90,15 @@ pub(super) fn register(r: &mut Registry) {
     r.set("skeys", &[H], S, |c| side(c, 0).map(List::rows));
     r.set("svals", &[H], S, |c| side(c, 1).map(List::rows));
     r.set("each", &[H], T::RECORD, each).columns(&[("key", S), ("value", S)]);
+}
+
+/// Adds the function that `SET column[key] = value` stands for. It has no name in any schema.
+pub(super) fn register_syntax(r: &mut Registry) {
+    r.scalar("HSTORE assignment", &[T::ANYELEMENT, S, S], T::ANYELEMENT, |c| {
+        let old = if c.args[0].is_null() { &[] } else { pairs(&c.args[0])? };
+        collect([pair(&c.args[1], &c.args[2])].into_iter().chain(old.iter().cloned().map(Ok)))
+    })
+    .takes_nulls();
 }
 
 fn get<'a>(call: &Call<'a>, key: &Value) -> Result<Option<&'a Jsonb>> {
@@ -177,10 +188,50 @@ fn from_lists(call: &Call) -> Result<Value> {
     collect(keys.elements().iter().enumerate().map(|(at, key)| pair(key, value(at))))
 }
 
+/// The fields of the first argument, and their values. Each field of a null row is null.
+fn row(call: &Call) -> Result<Vec<(Field, Value)>> {
+    match (&call.args[0], call.types[0].as_composite()) {
+        (Value::Record(record), _) => Ok(record
+            .iter_as(call.types[0])?
+            .map(|(field, value)| (field.clone(), value.clone()))
+            .collect()),
+        (_, Some(row)) => Ok(row.fields.iter().map(|field| (field.clone(), Value::Null)).collect()),
+        _ if call.types[0] == T::RECORD => {
+            bail!(FEATURE_NOT_SUPPORTED, "could not determine the row type of a null record")
+        }
+        _ => bail!(DATATYPE_MISMATCH, "first argument must be a rowtype"),
+    }
+}
+
 fn from_record(call: &Call) -> Result<Value> {
-    todo!()
+    collect(row(call)?.into_iter().map(|(field, value)| {
+        let text = (!value.is_null()).then(|| field.ty.to_text(&value, call.env)).transpose()?;
+        pair(&field.name.into(), &text.into())
+    }))
 }
 
 fn populate(call: &Call) -> Result<Value> {
-    todo!()
+    let row = row(call)?;
+    let Value::Jsonb(store) = &call.args[1] else { return Ok(call.args[0].clone()) };
+    let members = call.types[0].as_composite().map_or(&[][..], |row| &row.members);
+    let mut values = Vec::new();
+    for (position, (field, old)) in row.into_iter().enumerate() {
+        let typmod = members.get(position).map_or(-1, |member| member.typmod);
+        let value = match store.get(&field.name) {
+            Some(Jsonb::String(text)) => {
+                field.ty.apply_typmod(field.ty.parse_for(text, typmod, call.env)?, typmod, false)?
+            }
+            Some(_) => Value::Null,
+            None => old,
+        };
+        if let Some(domain) = members.get(position).and_then(|member| member.domain) {
+            call.env.check_domain(domain, &value)?;
+        }
+        values.push(value);
+    }
+    match &call.args[0] {
+        Value::Record(model) => model.with_values(values),
+        _ => Record::composite(values),
+    }
+    .map(Value::from)
 }

@@ -13,6 +13,9 @@ const L: T = T::LTREE;
 const N: T = T::INT4;
 
 pub(super) fn register(r: &mut Registry) {
+    r.input_and_output(L, ["ltree_in", "ltree_out", "ltree_recv", "ltree_send"]);
+    r.input_and_output(T::LQUERY, ["lquery_in", "lquery_out", "lquery_recv", "lquery_send"]);
+    r.input_and_output(T::LTXTQUERY, ["ltxtq_in", "ltxtq_out", "ltxtq_recv", "ltxtq_send"]);
     for comparison in [Eq, Ne, Lt, Le, Gt, Ge] {
         r.add(comparison.symbol(), &[L, L], T::BOOL, Body::Compare(comparison));
     }

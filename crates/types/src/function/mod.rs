@@ -46,6 +46,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::sync::{Mutex, PoisonError};
 
+use crate::codec::Format;
 use crate::datetime::Interval;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -216,6 +217,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         float::register,
         formatting::register,
         hash::register,
+        hstore::register_syntax,
         integer::register,
         json::register,
         like::register,
@@ -292,6 +294,20 @@ impl Registry {
         body: fn(&Call) -> Result<Rows>,
     ) -> &mut Function {
         self.add(name, arguments, returns, Body::Set(body))
+    }
+
+    /// Adds the functions that `pg_type` names for an extension's type. Drivers choose codecs by them.
+    fn input_and_output(&mut self, ty: Type, [input, output, receive, send]: [&'static str; 4]) {
+        self.missing(input, &[Type::CSTRING], ty);
+        self.missing(output, &[ty], Type::CSTRING);
+        self.missing(receive, &[Type::INTERNAL], ty);
+        self.scalar(send, &[ty], Type::BYTEA, |call| {
+            let mut bytes = Vec::new();
+            call.types[0]
+                .write(&call.args[0], Format::Binary, call.env, &mut bytes)
+                .map(|()| bytes.into())
+        })
+        .stable();
     }
 
     /// Adds an overload that resolves as it does in PostgreSQL, and fails when it is called.

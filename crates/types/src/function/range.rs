@@ -15,6 +15,16 @@ const MULTI: T = T::ANYMULTIRANGE;
 pub(super) fn register(r: &mut Registry) {
     RangeFamily::BUILT_IN.into_iter().for_each(|family| constructors(r, family));
     r.scalar("multirange", &[RANGE], MULTI, gather);
+    // The constructors of a user's types. The first argument is a null of the type to be made.
+    r.scalar("RANGE of", &[RANGE, T::ANYELEMENT, T::ANYELEMENT, T::TEXT], RANGE, |c| {
+        construct(c.types[0].range_family(), &c.args[1..])
+    })
+    .takes_nulls();
+    r.scalar("MULTIRANGE of", &[MULTI, RANGE], MULTI, |c| {
+        gather(&Call { args: &c.args[1..], ..*c })
+    })
+    .variadic()
+    .takes_nulls();
 
     for ty in [RANGE, MULTI] {
         r.scalar("isempty", &[ty], T::BOOL, |c| Ok(ends(&c.args[0]).is_none().into()));

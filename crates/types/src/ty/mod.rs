@@ -41,6 +41,9 @@ pub enum TypeKind {
     Array,
     Enum(Labels),
     Composite(Composite),
+    Range(range::RangeKind),
+    /// The multirange type of a user's range type.
+    Multirange(Type),
 }
 
 /// Which comparisons a type has for sorting and grouping.

@@ -1,6 +1,11 @@
 //! How a range type, its subtype and its multirange type belong together.
 
-use super::Type;
+use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
+
+use super::interner::{Properties, TypeNames, intern};
+use super::{Compares, Io, Type, TypeKind};
+use crate::error::Result;
 
 /// A range type, with the type of its bounds and the type of its sets.
 #[derive(Clone, Copy, Debug)]
@@ -8,6 +13,29 @@ pub struct RangeFamily {
     pub subtype: Type,
     pub range: Type,
     pub multirange: Type,
+}
+
+/// A range type that a user has defined.
+#[derive(Debug)]
+pub struct RangeKind {
+    subtype: Type,
+    multirange_names: TypeNames,
+    /// It follows from the rest, but can be defined only after the range type.
+    multirange: OnceLock<Type>,
+}
+
+impl PartialEq for RangeKind {
+    fn eq(&self, other: &RangeKind) -> bool {
+        self.subtype == other.subtype && self.multirange_names == other.multirange_names
+    }
+}
+
+impl Eq for RangeKind {}
+
+impl Hash for RangeKind {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.subtype, &self.multirange_names).hash(state);
+    }
 }
 
 impl RangeFamily {
@@ -24,6 +52,22 @@ impl RangeFamily {
         RangeFamily { subtype, range, multirange }
     }
 
+    pub fn define(subtype: Type, range: TypeNames, multirange: TypeNames) -> Result<RangeFamily> {
+        let properties = |io| Properties { size: -1, category: 'R', compares: Compares::Order, io };
+        let kind = RangeKind {
+            subtype,
+            multirange_names: multirange.clone(),
+            multirange: OnceLock::new(),
+        };
+        let range = intern(range, TypeKind::Range(kind), properties(Io::Range))?;
+        let multirange =
+            intern(multirange, TypeKind::Multirange(range), properties(Io::Multirange))?;
+        if let TypeKind::Range(kind) = range.kind() {
+            kind.multirange.get_or_init(|| multirange);
+        }
+        Ok(RangeFamily { subtype, range, multirange })
+    }
+
     /// Whether each range is rewritten to include its lower bound and exclude its upper one.
     pub fn is_discrete(self) -> bool {
         matches!(self.range, Type::INT4RANGE | Type::INT8RANGE | Type::DATERANGE)
@@ -33,16 +77,23 @@ impl RangeFamily {
 impl Type {
     /// Returns the family of a range type or a multirange type.
     pub fn range_family(self) -> Option<RangeFamily> {
-        let mut families = RangeFamily::BUILT_IN.into_iter();
-        families.find(|family| family.range == self || family.multirange == self)
+        match self.kind() {
+            TypeKind::Range(kind) => {
+                Some(RangeFamily::new(kind.subtype, self, *kind.multirange.get()?))
+            }
+            TypeKind::Multirange(range) => range.range_family(),
+            _ => RangeFamily::BUILT_IN
+                .into_iter()
+                .find(|family| family.range == self || family.multirange == self),
+        }
     }
 
     pub fn is_range(self) -> bool {
-        self.io() == super::Io::Range
+        self.io() == Io::Range
     }
 
     pub fn is_multirange(self) -> bool {
-        self.io() == super::Io::Multirange
+        self.io() == Io::Multirange
     }
 
     /// Returns the type that is left inside any arrays and ranges. Its forms are part of theirs.

@@ -131,6 +131,9 @@ impl<'a> Patch<'a> {
     /// before it.
     fn follow(&mut self, binder: Binder, prefix: usize) -> Result<()> {
         let BindMode::Show(shown) = binder.mode else { return Err(malformed()) };
+        for place in shown.built_in_calls {
+            self.edits.remove(&(place - prefix));
+        }
         for (place, text) in shown.literals {
             let token = self.token_at(place - prefix);
             self.replace(token, token, quote_literal(&text));
