@@ -209,6 +209,12 @@ impl Binder<'_> {
             return self.with_field(array, column, path, value);
         }
         let Some(element) = ty.element() else {
+            if *ty == Type::HSTORE && rest.is_empty() {
+                let key = self.hstore_key(&indices)?;
+                let value =
+                    self.assignment(value, &Attribute::new(name, Type::TEXT, -1), "expression")?;
+                return self.builtin("HSTORE assignment", vec![array, key, value]);
+            }
             if *ty == Type::JSONB && rest.is_empty() {
                 return self.with_json_part(array, column, &indices, value);
             }

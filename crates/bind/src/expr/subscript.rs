@@ -84,7 +84,6 @@ impl Binder<'_> {
         self.operator("#>", vec![json, path])
     }
 
-    /// Returns whether the first subscript is an integer, and all of them as text.
     pub fn hstore_key(&mut self, indices: &[&ast::AIndices]) -> Result<Expr> {
         let [ast::AIndices { is_slice: false, uidx, .. }] = indices else {
             bail!(FEATURE_NOT_SUPPORTED, "hstore allows only one subscript")
@@ -95,6 +94,7 @@ impl Binder<'_> {
         })
     }
 
+    /// Returns whether the first subscript is an integer, and all of them as text.
     pub fn json_steps(&mut self, indices: &[&ast::AIndices]) -> Result<(bool, Vec<Expr>)> {
         let mut starts_with_number = false;
         let mut path = Vec::new();

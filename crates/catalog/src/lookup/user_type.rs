@@ -12,7 +12,7 @@ use crate::name::Name;
 use crate::oid::Oid;
 
 impl Catalog<'_> {
-    /// Finds an enum, a domain or a row type.
+    /// Finds any type that is not built in.
     pub fn user_type(self, oid: Oid) -> Result<Option<Arc<UserType>>> {
         if oid.is_built_in() {
             return Ok(STANDARD_DOMAINS.iter().find(|domain| domain.oid == oid).cloned());

@@ -37,7 +37,7 @@ struct Resolved {
 }
 
 impl CatalogReader {
-    /// Finds an enum, a domain or a row type.
+    /// Finds any type that is not built in.
     pub fn user_type(&self, oid: Oid) -> Result<Option<UserType>> {
         match self.stored_type(oid)? {
             None => Ok(self.table(oid)?.as_ref().and_then(UserType::of_relation)),
@@ -50,7 +50,7 @@ impl CatalogReader {
         self.get(&oid_key(KeyKind::Type, oid))
     }
 
-    /// Lists the enums and the domains.
+    /// Lists the types that are neither built in nor row types.
     pub fn user_types(&self) -> Result<Vec<UserType>> {
         self.all(&[KeyKind::Type as u8])
     }
@@ -60,7 +60,7 @@ impl CatalogReader {
         self.get(&name_key(KeyKind::TypeName, schema, name))
     }
 
-    /// Finds an enum, a domain or a row type.
+    /// Finds any type that is not built in.
     pub fn type_named(&self, schema: Oid, name: &str) -> Result<Option<Oid>> {
         if let Some(oid) = self.stored_type_named(schema, name)? {
             return Ok(Some(oid));

@@ -3,7 +3,9 @@
 use tarn_mvcc::{Feature, LockMode, Wait};
 use tarn_types::{Error, Result, Type, bail, err};
 
-use crate::definition::{Dependency, Edge, IndexKind, Relation, TYPE_DEPTH_MAX, UserType};
+use crate::definition::{
+    Dependency, Edge, IndexKind, RangeType, Relation, TYPE_DEPTH_MAX, TypeBody, UserType,
+};
 use crate::error::IntoSql;
 use crate::lookup::Catalog;
 use crate::oid::Oid;
@@ -15,7 +17,7 @@ impl Catalog<'_> {
         self.session().engine.require_feature(Feature::USER_TYPES).sql()
     }
 
-    /// Adds an enum or a domain. Fails if its name is taken, as it is by any table or view.
+    /// Adds a type. Fails if its name is taken, as it is by any table or view.
     pub fn add_type(self, ty: &UserType) -> Result<()> {
         self.require_user_types()?;
         let key = name_key(KeyKind::TypeName, ty.schema, &ty.name);

@@ -180,7 +180,7 @@ fn wanted_oids(request: &Request) -> Result<Option<BTreeSet<Oid>>> {
     }))
 }
 
-/// Lists the enums and the domains.
+/// Lists the types that are neither built in nor row types.
 fn user_types(request: &Request) -> Result<Vec<UserType>> {
     let stored = request.stored();
     let Some(oids) = wanted_oids(request)? else { return stored.user_types() };

@@ -216,18 +216,18 @@ fn populate(call: &Call) -> Result<Value> {
     let members = call.types[0].as_composite().map_or(&[][..], |row| &row.members);
     let mut values = Vec::new();
     for (position, (field, old)) in row.into_iter().enumerate() {
-        let typmod = members.get(position).map_or(-1, |member| member.typmod);
+        let member = members.get(position);
         let value = match store.get(&field.name) {
             Some(Jsonb::String(text)) => {
-                field.ty.apply_typmod(field.ty.parse_for(text, typmod, call.env)?, typmod, false)?
+                field.ty.parse_for(text, member.map_or(-1, |member| member.typmod), call.env)?
             }
             Some(_) => Value::Null,
             None => old,
         };
-        if let Some(domain) = members.get(position).and_then(|member| member.domain) {
-            call.env.check_domain(domain, &value)?;
-        }
-        values.push(value);
+        values.push(match member {
+            Some(member) => member.admit(value, call.env)?,
+            None => value,
+        });
     }
     match &call.args[0] {
         Value::Record(model) => model.with_values(values),
