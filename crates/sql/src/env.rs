@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tarn_types::Charset;
 use tarn_types::Locale;
+use tarn_types::err;
 
 use tarn_bind::BinderEnv;
 use tarn_catalog::{
@@ -54,6 +55,14 @@ impl Env for Context {
 
     fn newest_type(&self, ty: Type) -> Result<Type> {
         self.catalog().today().refreshed(ty)
+    }
+
+    fn parse_as(&self, ty: u32, text: &str) -> Result<Value> {
+        let missing = || err!(UNDEFINED_OBJECT, "type with OID {ty} does not exist");
+        let column = self.catalog().element_or_type(Oid(ty))?.ok_or_else(missing)?.column()?;
+        let base = self.catalog().type_with(Oid(ty))?.ok_or_else(missing)?;
+        let value = base.apply_typmod(base.parse(text, self)?, column.typmod, false)?;
+        column.domain.map_or(Ok(()), |_| self.check_domain(ty, &value)).map(|()| value)
     }
 
     fn check_domain(&self, domain: u32, value: &Value) -> Result<()> {
