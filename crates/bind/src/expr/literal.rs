@@ -31,7 +31,7 @@ impl LiteralDependency {
             'D' => LiteralDependency::DateTime,
             'T' => LiteralDependency::Interval,
             'C' | 'E' => LiteralDependency::Name,
-            _ if base.is_named_oid() => LiteralDependency::Name,
+            _ if base.is_named_oid() && base != Type::REGCONFIG => LiteralDependency::Name,
             _ => LiteralDependency::Fixed,
         }
     }

@@ -8,6 +8,7 @@ mod collation;
 mod column;
 mod composite;
 mod constructor;
+mod extension_operator;
 mod json;
 mod keyword;
 mod literal;

@@ -1,5 +1,7 @@
 //! Binding operators, and the constructs that are made of them.
 
+use super::extension_operator::operator_of_types;
+use crate::parse::string;
 use pg_query::protobuf::AExprKind;
 use pg_query::{Node, protobuf as ast};
 use tarn_plan::{Callee, Expr, Op, Query, SubqueryKind};
@@ -21,17 +23,17 @@ impl Binder<'_> {
         if let Some(expr) = self.row_operation(operation)? {
             return Ok(expr);
         }
-        let symbol = &self.symbol(&operation.name)?;
         let right = child(&operation.rexpr)?;
         let Some(left) = &operation.lexpr else {
             let operand = self.expr(right)?;
-            return self.operator(symbol, vec![operand]);
+            return self.written_operator(operation, vec![operand]);
         };
         let left = self.expr(left)?;
         let kind = operation.kind();
         match kind {
             AExprKind::AexprIn => {
-                return self.in_list(symbol, left, &contents!(right, List)?.items);
+                let symbol = self.symbol(&operation.name)?;
+                return self.in_list(&symbol, left, &contents!(right, List)?.items);
             }
             AExprKind::AexprBetween
             | AExprKind::AexprNotBetween
@@ -43,12 +45,36 @@ impl Binder<'_> {
         }
         let right = self.expr(right)?;
         match kind {
-            AExprKind::AexprOpAny => self.quantified_array(symbol, false, left, right),
-            AExprKind::AexprOpAll => self.quantified_array(symbol, true, left, right),
+            AExprKind::AexprOpAny | AExprKind::AexprOpAll => {
+                let test = self.resolve_written(operation, &[left.ty, element_type(&right)?])?;
+                self.quantified_array(test, kind == AExprKind::AexprOpAll, left, right)
+            }
             AExprKind::AexprDistinct => Ok(self.not_distinct(left, right)?.negated()),
             AExprKind::AexprNotDistinct => self.not_distinct(left, right),
             AExprKind::AexprNullif => self.nullif(left, right),
-            _ => self.operator(symbol, vec![left, right]),
+            _ => self.written_operator(operation, vec![left, right]),
+        }
+    }
+
+    /// Binds an operator that the text names, which may be an extension's.
+    fn written_operator(&mut self, operation: &ast::AExpr, args: Vec<Expr>) -> Result<Expr> {
+        let args = self.typed_operands(args)?;
+        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
+        let found = self.resolve_written(operation, &types)?;
+        self.apply_operator(found, args)
+    }
+
+    fn resolve_written(
+        &mut self,
+        operation: &ast::AExpr,
+        types: &[Type],
+    ) -> Result<(&'static Function, Resolved)> {
+        match self.extension_operator(operation, types)? {
+            Some(found) => Ok(found),
+            None if operation.name.len() > 1 => {
+                resolve_built_in(&self.symbol(&operation.name)?, types)
+            }
+            None => resolve(&self.symbol(&operation.name)?, types),
         }
     }
 
@@ -60,14 +86,29 @@ impl Binder<'_> {
         Ok(name.name)
     }
 
-    pub fn operator(&mut self, symbol: &str, mut args: Vec<Expr>) -> Result<Expr> {
+    /// Gives a row its type where it meets a composite value, a literal or an `hstore`.
+    fn typed_operands(&mut self, args: Vec<Expr>) -> Result<Vec<Expr>> {
         if args.iter().any(|arg| arg.ty == Type::RECORD)
-            && args.iter().any(|arg| arg.ty.is_composite() || arg.ty == Type::UNKNOWN)
+            && args
+                .iter()
+                .any(|arg| arg.ty.is_composite() || matches!(arg.ty, Type::UNKNOWN | Type::HSTORE))
         {
-            args = args.into_iter().map(|arg| self.typed_row(arg)).collect::<Result<_>>()?;
+            return args.into_iter().map(|arg| self.typed_row(arg)).collect();
         }
+        Ok(args)
+    }
+
+    pub fn operator(&mut self, symbol: &str, args: Vec<Expr>) -> Result<Expr> {
+        let args = self.typed_operands(args)?;
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
-        let (function, resolved) = resolve(symbol, &types)?;
+        self.apply_operator(resolve(symbol, &types)?, args)
+    }
+
+    fn apply_operator(
+        &mut self,
+        (function, resolved): (&'static Function, Resolved),
+        args: Vec<Expr>,
+    ) -> Result<Expr> {
         let args = self.coerce_arguments(args, &resolved)?;
         self.collated_call(function, args, resolved.returns).map(|call| self.fold(call))
     }
@@ -156,11 +197,11 @@ impl Binder<'_> {
                 Some(self.fold(Expr::new(Op::Array { stacked: false }, elements, array_of(ty)?)));
         }
         if let Some(array) = array.take_if(|_| items.is_empty()) {
-            return self.quantified_array(symbol, all, value, array);
+            return self.against_list(symbol, all, value, array);
         }
         self.with_subject(value, |binder, value| {
             let in_array =
-                array.map(|array| binder.quantified_array(symbol, all, value.clone(), array));
+                array.map(|array| binder.against_list(symbol, all, value.clone(), array));
             let others =
                 items.into_iter().map(|item| binder.operator(symbol, vec![value.clone(), item]));
             let mut tests = in_array.into_iter().chain(others).collect::<Result<Vec<_>>>()?;
@@ -173,16 +214,13 @@ impl Binder<'_> {
 
     fn quantified_array(
         &mut self,
-        symbol: &str,
+        test: (&'static Function, Resolved),
         all: bool,
         value: Expr,
         array: Expr,
     ) -> Result<Expr> {
-        let Some(element) = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty))
-        else {
-            bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
-        };
-        let (test, types) = resolve_test(symbol, value.ty, element)?;
+        let element = element_type(&array)?;
+        let (test, types) = as_test(test)?;
         let value = self.implicit(value, types[0])?;
         let array =
             if element == types[1] { array } else { self.implicit(array, array_of(types[1])?)? };
@@ -190,6 +228,10 @@ impl Binder<'_> {
         let test = self.collated_test(test, &mut pair)?;
         let sorted = is_membership(test, all) && self.sort_list(&mut pair[1]);
         Ok(quantified(test, all, types, pair, sorted))
+    }
+
+    fn against_list(&mut self, symbol: &str, all: bool, value: Expr, list: Expr) -> Result<Expr> {
+        self.quantified_array(resolve(symbol, &[value.ty, element_type(&list)?])?, all, value, list)
     }
 
     /// Applies the collation of a value and its list, either to them or to the test between them.
@@ -243,8 +285,16 @@ impl Binder<'_> {
         value: Expr,
         mut query: Query,
     ) -> Result<Expr> {
-        let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
-        let (test, types) = resolve_test(&symbol, value.ty, query.outputs[0].ty)?;
+        let symbol = match name {
+            [] => "=".into(),
+            [schema, symbol]
+                if value.ty.extension().is_some() && string(schema)? != "pg_catalog" =>
+            {
+                string(symbol)?.to_owned()
+            }
+            _ => self.symbol(name)?,
+        };
+        let (test, types) = as_test(resolve(&symbol, &[value.ty, query.outputs[0].ty])?)?;
         let value = self.implicit(value, types[0])?;
         let mut pair = [value, self.implicit(query.outputs[0].take(), types[1])?];
         let test = self.collated_test(test, &mut pair)?;
@@ -282,8 +332,14 @@ fn quantified(
     if all { is_in.negated() } else { is_in }
 }
 
-fn resolve_test(symbol: &str, left: Type, right: Type) -> Result<(&'static Function, [Type; 2])> {
-    let (function, Resolved { arguments, returns, .. }) = resolve(symbol, &[left, right])?;
+fn element_type(array: &Expr) -> Result<Type> {
+    let element = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty));
+    element
+        .ok_or_else(|| err!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"))
+}
+
+fn as_test(found: (&'static Function, Resolved)) -> Result<(&'static Function, [Type; 2])> {
+    let (function, Resolved { arguments, returns, .. }) = found;
     if returns != Type::BOOL {
         bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires operator to yield boolean");
     }
@@ -291,6 +347,10 @@ fn resolve_test(symbol: &str, left: Type, right: Type) -> Result<(&'static Funct
 }
 
 fn resolve(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)> {
+    operator_of_types(symbol, types).map_or_else(|| resolve_built_in(symbol, types), Ok)
+}
+
+fn resolve_built_in(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)> {
     let candidates = operators(symbol);
     if candidates.is_empty() && is_postgres_operator(symbol) {
         return Err(Error::unsupported(format_args!("the operator {symbol}")));

@@ -109,6 +109,8 @@ impl Relation {
             let all = keys.chain(index.included.iter().map(column)).chain(needs(&index.predicate));
             let all =
                 all.chain(index.columns.iter().flat_map(|indexed| of_users(indexed.collation)));
+            let extensions = index.columns.iter().filter_map(|indexed| indexed.class_extension);
+            let all = all.chain(extensions.map(Dependency::Extension));
             let computed = index.columns.iter().filter(|indexed| indexed.position().is_none());
             let types = computed.filter_map(|indexed| Oid::of_user_type(indexed.ty));
             all.chain(types.map(Dependency::Type))

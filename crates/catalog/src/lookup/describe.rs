@@ -24,7 +24,13 @@ impl Catalog<'_> {
                             self.parameter_list(&function)?
                         ))
                     };
-                    ("function", self.function(oid)?.map(signature).transpose()?)
+                    let function = self.function(oid)?;
+                    let noun = if function.as_ref().is_some_and(Function::is_operator) {
+                        "operator"
+                    } else {
+                        "function"
+                    };
+                    (noun, function.map(signature).transpose()?)
                 }
                 Dependency::Type(_) => ("type", self.type_name(oid)?),
                 Dependency::Constraint(_, check) => (

@@ -62,6 +62,7 @@ mod sessions;
 mod standard;
 mod statistics;
 mod statistics_objects;
+mod text_search;
 mod type_support;
 mod types;
 mod usage;
@@ -83,6 +84,7 @@ pub(crate) use self::standard::columns::TypeFacts;
 pub(crate) use self::statistics_objects::{
     statistics_expressions, statistics_keys, statistics_text,
 };
+pub(crate) use self::text_search::is_search_object_visible;
 pub(crate) use self::usage::live_rows;
 
 static TABLES: &[&SystemTable] = &[
@@ -113,6 +115,11 @@ static TABLES: &[&SystemTable] = &[
     &sessions::PG_STAT_SSL,
     &statistics::PG_STATS,
     &statistics_objects::PG_STATISTIC_EXT,
+    &text_search::PG_TS_CONFIG,
+    &text_search::PG_TS_CONFIG_MAP,
+    &text_search::PG_TS_DICT,
+    &text_search::PG_TS_PARSER,
+    &text_search::PG_TS_TEMPLATE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &usage::PG_STAT_DATABASE,

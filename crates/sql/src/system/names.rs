@@ -6,6 +6,7 @@ use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::Routine;
 use super::operators::OPERATORS;
+use super::text_search::{dictionary_name, dictionary_oid};
 
 pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String>> {
     let quoted = |name: &str| quote_identifier(name).into_owned();
@@ -13,6 +14,7 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
         Type::REGNAMESPACE => return Ok(catalog.schema_name(oid)?.as_deref().map(quoted)),
         Type::REGTYPE => return catalog.type_name(oid),
         Type::REGCOLLATION => return catalog.collation_name(oid),
+        Type::REGDICTIONARY => return dictionary_name(catalog, oid),
         Type::REGOPER | Type::REGOPERATOR => {
             return Ok(operator_name(oid, ty == Type::REGOPERATOR));
         }
@@ -52,6 +54,9 @@ pub fn object_oid(catalog: Catalog, ty: Type, text: &str) -> Result<Oid> {
         } else {
             catalog.schema(name)
         };
+    }
+    if ty == Type::REGDICTIONARY {
+        return dictionary_oid(catalog, text);
     }
     let name = catalog.parse_name(text)?;
     if ty == Type::REGCOLLATION {

@@ -1,8 +1,8 @@
 //! The system tables that list types and the labels of enums.
 
-use tarn_catalog::CatalogReader;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_catalog::CatalogReader;
 use tarn_catalog::STANDARD_DOMAINS;
 use tarn_types::TypeNames;
 
@@ -255,7 +255,7 @@ pub(super) fn alignment(ty: Type) -> char {
 pub(super) fn storage(ty: Type) -> char {
     match ty {
         Type::NUMERIC | Type::INET | Type::CIDR => 'm',
-        Type::INT2VECTOR | Type::OIDVECTOR => 'p',
+        Type::INT2VECTOR | Type::OIDVECTOR | Type::TSQUERY => 'p',
         _ if ty.size() == -1 => 'x',
         _ => 'p',
     }

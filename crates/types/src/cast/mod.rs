@@ -67,6 +67,8 @@ group!(
         | REGPROC
         | REGPROCEDURE
         | REGCOLLATION
+        | REGCONFIG
+        | REGDICTIONARY
         | REGOPER
         | REGOPERATOR
 );

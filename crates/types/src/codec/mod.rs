@@ -21,6 +21,7 @@ mod oid;
 mod pseudo;
 mod range;
 mod record;
+mod search;
 mod snapshot;
 pub(crate) mod text;
 mod time;
@@ -110,6 +111,8 @@ impl Type {
             Io::Text => &text::TextCodec,
             Io::Time => &time::TimeCodec,
             Io::Timestamp => &datetime::TimestampCodec,
+            Io::TsQuery => &search::QueryCodec,
+            Io::TsVector => &search::VectorCodec,
             Io::Uuid => &uuid::UuidCodec,
             Io::Vector => &array::VectorCodec,
             Io::Void => &pseudo::VoidCodec,

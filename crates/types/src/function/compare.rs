@@ -35,6 +35,7 @@ const FAMILIES: &[&[T]] = &[
     &[T::INET],
     &[T::PG_LSN],
     &[T::TID],
+    &[T::TSVECTOR],
     &[T::ANYRANGE],
     &[T::ANYMULTIRANGE],
     &[T::BIT],

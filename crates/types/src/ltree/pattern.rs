@@ -38,6 +38,17 @@ impl<'a> Pattern<'a> {
         Ok(Pattern(levels))
     }
 
+    /// Returns the labels that every matching path starts with.
+    pub fn first_labels(&self) -> Vec<&'a str> {
+        let only = |level: &Level<'a>| match level {
+            Level { words, is_negated: false, count: None } if words.len() == 1 => {
+                words[0].as_label()
+            }
+            _ => None,
+        };
+        self.0.iter().map_while(only).collect()
+    }
+
     /// Keeps every place in the path at which the levels so far can end, so it never backtracks.
     pub fn matches(&self, labels: &[&str], env: &dyn Env) -> Result<bool> {
         let mut ends = vec![0];

@@ -89,7 +89,12 @@ pub(super) struct Word<'a> {
     is_prefix: bool,
 }
 
-impl Word<'_> {
+impl<'a> Word<'a> {
+    /// Returns the label that the word matches, if it matches only one.
+    pub fn as_label(&self) -> Option<&'a str> {
+        (!self.is_split && !self.ignores_case && !self.is_prefix).then_some(self.text)
+    }
+
     pub fn matches(&self, label: &str, locale: Locale) -> Result<bool> {
         let (word, label): (Cow<str>, Cow<str>) = match self.ignores_case {
             true => (locale.lower(self.text)?.into(), locale.lower(label)?.into()),

@@ -86,6 +86,8 @@ pub(crate) enum Io {
     Text,
     Time,
     Timestamp,
+    TsQuery,
+    TsVector,
     Uuid,
     Vector,
     Void,

@@ -91,7 +91,7 @@ impl<'a> Printer<'a> {
                 format!("({} COLLATE {name})", self.operand(operand, Precedence::Atom)?)
             }
             (Op::Call(callee, _), _) if is_operator(callee) => {
-                return self.operation(callee.name(), args);
+                return self.operation(&self.operator_name(callee)?, args);
             }
             (Op::Call(Callee::Builtin(function), _), [Expr { op: Op::Const(field), .. }, from])
                 if function.name == "extract" =>
@@ -119,7 +119,9 @@ impl<'a> Printer<'a> {
                 quote_identifier(callee.name()),
                 self.list(args, ", ", Precedence::Quantified)?
             ),
-            (Op::Compare(comparison), _) => return self.operation(comparison.symbol(), args),
+            (Op::Compare(comparison), [left, _]) => {
+                return self.operation(&self.comparison_name(comparison.symbol(), left.ty)?, args);
+            }
             (Op::And, _) => {
                 return Ok((self.list(args, " AND ", Precedence::And)?, Precedence::And));
             }
@@ -193,13 +195,18 @@ impl<'a> Printer<'a> {
                     self.operand(other, Precedence::Atom)?
                 )
             }
-            (Op::In { .. }, [_, list]) => {
-                format!("{} ({})", if is_negated { "<> ALL" } else { "= ANY" }, self.print(list)?)
+            (Op::In { .. }, [value, list]) => {
+                let (symbol, quantifier) = if is_negated { ("<>", "ALL") } else { ("=", "ANY") };
+                format!(
+                    "{} {quantifier} ({})",
+                    self.comparison_name(symbol, value.ty)?,
+                    self.print(list)?
+                )
             }
             (Op::Quantified { all, test, .. }, [_, list]) if !is_negated => {
                 format!(
                     "{} {} ({})",
-                    test.name(),
+                    self.operator_name(test)?,
                     if *all { "ALL" } else { "ANY" },
                     self.print(list)?
                 )
@@ -212,6 +219,28 @@ impl<'a> Printer<'a> {
             Precedence::Operator
         };
         Ok(Some((format!("{} {rest}", self.operand(&expr.args[0], Precedence::Atom)?), precedence)))
+    }
+
+    fn operator_name(&self, operator: &Callee) -> Result<String> {
+        let extension =
+            if let Callee::Builtin(function) = operator { function.extension } else { None };
+        self.qualified(operator.name(), extension)
+    }
+
+    fn comparison_name(&self, symbol: &str, ty: Type) -> Result<String> {
+        self.qualified(symbol, ty.extension().filter(|_| ty.element().is_none()))
+    }
+
+    fn qualified(&self, symbol: &str, extension: Option<&str>) -> Result<String> {
+        let catalog = self.env.catalog();
+        if let Some(name) = extension
+            && let Some(extension) = catalog.newest().extension(name)?
+            && let qualified = catalog.member_name(&extension, symbol)?
+            && qualified != symbol
+        {
+            return Ok(format!("OPERATOR({qualified})"));
+        }
+        Ok(symbol.to_owned())
     }
 
     fn operation(&mut self, symbol: &str, args: &'a [Expr]) -> Result<(String, Precedence)> {
