@@ -190,6 +190,16 @@ def values() -> None:
             {120: "f"},
             {10**6: "54001", 10**8: "54000"},
         ),
+        "labels of an ltree": (
+            "CREATE EXTENSION IF NOT EXISTS ltree; SELECT nlevel(('a' || repeat('.a', {} - 1))::ltree)",
+            {65535: "65535"},
+            {10**7: "54000"},
+        ),
+        "parts of an ltxtquery": (
+            "CREATE EXTENSION IF NOT EXISTS ltree; SELECT 'a'::ltree @ (repeat('!', {}) || 'a')::ltxtquery",
+            {9998: "t"},
+            {10**7: "54000"},
+        ),
         "nesting of a regular expression": (
             "SELECT 'a' ~ (repeat('(', {0}) || 'a' || repeat(')', {0}))",
             {63: "t"},

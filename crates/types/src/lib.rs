@@ -65,7 +65,7 @@ pub use env::{Env, Neutral};
 pub use error::{Error, Report, Result, Severity, SqlState};
 pub use function::{
     Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators,
-    extension_functions, functions, operator_function, operators,
+    extension_functions, functions, operator_function, operator_of_types, operators,
 };
 pub use inverted::{Inversion, Items, Search, Test};
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};

@@ -56,6 +56,45 @@ const SEARCHES: &str = "
     CREATE VIEW near AS SELECT unaccent('unaccent', note) FROM visits WHERE note OPERATOR(tools.<%) 'terns';
     INSERT INTO visits VALUES (1, '[1,)', 'Two terns')";
 
+const TYPES: &str = "
+    CREATE EXTENSION citext;
+    CREATE EXTENSION hstore;
+    CREATE EXTENSION ltree;
+    CREATE TYPE hours AS RANGE (subtype = time, multirange_type_name = opening);
+    CREATE TABLE shops (
+        name citext PRIMARY KEY CHECK (name NOT IN ('none', 'all')),
+        tags hstore DEFAULT '' CHECK (NOT tags ? 'closed'),
+        place ltree,
+        open opening DEFAULT opening(hours('09:00', '17:00')),
+        days bit(7) DEFAULT 124::bit(7),
+        rent money
+    );
+    CREATE INDEX ON shops (name citext_pattern_ops);
+    CREATE INDEX ON shops USING gin (tags);
+    CREATE INDEX ON shops USING gist (place);
+    CREATE VIEW matches AS
+    SELECT name, name LIKE 'b' || '%' AS a, name NOT LIKE 'B%' AS b, name IN ('BAKER', 'x') AS c,
+        name NOT IN (SELECT 'BAKER'::citext) AS d, name SIMILAR TO 'b#%|b%' ESCAPE '#' AS e,
+        tags = tags || ''::hstore AS f, place <@ 'north' AS g, replace(name, 'B', '') AS h,
+        replace(name::text, 'b', '') AS i, name BETWEEN 'BAA' AND 'baz' AS j,
+        shops.name NOT BETWEEN 'BAA' AND 'BAZ' AS k
+    FROM shops;
+    INSERT INTO shops (name, tags, place, rent) VALUES ('Baker', 'a=>1', 'north.high', 12.5)";
+
+#[test]
+fn the_types_of_extensions_keep_their_operators_in_a_dump() {
+    let postgres = Postgres::start();
+    let server = Server::start();
+    psql(&server.url(), &[TYPES]);
+    psql(&postgres.url(), &[TYPES, "CREATE DATABASE back"]);
+    let back = postgres.url().replace("/postgres?", "/back?");
+    copy(&server.url(), &back, &[]);
+    let contents = |url: &str| psql(url, &["TABLE shops", "TABLE matches"]);
+    assert_eq!(contents(&server.url()), contents(&postgres.url()));
+    assert_eq!(contents(&back), contents(&postgres.url()));
+    assert!(!script(&server.url()).contains("CREATE FUNCTION"));
+}
+
 #[test]
 fn index_methods_and_their_extensions_go_through_tarn_unchanged() {
     let postgres = Postgres::start();

@@ -21,7 +21,7 @@ pub(crate) use self::cte::{BoundCte, Cte, CteState, CteTerm, WithClause};
 use self::draft::Draft;
 pub(crate) use self::draft::Shape;
 pub(crate) use self::locking::{LockSource, LockSourceKind, Locking};
-pub(crate) use self::mode::{BindMode, Shown};
+pub(crate) use self::mode::{BindMode, OperatorForm, OperatorUse, Shown};
 pub(crate) use self::names::{NameResolution, add};
 use self::nesting::Nesting;
 pub(crate) use self::scope::{

@@ -30,8 +30,7 @@ pub(crate) struct Shown {
     pub resolutions: Arc<Resolutions>,
     /// The places of literals, each with a text that has its value under any settings.
     pub literals: Vec<(usize, String)>,
-    /// The places of extensions' operators, each with a name that finds it on this search path.
-    pub operators: Vec<(usize, String)>,
+    pub operators: Vec<OperatorUse>,
     /// The relations whose whole row the text reads.
     pub whole_rows: BTreeSet<Oid>,
     /// The places of the names of users' types.
@@ -61,6 +60,7 @@ impl BindMode {
             operators: Vec::new(),
             whole_rows: BTreeSet::new(),
             types: Vec::new(),
+            built_in_calls: Vec::new(),
             calls: Vec::new(),
             opened,
         })
@@ -106,4 +106,27 @@ impl Binder<'_> {
             shown.literals.push((place, text));
         }
     }
+}
+
+/// A place where a text has an extension's operator.
+pub(crate) struct OperatorUse {
+    pub place: usize,
+    /// What finds the operator on this search path.
+    pub name: String,
+    pub form: OperatorForm,
+}
+
+/// What stands to the right of an operator.
+pub(crate) enum OperatorForm {
+    /// An operand that holds together, whatever the operator's precedence.
+    Plain,
+    /// The text of an operand that has operators of its own.
+    Compound(String),
+    /// The texts of the pattern of SIMILAR TO, and of its escape if it has one.
+    Similar(Vec<String>),
+    /// The list of IN, with the name of its items' type.
+    List(String),
+    Subquery,
+/// The texts of the operands of BETWEEN, and the name of `<=`. The operator is `>=`.
+Between { subject: String, low: String, high: String, at_most: String },
 }

@@ -1,6 +1,5 @@
 //! Binding operators, and the constructs that are made of them.
 
-use super::extension_operator::operator_of_types;
 use crate::parse::string;
 use pg_query::protobuf::AExprKind;
 use pg_query::{Node, protobuf as ast};
@@ -8,7 +7,7 @@ use tarn_plan::{Callee, Expr, Op, Query, SubqueryKind};
 use tarn_types::Sensitivity;
 use tarn_types::{
     Body, Cast, Coercion, Comparison, Error, Function, Resolved, Result, Type, Unresolved, Value,
-    bail, common_type, err, is_postgres_operator, operators, resolve_operator,
+    bail, common_type, err, is_postgres_operator, operator_of_types, operators, resolve_operator,
 };
 
 use super::coerce::array_of;
@@ -33,13 +32,22 @@ impl Binder<'_> {
         match kind {
             AExprKind::AexprIn => {
                 let symbol = self.symbol(&operation.name)?;
-                return self.in_list(&symbol, left, &contents!(right, List)?.items);
+                let items = self.exprs(&contents!(right, List)?.items)?;
+                if self.mode.shows() {
+                    let types: Vec<_> =
+                        [&left].into_iter().chain(&items).map(|expr| expr.ty).collect();
+                    self.note_membership(operation.location, &symbol, &types, true)?;
+                }
+                return self.in_list(&symbol, left, items);
             }
             AExprKind::AexprBetween
             | AExprKind::AexprNotBetween
             | AExprKind::AexprBetweenSym
             | AExprKind::AexprNotBetweenSym => {
-                return self.between(kind, left, &contents!(right, List)?.items);
+                let bounds = self.exprs(&contents!(right, List)?.items)?;
+let [low, high] = &bounds[..] else { return Err(malformed()) };
+self.note_between(operation, &[left.ty, low.ty, high.ty])?;
+return self.between(kind, left, low, high);
             }
             _ => {}
         }
@@ -148,8 +156,7 @@ impl Binder<'_> {
         })
     }
 
-    fn between(&mut self, kind: AExprKind, value: Expr, bounds: &[Node]) -> Result<Expr> {
-        let [low, high] = &self.exprs(bounds)?[..] else { return Err(malformed()) };
+    fn between(&mut self, kind: AExprKind, value: Expr, low: &Expr, high: &Expr) -> Result<Expr> {
         let is_symmetric =
             matches!(kind, AExprKind::AexprBetweenSym | AExprKind::AexprNotBetweenSym);
         if is_symmetric && low.parts().chain(high.parts()).nth(SYMMETRIC_PARTS_MAX).is_some() {
@@ -172,8 +179,7 @@ impl Binder<'_> {
     }
 
     /// `symbol` is `=` for IN and `<>` for NOT IN.
-    fn in_list(&mut self, symbol: &str, value: Expr, items: &[Node]) -> Result<Expr> {
-        let mut items = self.exprs(items)?;
+    fn in_list(&mut self, symbol: &str, value: Expr, mut items: Vec<Expr>) -> Result<Expr> {
         let all = symbol != "=";
         // As in PostgreSQL, the items that read no column of this query become one array, and each
         // of the others is compared, and evaluated, only if need be.

@@ -27,6 +27,12 @@ impl Binder<'_> {
                 let left = self.expr(left)?;
                 let query = self.sublink_query(link)?;
                 check_width(&query, 1)?;
+                self.note_membership(
+                    link.location,
+                    symbol,
+                    &[left.ty, query.outputs[0].ty],
+                    false,
+                )?;
                 return self.quantified_subquery(&link.oper_name, all, left, query);
             };
             let (row, query) = self.row_and_query(symbol, row, link)?;

@@ -6,6 +6,8 @@ use super::tuning::StorageParameters;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::SpaceId;
+use tarn_types::Error;
+use tarn_types::operator_of_types;
 use tarn_types::{Inversion, STEMMERS, operators, resolve_operator};
 use tarn_types::{Locale, UNICODE_TABLES};
 use tarn_types::{Result, Type, bail, err, key};
@@ -160,8 +162,11 @@ impl IndexColumn {
             .then_some(locale)
     }
 
-    /// Finds the built-in operator that takes two of the column's values.
+    /// Finds the operator that takes two of the column's values.
     pub fn operator(&self, symbol: &str) -> Option<&'static tarn_types::Function> {
+        if let Some((operator, _)) = operator_of_types(symbol, &[self.ty; 2]) {
+            return Some(operator);
+        }
         let candidates = operators(symbol);
         let signatures: Vec<_> = candidates.iter().map(|operator| operator.signature).collect();
         Some(&candidates[resolve_operator(&signatures, &[self.ty; 2]).ok()?.index])
@@ -208,9 +213,18 @@ impl OperatorClass {
 pub fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
     let stem = name.strip_suffix("_ops").unwrap_or_default();
     let accepted = match stem.strip_suffix("_pattern").unwrap_or(stem) {
+        "text" | "varchar" if ty == Type::CITEXT => {
+            return Err(Error::unsupported(format_args!("{name} on citext"))
+                .with_hint("Index a cast of the column to text."));
+        }
         "text" | "varchar" => &[Type::TEXT, Type::VARCHAR][..],
         "bpchar" => &[Type::BPCHAR],
         "array" if ty.element().is_some() => &[ty],
+        "range" if ty.is_range() => &[ty],
+        "multirange" if ty.is_multirange() => &[ty],
+        "citext" => &[Type::CITEXT],
+        "ltree" => &[Type::LTREE],
+        "btree_hstore" => &[Type::HSTORE],
         "enum" if ty.category() == 'E' => &[ty],
         "record" if ty.is_composite() => &[ty],
         _ => &[Type::from_name(stem).map_err(|_| {

@@ -223,6 +223,11 @@ impl OperatorClass {
                 {
                     1.0..=2024.0
                 }
+                ("siglen", Some(Inversion::Labels))
+                    if value.parse::<u32>().is_ok_and(|length| length % 4 != 0) =>
+                {
+                    bail!(INVALID_PARAMETER_VALUE, "siglen value must be a multiple of 4")
+                }
                 ("siglen", _) if self.method == Gist && self.input.extension().is_some() => {
                     1.0..=2024.0
                 }

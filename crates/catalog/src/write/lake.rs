@@ -28,7 +28,7 @@ impl Catalog<'_> {
         {
             let error = err!(
                 FEATURE_NOT_SUPPORTED,
-                "column \"{}\" of a lake table cannot be of an enum, a domain or a composite type",
+                "column \"{}\" of a lake table cannot be of a user's or an extension's type",
                 column.name
             );
             return Err(error.with_hint("Cast its values to a built-in type, such as text."));

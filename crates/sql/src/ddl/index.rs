@@ -154,6 +154,9 @@ impl DdlExecutor<'_> {
             .map(|class| self.named_class(index.method, class, ty))
             .transpose()?
             .flatten();
+        let extension =
+            ty.extension().filter(|_| operator_class.as_deref() == Some("citext_pattern_ops"));
+        let class_extension = extension.map_or(Ok(None), |name| self.hold_extension(name))?;
         Ok(IndexColumn {
             name: spec.name.clone(),
             key,
@@ -162,7 +165,7 @@ impl DdlExecutor<'_> {
             operator_class,
             collation: spec.collation.or(self.collation_of(&value)),
             class_parameters: spec.class_parameters.clone(),
-            class_extension: None,
+            class_extension,
             inversion: None,
         })
     }

@@ -86,7 +86,7 @@ impl DdlExecutor<'_> {
     }
 
     /// Finds an extension, and keeps it from being dropped.
-    fn hold_extension(self, name: &str) -> Result<Option<Oid>> {
+    pub(super) fn hold_extension(self, name: &str) -> Result<Option<Oid>> {
         let Some(extension) = self.catalog.newest().extension(name)? else { return Ok(None) };
         self.catalog.lock_oid(extension.oid, LockMode::AccessShare, Wait::Block)?;
         Ok(self.catalog.extension_with(extension.oid)?.map(|held| held.oid))

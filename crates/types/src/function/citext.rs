@@ -1,6 +1,8 @@
 //! The functions and operators of the extension `citext`. Most are those of `text`, told to ignore
 //! case.
 
+use std::cmp::Ordering;
+
 use super::Sensitivity::{Ctype, Order};
 use super::{Body, Call, Function, Registry, Rows, functions, operators};
 use crate::error::{Error, Result};
@@ -16,10 +18,22 @@ pub(super) fn register(r: &mut Registry) {
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[C, C], T::BOOL, Body::Compare(comparison));
     }
-    for (comparison, by_bytes) in [(Lt, "~<~"), (Le, "~<=~"), (Gt, "~>~"), (Ge, "~>=~")] {
+    for (comparison, by_bytes, name) in [
+        (Lt, "~<~", "citext_pattern_lt"),
+        (Le, "~<=~", "citext_pattern_le"),
+        (Gt, "~>~", "citext_pattern_gt"),
+        (Ge, "~>=~", "citext_pattern_ge"),
+    ] {
+        r.add(name, &[C, C], T::BOOL, Body::Compare(comparison));
         r.add(comparison.symbol(), &[C, C], T::BOOL, Body::Compare(comparison)).collated(Order);
         r.add(by_bytes, &[C, C], T::BOOL, Body::Compare(comparison));
     }
+    r.scalar("citext_cmp", &[C, C], T::INT4, |c| Ok((order(c)? as i64).into())).collated(Order);
+    r.scalar("citext_pattern_cmp", &[C, C], T::INT4, |c| Ok((order(c)? as i64).into()));
+    r.scalar("citext_smaller", &[C, C], C, |c| Ok(c.args[usize::from(order(c)?.is_ge())].clone()))
+        .collated(Order);
+    r.scalar("citext_larger", &[C, C], C, |c| Ok(c.args[usize::from(order(c)?.is_le())].clone()))
+        .collated(Order);
     for (exact, caseless) in [("~", "~*"), ("!~", "!~*"), ("~~", "~~*"), ("!~~", "!~~*")] {
         for operator in
             operators(caseless).iter().filter(|operator| operator.signature.arguments == [S, S])
@@ -86,6 +100,10 @@ pub(super) fn register(r: &mut Registry) {
         })
     })
     .collated(Ctype);
+}
+
+fn order(call: &Call) -> Result<Ordering> {
+    Ok(call.locale.sort_key(&call.args[0])?.cmp(&call.locale.sort_key(&call.args[1])?))
 }
 
 /// Returns the arguments as texts, with flags at a position that ignore case unless they have `c`.

@@ -11,6 +11,7 @@ use crate::bail;
 use crate::charset::utf8;
 use crate::crypto::{Digest, cipher, fill_random, password, pgp, random_bytes};
 use crate::error::Result;
+use crate::resolve::{Resolved, resolve_operator};
 use crate::ty::Type as T;
 use crate::value::Value;
 
@@ -39,6 +40,23 @@ pub fn extension_functions() -> impl Iterator<Item = &'static Function> {
         all
     });
     ALL.iter()
+}
+
+/// Returns the operator that an extension has for its own types, if that fits best. Like the
+/// equality of groups and keys, it does not depend on the search path.
+pub fn operator_of_types(symbol: &str, types: &[T]) -> Option<(&'static Function, Resolved)> {
+    let extension = Some(types.iter().find_map(|ty| ty.extension())?);
+    let own: Vec<_> = extension_functions()
+        .filter(|operator| operator.name == symbol && operator.extension == extension)
+        .collect();
+    let signatures: Vec<_> = own
+        .iter()
+        .copied()
+        .chain(super::operators(symbol))
+        .map(|operator| operator.signature)
+        .collect();
+    let resolved = resolve_operator(&signatures, types).ok()?;
+    Some((own.get(resolved.index)?, resolved))
 }
 
 fn pgcrypto(r: &mut Registry) {

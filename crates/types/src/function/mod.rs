@@ -58,7 +58,7 @@ use crate::ty::Type;
 use crate::value::{Array, Comparison, Jsonb, List, Value};
 use crate::volatility::Volatility;
 
-pub use self::extension::extension_functions;
+pub use self::extension::{extension_functions, operator_of_types};
 pub use self::operator_names::operator_function;
 
 #[derive(Clone, Copy, Debug)]

@@ -12,6 +12,9 @@ use crate::locale::Locale;
 /// The words are counted too, since each takes many times the memory of its text.
 const WORDS_MAX: usize = 1 << 20;
 
+/// What PostgreSQL can store, so that a dump restores there.
+const LEVEL_BYTES_MAX: usize = 65_535 - 16;
+
 pub(crate) struct Pattern<'a>(Vec<Level<'a>>);
 
 /// What a run of labels must be like.
@@ -81,6 +84,9 @@ impl<'a> Level<'a> {
         let mut words = vec![scanner.word()?];
         while scanner.eat('|') {
             words.push(scanner.word()?);
+        }
+        if words.iter().map(Word::stored_bytes).sum::<usize>() > LEVEL_BYTES_MAX {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "lquery level is too large");
         }
         Ok(Level { words, is_negated, count: count(scanner)? })
     }

@@ -95,6 +95,11 @@ impl<'a> Word<'a> {
         (!self.is_split && !self.ignores_case && !self.is_prefix).then_some(self.text)
     }
 
+    /// The room that the word takes in PostgreSQL.
+    pub fn stored_bytes(&self) -> usize {
+        8 + self.text.len().next_multiple_of(8)
+    }
+
     pub fn matches(&self, label: &str, locale: Locale) -> Result<bool> {
         let (word, label): (Cow<str>, Cow<str>) = match self.ignores_case {
             true => (locale.lower(self.text)?.into(), locale.lower(label)?.into()),

@@ -41,7 +41,7 @@ pub enum TypeKind {
     Array,
     Enum(Labels),
     Composite(Composite),
-    Range(range::RangeKind),
+    Range(Box<range::RangeKind>),
     /// The multirange type of a user's range type.
     Multirange(Type),
 }

@@ -59,7 +59,7 @@ impl RangeFamily {
             multirange_names: multirange.clone(),
             multirange: OnceLock::new(),
         };
-        let range = intern(range, TypeKind::Range(kind), properties(Io::Range))?;
+        let range = intern(range, TypeKind::Range(kind.into()), properties(Io::Range))?;
         let multirange =
             intern(multirange, TypeKind::Multirange(range), properties(Io::Multirange))?;
         if let TypeKind::Range(kind) = range.kind() {

@@ -20,6 +20,10 @@ fn string(rng: &mut Rng) -> String {
     (0..length).map(|_| rng.choice(alphabet).unwrap()).collect()
 }
 
+fn pieces(rng: &mut Rng, choices: &[&str], separator: &str) -> String {
+    Vec::from_iter((0..rng.u8(..4)).map(|_| *rng.choice(choices).unwrap())).join(separator)
+}
+
 fn json(rng: &mut Rng, depth: u8) -> String {
     const STRINGS: [&str; 5] = [r#""""#, r#""a""#, r#""b""#, r#""aa""#, r#""\u0001\"é""#];
     let count = rng.u8(..3);
@@ -47,6 +51,7 @@ fn path(rng: &mut Rng, depth: u8) -> String {
         "(A) - (B)",
         "-(A)",
         "(A).k.*.size()",
+        "(A).keyvalue().decimal(4,-1).time(2).datetime(\"HH24\")",
         "(A)[B to last, 0].**{1}",
         "(A) ? (!(@ < B) && (exists(@[*]) || @ like_regex \"a\" flag \"i\"))",
     ];
@@ -113,6 +118,13 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             parse(rng.choice(["", "a", "a:1", "a:2A,3 b", "ab:1", "'é b':9"]).unwrap())
         }
         Type::TSQUERY => parse(rng.choice(["", "a", "a:*B", "!a & b", "a <2> (b | c)"]).unwrap()),
+        Type::CITEXT => parse(&if rng.bool() { string(rng) } else { string(rng).to_uppercase() }),
+        Type::HSTORE => parse(&pieces(rng, &["a=>1", "a=>NULL", r#""b \""=>"""#, "aa=>é"], ",")),
+        Type::LTREE => parse(&pieces(rng, &["a", "a-", "a_b", "B"], ".")),
+        Type::LQUERY => {
+            parse(&format!("{}*", pieces(rng, &["a.", "!a|b@*{1,}.", "*{,2}.", "c%."], "")))
+        }
+        Type::LTXTQUERY => parse(&format!("{}z", pieces(rng, &["a&", "b@|", "!", "(a|!b*)&"], ""))),
         Type::MONEY => integer(rng, 64).into(),
         _ if ty.is_range() => range(rng, ty).into(),
         _ if ty.is_multirange() => {
@@ -152,7 +164,7 @@ fn nullable(rng: &mut Rng, ty: Type) -> Value {
 }
 
 fn column_types() -> impl Iterator<Item = Type> {
-    Type::all().filter(|ty| !ty.is_pseudo())
+    Type::all().filter(|ty| !ty.is_pseudo()).chain(Type::OF_EXTENSIONS)
 }
 
 /// Unlike `==`, tells 1.0 from 1.00 and `'a'` from `'a '`.

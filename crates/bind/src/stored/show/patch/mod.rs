@@ -14,12 +14,16 @@ use crate::env::BinderEnv;
 use crate::parse::{malformed, parse, with_stack_for};
 use crate::stored::row_expr::{ExprPurpose, parse_expr};
 
+mod operator;
+
 struct Patch<'a> {
     env: &'a dyn BinderEnv,
     source: &'a StoredSql,
     tokens: Vec<ScanToken>,
     /// What replaces the text from each offset up to another.
     edits: BTreeMap<usize, (usize, String)>,
+    /// What is put in at each offset, just after a token.
+    suffixes: BTreeMap<usize, String>,
 }
 
 pub(crate) fn expression(
@@ -97,7 +101,8 @@ impl<'a> Patch<'a> {
     fn new(env: &'a dyn BinderEnv, source: &'a StoredSql) -> Result<Patch<'a>> {
         let tokens = pg_query::scan_tokens(&source.sql)
             .map_err(|error| Error::internal(error.to_string()))?;
-        let mut patch = Patch { env, source, tokens, edits: BTreeMap::new() };
+        let mut patch =
+            Patch { env, source, tokens, edits: BTreeMap::new(), suffixes: BTreeMap::new() };
         let catalog = env.catalog();
         let mut first = 0;
         while first < patch.tokens.len() {
@@ -139,17 +144,9 @@ impl<'a> Patch<'a> {
             let token = self.token_at(place - prefix);
             self.replace(token, token, quote_literal(&text));
         }
-        for (place, text) in shown.operators {
-            let first = self.token_at(place - prefix);
-            let is_spelled_out = self.text(first).eq_ignore_ascii_case("operator");
-            let last =
-                (first..self.tokens.len()).find(|&at| !is_spelled_out || self.text(at) == ")");
-            let padded = if text.starts_with("OPERATOR") && !is_spelled_out {
-                format!(" {text} ")
-            } else {
-                text
-            };
-            self.replace(first, last.unwrap_or(first), padded);
+        // An inner operator is bound first, and its closing parenthesis comes first.
+        for used in shown.operators {
+            self.operator(self.token_at(used.place - prefix), used)?;
         }
 
         for (place, oid) in shown.types {
@@ -286,7 +283,11 @@ impl<'a> Patch<'a> {
     fn finish(self) -> String {
         let mut text = String::new();
         let mut done = 0;
-        for (start, (end, replacement)) in self.edits {
+        let mut edits = Vec::from_iter(
+            self.suffixes.into_iter().map(|(at, suffix)| (at, (at, suffix))).chain(self.edits),
+        );
+        edits.sort_by_key(|&(start, (end, _))| (start, end));
+        for (start, (end, replacement)) in edits {
             text += self.source.sql.get(done..start).unwrap_or_default();
             text += &replacement;
             done = end;
