@@ -2,6 +2,7 @@
 
 use postgres_types::private::BytesMut;
 use postgres_types::{FromSql, IsNull, Kind, ToSql, Type};
+use std::collections::HashMap;
 use std::time::SystemTime;
 
 use tarn::{Database, Point, Result};
@@ -100,6 +101,15 @@ fn users_types_have_their_kinds() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_types_of_extensions_are_known_by_their_names() -> Result<()> {
+let mut connection = Database::temporary()?.connect()?;
+connection.run("CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree")?;
+let pairs = HashMap::from([("a".to_owned(), Some("1".to_owned())), ("b".to_owned(), None)]);
+let row = connection.query_one("SELECT nullif($1::citext, 'x'), $2::hstore, subpath($3, 1)", &[&"Tern", &pairs, &"a.b"])?;
+assert_eq!((row.get(0)?, row.get(1)?, row.get(2)?), ("Tern", pairs, "b"));
+Ok(()) }
 
 #[test]
 fn a_transaction_is_retried_until_it_is_serializable() -> Result<()> {

@@ -127,6 +127,11 @@ pub(crate) enum OperatorForm {
     /// The list of IN, with the name of its items' type.
     List(String),
     Subquery,
-/// The texts of the operands of BETWEEN, and the name of `<=`. The operator is `>=`.
-Between { subject: String, low: String, high: String, at_most: String },
+    /// The texts of the operands of BETWEEN, and the name of `<=`. The operator is `>=`.
+    Between {
+        subject: String,
+        low: String,
+        high: String,
+        at_most: String,
+    },
 }

@@ -45,9 +45,9 @@ impl Binder<'_> {
             | AExprKind::AexprBetweenSym
             | AExprKind::AexprNotBetweenSym => {
                 let bounds = self.exprs(&contents!(right, List)?.items)?;
-let [low, high] = &bounds[..] else { return Err(malformed()) };
-self.note_between(operation, &[left.ty, low.ty, high.ty])?;
-return self.between(kind, left, low, high);
+                let [low, high] = &bounds[..] else { return Err(malformed()) };
+                self.note_between(operation, &[left.ty, low.ty, high.ty])?;
+                return self.between(kind, left, low, high);
             }
             _ => {}
         }

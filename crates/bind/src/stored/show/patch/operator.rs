@@ -48,15 +48,20 @@ impl Patch<'_> {
                 format!("{name} pg_catalog.similar_to_escape(")
             }
             OperatorForm::Between { subject, low, high, at_most } => {
-// The subject is a dotted name.
-let start = (0..first).rev().step_by(2).find(|&at| at == 0 || self.text(at - 1) != ".").unwrap_or(0);
-let and = self.operand_end(last + 1, &low)? + 1;
-self.append(self.operand_end(and + 1, &high)?, "))");
-self.replace(and, and, format!(") AND {subject} {at_most} ("));
-let opening = if keyword == first { "(" } else { "NOT (" };
-self.replace(start, last, format!("{opening}{subject} {name} ("));
-return Ok(()); }
-OperatorForm::List(ty) => {
+                // The subject is a dotted name.
+                let start = (0..first)
+                    .rev()
+                    .step_by(2)
+                    .find(|&at| at == 0 || self.text(at - 1) != ".")
+                    .unwrap_or(0);
+                let and = self.operand_end(last + 1, &low)? + 1;
+                self.append(self.operand_end(and + 1, &high)?, "))");
+                self.replace(and, and, format!(") AND {subject} {at_most} ("));
+                let opening = if keyword == first { "(" } else { "NOT (" };
+                self.replace(start, last, format!("{opening}{subject} {name} ("));
+                return Ok(());
+            }
+            OperatorForm::List(ty) => {
                 self.append(last + 1, "ARRAY[");
                 self.append(self.closing(last + 1) - 1, &format!("]::{ty}[]"));
                 format!("{name} {quantifier}")
