@@ -104,12 +104,16 @@ fn users_types_have_their_kinds() -> Result<()> {
 
 #[test]
 fn the_types_of_extensions_are_known_by_their_names() -> Result<()> {
-let mut connection = Database::temporary()?.connect()?;
-connection.run("CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree")?;
-let pairs = HashMap::from([("a".to_owned(), Some("1".to_owned())), ("b".to_owned(), None)]);
-let row = connection.query_one("SELECT nullif($1::citext, 'x'), $2::hstore, subpath($3, 1)", &[&"Tern", &pairs, &"a.b"])?;
-assert_eq!((row.get(0)?, row.get(1)?, row.get(2)?), ("Tern", pairs, "b"));
-Ok(()) }
+    let mut connection = Database::temporary()?.connect()?;
+    connection.run("CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree")?;
+    let pairs = HashMap::from([("a".to_owned(), Some("1".to_owned())), ("b".to_owned(), None)]);
+    let row = connection.query_one(
+        "SELECT nullif($1::citext, 'x'), $2::hstore, subpath($3, 1)",
+        &[&"Tern", &pairs, &"a.b"],
+    )?;
+    assert_eq!((row.get(0)?, row.get(1)?, row.get(2)?), ("Tern", pairs, "b"));
+    Ok(())
+}
 
 #[test]
 fn a_transaction_is_retried_until_it_is_serializable() -> Result<()> {

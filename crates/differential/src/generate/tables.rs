@@ -30,7 +30,8 @@ impl Generator<'_> {
         );
         let mut statements = Vec::from(COLLATIONS.map(String::from));
         statements.extend(TYPES.map(String::from));
-statements.extend(["citext", "hstore", "ltree"].map(|name| format!("CREATE EXTENSION {name}")));
+        statements
+            .extend(["citext", "hstore", "ltree"].map(|name| format!("CREATE EXTENSION {name}")));
         for (table, count) in TAME_TABLES.into_iter().chain([("wild", WILD_ROWS)]) {
             self.is_wild = table == "wild";
             let rows = list((1..=count).map(|id| {
