@@ -22,6 +22,10 @@ pub(super) fn register(r: &mut Registry) {
     for comparison in [Eq, Ne] {
         r.add(comparison.symbol(), &[H, H], T::BOOL, Body::Compare(comparison));
     }
+    // These follow the order of PostgreSQL's stored form.
+    for symbol in ["#<#", "#<=#", "#>#", "#>=#"] {
+        r.missing(symbol, &[H, H], T::BOOL);
+    }
     let mut add = |names: &[&'static str], arguments: &[T], returns, body| {
         names.iter().for_each(|name| _ = r.scalar(name, arguments, returns, body));
     };

@@ -64,7 +64,7 @@ impl<'a> Scanner<'a> {
         });
         match label.chars().count() {
             0 => Err(self.unexpected()),
-            ..=LABEL_CHARS_MAX => Ok(label),
+            1..=LABEL_CHARS_MAX => Ok(label),
             _ => bail!(NAME_TOO_LONG, "label string is too long"),
         }
     }
