@@ -13,7 +13,7 @@
 //! | `value`, `encoding` | Values and their order; their forms on disk, [`row`] and [`key`] |
 //! | `locale` | Linguistic orders, cases and classes of characters |
 //! | `env` | What the layers above may ask of a session |
-//! | `json`, `regex`, `jsonpath` | Small languages, each with its parser |
+//! | `json`, `regex`, `jsonpath`, `hstore`, `ltree` | Small languages, each with its parser |
 //! | `search` | The glue to the crate that has text search and trigrams |
 //! | `codec` | The text and binary forms of each type |
 //! | `cast`, `resolve` | Conversions, and the choice among overloads |
@@ -37,10 +37,12 @@ mod env;
 mod error;
 mod formatting;
 mod function;
+mod hstore;
 mod inverted;
 mod json;
 mod jsonpath;
 mod locale;
+mod ltree;
 mod names;
 mod numeric;
 mod regex;
@@ -63,7 +65,7 @@ pub use env::{Env, Neutral};
 pub use error::{Error, Report, Result, Severity, SqlState};
 pub use function::{
     Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators,
-    extension_functions, functions, operator_function, operators,
+    extension_functions, functions, operator_function, operator_of_types, operators,
 };
 pub use inverted::{Inversion, Items, Search, Test};
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
@@ -82,5 +84,5 @@ pub use ty::{
 };
 
 pub use value::{Array, Comparison, Dimension, Field, Jsonb, PgSnapshot, Record, Tid, Value, lsn};
-pub use value::{Cut, Range, Side};
+pub use value::{Caseless, Cut, Range, Side};
 pub use volatility::Volatility;

@@ -1,12 +1,13 @@
 //! Binding operators, and the constructs that are made of them.
 
+use crate::parse::string;
 use pg_query::protobuf::AExprKind;
 use pg_query::{Node, protobuf as ast};
 use tarn_plan::{Callee, Expr, Op, Query, SubqueryKind};
 use tarn_types::Sensitivity;
 use tarn_types::{
     Body, Cast, Coercion, Comparison, Error, Function, Resolved, Result, Type, Unresolved, Value,
-    bail, common_type, err, is_postgres_operator, operators, resolve_operator,
+    bail, common_type, err, is_postgres_operator, operator_of_types, operators, resolve_operator,
 };
 
 use super::coerce::array_of;
@@ -31,13 +32,22 @@ impl Binder<'_> {
         match kind {
             AExprKind::AexprIn => {
                 let symbol = self.symbol(&operation.name)?;
-                return self.in_list(&symbol, left, &contents!(right, List)?.items);
+                let items = self.exprs(&contents!(right, List)?.items)?;
+                if self.mode.shows() {
+                    let types: Vec<_> =
+                        [&left].into_iter().chain(&items).map(|expr| expr.ty).collect();
+                    self.note_membership(operation.location, &symbol, &types, true)?;
+                }
+                return self.in_list(&symbol, left, items);
             }
             AExprKind::AexprBetween
             | AExprKind::AexprNotBetween
             | AExprKind::AexprBetweenSym
             | AExprKind::AexprNotBetweenSym => {
-                return self.between(kind, left, &contents!(right, List)?.items);
+                let bounds = self.exprs(&contents!(right, List)?.items)?;
+                let [low, high] = &bounds[..] else { return Err(malformed()) };
+                self.note_between(operation, &[left.ty, low.ty, high.ty])?;
+                return self.between(kind, left, low, high);
             }
             _ => {}
         }
@@ -69,6 +79,9 @@ impl Binder<'_> {
     ) -> Result<(&'static Function, Resolved)> {
         match self.extension_operator(operation, types)? {
             Some(found) => Ok(found),
+            None if operation.name.len() > 1 => {
+                resolve_built_in(&self.symbol(&operation.name)?, types)
+            }
             None => resolve(&self.symbol(&operation.name)?, types),
         }
     }
@@ -81,10 +94,12 @@ impl Binder<'_> {
         Ok(name.name)
     }
 
-    /// Gives a row its type where it meets a composite value or a literal.
+    /// Gives a row its type where it meets a composite value, a literal or an `hstore`.
     fn typed_operands(&mut self, args: Vec<Expr>) -> Result<Vec<Expr>> {
         if args.iter().any(|arg| arg.ty == Type::RECORD)
-            && args.iter().any(|arg| arg.ty.is_composite() || arg.ty == Type::UNKNOWN)
+            && args
+                .iter()
+                .any(|arg| arg.ty.is_composite() || matches!(arg.ty, Type::UNKNOWN | Type::HSTORE))
         {
             return args.into_iter().map(|arg| self.typed_row(arg)).collect();
         }
@@ -141,8 +156,7 @@ impl Binder<'_> {
         })
     }
 
-    fn between(&mut self, kind: AExprKind, value: Expr, bounds: &[Node]) -> Result<Expr> {
-        let [low, high] = &self.exprs(bounds)?[..] else { return Err(malformed()) };
+    fn between(&mut self, kind: AExprKind, value: Expr, low: &Expr, high: &Expr) -> Result<Expr> {
         let is_symmetric =
             matches!(kind, AExprKind::AexprBetweenSym | AExprKind::AexprNotBetweenSym);
         if is_symmetric && low.parts().chain(high.parts()).nth(SYMMETRIC_PARTS_MAX).is_some() {
@@ -165,8 +179,7 @@ impl Binder<'_> {
     }
 
     /// `symbol` is `=` for IN and `<>` for NOT IN.
-    fn in_list(&mut self, symbol: &str, value: Expr, items: &[Node]) -> Result<Expr> {
-        let mut items = self.exprs(items)?;
+    fn in_list(&mut self, symbol: &str, value: Expr, mut items: Vec<Expr>) -> Result<Expr> {
         let all = symbol != "=";
         // As in PostgreSQL, the items that read no column of this query become one array, and each
         // of the others is compared, and evaluated, only if need be.
@@ -278,7 +291,15 @@ impl Binder<'_> {
         value: Expr,
         mut query: Query,
     ) -> Result<Expr> {
-        let symbol = if name.is_empty() { "=".into() } else { self.symbol(name)? };
+        let symbol = match name {
+            [] => "=".into(),
+            [schema, symbol]
+                if value.ty.extension().is_some() && string(schema)? != "pg_catalog" =>
+            {
+                string(symbol)?.to_owned()
+            }
+            _ => self.symbol(name)?,
+        };
         let (test, types) = as_test(resolve(&symbol, &[value.ty, query.outputs[0].ty])?)?;
         let value = self.implicit(value, types[0])?;
         let mut pair = [value, self.implicit(query.outputs[0].take(), types[1])?];
@@ -332,6 +353,10 @@ fn as_test(found: (&'static Function, Resolved)) -> Result<(&'static Function, [
 }
 
 fn resolve(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)> {
+    operator_of_types(symbol, types).map_or_else(|| resolve_built_in(symbol, types), Ok)
+}
+
+fn resolve_built_in(symbol: &str, types: &[Type]) -> Result<(&'static Function, Resolved)> {
     let candidates = operators(symbol);
     if candidates.is_empty() && is_postgres_operator(symbol) {
         return Err(Error::unsupported(format_args!("the operator {symbol}")));

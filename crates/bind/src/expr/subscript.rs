@@ -37,6 +37,10 @@ impl Binder<'_> {
         if ty == Type::JSONB {
             return self.json_path(array, indices);
         }
+        if ty == Type::HSTORE {
+            let key = self.hstore_key(indices)?;
+            return self.operator("->", vec![array, key]);
+        }
         let is_slice = indices.iter().any(|index| index.is_slice);
         let is_byte = ty == Type::NAME && count == 1 && !is_slice;
         let Some(element) = ty.element().or(is_byte.then_some(Type::CHAR)) else {
@@ -78,6 +82,16 @@ impl Binder<'_> {
         let (_, path) = self.json_steps(indices)?;
         let path = self.fold(Expr::new(Op::Array { stacked: false }, path, Type::TEXT_ARRAY));
         self.operator("#>", vec![json, path])
+    }
+
+    pub fn hstore_key(&mut self, indices: &[&ast::AIndices]) -> Result<Expr> {
+        let [ast::AIndices { is_slice: false, uidx, .. }] = indices else {
+            bail!(FEATURE_NOT_SUPPORTED, "hstore allows only one subscript")
+        };
+        let key = self.expr(child(uidx)?)?;
+        self.coerce(key, Type::TEXT, Coercion::Assignment, |_| {
+            err!(DATATYPE_MISMATCH, "hstore subscript must have type text")
+        })
     }
 
     /// Returns whether the first subscript is an integer, and all of them as text.

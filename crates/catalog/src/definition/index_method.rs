@@ -141,6 +141,14 @@ const FAMILIES: &[Family] = {
         Family(Gin, "*_ops", &["tsvector"], ByDefault, None, Some(Lexemes)),
         Family(Gin, "gin_trgm_ops", &["text"], ByName, Some("pg_trgm"), Some(Trigrams)),
         Family(Gin, "*_ops", &[NUMBERS_AND_TIMES, "bit bool bpchar bytea char cidr inet money name text varbit varchar anyenum"], ByDefault, Some("btree_gin"), Some(Scalar)),
+
+        Family(Hash, "*_ops", &["citext"], ByDefault, Some("citext"), None),
+        Family(Hash, "hash_*_ops", &["hstore"], ByDefault, Some("hstore"), None),
+        Family(Gin, "gin_*_ops", &["hstore"], ByDefault, Some("hstore"), Some(JsonbKeysAndPaths)),
+        Family(Gist, "gist_*_ops", &["hstore"], ByDefault, Some("hstore"), Some(JsonbKeysAndPaths)),
+        Family(Hash, "hash_*_ops", &["ltree"], ByDefault, Some("ltree"), None),
+        Family(Gist, "gist_*_ops", &["ltree"], ByDefault, Some("ltree"), Some(Labels)),
+        Family(Gist, "gist_*_ops", &["_ltree"], ByDefault, Some("ltree"), None),
     ]
 };
 
@@ -151,7 +159,7 @@ impl OperatorClass {
             let mut all = Vec::new();
             for Family(method, pattern, types, usage, extension, inversion) in FAMILIES {
                 for input in
-                    types.iter().flat_map(|list| list.split_whitespace()).flat_map(Type::from_name)
+                    types.iter().flat_map(|list| list.split_whitespace()).filter_map(input_type)
                 {
                     all.push(OperatorClass {
                         oid: Oid(FIRST_CLASS_OID + all.len() as u32),
@@ -215,6 +223,14 @@ impl OperatorClass {
                 {
                     1.0..=2024.0
                 }
+                ("siglen", Some(Inversion::Labels))
+                    if value.parse::<u32>().is_ok_and(|length| length % 4 != 0) =>
+                {
+                    bail!(INVALID_PARAMETER_VALUE, "siglen value must be a multiple of 4")
+                }
+                ("siglen", _) if self.method == Gist && self.input.extension().is_some() => {
+                    1.0..=2024.0
+                }
                 ("values_per_range", _) if self.name.ends_with("_multi_ops") => 8.0..=256.0,
                 ("n_distinct_per_range", _) if self.name.ends_with("_bloom_ops") => {
                     -1.0..=i32::MAX.into()
@@ -230,10 +246,16 @@ impl OperatorClass {
     }
 }
 
+fn input_type(name: &str) -> Option<Type> {
+    let mut of_extensions =
+        Type::OF_EXTENSIONS.into_iter().flat_map(|ty| ty.array().into_iter().chain([ty]));
+    Type::from_name(name).ok().or_else(|| of_extensions.find(|ty| ty.name() == name))
+}
+
 /// Returns the type whose classes also serve a type.
 fn general(ty: Type) -> Type {
     match ty {
-        Type::VARCHAR => Type::TEXT,
+        Type::VARCHAR | Type::CITEXT => Type::TEXT,
         Type::CIDR => Type::INET,
         _ if ty.is_named_oid() => Type::OID,
         _ if ty.is_range() => Type::ANYRANGE,

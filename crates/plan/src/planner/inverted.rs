@@ -1,5 +1,6 @@
 //! Answering conditions with an inverted index.
 
+use tarn_types::Type;
 use tarn_types::{Locale, Result, Search, Test};
 
 use super::Planner;
@@ -65,7 +66,8 @@ impl Planner<'_> {
             true => (right, test.commuted()?, left),
             false => (left, test, right),
         };
-        if argument.reads_any(own) || argument.is_volatile() {
+        // The operators of `citext` have the symbols of those of `text`, but not their meaning.
+        if argument.reads_any(own) || argument.is_volatile() || key.ty == Type::CITEXT {
             return None;
         }
         let answers = |&at: &usize| {

@@ -116,8 +116,13 @@ fn listed_classes(request: &Request) -> Result<Vec<(OperatorClass, Oid)>> {
     Ok(of_btree.chain(OperatorClass::all().iter().cloned()).filter_map(with_schema).collect())
 }
 
-fn operator_classes(_: &Request) -> Result<Vec<(u32, String, Type)>> {
+fn operator_classes(request: &Request) -> Result<Vec<(u32, String, Type)>> {
+    let mut installed = Vec::new();
+    for ty in Type::OF_EXTENSIONS {
+        installed.extend(request.stored().stored_type(Oid(ty.oid()))?.map(|_| ty));
+    }
     let plain = Type::all()
+        .chain(installed)
         .filter(|&ty| ty.is_ordered() && class_type(ty) == ty && ty != Type::ANYARRAY)
         .map(|ty| (ty.name(), ty));
     let defaults = plain

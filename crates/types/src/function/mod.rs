@@ -12,6 +12,7 @@ mod aggregate;
 mod array;
 mod bits;
 mod bytea;
+mod citext;
 mod collated;
 mod compare;
 mod composite;
@@ -21,9 +22,11 @@ mod extension;
 mod float;
 mod formatting;
 mod hash;
+mod hstore;
 mod integer;
 mod json;
 mod like;
+mod ltree;
 mod mac;
 mod math;
 mod money;
@@ -45,6 +48,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::sync::{Mutex, PoisonError};
 
+use crate::codec::Format;
 use crate::datetime::Interval;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -54,7 +58,7 @@ use crate::ty::Type;
 use crate::value::{Array, Comparison, Jsonb, List, Value};
 use crate::volatility::Volatility;
 
-pub use self::extension::extension_functions;
+pub use self::extension::{extension_functions, operator_of_types};
 pub use self::operator_names::operator_function;
 
 #[derive(Clone, Copy, Debug)]
@@ -215,6 +219,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         float::register,
         formatting::register,
         hash::register,
+        hstore::register_syntax,
         integer::register,
         json::register,
         like::register,
@@ -292,6 +297,20 @@ impl Registry {
         body: fn(&Call) -> Result<Rows>,
     ) -> &mut Function {
         self.add(name, arguments, returns, Body::Set(body))
+    }
+
+    /// Adds the functions that `pg_type` names for an extension's type. Drivers choose codecs by them.
+    fn input_and_output(&mut self, ty: Type, [input, output, receive, send]: [&'static str; 4]) {
+        self.missing(input, &[Type::CSTRING], ty);
+        self.missing(output, &[ty], Type::CSTRING);
+        self.missing(receive, &[Type::INTERNAL], ty);
+        self.scalar(send, &[ty], Type::BYTEA, |call| {
+            let mut bytes = Vec::new();
+            call.types[0]
+                .write(&call.args[0], Format::Binary, call.env, &mut bytes)
+                .map(|()| bytes.into())
+        })
+        .stable();
     }
 
     /// Adds an overload that resolves as it does in PostgreSQL, and fails when it is called.

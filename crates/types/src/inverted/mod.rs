@@ -8,6 +8,7 @@
 mod array;
 mod interval;
 mod jsonb;
+mod ltree;
 mod scalar;
 mod text;
 
@@ -24,6 +25,7 @@ pub enum Inversion {
     Elements,
     JsonbKeysAndPaths,
     JsonbPaths,
+    Labels,
     Lexemes,
     Networks,
     Ranges,
@@ -183,6 +185,7 @@ impl Inversion {
             Inversion::Elements => &array::Elements,
             Inversion::JsonbKeysAndPaths => &jsonb::Paths { has_keys: true },
             Inversion::JsonbPaths => &jsonb::Paths { has_keys: false },
+            Inversion::Labels => &ltree::Labels,
             Inversion::Lexemes => &text::Lexemes,
             Inversion::Networks => &interval::Networks,
             Inversion::Ranges => &interval::Ranges,

@@ -41,6 +41,9 @@ pub enum TypeKind {
     Array,
     Enum(Labels),
     Composite(Composite),
+    Range(Box<range::RangeKind>),
+    /// The multirange type of a user's range type.
+    Multirange(Type),
 }
 
 /// Which comparisons a type has for sorting and grouping.
@@ -60,13 +63,16 @@ pub(crate) enum Io {
     Bool,
     Byte,
     Bytea,
+    Caseless,
     Date,
     Enum,
     Float,
+    Hstore,
     Id,
     Integer,
     Interval,
     Json,
+    Ltree,
     Mac,
     Money,
     Multirange,
@@ -134,7 +140,7 @@ impl Type {
     }
 
     pub fn is_built_in(self) -> bool {
-        (self.0 as usize) < built_in::COUNT
+        (self.0 as usize) < built_in::COUNT && self.oid() < Type::EXTENSION_OIDS.start
     }
 
     /// The OID. Unless the type is built in, it means something only in one database.
@@ -224,6 +230,9 @@ impl Type {
         let oid = id as u32;
         match (id >> 32) as u32 {
             0 => Type::from_oid(oid),
+            index if (index as usize) < built_in::COUNT => {
+                Some(Type(index)).filter(|ty| ty.oid() == oid)
+            }
             index => (interner::definition(Type(index))?.oid == oid).then_some(Type(index)),
         }
     }

@@ -103,6 +103,10 @@ impl<'a> Printer<'a> {
             {
                 self.cast(integer, expr.ty.format(expr.typmod))?
             }
+            // Such a name stands for syntax, and is no function to PostgreSQL.
+            (Op::Call(Callee::Builtin(function), _), _) if function.name.contains(' ') => {
+                return Err(Error::unsupported("showing this expression"));
+            }
             (Op::Call(Callee::Sql(function), _), _) => {
                 format!(
                     "{}({})",
@@ -115,7 +119,9 @@ impl<'a> Printer<'a> {
                 quote_identifier(callee.name()),
                 self.list(args, ", ", Precedence::Quantified)?
             ),
-            (Op::Compare(comparison), _) => return self.operation(comparison.symbol(), args),
+            (Op::Compare(comparison), [left, _]) => {
+                return self.operation(&self.comparison_name(comparison.symbol(), left.ty)?, args);
+            }
             (Op::And, _) => {
                 return Ok((self.list(args, " AND ", Precedence::And)?, Precedence::And));
             }
@@ -189,8 +195,13 @@ impl<'a> Printer<'a> {
                     self.operand(other, Precedence::Atom)?
                 )
             }
-            (Op::In { .. }, [_, list]) => {
-                format!("{} ({})", if is_negated { "<> ALL" } else { "= ANY" }, self.print(list)?)
+            (Op::In { .. }, [value, list]) => {
+                let (symbol, quantifier) = if is_negated { ("<>", "ALL") } else { ("=", "ANY") };
+                format!(
+                    "{} {quantifier} ({})",
+                    self.comparison_name(symbol, value.ty)?,
+                    self.print(list)?
+                )
             }
             (Op::Quantified { all, test, .. }, [_, list]) if !is_negated => {
                 format!(
@@ -211,9 +222,18 @@ impl<'a> Printer<'a> {
     }
 
     fn operator_name(&self, operator: &Callee) -> Result<String> {
+        let extension =
+            if let Callee::Builtin(function) = operator { function.extension } else { None };
+        self.qualified(operator.name(), extension)
+    }
+
+    fn comparison_name(&self, symbol: &str, ty: Type) -> Result<String> {
+        self.qualified(symbol, ty.extension().filter(|_| ty.element().is_none()))
+    }
+
+    fn qualified(&self, symbol: &str, extension: Option<&str>) -> Result<String> {
         let catalog = self.env.catalog();
-        let symbol = operator.name();
-        if let Callee::Builtin(tarn_types::Function { extension: Some(name), .. }) = operator
+        if let Some(name) = extension
             && let Some(extension) = catalog.newest().extension(name)?
             && let qualified = catalog.member_name(&extension, symbol)?
             && qualified != symbol

@@ -1,7 +1,7 @@
 //! Encoding a row.
 
 use super::{
-    ARRAY, BYTES, CHAR, COMPOSITE, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY,
+    ARRAY, BYTES, CASELESS, CHAR, COMPOSITE, FALSE, FLOAT, INFINITY, INT_8, INTERVAL, JSON_ARRAY,
     JSON_OBJECT, JSONB, NAN, NEGATIVE_INFINITY, NULL, NUMERIC, NUMERIC_8, PACKED, RANGE, RECORD,
     SHORT_TEXT, SMALL_INT, SNAPSHOT, TEXT, TRUE, UUID,
 };
@@ -63,6 +63,14 @@ pub fn encode(values: &[Value], out: &mut Vec<u8>) {
                     encode(&[name, field.ty.transient_id().into(), value.clone()], &mut body);
                 }
                 sized(RECORD, &[], &body, out);
+            }
+            Value::Caseless(caseless) => {
+                let mut body = Vec::new();
+                string(&caseless.text, &mut body);
+                if caseless.lower != caseless.text.to_ascii_lowercase() {
+                    string(&caseless.lower, &mut body);
+                }
+                sized(CASELESS, &[], &body, out);
             }
             Value::Range(range) => {
                 let mut body = Vec::new();
