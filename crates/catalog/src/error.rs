@@ -45,6 +45,7 @@ pub fn convert(error: EngineError) -> Error {
         EngineError::PointTooOld { oldest } => with(SqlState::SNAPSHOT_TOO_OLD)
             .with_detail(format!("The history window begins at commit {oldest}."))
             .with_hint("To keep more, raise tarn.history_retention or tarn.history_size."),
+        EngineError::ScratchLimit { .. } => with(SqlState::CONFIGURATION_LIMIT_EXCEEDED),
         EngineError::TemporaryInPast => with(SqlState::SNAPSHOT_TOO_OLD),
         EngineError::DerivedCycle => with(SqlState::INVALID_RECURSION),
         EngineError::DerivedTooDeep(_) => with(SqlState::STATEMENT_TOO_COMPLEX),

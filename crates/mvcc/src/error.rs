@@ -25,6 +25,8 @@ pub enum Error {
     OutOfMemory { what: &'static str, limit_bytes: usize },
     #[error("{what} is too big: size {bytes}, maximum size {limit_bytes}")]
     TooLarge { what: &'static str, bytes: usize, limit_bytes: usize },
+    #[error("temporary file size exceeds \"temp_file_limit\" ({}kB)", limit_bytes >> 10)]
+    ScratchLimit { limit_bytes: u64 },
     #[error("cannot have more than 2^32-2 commands in a transaction")]
     TooManyCommands,
     #[error("this data folder has no ids left for more {0}")]

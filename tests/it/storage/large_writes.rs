@@ -155,6 +155,60 @@ fn the_keys_of_a_large_statement_stay_unique() {
 }
 
 #[test]
+fn a_large_delete_takes_no_row_beyond_one_that_it_waits_for() {
+    let server = with_orders();
+    let [mut wire, mut other] = [server.wire(), server.wire()];
+    wire.run("VACUUM");
+    other.run("BEGIN; UPDATE orders SET amount = 1 WHERE id = 6000");
+    wire.query("DELETE FROM orders");
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    eventually("the delete waits", || other.run(waiting) == "1");
+    other.run("UPDATE orders SET amount = 1 WHERE id = 6001; COMMIT");
+    assert_eq!(wire.answer(), "DELETE 12000, ready I");
+}
+
+#[test]
+fn a_deferrable_key_waits_for_a_large_update() {
+    let server = Server::with_memory(MEMORY);
+    let [mut wire, mut holder, mut inserter] = [server.wire(), server.wire(), server.wire()];
+    wire.run("CREATE TABLE seats (place integer UNIQUE DEFERRABLE); INSERT INTO seats SELECT generate_series(1, 3000)");
+    holder.run("BEGIN; SELECT place FROM seats WHERE place = 3000 FOR UPDATE");
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    wire.query("UPDATE seats SET place = -place");
+    eventually("the update waits", || holder.run(waiting) == "1");
+    inserter.query("INSERT INTO seats VALUES (2000)");
+    eventually("the insert waits", || holder.run(waiting) == "2");
+    holder.run("COMMIT");
+    assert_eq!(wire.answer(), "UPDATE 3000, ready I");
+    assert_eq!(inserter.answer(), "INSERT 0 1, ready I");
+}
+
+#[test]
+fn a_domain_finds_the_rows_of_a_large_insert() {
+    let server = Server::with_memory(MEMORY);
+    let mut wire = server.wire();
+    wire.run(
+        "CREATE TABLE links (id integer PRIMARY KEY, next integer);
+         CREATE FUNCTION is_there(integer) RETURNS boolean LANGUAGE sql
+             AS 'SELECT EXISTS (SELECT FROM links WHERE id = $1)';
+         CREATE DOMAIN successor AS integer CHECK (VALUE = 1 OR is_there(VALUE - 1));
+         INSERT INTO links SELECT n, n::successor FROM generate_series(1, 700) n",
+    );
+    assert_eq!(wire.run("SELECT count(*) FROM links"), "700");
+}
+
+#[test]
+fn an_index_build_keeps_to_the_limit_on_temporary_files() {
+    let server = with_orders();
+    let mut wire = server.wire();
+    let build = "CREATE INDEX ON orders ((md5(id::text) || note))";
+    wire.run("SET temp_file_limit = '100kB'");
+    assert_eq!(wire.query(build).answer(), "ERROR 53400, ready I");
+    wire.run("RESET temp_file_limit");
+    wire.run(build);
+}
+
+#[test]
 fn rows_stay_locked_however_many_they_are() {
     let server = with_orders();
     let mut holder = server.wire();

@@ -2,6 +2,7 @@
 
 pub(crate) mod wait;
 
+use crate::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -81,6 +82,7 @@ struct BackendState {
     wait: Option<WaitEvent>,
     deadline: Option<(Instant, Interrupt)>,
     lock_timeouts: LockTimeouts,
+    scratch_limit_bytes: Option<u64>,
     woken: bool,
 }
 
@@ -159,6 +161,19 @@ impl Backend {
 
     pub fn set_lock_timeouts(&self, timeouts: LockTimeouts) {
         self.state.lock().lock_timeouts = timeouts;
+    }
+
+    /// Limits the size of each scratch file that the backend's transactions write.
+    pub fn set_scratch_limit(&self, bytes: Option<u64>) {
+        self.state.lock().scratch_limit_bytes = bytes;
+    }
+
+    /// Fails if a scratch file of this size is over the limit.
+    pub fn check_scratch(&self, bytes: u64) -> Result<(), Error> {
+        match self.state.lock().scratch_limit_bytes {
+            Some(limit_bytes) if bytes > limit_bytes => Err(Error::ScratchLimit { limit_bytes }),
+            _ => Ok(()),
+        }
     }
 
     /// Fails if the backend has been interrupted. Cheap enough to call for every row.

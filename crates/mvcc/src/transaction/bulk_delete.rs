@@ -33,6 +33,16 @@ impl Transaction {
         self.0.parts.versions.memory.extent_bytes() / FEW_KEYS_DIVISOR / Chain::empty_bytes(&[])
     }
 
+    /// Returns which of some keys, which must rise strictly, no transaction holds for now. It may
+    /// leave out others too.
+    pub fn find_free(&self, space: SpaceId, keys: &[&[u8]]) -> Result<Vec<bool>> {
+        let versions = &self.0.parts.versions;
+        let mut is_free = versions.spaces.open(space).lack_chains(keys);
+        let mut strike = |reader: &Reader| strike_pending(reader, space, keys, &mut is_free);
+        versions.base.despite_failures(|| versions.base.read(&mut strike))?;
+        Ok(is_free)
+    }
+
     /// Deletes the keys that are untouched, and returns which those were. The keys must rise
     /// strictly, and the view must see each of them. If they are few, none is deleted. After an
     /// error, roll back.
@@ -80,6 +90,22 @@ fn chosen<'a>(keys: &[&'a [u8]], marks: &[bool]) -> impl Iterator<Item = &'a [u8
     keys.iter().zip(marks).filter_map(|(&key, &is_chosen)| is_chosen.then_some(key))
 }
 
+/// Clears the mark of each key that has a pending change.
+fn strike_pending(
+    reader: &Reader,
+    space: SpaceId,
+    keys: &[&[u8]],
+    marks: &mut [bool],
+) -> Result<()> {
+    if reader.has_tree(layout::pending(space)) {
+        let mut pending = Seeker::new(reader, layout::pending(space));
+        for (key, mark) in keys.iter().zip(marks) {
+            *mark &= pending.get(key, |_| ())?.is_none();
+        }
+    }
+    Ok(())
+}
+
 /// Clears the mark of each key that the base shows not to be untouched, or not admitted.
 fn strike_touched(
     reader: &Reader,
@@ -89,12 +115,7 @@ fn strike_touched(
     admission: Option<Admission>,
     is_untouched: &mut [bool],
 ) -> Result<()> {
-    if reader.has_tree(layout::pending(space)) {
-        let mut pending = Seeker::new(reader, layout::pending(space));
-        for (key, mark) in keys.iter().zip(&mut *is_untouched) {
-            *mark &= pending.get(key, |_| ())?.is_none();
-        }
-    }
+    strike_pending(reader, space, keys, is_untouched)?;
     // A commit marks its spaces before its changes can leave their chains or the pending tree.
     let last_change = view.path.versions.spaces.open(space).last_change();
     if admission.is_none() && last_change <= view.visibility.commit {

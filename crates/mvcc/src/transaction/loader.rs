@@ -47,6 +47,11 @@ impl Transaction {
         Loader { sorter: Sorter::new(self, "a bulk load"), destination }
     }
 
+    /// Fails if a file from [`scratch`](Self::scratch) has outgrown the backend's limit.
+    pub fn check_scratch(&self, file: &Scratch) -> Result<()> {
+        self.0.backend.check_scratch(file.end())
+    }
+
     /// Makes a file for work that outgrows memory. Its room comes back when it is dropped.
     pub fn scratch(&self) -> Result<Scratch> {
         Ok(Scratch::beside(&self.0.parts.versions.base)?)

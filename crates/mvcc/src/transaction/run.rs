@@ -128,6 +128,10 @@ impl SortedRuns {
         SortedRuns { file, runs: Vec::new(), block: Vec::new(), block_bytes }
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.file.end()
+    }
+
     pub fn add(&mut self, run: &mut Run) -> Result<()> {
         run.sort();
         let start = self.file.end();

@@ -76,6 +76,7 @@ impl Sorter {
             }
         };
         waiting.add(&mut self.run)?;
+        inner.backend.check_scratch(waiting.bytes())?;
         self.start_run();
         Ok(())
     }

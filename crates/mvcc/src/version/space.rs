@@ -142,7 +142,11 @@ impl Space {
         resident.fence = Some(fence.clone());
         drop(resident);
         let _fenced = Fenced(self);
+        work(self.lack_chains(keys))
+    }
 
+    /// Returns which of some keys, which must rise strictly, have no chain.
+    pub fn lack_chains(&self, keys: &[&[u8]]) -> Vec<bool> {
         let mut has_no_chain = vec![true; keys.len()];
         if let (Some(&first), Some(&last)) = (keys.first(), keys.last()) {
             let span = (Bound::Included(first), Bound::Included(last));
@@ -152,7 +156,7 @@ impl Space {
                 }
             }
         }
-        work(has_no_chain)
+        has_no_chain
     }
 
     pub fn add_pending_writer(&self, top: &Arc<Xact>) {

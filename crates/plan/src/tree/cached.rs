@@ -111,11 +111,11 @@ impl Program {
             || self.steps().any(|step| matches!(step, Step::System(_) | Step::CachedScan(_)))
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.queries().flat_map(|query| query.plan.steps())
     }
 
-    pub(super) fn calls(&self) -> impl Iterator<Item = (&Callee, &Expr)> {
+    pub fn calls(&self) -> impl Iterator<Item = (&Callee, &Expr)> {
         let parts = self.queries().flat_map(|query| query.exprs()).flat_map(Expr::parts);
         parts.filter_map(|part| match &part.op {
             Op::Call(callee, _) | Op::Quantified { test: callee, .. } => Some((callee, part)),

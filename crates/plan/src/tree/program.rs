@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use tarn_catalog::{Attribute, Collation, Oid, Relation};
+use tarn_catalog::{Attribute, Collation, Oid};
 use tarn_mvcc::{RowLock, SpaceId};
 use tarn_types::{Format, Type};
 
 use super::{Query, Step};
-use crate::expr::Callee;
 
 /// A whole statement, ready to run.
 pub struct Program {
@@ -62,20 +61,6 @@ impl Program {
     #[inline]
     pub fn reads_written_rows(&self) -> bool {
         self.columns.is_some() || !self.writes.is_empty()
-    }
-
-    /// Returns whether one step at most writes to a table, and no function could read what it writes.
-    pub fn alone_writes(&self, table: &Relation) -> bool {
-        let is_writer = |step: &&Step| matches!(step, Step::Modify(modify) if modify.target.table.oid == table.oid);
-        let reads_tables = |callee: &Callee| match callee {
-            Callee::Builtin(_) => false,
-            Callee::Session(function) => {
-                function.schema != Oid::PG_CATALOG || function.columns.is_some()
-            }
-            Callee::Sql(_) => true,
-        };
-        self.steps().filter(is_writer).count() <= 1
-            && !self.calls().any(|(callee, _)| reads_tables(callee))
     }
 
     /// Returns whether a WITH query has no reader but one that goes through it once, so that its

@@ -1,5 +1,6 @@
 //! Replacing an element or a slice of an array, as in `SET a[2] = ..`.
 
+use crate::table::DOMAIN_CHECK;
 use crate::table::DomainTest;
 use tarn_catalog::Oid;
 use tarn_catalog::{Budget, SessionFunction};
@@ -115,7 +116,7 @@ fn offsets(part: &[[i64; 2]], whole: &[[i64; 2]]) -> Vec<i64> {
 
 /// A domain's constraints may change, but a value that passes them comes back as it is.
 pub(crate) static CHECK_DOMAIN: SessionFunction = SessionFunction::new(
-    "DOMAIN check",
+    DOMAIN_CHECK,
     Type::ANY,
     Volatility::Immutable,
     &SessionBody::Value(check_domain),

@@ -54,10 +54,14 @@ impl<'a> DdlExecutor<'a> {
         let oids: Vec<_> = tables.iter().map(|(table, _)| table.oid).collect();
         self.lock_politely(&oids, mode, || {
             for build in &mut builds {
+                // Rounds that no longer shrink only wait for one writer after another.
+                let mut before = usize::MAX;
                 for _ in 0..ROUNDS_MAX {
-                    if self.catch_up(build)? <= LAST_ROUND_ROWS {
+                    let rows = self.catch_up(build)?;
+                    if rows <= LAST_ROUND_ROWS || (rows > before / 2 && before < usize::MAX) {
                         break;
                     }
+                    before = rows;
                 }
             }
             Ok(())

@@ -1,6 +1,6 @@
 //! The rows of a large DELETE, which are read ahead and deleted many at a time.
 
-use tarn_mvcc::Reservation;
+use tarn_mvcc::{Reservation, RowLock};
 use tarn_plan::Modify;
 use tarn_types::{Result, Value};
 
@@ -18,9 +18,10 @@ const CLAIM_BYTES: usize = 64 << 10;
 pub(super) struct DeleteBatch {
     /// The carried slots of each row, end to end.
     values: Vec<Value>,
-    /// How many of them have gone back to the slots.
-    restored: usize,
-    rows: std::vec::IntoIter<Row>,
+    rows: Vec<Row>,
+    /// How many rows have been handed out, and how many have had their chance to go in bulk.
+    handed: usize,
+    tried: usize,
     memory: Reservation,
     is_last: bool,
 }
@@ -36,8 +37,9 @@ impl DeleteBatch {
     pub fn new(ex: &Execution) -> DeleteBatch {
         DeleteBatch {
             values: Vec::new(),
-            restored: 0,
-            rows: Default::default(),
+            rows: Vec::new(),
+            handed: 0,
+            tried: 0,
             memory: ex.context.transaction.reserve("the rows of a DELETE"),
             is_last: false,
         }
@@ -52,34 +54,35 @@ impl DeleteBatch {
         writer: &mut Writer,
         ex: &mut Execution,
     ) -> Result<Option<Row>> {
-        if self.rows.len() == 0 && !self.is_last {
-            let ids = self.read_ahead(modify, input, ex)?;
-            self.rows = delete(&ids, writer)?.into_iter();
+        if self.handed == self.rows.len() && !self.is_last {
+            self.read_ahead(modify, input, ex)?;
         }
-        for (slot, value) in modify.carried.iter().zip(&mut self.values[self.restored..]) {
-            ex.slots[slot.0] = std::mem::take(value);
-            self.restored += 1;
+        if self.handed == self.rows.len() {
+            return Ok(None);
         }
-        Ok(self.rows.next())
+        if self.handed == self.tried {
+            self.tried += delete_first(&mut self.rows[self.tried..], writer)?;
+        }
+        let values = &mut self.values[self.handed * modify.carried.len()..];
+        ex.restore_from(&modify.carried, values);
+        self.handed += 1;
+        Ok(Some(self.rows[self.handed - 1]))
     }
 
-    fn read_ahead(
-        &mut self,
-        modify: &Modify,
-        input: &mut Input,
-        ex: &mut Execution,
-    ) -> Result<Vec<RowId>> {
+    fn read_ahead(&mut self, modify: &Modify, input: &mut Input, ex: &mut Execution) -> Result<()> {
         self.values.clear();
-        self.restored = 0;
+        self.rows.clear();
+        self.handed = 0;
+        self.tried = 0;
         self.memory.clear();
-        let mut ids = Vec::new();
+
         let mut bytes = 0;
-        while ids.len() < BATCH_ROWS_MAX && bytes < BATCH_BYTES_MAX {
+        while self.rows.len() < BATCH_ROWS_MAX && bytes < BATCH_BYTES_MAX {
             if !input.next(ex)? {
                 self.is_last = true;
                 break;
             }
-            ids.push(row_id(&modify.target, &ex.slots)?);
+            self.rows.push(Row { id: row_id(&modify.target, &ex.slots)?, is_deleted: false });
             bytes += ROW_BYTES;
             for value in modify.carried.iter().map(|slot| &ex.slots[slot.0]) {
                 bytes += size_of::<Value>() + value.heap_bytes();
@@ -91,7 +94,7 @@ impl DeleteBatch {
             }
         }
 
-        Ok(ids)
+        Ok(())
     }
 
     /// Claims memory, but leaves most of what is spare to the deletes themselves.
@@ -100,15 +103,33 @@ impl DeleteBatch {
     }
 }
 
-/// Deletes what it can of the rows. If a join has found a row twice, the first counts.
-fn delete(ids: &[RowId], writer: &mut Writer) -> Result<Vec<Row>> {
-    let mut positions: Vec<_> = (0..ids.len()).collect();
-    positions.sort_by_key(|&position| ids[position].0);
-    positions.dedup_by_key(|position| ids[*position]);
-    let sorted: Vec<_> = positions.iter().map(|&position| ids[position]).collect();
-    let mut rows: Vec<_> = ids.iter().map(|&id| Row { id, is_deleted: false }).collect();
-    for (position, is_deleted) in positions.into_iter().zip(writer.delete_untouched(&sorted)?) {
+/// Deletes what it can of the first rows, and returns how far it has got. That is up to the first
+/// row that must be waited for, so that rows are taken in their order, as deadlock-free programs
+/// expect. If a join has found a row twice, the first counts.
+fn delete_first(rows: &mut [Row], writer: &mut Writer) -> Result<usize> {
+    let mut positions: Vec<_> = (0..rows.len()).collect();
+    positions.sort_by_key(|&position| rows[position].id.0);
+    positions.dedup_by_key(|position| rows[*position].id);
+    let ids = |positions: &[usize]| Vec::from_iter(positions.iter().map(|&at| rows[at].id));
+
+    let is_free = writer.find_free(&ids(&positions))?;
+    let others = positions.iter().zip(is_free).filter(|(_, is_free)| !is_free);
+    let mut others: Vec<_> = others.map(|(&position, _)| position).collect();
+    if positions.len() - others.len() <= writer.transaction().few_keys() {
+        return Ok(rows.len());
+    }
+    others.sort_unstable();
+    let mut end = rows.len();
+    for position in others {
+        if !writer.try_lock(rows[position].id, RowLock::Update)? {
+            end = position + 1;
+            break;
+        }
+    }
+    positions.retain(|&position| position < end);
+    let is_deleted = writer.delete_untouched(&ids(&positions))?;
+    for (position, is_deleted) in positions.into_iter().zip(is_deleted) {
         rows[position].is_deleted = is_deleted;
     }
-    Ok(rows)
+    Ok(end)
 }

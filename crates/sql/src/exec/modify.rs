@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tarn_catalog::IntoSql;
+use tarn_catalog::{IntoSql, Oid, Relation};
 use tarn_mvcc::{CommandId, Locked, RowLock, Stamps, Xid};
 use tarn_plan::{
-    Action, Assignments, Change, Expr, Modify, OnConflict, Slot, SystemColumn, TableUse,
-    is_identical,
+    Action, Assignments, Callee, Change, Expr, Modify, OnConflict, Slot, Step, SystemColumn,
+    TableUse, is_identical,
 };
 use tarn_types::{Result, Value, err};
 
@@ -14,7 +14,7 @@ use super::bulk_delete::DeleteBatch;
 use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
 use crate::table;
-use crate::table::{Deferral, RowId, Writer, failing_row};
+use crate::table::{DOMAIN_CHECK, Deferral, DomainTest, RowId, Writer, failing_row};
 
 pub(super) struct Modifier {
     input: Input,
@@ -88,18 +88,19 @@ impl Modifier {
 
     /// Goes on in bulk, unless the statement could tell that its rows and their entries are out of step.
     #[cold]
-    fn go_bulk(&mut self, ex: &Execution) {
+    fn go_bulk(&mut self, ex: &Execution) -> Result<()> {
         let Modify { target, action, .. } = &*self.modify;
         let deferral = match action {
             Action::Insert(_, Some(_)) => Deferral::NotUnique,
             _ => Deferral::All,
         };
-        if ex.program.alone_writes(&target.table)
+        if !ex.may_read_own_writes(&target.table)?
             && self.writer.defer(deferral)
             && let Action::Change(Change::Delete) = action
         {
             self.batch = Some(Box::new(DeleteBatch::new(ex)));
         }
+        Ok(())
     }
 
     /// Deletes the next row of a batch. Returns false once the input has ended.
@@ -244,6 +245,28 @@ impl Modifier {
 }
 
 impl Execution {
+    /// Returns whether a second step writes to a table, or a function could read what one has written.
+    fn may_read_own_writes(&self, table: &Relation) -> Result<bool> {
+        for (callee, call) in self.program.calls() {
+            let reads_tables = match (callee, &call.args[..]) {
+                (Callee::Builtin(_), _) => false,
+                (Callee::Session(function), [_, domain]) if function.name == DOMAIN_CHECK => {
+                    let domain = Oid::of(domain.as_const().unwrap_or(&Value::Null))?;
+                    DomainTest::new(&self.context, domain)?.calls_sql()
+                }
+                (Callee::Session(function), _) => {
+                    function.schema != Oid::PG_CATALOG || function.columns.is_some()
+                }
+                (Callee::Sql(_), _) => true,
+            };
+            if reads_tables {
+                return Ok(true);
+            }
+        }
+        let is_writer = |step: &&Step| matches!(step, Step::Modify(modify) if modify.target.table.oid == table.oid);
+        Ok(self.program.steps().filter(is_writer).count() > 1)
+    }
+
     /// Fills the slots of OLD or NEW, if the statement uses them, from the target's slots or with
     /// nulls.
     fn fill_image(&mut self, image: &Option<TableUse>, target: Option<&TableUse>) {
@@ -267,7 +290,7 @@ pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> 
 impl Operator for Modifier {
     fn next(&mut self, ex: &mut Execution) -> Result<bool> {
         if self.writer.has_become_large() {
-            self.go_bulk(ex);
+            self.go_bulk(ex)?;
         }
         if self.batch.is_some() {
             return self.next_in_batch(ex);

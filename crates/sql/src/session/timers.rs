@@ -83,6 +83,7 @@ impl Timers {
         self.transaction = settings.transaction_timeout();
         self.idle_in_transaction = settings.idle_in_transaction_session_timeout();
         self.idle_session = settings.idle_session_timeout();
+        connection.backend.set_scratch_limit(settings.temp_file_limit_bytes());
         connection.backend.set_lock_timeouts(LockTimeouts {
             give_up: settings.lock_timeout(),
             deadlock: settings.deadlock_timeout(),

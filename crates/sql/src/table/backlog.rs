@@ -4,8 +4,8 @@
 //! command keeps a *backlog* of its entries, sorts them, and goes through each index once. It deletes
 //! first and adds after, which is right since a command changes no row twice.
 //!
-//! Others cannot tell. An entry that is to go belongs to a locked row, and whoever wants its unique
-//! key finds that row and waits for it. A key that is to come is checked when it comes.
+//! An entry that is to go belongs to a locked row, and whoever wants its unique key finds that row
+//! and waits for it. A key that is to come is checked when it comes, so another may take it first.
 
 use tarn_catalog::{Index, IntoSql};
 

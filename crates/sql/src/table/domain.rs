@@ -9,6 +9,9 @@ use tarn_types::{Error, Result, Value, err};
 use super::RowEvaluator;
 use crate::transaction::Context;
 
+/// The name of the call that tests a value, whose second argument is the domain's OID.
+pub(crate) const DOMAIN_CHECK: &str = "DOMAIN check";
+
 pub(crate) struct DomainTest {
     /// Evaluates the checks over the domain's row.
     evaluator: RowEvaluator,

@@ -4,16 +4,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use tarn_catalog::{Index, IntoSql, Relation, Statistics};
-use tarn_mvcc::{
-    Admission, Counter, Direction, Disposal, Loader, Locked, RowLock, SpaceId, View, Wait,
-};
+use tarn_mvcc::{Counter, Direction, Disposal, Loader, Locked, RowLock, SpaceId, View, Wait};
 use tarn_plan::PlannerEnv;
 use tarn_types::{Result, Value};
 
 use super::evaluator::RowEvaluator;
 use super::index::IndexEntry;
 use super::method::{AccessMethod, RowWriter, Visitor};
-use super::wide::{self, Annex, Destination, Purpose, RowEncoder};
+use super::wide::{Annex, Destination, Purpose, RowEncoder};
 use super::{Entries, RowId, decode, integrity};
 use crate::exec::{IndexScan, InvertedScan, Operator, SeqScan, UnionScan};
 use crate::transaction::Context;
@@ -257,16 +255,6 @@ impl RowWriter for HeapWriter {
         self.delete_entries(evaluator, row, old)?;
         evaluator.replace_row(row, None)?;
         integrity::note_write(evaluator, row, Some(old), None)
-    }
-
-    /// A row that keeps values apart is left to [`delete`](Self::delete), which reads them.
-    fn delete_untouched(&mut self, evaluator: &RowEvaluator, rows: &[RowId]) -> Result<Vec<bool>> {
-        let RowEvaluator { view, table, .. } = evaluator;
-        let keys: Vec<_> = rows.iter().map(|row| row.key()).collect();
-        let keys: Vec<_> = keys.iter().map(|key| &key[..]).collect();
-        let has_annex = view.untracked().scan_all(table.space.annex()).advance().sql()?.is_some();
-        let admission = has_annex.then_some(wide::is_whole as Admission);
-        evaluator.transaction().delete_untouched(view, table.space, &keys, admission).sql()
     }
 
     fn follow_delete(

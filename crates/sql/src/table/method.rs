@@ -76,10 +76,6 @@ pub(crate) trait RowWriter: Send {
 
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()>;
 
-    fn delete_untouched(&mut self, _: &RowEvaluator, rows: &[RowId]) -> Result<Vec<bool>> {
-        Ok(vec![false; rows.len()])
-    }
-
     fn follow_delete(&mut self, _: &mut RowEvaluator, _: RowId, _: &[Value]) -> Result<()> {
         Ok(())
     }

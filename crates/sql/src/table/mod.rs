@@ -1,6 +1,7 @@
 //! The rows of a table: where a snapshot finds them, and how they are written with their indexes.
 
 mod backlog;
+mod bulk;
 mod domain;
 mod evaluator;
 mod heap;
@@ -18,7 +19,7 @@ use tarn_mvcc::{Conflict, Stamps, View};
 use tarn_types::row::Picked;
 use tarn_types::{Error, Result, Type, Value, err, row};
 
-pub(crate) use self::domain::DomainTest;
+pub(crate) use self::domain::{DOMAIN_CHECK, DomainTest};
 pub(crate) use self::evaluator::{Deferral, RowEvaluator};
 use self::heap::HeapMethod;
 pub(crate) use self::heap::{replace_spaces, space_bytes};

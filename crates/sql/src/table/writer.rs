@@ -133,13 +133,7 @@ impl Writer {
         self.note_written(row)
     }
 
-    /// Deletes those of many rows that nobody has locked, or changed since the snapshot, and returns
-    /// which they were. The ids must rise strictly.
-    pub fn delete_untouched(&mut self, rows: &[RowId]) -> Result<Vec<bool>> {
-        self.store.delete_untouched(&self.evaluator, rows)
-    }
-
-    /// Does the rest for one row that [`delete_untouched`](Self::delete_untouched) has deleted.
+    /// Does the rest for one row that [`delete_untouched`](RowEvaluator::delete_untouched) has deleted.
     pub fn follow_delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
         self.written.deleted += 1;
         self.note_captured(row);

@@ -96,6 +96,7 @@ impl EventQueue {
             Some(file) => file,
             none => none.insert(transaction.scratch().sql()?),
         };
+        transaction.check_scratch(file).sql()?;
         let mut bytes = Vec::new();
         self.tail.iter().for_each(|event| event.encode(&mut bytes));
         let block = Block { first: self.spilled, offset: file.end() };

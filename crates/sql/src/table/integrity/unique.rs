@@ -39,9 +39,12 @@ pub(super) fn check(
     let range = (Bound::Included(key.to_vec()), prefix_end(key));
     let mut scan = transaction.newest_view().scan(index.space, range, Direction::Forward);
     while let Some(other) = scan.advance().sql()? {
-        if other.key != entry.key
-            && transaction.await_newest(index.space, other.key).sql()?.is_some()
-        {
+        if other.key == entry.key {
+            continue;
+        }
+        // Whoever is changing the row may yet take its entry away.
+        transaction.await_newest(table.space, &RowId::from_end(other.key)?.key()).sql()?;
+        if transaction.await_newest(index.space, other.key).sql()?.is_some() {
             return Err(writer.duplicate_error(position, values)?);
         }
     }
