@@ -15,7 +15,11 @@ impl DdlExecutor<'_> {
         ty: Type,
     ) -> Result<Option<String>> {
         let (schema, shown) = if method == IndexMethod::Btree {
-            (Oid::PG_CATALOG, tarn_catalog::operator_class(&name.name, ty)?)
+            let shown = tarn_catalog::operator_class(&name.name, ty)?;
+            let extension = ty.extension().filter(|extension| name.name.contains(extension));
+            let extension =
+                extension.map_or(Ok(None), |name| self.catalog.newest().extension(name))?;
+            (extension.map_or(Oid::PG_CATALOG, |found| found.schema), shown)
         } else {
             let class = OperatorClass::find(method, Some(&name.name), ty)?;
             let extension =

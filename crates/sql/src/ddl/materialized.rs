@@ -1,5 +1,6 @@
 //! CREATE and REFRESH MATERIALIZED VIEW.
 
+use super::table::load_query;
 use std::sync::Arc;
 use tarn_types::{Error, SqlState};
 
@@ -87,37 +88,36 @@ impl DdlExecutor<'_> {
         context
             .as_maintainer(view.access.owner, || {
                 if replaces {
-                    let mut writer = Writer::new(
-                        context.clone(),
-                        context.transaction.newest_view(),
-                        view.clone(),
-                    )?;
+                    // Above Read Committed, a refresh since the snapshot is a conflict.
+                    let snapshot = context.transaction.view(true).sql()?;
+                    let mut writer = Writer::new(context.clone(), snapshot, view.clone())?;
                     let all = view.live_columns().map(|(position, _)| position);
-                    self.scan_rows(&writer.view.clone(), &view, all, |row, values| {
-                        writer.lock(row, RowLock::Update)?;
-                        writer.delete(row, values).map(|()| None::<()>)
-                    })?;
+                    self.scan_rows(
+                        &context.transaction.newest_view(),
+                        &view,
+                        all,
+                        |row, values| {
+                            writer.lock(row, RowLock::Update)?;
+                            writer.delete(row, values).map(|()| None::<()>)
+                        },
+                    )?;
                     writer.finish()?;
                 }
                 let statement = tarn_bind::parse("SELECT")?.remove(0);
                 let prepared =
                     Prepared::new(context, statement, Signature::of_refresh(view.clone()))?;
-                let mut running = Running::new(prepared.start(
+                let running = Running::new(prepared.start(
                     &prepared.last_bound(),
                     context,
                     Vec::new(),
                     None,
                 )?);
-                let mut writer = Writer::new(
+                let writer = Writer::new(
                     context.clone(),
                     context.transaction.view(true).sql()?,
                     Arc::clone(&view),
                 )?;
-                let mut row = Vec::new();
-                while running.next(&mut row)? {
-                    writer.load(&row)?;
-                }
-                writer.finish().map(|()| running.count)
+                load_query(writer, running)
             })
             .map_err(|mut error| {
                 error.position = None;

@@ -1,6 +1,14 @@
 //! CREATE TABLE in its several forms, and TRUNCATE.
 
+use crate::table::DomainTest;
 use std::sync::Arc;
+use tarn_plan::Expr;
+use tarn_plan::Op;
+use tarn_plan::Slot;
+use tarn_plan::Step;
+use tarn_plan::When;
+use tarn_types::Cast;
+use tarn_types::Coercion;
 
 use tarn_bind::{Alteration, ConstraintSpec, CreateAs, Element, NewRelation, SequenceOptions};
 use tarn_catalog::{
@@ -124,7 +132,7 @@ pub(crate) fn create_table_as(
 ) -> Result<Option<u64>> {
     context.require_writable("CREATE TABLE AS")?;
     // The query may be bound again as it starts, and must not find the new table then.
-    let mut running = Running::new(start()?);
+    let running = Running::new(start()?);
     let view = context.transaction.view(true).sql()?;
     let executor = DdlExecutor::new(context, &[]);
     let Some(mut table) = executor.new_relation(&create.table, RelationBody::Table)? else {
@@ -134,7 +142,8 @@ pub(crate) fn create_table_as(
     if create.names.len() > results.len() {
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    for column in Column::attributes(results, &create.names) {
+    for mut column in Column::attributes(results, &create.names) {
+        column.ty = executor.catalog.refreshed(column.ty)?;
         executor.catalog.require_usage(&column)?;
         table.push_column(column)?;
     }
@@ -143,11 +152,43 @@ pub(crate) fn create_table_as(
     if !create.with_data {
         return Ok(None);
     }
-    let mut writer = Writer::new(context.clone(), view, Arc::new(table))?;
+    load_query(Writer::new(context.clone(), view, Arc::new(table))?, running).map(Some)
+}
+
+/// Fills a table with the rows of a query, and returns their number. Rows of the past have the types
+/// of their time, so they take today's shape and must meet today's domains.
+pub(super) fn load_query(mut writer: Writer, mut running: Running) -> Result<u64> {
+    let program = running.execution.program.clone();
+    let is_past =
+        |step: &Step| matches!(step, Step::Scan(scan) if !matches!(scan.source.when, When::Now));
+    let mut casts = Vec::new();
+    let mut domains = Vec::new();
+    if program.steps().any(is_past) {
+        let results = program.columns.as_deref().unwrap_or_default();
+        for (position, (result, column)) in results.iter().zip(&writer.table.columns).enumerate() {
+            let types = [result.ty, column.ty];
+            if !result.ty.is_built_in() && result.ty != column.ty {
+                let cast =
+                    Cast::find(result.ty, column.ty, Coercion::Implicit).ok_or_else(|| {
+                        err!(DATATYPE_MISMATCH, "type {} has changed since that point", column.ty)
+                    })?;
+                let value = Expr::slot(Slot(position), result.ty, -1);
+                casts.push((position, Expr::new(Op::Cast(cast, types), vec![value], column.ty)));
+            }
+            if let Some(domain) = column.domain {
+                domains.push((position, DomainTest::new(&writer.context, domain)?));
+            }
+        }
+    }
     let mut row = Vec::new();
     while running.next(&mut row)? {
+        for (position, cast) in &casts {
+            row[*position] = writer.eval(cast, &row)?;
+        }
+        for (position, test) in domains.iter_mut().filter(|(at, _)| !row[*at].is_null()) {
+            test.check(&row[*position])?;
+        }
         writer.load(&row)?;
     }
-
-    writer.finish().map(|()| Some(running.count))
+    writer.finish().map(|()| running.count)
 }

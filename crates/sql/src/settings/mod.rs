@@ -30,8 +30,19 @@ pub use self::isolation::IsolationLevel;
 pub(crate) use self::kind::parse_bool;
 use self::kind::{Setting, SettingKind};
 
-const FORMATS: [&str; 6] =
-    ["bytea_output", "datestyle", "extra_float_digits", "intervalstyle", "search_path", "timezone"];
+/// The settings that the result of a query without side effects may depend on.
+const FORMATS: [&str; 10] = [
+    "bytea_output",
+    "datestyle",
+    "default_text_search_config",
+    "extra_float_digits",
+    "intervalstyle",
+    "pg_trgm.similarity_threshold",
+    "pg_trgm.strict_word_similarity_threshold",
+    "pg_trgm.word_similarity_threshold",
+    "search_path",
+    "timezone",
+];
 
 /// Settings are outside the memory budget, and a session has several copies of them.
 const BUILT_IN_BYTES_MAX: usize = 1 << 20;
