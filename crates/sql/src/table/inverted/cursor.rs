@@ -25,6 +25,8 @@ use crate::transaction::Context;
 
 /// The unit of cost is one key of a scan. This is the cost of starting a scan somewhere else.
 const SEEK_COST: u64 = 32;
+/// The cost of looking up one key.
+const PROBE_COST: u64 = 12;
 /// The cost of reading a row and testing it.
 const FETCH_COST: u64 = 32;
 /// What a part of an AND may cost before it has to show that it pays.
@@ -51,6 +53,7 @@ struct Reader {
     /// Whether the rows need no test. It does not change once the cursors are open.
     is_exact: bool,
     cost: u64,
+    key: Vec<u8>,
 }
 
 /// A search, with the column that it is about.
@@ -80,6 +83,8 @@ struct Postings {
     last: u64,
     /// About how far apart the ids are.
     gap: u64,
+    /// The last id that it was asked to confirm.
+    proposed: u64,
 }
 
 impl Matches {
@@ -92,7 +97,8 @@ impl Matches {
         parts: &[Part],
     ) -> Result<Option<Matches>> {
         let memory = context.transaction.reserve("the rows that an index finds");
-        let mut reader = Reader { context, view, space, memory, is_exact: true, cost: 0 };
+        let mut reader =
+            Reader { context, view, space, memory, is_exact: true, cost: 0, key: Vec::new() };
         Ok(reader.open_all(parts)?.map(|cursor| Matches { reader, cursor, next: 0 }))
     }
 
@@ -276,7 +282,9 @@ impl Cursor {
                 }
                 for filter in filters.iter_mut() {
                     let before = reader.cost;
-                    let Some(own) = filter.cursor.seek(proposed, reader)? else { return Ok(None) };
+                    let Some(own) = filter.cursor.confirm(proposed, reader)? else {
+                        return Ok(None);
+                    };
                     filter.cost += reader.cost - before;
                     if own > proposed {
                         filter.objections += 1;
@@ -304,6 +312,14 @@ impl Cursor {
                     ids.clear();
                 }
             }
+        }
+    }
+
+    /// Like [`seek`](Self::seek), but if it lacks the id, it may return a greater one that it lacks too.
+    fn confirm(&mut self, proposed: u64, reader: &mut Reader) -> Result<Option<u64>> {
+        match self {
+            Cursor::Postings(postings) => postings.confirm(proposed, reader),
+            _ => self.seek(proposed, reader),
         }
     }
 
@@ -337,7 +353,7 @@ impl Postings {
     fn open(column: u8, item: &[u8], reader: &mut Reader) -> Result<Postings> {
         let ahead = VecDeque::with_capacity(BATCH);
         let mut postings =
-            Postings { column, item: item.into(), scan: None, ahead, last: 0, gap: 0 };
+            Postings { column, item: item.into(), scan: None, ahead, last: 0, gap: 0, proposed: 0 };
         postings.start_at(0, reader);
         postings.fill(reader).map(|()| postings)
     }
@@ -362,6 +378,22 @@ impl Postings {
         }
         self.gap = gap_of(&self.ahead);
         Ok(())
+    }
+
+    /// Where the proposals are much rarer than the postings, a look-up for each beats a scan.
+    fn confirm(&mut self, proposed: u64, reader: &mut Reader) -> Result<Option<u64>> {
+        let before = std::mem::replace(&mut self.proposed, proposed).max(self.last);
+        if self.scan.is_none()
+            || proposed.saturating_sub(before) <= self.gap.saturating_mul(PROBE_COST)
+        {
+            return self.seek(proposed, reader);
+        }
+        reader.context.check()?;
+        reader.cost += PROBE_COST;
+        reader.key.clear();
+        key::append(self.column, &self.item, RowId(proposed), &mut reader.key);
+        let is_listed = reader.view.get(reader.space, &reader.key, |_| ()).sql()?.is_some();
+        Ok(Some(proposed + u64::from(!is_listed)))
     }
 
     fn seek(&mut self, target: u64, reader: &mut Reader) -> Result<Option<u64>> {
