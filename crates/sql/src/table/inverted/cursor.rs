@@ -30,7 +30,7 @@ const PROBE_COST: u64 = 12;
 /// The cost of reading a row and testing it.
 const FETCH_COST: u64 = 32;
 /// What a part of an AND may cost before it has to show that it pays.
-const TRIAL_COST: u64 = 64 * SEEK_COST;
+const TRIAL_COST: u64 = 8 * SEEK_COST;
 /// Postings are taken from their scan so many at a time, which tells how dense they are.
 const BATCH: usize = 8;
 /// The most scans that are open at once. A larger search collects its parts one by one.
