@@ -113,11 +113,16 @@ pub enum OnCommit {
 impl Relation {
     /// Returns the table that stands for a domain, before it has its column.
     pub fn of_domain(oid: Oid, schema: Oid, name: &str, access: Access) -> Relation {
+        Relation::new(oid, schema, name, RelationBody::Domain, access)
+    }
+
+    /// Returns a permanent relation that has no columns yet, and no space of its own.
+    pub fn new(oid: Oid, schema: Oid, name: &str, body: RelationBody, access: Access) -> Relation {
         Relation {
             oid,
             schema,
             name: name.to_owned(),
-            body: RelationBody::Domain,
+            body,
             persistence: Persistence::Permanent,
             access,
             space: SpaceId::ROOT,

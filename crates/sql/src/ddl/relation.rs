@@ -93,25 +93,11 @@ impl DdlExecutor<'_> {
             }
             _ => self.context.transaction.create_space(),
         };
+        let access = self.new_access(owner, object_kind, Some(schema))?;
         Ok(Relation {
-            access: self.new_access(owner, object_kind, Some(schema))?,
-            oid,
-            schema,
-            name: name.to_owned(),
-            body,
             persistence,
             space: space.sql()?,
-            rewrites: 0,
-            columns: Vec::new(),
-            indexes: Vec::new(),
-            constraints: Vec::new(),
-            comment: None,
-            lake: None,
-            alias_of: None,
-            disabled_keys: Default::default(),
-            tuning: Default::default(),
-            extension: None,
-            materialization: None,
+            ..Relation::new(oid, schema, name, body, access)
         })
     }
 
