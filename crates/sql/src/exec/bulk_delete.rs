@@ -75,7 +75,6 @@ impl DeleteBatch {
         self.handed = 0;
         self.tried = 0;
         self.memory.clear();
-
         let mut bytes = 0;
         while self.rows.len() < BATCH_ROWS_MAX && bytes < BATCH_BYTES_MAX {
             if !input.next(ex)? {
@@ -93,7 +92,6 @@ impl DeleteBatch {
                 break;
             }
         }
-
         Ok(())
     }
 

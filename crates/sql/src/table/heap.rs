@@ -136,21 +136,6 @@ impl RowEvaluator {
     }
 }
 
-impl HeapWriter {
-    fn delete_entries(
-        &mut self,
-        evaluator: &mut RowEvaluator,
-        row: RowId,
-        old: &[Value],
-    ) -> Result<()> {
-        for position in 0..evaluator.table.indexes.len() {
-            evaluator.entries(position, old, row, &mut self.deleted)?;
-            self.deleted.iter().try_for_each(|(key, _)| evaluator.delete_entry(position, key))?;
-        }
-        Ok(())
-    }
-}
-
 impl RowWriter for HeapWriter {
     fn new_row_id(&self, context: &Context) -> Result<RowId> {
         context.engine().next_id(Counter::Row).map(RowId).sql()
@@ -252,18 +237,8 @@ impl RowWriter for HeapWriter {
 
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()> {
         // The row goes last, since a function in an index expression may look it up by another index.
-        self.delete_entries(evaluator, row, old)?;
+        evaluator.delete_entries(row, old, &mut self.deleted)?;
         evaluator.replace_row(row, None)?;
-        integrity::note_write(evaluator, row, Some(old), None)
-    }
-
-    fn follow_delete(
-        &mut self,
-        evaluator: &mut RowEvaluator,
-        row: RowId,
-        old: &[Value],
-    ) -> Result<()> {
-        self.delete_entries(evaluator, row, old)?;
         integrity::note_write(evaluator, row, Some(old), None)
     }
 

@@ -76,9 +76,5 @@ pub(crate) trait RowWriter: Send {
 
     fn delete(&mut self, evaluator: &mut RowEvaluator, row: RowId, old: &[Value]) -> Result<()>;
 
-    fn follow_delete(&mut self, _: &mut RowEvaluator, _: RowId, _: &[Value]) -> Result<()> {
-        Ok(())
-    }
-
     fn finish(&mut self) -> Result<()>;
 }

@@ -10,7 +10,10 @@ use tarn_types::{Result, Value, err};
 
 use super::evaluator::{Deferral, RowEvaluator};
 use super::method::RowWriter;
-use super::{DomainTest, RowId, about_constraint, about_table, access_method, failing_row};
+use super::{
+    DomainTest, Entries, RowId, about_constraint, about_table, access_method, failing_row,
+    integrity,
+};
 use crate::cluster::RowCounts;
 use crate::transaction::Context;
 
@@ -21,6 +24,8 @@ pub(crate) struct Writer {
     store: Box<dyn RowWriter>,
     written: RowCounts,
     few_rows: u64,
+    /// The entries of the row that is being deleted in bulk.
+    entries: Entries,
     /// The columns that have domains, by position.
     domains: Vec<(usize, DomainTest)>,
 }
@@ -59,6 +64,7 @@ impl Writer {
             evaluator: RowEvaluator::new(context, view, table, table_exprs),
             store,
             written: RowCounts::default(),
+            entries: Entries::default(),
             domains,
         })
     }
@@ -137,7 +143,8 @@ impl Writer {
     pub fn follow_delete(&mut self, row: RowId, old: &[Value]) -> Result<()> {
         self.written.deleted += 1;
         self.note_captured(row);
-        self.store.follow_delete(&mut self.evaluator, row, old)
+        self.evaluator.delete_entries(row, old, &mut self.entries)?;
+        integrity::note_write(&self.evaluator, row, Some(old), None)
     }
 
     /// Computes a row's generated columns.

@@ -90,6 +90,20 @@ impl RowEvaluator {
         Ok(())
     }
 
+    /// Deletes a row's entries from all the indexes. `buffer` only spares allocations.
+    pub(super) fn delete_entries(
+        &mut self,
+        row: RowId,
+        old: &[Value],
+        buffer: &mut Entries,
+    ) -> Result<()> {
+        for position in 0..self.table.indexes.len() {
+            self.entries(position, old, row, buffer)?;
+            buffer.iter().try_for_each(|(key, _)| self.delete_entry(position, key))?;
+        }
+        Ok(())
+    }
+
     fn entries_of(
         &mut self,
         position: usize,
