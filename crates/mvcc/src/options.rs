@@ -15,8 +15,8 @@ pub struct Options {
     pub reserve_bytes: u64,
     /// How many key ranges a Serializable transaction remembers before they get coarser.
     pub serializable_ranges: usize,
-    /// Whether a thread checkpoints and cleans up. Without that thread, a run depends on its calls
-    /// alone.
+    /// Whether a thread checkpoints and cleans up, and others help large statements. Without them, a
+    /// run depends on its calls alone.
     pub background: bool,
     pub clock: Arc<dyn Clock>,
 }

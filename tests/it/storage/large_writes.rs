@@ -2,6 +2,7 @@
 
 use crate::support::server::{Server, eventually, succeeded, tarn};
 use crate::support::wire::Wire;
+use std::io::Write;
 
 /// With this budget a transaction spills after a few thousand rows.
 const MEMORY: &str = "16MB";
@@ -152,6 +153,20 @@ fn the_keys_of_a_large_statement_stay_unique() {
     assert_eq!(wire.run("SELECT count(*) FROM tokens WHERE n > 0"), "3001");
     server.stop("TERM");
     succeeded(tarn("check", server.folder.path()).output());
+}
+
+#[test]
+fn a_large_copy_names_the_line_of_a_duplicate() {
+    let server = Server::with_memory(MEMORY);
+    let mut client = server.client();
+    client.batch_execute("CREATE TABLE tokens (token integer UNIQUE, note text)").unwrap();
+    let mut writer = client.copy_in("COPY tokens FROM STDIN (FORMAT csv)").unwrap();
+    for token in (1..20000).chain([15000]).chain(20000..21000) {
+        let note = if token == 9000 { "\"two\nlines\"" } else { "" };
+        writeln!(writer, "{token},{note}").unwrap();
+    }
+    let error = writer.finish().unwrap_err();
+    assert_eq!(error.as_db_error().unwrap().where_(), Some("COPY tokens, line 20001"));
 }
 
 #[test]

@@ -34,6 +34,11 @@ impl Maintenance {
         Maintenance { versions, commits, reads, background, state: Mutex::new(state) }
     }
 
+    /// Returns whether the engine may run threads of its own.
+    pub fn has_background(&self) -> bool {
+        self.background
+    }
+
     pub fn checkpointer(&self) -> Checkpointer<'_> {
         Checkpointer { versions: &self.versions, commits: &self.commits }
     }

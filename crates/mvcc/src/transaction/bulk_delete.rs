@@ -5,21 +5,20 @@
 //! delete can go straight to the pending tree, where it also counts as a row lock. A
 //! [fence](crate::version::fence) keeps other writers off meanwhile.
 
-use std::sync::Arc;
-
 use tarn_store::{Reader, Seeker, Writer};
 
+use super::Transaction;
 use super::run::Run;
 use super::sorter::Sorter;
 use super::spill::note_pending;
-use super::{Transaction, TransactionCore};
 use crate::base::layout;
 use crate::error::Result;
 use crate::ids::SpaceId;
+use crate::parts::EngineParts;
 use crate::read::view::View;
 use crate::version::chain::Chain;
 use crate::version::pending::{Action, Footprint, PendingChange};
-use crate::xact::Xact;
+use crate::version::space::Fenced;
 
 /// Keys whose chains would take less than this part of an extent are cheaper through the log.
 const FEW_KEYS_DIVISOR: usize = 8;
@@ -44,8 +43,8 @@ impl Transaction {
     }
 
     /// Deletes the keys that are untouched, and returns which those were. The keys must rise
-    /// strictly, and the view must see each of them. If they are few, none is deleted. After an
-    /// error, roll back.
+    /// strictly, and the view must see each of them. If they are few, none is deleted. The command must
+    /// end with [`finish_writes`](Self::finish_writes). After an error, roll back.
     pub fn delete_untouched(
         &self,
         view: &View,
@@ -64,18 +63,24 @@ impl Transaction {
         let space = parts.versions.spaces.open(space);
         let top = inner.xact_at(&mut state, 0)?;
         note_pending(&mut state.level()?.pending_spaces, &space, &top);
-        let deleted = space.fenced(keys, |mut is_untouched| -> Result<_> {
-            parts.versions.base.despite_failures(|| {
-                parts.versions.base.read(|reader| {
-                    strike_touched(reader, view, space.id, keys, admission, &mut is_untouched)
-                })
-            })?;
-            inner.write_deletes(view, &xact, space.id, chosen(keys, &is_untouched))?;
-            Ok(is_untouched)
+        let fenced = space.fence(keys);
+        let mut deleted = space.lack_chains(keys);
+        parts.versions.base.despite_failures(|| {
+            parts.versions.base.read(|reader| {
+                strike_touched(reader, view, space.id, keys, admission, &mut deleted)
+            })
         })?;
+        let change =
+            PendingChange { xact: xact.clone(), command: view.command, action: Action::Delete };
+        let write = {
+            let (parts, deleted) = (parts.clone(), deleted.clone());
+            move || write_deletes(&parts, &change, &fenced, &deleted)
+        };
+        if inner.may_write_behind(view) { state.write_behind(&xact, write) } else { write() }?;
         if view.serializable {
             let ssi = &parts.concurrency.ssi;
-            chosen(keys, &deleted).try_for_each(|key| ssi.write(inner.id, space.id, key))?;
+            chosen(keys.iter().copied(), &deleted)
+                .try_for_each(|key| ssi.write(inner.id, space.id, key))?;
         }
         Ok(deleted)
     }
@@ -86,8 +91,11 @@ impl Transaction {
     }
 }
 
-fn chosen<'a>(keys: &[&'a [u8]], marks: &[bool]) -> impl Iterator<Item = &'a [u8]> + Clone {
-    keys.iter().zip(marks).filter_map(|(&key, &is_chosen)| is_chosen.then_some(key))
+fn chosen<'a>(
+    keys: impl Iterator<Item = &'a [u8]> + Clone,
+    marks: &[bool],
+) -> impl Iterator<Item = &'a [u8]> + Clone {
+    keys.zip(marks).filter_map(|(key, &is_chosen)| is_chosen.then_some(key))
 }
 
 /// Clears the mark of each key that has a pending change.
@@ -132,36 +140,34 @@ fn strike_touched(
     Ok(())
 }
 
-impl TransactionCore {
-    fn write_deletes<'a>(
-        &self,
-        view: &View,
-        xact: &Arc<Xact>,
-        space: SpaceId,
-        keys: impl Iterator<Item = &'a [u8]> + Clone,
-    ) -> Result<()> {
-        let versions = &self.parts.versions;
-        let Some((first, last)) = keys.clone().next().zip(keys.clone().last()) else {
-            return Ok(());
-        };
-        let mut entry = Vec::new();
-        PendingChange { xact: xact.clone(), command: view.command, action: Action::Delete }
-            .encode(&mut entry);
-        let bytes = keys.clone().map(|key| (key.len() + entry.len()) as u64).sum();
-        let mut footprint = Footprint { bytes, ..Footprint::default() };
-        footprint.spans.include(space, first);
-        footprint.spans.include(space, last);
-        versions.pending.widen(xact, &footprint);
-        let write = |writer: &mut Writer| -> Result<()> {
-            versions.pending.save(writer, xact.xid)?;
-            let entries = keys.clone().map(|key| (key, &entry[..]));
-            let listed = writer.tree(layout::pending(space))?.put_sorted(entries)?;
-            debug_assert!(listed.is_none(), "an untouched key has no pending change");
-            Ok(())
-        };
-        let written = versions.base.despite_damage(|| versions.base.write(write));
-        written.inspect_err(|error| self.parts.commits.room.note(error))
-    }
+/// Gives each marked key of a fence its pending delete.
+fn write_deletes(
+    parts: &EngineParts,
+    change: &PendingChange<&[u8]>,
+    Fenced { space, fence }: &Fenced,
+    marks: &[bool],
+) -> Result<()> {
+    let versions = &parts.versions;
+    let keys = chosen(fence.keys(), marks);
+    let Some((first, last)) = keys.clone().next().zip(keys.clone().last()) else {
+        return Ok(());
+    };
+    let mut entry = Vec::new();
+    change.encode(&mut entry);
+    let bytes = keys.clone().map(|key| (key.len() + entry.len()) as u64).sum();
+    let mut footprint = Footprint { bytes, ..Footprint::default() };
+    footprint.spans.include(space.id, first);
+    footprint.spans.include(space.id, last);
+    versions.pending.widen(&change.xact, &footprint);
+    let write = |writer: &mut Writer| -> Result<()> {
+        versions.pending.save(writer, change.xact.xid)?;
+        let entries = keys.clone().map(|key| (key, &entry[..]));
+        let listed = writer.tree(layout::pending(space.id))?.put_sorted(entries)?;
+        debug_assert!(listed.is_none(), "an untouched key has no pending change");
+        Ok(())
+    };
+    let written = versions.base.despite_damage(|| versions.base.write(write));
+    written.inspect_err(|error| parts.commits.room.note(error))
 }
 
 /// Deletes many keys that come in any order, such as the index entries of deleted rows.
@@ -185,7 +191,8 @@ impl Deleter {
     pub fn finish(mut self) -> Result<()> {
         let Deleter { transaction, view, space, sorter } = &mut self;
         sorter.merge(|run| delete_run(transaction, view, *space, run))?;
-        delete_run(transaction, view, *space, &mut sorter.run)
+        delete_run(transaction, view, *space, &mut sorter.run)?;
+        transaction.finish_writes()
     }
 }
 

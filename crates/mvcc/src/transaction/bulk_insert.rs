@@ -82,25 +82,25 @@ fn insert_vacant(
     inner.admit_spill()?;
     let space = parts.versions.spaces.open(space);
     let mut extent = Run::default();
-    space.fenced(&keys, |mut is_vacant| -> Result<()> {
-        parts.versions.base.read(|reader| {
-            strike_taken(reader, view, space.id, &keys, &mut is_vacant);
-            Ok::<_, Error>(())
-        })?;
-        let vacant = keys.iter().zip(is_vacant).filter(|(_, is_vacant)| *is_vacant);
-        let mut vacant = vacant.map(|(&key, _)| key).peekable();
-        for ((key, value), is_added) in run.iter().zip(&mut is_added) {
-            if vacant.next_if_eq(&key).is_some() {
-                extent.push(key, xact.xid, view.command, value);
-                *is_added = true;
-            }
-        }
-        if extent.size() > 0 {
-            let present = inner.put_extent(&mut state, &xact, &mut [(space.id, &mut extent)])?;
-            debug_assert!(present.is_none(), "a vacant key has no entry");
-        }
-        Ok(())
+    let fenced = space.fence(&keys);
+    let mut is_vacant = space.lack_chains(&keys);
+    parts.versions.base.read(|reader| {
+        strike_taken(reader, view, space.id, &keys, &mut is_vacant);
+        Ok::<_, Error>(())
     })?;
+    let vacant = keys.iter().zip(is_vacant).filter(|(_, is_vacant)| *is_vacant);
+    let mut vacant = vacant.map(|(&key, _)| key).peekable();
+    for ((key, value), is_added) in run.iter().zip(&mut is_added) {
+        if vacant.next_if_eq(&key).is_some() {
+            extent.push(key, xact.xid, view.command, value);
+            *is_added = true;
+        }
+    }
+    if extent.size() > 0 {
+        let present = inner.put_extent(&mut state, &xact, &mut [(space.id, &mut extent)])?;
+        debug_assert!(present.is_none(), "a vacant key has no entry");
+    }
+    drop(fenced);
     if view.serializable {
         let ssi = &parts.concurrency.ssi;
         extent.iter().try_for_each(|(key, _)| ssi.write(inner.id, space.id, key))?;

@@ -56,6 +56,7 @@ impl TransactionCore {
         let timeline = &self.parts.versions.timeline;
         debug_assert!(state.levels.len() <= 1, "the savepoints have been released");
         state.level()?;
+        state.finish_write()?;
         self.spill_before_commit(state)?;
         let level = state.level()?;
         let request = (!level.xacts.is_empty()).then(|| self.request(level));
@@ -109,6 +110,8 @@ impl TransactionCore {
     }
 
     pub(super) fn abort_from(&self, state: &mut TransactionState, depth: usize) {
+        // A failed write is rolled back here, or else reported again.
+        let _ = state.finish_write();
         let levels = &state.levels[depth..];
         let xacts: SmallVec<[_; 1]> =
             levels.iter().flat_map(|level| &level.xacts).cloned().collect();

@@ -10,9 +10,10 @@ use super::run::Run;
 use super::state::TransactionState;
 use crate::base::layout;
 use crate::error::Result;
-use crate::ids::{SpaceId, TransactionId};
+use crate::ids::{SpaceId, TransactionId, Xid};
+use crate::parts::EngineParts;
 use crate::version::chain::Chain;
-use crate::version::extent::Span;
+use crate::version::extent::{Span, StoredExtent};
 use crate::version::space::Pinned;
 use crate::xact::Xact;
 
@@ -69,6 +70,19 @@ impl TransactionCore {
         xact: &Arc<Xact>,
         runs: &mut [(SpaceId, &mut Run)],
     ) -> Result<Option<Vec<u8>>> {
+        let saved = self.widen_extent(state, xact, runs)?;
+        store_extent(&self.parts, xact.xid, &saved, runs)
+    }
+
+    /// Sorts the runs, and makes the extent of `xact` cover them.
+    pub(super) fn widen_extent(
+        &self,
+        state: &mut TransactionState,
+        xact: &Arc<Xact>,
+        runs: &mut [(SpaceId, &mut Run)],
+    ) -> Result<StoredExtent> {
+        // An earlier write would otherwise save the narrower extent last.
+        state.finish_write()?;
         for (space, run) in &mut *runs {
             run.sort_distinct()?;
             let spaces = &mut state.level()?.extent_spaces;
@@ -82,22 +96,30 @@ impl TransactionCore {
                 state.created.get(space).is_some_and(|creator| Arc::ptr_eq(creator, xact));
             Some((*space, Span { first: first.to_vec(), last: last.to_vec(), owns_space }))
         });
-        let saved = self.parts.versions.extents.widen(xact, spans);
-        let write = |base: &mut Writer| {
-            saved.save(base, xact.xid)?;
-            let mut existing = None;
-            for (space, run) in &*runs {
-                existing =
-                    existing.or(base.tree(layout::current(*space))?.put_sorted(run.iter())?);
-            }
-            Ok(existing)
-        };
-        let existing =
-            self.parts.versions.base.despite_damage(|| self.parts.versions.base.write(write));
-        // A load pins no chains, so its keys have not been cut out of any gap.
-        runs.iter().for_each(|(space, _)| self.parts.versions.spaces.open(*space).forget_gaps());
-        existing.inspect_err(|error| self.parts.commits.room.note(error))
+        Ok(self.parts.versions.extents.widen(xact, spans))
     }
+}
+
+/// Writes sorted runs with the extent that covers them. Returns the first key that the base had.
+pub(super) fn store_extent(
+    parts: &EngineParts,
+    xid: Xid,
+    saved: &StoredExtent,
+    runs: &[(SpaceId, &mut Run)],
+) -> Result<Option<Vec<u8>>> {
+    let write = |base: &mut Writer| {
+        saved.save(base, xid)?;
+        let mut existing = None;
+        for (space, run) in runs {
+            existing = existing.or(base.tree(layout::current(*space))?.put_sorted(run.iter())?);
+        }
+        Ok(existing)
+    };
+    let versions = &parts.versions;
+    let existing = versions.base.despite_damage(|| versions.base.write(write));
+    // A load pins no chains, so its keys have not been cut out of any gap.
+    runs.iter().for_each(|(space, _)| versions.spaces.open(*space).forget_gaps());
+    existing.inspect_err(|error| parts.commits.room.note(error))
 }
 
 /// Takes a spilled chain out of its write set and, if nobody else has pinned it, out of memory.

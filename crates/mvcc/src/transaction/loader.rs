@@ -1,5 +1,7 @@
 //! Loading many new keys, in order, straight into an extent.
 
+use super::extent::store_extent;
+use super::helper::SpareRun;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -33,6 +35,7 @@ struct Destination {
     /// The xact is assigned at the first key, since loading nothing is not a write.
     xact: Option<Arc<Xact>>,
     has_extent: bool,
+    spare: SpareRun,
 }
 
 impl Transaction {
@@ -43,6 +46,7 @@ impl Transaction {
             space,
             xact: None,
             has_extent: false,
+            spare: SpareRun::new(self, "a bulk load"),
         };
         Loader { sorter: Sorter::new(self, "a bulk load"), destination }
     }
@@ -77,7 +81,8 @@ impl Loader {
         let Destination { transaction, view, space, has_extent, .. } = &destination;
         let versions = &transaction.0.parts.versions;
         if *has_extent || run.size() > versions.memory.extent_bytes() / SMALL_LOAD_DIVISOR {
-            return destination.write_extent(run);
+            destination.write_extent(run)?;
+            return destination.transaction.finish_writes();
         }
         run.sort_distinct()?;
         run.iter().try_for_each(|(key, stored)| {
@@ -93,15 +98,27 @@ impl Destination {
         let Some(xact) = self.xact.as_ref().filter(|_| run.size() > 0) else { return Ok(()) };
         let mut state = inner.state.lock();
         state.note_write(self.view.command);
-        if let Some(key) = inner.write_extent(&mut state, xact, &mut [(self.space, &mut *run)])? {
-            return Err(Error::DuplicateKey(key));
+        self.has_extent = true;
+        inner.admit_spill()?;
+        let space = self.space;
+        let saved = inner.widen_extent(&mut state, xact, &mut [(space, &mut *run)])?;
+        let parts = inner.parts.clone();
+        let xid = xact.xid;
+        let store = move |run: &mut Run| {
+            let existing = store_extent(&parts, xid, &saved, &[(space, run)])?;
+            existing.map_or(Ok(()), |key| Err(Error::DuplicateKey(key)))
+        };
+        if inner.may_write_behind(&self.view)
+            && let Some(run) = self.spare.take_over(run)
+        {
+            return state.write_behind(xact, move || store(&mut run.lock()));
         }
+        store(run)?;
         drop(state);
         if let Some((first, last)) = run.ends().filter(|_| self.view.serializable) {
             let bounds = (Bound::Included(first), Bound::Included(last));
-            inner.parts.concurrency.ssi.write_range(inner.id, self.space, bounds)?;
+            inner.parts.concurrency.ssi.write_range(inner.id, space, bounds)?;
         }
-        self.has_extent = true;
         Ok(())
     }
 }

@@ -14,6 +14,8 @@
 //! | `bulk_insert` | Adding many keys that others may write too |
 //! | `sorter` | Putting the keys of those three in order |
 //! | `run` | The runs that a sorter merges |
+//! | `helper` | A second thread for their work |
+//! | `write_behind` | Writing to the base on that thread |
 //! | `end` | Commit and rollback |
 //! | `savepoint` | Rolling back a part |
 //! | `space` | Making and dropping spaces and databases |
@@ -23,6 +25,7 @@ pub(crate) mod bulk_delete;
 pub(crate) mod bulk_insert;
 mod end;
 mod extent;
+mod helper;
 mod inserts;
 pub(crate) mod loader;
 pub(crate) mod past;
@@ -35,6 +38,7 @@ mod spill;
 pub(crate) mod state;
 mod view;
 mod write;
+mod write_behind;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

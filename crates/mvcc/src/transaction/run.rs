@@ -164,7 +164,7 @@ impl SortedRuns {
     /// Shows `visit` every entry in order. If there is not memory for a block of each run, the first
     /// runs are merged into longer ones beforehand.
     pub fn merge(
-        mut self,
+        &mut self,
         backend: &Backend,
         mut memory: Reservation,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,

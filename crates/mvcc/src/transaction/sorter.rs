@@ -4,9 +4,12 @@
 //! a scratch file and are merged at the end. So the base gets full pages, and each page once.
 
 use super::Transaction;
+use super::helper::{Helper, SpareRun};
 use super::run::{Run, SortedRuns};
 use crate::error::Result;
 use crate::memory::Reservation;
+use crate::sync::Mutex;
+use std::sync::Arc;
 
 pub(super) struct Sorter {
     transaction: Transaction,
@@ -14,7 +17,10 @@ pub(super) struct Sorter {
     purpose: &'static str,
     pub run: Run,
     memory: Reservation,
-    waiting: Option<SortedRuns>,
+    waiting: Option<Arc<Mutex<SortedRuns>>>,
+    /// Sorts the spare run, and adds it to those that wait.
+    helper: Option<Helper>,
+    spare: SpareRun,
 }
 
 impl Sorter {
@@ -25,6 +31,8 @@ impl Sorter {
             run: Run::default(),
             memory: transaction.reserve(purpose),
             waiting: None,
+            helper: None,
+            spare: SpareRun::new(transaction, purpose),
         }
     }
 
@@ -49,9 +57,11 @@ impl Sorter {
         if self.waiting.is_some() {
             self.set_aside()?;
         }
+        self.finish_setting_aside()?;
+        self.spare.free();
         let Some(waiting) = self.waiting.take() else { return Ok(()) };
         let backend = self.transaction.0.backend.clone();
-        waiting.merge(&backend, self.transaction.reserve(self.purpose), |key, stored| {
+        waiting.lock().merge(&backend, self.transaction.reserve(self.purpose), |key, stored| {
             self.run.push_stored(key, stored);
             if self.is_full() { self.pass_on(&mut write) } else { Ok(()) }
         })
@@ -66,19 +76,36 @@ impl Sorter {
     }
 
     fn set_aside(&mut self) -> Result<()> {
+        self.finish_setting_aside()?;
         let inner = &self.transaction.0;
         inner.backend.check()?;
         let waiting = match &mut self.waiting {
-            Some(waiting) => waiting,
+            Some(waiting) => waiting.clone(),
             none => {
                 let memory_bytes = inner.parts.versions.memory.extent_bytes();
-                none.insert(SortedRuns::new(self.transaction.scratch()?, memory_bytes))
+                let runs = SortedRuns::new(self.transaction.scratch()?, memory_bytes);
+                none.insert(Arc::new(Mutex::new(runs))).clone()
             }
         };
-        waiting.add(&mut self.run)?;
-        inner.backend.check_scratch(waiting.bytes())?;
+        let backend = inner.backend.clone();
+        let add = move |run: &mut Run| {
+            let mut waiting = waiting.lock();
+            waiting.add(run)?;
+            backend.check_scratch(waiting.bytes())
+        };
+        if inner.has_helpers()
+            && let Some(run) = self.spare.take_over(&mut self.run)
+        {
+            self.helper = Some(Helper::start(move || add(&mut run.lock()))?);
+        } else {
+            add(&mut self.run)?;
+        }
         self.start_run();
         Ok(())
+    }
+
+    fn finish_setting_aside(&mut self) -> Result<()> {
+        self.helper.take().map_or(Ok(()), |mut helper| helper.wait())
     }
 
     fn pass_on(&mut self, write: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {

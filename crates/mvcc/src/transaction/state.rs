@@ -1,5 +1,6 @@
 //! What a transaction remembers between its calls.
 
+use super::write_behind::WriteBehind;
 use std::sync::{Arc, Weak};
 
 use foldhash::{HashMap, HashSet};
@@ -49,6 +50,7 @@ pub(crate) struct TransactionState {
     pub unspilled: usize,
     /// Whether the transaction may have pending changes in the base.
     pub has_pending: bool,
+    pub behind: Option<WriteBehind>,
     /// The commands that have views. Each view of a command shares one pointer to its number.
     pub readers: SmallVec<[Weak<CommandId>; 2]>,
     /// The spaces that the transaction has made, each with the xact that made it.
@@ -103,6 +105,7 @@ impl TransactionState {
             ),
             unspilled: 0,
             has_pending: false,
+            behind: None,
             readers: SmallVec::new(),
             created: HashMap::default(),
             shadowed: HashSet::default(),

@@ -3,13 +3,14 @@
 //! Whoever writes or locks a key pins its chain first. So a fenced key that had no chain when the
 //! fence went up stays as the base has it, and whoever comes for it later loads the change.
 
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{Condvar, Mutex};
 
 pub(crate) struct Fence {
     bytes: Vec<u8>,
     /// Where each key starts, and where the last one ends.
     offsets: Vec<usize>,
-    latch: Mutex<()>,
+    is_down: Mutex<bool>,
+    taken_down: Condvar,
 }
 
 impl Fence {
@@ -22,7 +23,11 @@ impl Fence {
             bytes.extend_from_slice(key);
             offsets.push(bytes.len());
         }
-        Fence { bytes, offsets, latch: Mutex::default() }
+        Fence { bytes, offsets, is_down: Mutex::default(), taken_down: Condvar::new() }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.offsets.array_windows().map(|&[start, end]| &self.bytes[start..end])
     }
 
     pub fn encloses(&self, key: &[u8]) -> bool {
@@ -38,14 +43,14 @@ impl Fence {
         false
     }
 
-    /// Makes others [`wait`](Self::wait) until the guard is dropped.
-    pub fn hold(&self) -> MutexGuard<'_, ()> {
-        self.latch.lock()
+    pub fn take_down(&self) {
+        *self.is_down.lock() = true;
+        self.taken_down.notify_all();
     }
 
     /// Waits for one write to the base at most. The holder waits for no transaction meanwhile, so
     /// this cannot deadlock.
     pub fn wait(&self) {
-        drop(self.latch.lock());
+        self.taken_down.wait_while(&mut self.is_down.lock(), |is_down| !*is_down);
     }
 }

@@ -128,11 +128,10 @@ impl Space {
         Pinned { space: self, key, chain }
     }
 
-    /// Runs `work` while no chain can be made for these keys, which must rise strictly. `work` is
-    /// told which of them have no chain already. It must pin nothing, and wait for no transaction.
-    pub fn fenced<T>(&self, keys: &[&[u8]], work: impl FnOnce(Vec<bool>) -> T) -> T {
+    /// Keeps chains from being made for these keys, which must rise strictly. Whoever holds the result
+    /// must pin nothing, and wait for no transaction.
+    pub fn fence(self: &Arc<Self>, keys: &[&[u8]]) -> Fenced {
         let fence = Arc::new(Fence::around(keys));
-        let _held = fence.hold();
         let mut resident = self.resident.write();
         while let Some(other) = resident.fence.clone() {
             drop(resident);
@@ -140,9 +139,7 @@ impl Space {
             resident = self.resident.write();
         }
         resident.fence = Some(fence.clone());
-        drop(resident);
-        let _fenced = Fenced(self);
-        work(self.lack_chains(keys))
+        Fenced { space: self.clone(), fence }
     }
 
     /// Returns which of some keys, which must rise strictly, have no chain.
@@ -189,11 +186,15 @@ impl Space {
 }
 
 /// Takes a space's fence down when it is dropped.
-struct Fenced<'a>(&'a Space);
+pub(crate) struct Fenced {
+    pub space: Arc<Space>,
+    pub fence: Arc<Fence>,
+}
 
-impl Drop for Fenced<'_> {
+impl Drop for Fenced {
     fn drop(&mut self) {
-        self.0.resident.write().fence = None;
+        self.space.resident.write().fence = None;
+        self.fence.take_down();
     }
 }
 

@@ -269,3 +269,32 @@ fn a_scan_over_a_large_delete_can_be_cancelled() {
     backend.cancel();
     assert!(matches!(scan.advance(), Err(Error::Interrupted(Interrupt::Cancelled))));
 }
+
+/// The helper threads write to the base while the transaction goes on, so a fault may meet any step.
+#[test]
+fn a_failed_write_behind_is_never_committed() {
+    for operations in (0..400).step_by(9) {
+        let db = Database::new(Options { background: true, spill_bytes: 16 << 10, ..manual() });
+        db.set(0..KEYS, 1);
+        db.vacuum().unwrap();
+        let transaction = db.start(Isolation::ReadCommitted);
+        let view = transaction.view(true).unwrap();
+        db.disk.fail_after(operations);
+        let mut loader = transaction.loader(&view, db.space);
+        let mut deleter = transaction.deleter(&view, db.space);
+        let mut write = |key: u64| {
+            loader.push(&(KEYS + key * 7 % KEYS).to_be_bytes(), &2_u64.to_be_bytes())?;
+            deleter.push(&key.to_be_bytes())
+        };
+        let written = (0..KEYS).try_for_each(&mut write).and(loader.finish()).and(deleter.finish());
+        let is_written = written.is_ok();
+        let is_committed = is_written && transaction.commit().is_ok();
+        drop((view, transaction));
+
+        let db = db.crash_and_recover();
+        let rows = db.rows(&db.view());
+        let is_new = rows == Vec::from_iter((KEYS..2 * KEYS).map(|key| (key, 2)));
+        assert!(is_new || rows == Vec::from_iter((0..KEYS).map(|key| (key, 1))));
+        assert!(if is_new { is_written } else { !is_committed }, "after {operations} operations");
+    }
+}

@@ -1,5 +1,6 @@
 //! COPY FROM.
 
+use super::row_lines::RowLines;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -104,6 +105,7 @@ struct Load<'a> {
     /// Those of the columns that have no field.
     defaults: Vec<(usize, Expr)>,
     values: Vec<Value>,
+    row_lines: RowLines,
     checks_from: usize,
     progress: Arc<CopyProgress>,
 }
@@ -151,6 +153,7 @@ impl<'a> Load<'a> {
             execution,
             defaults,
             values,
+            row_lines: RowLines::default(),
             checks_from,
             progress,
         })
@@ -170,7 +173,7 @@ impl<'a> Load<'a> {
                 reader.field(index).filter(|_| reader.defaulted().binary_search(&index).is_err())
             };
             if self.read_fields(Format::Text, line, field)? {
-                let stored = self.fill_defaulted(&reader).and_then(|()| self.store());
+                let stored = self.fill_defaulted(&reader).and_then(|()| self.store(line));
                 stored.map_err(|error| self.locate(error, location(&reader)))?;
             }
         }
@@ -185,7 +188,8 @@ impl<'a> Load<'a> {
             .map_err(|error| self.locate(error, location(reader.number)))?
         {
             self.read_fields(Format::Binary, reader.number, |index| reader.field(index))?;
-            self.store().map_err(|error| self.locate(error, location(reader.number)))?;
+            self.store(reader.number)
+                .map_err(|error| self.locate(error, location(reader.number)))?;
         }
         Ok(())
     }
@@ -198,7 +202,7 @@ impl<'a> Load<'a> {
         let mapping = ColumnMapping::of_file(&self.writer.table, self.positions, &file)?;
         for (line, row) in (1..).zip(rows_of(lake, host, &file)?) {
             let stored =
-                mapping.apply(row?, &mut self.values, &*context).and_then(|()| self.store());
+                mapping.apply(row?, &mut self.values, &*context).and_then(|()| self.store(line));
             stored.map_err(|error| {
                 self.locate(error, ErrorLocation { line, column: None, text: None })
             })?;
@@ -273,7 +277,7 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    fn store(&mut self) -> Result<()> {
+    fn store(&mut self, line: u64) -> Result<()> {
         let Load { writer, values, .. } = self;
         writer.context.check()?;
         for (position, default) in &self.defaults {
@@ -292,12 +296,19 @@ impl<'a> Load<'a> {
         if self.is_watched {
             writer.insert(writer.new_row_id()?, values, &[])
         } else {
-            writer.load(values)
+            writer.load(values).map(|row| self.row_lines.push(row, line))
         }
     }
 
     fn finish(mut self) -> Result<u64> {
-        self.writer.finish()?;
+        self.writer.finish().map_err(|error| {
+            let lines =
+                self.writer.clashing_rows.iter().filter_map(|&row| self.row_lines.line_of(row));
+            match lines.max() {
+                Some(line) => self.locate(error, ErrorLocation { line, column: None, text: None }),
+                None => error,
+            }
+        })?;
         let skipped = self.progress.skipped.load(Relaxed);
         if skipped > 0
             && self.skipping.is_some_and(|skipping| skipping.verbosity != Verbosity::Silent)

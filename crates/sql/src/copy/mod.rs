@@ -6,6 +6,7 @@ mod column_mapping;
 mod fixtures;
 mod from;
 mod reader;
+mod row_lines;
 mod to;
 mod writer;
 

@@ -68,7 +68,9 @@ impl RowEvaluator {
 
     /// Writes the entries that have waited. Their rows must have been written.
     pub(super) fn finish_backlogs(&mut self) -> Result<()> {
-        self.deferral = None;
+        if self.deferral.take().is_some() {
+            self.transaction().finish_writes().sql()?;
+        }
         for (position, backlog) in std::mem::take(&mut self.backlogs).into_iter().enumerate() {
             let Some(Backlog { deleted, added }) = backlog else { continue };
             deleted.finish().sql()?;
@@ -85,6 +87,10 @@ impl RowEvaluator {
         if self.insert_unique(position, &IndexEntry::unique(key, row))? {
             return Ok(());
         }
+
+        let index = &self.table.indexes[position];
+        let other = self.find_duplicate(index, &IndexEntry::unique(key, row))?;
+        self.clashing_rows = [row].into_iter().chain(other).collect();
         let table = self.table.clone();
         let mut values = vec![Value::Null; table.columns.len()];
         fetch(&self.transaction().newest_view(), &table, row, &all_columns(&table), &mut values)?

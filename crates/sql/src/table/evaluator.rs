@@ -39,6 +39,8 @@ pub(crate) struct RowEvaluator {
     pub(super) deferral: Option<Deferral>,
     /// In the order of the indexes, while there is a deferral.
     pub(super) backlogs: Vec<Option<Backlog>>,
+    /// The rows with one unique key, if a backlog has failed for them.
+    pub clashing_rows: Vec<RowId>,
 }
 
 impl RowEvaluator {
@@ -56,6 +58,7 @@ impl RowEvaluator {
             execution: None,
             deferral: None,
             backlogs: Vec::new(),
+            clashing_rows: Vec::new(),
         }
     }
 

@@ -115,14 +115,14 @@ impl Writer {
     }
 
     /// Inserts one of many checked rows, which nobody need see before [`finish`](Self::finish).
-    pub fn load(&mut self, values: &[Value]) -> Result<()> {
+    pub fn load(&mut self, values: &[Value]) -> Result<RowId> {
         if self.has_become_large() {
             self.defer(Deferral::All);
         }
         self.written.inserted += 1;
         let row = self.new_row_id()?;
         self.store.load(&mut self.evaluator, row, values)?;
-        self.note_written(row)
+        self.note_written(row).map(|()| row)
     }
 
     /// Replaces a row that the caller has locked with a checked one.
