@@ -38,14 +38,17 @@ pub use self::command::{
 };
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
 
+pub use self::command::{PolicyAction, PolicyDdl, PolicySpec, ViewOptions};
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
 pub use self::expr::require_collatable;
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
+pub use self::query::record_policy;
 pub use self::query::{
     check_returns_nothing, needs_execution, not_executed, updatable_columns, view_impurity,
 };
 pub use self::statement::{Bound, bind};
+pub use self::stored::show_policy;
 pub use self::stored::{
     ExprPurpose, Style, bind_table_exprs, constraint_text, default_expr, index_text,
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,

@@ -30,6 +30,7 @@ mod point;
 mod stored;
 mod write;
 
+pub use self::access::COLUMN_PRIVILEGES;
 pub use self::access::{
     Access, AccessChange, Authority, DefaultAccess, Grant, Identity, Membership, ObjectKind,
     Privileges, Requirement, Role, RoleAttributes, Roles, Verifier, denied, denied_to, merge_grant,
@@ -51,6 +52,7 @@ pub use self::definition::{
     operator_class,
 };
 
+pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,

@@ -37,6 +37,12 @@ impl Feature {
     /// A row has a value that is compressed, or kept apart from it.
     pub const WIDE_VALUES: Feature = Feature("wide-values");
 
+    /// An index has entries that end with the short form of a row id.
+    pub const SHORT_ROW_IDS: Feature = Feature("short-row-ids");
+
+    /// A table has row security or grants on its columns, or a view is a barrier or checks its invoker.
+    pub const ROW_SECURITY: Feature = Feature("row-security");
+
     /// A stored connection to a catalog server has an `sslmode` or root certificates.
     pub const CATALOG_TLS: Feature = Feature("catalog-tls");
     /// A foreign lake's table has columns that are not in the order of their ids.
@@ -62,7 +68,9 @@ impl Feature {
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::ROW_SECURITY,
         Feature::SEARCH,
+        Feature::SHORT_ROW_IDS,
         Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];

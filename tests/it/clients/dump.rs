@@ -135,6 +135,38 @@ fn a_database_goes_from_postgres_through_tarn_and_back_unchanged() {
 }
 
 #[test]
+fn policies_and_column_grants_survive_a_dump_after_renames() {
+    let postgres = Postgres::start();
+    let (from, to) = (Server::start(), Server::start());
+    [postgres.url(), from.url(), to.url()].iter().for_each(|url| _ = psql(url, &[ROLES]));
+    let schema = "
+        CREATE TABLE notes (id integer, tenant text, body text);
+        CREATE TABLE members AS SELECT 'clerk'::name AS member, 'a' AS tenant;
+        INSERT INTO notes VALUES (1, 'a', ''), (2, 'b', ''), (3, 'a', '');
+        ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY own ON notes TO clerk
+            USING (EXISTS (SELECT FROM members m WHERE member = current_user AND m.tenant = notes.tenant));
+        CREATE POLICY low ON notes AS RESTRICTIVE FOR SELECT USING (id < 3);
+        COMMENT ON POLICY low ON notes IS 'No more';
+        CREATE VIEW ids WITH (security_barrier, security_invoker) AS SELECT id FROM notes;
+        GRANT SELECT (id) ON notes TO clerk;
+        GRANT SELECT ON members, ids TO clerk;
+        ALTER TABLE notes RENAME tenant TO team;
+        ALTER TABLE members RENAME TO crew";
+    psql(&from.url(), &[schema]);
+    let queries = [
+        "SELECT obj_description(oid, 'pg_policy') FROM pg_policy WHERE polname = 'low'",
+        "SET ROLE clerk",
+        "SELECT id, has_column_privilege('notes', 'body', 'SELECT') FROM ids",
+    ];
+    for url in [postgres.url(), to.url()] {
+        copy(&from.url(), &url, &[]);
+        assert_eq!(psql(&url, &queries), psql(&from.url(), &queries));
+    }
+    assert!(psql(&to.url(), &queries).ends_with("\n1|f\n"));
+}
+
+#[test]
 fn roles_move_with_their_passwords() {
     let (from, to) = (Server::start(), Server::start());
     psql(

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use tarn_catalog::Collation;
 
-use tarn_catalog::{Dependency, Relation, Transient};
+use tarn_catalog::{Dependency, Privileges, Relation, Transient};
 use tarn_mvcc::{LockMode, RowLock};
 use tarn_plan::{Expr, Label, Query, Slot, TableUse, Verb};
 use tarn_types::{Field, Type};
@@ -27,6 +27,12 @@ pub(crate) struct Draft {
     pub locks_rows: Option<RowLock>,
     pub depends_on: BTreeSet<Dependency>,
     pub row_uses: RowUses,
+    /// The slots that stand for columns which their reader may not see, each with its relation.
+    /// Nothing fills them, and a statement that reads one is refused.
+    pub forbidden: Vec<(Slot, Arc<Relation>)>,
+    /// The slots of the columns that the statement names in order to write them.
+    pub written: Vec<(Slot, Privileges)>,
+    pub applies_policies: bool,
     /// The items of each `ROW(..)` that had no type, by the address of the row's fields.
     pub untyped_items: HashMap<usize, UntypedItems>,
     /// The parameters that only such a row has made text.

@@ -29,7 +29,7 @@ pub(crate) use self::scope::{
     check_target_count, unambiguous,
 };
 pub use self::signature::Signature;
-pub(crate) use self::text::EXPR_PREFIX;
+pub(crate) use self::text::{EXPR_PREFIX, parse_expr};
 use crate::env::BinderEnv;
 use crate::parse::{qualified_name, string};
 

@@ -20,7 +20,9 @@ pub(crate) struct Nesting {
     pub merge_action: Option<Slot>,
     /// The views whose queries are being bound, outermost first.
     pub views: Vec<Oid>,
-    /// The owner of the innermost view.
+    /// The tables whose policies are being bound, outermost first.
+    pub policies: Vec<Oid>,
+    /// The owner of the innermost view, unless that checks its invoker.
     pub view_owner: Option<Oid>,
     /// The locking clauses that pass down to a subquery in FROM.
     pub inherited_locking: Vec<Locking>,

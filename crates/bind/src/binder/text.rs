@@ -7,7 +7,7 @@ use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_types::{Error, Result};
 
 use super::Binder;
-use crate::parse::{parse, with_stack_for};
+use crate::parse::{Statement, malformed, parse, with_stack_for};
 
 /// Makes a statement of an expression.
 pub(crate) const EXPR_PREFIX: &str = "SELECT ";
@@ -87,4 +87,8 @@ fn shape(tree: &NodeEnum) -> (String, Vec<i32>) {
             ["location\":", "list_start\":", "list_end\":"].iter().any(|key| piece.ends_with(key));
     }
     (shape, places)
+}
+
+pub(crate) fn parse_expr(sql: &str) -> Result<Statement> {
+    parse(&format!("{EXPR_PREFIX}{sql}"))?.pop().ok_or_else(malformed)
 }

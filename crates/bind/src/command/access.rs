@@ -80,6 +80,9 @@ pub struct GrantSpec {
     pub is_grant: bool,
     /// `None` is ALL.
     pub privileges: Option<Privileges>,
+    /// The privileges that are for some columns only.
+    pub columns: Vec<(Option<Privileges>, Vec<String>)>,
+    pub grantor: Option<RoleRef>,
     pub grantees: Vec<RoleRef>,
     pub is_of_option: bool,
     pub cascade: bool,

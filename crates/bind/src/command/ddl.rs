@@ -1,13 +1,14 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
+use super::{PolicyDdl, ViewOptions};
 use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
 use tarn_catalog::IndexMethod;
 use tarn_catalog::Oid;
 
 use tarn_catalog::{
-    Attribute, CheckOption, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions,
-    Name, Persistence, RelationKind, StoredSql, Timing,
+    Attribute, Enforcement, Function, Generation, IndexKind, KeyAction, LakeOptions, Name,
+    Persistence, RelationKind, StoredSql, Timing,
 };
 use tarn_catalog::{Collation, DatabaseLocale, ReplicaIdentity, StorageParameters};
 use tarn_types::{Error, LocaleSpec};
@@ -76,10 +77,10 @@ pub enum Ddl {
         view: NewRelation,
         columns: Vec<Attribute>,
         query: StoredSql,
-        check: Option<CheckOption>,
-        is_cached: bool,
+        options: ViewOptions,
         replace: bool,
     },
+    Policy(PolicyDdl),
     CreateSequence(NewRelation, SequenceOptions),
     CreateIndex {
         table: Name,
@@ -294,6 +295,9 @@ pub enum Alteration {
     DropColumn(String, Dropping),
     Column(String, ColumnChange),
     Retype(Retype),
+    EnableRowSecurity(bool),
+    ForceRowSecurity(bool),
+    ViewOptions(ViewOptions),
     AddConstraint(ConstraintSpec),
     DropConstraint(String, Dropping),
     ValidateConstraint(String),

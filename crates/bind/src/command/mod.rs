@@ -3,10 +3,12 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod policy;
 mod properties;
 mod sequence;
 mod statistics;
 mod user_type;
+mod view;
 
 use std::sync::Arc;
 use tarn_plan::Expr;
@@ -24,9 +26,11 @@ pub use self::ddl::{
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
     ParameterChanges, Reindexed, Retype, Triggers,
 };
+pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
+pub use self::view::ViewOptions;
 
 pub enum Command {
     Query(Arc<Program>),

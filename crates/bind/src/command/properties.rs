@@ -42,6 +42,7 @@ impl Ddl {
             Ddl::CreateTable { .. } => "CREATE TABLE",
             Ddl::CreateIndex { .. } => "CREATE INDEX",
             Ddl::CreateView { .. } => "CREATE VIEW",
+            Ddl::Policy(policy) => policy.tag(),
             Ddl::CreateSequence(..) => "CREATE SEQUENCE",
             Ddl::Alter { kind, .. } => match kind {
                 RelationKind::Table => "ALTER TABLE",
@@ -172,6 +173,7 @@ impl Alteration {
                 true
             }
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::ViewOptions(_) => kind == RelationKind::View,
             Alteration::KeyTarget(..) => kind == RelationKind::Index,
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {

@@ -103,7 +103,7 @@ pub(crate) fn role(role: &ast::RoleSpec) -> RoleRef {
     }
 }
 
-fn roles(nodes: &[Node]) -> Result<Vec<RoleRef>> {
+pub(super) fn roles(nodes: &[Node]) -> Result<Vec<RoleRef>> {
     nodes.iter().map(|node| contents!(node, RoleSpec).map(role)).collect()
 }
 
@@ -172,16 +172,24 @@ fn membership(grant: &ast::GrantRoleStmt) -> Result<AccessDdl> {
 }
 
 fn grant_spec(grant: &ast::GrantStmt) -> Result<GrantSpec> {
-    refuse([(grant.grantor.is_some(), "GRANTED BY")])?;
-    let privileges = grant.privileges.iter().map(|node| {
+    let mut privileges = (!grant.privileges.is_empty()).then(Privileges::empty);
+    let mut columns = Vec::new();
+    for node in &grant.privileges {
         let ast::AccessPriv { priv_name, cols } = contents!(node, AccessPriv)?;
-        refuse([(!cols.is_empty(), "a privilege on columns")])?;
-        Privileges::named(priv_name)
-            .ok_or_else(|| err!(SYNTAX_ERROR, "unrecognized privilege type \"{priv_name}\""))
-    });
+        let unknown = || err!(SYNTAX_ERROR, "unrecognized privilege type \"{priv_name}\"");
+        let privilege = (!priv_name.is_empty())
+            .then(|| Privileges::named(priv_name).ok_or_else(unknown))
+            .transpose()?;
+        match cols.is_empty() {
+            true => privileges = privileges.zip(privilege).map(|(others, one)| others | one),
+            false => columns.push((privilege, strings(cols)?)),
+        }
+    }
     Ok(GrantSpec {
         is_grant: grant.is_grant,
-        privileges: (!grant.privileges.is_empty()).then(|| privileges.collect()).transpose()?,
+        privileges,
+        columns,
+        grantor: grant.grantor.as_ref().map(role),
         grantees: roles(&grant.grantees)?,
         is_of_option: grant.grant_option,
         cascade: grant.behavior() == DropBehavior::DropCascade,

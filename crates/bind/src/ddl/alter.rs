@@ -2,6 +2,7 @@
 
 use super::statistics::statistics_target;
 use super::tuning::{check_tablespace, compression, parameter_changes, refuse_toast, storage};
+use super::view::has_view_options;
 use crate::command::CollationDdl;
 use crate::parse::string;
 use pg_query::protobuf as ast;
@@ -131,10 +132,12 @@ impl Binder<'_> {
                 Alteration::SetOwner(role(required(&command.newowner)?))
             }
             kind @ (AlterTableType::AtSetRelOptions | AlterTableType::AtResetRelOptions) => {
-                Alteration::Parameters(parameter_changes(
-                    &contents!(def()?, List)?.items,
-                    kind == AlterTableType::AtSetRelOptions,
-                )?)
+                let given = &contents!(def()?, List)?.items;
+                let sets = kind == AlterTableType::AtSetRelOptions;
+                match has_view_options(given) {
+                    true => Alteration::ViewOptions(self.view_options(given, sets)?),
+                    false => Alteration::Parameters(parameter_changes(given, sets)?),
+                }
             }
             AlterTableType::AtReplicaIdentity => {
                 let identity = contents!(def()?, ReplicaIdentityStmt)?;
@@ -155,9 +158,11 @@ impl Binder<'_> {
             AlterTableType::AtSetTableSpace => {
                 check_tablespace(&name).map(|()| Alteration::Nothing)?
             }
-            AlterTableType::AtDropOids
-            | AlterTableType::AtDisableRowSecurity
-            | AlterTableType::AtNoForceRowSecurity => Alteration::Nothing,
+            AlterTableType::AtEnableRowSecurity => Alteration::EnableRowSecurity(true),
+            AlterTableType::AtDisableRowSecurity => Alteration::EnableRowSecurity(false),
+            AlterTableType::AtForceRowSecurity => Alteration::ForceRowSecurity(true),
+            AlterTableType::AtNoForceRowSecurity => Alteration::ForceRowSecurity(false),
+            AlterTableType::AtDropOids => Alteration::Nothing,
             _ => Alteration::Column(name, self.column_change(command)?),
         })
     }

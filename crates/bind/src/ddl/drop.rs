@@ -12,14 +12,13 @@ use crate::command::{CollationDdl, Ddl, Dropping, ExtensionDdl};
 use crate::parse::{contents, inner, strings};
 
 /// The kinds of object that Tarn does not have, and that migrations drop with IF EXISTS.
-const ABSENT: [(ObjectType, &str); 13] = [
+const ABSENT: [(ObjectType, &str); 12] = [
     (ObjectType::ObjectAggregate, "DROP AGGREGATE"),
     (ObjectType::ObjectEventTrigger, "DROP EVENT TRIGGER"),
     (ObjectType::ObjectFdw, "DROP FOREIGN DATA WRAPPER"),
     (ObjectType::ObjectForeignServer, "DROP SERVER"),
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
     (ObjectType::ObjectOperator, "DROP OPERATOR"),
-    (ObjectType::ObjectPolicy, "DROP POLICY"),
     (ObjectType::ObjectProcedure, "DROP PROCEDURE"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),

@@ -6,6 +6,7 @@ mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod policy;
 mod range_type;
 mod sequence;
 mod statistics;
@@ -45,6 +46,9 @@ impl Binder<'_> {
         }
         if let Some(ddl) = self.statistics_ddl(tree)? {
             return Ok(Some(Ddl::Statistics(ddl)));
+        }
+        if let Some(ddl) = self.policy_ddl(tree)? {
+            return Ok(Some(Ddl::Policy(ddl)));
         }
         if let Some(ddl) = self.access_ddl(tree)? {
             return Ok(Some(Ddl::Access(ddl)));

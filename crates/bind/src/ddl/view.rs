@@ -9,10 +9,10 @@ use tarn_catalog::CheckOption;
 use tarn_catalog::Persistence;
 use tarn_catalog::StoredSql;
 use tarn_plan::{Column, Verb};
-use tarn_types::{Error, Result, Type, bail, err};
+use tarn_types::{Result, Type, bail, err};
 
 use crate::binder::{Binder, Signature};
-use crate::command::Ddl;
+use crate::command::{Ddl, ViewOptions};
 use crate::parse::{child, contents, inner, option_text, options, required, strings};
 use crate::query::CACHED_MARK;
 
@@ -28,13 +28,18 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
         }
         let (source, columns) = self.recorded_query(query, &strings(&create.aliases)?)?;
-        let (check, is_cached) = self.view_options(create)?;
+        let mut options = self.view_options(&create.options, true)?;
+        options.is_cached = options.is_cached.or(Some(self.is_marked_cached(create)?));
+        options.check = options.check.or(match create.with_check_option() {
+            ast::ViewCheckOption::LocalCheckOption => Some(Some(CheckOption::Local)),
+            ast::ViewCheckOption::CascadedCheckOption => Some(Some(CheckOption::Cascaded)),
+            _ => None,
+        });
         Ok(Ddl::CreateView {
             view: self.new_relation(name, false, ast::OnCommitAction::OncommitNoop)?,
             columns,
             query: source,
-            check,
-            is_cached,
+            options,
             replace: create.replace,
         })
     }
@@ -92,33 +97,37 @@ impl Binder<'_> {
             .is_some_and(|(name, query)| !name.contains(';') && query.starts_with(CACHED_MARK)))
     }
 
-    /// Returns the check option, and whether the view is cached.
-    fn view_options(&self, create: &ast::ViewStmt) -> Result<(Option<CheckOption>, bool)> {
-        let mut check = match create.with_check_option() {
-            ast::ViewCheckOption::LocalCheckOption => Some(CheckOption::Local),
-            ast::ViewCheckOption::CascadedCheckOption => Some(CheckOption::Cascaded),
-            _ => None,
-        };
-        let mut is_cached = self.is_marked_cached(create)?;
-        for option in options(&create.options) {
+    /// Reads a list of options to set, or else to reset.
+    pub(super) fn view_options(&self, given: &[Node], sets: bool) -> Result<ViewOptions> {
+        let mut all = ViewOptions::default();
+        for option in options(given) {
             let (name, option) = option?;
-            let value = option_text(option)?;
+            let value = if option.arg.is_some() { option_text(option)? } else { sets.to_string() };
             let invalid = |kind| {
                 err!(INVALID_PARAMETER_VALUE, "invalid value for {kind} option \"{name}\": {value}")
             };
+            let flag = || match Type::BOOL.parse(&value, self.env) {
+                Ok(flag) => Ok(Some(flag == true.into())),
+                Err(_) => Err(invalid("boolean")),
+            };
             match (name, &*value.to_lowercase()) {
-                ("check_option", "local") => check = Some(CheckOption::Local),
-                ("check_option", "cascaded") => check = Some(CheckOption::Cascaded),
+                ("check_option", _) if !sets => all.check = Some(None),
+                ("check_option", "local") => all.check = Some(Some(CheckOption::Local)),
+                ("check_option", "cascaded") => all.check = Some(Some(CheckOption::Cascaded)),
                 ("check_option", _) => return Err(invalid("enum")),
-                ("cached", _) if option.arg.is_none() => is_cached = true,
-                ("cached", flag) => {
-                    is_cached = Type::BOOL.parse(flag, self.env).map_err(|_| invalid("boolean"))?
-                        == true.into();
-                }
-                ("security_barrier" | "security_invoker", "false" | "off") => {}
-                _ => return Err(Error::unsupported(format_args!("the view option \"{name}\""))),
+                ("cached", _) => all.is_cached = flag()?,
+                ("security_barrier", _) => all.is_barrier = flag()?,
+                ("security_invoker", _) => all.checks_invoker = flag()?,
+                _ if !sets => {}
+                _ => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
             }
         }
-        Ok((check, is_cached))
+        Ok(all)
     }
+}
+
+/// Returns whether a list of options is one for a view. ALTER TABLE may name a view too.
+pub(super) fn has_view_options(given: &[Node]) -> bool {
+    let names = ["check_option", "cached", "security_barrier", "security_invoker"];
+    options(given).any(|option| option.is_ok_and(|(name, _)| names.contains(&name)))
 }

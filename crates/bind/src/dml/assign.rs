@@ -1,6 +1,7 @@
 //! Binding SET, and any value that goes into a column or into a part of one.
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
+use tarn_catalog::Privileges;
 use tarn_catalog::{Attribute, Generation, Intrinsic, Oid};
 use tarn_plan::{Assignments, Callee, Expr, OMITTED, Op, Query, SubqueryKind, Verb};
 use tarn_types::{Coercion, Error, Result, Type, bail, err};
@@ -45,7 +46,7 @@ impl Binder<'_> {
             let position = to
                 .position(name, Verb::Update)
                 .map_err(|error| self.locate(error, item.location))?;
-            self.note_written(&to.source.table, position);
+            self.note_written(to, position, Privileges::UPDATE);
             let column = to.column(position);
             let value = self.in_clause(EnclosingClause::plain("UPDATE"), |binder| {
                 let given = match inner(node)? {

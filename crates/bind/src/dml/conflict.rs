@@ -2,7 +2,7 @@
 
 use pg_query::protobuf as ast;
 use tarn_catalog::Oid;
-use tarn_catalog::{ConstraintKind, IndexKind, Privileges, operator_class};
+use tarn_catalog::{ConstraintKind, IndexKind, operator_class};
 use tarn_plan::{ConflictUpdate, Expr, OnConflict, implies};
 use tarn_types::{Error, Result, SqlState, bail, err};
 
@@ -19,12 +19,22 @@ impl Binder<'_> {
     ) -> Result<OnConflict> {
         let indexes = &to.source.table.indexes;
         let updates = clause.action() == ast::OnConflictAction::OnconflictUpdate;
-        if clause.infer.is_some() {
-            self.require_through(to, Privileges::SELECT)?;
-        }
+        let names_arbiters = clause.infer.is_some();
         let arbiters = match &clause.infer {
             Some(infer) if infer.conname.is_empty() => self.inferred(infer, to)?,
-            Some(infer) => vec![index_of_constraint(to, &infer.conname)?],
+            Some(infer) => {
+                let position = index_of_constraint(to, &infer.conname)?;
+                let readable = self.readable(to)?;
+                let is_key = |column: &Expr| {
+                    to.stored_in(column)
+                        .is_some_and(|at| indexes[position].positions().any(|key| key == at))
+                };
+                let columns = to.relation.columns.iter().zip(&readable.columns);
+                self.require_readable(
+                    columns.filter(|(own, _)| is_key(&own.expr)).map(|(_, seen)| &seen.expr),
+                )?;
+                vec![position]
+            }
             None if updates => {
                 bail!(
                     SYNTAX_ERROR,
@@ -42,7 +52,7 @@ impl Binder<'_> {
             );
         }
         if !updates {
-            return Ok(OnConflict { arbiters, update: None });
+            return Ok(OnConflict { arbiters, names_arbiters, update: None });
         }
         if arbiters.iter().any(|&at| indexes[at].excludes()) {
             bail!(
@@ -59,6 +69,7 @@ impl Binder<'_> {
         self.scope().relations.pop();
         Ok(OnConflict {
             arbiters,
+            names_arbiters,
             update: Some(ConflictUpdate { excluded, assignments, condition }),
         })
     }
@@ -104,6 +115,7 @@ impl Binder<'_> {
             keys.push(key);
         }
         let known = self.where_clause(&infer.where_clause)?;
+        self.require_readable(keys.iter().chain(&known))?;
         let table = &to.source.table;
         let table_exprs = self.env.table_exprs(&to.source.table)?;
         let fits = |&position: &usize| {

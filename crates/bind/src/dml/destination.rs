@@ -1,6 +1,7 @@
 //! What a statement writes to: a table, or a view that shows some rows of one.
 
 use std::sync::Arc;
+use tarn_catalog::Privileges;
 use tarn_catalog::RelationKind;
 use tarn_catalog::is_system_column;
 
@@ -25,12 +26,20 @@ pub(crate) struct Destination {
     /// The columns that the statement can name, as expressions over the table's.
     pub relation: FromItem,
     named: RelationRef,
-    /// The table and then each view above it, with the role whose privileges on it count.
-    pub levels: Vec<(Arc<Relation>, Oid)>,
+    /// The table, and then each view above it.
+    pub levels: Vec<Level>,
     /// Innermost first.
     filters: Vec<ViewFilter>,
     /// The columns of views that have defaults, by position in the table, innermost first.
     defaults: Vec<(usize, Attribute)>,
+}
+
+pub(crate) struct Level {
+    pub relation: Arc<Relation>,
+    /// The role whose privileges on the relation count.
+    pub role: Oid,
+    /// For each of its columns, the one of the table that a write goes to.
+    pub stored_in: Vec<Option<usize>>,
 }
 
 /// The WHERE clause of a view.
@@ -38,11 +47,32 @@ struct ViewFilter {
     view: String,
     condition: Expr,
     is_checked: bool,
+    /// Whether a barrier view lies between this condition and the next.
+    is_barrier: bool,
 }
 
 impl Destination {
     pub fn scan(&self) -> Plan {
-        Plan::scan(self.source.clone()).filter(self.conditions())
+        self.filters.iter().fold(Plan::scan(self.source.clone()), |plan, filter| {
+            let conditions = vec![filter.condition.clone()];
+            if filter.is_barrier { plan.secured(conditions) } else { plan.filter(conditions) }
+        })
+    }
+
+    /// Puts the conditions of policies just above the table's scan, wherever that is in a plan.
+    pub fn secure(&self, mut plan: &mut Plan, conditions: Vec<Expr>) {
+        let first = self.source.first;
+        while let Some(position) =
+            plan.inputs.iter().position(|input| input.fills().contains(&first))
+        {
+            plan = &mut plan.inputs[position];
+        }
+        *plan = std::mem::replace(plan, Plan::unit()).secured(conditions);
+    }
+
+    /// The role whose privileges on the table count.
+    pub fn accessor(&self) -> Oid {
+        self.levels[0].role
     }
 
     pub fn conditions(&self) -> Vec<Expr> {
@@ -102,6 +132,7 @@ impl Binder<'_> {
     /// Returns the same destination with slots of its own.
     pub(crate) fn duplicate(&mut self, like: &Destination, alias: &str) -> Result<Destination> {
         let mut copy = self.writable(like.named.clone(), alias, Verb::Update)?;
+        copy.relation = self.readable(&copy)?;
         copy.relation.schema = None;
         Ok(copy)
     }
@@ -130,7 +161,11 @@ impl Binder<'_> {
         let RelationRef::View(view) = named.clone() else {
             let (source, relation) = self.use_table(named.clone().into_table()?, mode, alias)?;
             return Ok(Some(Destination {
-                levels: vec![(source.table.clone(), self.accessor())],
+                levels: vec![Level {
+                    relation: source.table.clone(),
+                    role: self.accessor(),
+                    stored_in: (0..source.table.columns.len()).map(Some).collect(),
+                }],
                 source,
                 relation,
                 named,
@@ -142,7 +177,9 @@ impl Binder<'_> {
             binder.in_scope(|binder| binder.simple_view(&view, select, mode))
         })?;
         let Some(mut inner) = inner else { return Ok(None) };
-        inner.levels.push((view.clone(), self.accessor()));
+        let stored_in =
+            inner.relation.columns.iter().map(|column| inner.stored_in(&column.expr)).collect();
+        inner.levels.push(Level { relation: view.clone(), role: self.accessor(), stored_in });
         let relation = self.view_relation(&view, mode, alias, &inner.relation.columns)?;
         Ok(Some(Destination { relation, named, ..inner }))
     }
@@ -202,8 +239,12 @@ impl Binder<'_> {
             view: view.name.clone(),
             condition,
             is_checked: check.is_some(),
+            is_barrier: false,
         };
         inner.filters.extend(self.where_clause(&select.where_clause)?.map(filter));
+        if let Some(last) = inner.filters.last_mut() {
+            last.is_barrier |= view.is_barrier();
+        }
         Ok(Some(inner))
     }
 
@@ -227,10 +268,24 @@ impl Binder<'_> {
         }
     }
 
-    pub(crate) fn note_written(&mut self, table: &Arc<Relation>, position: usize) {
+    pub(crate) fn note_written(&mut self, to: &Destination, position: usize, how: Privileges) {
+        self.draft.written.push((to.source.column(position), how));
         if self.is_recording() {
-            self.draft.depends_on.insert(Dependency::Column(table.oid, position));
+            self.draft.depends_on.insert(Dependency::Column(to.source.table.oid, position));
         }
+    }
+
+    /// Returns the destination's columns as the statement may read them.
+    pub(crate) fn readable(&mut self, to: &Destination) -> Result<FromItem> {
+        let mut item = to.relation.clone();
+        if let Some(Level { relation, role, .. }) = to.levels.last() {
+            self.conceal_columns(*role, relation, &mut item)?;
+        }
+        Ok(item)
+    }
+
+    pub(crate) fn add_destination(&mut self, to: &Destination) -> Result<()> {
+        self.readable(to).and_then(|item| self.add_relation(item))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Binding INSERT.
 
 use std::sync::Arc;
+use tarn_catalog::Privileges;
 
 use pg_query::protobuf::OverridingKind;
 use pg_query::{Node, protobuf as ast};
@@ -32,7 +33,7 @@ impl Binder<'_> {
             let to = binder.destination(&insert.relation, Verb::Insert)?;
             let (plan, given) = binder.inserted_rows(insert, &to)?;
             let values = binder.with_defaults(&to, given, insert.r#override())?;
-            binder.add_relation(to.relation.clone())?;
+            binder.add_destination(&to)?;
             let on_conflict =
                 insert.on_conflict_clause.as_ref().map(|clause| binder.on_conflict(clause, &to));
             let action = Action::Insert(values, on_conflict.transpose()?);
@@ -120,7 +121,9 @@ impl Binder<'_> {
         if width < places.len() {
             bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
         }
-        places.iter().for_each(|(position, _)| self.note_written(&to.source.table, *position));
+        places
+            .iter()
+            .for_each(|(position, _)| self.note_written(to, *position, Privileges::INSERT));
         Ok(InsertColumns {
             to,
             places,

@@ -26,7 +26,7 @@ impl Binder<'_> {
                 relation.witness.get_or_insert_with(|| has_source.clone());
             }
             let source = source.compute(vec![(witness, present)]);
-            binder.add_relation(to.relation.clone())?;
+            binder.add_destination(&to)?;
             let on = child(&merge.join_condition)?;
             let on = binder.in_clause(EnclosingClause::plain("JOIN conditions"), |binder| {
                 binder.condition("JOIN/ON", on)

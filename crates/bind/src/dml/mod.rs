@@ -5,6 +5,7 @@ mod conflict;
 mod destination;
 mod insert;
 mod merge;
+mod policy;
 mod privilege;
 
 use std::sync::Arc;
@@ -52,14 +53,14 @@ impl Binder<'_> {
         from: &[Node],
         condition: &Option<Box<Node>>,
     ) -> Result<Plan> {
-        self.add_relation(to.relation.clone())?;
+        self.add_destination(to)?;
         let plan = self.join_items(Some(to.scan()), from)?;
         Ok(plan.filter(self.where_clause(condition)?.into_iter().collect()))
     }
 
     fn modify(
         &mut self,
-        input: Plan,
+        mut input: Plan,
         to: Destination,
         action: Action,
         recheck: Recheck,
@@ -79,8 +80,9 @@ impl Binder<'_> {
             targets.iter().any(|target| target.expr.reads_any(&slots))
         };
         let [old, new] = images.map(|image| image.filter(is_read));
-        let modify = Modify {
+        let mut modify = Modify {
             checks: to.checks(),
+            policies: None,
             target: to.source.clone(),
             action,
             recheck,
@@ -88,7 +90,8 @@ impl Binder<'_> {
             new,
             carried: Vec::new(),
         };
-        self.require_for_write(&to, &input, &modify, &targets)?;
+        let needed = self.require_for_write(&to, &input, &modify, &targets)?;
+        self.guard_write(&to, needed, &mut input, &mut modify, !targets.is_empty())?;
         Ok(Selected { plan: input.then(Step::Modify(Arc::new(modify))), targets })
     }
 

@@ -10,7 +10,7 @@ use tarn_plan::{Expr, JoinKind, Label, Op, Plan, SystemColumn, TableUse, When, c
 use tarn_types::{Error, Result, Type, bail};
 
 use crate::binder::{Binder, EnclosingClause, FromItem, LockSource, Selected, TargetEntry};
-use crate::parse::{child, contents, describe, inner, string, strings};
+use crate::parse::{child, contents, describe, inner, malformed, string, strings};
 
 /// Planning joins takes time that grows faster than their number.
 const FROM_ITEMS_MAX: usize = 1000;
@@ -63,7 +63,35 @@ impl Binder<'_> {
         }
         let needed =
             if is_locked { Privileges::SELECT | Privileges::UPDATE } else { Privileges::SELECT };
-        relation.definition().map_or(Ok(()), |table| self.require(table, needed))?;
+        let definition = relation.definition().cloned();
+        let role = self.accessor();
+        let of_columns =
+            definition.as_ref().map(|table| self.require_of(role, table, needed)).transpose()?;
+        let plan = self.relation_item(relation, name, mode)?;
+        if let Some(table) =
+            definition.filter(|_| of_columns.is_some_and(|privileges| !privileges.is_empty()))
+        {
+            self.conceal_last_item(&table)?;
+        }
+        Ok(plan)
+    }
+
+    /// Conceals the columns that the reader of the item which has just been added may not see.
+    pub(super) fn conceal_last_item(&mut self, table: &Arc<Relation>) -> Result<()> {
+        let mut item = self.scope().relations.pop().ok_or_else(malformed)?;
+        self.conceal_columns(self.accessor(), table, &mut item)?;
+        self.scope().relations.push(item);
+        Ok(())
+    }
+
+    fn relation_item(
+        &mut self,
+        relation: RelationRef,
+        name: &ast::RangeVar,
+        mode: LockMode,
+    ) -> Result<Plan> {
+        let alias = alias_name(&name.alias, &name.relname);
+        let is_locked = mode == LockMode::RowShare;
         match relation {
             RelationRef::System(table) => self.system_item(table, name),
             RelationRef::View(table) | RelationRef::Sequence(table) => {
@@ -77,7 +105,7 @@ impl Binder<'_> {
             other => {
                 let (source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
                 self.add_item(relation, &name.alias, LockSource::table(source.clone()))?;
-                Ok(Plan::scan(source))
+                self.readable_rows(source, is_locked)
             }
         }
     }
@@ -119,22 +147,11 @@ impl Binder<'_> {
         self.draft.labels.resize(self.draft.labels.len() + SystemColumn::COUNT, Label::default());
         self.draft.labels[source.system(SystemColumn::RowId).0] =
             Label { relation: alias.into(), column: "ctid".into() };
-        if !table.is_lake() {
-            relation
-                .system_columns
-                .push(TargetEntry { name: "ctid".into(), expr: source.row_address() });
+        for (name, column, _) in SystemColumn::NAMED {
+            self.draft.labels[source.system(column).0] =
+                Label { relation: alias.into(), column: name.into() };
         }
-        for (name, column, ty) in SystemColumn::NAMED {
-            // A file does not say which transaction wrote a row.
-            if table.is_lake() && ty != Type::OID {
-                continue;
-            }
-            let slot = source.system(column);
-            self.draft.labels[slot.0] = Label { relation: alias.into(), column: name.into() };
-            relation
-                .system_columns
-                .push(TargetEntry { name: name.into(), expr: Expr::slot(slot, ty, -1) });
-        }
+        relation.system_columns = system_columns(&source);
         self.draft.uses.push(source.clone());
         (source, relation)
     }
@@ -324,6 +341,17 @@ impl Binder<'_> {
         merged.extend(left.into_iter().chain(right));
         Ok((merged, Expr::all(conditions)))
     }
+}
+
+pub(super) fn system_columns(source: &TableUse) -> Vec<TargetEntry> {
+    let address = TargetEntry { name: "ctid".into(), expr: source.row_address() };
+    let named = SystemColumn::NAMED.map(|(name, column, ty)| TargetEntry {
+        name: name.into(),
+        expr: Expr::slot(source.system(column), ty, -1),
+    });
+    // A file does not say which transaction wrote a row.
+    let exists = |column: &TargetEntry| !source.table.is_lake() || column.expr.ty == Type::OID;
+    [address].into_iter().chain(named).filter(exists).collect()
 }
 
 fn take_column(columns: &mut Vec<TargetEntry>, name: &str, side: &str) -> Result<Expr> {

@@ -95,6 +95,7 @@ fn recheck_into(from: &Plan, locked: &[Slot]) -> Recheck {
                 collect(&plan.inputs[0], locked, recheck);
                 recheck.conditions.push(Expr::clone(condition));
             }
+            Step::Barrier => collect(&plan.inputs[0], locked, recheck),
             Step::Join(join) if join.kind == JoinKind::Inner => {
                 plan.inputs.iter().for_each(|input| collect(input, locked, recheck));
                 recheck.conditions.extend(join.condition.clone());

@@ -69,9 +69,12 @@ impl Binder<'_> {
         let (table, when) = bind(self, call).map_err(|error| self.locate(error, call.location))?;
         let storage = Storage::newest(&table);
         let alias = alias_name(&item.alias, &name.name);
-        let (source, relation) = self.use_storage(table, storage, when, alias);
+        let (source, mut relation) = self.use_storage(table, storage, when, alias);
+        if schema == Oid::TARN {
+            self.conceal_columns(self.accessor(), &source.table, &mut relation)?;
+        }
         self.add_item(relation, &item.alias, LockSource::unlockable(alias, "the past or a file"))?;
-        Ok(Some(Plan::scan(source)))
+        self.readable_rows(source, false).map(Some)
     }
 
     fn file_table(&mut self, call: &ast::FuncCall) -> Result<(Arc<Relation>, When)> {
@@ -103,7 +106,7 @@ impl Binder<'_> {
             TableArgument::NeedsParameters | TableArgument::NeedsExecution => None,
         };
         let (table, view) = self.table_at(&name, past)?;
-        self.require(&table, Privileges::SELECT)?;
+        self.require_of(self.accessor(), &table, Privileges::SELECT)?;
         match self.env.auth().require_past_of(&table, self.accessor()) {
             Err(denied) if self.checks_privileges() => return Err(denied),
             // A view can be made without the privilege, but must not show the old columns then.

@@ -68,6 +68,7 @@ impl Binder<'_> {
             outputs.push(expr);
         }
         let query = Query { plan, outputs };
+        self.require_readable(self.draft.subqueries.iter().chain([&query]).flat_map(Query::exprs))?;
         if self.is_recording() {
             let subqueries = self.draft.subqueries.clone();
             self.note_columns(subqueries.iter().chain([&query]).flat_map(Query::exprs));

@@ -1,7 +1,7 @@
 //! Binding TABLESAMPLE, as a condition on a hash of each row's id.
 
 use pg_query::protobuf as ast;
-use tarn_plan::{Expr, Plan, Query, Step, SubqueryKind, SystemColumn};
+use tarn_plan::{Expr, Plan, Query, SubqueryKind, SystemColumn};
 use tarn_types::{Result, Type, bail, err};
 
 use crate::binder::{Binder, EnclosingClause};
@@ -39,15 +39,15 @@ impl Binder<'_> {
         let is_of_with = name.schemaname.is_empty()
             && self.nesting.ctes.iter().any(|cte| cte.name == name.relname);
         let plan = self.named_item(name)?;
-        let (Step::Scan(scan), Some(item), false) =
-            (&plan.step, self.scope().relations.last(), is_of_with)
+        let (Some(source), Some(item), false) =
+            (plan.as_table(), self.scope().relations.last(), is_of_with)
         else {
             return Err(not_a_table());
         };
-        if item.row_type != Some(scan.source.table.oid) {
+        if item.row_type != Some(source.table.oid) {
             return Err(not_a_table());
         }
-        let id = Expr::slot(scan.source.system(SystemColumn::RowId), Type::INT8, -1);
+        let id = Expr::slot(source.system(SystemColumn::RowId), Type::INT8, -1);
         let by_block = Expr::constant(method == "system", Type::BOOL);
         let is_valid =
             self.builtin("TABLESAMPLE arguments", vec![percent.clone(), seed.clone()])?;

@@ -1,6 +1,7 @@
 //! Binding views and sequences in FROM.
 
 use std::sync::Arc;
+use tarn_catalog::{PolicyCommand, StoredSql};
 use tarn_plan::Derivation;
 
 use pg_query::protobuf as ast;
@@ -55,8 +56,20 @@ impl Binder<'_> {
             && let view @ RelationRef::View(_) = RelationRef::of(table.clone())
             && let Some(rows) = self.see_through(view, alias, mode)?
         {
-            self.require_through(&rows, Privileges::SELECT | Privileges::UPDATE)?;
-            let plan = rows.scan();
+            let read = rows
+                .relation
+                .columns
+                .iter()
+                .map(|column| &column.expr)
+                .cloned()
+                .chain(rows.conditions());
+            let read = read.flat_map(|expr| Vec::from_iter(expr.slots())).collect();
+            self.require_through(&rows, Privileges::SELECT | Privileges::UPDATE, &read)?;
+            let mut plan = rows.scan();
+            if let Some(guarded) = self.guarded(&rows.source, rows.accessor())? {
+                let commands = [PolicyCommand::Update, PolicyCommand::Select];
+                rows.secure(&mut plan, self.policy_filter(&guarded, commands.into_iter())?);
+            }
             let source = LockSource::table(rows.source).aliased(alias);
             return self.add_item(rows.relation, &name.alias, source).map(|()| plan);
         }
@@ -74,6 +87,7 @@ impl Binder<'_> {
                 }
                 _ => binder.view_query(table),
             })?;
+        let plan = if table.is_barrier() { plan.secured(Vec::new()) } else { plan };
         let plan = self.with_own_slots(plan, alias, &mut targets);
         let relation = self.view_relation(table, mode, alias, &targets)?;
         if table.as_sequence().is_some() {
@@ -124,12 +138,10 @@ impl Binder<'_> {
                 "infinite recursion detected in rules for relation \"{name}\""
             );
         }
-        if self.draft.tables.len() > RELATIONS_MAX {
-            bail!(STATEMENT_TOO_COMPLEX, "the views expand to more than {RELATIONS_MAX} relations");
-        }
-        self.count(count_tokens(&query.sql).all * size_of::<Expr>() + query.sql.len())?;
+        self.require_room_for(query)?;
         let statement = parse(&query.sql)?.pop().ok_or_else(malformed)?;
-        let outer_owner = self.nesting.view_owner.replace(self.env.auth().access_to(view)?.owner);
+        let owner = self.env.auth().lender_of(view)?;
+        let outer_owner = std::mem::replace(&mut self.nesting.view_owner, owner);
         self.nesting.views.push(view.oid);
         let bound = self.replaying(query, &statement, bind);
         self.nesting.views.pop();
@@ -137,11 +149,23 @@ impl Binder<'_> {
         bound
     }
 
+    /// Counts a stored text that is about to become part of the statement.
+    pub(super) fn require_room_for(&self, stored: &StoredSql) -> Result<()> {
+        if self.draft.tables.len() > RELATIONS_MAX {
+            bail!(STATEMENT_TOO_COMPLEX, "the views expand to more than {RELATIONS_MAX} relations");
+        }
+        self.count(count_tokens(&stored.sql).all * size_of::<Expr>() + stored.sql.len())
+    }
+
     fn cached_view(&mut self, view: &Arc<Relation>, alias: &str) -> Result<Selected> {
         let first = self.draft.tables.len();
+        let had_policies = std::mem::take(&mut self.draft.applies_policies);
         let program = self.view_program(view)?;
-        // A view or a function beneath the cached view may have been replaced.
-        if program.impurity().is_some() {
+        let has_policies = self.draft.applies_policies;
+        self.draft.applies_policies |= had_policies;
+        // A view or a function beneath the cached view may have been replaced. And what policies
+        // leave for one role must not serve another.
+        if program.impurity().is_some() || has_policies {
             return self.view_query(view);
         }
         let slots: Vec<_> =
@@ -163,8 +187,10 @@ impl Binder<'_> {
         let mut binder = Binder::new(self.env, self.text, &mut signature, self.view);
         (binder.nesting.views, binder.draft.tables) =
             (self.nesting.views.clone(), std::mem::take(&mut self.draft.tables));
+        binder.nesting.policies = self.nesting.policies.clone();
         let program = binder.view_query(view).and_then(|query| binder.finish(Verb::Select, query));
         self.draft.tables = binder.draft.tables;
+        self.draft.applies_policies |= binder.draft.applies_policies;
         program
     }
 

@@ -10,6 +10,6 @@ pub use self::row_expr::{
 };
 pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
-    show_expr, show_view,
+    show_expr, show_policy, show_view,
 };
 pub use self::table_exprs::bind_table_exprs;

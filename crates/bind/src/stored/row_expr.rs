@@ -1,5 +1,6 @@
 //! The expressions in a table's definition: defaults, generated columns, checks and index keys.
 
+use crate::binder::parse_expr;
 use std::sync::Arc;
 
 use pg_query::{NodeEnum, protobuf as ast};
@@ -10,10 +11,10 @@ use tarn_plan::{Callee, DefaultFormats, Expr, Op, Plan, Program, Slot, Verb};
 use tarn_types::{Coercion, Result, Type, Volatility, bail, err};
 
 use crate::binder::{
-    BindMode, Binder, EXPR_PREFIX, EnclosingClause, FromItem, Selected, Signature, TargetEntry,
+    BindMode, Binder, EnclosingClause, FromItem, Selected, Signature, TargetEntry,
 };
 use crate::env::BinderEnv;
-use crate::parse::{Statement, child, contents, malformed, parse};
+use crate::parse::{child, contents, malformed};
 
 /// What an expression is for, which decides its type and what it may use.
 #[derive(Clone, Copy)]
@@ -115,10 +116,6 @@ pub fn row_program(env: &dyn BinderEnv, table: &Relation) -> Result<Arc<Program>
     let mut binder = Binder::new(env, "", &mut signature, None);
     binder.columns_of(table, &table.name);
     binder.finish(Verb::Select, Selected { plan: Plan::unit(), targets: Vec::new() })
-}
-
-pub(crate) fn parse_expr(sql: &str) -> Result<Statement> {
-    parse(&format!("{EXPR_PREFIX}{sql}"))?.pop().ok_or_else(malformed)
 }
 
 /// What is stored, or decides an index entry, must follow from the row alone.

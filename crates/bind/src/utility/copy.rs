@@ -1,6 +1,7 @@
 //! Binding COPY.
 
 use std::sync::Arc;
+use tarn_plan::Slots;
 
 use pg_query::{Node, protobuf as ast};
 use tarn_catalog::{Oid, Privileges, Relation, RelationRef};
@@ -33,8 +34,16 @@ impl Binder<'_> {
             let name = required(&copy.relation)?;
             copied_table(self.open(name, LockMode::RowExclusive)?, "to")?;
             let to = self.destination(&copy.relation, Verb::Insert)?;
-            self.require_through(&to, Privileges::INSERT)?;
             let positions = copied_columns(&to.source.table, &listed)?;
+            positions.iter().for_each(|&at| self.note_written(&to, at, Privileges::INSERT));
+            self.require_through(&to, Privileges::INSERT, &Slots::new())?;
+            if self.guarded(&to.source, to.accessor())?.is_some() {
+                return Err(err!(
+                    FEATURE_NOT_SUPPORTED,
+                    "COPY FROM not supported with row-level security"
+                )
+                .with_hint("Use INSERT statements instead."));
+            }
             condition = self.copy_condition(&to, &copy.where_clause)?;
             // A field may ask for its column's default only under that option.
             let needs_all =
@@ -105,7 +114,13 @@ impl Binder<'_> {
     fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {
         let mode = LockMode::AccessShare;
         let table = copied_table(self.open(name, mode)?, "from")?;
-        self.require(&table, Privileges::SELECT)?;
+        let positions = copied_columns(&table, listed)?;
+        if !self.require_of(self.accessor(), &table, Privileges::SELECT)?.is_empty() {
+            let granted = self.granted_columns(self.accessor(), &table, Privileges::SELECT)?;
+            if !positions.iter().all(|position| granted.contains(position)) {
+                return Err(table.denied());
+            }
+        }
         let (source, _) = self.use_table(table.clone(), mode, &name.relname)?;
         let target = |position: usize| {
             let column = &table.columns[position];
@@ -114,8 +129,9 @@ impl Binder<'_> {
                 expr: Expr::slot(source.column(position), column.ty, column.typmod),
             }
         };
-        let targets = copied_columns(&table, listed)?.into_iter().map(target).collect();
-        self.finish(Verb::Select, Selected { plan: Plan::scan(source), targets })
+        let targets = positions.into_iter().map(target).collect();
+        let plan = self.readable_rows(source, false)?;
+        self.finish(Verb::Select, Selected { plan, targets })
     }
 }
 

@@ -179,7 +179,12 @@ impl Binder<'_> {
         let mut selected = self.select(select)?;
         let shown = selected.targets.len();
         let mut plan = &selected.plan;
-        while let Step::Filter(_) | Step::Compute(_) | Step::Limit(_) | Step::Sort(_) = plan.step {
+        while let Step::Filter(_)
+        | Step::Barrier
+        | Step::Compute(_)
+        | Step::Limit(_)
+        | Step::Sort(_) = plan.step
+        {
             plan = &plan.inputs[0];
         }
         let sources = match &plan.step {

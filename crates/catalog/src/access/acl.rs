@@ -117,6 +117,10 @@ impl Grant {
         Grant { grantee, grantor, privileges: Privileges::empty(), grantable: Privileges::empty() }
     }
 
+    pub fn reaches(self, authority: &Authority) -> bool {
+        self.grantee == Oid::PUBLIC_ROLE || authority.includes(self.grantee)
+    }
+
     /// Returns the privileges as letters, such as `r*w`, where the star is the grant option.
     pub fn letters(self) -> String {
         let each =
@@ -137,6 +141,9 @@ pub struct Access {
     /// Whether every past state of the object has this owner too. False where that is not known.
     #[serde(default)]
     pub is_first_owner: bool,
+    /// The grants on single columns of a relation, by position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<(usize, Vec<Grant>)>,
 }
 
 /// A GRANT or a REVOKE, apart from its objects.
@@ -153,7 +160,7 @@ pub struct AccessChange {
 
 impl Access {
     pub fn of(owner: Oid) -> Access {
-        Access { owner, grants: None, is_first_owner: true }
+        Access { owner, grants: None, is_first_owner: true, columns: Vec::new() }
     }
 
     /// Returns the access to a schema whose objects anyone may name.
@@ -196,18 +203,14 @@ impl Access {
     }
 
     fn reaching(&self, authority: &Authority, kind: ObjectKind) -> impl Iterator<Item = Grant> {
-        let reaches =
-            |grant: &Grant| grant.grantee == Oid::PUBLIC_ROLE || authority.includes(grant.grantee);
-        self.list(kind).into_owned().into_iter().filter(reaches)
+        self.list(kind).into_owned().into_iter().filter(|grant| grant.reaches(authority))
     }
 
     /// Returns whether a role owns the object, or is part of any grant.
     pub fn mentions(&self, role: Oid) -> bool {
+        let of_columns = self.columns.iter().flat_map(|(_, grants)| grants);
         self.owner == role
-            || self
-                .grants
-                .iter()
-                .flatten()
+            || (self.grants.iter().flatten().chain(of_columns))
                 .any(|grant| grant.grantee == role || grant.grantor == role)
     }
 
@@ -227,21 +230,39 @@ impl Access {
                 kind.noun()
             ));
         }
+        let mut grants = self.list(kind).into_owned();
+        let left = self.apply(&mut grants, &[], wanted, change, by)?;
+        self.grants = Some(grants);
+        if !change.is_grant {
+            self.follow_revoke(wanted, change, by)?;
+        }
+        Ok(left)
+    }
+
+    /// Changes a list of grants, whose grantors may also have their options from `wider` grants.
+    pub(super) fn apply(
+        &self,
+        grants: &mut Vec<Grant>,
+        wider: &[Grant],
+        wanted: Privileges,
+        change: &AccessChange,
+        by: &Authority,
+    ) -> Result<Privileges> {
         if change.is_grant && change.is_of_option && change.grantees.contains(&Oid::PUBLIC_ROLE) {
             return Err(err!(
                 INVALID_GRANT_OPERATION,
                 "grant options can only be granted to roles"
             ));
         }
-        let mut grants = self.list(kind).into_owned();
-        let options = self.options(&grants).into_iter().filter(|(role, _)| by.includes(*role));
+        let options =
+            self.options(grants, wider).into_iter().filter(|(role, _)| by.includes(*role));
         let best = options.max_by_key(|&(role, grantable)| {
             (role == self.owner, (grantable & wanted).bits().count_ones(), role == by.role)
         });
         let (grantor, possible) =
             best.map_or((by.role, Privileges::empty()), |option| (option.0, option.1 & wanted));
         for &grantee in &change.grantees {
-            let grant = entry(&mut grants, grantee, grantor);
+            let grant = entry(grants, grantee, grantor);
             if change.is_grant || !change.is_of_option {
                 grant.privileges.set(possible, change.is_grant);
             }
@@ -249,20 +270,29 @@ impl Access {
                 grant.grantable.set(possible, change.is_grant);
             }
         }
-        self.keep(grants, change.cascade).map(|()| wanted - possible)
+        self.keep(grants, wider, change.cascade).map(|()| wanted - possible)
     }
 
     /// Takes away all that has been granted to a role, and all that it has passed on.
     pub fn forget(&mut self, role: Oid) -> Result<()> {
-        let Some(grants) = self.grants.clone() else { return Ok(()) };
-        self.keep(grants.into_iter().filter(|grant| grant.grantee != role).collect(), true)
+        if let Some(mut grants) = self.grants.clone() {
+            grants.retain(|grant| grant.grantee != role);
+            self.keep(&mut grants, &[], true)?;
+            self.grants = Some(grants);
+        }
+        self.edit_columns(|access, grants, wider| {
+            grants.retain(|grant| grant.grantee != role);
+            access.keep(grants, wider, true)
+        })
     }
 
     pub fn set_owner(&mut self, owner: Oid) {
         let old = std::mem::replace(&mut self.owner, owner);
         self.is_first_owner &= old == owner;
         let renamed = |role| if role == old { owner } else { role };
-        if let Some(grants) = &mut self.grants {
+        for grants in
+            self.grants.iter_mut().chain(self.columns.iter_mut().map(|(_, grants)| grants))
+        {
             for grant in std::mem::take(grants) {
                 merge_grant(
                     grants,
@@ -276,10 +306,15 @@ impl Access {
         }
     }
 
-    /// Stores the grants that still go back to the owner.
-    fn keep(&mut self, mut grants: Vec<Grant>, cascade: bool) -> Result<()> {
-        let options = self.options(&grants);
-        for grant in &mut grants {
+    /// Keeps the grants that still go back to the owner.
+    pub(super) fn keep(
+        &self,
+        grants: &mut Vec<Grant>,
+        wider: &[Grant],
+        cascade: bool,
+    ) -> Result<()> {
+        let options = self.options(grants, wider);
+        for grant in &mut *grants {
             let backed = options.get(&grant.grantor).copied().unwrap_or_default();
             if !backed.contains(grant.privileges) && !cascade {
                 return Err(err!(DEPENDENT_OBJECTS_STILL_EXIST, "dependent privileges exist")
@@ -289,17 +324,16 @@ impl Access {
                 (grant.privileges & backed, grant.grantable & backed);
         }
         grants.retain(|grant| !grant.privileges.is_empty());
-        self.grants = Some(grants);
         Ok(())
     }
 
     /// Returns what each role may grant. The map is built up from the owner, so that a cycle of
     /// grants backs nothing.
-    fn options(&self, grants: &[Grant]) -> BTreeMap<Oid, Privileges> {
+    fn options(&self, grants: &[Grant], wider: &[Grant]) -> BTreeMap<Oid, Privileges> {
         let mut options = BTreeMap::from([(self.owner, Privileges::all())]);
         loop {
             let before = options.clone();
-            for grant in grants {
+            for grant in grants.iter().chain(wider) {
                 let backed = options.get(&grant.grantor).copied().unwrap_or_default();
                 *options.entry(grant.grantee).or_default() |= grant.grantable & backed;
             }

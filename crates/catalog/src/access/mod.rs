@@ -1,6 +1,7 @@
 //! Roles, passwords and grants, as the catalog stores them.
 
 mod acl;
+mod column;
 mod password;
 mod role;
 mod saslprep;
@@ -10,6 +11,7 @@ use tarn_types::{Error, err};
 pub use self::acl::{
     Access, AccessChange, DefaultAccess, Grant, ObjectKind, Privileges, merge_grant,
 };
+pub use self::column::COLUMN_PRIVILEGES;
 pub use self::password::Verifier;
 pub use self::role::{Authority, Identity, Membership, Role, RoleAttributes, Roles};
 pub use self::saslprep::saslprep;
@@ -19,6 +21,8 @@ pub use self::saslprep::saslprep;
 pub enum Requirement {
     Nothing,
     AnyOf(Privileges),
+    /// The same, but one column is enough.
+    OnAColumn(Privileges),
     Ownership,
     /// Ownership of the relation, or of its schema.
     OwnershipToDrop,

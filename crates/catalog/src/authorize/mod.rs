@@ -6,6 +6,7 @@
 
 mod past;
 mod roles;
+mod rows;
 
 use std::sync::Arc;
 
@@ -52,13 +53,17 @@ impl<'a> Authorizer<'a> {
         &self.env.catalog_state().point
     }
 
+    /// Returns a relation's newest definition, unless it has been dropped.
+    pub fn today_of(self, table: &Relation) -> Result<Option<Arc<Relation>>> {
+        match self.point().past() {
+            Some(_) => Ok(self.today().table(table.oid)?.map(Arc::new)),
+            None => self.catalog().table(table.oid),
+        }
+    }
+
     /// Returns a relation's newest owner and grants. A dropped relation keeps only its last owner.
     pub fn access_to(self, table: &Relation) -> Result<Access> {
-        let today = match self.point().past() {
-            Some(_) => self.today().table(table.oid)?.map(Arc::new),
-            None => self.catalog().table(table.oid)?,
-        };
-        Ok(match today {
+        Ok(match self.today_of(table)? {
             Some(today) => today.access.clone(),
             None => self.today().last_access(table.oid)?.unwrap_or_else(|| {
                 // The drop left no record. The last owner is known only if the owner never changed,
@@ -94,7 +99,8 @@ impl<'a> Authorizer<'a> {
             {
                 Ok(())
             }
-            Requirement::AnyOf(_) => Err(table.denied()),
+            Requirement::OnAColumn(any_of) if self.may_in_column(table, None, any_of)? => Ok(()),
+            Requirement::AnyOf(_) | Requirement::OnAColumn(_) => Err(table.denied()),
             _ if table.is_administered_by(&authority) => Ok(()),
             Requirement::OwnershipToDrop
                 if authority.includes(self.access_to_schema(table.schema)?.owner) =>

@@ -101,7 +101,7 @@ impl Authorizer<'_> {
         Ok(if self.reads_all_history()? { last } else { Access::of(last.owner) })
     }
 
-    fn owns(self, authority: &Authority, table: &Relation) -> Result<bool> {
+    pub(super) fn owns(self, authority: &Authority, table: &Relation) -> Result<bool> {
         Ok(table.is_administered_by(authority) || authority.includes(self.access_to(table)?.owner))
     }
 }

@@ -35,6 +35,7 @@ pub enum Dependency {
     /// The number and the order of the members of a row type.
     Fields(Oid),
     Statistics(Oid),
+    Policy(Oid, Oid),
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +62,7 @@ impl Dependency {
             | Dependency::Field(oid, _)
             | Dependency::Fields(oid)
             | Dependency::Statistics(oid)
+            | Dependency::Policy(oid, _)
             | Dependency::Constraint(oid, _) => oid,
         }
     }
@@ -98,6 +100,12 @@ impl Relation {
             let user = if self.query().is_none() { column(&at) } else { whole };
             let of_type = attribute.user_type().map(Dependency::Type);
             of_users(attribute.collation).chain(of_type).for_each(|on| add(user, on, false));
+        }
+        for policy in &self.security.policies {
+            let all = needs(policy.using.iter().chain(&policy.check)).chain([whole]);
+            for on in all.collect::<BTreeSet<_>>() {
+                add(Dependency::Policy(oid, policy.oid), on, on == whole);
+            }
         }
         // Dropping a column drops the indexes and constraints of its own table without CASCADE.
         let mut add_part = |object, on: Dependency| add(object, on, on.owner() == oid);

@@ -33,6 +33,9 @@ pub struct Index {
     /// Whether its entries were made with the default `extra_float_digits` and `bytea_output`.
     #[serde(default)]
     pub has_default_formats: bool,
+    /// Whether an entry that may repeat ends with the short form of its row id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_short_row_ids: bool,
     /// The [`UNICODE_TABLES`] that its entries were made with, if they depend on any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unicode_tables: Option<String>,
@@ -94,6 +97,7 @@ impl Index {
     /// Records by which rules this build makes entries. The index must be empty.
     pub fn renew(&mut self) {
         self.has_default_formats = true;
+        self.has_short_row_ids = !self.is_inverted();
         let has_letters = self.excludes()
             || self.columns.iter().any(|column| column.inversion == Some(Inversion::Trigrams));
         self.unicode_tables = (self.has_sort_keys() || self.is_computed() || has_letters)

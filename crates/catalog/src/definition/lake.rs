@@ -85,6 +85,7 @@ impl Relation {
             access: Access::of(Oid::POSTGRES_ROLE),
             space: SpaceId::ROOT,
             rewrites: 0,
+            security: Default::default(),
             columns,
             indexes: Vec::new(),
             constraints: Vec::new(),

@@ -12,6 +12,7 @@ mod function;
 mod index;
 mod index_method;
 mod lake;
+mod policy;
 mod relation;
 mod relation_ref;
 mod schema;
@@ -40,6 +41,7 @@ pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,
 };
+pub use self::policy::{Policy, PolicyCommand, RowSecurity};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,
 };

@@ -1,5 +1,6 @@
 //! Relations: tables, views and sequences.
 
+use super::policy::RowSecurity;
 use super::tuning::TableTuning;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Relation {
     pub body: RelationBody,
     pub persistence: Persistence,
     pub access: Access,
+    #[serde(default, skip_serializing_if = "RowSecurity::is_absent")]
+    pub security: RowSecurity,
     /// Maps row ids to rows, or holds a sequence's position. TRUNCATE and rewrites replace the
     /// space.
     pub space: SpaceId,
@@ -70,6 +73,10 @@ pub enum RelationBody {
         query: StoredSql,
         check: Option<CheckOption>,
         is_cached: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_barrier: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        checks_invoker: bool,
     },
     Sequence(Sequence),
     /// The attributes of CREATE TYPE .. AS.
@@ -125,6 +132,7 @@ impl Relation {
             body,
             persistence: Persistence::Permanent,
             access,
+            security: RowSecurity::default(),
             space: SpaceId::ROOT,
             rewrites: 0,
             columns: Vec::new(),
@@ -239,6 +247,7 @@ impl Relation {
         let defaults = self.columns.iter().filter(|column| column.default.is_some());
         indexes
             .chain(self.constraints.iter().map(|constraint| constraint.oid))
+            .chain(self.security.policies.iter().map(|policy| policy.oid))
             .chain(defaults.map(|column| column.default_oid))
     }
 

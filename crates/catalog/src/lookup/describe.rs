@@ -64,6 +64,9 @@ impl Catalog<'_> {
             Dependency::Index(_, oid) => {
                 constraint(table.constraint_of(oid)).unwrap_or(format!("index {}", name(oid)?))
             }
+            Dependency::Policy(_, oid) => {
+                format!("policy {} on {whole}", table.policy(oid).map_or("", |policy| &policy.name))
+            }
             _ => whole,
         })
     }

@@ -1,5 +1,6 @@
 //! Where a snapshot finds the rows of a table.
 
+use crate::Index;
 use tarn_mvcc::{Conflict, SpaceId, View};
 use tarn_types::Result;
 
@@ -51,7 +52,10 @@ impl Storage {
             return Err(convert(Conflict::Update.into()).with_detail(detail));
         }
         let indexes = table.indexes.iter().map(|index| {
-            let space = seen.indexes.iter().find(|old| old.oid == index.oid)?.space;
+            let is_alike = |old: &&Index| {
+                old.oid == index.oid && old.has_short_row_ids == index.has_short_row_ids
+            };
+            let space = seen.indexes.iter().find(is_alike)?.space;
             // After REINDEX, the reader's own writes go only to the new space.
             let is_rebuilt = seen.space == table.space && space != index.space;
             (!is_rebuilt && !transaction.has_shadowed(space)).then_some(space)

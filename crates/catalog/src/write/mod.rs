@@ -246,6 +246,12 @@ impl Catalog<'_> {
         {
             self.session().engine.require_feature(Feature::SEARCH).sql()?;
         }
+        if table.needs_row_security() {
+            self.session().engine.require_feature(Feature::ROW_SECURITY).sql()?;
+        }
+        if table.indexes.iter().any(|index| index.has_short_row_ids) {
+            self.session().engine.require_feature(Feature::SHORT_ROW_IDS).sql()?;
+        }
         self.put_admitted_table(table)
     }
 

@@ -82,6 +82,7 @@ impl Explainer<'_> {
             Step::SetOperation(operation) => plain(format!("HashSetOp {:?}", operation.kind)),
             Step::Accelerate(_) => plain("Accelerate"),
             Step::Feed => plain("Feed"),
+            Step::Barrier => plain("Barrier"),
             Step::Lock(_) => plain("LockRows"),
             Step::Modify(modify) => {
                 let verb = match modify.action {

@@ -1,6 +1,7 @@
 //! Planning a whole statement: its query, and the subqueries that turn out to be needed.
 
 mod access;
+mod barrier;
 mod batch;
 mod condition;
 mod custom;

@@ -96,6 +96,7 @@ impl Planner<'_> {
                 };
                 (goal?, above)
             }
+            Step::Barrier => return self.plan_barrier(input(), conditions, goal),
             Step::With(_) => (self.plan(input(), conditions, goal)?, Vec::new()),
             // As in PostgreSQL, the rows that an outer query rejects are not locked. But a row that
             // it accepts may have changed by the time that the row is locked.
@@ -225,7 +226,8 @@ impl Planner<'_> {
 
     /// `min` and `max` need only one row each, if indexes have them in order.
     fn plan_extremes(&self, aggregate: &Aggregate, input: &Plan) -> Result<Option<Plan>> {
-        let is_plain = |step: &Step| matches!(step, Step::Scan(_) | Step::Filter(_));
+        let is_plain =
+            |step: &Step| matches!(step, Step::Scan(_) | Step::Filter(_) | Step::Barrier);
         if !aggregate.keys.is_empty() || aggregate.sets.is_some() || !input.steps().all(is_plain) {
             return Ok(None);
         }

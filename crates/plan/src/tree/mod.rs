@@ -4,6 +4,7 @@ mod batch;
 mod cached;
 mod join;
 mod modify;
+mod policy;
 mod program;
 mod scan;
 mod system;
@@ -23,6 +24,7 @@ pub use self::join::{Join, JoinKind, Lookup};
 pub use self::modify::{
     Action, Assignments, Change, ConflictUpdate, Merge, Modify, OnConflict, WhenClause,
 };
+pub use self::policy::{PolicyCheck, WritePolicies};
 pub use self::program::{Column, Label, Program, Verb, locking_clause};
 pub(crate) use self::scan::ROW_ADDRESS;
 pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse, When};
@@ -76,6 +78,8 @@ pub enum Step {
     With(Arc<With>),
     Recursion(Arc<Recursion>),
     Filter(Arc<Expr>),
+    /// Keeps the conditions above from the rows that those below hide. The planner takes it out.
+    Barrier,
     /// Fills more slots.
     Compute(Arc<Vec<(Slot, Expr)>>),
     Expand(Arc<Expand>),
@@ -247,6 +251,23 @@ impl Plan {
             Some(condition) => self.then(Step::Filter(Arc::new(condition))),
             None => self,
         }
+    }
+
+    /// Hides the rows that fail some conditions from all the steps above.
+    pub fn secured(self, conditions: Vec<Expr>) -> Plan {
+        self.filter(conditions).then(Step::Barrier)
+    }
+
+    /// Returns the table, if the plan as it was bound reads just one, under any policies.
+    pub fn as_table(&self) -> Option<&TableUse> {
+        let mut plan = self;
+        if let Step::Barrier = plan.step {
+            plan = &plan.inputs[0];
+            if let Step::Filter(_) = plan.step {
+                plan = &plan.inputs[0];
+            }
+        }
+        if let Step::Scan(scan) = &plan.step { Some(&scan.source) } else { None }
     }
 
     pub fn compute(self, exprs: Vec<(Slot, Expr)>) -> Plan {

@@ -3,6 +3,7 @@
 use tarn_catalog::Index;
 
 use super::Recheck;
+use super::policy::WritePolicies;
 use super::scan::{SystemColumn, TableUse};
 use crate::expr::{Expr, Slot};
 
@@ -14,6 +15,7 @@ pub struct Modify {
     pub recheck: Recheck,
     /// What each written row must meet, with the view that has the CHECK OPTION.
     pub checks: Vec<(String, Expr)>,
+    pub policies: Option<Box<WritePolicies>>,
     /// The slots of OLD and NEW, if RETURNING reads them.
     pub old: Option<TableUse>,
     pub new: Option<TableUse>,
@@ -47,6 +49,8 @@ pub struct Assignments {
 pub struct OnConflict {
     /// The positions of the indexes whose conflicts are handled.
     pub arbiters: Vec<usize>,
+    /// Whether the statement says which, and so reads their keys.
+    pub names_arbiters: bool,
     pub update: Option<ConflictUpdate>,
 }
 
@@ -125,7 +129,8 @@ impl Modify {
 
     pub(crate) fn exprs(&self) -> Vec<&Expr> {
         let checks = self.recheck.exprs().chain(self.checks.iter().map(|check| &check.1));
-        checks.chain(self.action_exprs()).collect()
+        let policies = self.policies.iter().flat_map(|policies| policies.exprs());
+        checks.chain(policies).chain(self.action_exprs()).collect()
     }
 
     pub fn action_exprs(&self) -> Vec<&Expr> {

@@ -130,6 +130,7 @@ impl Step {
             Step::SetOperation(operation) => operation.slots.clone(),
             Step::Modify(modify) => modify.fills(),
             Step::Filter(_)
+            | Step::Barrier
             | Step::Join(_)
             | Step::Lookup(_)
             | Step::Distinct(_)
@@ -154,7 +155,7 @@ impl Step {
                     .collect()
             }
             Step::System(scan) => scan.narrowing.iter().map(|narrowing| &narrowing.value).collect(),
-            Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
+            Step::Barrier | Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),

@@ -3,6 +3,7 @@
 use crate::lake::Rows;
 use crate::system::parse_acl_item;
 use tarn_catalog::{Access, Authority, CatalogReader, ObjectKind, Oid, Privileges};
+use tarn_catalog::{COLUMN_PRIVILEGES, is_system_column};
 use tarn_types::{Error, Result, Type as T, Value, bail, err};
 
 use super::Registry;
@@ -56,7 +57,10 @@ pub(super) fn register(r: &mut Registry) {
     ];
     r.table("aclexplode", &[T::ACLITEM_ARRAY], columns, explode);
     for argument in [&[T::OID], &[T::TEXT]] {
-        r.stable("row_security_active", argument, T::BOOL, |_, _| Ok(false.into()));
+        r.stable("row_security_active", argument, T::BOOL, |ex, args| {
+            let table = ex.context.catalog().table(relation_of(&ex.context, &args[0])?)?;
+            Ok(table.map_or(Ok(false), |table| ex.context.auth().hides_rows(&table))?.into())
+        });
     }
     for form in COLUMN_FORMS {
         r.stable("has_column_privilege", form, T::BOOL, has_column);
@@ -64,7 +68,7 @@ pub(super) fn register(r: &mut Registry) {
     for form in FORMS {
         r.stable("has_table_privilege", form, T::BOOL, |ex, args| has(ex, args, ObjectKind::Table));
         r.stable("has_any_column_privilege", form, T::BOOL, |ex, args| {
-            has(ex, args, ObjectKind::Table)
+            has_on_column(ex, args, None)
         });
         r.stable("has_sequence_privilege", form, T::BOOL, |ex, args| {
             has(ex, args, ObjectKind::Sequence)
@@ -132,14 +136,23 @@ fn has(ex: &Execution, args: &[Value], kind: ObjectKind) -> Result<Value> {
     let Some((held, grantable)) = privileges(&ex.context, &authority, kind, object)? else {
         return Ok(Value::Null);
     };
+    answer(&words, kind.privileges(), held, grantable)
+}
+
+/// Returns whether any of the words names a privilege that is held, or may be granted.
+fn answer(
+    words: &[String],
+    possible: Privileges,
+    held: Privileges,
+    grantable: Privileges,
+) -> Result<Value> {
     let mut has_any = false;
     for word in words {
         let (name, among) = word
             .strip_suffix(" WITH GRANT OPTION")
-            .map_or((&*word, held), |suffix| (suffix, grantable));
-        let privilege =
-            Privileges::named(name).filter(|&privilege| kind.privileges().contains(privilege));
-        has_any |= among.contains(privilege.ok_or_else(|| unrecognized(&word))?);
+            .map_or((&**word, held), |name| (name, grantable));
+        let privilege = Privileges::named(name).filter(|&privilege| possible.contains(privilege));
+        has_any |= among.contains(privilege.ok_or_else(|| unrecognized(word))?);
     }
     Ok(has_any.into())
 }
@@ -239,26 +252,49 @@ fn unrecognized(word: &str) -> Error {
     err!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{word}\"")
 }
 
-/// Columns have no privileges of their own.
+fn relation_of(context: &Context, relation: &Value) -> Result<Oid> {
+    match relation {
+        Value::Int(_) => Oid::of(relation),
+        name => object_oid(context.catalog(), T::REGCLASS, name.as_str()?),
+    }
+}
+
 fn has_column(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let mut args = args.to_vec();
     let column = args.remove(args.len() - 2);
-    let oid = match &args[args.len() - 2] {
-        oid @ Value::Int(_) => Oid::of(oid)?,
-        name => object_oid(ex.context.catalog(), T::REGCLASS, name.as_str()?)?,
+    has_on_column(ex, &args, Some(&column))
+}
+
+/// Answers for one column, or for any.
+fn has_on_column(ex: &Execution, args: &[Value], column: Option<&Value>) -> Result<Value> {
+    let context = &ex.context;
+    let (role, object, words) = question(context, args)?;
+    let authority = context.auth().authority_of(role)?;
+    let Some((mut held, mut grantable)) =
+        privileges(context, &authority, ObjectKind::Table, object)?
+    else {
+        return Ok(Value::Null);
     };
-    if let Some(table) = ex.context.catalog().table(oid)? {
-        match column {
-            Value::Int(number @ 0..)
-                if table.live_columns().all(|(at, _)| at as i64 + 1 != number) =>
-            {
-                return Ok(Value::Null);
+    if let Some(table) = context.catalog().table(relation_of(context, object)?)? {
+        let position = match column {
+            None => None,
+            // A system column has no grants of its own.
+            Some(Value::Int(-6..0)) => Some(usize::MAX),
+            Some(Value::Text(name)) if is_system_column(name) => Some(usize::MAX),
+            Some(&Value::Int(number)) => {
+                match table.live_columns().find(|(at, _)| *at as i64 + 1 == number) {
+                    Some((position, _)) => Some(position),
+                    None => return Ok(Value::Null),
+                }
             }
-            Value::Int(_) => {}
-            name => _ = table.column(name.as_str()?)?,
+            Some(name) => Some(table.column(name.as_str()?)?),
+        };
+        for grant in context.auth().access_to(&table)?.on_column(&authority, position) {
+            held |= grant.privileges;
+            grantable |= grant.grantable;
         }
     }
-    has(ex, &args, ObjectKind::Table)
+    answer(&words, COLUMN_PRIVILEGES, held, grantable)
 }
 
 fn has_fixed(ex: &Execution, args: &[Value], privilege: &str, is_public: bool) -> Result<Value> {

@@ -36,6 +36,7 @@ pub(crate) fn versions(
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
     context.auth().require(&table, Requirement::AnyOf(Privileges::SELECT))?;
+    context.auth().require_all_rows(&table, "tarn.versions")?;
     context.auth().require_past_of(&table, context.auth().role())?;
     let is_superuser = context.auth().authority()?.is_superuser;
     let memory = context.transaction.reserve("the versions of one row");

@@ -148,6 +148,15 @@ impl DdlExecutor<'_> {
             Alteration::KeyTarget(number, target) => {
                 self.set_key_target(oid, relation.oid(), *number, *target)
             }
+            &Alteration::EnableRowSecurity(on) => self.edit_table(oid, |table| {
+                table.security.is_enabled = on;
+                Ok(())
+            }),
+            &Alteration::ForceRowSecurity(on) => self.edit_table(oid, |table| {
+                table.security.is_forced = on;
+                Ok(())
+            }),
+            &Alteration::ViewOptions(options) => self.change_view_options(oid, options),
             Alteration::Nothing => Ok(()),
         }
     }

@@ -227,7 +227,13 @@ impl DdlExecutor<'_> {
             }
         }
         match object {
-            Dependency::Column(_, position) => table.columns[position].mark_dropped(),
+            Dependency::Column(_, position) => {
+                table.columns[position].mark_dropped();
+                table.access.forget_column(position);
+            }
+            Dependency::Policy(_, doomed) => {
+                table.security.policies.retain(|policy| policy.oid != doomed)
+            }
             Dependency::Default(_, position) => table.columns[position].default = None,
             Dependency::Constraint(_, doomed) => {
                 table.constraints.retain(|constraint| constraint.oid != doomed)

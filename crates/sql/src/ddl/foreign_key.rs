@@ -27,7 +27,7 @@ impl DdlExecutor<'_> {
         let stored = match self.open_relation(
             &spec.parent,
             LockMode::ShareRowExclusive,
-            Requirement::AnyOf(Privileges::REFERENCES),
+            Requirement::OnAColumn(Privileges::REFERENCES),
         )? {
             relation @ (RelationRef::Table(_) | RelationRef::System(_)) => relation.into_table()?,
             other => {
@@ -49,6 +49,11 @@ impl DdlExecutor<'_> {
         let index = referenced_index(parent, &parent_columns)?;
         if parent_columns.is_empty() {
             parent_columns = index.positions().collect();
+        }
+        for &position in &parent_columns {
+            if !self.context.auth().may_in_column(parent, Some(position), Privileges::REFERENCES)? {
+                return Err(parent.denied());
+            }
         }
         if columns.len() != parent_columns.len() {
             bail!(

@@ -10,6 +10,7 @@ use tarn_catalog::{
     Access, AccessChange, CatalogReader, Database, DefaultAccess, Function, ObjectKind, Oid,
     Privileges, Relation, RelationKind, RelationRef, Schema, denied, merge_grant, no_schema,
 };
+use tarn_catalog::{COLUMN_PRIVILEGES, is_system_column};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, SqlState, bail, err};
 
@@ -158,27 +159,31 @@ impl DdlExecutor<'_> {
         for object in self.objects(target)? {
             let kind = object.kind;
             let name = &object.name;
+            let columns = self.granted_columns(&object, spec)?;
+            let grantable = |access: &Access| {
+                let of_columns = access.on_column(&authority, None).map(|grant| grant.grantable);
+                access.grantable_by(&authority, kind) | of_columns.collect()
+            };
             let apply = |access: &mut Access| {
-                if (access.held_by(&authority, kind) | access.grantable_by(&authority, kind))
-                    .is_empty()
+                if (access.held_by(&authority, kind) | grantable(access)).is_empty()
+                    && (columns.is_empty() || access.on_column(&authority, None).next().is_none())
                 {
                     return Err(denied(&kind.noun(), name));
                 }
-                let left = access.change(kind, &change, &authority)?;
-                let (code, outcome) = match spec.is_grant {
-                    true => (SqlState::WARNING_PRIVILEGE_NOT_GRANTED, "were granted"),
-                    false => (SqlState::WARNING_PRIVILEGE_NOT_REVOKED, "could be revoked"),
-                };
-                let is_nothing = left == spec.privileges.unwrap_or(kind.privileges());
-                if is_nothing || (spec.privileges.is_some() && !left.is_empty()) {
-                    let how_many = if is_nothing { "no" } else { "not all" };
-                    let message = format!("{how_many} privileges {outcome} for \"{name}\"");
-                    self.context.connection.warn(Error::new(code, message));
+                if spec.privileges != Some(Privileges::empty()) {
+                    let left = access.change(kind, &change, &authority)?;
+                    self.warn_of(left, &change, kind.privileges(), &format!("\"{name}\""));
+                }
+                for &(privileges, position, column) in &columns {
+                    let change = AccessChange { privileges, ..change.clone() };
+                    let left = access.change_column(position, &change, &authority)?;
+                    let object = format!("column \"{column}\" of relation \"{name}\"");
+                    self.warn_of(left, &change, COLUMN_PRIVILEGES, &object);
                 }
                 Ok(())
             };
             // A role that can change nothing takes no lock, since it must not keep others waiting.
-            match object.access.grantable_by(&authority, kind).is_empty() {
+            match grantable(&object.access).is_empty() {
                 true => apply(&mut object.access.clone())?,
                 false => self.edit_access(&object, apply)?,
             }
@@ -186,11 +191,52 @@ impl DdlExecutor<'_> {
         Ok(())
     }
 
+    /// Returns each privilege that is for a column, with the column's position and name.
+    fn granted_columns<'s>(
+        self,
+        object: &OwnedObject,
+        spec: &'s GrantSpec,
+    ) -> Result<Vec<(Option<Privileges>, usize, &'s str)>> {
+        let mut all = Vec::new();
+        for (privileges, names) in &spec.columns {
+            let (ObjectLocation::Table { oid, .. }, ObjectKind::Table) =
+                (&object.location, object.kind)
+            else {
+                bail!(INVALID_GRANT_OPERATION, "column privileges are only valid for relations");
+            };
+            let Some(table) = self.catalog.lock_table(*oid, LockMode::AccessShare)? else { break };
+            for name in names {
+                if table.has_rows() && is_system_column(name) {
+                    return Err(Error::unsupported("a privilege on a system column"));
+                }
+                all.push((*privileges, table.column(name)?, name.as_str()));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Warns of the privileges that a change has `left` as they were, out of `all` that an object has.
+    fn warn_of(self, left: Privileges, change: &AccessChange, all: Privileges, object: &str) {
+        let (code, outcome) = match change.is_grant {
+            true => (SqlState::WARNING_PRIVILEGE_NOT_GRANTED, "were granted"),
+            false => (SqlState::WARNING_PRIVILEGE_NOT_REVOKED, "could be revoked"),
+        };
+        let is_nothing = left == change.privileges.unwrap_or(all);
+        if is_nothing || (change.privileges.is_some() && !left.is_empty()) {
+            let how_many = if is_nothing { "no" } else { "not all" };
+            let message = format!("{how_many} privileges {outcome} for {object}");
+            self.context.connection.warn(Error::new(code, message));
+        }
+    }
+
     /// Carries out GRANT on a built-in schema, which changes nothing. Every role can use these
     /// schemas, and its other privileges decide what it is shown there.
     fn grant_built_in(self, spec: &GrantSpec) -> Result<()> {
         let given = Privileges::USAGE | Privileges::SELECT | Privileges::EXECUTE;
-        if !spec.is_grant || spec.privileges.is_none_or(|wanted| !given.contains(wanted)) {
+        if !spec.is_grant
+            || !spec.columns.is_empty()
+            || spec.privileges.is_none_or(|wanted| !given.contains(wanted))
+        {
             return Err(Error::unsupported("changing the privileges on a built-in schema"));
         }
         let notice = err!(SUCCESSFUL_COMPLETION, "every role has this privilege already");
@@ -199,6 +245,11 @@ impl DdlExecutor<'_> {
     }
 
     fn resolve(self, spec: &GrantSpec) -> Result<AccessChange> {
+        if let Some(grantor) = &spec.grantor
+            && self.role(grantor)? != self.context.auth().role()
+        {
+            bail!(FEATURE_NOT_SUPPORTED, "grantor must be current user");
+        }
         let grantee =
             |role| if let &RoleRef::Public = role { Ok(Oid::PUBLIC_ROLE) } else { self.role(role) };
         let &GrantSpec { is_grant, privileges, is_of_option, cascade, .. } = spec;
@@ -319,6 +370,9 @@ impl DdlExecutor<'_> {
         kind: ObjectKind,
         spec: &GrantSpec,
     ) -> Result<()> {
+        if !spec.columns.is_empty() {
+            bail!(INVALID_GRANT_OPERATION, "default privileges cannot be set for columns");
+        }
         if kind == ObjectKind::Schema && !schemas.is_empty() {
             bail!(
                 INVALID_GRANT_OPERATION,

@@ -109,6 +109,7 @@ impl DdlExecutor<'_> {
             is_deferrable: false,
             comment: None,
             has_default_formats: true,
+            has_short_row_ids: false,
             unicode_tables: None,
             parameters: spec.parameters.clone(),
             method: spec.method,
@@ -358,14 +359,14 @@ impl DdlExecutor<'_> {
         index: &Index,
         key: Option<String>,
     ) -> Result<Error> {
-        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
+        let may_see = self.context.auth().may_see_all(table)?;
         let mut error = err!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
         error.detail = key.filter(|_| may_see).map(|key| format!("Key {key} is duplicated."));
         Ok(about_constraint(error, table, &index.name, self.context))
     }
 
     fn violation_in(self, table: &Relation, index: &Index, detail: String) -> Result<Error> {
-        let may_see = self.context.auth().may(table, Privileges::SELECT)?;
+        let may_see = self.context.auth().may_see_all(table)?;
         let mut error =
             err!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{}\"", index.name);
         error.detail = may_see.then_some(detail);

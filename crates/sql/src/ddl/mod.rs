@@ -28,6 +28,7 @@ mod maintain;
 mod materialized;
 mod mirror;
 mod owner;
+mod policy;
 mod range_type;
 mod reindex;
 mod relation;
@@ -108,9 +109,10 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         Ddl::CreateTable { table, elements, constraints } => {
             executor.create_table(table, elements, constraints)
         }
-        Ddl::CreateView { view, columns, query, check, is_cached, replace } => {
-            executor.create_view(view, columns, (query, *check, *is_cached), *replace)
+        Ddl::CreateView { view, columns, query, options, replace } => {
+            executor.create_view(view, columns, (query, *options), *replace)
         }
+        Ddl::Policy(policy) => executor.policy(policy),
         Ddl::CreateSequence(sequence, options) => executor.create_sequence(sequence, options),
         Ddl::CreateIndex { table, name, if_not_exists, index, concurrently } => {
             executor.create_index(table, name.as_deref(), *if_not_exists, index, *concurrently)

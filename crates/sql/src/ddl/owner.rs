@@ -123,6 +123,7 @@ impl DdlExecutor<'_> {
                 self.catalog.put_default_access(&default)?;
             }
         }
+        self.forget_in_policies(roles)?;
         self.drop_objects(&doomed, cascade)
     }
 
@@ -171,10 +172,24 @@ impl DdlExecutor<'_> {
         lines.extend(
             (count_defaults(&self.catalog.newest())? > 0).then(|| "default privileges".to_owned()),
         );
+        let with_policies = |stored: &CatalogReader| -> Result<Vec<_>> {
+            Ok(stored.tables()?.into_iter().filter(|table| table.security.mentions(role)).collect())
+        };
+        for table in with_policies(&self.catalog.newest())?.iter().take(LISTED_MAX) {
+            let policies =
+                table.security.policies.iter().filter(|policy| policy.roles.contains(&role));
+            lines.extend(
+                policies.map(|policy| {
+                    format!("target of policy {} on table {}", policy.name, table.name)
+                }),
+            );
+        }
         let everything = self.context.engine().view();
         for database in CatalogReader::of_cluster(&everything).databases()? {
             let stored = CatalogReader::of(&database, &everything);
-            let count = mentioning(OwnedObject::all(&stored)?).count() + count_defaults(&stored)?;
+            let count = mentioning(OwnedObject::all(&stored)?).count()
+                + count_defaults(&stored)?
+                + with_policies(&stored)?.len();
             if count > 0 && database.oid != self.context.connection.database().oid {
                 lines.push(format!("{count} objects in database {}", database.name));
             }

@@ -186,6 +186,7 @@ impl DdlExecutor<'_> {
                 Dependency::Table(_) => "view or rule",
                 Dependency::Function(_) => "function or procedure",
                 Dependency::Column(..) => "generated column",
+                Dependency::Policy(..) => "policy",
                 _ => continue,
             };
             let object = self.catalog.describe(edge.object)?;

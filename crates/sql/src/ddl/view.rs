@@ -1,10 +1,11 @@
 //! CREATE VIEW.
 
 use tarn_bind::NewRelation;
+use tarn_bind::ViewOptions;
 use tarn_catalog::Dependency;
+use tarn_catalog::Oid;
 use tarn_catalog::{
-    Attribute, CheckOption, Name, OnCommit, Persistence, Relation, RelationBody, RelationKind,
-    Requirement, StoredSql,
+    Attribute, Name, OnCommit, Persistence, Relation, RelationKind, Requirement, StoredSql,
 };
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Result, bail, err};
@@ -16,7 +17,7 @@ impl DdlExecutor<'_> {
         self,
         new: &NewRelation,
         columns: &[Attribute],
-        (query, check, is_cached): (&StoredSql, Option<CheckOption>, bool),
+        (query, options): (&StoredSql, ViewOptions),
         replace: bool,
     ) -> Result<()> {
         let mut new = NewRelation {
@@ -38,7 +39,7 @@ impl DdlExecutor<'_> {
                 self.context.connection.notice(notice);
             }
         }
-        let body = RelationBody::View { query: query.clone(), check, is_cached };
+        let body = options.body(query.clone());
         if replace {
             let schema = self.catalog.schema_name(self.schema_for(&new)?)?;
             let name = Name { schema: schema.as_deref().map(str::to_owned), ..new.name.clone() };
@@ -61,6 +62,13 @@ impl DdlExecutor<'_> {
             }
         }
         self.new_relation(&new, body)?.map_or(Ok(()), |view| self.put_view(view, columns))
+    }
+
+    pub(super) fn change_view_options(self, oid: Oid, options: ViewOptions) -> Result<()> {
+        let mut view = self.catalog.table_for_update(oid)?;
+        options.apply_to(&mut view.body);
+        let columns = view.columns.clone();
+        self.put_view(view, &columns)
     }
 
     fn put_view(self, mut view: Relation, columns: &[Attribute]) -> Result<()> {

@@ -68,12 +68,12 @@ impl IndexScan {
         let Scan { source, gate, index: Some(access), .. } = &*self.scan else { return Ok(None) };
         let unusable = || Error::internal("an index is not usable");
         let space = source.storage.indexes[access.index].ok_or_else(unusable)?;
+        let index = &source.table.indexes[access.index];
         let lookups = match &mut self.lookups {
             Some(lookups) => lookups,
             None if !ex.passes(gate)? => return Ok(None),
             none => {
-                self.tally_place =
-                    ex.tally.start(&ex.context, source.table.indexes[access.index].oid, true);
+                self.tally_place = ex.tally.start(&ex.context, index.oid, true);
                 self.probe_values = ProbeValues::new(source, access, ex)?;
                 none.insert(match self.probe_values {
                     Some(_) => Vec::new(),
@@ -83,7 +83,7 @@ impl IndexScan {
         };
         loop {
             if self.ahead.is_none() {
-                self.ahead = next_entry(&mut self.entries)?;
+                self.ahead = next_entry(&self.scan, &mut self.entries)?;
             }
             if self.ahead.is_some() {
                 return Ok(self.ahead.take());
@@ -100,7 +100,7 @@ impl IndexScan {
                     self.entries = Some(Box::new(view.scan(space, range, access.direction)));
                 }
                 Some(Lookup::Key(key)) => {
-                    if let Some(row) = view.get(space, &key, row_of).sql()? {
+                    if let Some(row) = view.get(space, &key, |entry| row_of(index, entry)).sql()? {
                         return row.map(Some);
                     }
                 }
@@ -122,7 +122,7 @@ impl IndexScan {
         let mut last = first.0;
         let mut count = 1;
         while count < self.run_rows_max {
-            self.ahead = next_entry(&mut self.entries)?;
+            self.ahead = next_entry(&self.scan, &mut self.entries)?;
             match self.ahead.take_if(|next| Some(next.0) == last.checked_add_signed(step)) {
                 Some(next) => (last, count) = (next.0, count + 1),
                 None => break,
@@ -173,9 +173,10 @@ impl Operator for IndexScan {
     }
 }
 
-fn next_entry(entries: &mut Option<Box<tarn_mvcc::Scan>>) -> Result<Option<RowId>> {
-    let Some(entries) = entries else { return Ok(None) };
-    entries.advance().sql()?.map(row_of).transpose()
+fn next_entry(scan: &Scan, entries: &mut Option<Box<tarn_mvcc::Scan>>) -> Result<Option<RowId>> {
+    let (Some(entries), Some(access)) = (entries, &scan.index) else { return Ok(None) };
+    let index = &scan.source.table.indexes[access.index];
+    entries.advance().sql()?.map(|entry| row_of(index, entry)).transpose()
 }
 
 fn dangling(scan: &Scan) -> Error {

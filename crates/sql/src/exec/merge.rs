@@ -28,6 +28,12 @@ impl Modifier {
             let Some(change) = choose(clauses, ex)? else { return Ok(false) };
             ex.slots[merge.action.0] =
                 Value::text(if let Change::Delete = change { "DELETE" } else { "UPDATE" });
+            match change {
+                Change::Update(_) => {
+                    self.check_old_row(|policies| &policies.to_update, "target", ex)
+                }
+                Change::Delete => self.check_old_row(|policies| &policies.to_delete, "target", ex),
+            }?;
             match self.attempt(change, &mut held, ex)? {
                 ChangeOutcome::Done => return Ok(true),
                 ChangeOutcome::Repeated => {

@@ -17,6 +17,7 @@ mod lookup;
 mod merge;
 mod modify;
 mod ordered_set;
+mod policy;
 mod profile;
 mod rows;
 mod scan;
@@ -192,7 +193,7 @@ impl Execution {
                 Box::new(set::SetOperator::new(inputs, operation.clone(), self))
             }
             Step::Accelerate(step) => Box::new(batch::Accelerator::new(plan, step.clone())),
-            Step::Feed => input(0)?,
+            Step::Feed | Step::Barrier => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
             Step::Modify(modify) => {
                 Box::new(modify::Modifier::new(input(0)?, modify.clone(), self)?)

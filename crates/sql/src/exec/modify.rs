@@ -65,6 +65,7 @@ impl Modifier {
     ) -> Result<bool> {
         ex.eval_into(values, &mut self.new)?;
         self.writer.generate(&mut self.new)?;
+        self.check_new_row(|policies| &policies.inserted, ex)?;
         self.writer.check(&self.new)?;
         let row = self.writer.new_row_id()?;
         match on_conflict {
@@ -191,6 +192,7 @@ impl Modifier {
         stays_locked: bool,
         ex: &mut Execution,
     ) -> Result<()> {
+        self.check_new_row(|policies| &policies.updated, ex)?;
         self.writer.check_update(&ex.slots[self.modify.target.columns()], &self.new)?;
         self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
         ex.fill_image(&self.modify.old, Some(&self.modify.target));

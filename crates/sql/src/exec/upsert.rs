@@ -20,7 +20,7 @@ impl Modifier {
         on_conflict: &OnConflict,
         ex: &mut Execution,
     ) -> Result<bool> {
-        let OnConflict { arbiters, update } = on_conflict;
+        let OnConflict { arbiters, update, .. } = on_conflict;
         let mut entries = Vec::with_capacity(arbiters.len());
         let mut exclusions = Vec::new();
         for &position in arbiters {
@@ -161,9 +161,11 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<bool> {
         ex.slots[update.excluded.columns()].swap_with_slice(&mut self.new);
+        self.check_old_row(|policies| &policies.conflicting, "new", ex)?;
         if !ex.passes(&update.condition)? {
             return Ok(false);
         }
+        self.check_old_row(|policies| &policies.to_update, "new", ex)?;
         self.assign(&update.assignments, ex)?;
         // The row is locked already. Locking it again detects a change by a function or a subquery
         // that has just run.

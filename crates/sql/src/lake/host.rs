@@ -141,14 +141,17 @@ impl Host {
     }
 
     pub fn require(&self, table: &Relation, privilege: Privileges) -> Result<()> {
-        self.context.auth().require(table, Requirement::AnyOf(privilege))
+        self.context.auth().require(table, Requirement::AnyOf(privilege))?;
+        self.context.auth().require_all_rows(table, "the lake's procedures")
     }
 
-    /// Returns whether the current role may read a table today.
+    /// Returns whether the current role may read all of a table today.
     pub fn may_read(&self, table: Oid) -> Result<bool> {
         let today = self.context.catalog().today().table(table)?;
-        today
-            .map_or(Ok(false), |table| self.context.auth().may_read_now(&table, Privileges::SELECT))
+        let auth = self.context.auth();
+        today.map_or(Ok(false), |table| {
+            Ok(auth.may_read_now(&table, Privileges::SELECT)? && !auth.hides_rows(&table)?)
+        })
     }
 
     /// Returns whether the current role may read the past of a table, given that it may read the

@@ -135,7 +135,7 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     fact("reserved_connections", "0", "How many of the connections only members of pg_use_reserved_connections get."),
     setting("restrict_nonsystem_relation_kind", Names, "", "With view among its words, no statement may read a user's view."),
     fact("role", "none", "The role that SET ROLE has chosen."),
-    setting("row_security", Bool, "on", "Whether row security policies apply; there are none."),
+    setting("row_security", Bool, "on", "Whether policies hide rows, as opposed to failing the statement."),
     fact("scram_iterations", "4096", "How many rounds of hashing a new password gets.").reported(),
     setting("search_path", Names, "\"$user\", public", "The schemas in which names are looked up.").reported(),
     setting("seq_page_cost", COST, "1", HINT),

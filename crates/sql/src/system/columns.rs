@@ -1,11 +1,13 @@
 //! The system table that lists columns.
 
+use super::acl_of;
 use super::type_support::array_element;
 use super::types::{alignment, is_by_value, storage};
 use super::{options, texts};
 use crate::exec::Request;
 use tarn_catalog::Collation;
 use tarn_catalog::ColumnTuning;
+use tarn_catalog::Grant;
 use tarn_catalog::{Attribute, Generation, Oid, RelationKind};
 use tarn_types::Value::Null;
 use tarn_types::{Result, Type, Value};
@@ -51,7 +53,7 @@ system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns by at
     attinhcount: INT2 = 0,
     attcollation: OID = Collation::oid_for(column.ty, column.collation),
     attstattarget: INT2 = column.tuning.statistics_target,
-    attacl: ACLITEM_ARRAY = Null,
+    attacl: ACLITEM_ARRAY = column.acl,
     attoptions: TEXT_ARRAY = texts(options(&column.tuning.parameters)),
     attfdwoptions: TEXT_ARRAY = Null,
     attmissingval: ANYARRAY = column.missing.map(|text| Value::array(vec![text.into()])),
@@ -74,6 +76,7 @@ struct AttributeRow {
     tuning: ColumnTuning,
     /// The text of its value in the rows that are older than the column.
     missing: Option<String>,
+    acl: Value,
 }
 
 impl AttributeRow {
@@ -93,6 +96,7 @@ impl AttributeRow {
             collation: None,
             tuning: ColumnTuning::default(),
             missing: None,
+            acl: Null,
         }
     }
 
@@ -100,6 +104,7 @@ impl AttributeRow {
         table: Oid,
         number: i16,
         attribute: &Attribute,
+        grants: &[Grant],
         context: &Context,
     ) -> Result<AttributeRow> {
         let &Attribute { ty, not_null, generation, .. } = attribute;
@@ -123,6 +128,7 @@ impl AttributeRow {
             missing,
             collation: attribute.collation,
             tuning: attribute.tuning.clone(),
+            acl: if grants.is_empty() { Null } else { acl_of(&*context.auth().roles()?, grants) },
             ..column
         })
     }
@@ -152,7 +158,8 @@ fn columns(request: &Request) -> Result<Vec<AttributeRow>> {
             });
         }
         for (attribute, number) in table.columns.iter().zip(1..) {
-            all.push(AttributeRow::of_table(table.oid, number, attribute, context)?);
+            let grants = table.access.column_grants(number as usize - 1);
+            all.push(AttributeRow::of_table(table.oid, number, attribute, grants, context)?);
         }
         for index in &table.indexes {
             let keys = index

@@ -102,7 +102,9 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
         .filter(|edge| matches!(edge.on, Dependency::Column(..)))
         .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
         .collect();
-    edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
+    let owns_policy =
+        |edge: &Edge| matches!(edge.object, Dependency::Policy(..)) && edge.is_automatic;
+    edges.retain(|edge| owns_policy(edge) || !of_columns.contains(&(edge.object, edge.on)));
     for Edge { object, on, is_automatic } in edges {
         let from = match (object, on) {
             (_, Dependency::Schema(_)) if table.is_composite() => {
@@ -161,6 +163,7 @@ fn address(object: Dependency) -> Address {
             (ObjectClass::RELATION, oid, at as i32 + 1)
         }
         Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
+        Dependency::Policy(_, oid) => (ObjectClass::POLICY, oid, 0),
     }
 }
 
@@ -186,6 +189,9 @@ pub(crate) fn describe_object(
             }
             _ if is(ObjectClass::CONSTRAINT) => {
                 table.constraint(oid).map(|_| Dependency::Constraint(table.oid, oid))
+            }
+            _ if is(ObjectClass::POLICY) => {
+                table.policy(oid).map(|_| Dependency::Policy(table.oid, oid))
             }
             _ if is(ObjectClass::DEFAULT) => table
                 .columns
@@ -320,5 +326,9 @@ fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
         .default_accesses()?
         .iter()
         .for_each(|object| add(here, ObjectClass::DEFAULT_ACL, object.oid, &object.access));
+    for policy in stored.tables()?.iter().flat_map(|table| &table.security.policies) {
+        let roles = policy.roles.iter().filter(|role| !role.is_built_in());
+        all.extend(roles.map(|&role| (here, ObjectClass::POLICY, policy.oid, role, 'r')));
+    }
     Ok(all)
 }

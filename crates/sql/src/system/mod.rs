@@ -54,6 +54,7 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod policies;
 mod ranges;
 mod relations;
 mod roles;
@@ -132,6 +133,7 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &policies::PG_POLICY,
     &ranges::PG_RANGE,
     &relations::PG_AM,
     &relations::PG_CLASS,

@@ -38,6 +38,7 @@ impl ObjectClass {
     pub const OPERATOR_FAMILY: ObjectClass = ObjectClass { name: "pg_opfamily", oid: Oid(2753) };
     pub const DICTIONARY: ObjectClass = ObjectClass { name: "pg_ts_dict", oid: Oid(3600) };
     pub const TEMPLATE: ObjectClass = ObjectClass { name: "pg_ts_template", oid: Oid(3764) };
+    pub const POLICY: ObjectClass = ObjectClass { name: "pg_policy", oid: Oid(3256) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
     pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
     pub const STATISTICS: ObjectClass = ObjectClass { name: "pg_statistic_ext", oid: Oid(3381) };
@@ -191,7 +192,12 @@ pub fn comments_of(table: &Relation) -> Vec<Comment> {
         .constraints
         .iter()
         .map(|constraint| comment(ObjectClass::CONSTRAINT, constraint.oid, 0, &constraint.comment));
-    own.chain(columns).chain(indexes).chain(constraints).flatten().collect()
+    let policies = table
+        .security
+        .policies
+        .iter()
+        .map(|policy| comment(ObjectClass::POLICY, policy.oid, 0, &policy.comment));
+    own.chain(columns).chain(policies).chain(indexes).chain(constraints).flatten().collect()
 }
 
 fn local_comments(request: &Request) -> Result<Vec<Comment>> {

@@ -90,8 +90,8 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     relhasrules: BOOL = matches!(class.kind, RelationKind::View | RelationKind::MaterializedView),
     relhastriggers: BOOL = class.has_triggers(request)?,
     relhassubclass: BOOL = false,
-    relrowsecurity: BOOL = false,
-    relforcerowsecurity: BOOL = false,
+    relrowsecurity: BOOL = class.own().is_some_and(|table| table.security.is_enabled),
+    relforcerowsecurity: BOOL = class.own().is_some_and(|table| table.security.is_forced),
     relispopulated: BOOL = !class.own().is_some_and(Relation::is_unpopulated),
     relreplident: CHAR = letter(class.replica_identity()),
     relispartition: BOOL = false,
@@ -113,7 +113,7 @@ system_table!(PG_TABLES: View pg_tables 12033, for class in tables(request)
     hasindexes: BOOL = class.has_indexes(),
     hasrules: BOOL = false,
     hastriggers: BOOL = class.has_triggers(request)?,
-    rowsecurity: BOOL = false,
+    rowsecurity: BOOL = class.own().is_some_and(|table| table.security.is_enabled),
 });
 
 /// A relation of any kind.
@@ -226,7 +226,18 @@ impl ClassRow {
         let parameters = table
             .index_position(self.oid)
             .map_or(&table.tuning.parameters, |at| &table.indexes[at].parameters);
-        options(&parameters.split()[usize::from(self.is_toast())]).chain(check).collect()
+        let security = [
+            ("security_barrier", table.is_barrier()),
+            ("security_invoker", table.checks_invoker()),
+        ];
+        let security = security
+            .into_iter()
+            .filter(|(_, is_on)| *is_on)
+            .map(|(name, _)| format!("{name}=true"));
+        options(&parameters.split()[usize::from(self.is_toast())])
+            .chain(security)
+            .chain(check)
+            .collect()
     }
 }
 

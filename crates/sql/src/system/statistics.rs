@@ -37,13 +37,14 @@ struct AnalyzedColumn {
     position: usize,
 }
 
-/// Statistics quote rows, so they are shown only to those who may read the table, and only as they are now.
+/// Statistics quote rows, so they are shown only to those who may read the whole column, and only as they are now.
 fn columns(request: &Request) -> Result<Vec<AnalyzedColumn>> {
     let context = request.context;
     let mut all = Vec::new();
     for table in request.tables()? {
         if request.view.snapshot().is_past()
-            || !context.auth().may(&table, Privileges::SELECT)?
+            || !context.auth().may_in_column(&table, None, Privileges::SELECT)?
+            || context.auth().hides_rows(&table)?
             || context.catalog().is_of_another_session(&table)?
         {
             continue;
@@ -59,12 +60,15 @@ fn columns(request: &Request) -> Result<Vec<AnalyzedColumn>> {
                 .get(position)
                 .is_some_and(|&nulls| nulls > 0.0 || statistics.distinct[position] > 0.0)
         };
-        let positions = table.live_columns().map(|(position, _)| position).filter(is_known);
-        all.extend(positions.map(|position| AnalyzedColumn {
-            table: table.clone(),
-            statistics: statistics.clone(),
-            position,
-        }));
+        for position in table.live_columns().map(|(position, _)| position).filter(is_known) {
+            if context.auth().may_in_column(&table, Some(position), Privileges::SELECT)? {
+                all.push(AnalyzedColumn {
+                    table: table.clone(),
+                    statistics: statistics.clone(),
+                    position,
+                });
+            }
+        }
     }
     Ok(all)
 }

@@ -120,12 +120,29 @@ CREATE VIEW column_udt_usage AS
 SELECT udt_catalog, udt_schema, udt_name, table_catalog, table_schema, table_name, column_name
 FROM information_schema.columns;
 
+CREATE VIEW pg_policies AS
+SELECT nspname AS schemaname, relname AS tablename, polname AS policyname,
+       CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END AS permissive,
+       CASE polroles WHEN '{0}' THEN '{public}'::name[]
+           ELSE ARRAY(SELECT rolname FROM pg_roles WHERE oid = ANY (polroles) ORDER BY 1) END AS roles,
+       CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+           WHEN 'd' THEN 'DELETE' ELSE 'ALL' END AS cmd,
+       pg_get_expr(polqual, polrelid) AS qual, pg_get_expr(polwithcheck, polrelid) AS with_check
+FROM pg_policy JOIN pg_class c ON c.oid = polrelid JOIN pg_namespace n ON n.oid = relnamespace;
+
 CREATE VIEW column_privileges AS
 SELECT grantor, grantee, p.table_catalog, table_schema, table_name, column_name, privilege_type,
        is_grantable
 FROM information_schema.table_privileges p
 JOIN information_schema.columns USING (table_schema, table_name)
-WHERE privilege_type IN ('INSERT', 'SELECT', 'UPDATE', 'REFERENCES');
+WHERE privilege_type IN ('INSERT', 'SELECT', 'UPDATE', 'REFERENCES')
+UNION
+SELECT pg_get_userbyid(grantor), CASE grantee WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(grantee) END,
+       current_database(), nspname, relname, attname, privilege_type,
+       CASE WHEN is_grantable THEN 'YES' ELSE 'NO' END
+FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace,
+     aclexplode(attacl)
+WHERE grantee = 0 OR pg_has_role(grantee, 'USAGE') OR pg_has_role(grantor, 'USAGE');
 
 CREATE VIEW column_column_usage AS
 SELECT current_database() AS table_catalog, nspname AS table_schema, relname AS table_name,

@@ -14,7 +14,7 @@ mod unique;
 pub(crate) mod wide;
 mod writer;
 
-use tarn_catalog::{IntoSql, Privileges, Relation, Storage, convert};
+use tarn_catalog::{IntoSql, Relation, Storage, convert};
 use tarn_mvcc::{Conflict, Stamps, View};
 use tarn_types::row::Picked;
 use tarn_types::{Error, Result, Type, Value, err, row};
@@ -139,7 +139,7 @@ pub(crate) fn show_values<'a>(
 /// query could not.
 fn show_value(table: &Relation, ty: Type, value: &Value, context: &Context) -> Result<String> {
     match value {
-        _ if !context.auth().may(table, Privileges::SELECT)? => Ok("hidden".to_owned()),
+        _ if !context.auth().may_see_all(table)? => Ok("hidden".to_owned()),
         Value::Null => Ok("null".to_owned()),
         value => Ok(clip(&ty.to_text(value, context)?, 64)),
     }

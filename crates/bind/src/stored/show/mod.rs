@@ -4,6 +4,7 @@ mod definition;
 mod expr;
 mod patch;
 
+use crate::binder::parse_expr;
 use std::sync::Arc;
 use tarn_plan::{Expr, Op};
 
@@ -11,7 +12,7 @@ use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
-use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
+use super::row_expr::{ExprPurpose, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
 use crate::env::BinderEnv;
 use crate::query::CACHED_MARK;
@@ -70,6 +71,18 @@ pub fn show_default(
         .strip_suffix(&format!("::{}", env.catalog().type_text(column.ty, -1)?))
         .filter(|_| is_row);
     Ok(Some(bare_row.unwrap_or(&text).to_owned()))
+}
+
+/// Shows the condition of a policy. Unlike a check, it may have subqueries and system columns.
+pub fn show_policy(
+    env: &dyn BinderEnv,
+    table: &Arc<Relation>,
+    source: &StoredSql,
+) -> Result<String> {
+    match row_expr(env, table, source, ExprPurpose::Bare) {
+        Ok(_) => show_expr(env, table, source, Style::Exact),
+        Err(_) => patch::policy(env, table, source),
+    }
 }
 
 /// Returns a view's query, as a statement that means today what the view means.

@@ -24,7 +24,9 @@ impl Planner<'_> {
         let mut tests = conditions.iter().filter(|condition| as_exists(condition).is_some());
         match &plan.step {
             Step::Join(join) if join.kind != JoinKind::Full => true,
-            Step::Join(_) | Step::Scan(_) => tests.any(|test| test.reads_any(&plan.fills())),
+            Step::Join(_) | Step::Scan(_) | Step::Barrier => {
+                tests.any(|test| test.reads_any(&plan.fills()))
+            }
             _ => false,
         }
     }

@@ -299,7 +299,7 @@ impl<'a> JoinSearch<'a> {
         if let Some(plan) = self.loops[at].get(&key) {
             return Ok(Some(*plan));
         }
-        let is_table = matches!(side.bound.step, Step::Scan(_));
+        let is_table = side.bound.as_table().is_some();
         if key.is_empty()
             || predicates.links.iter().any(|link| link.condition.is_volatile())
             || !(is_table || self.loops[at].len() < REPLANS_MAX && side.plan.is_repeatable())
@@ -324,7 +324,7 @@ impl<'a> JoinSearch<'a> {
         plan: impl FnOnce(Plan, Vec<Expr>) -> Result<T>,
     ) -> Result<Option<T>> {
         let was_replanning = self.planner.is_replanning.get();
-        if was_replanning && !matches!(side.bound.step, Step::Scan(_)) {
+        if was_replanning && side.bound.as_table().is_none() {
             return Ok(None);
         }
         self.planner.is_replanning.set(true);

@@ -3,6 +3,7 @@
 use crate::exec::Request;
 use std::sync::Arc;
 use tarn_bind::{Style, show_default};
+use tarn_catalog::Privileges;
 use tarn_catalog::{Attribute, Generation, Sequence};
 use tarn_catalog::{Oid, UserType};
 use tarn_types::Value;
@@ -105,7 +106,14 @@ fn columns(request: &Request) -> Result<Vec<ColumnRow>> {
     for relation in relations(request)? {
         let updatable = relation.updatable(context)?;
         let ListedRelation { qualifier, table } = relation;
+        let is_whole = context.auth().authority()?.includes(table.access.owner)
+            || context.auth().may(&table, Privileges::all())?;
         for (position, column) in table.live_columns() {
+            if !is_whole
+                && !context.auth().may_in_column(&table, Some(position), Privileges::all())?
+            {
+                continue;
+            }
             let sequence = column.identity_sequence().map_or(Ok(None), |oid| stored.table(oid))?;
             let collation = column
                 .collation

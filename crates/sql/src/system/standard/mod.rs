@@ -73,7 +73,7 @@ fn relations(request: &Request) -> Result<Vec<ListedRelation>> {
 fn is_usable(context: &Context, table: &Relation) -> Result<bool> {
     Ok(!context.catalog().is_of_another_session(table)?
         && (context.auth().authority()?.includes(table.access.owner)
-            || context.auth().may(table, Privileges::all())?))
+            || context.auth().may_in_column(table, None, Privileges::all())?))
 }
 
 system_table!(SCHEMATA: View schemata 13502 in INFORMATION_SCHEMA, for (qualifier, owner) in schema_owners {

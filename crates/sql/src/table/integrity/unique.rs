@@ -1,5 +1,6 @@
 //! Checking a deferrable unique key, whose index stores every entry as one that may repeat.
 
+use crate::table::index::split_key;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ pub(super) fn check(
     let view = transaction.newest_view();
     let mut writer = Writer::new(context.clone(), view.clone(), table.clone())?;
     let Some(entry) = writer.new_entry(position, values, row)? else { return Ok(()) };
-    let key = &entry.key[..entry.key.len() - RowId::BYTES];
+    let (key, _) = split_key(index, &entry.key)?;
     // No scan shows the entries of another running transaction. But each transaction checks before
     // it commits, and this write makes the later of two checkers of one key wait for the earlier to
     // end.
@@ -43,7 +44,7 @@ pub(super) fn check(
             continue;
         }
         // Whoever is changing the row may yet take its entry away.
-        transaction.await_newest(table.space, &RowId::from_end(other.key)?.key()).sql()?;
+        transaction.await_newest(table.space, &split_key(index, other.key)?.1.key()).sql()?;
         if transaction.await_newest(index.space, other.key).sql()?.is_some() {
             return Err(writer.duplicate_error(position, values)?);
         }

@@ -9,10 +9,12 @@ use serde_json::Value as Json;
 use tarn_catalog::{Function, Oid, Relation, RelationLayout, StoredSql, split_identifiers};
 use tarn_types::{Error, Result, quote_identifier, quote_literal};
 
+use crate::binder::parse_expr;
 use crate::binder::{BindMode, Binder, EXPR_PREFIX, Signature};
 use crate::env::BinderEnv;
 use crate::parse::{malformed, parse, with_stack_for};
-use crate::stored::row_expr::{ExprPurpose, parse_expr};
+use crate::stored::row_expr::ExprPurpose;
+use tarn_mvcc::LockMode;
 
 mod operator;
 
@@ -82,6 +84,35 @@ pub(crate) fn view(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<String> 
     }
     let names = list(view.columns.iter().map(|column| &column.name));
     Ok(format!("SELECT {names} FROM ({text}) {}({names})", quote_identifier(&view.name)))
+}
+
+pub(crate) fn policy(
+    env: &dyn BinderEnv,
+    table: &Arc<Relation>,
+    stored: &StoredSql,
+) -> Result<String> {
+    let query = StoredSql { sql: format!("{EXPR_PREFIX}{}", stored.sql), ..stored.clone() };
+    let mut signature = Signature::default();
+    let mut binder = Binder::new(env, "", &mut signature, None);
+    let (source, _) = binder.use_table(table.clone(), LockMode::AccessShare, &table.name)?;
+    // The table stands where a view would.
+    binder.nesting.views = vec![Oid(0)];
+    binder.mode = BindMode::show_query(&query);
+    let bind = |binder: &mut Binder, select: &_| binder.policy_condition(&source, select);
+    binder.replaying(&query, &parse_expr(&stored.sql)?, bind)?;
+    let mut patch = Patch::new(env, &query)?;
+    patch.follow(binder, 0)?;
+    let text = patch.finish();
+    let mut layouts = stored.resolutions.layouts.iter();
+    let layout = layouts.find(|layout| layout.relation == table.oid).ok_or_else(malformed)?;
+    let mut used = layout.columns.clone();
+    used.retain(|(at, _)| stored.columns_of(table.oid).any(|read| read == *at));
+    if layout.name == table.name && used.iter().all(|(at, old)| table.columns[*at].name == *old) {
+        return Ok(format!("({})", &text[EXPR_PREFIX.len()..]));
+    }
+    // A subquery gives the row its old names back.
+    let columns = old_columns(table, &used);
+    Ok(format!("({text} FROM (SELECT {columns}) {})", quote_identifier(&layout.name)))
 }
 
 pub(crate) fn body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
