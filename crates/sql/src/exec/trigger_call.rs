@@ -1,0 +1,23 @@
+//! What a trigger's function is told about the event that fired it.
+
+use std::sync::Arc;
+
+use tarn_catalog::Relation;
+use tarn_types::Value;
+
+pub(crate) struct TriggerCall<'a> {
+    /// `TG_NAME`.
+    pub name: &'a str,
+    /// `TG_WHEN`: `BEFORE`, `AFTER` or `INSTEAD OF`.
+    pub when: &'static str,
+    /// `TG_LEVEL`: `ROW` or `STATEMENT`.
+    pub level: &'static str,
+    /// `TG_OP`: `INSERT`, `UPDATE`, `DELETE` or `TRUNCATE`.
+    pub operation: &'static str,
+    /// `TG_ARGV`.
+    pub arguments: &'a [String],
+    pub relation: &'a Arc<Relation>,
+    /// The rows have a value at each of the relation's positions, those of dropped columns too.
+    pub old: Option<&'a [Value]>,
+    pub new: Option<&'a [Value]>,
+}
