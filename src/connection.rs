@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use postgres_types::ToSql;
 use tarn_sql::{Client, Column, Session};
@@ -58,6 +59,46 @@ impl Connection {
     /// Like [`query`](Self::query), but returns how many rows the statement has changed.
     pub fn execute(&mut self, sql: &str, arguments: &[&(dyn ToSql + Sync)]) -> Result<u64> {
         Ok(QueryResult::of(&mut self.session, sql, arguments, None)?.count)
+    }
+
+    /// Returns the next notification on a channel that the connection listens to, and waits up to
+    /// `timeout` for one. Inside a transaction, or with no channel, it returns `None` at once.
+    ///
+    /// It fails with 54000, once, if so many were left unread that they have been dropped.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let database = tarn::Database::temporary()?;
+    /// let mut worker = database.connect()?;
+    /// worker.run("LISTEN jobs")?;
+    /// database.connect()?.run("NOTIFY jobs, 'resize'")?;
+    /// let notification = worker.notification(Duration::from_secs(5))?.unwrap();
+    /// assert_eq!((notification.channel(), notification.payload()), ("jobs", "resize"));
+    /// # Ok::<(), tarn::Error>(())
+    /// ```
+    pub fn notification(&mut self, timeout: Duration) -> Result<Option<Notification>> {
+        Ok(self.session.next_notification(timeout).map_err(Error::of)?.map(Notification))
+    }
+}
+
+/// What a `NOTIFY` has sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notification(Arc<tarn_sql::Notification>);
+
+impl Notification {
+    /// The name of the channel.
+    pub fn channel(&self) -> &str {
+        &self.0.channel
+    }
+
+    /// The text that was sent, which may be empty.
+    pub fn payload(&self) -> &str {
+        &self.0.payload
+    }
+
+    /// The `pg_backend_pid()` of the sender.
+    pub fn process_id(&self) -> i32 {
+        self.0.pid
     }
 }
 

@@ -25,7 +25,7 @@ mod row;
 mod size;
 mod write;
 
-pub use connection::{Connection, TextResult};
+pub use connection::{Connection, Notification, TextResult};
 pub use database::{Database, Options, Server};
 pub use error::{Error, Result};
 pub use objects::{Entries, Key, Map, Object, Partition, Ref, Root};

@@ -37,6 +37,7 @@ pub use self::command::{
     TypeDdl, Verbosity, range_of,
 };
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::command::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
@@ -51,4 +52,5 @@ pub use self::stored::{
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
     show_body, show_default, show_expr, show_view,
 };
+pub use self::stored::{show_condition, trigger_call_text, trigger_text};
 pub use self::utility::{execute_arguments, join_arguments};

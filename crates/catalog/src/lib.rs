@@ -52,6 +52,7 @@ pub use self::definition::{
 };
 
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
+pub use self::definition::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };

@@ -31,6 +31,6 @@ pub use self::tree::{
     FrameUnit, GroupingSets, IndexAccess, IndexExprs, InvertedAccess, Join, JoinKind, KeyTest,
     Label, Limit, Lock, Lookup, Merge, Modify, Narrowing, OnConflict, Plan, Probe, Program, Query,
     Recheck, Recursion, Refresh, RowAccess, Scan, SetKind, SetOperation, Sort, SortKey, Step,
-    SystemColumn, SystemScan, TableExprs, TableUse, Values, Verb, WaitPolicy, When, WhenClause,
-    Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
+    SystemColumn, SystemScan, TableExprs, TableUse, TransitionScan, Values, Verb, WaitPolicy, When,
+    WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };

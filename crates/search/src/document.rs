@@ -92,6 +92,13 @@ impl Document {
 
     /// Adds a text. A free position follows it, so that no phrase runs on into the next.
     pub fn add(&mut self, text: &str, env: &dyn Env) -> Result<()> {
+        let has_lexemes = self.append(text, env)?;
+        self.position += usize::from(has_lexemes);
+        Ok(())
+    }
+
+    /// Adds a text that the next one follows at once. Returns whether it had any lexemes.
+    pub fn append(&mut self, text: &str, env: &dyn Env) -> Result<bool> {
         let start = self.position;
         let mut has_lexemes = false;
         self.config.analyze(text, env, |_, words, lexeme| {
@@ -106,8 +113,7 @@ impl Document {
             }
             check_total(self.lexeme_bytes)
         })?;
-        self.position += usize::from(has_lexemes);
-        Ok(())
+        Ok(has_lexemes)
     }
 
     pub fn finish(self) -> Vector<'static> {

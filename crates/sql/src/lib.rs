@@ -43,7 +43,9 @@ pub use tarn_types::{Charset, Error, Format, Result, Severity, SqlState, Type, V
 pub use self::admin::{Checked, Figures, LongHeldSnapshot};
 pub use self::builtin::Restore;
 pub use self::client::{Client, Row};
-pub use self::cluster::{Cluster, CopyProgress, Options, SessionHandle, TransactionStatus};
+pub use self::cluster::{
+    Cluster, CopyProgress, Notification, Options, SessionHandle, TransactionStatus,
+};
 pub use self::exec::RemoteStatement;
 pub use self::session::{Arguments, Operation, Password, Progress, Purpose, Session};
 pub use self::temp::{TempFile, TempFiles};

@@ -54,6 +54,12 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A table or a view has a trigger.
+    pub const TRIGGERS: Feature = Feature("triggers");
+
+    /// A database has an aggregate, an operator or a cast of its own.
+    pub const USER_OPERATORS: Feature = Feature("aggregates-operators-casts");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
@@ -63,6 +69,8 @@ impl Feature {
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
         Feature::SEARCH,
+        Feature::TRIGGERS,
+        Feature::USER_OPERATORS,
         Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];

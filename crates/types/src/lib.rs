@@ -76,6 +76,7 @@ pub use resolve::{
 };
 pub use search::{
     Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named,
+    tsvector_of,
 };
 pub use size::VALUE_BYTES_MAX;
 pub use ty::RangeFamily;

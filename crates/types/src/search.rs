@@ -92,6 +92,15 @@ pub(crate) fn config_with(oid: u32) -> Result<Config> {
     found.ok_or_else(|| err!(UNDEFINED_OBJECT, "text search configuration {oid} does not exist"))
 }
 
+/// Makes one `tsvector` of texts that follow each other, by the configuration that has an OID.
+pub fn tsvector_of(config: u32, texts: &[&str], env: &dyn Env) -> Result<Value> {
+    let mut document = tarn_search::Document::new(config_with(config)?);
+    for text in texts {
+        in_session(env, |env| document.append(text, env))?;
+    }
+    Value::tsvector(document.finish())
+}
+
 impl Value {
     pub(crate) fn as_tsvector(&self) -> Result<Vector<'_>> {
         Ok(Vector::decode(self.as_bytes()?)?)

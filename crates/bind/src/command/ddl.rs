@@ -30,6 +30,7 @@ pub enum Ddl {
     Collation(CollationDdl),
     Extension(ExtensionDdl),
     Statistics(StatisticsDdl),
+    Trigger(super::TriggerDdl),
     /// The flag tells whether the statement says DOMAIN.
     Type(bool, TypeDdl),
     CreateMaterializedView {
@@ -312,7 +313,7 @@ pub enum Alteration {
     /// ENABLE or DISABLE TRIGGER.
     Triggers {
         which: Triggers,
-        enable: bool,
+        mode: tarn_catalog::TriggerMode,
     },
     Parameters(ParameterChanges),
     /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.

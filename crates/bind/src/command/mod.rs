@@ -6,6 +6,7 @@ mod ddl;
 mod properties;
 mod sequence;
 mod statistics;
+mod trigger;
 mod user_type;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use self::ddl::{
 };
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::trigger::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
 
 pub enum Command {
@@ -77,7 +79,14 @@ pub enum Command {
         nowait: bool,
     },
     Checkpoint,
-    /// A statement that has nothing to do here, such as UNLISTEN, with its tag.
+    Listen(String),
+    /// One channel, or all.
+    Unlisten(Option<String>),
+    Notify {
+        channel: String,
+        payload: String,
+    },
+    /// A statement that has nothing to do here, such as DISCARD PLANS, with its tag.
     Nothing(&'static str),
 }
 

@@ -18,6 +18,7 @@ impl Ddl {
             Ddl::Extension(ExtensionDdl::Update { .. }) => "ALTER EXTENSION",
             Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
             Ddl::DropAbsent { tag, .. } => tag,
+            Ddl::Trigger(ddl) => ddl.tag(),
             Ddl::Type(
                 _,
                 TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..) | TypeDdl::CreateRange(..),

@@ -6,8 +6,8 @@ use crate::command::CollationDdl;
 use crate::parse::string;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{AlterTableType, ObjectType};
-use tarn_catalog::RelationKind;
 use tarn_catalog::{Attribute, Oid, ReplicaIdentity};
+use tarn_catalog::{RelationKind, TriggerMode};
 use tarn_types::{Error, Result};
 
 use super::access::role;
@@ -84,7 +84,7 @@ impl Binder<'_> {
         let def = || child(&command.def);
         let cascade = command.behavior() == ast::DropBehavior::DropCascade;
         let dropping = Dropping { if_exists: command.missing_ok, cascade };
-        let triggers = |which, enable| Alteration::Triggers { which, enable };
+        let triggers = |which, mode| Alteration::Triggers { which, mode };
         Ok(match command.subtype() {
             AlterTableType::AtAddColumn => {
                 let mut constraints = Vec::new();
@@ -119,12 +119,18 @@ impl Binder<'_> {
                 let Attribute { ty, typmod, collation, domain, .. } = self.column_type(column)?;
                 Alteration::Retype(Retype { column: name, ty, typmod, collation, domain, using })
             }
-            AlterTableType::AtEnableTrigAll => triggers(Triggers::All, true),
-            AlterTableType::AtDisableTrigAll => triggers(Triggers::All, false),
-            AlterTableType::AtEnableTrigUser => triggers(Triggers::OfUsers, true),
-            AlterTableType::AtDisableTrigUser => triggers(Triggers::OfUsers, false),
-            AlterTableType::AtEnableTrig => triggers(Triggers::Named(name), true),
-            AlterTableType::AtDisableTrig => triggers(Triggers::Named(name), false),
+            AlterTableType::AtEnableTrigAll => triggers(Triggers::All, TriggerMode::Origin),
+            AlterTableType::AtDisableTrigAll => triggers(Triggers::All, TriggerMode::Disabled),
+            AlterTableType::AtEnableTrigUser => triggers(Triggers::OfUsers, TriggerMode::Origin),
+            AlterTableType::AtDisableTrigUser => triggers(Triggers::OfUsers, TriggerMode::Disabled),
+            AlterTableType::AtEnableTrig => triggers(Triggers::Named(name), TriggerMode::Origin),
+            AlterTableType::AtDisableTrig => triggers(Triggers::Named(name), TriggerMode::Disabled),
+            AlterTableType::AtEnableAlwaysTrig => {
+                triggers(Triggers::Named(name), TriggerMode::Always)
+            }
+            AlterTableType::AtEnableReplicaTrig => {
+                triggers(Triggers::Named(name), TriggerMode::Replica)
+            }
             AlterTableType::AtSetLogged => Alteration::SetLogged(true),
             AlterTableType::AtSetUnLogged => Alteration::SetLogged(false),
             AlterTableType::AtChangeOwner => {

@@ -12,7 +12,7 @@ use crate::command::{CollationDdl, Ddl, Dropping, ExtensionDdl};
 use crate::parse::{contents, inner, strings};
 
 /// The kinds of object that Tarn does not have, and that migrations drop with IF EXISTS.
-const ABSENT: [(ObjectType, &str); 13] = [
+const ABSENT: &[(ObjectType, &str)] = &[
     (ObjectType::ObjectAggregate, "DROP AGGREGATE"),
     (ObjectType::ObjectEventTrigger, "DROP EVENT TRIGGER"),
     (ObjectType::ObjectFdw, "DROP FOREIGN DATA WRAPPER"),
@@ -23,7 +23,6 @@ const ABSENT: [(ObjectType, &str); 13] = [
     (ObjectType::ObjectProcedure, "DROP PROCEDURE"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),
-    (ObjectType::ObjectTrigger, "DROP TRIGGER"),
     (ObjectType::ObjectTsconfiguration, "DROP TEXT SEARCH CONFIGURATION"),
     (ObjectType::ObjectTsdictionary, "DROP TEXT SEARCH DICTIONARY"),
 ];

@@ -10,6 +10,7 @@ mod range_type;
 mod sequence;
 mod statistics;
 mod table;
+mod trigger;
 mod tuning;
 mod user_type;
 mod view;
@@ -39,6 +40,9 @@ impl Binder<'_> {
                 name,
                 access::role(required(&alter.newowner)?),
             ))));
+        }
+        if let Some(ddl) = self.trigger_ddl(tree)? {
+            return Ok(Some(Ddl::Trigger(ddl)));
         }
         if let Some(ddl) = self.type_ddl(tree)? {
             return Ok(Some(ddl));

@@ -1,8 +1,8 @@
 //! What a statement writes to: a table, or a view that shows some rows of one.
 
 use std::sync::Arc;
-use tarn_catalog::RelationKind;
 use tarn_catalog::is_system_column;
+use tarn_catalog::{RelationKind, TriggerEvent};
 
 use pg_query::protobuf::OverridingKind;
 use pg_query::{NodeEnum, protobuf as ast};
@@ -14,14 +14,18 @@ use tarn_plan::{Expr, Plan, TableUse, Verb};
 use tarn_types::{Result, bail, err};
 
 use super::assign::{cannot_give, is_always_generated};
+use super::instead_of::is_handled_by_triggers;
 use crate::binder::{Binder, FromItem};
 use crate::parse::required;
 use crate::query::{alias_name, rename};
 
 /// The relation that a write names, resolved down to its table.
 pub(crate) struct Destination {
-    /// The table at the bottom.
+    /// The table at the bottom, or the first view that has INSTEAD OF triggers for `events`.
     pub source: TableUse,
+    events: Vec<TriggerEvent>,
+    /// The rows of such a view, unless the statement only inserts.
+    view_rows: Option<Plan>,
     /// The columns that the statement can name, as expressions over the table's.
     pub relation: FromItem,
     named: RelationRef,
@@ -42,7 +46,8 @@ struct ViewFilter {
 
 impl Destination {
     pub fn scan(&self) -> Plan {
-        Plan::scan(self.source.clone()).filter(self.conditions())
+        let rows = self.view_rows.clone().unwrap_or_else(|| Plan::scan(self.source.clone()));
+        rows.filter(self.conditions())
     }
 
     pub fn conditions(&self) -> Vec<Expr> {
@@ -88,9 +93,27 @@ impl Destination {
 
 impl Binder<'_> {
     pub fn destination(&mut self, name: &Option<ast::RangeVar>, verb: Verb) -> Result<Destination> {
+        let event = match verb {
+            Verb::Insert => TriggerEvent::Insert,
+            Verb::Delete => TriggerEvent::Delete,
+            _ => TriggerEvent::Update,
+        };
+        self.destination_for(name, verb, &[event])
+    }
+
+    pub(super) fn destination_for(
+        &mut self,
+        name: &Option<ast::RangeVar>,
+        verb: Verb,
+        events: &[TriggerEvent],
+    ) -> Result<Destination> {
         let name = required(name)?;
         let named = self.open(name, LockMode::RowExclusive)?;
-        let destination = self.writable(named, alias_name(&name.alias, &name.relname), verb)?;
+        let mut destination =
+            self.writable(named, alias_name(&name.alias, &name.relname), verb, events)?;
+        if !destination.source.table.has_rows() && verb != Verb::Insert {
+            destination.view_rows = Some(self.rows_of_view(&destination.source)?);
+        }
         let table = &destination.source.table;
         if table.is_lake() && verb != Verb::Insert {
             self.env.catalog().lock_oid(table.oid, LAKE_WRITER_LOCK, Wait::Block)?;
@@ -101,17 +124,23 @@ impl Binder<'_> {
 
     /// Returns the same destination with slots of its own.
     pub(crate) fn duplicate(&mut self, like: &Destination, alias: &str) -> Result<Destination> {
-        let mut copy = self.writable(like.named.clone(), alias, Verb::Update)?;
+        let mut copy = self.writable(like.named.clone(), alias, Verb::Update, &like.events)?;
         copy.relation.schema = None;
         Ok(copy)
     }
 
-    fn writable(&mut self, named: RelationRef, alias: &str, verb: Verb) -> Result<Destination> {
+    fn writable(
+        &mut self,
+        named: RelationRef,
+        alias: &str,
+        verb: Verb,
+        events: &[TriggerEvent],
+    ) -> Result<Destination> {
         let name = named.name().to_owned();
         if let kind @ (RelationKind::Sequence | RelationKind::MaterializedView) = named.kind() {
             bail!(WRONG_OBJECT_TYPE, "cannot change {} \"{name}\"", kind.noun());
         }
-        self.see_through(named, alias, LockMode::RowExclusive)?.ok_or_else(|| {
+        self.see_through(named, alias, LockMode::RowExclusive, events)?.ok_or_else(|| {
             err!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot {} view \"{name}\"", phrase(verb))
                 .with_detail(
                     "Only a view that selects rows from a single table or view, without grouping, \
@@ -126,20 +155,29 @@ impl Binder<'_> {
         named: RelationRef,
         alias: &str,
         mode: LockMode,
+        events: &[TriggerEvent],
     ) -> Result<Option<Destination>> {
-        let RelationRef::View(view) = named.clone() else {
-            let (source, relation) = self.use_table(named.clone().into_table()?, mode, alias)?;
-            return Ok(Some(Destination {
-                levels: vec![(source.table.clone(), self.accessor())],
-                source,
-                relation,
-                named,
-                filters: Vec::new(),
-                defaults: Vec::new(),
-            }));
+        let view = match named.clone() {
+            RelationRef::View(view) if !is_handled_by_triggers(&view, events)? => view,
+            bottom => {
+                let (source, relation) = match bottom {
+                    RelationRef::View(view) => self.use_view(&view, mode, alias)?,
+                    table => self.use_table(table.into_table()?, mode, alias)?,
+                };
+                return Ok(Some(Destination {
+                    levels: vec![(source.table.clone(), self.accessor())],
+                    source,
+                    events: events.to_vec(),
+                    view_rows: None,
+                    relation,
+                    named,
+                    filters: Vec::new(),
+                    defaults: Vec::new(),
+                }));
+            }
         };
         let inner = self.within_view(&view, |binder, select| {
-            binder.in_scope(|binder| binder.simple_view(&view, select, mode))
+            binder.in_scope(|binder| binder.simple_view(&view, select, mode, events))
         })?;
         let Some(mut inner) = inner else { return Ok(None) };
         inner.levels.push((view.clone(), self.accessor()));
@@ -153,6 +191,7 @@ impl Binder<'_> {
         view: &Relation,
         select: &ast::SelectStmt,
         mode: LockMode,
+        events: &[TriggerEvent],
     ) -> Result<Option<Destination>> {
         let is_simple = select.distinct_clause.is_empty()
             // A write has no use for the order, but a query that locks rows does.
@@ -175,7 +214,7 @@ impl Binder<'_> {
             return Ok(None);
         }
         let Some(mut inner) =
-            self.see_through(named, alias_name(&name.alias, &name.relname), mode)?
+            self.see_through(named, alias_name(&name.alias, &name.relname), mode, events)?
         else {
             return Ok(None);
         };

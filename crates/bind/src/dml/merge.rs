@@ -3,6 +3,7 @@
 
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{CmdType, MergeMatchKind};
+use tarn_catalog::TriggerEvent;
 use tarn_plan::{Action, Change, Expr, JoinKind, Merge, Recheck, Verb, WhenClause};
 use tarn_types::{Result, Type, bail};
 
@@ -16,7 +17,7 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "WITH RECURSIVE is not supported for MERGE statement");
         }
         self.in_scope(|binder| {
-            let to = binder.destination(&merge.relation, Verb::Merge)?;
+            let to = binder.destination_for(&merge.relation, Verb::Merge, &events_of(merge)?)?;
             let source =
                 binder.join_items(None, std::slice::from_ref(child(&merge.source_relation)?))?;
             let witness = binder.new_slot("", "present");
@@ -119,4 +120,17 @@ impl Binder<'_> {
         earlier.push(WhenClause { condition, action });
         Ok(())
     }
+}
+
+fn events_of(merge: &ast::MergeStmt) -> Result<Vec<TriggerEvent>> {
+    let mut events = Vec::new();
+    for clause in &merge.merge_when_clauses {
+        events.extend(match contents!(clause, MergeWhenClause)?.command_type() {
+            CmdType::CmdInsert => Some(TriggerEvent::Insert),
+            CmdType::CmdUpdate => Some(TriggerEvent::Update),
+            CmdType::CmdDelete => Some(TriggerEvent::Delete),
+            _ => None,
+        });
+    }
+    Ok(events)
 }

@@ -4,6 +4,7 @@ mod assign;
 mod conflict;
 mod destination;
 mod insert;
+mod instead_of;
 mod merge;
 mod privilege;
 
@@ -83,7 +84,8 @@ impl Binder<'_> {
             checks: to.checks(),
             target: to.source.clone(),
             action,
-            recheck,
+            // A view's rows are not locked, and so are never checked again.
+            recheck: if to.source.table.has_rows() { recheck } else { Recheck::default() },
             old,
             new,
             carried: Vec::new(),

@@ -114,6 +114,8 @@ impl Statement {
                 | NodeEnum::VariableSetStmt(_)
                 | NodeEnum::VariableShowStmt(_)
                 | NodeEnum::FetchStmt(_)
+                | NodeEnum::ListenStmt(_)
+                | NodeEnum::NotifyStmt(_)
                 | NodeEnum::UnlistenStmt(_)
                 | NodeEnum::CheckPointStmt(_)
         )

@@ -27,8 +27,12 @@ pub(crate) const CACHED_MARK: &str = "/* tarn: cached */";
 pub fn updatable_columns(env: &dyn BinderEnv, view: Arc<Relation>) -> Result<Option<Vec<bool>>> {
     let mut signature = Signature::default().trusted();
     let view = RelationRef::View(view);
-    let rows =
-        Binder::new(env, "", &mut signature, None).see_through(view, "", LockMode::AccessShare)?;
+    let rows = Binder::new(env, "", &mut signature, None).see_through(
+        view,
+        "",
+        LockMode::AccessShare,
+        &[],
+    )?;
     Ok(rows.map(|rows| {
         rows.relation.columns.iter().map(|column| rows.stored_in(&column.expr).is_some()).collect()
     }))
@@ -53,7 +57,7 @@ impl Binder<'_> {
         // FOR UPDATE locks the rows of the table beneath.
         if mode == LockMode::RowShare
             && let view @ RelationRef::View(_) = RelationRef::of(table.clone())
-            && let Some(rows) = self.see_through(view, alias, mode)?
+            && let Some(rows) = self.see_through(view, alias, mode, &[])?
         {
             self.require_through(&rows, Privileges::SELECT | Privileges::UPDATE)?;
             let plan = rows.scan();
@@ -172,7 +176,7 @@ impl Binder<'_> {
         self.view_query(view).and_then(|query| self.finish(Verb::Select, query))
     }
 
-    fn view_query(&mut self, view: &Relation) -> Result<Selected> {
+    pub(crate) fn view_query(&mut self, view: &Relation) -> Result<Selected> {
         self.within_view(view, |binder, select| binder.view_select(view, select))
     }
 

@@ -12,4 +12,5 @@ pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
     show_expr, show_view,
 };
+pub use self::show::{show_condition, trigger_call_text, trigger_text};
 pub use self::table_exprs::bind_table_exprs;

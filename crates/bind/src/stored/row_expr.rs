@@ -28,6 +28,8 @@ pub enum ExprPurpose<'a> {
     IndexKey,
     Predicate,
     Statistics,
+    /// What follows WHEN. The slots are the columns of OLD, and then those of NEW.
+    TriggerCondition,
 }
 
 impl ExprPurpose<'_> {
@@ -56,6 +58,7 @@ impl ExprPurpose<'_> {
             ExprPurpose::IndexKey => ("index expression", "index expressions"),
             ExprPurpose::Predicate => ("index predicate", "index predicates"),
             ExprPurpose::Statistics => ("statistics expression", "statistics expressions"),
+            ExprPurpose::TriggerCondition => ("trigger WHEN condition", "trigger WHEN conditions"),
         }
     }
 }
@@ -81,6 +84,9 @@ pub fn record_expr(
         error.position = None;
         error
     })?;
+    if let ExprPurpose::TriggerCondition = purpose {
+        return Ok((source, expr));
+    }
     let used: Vec<_> = expr.slots().map(|slot| slot.0).collect();
     if !matches!(purpose, ExprPurpose::Check) {
         source.depends_on.extend(used.iter().map(|&at| Dependency::Column(table.oid, at)));
@@ -180,6 +186,9 @@ impl Binder<'_> {
 
     /// Brings a table's columns into reach, as the first slots.
     fn add_row(&mut self, table: &Relation, purpose: ExprPurpose) -> Result<()> {
+        if let ExprPurpose::TriggerCondition = purpose {
+            return ["old", "new"].into_iter().try_for_each(|name| self.add_image(table, name));
+        }
         self.columns_of(table, &table.name);
         let layout = self.layout(table)?;
         let (name, schema) =
@@ -198,6 +207,25 @@ impl Binder<'_> {
             self.visible_columns(table)?.iter().map(|(at, name)| target(*at, name)).collect();
         relation.schema = Some(schema);
         self.add_relation(relation)
+    }
+
+    /// Brings OLD or NEW into reach, in the next slots. Its whole row follows the table.
+    fn add_image(&mut self, table: &Relation, name: &str) -> Result<()> {
+        let first = self.next_slot().0;
+        let positions = || table.live_columns().map(|(at, _)| at);
+        let mut image = self.columns_of(table, name);
+        image.row_type = Some(table.oid);
+        image.keep_row(positions(), self.layout(table)?.as_ref());
+        let columns = positions().map(|at| (Slot(first + at), Dependency::Column(table.oid, at)));
+        self.draft.row_uses.slots.extend(columns);
+        let target = |(at, name): (usize, String)| TargetEntry {
+            name: name.into(),
+            expr: Expr::column(Slot(first + at), &table.columns[at]),
+        };
+        image.columns = self.visible_columns(table)?.into_iter().map(target).collect();
+        let table_oid = Expr::constant(table.oid, Type::OID);
+        image.system_columns.push(TargetEntry { name: "tableoid".into(), expr: table_oid });
+        self.add_relation(image)
     }
 
     pub fn over_row(
@@ -240,6 +268,7 @@ impl Binder<'_> {
                 self.assignment(expr, column, "expression")
             }
             ExprPurpose::Bare => Ok(expr),
+            ExprPurpose::TriggerCondition => self.argument_of("WHEN", expr, Type::BOOL),
             ExprPurpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             ExprPurpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
             ExprPurpose::IndexKey | ExprPurpose::Statistics => self.known(expr),

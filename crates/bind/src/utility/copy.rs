@@ -31,7 +31,11 @@ impl Binder<'_> {
         let program = if copy.is_from {
             // The program gives each row's defaults.
             let name = required(&copy.relation)?;
-            copied_table(self.open(name, LockMode::RowExclusive)?, "to")?;
+            match self.open(name, LockMode::RowExclusive)? {
+                RelationRef::View(view)
+                    if view.has_instead_of(tarn_catalog::TriggerEvent::Insert) => {}
+                other => _ = copied_table(other, "to")?,
+            }
             let to = self.destination(&copy.relation, Verb::Insert)?;
             self.require_through(&to, Privileges::INSERT)?;
             let positions = copied_columns(&to.source.table, &listed)?;

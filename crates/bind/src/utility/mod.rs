@@ -129,8 +129,12 @@ impl Binder<'_> {
             NodeEnum::ExecuteStmt(execute) => {
                 Command::Execute(execute.name.clone(), Executed::Plainly)
             }
-            // Without LISTEN, no session listens to anything.
-            NodeEnum::UnlistenStmt(_) => Command::Nothing("UNLISTEN"),
+            NodeEnum::ListenStmt(listen) => Command::Listen(listen.conditionname.clone()),
+            NodeEnum::UnlistenStmt(unlisten) => Command::Unlisten(named(&unlisten.conditionname)),
+            NodeEnum::NotifyStmt(notify) => Command::Notify {
+                channel: notify.conditionname.clone(),
+                payload: notify.payload.clone(),
+            },
             other => return Err(Error::unsupported(describe(other))),
         })
     }

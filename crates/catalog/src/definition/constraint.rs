@@ -28,6 +28,8 @@ pub enum ConstraintKind {
     /// A primary key or a unique constraint, by its index. The two share one name.
     Key(Oid),
     ForeignKey(ForeignKey),
+    /// What lets SET CONSTRAINTS defer the trigger that has this OID.
+    Trigger(Oid),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,6 +30,7 @@ pub enum Dependency {
     /// An index, together with the key constraint that it enforces, if any.
     Index(Oid, Oid),
     Constraint(Oid, Oid),
+    Trigger(Oid, Oid),
     /// The name of a member of a row type.
     Field(Oid, usize),
     /// The number and the order of the members of a row type.
@@ -58,6 +59,7 @@ impl Dependency {
             | Dependency::Column(oid, _)
             | Dependency::Default(oid, _)
             | Dependency::Index(oid, _)
+            | Dependency::Trigger(oid, _)
             | Dependency::Field(oid, _)
             | Dependency::Fields(oid)
             | Dependency::Statistics(oid)
@@ -120,7 +122,7 @@ impl Relation {
             let all = match &constraint.kind {
                 ConstraintKind::NotNull(position) => vec![column(position)],
                 ConstraintKind::Check(source) => needs([source]).collect(),
-                ConstraintKind::Key(_) => Vec::new(),
+                ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => Vec::new(),
                 ConstraintKind::ForeignKey(key) => key.columns.iter().map(column).collect(),
             };
             all.into_iter()
@@ -133,6 +135,7 @@ impl Relation {
                 add(Dependency::Constraint(oid, constraint.oid), on, false);
             }
         }
+        edges.extend(self.triggers.iter().flat_map(|trigger| trigger.edges(oid)));
         edges
     }
 

@@ -88,6 +88,7 @@ impl Relation {
             columns,
             indexes: Vec::new(),
             constraints: Vec::new(),
+            triggers: Vec::new(),
             comment: None,
             lake: Some(spec),
             alias_of: None,

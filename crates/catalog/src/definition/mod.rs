@@ -20,6 +20,7 @@ mod standard_domains;
 mod statistics;
 mod statistics_object;
 mod stored_sql;
+mod trigger;
 mod tuning;
 mod user_type;
 
@@ -49,6 +50,7 @@ pub use self::schema::{BUILT_IN_SCHEMAS, Schema, TEMPORARY_ALIAS};
 pub use self::sequence::{Sequence, SequencePosition};
 pub use self::statistics::{ColumnDetails, Statistics};
 pub use self::stored_sql::{RelationLayout, Resolutions, StoredSql};
+pub use self::trigger::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};
 pub use self::tuning::{
     ColumnTuning, FunctionTuning, ReplicaIdentity, StorageParameters, TableTuning,
 };

@@ -13,6 +13,7 @@ use super::index::{Index, IndexKind};
 use super::lake::LakeSpec;
 use super::sequence::Sequence;
 use super::stored_sql::StoredSql;
+use super::trigger::Trigger;
 use crate::access::{Access, Authority, ObjectKind, denied};
 use crate::oid::Oid;
 
@@ -36,6 +37,9 @@ pub struct Relation {
     pub columns: Vec<Attribute>,
     pub indexes: Vec<Index>,
     pub constraints: Vec<Constraint>,
+    /// In the order of their names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
     pub comment: Option<String>,
     /// A lake table has its rows in files. Its space holds only changes that have not committed.
     pub lake: Option<LakeSpec>,
@@ -130,6 +134,7 @@ impl Relation {
             columns: Vec::new(),
             indexes: Vec::new(),
             constraints: Vec::new(),
+            triggers: Vec::new(),
             comment: None,
             lake: None,
             alias_of: None,
@@ -233,12 +238,13 @@ impl Relation {
         self.indexes.iter().position(|index| index.oid == oid)
     }
 
-    /// Lists the OIDs of its indexes, constraints and defaults.
+    /// Lists the OIDs of its indexes, constraints, triggers and defaults.
     pub fn parts(&self) -> impl Iterator<Item = Oid> {
         let indexes = self.indexes.iter().map(|index| index.oid);
         let defaults = self.columns.iter().filter(|column| column.default.is_some());
         indexes
             .chain(self.constraints.iter().map(|constraint| constraint.oid))
+            .chain(self.triggers.iter().map(|trigger| trigger.oid))
             .chain(defaults.map(|column| column.default_oid))
     }
 

@@ -61,6 +61,9 @@ impl Catalog<'_> {
             Dependency::Table(_) if table.is_composite() => format!("type {}", name(oid)?),
             Dependency::Default(_, position) => format!("default value for {}", column(position)),
             Dependency::Constraint(_, oid) => constraint(table.constraint(oid)).unwrap_or_default(),
+            Dependency::Trigger(_, oid) => {
+                format!("trigger {} on {whole}", table.trigger(oid).map_or("", |found| &found.name))
+            }
             Dependency::Index(_, oid) => {
                 constraint(table.constraint_of(oid)).unwrap_or(format!("index {}", name(oid)?))
             }

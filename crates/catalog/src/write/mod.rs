@@ -236,6 +236,9 @@ impl Catalog<'_> {
         if table.is_lake() {
             self.admit_lake_table(table)?;
         }
+        if !table.triggers.is_empty() {
+            self.session().engine.require_feature(Feature::TRIGGERS).sql()?;
+        }
         self.keep_collations(table)?;
         self.keep_column_types(table)?;
         self.admit_types(table.columns.iter().map(|column| column.ty))?;

@@ -52,6 +52,7 @@ impl Explainer<'_> {
             Step::CachedScan(scan) => {
                 plain(format!("Cached Scan on {}", quote_identifier(&scan.view.name)))
             }
+            Step::TransitionScan(scan) => plain(format!("Named Tuplestore Scan on {}", scan.name)),
             Step::WorkScan(scan) => plain(format!("WorkTable Scan on {}", scan.name)),
             Step::Recursion(_) => plain("Recursive Union"),
             Step::Window(_) => plain("WindowAgg"),

@@ -20,6 +20,8 @@ pub(super) const ROW_COST: f64 = 0.3;
 const FUNCTION_ROWS: f64 = 100.0;
 const ROUNDS: f64 = 10.0;
 const ROUND_ROWS: f64 = 10.0;
+/// One plan serves the transition tables of small and of large statements.
+const TRANSITION_ROWS: f64 = 100.0;
 const LIST_LENGTH_DEFAULT: f64 = 10.0;
 /// Keeps products of estimates finite.
 const ESTIMATE_MAX: f64 = 1e100;
@@ -50,6 +52,7 @@ impl Planner<'_> {
             Step::CteScan(scan) => self.subquery(scan.index)?.plan.estimate.rows,
             Step::CachedScan(scan) => scan.program.query.plan.estimate.rows,
             Step::WorkScan(_) => ROUND_ROWS,
+            Step::TransitionScan(_) => TRANSITION_ROWS,
             Step::Recursion(_) => {
                 cost += ROUNDS * inputs[1].estimate.cost;
                 input_rows + ROUNDS * inputs[1].estimate.rows

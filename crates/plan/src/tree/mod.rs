@@ -32,7 +32,7 @@ pub use self::table_exprs::{IndexExprs, TableExprs};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };
-pub use self::with::{CteScan, Recursion, With, WorkScan};
+pub use self::with::{CteScan, Recursion, TransitionScan, With, WorkScan};
 use crate::expr::{Expr, Slot};
 
 /// A plan, and what to compute from each of its rows.
@@ -73,6 +73,7 @@ pub enum Step {
     CteScan(Arc<CteScan>),
     CachedScan(Arc<CachedScan>),
     WorkScan(Arc<WorkScan>),
+    TransitionScan(Arc<TransitionScan>),
     With(Arc<With>),
     Recursion(Arc<Recursion>),
     Filter(Arc<Expr>),

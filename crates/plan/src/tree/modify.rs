@@ -1,6 +1,6 @@
 //! The step that inserts, updates, deletes or merges.
 
-use tarn_catalog::Index;
+use tarn_catalog::{Index, TriggerEvent};
 
 use super::Recheck;
 use super::scan::{SystemColumn, TableUse};
@@ -88,7 +88,9 @@ impl Modify {
         match action {
             Action::Insert(..) => Vec::new(),
             Action::Change(Change::Delete)
-                if old.is_none() && !indexes.iter().any(Index::is_computed) =>
+                if old.is_none()
+                    && target.table.triggers.is_empty()
+                    && !indexes.iter().any(Index::is_computed) =>
             {
                 let keys = indexes.iter().flat_map(Index::positions);
                 keys.map(|at| target.column(at))
@@ -97,6 +99,31 @@ impl Modify {
             }
             Action::Change(_) | Action::Merge(_) => target.slots().collect(),
         }
+    }
+
+    /// Returns what the statement may do to a row, in the order in which its BEFORE STATEMENT
+    /// triggers fire.
+    pub fn events(&self) -> Vec<TriggerEvent> {
+        let (inserts, deletes) = match &self.action {
+            Action::Insert(..) => (true, false),
+            Action::Change(change) => (false, matches!(change, Change::Delete)),
+            Action::Merge(Merge { matched, only_in_target, only_in_source, .. }) => {
+                let mut changes = matched.iter().chain(only_in_target);
+                (
+                    only_in_source.iter().any(|clause| clause.action.is_some()),
+                    changes.any(|clause| matches!(clause.action, Some(Change::Delete))),
+                )
+            }
+        };
+        let insert = inserts.then_some(TriggerEvent::Insert);
+        let update = (!self.assignments().is_empty()).then_some(TriggerEvent::Update);
+        insert.into_iter().chain(update).chain(deletes.then_some(TriggerEvent::Delete)).collect()
+    }
+
+    /// Returns the positions of the columns that some SET names.
+    pub fn assigned_columns(&self) -> Vec<usize> {
+        let values = self.assignments().into_iter().flat_map(|assignments| &assignments.values);
+        values.map(|(position, _)| *position).collect()
     }
 
     pub(super) fn fills(&self) -> Vec<Slot> {
@@ -179,6 +206,10 @@ impl Modify {
 }
 
 impl Change {
+    pub fn event(&self) -> TriggerEvent {
+        if let Change::Delete = self { TriggerEvent::Delete } else { TriggerEvent::Update }
+    }
+
     fn assignments(&self) -> Option<&Assignments> {
         if let Change::Update(assignments) = self { Some(assignments) } else { None }
     }

@@ -1,6 +1,8 @@
-//! The steps of WITH queries.
+//! The steps of WITH queries, and of the other rows that have a name but no table.
 
 use compact_str::CompactString;
+
+use tarn_catalog::Oid;
 
 use crate::expr::{Expr, Slot};
 
@@ -44,4 +46,15 @@ pub struct WorkScan {
     pub slots: Vec<Slot>,
     /// Reading the slot tells the planner that the rows change from one run to the next.
     pub round: Expr,
+}
+
+/// Reads a transition table of the trigger that is running.
+#[derive(Clone)]
+pub struct TransitionScan {
+    pub name: CompactString,
+    /// The table that has the trigger.
+    pub table: Oid,
+    pub is_new: bool,
+    /// One for each of the table's positions.
+    pub slots: Vec<Slot>,
 }

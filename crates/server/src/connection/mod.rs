@@ -16,6 +16,7 @@ use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
 use self::socket::{Socket, Wait};
 use self::startup::Request;
 use crate::fatal;
+use crate::net::doorbell::Doorbell;
 use crate::net::transport::Transport;
 use crate::options::Options;
 use crate::protocol::RETAINED_BYTES_MAX;
@@ -73,7 +74,8 @@ pub fn serve(
         let key = registration.admit(session.handle(), cluster.is_superuser(&login.user)?)?;
         socket.session = Some(session.handle());
         socket.output.cancel_key(key);
-        Connection { socket: &mut socket, session, text: String::new() }.run(options.slow_statement)
+        Connection { socket: &mut socket, session, text: String::new(), bell: None }
+            .run(options.slow_statement)
     });
     let reason = match panic::catch_unwind(converse) {
         Ok(outcome) => outcome.err(),
@@ -110,6 +112,8 @@ struct Connection<'a> {
     session: Session,
     /// A copy of the running query or portal name, since COPY reads on into the input buffer.
     text: String,
+    /// Rung by a notification. Only a session that has listened has one.
+    bell: Option<Doorbell>,
 }
 
 impl Connection<'_> {
@@ -126,6 +130,9 @@ impl Connection<'_> {
             };
             let charset = self.session.client_encoding();
             self.socket.output.charset = Some(charset);
+            if self.session.awaits_notifications() {
+                self.listen(wait)?;
+            }
             let (tag, body) = self.socket.read_message(wait)?;
             match tag {
                 tag::TERMINATE => return Ok(()),
@@ -166,6 +173,41 @@ impl Connection<'_> {
         }
     }
 
+    /// Passes notifications on until the client sends a message.
+    #[cold]
+    fn listen(&mut self, wait: Wait) -> Result<()> {
+        let bell = match self.bell.take() {
+            Some(bell) => bell,
+            None => {
+                let (bell, ring) = Doorbell::new().map_err(|error| {
+                    fatal!(INSUFFICIENT_RESOURCES, "could not wait for notifications: {error}")
+                })?;
+                self.session.on_notification(Box::new(ring));
+                bell
+            }
+        };
+        loop {
+            if self.queue_notifications()? {
+                self.socket.flush(Wait::Indefinitely)?;
+            }
+            if self.socket.await_message(&bell, wait)? {
+                self.bell = Some(bell);
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns whether there were any.
+    fn queue_notifications(&mut self) -> Result<bool> {
+        let mut has_any = false;
+        while let Some(notification) = self.session.next_notification(Duration::ZERO)? {
+            self.socket.output.notification(&notification);
+            self.socket.flush_if_full(Wait::Indefinitely)?;
+            has_any = true;
+        }
+        Ok(has_any)
+    }
+
     fn log_slow(&self, took: Duration) {
         let session = self.session.handle();
         let (statement, _) = session.statement().unwrap_or_default();
@@ -192,7 +234,7 @@ impl Connection<'_> {
     }
 
     fn perform(&mut self, action: Action) -> Result<()> {
-        let Self { socket, session, text } = self;
+        let Self { socket, session, text, .. } = self;
         match action {
             Action::Run => session.run(text, *socket)?,
             Action::Execute { max_rows } => {
@@ -223,6 +265,7 @@ impl Connection<'_> {
         }
         let status = self.session.status();
         if status == TransactionStatus::Idle {
+            self.queue_notifications()?;
             self.socket.follow_client_core();
         }
         self.socket.output.ready_for_query(status);

@@ -9,6 +9,7 @@ use tarn_sql::{SessionHandle, Transient};
 use tarn_types::{Error, Result, Severity};
 
 use crate::fatal;
+use crate::net::doorbell::Doorbell;
 use crate::net::stream::{Stream, Tls};
 use crate::net::transport::Transport;
 use crate::protocol::backend::Output;
@@ -112,6 +113,30 @@ impl Socket {
         self.fill(1, wait)?;
         let tag = self.input[self.start];
         Ok((tag, self.read_frame(1, frontend::length_max(tag)?, wait)?))
+    }
+
+    /// Returns true once a message has begun to arrive, or the input has ended. Returns false if the
+    /// bell may have rung first.
+    pub fn await_message(&mut self, bell: &Doorbell, wait: Wait) -> Result<bool> {
+        if self.start < self.end {
+            return Ok(true);
+        }
+        self.check_session(wait)?;
+        let timeout = match wait {
+            Wait::Until(deadline, _) => Some(deadline.saturating_duration_since(Instant::now())),
+            _ => None,
+        };
+        if !self.stream.has_unread() && !bell.wait(&self.stream.transport, timeout).map_err(lost)? {
+            return Ok(false);
+        }
+        self.make_room(1);
+        match self.stream.read(&mut self.input[self.end..]) {
+            Ok(read) => self.end += read,
+            // What came was a part of a TLS record, or one with no data.
+            Err(error) if is_transient(&error) => return Ok(false),
+            Err(error) => return Err(lost(error)),
+        }
+        Ok(true)
     }
 
     /// Consumes `offset` bytes, a length that counts itself, and the body, which it returns.

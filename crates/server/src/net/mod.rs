@@ -1,5 +1,6 @@
 //! Sockets and TLS, and who is at the other end. Nothing here knows the protocol.
 
+pub mod doorbell;
 pub mod peer;
 pub mod stream;
 pub mod transport;

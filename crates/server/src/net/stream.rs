@@ -73,6 +73,11 @@ impl Stream {
         }
     }
 
+    /// Returns whether a read has work to do that needs nothing more from the client.
+    pub fn has_unread(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.wants_write() || !tls.wants_read())
+    }
+
     pub fn has_unsent(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.wants_write())
     }

@@ -1,7 +1,7 @@
 //! The messages that the server sends, encoded into one reused buffer.
 
 use tarn_sql::Charset;
-use tarn_sql::{Column, Row, TransactionStatus};
+use tarn_sql::{Column, Notification, Row, TransactionStatus};
 use tarn_types::{Error, Format, Result, Severity, Type, bail};
 
 use crate::protocol::{CancelKey, RETAINED_BYTES_MAX};
@@ -82,6 +82,10 @@ impl Output {
 
     pub fn parameter_status(&mut self, name: &str, value: &str) {
         self.begin(b'S').string(name).string(value).end();
+    }
+
+    pub fn notification(&mut self, Notification { pid, channel, payload }: &Notification) {
+        self.begin(b'A').int32(*pid).string(channel).string(payload).end();
     }
 
     pub fn ready_for_query(&mut self, status: TransactionStatus) {

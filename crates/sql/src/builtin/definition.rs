@@ -24,8 +24,7 @@ pub(super) fn register(r: &mut Registry) {
         r.stable("pg_get_viewdef", arguments, T::TEXT, |ex, args| {
             view_definition(ex, Oid::of(&args[0])?)
         });
-        // There are no triggers, so no OID is that of one.
-        r.stable("pg_get_triggerdef", arguments, T::TEXT, |_, _| Ok(Value::Null));
+        r.stable("pg_get_triggerdef", arguments, T::TEXT, trigger_definition);
         r.stable("pg_get_ruledef", arguments, T::TEXT, rule_definition);
     }
     for arguments in [&[T::TEXT][..], &[T::TEXT, T::BOOL]] {
@@ -137,6 +136,12 @@ fn constraint_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
         .constraint(oid)
         .map(|constraint| constraint_text(&*ex.context, &table, constraint, style(args)));
     Ok(text.transpose()?.into())
+}
+
+fn trigger_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {
+    let Some((table, oid)) = owner(ex, &args[0])? else { return Ok(Value::Null) };
+    let text = |trigger| tarn_bind::trigger_text(&*ex.context, &table, trigger, style(args));
+    Ok(table.trigger(oid).map(text).transpose()?.into())
 }
 
 fn index_definition(ex: &mut Execution, args: &[Value]) -> Result<Value> {

@@ -9,6 +9,7 @@ mod catalog;
 mod definition;
 mod history;
 mod monitoring;
+mod notify;
 mod privilege;
 mod property;
 mod routine;
@@ -17,6 +18,7 @@ pub(crate) mod sequence;
 mod session;
 mod size;
 mod transaction;
+mod trigger;
 mod versions;
 
 use std::sync::LazyLock;
@@ -51,6 +53,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         definition::register,
         history::register,
         monitoring::register,
+        notify::register,
         privilege::register,
         property::register,
         size::register,
@@ -59,6 +62,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         sequence::register,
         session::register,
         transaction::register,
+        trigger::register,
     ];
     let mut registry = Registry::default();
     topics.iter().for_each(|register| register(&mut registry));

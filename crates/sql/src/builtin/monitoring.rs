@@ -39,10 +39,7 @@ pub(super) fn register(r: &mut Registry) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "recovery is not in progress")
     });
     r.stable("pg_jit_available", &[], T::BOOL, |_, _| Ok(false.into()));
-    r.stable("pg_trigger_depth", &[], T::INT4, |_, _| Ok(0.into()));
-    r.table("pg_listening_channels", &[], &[("pg_listening_channels", T::TEXT)], |_, _| {
-        Ok(Box::new(std::iter::empty()))
-    });
+
     // The counters are read afresh by every statement.
     r.volatile("pg_stat_force_next_flush", &[], T::VOID, |_, _| Ok(void()));
     r.volatile("pg_stat_reset", &[], T::VOID, |ex, _| reset(ex, None));

@@ -3,6 +3,7 @@
 use crate::system::is_search_object_visible;
 use std::sync::Arc;
 use tarn_catalog::IndexMethod;
+use tarn_catalog::TriggerEvent;
 
 use tarn_bind::updatable_columns;
 use tarn_catalog::{Index, Oid, Relation, RelationKind, ReplicaIdentity};
@@ -14,6 +15,8 @@ use crate::system::{TypeFacts, describe_object};
 
 /// The bits of UPDATE, INSERT and DELETE in the result of `pg_relation_is_updatable`.
 const ALL_WRITES: i32 = 4 | 8 | 16;
+const ONLY_UPDATE: i32 = 4;
+const ONLY_INSERT: i32 = 8;
 const ONLY_DELETE: i32 = 16;
 
 pub(super) fn register(r: &mut Registry) {
@@ -52,15 +55,16 @@ pub(super) fn register(r: &mut Registry) {
         column_property,
     );
     r.stable("pg_relation_is_updatable", &[T::REGCLASS, T::BOOL], T::INT4, |ex, args| {
-        Ok(updatable(ex, &args[0])?
-            .map_or(0, |columns| if columns.contains(&true) { ALL_WRITES } else { ONLY_DELETE })
-            .into())
+        let automatic = updatable(ex, &args[0])?
+            .map_or(0, |columns| if columns.contains(&true) { ALL_WRITES } else { ONLY_DELETE });
+        Ok((automatic | writes_by_triggers(ex, &args[0], &args[1])?).into())
     });
     r.stable("pg_column_is_updatable", &[T::REGCLASS, T::INT2, T::BOOL], T::BOOL, |ex, args| {
         let position = (args[1].as_int()? - 1) as usize;
-        Ok(updatable(ex, &args[0])?
-            .is_some_and(|columns| columns.get(position) == Some(&true))
-            .into())
+        let is_automatic =
+            updatable(ex, &args[0])?.is_some_and(|columns| columns.get(position) == Some(&true));
+        let needed = ONLY_UPDATE | ONLY_DELETE;
+        Ok((is_automatic || writes_by_triggers(ex, &args[0], &args[2])? & needed == needed).into())
     });
     r.stable("pg_relation_filenode", &[T::REGCLASS], T::OID, |ex, args| {
         let own = table(ex, &args[0])?
@@ -185,6 +189,17 @@ fn updatable(ex: &Execution, oid: &Value) -> Result<Option<Vec<bool>>> {
         Some(view) if view.kind() == RelationKind::View => updatable_columns(&*ex.context, view),
         _ => Ok(None),
     }
+}
+
+/// Returns the bits of the writes that a view's INSTEAD OF triggers do, if those are to count.
+fn writes_by_triggers(ex: &Execution, oid: &Value, counts: &Value) -> Result<i32> {
+    let Some(view) = table(ex, oid)?.filter(|_| *counts == Value::Bool(true)) else { return Ok(0) };
+    let bits = [
+        (TriggerEvent::Update, ONLY_UPDATE),
+        (TriggerEvent::Insert, ONLY_INSERT),
+        (TriggerEvent::Delete, ONLY_DELETE),
+    ];
+    Ok(bits.iter().filter(|(event, _)| view.has_instead_of(*event)).map(|(_, bit)| bit).sum())
 }
 
 fn size(args: &[Value], fact: fn(&TypeFacts) -> Option<i32>) -> Result<Value> {

@@ -15,6 +15,7 @@ use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
 use tarn_types::{Error, Result, Severity, err};
 
 use super::Cluster;
+use super::channels::Mailbox;
 use super::progress::CopyProgress;
 use crate::settings::Settings;
 use crate::temp::{TempFiles, TempSpace};
@@ -57,6 +58,8 @@ pub(crate) struct Connection {
     /// The notices that have been raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    /// Made by the first LISTEN.
+    pub mailbox: OnceLock<Arc<Mailbox>>,
     /// How many times each session-level advisory lock has been taken.
     session_locks: Mutex<HashMap<(LockTag, LockMode), u64>>,
 }
@@ -120,6 +123,7 @@ impl Connection {
             usage: Mutex::default(),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
+            mailbox: OnceLock::new(),
             session_locks: Mutex::default(),
         }
     }
@@ -193,6 +197,27 @@ impl Connection {
             self.locks().release(self.backend.pid(), LockScope::Session, [(tag, mode)]);
         }
         true
+    }
+
+    /// Returns false if the session listened to the channel already.
+    pub fn listen(&self, channel: &str) -> bool {
+        let mailbox = self.mailbox.get_or_init(Arc::default);
+        self.cluster.0.channels.listen(self.database().oid, channel, mailbox)
+    }
+
+    pub fn unlisten(&self, channel: &str) {
+        if let Some(mailbox) = self.mailbox.get() {
+            self.cluster.0.channels.unlisten(self.database().oid, channel, mailbox);
+        }
+    }
+
+    #[inline]
+    pub fn is_listening(&self) -> bool {
+        self.mailbox.get().is_some_and(|mailbox| mailbox.is_listening())
+    }
+
+    pub fn listened_channels(&self) -> Vec<String> {
+        self.mailbox.get().map(|mailbox| mailbox.channels()).unwrap_or_default()
     }
 
     pub fn has_session_locks(&self) -> bool {

@@ -1,6 +1,7 @@
 //! An open data folder, with all its databases and sessions.
 
 mod capture;
+mod channels;
 mod connection;
 mod counters;
 mod handle;
@@ -22,6 +23,9 @@ use tarn_types::{Error, Result, err};
 
 pub(crate) use self::capture::Capture;
 use self::capture::Captures;
+use self::channels::Channels;
+pub use self::channels::Notification;
+pub(crate) use self::channels::Place;
 pub use self::connection::TransactionStatus;
 pub(crate) use self::connection::{Activity, Connection, start_of};
 pub(crate) use self::counters::Uses;
@@ -80,6 +84,7 @@ pub(crate) struct ClusterState {
     pub counters: Counters,
     pub accounts: RoleAccounts,
     pub captures: Captures,
+    pub channels: Channels,
     /// Held briefly by whoever adds a row to an exclusion constraint whose space hashes to it.
     pub exclusion_latches: [Mutex<()>; 16],
     pub analyzer: Mutex<Option<Periodic>>,
@@ -118,6 +123,7 @@ impl Cluster {
             counters: Counters::default(),
             accounts: RoleAccounts::default(),
             captures: Captures::default(),
+            channels: Channels::default(),
             exclusion_latches: Default::default(),
             started: SystemTime::now(),
             usage: Mutex::default(),

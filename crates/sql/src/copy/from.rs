@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tarn_types::Charset;
 
 use tarn_bind::{CopyFormat, CopyStatement, Skipping, Verbosity};
-use tarn_catalog::{Storage, Transient};
+use tarn_catalog::{Storage, Transient, Trigger, TriggerEvent};
 use tarn_plan::{Callee, Expr, Op, TableUse};
 use tarn_types::{Error, Format, Result, SqlState, Value, bail, err};
 
@@ -18,6 +18,7 @@ use crate::cluster::CopyProgress;
 use crate::exec::{Execution, SessionBody};
 use crate::lake::rows_of;
 use crate::table;
+use crate::table::trigger::{Images, Triggers};
 use crate::table::{Writer, clip, integrity, statement_start};
 
 /// How much of a line or a field an error quotes.
@@ -98,7 +99,8 @@ struct Load<'a> {
     condition: Option<&'a Expr>,
     skipping: Option<Skipping>,
     writer: Writer,
-    /// Whether a function may look for the rows before the load has ended.
+    triggers: Option<Box<Triggers>>,
+    /// Whether a function or a trigger may look for the rows before the load has ended.
     is_watched: bool,
     execution: Execution,
     /// Those of the columns that have no field.
@@ -121,7 +123,7 @@ impl<'a> Load<'a> {
         copy: &'a CopyStatement,
         target: &'a TableUse,
         positions: &'a [usize],
-        execution: Execution,
+        mut execution: Execution,
         progress: Arc<CopyProgress>,
     ) -> Result<Self> {
         let writer =
@@ -139,7 +141,13 @@ impl<'a> Load<'a> {
             }
             op => matches!(op, Op::Call(Callee::Sql(_), _)),
         });
+        let table = &target.table;
+        let is_watched = is_watched || table.triggers.iter().any(Trigger::interrupts_writes);
         let checks_from = statement_start(&writer.context);
+        let Execution { context, view, triggers: statement, .. } = &mut execution;
+        let begin =
+            || Triggers::begin(context, view, table, (&[TriggerEvent::Insert], &[]), statement);
+        let triggers = (!table.triggers.is_empty()).then(begin).transpose()?;
         let values = vec![Value::Null; target.table.columns.len()];
         Ok(Load {
             target,
@@ -147,6 +155,7 @@ impl<'a> Load<'a> {
             condition: copy.condition.as_ref(),
             skipping: copy.options.skipping,
             writer,
+            triggers,
             is_watched,
             execution,
             defaults,
@@ -286,13 +295,24 @@ impl<'a> Load<'a> {
                 return Ok(());
             }
         }
+        if let Some(triggers) = &mut self.triggers
+            && !triggers.before_row(TriggerEvent::Insert, None, Some(values))?
+        {
+            return Ok(());
+        }
         writer.generate(values)?;
         writer.check(values)?;
         self.progress.add(1, 0);
-        if self.is_watched {
-            writer.insert(writer.new_row_id()?, values, &[])
-        } else {
-            writer.load(values)
+        let mut write = || match self.is_watched {
+            // A view's INSTEAD OF triggers have taken the row.
+            true if !writer.table.has_rows() => Ok(()),
+            true => writer.insert(writer.new_row_id()?, values, &[]),
+            false => writer.load(values),
+        };
+        let images = Images { old: None, new: Some(values) };
+        match &mut self.triggers {
+            Some(triggers) => triggers.around_write(TriggerEvent::Insert, images, write),
+            None => write(),
         }
     }
 
@@ -308,7 +328,9 @@ impl<'a> Load<'a> {
                 "{skipped} {rows} skipped due to data type incompatibility"
             ));
         }
-        integrity::finish_statement(&self.writer.context, self.checks_from)
+        let statement = &mut self.execution.triggers;
+        self.triggers.iter_mut().try_for_each(|triggers| triggers.end(statement))?;
+        integrity::finish_statement(&self.writer.context, self.checks_from, statement)
             .map(|()| self.progress.rows())
     }
 

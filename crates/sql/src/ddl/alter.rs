@@ -1,8 +1,7 @@
 //! ALTER of a table, a view, a sequence or an index: its lock, and the order of its parts.
 
-use std::collections::BTreeSet;
-use tarn_bind::{Alteration, ConstraintKindSpec, ConstraintSpec, Dropping, Triggers};
-use tarn_catalog::RoleAttributes;
+use tarn_bind::{Alteration, ConstraintKindSpec, ConstraintSpec, Dropping};
+
 use tarn_catalog::{
     Dependency, Name, Oid, Persistence, Relation, RelationKind, RelationRef, Requirement,
     is_system_column, no_relation,
@@ -139,7 +138,7 @@ impl DdlExecutor<'_> {
                 self.edit_table(oid, |table| self.set_logged(table, *is_logged))
             }
             Alteration::Sequence(options) => self.alter_sequence(oid, options),
-            Alteration::Triggers { which, enable } => self.switch_triggers(table, which, *enable),
+            Alteration::Triggers { which, mode } => self.switch_triggers(oid, which, *mode),
             Alteration::Parameters(changes) => self.change_parameters(relation, oid, changes),
             Alteration::ReplicaIdentity(identity, index) => {
                 self.set_replica_identity(oid, *identity, index)
@@ -173,33 +172,6 @@ impl DdlExecutor<'_> {
             }
             Err(error) => self.skip_if(dropping.if_exists, error),
         }
-    }
-
-    /// The only triggers are those by which PostgreSQL enforces foreign keys.
-    fn switch_triggers(self, table: &Relation, which: &Triggers, enable: bool) -> Result<()> {
-        match which {
-            Triggers::All => {}
-            Triggers::OfUsers => return Ok(()),
-            Triggers::Named(name) => bail!(
-                UNDEFINED_OBJECT,
-                "trigger \"{name}\" for table \"{}\" does not exist",
-                table.name
-            ),
-        }
-        let oid = table.oid;
-        let mut table = self.catalog.table_for_update(oid)?;
-        let children = self.children(oid)?;
-        let own = table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some());
-        let all = own.chain(children.iter().flat_map(|child| child.foreign_keys_to(oid)));
-        let keys: BTreeSet<_> = all.filter(|key| key.is_enforced()).map(|key| key.oid).collect();
-        if keys.is_empty() {
-            return Ok(());
-        }
-        self.context
-            .auth()
-            .require_attribute(RoleAttributes::SUPERUSER, "enable or disable a system trigger")?;
-        table.disabled_keys = if enable { BTreeSet::new() } else { keys };
-        self.catalog.put_table(&table)
     }
 
     fn set_logged(self, table: &mut Relation, is_logged: bool) -> Result<()> {

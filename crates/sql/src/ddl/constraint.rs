@@ -123,7 +123,7 @@ impl DdlExecutor<'_> {
         let name = &constraint.name;
         let relation = &table.name;
         match &constraint.kind {
-            ConstraintKind::Key(_) => Ok(()),
+            ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => Ok(()),
             ConstraintKind::ForeignKey(_) => {
                 integrity::validate(self.context, table.oid, constraint.oid)
             }
@@ -160,7 +160,7 @@ impl DdlExecutor<'_> {
             let position = table.constraint_position(name)?;
             let constraint = &table.constraints[position];
             match (&constraint.kind, constraint.enforcement) {
-                (ConstraintKind::Key(_), _) => bail!(
+                (ConstraintKind::Key(_) | ConstraintKind::Trigger(_), _) => bail!(
                     WRONG_OBJECT_TYPE,
                     "cannot validate constraint \"{name}\" of relation \"{}\"",
                     table.name
@@ -240,6 +240,9 @@ impl DdlExecutor<'_> {
         match constraint.kind {
             ConstraintKind::NotNull(position) => {
                 self.edit_table(oid, |table| drop_not_null(table, position))
+            }
+            ConstraintKind::Trigger(trigger) => {
+                Err(self.required_by_trigger(oid, constraint.oid, trigger)?)
             }
             ConstraintKind::Key(index) => {
                 self.drop_objects(&[Dependency::Index(oid, index)], dropping.cascade)

@@ -232,6 +232,7 @@ impl DdlExecutor<'_> {
             Dependency::Constraint(_, doomed) => {
                 table.constraints.retain(|constraint| constraint.oid != doomed)
             }
+            Dependency::Trigger(_, doomed) => table.remove_trigger(doomed),
             Dependency::Index(_, doomed) => {
                 table.constraints.retain(
                     |constraint| !matches!(constraint.kind, ConstraintKind::Key(index) if index == doomed),

@@ -38,6 +38,7 @@ mod sequence;
 mod statistics;
 mod table;
 mod temporary;
+mod trigger;
 mod tuning;
 mod upgrade;
 mod user_type;
@@ -59,7 +60,7 @@ pub(crate) use self::lake::{add_lake_schema, constant_default};
 pub(crate) use self::table::create_table_as;
 pub(crate) use self::temporary::{drop_leftovers, drop_temporary_schema};
 pub(crate) use self::upgrade::upgrade_indexes;
-use crate::table::{RowEvaluator, RowId, access_method, has_deferred_checks};
+use crate::table::{RowEvaluator, RowId, access_method, has_pending_events, is_firing_on};
 use crate::transaction::Context;
 
 /// Runs the statement. `in_use` lists the tables that the session's open cursors read. Returns the
@@ -81,6 +82,7 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         }
         Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
         Ddl::Statistics(statistics) => executor.statistics(statistics),
+        Ddl::Trigger(trigger) => executor.trigger(trigger),
         Ddl::Collation(collation) => executor.collation(collation),
         Ddl::Type(says_domain, ddl) => executor.user_type(*says_domain, ddl),
         Ddl::CreateMaterializedView { view, columns, query, with_data } => executor
@@ -189,9 +191,9 @@ impl<'a> DdlExecutor<'a> {
     /// Fails if the session's own cursors or deferred checks use a table. No lock protects those
     /// from the session itself.
     fn require_unused(self, action: &str, table: Oid, name: &str) -> Result<()> {
-        let reason = if self.in_use.contains(&table) {
+        let reason = if self.in_use.contains(&table) || is_firing_on(self.context, table) {
             "it is being used by active queries in this session"
-        } else if has_deferred_checks(self.context, table) {
+        } else if has_pending_events(self.context, table) {
             "it has pending trigger events"
         } else {
             return Ok(());

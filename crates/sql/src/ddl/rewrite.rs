@@ -186,6 +186,7 @@ impl DdlExecutor<'_> {
                 Dependency::Table(_) => "view or rule",
                 Dependency::Function(_) => "function or procedure",
                 Dependency::Column(..) => "generated column",
+                Dependency::Trigger(..) => "trigger definition",
                 _ => continue,
             };
             let object = self.catalog.describe(edge.object)?;
@@ -242,7 +243,7 @@ impl DdlExecutor<'_> {
                     ConstraintKind::Check(source) => {
                         is_own && source.columns_of(table.oid).any(|at| touches(&[at]))
                     }
-                    ConstraintKind::Key(_) => false,
+                    ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => false,
                     ConstraintKind::ForeignKey(key) => {
                         (is_own && touches(&key.columns))
                             || (key.parent == table.oid && touches(&key.parent_columns))

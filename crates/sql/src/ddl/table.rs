@@ -1,6 +1,7 @@
 //! CREATE TABLE in its several forms, and TRUNCATE.
 
 use crate::table::DomainTest;
+use crate::table::trigger::around_truncate;
 use std::sync::Arc;
 use tarn_plan::Expr;
 use tarn_plan::Op;
@@ -97,13 +98,17 @@ impl DdlExecutor<'_> {
                 tables.extend(self.catalog.lock_table(child.oid, LockMode::AccessExclusive)?);
             }
         }
+        around_truncate(self.context, &tables, || self.empty_all(&tables, restart))
+    }
+
+    fn empty_all(self, tables: &[Arc<Relation>], restart: bool) -> Result<()> {
         for table in tables {
             self.empty(table.oid)?;
             let restart = restart.then(|| self.owned_sequences(table.oid)).transpose()?;
             for sequence in restart.into_iter().flatten() {
                 let options = SequenceOptions { restart: Some(None), ..Default::default() };
                 self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
-                self.context.auth().require(&table, Requirement::Ownership)?;
+                self.context.auth().require(table, Requirement::Ownership)?;
                 self.alter_sequence(sequence, &options)?;
             }
         }

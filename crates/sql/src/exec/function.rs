@@ -88,3 +88,11 @@ impl Execution {
         Ok(())
     }
 }
+
+pub(crate) fn call_trigger(
+    _: &Arc<Context>,
+    _: &Arc<Function>,
+    _: &super::TriggerCall,
+) -> Result<Option<Vec<Value>>> {
+    Err(tarn_types::Error::unsupported("a trigger function in this language"))
+}

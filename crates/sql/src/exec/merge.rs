@@ -30,6 +30,7 @@ impl Modifier {
                 Value::text(if let Change::Delete = change { "DELETE" } else { "UPDATE" });
             match self.attempt(change, &mut held, ex)? {
                 ChangeOutcome::Done => return Ok(true),
+                ChangeOutcome::Skipped => return Ok(false),
                 ChangeOutcome::Repeated => {
                     return Err(err!(
                         CARDINALITY_VIOLATION,

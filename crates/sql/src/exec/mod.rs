@@ -30,6 +30,8 @@ mod subquery;
 mod subscript;
 mod system_scan;
 mod tally;
+mod trigger_call;
+mod triggered;
 mod union_scan;
 mod upsert;
 mod value_set;
@@ -47,7 +49,7 @@ use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
 use tarn_types::{Result, Value};
 
 pub use self::batch::RemoteStatement;
-pub(crate) use self::function::prepare_body;
+pub(crate) use self::function::{call_trigger, prepare_body};
 pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::inverted_scan::InvertedScan;
 pub(crate) use self::lake::LakeScan;
@@ -56,8 +58,10 @@ pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
 pub(crate) use self::spill::RowStore;
 pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
+pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;
 use crate::cluster::Connection;
+use crate::table::trigger::StatementTriggers;
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
 
@@ -99,6 +103,7 @@ pub(crate) struct Execution {
     tally: tally::Tally,
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
+    pub triggers: StatementTriggers,
 }
 
 impl Execution {
@@ -124,6 +129,7 @@ impl Execution {
             cached_rows: HashMap::default(),
             profile: None,
             unpacked_bytes: 0,
+            triggers: StatementTriggers::default(),
             tally: tally::Tally::default(),
             program,
         }
@@ -153,6 +159,9 @@ impl Execution {
                 Box::new(cached::CachedReader::new(scan.clone(), plan.number, self))
             }
             Step::WorkScan(scan) => Box::new(with::WorkReader::new(scan.clone(), self)?),
+            Step::TransitionScan(scan) => {
+                Box::new(triggered::TransitionReader::new(scan.clone(), self)?)
+            }
             Step::With(with) => {
                 self.renew(with.run);
                 self.open(&plan.inputs[0])?
@@ -277,7 +286,7 @@ impl Running {
             self.root = Root::Finished;
             ex.finish_writes()?;
             if let Some(start) = self.checks_from {
-                integrity::finish_statement(&ex.context, start)?;
+                integrity::finish_statement(&ex.context, start, &mut ex.triggers)?;
             }
             return Ok(false);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_catalog::{IntoSql, Oid, Relation};
+use tarn_catalog::{IntoSql, Oid, Relation, Trigger, TriggerEvent};
 use tarn_mvcc::{CommandId, Locked, RowLock, Stamps, Xid};
 use tarn_plan::{
     Action, Assignments, Callee, Change, Expr, Modify, OnConflict, Slot, Step, SystemColumn,
@@ -14,6 +14,7 @@ use super::bulk_delete::DeleteBatch;
 use super::scan::{fill_system_columns, row_id};
 use super::{Execution, Input, Operator};
 use crate::table;
+use crate::table::trigger::{Images, Triggers};
 use crate::table::{DOMAIN_CHECK, Deferral, DomainTest, RowId, Writer, failing_row};
 
 pub(super) struct Modifier {
@@ -27,7 +28,8 @@ pub(super) struct Modifier {
     pub borrowed: Vec<(Slot, Value)>,
     /// Whether the source's row has lost its match to another transaction.
     pub is_unmatched: bool,
-
+    /// `None` if the target has no triggers, and before the first row.
+    pub triggers: Option<Box<Triggers>>,
     batch: Option<Box<DeleteBatch>>,
 }
 
@@ -39,6 +41,8 @@ pub(super) enum ChangeOutcome {
     Deleted,
     /// The statement has changed the row already.
     Repeated,
+    /// A trigger has returned no row.
+    Skipped,
 }
 
 impl Modifier {
@@ -51,7 +55,7 @@ impl Modifier {
             new: Vec::new(),
             borrowed: Vec::new(),
             is_unmatched: false,
-
+            triggers: None,
             batch: None,
         })
     }
@@ -64,6 +68,12 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<bool> {
         ex.eval_into(values, &mut self.new)?;
+        if !self.writer.table.has_rows() {
+            return self.insert_instead(ex);
+        }
+        if self.triggers.is_some() && !self.before_row(TriggerEvent::Insert, ex)? {
+            return Ok(false);
+        }
         self.writer.generate(&mut self.new)?;
         self.writer.check(&self.new)?;
         let row = self.writer.new_row_id()?;
@@ -96,6 +106,7 @@ impl Modifier {
         };
         if !ex.may_read_own_writes(&target.table)?
             && self.writer.defer(deferral)
+            && self.triggers.is_none()
             && let Action::Change(Change::Delete) = action
         {
             self.batch = Some(Box::new(DeleteBatch::new(ex)));
@@ -129,18 +140,16 @@ impl Modifier {
     ) -> Result<ChangeOutcome> {
         let modify = self.modify.clone();
         let target = &modify.target;
-        let row = row_id(&modify.target, &ex.slots)?;
-        let (lock, verb) = match change {
-            Change::Delete => (RowLock::Update, "deleted"),
-            // The new row decides the lock, and the locked row may call for another new row.
-            Change::Update(assignments) => {
-                self.assign(assignments, ex)?;
-                let old = &ex.slots[target.columns()];
-                let changes_key =
-                    target.table.key_columns().any(|at| !is_identical(&old[at], &self.new[at]));
-                (if changes_key { RowLock::Update } else { RowLock::NoKeyUpdate }, "updated")
-            }
-        };
+        if !target.table.has_rows() {
+            return self.change_instead(change, ex);
+        }
+        let row = row_id(target, &ex.slots)?;
+        // The new row decides the lock, and the locked row may call for another new row.
+        if let Change::Update(assignments) = change {
+            self.assign(assignments, ex)?;
+        }
+        let event = change.event();
+        let lock = self.lock_for(event, ex);
         if *held < Some(lock) {
             match self.writer.lock(row, lock)? {
                 Locked::Updated(newest) if held.is_none() => {
@@ -149,22 +158,39 @@ impl Modifier {
                 }
                 Locked::Unchanged | Locked::Updated(_) => {}
                 Locked::SelfModified(by) => {
-                    return check_self_modified(by, verb, ex).map(|()| ChangeOutcome::Repeated);
+                    return check_self_modified(by, event, ex).map(|()| ChangeOutcome::Repeated);
                 }
                 Locked::Deleted | Locked::Busy => return Ok(ChangeOutcome::Deleted),
             }
         }
+        if self.is_preceded(event) && !self.before_change(event, row, ex)? {
+            return Ok(ChangeOutcome::Skipped);
+        }
         match change {
             Change::Update(_) => self.write_update(row, false, ex)?,
             Change::Delete => {
-                self.writer.delete(row, &ex.slots[target.columns()])?;
+                let old = &ex.slots[target.columns()];
+                let images = Images { old: Some(old), new: None };
+                with_triggers(&mut self.triggers, event, images, || self.writer.delete(row, old))?;
                 self.yield_deleted(ex)?;
             }
         }
         Ok(ChangeOutcome::Done)
     }
 
-    /// Makes the new row from the one in the target's slots.
+    /// Returns the lock that it takes to delete the row in the target's slots, or to replace it with
+    /// the new row.
+    #[inline]
+    pub fn lock_for(&self, event: TriggerEvent, ex: &Execution) -> RowLock {
+        let target = &self.modify.target;
+        let old = &ex.slots[target.columns()];
+        let loses_key = event == TriggerEvent::Delete
+            || target.table.key_columns().any(|at| !is_identical(&old[at], &self.new[at]));
+        if loses_key { RowLock::Update } else { RowLock::NoKeyUpdate }
+    }
+
+    /// Makes the new row from the one in the target's slots. Its generated columns stay null if
+    /// triggers may yet change it.
     pub fn assign(&mut self, assignments: &Assignments, ex: &mut Execution) -> Result<()> {
         for (slot, row) in &assignments.rows {
             ex.slots[slot.0] = ex.eval(row)?;
@@ -174,13 +200,19 @@ impl Modifier {
         for (position, value) in &assignments.values {
             self.new[*position] = ex.eval(value)?;
         }
-        self.writer.generate(&mut self.new)
+        if !self.is_preceded(TriggerEvent::Update) {
+            return self.writer.generate(&mut self.new);
+        }
+        self.writer.table_exprs.generated.iter().for_each(|(at, _)| self.new[*at] = Value::Null);
+        Ok(())
     }
 
     /// Inserts the new row. The caller has already written its entries in the indexes at the
     /// positions `done`.
     pub fn write_insert(&mut self, row: RowId, done: &[usize], ex: &mut Execution) -> Result<()> {
-        self.writer.insert(row, &self.new, done)?;
+        let images = Images { old: None, new: Some(&self.new) };
+        let write = || self.writer.insert(row, &self.new, done);
+        with_triggers(&mut self.triggers, TriggerEvent::Insert, images, write)?;
         ex.fill_image(&self.modify.old, None);
         self.yield_new(row, false, ex)
     }
@@ -191,8 +223,11 @@ impl Modifier {
         stays_locked: bool,
         ex: &mut Execution,
     ) -> Result<()> {
-        self.writer.check_update(&ex.slots[self.modify.target.columns()], &self.new)?;
-        self.writer.update(row, &ex.slots[self.modify.target.columns()], &self.new)?;
+        let old = &ex.slots[self.modify.target.columns()];
+        self.writer.check_update(old, &self.new)?;
+        let images = Images { old: Some(old), new: Some(&self.new) };
+        let write = || self.writer.update(row, old, &self.new);
+        with_triggers(&mut self.triggers, TriggerEvent::Update, images, write)?;
         ex.fill_image(&self.modify.old, Some(&self.modify.target));
         self.yield_new(row, stays_locked, ex)
     }
@@ -213,7 +248,7 @@ impl Modifier {
 
     /// Leaves the row that has been written in the target's slots, for RETURNING and CHECK OPTION.
     fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<()> {
-        let Modify { target, checks, new, .. } = &*self.modify;
+        let Modify { target, checks, .. } = &*self.modify;
         if !ex.program.reads_written_rows() && checks.is_empty() {
             return Ok(());
         }
@@ -225,6 +260,12 @@ impl Modifier {
             Stamps { xmin, xmax, command: ex.view.command(), begin: None },
             &mut ex.slots,
         );
+        self.yield_values(ex)
+    }
+
+    /// Does the same for the new row's values alone.
+    pub fn yield_values(&mut self, ex: &mut Execution) -> Result<()> {
+        let Modify { target, checks, new, .. } = &*self.modify;
         ex.slots[target.columns()].swap_with_slice(&mut self.new);
         ex.fill_image(new, Some(target));
         for (view, condition) in checks {
@@ -245,7 +286,8 @@ impl Modifier {
 }
 
 impl Execution {
-    /// Returns whether a second step writes to a table, or a function could read what one has written.
+    /// Returns whether a second step writes to a table, or a function or a trigger could read what one
+    /// has written.
     fn may_read_own_writes(&self, table: &Relation) -> Result<bool> {
         for (callee, call) in self.program.calls() {
             let reads_tables = match (callee, &call.args[..]) {
@@ -263,13 +305,17 @@ impl Execution {
                 return Ok(true);
             }
         }
+        let has_watchers = |step: &Step| matches!(step, Step::Modify(modify) if modify.target.table.triggers.iter().any(Trigger::interrupts_writes));
+        if self.program.steps().any(has_watchers) {
+            return Ok(true);
+        }
         let is_writer = |step: &&Step| matches!(step, Step::Modify(modify) if modify.target.table.oid == table.oid);
         Ok(self.program.steps().filter(is_writer).count() > 1)
     }
 
     /// Fills the slots of OLD or NEW, if the statement uses them, from the target's slots or with
     /// nulls.
-    fn fill_image(&mut self, image: &Option<TableUse>, target: Option<&TableUse>) {
+    pub(super) fn fill_image(&mut self, image: &Option<TableUse>, target: Option<&TableUse>) {
         for (offset, slot) in image.iter().flat_map(TableUse::slots).enumerate() {
             self.slots[slot.0] =
                 target.map_or(Value::Null, |target| self.slots[target.first.0 + offset].clone());
@@ -277,14 +323,33 @@ impl Execution {
     }
 }
 
-/// Fails if a row was changed by a function that the statement called, since that change would be
-/// overwritten unseen.
-pub(super) fn check_self_modified(by: CommandId, verb: &str, ex: &Execution) -> Result<()> {
+/// Does the write of one row, and queues its AFTER triggers if there are any.
+#[inline]
+fn with_triggers(
+    triggers: &mut Option<Box<Triggers>>,
+    event: TriggerEvent,
+    images: Images,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    match triggers {
+        None => write(),
+        Some(triggers) => triggers.around_write(event, images, write),
+    }
+}
+
+/// Fails if a row was changed by a function or a trigger of the statement, since that change would
+/// be overwritten unseen.
+pub(super) fn check_self_modified(
+    by: CommandId,
+    event: TriggerEvent,
+    ex: &Execution,
+) -> Result<()> {
     if by == ex.view.command() {
         return Ok(());
     }
+    let verb = if event == TriggerEvent::Delete { "deleted" } else { "updated" };
     let cause = "an operation triggered by the current command";
-    Err(err!(TRIGGERED_DATA_CHANGE_VIOLATION, "tuple to be {verb} was already modified by {cause}"))
+    Err(err!(TRIGGERED_DATA_CHANGE_VIOLATION, "tuple to be {verb} was already modified by {cause}").with_hint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows."))
 }
 
 impl Operator for Modifier {
@@ -296,10 +361,15 @@ impl Operator for Modifier {
             return self.next_in_batch(ex);
         }
         let modify = self.modify.clone();
+        if !modify.target.table.triggers.is_empty() && self.triggers.is_none() {
+            self.begin_triggers(ex)?;
+        }
         loop {
             self.borrowed.drain(..).rev().for_each(|(slot, value)| ex.slots[slot.0] = value);
             if !self.is_unmatched && !self.input.next(ex)? {
-                return self.writer.finish().map(|()| false);
+                self.writer.finish()?;
+                self.triggers.iter_mut().try_for_each(|triggers| triggers.end(&mut ex.triggers))?;
+                return Ok(false);
             }
             table::check_storage(&modify.target.table, &modify.target.storage)?;
             let changed = match &modify.action {

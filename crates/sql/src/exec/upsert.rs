@@ -3,7 +3,7 @@
 //! The new row either claims all its arbiter keys or meets a row that has one of them. If another
 //! transaction gets in between a lookup and the write that depends on it, the attempt starts over.
 
-use tarn_catalog::IntoSql;
+use tarn_catalog::{IntoSql, TriggerEvent};
 use tarn_mvcc::{Conflict, Locked, RowLock, Wait};
 use tarn_plan::{ConflictUpdate, OnConflict};
 use tarn_types::{Result, err};
@@ -170,7 +170,12 @@ impl Modifier {
         let locked = ex.lock_row(&self.modify.target, row, RowLock::KeyShare, Wait::Block)?;
         if let Locked::SelfModified(by) = locked {
             // A change by a WITH query of the same statement stands.
-            return check_self_modified(by, "updated", ex).map(|()| false);
+            return check_self_modified(by, TriggerEvent::Update, ex).map(|()| false);
+        }
+        if self.is_preceded(TriggerEvent::Update)
+            && !self.before_change(TriggerEvent::Update, row, ex)?
+        {
+            return Ok(false);
         }
         self.write_update(row, true, ex).map(|()| true)
     }

@@ -116,6 +116,7 @@ impl Session {
             && connection.settings.lock().is_initial()
             && connection.catalog.temporary_schema().is_none()
             && !connection.has_session_locks()
+            && !connection.is_listening()
     }
 
     /// Runs one statement, and sends its columns and then its rows in binary.

@@ -10,6 +10,7 @@ mod extended;
 mod login;
 mod named;
 mod normalize;
+mod notifications;
 mod perform;
 mod portal;
 mod timers;
@@ -321,6 +322,7 @@ impl Drop for Session {
             tracing::warn!("temporary tables stay until the next start: {error}");
         }
         connection.unlock_all_for_session();
+        connection.listened_channels().iter().for_each(|channel| connection.unlisten(channel));
         connection.hand_in_usage();
         *connection.on_terminate.lock() = None;
         connection.cluster.0.connections.lock().remove(&connection.backend.pid());

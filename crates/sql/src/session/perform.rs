@@ -201,6 +201,7 @@ impl Session {
         self.current().context.set("session_authorization", None, false)?;
         self.connection.settings.lock().reset_all();
         self.connection.unlock_all_for_session();
+        self.current().context.unlisten(None);
         *self.connection.last_values.lock() = Default::default();
         ddl::run(&Ddl::DiscardTemporary, &self.current().context, &[])?;
         self.commit()?;

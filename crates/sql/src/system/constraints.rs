@@ -37,7 +37,7 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in with_th
     confmatchtype: CHAR = letter(constraint.key().map_or(' ', |key| if key.match_full { 'f' } else { 's' })),
     conislocal: BOOL = true,
     coninhcount: INT2 = 0,
-    connoinherit: BOOL = constraint.index().is_some() || constraint.constraint.no_inherit,
+    connoinherit: BOOL = constraint.index().is_some() || constraint.letter() == 't' || constraint.constraint.no_inherit,
     conperiod: BOOL = constraint.own_index().is_some_and(Index::is_temporal),
     conkey: INT2_ARRAY = (!constraint.table.is_of_domain()).then(|| constraint.column_numbers()),
     confkey: INT2_ARRAY = constraint.key().map(|key| numbers(&key.parent_columns)),
@@ -111,6 +111,7 @@ impl ListedConstraint {
             ConstraintKind::NotNull(_) => 'n',
             ConstraintKind::Check(_) => 'c',
             ConstraintKind::ForeignKey(_) => 'f',
+            ConstraintKind::Trigger(_) => 't',
             ConstraintKind::Key(_)
                 if self.own_index().is_some_and(|index| index.kind == IndexKind::PrimaryKey) =>
             {
@@ -145,6 +146,7 @@ impl ListedConstraint {
             ConstraintKind::NotNull(position) => vec![*position],
             ConstraintKind::Check(source) => source.columns_of(self.table.oid).collect(),
             ConstraintKind::ForeignKey(key) => key.columns.clone(),
+            ConstraintKind::Trigger(_) => Vec::new(),
             ConstraintKind::Key(_) => {
                 self.own_index().into_iter().flat_map(|index| index.positions()).collect()
             }

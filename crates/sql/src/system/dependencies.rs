@@ -100,6 +100,7 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
     let of_columns: Vec<_> = edges
         .iter()
         .filter(|edge| matches!(edge.on, Dependency::Column(..)))
+        .filter(|edge| !matches!(edge.object, Dependency::Trigger(..)))
         .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
         .collect();
     edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
@@ -140,6 +141,12 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             kind,
         ));
     }
+    for constraint in &table.constraints {
+        let own = (ObjectClass::CONSTRAINT, constraint.oid, 0);
+        all.extend(
+            constraint.trigger().map(|trigger| (own, (ObjectClass::TRIGGER, trigger, 0), 'i')),
+        );
+    }
     for index in &table.indexes {
         let key = table.constraint_of(index.oid);
         all.extend(key.map(|key| {
@@ -161,6 +168,7 @@ fn address(object: Dependency) -> Address {
             (ObjectClass::RELATION, oid, at as i32 + 1)
         }
         Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
+        Dependency::Trigger(_, oid) => (ObjectClass::TRIGGER, oid, 0),
     }
 }
 
@@ -186,6 +194,9 @@ pub(crate) fn describe_object(
             }
             _ if is(ObjectClass::CONSTRAINT) => {
                 table.constraint(oid).map(|_| Dependency::Constraint(table.oid, oid))
+            }
+            _ if is(ObjectClass::TRIGGER) => {
+                table.trigger(oid).map(|_| Dependency::Trigger(table.oid, oid))
             }
             _ if is(ObjectClass::DEFAULT) => table
                 .columns

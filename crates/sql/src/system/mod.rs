@@ -63,6 +63,7 @@ mod standard;
 mod statistics;
 mod statistics_objects;
 mod text_search;
+mod triggers;
 mod type_support;
 mod types;
 mod usage;
@@ -120,6 +121,9 @@ static TABLES: &[&SystemTable] = &[
     &text_search::PG_TS_DICT,
     &text_search::PG_TS_PARSER,
     &text_search::PG_TS_TEMPLATE,
+    &triggers::PG_TRIGGER,
+    &triggers::TRIGGERED_UPDATE_COLUMNS,
+    &triggers::TRIGGERS,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &usage::PG_STAT_DATABASE,

@@ -39,6 +39,7 @@ impl ObjectClass {
     pub const DICTIONARY: ObjectClass = ObjectClass { name: "pg_ts_dict", oid: Oid(3600) };
     pub const TEMPLATE: ObjectClass = ObjectClass { name: "pg_ts_template", oid: Oid(3764) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
+    pub const TRIGGER: ObjectClass = ObjectClass { name: "pg_trigger", oid: Oid(2620) };
     pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
     pub const STATISTICS: ObjectClass = ObjectClass { name: "pg_statistic_ext", oid: Oid(3381) };
     pub const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };
@@ -191,7 +192,10 @@ pub fn comments_of(table: &Relation) -> Vec<Comment> {
         .constraints
         .iter()
         .map(|constraint| comment(ObjectClass::CONSTRAINT, constraint.oid, 0, &constraint.comment));
-    own.chain(columns).chain(indexes).chain(constraints).flatten().collect()
+    let triggers = table.triggers.iter();
+    let triggers =
+        triggers.map(|trigger| comment(ObjectClass::TRIGGER, trigger.oid, 0, &trigger.comment));
+    own.chain(columns).chain(indexes).chain(constraints).chain(triggers).flatten().collect()
 }
 
 fn local_comments(request: &Request) -> Result<Vec<Comment>> {

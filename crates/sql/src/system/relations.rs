@@ -169,7 +169,9 @@ impl ClassRow {
     /// In PostgreSQL, both tables of a foreign key have triggers.
     fn has_triggers(&self, request: &Request) -> Result<bool> {
         let Some(table) = self.own() else { return Ok(false) };
-        if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
+        if !table.triggers.is_empty()
+            || table.constraints.iter().any(|constraint| constraint.foreign_key().is_some())
+        {
             return Ok(true);
         }
         for dependent in request.stored().dependent_oids(table.oid)? {

@@ -69,6 +69,7 @@ impl Context {
         }
         self.participants.iter().try_for_each(|participant| participant.before_commit(self))?;
         let commit = self.transaction.commit().sql()?;
+        self.participants.iter().for_each(|participant| participant.after_commit(self, commit));
         self.participants.iter().for_each(|participant| participant.after_end(self));
         self.connection.settings.lock().commit();
         Ok(commit)

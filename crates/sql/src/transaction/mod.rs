@@ -6,6 +6,7 @@
 mod cache;
 mod control;
 mod identity;
+mod notify;
 mod participant;
 mod past;
 mod plan_cache;

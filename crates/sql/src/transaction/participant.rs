@@ -5,6 +5,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use tarn_mvcc::CommitSeq;
 use tarn_types::Result;
 
 use super::Context;
@@ -18,9 +19,11 @@ pub(crate) enum ParticipantKind {
     Sequences,
     Lake,
     SnapshotExports,
+    /// The last, since others wait for it from its preparation to the commit.
+    Notifications,
 }
 
-const KINDS: usize = ParticipantKind::SnapshotExports as usize + 1;
+const KINDS: usize = ParticipantKind::Notifications as usize + 1;
 
 /// A participant's state at a savepoint.
 pub(crate) type Mark = Box<dyn Any + Send + Sync>;
@@ -42,6 +45,9 @@ pub(crate) trait Participant: Any + Send + Sync {
     fn before_commit(&self, _context: &Arc<Context>) -> Result<()> {
         Ok(())
     }
+
+    /// Follows a commit, which has no number if the transaction wrote nothing.
+    fn after_commit(&self, _context: &Context, _commit: Option<CommitSeq>) {}
 
     fn before_rollback(&self, _context: &Context) {}
 

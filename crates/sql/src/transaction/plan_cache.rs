@@ -10,6 +10,7 @@ use tarn_types::Result;
 
 use super::Context;
 use super::prepared::Prepared;
+use crate::table::trigger::BoundTriggers;
 
 /// A session's cache of plans. Any change to the catalog empties it.
 pub(crate) type PlanCache = VersionedCache<Plans>;
@@ -18,6 +19,7 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 pub(crate) struct Plans {
     bodies: HashMap<ByAddress<Function>, Arc<[Prepared]>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
+    triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -65,6 +67,14 @@ impl Context {
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {
         let bind = || tarn_bind::bind_table_exprs(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.table_exprs, ByAddress(table.clone()), bind)
+    }
+
+    pub fn bound_triggers(
+        &self,
+        table: &Arc<Relation>,
+        bind: impl FnOnce() -> Result<Arc<BoundTriggers>>,
+    ) -> Result<Arc<BoundTriggers>> {
+        self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not

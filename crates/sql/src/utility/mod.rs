@@ -92,6 +92,18 @@ pub(crate) fn run(
             context.engine().checkpoint_for(&context.connection.backend).sql()?;
             Tag::plain("CHECKPOINT")
         }
+        Command::Listen(channel) => {
+            context.listen(channel);
+            Tag::plain("LISTEN")
+        }
+        Command::Unlisten(channel) => {
+            context.unlisten(channel.as_deref());
+            Tag::plain("UNLISTEN")
+        }
+        Command::Notify { channel, payload } => {
+            context.notify(channel, payload)?;
+            Tag::plain("NOTIFY")
+        }
         Command::Nothing(tag) => Tag::plain(tag),
         Command::Query(_)
         | Command::Copy(..)

@@ -171,6 +171,7 @@ impl SqlState {
     pub const INVALID_CURSOR_NAME: Self = Self("34000");
 
     pub const EXTERNAL_ROUTINE_INVOCATION_EXCEPTION: Self = Self("39000");
+    pub const TRIGGER_PROTOCOL_VIOLATED: Self = Self("39P01");
     pub const SAVEPOINT_EXCEPTION: Self = Self("3B000");
     pub const S_E_INVALID_SPECIFICATION: Self = Self("3B001");
 

@@ -164,6 +164,7 @@ pub fn constraint_text(
             format!("CHECK ({})", show_expr(env, table, source, style)?)
         }
         ConstraintKind::ForeignKey(key) => foreign_key_text(env, table, key)?,
+        ConstraintKind::Trigger(_) => "TRIGGER".to_owned(),
         ConstraintKind::Key(oid)
             if let Some(index) = table.indexes.iter().find(|index| index.oid == *oid)
                 && index.kind == IndexKind::Plain =>

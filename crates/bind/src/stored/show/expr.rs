@@ -28,6 +28,8 @@ pub(crate) struct Printer<'a> {
     pub env: &'a dyn BinderEnv,
     pub table: &'a Relation,
     pub style: Style,
+    /// Whether the slots are those of OLD and NEW.
+    pub has_images: bool,
     pub subjects: Vec<&'a Expr>,
 }
 
@@ -58,6 +60,17 @@ impl<'a> Printer<'a> {
         let atom = match (&expr.op, args) {
             (Op::Const(value), _) => self.constant(value, expr.ty, -1)?,
             (Op::Slot(_), _) if self.table.is_of_domain() => "VALUE".to_owned(),
+            (Op::Slot(slot), _) if self.has_images => {
+                let column = &self.table.columns[slot.0 % self.table.columns.len()];
+                format!("{}.{}", self.image_of(*slot), quote_identifier(&column.name))
+            }
+            (Op::Row(_), [first, ..])
+                if self.has_images
+                    && expr.declared == Some(self.table.oid)
+                    && let Some(slot) = first.as_slot() =>
+            {
+                format!("{}.*", self.image_of(slot))
+            }
             (Op::Slot(slot), _) => quote_identifier(&self.table.columns[slot.0].name).into_owned(),
             (Op::Cast(..), [row @ Expr { op: Op::Row(_), .. }]) if expr.ty.is_composite() => {
                 format!("{}::{}", self.print(row)?, self.type_text(expr.ty, -1)?)
@@ -219,6 +232,10 @@ impl<'a> Printer<'a> {
             Precedence::Operator
         };
         Ok(Some((format!("{} {rest}", self.operand(&expr.args[0], Precedence::Atom)?), precedence)))
+    }
+
+    fn image_of(&self, slot: tarn_plan::Slot) -> &'static str {
+        if slot.0 < self.table.columns.len() { "old" } else { "new" }
     }
 
     fn operator_name(&self, operator: &Callee) -> Result<String> {

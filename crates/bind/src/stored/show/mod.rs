@@ -3,6 +3,7 @@
 mod definition;
 mod expr;
 mod patch;
+mod trigger;
 
 use std::sync::Arc;
 use tarn_plan::{Expr, Op};
@@ -11,6 +12,7 @@ use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
+pub use self::trigger::{trigger_call_text, trigger_text};
 use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
 use crate::env::BinderEnv;
@@ -31,21 +33,45 @@ pub fn show_expr(
     source: &StoredSql,
     style: Style,
 ) -> Result<String> {
+    show_as(env, table, source, ExprPurpose::Bare, style)
+}
+
+/// Shows the WHEN condition of a trigger in the same way.
+pub fn show_condition(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    source: &StoredSql,
+    style: Style,
+) -> Result<String> {
+    show_as(env, table, source, ExprPurpose::TriggerCondition, style)
+}
+
+fn show_as(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    source: &StoredSql,
+    purpose: ExprPurpose,
+    style: Style,
+) -> Result<String> {
+    let has_images = matches!(purpose, ExprPurpose::TriggerCondition);
     let reworded = || -> Result<Option<String>> {
         let mut signature = Signature::default();
         let mut binder = Binder::new(env, "", &mut signature, None);
         binder.mode = BindMode::Reword;
-        let bind = |binder: &mut Binder, select: &_| {
-            binder.over_row(Some(table), select, ExprPurpose::Bare)
-        };
+        let bind = |binder: &mut Binder, select: &_| binder.over_row(Some(table), select, purpose);
         let written = binder.replaying(source, &parse_expr(&source.sql)?, bind)?;
-        let text = expr::Printer { env, table, style, subjects: Vec::new() }.print(&written)?;
-        let meant = row_expr(env, table, source, ExprPurpose::Bare)?;
-        Ok((record_expr(env, table, &text, ExprPurpose::Bare)?.1 == meant).then_some(text))
+        let text = expr::Printer { env, table, style, has_images, subjects: Vec::new() }
+            .print(&written)?;
+        let meant = row_expr(env, table, source, purpose)?;
+        let (record, read) = record_expr(env, table, &text, purpose)?;
+        // A whole row must not turn into today's columns, nor `tableoid` into today's number.
+        let uses_same = !has_images
+            || record.depends_on == source.depends_on && !source.sql.contains("tableoid");
+        Ok((read == meant && uses_same).then_some(text))
     };
     match reworded() {
         Ok(Some(text)) => Ok(text),
-        _ => env.check().and_then(|()| patch::expression(env, table, source)),
+        _ => env.check().and_then(|()| patch::expression(env, table, source, purpose)),
     }
 }
 

@@ -23,8 +23,8 @@ fn qualified_constraints(request: &Request) -> Result<Vec<Rc<QualifiedConstraint
 
     let mut all = Vec::new();
     for listed in constraints(request)? {
-        // The standard has no exclusion constraints.
-        if listed.letter() != 'x' && super::is_usable(context, &listed.table)? {
+        // The standard has no exclusion constraints, and no constraint triggers.
+        if !matches!(listed.letter(), 'x' | 't') && super::is_usable(context, &listed.table)? {
             let used = listed
                 .key()
                 .map_or(Ok(None), |key| request.relation(key.parent))?

@@ -5,6 +5,7 @@ pub mod constraints;
 
 use crate::exec::Request;
 use std::sync::Arc;
+use tarn_catalog::TriggerEvent;
 
 use tarn_bind::updatable_columns;
 use tarn_catalog::{Grant, ObjectKind, Oid, Privileges, Relation, RelationKind, Sequence};
@@ -208,9 +209,9 @@ system_table!(VIEWS: View views 13603 in INFORMATION_SCHEMA, for row in views(re
     check_option: VARCHAR = row.table.check_option().map_or("NONE".into(), |option| format!("{option:?}").to_uppercase()),
     is_updatable: VARCHAR = yes_or_no(row.is_insertable(request.context)?),
     is_insertable_into: VARCHAR = yes_or_no(row.is_insertable(request.context)?),
-    is_trigger_updatable: VARCHAR = "NO",
-    is_trigger_deletable: VARCHAR = "NO",
-    is_trigger_insertable_into: VARCHAR = "NO",
+    is_trigger_updatable: VARCHAR = yes_or_no(row.table.has_instead_of(TriggerEvent::Update)),
+    is_trigger_deletable: VARCHAR = yes_or_no(row.table.has_instead_of(TriggerEvent::Delete)),
+    is_trigger_insertable_into: VARCHAR = yes_or_no(row.table.has_instead_of(TriggerEvent::Insert)),
 });
 
 fn views(request: &Request) -> Result<Vec<ListedRelation>> {

@@ -14,8 +14,9 @@ use tarn_catalog::{Constraint, ForeignKey, IntoSql, KeyAction, Oid, Relation};
 use tarn_mvcc::{Conflict, LockMode, View};
 use tarn_types::{Error, Result, Type, Value, err, quote_identifier};
 
-use super::queue::ConstraintEvent;
+use super::queue::Event;
 use crate::exec::Running;
+use crate::table::trigger::StatementTriggers;
 use crate::table::{about_constraint, show_values};
 use crate::transaction::{Context, ForeignKeyTask, Prepared};
 
@@ -53,7 +54,7 @@ fn with_reference(
 
 pub(super) fn child_changed(
     context: &Arc<Context>,
-    event: &ConstraintEvent,
+    event: &Event,
     row: &[Value],
     locked_keys: &mut LockedKeys,
 ) -> Result<()> {
@@ -77,8 +78,9 @@ pub(super) fn child_changed(
 
 pub(super) fn parent_changed(
     context: &Arc<Context>,
-    event: &ConstraintEvent,
+    event: &Event,
     keys: &[Value],
+    statement: &mut StatementTriggers,
 ) -> Result<()> {
     with_reference(context, (event.table, event.constraint), LockMode::RowShare, |reference| {
         let (old, new) = keys.split_at(reference.key.columns.len());
@@ -87,9 +89,13 @@ pub(super) fn parent_changed(
         let is_repeatable = view.is_repeatable();
         match action {
             KeyAction::NoAction | KeyAction::Restrict => {}
-            _ if new.is_empty() => reference.change(ForeignKeyTask::OnDelete(action), view, old)?,
-            KeyAction::Cascade => reference.change(ForeignKeyTask::OnUpdate(action), view, keys)?,
-            _ => reference.change(ForeignKeyTask::OnUpdate(action), view, old)?,
+            _ if new.is_empty() => {
+                reference.change(ForeignKeyTask::OnDelete(action), view, old, statement)?
+            }
+            KeyAction::Cascade => {
+                reference.change(ForeignKeyTask::OnUpdate(action), view, keys, statement)?
+            }
+            _ => reference.change(ForeignKeyTask::OnUpdate(action), view, old, statement)?,
         }
         let may_remain =
             matches!(action, KeyAction::NoAction | KeyAction::Restrict | KeyAction::SetDefault);
@@ -139,12 +145,20 @@ impl Reference<'_> {
         Ok(self.context.as_owner(table.access.owner, find)?.then_some(row))
     }
 
-    fn change(&self, task: ForeignKeyTask, view: View, parameters: &[Value]) -> Result<()> {
+    fn change(
+        &self,
+        task: ForeignKeyTask,
+        view: View,
+        parameters: &[Value],
+        statement: &mut StatementTriggers,
+    ) -> Result<()> {
         self.context.as_owner(self.child.access.owner, || {
             let mut running = self.start(task, view, parameters)?;
             // The action's events join the queue that is being worked through.
             running.checks_from = None;
+            running.execution.triggers = std::mem::take(statement);
             while running.next(&mut Vec::new())? {}
+            *statement = running.execution.triggers;
             Ok(())
         })
     }

@@ -1,24 +1,29 @@
-//! The constraints that span rows and are checked late: foreign keys and deferrable unique keys.
+//! What follows a write late: foreign keys, deferrable unique keys and AFTER triggers.
 //!
 //! A write only queues an event. The event is handled at the end of its statement, or at the commit
 //! if the constraint is deferred. The writes of a foreign key's action add to the same queue, so a
 //! cascade of any depth needs no stack.
 
+mod firing;
 mod foreign_key;
 mod queue;
 mod unique;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Timing};
+use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
 use tarn_plan::is_identical;
 use tarn_types::{Result, Value, bail};
 
+use self::firing::Firing;
+pub(crate) use self::firing::{is_firing_on, transition_tables, trigger_depth, while_firing};
 pub(crate) use self::foreign_key::validate;
-use self::queue::{ConstraintEvent, EventQueue, KeyChange};
+use self::queue::{Change, Event, EventQueue};
 use super::evaluator::RowEvaluator;
+use super::trigger::{self, QueuedCall, StatementTriggers};
 use crate::table::{RowId, all_columns, fetch};
 use crate::transaction::{Context, Mark, Participant, ParticipantKind};
 
@@ -27,9 +32,13 @@ use crate::transaction::{Context, Mark, Participant, ParticipantKind};
 struct Checks {
     /// The events of the running statement, and of the statements that called it.
     immediate: EventQueue,
+    /// The tables whose triggers have events there, each with the position of its first.
+    triggered: Vec<(Oid, usize)>,
     deferred: EventQueue,
     progress: Progress,
     modes: DeferralModes,
+    /// The triggers that are running, outermost first.
+    firing: Vec<Firing>,
 }
 
 /// Which of the deferred events SET CONSTRAINTS has handled. A rollback can make them pending again.
@@ -41,6 +50,8 @@ struct Progress {
     named: HashMap<Oid, usize>,
     /// The position of the last event, for each written table and constraint.
     last: HashMap<(Oid, Oid), usize>,
+    /// The position from which events are being handled just now.
+    running_from: Option<usize>,
 }
 
 impl Progress {
@@ -59,6 +70,7 @@ struct DeferralModes {
 /// The state of the checks at a savepoint.
 #[derive(Default)]
 struct ChecksMark {
+    immediate: usize,
     deferred: usize,
     progress: Progress,
     modes: DeferralModes,
@@ -67,6 +79,7 @@ struct ChecksMark {
 impl Checks {
     fn mark(&self) -> ChecksMark {
         ChecksMark {
+            immediate: self.immediate.len(),
             deferred: self.deferred.len(),
             progress: self.progress.clone(),
             modes: self.modes.clone(),
@@ -74,10 +87,21 @@ impl Checks {
     }
 
     fn rollback_to(&mut self, mark: &ChecksMark) {
-        self.immediate.truncate(0);
+        self.forget_immediate(mark.immediate);
         self.deferred.truncate(mark.deferred);
         self.progress = mark.progress.clone();
         self.modes = mark.modes.clone();
+    }
+
+    fn forget_immediate(&mut self, from: usize) {
+        self.immediate.truncate(from);
+        self.triggered.retain(|&(_, first)| first < from);
+    }
+
+    /// Queues an event for the commit. `written` is the table whose write has caused it.
+    fn defer(&mut self, context: &Context, written: Oid, event: Event) -> Result<()> {
+        self.progress.last.insert((written, event.constraint), self.deferred.len());
+        self.deferred.push(event, &context.transaction)
     }
 
     fn is_deferred(&self, constraint: &Constraint) -> bool {
@@ -104,9 +128,10 @@ impl Participant for PendingChecks {
         self.0.lock().rollback_to(mark.unwrap_or(&ChecksMark::default()));
     }
 
-    /// Handles all the deferred events. Their checks only read, so they add no more events.
+    /// Handles all the deferred events, and then those that their triggers have added.
     fn before_commit(&self, context: &Arc<Context>) -> Result<()> {
-        handle_deferred(context, &[])
+        while handle_deferred(context, &[])? {}
+        Ok(())
     }
 
     fn after_end(&self, _: &Context) {
@@ -123,13 +148,40 @@ pub(crate) fn statement_start(context: &Context) -> usize {
     context.joined::<PendingChecks>().map_or(0, |pending| pending.0.lock().immediate.len())
 }
 
-/// Returns whether a write to a table awaits a deferred check.
-pub(crate) fn has_deferred_checks(context: &Context, table: Oid) -> bool {
+/// Returns whether a write to a table awaits a deferred check, or has yet to fire a trigger.
+pub(crate) fn has_pending_events(context: &Context, table: Oid) -> bool {
     context.joined::<PendingChecks>().is_some_and(|pending| {
-        let progress = &pending.0.lock().progress;
+        let Checks { progress, triggered, .. } = &*pending.0.lock();
         let mut of_table = progress.last.iter().filter(|((written, _), _)| *written == table);
-        of_table.any(|(&(_, constraint), &position)| progress.is_pending(constraint, position))
+        triggered.iter().any(|(written, _)| *written == table)
+            || of_table.any(|(&(_, constraint), &position)| {
+                progress.is_pending(constraint, position)
+                    || progress.running_from.is_some_and(|start| position >= start)
+            })
     })
+}
+
+/// Queues the call of an AFTER trigger.
+pub(super) fn queue_trigger(
+    context: &Context,
+    table: &Relation,
+    trigger: Oid,
+    call: QueuedCall,
+) -> Result<()> {
+    let constraint = table.constraint_of_trigger(trigger);
+    let event = Event {
+        table: table.oid,
+        constraint: constraint.map_or(trigger, |constraint| constraint.oid),
+        change: Change::Trigger(call),
+    };
+    let checks = &mut *checks(context);
+    if constraint.is_some_and(|constraint| checks.is_deferred(constraint)) {
+        return checks.defer(context, table.oid, event);
+    }
+    if checks.triggered.iter().all(|(written, _)| *written != table.oid) {
+        checks.triggered.push((table.oid, checks.immediate.len()));
+    }
+    checks.immediate.push(event, &context.transaction)
 }
 
 /// Queues the checks and actions that the insert, update or delete of a row calls for.
@@ -151,14 +203,12 @@ pub(crate) fn note_write(
         if constraint.foreign_key().is_some() && is_off(constraint.oid) {
             return Ok(());
         }
-        let event = ConstraintEvent { table: owner, constraint: constraint.oid, change };
+        let event = Event { table: owner, constraint: constraint.oid, change };
         let mut checks = checks(context);
         if !(may_wait && checks.is_deferred(constraint)) {
             return checks.immediate.push(event, &context.transaction);
         }
-        let position = checks.deferred.len();
-        checks.progress.last.insert((table.oid, constraint.oid), position);
-        checks.deferred.push(event, &context.transaction)
+        checks.defer(context, table.oid, event)
     };
     for (child, constraint) in &table_exprs.children {
         let (Some(key), Some(old)) = (constraint.foreign_key(), old) else { continue };
@@ -170,12 +220,7 @@ pub(crate) fn note_write(
             let rows = [old].into_iter().chain(new);
             let values = rows.flat_map(|row| columns.iter().map(|&at| row[at].clone()));
             let action = if new.is_some() { key.on_update } else { key.on_delete };
-            push(
-                *child,
-                constraint,
-                KeyChange::Key(values.collect()),
-                action == KeyAction::NoAction,
-            )?;
+            push(*child, constraint, Change::Key(values.collect()), action == KeyAction::NoAction)?;
         }
     }
     let Some(new) = new else { return Ok(()) };
@@ -193,57 +238,70 @@ pub(crate) fn note_write(
             _ => false,
         };
         if needs_check {
-            push(table.oid, constraint, KeyChange::Row(row), true)?;
+            push(table.oid, constraint, Change::Row(row), true)?;
         }
     }
     Ok(())
 }
 
 /// Handles the events of a statement that has run to its end.
-pub(crate) fn finish_statement(context: &Arc<Context>, start: usize) -> Result<()> {
+pub(crate) fn finish_statement(
+    context: &Arc<Context>,
+    start: usize,
+    statement: &mut StatementTriggers,
+) -> Result<()> {
     if statement_start(context) <= start {
         return Ok(());
     }
-    let handled = handle_from(context, |checks| &checks.immediate, start, |_, _| true);
-    checks(context).immediate.truncate(start);
+    let handled =
+        handle_from(context, |checks| &checks.immediate, start..usize::MAX, |_, _| true, statement);
+    checks(context).forget_immediate(start);
     handled
 }
 
-/// Handles the deferred events of some constraints, or of all if none is named.
-fn handle_deferred(context: &Arc<Context>, named: &[Oid]) -> Result<()> {
+/// Handles the deferred events of some constraints, or of all if none is named. Returns false if
+/// no event was left.
+fn handle_deferred(context: &Arc<Context>, named: &[Oid]) -> Result<bool> {
     let mut checks = checks(context);
     let end = checks.deferred.len();
     if checks.progress.all == end {
-        return Ok(());
+        return Ok(false);
     }
     let before = checks.progress.clone();
     if named.is_empty() {
         checks.progress.all = end;
     }
     checks.progress.named.extend(named.iter().map(|&constraint| (constraint, end)));
+    checks.progress.running_from.get_or_insert(before.all);
     drop(checks);
     let is_due = |constraint, position| {
         before.is_pending(constraint, position) && (named.is_empty() || named.contains(&constraint))
     };
-    handle_from(context, |checks| &checks.deferred, before.all, is_due)
+    // No deferred event has a transition table, or a statement's trigger.
+    let statement = &mut StatementTriggers::default();
+    handle_from(context, |checks| &checks.deferred, before.all..end, is_due, statement)?;
+    self::checks(context).progress.running_from = before.running_from;
+    Ok(true)
 }
 
-/// Handles the events of a queue that are due, from a position up to an end that may move meanwhile.
+/// Handles the events of a queue that are in a range and are due. The queue may grow meanwhile.
 fn handle_from(
     context: &Arc<Context>,
     queue: fn(&Checks) -> &EventQueue,
-    mut position: usize,
+    Range { start: mut position, end }: Range<usize>,
     is_due: impl Fn(Oid, usize) -> bool,
+    statement: &mut StatementTriggers,
 ) -> Result<()> {
     let mut locked_keys = foreign_key::LockedKeys::default();
     loop {
-        let events = queue(&checks(context)).read(position)?;
+        let mut events = queue(&checks(context)).read(position)?;
+        events.truncate(end - position);
         if events.is_empty() {
             return Ok(());
         }
         for event in events {
             if is_due(event.constraint, position) {
-                handle(context, &event, &mut locked_keys)?;
+                handle(context, &event, &mut locked_keys, statement)?;
             }
             position += 1;
         }
@@ -262,7 +320,7 @@ pub(crate) fn set_constraints(context: &Arc<Context>, names: &[Name], defer: boo
     }
     checks.modes.named.extend(named.iter().map(|&oid| (oid, defer)));
     drop(checks);
-    if defer { Ok(()) } else { handle_deferred(context, &named) }
+    if defer { Ok(()) } else { handle_deferred(context, &named).map(drop) }
 }
 
 /// Returns the constraints with a name, from the first schema that has any. If `must_be` is set,
@@ -288,20 +346,24 @@ fn find_deferrable(context: &Context, name: &Name, must_be: bool) -> Result<Vec<
 
 fn handle(
     context: &Arc<Context>,
-    event: &ConstraintEvent,
+    event: &Event,
     locked_keys: &mut foreign_key::LockedKeys,
+    statement: &mut StatementTriggers,
 ) -> Result<()> {
     context.check()?;
     // The transaction itself may have dropped the constraint since, or stopped enforcing it.
     let Some(table) = context.catalog().table(event.table)? else { return Ok(()) };
-    let Some(constraint) =
-        table.constraint(event.constraint).filter(|constraint| constraint.is_enforced())
-    else {
-        return Ok(());
-    };
-    let row = match &event.change {
-        KeyChange::Key(keys) => return foreign_key::parent_changed(context, event, keys),
-        KeyChange::Row(row) => *row,
+    let constraint = table.constraint(event.constraint);
+    let (row, constraint) = match (&event.change, constraint.filter(|found| found.is_enforced())) {
+        (Change::Trigger(call), _) => {
+            let trigger = constraint.and_then(Constraint::trigger).unwrap_or(event.constraint);
+            return trigger::run_queued(context, &table, trigger, call, statement);
+        }
+        (_, None) => return Ok(()),
+        (Change::Key(keys), _) => {
+            return foreign_key::parent_changed(context, event, keys, statement);
+        }
+        (Change::Row(row), Some(constraint)) => (*row, constraint),
     };
     let mut values = vec![Value::Null; table.columns.len()];
     let view = context.transaction.newest_view();

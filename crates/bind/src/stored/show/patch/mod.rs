@@ -30,14 +30,14 @@ pub(crate) fn expression(
     env: &dyn BinderEnv,
     table: &Relation,
     source: &StoredSql,
+    purpose: ExprPurpose,
 ) -> Result<String> {
     let mut patch = Patch::new(env, source)?;
     let statement = parse_expr(&source.sql)?;
     let mut signature = Signature::default();
     let mut binder = Binder::new(env, "", &mut signature, None);
     binder.mode = BindMode::show_expr(source);
-    let bind =
-        |binder: &mut Binder, select: &_| binder.over_row(Some(table), select, ExprPurpose::Bare);
+    let bind = |binder: &mut Binder, select: &_| binder.over_row(Some(table), select, purpose);
     binder.replaying(source, &statement, bind)?;
     patch.follow(binder, EXPR_PREFIX.len())?;
     let tree = with_stack_for(&source.sql, || serde_json::to_value(&statement.tree))
@@ -52,7 +52,14 @@ pub(crate) fn expression(
             let name = column.map_or(&table.name, |(at, _)| &table.columns[*at].name);
             let is_call = column.is_none() && parts.len() > 1 && patch.text(last + 1) != ".";
             let last = if is_call { last - 2 } else { last };
-            patch.replace(first, last, quote_identifier(name).into_owned());
+            match purpose {
+                // OLD and NEW keep their names.
+                ExprPurpose::TriggerCondition if column.is_none() || parts.len() == 1 => {}
+                ExprPurpose::TriggerCondition => {
+                    patch.replace(last, last, quote_identifier(name).into_owned())
+                }
+                _ => patch.replace(first, last, quote_identifier(name).into_owned()),
+            }
         }
         match node {
             Json::Array(items) => unvisited.extend(items),
