@@ -118,6 +118,8 @@ fn psql_verifies_the_certificate_and_logs_in_over_tls() {
     };
     let long = format!("SELECT repeat('{}', 100)", "x".repeat(50_000));
     assert_eq!(psql(&trusting(&certificate), &[&long]).len(), 5_000_001);
+    let listening = ["LISTEN a", &long, "NOTIFY a, 'b'"];
+    assert!(psql(&trusting(&certificate), &listening).contains("\"a\" with payload \"b\""));
     let refused = tool("psql").args([&trusting(&other), "-c", ""]).output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("certificate verify failed"));
 

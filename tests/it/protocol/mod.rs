@@ -3,3 +3,4 @@
 mod fuzz;
 mod login;
 mod messages;
+mod notifications;

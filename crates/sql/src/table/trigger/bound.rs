@@ -65,7 +65,7 @@ impl BoundTriggers {
         context: &Arc<Context>,
         table: &Arc<Relation>,
         position: usize,
-        event: TriggerEvent,
+        (event, assigned): (TriggerEvent, &[usize]),
         Images { old, new }: Images,
         transition: Option<Arc<TransitionTables>>,
     ) -> Result<Option<Vec<Value>>> {
@@ -85,7 +85,7 @@ impl BoundTriggers {
         integrity::while_firing(context, table.oid, transition, || {
             match &self.triggers[position].callee {
                 Callee::User(function) => call_trigger(context, function, &call),
-                Callee::BuiltIn(body) => body(context, &call),
+                Callee::BuiltIn(body) => body(context, &call, assigned),
             }
         })
     }

@@ -7,17 +7,24 @@ use tarn_types::{Error, Result, Type, Value, bail, config_named, err, tsvector_o
 use crate::exec::TriggerCall;
 use crate::transaction::Context;
 
-pub(crate) type TriggerBody = fn(&Context, &TriggerCall) -> Result<Option<Vec<Value>>>;
+/// A function is also given the positions of the columns that an UPDATE assigns to.
+pub(crate) type TriggerBody = fn(&Context, &TriggerCall, &[usize]) -> Result<Option<Vec<Value>>>;
 
 pub(crate) static BUILT_IN_TRIGGERS: [(&str, TriggerBody); 3] = [
     ("suppress_redundant_updates_trigger", suppress_redundant_update),
-    ("tsvector_update_trigger", |context, call| update_tsvector(context, call, named_config)),
-    ("tsvector_update_trigger_column", |context, call| {
-        update_tsvector(context, call, config_in_column)
+    ("tsvector_update_trigger", |context, call, assigned| {
+        update_tsvector(context, call, assigned, named_config)
+    }),
+    ("tsvector_update_trigger_column", |context, call, assigned| {
+        update_tsvector(context, call, assigned, config_in_column)
     }),
 ];
 
-fn suppress_redundant_update(_: &Context, call: &TriggerCall) -> Result<Option<Vec<Value>>> {
+fn suppress_redundant_update(
+    _: &Context,
+    call: &TriggerCall,
+    _: &[usize],
+) -> Result<Option<Vec<Value>>> {
     let demand = match (call.operation, call.when, call.old.zip(call.new)) {
         ("UPDATE", "BEFORE", Some((old, new))) => {
             // The new row's generated columns are not computed yet, and follow from the others.
@@ -37,28 +44,31 @@ fn suppress_redundant_update(_: &Context, call: &TriggerCall) -> Result<Option<V
 fn update_tsvector(
     context: &Context,
     call: &TriggerCall,
+    assigned: &[usize],
     config: fn(&TriggerCall, &[Value], &str) -> Result<u32>,
 ) -> Result<Option<Vec<Value>>> {
+    const USAGE: &str = "arguments must be tsvector_field, ts_config, text_field1, ...)";
     let misuse = |what: &str| Error::internal(format!("tsvector_update_trigger: {what}"));
     let (Some(new), "BEFORE") = (call.new, call.when) else {
         return Err(misuse("must be fired BEFORE INSERT or UPDATE, for each row"));
     };
-    let [target, config_name, sources @ ..] = call.arguments else {
-        return Err(misuse("arguments must be tsvector_field, ts_config, text_field1, ...)"));
-    };
+    let [target, config_name, sources @ ..] = call.arguments else { return Err(misuse(USAGE)) };
     if sources.is_empty() {
-        return Err(misuse("arguments must be tsvector_field, ts_config, text_field1, ...)"));
+        return Err(misuse(USAGE));
     }
     let position = column(call, "tsvector column", target, &[Type::TSVECTOR], "tsvector")?;
     let config = config(call, new, config_name)?;
     let mut texts = Vec::new();
+    let mut is_needed = call.old.is_none();
     for name in sources {
-        let value =
-            &new[column(call, "column", name, &[Type::TEXT, Type::VARCHAR], "a character")?];
-        texts.extend((!value.is_null()).then(|| value.as_str()).transpose()?);
+        let source = column(call, "column", name, &[Type::TEXT, Type::VARCHAR], "a character")?;
+        is_needed |= assigned.contains(&source);
+        texts.extend((!new[source].is_null()).then(|| new[source].as_str()).transpose()?);
     }
     let mut row = new.to_vec();
-    row[position] = tsvector_of(config, &texts, context)?;
+    if is_needed {
+        row[position] = tsvector_of(config, &texts, context)?;
+    }
     Ok(Some(row))
 }
 

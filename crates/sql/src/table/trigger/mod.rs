@@ -54,6 +54,8 @@ pub(crate) struct Triggers {
     execution: Execution,
     /// One for each event that the command may cause, in the order of their BEFORE triggers.
     causes: Vec<Cause>,
+    /// The positions of the columns that the command assigns to.
+    assigned: Vec<usize>,
 }
 
 struct Cause {
@@ -77,8 +79,13 @@ impl Triggers {
         let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
         let program = bound.program.clone();
         let execution = Execution::new(context.clone(), view.clone(), program, Vec::new());
-        let mut triggers =
-            Box::new(Triggers { table: table.clone(), bound, execution, causes: Vec::new() });
+        let mut triggers = Box::new(Triggers {
+            table: table.clone(),
+            bound,
+            execution,
+            causes: Vec::new(),
+            assigned: assigned.to_vec(),
+        });
         let is_replica = context.connection.settings.lock().is_replica();
         for &event in events {
             let is_on = |trigger: &Trigger| {
@@ -160,7 +167,7 @@ impl Triggers {
         mut new: Option<&mut Vec<Value>>,
     ) -> Result<bool> {
         let Some(cause) = self.cause_of(event) else { return Ok(true) };
-        let Triggers { table, bound, execution, causes } = self;
+        let Triggers { table, bound, execution, causes, assigned } = self;
         for &position in &causes[cause].triggers {
             let trigger = &table.triggers[position];
             let images = Images { old, new: new.as_deref().map(Vec::as_slice) };
@@ -170,8 +177,10 @@ impl Triggers {
             {
                 continue;
             }
-            match (bound.call(&execution.context, table, position, event, images, None)?, &mut new)
-            {
+            match (
+                bound.call(&execution.context, table, position, (event, assigned), images, None)?,
+                &mut new,
+            ) {
                 (None, _) if is_per_row => return Ok(false),
                 (Some(row), Some(new)) => **new = row,
                 _ => {}
@@ -187,7 +196,7 @@ impl Triggers {
         images: Images,
         is_meant: impl Fn(&Trigger) -> bool,
     ) -> Result<()> {
-        let Triggers { table, bound, execution, causes } = self;
+        let Triggers { table, bound, execution, causes, .. } = self;
         let Cause { event, triggers, group, .. } = &causes[cause];
         let mut rows = None;
         for &position in triggers {
@@ -259,7 +268,8 @@ pub(super) fn run_queued(
         _ => Images { old: Some(&call.rows), new: None },
     };
     let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
-    let run = || bound.call(context, table, position, call.event, images, transition).map(drop);
+    let run =
+        || bound.call(context, table, position, (call.event, &[]), images, transition).map(drop);
     if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
 }
 
