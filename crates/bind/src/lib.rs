@@ -52,5 +52,5 @@ pub use self::stored::{
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
     show_body, show_default, show_expr, show_view,
 };
-pub use self::stored::{show_condition, trigger_call_text, trigger_text};
+pub use self::stored::{bind_triggers, show_condition, trigger_call_text, trigger_text};
 pub use self::utility::{execute_arguments, join_arguments};

@@ -34,3 +34,4 @@ pub use self::tree::{
     SystemColumn, SystemScan, TableExprs, TableUse, TransitionScan, Values, Verb, WaitPolicy, When,
     WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
+pub use self::tree::{BoundTrigger, BoundTriggers};

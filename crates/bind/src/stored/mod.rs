@@ -3,6 +3,7 @@ mod body;
 mod row_expr;
 mod show;
 mod table_exprs;
+mod triggers;
 
 pub use self::body::record_body;
 pub use self::row_expr::{
@@ -14,3 +15,4 @@ pub use self::show::{
 };
 pub use self::show::{show_condition, trigger_call_text, trigger_text};
 pub use self::table_exprs::bind_table_exprs;
+pub use self::triggers::bind_triggers;

@@ -8,6 +8,7 @@ mod program;
 mod scan;
 mod system;
 mod table_exprs;
+mod triggers;
 mod walk;
 mod window;
 mod with;
@@ -29,6 +30,7 @@ pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse
 pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{IndexExprs, TableExprs};
+pub use self::triggers::{BoundTrigger, BoundTriggers};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
-use tarn_plan::TableExprs;
+use tarn_plan::{BoundTriggers, TableExprs};
 use tarn_types::Result;
 
 use super::Context;
 use super::prepared::Prepared;
-use crate::table::trigger::BoundTriggers;
 
 /// A session's cache of plans. Any change to the catalog empties it.
 pub(crate) type PlanCache = VersionedCache<Plans>;
@@ -69,11 +68,8 @@ impl Context {
         self.cached(|plans| &mut plans.table_exprs, ByAddress(table.clone()), bind)
     }
 
-    pub fn bound_triggers(
-        &self,
-        table: &Arc<Relation>,
-        bind: impl FnOnce() -> Result<Arc<BoundTriggers>>,
-    ) -> Result<Arc<BoundTriggers>> {
+    pub fn bound_triggers(&self, table: &Arc<Relation>) -> Result<Arc<BoundTriggers>> {
+        let bind = || tarn_bind::bind_triggers(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
     }
 

@@ -4,18 +4,19 @@
 //! which waits in the same queue as the checks of [`integrity`](super::integrity). That gives both
 //! PostgreSQL's order, and lets any number of them wait.
 
-mod bound;
 mod built_in;
+mod call;
 mod statement;
 
 use std::sync::Arc;
 
 use tarn_catalog::{Oid, Relation, Trigger, TriggerEvent, TriggerTiming};
 use tarn_mvcc::View;
+use tarn_plan::BoundTriggers;
 use tarn_types::{Result, Value};
 
-pub(crate) use self::bound::BoundTriggers;
 pub(crate) use self::built_in::BUILT_IN_TRIGGERS;
+use self::call::Occasion;
 use self::statement::Group;
 pub(super) use self::statement::GroupId;
 pub(crate) use self::statement::{StatementTriggers, TransitionTables};
@@ -76,7 +77,7 @@ impl Triggers {
         (events, assigned): (&[TriggerEvent], &[usize]),
         statement: &mut StatementTriggers,
     ) -> Result<Box<Triggers>> {
-        let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
+        let bound = context.bound_triggers(table)?;
         let program = bound.program.clone();
         let execution = Execution::new(context.clone(), view.clone(), program, Vec::new());
         let mut triggers = Box::new(Triggers {
@@ -173,14 +174,12 @@ impl Triggers {
             let images = Images { old, new: new.as_deref().map(Vec::as_slice) };
             if trigger.is_per_row != is_per_row
                 || trigger.timing == TriggerTiming::After
-                || !bound.admits(position, images, execution)?
+                || !admits(bound, position, images, execution)?
             {
                 continue;
             }
-            match (
-                bound.call(&execution.context, table, position, (event, assigned), images, None)?,
-                &mut new,
-            ) {
+            let occasion = Occasion { table, bound, event, assigned, images, transition: None };
+            match (occasion.call(&execution.context, position)?, &mut new) {
                 (None, _) if is_per_row => return Ok(false),
                 (Some(row), Some(new)) => **new = row,
                 _ => {}
@@ -203,7 +202,7 @@ impl Triggers {
             let trigger = &table.triggers[position];
             if trigger.timing != TriggerTiming::After
                 || !is_meant(trigger)
-                || !bound.admits(position, images, execution)?
+                || !admits(bound, position, images, execution)?
             {
                 continue;
             }
@@ -222,6 +221,17 @@ impl Triggers {
         }
         Ok(())
     }
+}
+
+/// Tests the WHEN condition of the trigger at `position`.
+fn admits(
+    bound: &BoundTriggers,
+    position: usize,
+    images: Images,
+    execution: &mut Execution,
+) -> Result<bool> {
+    let Some(condition) = &bound.triggers[position].condition else { return Ok(true) };
+    execution.holds_for_images(condition, images.old, images.new)
 }
 
 /// Returns whether an UPDATE that assigns to some columns concerns a trigger.
@@ -267,9 +277,10 @@ pub(super) fn run_queued(
         }
         _ => Images { old: Some(&call.rows), new: None },
     };
-    let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
-    let run =
-        || bound.call(context, table, position, (call.event, &[]), images, transition).map(drop);
+    let bound = context.bound_triggers(table)?;
+    let occasion =
+        Occasion { table, bound: &bound, event: call.event, assigned: &[], images, transition };
+    let run = || occasion.call(context, position).map(drop);
     if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
 }
 
