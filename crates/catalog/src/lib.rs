@@ -54,6 +54,7 @@ pub use self::definition::{
 
 pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
+pub use self::definition::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };

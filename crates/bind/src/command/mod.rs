@@ -7,6 +7,7 @@ mod policy;
 mod properties;
 mod sequence;
 mod statistics;
+mod trigger;
 mod user_type;
 mod view;
 
@@ -29,6 +30,7 @@ pub use self::ddl::{
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::trigger::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
 pub use self::view::ViewOptions;
 
@@ -81,7 +83,14 @@ pub enum Command {
         nowait: bool,
     },
     Checkpoint,
-    /// A statement that has nothing to do here, such as UNLISTEN, with its tag.
+    Listen(String),
+    /// One channel, or all.
+    Unlisten(Option<String>),
+    Notify {
+        channel: String,
+        payload: String,
+    },
+    /// A statement that has nothing to do here, such as DISCARD PLANS, with its tag.
     Nothing(&'static str),
 }
 

@@ -4,6 +4,7 @@ mod assign;
 mod conflict;
 mod destination;
 mod insert;
+mod instead_of;
 mod merge;
 mod policy;
 mod privilege;
@@ -85,7 +86,8 @@ impl Binder<'_> {
             policies: None,
             target: to.source.clone(),
             action,
-            recheck,
+            // A view's rows are not locked, and so are never checked again.
+            recheck: if to.source.table.has_rows() { recheck } else { Recheck::default() },
             old,
             new,
             carried: Vec::new(),

@@ -9,6 +9,7 @@ mod program;
 mod scan;
 mod system;
 mod table_exprs;
+mod triggers;
 mod walk;
 mod window;
 mod with;
@@ -31,10 +32,11 @@ pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse
 pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{IndexExprs, TableExprs};
+pub use self::triggers::{BoundTrigger, BoundTriggers};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };
-pub use self::with::{CteScan, Recursion, With, WorkScan};
+pub use self::with::{CteScan, Recursion, TransitionScan, With, WorkScan};
 use crate::expr::{Expr, Slot};
 
 /// A plan, and what to compute from each of its rows.
@@ -75,6 +77,7 @@ pub enum Step {
     CteScan(Arc<CteScan>),
     CachedScan(Arc<CachedScan>),
     WorkScan(Arc<WorkScan>),
+    TransitionScan(Arc<TransitionScan>),
     With(Arc<With>),
     Recursion(Arc<Recursion>),
     Filter(Arc<Expr>),

@@ -187,6 +187,7 @@ impl DdlExecutor<'_> {
                 Dependency::Function(_) => "function or procedure",
                 Dependency::Column(..) => "generated column",
                 Dependency::Policy(..) => "policy",
+                Dependency::Trigger(..) => "trigger definition",
                 _ => continue,
             };
             let object = self.catalog.describe(edge.object)?;
@@ -243,7 +244,7 @@ impl DdlExecutor<'_> {
                     ConstraintKind::Check(source) => {
                         is_own && source.columns_of(table.oid).any(|at| touches(&[at]))
                     }
-                    ConstraintKind::Key(_) => false,
+                    ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => false,
                     ConstraintKind::ForeignKey(key) => {
                         (is_own && touches(&key.columns))
                             || (key.parent == table.oid && touches(&key.parent_columns))

@@ -36,6 +36,7 @@ impl Modifier {
             }?;
             match self.attempt(change, &mut held, ex)? {
                 ChangeOutcome::Done => return Ok(true),
+                ChangeOutcome::Skipped => return Ok(false),
                 ChangeOutcome::Repeated => {
                     return Err(err!(
                         CARDINALITY_VIOLATION,

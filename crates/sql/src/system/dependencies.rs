@@ -100,11 +100,10 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
     let of_columns: Vec<_> = edges
         .iter()
         .filter(|edge| matches!(edge.on, Dependency::Column(..)))
+        .filter(|edge| !matches!(edge.object, Dependency::Trigger(..) | Dependency::Policy(..)))
         .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
         .collect();
-    let owns_policy =
-        |edge: &Edge| matches!(edge.object, Dependency::Policy(..)) && edge.is_automatic;
-    edges.retain(|edge| owns_policy(edge) || !of_columns.contains(&(edge.object, edge.on)));
+    edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
     for Edge { object, on, is_automatic } in edges {
         let from = match (object, on) {
             (_, Dependency::Schema(_)) if table.is_composite() => {
@@ -142,6 +141,12 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             kind,
         ));
     }
+    for constraint in &table.constraints {
+        let own = (ObjectClass::CONSTRAINT, constraint.oid, 0);
+        all.extend(
+            constraint.trigger().map(|trigger| (own, (ObjectClass::TRIGGER, trigger, 0), 'i')),
+        );
+    }
     for index in &table.indexes {
         let key = table.constraint_of(index.oid);
         all.extend(key.map(|key| {
@@ -164,6 +169,7 @@ fn address(object: Dependency) -> Address {
         }
         Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
         Dependency::Policy(_, oid) => (ObjectClass::POLICY, oid, 0),
+        Dependency::Trigger(_, oid) => (ObjectClass::TRIGGER, oid, 0),
     }
 }
 
@@ -192,6 +198,9 @@ pub(crate) fn describe_object(
             }
             _ if is(ObjectClass::POLICY) => {
                 table.policy(oid).map(|_| Dependency::Policy(table.oid, oid))
+            }
+            _ if is(ObjectClass::TRIGGER) => {
+                table.trigger(oid).map(|_| Dependency::Trigger(table.oid, oid))
             }
             _ if is(ObjectClass::DEFAULT) => table
                 .columns

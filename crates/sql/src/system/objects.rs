@@ -40,6 +40,7 @@ impl ObjectClass {
     pub const TEMPLATE: ObjectClass = ObjectClass { name: "pg_ts_template", oid: Oid(3764) };
     pub const POLICY: ObjectClass = ObjectClass { name: "pg_policy", oid: Oid(3256) };
     pub const ROLE: ObjectClass = ObjectClass { name: "pg_authid", oid: Oid(1260) };
+    pub const TRIGGER: ObjectClass = ObjectClass { name: "pg_trigger", oid: Oid(2620) };
     pub const RULE: ObjectClass = ObjectClass { name: "pg_rewrite", oid: Oid(2618) };
     pub const STATISTICS: ObjectClass = ObjectClass { name: "pg_statistic_ext", oid: Oid(3381) };
     pub const SCHEMA: ObjectClass = ObjectClass { name: "pg_namespace", oid: Oid(2615) };
@@ -197,7 +198,17 @@ pub fn comments_of(table: &Relation) -> Vec<Comment> {
         .policies
         .iter()
         .map(|policy| comment(ObjectClass::POLICY, policy.oid, 0, &policy.comment));
-    own.chain(columns).chain(policies).chain(indexes).chain(constraints).flatten().collect()
+
+    let triggers = table.triggers.iter();
+    let triggers =
+        triggers.map(|trigger| comment(ObjectClass::TRIGGER, trigger.oid, 0, &trigger.comment));
+    own.chain(columns)
+        .chain(indexes)
+        .chain(constraints)
+        .chain(triggers)
+        .chain(policies)
+        .flatten()
+        .collect()
 }
 
 fn local_comments(request: &Request) -> Result<Vec<Comment>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
-use tarn_plan::TableExprs;
+use tarn_plan::{BoundTriggers, TableExprs};
 use tarn_types::Result;
 
 use super::Context;
@@ -18,6 +18,7 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 pub(crate) struct Plans {
     bodies: HashMap<ByAddress<Function>, Arc<[Prepared]>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
+    triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -65,6 +66,11 @@ impl Context {
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {
         let bind = || tarn_bind::bind_table_exprs(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.table_exprs, ByAddress(table.clone()), bind)
+    }
+
+    pub fn bound_triggers(&self, table: &Arc<Relation>) -> Result<Arc<BoundTriggers>> {
+        let bind = || tarn_bind::bind_triggers(self, table).map(Arc::new);
+        self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not
