@@ -36,6 +36,8 @@ pub(crate) struct Destination {
     filters: Vec<ViewFilter>,
     /// The columns of views that have defaults, by position in the table, innermost first.
     defaults: Vec<(usize, Attribute)>,
+    /// A view and a computed column of it that has a default. No row can be inserted through that view.
+    pub stray_default: Option<(String, String)>,
 }
 
 pub(crate) struct Level {
@@ -208,6 +210,7 @@ impl Binder<'_> {
                     named,
                     filters: Vec::new(),
                     defaults: Vec::new(),
+                    stray_default: None,
                 }));
             }
         };
@@ -266,6 +269,9 @@ impl Binder<'_> {
         for (position, column) in view.columns.iter().enumerate() {
             let value = self.output(inner.relation.columns[position].expr.take())?;
             let stored = inner.stored_in(&value).filter(|_| column.default.is_some());
+            if column.default.is_some() && stored.is_none() {
+                inner.stray_default = Some((view.name.clone(), column.name.clone()));
+            }
             inner.defaults.extend(stored.map(|position| (position, column.clone())));
             inner.relation.columns[position].expr = value;
         }

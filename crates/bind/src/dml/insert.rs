@@ -175,6 +175,12 @@ impl Binder<'_> {
         given: Row,
         overriding: OverridingKind,
     ) -> Result<Vec<Expr>> {
+        if let Some((view, column)) = &to.stray_default {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot insert into column \"{column}\" of view \"{view}\""
+            );
+        }
         let mut values = vec![None; to.source.table.columns.len()];
         given.into_iter().for_each(|(position, expr)| values[position] = Some(expr));
         let value = |(position, value): (usize, Option<Expr>)| {

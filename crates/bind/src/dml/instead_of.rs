@@ -50,6 +50,7 @@ impl Binder<'_> {
         values.push((source.system(SystemColumn::RowId), Expr::constant(0, Type::INT8)));
         let table_oid = Expr::constant(source.table.oid, Type::OID);
         values.push((source.system(SystemColumn::TableOid), table_oid));
+        let plan = if source.table.is_barrier() { plan.secured(Vec::new()) } else { plan };
         Ok(plan.compute(values))
     }
 }

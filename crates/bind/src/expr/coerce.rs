@@ -203,6 +203,17 @@ pub(crate) fn array_of(element: Type) -> Result<Type> {
         .ok_or_else(|| err!(UNDEFINED_OBJECT, "could not find array type for data type {element}"))
 }
 
+/// Returns whether values of a type make an array of one more dimension. PostgreSQL would keep its two
+/// kinds of vector whole, in array types that Tarn lacks.
+pub(crate) fn stacks(ty: Type) -> Result<bool> {
+    match ty {
+        Type::INT2VECTOR | Type::OIDVECTOR => {
+            Err(Error::unsupported(format_args!("an array of {ty}")))
+        }
+        _ => Ok(ty.element().is_some()),
+    }
+}
+
 fn cannot_cast(from: Type, to: Type) -> Error {
     err!(CANNOT_COERCE, "cannot cast type {from} to {to}")
 }

@@ -318,7 +318,9 @@ impl Binder<'_> {
                 _ => self.expr(node).and_then(|item| self.typed_row(item))?,
             });
         }
-        let stacked = args.iter().any(|arg| arg.ty.element().is_some());
+        let stacked = args
+            .iter()
+            .try_fold(false, |any, arg| coerce::stacks(arg.ty).map(|this| any || this))?;
         let ty = match element {
             Some(element) => {
                 let ty = if stacked { array_of(element)? } else { element };

@@ -1,5 +1,6 @@
 //! Binding subqueries in expressions.
 
+use super::coerce::stacks;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::SubLinkType;
 use std::cmp::Ordering;
@@ -50,7 +51,7 @@ impl Binder<'_> {
                 (SubqueryKind::Exists, Type::BOOL, -1)
             }
             (SubLinkType::ExprSublink, [only]) => (SubqueryKind::Scalar, only.ty, only.typmod),
-            (SubLinkType::ArraySublink, [only]) if only.ty.element().is_some() => {
+            (SubLinkType::ArraySublink, [only]) if stacks(only.ty)? => {
                 (SubqueryKind::StackedArray, only.ty, only.typmod)
             }
             (SubLinkType::ArraySublink, [only]) => {

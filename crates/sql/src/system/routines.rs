@@ -80,7 +80,8 @@ static BUILT_IN: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     // A name with a space stands for a piece of syntax.
     let mut all: Vec<_> =
         pure.chain(of_session).filter(|routine| !routine.function.name.contains(' ')).collect();
-    all.extend(support_functions().map(Routine::plain));
+    let is_only_listed = |function: &Function| tarn_types::functions(&function.name).is_empty();
+    all.extend(support_functions().filter(is_only_listed).map(Routine::plain));
     all.sort_by(|a, b| a.function.name.cmp(&b.function.name));
     all.iter_mut().zip(FIRST_BUILT_IN..).for_each(|(routine, oid)| routine.function.oid = Oid(oid));
     all

@@ -17,6 +17,7 @@ pub(super) fn register(r: &mut Registry) {
             Ok(Numeric::scaled(position(c, 0)? - position(c, 1)?, 0).into())
         });
     }
+    r.scalar("pg_lsn", &[T::NUMERIC], T::PG_LSN, |c| moved(0, c.numeric(0)?, 1));
     r.scalar("+", &[T::PG_LSN, T::NUMERIC], T::PG_LSN, |c| {
         moved(position(c, 0)?, c.numeric(1)?, 1)
     });

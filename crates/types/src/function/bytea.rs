@@ -1,5 +1,6 @@
 //! Functions on binary strings: slicing, encodings and digests.
 
+use crate::Format;
 use crate::charset::Charset;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -16,9 +17,31 @@ use crate::{bail, err};
 
 const BASE64_LINE: usize = 76;
 
+/// The functions that give a value's binary form. Schemas use them to make ids and to hash.
+const SENDERS: [(&str, T); 11] = [
+    ("boolsend", T::BOOL),
+    ("int2send", T::INT2),
+    ("int4send", T::INT4),
+    ("int8send", T::INT8),
+    ("float4send", T::FLOAT4),
+    ("float8send", T::FLOAT8),
+    ("numeric_send", T::NUMERIC),
+    ("uuid_send", T::UUID),
+    ("date_send", T::DATE),
+    ("timestamp_send", T::TIMESTAMP),
+    ("timestamptz_send", T::TIMESTAMPTZ),
+];
+
 pub(super) fn register(r: &mut Registry) {
     const B: T = T::BYTEA;
     const N: T = T::INT4;
+    for (name, ty) in SENDERS {
+        r.scalar(name, &[ty], B, |c| {
+            let mut bytes = Vec::new();
+            c.types[0].write(&c.args[0], Format::Binary, c.env, &mut bytes)?;
+            Ok(Value::Bytes(bytes.into()))
+        });
+    }
     r.scalar("||", &[B, B], B, |c| concatenate(&[c.bytes(0)?, c.bytes(1)?]));
     for name in ["length", "octet_length"] {
         r.scalar(name, &[B], N, |c| Ok((c.bytes(0)?.len() as i64).into()));

@@ -1,6 +1,7 @@
 //! String functions. They count characters.
 
 mod format;
+mod identifier;
 mod unicode;
 
 use std::collections::{HashMap, HashSet};
@@ -24,6 +25,7 @@ pub(super) fn register(r: &mut Registry) {
     const COUNTED: &[T] = &[T::TEXT, T::INT4];
 
     format::register(r);
+    identifier::register(r);
     unicode::register(r);
     r.scalar("||", TWO, T::TEXT, |c| join(&[c.str(0)?, c.str(1)?], ""));
     r.scalar("||", &[T::TEXT, T::ANYNONARRAY], T::TEXT, |c| {
