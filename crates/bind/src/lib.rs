@@ -36,6 +36,7 @@ pub use self::command::{
     Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange,
     TypeDdl, Verbosity, range_of,
 };
+pub use self::command::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
 
 pub use self::ddl::{check_tuning, refuse_toast};
@@ -51,4 +52,5 @@ pub use self::stored::{
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
     show_body, show_default, show_expr, show_view,
 };
+pub use self::stored::{bind_bounds, bound_text, partition_constraint_text, partition_key_text};
 pub use self::utility::{execute_arguments, join_arguments};

@@ -1,6 +1,7 @@
 //! Binding a whole statement.
 
 use std::sync::Arc;
+use tarn_catalog::Partitions;
 
 use pg_query::NodeEnum;
 use tarn_catalog::{Relation, Transient};
@@ -19,6 +20,8 @@ pub struct Bound {
     /// `None` if the statement returns no rows, or if only the session can tell.
     pub columns: Option<Arc<[Column]>>,
     pub tables: Vec<(Arc<Relation>, LockMode)>,
+    /// The partitioned tables that it reads, each with the partitions that its plan assumes.
+    pub partitions: Vec<(Arc<Relation>, Arc<Partitions>)>,
     /// Whether the statement runs only after it is bound again with its arguments.
     pub binds_each_run: bool,
     /// A materialized view that it reads, and that keeps it from running.
@@ -62,7 +65,9 @@ pub fn bind(
     };
     let is_unsteady =
         |source: &TableUse| !matches!(source.when, When::Now) || source.table.is_transient();
-    let binds_each_run = binder.draft.reads_clock || binder.draft.uses.iter().any(is_unsteady);
+    let binds_each_run = binder.draft.reads_clock
+        || binder.draft.awaits_arguments
+        || binder.draft.uses.iter().any(is_unsteady);
     let read = binder.draft.uses.iter().map(|source| &source.table);
     let unpopulated = read
         .chain(binder.draft.tables.iter().map(|(table, _)| table))
@@ -73,6 +78,7 @@ pub fn bind(
         command,
         columns,
         tables: binder.draft.tables,
+        partitions: binder.draft.partitions,
         binds_each_run,
         _memory: binder.draft.memory.take(),
     })

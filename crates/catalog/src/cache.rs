@@ -4,6 +4,7 @@
 //! from, and is emptied when a reader brings another version. A reader takes the version before it
 //! reads a definition, so a label is never newer than what it labels.
 
+use crate::definition::Partitions;
 use crate::definition::UserType;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -37,6 +38,7 @@ pub(crate) struct Definitions {
     pub names: HashMap<(Oid, String), Option<NameEntry>>,
     pub tables: HashMap<Oid, Option<Arc<Relation>>>,
     pub statistics: HashMap<Oid, Option<Arc<Statistics>>>,
+    pub partitions: HashMap<Oid, Option<Arc<Partitions>>>,
     pub functions: HashMap<(Oid, String), Arc<[Arc<Function>]>>,
     pub type_names: HashMap<(Oid, String), Option<Oid>>,
     pub types: HashMap<Oid, Option<Arc<UserType>>>,

@@ -51,11 +51,16 @@ pub use self::definition::{
     operator_class,
 };
 
+pub use self::definition::{
+    Candidates, ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy,
+    Partitions, RangeDatum,
+};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };
 pub use self::error::{IntoSql, convert};
+pub use self::lookup::partitions_changed;
 pub use self::lookup::{Catalog, Storage, no_collation, no_schema, no_type};
 pub use self::memory::{Budget, Transient, WorkingMemory};
 pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};

@@ -23,6 +23,7 @@ pub use self::expr::{
     Callee, DefaultFormats, Derivation, Expr, OMITTED, Op, OrderedSet, Slot, Slots, SubqueryKind,
     call_builtin, formats_are_overridden, is_identical,
 };
+pub use self::planner::PartitionEnv;
 pub use self::planner::{implies, optimize};
 pub use self::stack::check_stack;
 pub use self::tree::{
@@ -34,3 +35,4 @@ pub use self::tree::{
     SystemColumn, SystemScan, TableExprs, TableUse, Values, Verb, WaitPolicy, When, WhenClause,
     Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
+pub use self::tree::{Append, BoundCheck};

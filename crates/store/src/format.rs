@@ -54,6 +54,9 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A table is partitioned.
+    pub const PARTITIONS: Feature = Feature("partitions");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
@@ -61,6 +64,7 @@ impl Feature {
         Feature::LOCALES,
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
+        Feature::PARTITIONS,
         Feature::PENDING_CHANGES,
         Feature::SEARCH,
         Feature::USER_TYPES,

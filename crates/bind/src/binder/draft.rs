@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tarn_catalog::Collation;
+use tarn_catalog::Partitions;
 
 use tarn_catalog::{Dependency, Relation, Transient};
 use tarn_mvcc::{LockMode, RowLock};
@@ -23,6 +24,10 @@ pub(crate) struct Draft {
     pub uses: Vec<TableUse>,
     /// The relations that have been locked.
     pub tables: Vec<(Arc<Relation>, LockMode)>,
+    /// The partitioned tables that are read, each with the partitions that the plan assumes.
+    pub partitions: Vec<(Arc<Relation>, Arc<Partitions>)>,
+    /// Whether the partitions to read are left to be chosen by the arguments of each run.
+    pub awaits_arguments: bool,
     /// The strongest row lock that the statement asks for by name.
     pub locks_rows: Option<RowLock>,
     pub depends_on: BTreeSet<Dependency>,

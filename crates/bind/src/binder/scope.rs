@@ -69,6 +69,7 @@ impl EnclosingClause {
     };
     pub const RETURNING: EnclosingClause = EnclosingClause::plain("RETURNING");
     pub const DEFAULT: EnclosingClause = EnclosingClause::plain("DEFAULT expressions");
+    pub const BOUND: EnclosingClause = EnclosingClause::plain("partition bound");
     pub const AGGREGATE: EnclosingClause = EnclosingClause::plain("the arguments of an aggregate");
 
     pub const fn plain(name: &'static str) -> EnclosingClause {

@@ -1,5 +1,6 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
+use super::{PartitionChange, Partitioning, TableName};
 use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
 use tarn_catalog::IndexMethod;
@@ -61,6 +62,8 @@ pub enum Ddl {
         name: Option<String>,
         owner: RoleRef,
         if_not_exists: bool,
+        /// The statements that make its objects, in the order in which they run.
+        elements: Vec<String>,
     },
     RenameSchema {
         name: String,
@@ -71,6 +74,7 @@ pub enum Ddl {
         table: NewRelation,
         elements: Vec<Element>,
         constraints: Vec<ConstraintSpec>,
+        partitioning: Partitioning,
     },
     CreateView {
         view: NewRelation,
@@ -82,7 +86,7 @@ pub enum Ddl {
     },
     CreateSequence(NewRelation, SequenceOptions),
     CreateIndex {
-        table: Name,
+        table: TableName,
         name: Option<String>,
         if_not_exists: bool,
         index: IndexSpec,
@@ -91,13 +95,14 @@ pub enum Ddl {
     Alter {
         kind: RelationKind,
         name: Name,
+        is_only: bool,
         if_exists: bool,
         alterations: Vec<Alteration>,
     },
     DropRelations(RelationKind, Vec<Name>, Dropping),
     DropIndexConcurrently(Name, Dropping),
     Truncate {
-        tables: Vec<Name>,
+        tables: Vec<TableName>,
         restart: bool,
         cascade: bool,
     },
@@ -314,6 +319,7 @@ pub enum Alteration {
         which: Triggers,
         enable: bool,
     },
+    Partition(PartitionChange),
     Parameters(ParameterChanges),
     /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.
     ReplicaIdentity(ReplicaIdentity, String),
@@ -387,7 +393,7 @@ pub struct FunctionOptions {
 /// VACUUM or ANALYZE.
 pub struct Maintenance {
     /// Each with the columns to analyze, if not all. No tables means every table.
-    pub tables: Vec<(Name, Vec<String>)>,
+    pub tables: Vec<(TableName, Vec<String>)>,
     pub vacuum: bool,
     pub analyze: bool,
     pub full: bool,

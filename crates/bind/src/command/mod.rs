@@ -3,6 +3,7 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod partition;
 mod properties;
 mod sequence;
 mod statistics;
@@ -24,6 +25,7 @@ pub use self::ddl::{
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
     ParameterChanges, Reindexed, Retype, Triggers,
 };
+pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
@@ -72,7 +74,7 @@ pub enum Command {
     /// One setting, or all.
     Show(Option<String>),
     Lock {
-        tables: Vec<Name>,
+        tables: Vec<TableName>,
         mode: LockMode,
         nowait: bool,
     },

@@ -1,5 +1,6 @@
 //! What must be known of a DDL statement before it runs: its tag, its locks and its order.
 
+use super::PartitionChange;
 use super::{CollationDdl, ExtensionDdl, Reindexed};
 use super::{StatisticsDdl, TypeDdl};
 use tarn_catalog::RelationKind;
@@ -73,6 +74,12 @@ impl Ddl {
 
     /// Returns whether the statement may not run inside a transaction block.
     pub fn needs_own_transaction(&self) -> bool {
+        if let Ddl::Alter { alterations, .. } = self {
+            return matches!(
+                alterations[..],
+                [Alteration::Partition(PartitionChange::Detach { concurrently: true, .. })]
+            );
+        }
         matches!(
             self,
             Ddl::CreateDatabase { .. }
@@ -145,6 +152,10 @@ impl Alteration {
             }) => LockMode::ShareRowExclusive,
             Alteration::Triggers { .. } => LockMode::ShareRowExclusive,
             Alteration::Sequence(_) => Alteration::SEQUENCE_LOCK,
+            Alteration::Partition(PartitionChange::Detach { concurrently: false, .. }) => {
+                LockMode::AccessExclusive
+            }
+            Alteration::Partition(_) => LockMode::ShareUpdateExclusive,
             _ => LockMode::AccessExclusive,
         }
     }
@@ -172,7 +183,9 @@ impl Alteration {
                 true
             }
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
-            Alteration::KeyTarget(..) => kind == RelationKind::Index,
+            Alteration::KeyTarget(..) | Alteration::Partition(PartitionChange::AttachIndex(_)) => {
+                kind == RelationKind::Index
+            }
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {
                 matches!(kind, RelationKind::Table | RelationKind::Sequence)

@@ -3,6 +3,7 @@
 use super::statistics::statistics_target;
 use super::tuning::{check_tablespace, compression, parameter_changes, refuse_toast, storage};
 use crate::command::CollationDdl;
+use crate::command::TableName;
 use crate::parse::string;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{AlterTableType, ObjectType};
@@ -28,6 +29,7 @@ impl Binder<'_> {
         Ok(Ddl::Alter {
             kind,
             name: self.relation_name(name)?,
+            is_only: !name.inh,
             if_exists: alter.missing_ok,
             alterations: alterations.collect::<Result<_>>()?,
         })
@@ -58,8 +60,14 @@ impl Binder<'_> {
             }
             other => (relation_kind("RENAME of", other)?, Alteration::Rename(new)),
         };
-        let name = self.relation_name(required(&rename.relation)?)?;
-        Ok(Ddl::Alter { kind, name, if_exists: rename.missing_ok, alterations: vec![alteration] })
+        let TableName { name, is_only } = self.table_name(required(&rename.relation)?)?;
+        Ok(Ddl::Alter {
+            kind,
+            name,
+            is_only,
+            if_exists: rename.missing_ok,
+            alterations: vec![alteration],
+        })
     }
 
     pub(crate) fn set_schema(&self, alter: &ast::AlterObjectSchemaStmt) -> Result<Ddl> {
@@ -73,6 +81,7 @@ impl Binder<'_> {
         }
         Ok(Ddl::Alter {
             kind: relation_kind("SET SCHEMA of", alter.object_type())?,
+            is_only: false,
             name: self.relation_name(required(&alter.relation)?)?,
             if_exists: alter.missing_ok,
             alterations: vec![Alteration::SetSchema(alter.newschema.clone())],
@@ -125,6 +134,11 @@ impl Binder<'_> {
             AlterTableType::AtDisableTrigUser => triggers(Triggers::OfUsers, false),
             AlterTableType::AtEnableTrig => triggers(Triggers::Named(name), true),
             AlterTableType::AtDisableTrig => triggers(Triggers::Named(name), false),
+            AlterTableType::AtAttachPartition
+            | AlterTableType::AtDetachPartition
+            | AlterTableType::AtDetachPartitionFinalize => {
+                Alteration::Partition(self.partition_change(command)?)
+            }
             AlterTableType::AtSetLogged => Alteration::SetLogged(true),
             AlterTableType::AtSetUnLogged => Alteration::SetLogged(false),
             AlterTableType::AtChangeOwner => {

@@ -153,7 +153,7 @@ impl Binder<'_> {
             exclusion: Vec::new(),
         };
         Ok(Ddl::CreateIndex {
-            table: self.relation_name(required(&create.relation)?)?,
+            table: self.table_name(required(&create.relation)?)?,
             name: named(&create.idxname),
             if_not_exists: create.if_not_exists,
             index,
@@ -203,7 +203,7 @@ impl Binder<'_> {
 }
 
 impl KeySpec {
-    fn column(name: String) -> KeySpec {
+    pub(super) fn column(name: String) -> KeySpec {
         KeySpec {
             name,
             expr: None,

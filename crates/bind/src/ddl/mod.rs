@@ -6,7 +6,9 @@ mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod partition;
 mod range_type;
+mod schema;
 mod sequence;
 mod statistics;
 mod table;
@@ -54,15 +56,7 @@ impl Binder<'_> {
             NodeEnum::ViewStmt(create) => self.create_view(create)?,
             NodeEnum::CreateSeqStmt(create) => self.create_sequence(create)?,
             NodeEnum::IndexStmt(create) => self.create_index(create)?,
-            NodeEnum::CreateSchemaStmt(create) => {
-                refuse([(!create.schema_elts.is_empty(), "CREATE SCHEMA with objects")])?;
-                let owner = create.authrole.as_ref().map_or(RoleRef::Current, access::role);
-                Ddl::CreateSchema {
-                    name: named(&create.schemaname),
-                    owner,
-                    if_not_exists: create.if_not_exists,
-                }
-            }
+            NodeEnum::CreateSchemaStmt(create) => self.create_schema(create)?,
             NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
             NodeEnum::AlterSeqStmt(alter) => self.alter_sequence(alter)?,
             NodeEnum::RenameStmt(rename) => self.rename(rename)?,
@@ -97,7 +91,7 @@ impl Binder<'_> {
             },
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
-                tables: self.relation_names(&truncate.relations)?,
+                tables: self.table_names(&truncate.relations)?,
                 restart: truncate.restart_seqs,
                 cascade: truncate.behavior() == ast::DropBehavior::DropCascade,
             },
@@ -226,7 +220,7 @@ impl Binder<'_> {
                 );
             }
             work.tables.push((
-                self.relation_name(required(&relation.relation)?)?,
+                self.table_name(required(&relation.relation)?)?,
                 strings(&relation.va_cols)?,
             ));
         }

@@ -18,6 +18,7 @@ impl Binder<'_> {
 
     pub(crate) fn alter_sequence(&self, alter: &ast::AlterSeqStmt) -> Result<Ddl> {
         Ok(Ddl::Alter {
+            is_only: false,
             kind: RelationKind::Sequence,
             name: self.relation_name(required(&alter.sequence)?)?,
             if_exists: alter.missing_ok,

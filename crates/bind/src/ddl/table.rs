@@ -33,12 +33,17 @@ const LIKE_STORAGE: u32 = 1 << 8;
 impl Binder<'_> {
     pub(crate) fn create_table(&self, create: &ast::CreateStmt) -> Result<Ddl> {
         refuse([
-            (create.partspec.is_some() || create.partbound.is_some(), "partitioning"),
-            (!create.inh_relations.is_empty(), "INHERITS"),
+            (!create.inh_relations.is_empty() && create.partbound.is_none(), "INHERITS"),
             (create.of_typename.is_some(), "a typed table"),
         ])?;
-        let (lake, parameters) =
-            self.method(&create.access_method, &create.options, &create.tablespacename)?;
+        let partitioning = self.partitioning(create)?;
+        let is_in_tree = partitioning.key.is_some() || partitioning.parent.is_some();
+        let method = if is_in_tree && create.access_method.is_empty() {
+            "heap"
+        } else {
+            &create.access_method
+        };
+        let (lake, parameters) = self.method(method, &create.options, &create.tablespacename)?;
         let name = required(&create.relation)?;
         let mut elements = Vec::new();
         let mut constraints = Vec::new();
@@ -71,6 +76,7 @@ impl Binder<'_> {
             table: NewRelation { lake, parameters, ..table },
             elements,
             constraints,
+            partitioning,
         })
     }
 
@@ -184,9 +190,13 @@ impl Binder<'_> {
     ) -> Result<ColumnSpec> {
         refuse([(!column.fdwoptions.is_empty(), "OPTIONS on a column")])?;
         let name = &column.colname;
-        let serial = serial_type(required(&column.type_name)?)?;
-        let mut attribute = serial
-            .map_or_else(|| self.column_type(column), |ty| Ok(Attribute::new(name, ty, -1)))?;
+        let serial = column.type_name.as_ref().map_or(Ok(None), serial_type)?;
+        let mut attribute = match serial {
+            Some(ty) => Attribute::new(name, ty, -1),
+            // A column of PARTITION OF has the type that it has in the parent.
+            None if column.type_name.is_none() => Attribute::new(name, Type::UNKNOWN, -1),
+            None => self.column_type(column)?,
+        };
         attribute.tuning.storage = storage(&column.storage_name)?;
         attribute.tuning.compression = compression(&column.compression)?;
         check_tuning(attribute.ty, &attribute.tuning)?;

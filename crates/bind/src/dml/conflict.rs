@@ -35,6 +35,9 @@ impl Binder<'_> {
                 .filter(|&at| indexes[at].kind > IndexKind::Plain || indexes[at].excludes())
                 .collect(),
         };
+        if clause.infer.is_some() && arbiters.iter().all(|&at| indexes[at].is_incomplete) {
+            return Err(no_arbiter());
+        }
         if arbiters.iter().any(|&at| indexes[at].is_deferrable) {
             bail!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -42,7 +45,7 @@ impl Binder<'_> {
             );
         }
         if !updates {
-            return Ok(OnConflict { arbiters, update: None });
+            return Ok(OnConflict { arbiters, has_target: clause.infer.is_some(), update: None });
         }
         if arbiters.iter().any(|&at| indexes[at].excludes()) {
             bail!(
@@ -59,6 +62,7 @@ impl Binder<'_> {
         self.scope().relations.pop();
         Ok(OnConflict {
             arbiters,
+            has_target: true,
             update: Some(ConflictUpdate { excluded, assignments, condition }),
         })
     }

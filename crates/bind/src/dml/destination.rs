@@ -45,6 +45,11 @@ impl Destination {
         Plan::scan(self.source.clone()).filter(self.conditions())
     }
 
+    /// ONLY means nothing before the name of a view.
+    fn heed_only(&mut self, name: &ast::RangeVar) {
+        self.source.has_partitions &= name.inh || self.levels.len() > 1;
+    }
+
     pub fn conditions(&self) -> Vec<Expr> {
         self.filters.iter().map(|filter| filter.condition.clone()).collect()
     }
@@ -90,7 +95,8 @@ impl Binder<'_> {
     pub fn destination(&mut self, name: &Option<ast::RangeVar>, verb: Verb) -> Result<Destination> {
         let name = required(name)?;
         let named = self.open(name, LockMode::RowExclusive)?;
-        let destination = self.writable(named, alias_name(&name.alias, &name.relname), verb)?;
+        let mut destination = self.writable(named, alias_name(&name.alias, &name.relname), verb)?;
+        destination.heed_only(name);
         let table = &destination.source.table;
         if table.is_lake() && verb != Verb::Insert {
             self.env.catalog().lock_oid(table.oid, LAKE_WRITER_LOCK, Wait::Block)?;
@@ -179,6 +185,7 @@ impl Binder<'_> {
         else {
             return Ok(None);
         };
+        inner.heed_only(name);
         rename(&mut inner.relation, &name.alias)?;
         self.add_relation(inner.relation.clone())?;
         inner.relation.columns = self.targets(&select.target_list)?;

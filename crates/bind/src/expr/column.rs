@@ -14,6 +14,12 @@ impl Binder<'_> {
         if self.scope().clause == EnclosingClause::DEFAULT {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression");
         }
+        if self.scope().clause == EnclosingClause::BOUND {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot use column reference in partition bound expression"
+            );
+        }
         if let Some(path) = before_star(&column.fields) {
             let relation = self.starred_relation(path)?.clone();
             return self.whole_row(relation);

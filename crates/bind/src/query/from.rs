@@ -75,7 +75,8 @@ impl Binder<'_> {
                 other.name()
             ),
             other => {
-                let (source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
+                let (mut source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
+                source.has_partitions &= name.inh;
                 self.add_item(relation, &name.alias, LockSource::table(source.clone()))?;
                 Ok(Plan::scan(source))
             }
@@ -112,6 +113,7 @@ impl Binder<'_> {
             when,
             first: self.next_slot(),
             alias: alias.into(),
+            has_partitions: table.is_partitioned(),
         };
         let mut relation = self.columns_of(&table, alias);
         relation.row_type = Some(table.oid);

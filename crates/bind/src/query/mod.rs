@@ -4,6 +4,7 @@ mod group;
 mod grouping_sets;
 mod json_table;
 mod locking;
+mod partition;
 mod past;
 mod program;
 mod recursion;

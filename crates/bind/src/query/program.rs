@@ -84,7 +84,7 @@ impl Binder<'_> {
             assumed_sizes: Vec::new(),
             wants_arguments: false,
         };
-        tarn_plan::optimize(self.env, &mut program, &self.draft.uses)?;
+        self.optimize(&mut program)?;
         Ok(Arc::new(program))
     }
 

@@ -165,6 +165,7 @@ impl Binder<'_> {
             (self.nesting.views.clone(), std::mem::take(&mut self.draft.tables));
         let program = binder.view_query(view).and_then(|query| binder.finish(Verb::Select, query));
         self.draft.tables = binder.draft.tables;
+        self.draft.partitions.append(&mut binder.draft.partitions);
         program
     }
 

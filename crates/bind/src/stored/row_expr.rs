@@ -28,6 +28,9 @@ pub enum ExprPurpose<'a> {
     IndexKey,
     Predicate,
     Statistics,
+    PartitionKey,
+    /// A value in the bound of a partition, with the key's column.
+    Bound(&'a Attribute),
 }
 
 impl ExprPurpose<'_> {
@@ -40,6 +43,7 @@ impl ExprPurpose<'_> {
                 | ExprPurpose::Check
                 | ExprPurpose::IndexKey
                 | ExprPurpose::Predicate
+                | ExprPurpose::PartitionKey
         )
     }
 
@@ -56,6 +60,8 @@ impl ExprPurpose<'_> {
             ExprPurpose::IndexKey => ("index expression", "index expressions"),
             ExprPurpose::Predicate => ("index predicate", "index predicates"),
             ExprPurpose::Statistics => ("statistics expression", "statistics expressions"),
+            ExprPurpose::PartitionKey => ("partition key expression", "partition key expressions"),
+            ExprPurpose::Bound(_) => ("partition bound", EnclosingClause::BOUND.name),
         }
     }
 }
@@ -141,7 +147,9 @@ fn check_steady(table: &Relation, expr: &Expr, purpose: ExprPurpose) -> Result<(
         ExprPurpose::Generation(_) if !is_steady => {
             bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable")
         }
-        ExprPurpose::IndexKey | ExprPurpose::Predicate if !is_steady => {
+        ExprPurpose::IndexKey | ExprPurpose::Predicate | ExprPurpose::PartitionKey
+            if !is_steady =>
+        {
             let name = purpose.names().0;
             bail!(INVALID_OBJECT_DEFINITION, "functions in {name} must be marked IMMUTABLE")
         }
@@ -242,7 +250,10 @@ impl Binder<'_> {
             ExprPurpose::Bare => Ok(expr),
             ExprPurpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             ExprPurpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
-            ExprPurpose::IndexKey | ExprPurpose::Statistics => self.known(expr),
+            ExprPurpose::IndexKey | ExprPurpose::Statistics | ExprPurpose::PartitionKey => {
+                self.known(expr)
+            }
+            ExprPurpose::Bound(column) => self.assignment(expr, column, "the value in the bound"),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Binding all that writing a row of a table evaluates.
 
+use super::bind_partition_key;
+use tarn_catalog::{ColumnMap, Constraint, Oid};
 use tarn_catalog::{ConstraintKind, IndexKey, Relation};
 use tarn_plan::{Expr, IndexExprs, Slot, TableExprs};
 use tarn_types::Result;
@@ -34,12 +36,38 @@ pub fn bind_table_exprs(env: &dyn BinderEnv, table: &Relation) -> Result<TableEx
         let predicate = predicate.transpose()?;
         indexes.push(IndexExprs { keys, predicate });
     }
-    let mut children = Vec::new();
-    for child in env.catalog().newest().dependents(table.oid)?.iter().chain([table]) {
-        let keys = child.foreign_keys_to(table.oid).filter(|key| key.is_enforced());
-        children.extend(keys.map(|constraint| (child.oid, constraint.clone())));
-    }
-    children.sort_by_key(|(_, constraint)| constraint.oid);
+    let children = foreign_keys_to(env, table)?;
+    let partition_key = bind_partition_key(env, table)?;
     let program = row_program(env, table)?;
-    Ok(TableExprs { generated, checks, indexes, children, program })
+    Ok(TableExprs { generated, checks, indexes, children, partition_key, program })
+}
+
+/// Returns the foreign keys that refer to a table or to one of its ancestors, with the positions
+/// that their columns have in the table. A partitioned table's key stands for its partitions' copies.
+fn foreign_keys_to(env: &dyn BinderEnv, table: &Relation) -> Result<Vec<(Oid, Constraint)>> {
+    let catalog = env.catalog();
+    let ancestors = catalog.ancestors(table)?;
+    let mut found = Vec::new();
+    for parent in ancestors.iter().map(|ancestor| &**ancestor).chain([table]) {
+        let mut children = Vec::new();
+        for oid in catalog.newest().dependent_oids(parent.oid)? {
+            children.extend(catalog.table(oid)?);
+        }
+        for child in children.iter().map(|child| &**child).chain([parent]) {
+            let keys = child.foreign_keys_to(parent.oid);
+            for mut constraint in
+                keys.filter(|key| key.is_enforced() && key.inherited_from.is_none()).cloned()
+            {
+                if let ConstraintKind::ForeignKey(key) = &mut constraint.kind
+                    && parent.oid != table.oid
+                {
+                    key.parent_columns =
+                        ColumnMap::new(parent, table)?.positions(&key.parent_columns);
+                }
+                found.push((child.oid, constraint));
+            }
+        }
+    }
+    found.sort_by_key(|(_, constraint)| constraint.oid);
+    Ok(found)
 }

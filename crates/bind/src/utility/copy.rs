@@ -106,6 +106,14 @@ impl Binder<'_> {
         let mode = LockMode::AccessShare;
         let table = copied_table(self.open(name, mode)?, "from")?;
         self.require(&table, Privileges::SELECT)?;
+        if table.is_partitioned() {
+            return Err(err!(
+                WRONG_OBJECT_TYPE,
+                "cannot copy from partitioned table \"{}\"",
+                table.name
+            )
+            .with_hint("Try the COPY (SELECT ...) TO variant."));
+        }
         let (source, _) = self.use_table(table.clone(), mode, &name.relname)?;
         let target = |position: usize| {
             let column = &table.columns[position];

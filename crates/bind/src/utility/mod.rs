@@ -105,7 +105,7 @@ impl Binder<'_> {
             NodeEnum::DeallocateStmt(deallocate) => Command::Deallocate(named(&deallocate.name)),
             NodeEnum::CopyStmt(copy) => self.copy(copy)?,
             NodeEnum::LockStmt(lock) => Command::Lock {
-                tables: self.relation_names(&lock.relations)?,
+                tables: self.table_names(&lock.relations)?,
                 mode: *LockMode::ALL.get((lock.mode - 1) as usize).ok_or_else(malformed)?,
                 nowait: lock.nowait,
             },

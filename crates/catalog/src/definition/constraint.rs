@@ -18,6 +18,9 @@ pub struct Constraint {
     /// Whether it was declared NO INHERIT, which only the catalogs show.
     #[serde(default, skip_serializing_if = "is_default")]
     pub no_inherit: bool,
+    /// In a partition, the constraint of the parent that this one stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_from: Option<Oid>,
 }
 
 /// The kind of a constraint, with the part of its definition that only that kind has.
@@ -50,7 +53,7 @@ pub enum Enforcement {
 
 /// The table that has the foreign key is the child, and the table that the key refers to is the
 /// parent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ForeignKey {
     pub columns: Vec<usize>,
     pub parent: Oid,
@@ -76,7 +79,16 @@ impl Constraint {
     pub fn new(oid: Oid, name: String, kind: ConstraintKind) -> Constraint {
         let timing = Timing::default();
         let enforcement = Enforcement::default();
-        Constraint { oid, name, kind, timing, enforcement, comment: None, no_inherit: false }
+        Constraint {
+            oid,
+            name,
+            kind,
+            timing,
+            enforcement,
+            comment: None,
+            no_inherit: false,
+            inherited_from: None,
+        }
     }
 
     pub fn is_valid(&self) -> bool {

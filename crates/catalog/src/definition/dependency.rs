@@ -99,6 +99,14 @@ impl Relation {
             let of_type = attribute.user_type().map(Dependency::Type);
             of_users(attribute.collation).chain(of_type).for_each(|on| add(user, on, false));
         }
+        for column in self.partition_key.iter().flat_map(|key| &key.columns) {
+            let source =
+                if let IndexKey::Expression(source) = &column.key { Some(source) } else { None };
+            let all = needs(source)
+                .chain(of_users(column.collation))
+                .chain(Oid::of_user_type(column.ty).map(Dependency::Type));
+            all.filter(|on| on.owner() != oid).for_each(|on| add(whole, on, false));
+        }
         // Dropping a column drops the indexes and constraints of its own table without CASCADE.
         let mut add_part = |object, on: Dependency| add(object, on, on.owner() == oid);
         for index in &self.indexes {

@@ -54,6 +54,14 @@ impl Relation {
         Ok(())
     }
 
+    /// A table without rows meets all its constraints.
+    pub fn assume_valid_constraints(&mut self) {
+        for constraint in self.constraints.iter_mut().filter(|constraint| constraint.is_enforced())
+        {
+            constraint.enforcement = Default::default();
+        }
+    }
+
     pub fn rename_constraint(&mut self, oid: Oid, name: &str) -> Result<()> {
         self.check_constraint_name(name)?;
         self.constraints

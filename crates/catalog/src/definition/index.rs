@@ -46,6 +46,12 @@ pub struct Index {
     /// The [`STEMMERS`] that its entries were made with, if they may depend on any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stemmers: Option<String>,
+    /// In a partition, the index of the parent that this one is attached to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_from: Option<Oid>,
+    /// In a partitioned table, whether some partition has no complete index attached to this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_incomplete: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -12,6 +12,8 @@ mod function;
 mod index;
 mod index_method;
 mod lake;
+mod partition;
+mod partitions;
 mod relation;
 mod relation_ref;
 mod schema;
@@ -40,6 +42,10 @@ pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,
 };
+pub use self::partition::{
+    ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, RangeDatum,
+};
+pub use self::partitions::{Candidates, Partitions};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,
 };

@@ -1,5 +1,6 @@
 //! Relations: tables, views and sequences.
 
+use super::partition::{PartitionKey, PartitionOf};
 use super::tuning::TableTuning;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,11 @@ pub struct Relation {
     pub comment: Option<String>,
     /// A lake table has its rows in files. Its space holds only changes that have not committed.
     pub lake: Option<LakeSpec>,
+    /// A table that has this keeps all its rows in partitions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_key: Option<PartitionKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_of: Option<PartitionOf>,
     /// The lake table for which this view is only another name.
     pub alias_of: Option<Oid>,
     /// The foreign keys, from this table or to it, that DISABLE TRIGGER ALL has switched off for
@@ -132,6 +138,8 @@ impl Relation {
             constraints: Vec::new(),
             comment: None,
             lake: None,
+            partition_key: None,
+            partition_of: None,
             alias_of: None,
             disabled_keys: BTreeSet::new(),
             tuning: TableTuning::default(),

@@ -4,6 +4,7 @@ mod collation;
 mod describe;
 mod lake;
 mod names;
+mod partition;
 mod schema;
 mod statistics_object;
 mod storage;
@@ -18,6 +19,7 @@ use tarn_mvcc::{LockMode, LockTag, Transaction, View, Wait};
 use tarn_types::{Result, SqlState, bail};
 
 pub use self::collation::no_collation;
+pub use self::partition::partitions_changed;
 pub use self::schema::no_schema;
 pub use self::storage::Storage;
 pub use self::user_type::no_type;

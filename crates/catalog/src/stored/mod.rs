@@ -6,6 +6,7 @@
 
 mod user_type;
 
+use crate::definition::PartitionBound;
 use crate::definition::StatisticsObject;
 use crate::definition::{CollationDefinition, Extension};
 use std::ops::Bound;
@@ -43,6 +44,9 @@ pub(crate) enum KeyKind {
     Type = 14,
     TypeName = 15,
     StatisticsObject = 16,
+    /// The OID and the bound of a partition, under its parent. They are in its definition too, but
+    /// a table may have too many partitions to decode them all.
+    Partition = 24,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -75,6 +79,10 @@ pub(crate) fn name_key(kind: KeyKind, schema: Oid, name: &str) -> Vec<u8> {
 
 pub(crate) fn dependent_key(object: Oid, dependent: Oid) -> Vec<u8> {
     [&oid_key(KeyKind::Dependent, object)[..], &dependent.0.to_be_bytes()].concat()
+}
+
+pub(crate) fn partition_key(parent: Oid, partition: Oid) -> Vec<u8> {
+    [&oid_key(KeyKind::Partition, parent)[..], &partition.0.to_be_bytes()].concat()
 }
 
 pub(crate) fn function_key(schema: Oid, name: &str, parameters: &[Oid]) -> Vec<u8> {
@@ -206,6 +214,10 @@ impl CatalogReader {
 
     pub fn dependent_oids(&self, object: Oid) -> Result<Vec<Oid>> {
         self.all(&oid_key(KeyKind::Dependent, object))
+    }
+
+    pub fn partition_bounds(&self, parent: Oid) -> Result<Vec<(Oid, PartitionBound)>> {
+        self.all(&oid_key(KeyKind::Partition, parent))
     }
 
     pub fn statistics(&self, table: Oid) -> Result<Option<Statistics>> {

@@ -8,7 +8,8 @@ mod writer;
 use crate::definition::IndexMethod;
 use crate::definition::{CollationDefinition, DatabaseLocale, Extension};
 use crate::stored::extension_key;
-use std::collections::BTreeSet;
+use crate::stored::partition_key;
+
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tarn_mvcc::Feature;
@@ -246,6 +247,9 @@ impl Catalog<'_> {
         {
             self.session().engine.require_feature(Feature::SEARCH).sql()?;
         }
+        if table.is_partitioned() {
+            self.session().engine.require_feature(Feature::PARTITIONS).sql()?;
+        }
         self.put_admitted_table(table)
     }
 
@@ -264,8 +268,13 @@ impl Catalog<'_> {
 
     /// Keeps the collations of a table's columns and indexes from being dropped.
     fn keep_collations(self, table: &Relation) -> Result<()> {
-        let of_indexes =
-            table.indexes.iter().flat_map(|index| &index.columns).map(|column| column.collation);
+        let of_key = table.partition_key.iter().flat_map(|key| &key.columns);
+        let of_indexes = table
+            .indexes
+            .iter()
+            .flat_map(|index| &index.columns)
+            .chain(of_key)
+            .map(|column| column.collation);
         for collation in
             table.columns.iter().map(|column| column.collation).chain(of_indexes).flatten()
         {
@@ -288,7 +297,7 @@ impl Catalog<'_> {
             self.put_lake_table(table)?;
         }
         let writer = self.writer(table.is_temporary());
-        self.link(writer, table.oid, table.referenced())?;
+        self.link(writer, table.oid, Some(table))?;
         writer.put(&oid_key(KeyKind::Table, table.oid), table)
     }
 
@@ -304,15 +313,26 @@ impl Catalog<'_> {
             }
         }
         let writer = self.writer_of(oid)?;
-        self.link(writer, oid, BTreeSet::new())?;
+        self.link(writer, oid, None)?;
         writer.delete(&oid_key(KeyKind::Statistics, oid))?;
         writer.delete(&oid_key(KeyKind::Table, oid))
     }
 
-    /// Maintains the keys by which a DROP finds a table that depends on the objects `referenced`.
-    fn link(self, writer: Writer, table: Oid, referenced: BTreeSet<Oid>) -> Result<()> {
-        let before =
-            self.newest().table(table)?.map(|table| table.referenced()).unwrap_or_default();
+    /// Maintains the keys by which a table is found from its parent, and from what it depends on.
+    fn link(self, writer: Writer, table: Oid, new: Option<&Relation>) -> Result<()> {
+        let old = self.newest().table(table)?;
+        match (
+            old.as_ref().and_then(Relation::parent),
+            new.and_then(|new| new.partition_of.as_ref()),
+        ) {
+            (Some(parent), None) => writer.delete(&partition_key(parent, table))?,
+            (None, Some(place)) => {
+                writer.put(&partition_key(place.parent, table), &(table, &place.bound))?
+            }
+            _ => {}
+        }
+        let before = old.as_ref().map(Relation::referenced).unwrap_or_default();
+        let referenced = new.map(Relation::referenced).unwrap_or_default();
         for &object in before.difference(&referenced) {
             writer.delete(&dependent_key(object, table))?;
         }

@@ -46,6 +46,12 @@ impl Explainer<'_> {
                     vec![("Key", self.expr(&narrowing.value)?)],
                 ),
             },
+            Step::Append(append) if append.order.is_empty() => plain("Append"),
+            Step::Append(append) => {
+                let keys: Result<Vec<_>> =
+                    append.order.iter().map(|key| self.sort_key(key)).collect();
+                node("Merge Append", vec![("Sort Key", keys?.join(", "))])
+            }
             Step::Values(values) if values.rows.len() > 1 => plain("Values Scan"),
             Step::Values(_) | Step::Compute(_) | Step::With(_) => plain("Result"),
             Step::CteScan(scan) => plain(format!("CTE Scan on {}", scan.name)),

@@ -103,6 +103,7 @@ impl BatchChooser<'_> {
             // The row executor has to make the values of the result anyway.
             Step::Compute(_) => false,
             Step::Scan(scan) if scan.filter.is_none() => false,
+            Step::Append(_) if plan.steps().all(|step| step.exprs().is_empty()) => false,
             Step::Sort(_) => is_portable(&plan.step) && self.suits_batches(&plan.inputs[0], true),
             _ => self.suits_batches(plan, is_blocking),
         };
@@ -135,6 +136,7 @@ impl BatchChooser<'_> {
                 suits_batches(&plan.inputs[0])
                     || (!plan.inputs[0].has_order() && suits_batches(&plan.inputs[1]))
             }
+            Step::Append(_) => !plan.has_order() && plan.inputs.iter().any(suits_batches),
             Step::SetOperation(union) if union.kind == SetKind::Union => {
                 // Once a branch has sent rows, it is too late to find that another branch's join
                 // must spill.

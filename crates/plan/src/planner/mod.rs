@@ -10,15 +10,18 @@ mod hoist;
 mod index_union;
 mod inverted;
 mod join;
+mod partition;
 mod prune;
 mod rewrite;
 mod selectivity;
 mod simplify;
 mod system;
 
+use crate::tree::Label;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use tarn_catalog::Oid;
 
 use tarn_catalog::Statistics;
 use tarn_mvcc::SpaceId;
@@ -26,6 +29,7 @@ use tarn_types::Result;
 
 pub use self::condition::implies;
 use self::condition::rejects_nulls;
+pub use self::partition::PartitionEnv;
 use crate::env::{PlannerEnv, PlannerSettings};
 use crate::expr::{Expr, Slot};
 use crate::tree::{Join, JoinKind, Plan, Program, Query, Step, TableUse};
@@ -41,8 +45,15 @@ struct Planner<'a> {
     pub settings: PlannerSettings,
     /// Whether a join's input is being planned for a second time, to run in a loop.
     pub is_replanning: Cell<bool>,
-    /// Cached by each table's first slot, since a lake table's statistics are costly to gather.
-    statistics: RefCell<BTreeMap<Slot, Option<Arc<Statistics>>>>,
+    /// Cached by each table's first slot and OID, since a lake table's statistics are costly to gather.
+    statistics: RefCell<BTreeMap<(Slot, Oid), Option<Arc<Statistics>>>>,
+    partitioning: &'a dyn PartitionEnv,
+    /// The partition whose scan is being planned.
+    partition: RefCell<Option<TableUse>>,
+    /// The rows of each partition that has been planned, by the first slot of its parent.
+    partition_rows: RefCell<BTreeMap<Slot, BTreeMap<Oid, f64>>>,
+    /// The label of each slot. A partition may need more slots.
+    labels: RefCell<Vec<Label>>,
     /// The tables in the order of their slots, each with its number of rows.
     tables: Vec<(&'a TableUse, OnceCell<f64>)>,
     subqueries: Vec<Subquery>,
@@ -57,7 +68,12 @@ struct Subquery {
 }
 
 /// Plans a program that the binder has made. `tables` are all the tables that it uses.
-pub fn optimize(env: &dyn PlannerEnv, program: &mut Program, tables: &[TableUse]) -> Result<()> {
+pub fn optimize(
+    env: &dyn PlannerEnv,
+    partitioning: &dyn PartitionEnv,
+    program: &mut Program,
+    tables: &[TableUse],
+) -> Result<()> {
     let settings = env.planner_settings();
     if settings.accelerate_min_rows.is_some() && tables.iter().any(|source| source.table.is_lake())
     {
@@ -70,7 +86,8 @@ pub fn optimize(env: &dyn PlannerEnv, program: &mut Program, tables: &[TableUse]
         let named: Vec<_> = queries.flat_map(Query::subqueries).collect();
         named.into_iter().for_each(|index| subqueries[index].uses += 1);
     }
-    let planner = Planner::new(env, settings, tables, subqueries);
+    let planner = Planner::new(env, partitioning, settings, tables, subqueries);
+    planner.labels.replace(std::mem::take(&mut program.labels));
     let bound = std::mem::replace(&mut program.query.plan, Plan::unit());
     program.query.plan = planner.plan_all(bound, Vec::new())?;
 
@@ -86,6 +103,7 @@ pub fn optimize(env: &dyn PlannerEnv, program: &mut Program, tables: &[TableUse]
         }
     }
     program.subqueries = kept.into_iter().map(Option::unwrap_or_default).collect();
+    program.labels = planner.labels.take();
     planner.accelerate(program)?;
     program.step_count = 0;
     for query in program.subqueries.iter_mut().chain([&mut program.query]) {
@@ -114,6 +132,7 @@ fn count_rows(env: &dyn PlannerEnv, space: SpaceId) -> Result<f64> {
 impl<'a> Planner<'a> {
     fn new(
         env: &'a dyn PlannerEnv,
+        partitioning: &'a dyn PartitionEnv,
         settings: PlannerSettings,
         tables: &'a [TableUse],
         subqueries: Vec<Subquery>,
@@ -123,6 +142,10 @@ impl<'a> Planner<'a> {
             settings,
             is_replanning: Cell::new(false),
             statistics: RefCell::default(),
+            partitioning,
+            partition: RefCell::default(),
+            partition_rows: RefCell::default(),
+            labels: RefCell::default(),
             tables: tables.iter().map(|source| (source, OnceCell::new())).collect(),
             subqueries,
         }
@@ -137,15 +160,28 @@ impl<'a> Planner<'a> {
     }
 
     pub fn statistics(&self, source: &TableUse) -> Result<Option<Arc<Statistics>>> {
-        if let Some(known) = self.statistics.borrow().get(&source.first) {
+        let partition = self.stand_in(source);
+        let source = partition.as_ref().unwrap_or(source);
+        let key = (source.first, source.table.oid);
+        if let Some(known) = self.statistics.borrow().get(&key) {
             return Ok(known.clone());
         }
         let found = self.env.statistics(&source.table)?;
-        self.statistics.borrow_mut().insert(source.first, found.clone());
+        self.statistics.borrow_mut().insert(key, found.clone());
         Ok(found)
     }
 
     pub fn table_rows(&self, source: &TableUse) -> Result<f64> {
+        if let Some(partition) = self.stand_in(source) {
+            return self.table_rows(&partition);
+        }
+        if let Some(partitions) = self.partition_rows.borrow().get(&source.first) {
+            match partitions.get(&source.table.oid) {
+                Some(rows) => return Ok(*rows),
+                None if source.has_partitions => return Ok(partitions.values().sum()),
+                None => {}
+            }
+        }
         if source.table.is_lake() {
             return Ok(self
                 .statistics(source)?
@@ -154,8 +190,10 @@ impl<'a> Planner<'a> {
         }
         let count = || count_rows(self.env, source.storage.rows);
         match self.tables.binary_search_by_key(&source.first, |(known, _)| known.first) {
-            Ok(position) => cached(&self.tables[position].1, count).copied(),
-            Err(_) => count(),
+            Ok(position) if self.tables[position].0.table.oid == source.table.oid => {
+                cached(&self.tables[position].1, count).copied()
+            }
+            _ => count(),
         }
     }
 

@@ -43,6 +43,10 @@ impl Plan {
                     scan.slots().map(|slot| needed.contains(&slot)).collect()
             }
             Step::Sort(sort) => Arc::make_mut(sort).carried = carried(&self.inputs[0], needed),
+            Step::Append(append) if !append.order.is_empty() => {
+                Arc::make_mut(append).carried =
+                    append.source.slots().filter(|slot| needed.contains(slot)).collect()
+            }
             Step::Window(window) => {
                 Arc::make_mut(window).carried = carried(&self.inputs[0], needed)
             }

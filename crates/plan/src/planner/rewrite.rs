@@ -67,6 +67,9 @@ impl Planner<'_> {
         let Plan { step, mut inputs, .. } = plan;
         let mut input = || inputs.remove(0);
         let (planned, above) = match &step {
+            Step::Scan(scan) if scan.source.has_partitions => {
+                return self.plan_partitions(&scan.source, conditions, goal);
+            }
             Step::Scan(scan) => return self.plan_scan(scan, conditions, goal),
             Step::System(scan) if !scan.table.keys.is_empty() => {
                 return self.plan_system(scan, conditions).map(Planned::from);

@@ -1,5 +1,6 @@
 //! Plans: trees of steps, each of which fills some slots for every row that it yields.
 
+mod append;
 mod batch;
 mod cached;
 mod join;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use tarn_mvcc::RowLock;
 use tarn_types::key;
 
+pub use self::append::{Append, PartitionTest, Pruning};
 pub use self::batch::{Accelerate, BatchAggregate};
 pub use self::cached::CachedScan;
 pub use self::join::{Join, JoinKind, Lookup};
@@ -28,7 +30,7 @@ pub(crate) use self::scan::ROW_ADDRESS;
 pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse, When};
 pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
-pub use self::table_exprs::{IndexExprs, TableExprs};
+pub use self::table_exprs::{BoundCheck, IndexExprs, TableExprs};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };
@@ -68,6 +70,7 @@ pub struct Estimate {
 #[derive(Clone)]
 pub enum Step {
     Scan(Arc<Scan>),
+    Append(Arc<Append>),
     System(Arc<SystemScan>),
     Values(Arc<Values>),
     CteScan(Arc<CteScan>),

@@ -47,6 +47,8 @@ pub struct Assignments {
 pub struct OnConflict {
     /// The positions of the indexes whose conflicts are handled.
     pub arbiters: Vec<usize>,
+    /// Whether the statement names them. Otherwise a partition's own keys are arbiters too.
+    pub has_target: bool,
     pub update: Option<ConflictUpdate>,
 }
 

@@ -23,6 +23,8 @@ pub struct TableUse {
     pub when: When,
     pub first: Slot,
     pub alias: CompactString,
+    /// Whether the rows are read from partitions. Under ONLY, a partitioned table has no rows.
+    pub has_partitions: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +38,13 @@ pub enum SystemColumn {
 
 impl SystemColumn {
     pub const COUNT: usize = 5;
+    pub const ALL: [(SystemColumn, Type); SystemColumn::COUNT] = [
+        (SystemColumn::RowId, Type::INT8),
+        (SystemColumn::Xmin, Type::XID),
+        (SystemColumn::Xmax, Type::XID),
+        (SystemColumn::Command, Type::CID),
+        (SystemColumn::TableOid, Type::OID),
+    ];
     pub const NAMED: [(&str, SystemColumn, Type); 5] = [
         ("xmin", SystemColumn::Xmin, Type::XID),
         ("xmax", SystemColumn::Xmax, Type::XID),

@@ -1,6 +1,8 @@
 //! The expressions of a table's definition, once they are bound.
 
+use crate::expr::Slot;
 use std::sync::Arc;
+use tarn_catalog::Partitions;
 
 use tarn_catalog::{Constraint, Oid};
 
@@ -17,7 +19,25 @@ pub struct TableExprs {
     pub indexes: Vec<IndexExprs>,
     /// The enforced foreign keys that refer to the table, each with the table that has it.
     pub children: Vec<(Oid, Constraint)>,
+    /// For a partitioned table, the key as it compares.
+    pub partition_key: Vec<Expr>,
+
     pub program: Arc<Program>,
+}
+
+/// Tests whether a row belongs in one partition of a table.
+pub struct BoundCheck {
+    pub key: Vec<Expr>,
+    pub partitions: Arc<Partitions>,
+    pub partition: Oid,
+}
+
+impl Expr {
+    /// Returns the same expression over other slots.
+    pub fn moved(&self, to: &impl Fn(usize) -> usize) -> Expr {
+        let op = self.as_slot().map_or_else(|| self.op.clone(), |slot| Op::Slot(Slot(to(slot.0))));
+        Expr { op, args: self.args.iter().map(|arg| arg.moved(to)).collect(), ..*self }
+    }
 }
 
 #[derive(Clone)]
@@ -33,16 +53,10 @@ impl IndexExprs {
 
     /// Returns the same expressions over the slots of one use of the table.
     pub fn over(&self, source: &TableUse) -> IndexExprs {
-        fn moved(expr: &Expr, source: &TableUse) -> Expr {
-            let op = expr
-                .as_slot()
-                .map_or_else(|| expr.op.clone(), |slot| Op::Slot(source.column(slot.0)));
-            Expr { op, args: expr.args.iter().map(|arg| moved(arg, source)).collect(), ..*expr }
-        }
-        let keys = self.keys.iter().map(|key| moved(key, source)).collect();
+        let moved = |expr: &Expr| expr.moved(&|position| source.column(position).0);
         IndexExprs {
-            keys,
-            predicate: self.predicate.as_ref().map(|predicate| moved(predicate, source)),
+            keys: self.keys.iter().map(moved).collect(),
+            predicate: self.predicate.as_ref().map(moved),
         }
     }
 }

@@ -70,6 +70,7 @@ impl Plan {
         let order = firsts.find_map(|plan| match &plan.step {
             Step::Scan(scan) => Some(scan.index.is_some()),
             Step::Sort(_) | Step::Window(_) => Some(true),
+            Step::Append(_) => Some(plan.inputs.iter().any(Plan::has_order)),
             Step::Aggregate(_) => Some(false),
             _ => None,
         });
@@ -110,6 +111,7 @@ impl Step {
     pub fn fills(&self) -> Vec<Slot> {
         match self {
             Step::Scan(scan) => scan.source.slots().collect(),
+            Step::Append(append) => append.source.slots().collect(),
             Step::System(scan) => scan.slots().collect(),
             Step::Values(values) => values.slots.clone(),
             Step::Compute(exprs) => exprs.iter().map(|(slot, _)| *slot).collect(),
@@ -154,6 +156,10 @@ impl Step {
                     .collect()
             }
             Step::System(scan) => scan.narrowing.iter().map(|narrowing| &narrowing.value).collect(),
+            Step::Append(append) => {
+                let operands = append.pruning.iter().flat_map(|pruning| pruning.operands());
+                operands.chain(append.order.iter().map(|key| &key.expr)).collect()
+            }
             Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],

@@ -114,6 +114,7 @@ fn is_eligible(table: &Relation) -> bool {
         name == "autovacuum_enabled" && parse_bool(value) == Some(false)
     };
     table.has_rows()
+        && !table.is_partitioned()
         && !table.is_temporary()
         && access_method(table).needs_analysis()
         && !table.tuning.parameters.0.iter().any(is_off)

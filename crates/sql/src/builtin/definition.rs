@@ -67,9 +67,7 @@ pub(super) fn register(r: &mut Registry) {
     r.stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |ex, args| {
         Ok(ex.context.catalog().table(Oid::of(&args[0])?)?.map(|_| false).into())
     });
-    r.table("pg_partition_ancestors", &[T::REGCLASS], &[("relid", T::REGCLASS)], |_, _| {
-        Ok(Box::new(std::iter::empty()))
-    });
+
     r.stable("obj_description", &[T::OID], T::TEXT, |ex, args| description(ex, &args[0], None, 0));
     for name in ["obj_description", "shobj_description"] {
         r.stable(name, &[T::OID, T::NAME], T::TEXT, |ex, args| {

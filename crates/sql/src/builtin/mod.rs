@@ -9,6 +9,7 @@ mod catalog;
 mod definition;
 mod history;
 mod monitoring;
+mod partition;
 mod privilege;
 mod property;
 mod routine;
@@ -51,6 +52,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         definition::register,
         history::register,
         monitoring::register,
+        partition::register,
         privilege::register,
         property::register,
         size::register,

@@ -84,10 +84,7 @@ pub(super) fn register(r: &mut Registry) {
     });
     // Tarn has no object that these could describe.
     for (name, arguments, returns) in [
-        ("pg_get_partkeydef", &[T::OID][..], T::TEXT),
-        ("pg_get_partition_constraintdef", &[T::OID], T::TEXT),
-        ("pg_partition_root", &[T::REGCLASS], T::REGCLASS),
-        ("pg_get_function_arg_default", &[T::OID, T::INT4], T::TEXT),
+        ("pg_get_function_arg_default", &[T::OID, T::INT4][..], T::TEXT),
         ("pg_relation_filepath", &[T::REGCLASS], T::TEXT),
         ("pg_collation_actual_version", &[T::OID], T::TEXT),
         ("pg_database_collation_actual_version", &[T::OID], T::TEXT),
@@ -105,13 +102,7 @@ pub(super) fn register(r: &mut Registry) {
             Ok(is_search_object_visible(ex.context.catalog(), Oid::of(&args[0])?)?.into())
         });
     }
-    let columns = &[
-        ("relid", T::REGCLASS),
-        ("parentrelid", T::REGCLASS),
-        ("isleaf", T::BOOL),
-        ("level", T::INT4),
-    ];
-    r.table("pg_partition_tree", &[T::REGCLASS], columns, |_, _| Ok(Box::new(std::iter::empty())));
+
     r.within(Oid::INFORMATION_SCHEMA, |r| {
         let sizes: [(_, ValueBody); 6] = [
             ("_pg_char_max_length", |_, args| size(args, TypeFacts::characters)),

@@ -19,7 +19,7 @@ impl DdlExecutor<'_> {
     pub(super) fn alter(
         self,
         kind: RelationKind,
-        name: &Name,
+        (name, is_only): (&Name, bool),
         if_exists: bool,
         alterations: &[Alteration],
     ) -> Result<()> {
@@ -56,14 +56,19 @@ impl DdlExecutor<'_> {
         for run in alterations
             .chunk_by(|a, b| matches!((a, b), (Alteration::Retype(_), Alteration::Retype(_))))
         {
-            self.apply(&relation, table, run)?;
+            self.alter_tree(&relation, table, run, is_only)?;
         }
         Ok(())
     }
 
     /// Applies `run`, which is one alteration or all the changes of type. `table` is as the
     /// statement found it.
-    fn apply(self, relation: &RelationRef, table: &Relation, run: &[&Alteration]) -> Result<()> {
+    pub(super) fn apply(
+        self,
+        relation: &RelationRef,
+        table: &Relation,
+        run: &[&Alteration],
+    ) -> Result<()> {
         let oid = table.oid;
         match run[0] {
             Alteration::AddColumn { column, constraints, if_not_exists } => {
@@ -79,14 +84,7 @@ impl DdlExecutor<'_> {
                     self.edit_table(oid, |table| self.add_column(table, column, constraints))
                 })?;
                 let position = table.columns.len();
-                let table = self.catalog.table_for_update(oid)?;
-                // The stored values of the row type have gained a null, which the column's own value would belie.
-                if table.columns[position].default.is_some()
-                    || table.columns[position].generation.is_some()
-                {
-                    self.require_unstored(&table)?;
-                }
-                self.validate_domain(&table, position)?;
+                self.check_new_column(&self.catalog.table_for_update(oid)?, position)?;
                 self.constrain(oid, constraints)
             }
             Alteration::DropColumn(name, dropping) => self.drop_column(oid, name, *dropping),
@@ -99,7 +97,9 @@ impl DdlExecutor<'_> {
                 let retypes: Vec<_> = retypes.collect();
                 self.retype_row(table, &retypes, || match table.is_composite() {
                     true => self.retype_members(oid, &retypes),
-                    false => self.retype(table, &retypes),
+                    false => self
+                        .convert_columns(table, &retypes)
+                        .and_then(|()| self.revalidate_retyped(oid, &retypes)),
                 })
             }
             Alteration::AddConstraint(spec) => self.constrain(oid, std::slice::from_ref(spec)),
@@ -148,6 +148,7 @@ impl DdlExecutor<'_> {
             Alteration::KeyTarget(number, target) => {
                 self.set_key_target(oid, relation.oid(), *number, *target)
             }
+            Alteration::Partition(change) => self.change_partitions(relation, table, change),
             Alteration::Nothing => Ok(()),
         }
     }

@@ -7,6 +7,8 @@ use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 use tarn_catalog::ColumnDetails;
+use tarn_catalog::ColumnMap;
+use tarn_mvcc::LockMode;
 use tarn_types::Type;
 
 use foldhash::quality::FixedState;
@@ -38,22 +40,10 @@ impl DdlExecutor<'_> {
     pub(super) fn analyze(self, table: &Relation, positions: &[usize]) -> Result<()> {
         let view = self.context.transaction.newest_view();
         let limit = SAMPLE_ROWS_MAX.min(SAMPLE_VALUES_MAX / positions.len().max(1));
-        let mut sample = Sample::new(table, positions);
-        let mut scan = view.scan_all(table.space);
-        while sample.rows <= limit
-            && let Some(entry) = scan.advance().sql()?
-        {
-            sample.add(&view, entry)?;
-        }
-        let mut rows = sample.rows as f64;
-        if sample.rows > limit {
-            // A version chain in memory may belong to a new row or to a changed one, so the count
-            // is exact only after a checkpoint.
-            let size = self.context.engine().size(table.space).sql()?;
-            rows = rows.max(size.current.max(size.chains) as f64);
-            sample = Sample::new(table, positions);
-            self.spread(&mut sample, &view, limit as u64)?;
-        }
+        let (sample, rows) = match table.is_partitioned() {
+            true => self.sample_partitions(&view, table, positions, limit)?,
+            false => self.sample(&view, table, positions, limit)?,
+        };
 
         let mut statistics = self.catalog.newest().statistics(table.oid)?.unwrap_or_default();
         statistics.rows = rows;
@@ -72,6 +62,67 @@ impl DdlExecutor<'_> {
             statistics.quantiles[position] = quantiles(kept);
         }
         self.catalog.put_statistics(table.oid, Some(&statistics))
+    }
+
+    /// Returns a sample of at most about `limit` rows, and the number of all the rows.
+    fn sample<'t>(
+        self,
+        view: &View,
+        table: &'t Relation,
+        positions: &[usize],
+        limit: usize,
+    ) -> Result<(Sample<'t>, f64)> {
+        let mut sample = Sample::new(table, positions);
+        let mut scan = view.scan_all(table.space);
+        while sample.rows <= limit
+            && let Some(entry) = scan.advance().sql()?
+        {
+            sample.add(view, entry)?;
+        }
+        let mut rows = sample.rows as f64;
+        if sample.rows > limit {
+            // A version chain in memory may belong to a new row or to a changed one, so the count
+            // is exact only after a checkpoint.
+            let size = self.context.engine().size(table.space).sql()?;
+            rows = rows.max(size.current.max(size.chains) as f64);
+            sample = Sample::new(table, positions);
+            self.spread(&mut sample, view, limit as u64)?;
+        }
+        Ok((sample, rows))
+    }
+
+    /// Samples each partition in proportion to its size.
+    fn sample_partitions<'t>(
+        self,
+        view: &View,
+        table: &'t Relation,
+        positions: &[usize],
+        limit: usize,
+    ) -> Result<(Sample<'t>, f64)> {
+        let mut partitions = Vec::new();
+        for partition in self.catalog.lock_descendants(table, LockMode::AccessShare)? {
+            let size = self.context.engine().size(partition.space).sql()?;
+            partitions.push((partition, size.current.max(size.chains).max(size.pending) as f64));
+        }
+        let total: f64 = partitions.iter().map(|(_, size)| size).sum();
+        let mut all = Sample::new(table, positions);
+        let mut rows = 0.0;
+        for (partition, size) in partitions {
+            let share = if total <= limit as f64 {
+                limit
+            } else {
+                (limit as f64 * size / total).ceil() as usize
+            };
+            let own = ColumnMap::new(table, &partition)?.positions(positions);
+            let (sample, own_rows) = self.sample(view, &partition, &own, share)?;
+            all.rows += sample.rows;
+            rows += own_rows;
+            all.columns
+                .iter_mut()
+                .zip(sample.columns)
+                .for_each(|(column, part)| column.merge(part));
+        }
+        Ok((all, rows))
     }
 
     /// Samples the rows that are at, or next after, pseudo-random row ids. Evenly spaced ids would
@@ -156,6 +207,23 @@ impl ColumnSample {
             .as_bytes()
             .map_or_else(|_| value.as_str().map_or(value.heap_bytes(), str::len), <[u8]>::len);
         self.hashes.push(FixedState::default().hash_one(value));
+    }
+
+    /// Adds the sample of another table, and thins the values of both to the same degree.
+    fn merge(&mut self, other: ColumnSample) {
+        let mut halvings = self.halvings.max(other.halvings);
+        let thinned =
+            |kept: Vec<Value>, done: u32| kept.into_iter().step_by(1 << (halvings - done));
+        self.kept = thinned(std::mem::take(&mut self.kept), self.halvings)
+            .chain(thinned(other.kept, other.halvings))
+            .collect();
+        if self.kept.len() >= KEPT_VALUES_MAX {
+            self.kept = self.kept.drain(..).step_by(2).collect();
+            halvings += 1;
+        }
+        self.halvings = halvings;
+        self.bytes += other.bytes;
+        self.hashes.extend(other.hashes);
     }
 
     fn details(&self, rows: usize, ty: Type) -> ColumnDetails {

@@ -25,6 +25,26 @@ impl DdlExecutor<'_> {
         self.catalog.require_no_cycle(table)?;
         table.columns[position].generation = spec.generation();
         self.give_value(table, position, spec)?;
+        self.fill_column(table, position, constraints)
+    }
+
+    /// Checks a new column of a table whose definition has been stored.
+    pub(super) fn check_new_column(self, table: &Relation, position: usize) -> Result<()> {
+        // The stored values of the row type have gained a null, which the column's own value would belie.
+        if table.columns[position].default.is_some() || table.columns[position].generation.is_some()
+        {
+            self.require_unstored(table)?;
+        }
+        self.validate_domain(table, position)
+    }
+
+    /// Gives the rows that a table has their values in a new column.
+    pub(super) fn fill_column(
+        self,
+        table: &mut Relation,
+        position: usize,
+        constraints: &[ConstraintSpec],
+    ) -> Result<()> {
         let column = &table.columns[position];
         if column.is_generated() {
             return self.regenerate(table, position);

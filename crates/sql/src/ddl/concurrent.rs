@@ -6,6 +6,7 @@
 //! so a duplicate in it is a real one. Only the last round holds a lock that writers wait for.
 
 use std::time::Duration;
+use tarn_types::bail;
 
 use tarn_bind::Dropping;
 use tarn_catalog::{IntoSql, Name, Oid, Relation, RelationKind, Requirement};
@@ -77,6 +78,13 @@ impl<'a> DdlExecutor<'a> {
             Requirement::OwnershipToDrop,
         )?;
         if let Some(table) = found.as_ref().and_then(|index| index.definition()) {
+            if table.is_partitioned() {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot drop partitioned index \"{}\" concurrently",
+                    name.name
+                );
+            }
             self.lock_politely(&[table.oid], LockMode::AccessExclusive, || Ok(()))?;
         }
         self.drop_relations(RelationKind::Index, std::slice::from_ref(name), dropping)
@@ -179,7 +187,7 @@ impl<'a> DdlExecutor<'a> {
 
     /// Locks tables without keeping their users waiting behind a long transaction: it waits for those
     /// first, and then asks for the locks only briefly. `meanwhile` runs before each attempt.
-    fn lock_politely(
+    pub(super) fn lock_politely(
         self,
         tables: &[Oid],
         mode: LockMode,

@@ -12,12 +12,13 @@ use crate::table::{about_constraint, about_table, integrity};
 impl DdlExecutor<'_> {
     /// Adds constraints that are declared together. Returns the checks and foreign keys that the
     /// rows have yet to be tested for, once the table is stored.
-    pub(super) fn add_constraints(
+    pub(super) fn add_constraints<'s>(
         self,
         table: &mut Relation,
-        specs: &[ConstraintSpec],
+        specs: impl IntoIterator<Item = &'s ConstraintSpec>,
     ) -> Result<Vec<Constraint>> {
-        let mut specs: Vec<_> = specs.iter().map(|spec| (spec, spec.name.as_deref())).collect();
+        let mut specs: Vec<_> =
+            specs.into_iter().map(|spec| (spec, spec.name.as_deref())).collect();
         // Keys are added before foreign keys, since a foreign key may refer to any of them.
         specs.sort_by_key(|(spec, _)| match spec.kind {
             ConstraintKindSpec::Check(_) => 0,
@@ -54,6 +55,13 @@ impl DdlExecutor<'_> {
         spec: &ConstraintSpec,
         name: Option<&str>,
     ) -> Result<()> {
+        if spec.no_inherit && table.is_partitioned() {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot add NO INHERIT constraint to partitioned table \"{}\"",
+                table.name
+            );
+        }
         let (name, rule) = match &spec.kind {
             ConstraintKindSpec::NotNull(column) => {
                 let count = table.constraints.len();
@@ -123,6 +131,8 @@ impl DdlExecutor<'_> {
         let name = &constraint.name;
         let relation = &table.name;
         match &constraint.kind {
+            // Each partition tests its own rows.
+            _ if table.is_partitioned() => Ok(()),
             ConstraintKind::Key(_) => Ok(()),
             ConstraintKind::ForeignKey(_) => {
                 integrity::validate(self.context, table.oid, constraint.oid)

@@ -78,6 +78,7 @@ impl DdlExecutor<'_> {
         let mut doomed = DropSet::default();
         let mut others = Vec::new();
         let mut cascaded = Vec::new();
+        let mut inherited = BTreeSet::new();
         targets.iter().for_each(|&target| _ = doomed.add(target));
         // Automatic dependencies are followed first, so that their objects are never taken for
         // obstacles.
@@ -88,6 +89,9 @@ impl DdlExecutor<'_> {
                 let (automatic, rest): (Vec<_>, Vec<_>) =
                     edges.filter(|edge| object.covers(edge.on)).partition(|edge| edge.is_automatic);
                 automatic.iter().for_each(|edge| _ = doomed.add(edge.object));
+                let heirs =
+                    automatic.iter().filter(|edge| matches!(edge.on, Dependency::Constraint(..)));
+                inherited.extend(heirs.map(|edge| edge.object));
                 others.extend(rest.iter().rev().map(|edge| (edge.object, object)));
             }
             let Some((object, on)) = others.pop() else { break };
@@ -96,6 +100,8 @@ impl DdlExecutor<'_> {
             }
         }
         cascaded.retain(|(object, _)| !doomed.includes_whole_of(*object));
+        // A partition's copy of a constraint is not listed beside the original.
+        cascaded.retain(|(object, _)| !inherited.contains(object));
         if !cascaded.is_empty() {
             self.report_cascade(targets, &cascaded, cascade)?;
         }
@@ -122,7 +128,35 @@ impl DdlExecutor<'_> {
         let stored = self.catalog.newest();
         let tables =
             stored.table(object.owner())?.into_iter().chain(stored.dependents(object.owner())?);
-        Ok(tables.flat_map(|table| table.edges()).collect())
+        let mut edges: Vec<_> = tables.flat_map(|table| table.edges()).collect();
+        if let Some(table) = self.catalog.table(object.owner())? {
+            self.add_partition_edges(&table, &mut edges)?;
+        }
+        Ok(edges)
+    }
+
+    /// Adds what depends on a table because it is partitioned, or a partition.
+    fn add_partition_edges(self, table: &Relation, edges: &mut Vec<Edge>) -> Result<()> {
+        let whole = Dependency::Table(table.oid);
+        for position in table.partition_key.iter().flat_map(|key| key.positions(table.oid)) {
+            edges.push(Edge {
+                object: whole,
+                on: Dependency::Column(table.oid, position),
+                is_automatic: true,
+            });
+        }
+        for partition in self.catalog.lock_partitions(table, LockMode::AccessExclusive)? {
+            edges.extend(partition.edges_to_parent(table));
+        }
+        if let Some(parent) = table.parent().map_or(Ok(None), |oid| self.catalog.table(oid))? {
+            let keys = self.foreign_keys_into(&parent)?.into_iter();
+            edges.extend(keys.map(|(child, key)| Edge {
+                object: Dependency::Constraint(child, key.oid),
+                on: whole,
+                is_automatic: false,
+            }));
+        }
+        Ok(())
     }
 
     /// Tells the client what else is dropped. Without `cascade`, fails with that list instead.
@@ -247,6 +281,9 @@ impl DdlExecutor<'_> {
 
     fn remove_table(self, table: &Relation) -> Result<()> {
         self.require_unused("DROP TABLE", table.oid, &table.name)?;
+        if let Some(parent) = table.parent() {
+            self.catalog.lock_oid(parent, LockMode::AccessExclusive, Wait::Block)?;
+        }
         self.context.note_write_to(table)?;
         if table.as_sequence().is_some() {
             self.context.note_sequence_space(table);

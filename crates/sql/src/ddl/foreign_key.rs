@@ -34,6 +34,7 @@ impl DdlExecutor<'_> {
                 bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", other.name())
             }
         };
+        self.catalog.lock_descendants(&stored, LockMode::ShareRowExclusive)?;
         let parent = if stored.oid == table.oid { table } else { &*stored };
         check_persistence(table.persistence, parent.persistence)?;
         let columns = positions(table, &spec.columns)?;
@@ -116,7 +117,13 @@ fn referenced_index<'a>(parent: &'a Relation, columns: &[usize]) -> Result<&'a I
                 && index.positions().collect::<BTreeSet<_>>() == wanted
         }
     };
-    match parent.indexes.iter().filter(fits).min_by_key(|index| index.is_deferrable) {
+    match parent
+        .indexes
+        .iter()
+        .filter(|index| !index.is_incomplete)
+        .filter(fits)
+        .min_by_key(|index| index.is_deferrable)
+    {
         Some(index) if index.is_temporal() => bail!(
             INVALID_FOREIGN_KEY,
             "foreign key must use PERIOD when referencing a primary key using WITHOUT OVERLAPS"

@@ -1,6 +1,8 @@
 //! Making and building indexes, and the keys that they enforce.
 
 use super::index_method::check_method;
+use super::partition_bound::check_covers_key;
+use tarn_bind::TableName;
 use tarn_bind::{ExprPurpose, IndexSpec, KeySpec};
 use tarn_catalog::Collation;
 use tarn_catalog::{
@@ -23,7 +25,7 @@ const INDEX_COLUMNS_MAX: usize = 32;
 impl DdlExecutor<'_> {
     pub(super) fn create_index(
         self,
-        table: &Name,
+        TableName { name: table, is_only }: &TableName,
         name: Option<&str>,
         if_not_exists: bool,
         spec: &IndexSpec,
@@ -52,6 +54,13 @@ impl DdlExecutor<'_> {
         {
             return self.skip_if(true, name_taken(name));
         }
+        if concurrently && table.is_partitioned() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot create index on partitioned table \"{}\" concurrently",
+                table.name
+            );
+        }
         if concurrently && !table.is_lake() {
             let mut draft = Relation::clone(&table);
             let position = self.add_empty_index(&mut draft, index, name, Timing::NotDeferrable)?;
@@ -62,8 +71,15 @@ impl DdlExecutor<'_> {
                 Ok(())
             });
         }
-        self.edit_table(table.oid, |table| {
-            self.install_index(table, index, name, Timing::NotDeferrable)
+        for partition in
+            if *is_only { Vec::new() } else { self.catalog.lock_descendants(&table, mode)? }
+        {
+            self.require_unused("CREATE INDEX", partition.oid, &partition.name)?;
+        }
+        self.passing_down(table.oid, *is_only, || {
+            self.edit_table(table.oid, |table| {
+                self.install_index(table, index, name, Timing::NotDeferrable)
+            })
         })
     }
 
@@ -114,12 +130,14 @@ impl DdlExecutor<'_> {
             method: spec.method,
             exclusion: spec.exclusion.clone(),
             stemmers: None,
+            inherited_from: None,
+            is_incomplete: false,
         };
         check_method(&index)?;
         self.choose_classes(&mut index).map(|()| index)
     }
 
-    fn index_column(
+    pub(super) fn index_column(
         self,
         table: &Relation,
         index: &IndexSpec,
@@ -198,6 +216,7 @@ impl DdlExecutor<'_> {
         timing: Timing,
     ) -> Result<usize> {
         check_one_primary_key(table, index.kind)?;
+        check_covers_key(table, &index)?;
         for column in &mut index.columns {
             if let Some(position) = column.position() {
                 column.name.clone_from(&table.columns[position].name);
@@ -217,7 +236,15 @@ impl DdlExecutor<'_> {
         let space = self.context.transaction.create_space_like(table.space).sql()?;
         let is_deferrable = timing != Timing::NotDeferrable;
         index.renew();
-        table.indexes.push(Index { oid, name, space, is_deferrable, ..index });
+        table.indexes.push(Index {
+            oid,
+            name,
+            space,
+            is_deferrable,
+            inherited_from: None,
+            is_incomplete: false,
+            ..index
+        });
         Ok(table.indexes.len() - 1)
     }
 
@@ -233,6 +260,12 @@ impl DdlExecutor<'_> {
         let Some(position) = table.indexes.iter().position(|index| index.name == index_name) else {
             bail!(UNDEFINED_OBJECT, "index \"{index_name}\" does not exist");
         };
+        if table.is_partitioned() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "ALTER TABLE / ADD CONSTRAINT USING INDEX is not supported on partitioned tables"
+            );
+        }
         check_one_primary_key(table, kind)?;
         let index = &mut table.indexes[position];
         // A constraint has no syntax for these, so a dump would restore it with another meaning.

@@ -58,7 +58,13 @@ impl DdlExecutor<'_> {
             };
             let oid = self.catalog.new_oid()?;
             let comment = comment(&constraint.comment);
-            table.push_constraint(Constraint { oid, kind, comment, ..constraint.clone() })?;
+            table.push_constraint(Constraint {
+                oid,
+                kind,
+                comment,
+                inherited_from: None,
+                ..constraint.clone()
+            })?;
         }
         for (position, original) in model.live_columns() {
             let position = mapping.position(position);

@@ -3,6 +3,7 @@
 //! The engine cleans up all its spaces at once, so naming tables to VACUUM only locks them.
 
 use std::sync::Arc;
+use tarn_bind::TableName;
 
 use tarn_bind::Maintenance;
 use tarn_catalog::{IntoSql, Oid, Privileges, Relation, RelationRef, Requirement};
@@ -56,7 +57,7 @@ impl DdlExecutor<'_> {
             LockMode::ShareUpdateExclusive
         };
         let mut targets = Vec::new();
-        for (name, columns) in &maintenance.tables {
+        for (TableName { name, is_only }, columns) in &maintenance.tables {
             let found = self.catalog.find(name)?;
             if let Some(table) = found.as_ref().and_then(RelationRef::definition)
                 && !self.may_maintain(table)?
@@ -79,7 +80,19 @@ impl DdlExecutor<'_> {
                 continue;
             }
             match self.open_relation(name, mode, requirement)? {
-                RelationRef::Table(table) => targets.push(target(table, columns)?),
+                RelationRef::Table(table) => {
+                    let named = target(table.clone(), columns)?;
+                    if !is_only {
+                        self.add_partitions(
+                            &table,
+                            columns,
+                            maintenance.skips_locked,
+                            mode,
+                            &mut targets,
+                        )?;
+                    }
+                    targets.push(named);
+                }
                 RelationRef::Index(..)
                 | RelationRef::View(_)
                 | RelationRef::Sequence(_)
@@ -97,6 +110,34 @@ impl DdlExecutor<'_> {
             }
         }
         Ok(targets)
+    }
+
+    /// Adds the partitions at every level below a table, each before its parent.
+    fn add_partitions(
+        self,
+        table: &Relation,
+        columns: &[String],
+        skips_locked: bool,
+        mode: LockMode,
+        targets: &mut Vec<MaintainedTable>,
+    ) -> Result<()> {
+        tarn_plan::check_stack()?;
+        if !table.is_partitioned() {
+            return Ok(());
+        }
+        for oid in self.catalog.partitions(table)?.oids() {
+            if skips_locked
+                && let Some(partition) = self.catalog.table(oid)?
+                && !self.lock_or_warn(&partition, mode)?
+            {
+                continue;
+            }
+            if let Some(partition) = self.catalog.lock_table(oid, mode)? {
+                self.add_partitions(&partition, columns, skips_locked, mode, targets)?;
+                targets.push(target(partition, columns)?);
+            }
+        }
+        Ok(())
     }
 
     fn all_targets(self, skips_locked: bool) -> Result<Vec<MaintainedTable>> {

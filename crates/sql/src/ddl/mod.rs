@@ -6,6 +6,7 @@
 
 mod access;
 mod alter;
+mod alter_tree;
 mod analyze;
 mod collation;
 mod column;
@@ -22,12 +23,15 @@ mod function;
 mod grant;
 mod index;
 mod index_method;
+mod inherit;
 mod lake;
 mod like;
 mod maintain;
 mod materialized;
 mod mirror;
 mod owner;
+mod partition;
+mod partition_bound;
 mod range_type;
 mod reindex;
 mod relation;
@@ -100,13 +104,18 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         Ddl::DropDatabase { name, if_exists, force } => {
             executor.drop_database(name, *if_exists, *force)
         }
-        Ddl::CreateSchema { name, owner, if_not_exists } => {
-            executor.create_schema(name.as_deref(), owner, *if_not_exists)
+        Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
+            executor.create_schema(name.as_deref(), owner, *if_not_exists, elements)
         }
         Ddl::RenameSchema { name, new_name } => executor.rename_schema(name, new_name),
         Ddl::DropSchemas(names, dropping) => executor.drop_schemas(names, *dropping),
-        Ddl::CreateTable { table, elements, constraints } => {
-            executor.create_table(table, elements, constraints)
+        Ddl::CreateTable { table, elements, constraints, partitioning } => {
+            match &partitioning.parent {
+                Some(parent) => {
+                    executor.create_partition(table, parent, elements, constraints, partitioning)
+                }
+                None => executor.create_table(table, elements, constraints, partitioning),
+            }
         }
         Ddl::CreateView { view, columns, query, check, is_cached, replace } => {
             executor.create_view(view, columns, (query, *check, *is_cached), *replace)
@@ -115,8 +124,8 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         Ddl::CreateIndex { table, name, if_not_exists, index, concurrently } => {
             executor.create_index(table, name.as_deref(), *if_not_exists, index, *concurrently)
         }
-        Ddl::Alter { kind, name, if_exists, alterations } => {
-            executor.alter(*kind, name, *if_exists, alterations)
+        Ddl::Alter { kind, name, is_only, if_exists, alterations } => {
+            executor.alter(*kind, (name, *is_only), *if_exists, alterations)
         }
         Ddl::DropRelations(kind, names, dropping) => {
             executor.drop_relations(*kind, names, *dropping)

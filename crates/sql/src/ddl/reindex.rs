@@ -18,13 +18,21 @@ impl DdlExecutor<'_> {
             Reindexed::Relation(kind, name) => {
                 let relation =
                     self.open_relation(name, mode, Requirement::AnyOf(Privileges::MAINTAIN))?;
-                only = (*kind == RelationKind::Index).then(|| relation.oid());
+                only = (*kind == RelationKind::Index).then(|| vec![relation.oid()]);
                 let kind = if relation.kind() == RelationKind::MaterializedView && only.is_none() {
                     relation.kind()
                 } else {
                     *kind
                 };
-                Vec::from_iter(self.catalog.table(relation.require(kind)?.oid)?)
+                let tree = self.lock_tree(relation.require(kind)?, mode)?;
+                if let Some(oids) = &mut only {
+                    for index in tree.iter().flat_map(|table| &table.indexes) {
+                        if index.inherited_from.is_some_and(|original| oids.contains(&original)) {
+                            oids.push(index.oid);
+                        }
+                    }
+                }
+                tree
             }
             Reindexed::Schema(name) => {
                 let schema = self.catalog.schema(name)?;
@@ -50,7 +58,9 @@ impl DdlExecutor<'_> {
             self.require_unused("REINDEX", table.oid, &table.name)?;
             let mut draft = Relation::clone(&table);
             let positions: Vec<_> = (0..table.indexes.len())
-                .filter(|&at| only.is_none_or(|oid| oid == table.indexes[at].oid))
+                .filter(|&at| {
+                    only.as_ref().is_none_or(|oids| oids.contains(&table.indexes[at].oid))
+                })
                 .collect();
             for &position in &positions {
                 draft.indexes[position].space =

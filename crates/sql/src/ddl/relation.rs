@@ -205,6 +205,7 @@ impl DdlExecutor<'_> {
             if kind == RelationKind::Index {
                 missing.code = SqlState::UNDEFINED_OBJECT;
             }
+            self.lock_parent_first(name)?;
             let mode = (LockMode::AccessExclusive, Requirement::OwnershipToDrop);
             let Some(relation) = self.lock_or_skip(name, mode, dropping.if_exists, missing)? else {
                 continue;
@@ -221,7 +222,11 @@ impl DdlExecutor<'_> {
                 .as_sequence()
                 .filter(|sequence| sequence.is_identity)
                 .and_then(|sequence| sequence.owner);
+            let original = table
+                .index_position(oid)
+                .and_then(|at| table.parent().zip(table.indexes[at].inherited_from));
             let holder = match (table.constraint_of(oid), owner) {
+                _ if let Some((parent, index)) = original => Some(Dependency::Index(parent, index)),
                 (Some(_), _) => Some(Dependency::Index(table.oid, oid)),
                 (_, owner) => owner.map(|(table, position)| Dependency::Column(table, position)),
             };
@@ -243,6 +248,17 @@ impl DdlExecutor<'_> {
             });
         }
         self.drop_objects(&targets, dropping.cascade)
+    }
+
+    /// Locks the parent of a partition that is to be dropped. Queries lock the two in this order too.
+    fn lock_parent_first(self, name: &Name) -> Result<()> {
+        if let Some(RelationRef::Table(table)) = self.catalog.find(name)?
+            && let Some(parent) = table.parent()
+        {
+            self.context.auth().require(&table, Requirement::OwnershipToDrop)?;
+            self.catalog.lock_table(parent, LockMode::AccessExclusive)?;
+        }
+        Ok(())
     }
 
     /// Finds and locks a relation that must exist. Unlike a query, DDL reports a missing schema as

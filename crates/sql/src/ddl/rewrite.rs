@@ -56,7 +56,7 @@ impl DdlExecutor<'_> {
 
     /// Changes several types in one pass, so that each USING sees the old values. `found` is the table
     /// as the statement found it: USING may read the columns that have been dropped since.
-    pub(super) fn retype(self, found: &Relation, retypes: &[&Retype]) -> Result<()> {
+    pub(super) fn convert_columns(self, found: &Relation, retypes: &[&Retype]) -> Result<()> {
         let oid = found.oid;
         let mut table = self.catalog.table_for_update(oid)?;
         let mut changes = Vec::new();
@@ -144,8 +144,13 @@ impl DdlExecutor<'_> {
             self.rewrite(&old, &mut table, &changes)?;
             self.catalog.put_statistics(oid, None)?;
         }
-        self.catalog.put_table(&table)?;
-        self.revalidate(&table, &positions)
+        self.catalog.put_table(&table)
+    }
+
+    pub(super) fn revalidate_retyped(self, oid: Oid, retypes: &[&Retype]) -> Result<()> {
+        let table = self.catalog.table_for_update(oid)?;
+        let positions = retypes.iter().map(|retype| table.column(&retype.column));
+        self.revalidate(&table, &positions.collect::<Result<Vec<_>>>()?)
     }
 
     /// Records the literals of checks and indexes anew. A literal that is compared with a column

@@ -1,11 +1,13 @@
 //! CREATE, ALTER and DROP SCHEMA.
 
+use tarn_bind::{Command, Signature};
 use tarn_bind::{Dropping, RoleRef};
 use tarn_catalog::Oid;
 use tarn_catalog::{
     Access, CatalogChange, Dependency, ObjectKind, Privileges, Schema, TEMPORARY_ALIAS, no_schema,
 };
 use tarn_mvcc::LockMode;
+use tarn_types::{Error, quote_identifier};
 use tarn_types::{Result, bail, err};
 
 use super::DdlExecutor;
@@ -16,13 +18,50 @@ impl DdlExecutor<'_> {
         name: Option<&str>,
         owner: &RoleRef,
         if_not_exists: bool,
+        elements: &[String],
     ) -> Result<()> {
         let owner = self.role(owner)?;
         self.context.auth().require_in_database(Privileges::CREATE)?;
         self.require_becoming(owner)?;
         let roles = self.context.auth().roles()?;
         let access = self.new_access(owner, ObjectKind::Schema, None)?;
-        self.add_schema(name.unwrap_or(&roles.name(owner)), access, if_not_exists)
+        let name = name.map_or_else(|| roles.name(owner), str::to_owned);
+        self.add_schema(&name, access, if_not_exists)?;
+        if elements.is_empty() {
+            return Ok(());
+        }
+
+        // The objects belong to the schema's owner, and find each other by their bare names.
+        let (_, path) = self.context.show("search_path")?;
+        let first = quote_identifier(&name);
+        let longer = if path.is_empty() { first.into_owned() } else { format!("{first}, {path}") };
+        self.context.set("search_path", Some(&longer), true)?;
+        self.context
+            .as_owner(owner, || elements.iter().try_for_each(|sql| self.run_element(sql)))?;
+        self.context.set("search_path", Some(&path), true)
+    }
+
+    fn run_element(self, sql: &str) -> Result<()> {
+        for statement in tarn_bind::parse(sql)? {
+            let bound =
+                tarn_bind::bind(&**self.context, &statement, &mut Signature::default(), None);
+            let bound = bound.map_err(|mut error| {
+                error.position = None;
+                error
+            })?;
+            let Command::Ddl(ddl) = &bound.command else {
+                return Err(Error::internal("an element of a schema is no DDL"));
+            };
+            if ddl.needs_own_transaction() {
+                bail!(
+                    ACTIVE_SQL_TRANSACTION,
+                    "{} CONCURRENTLY cannot run inside CREATE SCHEMA",
+                    ddl.tag()
+                );
+            }
+            super::run(ddl, self.context, self.in_use)?;
+        }
+        Ok(())
     }
 
     pub(super) fn add_schema(self, name: &str, access: Access, if_not_exists: bool) -> Result<()> {

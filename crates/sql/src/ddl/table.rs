@@ -1,7 +1,9 @@
 //! CREATE TABLE in its several forms, and TRUNCATE.
 
+use super::partition_bound::check_key_is_given;
 use crate::table::DomainTest;
 use std::sync::Arc;
+use tarn_bind::{Partitioning, TableName};
 use tarn_plan::Expr;
 use tarn_plan::Op;
 use tarn_plan::Slot;
@@ -29,6 +31,7 @@ impl DdlExecutor<'_> {
         new: &NewRelation,
         elements: &[Element],
         constraints: &[ConstraintSpec],
+        partitioning: &Partitioning,
     ) -> Result<()> {
         // The models of LIKE are opened before the new table's name can hide one of them.
         let models = elements.iter().map(|element| match element {
@@ -52,6 +55,7 @@ impl DdlExecutor<'_> {
         self.choose_method(new, &mut table)?;
         // The table is stored now, since an expression may name the table itself.
         self.catalog.put_table(&table)?;
+        self.set_partition_key(&mut table, partitioning)?;
         for ((element, model), start) in elements.iter().zip(&models).zip(starts) {
             match (element, model) {
                 (Element::Column(spec), _) => self.give_value(&mut table, start, spec)?,
@@ -61,28 +65,32 @@ impl DdlExecutor<'_> {
                 (Element::Like(_), None) => {}
             }
         }
+        check_key_is_given(&table)?;
         self.add_constraints(&mut table, constraints)?;
-        // A table without rows meets all its constraints.
-        for constraint in table.constraints.iter_mut().filter(|constraint| constraint.is_enforced())
-        {
-            constraint.enforcement = Default::default();
-        }
+        table.assume_valid_constraints();
         self.catalog.put_table(&table)
     }
 
-    pub(super) fn truncate(self, names: &[Name], restart: bool, cascade: bool) -> Result<()> {
+    pub(super) fn truncate(self, names: &[TableName], restart: bool, cascade: bool) -> Result<()> {
         let requirement = Requirement::AnyOf(Privileges::TRUNCATE);
-        let open =
-            |name| self.open_relation(name, LockMode::AccessExclusive, requirement)?.into_table();
-        let mut tables: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
+        let mut tables = Vec::new();
+        for TableName { name, is_only } in names {
+            let table =
+                self.open_relation(name, LockMode::AccessExclusive, requirement)?.into_table()?;
+            if *is_only && table.is_partitioned() {
+                return Err(err!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table").with_hint("Do not specify the ONLY keyword, or use TRUNCATE ONLY on the partitions directly."));
+            }
+            tables.extend(self.lock_tree(&table, LockMode::AccessExclusive)?);
+        }
         let mut next = 0;
         while let Some(table) = tables.get(next).cloned() {
             next += 1;
             self.require_unused("TRUNCATE", table.oid, &table.name)?;
-            for child in self.children(table.oid)? {
-                if tables.iter().any(|table| table.oid == child.oid) {
+            for (child, _) in self.foreign_keys_into(&table)? {
+                let is_listed = tables.iter().any(|table| table.oid == child);
+                let Some(child) = self.catalog.table(child)?.filter(|_| !is_listed) else {
                     continue;
-                }
+                };
                 let name = &child.name;
                 let parent = &table.name;
                 if !cascade {
@@ -94,7 +102,11 @@ impl DdlExecutor<'_> {
                 self.context.auth().require(&child, requirement)?;
                 let notice = err!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{name}\"");
                 self.context.connection.notice(notice);
-                tables.extend(self.catalog.lock_table(child.oid, LockMode::AccessExclusive)?);
+                if let Some(child) =
+                    self.catalog.lock_table(child.oid, LockMode::AccessExclusive)?
+                {
+                    tables.extend(self.lock_tree(&child, LockMode::AccessExclusive)?);
+                }
             }
         }
         for table in tables {

@@ -49,7 +49,7 @@ impl DdlExecutor<'_> {
 
     fn alter_type(self, name: &Name, mut ty: UserType, change: &TypeChange) -> Result<()> {
         let alter_composite =
-            |alteration| self.alter(RelationKind::Composite, name, false, &[alteration]);
+            |alteration| self.alter(RelationKind::Composite, (name, false), false, &[alteration]);
         match (change, &mut ty.body) {
             (TypeChange::Rename(name), TypeBody::Row(_)) => {
                 return alter_composite(Alteration::Rename(name.clone()));

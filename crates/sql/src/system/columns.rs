@@ -47,8 +47,8 @@ system_table!(PG_ATTRIBUTE: Table pg_attribute 1249, for column in columns by at
         _ => '\0',
     }),
     attisdropped: BOOL = column.is_dropped,
-    attislocal: BOOL = true,
-    attinhcount: INT2 = 0,
+    attislocal: BOOL = !column.is_inherited,
+    attinhcount: INT2 = i16::from(column.is_inherited),
     attcollation: OID = Collation::oid_for(column.ty, column.collation),
     attstattarget: INT2 = column.tuning.statistics_target,
     attacl: ACLITEM_ARRAY = Null,
@@ -68,6 +68,7 @@ struct AttributeRow {
     has_default: bool,
     generation: Option<Generation>,
     is_dropped: bool,
+    is_inherited: bool,
     /// The OID of its type or its domain.
     declared: Oid,
     collation: Option<Collation>,
@@ -89,6 +90,7 @@ impl AttributeRow {
             has_default: false,
             generation: None,
             is_dropped: false,
+            is_inherited: false,
             declared: Oid(ty.oid()),
             collation: None,
             tuning: ColumnTuning::default(),
@@ -152,7 +154,11 @@ fn columns(request: &Request) -> Result<Vec<AttributeRow>> {
             });
         }
         for (attribute, number) in table.columns.iter().zip(1..) {
-            all.push(AttributeRow::of_table(table.oid, number, attribute, context)?);
+            let is_inherited = table.parent().is_some() && !attribute.dropped;
+            all.push(AttributeRow {
+                is_inherited,
+                ..AttributeRow::of_table(table.oid, number, attribute, context)?
+            });
         }
         for index in &table.indexes {
             let keys = index

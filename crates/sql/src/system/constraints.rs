@@ -30,14 +30,14 @@ system_table!(PG_CONSTRAINT: Table pg_constraint 2606, for constraint in with_th
     conrelid: OID = if constraint.table.is_of_domain() { Oid(0) } else { constraint.table.oid },
     contypid: OID = if constraint.table.is_of_domain() { constraint.table.oid } else { Oid(0) },
     conindid: OID = constraint.index().unwrap_or(Oid(0)),
-    conparentid: OID = 0,
+    conparentid: OID = constraint.constraint.inherited_from.filter(|_| constraint.index().is_some()).unwrap_or(Oid(0)),
     confrelid: OID = constraint.key().map_or(Oid(0), |key| key.parent),
     confupdtype: CHAR = letter(constraint.key().map_or(' ', |key| action_letter(key.on_update))),
     confdeltype: CHAR = letter(constraint.key().map_or(' ', |key| action_letter(key.on_delete))),
     confmatchtype: CHAR = letter(constraint.key().map_or(' ', |key| if key.match_full { 'f' } else { 's' })),
-    conislocal: BOOL = true,
-    coninhcount: INT2 = 0,
-    connoinherit: BOOL = constraint.index().is_some() || constraint.constraint.no_inherit,
+    conislocal: BOOL = constraint.constraint.inherited_from.is_none(),
+    coninhcount: INT2 = i16::from(constraint.constraint.inherited_from.is_some()),
+    connoinherit: BOOL = constraint.is_no_inherit(),
     conperiod: BOOL = constraint.own_index().is_some_and(Index::is_temporal),
     conkey: INT2_ARRAY = (!constraint.table.is_of_domain()).then(|| constraint.column_numbers()),
     confkey: INT2_ARRAY = constraint.key().map(|key| numbers(&key.parent_columns)),
@@ -128,6 +128,12 @@ impl ListedConstraint {
     pub fn own_index(&self) -> Option<&Index> {
         let ConstraintKind::Key(oid) = self.constraint.kind else { return None };
         self.table.indexes.iter().find(|index| index.oid == oid)
+    }
+
+    fn is_no_inherit(&self) -> bool {
+        let is_in_tree = self.constraint.inherited_from.is_some()
+            || (self.table.is_partitioned() && self.key().is_some());
+        (self.index().is_some() && !is_in_tree) || self.constraint.no_inherit
     }
 
     fn index(&self) -> Option<Oid> {

@@ -140,7 +140,12 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             kind,
         ));
     }
+    all.extend(table.parent().map(|parent| (relation, address(Dependency::Table(parent)), 'a')));
     for index in &table.indexes {
+        if let Some(original) = index.inherited_from {
+            let own = (ObjectClass::RELATION, index.oid, 0);
+            all.extend([(own, (ObjectClass::RELATION, original, 0), 'P'), (own, relation, 'S')]);
+        }
         let key = table.constraint_of(index.oid);
         all.extend(key.map(|key| {
             ((ObjectClass::RELATION, index.oid, 0), (ObjectClass::CONSTRAINT, key.oid, 0), 'i')

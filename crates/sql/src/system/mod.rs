@@ -54,6 +54,7 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod partitions;
 mod ranges;
 mod relations;
 mod roles;
@@ -132,6 +133,8 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &partitions::PG_INHERITS,
+    &partitions::PG_PARTITIONED_TABLE,
     &ranges::PG_RANGE,
     &relations::PG_AM,
     &relations::PG_CLASS,

@@ -70,7 +70,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     reloftype: OID = 0,
     relowner: OID = class.owner(),
     relam: OID = class.method(),
-    relfilenode: OID = class.space as u32,
+    relfilenode: OID = if class.is_partitioned() { 0 } else { class.space as u32 },
     reltablespace: OID = 0,
     relpages: INT4 = class.pages(request)?,
     reltuples: FLOAT4 = class.statistics(request)?.map_or(-1.0, |statistics| real(statistics.rows)),
@@ -84,24 +84,24 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
         Persistence::Unlogged => 'u',
         Persistence::Temporary(_) => 't',
     }),
-    relkind: CHAR = letter(if class.is_toast() { 't' } else { kind_letter(class.kind) }),
+    relkind: CHAR = letter(class.letter()),
     relnatts: INT2 = class.columns as i16,
     relchecks: INT2 = class.checks() as i16,
     relhasrules: BOOL = matches!(class.kind, RelationKind::View | RelationKind::MaterializedView),
     relhastriggers: BOOL = class.has_triggers(request)?,
-    relhassubclass: BOOL = false,
+    relhassubclass: BOOL = class.is_partitioned() && class.has_partitions(request)?,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
     relispopulated: BOOL = !class.own().is_some_and(Relation::is_unpopulated),
     relreplident: CHAR = letter(class.replica_identity()),
-    relispartition: BOOL = false,
+    relispartition: BOOL = class.is_partition(),
     relrewrite: OID = 0,
     relfrozenxid: XID = // Xids never wrap, so nothing ever awaits freezing. Monitors should see a small age.
-        xid_value(if class.kind == RelationKind::Table { request.view.snapshot().xmin() } else { Xid::NONE }),
-    relminmxid: XID = i32::from(class.kind == RelationKind::Table),
+        xid_value(if class.kind == RelationKind::Table && !class.is_partitioned() { request.view.snapshot().xmin() } else { Xid::NONE }),
+    relminmxid: XID = i32::from(class.kind == RelationKind::Table && !class.is_partitioned()),
     relacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, class.own().filter(|table| !table.is_composite()).map_or(&Access::of(class.owner()), |table| &table.access)),
     reloptions: TEXT_ARRAY = texts(class.options()),
-    relpartbound: PG_NODE_TREE = Null,
+    relpartbound: PG_NODE_TREE = class.own().map_or(Ok(None), |table| tarn_bind::bound_text(request.context, table))?,
 });
 
 system_table!(PG_TABLES: View pg_tables 12033, for class in tables(request)
@@ -138,6 +138,30 @@ impl ClassRow {
         self.schema == Oid::PG_TOAST
     }
 
+    fn letter(&self) -> char {
+        match self.kind {
+            _ if self.is_toast() => 't',
+            RelationKind::Table if self.is_partitioned() => 'p',
+            RelationKind::Index if self.is_partitioned() => 'I',
+            kind => kind_letter(kind),
+        }
+    }
+
+    fn is_partitioned(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.is_partitioned())
+    }
+
+    fn is_partition(&self) -> bool {
+        let mut indexes = self.table.iter().flat_map(|table| &table.indexes);
+        self.own().is_some_and(|table| table.parent().is_some())
+            || indexes.any(|index| index.oid == self.oid && index.inherited_from.is_some())
+    }
+
+    fn has_partitions(&self, request: &Request) -> Result<bool> {
+        let bounds = |table: &Arc<Relation>| request.stored().partition_bounds(table.oid);
+        Ok(!self.table.as_ref().map_or(Ok(Vec::new()), bounds)?.is_empty())
+    }
+
     fn owner(&self) -> Oid {
         self.table.as_ref().map_or(Oid::POSTGRES_ROLE, |table| table.access.owner)
     }
@@ -147,6 +171,7 @@ impl ClassRow {
         match indexes.find(|index| index.oid == self.oid) {
             Some(index) => index.method.oid(),
             None if self.own().is_some_and(Relation::is_lake) => LAKE,
+            None if self.is_partitioned() => Oid(0),
             None if matches!(self.kind, RelationKind::Table | RelationKind::MaterializedView) => {
                 HEAP
             }
@@ -301,6 +326,7 @@ pub(crate) fn relation_bytes(
     index: Option<&Index>,
 ) -> Result<u64> {
     let bytes = match index {
+        _ if table.is_partitioned() => 0,
         Some(index) => space_bytes(context, index.space)?.max(1),
         None if matches!(table.kind(), RelationKind::View | RelationKind::Composite) => 0,
         None if table.as_sequence().is_some() => 1,
@@ -321,7 +347,7 @@ system_table!(PG_INDEX: Table pg_index 2610, for (table, index) in indexes(reque
     indisexclusion: BOOL = index.excludes(),
     indimmediate: BOOL = !index.is_deferrable,
     indisclustered: BOOL = table.tuning.clustered_on == Some(index.oid),
-    indisvalid: BOOL = true,
+    indisvalid: BOOL = !index.is_incomplete,
     indcheckxmin: BOOL = false,
     indisready: BOOL = true,
     indislive: BOOL = true,

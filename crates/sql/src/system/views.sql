@@ -361,7 +361,7 @@ SELECT DISTINCT current_database() AS view_catalog, vn.nspname AS view_schema, v
        current_database() AS table_catalog, tn.nspname AS table_schema, t.relname AS table_name
 FROM pg_class v JOIN pg_namespace vn ON vn.oid = v.relnamespace JOIN pg_depend ON objid = v.oid
 JOIN pg_class t ON t.oid = refobjid JOIN pg_namespace tn ON tn.oid = t.relnamespace
-WHERE v.relkind = 'v' AND t.relkind IN ('r', 'v') AND deptype = 'n'
+WHERE v.relkind = 'v' AND t.relkind IN ('r', 'p', 'v') AND deptype = 'n'
   AND pg_has_role(t.relowner, 'USAGE');
 
 CREATE VIEW view_column_usage AS
@@ -388,7 +388,7 @@ SELECT DISTINCT current_database() AS specific_catalog, pn.nspname AS specific_s
        tn.nspname AS table_schema, relname AS table_name
 FROM pg_proc p JOIN pg_namespace pn ON pn.oid = pronamespace JOIN pg_depend ON objid = p.oid
 JOIN pg_class t ON t.oid = refobjid JOIN pg_namespace tn ON tn.oid = relnamespace
-WHERE relkind IN ('r', 'v') AND pg_has_role(relowner, 'USAGE');
+WHERE relkind IN ('r', 'p', 'v') AND pg_has_role(relowner, 'USAGE');
 
 CREATE VIEW routine_sequence_usage AS
 SELECT DISTINCT current_database() AS specific_catalog, pn.nspname AS specific_schema,
@@ -407,7 +407,7 @@ SELECT DISTINCT current_database() AS specific_catalog, pn.nspname AS specific_s
 FROM pg_proc p JOIN pg_namespace pn ON pn.oid = pronamespace JOIN pg_depend ON objid = p.oid
 JOIN pg_class t ON t.oid = refobjid JOIN pg_namespace tn ON tn.oid = relnamespace
 JOIN pg_attribute ON attrelid = t.oid AND attnum = refobjsubid
-WHERE relkind IN ('r', 'v') AND pg_has_role(relowner, 'USAGE');
+WHERE relkind IN ('r', 'p', 'v') AND pg_has_role(relowner, 'USAGE');
 
 CREATE VIEW routine_routine_usage AS
 SELECT DISTINCT current_database() AS specific_catalog, pn.nspname AS specific_schema,

@@ -1,6 +1,7 @@
 //! LOCK TABLE.
 
 use std::collections::BTreeSet;
+use tarn_bind::TableName;
 
 use tarn_catalog::{Name, Privileges, RelationBody, RelationRef, Requirement, no_relation};
 use tarn_mvcc::{LockMode, Wait};
@@ -8,7 +9,12 @@ use tarn_types::{Error, Result, bail};
 
 use crate::transaction::Context;
 
-pub(super) fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -> Result<()> {
+pub(super) fn lock(
+    context: &Context,
+    TableName { name, is_only }: &TableName,
+    mode: LockMode,
+    wait: Wait,
+) -> Result<()> {
     let catalog = context.catalog();
     // Unlike a query, LOCK reports a missing schema as such.
     catalog.schemas_for(name)?;
@@ -24,9 +30,21 @@ pub(super) fn lock(context: &Context, name: &Name, mode: LockMode, wait: Wait) -
             if table.materialization.is_none() =>
         {
             // Locking a view locks all that it reads.
-            let mut unvisited = vec![table];
+            let mut unvisited =
+                if *is_only && table.is_partitioned() { Vec::new() } else { vec![table] };
             let mut seen = BTreeSet::new();
             while let Some(table) = unvisited.pop() {
+                if table.is_partitioned() {
+                    for oid in catalog.partitions(&table)?.oids() {
+                        if !catalog.lock_oid(oid, mode, wait)? {
+                            bail!(
+                                LOCK_NOT_AVAILABLE,
+                                "could not obtain lock on a partition of relation \"{name}\""
+                            );
+                        }
+                        unvisited.extend(catalog.table(oid)?);
+                    }
+                }
                 let RelationBody::View { query, .. } = &table.body else { continue };
                 for (name, oid) in
                     query.resolutions.relations.iter().filter(|relation| seen.insert(relation.1))

@@ -12,7 +12,7 @@ pub(super) fn register(r: &mut Registry) {
 
 type Words = [u32; 3];
 
-fn hash(bytes: &[u8], seed: u64) -> u64 {
+pub(super) fn hash(bytes: &[u8], seed: u64) -> u64 {
     let mut state = [(0x9E37_79B9_u32 + 3_923_095).wrapping_add(bytes.len() as u32); 3];
     if seed != 0 {
         state = mix(add(state, [(seed >> 32) as u32, seed as u32, 0]));

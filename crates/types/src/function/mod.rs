@@ -33,6 +33,7 @@ mod money;
 mod network;
 mod numeric;
 mod operator_names;
+mod partition_hash;
 mod random;
 mod range;
 mod regex;
@@ -60,6 +61,7 @@ use crate::volatility::Volatility;
 
 pub use self::extension::{extension_functions, operator_of_types};
 pub use self::operator_names::operator_function;
+pub use self::partition_hash::{has_partition_hash, partition_hash};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Function {

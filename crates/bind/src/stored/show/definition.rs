@@ -25,6 +25,7 @@ pub fn index_text(
         Style::Exact => env.catalog().qualified_name(table)?,
         Style::Pretty => env.catalog().relation_name(table.oid)?.unwrap_or_default(),
     };
+    let on = if table.is_partitioned() { format!("ONLY {on}") } else { on };
     let unique = if index.kind > IndexKind::Plain { "UNIQUE " } else { "" };
     let name = quote_identifier(&index.name);
     let keys = keys.join(", ");
@@ -66,7 +67,7 @@ fn full_keys(
     Ok(keys)
 }
 
-fn class_text(env: &dyn BinderEnv, column: &IndexColumn) -> Result<String> {
+pub(super) fn class_text(env: &dyn BinderEnv, column: &IndexColumn) -> Result<String> {
     let Some(name) = &column.operator_class else { return Ok(String::new()) };
     let name =
         match column.class_extension.map_or(Ok(None), |oid| env.catalog().extension_with(oid))? {
@@ -113,7 +114,11 @@ fn exclusion_text(
 }
 
 /// Names the collation of an index's column, unless it is that of what is indexed.
-fn collate_text(env: &dyn BinderEnv, table: &Relation, column: &IndexColumn) -> Result<String> {
+pub(super) fn collate_text(
+    env: &dyn BinderEnv,
+    table: &Relation,
+    column: &IndexColumn,
+) -> Result<String> {
     let Some(collation) = column.collation else { return Ok(String::new()) };
     let inherited = match &column.key {
         IndexKey::Column(at) => table.columns[*at].collation,

@@ -278,7 +278,7 @@ impl<'a> Printer<'a> {
         })
     }
 
-    fn constant(&self, value: &Value, ty: Type, typmod: i32) -> Result<String> {
+    pub fn constant(&self, value: &Value, ty: Type, typmod: i32) -> Result<String> {
         let text = if value.is_null() { "NULL".to_owned() } else { ty.to_text(value, self.env)? };
         let is_unsigned = text.starts_with(|first: char| first.is_ascii_digit());
         Ok(match (value, ty) {

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expr;
+mod partition;
 mod patch;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use tarn_catalog::{Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
+pub use self::partition::{bound_text, partition_constraint_text, partition_key_text};
 use super::row_expr::{ExprPurpose, parse_expr, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
 use crate::env::BinderEnv;

@@ -388,7 +388,10 @@ impl<'a> JoinSearch<'a> {
 }
 
 fn reads_index(plan: &Plan) -> bool {
-    matches!(&plan.step, Step::Scan(scan) if scan.reads_index())
+    match &plan.step {
+        Step::Append(_) => plan.inputs.iter().all(reads_index),
+        step => matches!(step, Step::Scan(scan) if scan.reads_index()),
+    }
 }
 
 impl JoinPredicates<'_> {
