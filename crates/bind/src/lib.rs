@@ -38,6 +38,7 @@ pub use self::command::{
 };
 pub use self::command::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::command::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
@@ -53,4 +54,5 @@ pub use self::stored::{
     show_body, show_default, show_expr, show_view,
 };
 pub use self::stored::{bind_bounds, bound_text, partition_constraint_text, partition_key_text};
+pub use self::stored::{show_condition, trigger_call_text, trigger_text};
 pub use self::utility::{execute_arguments, join_arguments};

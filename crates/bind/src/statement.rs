@@ -24,6 +24,8 @@ pub struct Bound {
     pub partitions: Vec<(Arc<Relation>, Arc<Partitions>)>,
     /// Whether the statement runs only after it is bound again with its arguments.
     pub binds_each_run: bool,
+    /// Whether binding it runs the arguments of `tarn.as_of` or `read_parquet`.
+    pub reads_past: bool,
     /// A materialized view that it reads, and that keeps it from running.
     pub unpopulated: Option<Arc<Relation>>,
     _memory: Transient,
@@ -65,9 +67,8 @@ pub fn bind(
     };
     let is_unsteady =
         |source: &TableUse| !matches!(source.when, When::Now) || source.table.is_transient();
-    let binds_each_run = binder.draft.reads_clock
-        || binder.draft.awaits_arguments
-        || binder.draft.uses.iter().any(is_unsteady);
+    let reads_past = binder.draft.uses.iter().any(is_unsteady);
+    let binds_each_run = binder.draft.reads_clock || binder.draft.awaits_arguments || reads_past;
     let read = binder.draft.uses.iter().map(|source| &source.table);
     let unpopulated = read
         .chain(binder.draft.tables.iter().map(|(table, _)| table))
@@ -80,6 +81,7 @@ pub fn bind(
         tables: binder.draft.tables,
         partitions: binder.draft.partitions,
         binds_each_run,
+        reads_past,
         _memory: binder.draft.memory.take(),
     })
 }

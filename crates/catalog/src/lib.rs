@@ -56,6 +56,7 @@ pub use self::definition::{
     Partitions, RangeDatum,
 };
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
+pub use self::definition::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};
 pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };

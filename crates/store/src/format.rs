@@ -56,6 +56,11 @@ impl Feature {
 
     /// A table is partitioned.
     pub const PARTITIONS: Feature = Feature("partitions");
+    /// A table or a view has a trigger.
+    pub const TRIGGERS: Feature = Feature("triggers");
+
+    /// A database has an aggregate, an operator or a cast of its own.
+    pub const USER_OPERATORS: Feature = Feature("aggregates-operators-casts");
 
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
@@ -67,6 +72,8 @@ impl Feature {
         Feature::PARTITIONS,
         Feature::PENDING_CHANGES,
         Feature::SEARCH,
+        Feature::TRIGGERS,
+        Feature::USER_OPERATORS,
         Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];

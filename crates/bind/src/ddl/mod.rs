@@ -12,6 +12,7 @@ mod schema;
 mod sequence;
 mod statistics;
 mod table;
+mod trigger;
 mod tuning;
 mod user_type;
 mod view;
@@ -41,6 +42,9 @@ impl Binder<'_> {
                 name,
                 access::role(required(&alter.newowner)?),
             ))));
+        }
+        if let Some(ddl) = self.trigger_ddl(tree)? {
+            return Ok(Some(Ddl::Trigger(ddl)));
         }
         if let Some(ddl) = self.type_ddl(tree)? {
             return Ok(Some(ddl));

@@ -16,4 +16,5 @@ pub use self::show::{
     show_expr, show_view,
 };
 pub use self::show::{bound_text, partition_constraint_text, partition_key_text};
+pub use self::show::{show_condition, trigger_call_text, trigger_text};
 pub use self::table_exprs::bind_table_exprs;

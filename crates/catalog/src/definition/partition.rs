@@ -148,11 +148,18 @@ impl Relation {
                 Dependency::Constraint(theirs, original),
             ))
         });
+        let triggers = self.triggers.iter().filter_map(|trigger| {
+            Some((
+                Dependency::Trigger(own, trigger.oid),
+                Dependency::Trigger(theirs, trigger.inherited_from?),
+            ))
+        });
         let all = [(Dependency::Table(own), Dependency::Table(theirs))]
             .into_iter()
             .chain(columns)
             .chain(indexes)
-            .chain(constraints);
+            .chain(constraints)
+            .chain(triggers);
         all.map(|(object, on)| Edge { object, on, is_automatic: true }).collect()
     }
 }

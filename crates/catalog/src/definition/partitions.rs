@@ -120,6 +120,10 @@ impl Partitions {
         &self.members
     }
 
+    pub fn key_width(&self) -> usize {
+        self.types.len()
+    }
+
     pub fn oids(&self) -> impl Iterator<Item = Oid> {
         self.members.iter().map(|(_, oid)| *oid)
     }

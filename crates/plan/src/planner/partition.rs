@@ -64,7 +64,7 @@ impl Planner<'_> {
         let pruning = pruning_of(&conditions, &key, &source.slots().collect(), 0);
         let selected = pruning
             .as_ref()
-            .map_or(Ok(None), |pruning| pruning.select(&partitions, key.len(), &mut known_value))?;
+            .map_or(Ok(None), |pruning| pruning.select(&partitions, &mut known_value))?;
         let mut numbers =
             selected.map_or_else(|| (0..partitions.members().len()).collect(), Vec::from_iter);
         let is_open = |operand: &&Expr| !matches!(known_value(operand), Ok(Some(_)));

@@ -44,6 +44,16 @@ pub enum PartitionTest {
 /// Gives the value of an operand, if it can be had.
 pub type Operands<'a> = dyn FnMut(&Expr) -> Result<Option<Value>> + 'a;
 
+impl Append {
+    /// Returns the position of the input that reads a partition. The numbers rise or fall.
+    pub fn position_of(&self, number: usize) -> Option<usize> {
+        match self.numbers.first() <= self.numbers.last() {
+            true => self.numbers.binary_search(&number).ok(),
+            false => self.numbers.binary_search_by(|other| number.cmp(other)).ok(),
+        }
+    }
+}
+
 impl Pruning {
     pub fn operands(&self) -> Vec<&Expr> {
         let (Pruning::All(_, others) | Pruning::Any(others)) = self;
@@ -58,10 +68,9 @@ impl Pruning {
     pub fn select(
         &self,
         partitions: &Partitions,
-        width: usize,
         value_of: &mut Operands,
     ) -> Result<Option<BTreeSet<usize>>> {
-        self.select_among(&vec![Candidates::ALL; width], partitions, value_of)
+        self.select_among(&vec![Candidates::ALL; partitions.key_width()], partitions, value_of)
     }
 
     fn select_among(

@@ -9,6 +9,7 @@ mod catalog;
 mod definition;
 mod history;
 mod monitoring;
+mod notify;
 mod partition;
 mod privilege;
 mod property;
@@ -18,6 +19,7 @@ pub(crate) mod sequence;
 mod session;
 mod size;
 mod transaction;
+mod trigger;
 mod versions;
 
 use std::sync::LazyLock;
@@ -53,6 +55,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         history::register,
         monitoring::register,
         partition::register,
+        notify::register,
         privilege::register,
         property::register,
         size::register,
@@ -61,6 +64,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         sequence::register,
         session::register,
         transaction::register,
+        trigger::register,
     ];
     let mut registry = Registry::default();
     topics.iter().for_each(|register| register(&mut registry));

@@ -1,10 +1,12 @@
 //! An open data folder, with all its databases and sessions.
 
 mod capture;
+mod channels;
 mod connection;
 mod counters;
 mod handle;
 mod listing;
+mod moved_rows;
 mod periodic;
 mod progress;
 mod statements;
@@ -22,12 +24,16 @@ use tarn_types::{Error, Result, err};
 
 pub(crate) use self::capture::Capture;
 use self::capture::Captures;
+use self::channels::Channels;
+pub use self::channels::Notification;
+pub(crate) use self::channels::Place;
 pub use self::connection::TransactionStatus;
 pub(crate) use self::connection::{Activity, Connection, start_of};
 pub(crate) use self::counters::Uses;
 use self::counters::{CacheUses, Counters};
 pub use self::handle::SessionHandle;
 pub(crate) use self::listing::{CursorEntry, Listing, StatementEntry};
+pub(crate) use self::moved_rows::{Move, MovedRows};
 pub(crate) use self::periodic::Periodic;
 pub use self::progress::CopyProgress;
 pub(crate) use self::statements::{StatementKey, StatementUsage};
@@ -80,6 +86,8 @@ pub(crate) struct ClusterState {
     pub counters: Counters,
     pub accounts: RoleAccounts,
     pub captures: Captures,
+    pub moved_rows: MovedRows,
+    pub channels: Channels,
     /// Held briefly by whoever adds a row to an exclusion constraint whose space hashes to it.
     pub exclusion_latches: [Mutex<()>; 16],
     pub analyzer: Mutex<Option<Periodic>>,
@@ -118,6 +126,8 @@ impl Cluster {
             counters: Counters::default(),
             accounts: RoleAccounts::default(),
             captures: Captures::default(),
+            moved_rows: MovedRows::default(),
+            channels: Channels::default(),
             exclusion_latches: Default::default(),
             started: SystemTime::now(),
             usage: Mutex::default(),

@@ -62,6 +62,9 @@ impl DdlExecutor<'_> {
                 Alteration::Column(_, change) if is_of_identity(change) => {
                     self.share_identities(&parent, &below)
                 }
+                Alteration::Triggers { which, mode } if !is_only => {
+                    self.switch_inherited_triggers(&parent, which, *mode)
+                }
                 Alteration::Column(_, ColumnChange::NotNull(_))
                 | Alteration::DropConstraint(..) => {
                     heirs.iter().try_for_each(|(partition, heir)| match heir.kind {
@@ -195,6 +198,7 @@ fn reaches_partitions(alteration: &Alteration) -> bool {
                 | Alteration::ValidateConstraint(_)
                 | Alteration::AlterConstraint { .. }
                 | Alteration::RenameConstraint(..)
+                | Alteration::Triggers { .. }
         ),
     }
 }

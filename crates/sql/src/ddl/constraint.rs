@@ -133,7 +133,7 @@ impl DdlExecutor<'_> {
         match &constraint.kind {
             // Each partition tests its own rows.
             _ if table.is_partitioned() => Ok(()),
-            ConstraintKind::Key(_) => Ok(()),
+            ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => Ok(()),
             ConstraintKind::ForeignKey(_) => {
                 integrity::validate(self.context, table.oid, constraint.oid)
             }
@@ -170,7 +170,7 @@ impl DdlExecutor<'_> {
             let position = table.constraint_position(name)?;
             let constraint = &table.constraints[position];
             match (&constraint.kind, constraint.enforcement) {
-                (ConstraintKind::Key(_), _) => bail!(
+                (ConstraintKind::Key(_) | ConstraintKind::Trigger(_), _) => bail!(
                     WRONG_OBJECT_TYPE,
                     "cannot validate constraint \"{name}\" of relation \"{}\"",
                     table.name
@@ -250,6 +250,9 @@ impl DdlExecutor<'_> {
         match constraint.kind {
             ConstraintKind::NotNull(position) => {
                 self.edit_table(oid, |table| drop_not_null(table, position))
+            }
+            ConstraintKind::Trigger(trigger) => {
+                Err(self.required_by_trigger(oid, constraint.oid, trigger)?)
             }
             ConstraintKind::Key(index) => {
                 self.drop_objects(&[Dependency::Index(oid, index)], dropping.cascade)

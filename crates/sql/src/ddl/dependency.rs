@@ -89,8 +89,9 @@ impl DdlExecutor<'_> {
                 let (automatic, rest): (Vec<_>, Vec<_>) =
                     edges.filter(|edge| object.covers(edge.on)).partition(|edge| edge.is_automatic);
                 automatic.iter().for_each(|edge| _ = doomed.add(edge.object));
-                let heirs =
-                    automatic.iter().filter(|edge| matches!(edge.on, Dependency::Constraint(..)));
+                let heirs = automatic.iter().filter(|edge| {
+                    matches!(edge.on, Dependency::Constraint(..) | Dependency::Trigger(..))
+                });
                 inherited.extend(heirs.map(|edge| edge.object));
                 others.extend(rest.iter().rev().map(|edge| (edge.object, object)));
             }
@@ -100,7 +101,7 @@ impl DdlExecutor<'_> {
             }
         }
         cascaded.retain(|(object, _)| !doomed.includes_whole_of(*object));
-        // A partition's copy of a constraint is not listed beside the original.
+        // A partition's copy of a constraint or a trigger is not listed beside the original.
         cascaded.retain(|(object, _)| !inherited.contains(object));
         if !cascaded.is_empty() {
             self.report_cascade(targets, &cascaded, cascade)?;
@@ -266,6 +267,7 @@ impl DdlExecutor<'_> {
             Dependency::Constraint(_, doomed) => {
                 table.constraints.retain(|constraint| constraint.oid != doomed)
             }
+            Dependency::Trigger(_, doomed) => table.remove_trigger(doomed),
             Dependency::Index(_, doomed) => {
                 table.constraints.retain(
                     |constraint| !matches!(constraint.kind, ConstraintKind::Key(index) if index == doomed),

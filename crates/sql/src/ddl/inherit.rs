@@ -67,6 +67,11 @@ impl DdlExecutor<'_> {
             for original in parent.indexes.iter().filter(|index| parts.contains(&index.oid)) {
                 self.inherit_index(parent, &mut table, original, &columns)?;
             }
+            for original in
+                parent.triggers.iter().filter(|own| own.is_per_row && parts.contains(&own.oid))
+            {
+                self.inherit_trigger(parent, &mut table, original, &columns)?;
+            }
             self.catalog.put_table(&table)?;
             if self.is_empty(&table)? {
                 return Ok(());
@@ -98,8 +103,8 @@ impl DdlExecutor<'_> {
                     ..key.clone()
                 })
             }
-            // A key comes with its index.
-            _ => return Ok(None),
+            // These come with their indexes and their triggers.
+            ConstraintKind::Key(_) | ConstraintKind::Trigger(_) => return Ok(None),
         };
         let mut copy = Constraint {
             kind,

@@ -4,6 +4,7 @@
 //! under a statement. One can be attached at any time. Whoever changes which rows a table may
 //! hold locks that table, and all the tables below it.
 
+use super::inherit_trigger::check_row_transitions;
 use std::sync::Arc;
 
 use tarn_bind::{
@@ -180,6 +181,7 @@ impl DdlExecutor<'_> {
         let bound = self.new_bound(parent, &table.name, bound)?;
         check_columns(parent, &table)?;
         self.check_constraints_match(parent, &table)?;
+        check_row_transitions(&table, &table.triggers)?;
         let tree = self.lock_tree(&table, LockMode::AccessExclusive)?;
         for member in &tree {
             self.require_unused("ALTER TABLE", member.oid, &member.name)?;
@@ -258,6 +260,7 @@ impl DdlExecutor<'_> {
         }
         let table = self.open_partition(parent, name, LockMode::AccessExclusive)?;
         let tree = self.lock_tree(&table, LockMode::AccessExclusive)?;
+        self.drop_inherited_triggers(&table)?;
         self.edit_table(table.oid, |table| {
             table.partition_of = None;
             table.disinherit(|_| true);

@@ -35,10 +35,10 @@ impl DdlExecutor<'_> {
         let (_, path) = self.context.show("search_path")?;
         let first = quote_identifier(&name);
         let longer = if path.is_empty() { first.into_owned() } else { format!("{first}, {path}") };
-        self.context.set("search_path", Some(&longer), true)?;
-        self.context
-            .as_owner(owner, || elements.iter().try_for_each(|sql| self.run_element(sql)))?;
-        self.context.set("search_path", Some(&path), true)
+        self.context.as_owner(owner, || {
+            self.context.set("search_path", Some(&longer), true)?;
+            elements.iter().try_for_each(|sql| self.run_element(sql))
+        })
     }
 
     fn run_element(self, sql: &str) -> Result<()> {

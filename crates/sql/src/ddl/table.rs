@@ -2,6 +2,7 @@
 
 use super::partition_bound::check_key_is_given;
 use crate::table::DomainTest;
+use crate::table::trigger::around_truncate;
 use std::sync::Arc;
 use tarn_bind::{Partitioning, TableName};
 use tarn_plan::Expr;
@@ -109,13 +110,17 @@ impl DdlExecutor<'_> {
                 }
             }
         }
+        around_truncate(self.context, &tables, || self.empty_all(&tables, restart))
+    }
+
+    fn empty_all(self, tables: &[Arc<Relation>], restart: bool) -> Result<()> {
         for table in tables {
             self.empty(table.oid)?;
             let restart = restart.then(|| self.owned_sequences(table.oid)).transpose()?;
             for sequence in restart.into_iter().flatten() {
                 let options = SequenceOptions { restart: Some(None), ..Default::default() };
                 self.catalog.lock_table(sequence, Alteration::SEQUENCE_LOCK)?;
-                self.context.auth().require(&table, Requirement::Ownership)?;
+                self.context.auth().require(table, Requirement::Ownership)?;
                 self.alter_sequence(sequence, &options)?;
             }
         }

@@ -1,6 +1,7 @@
 //! The row executor. Each step of a plan becomes an operator that is asked for one row at a time.
 
 mod aggregate;
+mod append;
 mod batch;
 mod bulk_delete;
 mod cached;
@@ -17,6 +18,7 @@ mod lookup;
 mod merge;
 mod modify;
 mod ordered_set;
+mod partition;
 mod profile;
 mod rows;
 mod scan;
@@ -30,6 +32,8 @@ mod subquery;
 mod subscript;
 mod system_scan;
 mod tally;
+mod trigger_call;
+mod triggered;
 mod union_scan;
 mod upsert;
 mod value_set;
@@ -37,6 +41,7 @@ mod window;
 mod with;
 
 use std::sync::Arc;
+use tarn_catalog::Oid;
 use tarn_plan::TableUse;
 
 use foldhash::HashMap;
@@ -47,7 +52,7 @@ use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
 use tarn_types::{Result, Value};
 
 pub use self::batch::RemoteStatement;
-pub(crate) use self::function::prepare_body;
+pub(crate) use self::function::{call_trigger, prepare_body};
 pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::inverted_scan::InvertedScan;
 pub(crate) use self::lake::LakeScan;
@@ -56,8 +61,10 @@ pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
 pub(crate) use self::spill::RowStore;
 pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
+pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;
 use crate::cluster::Connection;
+use crate::table::trigger::StatementTriggers;
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
 
@@ -97,8 +104,11 @@ pub(crate) struct Execution {
     /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
     tally: tally::Tally,
+    /// The partitions whose rows have been locked or written, by the first slot of the table that is named.
+    partitions: HashMap<(Slot, Oid), Arc<partition::PartitionUse>>,
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
+    pub triggers: StatementTriggers,
 }
 
 impl Execution {
@@ -124,7 +134,9 @@ impl Execution {
             cached_rows: HashMap::default(),
             profile: None,
             unpacked_bytes: 0,
+            triggers: StatementTriggers::default(),
             tally: tally::Tally::default(),
+            partitions: HashMap::default(),
             program,
         }
     }
@@ -142,6 +154,7 @@ impl Execution {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
             Step::Scan(scan) => access_method(&scan.source.table).scan(scan.clone()),
+            Step::Append(step) => append::open(step, plan, self)?,
             Step::System(scan) => Box::new(system_scan::SystemScan::new(scan, self)?),
             Step::Values(values) => Box::new(simple::ValuesScan {
                 values: values.clone(),
@@ -153,6 +166,9 @@ impl Execution {
                 Box::new(cached::CachedReader::new(scan.clone(), plan.number, self))
             }
             Step::WorkScan(scan) => Box::new(with::WorkReader::new(scan.clone(), self)?),
+            Step::TransitionScan(scan) => {
+                Box::new(triggered::TransitionReader::new(scan.clone(), self)?)
+            }
             Step::With(with) => {
                 self.renew(with.run);
                 self.open(&plan.inputs[0])?
@@ -277,7 +293,7 @@ impl Running {
             self.root = Root::Finished;
             ex.finish_writes()?;
             if let Some(start) = self.checks_from {
-                integrity::finish_statement(&ex.context, start)?;
+                integrity::finish_statement(&ex.context, start, &mut ex.triggers)?;
             }
             return Ok(false);
         }

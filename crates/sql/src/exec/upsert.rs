@@ -3,7 +3,7 @@
 //! The new row either claims all its arbiter keys or meets a row that has one of them. If another
 //! transaction gets in between a lookup and the write that depends on it, the attempt starts over.
 
-use tarn_catalog::IntoSql;
+use tarn_catalog::{IntoSql, TriggerEvent};
 use tarn_mvcc::{Conflict, Locked, RowLock, Wait};
 use tarn_plan::{ConflictUpdate, OnConflict};
 use tarn_types::{Result, err};
@@ -20,7 +20,7 @@ impl Modifier {
         on_conflict: &OnConflict,
         ex: &mut Execution,
     ) -> Result<bool> {
-        let OnConflict { arbiters, update } = on_conflict;
+        let (arbiters, update) = (&*self.arbiters(on_conflict)?, &on_conflict.update);
         let mut entries = Vec::with_capacity(arbiters.len());
         let mut exclusions = Vec::new();
         for &position in arbiters {
@@ -124,10 +124,10 @@ impl Modifier {
         entries: &[(usize, IndexEntry)],
         ex: &mut Execution,
     ) -> Result<bool> {
-        let target = &self.modify.target;
+        let target = self.target();
         let is_assigned = |key: usize| {
             target.table.columns[key].is_generated()
-                || update.assignments.values.iter().any(|value| value.0 == key)
+                || update.assignments.values.iter().any(|value| self.position(value.0) == key)
         };
         let lock = if target.table.key_columns().any(is_assigned) {
             RowLock::Update
@@ -148,7 +148,9 @@ impl Modifier {
         match newest {
             Some(newest) if self.find_conflict(entries)? == Some(row) => {
                 self.check_visible(row, ex)?;
-                ex.load_newest(target, row, &newest).map(|()| true)
+                ex.load_newest(target, row, &newest)?;
+                self.copy_back(ex);
+                Ok(true)
             }
             _ => Ok(false),
         }
@@ -160,6 +162,7 @@ impl Modifier {
         update: &ConflictUpdate,
         ex: &mut Execution,
     ) -> Result<bool> {
+        self.restore_order();
         ex.slots[update.excluded.columns()].swap_with_slice(&mut self.new);
         if !ex.passes(&update.condition)? {
             return Ok(false);
@@ -167,11 +170,17 @@ impl Modifier {
         self.assign(&update.assignments, ex)?;
         // The row is locked already. Locking it again detects a change by a function or a subquery
         // that has just run.
-        let locked = ex.lock_row(&self.modify.target, row, RowLock::KeyShare, Wait::Block)?;
+        let locked = ex.lock_row(self.target(), row, RowLock::KeyShare, Wait::Block)?;
         if let Locked::SelfModified(by) = locked {
             // A change by a WITH query of the same statement stands.
-            return check_self_modified(by, "updated", ex).map(|()| false);
+            return check_self_modified(by, TriggerEvent::Update, ex).map(|()| false);
         }
+        if self.is_preceded(TriggerEvent::Update)
+            && !self.before_change(TriggerEvent::Update, row, ex)?
+        {
+            return Ok(false);
+        }
+        self.check_conflict_stays()?;
         self.write_update(row, true, ex).map(|()| true)
     }
 }

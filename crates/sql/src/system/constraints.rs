@@ -111,6 +111,7 @@ impl ListedConstraint {
             ConstraintKind::NotNull(_) => 'n',
             ConstraintKind::Check(_) => 'c',
             ConstraintKind::ForeignKey(_) => 'f',
+            ConstraintKind::Trigger(_) => 't',
             ConstraintKind::Key(_)
                 if self.own_index().is_some_and(|index| index.kind == IndexKind::PrimaryKey) =>
             {
@@ -133,7 +134,8 @@ impl ListedConstraint {
     fn is_no_inherit(&self) -> bool {
         let is_in_tree = self.constraint.inherited_from.is_some()
             || (self.table.is_partitioned() && self.key().is_some());
-        (self.index().is_some() && !is_in_tree) || self.constraint.no_inherit
+        ((self.index().is_some() || self.letter() == 't') && !is_in_tree)
+            || self.constraint.no_inherit
     }
 
     fn index(&self) -> Option<Oid> {
@@ -151,6 +153,7 @@ impl ListedConstraint {
             ConstraintKind::NotNull(position) => vec![*position],
             ConstraintKind::Check(source) => source.columns_of(self.table.oid).collect(),
             ConstraintKind::ForeignKey(key) => key.columns.clone(),
+            ConstraintKind::Trigger(_) => Vec::new(),
             ConstraintKind::Key(_) => {
                 self.own_index().into_iter().flat_map(|index| index.positions()).collect()
             }

@@ -36,6 +36,8 @@ pub(crate) struct RowEvaluator {
     pub table_exprs: Arc<TableExprs>,
     /// Created when first needed, since most tables have no expressions.
     execution: Option<Box<Execution>>,
+    /// Whether the row that is being deleted is on its way to another partition.
+    pub is_moving: bool,
     pub(super) deferral: Option<Deferral>,
     /// In the order of the indexes, while there is a deferral.
     pub(super) backlogs: Vec<Option<Backlog>>,
@@ -54,6 +56,7 @@ impl RowEvaluator {
             table,
             table_exprs,
             execution: None,
+            is_moving: false,
             deferral: None,
             backlogs: Vec::new(),
         }

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use tarn_plan::BoundCheck;
 
 use tarn_catalog::Relation;
 use tarn_mvcc::{Locked, RowLock, View};
@@ -28,6 +29,8 @@ pub(crate) struct Writer {
     entries: Entries,
     /// The columns that have domains, by position.
     domains: Vec<(usize, DomainTest)>,
+    /// `None` unless the table is a partition.
+    bounds: Option<Arc<[BoundCheck]>>,
 }
 
 impl Drop for Writer {
@@ -60,6 +63,7 @@ impl Writer {
         let table_exprs = context.table_exprs(&table)?;
         let store = access_method(&table).writer(&context, &view, &table)?;
         Ok(Writer {
+            bounds: table.parent().map(|_| context.bounds(&table)).transpose()?,
             few_rows: context.transaction.few_keys().max(1) as u64,
             evaluator: RowEvaluator::new(context, view, table, table_exprs),
             store,
@@ -85,13 +89,23 @@ impl Writer {
     /// Lets index entries, and under [`Deferral::All`] new rows too, wait for
     /// [`finish`](Self::finish). Returns false if the table's own expressions might look for them.
     pub fn defer(&mut self, deferral: Deferral) -> bool {
-        let may_look = self.table_exprs.exprs().any(Expr::calls_sql)
-            || self.domains.iter().any(|(_, test)| test.calls_sql());
-        if self.table.is_lake() || may_look || self.deferral.is_some() {
+        if self.table.is_lake() || self.may_look() || self.deferral.is_some() {
             return false;
         }
         self.evaluator.start_backlogs(deferral);
         true
+    }
+
+    /// Returns whether checking a row runs a user's function, which may read any table.
+    pub fn may_look(&self) -> bool {
+        let keys = self.bounds.iter().flat_map(|bounds| &bounds[..]).flat_map(|bound| &bound.key);
+        self.table_exprs.exprs().chain(keys).any(Expr::calls_sql)
+            || self.domains.iter().any(|(_, test)| test.calls_sql())
+    }
+
+    /// Returns false if the table is a partition, and a row is outside its bounds.
+    pub fn belongs(&mut self, values: &[Value]) -> Result<bool> {
+        self.bounds.as_ref().map_or(Ok(true), |bounds| self.evaluator.is_within(bounds, values))
     }
 
     /// Locks a row that is to be changed.
@@ -172,9 +186,13 @@ impl Writer {
             }
         }
         self.check_not_null(values)?;
-        if self.table_exprs.checks.is_empty() {
-            return Ok(());
+        if !self.table_exprs.checks.is_empty() {
+            self.check_conditions(values)?;
         }
+        self.bounds.as_ref().map_or(Ok(()), |bounds| self.evaluator.check_bounds(bounds, values))
+    }
+
+    fn check_conditions(&mut self, values: &[Value]) -> Result<()> {
         let table_exprs = self.table_exprs.clone();
         for (name, condition) in &table_exprs.checks {
             if self.eval_table_expr(condition, values)? == Value::Bool(false) {

@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use tarn_plan::BoundCheck;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
@@ -10,6 +11,7 @@ use tarn_types::Result;
 
 use super::Context;
 use super::prepared::Prepared;
+use crate::table::trigger::BoundTriggers;
 
 /// A session's cache of plans. Any change to the catalog empties it.
 pub(crate) type PlanCache = VersionedCache<Plans>;
@@ -18,6 +20,8 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 pub(crate) struct Plans {
     bodies: HashMap<ByAddress<Function>, Arc<[Prepared]>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
+    triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
+    bounds: HashMap<ByAddress<Relation>, Arc<[BoundCheck]>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -30,6 +34,8 @@ pub(crate) enum ForeignKeyTask {
     FindSuccessor,
     FindChild,
     FindOrphan,
+    /// Finds a child row that refers to a row of a table which has just been detached from the parent.
+    FindReferrer,
     OnDelete(KeyAction),
     OnUpdate(KeyAction),
 }
@@ -65,6 +71,20 @@ impl Context {
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {
         let bind = || tarn_bind::bind_table_exprs(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.table_exprs, ByAddress(table.clone()), bind)
+    }
+
+    pub fn bound_triggers(
+        &self,
+        table: &Arc<Relation>,
+        bind: impl FnOnce() -> Result<Arc<BoundTriggers>>,
+    ) -> Result<Arc<BoundTriggers>> {
+        self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
+    }
+
+    /// Returns the bounds of a partition and of its ancestors. Any other table has none.
+    pub fn bounds(&self, table: &Arc<Relation>) -> Result<Arc<[BoundCheck]>> {
+        let bind = || tarn_bind::bind_bounds(self, table).map(Arc::from);
+        self.cached(|plans| &mut plans.bounds, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not

@@ -7,6 +7,7 @@
 //! orphan.
 
 use std::sync::Arc;
+use tarn_catalog::ColumnMap;
 
 use foldhash::HashSet;
 use tarn_bind::Signature;
@@ -14,8 +15,9 @@ use tarn_catalog::{Constraint, ForeignKey, IntoSql, KeyAction, Oid, Relation};
 use tarn_mvcc::{Conflict, LockMode, View};
 use tarn_types::{Error, Result, Type, Value, err, quote_identifier};
 
-use super::queue::ConstraintEvent;
+use super::queue::Event;
 use crate::exec::Running;
+use crate::table::trigger::StatementTriggers;
 use crate::table::{about_constraint, show_values};
 use crate::transaction::{Context, ForeignKeyTask, Prepared};
 
@@ -53,7 +55,7 @@ fn with_reference(
 
 pub(super) fn child_changed(
     context: &Arc<Context>,
-    event: &ConstraintEvent,
+    event: &Event,
     row: &[Value],
     locked_keys: &mut LockedKeys,
 ) -> Result<()> {
@@ -77,8 +79,9 @@ pub(super) fn child_changed(
 
 pub(super) fn parent_changed(
     context: &Arc<Context>,
-    event: &ConstraintEvent,
+    event: &Event,
     keys: &[Value],
+    statement: &mut StatementTriggers,
 ) -> Result<()> {
     with_reference(context, (event.table, event.constraint), LockMode::RowShare, |reference| {
         let (old, new) = keys.split_at(reference.key.columns.len());
@@ -87,9 +90,13 @@ pub(super) fn parent_changed(
         let is_repeatable = view.is_repeatable();
         match action {
             KeyAction::NoAction | KeyAction::Restrict => {}
-            _ if new.is_empty() => reference.change(ForeignKeyTask::OnDelete(action), view, old)?,
-            KeyAction::Cascade => reference.change(ForeignKeyTask::OnUpdate(action), view, keys)?,
-            _ => reference.change(ForeignKeyTask::OnUpdate(action), view, old)?,
+            _ if new.is_empty() => {
+                reference.change(ForeignKeyTask::OnDelete(action), view, old, statement)?
+            }
+            KeyAction::Cascade => {
+                reference.change(ForeignKeyTask::OnUpdate(action), view, keys, statement)?
+            }
+            _ => reference.change(ForeignKeyTask::OnUpdate(action), view, old, statement)?,
         }
         let may_remain =
             matches!(action, KeyAction::NoAction | KeyAction::Restrict | KeyAction::SetDefault);
@@ -120,6 +127,36 @@ pub(crate) fn validate(context: &Arc<Context>, child: Oid, constraint: Oid) -> R
     })
 }
 
+/// Fails if a child refers to a row of a table that has just been detached from its parent.
+pub(crate) fn require_unreferenced(
+    context: &Arc<Context>,
+    child: Oid,
+    constraint: Oid,
+    detached: &Relation,
+) -> Result<()> {
+    with_reference(context, (child, constraint), LockMode::AccessShare, |reference| {
+        let parent_columns =
+            ColumnMap::new(reference.parent, detached)?.positions(&reference.key.parent_columns);
+        let key = &ForeignKey { parent_columns, ..reference.key.clone() };
+        let reference = Reference { parent: detached, key, ..reference };
+        let Some(found) =
+            reference.find(ForeignKeyTask::FindReferrer, context.transaction.newest_view(), &[])?
+        else {
+            return Ok(());
+        };
+        let Reference { child, constraint, .. } = reference;
+        let shown = reference.show(child, &key.columns, &found)?;
+        let error = err!(
+            FOREIGN_KEY_VIOLATION,
+            "removing partition \"{}\" violates foreign key constraint \"{}\"",
+            detached.name,
+            constraint.name
+        );
+        Err(error
+            .with_detail(format!("Key {shown} is still referenced from table \"{}\".", child.name)))
+    })
+}
+
 impl Reference<'_> {
     fn new_command(&self) -> Result<View> {
         self.context.transaction.view(true).sql()
@@ -139,12 +176,20 @@ impl Reference<'_> {
         Ok(self.context.as_owner(table.access.owner, find)?.then_some(row))
     }
 
-    fn change(&self, task: ForeignKeyTask, view: View, parameters: &[Value]) -> Result<()> {
+    fn change(
+        &self,
+        task: ForeignKeyTask,
+        view: View,
+        parameters: &[Value],
+        statement: &mut StatementTriggers,
+    ) -> Result<()> {
         self.context.as_owner(self.child.access.owner, || {
             let mut running = self.start(task, view, parameters)?;
             // The action's events join the queue that is being worked through.
             running.checks_from = None;
+            running.execution.triggers = std::mem::take(statement);
             while running.next(&mut Vec::new())? {}
+            *statement = running.execution.triggers;
             Ok(())
         })
     }
@@ -208,7 +253,8 @@ impl Reference<'_> {
             ForeignKeyTask::FindChild => {
                 format!("SELECT FROM {child} WHERE {is_child} FOR KEY SHARE")
             }
-            ForeignKeyTask::FindOrphan => {
+            ForeignKeyTask::FindOrphan | ForeignKeyTask::FindReferrer => {
+                let not = if task == ForeignKeyTask::FindOrphan { "NOT" } else { "" };
                 let separator = if *match_full { " OR " } else { " AND " };
                 let has_key = each(&ours, separator, &|_, name| format!("{name} IS NOT NULL"));
                 let joins = each(&ours, " AND ", &|at, name| {
@@ -216,7 +262,7 @@ impl Reference<'_> {
                 });
                 format!(
                     "SELECT {} FROM {child} c WHERE ({has_key}) \
-                     AND NOT EXISTS (SELECT FROM {parent} p WHERE {joins})",
+                     AND {not} EXISTS (SELECT FROM {parent} p WHERE {joins})",
                     ours.join(", ")
                 )
             }
