@@ -54,5 +54,6 @@ pub use self::stored::{
     show_body, show_default, show_expr, show_view,
 };
 pub use self::stored::{bind_bounds, bound_text, partition_constraint_text, partition_key_text};
-pub use self::stored::{show_condition, trigger_call_text, trigger_text};
+
+pub use self::stored::{bind_triggers, show_condition, trigger_call_text, trigger_text};
 pub use self::utility::{execute_arguments, join_arguments};

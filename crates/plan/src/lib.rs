@@ -36,3 +36,4 @@ pub use self::tree::{
     WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
 pub use self::tree::{Append, BoundCheck};
+pub use self::tree::{BoundTrigger, BoundTriggers};

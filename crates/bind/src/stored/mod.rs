@@ -4,6 +4,7 @@ mod partition;
 mod row_expr;
 mod show;
 mod table_exprs;
+mod triggers;
 
 pub use self::body::record_body;
 pub use self::partition::bind_bounds;
@@ -18,3 +19,4 @@ pub use self::show::{
 pub use self::show::{bound_text, partition_constraint_text, partition_key_text};
 pub use self::show::{show_condition, trigger_call_text, trigger_text};
 pub use self::table_exprs::bind_table_exprs;
+pub use self::triggers::bind_triggers;

@@ -4,8 +4,8 @@
 //! which waits in the same queue as the checks of [`integrity`](super::integrity). That gives both
 //! PostgreSQL's order, and lets any number of them wait.
 
-mod bound;
 mod built_in;
+mod call;
 mod statement;
 
 use std::sync::Arc;
@@ -13,10 +13,11 @@ use tarn_catalog::ColumnMap;
 
 use tarn_catalog::{Oid, Relation, Trigger, TriggerEvent, TriggerTiming};
 use tarn_mvcc::View;
+use tarn_plan::BoundTriggers;
 use tarn_types::{Result, Value};
 
-pub(crate) use self::bound::BoundTriggers;
 pub(crate) use self::built_in::BUILT_IN_TRIGGERS;
+use self::call::Occasion;
 use self::statement::Group;
 pub(super) use self::statement::GroupId;
 pub(crate) use self::statement::{StatementTriggers, TransitionTables};
@@ -59,6 +60,8 @@ pub(crate) struct Triggers {
     to_named: Option<ColumnMap>,
     /// Whether the row that is being deleted or inserted is one that an update moves.
     pub is_moving: bool,
+    /// The positions of the columns that the command assigns to.
+    assigned: Vec<usize>,
 }
 
 struct Cause {
@@ -79,9 +82,9 @@ impl Triggers {
         (events, assigned): (&[TriggerEvent], &[usize]),
         statement: &mut StatementTriggers,
     ) -> Result<Box<Triggers>> {
-        let mut triggers = Triggers::new(context, view, table)?;
+        let mut triggers = Triggers::new(context, view, table, assigned)?;
         for &event in events {
-            let on = triggers.that_are_on(event, assigned);
+            let on = triggers.that_are_on(event);
             let (group, is_first) = statement.open(table.oid, event);
             let transition =
                 statement.group(group).capture(context, on.iter().map(|&at| &table.triggers[at]));
@@ -107,7 +110,7 @@ impl Triggers {
         if table.triggers.is_empty() && named.is_none() {
             return Ok(None);
         }
-        let mut triggers = Triggers::new(context, view, table)?;
+        let mut triggers = Triggers::new(context, view, table, assigned)?;
         let columns = named.map(|named| ColumnMap::new(table, &named.table)).transpose()?;
         triggers.to_named = columns.filter(|columns| !columns.is_identity());
         for event in [TriggerEvent::Insert, TriggerEvent::Update, TriggerEvent::Delete] {
@@ -116,7 +119,7 @@ impl Triggers {
             // Only statement triggers and transition tables have a use for the group.
             triggers.causes.push(Cause {
                 event,
-                triggers: triggers.that_are_on(event, assigned),
+                triggers: triggers.that_are_on(event),
                 group: GroupId(0),
                 transition,
             });
@@ -124,8 +127,13 @@ impl Triggers {
         Ok(Some(triggers))
     }
 
-    fn new(context: &Arc<Context>, view: &View, table: &Arc<Relation>) -> Result<Box<Triggers>> {
-        let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
+    fn new(
+        context: &Arc<Context>,
+        view: &View,
+        table: &Arc<Relation>,
+        assigned: &[usize],
+    ) -> Result<Box<Triggers>> {
+        let bound = context.bound_triggers(table)?;
         let program = bound.program.clone();
         let execution = Execution::new(context.clone(), view.clone(), program, Vec::new());
         Ok(Box::new(Triggers {
@@ -133,19 +141,20 @@ impl Triggers {
             bound,
             execution,
             causes: Vec::new(),
+            assigned: assigned.to_vec(),
             to_named: None,
             is_moving: false,
         }))
     }
 
     /// Returns the positions of the triggers that an event fires.
-    fn that_are_on(&self, event: TriggerEvent, assigned: &[usize]) -> Vec<usize> {
+    fn that_are_on(&self, event: TriggerEvent) -> Vec<usize> {
         let table = &self.table;
         let is_replica = self.execution.context.connection.settings.lock().is_replica();
         let is_on = |trigger: &Trigger| {
             trigger.is_on(is_replica)
                 && trigger.events.contains(&event)
-                && (event != TriggerEvent::Update || minds(table, trigger, assigned))
+                && (event != TriggerEvent::Update || minds(table, trigger, &self.assigned))
         };
         (0..table.triggers.len()).filter(|&at| is_on(&table.triggers[at])).collect()
     }
@@ -223,18 +232,18 @@ impl Triggers {
         mut new: Option<&mut Vec<Value>>,
     ) -> Result<bool> {
         let Some(cause) = self.cause_of(event) else { return Ok(true) };
-        let Triggers { table, bound, execution, causes, .. } = self;
+        let Triggers { table, bound, execution, causes, assigned, .. } = self;
         for &position in &causes[cause].triggers {
             let trigger = &table.triggers[position];
             let images = Images { old, new: new.as_deref().map(Vec::as_slice) };
             if trigger.is_per_row != is_per_row
                 || trigger.timing == TriggerTiming::After
-                || !bound.admits(position, images, execution)?
+                || !admits(bound, position, images, execution)?
             {
                 continue;
             }
-            match (bound.call(&execution.context, table, position, event, images, None)?, &mut new)
-            {
+            let occasion = Occasion { table, bound, event, assigned, images, transition: None };
+            match (occasion.call(&execution.context, position)?, &mut new) {
                 (None, _) if is_per_row => return Ok(false),
                 (Some(row), Some(new)) => **new = row,
                 _ => {}
@@ -257,7 +266,7 @@ impl Triggers {
             let trigger = &table.triggers[position];
             if trigger.timing != TriggerTiming::After
                 || !is_meant(trigger)
-                || !bound.admits(position, images, execution)?
+                || !admits(bound, position, images, execution)?
             {
                 continue;
             }
@@ -276,6 +285,17 @@ impl Triggers {
         }
         Ok(())
     }
+}
+
+/// Tests the WHEN condition of the trigger at `position`.
+fn admits(
+    bound: &BoundTriggers,
+    position: usize,
+    images: Images,
+    execution: &mut Execution,
+) -> Result<bool> {
+    let Some(condition) = &bound.triggers[position].condition else { return Ok(true) };
+    execution.holds_for_images(condition, images.old, images.new)
 }
 
 /// Returns whether an UPDATE that assigns to some columns concerns a trigger.
@@ -321,8 +341,10 @@ pub(super) fn run_queued(
         }
         _ => Images { old: Some(&call.rows), new: None },
     };
-    let bound = context.bound_triggers(table, || BoundTriggers::new(context, table))?;
-    let run = || bound.call(context, table, position, call.event, images, transition).map(drop);
+    let bound = context.bound_triggers(table)?;
+    let occasion =
+        Occasion { table, bound: &bound, event: call.event, assigned: &[], images, transition };
+    let run = || occasion.call(context, position).map(drop);
     if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
 }
 
