@@ -27,9 +27,9 @@ use tarn_catalog::{Name, RelationKind};
 use tarn_types::{Error, Result, bail};
 
 use crate::binder::Binder;
-use crate::command::{Commented, Ddl, Maintenance, RoleRef};
+use crate::command::{Commented, Ddl, Maintenance};
 use crate::parse::{
-    child, contents, flag, keywords, malformed, named, options, refuse, required, string, strings,
+    child, contents, flag, keywords, malformed, named, options, required, string, strings,
 };
 
 impl Binder<'_> {

@@ -6,7 +6,7 @@ use tarn_types::{Result, bail};
 use super::access;
 use crate::binder::Binder;
 use crate::command::{Ddl, RoleRef};
-use crate::parse::{Subtree, inner, named};
+use crate::parse::{Subtree, inner, malformed, named};
 
 impl Binder<'_> {
     pub(super) fn create_schema(&self, create: &ast::CreateSchemaStmt) -> Result<Ddl> {
@@ -20,9 +20,9 @@ impl Binder<'_> {
         };
         let mut elements = Vec::new();
         for element in &create.schema_elts {
-            let mut statement = Subtree::copy(inner(element)?, self.text);
+            let mut statement = Subtree::copy(element, self.text);
             // Each kind may refer to the kinds before it, wherever they are written.
-            let (turn, name) = match &mut *statement {
+            let (turn, name) = match statement.node.as_mut().ok_or_else(malformed)? {
                 NodeEnum::CreateSeqStmt(create) => (0, create.sequence.as_mut()),
                 NodeEnum::CreateStmt(create) => (1, create.relation.as_mut()),
                 NodeEnum::ViewStmt(create) => (2, create.view.as_mut()),
@@ -39,7 +39,7 @@ impl Binder<'_> {
                 }
                 given.clone_from(&schema);
             }
-            elements.push((turn, self.source_text(&statement)?));
+            elements.push((turn, self.source_text(inner(&statement)?)?));
         }
         elements.sort_by_key(|(turn, _)| *turn);
         Ok(Ddl::CreateSchema {

@@ -30,6 +30,7 @@ impl Binder<'_> {
         alias: &str,
     ) -> Result<(TableUse, FromItem)> {
         let source = TableUse {
+            has_partitions: false,
             table: view.clone(),
             storage: Storage::newest(view),
             when: When::Now,

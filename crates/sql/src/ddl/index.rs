@@ -6,8 +6,8 @@ use tarn_bind::TableName;
 use tarn_bind::{ExprPurpose, IndexSpec, KeySpec};
 use tarn_catalog::Collation;
 use tarn_catalog::{
-    Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, IntoSql, Name, NameEntry,
-    Oid, Privileges, Relation, RelationRef, Requirement, Timing, cannot_enforce, is_system_column,
+    Constraint, ConstraintKind, Index, IndexColumn, IndexKey, IndexKind, IntoSql, NameEntry, Oid,
+    Privileges, Relation, RelationRef, Requirement, Timing, cannot_enforce, is_system_column,
 };
 use tarn_mvcc::View;
 use tarn_mvcc::{Error as EngineError, LockMode, SpaceId};

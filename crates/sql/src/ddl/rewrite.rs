@@ -2,6 +2,7 @@
 
 use crate::table::wide::{Destination, Purpose, RowEncoder};
 use tarn_bind::{Alteration, ExprPurpose, Retype, SequenceOptions};
+use tarn_catalog::Oid;
 use tarn_catalog::{Attribute, ConstraintKind, Dependency, IndexKey, IntoSql, Relation};
 use tarn_mvcc::LockMode;
 use tarn_plan::{Expr, Op, Slot};

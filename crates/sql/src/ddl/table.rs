@@ -15,7 +15,7 @@ use tarn_types::Coercion;
 
 use tarn_bind::{Alteration, ConstraintSpec, CreateAs, Element, NewRelation, SequenceOptions};
 use tarn_catalog::{
-    IntoSql, Name, Oid, Privileges, Relation, RelationBody, Requirement, no_relation_with_oid,
+    IntoSql, Oid, Privileges, Relation, RelationBody, Requirement, no_relation_with_oid,
 };
 use tarn_mvcc::LockMode;
 use tarn_plan::Column;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tarn_plan::{Append, Expr, Plan};
 use tarn_types::{Error, Result, Value, key};
 
-use super::subquery::Outcome;
+use super::value_set::Outcome;
 use super::{Execution, Input, Operator};
 
 pub(super) fn open(append: &Arc<Append>, plan: &Plan, ex: &mut Execution) -> Result<Input> {

@@ -40,6 +40,7 @@ mod value_set;
 mod window;
 mod with;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use tarn_catalog::Oid;
 use tarn_plan::TableUse;
@@ -105,7 +106,7 @@ pub(crate) struct Execution {
     profile: Option<profile::Profile>,
     tally: tally::Tally,
     /// The partitions whose rows have been locked or written, by the first slot of the table that is named.
-    partitions: HashMap<(Slot, Oid), Arc<partition::PartitionUse>>,
+    partitions: BTreeMap<(Slot, Oid), Arc<partition::PartitionUse>>,
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
     pub triggers: StatementTriggers,
@@ -136,7 +137,7 @@ impl Execution {
             unpacked_bytes: 0,
             triggers: StatementTriggers::default(),
             tally: tally::Tally::default(),
-            partitions: HashMap::default(),
+            partitions: BTreeMap::new(),
             program,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use tarn_bind::TableName;
 
-use tarn_catalog::{Name, Privileges, RelationBody, RelationRef, Requirement, no_relation};
+use tarn_catalog::{Privileges, RelationBody, RelationRef, Requirement, no_relation};
 use tarn_mvcc::{LockMode, Wait};
 use tarn_types::{Error, Result, bail};
 

@@ -109,7 +109,8 @@ impl<'a> Conditions<'a> {
             IndexKey::Column(at) => Ok(quote_identifier(&table.columns[*at].name).into_owned()),
             IndexKey::Expression(source) => show_expr(env, table, source, Style::Exact),
         });
-        let printer = Printer { env, table, style: Style::Exact, subjects: Vec::new() };
+        let printer =
+            Printer { env, table, style: Style::Exact, subjects: Vec::new(), has_images: false };
         Ok(Conditions { printer, key, subjects: subjects.collect::<Result<_>>()? })
     }
 
