@@ -3,6 +3,7 @@
 mod catalog;
 mod differential;
 mod inverted;
+mod partitions;
 mod plan_reuse;
 mod plans;
 mod privileges;
