@@ -37,3 +37,4 @@ pub use self::tree::{
 };
 pub use self::tree::{Append, BoundCheck};
 pub use self::tree::{BoundTrigger, BoundTriggers};
+pub use self::tree::{PolicyCheck, WritePolicies};

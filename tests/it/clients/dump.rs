@@ -81,6 +81,56 @@ const TYPES: &str = "
     FROM shops;
     INSERT INTO shops (name, tags, place, rent) VALUES ('Baker', 'a=>1', 'north.high', 12.5)";
 
+const PARTITIONS: &str = "
+    CREATE TABLE sales (
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        day date,
+        shop text DEFAULT 'north' CHECK (shop <> ''),
+        PRIMARY KEY (day, id)
+    ) PARTITION BY RANGE (day);
+    CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (MINVALUE) TO ('2024-01-01');
+    CREATE TABLE sales_new PARTITION OF sales (shop DEFAULT 'south') DEFAULT PARTITION BY HASH (id);
+    CREATE TABLE sales_0 PARTITION OF sales_new FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE sales_1 PARTITION OF sales_new FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    CREATE INDEX ON sales (lower(shop)) WHERE id > 1;
+    CREATE INDEX unfinished ON ONLY sales (shop);
+    CREATE TRIGGER quiet BEFORE UPDATE OF shop ON sales FOR EACH ROW WHEN (old.id > 0)
+        EXECUTE FUNCTION suppress_redundant_updates_trigger();
+    ALTER TABLE sales_1 DISABLE TRIGGER quiet;
+    CREATE TABLE refunds (reason text, day date, id bigint, FOREIGN KEY (day, id) REFERENCES sales)
+        PARTITION BY LIST ((reason || '') COLLATE \"C\");
+    CREATE TABLE refunds_late (id bigint, day date, reason text);
+    ALTER TABLE refunds ATTACH PARTITION refunds_late FOR VALUES IN ('it''s late', NULL);
+    INSERT INTO sales (day) SELECT date '2023-12-28' + n FROM generate_series(1, 20) AS n;
+    INSERT INTO refunds SELECT NULL, day, id FROM sales";
+
+#[test]
+fn partitions_go_through_tarn_unchanged() {
+    let postgres = Postgres::start();
+    let (made, restored) = (Server::start(), Server::start());
+    psql(&postgres.url(), &[PARTITIONS, "CREATE DATABASE back"]);
+    psql(&made.url(), &[PARTITIONS]);
+    copy(&postgres.url(), &restored.url(), &[]);
+    let back = postgres.url().replace("/postgres?", "/back?");
+    copy(&restored.url(), &back, &[]);
+    assert_eq!(script(&back), script(&postgres.url()));
+    let shown = |url: &str| {
+        psql(
+            url,
+            &[
+                r"\d+ sales",
+                r"\d sales_new",
+                r"\d sales_1",
+                r"\d refunds_late",
+                r"\d sales_pkey",
+                r"\dP",
+            ],
+        )
+    };
+    assert_eq!(shown(&made.url()), shown(&postgres.url()));
+    assert_eq!(shown(&restored.url()), shown(&postgres.url()));
+}
+
 #[test]
 fn the_types_of_extensions_keep_their_operators_in_a_dump() {
     let postgres = Postgres::start();
@@ -132,6 +182,38 @@ fn a_database_goes_from_postgres_through_tarn_and_back_unchanged() {
         "TABLE shop.totals ORDER BY 1",
     ];
     assert_eq!(psql(&second.url(), &goes_on), psql(&postgres.url(), &goes_on));
+}
+
+#[test]
+fn policies_and_column_grants_survive_a_dump_after_renames() {
+    let postgres = Postgres::start();
+    let (from, to) = (Server::start(), Server::start());
+    [postgres.url(), from.url(), to.url()].iter().for_each(|url| _ = psql(url, &[ROLES]));
+    let schema = "
+        CREATE TABLE notes (id integer, tenant text, body text);
+        CREATE TABLE members AS SELECT 'clerk'::name AS member, 'a' AS tenant;
+        INSERT INTO notes VALUES (1, 'a', ''), (2, 'b', ''), (3, 'a', '');
+        ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY own ON notes TO clerk
+            USING (EXISTS (SELECT FROM members m WHERE member = current_user AND m.tenant = notes.tenant));
+        CREATE POLICY low ON notes AS RESTRICTIVE FOR SELECT USING (id < 3);
+        COMMENT ON POLICY low ON notes IS 'No more';
+        CREATE VIEW ids WITH (security_barrier, security_invoker) AS SELECT id FROM notes;
+        GRANT SELECT (id) ON notes TO clerk;
+        GRANT SELECT ON members, ids TO clerk;
+        ALTER TABLE notes RENAME tenant TO team;
+        ALTER TABLE members RENAME TO crew";
+    psql(&from.url(), &[schema]);
+    let queries = [
+        "SELECT obj_description(oid, 'pg_policy') FROM pg_policy WHERE polname = 'low'",
+        "SET ROLE clerk",
+        "SELECT id, has_column_privilege('notes', 'body', 'SELECT') FROM ids",
+    ];
+    for url in [postgres.url(), to.url()] {
+        copy(&from.url(), &url, &[]);
+        assert_eq!(psql(&url, &queries), psql(&from.url(), &queries));
+    }
+    assert!(psql(&to.url(), &queries).ends_with("\n1|f\n"));
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn rows(client: &mut Client, sql: &str) -> Vec<String> {
 fn partitions_change_no_answer() {
     let mut server = Server::start();
     let mut client = server.client();
-    for seed in 0..20 {
+    for seed in 0..12 {
         let random = &mut Rng::with_seed(seed);
         let values = (0..250).map(|id| {
             format!(

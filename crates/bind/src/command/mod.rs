@@ -4,11 +4,13 @@ mod access;
 mod copy_options;
 mod ddl;
 mod partition;
+mod policy;
 mod properties;
 mod sequence;
 mod statistics;
 mod trigger;
 mod user_type;
+mod view;
 
 use std::sync::Arc;
 use tarn_plan::Expr;
@@ -27,10 +29,12 @@ pub use self::ddl::{
     ParameterChanges, Reindexed, Retype, Triggers,
 };
 pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
+pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
 pub use self::trigger::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
+pub use self::view::ViewOptions;
 
 pub enum Command {
     Query(Arc<Program>),

@@ -44,6 +44,7 @@ impl Ddl {
             Ddl::CreateTable { .. } => "CREATE TABLE",
             Ddl::CreateIndex { .. } => "CREATE INDEX",
             Ddl::CreateView { .. } => "CREATE VIEW",
+            Ddl::Policy(policy) => policy.tag(),
             Ddl::CreateSequence(..) => "CREATE SEQUENCE",
             Ddl::Alter { kind, .. } => match kind {
                 RelationKind::Table => "ALTER TABLE",
@@ -187,6 +188,8 @@ impl Alteration {
             Alteration::KeyTarget(..) | Alteration::Partition(PartitionChange::AttachIndex(_)) => {
                 kind == RelationKind::Index
             }
+            Alteration::ViewOptions(_) => kind == RelationKind::View,
+
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {
                 matches!(kind, RelationKind::Table | RelationKind::Sequence)

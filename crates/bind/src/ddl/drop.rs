@@ -19,7 +19,6 @@ const ABSENT: &[(ObjectType, &str)] = &[
     (ObjectType::ObjectForeignServer, "DROP SERVER"),
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
     (ObjectType::ObjectOperator, "DROP OPERATOR"),
-    (ObjectType::ObjectPolicy, "DROP POLICY"),
     (ObjectType::ObjectProcedure, "DROP PROCEDURE"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),

@@ -14,7 +14,7 @@ pub use self::row_expr::{
 };
 pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
-    show_expr, show_view,
+    show_expr, show_policy, show_view,
 };
 pub use self::show::{bound_text, partition_constraint_text, partition_key_text};
 pub use self::show::{show_condition, trigger_call_text, trigger_text};

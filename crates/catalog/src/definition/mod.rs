@@ -14,6 +14,7 @@ mod index_method;
 mod lake;
 mod partition;
 mod partitions;
+mod policy;
 mod relation;
 mod relation_ref;
 mod schema;
@@ -47,6 +48,7 @@ pub use self::partition::{
     ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, RangeDatum,
 };
 pub use self::partitions::{Candidates, Partitions};
+pub use self::policy::{Policy, PolicyCommand, RowSecurity};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,
 };

@@ -253,6 +253,12 @@ impl Catalog<'_> {
         if table.is_partitioned() {
             self.session().engine.require_feature(Feature::PARTITIONS).sql()?;
         }
+        if table.needs_row_security() {
+            self.session().engine.require_feature(Feature::ROW_SECURITY).sql()?;
+        }
+        if table.indexes.iter().any(|index| index.has_short_row_ids) {
+            self.session().engine.require_feature(Feature::SHORT_ROW_IDS).sql()?;
+        }
         self.put_admitted_table(table)
     }
 

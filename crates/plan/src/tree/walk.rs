@@ -133,6 +133,7 @@ impl Step {
             Step::SetOperation(operation) => operation.slots.clone(),
             Step::Modify(modify) => modify.fills(),
             Step::Filter(_)
+            | Step::Barrier
             | Step::Join(_)
             | Step::Lookup(_)
             | Step::Distinct(_)
@@ -161,7 +162,7 @@ impl Step {
                 let operands = append.pruning.iter().flat_map(|pruning| pruning.operands());
                 operands.chain(append.order.iter().map(|key| &key.expr)).collect()
             }
-            Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
+            Step::Barrier | Step::CachedScan(_) | Step::Accelerate(_) | Step::Feed => Vec::new(),
             Step::Values(values) => values.rows.iter().flatten().collect(),
             Step::Filter(condition) => vec![condition],
             Step::Compute(exprs) => exprs.iter().map(|(_, expr)| expr).collect(),

@@ -41,6 +41,7 @@ impl DdlExecutor<'_> {
             self.catalog.lock_descendants(&table, alteration.lock(RelationKind::Table))?;
         for partition in &below {
             self.require_unused("ALTER TABLE", partition.oid, &partition.name)?;
+            run.iter().try_for_each(|alteration| check_spares_key(partition, alteration))?;
         }
         let constraint = affected_constraint(&table, alteration);
         if is_only && !below.is_empty() {
@@ -293,21 +294,10 @@ fn check_inherited(table: &Relation, alteration: &Alteration) -> Result<()> {
 
 /// Fails if an alteration does not suit a table that is partitioned.
 fn check_partitioned(table: &Relation, alteration: &Alteration, is_only: bool) -> Result<()> {
-    let Some(key) = &table.partition_key else { return Ok(()) };
-    let spare_key = |verb: &str, name: &str| match key
-        .positions(table.oid)
-        .any(|at| table.columns[at].name == name)
-    {
-        true => bail!(
-            INVALID_TABLE_DEFINITION,
-            "cannot {verb} column \"{name}\" because it is part of the partition key of relation \"{}\"",
-            table.name
-        ),
-        false => Ok(()),
-    };
+    if !table.is_partitioned() {
+        return Ok(());
+    }
     match alteration {
-        Alteration::DropColumn(name, _) => spare_key("drop", name),
-        Alteration::Retype(retype) => spare_key("alter", &retype.column),
         Alteration::Column(_, change) if is_only && is_of_identity(change) => {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -325,6 +315,23 @@ fn check_partitioned(table: &Relation, alteration: &Alteration, is_only: bool) -
         Alteration::ClusterOn(_) => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot mark index clustered in partitioned table")
         }
-        _ => Ok(()),
+        _ => check_spares_key(table, alteration),
     }
+}
+
+fn check_spares_key(table: &Relation, alteration: &Alteration) -> Result<()> {
+    let (verb, name) = match alteration {
+        Alteration::DropColumn(name, _) => ("drop", name),
+        Alteration::Retype(retype) => ("alter", &retype.column),
+        _ => return Ok(()),
+    };
+    let mut positions = table.partition_key.iter().flat_map(|key| key.positions(table.oid));
+    if positions.any(|at| table.columns[at].name == *name) {
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "cannot {verb} column \"{name}\" because it is part of the partition key of relation \"{}\"",
+            table.name
+        );
+    }
+    Ok(())
 }

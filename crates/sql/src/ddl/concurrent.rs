@@ -78,7 +78,7 @@ impl<'a> DdlExecutor<'a> {
             Requirement::OwnershipToDrop,
         )?;
         if let Some(table) = found.as_ref().and_then(|index| index.definition()) {
-            if table.is_partitioned() {
+            if table.is_partitioned() && !table.is_temporary() {
                 bail!(
                     FEATURE_NOT_SUPPORTED,
                     "cannot drop partitioned index \"{}\" concurrently",

@@ -143,7 +143,7 @@ impl DdlExecutor<'_> {
             edges.push(Edge {
                 object: whole,
                 on: Dependency::Column(table.oid, position),
-                is_automatic: true,
+                is_automatic: false,
             });
         }
         for partition in self.catalog.lock_partitions(table, LockMode::AccessExclusive)? {
@@ -262,7 +262,13 @@ impl DdlExecutor<'_> {
             }
         }
         match object {
-            Dependency::Column(_, position) => table.columns[position].mark_dropped(),
+            Dependency::Column(_, position) => {
+                table.columns[position].mark_dropped();
+                table.access.forget_column(position);
+            }
+            Dependency::Policy(_, doomed) => {
+                table.security.policies.retain(|policy| policy.oid != doomed)
+            }
             Dependency::Default(_, position) => table.columns[position].default = None,
             Dependency::Constraint(_, doomed) => {
                 table.constraints.retain(|constraint| constraint.oid != doomed)

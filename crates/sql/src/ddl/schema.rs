@@ -2,6 +2,7 @@
 
 use tarn_bind::{Command, Signature};
 use tarn_bind::{Dropping, RoleRef};
+use tarn_catalog::CatalogEnv;
 use tarn_catalog::Oid;
 use tarn_catalog::{
     Access, CatalogChange, Dependency, ObjectKind, Privileges, Schema, TEMPORARY_ALIAS, no_schema,
@@ -32,9 +33,11 @@ impl DdlExecutor<'_> {
         }
 
         // The objects belong to the schema's owner, and find each other by their bare names.
-        let (_, path) = self.context.show("search_path")?;
-        let first = quote_identifier(&name);
-        let longer = if path.is_empty() { first.into_owned() } else { format!("{first}, {path}") };
+        let path = [name]
+            .into_iter()
+            .chain(self.context.search_path().into_iter().filter(|schema| !schema.is_empty()));
+        let longer =
+            Vec::from_iter(path.map(|schema| quote_identifier(&schema).into_owned())).join(", ");
         self.context.as_owner(owner, || {
             self.context.set("search_path", Some(&longer), true)?;
             elements.iter().try_for_each(|sql| self.run_element(sql))

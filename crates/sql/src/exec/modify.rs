@@ -1,6 +1,7 @@
 //! INSERT, UPDATE and DELETE.
 
 use super::partition::PartitionUse;
+use super::policy::Choice;
 use crate::table::PartitionWriters;
 use std::sync::Arc;
 
@@ -80,9 +81,10 @@ impl Modifier {
             return self.insert_instead(ex);
         }
         self.route(ex)?;
-        if !self.prepare_insert(ex)? {
+        if !self.prepare_insert(|policies| &policies.inserted, ex)? {
             return Ok(false);
         }
+
         let row = self.writer.new_row_id()?;
         match on_conflict {
             Some(on_conflict) => self.upsert(row, on_conflict, ex),
@@ -92,7 +94,7 @@ impl Modifier {
 
     /// Completes and checks the new row. Returns false if a trigger skips it.
     #[inline]
-    pub fn prepare_insert(&mut self, ex: &Execution) -> Result<bool> {
+    pub fn prepare_insert(&mut self, checks: Choice, ex: &mut Execution) -> Result<bool> {
         if self.triggers.is_some() {
             if self.partition.is_some() {
                 self.writer
@@ -109,6 +111,7 @@ impl Modifier {
             }
         }
         self.writer.generate(&mut self.new)?;
+        self.check_new_row(checks, ex)?;
         self.writer.check(&self.new).map(|()| true)
     }
 
@@ -261,6 +264,7 @@ impl Modifier {
         stays_locked: bool,
         ex: &mut Execution,
     ) -> Result<()> {
+        self.check_new_row(|policies| &policies.updated, ex)?;
         let old = &ex.slots[self.target().columns()];
         self.writer.check_update(old, &self.new)?;
         let images = Images { old: Some(old), new: Some(&self.new) };
@@ -298,8 +302,7 @@ impl Modifier {
 
     /// Does the same for the new row's values alone.
     pub fn yield_values(&mut self, ex: &mut Execution) -> Result<()> {
-        ex.slots[self.target().columns()].swap_with_slice(&mut self.new);
-        self.copy_back(ex);
+        self.swap_new(ex);
         let Modify { target, checks, new, .. } = &*self.modify;
         ex.fill_image(new, Some(target));
         for (view, condition) in checks {

@@ -153,6 +153,13 @@ impl Modifier {
         }
     }
 
+    /// Exchanges the new row with the row that the statement's expressions see.
+    #[inline]
+    pub(super) fn swap_new(&mut self, ex: &mut Execution) {
+        ex.slots[self.target().columns()].swap_with_slice(&mut self.new);
+        self.copy_back(ex);
+    }
+
     /// Gives the new row the order of columns that the statement's table has.
     pub(super) fn restore_order(&mut self) {
         if let Some(columns) =
@@ -198,7 +205,7 @@ impl Modifier {
             return Ok(Cow::Borrowed(&on_conflict.arbiters));
         };
         let indexes = &partition.source.table.indexes;
-        let is_arbiter = |&position: &usize| match on_conflict.has_target {
+        let is_arbiter = |&position: &usize| match on_conflict.names_arbiters {
             true => partition.indexes[position]
                 .is_some_and(|named| on_conflict.arbiters.contains(&named)),
             false => indexes[position].kind > IndexKind::Plain || indexes[position].excludes(),
@@ -247,9 +254,10 @@ impl Modifier {
             writer.delete(row, &old)
         })?;
 
+        ex.fill_image(&self.modify.old, Some(&self.modify.target));
         self.restore_order();
         self.route(ex)?;
-        let arrives = self.prepare_insert(ex)?;
+        let arrives = self.prepare_insert(|policies| &policies.updated, ex)?;
         let new = std::mem::take(&mut self.new);
         let row = self.writer.new_row_id()?;
         if arrives {
@@ -269,7 +277,7 @@ impl Modifier {
         if !arrives {
             return Ok(ChangeOutcome::Skipped);
         }
-        ex.fill_image(&self.modify.old, Some(&self.modify.target));
+
         self.yield_new(row, false, ex).map(|()| ChangeOutcome::Done)
     }
 

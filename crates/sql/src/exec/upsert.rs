@@ -21,6 +21,7 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<bool> {
         let (arbiters, update) = (&*self.arbiters(on_conflict)?, &on_conflict.update);
+
         let mut entries = Vec::with_capacity(arbiters.len());
         let mut exclusions = Vec::new();
         for &position in arbiters {
@@ -164,9 +165,11 @@ impl Modifier {
     ) -> Result<bool> {
         self.restore_order();
         ex.slots[update.excluded.columns()].swap_with_slice(&mut self.new);
+        self.check_old_row(|policies| &policies.conflicting, "new", ex)?;
         if !ex.passes(&update.condition)? {
             return Ok(false);
         }
+        self.check_old_row(|policies| &policies.to_update, "new", ex)?;
         self.assign(&update.assignments, ex)?;
         // The row is locked already. Locking it again detects a change by a function or a subquery
         // that has just run.

@@ -55,6 +55,7 @@ mod names;
 mod objects;
 mod operators;
 mod partitions;
+mod policies;
 mod ranges;
 mod relations;
 mod roles;
@@ -139,6 +140,7 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_VIEWS,
     &partitions::PG_INHERITS,
     &partitions::PG_PARTITIONED_TABLE,
+    &policies::PG_POLICY,
     &ranges::PG_RANGE,
     &relations::PG_AM,
     &relations::PG_CLASS,

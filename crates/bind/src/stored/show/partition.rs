@@ -1,5 +1,6 @@
 //! The text of a partition key, of a bound, and of the condition that a bound amounts to.
 
+use tarn_catalog::Collation;
 use tarn_catalog::{
     Datum, IndexColumn, IndexKey, PartitionBound, PartitionKey, RangeDatum, Relation,
 };
@@ -159,11 +160,15 @@ impl<'a> Conditions<'a> {
     }
 
     fn constant(&self, column: usize, Datum(value): &Datum) -> Result<String> {
-        let IndexColumn { ty, .. } = self.key.columns[column];
+        let IndexColumn { ty, collation, .. } = self.key.columns[column];
         let typmod = self.key.columns[column]
             .position()
             .map_or(-1, |at| self.printer.table.columns[at].typmod);
-        self.printer.constant(value, ty, typmod)
+        let catalog = self.printer.env.catalog();
+        let named = collation.filter(|collation| collation.oid != Collation::oid_for(ty, None));
+        let name = named.map_or(Ok(None), |collation| catalog.collation_name(collation.oid))?;
+        Ok(self.printer.constant(value, ty, typmod)?
+            + &name.map_or(String::new(), |name| format!(" COLLATE {name}")))
     }
 
     /// Returns a column of the key as the operand of a comparison.
