@@ -1,6 +1,7 @@
 //! The system tables that list what depends on what.
 
 use super::text_search::{UNACCENT, UNACCENT_TEMPLATE};
+use tarn_catalog::ConstraintKind;
 use tarn_catalog::OperatorClass;
 use tarn_catalog::{Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey};
 use tarn_types::UNACCENT_DICTIONARY;
@@ -148,11 +149,20 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             constraint.trigger().map(|trigger| (own, (ObjectClass::TRIGGER, trigger, 0), 'i')),
         );
     }
+    let indexes =
+        table.indexes.iter().map(|own| (ObjectClass::RELATION, own.oid, own.inherited_from));
+    let triggers =
+        table.triggers.iter().map(|own| (ObjectClass::TRIGGER, own.oid, own.inherited_from));
+    let keys = table
+        .constraints
+        .iter()
+        .filter(|own| matches!(own.kind, ConstraintKind::Key(_) | ConstraintKind::ForeignKey(_)));
+    let keys = keys.map(|own| (ObjectClass::CONSTRAINT, own.oid, own.inherited_from));
+    for (class, oid, original) in indexes.chain(triggers).chain(keys) {
+        let links = original.map(|original| [((class, original, 0), 'P'), (relation, 'S')]);
+        all.extend(links.into_iter().flatten().map(|(on, kind)| ((class, oid, 0), on, kind)));
+    }
     for index in &table.indexes {
-        if let Some(original) = index.inherited_from {
-            let own = (ObjectClass::RELATION, index.oid, 0);
-            all.extend([(own, (ObjectClass::RELATION, original, 0), 'P'), (own, relation, 'S')]);
-        }
         let key = table.constraint_of(index.oid);
         all.extend(key.map(|key| {
             ((ObjectClass::RELATION, index.oid, 0), (ObjectClass::CONSTRAINT, key.oid, 0), 'i')
