@@ -96,7 +96,6 @@ const PARTITIONS: &str = "
     CREATE INDEX unfinished ON ONLY sales (shop);
     CREATE TRIGGER quiet BEFORE UPDATE OF shop ON sales FOR EACH ROW WHEN (old.id > 0)
         EXECUTE FUNCTION suppress_redundant_updates_trigger();
-    ALTER TABLE sales_1 DISABLE TRIGGER quiet;
     CREATE TABLE refunds (reason text, day date, id bigint, FOREIGN KEY (day, id) REFERENCES sales)
         PARTITION BY LIST ((reason || '') COLLATE \"C\");
     CREATE TABLE refunds_late (id bigint, day date, reason text);
