@@ -8,19 +8,23 @@
 //! |---|---|
 //! | `parse` | Text to trees, within limits on memory and stack |
 //! | `command` | What a bound statement asks for |
+//! | `code` | Compiled PL/pgSQL |
 //! | `binder` | The state of one binding: scopes, the plan being built, and the mode |
 //! | `expr`, `query`, `dml`, `ddl`, `utility` | The grammar, each part as methods of the binder |
 //! | `stored` | Stored SQL: binding it again, and showing it |
+//! | `plpgsql` | Compiling PL/pgSQL |
 //! | `statement` | The way in: [`bind`] |
 //!
 //! The binder reaches its session only through [`BinderEnv`].
 mod binder;
+pub mod code;
 mod command;
 mod ddl;
 mod dml;
 mod env;
 mod expr;
 mod parse;
+mod plpgsql;
 mod query;
 mod statement;
 mod stored;
@@ -36,12 +40,13 @@ pub use self::command::{
     Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange,
     TypeDdl, Verbosity, range_of,
 };
-pub use self::command::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::command::{Call, NewStatistics, RoutineKind, StatisticsChange, StatisticsDdl};
 
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
-pub use self::expr::require_collatable;
+pub use self::expr::{element_of, require_collatable};
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
+pub use self::plpgsql::{compile, error_code};
 pub use self::query::{
     check_returns_nothing, needs_execution, not_executed, updatable_columns, view_impurity,
 };
@@ -49,6 +54,6 @@ pub use self::statement::{Bound, bind};
 pub use self::stored::{
     ExprPurpose, Style, bind_table_exprs, constraint_text, default_expr, index_text,
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
-    show_body, show_default, show_expr, show_view,
+    show_body, show_default, show_expr, show_parameter_default, show_view,
 };
 pub use self::utility::{execute_arguments, join_arguments};

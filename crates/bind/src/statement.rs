@@ -1,5 +1,7 @@
 //! Binding a whole statement.
 
+use crate::code::VariableId;
+use crate::query::check_returns_nothing;
 use std::sync::Arc;
 
 use pg_query::NodeEnum;
@@ -11,7 +13,7 @@ use tarn_types::{Format, Result, Type};
 use crate::binder::{Binder, Signature};
 use crate::command::{Command, Executed};
 use crate::env::BinderEnv;
-use crate::parse::Statement;
+use crate::parse::{Statement, is_query};
 
 /// A statement that is ready to run, as long as its locks are held and no definition has changed.
 pub struct Bound {
@@ -23,6 +25,8 @@ pub struct Bound {
     pub binds_each_run: bool,
     /// A materialized view that it reads, and that keeps it from running.
     pub unpopulated: Option<Arc<Relation>>,
+    /// The variables of PL/pgSQL that it reads.
+    pub variables: Vec<VariableId>,
     _memory: Transient,
 }
 
@@ -57,6 +61,7 @@ pub fn bind(
             Some([Column { ty, ..text_column("QUERY PLAN") }].into())
         }
         Command::Show(Some(name)) => Some([text_column(&env.show(name)?.0)].into()),
+        Command::Call(call) => call.columns.clone(),
         Command::Show(None) => Some(["name", "setting", "description"].map(text_column).into()),
         _ => None,
     };
@@ -74,6 +79,7 @@ pub fn bind(
         columns,
         tables: binder.draft.tables,
         binds_each_run,
+        variables: binder.draft.variables.into_iter().collect(),
         _memory: binder.draft.memory.take(),
     })
 }
@@ -95,8 +101,15 @@ impl Binder<'_> {
         if let Some(view) = self.signature.refreshed.clone() {
             return self.refresh_program(&view).map(Command::Query);
         }
-        if self.signature.function.is_some() {
-            return self.function_statement(tree).map(Command::Query);
+        if let Some((function, gives_result)) = &self.signature.function {
+            if function.is_atomic || is_query(tree) {
+                return self.function_statement(tree).map(Command::Query);
+            } else if *gives_result {
+                check_returns_nothing(function)?;
+            }
+        }
+        if let Some(command) = self.code_query(tree)? {
+            return Ok(command);
         }
         if let Some(command) = self.create_as(tree)? {
             return Ok(command);
@@ -105,7 +118,14 @@ impl Binder<'_> {
             return Ok(Command::Query(program));
         }
 
-        match self.ddl(tree)? {
+        // A definition outlasts the code that makes it, and so cannot use that code's variables.
+        let is_in_code = self.signature.function.is_some() || self.signature.role.is_some();
+        let outer = is_in_code.then(|| std::mem::take(self.signature));
+        let ddl = self.ddl(tree);
+        if let Some(outer) = outer {
+            *self.signature = outer;
+        }
+        match ddl? {
             Some(ddl) => Ok(Command::Ddl(ddl)),
             None => self.utility(tree),
         }

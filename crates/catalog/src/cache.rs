@@ -9,6 +9,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use tarn_types::Type;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -43,12 +44,21 @@ pub(crate) struct Definitions {
     /// The row of each domain.
     pub domains: HashMap<Oid, Option<Arc<Relation>>>,
     pub functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
-    /// The copies of functions for calls in other collations, by the OIDs of both.
-    pub function_variants: HashMap<(Oid, Oid), Arc<Function>>,
+    pub function_variants: HashMap<VariantKey, Arc<Function>>,
     /// The table of each index, constraint and default.
     pub owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
     /// The same for the tables that have been looked at, which spares decoding all the others.
     pub known_owners: HashMap<Oid, Oid>,
+}
+
+/// Tells apart the copies of a function for calls with other types or in other collations.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct VariantKey {
+    pub function: Oid,
+    pub collation: Option<Oid>,
+    /// The types of the parameters and then of the results.
+    pub types: Vec<Type>,
+    pub domains: Vec<(usize, Oid)>,
 }
 
 /// Maps of values that hold for one version of the catalog.

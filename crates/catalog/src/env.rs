@@ -120,6 +120,7 @@ pub struct CatalogState {
     /// The OID of the [`ActingOwner`], or zero.
     acting_as: AtomicU32,
     distrusts_path: AtomicBool,
+    is_restricted: AtomicBool,
     pub(crate) has_changed: AtomicBool,
     pub(crate) shared_change: OnceLock<SharedChange>,
     skips_locks: AtomicBool,
@@ -131,19 +132,26 @@ pub struct ActingOwner {
     pub role: Oid,
     /// Whether the search path leaves out the schemas that others can write to.
     pub distrusts_path: bool,
+    /// Whether the code must leave no trace in the session. A SECURITY DEFINER function, which its
+    /// caller chose to run, may.
+    pub is_restricted: bool,
 }
 
 impl CatalogState {
     #[inline]
     pub fn acting_owner(&self) -> Option<ActingOwner> {
         let role = Oid(self.acting_as.load(Relaxed));
-        (role.0 != 0)
-            .then(|| ActingOwner { role, distrusts_path: self.distrusts_path.load(Relaxed) })
+        (role.0 != 0).then(|| ActingOwner {
+            role,
+            distrusts_path: self.distrusts_path.load(Relaxed),
+            is_restricted: self.is_restricted.load(Relaxed),
+        })
     }
 
     pub fn set_acting_owner(&self, owner: Option<ActingOwner>) {
         self.acting_as.store(owner.map_or(0, |owner| owner.role.0), Relaxed);
         self.distrusts_path.store(owner.is_some_and(|owner| owner.distrusts_path), Relaxed);
+        self.is_restricted.store(owner.is_some_and(|owner| owner.is_restricted), Relaxed);
     }
 
     /// Returns whether the transaction has changed the catalog, even if it has undone that since.

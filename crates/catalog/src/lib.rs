@@ -42,13 +42,13 @@ pub use self::definition::{
     ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
     Edge, Enforcement, EnumLabel, Extension, FileColumn, ForeignKey, Function, FunctionTuning,
     Generation, Index, IndexColumn, IndexKey, IndexKind, IndexMethod, Intrinsic, KeyAction,
-    LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Materialization, OnCommit,
-    OperatorClass, Origin, Persistence, RangeDifference, RangeType, Relation, RelationBody,
-    RelationKind, RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema,
-    Sequence, SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql,
-    SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, TypeBody, UserType,
-    cannot_enforce, default_name, is_system_column, no_relation, no_relation_with_oid,
-    operator_class,
+    LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, Language, MAIN_SCHEMA, Materialization,
+    OnCommit, OperatorClass, Origin, Parameter, ParameterMode, Persistence, RangeDifference,
+    RangeType, Relation, RelationBody, RelationKind, RelationLayout, RelationRef, ReplicaIdentity,
+    Resolutions, SHARED_OIDS, Schema, Sequence, SequencePosition, SessionFunction, Statistics,
+    StorageParameters, StoredSql, SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing,
+    TypeBody, UserType, cannot_enforce, default_name, is_system_column, no_relation,
+    no_relation_with_oid, operator_class,
 };
 
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};

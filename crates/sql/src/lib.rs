@@ -12,6 +12,7 @@
 //! | `exec`, `table` | Running plans, and reading and writing tables |
 //! | `system`, `builtin` | The tables and functions that need a session |
 //! | `ddl`, `copy`, `utility` | The statements that are not plans |
+//! | `portal`, `routine` | Cursors; procedures and PL/pgSQL |
 //! | `env` | The traits by which the crates below call back |
 //! | `session`, `admin` | What a client, and an operator, call |
 //!
@@ -27,6 +28,8 @@ mod ddl;
 mod env;
 mod exec;
 pub mod lake;
+mod portal;
+mod routine;
 mod session;
 mod settings;
 mod system;

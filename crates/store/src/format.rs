@@ -54,6 +54,10 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A function is more than plain SQL with input parameters: it is in PL/pgSQL, is a procedure, has
+    /// parameters of other modes or with defaults, or runs as its owner or under settings of its own.
+    pub const ROUTINES: Feature = Feature("plpgsql-and-procedures");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
@@ -62,6 +66,7 @@ impl Feature {
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
         Feature::PENDING_CHANGES,
+        Feature::ROUTINES,
         Feature::SEARCH,
         Feature::USER_TYPES,
         Feature::WIDE_VALUES,

@@ -78,6 +78,7 @@ pub use search::{
     Config, Dictionary, STEMMERS, Similarity, TokenKind, UNACCENT_DICTIONARY, config_named,
 };
 pub use size::VALUE_BYTES_MAX;
+pub use size::check_size;
 pub use ty::RangeFamily;
 pub use ty::{
     Composite, Label, Labels, Member, Type, TypeKind, TypeNames, reading_types, writing_types,

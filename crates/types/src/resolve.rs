@@ -180,6 +180,7 @@ struct Bindings {
     array: Option<Type>,
     range: Option<Type>,
     compatible: Option<Type>,
+    compatible_range: Option<Type>,
 }
 
 impl Bindings {
@@ -212,9 +213,15 @@ impl Bindings {
                         && agrees(&mut bindings.range, family.range)
                         && agrees(&mut bindings.element, family.subtype)
                 }
-                Type::ANYCOMPATIBLE => {
+                Type::ANYCOMPATIBLE | Type::ANYCOMPATIBLENONARRAY => {
                     compatible.push(argument);
                     true
+                }
+                parameter @ (Type::ANYCOMPATIBLERANGE | Type::ANYCOMPATIBLEMULTIRANGE) => {
+                    let family = argument.range_family()?;
+                    compatible.push(family.subtype);
+                    argument.is_range() == (parameter == Type::ANYCOMPATIBLERANGE)
+                        && agrees(&mut bindings.compatible_range, family.range)
                 }
                 Type::ANYCOMPATIBLEARRAY => {
                     compatible.push(argument.element()?);
@@ -231,19 +238,31 @@ impl Bindings {
         }
 
         let common = common_type("argument", compatible.iter().copied()).ok()?;
+        let range = bindings.compatible_range.and_then(Type::range_family);
+        if range.is_some_and(|family| family.subtype != common)
+            || (common.element().is_some()
+                && signature.arguments.contains(&Type::ANYCOMPATIBLENONARRAY))
+        {
+            return None;
+        }
         bindings.compatible = Some(common);
         compatible.iter().all(|&ty| coerces(ty, common)).then_some(bindings)
     }
 
     fn substitute(&self, ty: Type) -> Result<Type, Unresolved> {
         let element = self.element.ok_or(Unresolved::Untyped);
-        let family = || self.range.and_then(Type::range_family).ok_or(Unresolved::Untyped);
+        let family =
+            |range: Option<Type>| range.and_then(Type::range_family).ok_or(Unresolved::Untyped);
         match ty {
             Type::ANYELEMENT | Type::ANYENUM | Type::ANYNONARRAY => element,
             Type::ANYARRAY => self.array.or(element?.array()).ok_or(Unresolved::NoMatch),
-            Type::ANYRANGE => Ok(family()?.range),
-            Type::ANYMULTIRANGE => Ok(family()?.multirange),
-            Type::ANYCOMPATIBLE => self.compatible.ok_or(Unresolved::NoMatch),
+            Type::ANYRANGE => Ok(family(self.range)?.range),
+            Type::ANYMULTIRANGE => Ok(family(self.range)?.multirange),
+            Type::ANYCOMPATIBLE | Type::ANYCOMPATIBLENONARRAY => {
+                self.compatible.ok_or(Unresolved::NoMatch)
+            }
+            Type::ANYCOMPATIBLERANGE => Ok(family(self.compatible_range)?.range),
+            Type::ANYCOMPATIBLEMULTIRANGE => Ok(family(self.compatible_range)?.multirange),
             Type::ANYCOMPATIBLEARRAY => {
                 self.compatible.and_then(Type::array).ok_or(Unresolved::NoMatch)
             }

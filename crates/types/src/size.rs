@@ -8,7 +8,7 @@ pub const VALUE_BYTES_MAX: usize = 256 << 20;
 
 /// Refuses a value that is too large. Call this before allocating.
 #[inline]
-pub(crate) fn check_size(bytes: usize) -> Result<()> {
+pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > VALUE_BYTES_MAX {
         return Err(err!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")
             .with_detail(format!("A value can take at most {} MiB.", VALUE_BYTES_MAX >> 20)));

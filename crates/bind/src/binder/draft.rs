@@ -1,5 +1,6 @@
 //! The plan that is being built, apart from its steps.
 
+use crate::code::VariableId;
 use foldhash::HashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -27,6 +28,8 @@ pub(crate) struct Draft {
     pub locks_rows: Option<RowLock>,
     pub depends_on: BTreeSet<Dependency>,
     pub row_uses: RowUses,
+    /// The variables of PL/pgSQL that the statement reads.
+    pub variables: BTreeSet<VariableId>,
     /// The items of each `ROW(..)` that had no type, by the address of the row's fields.
     pub untyped_items: HashMap<usize, UntypedItems>,
     /// The parameters that only such a row has made text.

@@ -207,8 +207,7 @@ impl Binder<'_> {
         let mut found = Vec::new();
         for (_, schema, oid) in resolutions.functions.iter().filter(|function| function.0 == *name)
         {
-            let overloads = catalog.overloads(*schema, &name.name)?;
-            found.extend(overloads.iter().find(|function| function.oid == *oid).cloned());
+            found.extend(catalog.callable(*oid, *schema, &name.name)?);
         }
         Ok(found)
     }

@@ -1,5 +1,6 @@
 //! The parameters that a statement may use, and how far it is trusted.
 
+use crate::code::{SqlRole, Variables};
 use std::sync::Arc;
 use tarn_catalog::Catalog;
 use tarn_catalog::Relation;
@@ -20,6 +21,9 @@ pub struct Signature {
     pub(crate) is_open: bool,
     /// The function whose body the statement is in, and whether it gives the result.
     pub(crate) function: Option<(Arc<Function>, bool)>,
+    pub(crate) variables: Option<Variables>,
+    /// What the statement is for, if PL/pgSQL runs it.
+    pub(crate) role: Option<SqlRole>,
     /// The parameters' values, if the statement is bound for one run.
     pub arguments: Option<Vec<Value>>,
     /// Whether the statement is Tarn's own, or will never run, and so needs no privileges.
@@ -48,6 +52,17 @@ impl Signature {
     pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
         let types = function.parameter_types.iter().copied().map(Some).collect();
         Signature { types, function: Some((function, gives_result)), ..Signature::default() }
+    }
+
+    pub fn of_code(variables: Variables) -> Signature {
+        let role = Some(variables.code.sql[variables.sql.0].role.clone());
+        Signature { variables: Some(variables), role, ..Signature::default() }
+    }
+
+    /// For a statement that PL/pgSQL's EXECUTE runs, with the types of its USING list.
+    pub fn of_dynamic(types: Vec<Type>, role: SqlRole) -> Signature {
+        let types = types.into_iter().map(Some).collect();
+        Signature { types, role: Some(role), ..Signature::default() }.executed()
     }
 
     /// Makes any statement into the query of a materialized view.

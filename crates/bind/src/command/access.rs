@@ -3,7 +3,7 @@
 use tarn_catalog::{Membership, Name, ObjectKind, Privileges, RoleAttributes};
 
 use super::Assignment;
-use super::ddl::FunctionRef;
+use super::ddl::{FunctionRef, RoutineKind};
 
 pub enum AccessDdl {
     CreateRole(String, RoleOptions),
@@ -70,6 +70,8 @@ pub enum Securable {
     Table(Name),
     Sequence(Name),
     Function(FunctionRef),
+    /// ALL FUNCTIONS, ALL PROCEDURES or ALL ROUTINES IN SCHEMA.
+    RoutinesInSchema(RoutineKind, String),
     Type(Name),
     Schema(String),
     Database(String),
@@ -98,7 +100,7 @@ impl AccessDdl {
             AccessDdl::Grant(_, GrantSpec { is_grant: true, .. }) => "GRANT",
             AccessDdl::Grant(..) => "REVOKE",
             AccessDdl::DefaultPrivileges { .. } => "ALTER DEFAULT PRIVILEGES",
-            AccessDdl::SetOwner(Securable::Function(_), _) => "ALTER FUNCTION",
+            AccessDdl::SetOwner(Securable::Function(function), _) => function.kind.alter_tag(),
             AccessDdl::SetOwner(Securable::Database(_), _) => "ALTER DATABASE",
             AccessDdl::SetOwner(..) => "ALTER SCHEMA",
             AccessDdl::DropOwned { .. } => "DROP OWNED",

@@ -108,8 +108,13 @@ pub enum Ddl {
         replace: bool,
     },
     AlterFunction(FunctionRef, FunctionOptions),
+    MoveFunction {
+        function: FunctionRef,
+        schema: Option<String>,
+        new_name: Option<String>,
+    },
     /// With an error in place of each function one of whose types does not exist.
-    DropFunctions(Vec<Result<FunctionRef>>, Dropping),
+    DropFunctions(RoutineKind, Vec<Result<FunctionRef>>, Dropping),
     Comment(Commented, Option<String>),
     Reindex {
         target: Reindexed,
@@ -372,6 +377,33 @@ pub struct FunctionRef {
     pub name: Name,
     /// `None` if the name alone is to identify the function.
     pub types: Option<Vec<Oid>>,
+    pub kind: RoutineKind,
+}
+
+/// The word that a statement uses for a function or a procedure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RoutineKind {
+    Function,
+    Procedure,
+    Either,
+}
+
+impl RoutineKind {
+    pub fn admits(self, function: &Function) -> bool {
+        self == RoutineKind::Either || function.is_procedure == (self == RoutineKind::Procedure)
+    }
+
+    pub fn noun(self) -> &'static str {
+        if self == RoutineKind::Procedure { "procedure" } else { "function" }
+    }
+
+    pub fn alter_tag(self) -> &'static str {
+        ["ALTER FUNCTION", "ALTER PROCEDURE", "ALTER ROUTINE"][self as usize]
+    }
+
+    pub fn drop_tag(self) -> &'static str {
+        ["DROP FUNCTION", "DROP PROCEDURE", "DROP ROUTINE"][self as usize]
+    }
 }
 
 #[derive(Default)]
@@ -382,6 +414,9 @@ pub struct FunctionOptions {
     pub rows: Option<f32>,
     pub parallel: Option<char>,
     pub is_leakproof: Option<bool>,
+    pub is_security_definer: Option<bool>,
+    /// The SET and RESET clauses. `None` is RESET ALL.
+    pub settings: Vec<Option<Assignment>>,
 }
 
 /// VACUUM or ANALYZE.
@@ -409,6 +444,14 @@ impl ColumnSpec {
 
 impl FunctionOptions {
     pub fn apply(&self, function: &mut Function) -> Result<()> {
+        let is_for_functions = self.volatility.is_some()
+            || self.strict.is_some()
+            || self.is_leakproof.is_some()
+            || self.cost.or(self.rows).is_some()
+            || self.parallel.is_some();
+        if function.is_procedure && is_for_functions {
+            bail!(INVALID_FUNCTION_DEFINITION, "invalid attribute in procedure definition");
+        }
         if self.rows.is_some() && !function.returns_set {
             bail!(
                 INVALID_PARAMETER_VALUE,
@@ -417,6 +460,20 @@ impl FunctionOptions {
         }
         function.volatility = self.volatility.unwrap_or(function.volatility);
         function.strict = self.strict.unwrap_or(function.strict);
+        function.is_security_definer =
+            self.is_security_definer.unwrap_or(function.is_security_definer);
+        for setting in &self.settings {
+            let settings = &mut function.settings;
+            let Some((name, value)) = setting else {
+                settings.clear();
+                continue;
+            };
+            match (settings.iter().position(|known| known.0.eq_ignore_ascii_case(name)), value) {
+                (Some(at), Some(value)) => settings[at].1 = value.clone(),
+                (Some(at), None) => _ = settings.remove(at),
+                (None, value) => settings.extend(value.clone().map(|value| (name.clone(), value))),
+            }
+        }
         let tuning = &mut function.tuning;
         tuning.cost = self.cost.or(tuning.cost);
         tuning.rows = self.rows.or(tuning.rows);

@@ -8,7 +8,10 @@ mod sequence;
 mod statistics;
 mod user_type;
 
+use crate::code::Place;
 use std::sync::Arc;
+use tarn_catalog::Function;
+use tarn_plan::Column;
 use tarn_plan::Expr;
 
 use tarn_catalog::{Name, Oid};
@@ -22,7 +25,7 @@ pub use self::ddl::{
     Alteration, CollationDdl, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
     ConstraintSpec, CreateAs, Ddl, Dropping, Element, ExtensionDdl, ForeignKeySpec,
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
-    ParameterChanges, Reindexed, Retype, Triggers,
+    ParameterChanges, Reindexed, Retype, RoutineKind, Triggers,
 };
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
@@ -47,6 +50,9 @@ pub enum Command {
     Ddl(Ddl),
     CreateAs(Arc<Program>, CreateAs),
     Transaction(Control),
+    Call(Call),
+    /// DO, whose code is run as the body of a function.
+    Do(Arc<Function>),
     Fetch {
         cursor: String,
         motion: Motion,
@@ -79,6 +85,16 @@ pub enum Command {
     Checkpoint,
     /// A statement that has nothing to do here, such as UNLISTEN, with its tag.
     Nothing(&'static str),
+}
+
+pub struct Call {
+    pub procedure: Arc<Function>,
+    /// Yields one row, of the procedure's inputs.
+    pub arguments: Arc<Program>,
+    /// `None` unless the procedure has output parameters.
+    pub columns: Option<Arc<[Column]>>,
+    /// For each of those, the variable of PL/pgSQL that was given, if any was.
+    pub outputs: Vec<Option<Place>>,
 }
 
 /// What becomes of the prepared statement that an EXECUTE names.
@@ -123,6 +139,7 @@ impl Command {
             | Command::Explain { program, .. }
             | Command::Declare { program, .. }
             | Command::CreateAs(program, _)
+            | Command::Call(Call { arguments: program, .. })
             | Command::Copy(program, _) => Some(program),
             _ => None,
         }

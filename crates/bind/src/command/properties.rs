@@ -63,9 +63,12 @@ impl Ddl {
             Ddl::Comment(..) => "COMMENT",
             Ddl::Reindex { .. } => "REINDEX",
             Ddl::DiscardTemporary => "DISCARD TEMP",
+            Ddl::CreateFunction { function, .. } if function.is_procedure => "CREATE PROCEDURE",
             Ddl::CreateFunction { .. } => "CREATE FUNCTION",
-            Ddl::AlterFunction(..) => "ALTER FUNCTION",
-            Ddl::DropFunctions(..) => "DROP FUNCTION",
+            Ddl::AlterFunction(function, _) | Ddl::MoveFunction { function, .. } => {
+                function.kind.alter_tag()
+            }
+            Ddl::DropFunctions(kind, ..) => kind.drop_tag(),
             Ddl::Maintain(Maintenance { vacuum: true, .. }) => "VACUUM",
             Ddl::Maintain(_) => "ANALYZE",
         }

@@ -1,5 +1,6 @@
 //! Reading the statements about roles, owners and privileges.
 
+use super::function::routine_kind;
 use pg_query::protobuf::{DropBehavior, ObjectType, RoleSpecType};
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_catalog::{ObjectKind, Privileges, RoleAttributes};
@@ -47,6 +48,11 @@ impl Binder<'_> {
             NodeEnum::GrantRoleStmt(grant) => membership(grant)?,
             NodeEnum::GrantStmt(grant) => {
                 let target = |node| match grant.targtype() {
+                    ast::GrantTargetType::AclTargetAllInSchema
+                        if let Some(kind) = routine_kind(grant.objtype()) =>
+                    {
+                        Ok(Securable::RoutinesInSchema(kind, string(node)?.to_owned()))
+                    }
                     ast::GrantTargetType::AclTargetAllInSchema => Ok(Securable::AllInSchema(
                         object_kind(grant.objtype())?,
                         string(node)?.to_owned(),
@@ -82,7 +88,7 @@ impl Binder<'_> {
                 Securable::Sequence(self.relation_name(contents!(node, RangeVar)?)?)
             }
             ObjectKind::Function => {
-                Securable::Function(self.function_ref(contents!(node, ObjectWithArgs)?)?)
+                Securable::Function(self.routine_ref(kind, contents!(node, ObjectWithArgs)?)?)
             }
             ObjectKind::Type => Securable::Type(self.name_of_type(node)?),
             ObjectKind::Schema => Securable::Schema(string(node)?.to_owned()),
@@ -210,7 +216,7 @@ fn object_kind(kind: ObjectType) -> Result<ObjectKind> {
     Ok(match kind {
         ObjectType::ObjectTable => ObjectKind::Table,
         ObjectType::ObjectSequence => ObjectKind::Sequence,
-        ObjectType::ObjectFunction | ObjectType::ObjectRoutine => ObjectKind::Function,
+        _ if routine_kind(kind).is_some() => ObjectKind::Function,
         ObjectType::ObjectSchema => ObjectKind::Schema,
         ObjectType::ObjectType | ObjectType::ObjectDomain => ObjectKind::Type,
         ObjectType::ObjectDatabase => ObjectKind::Database,

@@ -1,5 +1,6 @@
 //! Reading DROP.
 
+use super::function::routine_kind;
 use crate::command::{StatisticsDdl, TypeDdl};
 use pg_query::protobuf::{self as ast, ObjectType};
 use pg_query::{Node, NodeEnum};
@@ -12,7 +13,7 @@ use crate::command::{CollationDdl, Ddl, Dropping, ExtensionDdl};
 use crate::parse::{contents, inner, strings};
 
 /// The kinds of object that Tarn does not have, and that migrations drop with IF EXISTS.
-const ABSENT: [(ObjectType, &str); 13] = [
+const ABSENT: [(ObjectType, &str); 12] = [
     (ObjectType::ObjectAggregate, "DROP AGGREGATE"),
     (ObjectType::ObjectEventTrigger, "DROP EVENT TRIGGER"),
     (ObjectType::ObjectFdw, "DROP FOREIGN DATA WRAPPER"),
@@ -20,7 +21,6 @@ const ABSENT: [(ObjectType, &str); 13] = [
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
     (ObjectType::ObjectOperator, "DROP OPERATOR"),
     (ObjectType::ObjectPolicy, "DROP POLICY"),
-    (ObjectType::ObjectProcedure, "DROP PROCEDURE"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),
     (ObjectType::ObjectTrigger, "DROP TRIGGER"),
@@ -55,15 +55,17 @@ impl Binder<'_> {
             ObjectType::ObjectExtension => {
                 Ddl::Extension(ExtensionDdl::Drop(strings(&drop.objects)?, dropping))
             }
-            ObjectType::ObjectFunction | ObjectType::ObjectRoutine => {
+            noun if let Some(kind) = routine_kind(noun) => {
                 let mut functions = Vec::new();
                 for object in &drop.objects {
-                    functions.push(match self.function_ref(contents!(object, ObjectWithArgs)?) {
-                        Err(error) if is_of_absent_type(&error) => Err(error),
-                        function => Ok(function?),
-                    });
+                    functions.push(
+                        match self.routine_ref(noun, contents!(object, ObjectWithArgs)?) {
+                            Err(error) if is_of_absent_type(&error) => Err(error),
+                            function => Ok(function?),
+                        },
+                    );
                 }
-                Ddl::DropFunctions(functions, dropping)
+                Ddl::DropFunctions(kind, functions, dropping)
             }
             ObjectType::ObjectIndex if drop.concurrent => match <[Name; 1]>::try_from(names()?) {
                 Ok([name]) if !dropping.cascade => Ddl::DropIndexConcurrently(name, dropping),
@@ -103,9 +105,9 @@ impl Binder<'_> {
             ObjectType::ObjectForeignTable => {
                 (catalog.find(&name()?)?.is_some(), SqlState::UNDEFINED_TABLE)
             }
-            ObjectType::ObjectAggregate
-            | ObjectType::ObjectOperator
-            | ObjectType::ObjectProcedure => (false, SqlState::UNDEFINED_FUNCTION),
+            ObjectType::ObjectAggregate | ObjectType::ObjectOperator => {
+                (false, SqlState::UNDEFINED_FUNCTION)
+            }
             _ => (false, SqlState::UNDEFINED_OBJECT),
         };
         if is_taken {
@@ -119,5 +121,4 @@ impl Binder<'_> {
 fn is_of_absent_type(error: &Error) -> bool {
     [SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME, SqlState::FEATURE_NOT_SUPPORTED]
         .contains(&error.code)
-        && !error.message.contains("%TYPE")
 }

@@ -1,31 +1,34 @@
-//! Binding the definitions of functions, and the results of their bodies.
+//! Binding the definitions of functions and procedures.
 
-use pg_query::protobuf::FunctionParameterMode;
 use pg_query::{Node, NodeEnum, protobuf as ast};
-use tarn_catalog::{Access, Attribute, Dependency, Function, Oid, StoredSql};
-use tarn_types::{Error, Result, Type, Volatility, bail, err};
+use tarn_catalog::{Access, Function, Language, StoredSql};
+use tarn_types::{Error, Result, Volatility, bail};
 
+use super::parameter::check_pseudo_types;
 use crate::binder::Binder;
-use crate::command::{Ddl, FunctionOptions, FunctionRef};
-use crate::parse::{child, contents, flag, literal, options, refuse, required, string};
+use crate::command::{Ddl, FunctionOptions, FunctionRef, RoutineKind};
+use crate::parse::{child, contents, flag, literal, options, required, string};
+use crate::utility::assignment;
 
 impl Binder<'_> {
     pub fn create_function(&mut self, create: &ast::CreateFunctionStmt) -> Result<Ddl> {
-        refuse([(create.is_procedure, "CREATE PROCEDURE")])?;
         let name = self.object_name(&create.funcname)?;
         let mut language = None;
         let mut quoted = None;
         let mut rest = Vec::new();
         for option in options(&create.options) {
             match option? {
+                ("language", _) if language.is_some() => {
+                    bail!(SYNTAX_ERROR, "conflicting or redundant options")
+                }
                 ("language", option) => {
-                    language = Some(literal(child(&option.arg)?)?.to_lowercase())
+                    language = Some(language_named(&literal(child(&option.arg)?)?)?)
                 }
                 ("as", option) => {
                     let [body] = &contents!(child(&option.arg)?, List)?.items[..] else {
                         bail!(
                             INVALID_FUNCTION_DEFINITION,
-                            "only one AS item needed for language \"sql\""
+                            "only one AS item needed for this language"
                         );
                     };
                     quoted = Some(string(body)?);
@@ -34,10 +37,13 @@ impl Binder<'_> {
             }
         }
         let options = self.function_options(rest.into_iter())?;
-        let sql = match (language.as_deref(), quoted, &create.sql_body) {
+        let sql = match (language, quoted, &create.sql_body) {
             (None, _, None) => bail!(INVALID_FUNCTION_DEFINITION, "no language specified"),
-            (Some(other), ..) if other != "sql" => {
-                return Err(Error::unsupported(format_args!("LANGUAGE {other}")));
+            (Some(Language::PlPgSql), None, Some(_)) => {
+                bail!(
+                    INVALID_FUNCTION_DEFINITION,
+                    "inline SQL function body only valid for language SQL"
+                )
             }
             (_, None, None) => bail!(INVALID_FUNCTION_DEFINITION, "no function body specified"),
             (_, Some(_), Some(_)) => {
@@ -54,75 +60,15 @@ impl Binder<'_> {
                 create.sql_body.as_deref(),
                 Some(Node { node: Some(NodeEnum::ReturnStmt(_)) })
             ),
+            language: language.unwrap_or_default(),
+            is_procedure: create.is_procedure,
             ..Function::new(&name.name, Access::of(self.env.auth().role()))
         };
-        create
-            .parameters
-            .iter()
-            .try_for_each(|parameter| self.add_parameter(&mut function, parameter))?;
-        if function.results.is_empty() {
-            let no_type =
-                || err!(INVALID_FUNCTION_DEFINITION, "function result type must be specified");
-            self.add_results(&mut function, create.return_type.as_ref().ok_or_else(no_type)?)?;
-        }
+        self.add_parameters(&mut function, &create.parameters)?;
+        self.add_results(&mut function, create.return_type.as_ref())?;
+        check_pseudo_types(&function)?;
         options.apply(&mut function)?;
         Ok(Ddl::CreateFunction { name, function, replace: create.replace })
-    }
-
-    fn add_parameter(&self, function: &mut Function, node: &Node) -> Result<()> {
-        let parameter = contents!(node, FunctionParameter)?;
-        let name = parameter.name.clone();
-        let Attribute { ty, domain, .. } = self.usable_type(required(&parameter.arg_type)?)?;
-        // The results come last.
-        let position = function.parameter_types.len() + function.results.len();
-        function.domains.extend(domain.map(|oid| (position, oid)));
-        if required(&parameter.arg_type)?.setof {
-            bail!(INVALID_FUNCTION_DEFINITION, "functions cannot accept set arguments");
-        }
-        refuse([
-            (parameter.defexpr.is_some(), "a default for a parameter"),
-            (ty.is_pseudo(), "a parameter of a pseudo-type"),
-        ])?;
-        match parameter.mode() {
-            FunctionParameterMode::FuncParamIn | FunctionParameterMode::FuncParamDefault => {
-                if !name.is_empty() && function.parameter_names.contains(&name) {
-                    bail!(
-                        INVALID_FUNCTION_DEFINITION,
-                        "parameter name \"{name}\" used more than once"
-                    );
-                }
-                function.parameter_names.push(name);
-                function.parameter_types.push(ty);
-            }
-            FunctionParameterMode::FuncParamTable => function.results.push((name, ty)),
-            _ => return Err(Error::unsupported("an OUT, INOUT or VARIADIC parameter")),
-        }
-        Ok(())
-    }
-
-    fn usable_type(&self, name: &ast::TypeName) -> Result<Attribute> {
-        let declared = self.declared_type(name)?;
-        self.env.catalog().require_usage(&declared).map(|()| declared)
-    }
-
-    fn add_results(&self, function: &mut Function, name: &ast::TypeName) -> Result<()> {
-        let Attribute { ty, domain, .. } = self.usable_type(name)?;
-        if ty.is_composite()
-            && domain.is_none()
-            && let Some(table) = self.env.catalog().table(Oid(ty.oid()))?
-            && table.has_rows()
-        {
-            function
-                .results
-                .extend(table.live_columns().map(|(_, column)| (column.name.clone(), column.ty)));
-            function.row_type = Some(table.oid);
-            function.body.depends_on.insert(Dependency::Table(table.oid));
-            return Ok(());
-        }
-        function.domains.extend(domain.map(|oid| (function.parameter_types.len(), oid)));
-        refuse([(ty.is_pseudo() && ty != Type::VOID, "a result of a pseudo-type")])?;
-        function.results.push((String::new(), ty));
-        Ok(())
     }
 
     /// Returns BEGIN ATOMIC .. END, or RETURN, as plain statements.
@@ -150,7 +96,7 @@ impl Binder<'_> {
         let mut seen = Vec::new();
         for option in given {
             let (name, option) = option?;
-            if seen.contains(&name) {
+            if seen.contains(&name) && name != "set" {
                 bail!(SYNTAX_ERROR, "conflicting or redundant options");
             }
             seen.push(name);
@@ -180,7 +126,16 @@ impl Binder<'_> {
                 "rows" => options.rows = value()?.parse().ok(),
                 "parallel" => options.parallel = value()?.chars().next(),
                 "leakproof" => options.is_leakproof = Some(flag(option)?),
-                "security" if !flag(option)? => {}
+                "security" => options.is_security_definer = Some(flag(option)?),
+                "set" => {
+                    let set = contents!(child(&option.arg)?, VariableSetStmt)?;
+                    options.settings.push(match set.kind() {
+                        ast::VariableSetKind::VarSetCurrent => {
+                            Some((set.name.clone(), Some(self.env.show(&set.name)?.1)))
+                        }
+                        _ => assignment(set)?,
+                    });
+                }
                 _ => {
                     return Err(Error::unsupported(format_args!(
                         "{} on a function",
@@ -193,20 +148,70 @@ impl Binder<'_> {
     }
 
     pub fn alter_function(&self, alter: &ast::AlterFunctionStmt) -> Result<Ddl> {
-        refuse([(alter.objtype() == ast::ObjectType::ObjectProcedure, "ALTER PROCEDURE")])?;
         Ok(Ddl::AlterFunction(
-            self.function_ref(required(&alter.func)?)?,
+            self.routine_ref(alter.objtype(), required(&alter.func)?)?,
             self.function_options(options(&alter.actions))?,
         ))
+    }
+
+    /// Binds RENAME TO and SET SCHEMA, if they are of a function.
+    pub(super) fn move_function(&self, tree: &NodeEnum) -> Result<Option<Ddl>> {
+        let (noun, object, schema, new_name) = match tree {
+            NodeEnum::RenameStmt(rename) => {
+                (rename.rename_type(), &rename.object, None, Some(rename.newname.clone()))
+            }
+            NodeEnum::AlterObjectSchemaStmt(alter) => {
+                (alter.object_type(), &alter.object, Some(alter.newschema.clone()), None)
+            }
+            _ => return Ok(None),
+        };
+        if routine_kind(noun).is_none() {
+            return Ok(None);
+        }
+        let function = self.routine_ref(noun, contents!(child(object)?, ObjectWithArgs)?)?;
+        Ok(Some(Ddl::MoveFunction { function, schema, new_name }))
+    }
+
+    pub(super) fn routine_ref(
+        &self,
+        noun: ast::ObjectType,
+        routine: &ast::ObjectWithArgs,
+    ) -> Result<FunctionRef> {
+        Ok(FunctionRef {
+            kind: routine_kind(noun).unwrap_or(RoutineKind::Either),
+            ..self.function_ref(routine)?
+        })
     }
 
     pub fn function_ref(&self, function: &ast::ObjectWithArgs) -> Result<FunctionRef> {
         let types = function
             .objargs
             .iter()
-            .map(|node| Ok(self.declared_type(contents!(node, TypeName)?)?.type_oid()));
+            .map(|node| Ok(self.signature_type(contents!(node, TypeName)?)?.type_oid()));
         let types =
             (!function.args_unspecified).then(|| types.collect::<Result<_>>()).transpose()?;
-        Ok(FunctionRef { name: self.object_name(&function.objname)?, types })
+        Ok(FunctionRef {
+            name: self.object_name(&function.objname)?,
+            types,
+            kind: RoutineKind::Function,
+        })
+    }
+}
+
+pub(super) fn routine_kind(noun: ast::ObjectType) -> Option<RoutineKind> {
+    match noun {
+        ast::ObjectType::ObjectFunction => Some(RoutineKind::Function),
+        ast::ObjectType::ObjectProcedure => Some(RoutineKind::Procedure),
+        ast::ObjectType::ObjectRoutine => Some(RoutineKind::Either),
+        _ => None,
+    }
+}
+
+pub(crate) fn language_named(name: &str) -> Result<Language> {
+    match name.to_lowercase().as_str() {
+        "sql" => Ok(Language::Sql),
+        "plpgsql" => Ok(Language::PlPgSql),
+        "c" | "internal" => Err(Error::unsupported(format_args!("LANGUAGE {name}"))),
+        _ => bail!(UNDEFINED_OBJECT, "language \"{name}\" does not exist"),
     }
 }

@@ -6,6 +6,7 @@ mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod parameter;
 mod range_type;
 mod sequence;
 mod statistics;
@@ -14,6 +15,7 @@ mod tuning;
 mod user_type;
 mod view;
 
+pub(crate) use self::function::language_named;
 pub use self::tuning::{check_tuning, refuse_toast};
 
 use crate::command::{CollationDdl, ExtensionDdl, Reindexed};
@@ -41,6 +43,9 @@ impl Binder<'_> {
             ))));
         }
         if let Some(ddl) = self.type_ddl(tree)? {
+            return Ok(Some(ddl));
+        }
+        if let Some(ddl) = self.move_function(tree)? {
             return Ok(Some(ddl));
         }
         if let Some(ddl) = self.statistics_ddl(tree)? {
@@ -148,8 +153,8 @@ impl Binder<'_> {
             ObjectType::ObjectStatisticExt => Commented::Statistics(self.object_name(path()?)?),
             ObjectType::ObjectRole => Commented::Role(string(object)?.to_owned()),
             ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
-            ObjectType::ObjectFunction => {
-                Commented::Function(self.function_ref(contents!(object, ObjectWithArgs)?)?)
+            noun if function::routine_kind(noun).is_some() => {
+                Commented::Function(self.routine_ref(noun, contents!(object, ObjectWithArgs)?)?)
             }
             other => {
                 Commented::Relation(relation_kind("COMMENT ON", other)?, self.object_name(path()?)?)

@@ -192,7 +192,7 @@ impl Binder<'_> {
         })
     }
 
-    fn with_part(
+    pub(crate) fn with_part(
         &mut self,
         array: Expr,
         column: &Attribute,

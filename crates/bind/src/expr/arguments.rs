@@ -1,6 +1,8 @@
 //! Matching the arguments of a call to a function's parameters, by position and by name.
 
 use pg_query::{Node, NodeEnum};
+use std::sync::Arc;
+use tarn_catalog::{Function, Parameter};
 use tarn_plan::{Callee, Expr};
 use tarn_types::{Result, Signature, Type, bail};
 
@@ -18,8 +20,18 @@ pub(crate) struct CallArguments {
 pub(crate) struct Candidate {
     pub callee: Callee,
     /// For each argument, the parameter that it fills and that parameter's type.
-    positions: Vec<usize>,
-    types: Vec<Type>,
+    pub positions: Vec<usize>,
+    pub types: Vec<Type>,
+    /// Whether the last arguments are the elements of a user's function's variadic array.
+    pub is_expanded: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CallForm {
+    /// CALL has arguments for the output parameters too.
+    pub is_statement: bool,
+    /// Whether the last argument is marked VARIADIC, and so is the whole array.
+    pub gives_array: bool,
 }
 
 impl Binder<'_> {
@@ -71,7 +83,10 @@ impl CallArguments {
 
     /// Matches the arguments to a function's parameters. Returns `None` if a parameter would be
     /// left without a value, or given two.
-    pub fn offer(&self, callee: &Callee) -> Option<Candidate> {
+    pub fn offer(&self, callee: &Callee, form: CallForm) -> Option<Candidate> {
+        if let Callee::Sql(function) = callee {
+            return self.offer_to_user(function, form);
+        }
         let declared = signature(callee);
         let count = declared.arguments.len();
         let mut positions: Vec<_> = (0..self.values.len() - self.names.len()).collect();
@@ -87,13 +102,82 @@ impl CallArguments {
         }
         let types =
             positions.iter().map(|&position| declared.arguments[position.min(count - 1)]).collect();
-        Some(Candidate { callee: callee.clone(), positions, types })
+        Some(Candidate { callee: callee.clone(), positions, types, is_expanded: false })
+    }
+
+    fn offer_to_user(&self, function: &Arc<Function>, form: CallForm) -> Option<Candidate> {
+        let parameters = listed_parameters(function, form);
+        let count = parameters.len();
+        let is_expanded = function.is_variadic() && !form.gives_array && self.values.len() >= count;
+        if (is_expanded && !self.names.is_empty()) || (!is_expanded && self.values.len() > count) {
+            return None;
+        }
+        let mut positions: Vec<_> =
+            (0..self.values.len() - self.names.len()).map(|at| at.min(count - 1)).collect();
+        for name in &self.names {
+            let named = parameters.iter().position(|parameter| parameter.name == name);
+            positions.push(named.filter(|position| !positions.contains(position))?);
+        }
+        let is_filled = |(position, parameter): (usize, &Parameter)| {
+            positions.contains(&position)
+                || parameter.input.is_some_and(|input| function.default_of(input).is_some())
+        };
+        let type_at = |&position: &usize| match parameters[position].ty {
+            array if is_expanded && position + 1 == count => element_of(array),
+            ty => ty,
+        };
+        let types = positions.iter().map(type_at).collect();
+        let callee = Callee::Sql(function.clone());
+        parameters.iter().enumerate().all(is_filled).then_some(Candidate {
+            callee,
+            positions,
+            types,
+            is_expanded,
+        })
     }
 }
 
 impl Candidate {
     pub fn signature(&self) -> Signature<'_> {
-        Signature { arguments: &self.types, variadic: false, ..signature(&self.callee) }
+        // The defaults may have a say in the result of a function that a user wrote.
+        let returns =
+            if self.written().is_some() { Type::VOID } else { signature(&self.callee).returns };
+        Signature { arguments: &self.types, variadic: false, returns }
+    }
+
+    /// Returns the function, if a user wrote it.
+    pub fn written(&self) -> Option<&Arc<Function>> {
+        match &self.callee {
+            Callee::Sql(function) if !function.is_native => Some(function),
+            _ => None,
+        }
+    }
+
+    /// Returns whether defaults or a variadic list have made two functions of one schema look alike.
+    pub fn is_confused_with(&self, other: &Candidate) -> bool {
+        self.written().zip(other.written()).is_some_and(|(own, rival)| {
+            own.oid != rival.oid
+                && own.schema == rival.schema
+                && own.domains == rival.domains
+                && self.types == other.types
+                && self.is_expanded == other.is_expanded
+        })
+    }
+}
+
+/// Returns the parameters that a call gives arguments for.
+pub(super) fn listed_parameters(function: &Function, form: CallForm) -> Vec<Parameter<'_>> {
+    let mut parameters = function.parameters();
+    parameters.retain(|parameter| parameter.input.is_some() || form.is_statement);
+    parameters
+}
+
+/// Returns the type of each argument that a variadic parameter takes.
+pub fn element_of(array: Type) -> Type {
+    match array {
+        Type::ANYARRAY => Type::ANYELEMENT,
+        Type::ANYCOMPATIBLEARRAY => Type::ANYCOMPATIBLE,
+        _ => array.element().unwrap_or(array),
     }
 }
 

@@ -3,19 +3,19 @@
 use super::require_collatable;
 use crate::binder::{Binder, EnclosingClause, NameResolution};
 use pg_query::{NodeEnum, protobuf as ast};
-use std::sync::Arc;
-use tarn_catalog::{Collation, Function};
+
+use tarn_catalog::Collation;
 use tarn_catalog::{Name, Oid};
 use tarn_plan::Derivation;
 use tarn_plan::{Callee, Expr, Op};
 use tarn_types::SqlState;
-use tarn_types::extension_functions;
+
 use tarn_types::{
-    Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, functions,
-    is_postgres_function, resolve_function,
+    Body, Cast, Coercion, Error, Resolved, Result, Signature, Type, Unresolved, bail, err,
+    functions, is_postgres_function, resolve_function,
 };
 
-use super::arguments::{CallArguments, Candidate, signature};
+use super::arguments::{CallArguments, CallForm, Candidate, signature};
 use super::operator::unresolved_error;
 use crate::parse::{malformed, refuse};
 
@@ -134,6 +134,14 @@ impl Binder<'_> {
         })
     }
 
+    /// Binds the call in a CALL statement.
+    pub fn procedure_call(&mut self, call: &ast::FuncCall) -> Result<Expr> {
+        let name = self.object_name(&call.funcname)?;
+        let args = self.arguments(&call.args)?;
+        let form = CallForm { is_statement: true, gives_array: call.func_variadic };
+        self.resolve_in_form(&name, self.candidates(&name)?, args, form)
+    }
+
     /// Calls a built-in function that takes no arguments.
     pub fn builtin_call(&mut self, name: &str) -> Result<Expr> {
         self.builtin(name, Vec::new())
@@ -197,8 +205,18 @@ impl Binder<'_> {
     fn resolve_call(
         &mut self,
         name: &Name,
+        callees: Vec<Callee>,
+        args: CallArguments,
+    ) -> Result<Expr> {
+        self.resolve_in_form(name, callees, args, CallForm::default())
+    }
+
+    fn resolve_in_form(
+        &mut self,
+        name: &Name,
         mut callees: Vec<Callee>,
         mut args: CallArguments,
+        form: CallForm,
     ) -> Result<Expr> {
         if callees.iter().any(minds_row_type) {
             for arg in &mut args.values {
@@ -213,10 +231,26 @@ impl Binder<'_> {
         {
             callees.sort_by_key(|callee| domain_rank(callee, &args.values));
         }
-        let candidates: Vec<_> = callees.iter().filter_map(|callee| args.offer(callee)).collect();
+        let mut candidates: Vec<_> =
+            callees.iter().filter_map(|callee| args.offer(callee, form)).collect();
+        // Of two functions that look alike, the one that takes the arguments as they are comes first.
+        candidates.sort_by_key(|candidate| candidate.is_expanded);
+        let noun = if form.is_statement { "procedure" } else { "function" };
         let signatures: Vec<_> = candidates.iter().map(Candidate::signature).collect();
-        let mut resolved = match resolve_function(&signatures, &args.types()) {
+        let resolved = resolve_function(&signatures, &args.types()).and_then(|resolved| {
+            let chosen = &candidates[resolved.index];
+            let is_ambiguous = candidates.iter().any(|other| chosen.is_confused_with(other));
+            if is_ambiguous { Err(Unresolved::Ambiguous) } else { Ok(resolved) }
+        });
+        let mut resolved = match resolved {
             Ok(resolved) => resolved,
+            Err(unresolved) if form.is_statement => {
+                return Err(unresolved_error(
+                    noun,
+                    &format!(" {name}({})", args.describe()),
+                    unresolved,
+                ));
+            }
             Err(unresolved) => {
                 return match (unresolved, Type::from_name(&name.name), &args.types()[..]) {
                     // `int8(x)` is another way to write a cast.
@@ -244,12 +278,24 @@ impl Binder<'_> {
                     }
                     _ => {
                         let call = format!(" {name}({})", args.describe());
-                        Err(unresolved_error("function", &call, unresolved))
+                        Err(unresolved_error(noun, &call, unresolved))
                     }
                 };
             }
         };
         let candidate = &candidates[resolved.index];
+        if candidate.written().is_some_and(|function| function.is_procedure) != form.is_statement {
+            let (verdict, hint) = match form.is_statement {
+                true => ("is not a procedure", "To call a function, use SELECT."),
+                false => ("is a procedure", "To call a procedure, use CALL."),
+            };
+            return Err(
+                err!(WRONG_OBJECT_TYPE, "{name}({}) {verdict}", args.describe()).with_hint(hint)
+            );
+        }
+        if let Some(function) = candidate.written() {
+            return self.user_call(name, function, candidate, args.values, form);
+        }
         // A null row has no fields but those of its type, so an extension's function is told that type.
         if matches!(&candidate.callee, Callee::Sql(function) if function.is_native)
             && resolved.arguments == [Type::RECORD]
@@ -258,8 +304,7 @@ impl Binder<'_> {
             resolved.arguments = args.types();
         }
         let values = self.coerce_arguments(args.values, &resolved)?;
-        let mut args = self.in_order(candidate, values)?;
-        let mut declared = None;
+        let args = self.in_order(candidate, values)?;
         let callee = match &candidate.callee {
             Callee::Builtin(function) => {
                 let given = args
@@ -288,47 +333,12 @@ impl Binder<'_> {
             }
             Callee::Sql(function) => {
                 self.note_function(name, function)?;
-                for (at, arg) in args.iter_mut().enumerate() {
-                    *arg = self.in_domain(arg.take(), function.domains.get(&at).copied())?;
-                }
-                declared = function.result_domain(0);
-                match self.user_callee(function, &args)? {
-                    Callee::Builtin(native) => {
-                        return self.collated_call(native, args, resolved.returns);
-                    }
-                    written => written,
-                }
+                return self.call_of(function, args, resolved.returns);
             }
             session => session.clone(),
         };
         let types = args.iter().map(|arg| arg.ty).collect();
-        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns).declared_as(declared))
-    }
-
-    fn user_callee(&self, function: &Arc<Function>, args: &[Expr]) -> Result<Callee> {
-        let catalog = self.env.catalog();
-        if function.is_native && !self.mode.keeps_syntax() {
-            if self.checks_privileges() {
-                self.env.auth().require_execute(function)?;
-            }
-            let mut natives = extension_functions();
-            let native = natives.find(|native| {
-                native.name == function.name
-                    && native.signature.arguments == function.parameter_types
-            });
-            return native
-                .map(Callee::Builtin)
-                .ok_or_else(|| Error::internal("an extension lacks its function"));
-        }
-        Ok(Callee::Sql(match self.common_collation(args)?.named() {
-            // An atomic body was bound when it was created, under the default collation.
-            Some(collation)
-                if !function.is_atomic && collation.locale != catalog.database().locale.rules =>
-            {
-                catalog.function_under(function, collation)?
-            }
-            _ => function.clone(),
-        }))
+        Ok(Expr::new(Op::Call(callee, types), args, resolved.returns))
     }
 
     /// Binds `f(a, VARIADIC b)`. The elements of `b` become arguments when the call is made.
@@ -349,7 +359,8 @@ impl Binder<'_> {
                 let call = format!(" {name}({})", args.describe());
                 return Err(unresolved_error("function", &call, Unresolved::NoMatch));
             }
-            return self.resolve_call(name, callees, args);
+            let form = CallForm { gives_array: true, ..CallForm::default() };
+            return self.resolve_in_form(name, callees, args, form);
         };
         let Signature { arguments: [fixed @ .., repeated], returns, .. } = signature(callee) else {
             return Err(malformed());
@@ -381,7 +392,9 @@ fn minds_row_type(callee: &Callee) -> bool {
         Callee::Sql(function) if function.is_native => {
             matches!(function.parameter_types.first(), Some(&(Type::RECORD | Type::ANYELEMENT)))
         }
-        Callee::Sql(function) => function.parameter_types.iter().any(|ty| ty.is_composite()),
+        Callee::Sql(function) => {
+            function.is_polymorphic() || function.parameter_types.iter().any(|ty| ty.is_composite())
+        }
         _ => callee.name() == "array_agg" || callee.name().contains("_populate_record"),
     }
 }

@@ -10,7 +10,7 @@ use crate::binder::{
 use crate::parse::{child, malformed, qualified_name, string};
 
 impl Binder<'_> {
-    pub fn column_ref(&mut self, column: &ast::ColumnRef) -> Result<Expr> {
+    pub(super) fn table_column(&mut self, column: &ast::ColumnRef) -> Result<Expr> {
         if self.scope().clause == EnclosingClause::DEFAULT {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression");
         }
@@ -70,7 +70,7 @@ impl Binder<'_> {
     /// Returns the relation that a reference names, unless it names a column.
     pub fn whole_relation(&self, reference: &ast::ColumnRef) -> Result<Option<FromItem>> {
         if let Some(path) = before_star(&reference.fields) {
-            return self.starred_relation(path).map(|relation| Some(relation.clone()));
+            return Ok(self.starred_relation(path).ok().cloned());
         }
         let [name] = &reference.fields[..] else { return Ok(None) };
         let name = string(name)?;
@@ -109,9 +109,11 @@ impl Binder<'_> {
                         Ok(relation) => Ok(relation.columns.clone()),
                         Err(error) => {
                             let path: Vec<_> = path.iter().map(string).collect::<Result<_>>()?;
-                            self.row_parameter(&path)
-                                .ok_or(error)
-                                .and_then(|row| self.all_fields(&row))
+                            match self.place_named(&path).filter(|place| place.field.is_none()) {
+                                Some(place) => self.place_value(&place),
+                                None => self.row_parameter(&path).ok_or(error),
+                            }
+                            .and_then(|row| self.all_fields(&row))
                         }
                     },
                 };

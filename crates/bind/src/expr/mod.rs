@@ -20,6 +20,8 @@ mod row_type;
 mod subquery;
 mod subscript;
 mod type_name;
+mod user_call;
+mod variable;
 mod window;
 
 pub(crate) use self::type_name::common_declared;
@@ -36,8 +38,9 @@ use tarn_plan::{Expr, Op, check_stack};
 use tarn_types::{Error, Result, Type, bail, err};
 
 pub(crate) use self::aggregate::check_call_count;
-use self::coerce::array_of;
-pub(crate) use self::coerce::{require_equality, require_order};
+
+pub use self::arguments::element_of;
+pub(crate) use self::coerce::{array_of, require_equality, require_order};
 pub use self::collation::require_collatable;
 use self::keyword::keyword;
 pub(crate) use self::keyword::{COLLATE, KEYWORD};
@@ -150,6 +153,9 @@ impl Binder<'_> {
     }
 
     fn parameter(&mut self, number: i32) -> Result<Expr> {
+        if let Some(variable) = self.numbered_variable(number)? {
+            return Ok(variable);
+        }
         let types = &mut self.signature.types;
         let count = if self.signature.is_open { PARAMETERS_MAX } else { types.len() };
         let Some(index) = (number as usize).checked_sub(1).filter(|&index| index < count) else {
@@ -195,7 +201,7 @@ impl Binder<'_> {
         };
         let address = address.expr.clone();
         let callee = Callee::Session(self.env.built_ins().intrinsic(Intrinsic::CurrentRow));
-        let args = vec![Expr::constant(cursor, Type::TEXT), Expr::constant(table, Type::OID)];
+        let args = vec![self.cursor_name(cursor)?, Expr::constant(table, Type::OID)];
         let current = Expr::new(Op::Call(callee, [Type::TEXT, Type::OID].into()), args, Type::TID);
         Ok(Expr::boolean(Op::Compare(Comparison::Eq), vec![address, current]))
     }

@@ -123,7 +123,7 @@ impl Binder<'_> {
     /// Returns the shape of a function's results.
     pub fn result_shape(&mut self, function: &Function) -> Result<Shape> {
         let mut shape: Shape =
-            function.results.iter().map(|(name, ty)| (name.clone(), *ty, -1, None)).collect();
+            function.result_fields().map(|field| (field.name, field.ty, -1, None)).collect();
         let Some((table, layout)) = self.result_layout(function)? else { return Ok(shape) };
         for (field, (at, column)) in shape.iter_mut().zip(table.live_columns()) {
             field.3 = column.collation;

@@ -15,6 +15,6 @@ pub(crate) use self::split::count_tokens;
 pub(crate) use self::stack::{Subtree, with_stack_for};
 pub use self::syntax::{Statement, parse};
 pub(crate) use self::syntax::{
-    child, contents, describe, flag, inner, keywords, literal, location, malformed, named,
-    option_text, options, qualified_name, refuse, required, string, strings,
+    child, contents, describe, flag, inner, is_query, keywords, literal, location, malformed,
+    named, option_text, options, qualified_name, refuse, required, string, strings,
 };

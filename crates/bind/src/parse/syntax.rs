@@ -104,6 +104,11 @@ impl Statement {
         })
     }
 
+    /// Returns whether the statement is a query or a write.
+    pub fn is_query(&self) -> bool {
+        is_query(&self.tree)
+    }
+
     /// Returns whether running the statement fixes a transaction's snapshot.
     pub fn needs_snapshot(&self) -> bool {
         !matches!(
@@ -124,6 +129,19 @@ impl Statement {
         use ast::TransactionStmtKind::{TransStmtCommit, TransStmtRollback, TransStmtRollbackTo};
         matches!(&self.tree, NodeEnum::TransactionStmt(statement)
             if matches!(statement.kind(), TransStmtCommit | TransStmtRollback | TransStmtRollbackTo))
+    }
+}
+
+pub(crate) fn is_query(tree: &NodeEnum) -> bool {
+    match tree {
+        NodeEnum::SelectStmt(select) => select.into_clause.is_none(),
+        _ => matches!(
+            tree,
+            NodeEnum::InsertStmt(_)
+                | NodeEnum::UpdateStmt(_)
+                | NodeEnum::DeleteStmt(_)
+                | NodeEnum::MergeStmt(_)
+        ),
     }
 }
 

@@ -123,13 +123,22 @@ impl Binder<'_> {
         if let [(_, ty)] = function.results[..]
             && ty.is_composite()
             && function.row_type.is_none()
+            && !function.is_procedure
             && !matches!(&targets[..], [only] if only.expr.ty == Type::RECORD || only.expr.ty.is_version_of(ty))
         {
             let row = self.row(targets.drain(..).map(|target| target.expr).collect())?;
             targets.push(TargetEntry { name: function.name.as_str().into(), expr: row });
         }
+        if let [(_, Type::RECORD)] = function.results[..]
+            && !matches!(&targets[..], [only] if only.expr.ty.is_row())
+        {
+            let row = self.record(std::mem::take(targets))?;
+            targets.push(TargetEntry { name: function.name.as_str().into(), expr: row });
+        }
         // One whole row stands for its fields.
-        if let ([only], Some(_)) = (&targets[..], function.row_type) {
+        if let [only] = &targets[..]
+            && (function.row_type.is_some() || function.results.len() > 1)
+        {
             *targets = self.fields(&only.expr).unwrap_or_else(|| targets.clone());
         }
         if targets.len() != function.results.len() {

@@ -5,11 +5,12 @@ mod show;
 mod table_exprs;
 
 pub use self::body::record_body;
+pub(crate) use self::row_expr::record_parameter_default;
 pub use self::row_expr::{
     ExprPurpose, default_expr, pin_literals, record_expr, row_expr, row_program,
 };
 pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
-    show_expr, show_view,
+    show_expr, show_parameter_default, show_view,
 };
 pub use self::table_exprs::bind_table_exprs;

@@ -30,7 +30,12 @@ pub enum ExprPurpose<'a> {
     Statistics,
 }
 
-impl ExprPurpose<'_> {
+impl<'a> ExprPurpose<'a> {
+    /// The default of a polymorphic parameter keeps its own type.
+    pub(crate) fn of_parameter(column: &'a Attribute) -> ExprPurpose<'a> {
+        if column.ty.is_polymorphic() { ExprPurpose::Bare } else { ExprPurpose::Default(column) }
+    }
+
     /// Returns whether the expression must give one answer for a row, whichever session writes the
     /// row.
     fn needs_default_formats(self) -> bool {
@@ -90,6 +95,21 @@ pub fn record_expr(
     }
     check_steady(table, &expr, purpose)?;
     Ok((source, expr))
+}
+
+/// Checks the default of a function's parameter, and returns it as it is to be stored.
+pub(crate) fn record_parameter_default(
+    env: &dyn BinderEnv,
+    sql: &str,
+    parameter: &Attribute,
+) -> Result<StoredSql> {
+    let statement = parse_expr(sql)?;
+    let NodeEnum::SelectStmt(select) = &statement.tree else { return Err(malformed()) };
+    let mut signature = Signature::default();
+    let bind =
+        |binder: &mut Binder| binder.over_row(None, select, ExprPurpose::of_parameter(parameter));
+    let recorded = Binder::new(env, "", &mut signature, None).recording(sql, bind);
+    recorded.map(|(source, _)| source)
 }
 
 /// Binds a stored expression. A column's slot number is its position in the table.
@@ -162,11 +182,7 @@ impl Binder<'_> {
                     Expr::new(op, vec![Expr::constant(sequence, Type::REGCLASS)], Type::INT8);
                 self.assignment(call, column, "default expression")
             }
-            (None, Some(source)) => {
-                self.replaying(source, &parse_expr(&source.sql)?, |binder, select| {
-                    binder.over_row(None, select, ExprPurpose::Default(column))
-                })
-            }
+            (None, Some(source)) => self.stored_value(source, ExprPurpose::Default(column)),
             (None, None)
                 if let Some(domain) = column.domain
                     && domain.element_type().is_none() =>
@@ -176,6 +192,13 @@ impl Binder<'_> {
             }
             _ => Ok(Expr::null(column.ty)),
         }
+    }
+
+    /// Binds a stored expression that reads no row.
+    pub fn stored_value(&mut self, source: &StoredSql, purpose: ExprPurpose) -> Result<Expr> {
+        self.replaying(source, &parse_expr(&source.sql)?, |binder, select| {
+            binder.over_row(None, select, purpose)
+        })
     }
 
     /// Brings a table's columns into reach, as the first slots.

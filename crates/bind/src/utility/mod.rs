@@ -1,5 +1,6 @@
 //! Reading the statements that steer a session: transactions, settings and cursors.
 
+mod code;
 mod copy;
 mod explain;
 
@@ -109,6 +110,10 @@ impl Binder<'_> {
                 mode: *LockMode::ALL.get((lock.mode - 1) as usize).ok_or_else(malformed)?,
                 nowait: lock.nowait,
             },
+            NodeEnum::CallStmt(call) => {
+                self.call_statement(call.funccall.as_deref().ok_or_else(malformed)?)?
+            }
+            NodeEnum::DoStmt(statement) => self.do_statement(statement)?,
             NodeEnum::CheckPointStmt(_) => Command::Checkpoint,
             NodeEnum::DiscardStmt(discard) => match discard.target() {
                 ast::DiscardMode::DiscardAll => Command::DiscardAll,

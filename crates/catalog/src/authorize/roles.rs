@@ -77,7 +77,7 @@ impl Authorizer<'_> {
     }
 
     pub fn acts_as_owner(self) -> bool {
-        self.env.catalog_state().acting_owner().is_some()
+        self.env.catalog_state().acting_owner().is_some_and(|owner| owner.is_restricted)
     }
 
     pub fn distrusts_path(self) -> bool {

@@ -150,7 +150,7 @@ impl Function {
         let types = types
             .filter(|oid| Type::from_oid(oid.0).is_none())
             .map(|oid| oid.element_type().unwrap_or(oid));
-        let all = needs([&self.body])
+        let all = needs([&self.body].into_iter().chain(&self.defaults))
             .chain([Dependency::Schema(self.schema)])
             .chain(types.map(Dependency::Type));
         let member = self.extension.map(|oid| Edge {

@@ -5,13 +5,13 @@ use super::tuning::FunctionTuning;
 use super::tuning::is_default;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use tarn_types::{Type, Volatility};
+use tarn_types::{Field, Type, Volatility};
 
 use super::stored_sql::StoredSql;
 use crate::access::Access;
 use crate::oid::Oid;
 
-/// A function written in SQL.
+/// A function or a procedure. Its `parameter_` lists have only the inputs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
     pub oid: Oid,
@@ -45,9 +45,71 @@ pub struct Function {
     /// The domains of the parameters and then of the results, by position.
     #[serde(default, skip_serializing_if = "is_default")]
     pub domains: BTreeMap<usize, Oid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub language: Language,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_procedure: bool,
+    /// The modes of the parameters in the order written, unless all are IN. The outputs among them are
+    /// the results.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub modes: Vec<ParameterMode>,
+    /// The defaults of the last inputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub defaults: Vec<StoredSql>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_security_definer: bool,
+    /// The settings that are in force during a call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Vec<(String, String)>,
     /// The collation of the call that this copy is for, unless that is the default.
     #[serde(skip)]
     pub collation: Option<Collation>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    #[default]
+    Sql,
+    PlPgSql,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParameterMode {
+    In,
+    Out,
+    InOut,
+    Variadic,
+    /// A column of RETURNS TABLE, which [`Function::modes`] leaves out.
+    Table,
+}
+
+/// A parameter as it was declared.
+#[derive(Clone, Copy)]
+pub struct Parameter<'a> {
+    pub name: &'a str,
+    pub ty: Type,
+    pub domain: Option<Oid>,
+    pub mode: ParameterMode,
+    /// Its position among the inputs.
+    pub input: Option<usize>,
+    /// Its position among the results.
+    pub output: Option<usize>,
+}
+
+impl ParameterMode {
+    pub fn is_input(self) -> bool {
+        !matches!(self, ParameterMode::Out | ParameterMode::Table)
+    }
+
+    pub fn is_output(self) -> bool {
+        !matches!(self, ParameterMode::In | ParameterMode::Variadic)
+    }
+}
+
+impl Parameter<'_> {
+    pub fn type_oid(&self) -> Oid {
+        self.domain.unwrap_or(Oid(self.ty.oid()))
+    }
 }
 
 impl Function {
@@ -73,6 +135,12 @@ impl Function {
             extension: None,
             is_native: false,
             domains: BTreeMap::new(),
+            language: Language::Sql,
+            is_procedure: false,
+            modes: Vec::new(),
+            defaults: Vec::new(),
+            is_security_definer: false,
+            settings: Vec::new(),
             collation: None,
         }
     }
@@ -102,6 +170,84 @@ impl Function {
     /// Returns the OID of the type that a result was declared with.
     pub fn result_oid(&self, position: usize) -> Oid {
         self.result_domain(position).unwrap_or(Oid(self.results[position].1.oid()))
+    }
+
+    /// Lists all the parameters in the order written, and then the columns of RETURNS TABLE.
+    pub fn parameters(&self) -> Vec<Parameter<'_>> {
+        let mut modes = self.modes.clone();
+        if modes.is_empty() {
+            modes.resize(self.parameter_types.len(), ParameterMode::In);
+        }
+        if self.returns_table() {
+            modes.extend(self.results.iter().map(|_| ParameterMode::Table));
+        }
+        let mut inputs = 0..;
+        let mut outputs = 0..;
+        let parameter = |mode: ParameterMode| {
+            let input = mode.is_input().then(|| inputs.next()).flatten();
+            let output = mode.is_output().then(|| outputs.next()).flatten();
+            let (name, ty, domain) = match (input, output.unwrap_or_default()) {
+                (Some(at), _) => (
+                    self.parameter_names.get(at).map_or("", String::as_str),
+                    self.parameter_types[at],
+                    self.domains.get(&at).copied(),
+                ),
+                (None, at) => (&*self.results[at].0, self.results[at].1, self.result_domain(at)),
+            };
+            Parameter { name, ty, domain, mode, input, output }
+        };
+        modes.into_iter().map(parameter).collect()
+    }
+
+    pub fn has_output_parameters(&self) -> bool {
+        self.modes.iter().any(|mode| mode.is_output())
+    }
+
+    pub fn returns_table(&self) -> bool {
+        self.row_type.is_none()
+            && !self.has_output_parameters()
+            && self.results.iter().all(|(name, _)| !name.is_empty())
+    }
+
+    pub fn is_variadic(&self) -> bool {
+        self.modes.contains(&ParameterMode::Variadic)
+    }
+
+    pub fn is_polymorphic(&self) -> bool {
+        self.parameter_types.iter().any(|ty| ty.is_polymorphic())
+    }
+
+    pub fn default_of(&self, input: usize) -> Option<&StoredSql> {
+        self.defaults.get((input + self.defaults.len()).checked_sub(self.parameter_types.len())?)
+    }
+
+    /// Returns the results as the fields of a row, in which even a nameless one has a name.
+    pub fn result_fields(&self) -> impl Iterator<Item = Field> {
+        let is_row = self.results.len() > 1 || self.is_procedure;
+        (1..).zip(&self.results).map(move |(number, (name, ty))| match name.is_empty() && is_row {
+            true => Field::new(format!("column{number}"), *ty),
+            false => Field::new(name, *ty),
+        })
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.is_procedure { "procedure" } else { "function" }
+    }
+
+    /// Returns whether a build that knows only plain SQL functions would read it right.
+    pub(crate) fn is_plain(&self) -> bool {
+        let mut types = self.parameter_types.iter().chain(self.results.iter().map(|(_, ty)| ty));
+        self.language == Language::Sql
+            && !self.is_procedure
+            && !self.is_security_definer
+            && self.modes.is_empty()
+            && self.defaults.is_empty()
+            && self.settings.is_empty()
+            && (self.is_native || types.all(|&ty| ty == Type::VOID || !ty.is_pseudo()))
+    }
+
+    pub fn returns_trigger(&self) -> bool {
+        matches!(self.results[..], [(_, Type::TRIGGER)])
     }
 
     pub fn returns_void(&self) -> bool {

@@ -33,7 +33,7 @@ pub use self::database::Database;
 pub use self::default_name::{default_name, is_system_column};
 pub use self::dependency::{Dependency, Edge};
 pub use self::extension::Extension;
-pub use self::function::Function;
+pub use self::function::{Function, Language, Parameter, ParameterMode};
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
 pub use self::index_method::{IndexMethod, OperatorClass};
 pub use self::lake::{

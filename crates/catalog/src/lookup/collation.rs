@@ -1,5 +1,6 @@
 //! Finding collations, and naming them.
 
+use crate::cache::VariantKey;
 use std::sync::Arc;
 
 use tarn_types::{Error, Locale, Result, err, quote_identifier};
@@ -58,8 +59,19 @@ impl Catalog<'_> {
         function: &Function,
         collation: Collation,
     ) -> Result<Arc<Function>> {
-        let copy = || Ok(Arc::new(Function { collation: Some(collation), ..function.clone() }));
-        self.cached(|cache| &mut cache.function_variants, (function.oid, collation.oid), copy)
+        self.function_variant(Function { collation: Some(collation), ..function.clone() })
+    }
+
+    /// Returns the session's one copy of a function as some calls see it, so that they share its plans.
+    pub fn function_variant(self, variant: Function) -> Result<Arc<Function>> {
+        let results = variant.results.iter().map(|(_, ty)| ty);
+        let key = VariantKey {
+            function: variant.oid,
+            collation: variant.collation.map(|collation| collation.oid),
+            types: variant.parameter_types.iter().chain(results).copied().collect(),
+            domains: variant.domains.iter().map(|(&at, &oid)| (at, oid)).collect(),
+        };
+        self.cached(|cache| &mut cache.function_variants, key, || Ok(Arc::new(variant)))
     }
 }
 

@@ -302,6 +302,18 @@ impl<'a> Catalog<'a> {
         Ok(self.cached(|cache| &mut cache.functions_by_oid, (), load)?.get(&oid).cloned())
     }
 
+    /// Returns a function as its callers share it, even if it has been renamed or moved since they knew
+    /// it by this schema and name.
+    pub fn callable(self, oid: Oid, schema: Oid, name: &str) -> Result<Option<Arc<Function>>> {
+        let find = |schema, name: &str| -> Result<_> {
+            Ok(self.overloads(schema, name)?.iter().find(|function| function.oid == oid).cloned())
+        };
+        match find(schema, name)? {
+            None => self.function(oid)?.map_or(Ok(None), |moved| find(moved.schema, &moved.name)),
+            found => Ok(found),
+        }
+    }
+
     pub fn overloads(self, schema: Oid, name: &str) -> Result<Arc<[Arc<Function>]>> {
         let with_results = |mut function: Function| {
             if let Some(table) =

@@ -255,6 +255,9 @@ impl Catalog<'_> {
             if ty.needs_more_types() {
                 self.session().engine.require_feature(Feature::MORE_TYPES).sql()?;
             }
+            if ty.element().unwrap_or(ty) == Type::REFCURSOR {
+                self.require_routines()?;
+            }
             if ty.is_of_text_search() {
                 self.session().engine.require_feature(Feature::SEARCH).sql()?;
             }
@@ -332,19 +335,34 @@ impl Catalog<'_> {
     /// Returns false if there is a function with this name and these parameter types.
     pub fn add_function(self, function: &Function) -> Result<bool> {
         self.keep_types(function.edges())?;
+        self.admit_function(function)?;
         let results = function.results.iter().map(|result| result.1);
         self.admit_types(results.chain(function.parameter_types.iter().copied()))?;
         self.insert(self.space(), &key_of(function), function)
     }
 
     pub fn put_function(self, function: &Function) -> Result<()> {
+        self.admit_function(function)?;
         self.put(&key_of(function), function)
+    }
+
+    fn admit_function(self, function: &Function) -> Result<()> {
+        if function.is_plain() { Ok(()) } else { self.require_routines() }
+    }
+
+    pub fn require_routines(self) -> Result<()> {
+        self.session().engine.require_feature(Feature::ROUTINES).sql()
     }
 
     pub fn remove_function(self, function: &Function) -> Result<()> {
         if !self.newest().schema(function.schema)?.is_some_and(|schema| schema.is_temporary()) {
             self.keep_last_access(function.oid, &function.access)?;
         }
+        self.remove_function_name(function)
+    }
+
+    /// Removes a function from under a name that it no longer has.
+    pub fn remove_function_name(self, function: &Function) -> Result<()> {
         self.delete(self.space(), &key_of(function))
     }
 

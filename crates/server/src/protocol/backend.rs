@@ -159,7 +159,7 @@ impl Output {
 
     /// An ErrorResponse or a NoticeResponse, by the severity.
     pub fn error(&mut self, error: &Error) {
-        let is_notice = matches!(error.severity, Severity::Notice | Severity::Warning);
+        let is_notice = error.severity < Severity::Error;
         let position = error.position.map(|position| position.to_string());
         let fields = [
             (b'S', Some(error.severity.as_str())),
@@ -174,6 +174,7 @@ impl Output {
             (b't', error.table.as_deref()),
             (b'c', error.column.as_deref()),
             (b'n', error.constraint.as_deref()),
+            (b'd', error.data_type.as_deref()),
             (b'R', error.routine),
         ];
         self.begin(if is_notice { b'N' } else { b'E' });

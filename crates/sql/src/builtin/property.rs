@@ -87,7 +87,6 @@ pub(super) fn register(r: &mut Registry) {
         ("pg_get_partkeydef", &[T::OID][..], T::TEXT),
         ("pg_get_partition_constraintdef", &[T::OID], T::TEXT),
         ("pg_partition_root", &[T::REGCLASS], T::REGCLASS),
-        ("pg_get_function_arg_default", &[T::OID, T::INT4], T::TEXT),
         ("pg_relation_filepath", &[T::REGCLASS], T::TEXT),
         ("pg_collation_actual_version", &[T::OID], T::TEXT),
         ("pg_database_collation_actual_version", &[T::OID], T::TEXT),

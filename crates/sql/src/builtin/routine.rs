@@ -1,9 +1,10 @@
 //! Functions that show the definitions of functions.
 
-use tarn_bind::show_body;
+use tarn_bind::{show_body, show_parameter_default};
 use tarn_catalog::FunctionTuning;
-use tarn_catalog::{Function, Oid};
-use tarn_types::{Result, Type as T, Value, Volatility, bail, quote_identifier};
+use tarn_catalog::split_identifiers;
+use tarn_catalog::{Function, Language, Oid};
+use tarn_types::{Result, Type as T, Value, Volatility, bail, quote_identifier, quote_literal};
 
 use super::Registry;
 use crate::exec::Execution;
@@ -11,13 +12,28 @@ use crate::system::Routine;
 use crate::transaction::Context;
 
 pub(super) fn register(r: &mut Registry) {
-    for name in ["pg_get_function_arguments", "pg_get_function_identity_arguments"] {
-        r.stable(name, &[T::OID], T::TEXT, |ex, args| {
-            show(ex, args, |context, routine| Ok(routine.arguments(context.catalog())?.into()))
-        });
-    }
+    r.stable("pg_get_function_arguments", &[T::OID], T::TEXT, |ex, args| {
+        show(ex, args, |context, routine| Ok(routine.arguments(context, true)?.into()))
+    });
+    r.stable("pg_get_function_identity_arguments", &[T::OID], T::TEXT, |ex, args| {
+        show(ex, args, |context, routine| Ok(routine.arguments(context, false)?.into()))
+    });
+    r.stable("pg_get_function_arg_default", &[T::OID, T::INT4], T::TEXT, |ex, args| {
+        let position = usize::try_from(args[1].as_int()? - 1).ok();
+        show(ex, args, |context, Routine { function, .. }| {
+            let input = position.and_then(|position| function.parameters().get(position)?.input);
+            Ok(input
+                .map_or(Ok(None), |input| show_parameter_default(context, function, input))?
+                .into())
+        })
+    });
     r.stable("pg_get_function_result", &[T::OID], T::TEXT, |ex, args| {
-        show(ex, args, |context, routine| Ok(routine.result(context.catalog())?.into()))
+        show(ex, args, |context, routine| {
+            Ok((!routine.function.is_procedure)
+                .then(|| routine.result(context.catalog()))
+                .transpose()?
+                .into())
+        })
     });
     r.stable("pg_get_function_sqlbody", &[T::OID], T::TEXT, |ex, args| {
         show(ex, args, |context, Routine { function, .. }| {
@@ -36,7 +52,7 @@ pub(super) fn register(r: &mut Registry) {
 fn show(
     ex: &Execution,
     args: &[Value],
-    show: fn(&Context, &Routine) -> Result<Value>,
+    show: impl FnOnce(&Context, &Routine) -> Result<Value>,
 ) -> Result<Value> {
     let routine = Routine::find(ex.context.catalog(), Oid::of(&args[0])?)?;
     let Some(routine) = routine else { return Ok(Value::Null) };
@@ -54,8 +70,11 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
     let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
     let schema = quote_identifier(&schema);
     let name = quote_identifier(name);
-    let arguments = routine.arguments(context.catalog())?;
-    let result = routine.result(context.catalog())?;
+    let arguments = routine.arguments(context, true)?;
+    let result = match function.is_procedure {
+        true => String::new(),
+        false => format!(" RETURNS {}\n", routine.result(context.catalog())?),
+    };
     let volatility = match function.volatility {
         Volatility::Immutable => " IMMUTABLE",
         Volatility::Stable => " STABLE",
@@ -69,11 +88,19 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
         _ => "",
     };
     options.extend(function.strict.then_some(" STRICT"));
+    options.extend(function.is_security_definer.then_some(" SECURITY DEFINER"));
     options.extend(is_leakproof.then_some(" LEAKPROOF"));
     options.extend(cost.filter(|&cost| cost != 100.0).map(|cost| format!(" COST {cost}")));
     options.extend(rows.filter(|&rows| rows != 1000.0).map(|rows| format!(" ROWS {rows}")));
-    let options = if options.is_empty() { options } else { options + "\n" };
-    let mut quote = "$function".to_owned();
+    let mut options = if options.is_empty() { options } else { options + "\n" };
+    for (name, value) in &function.settings {
+        let items = split_identifiers(value, ',')
+            .filter(|items| name == "search_path" && !items.is_empty());
+        let items = items.unwrap_or_else(|| vec![value.clone()]);
+        let quoted: Vec<_> = items.iter().map(|item| quote_literal(item)).collect();
+        options += &format!(" SET {} TO {}\n", quote_identifier(name), quoted.join(", "));
+    }
+    let mut quote = format!("${}", function.noun());
     while body.sql.contains(&quote) {
         quote.push('x');
     }
@@ -82,6 +109,10 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
     } else {
         format!("AS {quote}${}{quote}$", body.sql)
     };
-    let head = format!("CREATE OR REPLACE FUNCTION {schema}.{name}({arguments})");
-    Ok(format!("{head}\n RETURNS {result}\n LANGUAGE sql\n{options}{body}\n").into())
+    let head = format!(
+        "CREATE OR REPLACE {} {schema}.{name}({arguments})",
+        function.noun().to_uppercase()
+    );
+    let language = if function.language == Language::Sql { "sql" } else { "plpgsql" };
+    Ok(format!("{head}\n{result} LANGUAGE {language}\n{options}{body}\n").into())
 }

@@ -4,6 +4,7 @@ use crate::cluster::CursorEntry;
 use crate::cluster::Listing;
 use crate::cluster::StatementEntry;
 use crate::cluster::Usage;
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
@@ -18,7 +19,7 @@ use super::Cluster;
 use super::progress::CopyProgress;
 use crate::settings::Settings;
 use crate::temp::{TempFiles, TempSpace};
-use crate::transaction::{Context, LastSequenceValues, PlanCache};
+use crate::transaction::{Context, LastSequenceValues, PlanCache, Work};
 
 /// The most notices that one statement sends. Notices wait in memory until the statement ends, and
 /// a statement may raise one for every row.
@@ -52,6 +53,10 @@ pub(crate) struct Connection {
     pub copy_progress: Mutex<Weak<CopyProgress>>,
     pub cursors: Listing<CursorEntry>,
     pub statements: Listing<StatementEntry>,
+    /// The session's portals, whose type belongs to a higher layer. They hold this connection.
+    pub portals: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
+    /// The statements and triggers that are running, outermost first.
+    pub work: Mutex<Vec<Work>>,
     /// The counts that have not been handed in to the cluster yet.
     pub usage: Mutex<Usage>,
     /// The notices that have been raised but not yet sent.
@@ -117,6 +122,8 @@ impl Connection {
             copy_progress: Mutex::default(),
             cursors: Listing::default(),
             statements: Listing::default(),
+            portals: Mutex::default(),
+            work: Mutex::default(),
             usage: Mutex::default(),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
@@ -150,7 +157,7 @@ impl Connection {
         self.raise(warning.with_severity(Severity::Warning));
     }
 
-    fn raise(&self, message: Error) {
+    pub fn raise(&self, message: Error) {
         if !self.settings.lock().wants(message.severity) {
             return;
         }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use tarn_catalog::RoleAttributes;
 
-use tarn_bind::{Dropping, FunctionOptions, FunctionRef};
-use tarn_catalog::{Dependency, Function, Name, ObjectKind};
+use tarn_bind::{Dropping, FunctionOptions, FunctionRef, RoutineKind};
+use tarn_catalog::{Dependency, Function, Language, Name, ObjectKind};
 use tarn_mvcc::{LockMode, Wait};
-use tarn_types::{Error, Result, SqlState, bail, err};
+use tarn_types::{Error, Result, SqlState, Type, bail, err};
 
 use super::DdlExecutor;
-use crate::exec::prepare_body;
+use crate::exec::parse_body;
+use crate::transaction::Prepared;
 
 impl DdlExecutor<'_> {
     pub(super) fn create_function(
@@ -27,6 +28,7 @@ impl DdlExecutor<'_> {
             function.body = tarn_bind::record_body(&**self.context, &function)?;
             self.check_body(&function)?;
         }
+        self.check_settings(&function)?;
         if function.tuning.is_leakproof {
             self.require_superuser_for_leakproof()?;
         }
@@ -39,7 +41,7 @@ impl DdlExecutor<'_> {
                 );
             }
             if let Some(old) = self.lock_function(&function)? {
-                self.context.auth().require_owner(&old.access, "function", &old.name)?;
+                self.context.auth().require_owner(&old.access, old.noun(), &old.name)?;
                 check_replacement(&old, &function)?;
                 function.oid = old.oid;
                 function.access = old.access;
@@ -51,11 +53,7 @@ impl DdlExecutor<'_> {
         }
         // A quoted body is checked only now, so that it can call the function itself.
         if !function.is_atomic && self.context.connection.settings.lock().check_function_bodies() {
-            self.check_body(&function).map_err(|mut error| {
-                // A position would point into the body, not into the statement.
-                error.position = None;
-                error.with_context(format!("SQL function \"{}\"", function.name))
-            })?;
+            self.context.with_settings(&function.settings, || self.check_body(&function))?;
         }
         Ok(())
     }
@@ -67,7 +65,67 @@ impl DdlExecutor<'_> {
     }
 
     fn check_body(self, function: &Function) -> Result<()> {
-        prepare_body(self.context, &Arc::new(function.clone())).map(drop)
+        let context = &**self.context;
+        if function.language == Language::PlPgSql {
+            return tarn_bind::compile(context, &with_plain_types(function), &function.name, true)
+                .map(drop);
+        }
+        let check = || {
+            let statements = parse_body(context, &Arc::new(function.clone()))?;
+            // Only a call can tell what the statements of a polymorphic function mean.
+            for (statement, signature) in
+                statements.into_iter().filter(|_| !function.is_polymorphic())
+            {
+                Prepared::new(context, statement, signature)?;
+            }
+            Ok(())
+        };
+        check().map_err(|mut error: Error| {
+            // A position would point into the body, not into the statement.
+            error.position = None;
+            error.within(format_args!("SQL function \"{}\"", function.name))
+        })
+    }
+
+    /// Checks that the current role could make the function's settings. Its owner may make them later.
+    fn check_settings(self, function: &Function) -> Result<()> {
+        self.context.with_settings(&function.settings, || Ok(()))
+    }
+
+    pub(super) fn move_function(
+        self,
+        target: &FunctionRef,
+        schema: Option<&str>,
+        new_name: Option<&str>,
+    ) -> Result<()> {
+        let old = self.open_function(target)?;
+        if old.is_native {
+            return Err(Error::unsupported("moving or renaming a function of an extension"));
+        }
+        let name = new_name.unwrap_or(&old.name).to_owned();
+        let schema_name = self.catalog.schema_name(old.schema)?.unwrap_or_default().to_string();
+        let schema = schema.unwrap_or(&schema_name);
+        let place = Name { schema: Some(schema.to_owned()), name: name.clone() };
+        let new = Function { schema: self.catalog.creation_schema(&place)?, name, ..old.clone() };
+        if new_name.is_none() && new.schema == old.schema {
+            return Ok(());
+        }
+        if new.schema != old.schema
+            && (self.catalog.is_own_temporary(old.schema)?
+                || self.catalog.is_own_temporary(new.schema)?)
+        {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
+        }
+        // Stored SQL knows the function by its old name, which an older build could not follow.
+        self.catalog.require_routines()?;
+        if !self.catalog.add_function(&new)? {
+            bail!(
+                DUPLICATE_FUNCTION,
+                "function {} already exists in schema \"{schema}\"",
+                new.signature()
+            );
+        }
+        self.catalog.remove_function_name(&old)
     }
 
     pub(super) fn alter_function(
@@ -80,6 +138,7 @@ impl DdlExecutor<'_> {
             self.require_superuser_for_leakproof()?;
         }
         options.apply(&mut function)?;
+        self.check_settings(&function)?;
         self.catalog.put_function(&function)
     }
 
@@ -112,10 +171,10 @@ impl DdlExecutor<'_> {
         self.drop_objects(&doomed.collect::<Vec<_>>(), dropping.cascade)
     }
 
-    fn no_function(self, FunctionRef { name, types }: &FunctionRef) -> Error {
+    fn no_function(self, FunctionRef { name, types, kind }: &FunctionRef) -> Error {
         let types: Vec<_> =
             types.iter().flatten().filter_map(|&oid| self.catalog.type_name(oid).ok()?).collect();
-        err!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", "))
+        err!(UNDEFINED_FUNCTION, "{} {name}({}) does not exist", kind.noun(), types.join(", "))
     }
 
     /// Finds and locks a function, which must exist and belong to the current role.
@@ -123,7 +182,7 @@ impl DdlExecutor<'_> {
         let check = |function: Function| {
             self.context
                 .auth()
-                .require_owner(&function.access, "function", &function.name)
+                .require_owner(&function.access, function.noun(), &function.name)
                 .map(|()| function)
         };
         check(
@@ -133,16 +192,36 @@ impl DdlExecutor<'_> {
     }
 
     pub(super) fn find_function(self, target: &FunctionRef) -> Result<Function> {
-        let FunctionRef { name, types } = target;
+        let FunctionRef { name, types, kind } = target;
+        let noun = kind.noun();
         let mut found = self.catalog.functions(name)?;
+        found.retain(|function| match types {
+            // A procedure may be named by all its parameters too.
+            Some(types) => {
+                let all =
+                    || function.parameters().into_iter().map(|parameter| parameter.type_oid());
+                *types == function.parameter_oids()
+                    || (function.is_procedure
+                        && *kind != RoutineKind::Function
+                        && all().eq(types.iter().copied()))
+            }
+            None => kind.admits(function),
+        });
+        // A function hides those with the same parameters that are later on the search path.
+        let first = found.first().map(|function| (function.oid, function.parameter_oids()));
         found.retain(|function| {
-            types.as_ref().is_none_or(|types| *types == function.parameter_oids())
+            first.as_ref().is_none_or(|(oid, types)| {
+                *oid == function.oid || *types != function.parameter_oids()
+            })
         });
         match &found[..] {
+            [function] if !kind.admits(function) => {
+                bail!(WRONG_OBJECT_TYPE, "{} is not a {noun}", function.signature())
+            }
             [function] => Ok(Function::clone(function)),
             [] if types.is_some() => Err(self.no_function(target)),
-            [] => bail!(UNDEFINED_FUNCTION, "could not find a function named \"{name}\""),
-            _ => Err(err!(AMBIGUOUS_FUNCTION, "function name \"{name}\" is not unique")
+            [] => bail!(UNDEFINED_FUNCTION, "could not find a {noun} named \"{name}\""),
+            _ => Err(err!(AMBIGUOUS_FUNCTION, "{noun} name \"{name}\" is not unique")
                 .with_hint("Specify the argument list to select the function unambiguously.")),
         }
     }
@@ -173,12 +252,32 @@ fn check_replacement(old: &Function, new: &Function) -> Result<()> {
         (before, after) => before == after && old.domains == new.domains,
     };
     let mut names = old.parameter_names.iter().zip(&new.parameter_names);
+    if old.is_procedure != new.is_procedure {
+        let error = err!(WRONG_OBJECT_TYPE, "cannot change routine kind");
+        return Err(error.with_detail(format!("\"{}\" is a {}.", old.name, old.noun())));
+    }
     let error = if !same_results || old.returns_set != new.returns_set {
         err!(INVALID_FUNCTION_DEFINITION, "cannot change return type of existing function")
     } else if let Some((name, _)) = names.find(|(old, new)| !old.is_empty() && old != new) {
         err!(INVALID_FUNCTION_DEFINITION, "cannot change name of input parameter \"{name}\"")
+    } else if new.defaults.len() < old.defaults.len() {
+        err!(INVALID_FUNCTION_DEFINITION, "cannot remove parameter defaults from existing function")
     } else {
         return Ok(());
     };
-    Err(error.with_hint(format!("Use DROP FUNCTION {} first.", old.signature())))
+    Err(error.with_hint(format!(
+        "Use DROP {} {} first.",
+        old.noun().to_uppercase(),
+        old.signature()
+    )))
+}
+
+/// Returns a function with some type for each polymorphic one, so that its code can be checked.
+fn with_plain_types(function: &Function) -> Function {
+    let mut plain = function.clone();
+    let results = plain.results.iter_mut().map(|(_, ty)| ty);
+    for ty in plain.parameter_types.iter_mut().chain(results).filter(|ty| ty.is_polymorphic()) {
+        *ty = if tarn_bind::element_of(*ty) == *ty { Type::INT4 } else { Type::INT4_ARRAY };
+    }
+    plain
 }

@@ -150,7 +150,9 @@ impl DdlExecutor<'_> {
     pub(super) fn grant(self, target: &Securable, spec: &GrantSpec) -> Result<()> {
         let change = self.resolve(spec)?;
         let authority = self.context.auth().authority()?;
-        if let Securable::Schema(name) | Securable::AllInSchema(_, name) = target
+        if let Securable::Schema(name)
+        | Securable::AllInSchema(_, name)
+        | Securable::RoutinesInSchema(_, name) = target
             && self.catalog.schema(name)?.is_built_in_schema()
         {
             return self.grant_built_in(spec);
@@ -246,6 +248,12 @@ impl DdlExecutor<'_> {
                 let database = CatalogReader::of_cluster(&self.context.transaction.newest_view())
                     .database(name)?;
                 OwnedObject::of_database(database.ok_or_else(|| no_database(name))?)
+            }
+            Securable::RoutinesInSchema(kind, name) => {
+                let schema = catalog.usable_schema(name)?;
+                let mut all = catalog.newest().functions()?;
+                all.retain(|function| function.schema == schema && kind.admits(function));
+                return Ok(all.into_iter().map(OwnedObject::of_function).collect());
             }
             Securable::AllInSchema(kind, name) => {
                 let schema = Some(catalog.usable_schema(name)?);

@@ -129,7 +129,10 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
             executor.create_function(name, function, *replace)
         }
         Ddl::AlterFunction(function, options) => executor.alter_function(function, options),
-        Ddl::DropFunctions(functions, dropping) => executor.drop_functions(functions, *dropping),
+        Ddl::MoveFunction { function, schema, new_name } => {
+            executor.move_function(function, schema.as_deref(), new_name.as_deref())
+        }
+        Ddl::DropFunctions(_, functions, dropping) => executor.drop_functions(functions, *dropping),
         Ddl::Maintain(maintenance) => executor.maintain(maintenance),
     }?;
     Ok(count)

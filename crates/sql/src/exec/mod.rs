@@ -30,6 +30,7 @@ mod subquery;
 mod subscript;
 mod system_scan;
 mod tally;
+mod trigger_call;
 mod union_scan;
 mod upsert;
 mod value_set;
@@ -47,7 +48,7 @@ use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
 use tarn_types::{Result, Value};
 
 pub use self::batch::RemoteStatement;
-pub(crate) use self::function::prepare_body;
+pub(crate) use self::function::{Interpreter, Returned, call_function, call_trigger, parse_body};
 pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::inverted_scan::InvertedScan;
 pub(crate) use self::lake::LakeScan;
@@ -56,6 +57,7 @@ pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
 pub(crate) use self::spill::RowStore;
 pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
+pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;
 use crate::cluster::Connection;
 use crate::table::{access_method, integrity, statement_start};
@@ -75,7 +77,7 @@ pub(crate) struct Execution {
     pub context: Arc<Context>,
     pub view: View,
     pub program: Arc<Program>,
-    parameters: Vec<Value>,
+    pub parameters: Vec<Value>,
     slots: Vec<Value>,
     /// The values of the enclosing `With` expressions.
     subjects: Vec<Value>,

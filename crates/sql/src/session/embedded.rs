@@ -168,7 +168,7 @@ impl Session {
         let given = arguments(&prepared.parameter_types)?;
         let given: Vec<_> = given.iter().map(Option::as_deref).collect();
         let parameters = read("", &prepared.parameter_types, &[Format::Binary], &given, context)?;
-        let columns = self.columns_of(&bound).map_or(&[][..], |columns| columns);
+        let columns = self.columns_of(&bound).unwrap_or_default();
         let columns: &Vec<_> = &columns
             .iter()
             .map(|column| Column { format: Format::Binary, ..column.clone() })

@@ -17,13 +17,13 @@ use tarn_mvcc::Reservation;
 use tarn_plan::{Column, Verb};
 use tarn_types::{Error, Format, Result, Severity, SqlState, Type, Value, bail, err};
 
-use super::cursor::{BufferedRows, Cursor};
 use super::perform::Output;
-use super::portal::{Portal, PortalLifetime, PortalState};
 use super::transaction::Block;
-use super::{Phase, Progress, Session, portal};
+use super::{Phase, Progress, Session};
 use crate::client::Client;
 use crate::cluster::start_of;
+use crate::portal::{self, Portal, PortalLifetime, PortalState};
+use crate::portal::{BufferedRows, Cursor};
 use crate::transaction::{Context, Prepared};
 use crate::utility::Tag;
 
@@ -187,7 +187,7 @@ impl Session {
         bound: &Bound,
         formats: &[Format],
     ) -> Result<Option<Arc<[Column]>>> {
-        let Some(columns) = self.columns_of(bound).cloned() else { return Ok(None) };
+        let Some(columns) = self.columns_of(bound) else { return Ok(None) };
         if formats.len() > 1 && formats.len() != columns.len() {
             let formats = formats.len();
             let columns = columns.len();
@@ -230,7 +230,7 @@ impl Session {
             let Some(prepared) = &session.parsed(statement)?.prepared else {
                 return Ok((Vec::new(), None));
             };
-            let columns = session.columns_of(&prepared.last_bound()).cloned();
+            let columns = session.columns_of(&prepared.last_bound());
             Ok((prepared.parameter_types.clone(), session.describe(columns)?))
         })
     }
@@ -238,7 +238,7 @@ impl Session {
     /// Returns a portal's columns if it returns rows.
     pub fn describe_portal(&mut self, portal: &str) -> Result<Option<Arc<[Column]>>> {
         self.attempt(|session| {
-            let columns = session.portal(portal)?.columns.clone();
+            let columns = session.portal(portal, |portal| portal.columns.clone())?;
             session.describe(columns)
         })
     }
@@ -263,17 +263,19 @@ impl Session {
     }
 
     fn advance(&mut self, name: &str, max_rows: u64, client: &mut dyn Client) -> Result<Progress> {
-        let Portal { text, columns, .. } = self.portal(name)?;
-        let text = text.clone();
-        let columns = columns.clone();
+        let (text, columns) =
+            self.portal(name, |portal| (portal.text.clone(), portal.columns.clone()))?;
         self.start_statement(&text)?;
-        let state = &mut self.portal(name)?.state;
-        let tag = match std::mem::replace(state, PortalState::Spent) {
-            PortalState::Empty => {
-                *state = PortalState::Empty;
-                return client.empty().map(|()| Progress::Done);
+        let unstarted = self.portal(name, |portal| match portal.state {
+            PortalState::Empty => Some(PortalState::Empty),
+            PortalState::Ready(..) => {
+                Some(std::mem::replace(&mut portal.state, PortalState::Spent))
             }
-            PortalState::Ready(prepared, parameters) => {
+            _ => None,
+        })?;
+        let tag = match unstarted {
+            Some(PortalState::Empty) => return client.empty().map(|()| Progress::Done),
+            Some(PortalState::Ready(prepared, parameters)) => {
                 let context = &self.context_for(&prepared.statement)?;
                 let bound = prepared.bound(context)?;
                 // Only a SELECT can stop half way. Anything else runs to its end at once.
@@ -281,17 +283,25 @@ impl Session {
                 let buffered = is_limited.then(|| BufferedRows::new(context));
                 let shown = columns.as_deref().unwrap_or_default();
                 let mut output = Output { client, context, columns: shown, buffered };
-                let tag = self.perform(&prepared, &bound, parameters, &mut output)?;
+                // The portal of a procedure outlasts the transactions that the procedure ends.
+                let is_call = matches!(bound.command, Command::Call(_));
+                if is_call {
+                    self.portal(name, |portal| portal.state = PortalState::Active(bound.clone()))?;
+                }
+                let tag = self.perform(&prepared, &bound, parameters, &mut output);
+                if is_call {
+                    self.portal(name, |portal| portal.state = PortalState::Spent)?;
+                }
+                let tag = tag?;
                 if columns.is_some() {
                     let cursor = Cursor::finished(output.buffered);
-                    self.portal(name)?.state = PortalState::Open { cursor, bound, tag };
+                    self.portal(name, |portal| {
+                        portal.state = PortalState::Open { cursor, bound, tag }
+                    })?;
                 }
                 if is_limited { self.send_rows(name, max_rows, client)? } else { Some(tag) }
             }
-            other => {
-                *state = other;
-                self.send_rows(name, max_rows, client)?
-            }
+            _ => self.send_rows(name, max_rows, client)?,
         };
         let Some(tag) = tag else {
             return self.send_notices(client).map(|()| Progress::Suspended);
@@ -312,11 +322,11 @@ impl Session {
     ) -> Result<Option<Tag>> {
         self.refuse_if_failed()?;
         let context = &self.current().context.clone();
-        let Portal { columns, state, .. } = self.portal(name)?;
+        let columns = self.portal(name, |portal| portal.columns.clone())?;
         let columns = columns.as_deref().unwrap_or_default();
         let mut output = Output { client, context, columns, buffered: None };
         let limit = i64::try_from(max_rows).ok().filter(|&limit| limit > 0).unwrap_or(i64::MAX);
-        state.with_cursor(name, |cursor, tag| {
+        self.portals.with_cursor(name, |cursor, tag| {
             let count = cursor.fetch(Motion::Over(limit), |row| output.row(row))?;
             Ok((count < limit.unsigned_abs()).then(|| tag.recounted(count)))
         })
@@ -345,13 +355,11 @@ impl Session {
         self.statements.get(statement).ok_or_else(|| no_statement(statement))
     }
 
-    fn portal(&mut self, name: &str) -> Result<&mut Portal> {
+    fn portal<T>(&self, name: &str, look: impl FnOnce(&mut Portal) -> T) -> Result<T> {
         // A failed transaction closes its portals at once, so the failure is the better error for a
         // missing portal.
-        if self.portals.get(name).is_none() {
-            self.refuse_if_failed()?;
-        }
-        self.portals.get(name).ok_or_else(|| portal::missing("portal", name))
+        let missing = || self.refuse_if_failed().and(Err(portal::missing("portal", name)));
+        self.portals.with(name, look).map_or_else(missing, Ok)
     }
 }
 

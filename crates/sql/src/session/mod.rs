@@ -4,17 +4,18 @@
 //! and what all calls share: any error fails the transaction before the caller sees it.
 
 mod auto_parameterize;
-mod cursor;
+
 mod embedded;
 mod extended;
 mod login;
 mod named;
 mod normalize;
 mod perform;
-mod portal;
+
 mod timers;
 mod transaction;
 
+use crate::portal::Portals;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -32,7 +33,7 @@ use self::extended::Parsed;
 pub use self::login::Password;
 use self::normalize::NormalizedQuery;
 use self::perform::Output;
-use self::portal::Portals;
+
 use self::timers::Timers;
 use self::transaction::{Block, OpenTransaction};
 use crate::client::Client;
@@ -55,7 +56,7 @@ pub struct Session {
     texts: HashMap<Box<str>, Arc<Prepared>>,
     parameterized: ParameterizedStatements,
     is_in_operation: bool,
-    portals: Portals,
+    portals: Arc<Portals>,
     timers: Timers,
     phase: Phase,
     /// When the running statement started, or the one before it in the same text ended.
@@ -84,13 +85,14 @@ impl Session {
         connection.count(|usage| usage.database.sessions += 1);
         Session {
             timers: Timers::new(&connection),
+            portals: Portals::of(&connection),
             connection,
             current: None,
             statements: HashMap::default(),
             texts: HashMap::default(),
             parameterized: ParameterizedStatements::default(),
             is_in_operation: false,
-            portals: Portals::default(),
+
             phase: Phase::Idle,
             work_started: SystemTime::now(),
         }
@@ -155,7 +157,7 @@ impl Session {
             .into_iter()
             .for_each(|normalized| self.parameterized.learn(normalized, &context));
         let bound = prepared.last_bound();
-        let columns = self.columns_of(&bound).cloned();
+        let columns = self.columns_of(&bound);
         if let Some(columns) = &columns {
             client.columns(columns)?;
         }

@@ -105,10 +105,10 @@ impl Session {
 
     /// Returns the columns of a statement's result. EXECUTE and FETCH have the columns of what they
     /// name.
-    pub(super) fn columns_of<'a>(&'a self, bound: &'a Bound) -> Option<&'a Arc<[Column]>> {
+    pub(super) fn columns_of(&self, bound: &Bound) -> Option<Arc<[Column]>> {
         match &bound.command {
             Command::Execute(name, Executed::Plainly) => {
-                self.statements.get(name.as_str())?.prepared.as_ref()?.columns.as_ref()
+                self.statements.get(name.as_str())?.prepared.as_ref()?.columns.clone()
             }
             _ => self.portals.columns_of(bound),
         }

@@ -1,22 +1,21 @@
 //! Carrying out one statement, whichever protocol it came by.
 
-use crate::cluster::CursorEntry;
 use std::sync::Arc;
 
-use tarn_bind::{Bound, Command, Ddl, Motion};
+use tarn_bind::{Bound, Command, Ddl};
 use tarn_catalog::Oid;
 use tarn_plan::Column;
 use tarn_types::{Result, Value};
 
-use super::cursor::{BufferedRows, Cursor};
 use super::extended::no_statement;
-use super::portal::{Portal, PortalLifetime, PortalState};
-use super::{Session, portal};
+use crate::portal::{BufferedRows, Cursor, Declaration, PortalLifetime};
+
+use super::Session;
 use crate::client::{Client, Row};
 use crate::exec::Running;
-use crate::transaction::{Context, Prepared, result_type_changed};
+use crate::transaction::{Context, Prepared, Work};
 use crate::utility::{CallerState, Tag};
-use crate::{copy, ddl, utility};
+use crate::{copy, ddl, routine, utility};
 
 /// Where a statement's rows go.
 pub(super) struct Output<'a> {
@@ -62,43 +61,33 @@ impl Session {
         output: &mut Output,
     ) -> Result<Tag> {
         let context = output.context;
+        if let Command::Call(_) | Command::Do(_) = bound.command {
+            return self.call_procedure(prepared, bound, parameters, output);
+        }
+        let _work = context.during(Work::Statement(bound.clone()));
         let start = || prepared.start(bound, context, parameters, None);
         Ok(match &bound.command {
             Command::Query(_) => output.all_of(Running::new(start()?))?,
 
-            Command::Declare { program, name, scroll, hold, row_tables } => {
+            Command::Declare { program, name, scroll, hold, .. } => {
                 if !hold {
                     self.caller_state(&[]).require_block("DECLARE CURSOR")?;
                 }
-                self.portals.vacate(name)?;
-                let cursor = Cursor::new(start()?, *scroll);
-                let tag = Tag::of_verb(program.verb, 0);
-                let serial = self.portals.next_serial();
-                let entry = CursorEntry {
-                    is_holdable: *hold,
-                    is_scrollable: scroll.unwrap_or(program.locks_rows.is_none()),
-                    row_tables: row_tables.clone(),
-                    ..CursorEntry::new(name, prepared.statement.text.clone())
-                };
-                let portal = Portal {
-                    entry: Some(self.connection.cursors.add(entry)),
-                    _memory: Some(portal::reserve(&self.connection, prepared.bytes())?),
-                    text: prepared.statement.text.clone(),
-                    columns: program.columns.clone(),
-                    state: PortalState::Open { cursor, bound: bound.clone(), tag },
-                    lifetime: if *hold {
-                        PortalLifetime::WithHold(serial)
-                    } else {
-                        PortalLifetime::Transaction(serial)
-                    },
-                };
-                self.portals.insert(name, portal);
+                let lifetime = PortalLifetime::of_cursor(self.portals.next_serial(), *hold);
+                let columns = program.columns.clone();
+                let declaration =
+                    Declaration { name, prepared, bound, columns, scroll: *scroll, lifetime };
+                self.portals.declare(&self.connection, declaration, || {
+                    Ok(Cursor::new(start()?, *scroll))
+                })?;
                 Tag::plain("DECLARE CURSOR")
             }
             Command::Fetch { cursor, motion, returns_rows } => {
-                self.fetch(cursor, *motion, returns_rows.then_some(output))?
+                let columns = output.columns;
+                let rows: &mut utility::RowSink = &mut |row| output.row(row);
+                self.portals.fetch(cursor, *motion, returns_rows.then_some((columns, rows)))?
             }
-            Command::Close(name) => self.close(name.as_deref())?,
+            Command::Close(name) => self.portals.close_cursor(name.as_deref())?,
             Command::Copy(_, copy) => {
                 if copy.into.is_some() && !bound.writes_only_temporary_tables() {
                     context.require_writable("COPY FROM")?;
@@ -136,53 +125,28 @@ impl Session {
         CallerState { is_in_block: self.current().is_block(), tables_in_use }
     }
 
-    /// Carries out FETCH, or MOVE if there is no output.
-    fn fetch(
+    /// Carries out CALL or DO, whose code may end the transaction unless that is a block.
+    fn call_procedure(
         &mut self,
-        name: &str,
-        motion: Motion,
-        mut output: Option<&mut Output>,
+        prepared: &Prepared,
+        bound: &Bound,
+        parameters: Vec<Value>,
+        output: &mut Output,
     ) -> Result<Tag> {
-        let portal = self.portals.get(name).ok_or_else(|| portal::missing("cursor", name))?;
-        // The name may have passed to another cursor since the FETCH was bound.
-        let columns = portal.columns.as_deref().unwrap_or_default();
-        let types = |columns: &[Column]| columns.iter().map(|column| column.ty).collect::<Vec<_>>();
-        if output.as_ref().is_some_and(|output| types(columns) != types(output.columns)) {
-            return Err(result_type_changed());
-        }
-        let width = columns.len();
-        let tracked = portal.entry.as_ref().filter(|entry| !entry.row_tables.is_empty());
-        let verb = if output.is_some() { "FETCH" } else { "MOVE" };
-        let count = portal.state.with_cursor(name, |cursor, _| {
-            let is_still = matches!(motion, Motion::Over(0) | Motion::Relative(0))
-                || matches!(motion, Motion::Over(distance) if distance == -i64::MAX);
-            let mut addresses = None;
-            let count = match &mut output {
-                None if tracked.is_none() || is_still => cursor.skip(motion)?,
-                _ => cursor.fetch(motion, |row| {
-                    addresses = tracked.map(|_| row[width..].to_vec());
-                    output.as_mut().map_or(Ok(()), |output| output.row(row))
-                })?,
+        let may_commit = !self.current().is_block();
+        let control = may_commit.then_some(&mut *self as &mut dyn routine::TransactionControl);
+        if let Some(row) = routine::call(output.context, prepared, bound, parameters, control)? {
+            let context = &self.current().context;
+            let mut last = Output {
+                client: &mut *output.client,
+                context,
+                columns: output.columns,
+                buffered: output.buffered.take(),
             };
-            if let Some(entry) = tracked {
-                let mut current = entry.current.lock();
-                let is_on_row = cursor.skip(Motion::Over(0))? > 0;
-                *current = addresses.or(current.take()).filter(|_| is_on_row);
-            }
-            Ok(count)
-        })?;
-        Ok(Tag::counted(verb, count))
-    }
-
-    fn close(&mut self, cursor: Option<&str>) -> Result<Tag> {
-        match cursor {
-            Some(name) if self.portals.close(name) => Ok(Tag::plain("CLOSE CURSOR")),
-            Some(name) => Err(portal::missing("cursor", name)),
-            None => {
-                self.portals.close_all();
-                Ok(Tag::plain("CLOSE CURSOR ALL"))
-            }
+            last.row(&row)?;
+            output.buffered = last.buffered;
         }
+        Ok(Tag::plain(if let Command::Do(_) = bound.command { "DO" } else { "CALL" }))
     }
 
     fn deallocate(&mut self, statement: Option<&str>) -> Result<Tag> {

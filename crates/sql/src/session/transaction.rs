@@ -1,13 +1,16 @@
 //! Beginning and ending transactions, savepoints, and what an error does to them.
 
+use crate::portal::Serial;
+use crate::routine::TransactionControl;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use tarn_bind::{Assignment, Control, Statement};
 use tarn_types::{Result, bail, err};
 
 use super::Session;
-use super::portal::Serial;
+
 use crate::cluster::TransactionStatus;
 use crate::transaction::{Context, Savepoint};
 use crate::utility::needs_block;
@@ -236,5 +239,28 @@ impl Session {
         current.block = Block::Explicit;
         self.undo_to_savepoint();
         Ok(())
+    }
+}
+
+impl TransactionControl for Session {
+    fn restart(&mut self, commits: bool, chain: bool) -> Result<()> {
+        let characteristics = *self.current().context.characteristics.lock();
+        if commits {
+            self.commit()?;
+        } else {
+            self.portals.prepare_rollback()?;
+            self.rollback();
+        }
+        let context = Context::begin_at(
+            &self.connection,
+            chain.then_some(characteristics),
+            Some(SystemTime::now()),
+        );
+        self.current = Some(OpenTransaction::new(context, Block::Single));
+        Ok(())
+    }
+
+    fn context(&mut self) -> Arc<Context> {
+        self.current().context.clone()
     }
 }

@@ -8,6 +8,7 @@ mod definitions;
 mod details;
 mod isolation;
 mod kind;
+mod local;
 mod others;
 mod search;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use self::details::SettingDetails;
 pub use self::isolation::IsolationLevel;
 pub(crate) use self::kind::parse_bool;
 use self::kind::{Setting, SettingKind};
+use self::local::PlanVersions;
 
 /// The settings that the result of a query without side effects may depend on.
 const FORMATS: [&str; 10] = [
@@ -64,6 +66,7 @@ pub struct Settings {
     /// Each custom name ever set, by its lower case. As in PostgreSQL, it outlives a rollback.
     custom_names: Arc<BTreeMap<String, String>>,
     version: u64,
+    plan_versions: PlanVersions,
     /// The text that `formats` last returned, with the version that it was made from.
     formats: Option<(u64, Arc<str>)>,
 }
@@ -157,6 +160,7 @@ impl Settings {
             reported: None,
             custom_names: Arc::default(),
             version: 0,
+            plan_versions: PlanVersions::default(),
             formats: None,
         };
         for (name, value) in startup {
@@ -227,13 +231,16 @@ impl Settings {
         let pending = self.pending.get_or_insert_with(|| Pending::from(&self.committed));
         self.version += 1;
         let were_alike = pending.current.plan_version == pending.lasting.plan_version;
-        let change = |values: &mut Arc<SettingValues>, next_version| {
+        let mut change = |values: &mut Arc<SettingValues>, next_version| {
             let values = Arc::make_mut(values);
             let version = values.plan_version;
             let before = Vec::from_iter(values.seen_by_plans().cloned());
             apply(values);
-            values.plan_version =
-                if values.seen_by_plans().eq(&before) { version } else { next_version };
+            values.plan_version = if values.seen_by_plans().eq(&before) {
+                version
+            } else {
+                self.plan_versions.after_change((before, version), values, next_version)
+            };
         };
         change(&mut pending.current, 2 * self.version);
         if !local {
@@ -359,9 +366,11 @@ impl Settings {
     pub fn wants(&self, severity: Severity) -> bool {
         let least = self.current().built_in[const { index_of("client_min_messages") }].text();
         match severity {
+            Severity::Debug => least.starts_with("debug"),
+            Severity::Log => least.starts_with("debug") || least == "log",
             Severity::Notice => !matches!(least, "warning" | "error"),
             Severity::Warning => least != "error",
-            Severity::Error | Severity::Fatal => true,
+            Severity::Info | Severity::Error | Severity::Fatal => true,
         }
     }
 

@@ -4,8 +4,8 @@ use super::type_support::support_functions;
 use crate::exec::Request;
 use std::sync::LazyLock;
 
-use tarn_bind::show_body;
-use tarn_catalog::{Access, Catalog, Function, Oid};
+use tarn_bind::{element_of, show_body, show_parameter_default};
+use tarn_catalog::{Access, Catalog, Function, Language, Oid, Parameter, ParameterMode};
 use tarn_types::Value::Null;
 use tarn_types::{Array, Body, Result, Type, Value, Volatility, quote_identifier};
 
@@ -118,17 +118,56 @@ impl Routine {
     }
 
     /// Returns the parameters as CREATE FUNCTION lists them.
-    pub(crate) fn arguments(&self, catalog: Catalog) -> Result<String> {
-        let Function { parameter_names, parameter_types, .. } = &self.function;
-        let each = self.function.parameter_oids().into_iter().enumerate().map(|(at, ty)| {
-            let mode =
-                if self.is_variadic && at + 1 == parameter_types.len() { "VARIADIC " } else { "" };
-            Ok(format!(
+    pub(crate) fn arguments(&self, context: &Context, with_defaults: bool) -> Result<String> {
+        let mut items = Vec::new();
+        for parameter in self.parameters() {
+            let mode = match parameter.mode {
+                ParameterMode::Table => continue,
+                ParameterMode::In if self.function.is_procedure => "IN ",
+                ParameterMode::In => "",
+                ParameterMode::Out => "OUT ",
+                ParameterMode::InOut => "INOUT ",
+                ParameterMode::Variadic => "VARIADIC ",
+            };
+            let mut item = format!(
                 "{mode}{}",
-                named(catalog, parameter_names.get(at).map_or("", |name| name), ty)?
-            ))
-        });
-        Ok(each.collect::<Result<Vec<_>>>()?.join(", "))
+                named(context.catalog(), parameter.name, parameter.type_oid())?
+            );
+            if let Some(input) = parameter.input.filter(|_| with_defaults)
+                && let Some(default) = show_parameter_default(context, &self.function, input)?
+            {
+                item += &format!(" DEFAULT {default}");
+            }
+            items.push(item);
+        }
+        Ok(items.join(", "))
+    }
+
+    fn parameters(&self) -> Vec<Parameter<'_>> {
+        let mut parameters = self.function.parameters();
+        let last_input = parameters.iter_mut().rfind(|parameter| parameter.input.is_some());
+        if let Some(last) = last_input.filter(|_| self.is_variadic) {
+            last.mode = ParameterMode::Variadic;
+        }
+        parameters
+    }
+
+    fn result_type(&self) -> Oid {
+        let function = &self.function;
+        let is_row =
+            function.results.len() != 1 || (function.is_procedure && !function.returns_void());
+        function.row_type.unwrap_or_else(|| {
+            if is_row { Oid(Type::RECORD.oid()) } else { function.result_oid(0) }
+        })
+    }
+
+    fn variadic_type(&self) -> Oid {
+        let function = &self.function;
+        match function.parameter_types.last() {
+            Some(ty) if self.is_variadic => Oid(ty.oid()),
+            Some(&ty) if function.is_variadic() => Oid(element_of(ty).oid()),
+            _ => Oid(0),
+        }
     }
 
     /// What follows RETURNS.
@@ -138,11 +177,9 @@ impl Routine {
         if let Some(name) = row_type.map_or(Ok(None), |ty| catalog.type_name(ty))? {
             return Ok(format!("{set}{name}"));
         }
-        Ok(match &results[..] {
-            [(name, _)] if name.is_empty() => {
-                format!("{set}{}", named(catalog, "", self.function.result_oid(0))?)
-            }
-            _ => format!(
+        Ok(match self.function.returns_table() {
+            false => format!("{set}{}", named(catalog, "", self.result_type())?),
+            true => format!(
                 "TABLE({})",
                 results
                     .iter()
@@ -154,29 +191,41 @@ impl Routine {
         })
     }
 
-    /// The parameters and then the results, if those have names.
-    fn all_arguments(
-        &self,
-        input: impl Fn(usize) -> Value,
-        output: impl Fn(usize) -> Value,
-    ) -> Value {
-        let Function { parameter_types, results, row_type, .. } = &self.function;
-        let all = (0..parameter_types.len()).map(input).chain((0..results.len()).map(output));
-        (row_type.is_none() && results.iter().all(|result| !result.0.is_empty()))
-            .then(|| Value::array(all.collect()))
-            .into()
+    /// Lists something of each parameter, unless all are plain inputs.
+    fn all_arguments(&self, item: impl Fn(&Parameter) -> Value) -> Value {
+        let parameters = self.function.parameters();
+        let is_plain = parameters.iter().all(|parameter| parameter.mode == ParameterMode::In);
+        (!is_plain).then(|| Value::array(parameters.iter().map(item).collect())).into()
     }
 
     fn argument_names(&self) -> Value {
-        let names = &self.function.parameter_names;
-        let name = |at: usize| Value::text(names.get(at).map_or("", |name| name));
-        match self.all_arguments(name, |at| Value::text(&self.function.results[at].0)) {
-            Null if names.iter().any(|name| !name.is_empty()) => {
-                Value::array((0..names.len()).map(name).collect())
-            }
-            all => all,
-        }
+        let parameters = self.function.parameters();
+        let names = parameters.iter().map(|parameter| Value::text(parameter.name));
+        let has_names = parameters.iter().any(|parameter| !parameter.name.is_empty());
+        has_names.then(|| Value::array(names.collect())).into()
     }
+
+    fn defaults(&self, context: &Context) -> Option<String> {
+        let function = &self.function;
+        // An old snapshot may list a default that no longer binds.
+        let text = |input| {
+            let written = function.default_of(input)?;
+            show_parameter_default(context, function, input)
+                .unwrap_or_else(|_| Some(written.sql.clone()))
+        };
+        let texts: Vec<_> = (0..function.parameter_types.len()).filter_map(text).collect();
+        (!texts.is_empty()).then(|| texts.join(", "))
+    }
+}
+
+fn mode_letter(mode: ParameterMode) -> Value {
+    letter(match mode {
+        ParameterMode::In => 'i',
+        ParameterMode::Out => 'o',
+        ParameterMode::InOut => 'b',
+        ParameterMode::Variadic => 'v',
+        ParameterMode::Table => 't',
+    })
 }
 
 fn named(catalog: Catalog, name: &str, ty: Oid) -> Result<String> {
@@ -190,13 +239,13 @@ system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref funct
     proname: NAME = function.name.as_str(),
     pronamespace: OID = function.schema,
     proowner: OID = function.access.owner,
-    prolang: OID = if routine.is_built_in() { INTERNAL } else if function.is_native { C } else { SQL },
+    prolang: OID = if routine.is_built_in() { INTERNAL } else if function.is_native { C } else if function.language == Language::PlPgSql { PLPGSQL_LANGUAGE } else { SQL },
     procost: FLOAT4 = function.tuning.cost.map_or(if routine.is_built_in() || function.is_native { 1.0 } else { 100.0 }, f64::from),
     prorows: FLOAT4 = function.tuning.rows.map_or(if function.returns_set { 1000.0 } else { 0.0 }, f64::from),
-    provariadic: OID = function.parameter_types.last().filter(|_| routine.is_variadic).map_or(0, |ty| ty.oid()),
+    provariadic: OID = routine.variadic_type(),
     prosupport: REGPROC = 0,
-    prokind: CHAR = letter(if routine.is_aggregate { 'a' } else { 'f' }),
-    prosecdef: BOOL = false,
+    prokind: CHAR = letter(if routine.is_aggregate { 'a' } else if function.is_procedure { 'p' } else { 'f' }),
+    prosecdef: BOOL = function.is_security_definer,
     proleakproof: BOOL = function.tuning.is_leakproof,
     proisstrict: BOOL = function.strict,
     proretset: BOOL = function.returns_set,
@@ -207,18 +256,18 @@ system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref funct
     }),
     proparallel: CHAR = letter(function.tuning.parallel.unwrap_or('u')),
     pronargs: INT2 = function.parameter_types.len() as i16,
-    pronargdefaults: INT2 = 0,
-    prorettype: OID = function.row_type.unwrap_or_else(|| if function.results.len() == 1 { function.result_oid(0) } else { Oid(Type::RECORD.oid()) }),
+    pronargdefaults: INT2 = function.defaults.len() as i16,
+    prorettype: OID = routine.result_type(),
     proargtypes: OIDVECTOR = Array::vector(function.parameter_oids().into_iter().map(Value::from).collect()),
-    proallargtypes: OID_ARRAY = routine.all_arguments(|at| function.parameter_oids()[at].into(), |at| function.result_oid(at).into()),
-    proargmodes: CHAR_ARRAY = routine.all_arguments(|_| letter('i'), |_| letter('t')),
+    proallargtypes: OID_ARRAY = routine.all_arguments(|parameter| parameter.type_oid().into()),
+    proargmodes: CHAR_ARRAY = routine.all_arguments(|parameter| mode_letter(parameter.mode)),
     proargnames: TEXT_ARRAY = routine.argument_names(),
-    proargdefaults: PG_NODE_TREE = Null,
+    proargdefaults: PG_NODE_TREE = routine.defaults(request.context),
     protrftypes: OID_ARRAY = Null,
     prosrc: TEXT = if routine.is_built_in() || function.is_native { &function.name } else if function.is_atomic { "" } else { &function.body.sql },
     probin: TEXT = Null,
     prosqlbody: PG_NODE_TREE = function.is_atomic.then(|| atomic_body(request.context, function)),
-    proconfig: TEXT_ARRAY = Null,
+    proconfig: TEXT_ARRAY = (!function.settings.is_empty()).then(|| Value::array(function.settings.iter().map(|(name, value)| format!("{name}={value}").into()).collect())),
     proacl: ACLITEM_ARRAY = acl(&*request.context.auth().roles()?, &function.access),
 });
 

@@ -7,8 +7,11 @@
 //! Neither side may gain by that switch. The expressions get only their owner's privileges, and
 //! whatever they set is undone, so the caller's session is safe from the owner. The search path
 //! leads to nothing that the caller could have put there, so the owner is safe from the caller.
+//!
+//! A SECURITY DEFINER function runs as its owner too. But its caller chose to run it, and its owner chose
+//! its search path, so it has neither guard.
 
-use tarn_catalog::{ActingOwner, Identity, Oid, RoleAttributes};
+use tarn_catalog::{ActingOwner, Function, Identity, Oid, RoleAttributes};
 use tarn_types::{Result, bail, err};
 
 use super::Context;
@@ -54,7 +57,11 @@ impl Context {
         };
         let characteristics = *self.characteristics.lock();
         let caller = self.catalog_state.acting_owner();
-        self.catalog_state.set_acting_owner(Some(ActingOwner { role: owner, distrusts_path }));
+        self.catalog_state.set_acting_owner(Some(ActingOwner {
+            role: owner,
+            distrusts_path,
+            is_restricted: true,
+        }));
         let outcome = work();
         self.catalog_state.set_acting_owner(caller);
         // A needless rollback of the settings would outdate what is cached of them, for each row that
@@ -68,17 +75,39 @@ impl Context {
         outcome
     }
 
+    /// Does the work of a function, as its owner if it is SECURITY DEFINER, and under its own settings.
+    pub fn within_function<T>(
+        &self,
+        function: &Function,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if !function.is_security_definer {
+            return self.with_settings(&function.settings, work);
+        }
+        // In the past too it is today's owner who answers for a function.
+        let role = self.auth().access_to_function(function)?.owner;
+        let caller = self.catalog_state.acting_owner();
+        let unrestricted = ActingOwner { role, distrusts_path: false, is_restricted: false };
+        self.catalog_state
+            .set_acting_owner(Some(ActingOwner { role, ..caller.unwrap_or(unrestricted) }));
+        let outcome = self.with_settings(&function.settings, work);
+        self.catalog_state.set_acting_owner(caller);
+        outcome
+    }
+
     pub fn identity(&self) -> Identity {
         self.connection.settings.lock().identity()
     }
 
     /// Sets `role` or `session_authorization`, or resets it if there is no name.
     pub fn set_identity(&self, setting: &str, name: Option<&str>, local: bool) -> Result<()> {
-        if self.auth().acts_as_owner() {
-            bail!(
-                INSUFFICIENT_PRIVILEGE,
-                "cannot set parameter \"{setting}\" within security-restricted operation"
-            );
+        if let Some(owner) = self.catalog_state.acting_owner() {
+            let place = if owner.is_restricted {
+                "security-restricted operation"
+            } else {
+                "security-definer function"
+            };
+            bail!(INSUFFICIENT_PRIVILEGE, "cannot set parameter \"{setting}\" within {place}");
         }
         let roles = self.auth().roles()?;
         let login = self.connection.login;

@@ -4,6 +4,7 @@
 //! reads. Any other state that must follow its savepoints and its end belongs to a [`Participant`].
 
 mod cache;
+mod code;
 mod control;
 mod identity;
 mod participant;
@@ -24,12 +25,13 @@ use tarn_mvcc::{Engine, Transaction, Xid};
 use tarn_types::{Error, Result};
 
 pub(crate) use self::cache::Caller;
+pub(crate) use self::code::{CodePlan, CompiledCode, SimpleExpr, Work};
 pub(crate) use self::control::Savepoint;
 use self::participant::Participants;
 pub(crate) use self::participant::{Mark, Participant, ParticipantKind};
 pub(crate) use self::past::{commit_value, time_value};
 pub(crate) use self::plan_cache::{ForeignKeyTask, PlanCache};
-pub(crate) use self::prepared::{Prepared, result_type_changed};
+pub(crate) use self::prepared::{Prepared, Validity, result_type_changed};
 pub(crate) use self::sequence::{LastSequenceValues, Sequences, definition};
 pub(crate) use self::settings::Characteristics;
 pub(crate) use self::snapshot_export::SnapshotExports;
@@ -58,6 +60,15 @@ impl Context {
     /// Begins a transaction. AND CHAIN passes on the characteristics of the previous one as
     /// `inherited`.
     pub fn begin(connection: &Arc<Connection>, inherited: Option<Characteristics>) -> Arc<Context> {
+        Context::begin_at(connection, inherited, None)
+    }
+
+    /// Begins a transaction at a time, or else when the running statement began.
+    pub fn begin_at(
+        connection: &Arc<Connection>,
+        inherited: Option<Characteristics>,
+        time: Option<SystemTime>,
+    ) -> Arc<Context> {
         let characteristics = inherited.unwrap_or_else(|| {
             let settings = connection.settings.lock();
             Characteristics {
@@ -67,7 +78,7 @@ impl Context {
             }
         });
         let mut activity = connection.activity.lock();
-        let started = activity.query_started;
+        let started = time.unwrap_or(activity.query_started);
         activity.transaction_started = Some(started);
         drop(activity);
         let engine = &connection.cluster.0.engine;

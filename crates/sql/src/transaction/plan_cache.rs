@@ -1,5 +1,6 @@
 //! The plans that a session keeps for the catalog's objects.
 
+use super::code::CompiledCode;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -16,7 +17,10 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 
 #[derive(Default)]
 pub(crate) struct Plans {
-    bodies: HashMap<ByAddress<Function>, Arc<[Prepared]>>,
+    bodies: HashMap<ByAddress<Function>, Option<Arc<[Prepared]>>>,
+    code: HashMap<ByAddress<Function>, Arc<CompiledCode>>,
+    /// By the OIDs of the function and of the relation.
+    trigger_code: HashMap<(Oid, Oid), Arc<CompiledCode>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
@@ -57,9 +61,27 @@ impl Context {
     pub fn body(
         &self,
         function: &Arc<Function>,
-        prepare: impl FnOnce() -> Result<Arc<[Prepared]>>,
-    ) -> Result<Arc<[Prepared]>> {
+        prepare: impl FnOnce() -> Result<Option<Arc<[Prepared]>>>,
+    ) -> Result<Option<Arc<[Prepared]>>> {
         self.cached(|plans| &mut plans.bodies, ByAddress(function.clone()), prepare)
+    }
+
+    pub fn code(
+        &self,
+        function: &Arc<Function>,
+        compile: impl FnOnce() -> Result<Arc<CompiledCode>>,
+    ) -> Result<Arc<CompiledCode>> {
+        self.cached(|plans| &mut plans.code, ByAddress(function.clone()), compile)
+    }
+
+    /// Each relation has its own plans of a trigger's function, since its rows have their own type.
+    pub fn trigger_code(
+        &self,
+        function: Oid,
+        relation: Oid,
+        compile: impl FnOnce() -> Result<Arc<CompiledCode>>,
+    ) -> Result<Arc<CompiledCode>> {
+        self.cached(|plans| &mut plans.trigger_code, (function, relation), compile)
     }
 
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {

@@ -28,7 +28,7 @@ pub(crate) struct Prepared {
 
 /// Everything that binding depends on. A cached plan is valid while this stays the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Validity {
+pub(crate) struct Validity {
     catalog: CatalogVersion,
     /// When the transaction reads the past, the version of today's catalog, whose privileges count.
     today: Option<CatalogVersion>,
@@ -41,7 +41,7 @@ struct Validity {
 }
 
 impl Validity {
-    fn now(context: &Context) -> Validity {
+    pub fn now(context: &Context) -> Validity {
         let settings = context.connection.settings.lock().plan_version();
         Validity {
             catalog: context.catalog().plan_version(),
@@ -134,14 +134,23 @@ impl Prepared {
         let (validity, bound) = self.lock_tables(context)?;
         // The validity is read only now, since the definitions may have changed during a lock wait.
         let now = Validity::now(context);
-        let is_outgrown =
-            || bound.command.program().map_or(Ok(false), |program| program.is_outgrown(context));
-        if validity == now && !is_outgrown()? {
+
+        if validity == now && !is_outgrown(&bound, context)? {
             return Ok(bound);
         }
         let bound = Arc::new(self.bind(context, None)?);
         *self.cached.lock() = (now, bound.clone());
         Ok(bound)
+    }
+
+    /// Like [`is_current`](Self::is_current), but a plan that its tables have outgrown is not fit.
+    pub fn is_fit(&self, context: &Context) -> Result<bool> {
+        let (validity, bound) = self.lock_tables(context)?;
+        Ok(validity == Validity::now(context) && !is_outgrown(&bound, context)?)
+    }
+
+    pub fn validity(&self) -> Validity {
+        self.cached.lock().0
     }
 
     /// Takes the statement's table locks, and returns whether the cached plan is still valid.
@@ -187,6 +196,10 @@ impl Prepared {
         }
         Ok(bound)
     }
+}
+
+fn is_outgrown(bound: &Bound, context: &Context) -> Result<bool> {
+    bound.command.program().map_or(Ok(false), |program| program.is_outgrown(context))
 }
 
 /// As in PostgreSQL, a transaction with a single snapshot takes it before its first statement waits

@@ -113,6 +113,29 @@ impl Context {
         Ok(())
     }
 
+    /// Does work under a function's settings. Afterwards each has its old value again, unless the work has
+    /// set it for the session.
+    pub fn with_settings<T>(
+        &self,
+        settings: &[(String, String)],
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if settings.is_empty() {
+            return work();
+        }
+        let session = &self.connection.settings;
+        let before = session.lock().mark();
+        let characteristics = *self.characteristics.lock();
+        let entered =
+            settings.iter().try_for_each(|(name, value)| self.set(name, Some(value), true));
+        let outcome = entered.and_then(|()| work());
+        session.lock().restore(settings.iter().map(|(name, _)| name.as_str()), &before);
+        if *self.characteristics.lock() != characteristics {
+            self.set_characteristics(characteristics);
+        }
+        outcome
+    }
+
     /// Returns a setting's name in its usual spelling, and its value.
     pub fn show(&self, name: &str) -> Result<(String, String)> {
         let own = self

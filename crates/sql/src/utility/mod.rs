@@ -96,6 +96,8 @@ pub(crate) fn run(
         Command::Query(_)
         | Command::Copy(..)
         | Command::Transaction(_)
+        | Command::Call(_)
+        | Command::Do(_)
         | Command::Declare { .. }
         | Command::Fetch { .. }
         | Command::Close(_)

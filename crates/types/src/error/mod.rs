@@ -27,6 +27,7 @@ pub struct Report {
     pub table: Option<String>,
     pub column: Option<String>,
     pub constraint: Option<String>,
+    pub data_type: Option<String>,
     /// The function of PostgreSQL's that raises this error, where drivers tell the error by that.
     pub routine: Option<&'static str>,
     /// The id of the storage that has a damaged page, until a session has looked up the relation's
@@ -36,6 +37,9 @@ pub struct Report {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
+    Debug,
+    Log,
+    Info,
     Notice,
     Warning,
     Error,
@@ -45,6 +49,9 @@ pub enum Severity {
 impl Severity {
     pub fn as_str(self) -> &'static str {
         match self {
+            Severity::Debug => "DEBUG",
+            Severity::Log => "LOG",
+            Severity::Info => "INFO",
             Severity::Notice => "NOTICE",
             Severity::Warning => "WARNING",
             Severity::Error => "ERROR",
@@ -68,6 +75,7 @@ impl Error {
             table: None,
             column: None,
             constraint: None,
+            data_type: None,
             routine: None,
             damaged_space: None,
         }))
@@ -95,6 +103,15 @@ impl Error {
 
     pub fn with_context(mut self, context: impl Into<String>) -> Error {
         self.context = Some(context.into());
+        self
+    }
+
+    /// Adds a line to the context, which lists the innermost place first.
+    pub fn within(mut self, place: impl Display) -> Error {
+        self.context = Some(match self.context.take() {
+            Some(inner) => format!("{inner}\n{place}"),
+            None => place.to_string(),
+        });
         self
     }
 

@@ -275,6 +275,10 @@ impl SqlState {
     pub const RAISE_EXCEPTION: Self = Self("P0001");
     pub const NO_DATA_FOUND: Self = Self("P0002");
     pub const TOO_MANY_ROWS: Self = Self("P0003");
+    pub const ASSERT_FAILURE: Self = Self("P0004");
+    pub const CASE_NOT_FOUND: Self = Self("20000");
+    pub const FUNCTION_EXECUTED_NO_RETURN_STATEMENT: Self = Self("2F005");
+    pub const STACKED_DIAGNOSTICS_ACCESSED_WITHOUT_ACTIVE_HANDLER: Self = Self("0Z002");
 
     pub const INTERNAL_ERROR: Self = Self("XX000");
     pub const DATA_CORRUPTED: Self = Self("XX001");

@@ -158,6 +158,7 @@ types! {
     PG_NDISTINCT 3361: "pg_ndistinct", "pg_ndistinct", -1, 'Z', Order, Text;
     PG_DEPENDENCIES 3402: "pg_dependencies", "pg_dependencies", -1, 'Z', Order, Text;
     PG_MCV_LIST 5017: "pg_mcv_list", "pg_mcv_list", -1, 'Z', Order, Text;
+    REFCURSOR 1790 [REFCURSOR_ARRAY 2201]: "refcursor", "refcursor", -1, 'U', Never, Text;
     RECORD 2249 [RECORD_ARRAY 2287]: "record", "record", -1, 'P', Order, Record;
     UNKNOWN 705: "unknown", "unknown", -2, 'X', Never, Text;
     VOID 2278: "void", "void", 4, 'P', Never, Void;
@@ -174,6 +175,12 @@ types! {
     ANYCOMPATIBLE 5077: "anycompatible", "anycompatible", 4, 'P', Never, Placeholder;
     ANYCOMPATIBLEARRAY 5078:
         "anycompatiblearray", "anycompatiblearray", -1, 'P', Never, Placeholder;
+    ANYCOMPATIBLENONARRAY 5079:
+        "anycompatiblenonarray", "anycompatiblenonarray", 4, 'P', Never, Placeholder;
+    ANYCOMPATIBLERANGE 5080:
+        "anycompatiblerange", "anycompatiblerange", -1, 'P', Never, Placeholder;
+    ANYCOMPATIBLEMULTIRANGE 4538:
+        "anycompatiblemultirange", "anycompatiblemultirange", -1, 'P', Never, Placeholder;
 
     // The types of extensions. A database knows one only once its catalog lists it.
     CITEXT 0x2FFF_FF00 [CITEXT_ARRAY 0x6FFF_FF00]: "citext", "citext", -1, 'S', Order, Caseless;

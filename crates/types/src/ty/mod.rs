@@ -196,6 +196,11 @@ impl Type {
         matches!(self.element().unwrap_or(self).category(), 'P' | 'X')
     }
 
+    /// Whether the type stands for another, which each call of a function decides.
+    pub fn is_polymorphic(self) -> bool {
+        self != Type::ANY && self.is_pseudo() && self.name().starts_with("any")
+    }
+
     pub fn array(self) -> Option<Type> {
         self.definition().array
     }

@@ -7,7 +7,7 @@ mod patch;
 use std::sync::Arc;
 use tarn_plan::{Expr, Op};
 
-use tarn_catalog::{Function, Relation, StoredSql};
+use tarn_catalog::{Attribute, Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
@@ -70,6 +70,22 @@ pub fn show_default(
         .strip_suffix(&format!("::{}", env.catalog().type_text(column.ty, -1)?))
         .filter(|_| is_row);
     Ok(Some(bare_row.unwrap_or(&text).to_owned()))
+}
+
+pub fn show_parameter_default(
+    env: &dyn BinderEnv,
+    function: &Function,
+    input: usize,
+) -> Result<Option<String>> {
+    let Some(source) = function.default_of(input) else { return Ok(None) };
+    let ty = function.parameter_types[input];
+    let mut row =
+        Relation::of_domain(function.oid, function.schema, &function.name, function.access.clone());
+    if ty.is_polymorphic() {
+        return show_expr(env, &row, source, Style::Exact).map(Some);
+    }
+    row.columns = vec![Attribute { default: Some(source.clone()), ..Attribute::new("", ty, -1) }];
+    show_default(env, &row, 0, Style::Exact)
 }
 
 /// Returns a view's query, as a statement that means today what the view means.

@@ -109,13 +109,12 @@ impl<'a> Patch<'a> {
             let (last, parts) = patch.name_at(first);
             let is_call = patch.text(last + 1) == "(";
             for (name, schema, oid) in source.resolutions.functions.iter().filter(|_| is_call) {
-                let overloads = catalog.overloads(*schema, &name.name)?;
                 let is_named = parts.iter().eq(name.schema.iter().chain([&name.name]));
-                if let Some(function) = overloads
-                    .iter()
-                    .find(|function| is_named && function.oid == *oid && !function.is_operator())
+                if is_named
+                    && let Some(function) = catalog.callable(*oid, *schema, &name.name)?
+                    && !function.is_operator()
                 {
-                    patch.replace(first, last, catalog.function_name(function)?);
+                    patch.replace(first, last, catalog.function_name(&function)?);
                 }
             }
             if first > 0 && patch.tokens[first - 1].token() == Token::Collate {

@@ -10,7 +10,7 @@ use tarn_types::{Result, Value, err};
 use crate::exec::{Execution, RowStore, Running};
 use crate::transaction::Context;
 
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     /// The running program. `None` once it has run out, unless the cursor may have to run it again.
     source: Option<Running>,
     scrolls: bool,
@@ -21,10 +21,12 @@ pub(super) struct Cursor {
     /// The row that the cursor is on, if it is on one.
     row: Vec<Value>,
     buffered: Option<BufferedRows>,
+    /// Whether it has been made ready to outlive its transaction.
+    is_held: bool,
 }
 
 /// The rows that a cursor holds.
-pub(super) struct BufferedRows {
+pub(crate) struct BufferedRows {
     /// How many rows came before the first buffered row.
     skipped: u64,
     rows: RowStore,
@@ -54,13 +56,22 @@ impl Cursor {
             position: 0,
             length: None,
             row: Vec::new(),
+            is_held: false,
         }
     }
 
     /// Makes a cursor over the rows of a statement that has run to its end.
     pub fn finished(buffered: Option<BufferedRows>) -> Cursor {
         let length = Some(buffered.as_ref().map_or(0, |buffered| buffered.rows.len() as u64));
-        Cursor { source: None, scrolls: false, position: 0, length, row: Vec::new(), buffered }
+        Cursor {
+            source: None,
+            scrolls: false,
+            position: 0,
+            length,
+            row: Vec::new(),
+            buffered,
+            is_held: false,
+        }
     }
 
     /// Returns whether the cursor still reads its tables, through its snapshot.
@@ -68,9 +79,14 @@ impl Cursor {
         self.source.is_some()
     }
 
+    pub fn is_held(&self) -> bool {
+        self.is_held
+    }
+
     /// Buffers all the rows that can still be asked for, so that the cursor can outlive its
     /// transaction.
     pub fn materialize(&mut self) -> Result<()> {
+        self.is_held = true;
         self.start_buffering();
         self.read_to(u64::MAX)?;
         self.buffered.as_mut().map_or(Ok(()), |buffered| buffered.rows.set_aside())
