@@ -57,6 +57,11 @@ impl Feature {
     /// A function is more than plain SQL with input parameters: it is in PL/pgSQL, is a procedure, has
     /// parameters of other modes or with defaults, or runs as its owner or under settings of its own.
     pub const ROUTINES: Feature = Feature("plpgsql-and-procedures");
+    /// A table or a view has a trigger.
+    pub const TRIGGERS: Feature = Feature("triggers");
+
+    /// A database has an aggregate, an operator or a cast of its own.
+    pub const USER_OPERATORS: Feature = Feature("aggregates-operators-casts");
 
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
@@ -68,6 +73,8 @@ impl Feature {
         Feature::PENDING_CHANGES,
         Feature::ROUTINES,
         Feature::SEARCH,
+        Feature::TRIGGERS,
+        Feature::USER_OPERATORS,
         Feature::USER_TYPES,
         Feature::WIDE_VALUES,
     ];

@@ -3,6 +3,7 @@ mod body;
 mod row_expr;
 mod show;
 mod table_exprs;
+mod triggers;
 
 pub use self::body::record_body;
 pub(crate) use self::row_expr::record_parameter_default;
@@ -13,4 +14,6 @@ pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
     show_expr, show_parameter_default, show_view,
 };
+pub use self::show::{show_condition, trigger_call_text, trigger_text};
 pub use self::table_exprs::bind_table_exprs;
+pub use self::triggers::bind_triggers;

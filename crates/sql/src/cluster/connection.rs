@@ -16,14 +16,18 @@ use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
 use tarn_types::{Error, Result, Severity, err};
 
 use super::Cluster;
+use super::channels::Mailbox;
 use super::progress::CopyProgress;
 use crate::settings::Settings;
 use crate::temp::{TempFiles, TempSpace};
 use crate::transaction::{Context, LastSequenceValues, PlanCache, Work};
 
-/// The most notices that one statement sends. Notices wait in memory until the statement ends, and
-/// a statement may raise one for every row.
+/// The most notices that wait in memory for their statement's end, in a session that cannot send them
+/// at once. A statement may raise one for every row.
 const NOTICES_MAX: usize = 10_000;
+
+/// Sends the notices that are waiting, and takes them from the list, if it can do so now.
+pub type NoticeSink = Box<dyn Fn(&mut Vec<Error>) -> Result<()> + Send + Sync>;
 
 /// Returns the first megabyte of a statement, which is enough for a copy that is only displayed.
 pub(crate) fn start_of(sql: &str) -> &str {
@@ -61,7 +65,10 @@ pub(crate) struct Connection {
     pub usage: Mutex<Usage>,
     /// The notices that have been raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
+    pub on_notice: OnceLock<NoticeSink>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    /// Made by the first LISTEN.
+    pub mailbox: OnceLock<Arc<Mailbox>>,
     /// How many times each session-level advisory lock has been taken.
     session_locks: Mutex<HashMap<(LockTag, LockMode), u64>>,
 }
@@ -126,7 +133,9 @@ impl Connection {
             work: Mutex::default(),
             usage: Mutex::default(),
             notices: Mutex::default(),
+            on_notice: OnceLock::new(),
             on_terminate: Mutex::default(),
+            mailbox: OnceLock::new(),
             session_locks: Mutex::default(),
         }
     }
@@ -170,6 +179,11 @@ impl Connection {
             ),
             _ => {}
         }
+        let sent = self.on_notice.get().map_or(Ok(()), |send| send(&mut notices));
+        // Code that raises notices without end must not go on for a client that is lost.
+        if sent.is_err_and(|error| error.severity == Severity::Fatal) {
+            self.backend.terminate();
+        }
     }
 
     pub fn terminate(&self) {
@@ -200,6 +214,27 @@ impl Connection {
             self.locks().release(self.backend.pid(), LockScope::Session, [(tag, mode)]);
         }
         true
+    }
+
+    /// Returns false if the session listened to the channel already.
+    pub fn listen(&self, channel: &str) -> bool {
+        let mailbox = self.mailbox.get_or_init(Arc::default);
+        self.cluster.0.channels.listen(self.database().oid, channel, mailbox)
+    }
+
+    pub fn unlisten(&self, channel: &str) {
+        if let Some(mailbox) = self.mailbox.get() {
+            self.cluster.0.channels.unlisten(self.database().oid, channel, mailbox);
+        }
+    }
+
+    #[inline]
+    pub fn is_listening(&self) -> bool {
+        self.mailbox.get().is_some_and(|mailbox| mailbox.is_listening())
+    }
+
+    pub fn listened_channels(&self) -> Vec<String> {
+        self.mailbox.get().map(|mailbox| mailbox.channels()).unwrap_or_default()
     }
 
     pub fn has_session_locks(&self) -> bool {

@@ -31,6 +31,7 @@ mod subscript;
 mod system_scan;
 mod tally;
 mod trigger_call;
+mod triggered;
 mod union_scan;
 mod upsert;
 mod value_set;
@@ -60,6 +61,7 @@ pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
 pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;
 use crate::cluster::Connection;
+use crate::table::trigger::StatementTriggers;
 use crate::table::{access_method, integrity, statement_start};
 use crate::transaction::Context;
 
@@ -101,6 +103,7 @@ pub(crate) struct Execution {
     tally: tally::Tally,
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
+    pub triggers: StatementTriggers,
 }
 
 impl Execution {
@@ -126,6 +129,7 @@ impl Execution {
             cached_rows: HashMap::default(),
             profile: None,
             unpacked_bytes: 0,
+            triggers: StatementTriggers::default(),
             tally: tally::Tally::default(),
             program,
         }
@@ -155,6 +159,9 @@ impl Execution {
                 Box::new(cached::CachedReader::new(scan.clone(), plan.number, self))
             }
             Step::WorkScan(scan) => Box::new(with::WorkReader::new(scan.clone(), self)?),
+            Step::TransitionScan(scan) => {
+                Box::new(triggered::TransitionReader::new(scan.clone(), self)?)
+            }
             Step::With(with) => {
                 self.renew(with.run);
                 self.open(&plan.inputs[0])?
@@ -279,7 +286,7 @@ impl Running {
             self.root = Root::Finished;
             ex.finish_writes()?;
             if let Some(start) = self.checks_from {
-                integrity::finish_statement(&ex.context, start)?;
+                integrity::finish_statement(&ex.context, start, &mut ex.triggers)?;
             }
             return Ok(false);
         }

@@ -10,6 +10,7 @@ mod extended;
 mod login;
 mod named;
 mod normalize;
+mod notifications;
 mod perform;
 
 mod timers;
@@ -37,7 +38,7 @@ use self::perform::Output;
 use self::timers::Timers;
 use self::transaction::{Block, OpenTransaction};
 use crate::client::Client;
-use crate::cluster::{Connection, SessionHandle, TransactionStatus, start_of};
+use crate::cluster::{Connection, NoticeSink, SessionHandle, TransactionStatus, start_of};
 use crate::ddl::drop_temporary_schema;
 use crate::transaction::Prepared;
 use crate::utility::Tag;
@@ -201,6 +202,16 @@ impl Session {
         *self.connection.on_terminate.lock() = Some(wake);
     }
 
+    /// Has notices sent as they are raised, and not at the end of their statement.
+    pub fn on_notice(&mut self, send: NoticeSink) {
+        self.connection.on_notice.get_or_init(|| send);
+    }
+
+    /// Returns the notices that have not been sent yet.
+    pub fn take_notices(&self) -> Vec<Error> {
+        std::mem::take(&mut *self.connection.notices.lock())
+    }
+
     /// Records the two ends of a TCP connection, for the catalogs to show.
     pub fn set_addresses(
         &mut self,
@@ -277,8 +288,7 @@ impl Session {
     }
 
     fn send_notices(&self, client: &mut dyn Client) -> Result<()> {
-        let notices = std::mem::take(&mut *self.connection.notices.lock());
-        notices.iter().try_for_each(|notice| client.notice(notice))
+        self.take_notices().iter().try_for_each(|notice| client.notice(notice))
     }
 
     /// Fails the transaction, and returns the error as the client should see it.
@@ -323,6 +333,7 @@ impl Drop for Session {
             tracing::warn!("temporary tables stay until the next start: {error}");
         }
         connection.unlock_all_for_session();
+        connection.listened_channels().iter().for_each(|channel| connection.unlisten(channel));
         connection.hand_in_usage();
         *connection.on_terminate.lock() = None;
         connection.cluster.0.connections.lock().remove(&connection.backend.pid());

@@ -7,6 +7,7 @@ mod cache;
 mod code;
 mod control;
 mod identity;
+mod notify;
 mod participant;
 mod past;
 mod plan_cache;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
-use tarn_plan::TableExprs;
+use tarn_plan::{BoundTriggers, TableExprs};
 use tarn_types::Result;
 
 use super::Context;
@@ -22,6 +22,7 @@ pub(crate) struct Plans {
     /// By the OIDs of the function and of the relation.
     trigger_code: HashMap<(Oid, Oid), Arc<CompiledCode>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
+    triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -87,6 +88,11 @@ impl Context {
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {
         let bind = || tarn_bind::bind_table_exprs(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.table_exprs, ByAddress(table.clone()), bind)
+    }
+
+    pub fn bound_triggers(&self, table: &Arc<Relation>) -> Result<Arc<BoundTriggers>> {
+        let bind = || tarn_bind::bind_triggers(self, table).map(Arc::new);
+        self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not
