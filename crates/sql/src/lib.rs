@@ -47,7 +47,7 @@ pub use self::admin::{Checked, Figures, LongHeldSnapshot};
 pub use self::builtin::Restore;
 pub use self::client::{Client, Row};
 pub use self::cluster::{
-    Cluster, CopyProgress, Notification, Options, SessionHandle, TransactionStatus,
+    Cluster, CopyProgress, NoticeSink, Notification, Options, SessionHandle, TransactionStatus,
 };
 pub use self::exec::RemoteStatement;
 pub use self::session::{Arguments, Operation, Password, Progress, Purpose, Session};

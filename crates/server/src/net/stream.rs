@@ -83,7 +83,7 @@ impl Stream {
     }
 
     /// Makes one attempt to send some last bytes.
-    pub fn close(mut self, last: &[u8]) {
+    pub fn close(&mut self, last: &[u8]) {
         let mut transport = &*self.transport;
         let _ = match &mut self.tls {
             None => transport.write(last),
