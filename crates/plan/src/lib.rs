@@ -35,3 +35,4 @@ pub use self::tree::{
     WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
 pub use self::tree::{BoundTrigger, BoundTriggers};
+pub use self::tree::{PolicyCheck, WritePolicies};

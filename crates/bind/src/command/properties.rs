@@ -43,6 +43,7 @@ impl Ddl {
             Ddl::CreateTable { .. } => "CREATE TABLE",
             Ddl::CreateIndex { .. } => "CREATE INDEX",
             Ddl::CreateView { .. } => "CREATE VIEW",
+            Ddl::Policy(policy) => policy.tag(),
             Ddl::CreateSequence(..) => "CREATE SEQUENCE",
             Ddl::Alter { kind, .. } => match kind {
                 RelationKind::Table => "ALTER TABLE",
@@ -176,6 +177,7 @@ impl Alteration {
                 true
             }
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::ViewOptions(_) => kind == RelationKind::View,
             Alteration::KeyTarget(..) => kind == RelationKind::Index,
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {

@@ -20,7 +20,6 @@ const ABSENT: &[(ObjectType, &str)] = &[
     (ObjectType::ObjectForeignServer, "DROP SERVER"),
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
     (ObjectType::ObjectOperator, "DROP OPERATOR"),
-    (ObjectType::ObjectPolicy, "DROP POLICY"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),
     (ObjectType::ObjectTsconfiguration, "DROP TEXT SEARCH CONFIGURATION"),

@@ -7,6 +7,7 @@ mod drop;
 mod function;
 mod locale;
 mod parameter;
+mod policy;
 mod range_type;
 mod sequence;
 mod statistics;
@@ -54,6 +55,9 @@ impl Binder<'_> {
         }
         if let Some(ddl) = self.statistics_ddl(tree)? {
             return Ok(Some(Ddl::Statistics(ddl)));
+        }
+        if let Some(ddl) = self.policy_ddl(tree)? {
+            return Ok(Some(Ddl::Policy(ddl)));
         }
         if let Some(ddl) = self.access_ddl(tree)? {
             return Ok(Some(Ddl::Access(ddl)));

@@ -75,6 +75,7 @@ impl Modifier {
             return Ok(false);
         }
         self.writer.generate(&mut self.new)?;
+        self.check_new_row(|policies| &policies.inserted, ex)?;
         self.writer.check(&self.new)?;
         let row = self.writer.new_row_id()?;
         match on_conflict {
@@ -223,6 +224,7 @@ impl Modifier {
         stays_locked: bool,
         ex: &mut Execution,
     ) -> Result<()> {
+        self.check_new_row(|policies| &policies.updated, ex)?;
         let old = &ex.slots[self.modify.target.columns()];
         self.writer.check_update(old, &self.new)?;
         let images = Images { old: Some(old), new: Some(&self.new) };

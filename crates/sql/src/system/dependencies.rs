@@ -100,7 +100,7 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
     let of_columns: Vec<_> = edges
         .iter()
         .filter(|edge| matches!(edge.on, Dependency::Column(..)))
-        .filter(|edge| !matches!(edge.object, Dependency::Trigger(..)))
+        .filter(|edge| !matches!(edge.object, Dependency::Trigger(..) | Dependency::Policy(..)))
         .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
         .collect();
     edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));
@@ -168,6 +168,7 @@ fn address(object: Dependency) -> Address {
             (ObjectClass::RELATION, oid, at as i32 + 1)
         }
         Dependency::Constraint(_, oid) => (ObjectClass::CONSTRAINT, oid, 0),
+        Dependency::Policy(_, oid) => (ObjectClass::POLICY, oid, 0),
         Dependency::Trigger(_, oid) => (ObjectClass::TRIGGER, oid, 0),
     }
 }
@@ -194,6 +195,9 @@ pub(crate) fn describe_object(
             }
             _ if is(ObjectClass::CONSTRAINT) => {
                 table.constraint(oid).map(|_| Dependency::Constraint(table.oid, oid))
+            }
+            _ if is(ObjectClass::POLICY) => {
+                table.policy(oid).map(|_| Dependency::Policy(table.oid, oid))
             }
             _ if is(ObjectClass::TRIGGER) => {
                 table.trigger(oid).map(|_| Dependency::Trigger(table.oid, oid))
@@ -331,5 +335,9 @@ fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
         .default_accesses()?
         .iter()
         .for_each(|object| add(here, ObjectClass::DEFAULT_ACL, object.oid, &object.access));
+    for policy in stored.tables()?.iter().flat_map(|table| &table.security.policies) {
+        let roles = policy.roles.iter().filter(|role| !role.is_built_in());
+        all.extend(roles.map(|&role| (here, ObjectClass::POLICY, policy.oid, role, 'r')));
+    }
     Ok(all)
 }
