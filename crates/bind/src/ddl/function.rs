@@ -129,12 +129,15 @@ impl Binder<'_> {
                 "security" => options.is_security_definer = Some(flag(option)?),
                 "set" => {
                     let set = contents!(child(&option.arg)?, VariableSetStmt)?;
-                    options.settings.push(match set.kind() {
+                    let setting = match set.kind() {
                         ast::VariableSetKind::VarSetCurrent => {
                             Some((set.name.clone(), Some(self.env.show(&set.name)?.1)))
                         }
                         _ => assignment(set)?,
-                    });
+                    };
+                    let usual =
+                        |name: String| self.env.show(&name).map_or(name, |(usual, _)| usual);
+                    options.settings.push(setting.map(|(name, value)| (usual(name), value)));
                 }
                 _ => {
                     return Err(Error::unsupported(format_args!(

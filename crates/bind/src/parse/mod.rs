@@ -16,5 +16,5 @@ pub(crate) use self::stack::{Subtree, with_stack_for};
 pub use self::syntax::{Statement, parse};
 pub(crate) use self::syntax::{
     child, contents, describe, flag, inner, is_query, keywords, literal, location, malformed,
-    named, option_text, options, qualified_name, refuse, required, string, strings,
+    named, option_text, options, qualified_name, refuse, required, scan_tokens, string, strings,
 };

@@ -147,6 +147,14 @@ pub(crate) fn is_query(tree: &NodeEnum) -> bool {
     }
 }
 
+/// Returns the tokens of a text, which may have none. The library cannot return an empty list, so it is
+/// given one token more.
+pub(crate) fn scan_tokens(text: &str) -> pg_query::Result<Vec<ast::ScanToken>> {
+    let mut tokens = pg_query::scan_tokens(&format!("{text}\n;"))?;
+    tokens.pop();
+    Ok(tokens)
+}
+
 pub(crate) fn malformed() -> Error {
     Error::internal("the parse tree has an unexpected shape")
 }

@@ -7,7 +7,7 @@ use pg_query::protobuf::{KeywordKind, Token as Scanned};
 use tarn_types::{Error, Result};
 
 use super::syntax_error;
-use crate::parse::{child, contents, literal, malformed, parse};
+use crate::parse::{child, contents, literal, malformed, parse, scan_tokens};
 
 const NAME_BYTES_MAX: usize = 63;
 
@@ -40,7 +40,7 @@ pub(super) struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn scan(source: &'a str) -> Result<Tokens<'a>> {
-        let scanned = pg_query::scan_tokens(source).map_err(|error| match error {
+        let scanned = scan_tokens(source).map_err(|error| match error {
             pg_query::Error::Scan(message) => syntax_error(message),
             other => syntax_error(other),
         })?;

@@ -12,7 +12,7 @@ use tarn_types::{Error, Result, quote_identifier, quote_literal};
 use crate::binder::parse_expr;
 use crate::binder::{BindMode, Binder, EXPR_PREFIX, Signature};
 use crate::env::BinderEnv;
-use crate::parse::{malformed, parse, with_stack_for};
+use crate::parse::{malformed, parse, scan_tokens, with_stack_for};
 use crate::stored::row_expr::ExprPurpose;
 use tarn_mvcc::LockMode;
 
@@ -137,8 +137,8 @@ pub(crate) fn body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
 impl<'a> Patch<'a> {
     /// Starts with the edits for functions and collations.
     fn new(env: &'a dyn BinderEnv, source: &'a StoredSql) -> Result<Patch<'a>> {
-        let tokens = pg_query::scan_tokens(&source.sql)
-            .map_err(|error| Error::internal(error.to_string()))?;
+        let tokens =
+            scan_tokens(&source.sql).map_err(|error| Error::internal(error.to_string()))?;
         let mut patch =
             Patch { env, source, tokens, edits: BTreeMap::new(), suffixes: BTreeMap::new() };
         let catalog = env.catalog();
