@@ -1,5 +1,6 @@
 //! The plan that is being built, apart from its steps.
 
+use crate::code::VariableId;
 use foldhash::HashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -32,6 +33,8 @@ pub(crate) struct Draft {
     pub locks_rows: Option<RowLock>,
     pub depends_on: BTreeSet<Dependency>,
     pub row_uses: RowUses,
+    /// The variables of PL/pgSQL that the statement reads.
+    pub variables: BTreeSet<VariableId>,
     /// The slots that stand for columns which their reader may not see, each with its relation.
     /// Nothing fills them, and a statement that reads one is refused.
     pub forbidden: Vec<(Slot, Arc<Relation>)>,

@@ -104,6 +104,11 @@ impl Statement {
         })
     }
 
+    /// Returns whether the statement is a query or a write.
+    pub fn is_query(&self) -> bool {
+        is_query(&self.tree)
+    }
+
     /// Returns whether running the statement fixes a transaction's snapshot.
     pub fn needs_snapshot(&self) -> bool {
         !matches!(
@@ -127,6 +132,27 @@ impl Statement {
         matches!(&self.tree, NodeEnum::TransactionStmt(statement)
             if matches!(statement.kind(), TransStmtCommit | TransStmtRollback | TransStmtRollbackTo))
     }
+}
+
+pub(crate) fn is_query(tree: &NodeEnum) -> bool {
+    match tree {
+        NodeEnum::SelectStmt(select) => select.into_clause.is_none(),
+        _ => matches!(
+            tree,
+            NodeEnum::InsertStmt(_)
+                | NodeEnum::UpdateStmt(_)
+                | NodeEnum::DeleteStmt(_)
+                | NodeEnum::MergeStmt(_)
+        ),
+    }
+}
+
+/// Returns the tokens of a text, which may have none. The library cannot return an empty list, so it is
+/// given one token more.
+pub(crate) fn scan_tokens(text: &str) -> pg_query::Result<Vec<ast::ScanToken>> {
+    let mut tokens = pg_query::scan_tokens(&format!("{text}\n;"))?;
+    tokens.pop();
+    Ok(tokens)
 }
 
 pub(crate) fn malformed() -> Error {

@@ -9,12 +9,13 @@ mod triggers;
 pub use self::body::record_body;
 pub use self::partition::bind_bounds;
 pub(crate) use self::partition::bind_partition_key;
+pub(crate) use self::row_expr::record_parameter_default;
 pub use self::row_expr::{
     ExprPurpose, default_expr, pin_literals, record_expr, row_expr, row_program,
 };
 pub use self::show::{
     Style, constraint_text, index_text, key_expression, key_text, show_body, show_default,
-    show_expr, show_policy, show_view,
+    show_expr, show_parameter_default, show_policy, show_view,
 };
 pub use self::show::{bound_text, partition_constraint_text, partition_key_text};
 pub use self::show::{show_condition, trigger_call_text, trigger_text};

@@ -88,8 +88,7 @@ pub(super) fn register(r: &mut Registry) {
     });
     // Tarn has no object that these could describe.
     for (name, arguments, returns) in [
-        ("pg_get_function_arg_default", &[T::OID, T::INT4][..], T::TEXT),
-        ("pg_relation_filepath", &[T::REGCLASS], T::TEXT),
+        ("pg_relation_filepath", &[T::REGCLASS][..], T::TEXT),
         ("pg_collation_actual_version", &[T::OID], T::TEXT),
         ("pg_database_collation_actual_version", &[T::OID], T::TEXT),
     ] {

@@ -12,7 +12,7 @@ use tarn_types::{Error, Result, quote_identifier, quote_literal};
 use crate::binder::parse_expr;
 use crate::binder::{BindMode, Binder, EXPR_PREFIX, Signature};
 use crate::env::BinderEnv;
-use crate::parse::{malformed, parse, with_stack_for};
+use crate::parse::{malformed, parse, scan_tokens, with_stack_for};
 use crate::stored::row_expr::ExprPurpose;
 use tarn_mvcc::LockMode;
 
@@ -137,8 +137,8 @@ pub(crate) fn body(env: &dyn BinderEnv, function: &Function) -> Result<String> {
 impl<'a> Patch<'a> {
     /// Starts with the edits for functions and collations.
     fn new(env: &'a dyn BinderEnv, source: &'a StoredSql) -> Result<Patch<'a>> {
-        let tokens = pg_query::scan_tokens(&source.sql)
-            .map_err(|error| Error::internal(error.to_string()))?;
+        let tokens =
+            scan_tokens(&source.sql).map_err(|error| Error::internal(error.to_string()))?;
         let mut patch =
             Patch { env, source, tokens, edits: BTreeMap::new(), suffixes: BTreeMap::new() };
         let catalog = env.catalog();
@@ -147,13 +147,12 @@ impl<'a> Patch<'a> {
             let (last, parts) = patch.name_at(first);
             let is_call = patch.text(last + 1) == "(";
             for (name, schema, oid) in source.resolutions.functions.iter().filter(|_| is_call) {
-                let overloads = catalog.overloads(*schema, &name.name)?;
                 let is_named = parts.iter().eq(name.schema.iter().chain([&name.name]));
-                if let Some(function) = overloads
-                    .iter()
-                    .find(|function| is_named && function.oid == *oid && !function.is_operator())
+                if is_named
+                    && let Some(function) = catalog.callable(*oid, *schema, &name.name)?
+                    && !function.is_operator()
                 {
-                    patch.replace(first, last, catalog.function_name(function)?);
+                    patch.replace(first, last, catalog.function_name(&function)?);
                 }
             }
             if first > 0 && patch.tokens[first - 1].token() == Token::Collate {
