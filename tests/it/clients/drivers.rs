@@ -62,6 +62,11 @@ fn sequelize() {
 }
 
 #[test]
+fn pg_boss() {
+    run("with_pg_boss.js");
+}
+
+#[test]
 fn optuna() {
     run("with_optuna.py");
 }
