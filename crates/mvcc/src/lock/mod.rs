@@ -94,10 +94,16 @@ impl Locks {
         if wait == Wait::GiveUp {
             return Ok(Grant::Refused);
         }
+        // That waiter and this backend may each hold what the other wants, which no wait can mend.
+        let passed = lock.queue.get(place).and_then(|waiter| lock.holder(waiter.backend.pid()));
+        let is_deadlock = passed.is_some_and(|other| mode.conflicts_with(other.all_modes()));
         let since = SystemTime::now();
         lock.queue.insert(place, Waiter { backend: backend.clone(), mode, scope, since });
         let awaited = table.waiting.insert(pid, tag);
         debug_assert_eq!(awaited, None, "a backend waits for one lock at a time");
+        if is_deadlock {
+            table.resolve_deadlock(pid).inspect_err(|_| table.withdraw(pid))?;
+        }
         let outer = self.enclosing(pid);
         table.enclosing.extend(outer.iter().map(|&outer| (outer, pid)));
         drop(table);

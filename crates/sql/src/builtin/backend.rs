@@ -51,12 +51,19 @@ fn awaits_safe_snapshot(ex: &Execution, pid: Pid) -> bool {
     matches!(ex.context.connection.locks().awaited_by(pid), Some(LockTag::Transaction(_)))
 }
 
+fn blockers(ex: &Execution, pid: Pid) -> Vec<Pid> {
+    let connection = &ex.context.connection;
+    let mut blockers = connection.locks().blockers(pid);
+    blockers.extend(connection.cluster.connection(pid).and_then(|waiter| *waiter.awaited_session.lock()));
+    blockers
+}
+
 fn blocking_pids(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let pid = pid(&args[0])?;
     if awaits_safe_snapshot(ex, pid) {
         return Ok(pid_array([]));
     }
-    Ok(pid_array(ex.context.connection.locks().blockers(pid)))
+    Ok(pid_array(blockers(ex, pid)))
 }
 
 fn safe_snapshot_blocking_pids(ex: &mut Execution, args: &[Value]) -> Result<Value> {
@@ -77,7 +84,7 @@ fn safe_snapshot_blocking_pids(ex: &mut Execution, args: &[Value]) -> Result<Val
 fn is_blocked(ex: &mut Execution, args: &[Value]) -> Result<Value> {
     let pid = pid(&args[0])?;
     let suspects = args[1].as_array()?.elements();
-    let blockers = ex.context.connection.locks().blockers(pid);
+    let blockers = blockers(ex, pid);
     let by_suspect = blockers.iter().any(|blocker| suspects.contains(&blocker.0.into()));
     Ok((by_suspect || awaits_safe_snapshot(ex, pid)).into())
 }

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_catalog::{Database, IntoSql, Oid, SessionCatalog, WorkingMemory};
-use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Wait};
+use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Pid, Wait};
 use tarn_types::{Error, Result, Severity, err};
 
 use super::Cluster;
@@ -58,6 +58,8 @@ pub(crate) struct Connection {
     /// The notices that have been raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    /// The session whose transaction a concurrent build is waiting out, with no lock to wait on.
+    pub awaited_session: Mutex<Option<Pid>>,
     /// Made by the first LISTEN.
     pub mailbox: OnceLock<Arc<Mailbox>>,
     /// How many times each session-level advisory lock has been taken.
@@ -123,6 +125,7 @@ impl Connection {
             usage: Mutex::default(),
             notices: Mutex::default(),
             on_terminate: Mutex::default(),
+            awaited_session: Mutex::default(),
             mailbox: OnceLock::new(),
             session_locks: Mutex::default(),
         }

@@ -248,7 +248,12 @@ impl<'a> DdlExecutor<'a> {
                     }
                     // It has written nothing, and may be waiting for this transaction.
                     None if connection.locks().awaited_by(holder.backend.pid()).is_some() => break,
-                    None => connection.backend.sleep(POLL_INTERVAL).sql()?,
+                    None => {
+                        *connection.awaited_session.lock() = Some(holder.backend.pid());
+                        let slept = connection.backend.sleep(POLL_INTERVAL);
+                        *connection.awaited_session.lock() = None;
+                        slept.sql()?;
+                    }
                 }
             }
         }
