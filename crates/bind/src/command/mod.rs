@@ -3,11 +3,13 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod policy;
 mod properties;
 mod sequence;
 mod statistics;
 mod trigger;
 mod user_type;
+mod view;
 
 use std::sync::Arc;
 use tarn_plan::Expr;
@@ -25,10 +27,12 @@ pub use self::ddl::{
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
     ParameterChanges, Reindexed, Retype, Triggers,
 };
+pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
 pub use self::trigger::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
+pub use self::view::ViewOptions;
 
 pub enum Command {
     Query(Arc<Program>),
