@@ -12,6 +12,7 @@
 //! | `exec`, `table` | Running plans, and reading and writing tables |
 //! | `system`, `builtin` | The tables and functions that need a session |
 //! | `ddl`, `copy`, `utility` | The statements that are not plans |
+//! | `portal`, `routine` | Cursors; procedures and PL/pgSQL |
 //! | `env` | The traits by which the crates below call back |
 //! | `session`, `admin` | What a client, and an operator, call |
 //!
@@ -27,6 +28,8 @@ mod ddl;
 mod env;
 mod exec;
 pub mod lake;
+mod portal;
+mod routine;
 mod session;
 mod settings;
 mod system;
@@ -44,7 +47,7 @@ pub use self::admin::{Checked, Figures, LongHeldSnapshot};
 pub use self::builtin::Restore;
 pub use self::client::{Client, Row};
 pub use self::cluster::{
-    Cluster, CopyProgress, Notification, Options, SessionHandle, TransactionStatus,
+    Cluster, CopyProgress, NoticeSink, Notification, Options, SessionHandle, TransactionStatus,
 };
 pub use self::exec::RemoteStatement;
 pub use self::session::{Arguments, Operation, Password, Progress, Purpose, Session};

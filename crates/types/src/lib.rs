@@ -79,6 +79,7 @@ pub use search::{
     tsvector_of,
 };
 pub use size::VALUE_BYTES_MAX;
+pub use size::check_size;
 pub use ty::RangeFamily;
 pub use ty::{
     Composite, Label, Labels, Member, Type, TypeKind, TypeNames, reading_types, writing_types,

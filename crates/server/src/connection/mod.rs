@@ -2,6 +2,7 @@
 //! loop, all over the buffers of `socket`.
 
 mod auth;
+mod client;
 mod socket;
 mod startup;
 
@@ -10,9 +11,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tarn_sql::Charset;
 
-use tarn_sql::{Client, Cluster, Column, Progress, Row, Session, TransactionStatus};
-use tarn_types::{Error, Format, Result, Severity, SqlState, bail};
+use parking_lot::{Mutex, MutexGuard};
+use tarn_sql::{Cluster, Progress, Session, TransactionStatus};
+use tarn_types::{Error, Result, Severity, SqlState, bail};
 
+use self::client::{SocketClient, send_notices};
 use self::socket::{Socket, Wait};
 use self::startup::Request;
 use crate::fatal;
@@ -34,7 +37,8 @@ pub fn serve(
     peer: Arc<Transport>,
 ) {
     // This fails only if the client has gone already.
-    let Ok(mut socket) = Socket::new(peer.clone()) else { return };
+    let Ok(socket) = Socket::new(peer.clone()) else { return };
+    let shared = Arc::new(Mutex::new(socket));
     #[cfg(target_os = "linux")]
     if let Err(error) = crate::scheduling::time_slice::shorten() {
         tracing::debug!("could not shorten the time slice: {error}");
@@ -43,6 +47,7 @@ pub fn serve(
     // The session lives inside this closure. However that ends, the transaction is rolled back
     // and its locks are free before the client hears of it.
     let converse = AssertUnwindSafe(|| {
+        let mut socket = shared.lock();
         let timeout = fatal!(QUERY_CANCELED, "canceling authentication due to timeout");
         let wait = Wait::Until(Instant::now() + options.login_timeout, &timeout);
         let login = match startup::read_request(&mut socket, options.tls.as_ref(), wait)? {
@@ -74,8 +79,8 @@ pub fn serve(
         let key = registration.admit(session.handle(), cluster.is_superuser(&login.user)?)?;
         socket.session = Some(session.handle());
         socket.output.cancel_key(key);
-        Connection { socket: &mut socket, session, text: String::new(), bell: None }
-            .run(options.slow_statement)
+        session.on_notice(send_notices(&shared));
+        Connection { socket, session, text: String::new(), bell: None }.run(options.slow_statement)
     });
     let reason = match panic::catch_unwind(converse) {
         Ok(outcome) => outcome.err(),
@@ -97,18 +102,19 @@ pub fn serve(
         }
         None => {}
     }
-    socket.close(reason.map(|error| error.with_severity(Severity::Fatal)).as_ref());
+    shared.lock().close(reason.map(|error| error.with_severity(Severity::Fatal)).as_ref());
 }
 
 /// Turns a client away without reading from it.
 pub fn refuse(transport: Arc<Transport>, reason: &Error) {
-    if let Ok(socket) = Socket::new(transport) {
+    if let Ok(mut socket) = Socket::new(transport) {
         socket.close(Some(reason));
     }
 }
 
 struct Connection<'a> {
-    socket: &'a mut Socket,
+    /// Unlocked only while a statement runs, whose notices are sent as they are raised.
+    socket: MutexGuard<'a, Socket>,
     session: Session,
     /// A copy of the running query or portal name, since COPY reads on into the input buffer.
     text: String,
@@ -158,6 +164,7 @@ impl Connection<'_> {
                 Err(error) if error.severity == Severity::Fatal => return Err(error),
                 Err(error) => {
                     self.log_failure(&error);
+                    self.queue_notices();
                     self.socket.output.error(&error);
                     is_skipping = !ends_exchange;
                 }
@@ -208,6 +215,11 @@ impl Connection<'_> {
         Ok(has_any)
     }
 
+    /// Passes on the notices that were raised while the socket was in use, as by a commit at Sync.
+    fn queue_notices(&mut self) {
+        self.session.take_notices().iter().for_each(|notice| self.socket.output.error(notice));
+    }
+
     fn log_slow(&self, took: Duration) {
         let session = self.session.handle();
         let (statement, _) = session.statement().unwrap_or_default();
@@ -235,10 +247,13 @@ impl Connection<'_> {
 
     fn perform(&mut self, action: Action) -> Result<()> {
         let Self { socket, session, text, .. } = self;
+        let client = &mut SocketClient(MutexGuard::mutex(socket));
         match action {
-            Action::Run => session.run(text, *socket)?,
+            Action::Run => MutexGuard::unlocked(socket, || session.run(text, client))?,
             Action::Execute { max_rows } => {
-                if let Progress::Suspended = session.execute(text, max_rows, *socket)? {
+                let progress =
+                    MutexGuard::unlocked(socket, || session.execute(text, max_rows, client))?;
+                if progress == Progress::Suspended {
                     socket.output.empty_message(EmptyMessage::PortalSuspended);
                 }
             }
@@ -260,6 +275,7 @@ impl Connection<'_> {
     fn ready_for_query(&mut self) -> Result<()> {
         self.text.clear();
         self.text.shrink_to(RETAINED_BYTES_MAX);
+        self.queue_notices();
         for (name, value) in self.session.changed_settings() {
             self.socket.output.parameter_status(name, &value);
         }
@@ -328,79 +344,6 @@ fn prepare(
         // The rest of a COPY that has failed.
         Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) => Action::Nothing,
     })
-}
-
-impl Client for Socket {
-    fn columns(&mut self, columns: &[Column]) -> Result<()> {
-        self.output.row_description(Some(columns));
-        self.flush_if_full(Wait::InStatement)
-    }
-
-    fn row(&mut self, row: Row<'_>) -> Result<()> {
-        self.output.data_row(row)?;
-        self.flush_if_full(Wait::InStatement)
-    }
-
-    /// Only queues the message, and so never fails: the statement may have committed already.
-    fn complete(&mut self, tag: &str) -> Result<()> {
-        self.output.command_complete(tag);
-        Ok(())
-    }
-
-    fn empty(&mut self) -> Result<()> {
-        self.output.empty_message(EmptyMessage::EmptyQuery);
-        Ok(())
-    }
-
-    fn notice(&mut self, notice: &Error) -> Result<()> {
-        self.output.error(notice);
-        self.flush(Wait::Indefinitely)
-    }
-
-    fn copy_in(&mut self, columns: usize, format: Format) -> Result<()> {
-        self.output.copy_in_response(columns, format);
-        self.flush(Wait::Indefinitely)
-    }
-
-    fn copy_read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
-        loop {
-            let (tag, body) = self.read_message(Wait::InStatement)?;
-            match Message::decode(tag, body) {
-                Ok(Message::CopyData(data)) => {
-                    buffer.extend_from_slice(data);
-                    return Ok(true);
-                }
-                Ok(Message::CopyDone) => return Ok(false),
-                Ok(Message::CopyFail(reason)) => {
-                    let reason = String::from_utf8_lossy(reason);
-                    bail!(QUERY_CANCELED, "COPY from stdin failed: {reason}")
-                }
-                // Clients send these after Execute, before they know that it starts a COPY.
-                Ok(Message::Flush | Message::Sync) => {}
-                _ => {
-                    return Err(fatal!(
-                        PROTOCOL_VIOLATION,
-                        "unexpected message type 0x{tag:02X} during COPY from stdin"
-                    ));
-                }
-            }
-        }
-    }
-
-    fn copy_out(&mut self, columns: usize, format: Format) -> Result<()> {
-        self.output.copy_out_response(columns, format);
-        Ok(())
-    }
-
-    fn copy_write(&mut self, line: &[u8]) -> Result<()> {
-        self.output.copy_data(line)?;
-        self.flush_if_full(Wait::InStatement)
-    }
-
-    fn copy_done(&mut self) -> Result<()> {
-        self.output.empty_message(EmptyMessage::CopyDone);
-        Ok(())
-    }
 }
 
 fn clipped(text: &str) -> &str {

@@ -258,7 +258,7 @@ impl Socket {
     }
 
     /// Ends the connection, with one attempt to say why: the client may not be listening.
-    pub fn close(mut self, reason: Option<&Error>) {
+    pub fn close(&mut self, reason: Option<&Error>) {
         reason.into_iter().for_each(|error| self.output.error(error));
         self.stream.close(self.output.unsent());
     }

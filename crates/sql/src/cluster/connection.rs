@@ -4,6 +4,7 @@ use crate::cluster::CursorEntry;
 use crate::cluster::Listing;
 use crate::cluster::StatementEntry;
 use crate::cluster::Usage;
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
@@ -19,11 +20,14 @@ use super::channels::Mailbox;
 use super::progress::CopyProgress;
 use crate::settings::Settings;
 use crate::temp::{TempFiles, TempSpace};
-use crate::transaction::{Context, LastSequenceValues, PlanCache};
+use crate::transaction::{Context, LastSequenceValues, PlanCache, Work};
 
-/// The most notices that one statement sends. Notices wait in memory until the statement ends, and
-/// a statement may raise one for every row.
+/// The most notices that wait in memory for their statement's end, in a session that cannot send them
+/// at once. A statement may raise one for every row.
 const NOTICES_MAX: usize = 10_000;
+
+/// Sends the notices that are waiting, and takes them from the list, if it can do so now.
+pub type NoticeSink = Box<dyn Fn(&mut Vec<Error>) -> Result<()> + Send + Sync>;
 
 /// Returns the first megabyte of a statement, which is enough for a copy that is only displayed.
 pub(crate) fn start_of(sql: &str) -> &str {
@@ -53,10 +57,15 @@ pub(crate) struct Connection {
     pub copy_progress: Mutex<Weak<CopyProgress>>,
     pub cursors: Listing<CursorEntry>,
     pub statements: Listing<StatementEntry>,
+    /// The session's portals, whose type belongs to a higher layer. They hold this connection.
+    pub portals: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
+    /// The statements and triggers that are running, outermost first.
+    pub work: Mutex<Vec<Work>>,
     /// The counts that have not been handed in to the cluster yet.
     pub usage: Mutex<Usage>,
     /// The notices that have been raised but not yet sent.
     pub notices: Mutex<Vec<Error>>,
+    pub on_notice: OnceLock<NoticeSink>,
     pub on_terminate: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
     /// The session whose transaction a concurrent build is waiting out, with no lock to wait on.
     pub awaited_session: Mutex<Option<Pid>>,
@@ -122,8 +131,11 @@ impl Connection {
             copy_progress: Mutex::default(),
             cursors: Listing::default(),
             statements: Listing::default(),
+            portals: Mutex::default(),
+            work: Mutex::default(),
             usage: Mutex::default(),
             notices: Mutex::default(),
+            on_notice: OnceLock::new(),
             on_terminate: Mutex::default(),
             awaited_session: Mutex::default(),
             mailbox: OnceLock::new(),
@@ -157,7 +169,7 @@ impl Connection {
         self.raise(warning.with_severity(Severity::Warning));
     }
 
-    fn raise(&self, message: Error) {
+    pub fn raise(&self, message: Error) {
         if !self.settings.lock().wants(message.severity) {
             return;
         }
@@ -169,6 +181,11 @@ impl Connection {
                     .with_severity(Severity::Warning),
             ),
             _ => {}
+        }
+        let sent = self.on_notice.get().map_or(Ok(()), |send| send(&mut notices));
+        // Code that raises notices without end must not go on for a client that is lost.
+        if sent.is_err_and(|error| error.severity == Severity::Fatal) {
+            self.backend.terminate();
         }
     }
 

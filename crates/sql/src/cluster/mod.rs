@@ -26,6 +26,7 @@ use self::capture::Captures;
 use self::channels::Channels;
 pub use self::channels::Notification;
 pub(crate) use self::channels::Place;
+pub use self::connection::NoticeSink;
 pub use self::connection::TransactionStatus;
 pub(crate) use self::connection::{Activity, Connection, start_of};
 pub(crate) use self::counters::Uses;

@@ -50,7 +50,7 @@ use tarn_plan::{Expr, Plan, Program, Slot, Step, check_stack};
 use tarn_types::{Result, Value};
 
 pub use self::batch::RemoteStatement;
-pub(crate) use self::function::{call_trigger, prepare_body};
+pub(crate) use self::function::{Interpreter, Returned, call_function, call_trigger, parse_body};
 pub(crate) use self::index_scan::IndexScan;
 pub(crate) use self::inverted_scan::InvertedScan;
 pub(crate) use self::lake::LakeScan;
@@ -80,7 +80,7 @@ pub(crate) struct Execution {
     pub context: Arc<Context>,
     pub view: View,
     pub program: Arc<Program>,
-    parameters: Vec<Value>,
+    pub parameters: Vec<Value>,
     slots: Vec<Value>,
     /// The values of the enclosing `With` expressions.
     subjects: Vec<Value>,

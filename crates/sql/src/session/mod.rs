@@ -4,7 +4,7 @@
 //! and what all calls share: any error fails the transaction before the caller sees it.
 
 mod auto_parameterize;
-mod cursor;
+
 mod embedded;
 mod extended;
 mod login;
@@ -12,10 +12,11 @@ mod named;
 mod normalize;
 mod notifications;
 mod perform;
-mod portal;
+
 mod timers;
 mod transaction;
 
+use crate::portal::Portals;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -33,11 +34,11 @@ use self::extended::Parsed;
 pub use self::login::Password;
 use self::normalize::NormalizedQuery;
 use self::perform::Output;
-use self::portal::Portals;
+
 use self::timers::Timers;
 use self::transaction::{Block, OpenTransaction};
 use crate::client::Client;
-use crate::cluster::{Connection, SessionHandle, TransactionStatus, start_of};
+use crate::cluster::{Connection, NoticeSink, SessionHandle, TransactionStatus, start_of};
 use crate::ddl::drop_temporary_schema;
 use crate::transaction::Prepared;
 use crate::utility::Tag;
@@ -56,7 +57,7 @@ pub struct Session {
     texts: HashMap<Box<str>, Arc<Prepared>>,
     parameterized: ParameterizedStatements,
     is_in_operation: bool,
-    portals: Portals,
+    portals: Arc<Portals>,
     timers: Timers,
     phase: Phase,
     /// When the running statement started, or the one before it in the same text ended.
@@ -85,13 +86,14 @@ impl Session {
         connection.count(|usage| usage.database.sessions += 1);
         Session {
             timers: Timers::new(&connection),
+            portals: Portals::of(&connection),
             connection,
             current: None,
             statements: HashMap::default(),
             texts: HashMap::default(),
             parameterized: ParameterizedStatements::default(),
             is_in_operation: false,
-            portals: Portals::default(),
+
             phase: Phase::Idle,
             work_started: SystemTime::now(),
         }
@@ -156,7 +158,7 @@ impl Session {
             .into_iter()
             .for_each(|normalized| self.parameterized.learn(normalized, &context));
         let bound = prepared.last_bound();
-        let columns = self.columns_of(&bound).cloned();
+        let columns = self.columns_of(&bound);
         if let Some(columns) = &columns {
             client.columns(columns)?;
         }
@@ -198,6 +200,16 @@ impl Session {
     /// Registers `wake`, which another thread calls when it terminates the session.
     pub fn on_terminate(&mut self, wake: Box<dyn Fn() + Send + Sync>) {
         *self.connection.on_terminate.lock() = Some(wake);
+    }
+
+    /// Has notices sent as they are raised, and not at the end of their statement.
+    pub fn on_notice(&mut self, send: NoticeSink) {
+        self.connection.on_notice.get_or_init(|| send);
+    }
+
+    /// Returns the notices that have not been sent yet.
+    pub fn take_notices(&self) -> Vec<Error> {
+        std::mem::take(&mut *self.connection.notices.lock())
     }
 
     /// Records the two ends of a TCP connection, for the catalogs to show.
@@ -276,8 +288,7 @@ impl Session {
     }
 
     fn send_notices(&self, client: &mut dyn Client) -> Result<()> {
-        let notices = std::mem::take(&mut *self.connection.notices.lock());
-        notices.iter().try_for_each(|notice| client.notice(notice))
+        self.take_notices().iter().try_for_each(|notice| client.notice(notice))
     }
 
     /// Fails the transaction, and returns the error as the client should see it.
