@@ -43,9 +43,11 @@ pub use self::command::{
 pub use self::command::{Call, NewStatistics, RoutineKind, StatisticsChange, StatisticsDdl};
 pub use self::command::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 
+pub use self::command::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::command::{PolicyAction, PolicyDdl, PolicySpec, ViewOptions};
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
+pub use self::expr::{AggregateSteps, bind_aggregate};
 pub use self::expr::{element_of, require_collatable};
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
 pub use self::plpgsql::{compile, error_code};

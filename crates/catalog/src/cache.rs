@@ -45,6 +45,7 @@ pub(crate) struct Definitions {
     pub domains: HashMap<Oid, Option<Arc<Relation>>>,
     pub functions_by_oid: HashMap<(), Arc<HashMap<Oid, Function>>>,
     pub function_variants: HashMap<VariantKey, Arc<Function>>,
+    pub casts: HashMap<(), Arc<[crate::definition::UserCast]>>,
     /// The table of each index, constraint and default.
     pub owners: HashMap<(), Arc<HashMap<Oid, Oid>>>,
     /// The same for the tables that have been looked at, which spares decoding all the others.

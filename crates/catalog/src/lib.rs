@@ -52,6 +52,9 @@ pub use self::definition::{
     no_relation_with_oid, operator_class,
 };
 
+pub use self::definition::{
+    Aggregate, AggregateMethod, CastContext, Operator, RoutineId, UserCast,
+};
 pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
 pub use self::definition::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};

@@ -34,5 +34,5 @@ pub use self::tree::{
     SystemColumn, SystemScan, TableExprs, TableUse, TransitionScan, Values, Verb, WaitPolicy, When,
     WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
-pub use self::tree::{BoundTrigger, BoundTriggers};
+pub use self::tree::{BoundTrigger, BoundTriggers, TransitionNames};
 pub use self::tree::{PolicyCheck, WritePolicies};

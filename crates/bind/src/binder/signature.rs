@@ -8,6 +8,7 @@ use tarn_catalog::Relation;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_catalog::Function;
+use tarn_plan::TransitionNames;
 use tarn_types::{Result, Type, Value, err};
 
 /// The parameters that a statement may use.
@@ -24,6 +25,8 @@ pub struct Signature {
     pub(crate) variables: Option<Variables>,
     /// What the statement is for, if PL/pgSQL runs it.
     pub(crate) role: Option<SqlRole>,
+    /// The transition tables of the trigger whose function has the statement.
+    pub(crate) transition: Option<Arc<TransitionNames>>,
     /// The parameters' values, if the statement is bound for one run.
     pub arguments: Option<Vec<Value>>,
     /// Whether the statement is Tarn's own, or will never run, and so needs no privileges.
@@ -63,6 +66,10 @@ impl Signature {
     pub fn of_dynamic(types: Vec<Type>, role: SqlRole) -> Signature {
         let types = types.into_iter().map(Some).collect();
         Signature { types, role: Some(role), ..Signature::default() }.executed()
+    }
+
+    pub fn in_trigger(self, transition: Option<Arc<TransitionNames>>) -> Signature {
+        Signature { transition, ..self }
     }
 
     /// Makes any statement into the query of a materialized view.

@@ -32,6 +32,7 @@ pub enum Ddl {
     Extension(ExtensionDdl),
     Statistics(StatisticsDdl),
     Trigger(super::TriggerDdl),
+    Operator(super::OperatorDdl),
     /// The flag tells whether the statement says DOMAIN.
     Type(bool, TypeDdl),
     CreateMaterializedView {
@@ -391,23 +392,33 @@ pub enum RoutineKind {
     Function,
     Procedure,
     Either,
+    Aggregate,
+    Operator,
 }
 
 impl RoutineKind {
     pub fn admits(self, function: &Function) -> bool {
-        self == RoutineKind::Either || function.is_procedure == (self == RoutineKind::Procedure)
+        match self {
+            RoutineKind::Function => !function.is_procedure,
+            RoutineKind::Procedure => function.is_procedure,
+            RoutineKind::Either => true,
+            RoutineKind::Aggregate => function.is_aggregate(),
+            RoutineKind::Operator => function.is_operator(),
+        }
     }
 
     pub fn noun(self) -> &'static str {
-        if self == RoutineKind::Procedure { "procedure" } else { "function" }
+        ["function", "procedure", "function", "aggregate", "operator"][self as usize]
     }
 
     pub fn alter_tag(self) -> &'static str {
-        ["ALTER FUNCTION", "ALTER PROCEDURE", "ALTER ROUTINE"][self as usize]
+        ["ALTER FUNCTION", "ALTER PROCEDURE", "ALTER ROUTINE", "ALTER AGGREGATE", "ALTER OPERATOR"]
+            [self as usize]
     }
 
     pub fn drop_tag(self) -> &'static str {
-        ["DROP FUNCTION", "DROP PROCEDURE", "DROP ROUTINE"][self as usize]
+        ["DROP FUNCTION", "DROP PROCEDURE", "DROP ROUTINE", "DROP AGGREGATE", "DROP OPERATOR"]
+            [self as usize]
     }
 }
 

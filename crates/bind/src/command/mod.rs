@@ -3,6 +3,7 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod operator;
 mod policy;
 mod properties;
 mod sequence;
@@ -30,6 +31,7 @@ pub use self::ddl::{
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
     ParameterChanges, Reindexed, Retype, RoutineKind, Triggers,
 };
+pub use self::operator::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};

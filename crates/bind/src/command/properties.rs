@@ -19,6 +19,7 @@ impl Ddl {
             Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
             Ddl::DropAbsent { tag, .. } => tag,
             Ddl::Trigger(ddl) => ddl.tag(),
+            Ddl::Operator(ddl) => ddl.tag(),
             Ddl::Type(
                 _,
                 TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..) | TypeDdl::CreateRange(..),

@@ -14,12 +14,10 @@ use crate::parse::{contents, inner, strings};
 
 /// The kinds of object that Tarn does not have, and that migrations drop with IF EXISTS.
 const ABSENT: &[(ObjectType, &str)] = &[
-    (ObjectType::ObjectAggregate, "DROP AGGREGATE"),
     (ObjectType::ObjectEventTrigger, "DROP EVENT TRIGGER"),
     (ObjectType::ObjectFdw, "DROP FOREIGN DATA WRAPPER"),
     (ObjectType::ObjectForeignServer, "DROP SERVER"),
     (ObjectType::ObjectForeignTable, "DROP FOREIGN TABLE"),
-    (ObjectType::ObjectOperator, "DROP OPERATOR"),
     (ObjectType::ObjectPublication, "DROP PUBLICATION"),
     (ObjectType::ObjectRule, "DROP RULE"),
     (ObjectType::ObjectTsconfiguration, "DROP TEXT SEARCH CONFIGURATION"),

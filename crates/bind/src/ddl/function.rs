@@ -177,6 +177,9 @@ impl Binder<'_> {
         noun: ast::ObjectType,
         routine: &ast::ObjectWithArgs,
     ) -> Result<FunctionRef> {
+        if matches!(&routine.objargs[..], [_, last] if last.node.is_none()) {
+            bail!(SYNTAX_ERROR, "postfix operators are not supported");
+        }
         Ok(FunctionRef {
             kind: routine_kind(noun).unwrap_or(RoutineKind::Either),
             ..self.function_ref(routine)?
@@ -187,6 +190,8 @@ impl Binder<'_> {
         let types = function
             .objargs
             .iter()
+            // A prefix operator has NONE on its left.
+            .filter(|node| node.node.is_some())
             .map(|node| Ok(self.signature_type(contents!(node, TypeName)?)?.type_oid()));
         let types =
             (!function.args_unspecified).then(|| types.collect::<Result<_>>()).transpose()?;
@@ -203,6 +208,8 @@ pub(super) fn routine_kind(noun: ast::ObjectType) -> Option<RoutineKind> {
         ast::ObjectType::ObjectFunction => Some(RoutineKind::Function),
         ast::ObjectType::ObjectProcedure => Some(RoutineKind::Procedure),
         ast::ObjectType::ObjectRoutine => Some(RoutineKind::Either),
+        ast::ObjectType::ObjectAggregate => Some(RoutineKind::Aggregate),
+        ast::ObjectType::ObjectOperator => Some(RoutineKind::Operator),
         _ => None,
     }
 }

@@ -1,11 +1,14 @@
 //! Reading DDL into plain descriptions. Names are resolved later, when the statement runs.
 
 mod access;
+mod aggregate;
 mod alter;
+mod cast;
 mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod operator;
 mod parameter;
 mod policy;
 mod range_type;
@@ -43,6 +46,9 @@ impl Binder<'_> {
                 name,
                 access::role(required(&alter.newowner)?),
             ))));
+        }
+        if let Some(ddl) = self.operator_ddl(tree)? {
+            return Ok(Some(Ddl::Operator(ddl)));
         }
         if let Some(ddl) = self.trigger_ddl(tree)? {
             return Ok(Some(Ddl::Trigger(ddl)));

@@ -82,7 +82,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn usable_type(&self, name: &ast::TypeName) -> Result<Attribute> {
+    pub(super) fn usable_type(&self, name: &ast::TypeName) -> Result<Attribute> {
         let declared = self.signature_type(name)?;
         self.env.catalog().require_usage(&declared).map(|()| declared)
     }
@@ -242,7 +242,7 @@ pub(super) fn check_pseudo_types(function: &Function) -> Result<()> {
 
 /// Returns whether an input's type tells what a polymorphic result's is. Several range types can have one
 /// subtype, so only a range tells a range.
-fn decides(input: Type, result: Type) -> bool {
+pub(super) fn decides(input: Type, result: Type) -> bool {
     let is_compatible = |ty: Type| ty.name().starts_with("anycompatible");
     let is_range = |ty: Type| ty.name().ends_with("range");
     input.is_polymorphic()

@@ -138,6 +138,13 @@ impl Binder<'_> {
         events: &[TriggerEvent],
     ) -> Result<Destination> {
         let name = required(name)?;
+        if self.transition_table(name).is_some() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "relation \"{}\" cannot be the target of a modifying statement",
+                name.relname
+            );
+        }
         let named = self.open(name, LockMode::RowExclusive)?;
         let mut destination =
             self.writable(named, alias_name(&name.alias, &name.relname), verb, events)?;

@@ -2,7 +2,7 @@
 
 use pg_query::protobuf as ast;
 use tarn_catalog::Name;
-use tarn_plan::{AggregateCall, Expr, Slot, SortKey, WindowFunction};
+use tarn_plan::{AggregateCall, Callee, Expr, Op, Slot, SortKey, WindowFunction};
 use tarn_types::{Result, Type, bail};
 use tarn_types::{Sensitivity, key};
 
@@ -36,6 +36,17 @@ impl Binder<'_> {
                 WRONG_OBJECT_TYPE,
                 "{name}(*) must be used to call a parameterless aggregate function"
             );
+        }
+        if let Op::Call(Callee::Sql(function), _) = &mut call.op {
+            *function = self.with_volatility(function)?;
+            let is_read_only = function.aggregate.iter().all(|own| own.method.modifies == 'r');
+            if syntax.over.is_some() && !is_read_only {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "aggregate function {} does not support use as a window function",
+                    function.signature()
+                );
+            }
         }
         if syntax.over.is_some() {
             let args = std::mem::take(&mut call.args);

@@ -168,12 +168,12 @@ impl Binder<'_> {
         }
         let name = Name { schema: None, name: name.into() };
         let mut callees = self.candidates(&name).ok()?;
-        callees.retain(|callee| matches!(callee, Callee::Sql(function) if !function.returns_set && function.results.len() == 1));
+        callees.retain(|callee| matches!(callee, Callee::Sql(function) if !function.returns_set && !function.is_composed() && function.results.len() == 1));
         self.resolve_call(&name, callees, CallArguments { values: vec![row], names: Vec::new() })
             .ok()
     }
 
-    fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
+    pub(super) fn candidates(&self, name: &Name) -> Result<Vec<Callee>> {
         let mut candidates = Vec::new();
         let schemas = self.function_schemas(name)?;
         if schemas.contains(&Oid::PG_CATALOG) {
@@ -211,7 +211,7 @@ impl Binder<'_> {
         self.resolve_in_form(name, callees, args, CallForm::default())
     }
 
-    fn resolve_in_form(
+    pub(super) fn resolve_in_form(
         &mut self,
         name: &Name,
         mut callees: Vec<Callee>,
@@ -244,6 +244,9 @@ impl Binder<'_> {
         });
         let mut resolved = match resolved {
             Ok(resolved) => resolved,
+            Err(Unresolved::NoMatch) if self.cast_to_fit(&signatures, &mut args.values)? => {
+                return self.resolve_in_form(name, callees, args, form);
+            }
             Err(unresolved) if form.is_statement => {
                 return Err(unresolved_error(
                     noun,
@@ -382,8 +385,9 @@ impl Binder<'_> {
     }
 }
 
-fn is_aggregate(callee: &Callee) -> bool {
-    matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
+pub(super) fn is_aggregate(callee: &Callee) -> bool {
+    matches!(callee, Callee::Sql(function) if function.is_aggregate())
+        || matches!(callee, Callee::Builtin(function) if matches!(function.body, Body::Aggregate(_)))
 }
 
 /// Returns whether a function must be given a table's whole row as a value of the row type.

@@ -53,6 +53,11 @@ impl Binder<'_> {
             }
             _ => {}
         }
+        match self.user_cast(&expr, to)? {
+            Some(cast) if cast.is_allowed(coercion) => return self.apply_user_cast(cast, expr, to),
+            Some(_) => return Err(mismatch(from)),
+            None => {}
+        }
         Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
             cast if cast.is_noop() && !self.mode.keeps_syntax() => {
                 Expr { ty: to, typmod: -1, declared: None, ..expr }

@@ -49,7 +49,7 @@ impl Binder<'_> {
         }
 
         let mut stored = self.user_functions(&name)?;
-        stored.retain(|function| function.is_operator());
+        stored.retain(|function| function.is_operator() && function.is_native);
         if stored.is_empty() {
             return Ok(None);
         }
@@ -69,6 +69,16 @@ impl Binder<'_> {
         };
         let function = &stored[resolved.index];
         self.note_function(&name, function)?;
+        self.note_spelling(operation, function)?;
+        Ok(Some((natives[resolved.index], resolved)))
+    }
+
+    /// Notes an operator that a shown text may have to name with its schema.
+    pub(super) fn note_spelling(
+        &mut self,
+        operation: &ast::AExpr,
+        function: &tarn_catalog::Function,
+    ) -> Result<()> {
         if self.mode.shows() {
             let right = child(&operation.rexpr)?;
             let form = match (operation.kind(), inner(right)?) {
@@ -85,7 +95,7 @@ impl Binder<'_> {
                 form,
             );
         }
-        Ok(Some((natives[resolved.index], resolved)))
+        Ok(())
     }
 
     /// Notes an IN or an ANY, whose operator a shown text may have to name.

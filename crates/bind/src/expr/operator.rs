@@ -11,6 +11,7 @@ use tarn_types::{
 };
 
 use super::coerce::array_of;
+use super::user_operator::operand;
 use crate::binder::Binder;
 use crate::parse::{child, contents, malformed};
 
@@ -54,6 +55,14 @@ impl Binder<'_> {
         let right = self.expr(right)?;
         match kind {
             AExprKind::AexprOpAny | AExprKind::AexprOpAll => {
+                let find = |binder: &mut Self, args: &mut [Expr]| {
+                    binder.written_user_operator(operation, args)
+                };
+                if let Some(test) =
+                    self.user_quantified(kind == AExprKind::AexprOpAll, (&left, &right), find)?
+                {
+                    return Ok(test);
+                }
                 let test = self.resolve_written(operation, &[left.ty, element_type(&right)?])?;
                 self.quantified_array(test, kind == AExprKind::AexprOpAll, left, right)
             }
@@ -65,7 +74,10 @@ impl Binder<'_> {
     }
 
     /// Binds an operator that the text names, which may be an extension's.
-    fn written_operator(&mut self, operation: &ast::AExpr, args: Vec<Expr>) -> Result<Expr> {
+    fn written_operator(&mut self, operation: &ast::AExpr, mut args: Vec<Expr>) -> Result<Expr> {
+        if let Some(found) = self.written_user_operator(operation, &mut args)? {
+            return self.apply_user_operator(found, args);
+        }
         let args = self.typed_operands(args)?;
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let found = self.resolve_written(operation, &types)?;
@@ -106,7 +118,10 @@ impl Binder<'_> {
         Ok(args)
     }
 
-    pub fn operator(&mut self, symbol: &str, args: Vec<Expr>) -> Result<Expr> {
+    pub fn operator(&mut self, symbol: &str, mut args: Vec<Expr>) -> Result<Expr> {
+        if let Some(found) = self.implied_user_operator(symbol, &mut args)? {
+            return self.apply_user_operator(found, args);
+        }
         let args = self.typed_operands(args)?;
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         self.apply_operator(resolve(symbol, &types)?, args)
@@ -127,6 +142,11 @@ impl Binder<'_> {
         if is_null(&left) || is_null(&right) {
             return Ok(if is_null(&left) { right } else { left }.null_test());
         }
+        let mut operands = [left, right];
+        if let Some(equal) = self.implied_user_operator("=", &mut operands)? {
+            return self.user_not_distinct(equal, operands);
+        }
+        let [left, right] = operands;
         let (equal, resolved) = resolve("=", &[left.ty, right.ty])?;
         let mut args = self.coerce_arguments(vec![left, right], &resolved)?;
         // Some pairs of types, such as a date and a timestamp, have values that do not compare as
@@ -141,8 +161,13 @@ impl Binder<'_> {
 
     fn nullif(&mut self, left: Expr, right: Expr) -> Result<Expr> {
         // The result is the first argument as the operator takes it.
-        let (_, resolved) = resolve("=", &[left.ty, right.ty])?;
-        let left = self.implicit(left, resolved.arguments[0])?;
+        let mut operands = [left, right];
+        let taken = match self.implied_user_operator("=", &mut operands)? {
+            Some(equal) => equal.operands,
+            None => resolve("=", &operands.each_ref().map(|operand| operand.ty))?.1.arguments,
+        };
+        let [left, right] = operands;
+        let left = self.implicit(left, taken[0])?;
         let collation = self.common_collation([&left, &right])?;
         self.with_subject(left, |binder, left| {
             let equal = binder.operator("=", vec![left.clone(), right])?;
@@ -237,6 +262,11 @@ impl Binder<'_> {
     }
 
     fn against_list(&mut self, symbol: &str, all: bool, value: Expr, list: Expr) -> Result<Expr> {
+        let find =
+            |binder: &mut Self, args: &mut [Expr]| binder.implied_user_operator(symbol, args);
+        if let Some(test) = self.user_quantified(all, (&value, &list), find)? {
+            return Ok(test);
+        }
         self.quantified_array(resolve(symbol, &[value.ty, element_type(&list)?])?, all, value, list)
     }
 
@@ -291,6 +321,19 @@ impl Binder<'_> {
         value: Expr,
         mut query: Query,
     ) -> Result<Expr> {
+        let mut operands =
+            [&value, &query.outputs[0]].map(|side| operand(side.ty).declared_as(side.declared));
+        let found = match name {
+            [] => self.implied_user_operator("=", &mut operands)?,
+            _ => self.user_operator(&self.object_name(name)?, &mut operands)?,
+        };
+        if let Some(found) = found {
+            let (test, types) = self.user_test(found)?;
+            let value = self.implicit(value, types[0])?;
+            query.outputs[0] = self.implicit(query.outputs[0].take(), types[1])?;
+            let array = self.subquery(query, SubqueryKind::UnsortedArray, Type::ANYARRAY);
+            return Ok(Expr::boolean(Op::Quantified { all, test, types }, vec![value, array]));
+        }
         let symbol = match name {
             [] => "=".into(),
             [schema, symbol]
@@ -338,7 +381,7 @@ fn quantified(
     if all { is_in.negated() } else { is_in }
 }
 
-fn element_type(array: &Expr) -> Result<Type> {
+pub(super) fn element_type(array: &Expr) -> Result<Type> {
     let element = array.ty.element().or((array.ty == Type::UNKNOWN).then_some(array.ty));
     element
         .ok_or_else(|| err!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"))

@@ -55,6 +55,10 @@ impl Binder<'_> {
             let source = LockSource::skipped(alias, "a WITH query");
             return self.add_item(relation, &name.alias, source).map(|()| plan);
         }
+        if let Some((plan, relation)) = self.transition_scan(name, alias) {
+            let source = LockSource::skipped(alias, "a named tuplestore");
+            return self.add_item(relation, &name.alias, source).map(|()| plan);
+        }
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
         let relation = self.open(name, mode)?;

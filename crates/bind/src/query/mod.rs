@@ -13,6 +13,7 @@ mod select;
 mod set_call;
 mod set_operation;
 mod system;
+mod transition;
 mod view;
 mod with;
 

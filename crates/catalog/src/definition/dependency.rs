@@ -36,6 +36,7 @@ pub enum Dependency {
     /// The number and the order of the members of a row type.
     Fields(Oid),
     Statistics(Oid),
+    Cast(Oid),
     Policy(Oid, Oid),
 }
 
@@ -64,6 +65,7 @@ impl Dependency {
             | Dependency::Field(oid, _)
             | Dependency::Fields(oid)
             | Dependency::Statistics(oid)
+            | Dependency::Cast(oid)
             | Dependency::Policy(oid, _)
             | Dependency::Constraint(oid, _) => oid,
         }
@@ -163,6 +165,7 @@ impl Function {
             .map(|oid| oid.element_type().unwrap_or(oid));
         let all = needs([&self.body].into_iter().chain(&self.defaults))
             .chain([Dependency::Schema(self.schema)])
+            .chain(self.components())
             .chain(types.map(Dependency::Type));
         let member = self.extension.map(|oid| Edge {
             object,

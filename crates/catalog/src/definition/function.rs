@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use tarn_types::{Field, Type, Volatility};
 
+use super::operator::{Aggregate, Operator};
 use super::stored_sql::StoredSql;
 use crate::access::Access;
 use crate::oid::Oid;
@@ -61,6 +62,10 @@ pub struct Function {
     /// The settings that are in force during a call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aggregate: Option<Box<Aggregate>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operator: Option<Box<Operator>>,
     /// The collation of the call that this copy is for, unless that is the default.
     #[serde(skip)]
     pub collation: Option<Collation>,
@@ -141,6 +146,8 @@ impl Function {
             defaults: Vec::new(),
             is_security_definer: false,
             settings: Vec::new(),
+            aggregate: None,
+            operator: None,
             collation: None,
         }
     }
@@ -151,9 +158,9 @@ impl Function {
         self.row_type.filter(|_| !self.is_atomic)
     }
 
-    /// An extension's operator is stored as a function that has its symbol for a name.
+    /// An operator is stored as a function that has its symbol for a name.
     pub fn is_operator(&self) -> bool {
-        self.is_native && !self.name.starts_with(char::is_alphabetic)
+        self.operator.is_some() || (self.is_native && !self.name.starts_with(char::is_alphabetic))
     }
 
     /// Returns the OIDs of the types that the parameters were declared with.
@@ -231,7 +238,11 @@ impl Function {
     }
 
     pub fn noun(&self) -> &'static str {
-        if self.is_procedure { "procedure" } else { "function" }
+        match () {
+            () if self.is_procedure => "procedure",
+            () if self.is_operator() => "operator",
+            () => "function",
+        }
     }
 
     /// Returns whether a build that knows only plain SQL functions would read it right.

@@ -1,5 +1,6 @@
 //! What the catalog stores. Definitions are stored as JSON, so a new field needs only a default.
 mod built_in;
+mod cast;
 mod collation;
 mod column;
 mod constraint;
@@ -12,6 +13,7 @@ mod function;
 mod index;
 mod index_method;
 mod lake;
+mod operator;
 mod policy;
 mod relation;
 mod relation_ref;
@@ -26,6 +28,7 @@ mod tuning;
 mod user_type;
 
 pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemKey, SystemTable};
+pub use self::cast::{CastContext, UserCast};
 pub use self::collation::{Collation, CollationDefinition, DatabaseLocale};
 pub use self::column::{Attribute, Generation};
 pub use self::constraint::{
@@ -42,6 +45,7 @@ pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,
 };
+pub use self::operator::{Aggregate, AggregateMethod, Operator, RoutineId};
 pub use self::policy::{Policy, PolicyCommand, RowSecurity};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,

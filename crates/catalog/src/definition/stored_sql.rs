@@ -44,6 +44,9 @@ pub struct Resolutions {
     /// The users' types that it names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub types: Vec<(Name, Oid)>,
+    /// The users' casts that it applies, as they were defined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub casts: Vec<super::cast::UserCast>,
     /// Whether the text knows the system tables' columns by their real types, such as `inet`. An
     /// older text knows those as `text`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -3,7 +3,7 @@
 use tarn_types::{Error, Result, quote_identifier};
 
 use super::Catalog;
-use crate::definition::{Constraint, Dependency, Extension, Function};
+use crate::definition::{Constraint, Dependency, Extension, Function, UserCast};
 use crate::oid::Oid;
 
 impl Catalog<'_> {
@@ -39,6 +39,10 @@ impl Catalog<'_> {
                 ),
                 Dependency::Statistics(_) => {
                     ("statistics object", self.statistics_object(oid)?.map(|object| object.name))
+                }
+                Dependency::Cast(_) => {
+                    let name = |cast: UserCast| self.cast_name(cast.source, cast.target);
+                    ("cast", self.cast_with(oid)?.map(name).transpose()?)
                 }
                 Dependency::Collation(_) => ("collation", self.collation_name(oid)?),
                 Dependency::Extension(_) => {

@@ -1,5 +1,6 @@
 //! Finding and locking definitions by name.
 
+mod cast;
 mod collation;
 mod describe;
 mod lake;

@@ -6,8 +6,8 @@
 
 mod user_type;
 
-use crate::definition::StatisticsObject;
 use crate::definition::{CollationDefinition, Extension};
+use crate::definition::{StatisticsObject, UserCast};
 use std::ops::Bound;
 use tarn_types::writing_types;
 
@@ -43,6 +43,7 @@ pub(crate) enum KeyKind {
     Type = 14,
     TypeName = 15,
     StatisticsObject = 16,
+    Cast = 17,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -235,6 +236,10 @@ impl CatalogReader {
 
     pub fn statistics_objects(&self) -> Result<Vec<StatisticsObject>> {
         self.all(&[KeyKind::StatisticsObject as u8])
+    }
+
+    pub fn casts(&self) -> Result<Vec<UserCast>> {
+        self.all(&[KeyKind::Cast as u8])
     }
 
     pub fn extension(&self, name: &str) -> Result<Option<Extension>> {

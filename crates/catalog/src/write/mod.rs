@@ -1,5 +1,6 @@
 //! Changing the catalog. Callers hold the locks that keep others from using what changes.
 
+mod cast;
 mod lake;
 mod statistics_object;
 mod user_type;
@@ -356,6 +357,9 @@ impl Catalog<'_> {
     }
 
     fn admit_function(self, function: &Function) -> Result<()> {
+        if function.is_composed() {
+            self.keep_components(function.components().into_iter())?;
+        }
         if function.is_plain() { Ok(()) } else { self.require_routines() }
     }
 

@@ -32,7 +32,7 @@ pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse
 pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{IndexExprs, TableExprs};
-pub use self::triggers::{BoundTrigger, BoundTriggers};
+pub use self::triggers::{BoundTrigger, BoundTriggers, TransitionNames};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };

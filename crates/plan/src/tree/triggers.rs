@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_catalog::Function;
+use tarn_catalog::{Function, Oid, Relation};
 
 use super::program::Program;
 use crate::expr::Expr;
@@ -18,4 +18,13 @@ pub struct BoundTrigger {
     /// `None` for a built-in function.
     pub function: Option<Arc<Function>>,
     pub condition: Option<Expr>,
+    pub transition: Option<Arc<TransitionNames>>,
+}
+
+/// What a trigger's function calls its transition tables.
+pub struct TransitionNames {
+    pub trigger: Oid,
+    pub table: Arc<Relation>,
+    pub old: Option<String>,
+    pub new: Option<String>,
 }

@@ -54,7 +54,9 @@ fn awaits_safe_snapshot(ex: &Execution, pid: Pid) -> bool {
 fn blockers(ex: &Execution, pid: Pid) -> Vec<Pid> {
     let connection = &ex.context.connection;
     let mut blockers = connection.locks().blockers(pid);
-    blockers.extend(connection.cluster.connection(pid).and_then(|waiter| *waiter.awaited_session.lock()));
+    blockers.extend(
+        connection.cluster.connection(pid).and_then(|waiter| *waiter.awaited_session.lock()),
+    );
     blockers
 }
 

@@ -66,8 +66,13 @@ pub(super) fn register(r: &mut Registry) {
             && !catalog.is_own_temporary(oid)?)
         .into())
     });
+    r.stable("pg_operator_is_visible", &[T::OID], T::BOOL, |ex, args| {
+        let catalog = ex.context.catalog();
+        let Some(stored) = catalog.function(Oid::of(&args[0])?)? else { return Ok(true.into()) };
+        Ok((catalog.function_name(&stored)? == stored.name).into())
+    });
     // These kinds of object are all in `pg_catalog`, which is on every search path.
-    for name in ["pg_operator_is_visible", "pg_opclass_is_visible", "pg_opfamily_is_visible"] {
+    for name in ["pg_opclass_is_visible", "pg_opfamily_is_visible"] {
         r.stable(name, &[T::OID], T::BOOL, |_, _| Ok(true.into()));
     }
     // There are only the built-in tablespaces, which have no location of their own.

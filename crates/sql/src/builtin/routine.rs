@@ -67,6 +67,9 @@ fn definition(context: &Context, routine: &Routine) -> Result<Value> {
     if routine.is_built_in() || function.is_native {
         bail!(WRONG_OBJECT_TYPE, "\"{name}\" is a built-in function");
     }
+    if function.is_composed() {
+        bail!(WRONG_OBJECT_TYPE, "\"{name}\" is an aggregate function");
+    }
     let schema = context.catalog().schema_name(function.schema)?.unwrap_or_default();
     let schema = quote_identifier(&schema);
     let name = quote_identifier(name);

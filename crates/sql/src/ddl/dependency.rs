@@ -61,6 +61,7 @@ impl DdlExecutor<'_> {
         let extensions = stored.extensions()?;
         let types = stored.user_types()?;
         let statistics = stored.statistics_objects()?;
+        let casts = stored.casts()?;
         let mut other_edges = HashMap::<Oid, Vec<Edge>>::default();
         let in_schemas = collations
             .iter()
@@ -70,6 +71,7 @@ impl DdlExecutor<'_> {
             .iter()
             .flat_map(Function::edges)
             .chain(in_schemas)
+            .chain(casts.iter().flat_map(tarn_catalog::UserCast::edges))
             .chain(types.iter().flat_map(UserType::edges))
             .chain(statistics.iter().flat_map(StatisticsObject::edges))
         {
@@ -203,6 +205,9 @@ impl DdlExecutor<'_> {
                 return catalog
                     .statistics_object(oid)?
                     .map_or(Ok(()), |found| catalog.remove_statistics_object(&found));
+            }
+            (Dependency::Cast(_), _) => {
+                return catalog.cast_with(oid)?.map_or(Ok(()), |cast| catalog.remove_cast(&cast));
             }
             (Dependency::Collation(_), _) => {
                 return catalog

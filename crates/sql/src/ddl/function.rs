@@ -52,7 +52,8 @@ impl DdlExecutor<'_> {
             }
         }
         // A quoted body is checked only now, so that it can call the function itself.
-        if !function.is_atomic && self.context.connection.settings.lock().check_function_bodies() {
+        let is_quoted = !function.is_atomic && !function.is_composed();
+        if is_quoted && self.context.connection.settings.lock().check_function_bodies() {
             self.context.with_settings(&function.settings, || self.check_body(&function))?;
         }
         Ok(())
@@ -134,6 +135,7 @@ impl DdlExecutor<'_> {
         options: &FunctionOptions,
     ) -> Result<()> {
         let mut function = self.open_function(target)?;
+        refuse_aggregate(&function)?;
         if options.is_leakproof == Some(true) {
             self.require_superuser_for_leakproof()?;
         }
@@ -160,6 +162,10 @@ impl DdlExecutor<'_> {
             match self.open_function(target) {
                 Err(error) if dropping.if_exists && absent.contains(&error.code) => {
                     self.skip_if(true, self.no_function(target))?;
+                }
+                Ok(function) if target.kind == RoutineKind::Function => {
+                    refuse_aggregate(&function)?;
+                    functions.push(function);
                 }
                 function => functions.push(function?),
             }
@@ -194,8 +200,10 @@ impl DdlExecutor<'_> {
     pub(super) fn find_function(self, target: &FunctionRef) -> Result<Function> {
         let FunctionRef { name, types, kind } = target;
         let noun = kind.noun();
+        let article = if *kind == RoutineKind::Aggregate { "an" } else { "a" };
         let mut found = self.catalog.functions(name)?;
         found.retain(|function| match types {
+            Some(_) if function.is_operator() != (*kind == RoutineKind::Operator) => false,
             // A procedure may be named by all its parameters too.
             Some(types) => {
                 let all =
@@ -216,7 +224,7 @@ impl DdlExecutor<'_> {
         });
         match &found[..] {
             [function] if !kind.admits(function) => {
-                bail!(WRONG_OBJECT_TYPE, "{} is not a {noun}", function.signature())
+                bail!(WRONG_OBJECT_TYPE, "{} is not {article} {noun}", function.signature())
             }
             [function] => Ok(Function::clone(function)),
             [] if types.is_some() => Err(self.no_function(target)),
@@ -243,6 +251,13 @@ impl DdlExecutor<'_> {
     }
 }
 
+fn refuse_aggregate(function: &Function) -> Result<()> {
+    if function.is_aggregate() {
+        bail!(WRONG_OBJECT_TYPE, "\"{}\" is an aggregate function", function.name);
+    }
+    Ok(())
+}
+
 /// Checks that a replacement keeps the results and the parameter names that callers have been bound
 /// to.
 fn check_replacement(old: &Function, new: &Function) -> Result<()> {
@@ -252,7 +267,7 @@ fn check_replacement(old: &Function, new: &Function) -> Result<()> {
         (before, after) => before == after && old.domains == new.domains,
     };
     let mut names = old.parameter_names.iter().zip(&new.parameter_names);
-    if old.is_procedure != new.is_procedure {
+    if (old.is_procedure, old.is_aggregate()) != (new.is_procedure, new.is_aggregate()) {
         let error = err!(WRONG_OBJECT_TYPE, "cannot change routine kind");
         return Err(error.with_detail(format!("\"{}\" is a {}.", old.name, old.noun())));
     }

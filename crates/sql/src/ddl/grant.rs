@@ -304,6 +304,7 @@ impl DdlExecutor<'_> {
                 let schema = catalog.usable_schema(name)?;
                 let mut all = catalog.newest().functions()?;
                 all.retain(|function| function.schema == schema && kind.admits(function));
+                all.retain(|function| !function.is_operator());
                 return Ok(all.into_iter().map(OwnedObject::of_function).collect());
             }
             Securable::AllInSchema(kind, name) => {

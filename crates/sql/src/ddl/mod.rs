@@ -7,6 +7,7 @@
 mod access;
 mod alter;
 mod analyze;
+mod cast;
 mod collation;
 mod column;
 mod comment;
@@ -27,6 +28,7 @@ mod like;
 mod maintain;
 mod materialized;
 mod mirror;
+mod operator;
 mod owner;
 mod policy;
 mod range_type;
@@ -83,6 +85,7 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         }
         Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
         Ddl::Statistics(statistics) => executor.statistics(statistics),
+        Ddl::Operator(operator) => executor.operator(operator),
         Ddl::Trigger(trigger) => executor.trigger(trigger),
         Ddl::Collation(collation) => executor.collation(collation),
         Ddl::Type(says_domain, ddl) => executor.user_type(*says_domain, ddl),

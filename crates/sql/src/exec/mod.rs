@@ -105,6 +105,7 @@ pub(crate) struct Execution {
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
     pub triggers: StatementTriggers,
+    user_aggregates: Mutex<Vec<Arc<aggregate::UserAggregate>>>,
 }
 
 impl Execution {
@@ -131,6 +132,7 @@ impl Execution {
             profile: None,
             unpacked_bytes: 0,
             triggers: StatementTriggers::default(),
+            user_aggregates: Mutex::default(),
             tally: tally::Tally::default(),
             program,
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tarn_catalog::Relation;
+use tarn_plan::TransitionNames;
 use tarn_types::Value;
 
 pub(crate) struct TriggerCall<'a> {
@@ -20,4 +21,5 @@ pub(crate) struct TriggerCall<'a> {
     /// The rows have a value at each of the relation's positions, those of dropped columns too.
     pub old: Option<&'a [Value]>,
     pub new: Option<&'a [Value]>,
+    pub transition: Option<&'a Arc<TransitionNames>>,
 }

@@ -47,6 +47,7 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
             (address(edge.object), address(edge.on), if edge.is_automatic { 'a' } else { 'n' })
         }));
     }
+    edges.extend(stored.casts()?.iter().flat_map(|cast| cast.edges()));
     edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
     edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
     all.extend(edges.into_iter().map(|edge| {
@@ -161,6 +162,7 @@ fn address(object: Dependency) -> Address {
         Dependency::Function(oid) => (ObjectClass::FUNCTION, oid, 0),
         Dependency::Type(oid) | Dependency::Fields(oid) => (ObjectClass::TYPE, oid, 0),
         Dependency::Statistics(oid) => (ObjectClass::STATISTICS, oid, 0),
+        Dependency::Cast(oid) => (ObjectClass::CAST, oid, 0),
         Dependency::Collation(oid) => (ObjectClass::COLLATION, oid, 0),
         Dependency::Extension(oid) => (ObjectClass::EXTENSION, oid, 0),
         Dependency::Table(oid) | Dependency::Index(_, oid) => (ObjectClass::RELATION, oid, 0),
@@ -247,6 +249,8 @@ pub(crate) fn describe_object(
         );
     } else if is(ObjectClass::OPERATOR) {
         catalog.function(oid)?.map(|_| Dependency::Function(oid))
+    } else if is(ObjectClass::CAST) {
+        catalog.cast_with(oid)?.map(|_| Dependency::Cast(oid))
     } else if is(ObjectClass::SCHEMA) {
         catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
     } else if is(ObjectClass::COLLATION) {
@@ -307,10 +311,11 @@ fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
             &object.access,
         )
     });
-    stored
-        .functions()?
-        .iter()
-        .for_each(|object| add(here, ObjectClass::FUNCTION, object.oid, &object.access));
+    for object in stored.functions()? {
+        let class =
+            if object.is_operator() { ObjectClass::OPERATOR } else { ObjectClass::FUNCTION };
+        add(here, class, object.oid, &object.access);
+    }
     stored
         .user_types()?
         .iter()

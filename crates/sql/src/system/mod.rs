@@ -39,6 +39,7 @@ macro_rules! system_table {
 }
 
 mod activity;
+mod aggregates;
 mod cached;
 mod cluster;
 mod collations;
@@ -93,6 +94,7 @@ static TABLES: &[&SystemTable] = &[
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &activity::PG_STAT_PROGRESS_COPY,
+    &aggregates::PG_AGGREGATE,
     &cached::CACHED_VIEWS,
     &cluster::PG_DATABASE,
     &cluster::PG_SETTINGS,

@@ -1,7 +1,7 @@
 //! The text forms of `regclass` and its kin. As in PostgreSQL they use the newest catalog,
 //! whatever the statement's snapshot.
 
-use tarn_catalog::{Catalog, Oid, no_relation, no_type, split_identifiers};
+use tarn_catalog::{Catalog, Function, Name, Oid, no_relation, no_type, split_identifiers};
 use tarn_types::{Result, Type, bail, quote_identifier};
 
 use super::Routine;
@@ -16,7 +16,11 @@ pub fn object_name(catalog: Catalog, ty: Type, oid: Oid) -> Result<Option<String
         Type::REGCOLLATION => return catalog.collation_name(oid),
         Type::REGDICTIONARY => return dictionary_name(catalog, oid),
         Type::REGOPER | Type::REGOPERATOR => {
-            return Ok(operator_name(oid, ty == Type::REGOPERATOR));
+            let has_operands = ty == Type::REGOPERATOR;
+            return match catalog.function(oid)?.filter(Function::is_operator) {
+                Some(operator) => stored_operator_name(catalog, &operator, has_operands).map(Some),
+                None => Ok(operator_name(oid, has_operands)),
+            };
         }
         Type::REGROLE => {
             return Ok(catalog.auth().roles()?.get(oid).map(|role| quoted(&role.name)));
@@ -95,6 +99,22 @@ fn function_oid(catalog: Catalog, text: &str, has_arguments: bool) -> Result<Oid
     }
 }
 
+fn stored_operator_name(
+    catalog: Catalog,
+    operator: &Function,
+    has_operands: bool,
+) -> Result<String> {
+    let name = catalog.function_name(operator)?;
+    let name =
+        name.strip_prefix("OPERATOR(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(&name);
+    let operands = catalog.parameter_list(operator)?;
+    Ok(match operator.parameter_types.len() {
+        _ if !has_operands => name.to_owned(),
+        1 => format!("{name}(NONE,{}", &operands[1..]),
+        _ => format!("{name}{operands}"),
+    })
+}
+
 fn operator_name(oid: Oid, has_operands: bool) -> Option<String> {
     let (_, operator) = OPERATORS.iter().find(|(own, _)| *own == oid.0)?;
     let name = operator.name;
@@ -109,23 +129,29 @@ fn operator_name(oid: Oid, has_operands: bool) -> Option<String> {
 
 fn operator_oid(catalog: Catalog, text: &str, has_operands: bool) -> Result<Oid> {
     let (name, types) = split_signature(catalog, text, has_operands)?;
-    let name = name.trim().trim_start_matches("pg_catalog.");
-    let mut found = OPERATORS.iter().filter(|(_, operator)| {
-        operator.name == name
-            && types.as_ref().is_none_or(|types| {
-                types.iter().map(|oid| oid.0).eq(operator
-                    .signature
-                    .arguments
-                    .iter()
-                    .map(|ty| ty.oid()))
-            })
+    let name = match name.trim().rsplit_once('.') {
+        Some((schema, symbol)) => {
+            Name { schema: Some(catalog.parse_name(schema)?.name), name: symbol.to_owned() }
+        }
+        None => Name { schema: None, name: name.trim().to_owned() },
+    };
+    let is_built_in = name.schema.as_ref().is_none_or(|schema| schema == "pg_catalog");
+    let built_in =
+        OPERATORS.iter().filter(|(_, operator)| is_built_in && operator.name == name.name);
+    let built_in = built_in.map(|(oid, operator)| {
+        (Oid(*oid), operator.signature.arguments.iter().map(|ty| Oid(ty.oid())).collect())
     });
+    let stored = catalog.functions(&name)?;
+    let stored = stored.iter().filter(|function| function.is_operator());
+    let mut found = built_in
+        .chain(stored.map(|operator| (operator.oid, operator.parameter_oids())))
+        .filter(|(_, operands)| types.as_ref().is_none_or(|types| types == operands));
     match (found.next(), found.next()) {
         (None, _) => bail!(UNDEFINED_FUNCTION, "operator does not exist: {text}"),
         (Some(_), Some(_)) if !has_operands => {
             bail!(AMBIGUOUS_FUNCTION, "more than one operator named {text}")
         }
-        (Some(&(oid, _)), _) => Ok(Oid(oid)),
+        (Some((oid, _)), _) => Ok(oid),
     }
 }
 

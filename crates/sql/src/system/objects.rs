@@ -23,6 +23,7 @@ pub struct ObjectClass {
 }
 
 impl ObjectClass {
+    pub const CAST: ObjectClass = ObjectClass { name: "pg_cast", oid: Oid(2605) };
     pub const COLLATION: ObjectClass = ObjectClass { name: "pg_collation", oid: Oid(3456) };
     pub const DEFAULT_ACL: ObjectClass = ObjectClass { name: "pg_default_acl", oid: Oid(826) };
     pub const LANGUAGE: ObjectClass = ObjectClass { name: "pg_language", oid: Oid(2612) };
@@ -220,11 +221,13 @@ fn local_comments(request: &Request) -> Result<Vec<Comment>> {
             .iter()
             .map(|schema| comment(ObjectClass::SCHEMA, schema.oid, 0, &schema.comment)),
     );
+    all.extend(request.functions()?.iter().map(|function| {
+        let class =
+            if function.is_operator() { ObjectClass::OPERATOR } else { ObjectClass::FUNCTION };
+        comment(class, function.oid, 0, &function.comment)
+    }));
     all.extend(
-        request
-            .functions()?
-            .iter()
-            .map(|function| comment(ObjectClass::FUNCTION, function.oid, 0, &function.comment)),
+        stored.casts()?.iter().map(|cast| comment(ObjectClass::CAST, cast.oid, 0, &cast.comment)),
     );
     all.extend(
         request

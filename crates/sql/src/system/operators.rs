@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 use tarn_catalog::{Index, IndexMethod, OperatorClass};
 use tarn_types::extension_functions;
 
-use tarn_catalog::{IndexColumn, Oid};
+use tarn_catalog::{Access, CastContext, IndexColumn, Oid, Operator, RoutineId};
 use tarn_types::{Body, Cast, Coercion, Function, Result, Type, operator_function};
 
+use super::aggregates::function_with;
 use super::letter;
 
 use super::routines::{FIRST_BUILT_IN, Routine};
@@ -31,36 +32,111 @@ pub(super) static OPERATORS: LazyLock<Vec<(u32, &Function)>> = LazyLock::new(|| 
     (FIRST_BUILT_IN..).zip(all).collect()
 });
 
-system_table!(PG_OPERATOR: Table pg_operator 2617, for (oid, schema, operator) in operators {
-    oid: OID = oid,
-    oprname: NAME = operator.name,
-    oprnamespace: OID = schema,
-    oprowner: OID = Oid::POSTGRES_ROLE,
-    oprkind: CHAR = letter(if operator.signature.arguments.len() == 2 { 'b' } else { 'l' }),
-    oprcanmerge: BOOL = operator.name == "=",
-    oprcanhash: BOOL = operator.name == "=",
-    oprleft: OID = if let [left, _] = operator.signature.arguments { left.oid() } else { 0 },
-    oprright: OID = operator.signature.arguments.last().map(|ty| ty.oid()),
-    oprresult: OID = operator.signature.returns.oid(),
-    oprcom: OID = 0,
-    oprnegate: OID = 0,
-    oprcode: REGPROC = operator_function(operator).and_then(Routine::built_in_named).map_or(Oid(0), |routine| routine.function.oid),
-    oprrest: REGPROC = 0,
-    oprjoin: REGPROC = 0,
+system_table!(PG_OPERATOR: Table pg_operator 2617, for listed in operators {
+    oid: OID = listed.oid,
+    oprname: NAME = listed.name.as_str(),
+    oprnamespace: OID = listed.schema,
+    oprowner: OID = listed.owner,
+    oprkind: CHAR = letter(if listed.operands.len() == 2 { 'b' } else { 'l' }),
+    oprcanmerge: BOOL = listed.details.merges,
+    oprcanhash: BOOL = listed.details.hashes,
+    oprleft: OID = if let [left, _] = listed.operands[..] { left } else { Oid(0) },
+    oprright: OID = listed.operands.last().copied(),
+    oprresult: OID = listed.result,
+    oprcom: OID = listed.details.commutator.unwrap_or(Oid(0)),
+    oprnegate: OID = listed.details.negator.unwrap_or(Oid(0)),
+    oprcode: REGPROC = listed.code,
+    oprrest: REGPROC = function_named(listed.details.restrict.as_deref()),
+    oprjoin: REGPROC = function_named(listed.details.join.as_deref()),
 });
 
-fn operators(request: &Request) -> Result<Vec<(u32, Oid, &'static Function)>> {
+struct ListedOperator {
+    oid: Oid,
+    name: String,
+    schema: Oid,
+    owner: Oid,
+    operands: Vec<Oid>,
+    result: Oid,
+    code: Oid,
+    details: Operator,
+}
+
+fn operators(request: &Request) -> Result<Vec<ListedOperator>> {
+    let native = |oid, schema, operator: &Function| ListedOperator {
+        oid,
+        name: operator.name.to_owned(),
+        schema,
+        owner: Oid::POSTGRES_ROLE,
+        operands: operator.signature.arguments.iter().map(|ty| Oid(ty.oid())).collect(),
+        result: Oid(operator.signature.returns.oid()),
+        code: function_named(operator_function(operator)),
+        details: Operator {
+            hashes: operator.name == "=",
+            merges: operator.name == "=",
+            ..Operator::default()
+        },
+    };
+    let mut all = Vec::from_iter(
+        OPERATORS.iter().map(|&(oid, operator)| native(Oid(oid), Oid::PG_CATALOG, operator)),
+    );
     let stored = request.stored().functions()?;
-    let of_extensions =
-        stored.iter().filter(|function| function.is_operator()).filter_map(|function| {
-            let native = extension_functions().find(|native| {
-                native.name == function.name
-                    && native.signature.arguments == function.parameter_types
+    for function in stored.iter().filter(|function| function.is_operator()) {
+        let Some(mut details) = function.operator.as_deref().cloned() else {
+            let found = extension_functions().find(|own| {
+                own.name == function.name && own.signature.arguments == function.parameter_types
             });
-            Some((function.oid.0, function.schema, native?))
+            all.extend(found.map(|operator| native(function.oid, function.schema, operator)));
+            continue;
+        };
+        for link in [&mut details.commutator, &mut details.negator] {
+            link.take_if(|oid| stored.iter().all(|other| other.oid != *oid));
+        }
+        all.push(ListedOperator {
+            oid: function.oid,
+            name: function.name.clone(),
+            schema: function.schema,
+            owner: function.access.owner,
+            operands: function.parameter_oids(),
+            result: if details.function.is_some() { function.result_oid(0) } else { Oid(0) },
+            code: function_with(details.function.as_ref()),
+            details,
         });
-    let built_in = OPERATORS.iter().map(|&(oid, operator)| (oid, Oid::PG_CATALOG, operator));
-    Ok(built_in.chain(of_extensions).collect())
+    }
+    Ok(all)
+}
+
+fn function_named(name: Option<&str>) -> Oid {
+    name.and_then(Routine::built_in_named).map_or(Oid(0), |routine| routine.function.oid)
+}
+
+/// Returns the OID of an operator in `pg_operator`.
+pub(super) fn operator_with(id: &RoutineId) -> Oid {
+    match id {
+        RoutineId::User(oid) => *oid,
+        RoutineId::BuiltIn { name, parameters } => {
+            let found = OPERATORS
+                .iter()
+                .find(|(_, own)| own.name == name && own.signature.arguments == parameters);
+            Oid(found.map_or(0, |(oid, _)| *oid))
+        }
+    }
+}
+
+/// Lists the estimators that an operator may name. They cannot be called.
+pub(super) fn estimators() -> impl Iterator<Item = tarn_catalog::Function> {
+    let restrict = vec![Type::INTERNAL, Type::OID, Type::INTERNAL, Type::INT4];
+    let join = vec![Type::INTERNAL, Type::OID, Type::INTERNAL, Type::INT2, Type::INTERNAL];
+    let all = Operator::ESTIMATORS
+        .into_iter()
+        .flat_map(move |twins| twins.into_iter().zip([restrict.clone(), join.clone()]));
+    all.map(|(name, parameter_types)| tarn_catalog::Function {
+        schema: Oid::PG_CATALOG,
+        parameter_types,
+        results: vec![(String::new(), Type::FLOAT8)],
+        volatility: tarn_types::Volatility::Stable,
+        strict: true,
+        ..tarn_catalog::Function::new(name, Access::of(Oid::POSTGRES_ROLE))
+    })
 }
 
 /// Returns the operators of an exclusion constraint.
@@ -190,19 +266,43 @@ fn members(request: &Request) -> Result<Vec<(u32, Member)>> {
     Ok((FIRST_BUILT_IN..).zip(all).collect())
 }
 
-system_table!(PG_CAST: Table pg_cast 2605, for (oid, (from, to, context, cast)) in casts {
+system_table!(PG_CAST: Table pg_cast 2605, for (oid, cast) in casts {
     oid: OID = oid,
-    castsource: OID = from.oid(),
-    casttarget: OID = to.oid(),
-    castfunc: OID = 0,
-    castcontext: CHAR = letter(context),
-    castmethod: CHAR = letter(if cast.is_noop() { 'b' } else { 'i' }),
+    castsource: OID = cast.source,
+    casttarget: OID = cast.target,
+    castfunc: OID = cast.function,
+    castcontext: CHAR = letter(cast.context),
+    castmethod: CHAR = letter(cast.method),
 });
 
-type ListedCast = (Type, Type, char, Cast);
+struct ListedCast {
+    source: Oid,
+    target: Oid,
+    function: Oid,
+    context: char,
+    method: char,
+}
+
+fn casts(request: &Request) -> Result<Vec<(u32, ListedCast)>> {
+    let of_users = request.stored().casts()?.into_iter().map(|cast| {
+        let listed = ListedCast {
+            source: cast.source,
+            target: cast.target,
+            function: function_with(cast.function.as_ref()),
+            context: match cast.context {
+                CastContext::Implicit => 'i',
+                CastContext::Assignment => 'a',
+                CastContext::Explicit => 'e',
+            },
+            method: if cast.function.is_some() { 'f' } else { 'i' },
+        };
+        (cast.oid.0, listed)
+    });
+    Ok((FIRST_BUILT_IN..).zip(built_in_casts()).chain(of_users).collect())
+}
 
 /// As in PostgreSQL, the list leaves out the casts that every array, and every text form, has.
-fn casts(_: &Request) -> Result<Vec<(u32, ListedCast)>> {
+fn built_in_casts() -> Vec<ListedCast> {
     let plain = || Type::all().filter(|ty| ty.element().is_none() && !ty.is_pseudo());
     let pairs = plain().flat_map(|from| plain().map(move |to| (from, to)));
     let contexts =
@@ -210,9 +310,17 @@ fn casts(_: &Request) -> Result<Vec<(u32, ListedCast)>> {
     let listed =
         pairs.filter(|(from, to)| from != to && (from.category() == 'S') == (to.category() == 'S'));
     let found = listed.filter_map(|(from, to)| {
-        contexts
+        let (context, cast) = contexts
             .iter()
-            .find_map(|&(context, letter)| Some((from, to, letter, Cast::find(from, to, context)?)))
+            .find_map(|&(context, letter)| Some((letter, Cast::find(from, to, context)?)))?;
+        let method = if cast.is_noop() { 'b' } else { 'i' };
+        Some(ListedCast {
+            source: Oid(from.oid()),
+            target: Oid(to.oid()),
+            function: Oid(0),
+            context,
+            method,
+        })
     });
-    Ok((FIRST_BUILT_IN..).zip(found).collect())
+    found.collect()
 }

@@ -28,7 +28,7 @@ pub(super) const FIRST_BUILT_IN: u32 = 4000;
 #[derive(Clone)]
 pub struct Routine {
     pub function: Function,
-    is_aggregate: bool,
+    pub is_aggregate: bool,
     is_variadic: bool,
 }
 
@@ -80,7 +80,7 @@ static BUILT_IN: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     // A name with a space stands for a piece of syntax.
     let mut all: Vec<_> =
         pure.chain(of_session).filter(|routine| !routine.function.name.contains(' ')).collect();
-    all.extend(support_functions().map(Routine::plain));
+    all.extend(support_functions().chain(super::operators::estimators()).map(Routine::plain));
     all.sort_by(|a, b| a.function.name.cmp(&b.function.name));
     all.iter_mut().zip(FIRST_BUILT_IN..).for_each(|(routine, oid)| routine.function.oid = Oid(oid));
     all
@@ -239,12 +239,12 @@ system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref funct
     proname: NAME = function.name.as_str(),
     pronamespace: OID = function.schema,
     proowner: OID = function.access.owner,
-    prolang: OID = if routine.is_built_in() { INTERNAL } else if function.is_native { C } else if function.language == Language::PlPgSql { PLPGSQL_LANGUAGE } else { SQL },
+    prolang: OID = if routine.is_built_in() || function.is_aggregate() { INTERNAL } else if function.is_native { C } else if function.language == Language::PlPgSql { PLPGSQL_LANGUAGE } else { SQL },
     procost: FLOAT4 = function.tuning.cost.map_or(if routine.is_built_in() || function.is_native { 1.0 } else { 100.0 }, f64::from),
     prorows: FLOAT4 = function.tuning.rows.map_or(if function.returns_set { 1000.0 } else { 0.0 }, f64::from),
     provariadic: OID = routine.variadic_type(),
     prosupport: REGPROC = 0,
-    prokind: CHAR = letter(if routine.is_aggregate { 'a' } else if function.is_procedure { 'p' } else { 'f' }),
+    prokind: CHAR = letter(if routine.is_aggregate || function.is_aggregate() { 'a' } else if function.is_procedure { 'p' } else { 'f' }),
     prosecdef: BOOL = function.is_security_definer,
     proleakproof: BOOL = function.tuning.is_leakproof,
     proisstrict: BOOL = function.strict,
@@ -264,7 +264,7 @@ system_table!(PG_PROC: Table pg_proc 1255, for ref routine @ Routine { ref funct
     proargnames: TEXT_ARRAY = routine.argument_names(),
     proargdefaults: PG_NODE_TREE = routine.defaults(request.context),
     protrftypes: OID_ARRAY = Null,
-    prosrc: TEXT = if routine.is_built_in() || function.is_native { &function.name } else if function.is_atomic { "" } else { &function.body.sql },
+    prosrc: TEXT = if routine.is_built_in() || function.is_native { &function.name } else if function.is_aggregate() { "aggregate_dummy" } else if function.is_atomic { "" } else { &function.body.sql },
     probin: TEXT = Null,
     prosqlbody: PG_NODE_TREE = function.is_atomic.then(|| atomic_body(request.context, function)),
     proconfig: TEXT_ARRAY = (!function.settings.is_empty()).then(|| Value::array(function.settings.iter().map(|(name, value)| format!("{name}={value}").into()).collect())),

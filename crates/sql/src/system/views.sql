@@ -1,11 +1,6 @@
 -- The system views that are queries over other system tables. A query's results fill the columns of
 -- their names, and the other columns are null. Only a semicolon ends a query.
 
-CREATE VIEW pg_aggregate AS
-SELECT oid AS aggfnoid, 'n' AS aggkind, 0 AS aggnumdirectargs, 0 AS aggtransfn, 0 AS aggfinalfn,
-       prorettype AS aggtranstype
-FROM pg_proc WHERE prokind = 'a';
-
 CREATE VIEW pg_available_extensions AS
 SELECT name, version AS default_version, CASE WHEN installed THEN version END AS installed_version,
        comment

@@ -19,6 +19,7 @@ pub(crate) struct CompiledCode {
     pub plans: Box<[Mutex<Option<Arc<CodePlan>>>]>,
     /// What NEW and OLD hold, in a trigger's function.
     pub row: Shape,
+    pub transition: Option<Arc<tarn_plan::TransitionNames>>,
     /// Lets an execution evaluate expressions that need no plan.
     pub empty_program: Arc<Program>,
     pub _memory: Transient,

@@ -86,11 +86,16 @@ impl Context {
         }
         // In the past too it is today's owner who answers for a function.
         let role = self.auth().access_to_function(function)?.owner;
+        self.as_role(role, || self.with_settings(&function.settings, work))
+    }
+
+    /// Does work as a role that has asked for it, and so needs no guards.
+    pub fn as_role<T>(&self, role: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let caller = self.catalog_state.acting_owner();
         let unrestricted = ActingOwner { role, distrusts_path: false, is_restricted: false };
         self.catalog_state
             .set_acting_owner(Some(ActingOwner { role, ..caller.unwrap_or(unrestricted) }));
-        let outcome = self.with_settings(&function.settings, work);
+        let outcome = work();
         self.catalog_state.set_acting_owner(caller);
         outcome
     }

@@ -19,8 +19,8 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 pub(crate) struct Plans {
     bodies: HashMap<ByAddress<Function>, Option<Arc<[Prepared]>>>,
     code: HashMap<ByAddress<Function>, Arc<CompiledCode>>,
-    /// By the OIDs of the function and of the relation.
-    trigger_code: HashMap<(Oid, Oid), Arc<CompiledCode>>,
+    /// By the OIDs of the function, of the relation, and of a trigger that has transition tables.
+    trigger_code: HashMap<(Oid, Oid, Option<Oid>), Arc<CompiledCode>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
     triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
@@ -80,9 +80,10 @@ impl Context {
         &self,
         function: Oid,
         relation: Oid,
+        trigger: Option<Oid>,
         compile: impl FnOnce() -> Result<Arc<CompiledCode>>,
     ) -> Result<Arc<CompiledCode>> {
-        self.cached(|plans| &mut plans.trigger_code, (function, relation), compile)
+        self.cached(|plans| &mut plans.trigger_code, (function, relation, trigger), compile)
     }
 
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {

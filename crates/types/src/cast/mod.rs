@@ -205,13 +205,17 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
 /// A cast is serialized as its types, and looked up again when it is read.
 impl Serialize for Cast {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.from, self.to, self.by_element).serialize(serializer)
+        (self.from, self.to, self.by_element, matches!(self.method, Method::Reparse))
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Cast {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Cast, D::Error> {
-        let (from, to, by_element) = Deserialize::deserialize(deserializer)?;
+        let (from, to, by_element, is_reparse) = Deserialize::deserialize(deserializer)?;
+        if is_reparse {
+            return Ok(Cast { by_element, ..Cast::by_text_form(from, to) });
+        }
         let found = scalar_cast(from, to).map(|(_, method)| Cast { from, to, method, by_element });
         found.ok_or_else(|| serde::de::Error::custom(format!("no cast from {from} to {to}")))
     }
@@ -226,6 +230,20 @@ impl Cast {
         };
         let (needed, method) = scalar_cast(from, to)?;
         (needed <= context).then_some(Cast { from, to, method, by_element })
+    }
+
+    /// Returns the cast that prints a value as one type, and reads that as the other.
+    pub fn by_text_form(from: Type, to: Type) -> Cast {
+        Cast { from, to, method: Method::Reparse, by_element: false }
+    }
+
+    /// Returns whether two types have a cast of their own. Those that every array and every text
+    /// form have do not count, and a user may replace them.
+    pub fn is_predefined(from: Type, to: Type) -> bool {
+        Cast::find(from, to, Coercion::Explicit).is_some_and(|cast| {
+            let has_one_string = (from.category() == 'S') != (to.category() == 'S');
+            !cast.by_element && !(has_one_string && matches!(cast.method, Method::Reparse))
+        })
     }
 
     pub fn apply(&self, value: Value, env: &dyn Env) -> Result<Value> {

@@ -38,6 +38,7 @@ mod range;
 mod regex;
 mod search;
 mod series;
+mod steps;
 mod system;
 mod text;
 mod trigram;
@@ -233,6 +234,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         regex::register,
         search::register,
         series::register,
+        steps::register,
         system::register,
         text::register,
         uuid::register,

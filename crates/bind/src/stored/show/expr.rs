@@ -239,6 +239,9 @@ impl<'a> Printer<'a> {
     }
 
     fn operator_name(&self, operator: &Callee) -> Result<String> {
+        if let Callee::Sql(operator) = operator {
+            return self.env.catalog().function_name(operator);
+        }
         let extension =
             if let Callee::Builtin(function) = operator { function.extension } else { None };
         self.qualified(operator.name(), extension)
@@ -311,5 +314,6 @@ impl<'a> Printer<'a> {
 }
 
 fn is_operator(callee: &Callee) -> bool {
-    matches!(callee, Callee::Builtin(function) if !function.name.starts_with(char::is_alphabetic))
+    matches!(callee, Callee::Sql(function) if function.is_operator())
+        || matches!(callee, Callee::Builtin(function) if !function.name.starts_with(char::is_alphabetic))
 }

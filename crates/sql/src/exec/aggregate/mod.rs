@@ -3,6 +3,7 @@
 mod overflow;
 mod state;
 mod table;
+mod user;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use self::overflow::{Overflow, SortedOverflow, label_of};
 use self::state::AggregateState;
 pub(super) use self::state::{accumulate, function, new_accumulator};
 use self::table::{GroupKey, GroupTable, is_empty_set, key_in_set, set_count};
+pub(super) use self::user::UserAggregate;
 use super::spill::Quota;
 use super::{Execution, Input, Operator};
 
@@ -57,7 +59,7 @@ impl HashAggregate {
         }
         drop(input);
         for set in (0..set_count(aggregate)).filter(|&set| is_empty_set(aggregate, set)) {
-            table.group(key_in_set(aggregate, set, &ex.slots))?;
+            table.group(key_in_set(aggregate, set, &ex.slots), ex)?;
         }
         self.overflow = overflow.map(Overflow::finish).transpose()?.map(Box::new);
         self.resident = Some(ResidentGroups {
@@ -97,8 +99,9 @@ impl Operator for HashAggregate {
         self.resident = None;
         let Some(overflow) = &mut self.overflow else { return Ok(false) };
         let Some(label) = overflow.next_label(aggregate)? else { return Ok(false) };
-        let states = calls.iter().map(|(_, call)| AggregateState::new(call));
-        overflow.finish_group(aggregate, &label, states.collect::<Result<_>>()?, ex, quota)?;
+        let states = calls.iter().map(|(_, call)| AggregateState::new(call, ex));
+        let states = states.collect::<Result<_>>()?;
+        overflow.finish_group(aggregate, &label, states, ex, quota)?;
         restore_key(aggregate, label.into_iter().skip(1), ex);
         Ok(true)
     }

@@ -67,7 +67,7 @@ impl Overflow {
             let state = row.pop().unwrap_or_default().as_int()? as usize;
             let position = state % calls.len();
             if let Some(sorter) = &mut held[position]
-                && !holds_rows(&calls[position].1)?
+                && !holds_rows(&calls[position].1)
             {
                 sorter.push(label_of(state / calls.len(), aggregate).chain(row))?;
             }
@@ -75,7 +75,7 @@ impl Overflow {
         for (at, state) in table.states.iter_mut().enumerate() {
             let position = at % calls.len();
             let Some(sorter) = &mut held[position] else { continue };
-            for row in std::mem::replace(state, AggregateState::new(&calls[position].1)?).held {
+            for row in std::mem::replace(state, AggregateState::new(&calls[position].1, ex)?).held {
                 sorter.push(label_of(at / calls.len(), aggregate).chain(row))?;
             }
         }
@@ -109,7 +109,7 @@ impl Overflow {
                     None
                 }
                 known => {
-                    let group = known.map_or_else(|| table.group(key), Ok)?;
+                    let group = known.map_or_else(|| table.group(key, ex), Ok)?;
                     label.extend(label_of(group, aggregate));
                     Some(group)
                 }

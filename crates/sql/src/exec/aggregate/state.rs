@@ -1,7 +1,7 @@
 //! The state of one aggregate call in one group.
 
 use tarn_plan::{AggregateCall, Callee, Expr, Op};
-use tarn_types::{Accumulator, Body, Call, Error, Function, Result, Type, Value};
+use tarn_types::{Accumulator, Body, Call, Error, Function, Locale, Result, Type, Value};
 
 use crate::exec::Execution;
 use crate::exec::ordered_set::Collector;
@@ -21,8 +21,9 @@ pub(super) fn is_plain(call: &AggregateCall) -> bool {
 
 /// As in PostgreSQL, DISTINCT sorts the rows too. Only `count` skips the sort, since its result
 /// cannot show the order.
-pub(super) fn holds_rows(call: &AggregateCall) -> Result<bool> {
-    Ok(!call.order.is_empty() || (call.distinct && function(&call.call)?.0.name != "count"))
+pub(super) fn holds_rows(call: &AggregateCall) -> bool {
+    let is_count = || function(&call.call).is_ok_and(|(function, _)| function.name == "count");
+    !call.order.is_empty() || (call.distinct && !is_count())
 }
 
 /// Returns the expressions of a held row.
@@ -36,8 +37,8 @@ pub(super) fn distinct_width(call: &AggregateCall) -> usize {
 }
 
 impl AggregateState {
-    pub fn new(call: &AggregateCall) -> Result<AggregateState> {
-        Ok(AggregateState { accumulator: new_accumulator(&call.call)?, held: Vec::new() })
+    pub fn new(call: &AggregateCall, ex: &Execution) -> Result<AggregateState> {
+        Ok(AggregateState { accumulator: new_accumulator(&call.call, ex)?, held: Vec::new() })
     }
 
     /// Takes in the current row, for a plain call.
@@ -108,7 +109,13 @@ impl<'a> Ending<'a> {
     }
 }
 
-pub(in crate::exec) fn new_accumulator(call: &Expr) -> Result<Box<dyn Accumulator>> {
+pub(in crate::exec) fn new_accumulator(
+    call: &Expr,
+    ex: &Execution,
+) -> Result<Box<dyn Accumulator>> {
+    if let Op::Call(Callee::Sql(function), _) = &call.op {
+        return ex.user_accumulator(function);
+    }
     match function(call)?.0.body {
         Body::Aggregate(new) => Ok(new()),
         _ => Err(Error::internal("a function is not an aggregate")),
@@ -123,12 +130,18 @@ pub(in crate::exec) fn accumulate(
     ex: &Execution,
     quota: &mut Quota,
 ) -> Result<()> {
-    let (function, types) = function(call)?;
-    if function.strict && args.iter().any(Value::is_null) {
-        return Ok(());
-    }
+    let (types, locale) = match &call.op {
+        Op::Call(Callee::Builtin(function), _)
+            if function.strict && args.iter().any(Value::is_null) =>
+        {
+            return Ok(());
+        }
+        Op::Call(Callee::Builtin(function), types) => (&types[..], function.locale),
+        // A user's aggregate has its own rules for nulls and collations.
+        _ => (&[][..], Locale::C),
+    };
     let before = accumulator.heap_bytes();
-    accumulator.add(&Call { args, types, env: &*ex.context, locale: function.locale })?;
+    accumulator.add(&Call { args, types, env: &*ex.context, locale })?;
     quota.resize(before, accumulator.heap_bytes())
 }
 

@@ -150,20 +150,20 @@ impl GroupTable {
             return Ok(());
         }
         for set in 0..set_count(aggregate) {
-            let group = self.group(key_in_set(aggregate, set, &ex.slots))?;
+            let group = self.group(key_in_set(aggregate, set, &ex.slots), ex)?;
             self.current.push(group);
         }
         Ok(())
     }
 
     /// Returns the position of a key's group. A new key gets a new group.
-    pub fn group(&mut self, key: GroupKey) -> Result<usize> {
+    pub fn group(&mut self, key: GroupKey, ex: &Execution) -> Result<usize> {
         let (group, is_new) = self.groups.insert_full(key);
         if is_new {
             self.quota.add_row(&self.groups[group].0)?;
             self.quota.add(self.aggregate.calls.len() * ACCUMULATOR_BYTES)?;
             for (_, call) in &self.aggregate.calls {
-                self.states.push(AggregateState::new(call)?);
+                self.states.push(AggregateState::new(call, ex)?);
             }
         }
         Ok(group)
@@ -186,7 +186,7 @@ impl GroupTable {
             }
         }
         let state = &mut self.states[state];
-        if !holds_rows(call)? {
+        if !holds_rows(call) {
             return accumulate(&mut *state.accumulator, &call.call, args, ex, &mut self.quota);
         }
         state.held.push(args[..].into());

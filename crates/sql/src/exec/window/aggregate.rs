@@ -85,7 +85,7 @@ impl FrameAggregate {
                     }
                 }
                 self.quota.clear();
-                (new_accumulator(call)?, 0)
+                (new_accumulator(call, ex)?, 0)
             }
         };
         for row in frame.iter().cloned().flatten().skip(taken) {

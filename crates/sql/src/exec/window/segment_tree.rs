@@ -32,7 +32,7 @@ impl SegmentTree {
     /// Returns `None` if the aggregate cannot be put together from parts. A sum of floats cannot,
     /// since its result depends on the order of the additions.
     pub fn new(call: &Expr, args: &mut RowStore, ex: &Execution) -> Result<Option<SegmentTree>> {
-        let (aggregate, types) = function(call)?;
+        let Ok((aggregate, types)) = function(call) else { return Ok(None) };
         let is_exact = |ty| matches!(ty, Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC);
         let sum = |ty| Ok::<_, Error>(Some((overload(functions("sum"), &[ty])?, ty)));
         let (combine, ending) = match (aggregate.name, types) {

@@ -66,7 +66,8 @@ pub(super) fn run_function(
     control: Control,
 ) -> Result<Returned> {
     view.into_iter().for_each(|view| context.record_binding(view));
-    let compiled = context.code(function, || compile(context, function, Shape::Unassigned))?;
+    let compiled =
+        context.code(function, || compile(context, function, Shape::Unassigned).map(Arc::new))?;
     let view = view.cloned().unwrap_or_else(|| context.transaction.newest_view());
     Frame::new(context, view, function, &compiled, control).call(args)
 }
@@ -80,14 +81,14 @@ pub(super) fn run_block(context: &Arc<Context>, block: &Function, control: Contr
     Frame::new(context, view, block, &compiled, control).call(&[]).map(drop)
 }
 
-fn compile(context: &Context, function: &Function, row: Shape) -> Result<Arc<CompiledCode>> {
+fn compile(context: &Context, function: &Function, row: Shape) -> Result<CompiledCode> {
     let catalog = context.catalog();
     // The copy for a polymorphic call has other types than the function is known by.
     let declared = catalog.callable(function.oid, function.schema, &function.name)?;
     let declared = declared.as_deref().unwrap_or(function);
     let title = catalog.function_name(declared)? + &catalog.parameter_list(declared)?;
     let code = tarn_bind::compile(context, function, &title, false)?;
-    with_plans(context, function, code, row).map(Arc::new)
+    with_plans(context, function, code, row)
 }
 
 fn with_plans(
@@ -103,6 +104,7 @@ fn with_plans(
         plans: code.sql.iter().map(|_| Default::default()).collect(),
         code: Arc::new(code),
         row,
+        transition: None,
         empty_program: Arc::new(Program::of_slots(0)),
         _memory: memory,
     })

@@ -123,7 +123,9 @@ impl Frame<'_> {
             };
             let code = self.compiled.code.clone();
             let variables = Variables { code, sql: id, shapes: self.shapes[..].into() };
-            prepare(context, statement, Signature::of_code(variables), &self.shapes)
+            let signature =
+                Signature::of_code(variables).in_trigger(self.compiled.transition.clone());
+            prepare(context, statement, signature, &self.shapes)
         };
         let plan = Arc::new(bind().map_err(|error| self.source(id).blame(error))?);
         *slot.lock() = Some(plan.clone());
@@ -204,7 +206,8 @@ impl Frame<'_> {
             if let Some(earlier) = last.take() {
                 self.run(earlier, u64::MAX, &mut |_| Ok(()))?;
             }
-            let signature = Signature::of_dynamic(types.clone(), role.clone());
+            let signature = Signature::of_dynamic(types.clone(), role.clone())
+                .in_trigger(self.compiled.transition.clone());
             let plan = prepare(self.context(), statement, signature, &[])
                 .map_err(|error| source.blame(error))?;
             last = Some(Ready {

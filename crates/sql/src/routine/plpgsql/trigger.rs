@@ -10,17 +10,23 @@ use super::position::Stage;
 use super::result::check_structure;
 use super::{Frame, Typed, compile};
 use crate::exec::TriggerCall;
-use crate::transaction::{Context, Work};
+use crate::transaction::{CompiledCode, Context, Work};
 
 pub(in crate::routine) fn run_trigger(
     context: &Arc<Context>,
     function: &Arc<Function>,
     call: &TriggerCall,
 ) -> Result<Option<Vec<Value>>> {
-    let compiled = context.trigger_code(function.oid, call.relation.oid, || {
+    let trigger = call.transition.map(|names| names.trigger);
+    let compiled = context.trigger_code(function.oid, call.relation.oid, trigger, || {
         // The caller may hold a definition that has been replaced, which later calls must not get.
         let newest = context.catalog().callable(function.oid, function.schema, &function.name)?;
-        compile(context, newest.as_ref().unwrap_or(function), row_shape(context, call.relation)?)
+        let compiled = compile(
+            context,
+            newest.as_ref().unwrap_or(function),
+            row_shape(context, call.relation)?,
+        )?;
+        Ok(Arc::new(CompiledCode { transition: call.transition.cloned(), ..compiled }))
     })?;
     let view = match function.volatility {
         Volatility::Volatile => context.transaction.newest_view(),

@@ -38,6 +38,7 @@ impl Occasion<'_> {
             relation: self.table,
             old: self.images.old,
             new: self.images.new,
+            transition: self.bound.triggers[position].transition.as_ref(),
         };
         if let Some(function) = &self.bound.triggers[position].function {
             let run = || call_trigger(context, function, &call);

@@ -281,7 +281,7 @@ pub(super) fn run_queued(
     let occasion =
         Occasion { table, bound: &bound, event: call.event, assigned: &[], images, transition };
     let run = || occasion.call(context, position).map(drop);
-    if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
+    if context.auth().role() == call.role { run() } else { context.as_role(call.role, run) }
 }
 
 /// Truncates tables by calling `truncate`, between their BEFORE and their AFTER triggers.
