@@ -81,6 +81,38 @@ const TYPES: &str = "
     FROM shops;
     INSERT INTO shops (name, tags, place, rent) VALUES ('Baker', 'a=>1', 'north.high', 12.5)";
 
+const CODE: &str = "
+    CREATE SCHEMA tools;
+    CREATE TYPE mood AS ENUM ('calm', 'cross');
+    CREATE FUNCTION tools.near(a numeric, b numeric) RETURNS boolean LANGUAGE sql AS 'SELECT abs(a - b) < 1';
+    CREATE OPERATOR tools.~=~ (
+        function = tools.near, leftarg = numeric, rightarg = numeric,
+        commutator = OPERATOR(tools.~=~), restrict = eqsel, join = eqjoinsel
+    );
+    CREATE OPERATOR !! (function = factorial, rightarg = bigint);
+    CREATE AGGREGATE total (n numeric) (
+        sfunc = numeric_add, stype = numeric, initcond = '0', combinefunc = numeric_add,
+        msfunc = numeric_add, minvfunc = numeric_sub, mstype = numeric, parallel = safe
+    );
+    CREATE AGGREGATE gather (anycompatible) (sfunc = array_append, stype = anycompatiblearray);
+    CREATE FUNCTION is_much(numeric) RETURNS boolean LANGUAGE sql AS 'SELECT $1 > 9';
+    CREATE CAST (numeric AS boolean) WITH FUNCTION is_much AS ASSIGNMENT;
+    CREATE CAST (varchar AS mood) WITH INOUT AS IMPLICIT;
+    CREATE TABLE nets (size numeric CHECK (NOT size OPERATOR(tools.~=~) 0), label text);
+    CREATE VIEW sizes AS SELECT total(size), gather(label), !! count(*) AS orders FROM nets;
+    CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+    CREATE TRIGGER a BEFORE INSERT OR UPDATE OF size ON nets FOR EACH ROW
+        WHEN (NEW.size > 1.5) EXECUTE FUNCTION pass('it''s', 2);
+    CREATE TRIGGER b AFTER UPDATE ON nets REFERENCING OLD TABLE o NEW TABLE n EXECUTE FUNCTION pass();
+    CREATE CONSTRAINT TRIGGER c AFTER DELETE ON nets INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION pass();
+    CREATE TRIGGER d INSTEAD OF INSERT ON sizes FOR EACH ROW EXECUTE FUNCTION pass();
+    ALTER TABLE nets DISABLE TRIGGER a, ENABLE REPLICA TRIGGER b;
+    COMMENT ON TRIGGER a ON nets IS 'A trigger';
+    COMMENT ON AGGREGATE total (numeric) IS 'An aggregate';
+    COMMENT ON OPERATOR !! (NONE, bigint) IS 'An operator';
+    COMMENT ON CAST (varchar AS mood) IS 'A cast';
+    REVOKE ALL ON FUNCTION total FROM PUBLIC";
+
 #[test]
 fn the_types_of_extensions_keep_their_operators_in_a_dump() {
     let postgres = Postgres::start();
@@ -97,9 +129,18 @@ fn the_types_of_extensions_keep_their_operators_in_a_dump() {
 
 #[test]
 fn index_methods_and_their_extensions_go_through_tarn_unchanged() {
+    assert_goes_through_unchanged(SEARCHES);
+}
+
+#[test]
+fn triggers_aggregates_operators_and_casts_go_through_tarn_unchanged() {
+    assert_goes_through_unchanged(CODE);
+}
+
+fn assert_goes_through_unchanged(schema: &str) {
     let postgres = Postgres::start();
     let server = Server::start();
-    psql(&postgres.url(), &[SEARCHES, "CREATE DATABASE back"]);
+    psql(&postgres.url(), &[schema, "CREATE DATABASE back"]);
     copy(&postgres.url(), &server.url(), &[]);
     let back = postgres.url().replace("/postgres?", "/back?");
     copy(&server.url(), &back, &[]);
