@@ -53,7 +53,8 @@ pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, w
 pub use self::plpgsql::{compile, error_code};
 pub use self::query::record_policy;
 pub use self::query::{
-    check_returns_nothing, needs_execution, not_executed, updatable_columns, view_impurity,
+    check_returns_nothing, needs_execution, not_executed, takes_new_rows, updatable_columns,
+    view_impurity,
 };
 pub use self::statement::{Bound, bind};
 pub use self::stored::show_policy;

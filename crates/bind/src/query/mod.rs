@@ -24,6 +24,6 @@ pub use self::policy::record_policy;
 pub(crate) use self::policy::{Guarded, PolicyRows};
 pub(crate) use self::select::{key_order, value_lists};
 pub(crate) use self::view::CACHED_MARK;
-pub use self::view::{updatable_columns, view_impurity};
+pub use self::view::{takes_new_rows, updatable_columns, view_impurity};
 
 pub use self::program::check_returns_nothing;

@@ -1,7 +1,7 @@
 //! Binding views and sequences in FROM.
 
 use std::sync::Arc;
-use tarn_catalog::{PolicyCommand, StoredSql};
+use tarn_catalog::{PolicyCommand, StoredSql, TriggerEvent};
 use tarn_plan::Derivation;
 
 use pg_query::protobuf as ast;
@@ -26,13 +26,28 @@ pub(crate) const CACHED_MARK: &str = "/* tarn: cached */";
 
 /// Returns whether each column of a view can be written, if its rows are those of a table.
 pub fn updatable_columns(env: &dyn BinderEnv, view: Arc<Relation>) -> Result<Option<Vec<bool>>> {
+    columns_written_by(env, view, &[])
+}
+
+/// Returns whether new rows can reach a table through a view, or the triggers of a view beneath it.
+pub fn takes_new_rows(env: &dyn BinderEnv, view: &Arc<Relation>) -> Result<bool> {
+    let takes =
+        |event| columns_written_by(env, view.clone(), &[event]).map(|columns| columns.is_some());
+    Ok(takes(TriggerEvent::Insert)? || takes(TriggerEvent::Update)?)
+}
+
+fn columns_written_by(
+    env: &dyn BinderEnv,
+    view: Arc<Relation>,
+    events: &[TriggerEvent],
+) -> Result<Option<Vec<bool>>> {
     let mut signature = Signature::default().trusted();
     let view = RelationRef::View(view);
     let rows = Binder::new(env, "", &mut signature, None).see_through(
         view,
         "",
         LockMode::AccessShare,
-        &[],
+        events,
     )?;
     Ok(rows.map(|rows| {
         rows.relation.columns.iter().map(|column| rows.stored_in(&column.expr).is_some()).collect()

@@ -72,15 +72,11 @@ impl DdlExecutor<'_> {
         }
         let is_shell =
             |old: &Function| old.operator.as_ref().is_some_and(|own| own.function.is_none());
-        let Some(mut shell) = self.lock_function(&operator)?.filter(is_shell) else {
+        let Some(shell) = self.lock_function(&operator)?.filter(is_shell) else {
             bail!(DUPLICATE_FUNCTION, "operator {} already exists", name.name);
         };
         self.context.auth().require_owner(&shell.access, "operator", &shell.name)?;
-        let mut operator = Function { oid: shell.oid, ..operator };
-        for link in [Link::Commutator, Link::Negator] {
-            *link.of(&mut operator) = *link.of(&mut shell);
-        }
-        Ok(operator)
+        Ok(Function { oid: shell.oid, ..operator })
     }
 
     fn tune_operator(self, mut operator: Function, options: &OperatorOptions) -> Result<()> {

@@ -81,7 +81,7 @@ impl DdlExecutor<'_> {
                 .with_detail("Its result must depend on nothing but its tables."));
         }
         let is_checked = view.check_option().is_some();
-        if is_checked && tarn_bind::updatable_columns(&**self.context, view.into())?.is_none() {
+        if is_checked && !tarn_bind::takes_new_rows(&**self.context, &view.into())? {
             bail!(
                 FEATURE_NOT_SUPPORTED,
                 "WITH CHECK OPTION is supported only on automatically updatable views"

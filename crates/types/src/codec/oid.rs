@@ -81,6 +81,8 @@ impl Codec for NamedOidCodec {
     fn print(&self, ty: Type, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         let oid = value.as_int()? as u32;
         let name = match ty {
+            // A dash would be the name of an operator.
+            Type::REGOPER | Type::REGOPERATOR if oid == 0 => None,
             _ if oid == 0 => Some("-".into()),
             Type::REGTYPE if let Some(built_in) = Type::from_oid(oid) => Some(built_in.to_string()),
             Type::REGCONFIG => config_with(oid).ok().map(|config| config.name().into()),

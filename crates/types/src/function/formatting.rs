@@ -1,10 +1,18 @@
 //! `to_char` and its inverses.
 
+use std::time::SystemTime;
+
 use super::Registry;
 use crate::formatting::{datetime, number};
 use crate::ty::Type as T;
+use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
+    r.scalar("timeofday", &[], T::TEXT, |c| {
+        let now = Value::timestamp(SystemTime::now());
+        datetime::write(T::TIMESTAMPTZ, &now, "Dy Mon DD HH24:MI:SS.US YYYY TZ", c.env)
+    })
+    .volatile();
     for ty in [T::TIMESTAMP, T::TIMESTAMPTZ, T::INTERVAL] {
         r.scalar("to_char", &[ty, T::TEXT], T::TEXT, |c| {
             datetime::write(c.types[0], &c.args[0], c.str(1)?, c.env)

@@ -29,6 +29,12 @@ pub(super) fn register(r: &mut Registry) {
             Ok(c.args[usize::from(c.args[0] >= c.args[1])].clone())
         });
     }
+    r.scalar("booland_statefunc", &[T::BOOL; 2], T::BOOL, |c| {
+        Ok((&c.args[0]).min(&c.args[1]).clone())
+    });
+    r.scalar("boolor_statefunc", &[T::BOOL; 2], T::BOOL, |c| {
+        Ok((&c.args[0]).max(&c.args[1]).clone())
+    });
     r.scalar("int4inc", &[T::INT4], T::INT4, |c| add(c, 1));
     r.scalar("int8inc", &[T::INT8], T::INT8, |c| add(c, 1));
     r.scalar("int8dec", &[T::INT8], T::INT8, |c| add(c, -1));

@@ -1,6 +1,7 @@
 //! Variance, covariance and regression.
 
 use super::Total;
+use crate::bail;
 use crate::codec::float::check;
 use crate::error::Result;
 use crate::function::{Accumulator, Call, Registry};
@@ -9,6 +10,7 @@ use crate::ty::Type as T;
 use crate::value::Value;
 
 pub(super) fn register(r: &mut Registry) {
+    register_steps(r);
     register_spread::<0, false>(r, "var_pop");
     register_spread::<1, false>(r, "var_samp");
     register_spread::<1, false>(r, "variance");
@@ -132,6 +134,28 @@ impl Variable {
             self.squares = f64::NAN;
         }
         Ok(distance)
+    }
+}
+
+/// Registers the steps of `avg`, which PostgreSQL's manual has users build on.
+fn register_steps(r: &mut Registry) {
+    r.scalar("float8_accum", &[T::FLOAT8_ARRAY, T::FLOAT8], T::FLOAT8_ARRAY, |c| {
+        let (count, mut seen) = state_of(c)?;
+        seen.add(c.float(1)?, count + 1.0, |term| term / (count * (count + 1.0)))?;
+        Ok(Value::array([count + 1.0, seen.sum, seen.squares].map(Value::from).into()))
+    });
+    r.scalar("float8_avg", &[T::FLOAT8_ARRAY], T::FLOAT8, |c| {
+        let (count, seen) = state_of(c)?;
+        Ok((count != 0.0).then(|| seen.sum / count).into())
+    });
+}
+
+fn state_of(call: &Call) -> Result<(f64, Variable)> {
+    match *call.array(0)?.elements() {
+        [Value::Float(count), Value::Float(sum), Value::Float(squares)] => {
+            Ok((count, Variable { sum, squares }))
+        }
+        _ => bail!(INVALID_PARAMETER_VALUE, "expected 3-element float8 array"),
     }
 }
 
