@@ -51,6 +51,19 @@ impl DdlExecutor<'_> {
     /// Drops objects and all their dependents. Without `cascade`, it fails unless every dependent
     /// is of a kind that goes automatically.
     pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
+        self.drop_reporting(targets, |cascaded| self.report_cascade(targets, cascaded, cascade))
+    }
+
+    /// Drops objects and all their dependents, and tells the client nothing.
+    pub(super) fn drop_quietly(self, targets: &[Dependency]) -> Result<()> {
+        self.drop_reporting(targets, |_| Ok(()))
+    }
+
+    fn drop_reporting(
+        self,
+        targets: &[Dependency],
+        report: impl FnOnce(&[(Dependency, Dependency)]) -> Result<()>,
+    ) -> Result<()> {
         // What comes to depend on a type must be seen below, so the locks come first.
         for target in targets {
             self.catalog.lock_oid(target.owner(), LockMode::AccessExclusive, Wait::Block)?;
@@ -99,7 +112,7 @@ impl DdlExecutor<'_> {
         }
         cascaded.retain(|(object, _)| !doomed.includes_whole_of(*object));
         if !cascaded.is_empty() {
-            self.report_cascade(targets, &cascaded, cascade)?;
+            report(&cascaded)?;
         }
         // In this order a schema is the last to go.
         let objects =

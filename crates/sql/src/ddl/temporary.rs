@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use tarn_catalog::{
-    CatalogReader, Database, Dependency, Oid, OnCommit, Persistence, TEMPORARY_ALIAS,
+    CatalogReader, Database, Dependency, Function, Oid, OnCommit, Persistence, TEMPORARY_ALIAS,
+    UserType,
 };
 use tarn_mvcc::Pid;
 use tarn_types::{Result, err};
@@ -124,18 +125,20 @@ impl DdlExecutor<'_> {
             Some(schema) => {
                 self.context.require_writable("DISCARD TEMP")?;
                 self.context.will_make_room();
-                let tables = self.catalog.newest().dependents(schema)?;
-                self.drop_quietly(
-                    &tables.iter().map(|table| Dependency::Table(table.oid)).collect::<Vec<_>>(),
-                )
+                let stored = self.catalog.newest();
+                let tables = stored
+                    .dependents(schema)?
+                    .into_iter()
+                    .map(|table| Dependency::Table(table.oid));
+                let (functions, types) = (stored.functions()?, stored.user_types()?);
+                let edges = functions
+                    .iter()
+                    .flat_map(Function::edges)
+                    .chain(types.iter().flat_map(UserType::edges));
+                let others = edges.filter(|edge| edge.on == Dependency::Schema(schema));
+                self.drop_quietly(&tables.chain(others.map(|edge| edge.object)).collect::<Vec<_>>())
             }
             None => Ok(()),
         }
-    }
-
-    fn drop_quietly(self, objects: &[Dependency]) -> Result<()> {
-        let notices = &self.context.connection.notices;
-        let before = notices.lock().len();
-        self.drop_objects(objects, true).map(|()| notices.lock().truncate(before))
     }
 }
