@@ -53,8 +53,9 @@ pub use self::definition::{
 };
 
 pub use self::definition::{
-    Candidates, ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy,
-    Partitions, RangeDatum,
+    Aggregate, AggregateMethod, Candidates, CastContext, ColumnMap, Datum, Operator,
+    PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, Partitions, RangeDatum,
+    RoutineId, UserCast,
 };
 pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};

@@ -36,5 +36,6 @@ pub use self::tree::{
     WhenClause, Window, WindowCall, WindowFunction, With, WorkScan, locking_clause,
 };
 pub use self::tree::{Append, BoundCheck};
-pub use self::tree::{BoundTrigger, BoundTriggers};
+
+pub use self::tree::{BoundTrigger, BoundTriggers, TransitionNames};
 pub use self::tree::{PolicyCheck, WritePolicies};

@@ -3,6 +3,7 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod operator;
 mod partition;
 mod policy;
 mod properties;
@@ -31,6 +32,7 @@ pub use self::ddl::{
     FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
     ParameterChanges, Reindexed, Retype, RoutineKind, Triggers,
 };
+pub use self::operator::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};

@@ -7,8 +7,8 @@
 mod user_type;
 
 use crate::definition::PartitionBound;
-use crate::definition::StatisticsObject;
 use crate::definition::{CollationDefinition, Extension};
+use crate::definition::{StatisticsObject, UserCast};
 use std::ops::Bound;
 use tarn_types::writing_types;
 
@@ -44,6 +44,7 @@ pub(crate) enum KeyKind {
     Type = 14,
     TypeName = 15,
     StatisticsObject = 16,
+    Cast = 17,
     /// The OID and the bound of a partition, under its parent. They are in its definition too, but
     /// a table may have too many partitions to decode them all.
     Partition = 24,
@@ -247,6 +248,10 @@ impl CatalogReader {
 
     pub fn statistics_objects(&self) -> Result<Vec<StatisticsObject>> {
         self.all(&[KeyKind::StatisticsObject as u8])
+    }
+
+    pub fn casts(&self) -> Result<Vec<UserCast>> {
+        self.all(&[KeyKind::Cast as u8])
     }
 
     pub fn extension(&self, name: &str) -> Result<Option<Extension>> {

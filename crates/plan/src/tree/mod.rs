@@ -35,7 +35,7 @@ pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
 pub use self::table_exprs::{BoundCheck, IndexExprs, TableExprs};
 
-pub use self::triggers::{BoundTrigger, BoundTriggers};
+pub use self::triggers::{BoundTrigger, BoundTriggers, TransitionNames};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
 };

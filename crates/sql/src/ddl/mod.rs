@@ -8,6 +8,7 @@ mod access;
 mod alter;
 mod alter_tree;
 mod analyze;
+mod cast;
 mod collation;
 mod column;
 mod comment;
@@ -30,6 +31,7 @@ mod like;
 mod maintain;
 mod materialized;
 mod mirror;
+mod operator;
 mod owner;
 mod partition;
 mod partition_bound;
@@ -88,6 +90,7 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         }
         Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
         Ddl::Statistics(statistics) => executor.statistics(statistics),
+        Ddl::Operator(operator) => executor.operator(operator),
         Ddl::Trigger(trigger) => executor.trigger(trigger),
         Ddl::Collation(collation) => executor.collation(collation),
         Ddl::Type(says_domain, ddl) => executor.user_type(*says_domain, ddl),

@@ -39,6 +39,7 @@ mod range;
 mod regex;
 mod search;
 mod series;
+mod steps;
 mod system;
 mod text;
 mod trigram;
@@ -235,6 +236,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         regex::register,
         search::register,
         series::register,
+        steps::register,
         system::register,
         text::register,
         uuid::register,
