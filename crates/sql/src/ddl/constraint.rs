@@ -203,7 +203,7 @@ impl DdlExecutor<'_> {
                     table.name
                 );
             };
-            self.catalog.lock_table(key.parent, LockMode::ShareRowExclusive)?;
+            self.lock_referenced(key, LockMode::ShareRowExclusive)?;
             if is_enforced == Some(true) {
                 self.validate(table, &table.constraints[position])?;
             }

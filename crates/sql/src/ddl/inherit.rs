@@ -76,6 +76,9 @@ impl DdlExecutor<'_> {
             if self.is_empty(&table)? {
                 return Ok(());
             }
+            for key in untested.iter().filter_map(Constraint::foreign_key) {
+                self.lock_referenced(key, LockMode::ShareRowExclusive)?;
+            }
             untested.iter().try_for_each(|constraint| self.validate(&table, constraint))
         })
     }
@@ -378,6 +381,19 @@ impl DdlExecutor<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// Locks the table that a key refers to, with its partitions, whose writers do not lock it.
+    pub(super) fn lock_referenced(
+        self,
+        key: &ForeignKey,
+        mode: LockMode,
+    ) -> Result<Option<Arc<Relation>>> {
+        let parent = self.catalog.lock_table(key.parent, mode)?;
+        if let Some(parent) = &parent {
+            self.catalog.lock_descendants(parent, mode)?;
+        }
+        Ok(parent)
     }
 
     /// Lists the foreign keys that refer to a table or to one of its ancestors, each with the table

@@ -37,7 +37,7 @@ impl DdlExecutor<'_> {
         if maintenance.analyze {
             self.context.transaction.view(true).sql()?;
             if maintenance.tables.is_empty() {
-                targets = self.all_targets(maintenance.skips_locked)?;
+                targets = self.all_targets(maintenance)?;
             }
             for (table, positions) in targets {
                 self.report(maintenance, "analyzing", &table);
@@ -62,7 +62,7 @@ impl DdlExecutor<'_> {
             if let Some(table) = found.as_ref().and_then(RelationRef::definition)
                 && !self.may_maintain(table)?
             {
-                let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
+                let verb = verb(maintenance);
                 let warning =
                     err!(WARNING, "permission denied to {verb} \"{}\", skipping it", name.name);
                 self.context.connection.warn(warning);
@@ -75,7 +75,7 @@ impl DdlExecutor<'_> {
             };
             if maintenance.skips_locked
                 && let Some(table) = found.as_ref().and_then(RelationRef::definition)
-                && !self.lock_or_warn(table, mode)?
+                && !self.lock_or_warn(maintenance, table, mode)?
             {
                 continue;
             }
@@ -83,13 +83,7 @@ impl DdlExecutor<'_> {
                 RelationRef::Table(table) => {
                     let named = target(table.clone(), columns)?;
                     if !is_only {
-                        self.add_partitions(
-                            &table,
-                            columns,
-                            maintenance.skips_locked,
-                            mode,
-                            &mut targets,
-                        )?;
+                        self.add_partitions(&table, columns, maintenance, mode, &mut targets)?;
                     }
                     targets.push(named);
                 }
@@ -97,7 +91,7 @@ impl DdlExecutor<'_> {
                 | RelationRef::View(_)
                 | RelationRef::Sequence(_)
                 | RelationRef::Composite(_) => {
-                    let verb = if maintenance.vacuum { "vacuum" } else { "analyze" };
+                    let verb = verb(maintenance);
                     let reason = format!("cannot {verb} non-tables or special system tables");
                     self.context.connection.warn(err!(
                         WARNING,
@@ -117,7 +111,7 @@ impl DdlExecutor<'_> {
         self,
         table: &Relation,
         columns: &[String],
-        skips_locked: bool,
+        maintenance: &Maintenance,
         mode: LockMode,
         targets: &mut Vec<MaintainedTable>,
     ) -> Result<()> {
@@ -126,27 +120,29 @@ impl DdlExecutor<'_> {
             return Ok(());
         }
         for oid in self.catalog.partitions(table)?.oids() {
-            if skips_locked
+            if maintenance.skips_locked
                 && let Some(partition) = self.catalog.table(oid)?
-                && !self.lock_or_warn(&partition, mode)?
+                && !self.lock_or_warn(maintenance, &partition, mode)?
             {
                 continue;
             }
             if let Some(partition) = self.catalog.lock_table(oid, mode)? {
-                self.add_partitions(&partition, columns, skips_locked, mode, targets)?;
+                self.add_partitions(&partition, columns, maintenance, mode, targets)?;
                 targets.push(target(partition, columns)?);
             }
         }
         Ok(())
     }
 
-    fn all_targets(self, skips_locked: bool) -> Result<Vec<MaintainedTable>> {
+    fn all_targets(self, maintenance: &Maintenance) -> Result<Vec<MaintainedTable>> {
         let mut targets = Vec::new();
         for table @ &Relation { oid, .. } in &self.catalog.newest().tables()? {
             if self.catalog.is_of_another_session(table)? || !self.may_maintain(table)? {
                 continue;
             }
-            if skips_locked && !self.lock_or_warn(table, LockMode::ShareUpdateExclusive)? {
+            if maintenance.skips_locked
+                && !self.lock_or_warn(maintenance, table, LockMode::ShareUpdateExclusive)?
+            {
                 continue;
             }
             self.catalog.lock_oid(oid, LockMode::ShareUpdateExclusive, Wait::Block)?;
@@ -158,12 +154,18 @@ impl DdlExecutor<'_> {
         Ok(targets)
     }
 
-    fn lock_or_warn(self, table: &Relation, mode: LockMode) -> Result<bool> {
+    fn lock_or_warn(
+        self,
+        maintenance: &Maintenance,
+        table: &Relation,
+        mode: LockMode,
+    ) -> Result<bool> {
         let is_locked = self.catalog.lock_oid(table.oid, mode, Wait::GiveUp)?;
         if !is_locked {
             self.context.connection.warn(err!(
                 LOCK_NOT_AVAILABLE,
-                "skipping \"{}\" --- lock not available",
+                "skipping {} of \"{}\" --- lock not available",
+                verb(maintenance),
                 table.name
             ));
         }
@@ -182,6 +184,10 @@ impl DdlExecutor<'_> {
             self.context.connection.notice(notice);
         }
     }
+}
+
+fn verb(maintenance: &Maintenance) -> &'static str {
+    if maintenance.vacuum { "vacuum" } else { "analyze" }
 }
 
 /// Pairs a table with the positions of the named columns, or of all its columns if none is named.

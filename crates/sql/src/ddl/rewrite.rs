@@ -258,9 +258,7 @@ impl DdlExecutor<'_> {
                 };
                 if is_involved && let Some(key) = constraint.foreign_key() {
                     self.catalog.lock_table(owner.oid, LockMode::AccessExclusive)?;
-                    if let Some(parent) =
-                        self.catalog.lock_table(key.parent, LockMode::AccessExclusive)?
-                    {
+                    if let Some(parent) = self.lock_referenced(key, LockMode::AccessExclusive)? {
                         check_comparable(&constraint.name, owner, key, &parent)?;
                     }
                 }

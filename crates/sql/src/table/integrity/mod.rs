@@ -9,6 +9,7 @@ mod foreign_key;
 mod queue;
 mod unique;
 
+use tarn_types::err;
 use std::ops::Range;
 use std::sync::Arc;
 use tarn_catalog::ColumnMap;
@@ -229,7 +230,7 @@ pub(crate) fn note_write(
 }
 
 /// Queues the actions of the foreign keys to the ancestors of a partition that a row has left. The
-/// row has been updated if it is still below such an ancestor, and otherwise deleted.
+/// row must still be below such an ancestor, to whose key the move is an update.
 pub(crate) fn note_move(
     arrival: &RowEvaluator,
     (left, left_exprs): (&Relation, &TableExprs),
@@ -238,10 +239,11 @@ pub(crate) fn note_move(
 ) -> Result<()> {
     for child @ (_, constraint) in &left_exprs.children {
         if constraint.foreign_key().is_some_and(|key| key.parent != left.oid) {
-            let stays =
-                arrival.table_exprs.children.iter().any(|(_, own)| own.oid == constraint.oid);
+            if arrival.table_exprs.children.iter().all(|(_, own)| own.oid != constraint.oid) {
+                return Err(err!(FEATURE_NOT_SUPPORTED, "cannot move tuple across partitions when a non-root ancestor of the source partition is directly referenced in a foreign key").with_hint("Consider defining the foreign key on the root table."));
+            }
             let columns = ColumnMap::new(&arrival.table, left)?;
-            let new = new.filter(|_| stays).map(|new| columns.row(new));
+            let new = new.map(|new| columns.row(new));
             note_lost_key(&arrival.context, left, child, old, new.as_deref())?;
         }
     }
