@@ -11,7 +11,7 @@ use tarn_types::{
 
 use super::coerce::array_of;
 use super::operator::{element_type, unresolved_error};
-use crate::binder::Binder;
+use crate::binder::{Binder, NameResolution};
 
 /// The user's operator that an operation means.
 pub(super) struct UserOperator {
@@ -60,14 +60,19 @@ impl Binder<'_> {
         let is_exact = |own: &tarn_types::Function| {
             own.signature.arguments.iter().copied().eq(meant().map(|arg| arg.ty))
         };
-        if !self.minds_users()
-            || (args.iter().all(|arg| arg.declared.is_none()) && built_in.iter().any(is_exact))
-        {
+        if !self.minds_users() {
+            return Ok(None);
+        }
+        let has_built_in =
+            args.iter().all(|arg| arg.declared.is_none()) && built_in.iter().any(is_exact);
+        let mut stored =
+            if has_built_in { self.ahead_of_built_ins(name)? } else { self.user_functions(name)? };
+        if has_built_in && stored.is_empty() {
             return Ok(None);
         }
         let declared: Vec<_> =
             meant().map(|arg| arg.declared.unwrap_or(Oid(arg.ty.oid()))).collect();
-        let mut stored = self.user_functions(name)?;
+
         stored.retain(|function| function.is_operator());
         let exact = stored.iter().position(|operator| operator.parameter_oids() == declared);
         if stored.iter().any(|operator| operator.is_composed()) {
@@ -114,6 +119,21 @@ impl Binder<'_> {
             operands: resolved.arguments,
             returns: resolved.returns,
         }))
+    }
+
+    /// Returns the operators of a name that come before `pg_catalog` on the search path.
+    fn ahead_of_built_ins(&self, name: &Name) -> Result<Vec<Arc<Function>>> {
+        if let NameResolution::Recorded(_) = self.names {
+            return self.user_functions(name);
+        }
+        if !self.env.search_path().iter().skip(1).any(|schema| schema == "pg_catalog") {
+            return Ok(Vec::new());
+        }
+        let path = self.env.catalog().schemas_for(name)?;
+        let ahead = || path.iter().take_while(|&&schema| schema != Oid::PG_CATALOG);
+        let mut found = self.user_functions(name)?;
+        found.retain(|operator| ahead().any(|&schema| schema == operator.schema));
+        Ok(found)
     }
 
     pub(super) fn apply_user_operator(

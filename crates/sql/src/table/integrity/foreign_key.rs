@@ -152,7 +152,7 @@ impl Reference<'_> {
         parameters: &[Value],
         statement: &mut StatementTriggers,
     ) -> Result<()> {
-        self.context.as_owner(self.child.access.owner, || {
+        let act = || {
             let mut running = self.start(task, view, parameters)?;
             // The action's events join the queue that is being worked through.
             running.checks_from = None;
@@ -160,6 +160,10 @@ impl Reference<'_> {
             while running.next(&mut Vec::new())? {}
             *statement = running.execution.triggers;
             Ok(())
+        };
+        // An action counts for `pg_trigger_depth`, by which a trigger can tell a cascade.
+        super::while_firing(self.context, self.parent.oid, None, || {
+            self.context.as_owner(self.child.access.owner, act)
         })
     }
 
