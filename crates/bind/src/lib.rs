@@ -40,6 +40,8 @@ pub use self::command::{
     Retype, RoleOptions, RoleRef, Securable, SequenceOptions, Set, Skipping, Triggers, TypeChange,
     TypeDdl, Verbosity, range_of,
 };
+pub use self::command::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
+
 pub use self::command::{Call, NewStatistics, RoutineKind, StatisticsChange, StatisticsDdl};
 pub use self::command::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 
@@ -63,5 +65,7 @@ pub use self::stored::{
     key_expression, key_text, pin_literals, record_body, record_expr, row_expr, row_program,
     show_body, show_default, show_expr, show_parameter_default, show_view,
 };
+pub use self::stored::{bind_bounds, bound_text, partition_constraint_text, partition_key_text};
+
 pub use self::stored::{bind_triggers, show_condition, trigger_call_text, trigger_text};
 pub use self::utility::{execute_arguments, join_arguments};

@@ -3,6 +3,7 @@
 use crate::code::VariableId;
 use crate::query::check_returns_nothing;
 use std::sync::Arc;
+use tarn_catalog::Partitions;
 
 use pg_query::NodeEnum;
 use tarn_catalog::{Relation, Transient};
@@ -21,8 +22,12 @@ pub struct Bound {
     /// `None` if the statement returns no rows, or if only the session can tell.
     pub columns: Option<Arc<[Column]>>,
     pub tables: Vec<(Arc<Relation>, LockMode)>,
+    /// The partitioned tables that it reads, each with the partitions that its plan assumes.
+    pub partitions: Vec<(Arc<Relation>, Arc<Partitions>)>,
     /// Whether the statement runs only after it is bound again with its arguments.
     pub binds_each_run: bool,
+    /// Whether binding it runs the arguments of `tarn.as_of` or `read_parquet`.
+    pub reads_past: bool,
     /// A materialized view that it reads, and that keeps it from running.
     pub unpopulated: Option<Arc<Relation>>,
     /// The variables of PL/pgSQL that it reads.
@@ -67,7 +72,8 @@ pub fn bind(
     };
     let is_unsteady =
         |source: &TableUse| !matches!(source.when, When::Now) || source.table.is_transient();
-    let binds_each_run = binder.draft.reads_clock || binder.draft.uses.iter().any(is_unsteady);
+    let reads_past = binder.draft.uses.iter().any(is_unsteady);
+    let binds_each_run = binder.draft.reads_clock || binder.draft.awaits_arguments || reads_past;
     let read = binder.draft.uses.iter().map(|source| &source.table);
     let unpopulated = read
         .chain(binder.draft.tables.iter().map(|(table, _)| table))
@@ -78,7 +84,9 @@ pub fn bind(
         command,
         columns,
         tables: binder.draft.tables,
+        partitions: binder.draft.partitions,
         binds_each_run,
+        reads_past,
         variables: binder.draft.variables.into_iter().collect(),
         _memory: binder.draft.memory.take(),
     })

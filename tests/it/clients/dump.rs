@@ -81,6 +81,55 @@ const TYPES: &str = "
     FROM shops;
     INSERT INTO shops (name, tags, place, rent) VALUES ('Baker', 'a=>1', 'north.high', 12.5)";
 
+const PARTITIONS: &str = "
+    CREATE TABLE sales (
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        day date,
+        shop text DEFAULT 'north' CHECK (shop <> ''),
+        PRIMARY KEY (day, id)
+    ) PARTITION BY RANGE (day);
+    CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (MINVALUE) TO ('2024-01-01');
+    CREATE TABLE sales_new PARTITION OF sales (shop DEFAULT 'south') DEFAULT PARTITION BY HASH (id);
+    CREATE TABLE sales_0 PARTITION OF sales_new FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE sales_1 PARTITION OF sales_new FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    CREATE INDEX ON sales (lower(shop)) WHERE id > 1;
+    CREATE INDEX unfinished ON ONLY sales (shop);
+    CREATE TRIGGER quiet BEFORE UPDATE OF shop ON sales FOR EACH ROW WHEN (old.id > 0)
+        EXECUTE FUNCTION suppress_redundant_updates_trigger();
+    CREATE TABLE refunds (reason text, day date, id bigint, FOREIGN KEY (day, id) REFERENCES sales)
+        PARTITION BY LIST ((reason || '') COLLATE \"C\");
+    CREATE TABLE refunds_late (id bigint, day date, reason text);
+    ALTER TABLE refunds ATTACH PARTITION refunds_late FOR VALUES IN ('it''s late', NULL);
+    INSERT INTO sales (day) SELECT date '2023-12-28' + n FROM generate_series(1, 20) AS n;
+    INSERT INTO refunds SELECT NULL, day, id FROM sales";
+
+#[test]
+fn partitions_go_through_tarn_unchanged() {
+    let postgres = Postgres::start();
+    let (made, restored) = (Server::start(), Server::start());
+    psql(&postgres.url(), &[PARTITIONS, "CREATE DATABASE back"]);
+    psql(&made.url(), &[PARTITIONS]);
+    copy(&postgres.url(), &restored.url(), &[]);
+    let back = postgres.url().replace("/postgres?", "/back?");
+    copy(&restored.url(), &back, &[]);
+    assert_eq!(script(&back), script(&postgres.url()));
+    let shown = |url: &str| {
+        psql(
+            url,
+            &[
+                r"\d+ sales",
+                r"\d sales_new",
+                r"\d sales_1",
+                r"\d refunds_late",
+                r"\d sales_pkey",
+                r"\dP",
+            ],
+        )
+    };
+    assert_eq!(shown(&made.url()), shown(&postgres.url()));
+    assert_eq!(shown(&restored.url()), shown(&postgres.url()));
+}
+
 const CODE: &str = "
     CREATE SCHEMA tools;
     CREATE TYPE mood AS ENUM ('calm', 'cross');

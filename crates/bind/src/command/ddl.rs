@@ -1,5 +1,6 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
+use super::{PartitionChange, Partitioning, TableName};
 use super::{PolicyDdl, ViewOptions};
 use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
@@ -64,6 +65,8 @@ pub enum Ddl {
         name: Option<String>,
         owner: RoleRef,
         if_not_exists: bool,
+        /// The statements that make its objects, in the order in which they run.
+        elements: Vec<String>,
     },
     RenameSchema {
         name: String,
@@ -74,6 +77,7 @@ pub enum Ddl {
         table: NewRelation,
         elements: Vec<Element>,
         constraints: Vec<ConstraintSpec>,
+        partitioning: Partitioning,
     },
     CreateView {
         view: NewRelation,
@@ -85,7 +89,7 @@ pub enum Ddl {
     Policy(PolicyDdl),
     CreateSequence(NewRelation, SequenceOptions),
     CreateIndex {
-        table: Name,
+        table: TableName,
         name: Option<String>,
         if_not_exists: bool,
         index: IndexSpec,
@@ -94,13 +98,14 @@ pub enum Ddl {
     Alter {
         kind: RelationKind,
         name: Name,
+        is_only: bool,
         if_exists: bool,
         alterations: Vec<Alteration>,
     },
     DropRelations(RelationKind, Vec<Name>, Dropping),
     DropIndexConcurrently(Name, Dropping),
     Truncate {
-        tables: Vec<Name>,
+        tables: Vec<TableName>,
         restart: bool,
         cascade: bool,
     },
@@ -325,6 +330,7 @@ pub enum Alteration {
         which: Triggers,
         mode: tarn_catalog::TriggerMode,
     },
+    Partition(PartitionChange),
     Parameters(ParameterChanges),
     /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.
     ReplicaIdentity(ReplicaIdentity, String),
@@ -438,7 +444,7 @@ pub struct FunctionOptions {
 /// VACUUM or ANALYZE.
 pub struct Maintenance {
     /// Each with the columns to analyze, if not all. No tables means every table.
-    pub tables: Vec<(Name, Vec<String>)>,
+    pub tables: Vec<(TableName, Vec<String>)>,
     pub vacuum: bool,
     pub analyze: bool,
     pub full: bool,

@@ -4,6 +4,7 @@ mod access;
 mod copy_options;
 mod ddl;
 mod operator;
+mod partition;
 mod policy;
 mod properties;
 mod sequence;
@@ -32,6 +33,7 @@ pub use self::ddl::{
     ParameterChanges, Reindexed, Retype, RoutineKind, Triggers,
 };
 pub use self::operator::{CastRef, OperatorDdl, OperatorOptions};
+pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
@@ -86,7 +88,7 @@ pub enum Command {
     /// One setting, or all.
     Show(Option<String>),
     Lock {
-        tables: Vec<Name>,
+        tables: Vec<TableName>,
         mode: LockMode,
         nowait: bool,
     },

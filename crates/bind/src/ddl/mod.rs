@@ -10,8 +10,10 @@ mod function;
 mod locale;
 mod operator;
 mod parameter;
+mod partition;
 mod policy;
 mod range_type;
+mod schema;
 mod sequence;
 mod statistics;
 mod table;
@@ -31,9 +33,9 @@ use tarn_catalog::{Name, RelationKind};
 use tarn_types::{Error, Result, bail};
 
 use crate::binder::Binder;
-use crate::command::{Commented, Ddl, Maintenance, RoleRef};
+use crate::command::{Commented, Ddl, Maintenance};
 use crate::parse::{
-    child, contents, flag, keywords, malformed, named, options, refuse, required, string, strings,
+    child, contents, flag, keywords, malformed, named, options, required, string, strings,
 };
 
 impl Binder<'_> {
@@ -73,15 +75,7 @@ impl Binder<'_> {
             NodeEnum::ViewStmt(create) => self.create_view(create)?,
             NodeEnum::CreateSeqStmt(create) => self.create_sequence(create)?,
             NodeEnum::IndexStmt(create) => self.create_index(create)?,
-            NodeEnum::CreateSchemaStmt(create) => {
-                refuse([(!create.schema_elts.is_empty(), "CREATE SCHEMA with objects")])?;
-                let owner = create.authrole.as_ref().map_or(RoleRef::Current, access::role);
-                Ddl::CreateSchema {
-                    name: named(&create.schemaname),
-                    owner,
-                    if_not_exists: create.if_not_exists,
-                }
-            }
+            NodeEnum::CreateSchemaStmt(create) => self.create_schema(create)?,
             NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
             NodeEnum::AlterSeqStmt(alter) => self.alter_sequence(alter)?,
             NodeEnum::RenameStmt(rename) => self.rename(rename)?,
@@ -116,7 +110,7 @@ impl Binder<'_> {
             },
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
-                tables: self.relation_names(&truncate.relations)?,
+                tables: self.table_names(&truncate.relations)?,
                 restart: truncate.restart_seqs,
                 cascade: truncate.behavior() == ast::DropBehavior::DropCascade,
             },
@@ -245,7 +239,7 @@ impl Binder<'_> {
                 );
             }
             work.tables.push((
-                self.relation_name(required(&relation.relation)?)?,
+                self.table_name(required(&relation.relation)?)?,
                 strings(&relation.va_cols)?,
             ));
         }

@@ -80,6 +80,11 @@ impl Destination {
         self.levels[0].role
     }
 
+    /// ONLY means nothing before the name of a view.
+    fn heed_only(&mut self, name: &ast::RangeVar) {
+        self.source.has_partitions &= name.inh || self.levels.len() > 1;
+    }
+
     pub fn conditions(&self) -> Vec<Expr> {
         self.filters.iter().map(|filter| filter.condition.clone()).collect()
     }
@@ -146,8 +151,10 @@ impl Binder<'_> {
             );
         }
         let named = self.open(name, LockMode::RowExclusive)?;
+
         let mut destination =
             self.writable(named, alias_name(&name.alias, &name.relname), verb, events)?;
+        destination.heed_only(name);
         if !destination.source.table.has_rows() && verb != Verb::Insert {
             destination.view_rows = Some(self.rows_of_view(&destination.source)?);
         }
@@ -262,6 +269,7 @@ impl Binder<'_> {
         else {
             return Ok(None);
         };
+        inner.heed_only(name);
         rename(&mut inner.relation, &name.alias)?;
         self.add_relation(inner.relation.clone())?;
         inner.relation.columns = self.targets(&select.target_list)?;

@@ -209,6 +209,7 @@ impl Binder<'_> {
         binder.nesting.policies = self.nesting.policies.clone();
         let program = binder.view_query(view).and_then(|query| binder.finish(Verb::Select, query));
         self.draft.tables = binder.draft.tables;
+        self.draft.partitions.append(&mut binder.draft.partitions);
         self.draft.applies_policies |= binder.draft.applies_policies;
         program
     }

@@ -14,6 +14,8 @@ mod index;
 mod index_method;
 mod lake;
 mod operator;
+mod partition;
+mod partitions;
 mod policy;
 mod relation;
 mod relation_ref;
@@ -46,6 +48,10 @@ pub use self::lake::{
     SHARED_OIDS, cannot_enforce,
 };
 pub use self::operator::{Aggregate, AggregateMethod, Operator, RoutineId};
+pub use self::partition::{
+    ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, RangeDatum,
+};
+pub use self::partitions::{Candidates, Partitions};
 pub use self::policy::{Policy, PolicyCommand, RowSecurity};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,

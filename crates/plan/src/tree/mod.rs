@@ -1,5 +1,6 @@
 //! Plans: trees of steps, each of which fills some slots for every row that it yields.
 
+mod append;
 mod batch;
 mod cached;
 mod join;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use tarn_mvcc::RowLock;
 use tarn_types::key;
 
+pub use self::append::{Append, PartitionTest, Pruning};
 pub use self::batch::{Accelerate, BatchAggregate};
 pub use self::cached::CachedScan;
 pub use self::join::{Join, JoinKind, Lookup};
@@ -31,7 +33,8 @@ pub(crate) use self::scan::ROW_ADDRESS;
 pub use self::scan::{IndexAccess, Probe, RowAccess, Scan, SystemColumn, TableUse, When};
 pub use self::scan::{InvertedAccess, InvertedTerm};
 pub use self::system::{KeyTest, Narrowing, SystemScan};
-pub use self::table_exprs::{IndexExprs, TableExprs};
+pub use self::table_exprs::{BoundCheck, IndexExprs, TableExprs};
+
 pub use self::triggers::{BoundTrigger, BoundTriggers, TransitionNames};
 pub use self::window::{
     Exclusion, Frame, FrameBound, FrameOffset, FrameUnit, Window, WindowCall, WindowFunction,
@@ -72,6 +75,7 @@ pub struct Estimate {
 #[derive(Clone)]
 pub enum Step {
     Scan(Arc<Scan>),
+    Append(Arc<Append>),
     System(Arc<SystemScan>),
     Values(Arc<Values>),
     CteScan(Arc<CteScan>),

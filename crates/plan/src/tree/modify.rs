@@ -49,6 +49,7 @@ pub struct Assignments {
 pub struct OnConflict {
     /// The positions of the indexes whose conflicts are handled.
     pub arbiters: Vec<usize>,
+
     /// Whether the statement says which, and so reads their keys.
     pub names_arbiters: bool,
     pub update: Option<ConflictUpdate>,
@@ -93,6 +94,7 @@ impl Modify {
             Action::Insert(..) => Vec::new(),
             Action::Change(Change::Delete)
                 if old.is_none()
+                    && !target.has_partitions
                     && target.table.triggers.is_empty()
                     && !indexes.iter().any(Index::is_computed) =>
             {

@@ -1,5 +1,6 @@
 //! CREATE, ALTER and DROP TRIGGER, and switching triggers on and off.
 
+use super::inherit_trigger::check_row_transitions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -21,16 +22,7 @@ impl DdlExecutor<'_> {
     pub(super) fn trigger(self, ddl: &TriggerDdl) -> Result<()> {
         match ddl {
             TriggerDdl::Create(new) => self.create_trigger(new),
-            TriggerDdl::Rename(target, name) => {
-                self.edit_trigger(target, LockMode::AccessExclusive, |table, position| {
-                    if *name != target.name && table.trigger_position(name).is_ok() {
-                        return Err(name_taken(table, name));
-                    }
-                    let trigger = table.triggers.remove(position);
-                    table.insert_trigger(Trigger { name: name.clone(), ..trigger });
-                    Ok(())
-                })
-            }
+            TriggerDdl::Rename(target, name) => self.rename_trigger(target, name),
             TriggerDdl::Comment(target, comment) => {
                 self.edit_trigger(target, LockMode::ShareUpdateExclusive, |table, position| {
                     table.triggers[position].comment = comment.clone();
@@ -39,6 +31,31 @@ impl DdlExecutor<'_> {
             }
             TriggerDdl::Drop(target, dropping) => self.drop_trigger(target, *dropping),
         }
+    }
+
+    fn rename_trigger(self, target: &TriggerRef, name: &str) -> Result<()> {
+        let rename = |table: &mut Relation, position| {
+            if *name != target.name && table.trigger_position(name).is_ok() {
+                return Err(name_taken(table, name));
+            }
+            let trigger = table.triggers.remove(position);
+            table.insert_trigger(Trigger { name: name.to_owned(), ..trigger });
+            Ok(())
+        };
+        self.edit_trigger(target, LockMode::AccessExclusive, |table, position| {
+            let trigger = &table.triggers[position];
+            if trigger.inherited_from.is_some() {
+                return Err(err!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot rename trigger \"{}\" on table \"{}\"",
+                    trigger.name,
+                    table.name
+                )
+                .with_hint("Rename the trigger on the partitioned table instead."));
+            }
+            self.edit_trigger_copies(table, &[trigger.oid], LockMode::AccessExclusive, rename)?;
+            rename(table, position)
+        })
     }
 
     fn edit_trigger(
@@ -96,11 +113,23 @@ impl DdlExecutor<'_> {
             new_table,
             mode: TriggerMode::Origin,
             comment: None,
+            inherited_from: None,
         };
+        if table.is_partitioned() || table.parent().is_some() {
+            check_row_transitions(&table, [&trigger])?;
+        }
         if let Ok(position) = table.trigger_position(&new.name) {
             let old = table.triggers.remove(position);
             if !new.replace {
                 return Err(name_taken(&table, &new.name));
+            }
+            if old.inherited_from.is_some() {
+                bail!(
+                    DUPLICATE_OBJECT,
+                    "trigger \"{}\" for relation \"{}\" is an internal or a child trigger",
+                    old.name,
+                    table.name
+                );
             }
             if table.constraint_of_trigger(old.oid).is_some() {
                 bail!(
@@ -120,8 +149,10 @@ impl DdlExecutor<'_> {
             let constraint = Constraint::new(self.catalog.new_oid()?, new.name.clone(), kind);
             table.push_constraint(Constraint { timing, ..constraint })?;
         }
+        let oid = trigger.oid;
         table.insert_trigger(trigger);
-        self.catalog.put_table(&table)
+        self.catalog.put_table(&table)?;
+        self.pass_trigger_down(&table, oid, new.replace)
     }
 
     fn condition(self, table: &Relation, new: &NewTrigger, sql: &str) -> Result<StoredSql> {
@@ -182,6 +213,11 @@ impl DdlExecutor<'_> {
         match found.trigger_position(name) {
             Ok(position) => {
                 let trigger = Dependency::Trigger(found.oid, found.triggers[position].oid);
+                if let Some((parent, original)) =
+                    found.parent().zip(found.triggers[position].inherited_from)
+                {
+                    return Err(self.required_by(trigger, Dependency::Trigger(parent, original))?);
+                }
                 self.drop_objects(&[trigger], dropping.cascade)
             }
             Err(_) if dropping.if_exists => self.skip_if(
@@ -202,13 +238,16 @@ impl DdlExecutor<'_> {
         constraint: Oid,
         trigger: Oid,
     ) -> Result<Error> {
-        let constraint = self.catalog.describe(Dependency::Constraint(table, constraint))?;
-        let trigger = self.catalog.describe(Dependency::Trigger(table, trigger))?;
-        Ok(err!(
-            DEPENDENT_OBJECTS_STILL_EXIST,
-            "cannot drop {constraint} because {trigger} requires it"
+        self.required_by(
+            Dependency::Constraint(table, constraint),
+            Dependency::Trigger(table, trigger),
         )
-        .with_hint(format!("You can drop {trigger} instead.")))
+    }
+
+    fn required_by(self, object: Dependency, holder: Dependency) -> Result<Error> {
+        let (object, holder) = (self.catalog.describe(object)?, self.catalog.describe(holder)?);
+        Ok(err!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {object} because {holder} requires it")
+            .with_hint(format!("You can drop {holder} instead.")))
     }
 
     /// ALL includes the triggers by which PostgreSQL enforces foreign keys.
@@ -236,11 +275,56 @@ impl DdlExecutor<'_> {
         self.catalog.put_table(&table)
     }
 
+    /// Does the same for what the descendants of a table have inherited.
+    pub(super) fn switch_inherited_triggers(
+        self,
+        table: &Relation,
+        which: &Triggers,
+        mode: TriggerMode,
+    ) -> Result<()> {
+        let chosen = table
+            .triggers
+            .iter()
+            .filter(|own| !matches!(which, Triggers::Named(name) if *name != own.name));
+        let originals: Vec<_> = chosen.map(|trigger| trigger.oid).collect();
+        self.edit_trigger_copies(
+            table,
+            &originals,
+            LockMode::ShareRowExclusive,
+            |partition, position| {
+                partition.triggers[position].mode = mode;
+                Ok(())
+            },
+        )?;
+        if !matches!(which, Triggers::All) {
+            return Ok(());
+        }
+        let mut keys = self.enforced_keys(table)?;
+        for partition in self.catalog.lock_descendants(table, LockMode::ShareRowExclusive)? {
+            self.edit_table(partition.oid, |partition| {
+                let own = partition
+                    .constraints
+                    .iter()
+                    .filter(|own| own.inherited_from.is_some_and(|oid| keys.contains(&oid)));
+                keys.extend(Vec::from_iter(own.map(|own| own.oid)));
+                let switched = &self.enforced_keys(partition)? & &keys;
+                let disabled = &partition.disabled_keys;
+                partition.disabled_keys = if mode == TriggerMode::Disabled {
+                    disabled | &switched
+                } else {
+                    disabled - &switched
+                };
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
     /// Returns the enforced foreign keys from a table and to it.
     fn enforced_keys(self, table: &Relation) -> Result<BTreeSet<Oid>> {
-        let children = self.children(table.oid)?;
+        let referring = self.foreign_keys_into(table)?;
         let own = table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some());
-        let all = own.chain(children.iter().flat_map(|child| child.foreign_keys_to(table.oid)));
+        let all = own.chain(referring.iter().map(|(_, key)| key));
         Ok(all.filter(|key| key.is_enforced()).map(|key| key.oid).collect())
     }
 }
@@ -351,6 +435,6 @@ fn wrong_kind(table: &Relation) -> Error {
     err!(WRONG_OBJECT_TYPE, "\"{}\" is {}", table.name, table.kind().with_article())
 }
 
-fn name_taken(table: &Relation, name: &str) -> Error {
+pub(super) fn name_taken(table: &Relation, name: &str) -> Error {
     err!(DUPLICATE_OBJECT, "trigger \"{name}\" for relation \"{}\" already exists", table.name)
 }

@@ -6,7 +6,7 @@ use tarn_types::{Result, bail};
 use super::Execution;
 use super::modify::Modifier;
 
-type Choice = fn(&WritePolicies) -> &[PolicyCheck];
+pub(super) type Choice = fn(&WritePolicies) -> &[PolicyCheck];
 
 impl Modifier {
     /// Tests the row that is about to be written. This comes before the constraints, whose errors
@@ -16,9 +16,9 @@ impl Modifier {
         if self.modify.policies.is_none() {
             return Ok(());
         }
-        ex.slots[self.modify.target.columns()].swap_with_slice(&mut self.new);
+        self.swap_new(ex);
         let outcome = self.check_policies(checks, ["new", ""], ex);
-        ex.slots[self.modify.target.columns()].swap_with_slice(&mut self.new);
+        self.swap_new(ex);
         outcome
     }
 

@@ -37,8 +37,9 @@ impl Modifier {
     /// Shows them the row in the target's slots and the new row, as far as the event has those.
     /// Returns false if they skip the row.
     pub(super) fn before_row(&mut self, event: TriggerEvent, ex: &Execution) -> Result<bool> {
+        let columns = self.target().columns();
         let Some(triggers) = &mut self.triggers else { return Ok(true) };
-        let old = (event != TriggerEvent::Insert).then(|| &ex.slots[self.modify.target.columns()]);
+        let old = (event != TriggerEvent::Insert).then(|| &ex.slots[columns]);
         triggers.before_row(event, old, (event != TriggerEvent::Delete).then_some(&mut self.new))
     }
 

@@ -87,7 +87,8 @@ impl Session {
             Executed::Plainly => self.perform(&prepared, &bound, arguments, output),
             Executed::Explained(options) => {
                 // Binding for a run would also make the volatile calls that name a point or a file.
-                let is_custom = program.wants_arguments && !bound.binds_each_run;
+                let is_custom =
+                    (program.wants_arguments || !bound.partitions.is_empty()) && !bound.reads_past;
                 let custom = is_custom.then(|| prepared.bind(context, Some((&view, &arguments))));
                 let custom = custom.transpose()?;
                 let program =

@@ -15,7 +15,7 @@ system_table!(PG_STATS: View pg_stats 12053, for column in columns(request)
     schemaname: NAME = request.schema_name(column.table.schema)?,
     tablename: NAME = column.table.name.as_str(),
     attname: NAME = column.table.columns[column.position].name.as_str(),
-    inherited: BOOL = false,
+    inherited: BOOL = column.table.is_partitioned(),
     null_frac: FLOAT4 = real(column.statistics.nulls[column.position]),
     avg_width: INT4 = column.width(),
     n_distinct: FLOAT4 = real(column.distinct()),

@@ -7,6 +7,7 @@
 //! orphan.
 
 use std::sync::Arc;
+use tarn_catalog::ColumnMap;
 
 use foldhash::HashSet;
 use tarn_bind::Signature;
@@ -126,6 +127,36 @@ pub(crate) fn validate(context: &Arc<Context>, child: Oid, constraint: Oid) -> R
     })
 }
 
+/// Fails if a child refers to a row of a table that has just been detached from its parent.
+pub(crate) fn require_unreferenced(
+    context: &Arc<Context>,
+    child: Oid,
+    constraint: Oid,
+    detached: &Relation,
+) -> Result<()> {
+    with_reference(context, (child, constraint), LockMode::AccessShare, |reference| {
+        let parent_columns =
+            ColumnMap::new(reference.parent, detached)?.positions(&reference.key.parent_columns);
+        let key = &ForeignKey { parent_columns, ..reference.key.clone() };
+        let reference = Reference { parent: detached, key, ..reference };
+        let Some(found) =
+            reference.find(ForeignKeyTask::FindReferrer, context.transaction.newest_view(), &[])?
+        else {
+            return Ok(());
+        };
+        let Reference { child, constraint, .. } = reference;
+        let shown = reference.show(child, &key.columns, &found)?;
+        let error = err!(
+            FOREIGN_KEY_VIOLATION,
+            "removing partition \"{}\" violates foreign key constraint \"{}\"",
+            detached.name,
+            constraint.name
+        );
+        Err(error
+            .with_detail(format!("Key {shown} is still referenced from table \"{}\".", child.name)))
+    })
+}
+
 impl Reference<'_> {
     fn new_command(&self) -> Result<View> {
         self.context.transaction.view(true).sql()
@@ -226,7 +257,8 @@ impl Reference<'_> {
             ForeignKeyTask::FindChild => {
                 format!("SELECT FROM {child} WHERE {is_child} FOR KEY SHARE")
             }
-            ForeignKeyTask::FindOrphan => {
+            ForeignKeyTask::FindOrphan | ForeignKeyTask::FindReferrer => {
+                let not = if task == ForeignKeyTask::FindOrphan { "NOT" } else { "" };
                 let separator = if *match_full { " OR " } else { " AND " };
                 let has_key = each(&ours, separator, &|_, name| format!("{name} IS NOT NULL"));
                 let joins = each(&ours, " AND ", &|at, name| {
@@ -234,7 +266,7 @@ impl Reference<'_> {
                 });
                 format!(
                     "SELECT {} FROM {child} c WHERE ({has_key}) \
-                     AND NOT EXISTS (SELECT FROM {parent} p WHERE {joins})",
+                     AND {not} EXISTS (SELECT FROM {parent} p WHERE {joins})",
                     ours.join(", ")
                 )
             }
