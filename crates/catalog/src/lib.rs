@@ -43,15 +43,20 @@ pub use self::definition::{
     ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
     Edge, Enforcement, EnumLabel, Extension, FileColumn, ForeignKey, Function, FunctionTuning,
     Generation, Index, IndexColumn, IndexKey, IndexKind, IndexMethod, Intrinsic, KeyAction,
-    LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Materialization, OnCommit,
-    OperatorClass, Origin, Persistence, RangeDifference, RangeType, Relation, RelationBody,
-    RelationKind, RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema,
-    Sequence, SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql,
-    SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, TypeBody, UserType,
-    cannot_enforce, default_name, is_system_column, no_relation, no_relation_with_oid,
-    operator_class,
+    LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, Language, MAIN_SCHEMA, Materialization,
+    OnCommit, OperatorClass, Origin, Parameter, ParameterMode, Persistence, RangeDifference,
+    RangeType, Relation, RelationBody, RelationKind, RelationLayout, RelationRef, ReplicaIdentity,
+    Resolutions, SHARED_OIDS, Schema, Sequence, SequencePosition, SessionFunction, Statistics,
+    StorageParameters, StoredSql, SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing,
+    TypeBody, UserType, cannot_enforce, default_name, is_system_column, no_relation,
+    no_relation_with_oid, operator_class,
 };
 
+pub use self::definition::{
+    Aggregate, AggregateMethod, Candidates, CastContext, ColumnMap, Datum, Operator,
+    PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, Partitions, RangeDatum,
+    RoutineId, UserCast,
+};
 pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
 pub use self::definition::{Trigger, TriggerEvent, TriggerFunction, TriggerMode, TriggerTiming};
@@ -59,6 +64,7 @@ pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };
 pub use self::error::{IntoSql, convert};
+pub use self::lookup::partitions_changed;
 pub use self::lookup::{Catalog, Storage, no_collation, no_schema, no_type};
 pub use self::memory::{Budget, Transient, WorkingMemory};
 pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};

@@ -60,6 +60,12 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A table is partitioned.
+    pub const PARTITIONS: Feature = Feature("partitions");
+
+    /// A function is more than plain SQL with input parameters: it is in PL/pgSQL, is a procedure, has
+    /// parameters of other modes or with defaults, or runs as its owner or under settings of its own.
+    pub const ROUTINES: Feature = Feature("plpgsql-and-procedures");
     /// A table or a view has a trigger.
     pub const TRIGGERS: Feature = Feature("triggers");
 
@@ -73,7 +79,9 @@ impl Feature {
         Feature::LOCALES,
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
+        Feature::PARTITIONS,
         Feature::PENDING_CHANGES,
+        Feature::ROUTINES,
         Feature::ROW_SECURITY,
         Feature::SEARCH,
         Feature::SHORT_ROW_IDS,

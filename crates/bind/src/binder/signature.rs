@@ -1,5 +1,6 @@
 //! The parameters that a statement may use, and how far it is trusted.
 
+use crate::code::{SqlRole, Variables};
 use std::sync::Arc;
 use tarn_catalog::Catalog;
 use tarn_catalog::Relation;
@@ -7,6 +8,7 @@ use tarn_catalog::Relation;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_catalog::Function;
+use tarn_plan::TransitionNames;
 use tarn_types::{Result, Type, Value, err};
 
 /// The parameters that a statement may use.
@@ -20,6 +22,11 @@ pub struct Signature {
     pub(crate) is_open: bool,
     /// The function whose body the statement is in, and whether it gives the result.
     pub(crate) function: Option<(Arc<Function>, bool)>,
+    pub(crate) variables: Option<Variables>,
+    /// What the statement is for, if PL/pgSQL runs it.
+    pub(crate) role: Option<SqlRole>,
+    /// The transition tables of the trigger whose function has the statement.
+    pub(crate) transition: Option<Arc<TransitionNames>>,
     /// The parameters' values, if the statement is bound for one run.
     pub arguments: Option<Vec<Value>>,
     /// Whether the statement is Tarn's own, or will never run, and so needs no privileges.
@@ -48,6 +55,21 @@ impl Signature {
     pub fn of_function(function: Arc<Function>, gives_result: bool) -> Signature {
         let types = function.parameter_types.iter().copied().map(Some).collect();
         Signature { types, function: Some((function, gives_result)), ..Signature::default() }
+    }
+
+    pub fn of_code(variables: Variables) -> Signature {
+        let role = Some(variables.code.sql[variables.sql.0].role.clone());
+        Signature { variables: Some(variables), role, ..Signature::default() }
+    }
+
+    /// For a statement that PL/pgSQL's EXECUTE runs, with the types of its USING list.
+    pub fn of_dynamic(types: Vec<Type>, role: SqlRole) -> Signature {
+        let types = types.into_iter().map(Some).collect();
+        Signature { types, role: Some(role), ..Signature::default() }.executed()
+    }
+
+    pub fn in_trigger(self, transition: Option<Arc<TransitionNames>>) -> Signature {
+        Signature { transition, ..self }
     }
 
     /// Makes any statement into the query of a materialized view.

@@ -1,5 +1,6 @@
 //! DDL as the binder hands it over, with its names not yet resolved and its expressions as text.
 
+use super::{PartitionChange, Partitioning, TableName};
 use super::{PolicyDdl, ViewOptions};
 use super::{StatisticsDdl, TypeDdl};
 use crate::command::Assignment;
@@ -32,6 +33,7 @@ pub enum Ddl {
     Extension(ExtensionDdl),
     Statistics(StatisticsDdl),
     Trigger(super::TriggerDdl),
+    Operator(super::OperatorDdl),
     /// The flag tells whether the statement says DOMAIN.
     Type(bool, TypeDdl),
     CreateMaterializedView {
@@ -63,6 +65,8 @@ pub enum Ddl {
         name: Option<String>,
         owner: RoleRef,
         if_not_exists: bool,
+        /// The statements that make its objects, in the order in which they run.
+        elements: Vec<String>,
     },
     RenameSchema {
         name: String,
@@ -73,6 +77,7 @@ pub enum Ddl {
         table: NewRelation,
         elements: Vec<Element>,
         constraints: Vec<ConstraintSpec>,
+        partitioning: Partitioning,
     },
     CreateView {
         view: NewRelation,
@@ -84,7 +89,7 @@ pub enum Ddl {
     Policy(PolicyDdl),
     CreateSequence(NewRelation, SequenceOptions),
     CreateIndex {
-        table: Name,
+        table: TableName,
         name: Option<String>,
         if_not_exists: bool,
         index: IndexSpec,
@@ -93,13 +98,14 @@ pub enum Ddl {
     Alter {
         kind: RelationKind,
         name: Name,
+        is_only: bool,
         if_exists: bool,
         alterations: Vec<Alteration>,
     },
     DropRelations(RelationKind, Vec<Name>, Dropping),
     DropIndexConcurrently(Name, Dropping),
     Truncate {
-        tables: Vec<Name>,
+        tables: Vec<TableName>,
         restart: bool,
         cascade: bool,
     },
@@ -110,8 +116,13 @@ pub enum Ddl {
         replace: bool,
     },
     AlterFunction(FunctionRef, FunctionOptions),
+    MoveFunction {
+        function: FunctionRef,
+        schema: Option<String>,
+        new_name: Option<String>,
+    },
     /// With an error in place of each function one of whose types does not exist.
-    DropFunctions(Vec<Result<FunctionRef>>, Dropping),
+    DropFunctions(RoutineKind, Vec<Result<FunctionRef>>, Dropping),
     Comment(Commented, Option<String>),
     Reindex {
         target: Reindexed,
@@ -319,6 +330,7 @@ pub enum Alteration {
         which: Triggers,
         mode: tarn_catalog::TriggerMode,
     },
+    Partition(PartitionChange),
     Parameters(ParameterChanges),
     /// The index is named for `ReplicaIdentity::Index`, whose OID is not known yet.
     ReplicaIdentity(ReplicaIdentity, String),
@@ -377,6 +389,43 @@ pub struct FunctionRef {
     pub name: Name,
     /// `None` if the name alone is to identify the function.
     pub types: Option<Vec<Oid>>,
+    pub kind: RoutineKind,
+}
+
+/// The word that a statement uses for a function or a procedure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RoutineKind {
+    Function,
+    Procedure,
+    Either,
+    Aggregate,
+    Operator,
+}
+
+impl RoutineKind {
+    pub fn admits(self, function: &Function) -> bool {
+        match self {
+            RoutineKind::Function => !function.is_procedure,
+            RoutineKind::Procedure => function.is_procedure,
+            RoutineKind::Either => true,
+            RoutineKind::Aggregate => function.is_aggregate(),
+            RoutineKind::Operator => function.is_operator(),
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        ["function", "procedure", "function", "aggregate", "operator"][self as usize]
+    }
+
+    pub fn alter_tag(self) -> &'static str {
+        ["ALTER FUNCTION", "ALTER PROCEDURE", "ALTER ROUTINE", "ALTER AGGREGATE", "ALTER OPERATOR"]
+            [self as usize]
+    }
+
+    pub fn drop_tag(self) -> &'static str {
+        ["DROP FUNCTION", "DROP PROCEDURE", "DROP ROUTINE", "DROP AGGREGATE", "DROP OPERATOR"]
+            [self as usize]
+    }
 }
 
 #[derive(Default)]
@@ -387,12 +436,15 @@ pub struct FunctionOptions {
     pub rows: Option<f32>,
     pub parallel: Option<char>,
     pub is_leakproof: Option<bool>,
+    pub is_security_definer: Option<bool>,
+    /// The SET and RESET clauses. `None` is RESET ALL.
+    pub settings: Vec<Option<Assignment>>,
 }
 
 /// VACUUM or ANALYZE.
 pub struct Maintenance {
     /// Each with the columns to analyze, if not all. No tables means every table.
-    pub tables: Vec<(Name, Vec<String>)>,
+    pub tables: Vec<(TableName, Vec<String>)>,
     pub vacuum: bool,
     pub analyze: bool,
     pub full: bool,
@@ -414,6 +466,14 @@ impl ColumnSpec {
 
 impl FunctionOptions {
     pub fn apply(&self, function: &mut Function) -> Result<()> {
+        let is_for_functions = self.volatility.is_some()
+            || self.strict.is_some()
+            || self.is_leakproof.is_some()
+            || self.cost.or(self.rows).is_some()
+            || self.parallel.is_some();
+        if function.is_procedure && is_for_functions {
+            bail!(INVALID_FUNCTION_DEFINITION, "invalid attribute in procedure definition");
+        }
         if self.rows.is_some() && !function.returns_set {
             bail!(
                 INVALID_PARAMETER_VALUE,
@@ -422,6 +482,20 @@ impl FunctionOptions {
         }
         function.volatility = self.volatility.unwrap_or(function.volatility);
         function.strict = self.strict.unwrap_or(function.strict);
+        function.is_security_definer =
+            self.is_security_definer.unwrap_or(function.is_security_definer);
+        for setting in &self.settings {
+            let settings = &mut function.settings;
+            let Some((name, value)) = setting else {
+                settings.clear();
+                continue;
+            };
+            match (settings.iter().position(|known| known.0.eq_ignore_ascii_case(name)), value) {
+                (Some(at), Some(value)) => settings[at].1 = value.clone(),
+                (Some(at), None) => _ = settings.remove(at),
+                (None, value) => settings.extend(value.clone().map(|value| (name.clone(), value))),
+            }
+        }
         let tuning = &mut function.tuning;
         tuning.cost = self.cost.or(tuning.cost);
         tuning.rows = self.rows.or(tuning.rows);

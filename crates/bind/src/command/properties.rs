@@ -1,5 +1,6 @@
 //! What must be known of a DDL statement before it runs: its tag, its locks and its order.
 
+use super::PartitionChange;
 use super::{CollationDdl, ExtensionDdl, Reindexed};
 use super::{StatisticsDdl, TypeDdl};
 use tarn_catalog::RelationKind;
@@ -19,6 +20,7 @@ impl Ddl {
             Ddl::Extension(ExtensionDdl::Drop(..)) => "DROP EXTENSION",
             Ddl::DropAbsent { tag, .. } => tag,
             Ddl::Trigger(ddl) => ddl.tag(),
+            Ddl::Operator(ddl) => ddl.tag(),
             Ddl::Type(
                 _,
                 TypeDdl::CreateEnum(..) | TypeDdl::CreateComposite(..) | TypeDdl::CreateRange(..),
@@ -65,9 +67,12 @@ impl Ddl {
             Ddl::Comment(..) => "COMMENT",
             Ddl::Reindex { .. } => "REINDEX",
             Ddl::DiscardTemporary => "DISCARD TEMP",
+            Ddl::CreateFunction { function, .. } if function.is_procedure => "CREATE PROCEDURE",
             Ddl::CreateFunction { .. } => "CREATE FUNCTION",
-            Ddl::AlterFunction(..) => "ALTER FUNCTION",
-            Ddl::DropFunctions(..) => "DROP FUNCTION",
+            Ddl::AlterFunction(function, _) | Ddl::MoveFunction { function, .. } => {
+                function.kind.alter_tag()
+            }
+            Ddl::DropFunctions(kind, ..) => kind.drop_tag(),
             Ddl::Maintain(Maintenance { vacuum: true, .. }) => "VACUUM",
             Ddl::Maintain(_) => "ANALYZE",
         }
@@ -75,6 +80,12 @@ impl Ddl {
 
     /// Returns whether the statement may not run inside a transaction block.
     pub fn needs_own_transaction(&self) -> bool {
+        if let Ddl::Alter { alterations, .. } = self {
+            return matches!(
+                alterations[..],
+                [Alteration::Partition(PartitionChange::Detach { concurrently: true, .. })]
+            );
+        }
         matches!(
             self,
             Ddl::CreateDatabase { .. }
@@ -147,6 +158,10 @@ impl Alteration {
             }) => LockMode::ShareRowExclusive,
             Alteration::Triggers { .. } => LockMode::ShareRowExclusive,
             Alteration::Sequence(_) => Alteration::SEQUENCE_LOCK,
+            Alteration::Partition(PartitionChange::Detach { concurrently: false, .. }) => {
+                LockMode::AccessExclusive
+            }
+            Alteration::Partition(_) => LockMode::ShareUpdateExclusive,
             _ => LockMode::AccessExclusive,
         }
     }
@@ -174,8 +189,11 @@ impl Alteration {
                 true
             }
             Alteration::Sequence(_) => kind == RelationKind::Sequence,
+            Alteration::KeyTarget(..) | Alteration::Partition(PartitionChange::AttachIndex(_)) => {
+                kind == RelationKind::Index
+            }
             Alteration::ViewOptions(_) => kind == RelationKind::View,
-            Alteration::KeyTarget(..) => kind == RelationKind::Index,
+
             Alteration::Parameters(_) => matches!(kind, RelationKind::Table | RelationKind::Index),
             Alteration::SetLogged(_) => {
                 matches!(kind, RelationKind::Table | RelationKind::Sequence)

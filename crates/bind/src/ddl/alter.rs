@@ -4,6 +4,7 @@ use super::statistics::statistics_target;
 use super::tuning::{check_tablespace, compression, parameter_changes, refuse_toast, storage};
 use super::view::has_view_options;
 use crate::command::CollationDdl;
+use crate::command::TableName;
 use crate::parse::string;
 use pg_query::protobuf as ast;
 use pg_query::protobuf::{AlterTableType, ObjectType};
@@ -29,6 +30,7 @@ impl Binder<'_> {
         Ok(Ddl::Alter {
             kind,
             name: self.relation_name(name)?,
+            is_only: !name.inh,
             if_exists: alter.missing_ok,
             alterations: alterations.collect::<Result<_>>()?,
         })
@@ -59,8 +61,14 @@ impl Binder<'_> {
             }
             other => (relation_kind("RENAME of", other)?, Alteration::Rename(new)),
         };
-        let name = self.relation_name(required(&rename.relation)?)?;
-        Ok(Ddl::Alter { kind, name, if_exists: rename.missing_ok, alterations: vec![alteration] })
+        let TableName { name, is_only } = self.table_name(required(&rename.relation)?)?;
+        Ok(Ddl::Alter {
+            kind,
+            name,
+            is_only,
+            if_exists: rename.missing_ok,
+            alterations: vec![alteration],
+        })
     }
 
     pub(crate) fn set_schema(&self, alter: &ast::AlterObjectSchemaStmt) -> Result<Ddl> {
@@ -74,6 +82,7 @@ impl Binder<'_> {
         }
         Ok(Ddl::Alter {
             kind: relation_kind("SET SCHEMA of", alter.object_type())?,
+            is_only: false,
             name: self.relation_name(required(&alter.relation)?)?,
             if_exists: alter.missing_ok,
             alterations: vec![Alteration::SetSchema(alter.newschema.clone())],
@@ -119,6 +128,12 @@ impl Binder<'_> {
                     .transpose()?;
                 let Attribute { ty, typmod, collation, domain, .. } = self.column_type(column)?;
                 Alteration::Retype(Retype { column: name, ty, typmod, collation, domain, using })
+            }
+
+            AlterTableType::AtAttachPartition
+            | AlterTableType::AtDetachPartition
+            | AlterTableType::AtDetachPartitionFinalize => {
+                Alteration::Partition(self.partition_change(command)?)
             }
             AlterTableType::AtEnableTrigAll => triggers(Triggers::All, TriggerMode::Origin),
             AlterTableType::AtDisableTrigAll => triggers(Triggers::All, TriggerMode::Disabled),

@@ -1,13 +1,19 @@
 //! Reading DDL into plain descriptions. Names are resolved later, when the statement runs.
 
 mod access;
+mod aggregate;
 mod alter;
+mod cast;
 mod constraint;
 mod drop;
 mod function;
 mod locale;
+mod operator;
+mod parameter;
+mod partition;
 mod policy;
 mod range_type;
+mod schema;
 mod sequence;
 mod statistics;
 mod table;
@@ -16,6 +22,7 @@ mod tuning;
 mod user_type;
 mod view;
 
+pub(crate) use self::function::language_named;
 pub use self::tuning::{check_tuning, refuse_toast};
 
 use crate::command::{CollationDdl, ExtensionDdl, Reindexed};
@@ -26,9 +33,9 @@ use tarn_catalog::{Name, RelationKind};
 use tarn_types::{Error, Result, bail};
 
 use crate::binder::Binder;
-use crate::command::{Commented, Ddl, Maintenance, RoleRef};
+use crate::command::{Commented, Ddl, Maintenance};
 use crate::parse::{
-    child, contents, flag, keywords, malformed, named, options, refuse, required, string, strings,
+    child, contents, flag, keywords, malformed, named, options, required, string, strings,
 };
 
 impl Binder<'_> {
@@ -42,10 +49,16 @@ impl Binder<'_> {
                 access::role(required(&alter.newowner)?),
             ))));
         }
+        if let Some(ddl) = self.operator_ddl(tree)? {
+            return Ok(Some(Ddl::Operator(ddl)));
+        }
         if let Some(ddl) = self.trigger_ddl(tree)? {
             return Ok(Some(Ddl::Trigger(ddl)));
         }
         if let Some(ddl) = self.type_ddl(tree)? {
+            return Ok(Some(ddl));
+        }
+        if let Some(ddl) = self.move_function(tree)? {
             return Ok(Some(ddl));
         }
         if let Some(ddl) = self.statistics_ddl(tree)? {
@@ -62,15 +75,7 @@ impl Binder<'_> {
             NodeEnum::ViewStmt(create) => self.create_view(create)?,
             NodeEnum::CreateSeqStmt(create) => self.create_sequence(create)?,
             NodeEnum::IndexStmt(create) => self.create_index(create)?,
-            NodeEnum::CreateSchemaStmt(create) => {
-                refuse([(!create.schema_elts.is_empty(), "CREATE SCHEMA with objects")])?;
-                let owner = create.authrole.as_ref().map_or(RoleRef::Current, access::role);
-                Ddl::CreateSchema {
-                    name: named(&create.schemaname),
-                    owner,
-                    if_not_exists: create.if_not_exists,
-                }
-            }
+            NodeEnum::CreateSchemaStmt(create) => self.create_schema(create)?,
             NodeEnum::AlterTableStmt(alter) => self.alter_table(alter)?,
             NodeEnum::AlterSeqStmt(alter) => self.alter_sequence(alter)?,
             NodeEnum::RenameStmt(rename) => self.rename(rename)?,
@@ -105,7 +110,7 @@ impl Binder<'_> {
             },
             NodeEnum::DropStmt(drop) => self.drop_objects(drop)?,
             NodeEnum::TruncateStmt(truncate) => Ddl::Truncate {
-                tables: self.relation_names(&truncate.relations)?,
+                tables: self.table_names(&truncate.relations)?,
                 restart: truncate.restart_seqs,
                 cascade: truncate.behavior() == ast::DropBehavior::DropCascade,
             },
@@ -156,8 +161,8 @@ impl Binder<'_> {
             ObjectType::ObjectStatisticExt => Commented::Statistics(self.object_name(path()?)?),
             ObjectType::ObjectRole => Commented::Role(string(object)?.to_owned()),
             ObjectType::ObjectDatabase => Commented::Database(string(object)?.to_owned()),
-            ObjectType::ObjectFunction => {
-                Commented::Function(self.function_ref(contents!(object, ObjectWithArgs)?)?)
+            noun if function::routine_kind(noun).is_some() => {
+                Commented::Function(self.routine_ref(noun, contents!(object, ObjectWithArgs)?)?)
             }
             other => {
                 Commented::Relation(relation_kind("COMMENT ON", other)?, self.object_name(path()?)?)
@@ -234,7 +239,7 @@ impl Binder<'_> {
                 );
             }
             work.tables.push((
-                self.relation_name(required(&relation.relation)?)?,
+                self.table_name(required(&relation.relation)?)?,
                 strings(&relation.va_cols)?,
             ));
         }

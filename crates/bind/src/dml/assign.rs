@@ -193,7 +193,7 @@ impl Binder<'_> {
         })
     }
 
-    fn with_part(
+    pub(crate) fn with_part(
         &mut self,
         array: Expr,
         column: &Attribute,

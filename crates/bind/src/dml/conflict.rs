@@ -45,6 +45,9 @@ impl Binder<'_> {
                 .filter(|&at| indexes[at].kind > IndexKind::Plain || indexes[at].excludes())
                 .collect(),
         };
+        if clause.infer.is_some() && arbiters.iter().all(|&at| indexes[at].is_incomplete) {
+            return Err(no_arbiter());
+        }
         if arbiters.iter().any(|&at| indexes[at].is_deferrable) {
             bail!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -69,6 +72,7 @@ impl Binder<'_> {
         self.scope().relations.pop();
         Ok(OnConflict {
             arbiters,
+
             names_arbiters,
             update: Some(ConflictUpdate { excluded, assignments, condition }),
         })

@@ -82,6 +82,11 @@ impl Destination {
         self.levels[0].role
     }
 
+    /// ONLY means nothing before the name of a view.
+    fn heed_only(&mut self, name: &ast::RangeVar) {
+        self.source.has_partitions &= name.inh || self.levels.len() > 1;
+    }
+
     pub fn conditions(&self) -> Vec<Expr> {
         self.filters.iter().map(|filter| filter.condition.clone()).collect()
     }
@@ -140,9 +145,18 @@ impl Binder<'_> {
         events: &[TriggerEvent],
     ) -> Result<Destination> {
         let name = required(name)?;
+        if self.transition_table(name).is_some() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "relation \"{}\" cannot be the target of a modifying statement",
+                name.relname
+            );
+        }
         let named = self.open(name, LockMode::RowExclusive)?;
+
         let mut destination =
             self.writable(named, alias_name(&name.alias, &name.relname), verb, events)?;
+        destination.heed_only(name);
         if !destination.source.table.has_rows() && verb != Verb::Insert {
             destination.view_rows = Some(self.rows_of_view(&destination.source)?);
         }
@@ -258,6 +272,7 @@ impl Binder<'_> {
         else {
             return Ok(None);
         };
+        inner.heed_only(name);
         rename(&mut inner.relation, &name.alias)?;
         self.add_relation(inner.relation.clone())?;
         inner.relation.columns = self.targets(&select.target_list)?;

@@ -55,6 +55,10 @@ impl Binder<'_> {
             let source = LockSource::skipped(alias, "a WITH query");
             return self.add_item(relation, &name.alias, source).map(|()| plan);
         }
+        if let Some((plan, relation)) = self.transition_scan(name, alias) {
+            let source = LockSource::skipped(alias, "a named tuplestore");
+            return self.add_item(relation, &name.alias, source).map(|()| plan);
+        }
         let is_locked = self.scope().locking.iter().any(|locking| locking.applies_to(alias));
         let mode = if is_locked { LockMode::RowShare } else { LockMode::AccessShare };
         let relation = self.open(name, mode)?;
@@ -103,7 +107,8 @@ impl Binder<'_> {
                 other.name()
             ),
             other => {
-                let (source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
+                let (mut source, relation) = self.use_table(other.into_rows()?, mode, alias)?;
+                source.has_partitions &= name.inh;
                 self.add_item(relation, &name.alias, LockSource::table(source.clone()))?;
                 self.readable_rows(source, is_locked)
             }
@@ -140,6 +145,7 @@ impl Binder<'_> {
             when,
             first: self.next_slot(),
             alias: alias.into(),
+            has_partitions: table.is_partitioned(),
         };
         let mut relation = self.columns_of(&table, alias);
         relation.row_type = Some(table.oid);

@@ -29,11 +29,19 @@ pub enum ExprPurpose<'a> {
     IndexKey,
     Predicate,
     Statistics,
+    PartitionKey,
+    /// A value in the bound of a partition, with the key's column.
+    Bound(&'a Attribute),
     /// What follows WHEN. The slots are the columns of OLD, and then those of NEW.
     TriggerCondition,
 }
 
-impl ExprPurpose<'_> {
+impl<'a> ExprPurpose<'a> {
+    /// The default of a polymorphic parameter keeps its own type.
+    pub(crate) fn of_parameter(column: &'a Attribute) -> ExprPurpose<'a> {
+        if column.ty.is_polymorphic() { ExprPurpose::Bare } else { ExprPurpose::Default(column) }
+    }
+
     /// Returns whether the expression must give one answer for a row, whichever session writes the
     /// row.
     fn needs_default_formats(self) -> bool {
@@ -43,6 +51,7 @@ impl ExprPurpose<'_> {
                 | ExprPurpose::Check
                 | ExprPurpose::IndexKey
                 | ExprPurpose::Predicate
+                | ExprPurpose::PartitionKey
         )
     }
 
@@ -59,6 +68,8 @@ impl ExprPurpose<'_> {
             ExprPurpose::IndexKey => ("index expression", "index expressions"),
             ExprPurpose::Predicate => ("index predicate", "index predicates"),
             ExprPurpose::Statistics => ("statistics expression", "statistics expressions"),
+            ExprPurpose::PartitionKey => ("partition key expression", "partition key expressions"),
+            ExprPurpose::Bound(_) => ("partition bound", EnclosingClause::BOUND.name),
             ExprPurpose::TriggerCondition => ("trigger WHEN condition", "trigger WHEN conditions"),
         }
     }
@@ -97,6 +108,21 @@ pub fn record_expr(
     }
     check_steady(table, &expr, purpose)?;
     Ok((source, expr))
+}
+
+/// Checks the default of a function's parameter, and returns it as it is to be stored.
+pub(crate) fn record_parameter_default(
+    env: &dyn BinderEnv,
+    sql: &str,
+    parameter: &Attribute,
+) -> Result<StoredSql> {
+    let statement = parse_expr(sql)?;
+    let NodeEnum::SelectStmt(select) = &statement.tree else { return Err(malformed()) };
+    let mut signature = Signature::default();
+    let bind =
+        |binder: &mut Binder| binder.over_row(None, select, ExprPurpose::of_parameter(parameter));
+    let recorded = Binder::new(env, "", &mut signature, None).recording(sql, bind);
+    recorded.map(|(source, _)| source)
 }
 
 /// Binds a stored expression. A column's slot number is its position in the table.
@@ -144,7 +170,9 @@ fn check_steady(table: &Relation, expr: &Expr, purpose: ExprPurpose) -> Result<(
         ExprPurpose::Generation(_) if !is_steady => {
             bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable")
         }
-        ExprPurpose::IndexKey | ExprPurpose::Predicate if !is_steady => {
+        ExprPurpose::IndexKey | ExprPurpose::Predicate | ExprPurpose::PartitionKey
+            if !is_steady =>
+        {
             let name = purpose.names().0;
             bail!(INVALID_OBJECT_DEFINITION, "functions in {name} must be marked IMMUTABLE")
         }
@@ -165,11 +193,7 @@ impl Binder<'_> {
                     Expr::new(op, vec![Expr::constant(sequence, Type::REGCLASS)], Type::INT8);
                 self.assignment(call, column, "default expression")
             }
-            (None, Some(source)) => {
-                self.replaying(source, &parse_expr(&source.sql)?, |binder, select| {
-                    binder.over_row(None, select, ExprPurpose::Default(column))
-                })
-            }
+            (None, Some(source)) => self.stored_value(source, ExprPurpose::Default(column)),
             (None, None)
                 if let Some(domain) = column.domain
                     && domain.element_type().is_none() =>
@@ -179,6 +203,13 @@ impl Binder<'_> {
             }
             _ => Ok(Expr::null(column.ty)),
         }
+    }
+
+    /// Binds a stored expression that reads no row.
+    pub fn stored_value(&mut self, source: &StoredSql, purpose: ExprPurpose) -> Result<Expr> {
+        self.replaying(source, &parse_expr(&source.sql)?, |binder, select| {
+            binder.over_row(None, select, purpose)
+        })
     }
 
     /// Brings a table's columns into reach, as the first slots.
@@ -268,7 +299,10 @@ impl Binder<'_> {
             ExprPurpose::TriggerCondition => self.argument_of("WHEN", expr, Type::BOOL),
             ExprPurpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             ExprPurpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
-            ExprPurpose::IndexKey | ExprPurpose::Statistics => self.known(expr),
+            ExprPurpose::IndexKey | ExprPurpose::Statistics | ExprPurpose::PartitionKey => {
+                self.known(expr)
+            }
+            ExprPurpose::Bound(column) => self.assignment(expr, column, "the value in the bound"),
         }
     }
 }

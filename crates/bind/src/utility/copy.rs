@@ -118,6 +118,15 @@ impl Binder<'_> {
     fn table_program(&mut self, name: &ast::RangeVar, listed: &[&str]) -> Result<Arc<Program>> {
         let mode = LockMode::AccessShare;
         let table = copied_table(self.open(name, mode)?, "from")?;
+
+        if table.is_partitioned() {
+            return Err(err!(
+                WRONG_OBJECT_TYPE,
+                "cannot copy from partitioned table \"{}\"",
+                table.name
+            )
+            .with_hint("Try the COPY (SELECT ...) TO variant."));
+        }
         let positions = copied_columns(&table, listed)?;
         if !self.require_of(self.accessor(), &table, Privileges::SELECT)?.is_empty() {
             let granted = self.granted_columns(self.accessor(), &table, Privileges::SELECT)?;

@@ -36,6 +36,7 @@ pub enum Dependency {
     /// The number and the order of the members of a row type.
     Fields(Oid),
     Statistics(Oid),
+    Cast(Oid),
     Policy(Oid, Oid),
 }
 
@@ -64,6 +65,7 @@ impl Dependency {
             | Dependency::Field(oid, _)
             | Dependency::Fields(oid)
             | Dependency::Statistics(oid)
+            | Dependency::Cast(oid)
             | Dependency::Policy(oid, _)
             | Dependency::Constraint(oid, _) => oid,
         }
@@ -102,6 +104,14 @@ impl Relation {
             let user = if self.query().is_none() { column(&at) } else { whole };
             let of_type = attribute.user_type().map(Dependency::Type);
             of_users(attribute.collation).chain(of_type).for_each(|on| add(user, on, false));
+        }
+        for column in self.partition_key.iter().flat_map(|key| &key.columns) {
+            let source =
+                if let IndexKey::Expression(source) = &column.key { Some(source) } else { None };
+            let all = needs(source)
+                .chain(of_users(column.collation))
+                .chain(Oid::of_user_type(column.ty).map(Dependency::Type));
+            all.filter(|on| on.owner() != oid).for_each(|on| add(whole, on, false));
         }
         for policy in &self.security.policies {
             let all = needs(policy.using.iter().chain(&policy.check)).chain([whole]);
@@ -161,8 +171,9 @@ impl Function {
         let types = types
             .filter(|oid| Type::from_oid(oid.0).is_none())
             .map(|oid| oid.element_type().unwrap_or(oid));
-        let all = needs([&self.body])
+        let all = needs([&self.body].into_iter().chain(&self.defaults))
             .chain([Dependency::Schema(self.schema)])
+            .chain(self.components())
             .chain(types.map(Dependency::Type));
         let member = self.extension.map(|oid| Edge {
             object,

@@ -92,6 +92,8 @@ impl Relation {
             triggers: Vec::new(),
             comment: None,
             lake: Some(spec),
+            partition_key: None,
+            partition_of: None,
             alias_of: None,
             disabled_keys: Default::default(),
             tuning: Default::default(),

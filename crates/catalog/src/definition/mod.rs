@@ -1,5 +1,6 @@
 //! What the catalog stores. Definitions are stored as JSON, so a new field needs only a default.
 mod built_in;
+mod cast;
 mod collation;
 mod column;
 mod constraint;
@@ -12,6 +13,9 @@ mod function;
 mod index;
 mod index_method;
 mod lake;
+mod operator;
+mod partition;
+mod partitions;
 mod policy;
 mod relation;
 mod relation_ref;
@@ -26,6 +30,7 @@ mod tuning;
 mod user_type;
 
 pub use self::built_in::{BuiltIns, Intrinsic, SessionFunction, SystemKey, SystemTable};
+pub use self::cast::{CastContext, UserCast};
 pub use self::collation::{Collation, CollationDefinition, DatabaseLocale};
 pub use self::column::{Attribute, Generation};
 pub use self::constraint::{
@@ -35,13 +40,18 @@ pub use self::database::Database;
 pub use self::default_name::{default_name, is_system_column};
 pub use self::dependency::{Dependency, Edge};
 pub use self::extension::Extension;
-pub use self::function::Function;
+pub use self::function::{Function, Language, Parameter, ParameterMode};
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
 pub use self::index_method::{IndexMethod, OperatorClass};
 pub use self::lake::{
     FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
     SHARED_OIDS, cannot_enforce,
 };
+pub use self::operator::{Aggregate, AggregateMethod, Operator, RoutineId};
+pub use self::partition::{
+    ColumnMap, Datum, PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, RangeDatum,
+};
+pub use self::partitions::{Candidates, Partitions};
 pub use self::policy::{Policy, PolicyCommand, RowSecurity};
 pub use self::relation::{
     CheckOption, OnCommit, Persistence, Relation, RelationBody, RelationKind,

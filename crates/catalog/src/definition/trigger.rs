@@ -31,6 +31,9 @@ pub struct Trigger {
     pub referenced: Option<Oid>,
     pub mode: TriggerMode,
     pub comment: Option<String>,
+    /// In a partition, the trigger of the parent that this one is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_from: Option<Oid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

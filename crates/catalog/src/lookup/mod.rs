@@ -1,9 +1,11 @@
 //! Finding and locking definitions by name.
 
+mod cast;
 mod collation;
 mod describe;
 mod lake;
 mod names;
+mod partition;
 mod schema;
 mod statistics_object;
 mod storage;
@@ -18,6 +20,7 @@ use tarn_mvcc::{LockMode, LockTag, Transaction, View, Wait};
 use tarn_types::{Result, SqlState, bail};
 
 pub use self::collation::no_collation;
+pub use self::partition::partitions_changed;
 pub use self::schema::no_schema;
 pub use self::storage::Storage;
 pub use self::user_type::no_type;
@@ -300,6 +303,18 @@ impl<'a> Catalog<'a> {
             ))
         };
         Ok(self.cached(|cache| &mut cache.functions_by_oid, (), load)?.get(&oid).cloned())
+    }
+
+    /// Returns a function as its callers share it, even if it has been renamed or moved since they knew
+    /// it by this schema and name.
+    pub fn callable(self, oid: Oid, schema: Oid, name: &str) -> Result<Option<Arc<Function>>> {
+        let find = |schema, name: &str| -> Result<_> {
+            Ok(self.overloads(schema, name)?.iter().find(|function| function.oid == oid).cloned())
+        };
+        match find(schema, name)? {
+            None => self.function(oid)?.map_or(Ok(None), |moved| find(moved.schema, &moved.name)),
+            found => Ok(found),
+        }
     }
 
     pub fn overloads(self, schema: Oid, name: &str) -> Result<Arc<[Arc<Function>]>> {

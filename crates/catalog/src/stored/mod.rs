@@ -6,8 +6,9 @@
 
 mod user_type;
 
-use crate::definition::StatisticsObject;
+use crate::definition::PartitionBound;
 use crate::definition::{CollationDefinition, Extension};
+use crate::definition::{StatisticsObject, UserCast};
 use std::ops::Bound;
 use tarn_types::writing_types;
 
@@ -43,6 +44,10 @@ pub(crate) enum KeyKind {
     Type = 14,
     TypeName = 15,
     StatisticsObject = 16,
+    Cast = 17,
+    /// The OID and the bound of a partition, under its parent. They are in its definition too, but
+    /// a table may have too many partitions to decode them all.
+    Partition = 24,
 }
 
 /// What the name of a relation stands for: a table, or an index of that table.
@@ -75,6 +80,10 @@ pub(crate) fn name_key(kind: KeyKind, schema: Oid, name: &str) -> Vec<u8> {
 
 pub(crate) fn dependent_key(object: Oid, dependent: Oid) -> Vec<u8> {
     [&oid_key(KeyKind::Dependent, object)[..], &dependent.0.to_be_bytes()].concat()
+}
+
+pub(crate) fn partition_key(parent: Oid, partition: Oid) -> Vec<u8> {
+    [&oid_key(KeyKind::Partition, parent)[..], &partition.0.to_be_bytes()].concat()
 }
 
 pub(crate) fn function_key(schema: Oid, name: &str, parameters: &[Oid]) -> Vec<u8> {
@@ -208,6 +217,10 @@ impl CatalogReader {
         self.all(&oid_key(KeyKind::Dependent, object))
     }
 
+    pub fn partition_bounds(&self, parent: Oid) -> Result<Vec<(Oid, PartitionBound)>> {
+        self.all(&oid_key(KeyKind::Partition, parent))
+    }
+
     pub fn statistics(&self, table: Oid) -> Result<Option<Statistics>> {
         self.get(&oid_key(KeyKind::Statistics, table))
     }
@@ -235,6 +248,10 @@ impl CatalogReader {
 
     pub fn statistics_objects(&self) -> Result<Vec<StatisticsObject>> {
         self.all(&[KeyKind::StatisticsObject as u8])
+    }
+
+    pub fn casts(&self) -> Result<Vec<UserCast>> {
+        self.all(&[KeyKind::Cast as u8])
     }
 
     pub fn extension(&self, name: &str) -> Result<Option<Extension>> {

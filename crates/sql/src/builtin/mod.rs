@@ -10,6 +10,7 @@ mod definition;
 mod history;
 mod monitoring;
 mod notify;
+mod partition;
 mod privilege;
 mod property;
 mod routine;
@@ -53,6 +54,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         definition::register,
         history::register,
         monitoring::register,
+        partition::register,
         notify::register,
         privilege::register,
         property::register,

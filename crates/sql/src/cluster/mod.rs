@@ -6,6 +6,7 @@ mod connection;
 mod counters;
 mod handle;
 mod listing;
+mod moved_rows;
 mod periodic;
 mod progress;
 mod statements;
@@ -26,12 +27,14 @@ use self::capture::Captures;
 use self::channels::Channels;
 pub use self::channels::Notification;
 pub(crate) use self::channels::Place;
+pub use self::connection::NoticeSink;
 pub use self::connection::TransactionStatus;
 pub(crate) use self::connection::{Activity, Connection, start_of};
 pub(crate) use self::counters::Uses;
 use self::counters::{CacheUses, Counters};
 pub use self::handle::SessionHandle;
 pub(crate) use self::listing::{CursorEntry, Listing, StatementEntry};
+pub(crate) use self::moved_rows::{Move, MovedRows};
 pub(crate) use self::periodic::Periodic;
 pub use self::progress::CopyProgress;
 pub(crate) use self::statements::{StatementKey, StatementUsage};
@@ -84,6 +87,7 @@ pub(crate) struct ClusterState {
     pub counters: Counters,
     pub accounts: RoleAccounts,
     pub captures: Captures,
+    pub moved_rows: MovedRows,
     pub channels: Channels,
     /// Held briefly by whoever adds a row to an exclusion constraint whose space hashes to it.
     pub exclusion_latches: [Mutex<()>; 16],
@@ -123,6 +127,7 @@ impl Cluster {
             counters: Counters::default(),
             accounts: RoleAccounts::default(),
             captures: Captures::default(),
+            moved_rows: MovedRows::default(),
             channels: Channels::default(),
             exclusion_latches: Default::default(),
             started: SystemTime::now(),

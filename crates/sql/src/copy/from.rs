@@ -1,6 +1,7 @@
 //! COPY FROM.
 
 use super::row_lines::RowLines;
+use crate::table::PartitionWriters;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -101,6 +102,7 @@ struct Load<'a> {
     skipping: Option<Skipping>,
     writer: Writer,
     triggers: Option<Box<Triggers>>,
+    partitions: Option<Box<PartitionWriters>>,
     /// Whether a function or a trigger may look for the rows before the load has ended.
     is_watched: bool,
     execution: Execution,
@@ -156,6 +158,7 @@ impl<'a> Load<'a> {
             positions,
             condition: copy.condition.as_ref(),
             skipping: copy.options.skipping,
+            partitions: PartitionWriters::of(&writer, Vec::new)?,
             writer,
             triggers,
             is_watched,
@@ -299,10 +302,19 @@ impl<'a> Load<'a> {
                 return Ok(());
             }
         }
-        if let Some(triggers) = &mut self.triggers
-            && !triggers.before_row(TriggerEvent::Insert, None, Some(values))?
-        {
-            return Ok(());
+        let mut reordered = None;
+        if let Some(partitions) = &mut self.partitions {
+            reordered = partitions.route(values, writer, &mut self.triggers)?;
+            self.is_watched |= partitions.is_watched;
+        }
+        let values = reordered.as_mut().unwrap_or(values);
+        if let Some(triggers) = &mut self.triggers {
+            if !triggers.before_row(TriggerEvent::Insert, None, Some(values))? {
+                return Ok(());
+            }
+            if self.partitions.is_some() {
+                writer.check_stays(values)?;
+            }
         }
         writer.generate(values)?;
         writer.check(values)?;
@@ -321,6 +333,10 @@ impl<'a> Load<'a> {
     }
 
     fn finish(mut self) -> Result<u64> {
+        if let Some(partitions) = &mut self.partitions {
+            partitions.finish(&mut self.writer, &mut self.triggers)?;
+        }
+
         self.writer.finish().map_err(|error| {
             let lines =
                 self.writer.clashing_rows.iter().filter_map(|&row| self.row_lines.line_of(row));
@@ -352,7 +368,7 @@ impl<'a> Load<'a> {
         ErrorLocation { line, column, text }: ErrorLocation,
     ) -> Error {
         let mut context = error.context.take().map(|inner| inner + "\n").unwrap_or_default();
-        context += &format!("COPY {}, line {line}", self.writer.table.name);
+        context += &format!("COPY {}, line {line}", self.target.table.name);
         if let Some(column) = column {
             context += &format!(", column {column}");
         }

@@ -6,7 +6,9 @@
 
 mod access;
 mod alter;
+mod alter_tree;
 mod analyze;
+mod cast;
 mod collation;
 mod column;
 mod comment;
@@ -22,12 +24,17 @@ mod function;
 mod grant;
 mod index;
 mod index_method;
+mod inherit;
+mod inherit_trigger;
 mod lake;
 mod like;
 mod maintain;
 mod materialized;
 mod mirror;
+mod operator;
 mod owner;
+mod partition;
+mod partition_bound;
 mod policy;
 mod range_type;
 mod reindex;
@@ -83,6 +90,7 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         }
         Ddl::RenameDatabase { name, new_name } => executor.rename_database(name, new_name),
         Ddl::Statistics(statistics) => executor.statistics(statistics),
+        Ddl::Operator(operator) => executor.operator(operator),
         Ddl::Trigger(trigger) => executor.trigger(trigger),
         Ddl::Collation(collation) => executor.collation(collation),
         Ddl::Type(says_domain, ddl) => executor.user_type(*says_domain, ddl),
@@ -103,13 +111,18 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         Ddl::DropDatabase { name, if_exists, force } => {
             executor.drop_database(name, *if_exists, *force)
         }
-        Ddl::CreateSchema { name, owner, if_not_exists } => {
-            executor.create_schema(name.as_deref(), owner, *if_not_exists)
+        Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
+            executor.create_schema(name.as_deref(), owner, *if_not_exists, elements)
         }
         Ddl::RenameSchema { name, new_name } => executor.rename_schema(name, new_name),
         Ddl::DropSchemas(names, dropping) => executor.drop_schemas(names, *dropping),
-        Ddl::CreateTable { table, elements, constraints } => {
-            executor.create_table(table, elements, constraints)
+        Ddl::CreateTable { table, elements, constraints, partitioning } => {
+            match &partitioning.parent {
+                Some(parent) => {
+                    executor.create_partition(table, parent, elements, constraints, partitioning)
+                }
+                None => executor.create_table(table, elements, constraints, partitioning),
+            }
         }
         Ddl::CreateView { view, columns, query, options, replace } => {
             executor.create_view(view, columns, (query, *options), *replace)
@@ -119,8 +132,8 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
         Ddl::CreateIndex { table, name, if_not_exists, index, concurrently } => {
             executor.create_index(table, name.as_deref(), *if_not_exists, index, *concurrently)
         }
-        Ddl::Alter { kind, name, if_exists, alterations } => {
-            executor.alter(*kind, name, *if_exists, alterations)
+        Ddl::Alter { kind, name, is_only, if_exists, alterations } => {
+            executor.alter(*kind, (name, *is_only), *if_exists, alterations)
         }
         Ddl::DropRelations(kind, names, dropping) => {
             executor.drop_relations(*kind, names, *dropping)
@@ -133,7 +146,10 @@ pub(crate) fn run(ddl: &Ddl, context: &Arc<Context>, in_use: &[Oid]) -> Result<O
             executor.create_function(name, function, *replace)
         }
         Ddl::AlterFunction(function, options) => executor.alter_function(function, options),
-        Ddl::DropFunctions(functions, dropping) => executor.drop_functions(functions, *dropping),
+        Ddl::MoveFunction { function, schema, new_name } => {
+            executor.move_function(function, schema.as_deref(), new_name.as_deref())
+        }
+        Ddl::DropFunctions(_, functions, dropping) => executor.drop_functions(functions, *dropping),
         Ddl::Maintain(maintenance) => executor.maintain(maintenance),
     }?;
     Ok(count)

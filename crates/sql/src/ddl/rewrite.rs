@@ -2,6 +2,7 @@
 
 use crate::table::wide::{Destination, Purpose, RowEncoder};
 use tarn_bind::{Alteration, ExprPurpose, Retype, SequenceOptions};
+use tarn_catalog::Oid;
 use tarn_catalog::{Attribute, ConstraintKind, Dependency, IndexKey, IntoSql, Relation};
 use tarn_mvcc::LockMode;
 use tarn_plan::{Expr, Op, Slot};
@@ -56,7 +57,7 @@ impl DdlExecutor<'_> {
 
     /// Changes several types in one pass, so that each USING sees the old values. `found` is the table
     /// as the statement found it: USING may read the columns that have been dropped since.
-    pub(super) fn retype(self, found: &Relation, retypes: &[&Retype]) -> Result<()> {
+    pub(super) fn convert_columns(self, found: &Relation, retypes: &[&Retype]) -> Result<()> {
         let oid = found.oid;
         let mut table = self.catalog.table_for_update(oid)?;
         let mut changes = Vec::new();
@@ -144,8 +145,13 @@ impl DdlExecutor<'_> {
             self.rewrite(&old, &mut table, &changes)?;
             self.catalog.put_statistics(oid, None)?;
         }
-        self.catalog.put_table(&table)?;
-        self.revalidate(&table, &positions)
+        self.catalog.put_table(&table)
+    }
+
+    pub(super) fn revalidate_retyped(self, oid: Oid, retypes: &[&Retype]) -> Result<()> {
+        let table = self.catalog.table_for_update(oid)?;
+        let positions = retypes.iter().map(|retype| table.column(&retype.column));
+        self.revalidate(&table, &positions.collect::<Result<Vec<_>>>()?)
     }
 
     /// Records the literals of checks and indexes anew. A literal that is compared with a column
@@ -252,9 +258,7 @@ impl DdlExecutor<'_> {
                 };
                 if is_involved && let Some(key) = constraint.foreign_key() {
                     self.catalog.lock_table(owner.oid, LockMode::AccessExclusive)?;
-                    if let Some(parent) =
-                        self.catalog.lock_table(key.parent, LockMode::AccessExclusive)?
-                    {
+                    if let Some(parent) = self.lock_referenced(key, LockMode::AccessExclusive)? {
                         check_comparable(&constraint.name, owner, key, &parent)?;
                     }
                 }

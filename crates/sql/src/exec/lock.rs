@@ -5,6 +5,7 @@
 //! table's row stays as the snapshot saw it.
 
 use std::sync::Arc;
+use tarn_mvcc::LockMode;
 
 use tarn_catalog::IntoSql;
 use tarn_mvcc::{Conflict, Locked, OwnedEntry, RowLock, Wait};
@@ -27,7 +28,12 @@ impl Locker {
     /// yielded.
     fn lock_row(&self, ex: &mut Execution) -> Result<bool> {
         let mut changed = false;
-        for (source, lock, policy) in &self.lock.targets {
+        for (named, lock, policy) in &self.lock.targets {
+            let partition = named
+                .has_partitions
+                .then(|| ex.partition_of_row(named, LockMode::RowShare))
+                .transpose()?;
+            let source = partition.as_ref().map_or(named, |partition| &partition.source);
             let row = row_id(source, &ex.slots)?;
             table::check_storage(&source.table, &source.storage)?;
             let wait = if *policy == WaitPolicy::Wait { Wait::Block } else { Wait::GiveUp };
@@ -55,7 +61,11 @@ impl Locker {
                         "could not obtain lock on row in relation \"{table}\""
                     );
                 }
-                Locked::Busy | Locked::Deleted | Locked::SelfModified(_) => return Ok(false),
+                Locked::Deleted => return ex.check_not_moved(&source.table, row).map(|()| false),
+                Locked::Busy | Locked::SelfModified(_) => return Ok(false),
+            }
+            if let Some(partition) = partition.filter(|_| changed) {
+                partition.copy_back(named, &mut ex.slots);
             }
         }
         Ok(!changed || ex.recheck(&self.lock.recheck)?)

@@ -87,7 +87,8 @@ impl Session {
             Executed::Plainly => self.perform(&prepared, &bound, arguments, output),
             Executed::Explained(options) => {
                 // Binding for a run would also make the volatile calls that name a point or a file.
-                let is_custom = program.wants_arguments && !bound.binds_each_run;
+                let is_custom =
+                    (program.wants_arguments || !bound.partitions.is_empty()) && !bound.reads_past;
                 let custom = is_custom.then(|| prepared.bind(context, Some((&view, &arguments))));
                 let custom = custom.transpose()?;
                 let program =
@@ -105,10 +106,10 @@ impl Session {
 
     /// Returns the columns of a statement's result. EXECUTE and FETCH have the columns of what they
     /// name.
-    pub(super) fn columns_of<'a>(&'a self, bound: &'a Bound) -> Option<&'a Arc<[Column]>> {
+    pub(super) fn columns_of(&self, bound: &Bound) -> Option<Arc<[Column]>> {
         match &bound.command {
             Command::Execute(name, Executed::Plainly) => {
-                self.statements.get(name.as_str())?.prepared.as_ref()?.columns.as_ref()
+                self.statements.get(name.as_str())?.prepared.as_ref()?.columns.clone()
             }
             _ => self.portals.columns_of(bound),
         }

@@ -1,6 +1,7 @@
 //! The system tables that list what depends on what.
 
 use super::text_search::{UNACCENT, UNACCENT_TEMPLATE};
+use tarn_catalog::ConstraintKind;
 use tarn_catalog::OperatorClass;
 use tarn_catalog::{Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey};
 use tarn_types::UNACCENT_DICTIONARY;
@@ -47,6 +48,7 @@ fn dependencies(request: &Request) -> Result<Vec<Link>> {
             (address(edge.object), address(edge.on), if edge.is_automatic { 'a' } else { 'n' })
         }));
     }
+    edges.extend(stored.casts()?.iter().flat_map(|cast| cast.edges()));
     edges.extend(stored.collations()?.iter().map(|collation| collation.edge()));
     edges.extend(stored.extensions()?.iter().map(|extension| extension.edge()));
     all.extend(edges.into_iter().map(|edge| {
@@ -141,11 +143,25 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             kind,
         ));
     }
+    all.extend(table.parent().map(|parent| (relation, address(Dependency::Table(parent)), 'a')));
     for constraint in &table.constraints {
         let own = (ObjectClass::CONSTRAINT, constraint.oid, 0);
         all.extend(
             constraint.trigger().map(|trigger| (own, (ObjectClass::TRIGGER, trigger, 0), 'i')),
         );
+    }
+    let indexes =
+        table.indexes.iter().map(|own| (ObjectClass::RELATION, own.oid, own.inherited_from));
+    let triggers =
+        table.triggers.iter().map(|own| (ObjectClass::TRIGGER, own.oid, own.inherited_from));
+    let keys = table
+        .constraints
+        .iter()
+        .filter(|own| matches!(own.kind, ConstraintKind::Key(_) | ConstraintKind::ForeignKey(_)));
+    let keys = keys.map(|own| (ObjectClass::CONSTRAINT, own.oid, own.inherited_from));
+    for (class, oid, original) in indexes.chain(triggers).chain(keys) {
+        let links = original.map(|original| [((class, original, 0), 'P'), (relation, 'S')]);
+        all.extend(links.into_iter().flatten().map(|(on, kind)| ((class, oid, 0), on, kind)));
     }
     for index in &table.indexes {
         let key = table.constraint_of(index.oid);
@@ -161,6 +177,7 @@ fn address(object: Dependency) -> Address {
         Dependency::Function(oid) => (ObjectClass::FUNCTION, oid, 0),
         Dependency::Type(oid) | Dependency::Fields(oid) => (ObjectClass::TYPE, oid, 0),
         Dependency::Statistics(oid) => (ObjectClass::STATISTICS, oid, 0),
+        Dependency::Cast(oid) => (ObjectClass::CAST, oid, 0),
         Dependency::Collation(oid) => (ObjectClass::COLLATION, oid, 0),
         Dependency::Extension(oid) => (ObjectClass::EXTENSION, oid, 0),
         Dependency::Table(oid) | Dependency::Index(_, oid) => (ObjectClass::RELATION, oid, 0),
@@ -247,6 +264,8 @@ pub(crate) fn describe_object(
         );
     } else if is(ObjectClass::OPERATOR) {
         catalog.function(oid)?.map(|_| Dependency::Function(oid))
+    } else if is(ObjectClass::CAST) {
+        catalog.cast_with(oid)?.map(|_| Dependency::Cast(oid))
     } else if is(ObjectClass::SCHEMA) {
         catalog.schema_name(oid)?.map(|_| Dependency::Schema(oid))
     } else if is(ObjectClass::COLLATION) {
@@ -307,10 +326,11 @@ fn uses_of_roles(request: &Request) -> Result<Vec<RoleUse>> {
             &object.access,
         )
     });
-    stored
-        .functions()?
-        .iter()
-        .for_each(|object| add(here, ObjectClass::FUNCTION, object.oid, &object.access));
+    for object in stored.functions()? {
+        let class =
+            if object.is_operator() { ObjectClass::OPERATOR } else { ObjectClass::FUNCTION };
+        add(here, class, object.oid, &object.access);
+    }
     stored
         .user_types()?
         .iter()

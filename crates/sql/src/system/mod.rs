@@ -39,6 +39,7 @@ macro_rules! system_table {
 }
 
 mod activity;
+mod aggregates;
 mod cached;
 mod cluster;
 mod collations;
@@ -54,6 +55,7 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod partitions;
 mod policies;
 mod ranges;
 mod relations;
@@ -93,6 +95,7 @@ static TABLES: &[&SystemTable] = &[
     &activity::PG_LOCKS,
     &activity::PG_STAT_ACTIVITY,
     &activity::PG_STAT_PROGRESS_COPY,
+    &aggregates::PG_AGGREGATE,
     &cached::CACHED_VIEWS,
     &cluster::PG_DATABASE,
     &cluster::PG_SETTINGS,
@@ -137,6 +140,8 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &partitions::PG_INHERITS,
+    &partitions::PG_PARTITIONED_TABLE,
     &policies::PG_POLICY,
     &ranges::PG_RANGE,
     &relations::PG_AM,

@@ -10,6 +10,8 @@ pub(crate) mod integrity;
 pub(crate) mod inverted;
 mod lake;
 mod method;
+mod partitioned;
+mod router;
 pub(crate) mod trigger;
 mod unique;
 pub(crate) mod wide;
@@ -29,6 +31,7 @@ pub(crate) use self::integrity::{has_pending_events, is_firing_on, statement_sta
 pub(crate) use self::inverted::Entries;
 use self::lake::LakeMethod;
 use self::method::AccessMethod;
+pub(crate) use self::partitioned::PartitionWriters;
 use self::wide::{Annex, Unpack};
 pub(crate) use self::writer::Writer;
 use crate::transaction::Context;

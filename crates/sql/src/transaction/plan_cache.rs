@@ -1,7 +1,9 @@
 //! The plans that a session keeps for the catalog's objects.
 
+use super::code::CompiledCode;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use tarn_plan::BoundCheck;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
@@ -16,9 +18,13 @@ pub(crate) type PlanCache = VersionedCache<Plans>;
 
 #[derive(Default)]
 pub(crate) struct Plans {
-    bodies: HashMap<ByAddress<Function>, Arc<[Prepared]>>,
+    bodies: HashMap<ByAddress<Function>, Option<Arc<[Prepared]>>>,
+    code: HashMap<ByAddress<Function>, Arc<CompiledCode>>,
+    /// By the OIDs of the function, of the relation, and of a trigger that has transition tables.
+    trigger_code: HashMap<(Oid, Oid, Option<Oid>), Arc<CompiledCode>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
     triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
+    bounds: HashMap<ByAddress<Relation>, Arc<[BoundCheck]>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -31,6 +37,8 @@ pub(crate) enum ForeignKeyTask {
     FindSuccessor,
     FindChild,
     FindOrphan,
+    /// Finds a child row that refers to a row of a table which has just been detached from the parent.
+    FindReferrer,
     OnDelete(KeyAction),
     OnUpdate(KeyAction),
 }
@@ -58,9 +66,28 @@ impl Context {
     pub fn body(
         &self,
         function: &Arc<Function>,
-        prepare: impl FnOnce() -> Result<Arc<[Prepared]>>,
-    ) -> Result<Arc<[Prepared]>> {
+        prepare: impl FnOnce() -> Result<Option<Arc<[Prepared]>>>,
+    ) -> Result<Option<Arc<[Prepared]>>> {
         self.cached(|plans| &mut plans.bodies, ByAddress(function.clone()), prepare)
+    }
+
+    pub fn code(
+        &self,
+        function: &Arc<Function>,
+        compile: impl FnOnce() -> Result<Arc<CompiledCode>>,
+    ) -> Result<Arc<CompiledCode>> {
+        self.cached(|plans| &mut plans.code, ByAddress(function.clone()), compile)
+    }
+
+    /// Each relation has its own plans of a trigger's function, since its rows have their own type.
+    pub fn trigger_code(
+        &self,
+        function: Oid,
+        relation: Oid,
+        trigger: Option<Oid>,
+        compile: impl FnOnce() -> Result<Arc<CompiledCode>>,
+    ) -> Result<Arc<CompiledCode>> {
+        self.cached(|plans| &mut plans.trigger_code, (function, relation, trigger), compile)
     }
 
     pub fn table_exprs(&self, table: &Arc<Relation>) -> Result<Arc<TableExprs>> {
@@ -71,6 +98,12 @@ impl Context {
     pub fn bound_triggers(&self, table: &Arc<Relation>) -> Result<Arc<BoundTriggers>> {
         let bind = || tarn_bind::bind_triggers(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
+    }
+
+    /// Returns the bounds of a partition and of its ancestors. Any other table has none.
+    pub fn bounds(&self, table: &Arc<Relation>) -> Result<Arc<[BoundCheck]>> {
+        let bind = || tarn_bind::bind_bounds(self, table).map(Arc::from);
+        self.cached(|plans| &mut plans.bounds, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not

@@ -33,11 +33,13 @@ mod money;
 mod network;
 mod numeric;
 mod operator_names;
+mod partition_hash;
 mod random;
 mod range;
 mod regex;
 mod search;
 mod series;
+mod steps;
 mod system;
 mod text;
 mod trigram;
@@ -60,6 +62,7 @@ use crate::volatility::Volatility;
 
 pub use self::extension::{extension_functions, operator_of_types};
 pub use self::operator_names::operator_function;
+pub use self::partition_hash::{has_partition_hash, partition_hash};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Function {
@@ -233,6 +236,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         regex::register,
         search::register,
         series::register,
+        steps::register,
         system::register,
         text::register,
         uuid::register,

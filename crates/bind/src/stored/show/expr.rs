@@ -239,6 +239,9 @@ impl<'a> Printer<'a> {
     }
 
     fn operator_name(&self, operator: &Callee) -> Result<String> {
+        if let Callee::Sql(operator) = operator {
+            return self.env.catalog().function_name(operator);
+        }
         let extension =
             if let Callee::Builtin(function) = operator { function.extension } else { None };
         self.qualified(operator.name(), extension)
@@ -295,7 +298,7 @@ impl<'a> Printer<'a> {
         })
     }
 
-    fn constant(&self, value: &Value, ty: Type, typmod: i32) -> Result<String> {
+    pub fn constant(&self, value: &Value, ty: Type, typmod: i32) -> Result<String> {
         let text = if value.is_null() { "NULL".to_owned() } else { ty.to_text(value, self.env)? };
         let is_unsigned = text.starts_with(|first: char| first.is_ascii_digit());
         Ok(match (value, ty) {
@@ -311,5 +314,6 @@ impl<'a> Printer<'a> {
 }
 
 fn is_operator(callee: &Callee) -> bool {
-    matches!(callee, Callee::Builtin(function) if !function.name.starts_with(char::is_alphabetic))
+    matches!(callee, Callee::Sql(function) if function.is_operator())
+        || matches!(callee, Callee::Builtin(function) if !function.name.starts_with(char::is_alphabetic))
 }

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expr;
+mod partition;
 mod patch;
 mod trigger;
 
@@ -9,10 +10,11 @@ use crate::binder::parse_expr;
 use std::sync::Arc;
 use tarn_plan::{Expr, Op};
 
-use tarn_catalog::{Function, Relation, StoredSql};
+use tarn_catalog::{Attribute, Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
+pub use self::partition::{bound_text, partition_constraint_text, partition_key_text};
 pub use self::trigger::{trigger_call_text, trigger_text};
 use super::row_expr::{ExprPurpose, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};
@@ -97,6 +99,22 @@ pub fn show_default(
         .strip_suffix(&format!("::{}", env.catalog().type_text(column.ty, -1)?))
         .filter(|_| is_row);
     Ok(Some(bare_row.unwrap_or(&text).to_owned()))
+}
+
+pub fn show_parameter_default(
+    env: &dyn BinderEnv,
+    function: &Function,
+    input: usize,
+) -> Result<Option<String>> {
+    let Some(source) = function.default_of(input) else { return Ok(None) };
+    let ty = function.parameter_types[input];
+    let mut row =
+        Relation::of_domain(function.oid, function.schema, &function.name, function.access.clone());
+    if ty.is_polymorphic() {
+        return show_expr(env, &row, source, Style::Exact).map(Some);
+    }
+    row.columns = vec![Attribute { default: Some(source.clone()), ..Attribute::new("", ty, -1) }];
+    show_default(env, &row, 0, Style::Exact)
 }
 
 /// Shows the condition of a policy. Unlike a check, it may have subqueries and system columns.

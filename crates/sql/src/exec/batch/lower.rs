@@ -94,6 +94,7 @@ impl<'a> Lowering<'a> {
         let step = match &plan.step {
             Step::Scan(scan) => batch::Step::Scan(self.scan(scan, needs)?),
             Step::Feed => batch::Step::Scan(self.feed(&plan.inputs[0], needs)?),
+            Step::Append(_) => batch::Step::Union,
             Step::Filter(condition) => batch::Step::Filter(self.fold(condition)?),
             Step::Compute(exprs) => batch::Step::Compute(self.fold_each(exprs)?),
             Step::Join(join) => {
@@ -117,7 +118,15 @@ impl<'a> Lowering<'a> {
             Step::SetOperation(_) => batch::Step::Union,
             _ => return Err(Error::internal("a step cannot run in batches")),
         };
-        let inputs = plan.inputs.iter().enumerate().map(|(at, input)| match &plan.step {
+        let chosen = match &plan.step {
+            Step::Append(append) => self.ex.chosen_inputs(append, plan)?,
+            _ => plan.inputs.iter().collect(),
+        };
+        if chosen.is_empty() && matches!(plan.step, Step::Append(_)) {
+            return Err(decline("a table without partitions"));
+        }
+        let inputs = chosen.into_iter().enumerate().map(|(at, input)| match &plan.step {
+            Step::Append(_) => self.node(input, needs),
             Step::SetOperation(union) => {
                 self.branch(input, &union.slots, &union.outputs[at], needs)
             }

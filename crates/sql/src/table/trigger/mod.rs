@@ -9,6 +9,7 @@ mod call;
 mod statement;
 
 use std::sync::Arc;
+use tarn_catalog::ColumnMap;
 
 use tarn_catalog::{Oid, Relation, Trigger, TriggerEvent, TriggerTiming};
 use tarn_mvcc::View;
@@ -55,6 +56,10 @@ pub(crate) struct Triggers {
     execution: Execution,
     /// One for each event that the command may cause, in the order of their BEFORE triggers.
     causes: Vec<Cause>,
+    /// In a partition, how its rows become those of the table that the command names.
+    to_named: Option<ColumnMap>,
+    /// Whether the row that is being deleted or inserted is one that an update moves.
+    pub is_moving: bool,
     /// The positions of the columns that the command assigns to.
     assigned: Vec<usize>,
 }
@@ -77,25 +82,9 @@ impl Triggers {
         (events, assigned): (&[TriggerEvent], &[usize]),
         statement: &mut StatementTriggers,
     ) -> Result<Box<Triggers>> {
-        let bound = context.bound_triggers(table)?;
-        let program = bound.program.clone();
-        let execution = Execution::new(context.clone(), view.clone(), program, Vec::new());
-        let mut triggers = Box::new(Triggers {
-            table: table.clone(),
-            bound,
-            execution,
-            causes: Vec::new(),
-            assigned: assigned.to_vec(),
-        });
-        let is_replica = context.connection.settings.lock().is_replica();
+        let mut triggers = Triggers::new(context, view, table, assigned)?;
         for &event in events {
-            let is_on = |trigger: &Trigger| {
-                trigger.is_on(is_replica)
-                    && trigger.events.contains(&event)
-                    && (event != TriggerEvent::Update || minds(table, trigger, assigned))
-            };
-            let on: Vec<_> =
-                (0..table.triggers.len()).filter(|&at| is_on(&table.triggers[at])).collect();
+            let on = triggers.that_are_on(event);
             let (group, is_first) = statement.open(table.oid, event);
             let transition =
                 statement.group(group).capture(context, on.iter().map(|&at| &table.triggers[at]));
@@ -105,6 +94,69 @@ impl Triggers {
             }
         }
         Ok(triggers)
+    }
+
+    /// Returns the row triggers of a partition that a command reaches through a table whose own
+    /// are `named`. Its rows go to that table's transition tables.
+    pub fn of_partition(
+        context: &Arc<Context>,
+        view: &View,
+        table: &Arc<Relation>,
+        assigned: &[usize],
+        named: Option<&Triggers>,
+    ) -> Result<Option<Box<Triggers>>> {
+        let named =
+            named.filter(|named| named.causes.iter().any(|cause| cause.transition.is_some()));
+        if table.triggers.is_empty() && named.is_none() {
+            return Ok(None);
+        }
+        let mut triggers = Triggers::new(context, view, table, assigned)?;
+        let columns = named.map(|named| ColumnMap::new(table, &named.table)).transpose()?;
+        triggers.to_named = columns.filter(|columns| !columns.is_identity());
+        for event in [TriggerEvent::Insert, TriggerEvent::Update, TriggerEvent::Delete] {
+            let transition =
+                named.and_then(|named| named.causes[named.cause_of(event)?].transition.clone());
+            // Only statement triggers and transition tables have a use for the group.
+            triggers.causes.push(Cause {
+                event,
+                triggers: triggers.that_are_on(event),
+                group: GroupId(0),
+                transition,
+            });
+        }
+        Ok(Some(triggers))
+    }
+
+    fn new(
+        context: &Arc<Context>,
+        view: &View,
+        table: &Arc<Relation>,
+        assigned: &[usize],
+    ) -> Result<Box<Triggers>> {
+        let bound = context.bound_triggers(table)?;
+        let program = bound.program.clone();
+        let execution = Execution::new(context.clone(), view.clone(), program, Vec::new());
+        Ok(Box::new(Triggers {
+            table: table.clone(),
+            bound,
+            execution,
+            causes: Vec::new(),
+            assigned: assigned.to_vec(),
+            to_named: None,
+            is_moving: false,
+        }))
+    }
+
+    /// Returns the positions of the triggers that an event fires.
+    fn that_are_on(&self, event: TriggerEvent) -> Vec<usize> {
+        let table = &self.table;
+        let is_replica = self.execution.context.connection.settings.lock().is_replica();
+        let is_on = |trigger: &Trigger| {
+            trigger.is_on(is_replica)
+                && trigger.events.contains(&event)
+                && (event != TriggerEvent::Update || minds(table, trigger, &self.assigned))
+        };
+        (0..table.triggers.len()).filter(|&at| is_on(&table.triggers[at])).collect()
     }
 
     /// Queues the AFTER STATEMENT triggers, in place of those that an earlier command of the same
@@ -152,8 +204,20 @@ impl Triggers {
         let is_early = |trigger: &Trigger| trigger.name.as_str() < FOREIGN_KEY_TRIGGERS;
         self.enqueue(cause, 0, images, |trigger| trigger.is_per_row && is_early(trigger))?;
         write()?;
-        self.causes[cause].transition.iter().try_for_each(|tables| tables.push(images))?;
+        self.capture(if self.is_moving { TriggerEvent::Update } else { event }, images)?;
         self.enqueue(cause, 0, images, |trigger| trigger.is_per_row && !is_early(trigger))
+    }
+
+    /// Adds rows to the transition tables of an event, if it has any.
+    fn capture(&self, event: TriggerEvent, images: Images) -> Result<()> {
+        let Some(tables) =
+            self.cause_of(event).and_then(|cause| self.causes[cause].transition.as_ref())
+        else {
+            return Ok(());
+        };
+        let Some(columns) = &self.to_named else { return tables.push(images) };
+        let [old, new] = [images.old, images.new].map(|row| row.map(|row| columns.row(row)));
+        tables.push(Images { old: old.as_deref(), new: new.as_deref() })
     }
 
     fn cause_of(&self, event: TriggerEvent) -> Option<usize> {
@@ -168,7 +232,7 @@ impl Triggers {
         mut new: Option<&mut Vec<Value>>,
     ) -> Result<bool> {
         let Some(cause) = self.cause_of(event) else { return Ok(true) };
-        let Triggers { table, bound, execution, causes, assigned } = self;
+        let Triggers { table, bound, execution, causes, assigned, .. } = self;
         for &position in &causes[cause].triggers {
             let trigger = &table.triggers[position];
             let images = Images { old, new: new.as_deref().map(Vec::as_slice) };
@@ -281,7 +345,7 @@ pub(super) fn run_queued(
     let occasion =
         Occasion { table, bound: &bound, event: call.event, assigned: &[], images, transition };
     let run = || occasion.call(context, position).map(drop);
-    if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
+    if context.auth().role() == call.role { run() } else { context.as_role(call.role, run) }
 }
 
 /// Truncates tables by calling `truncate`, between their BEFORE and their AFTER triggers.
