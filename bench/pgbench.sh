@@ -7,12 +7,12 @@ while (($# > 0)); do
     case $1 in
     --seconds) seconds=${2:?} && shift ;;
     --rounds) rounds=${2:?} && shift ;;
-    select | write | serializable | restart | large) parts+=("$1") ;;
-    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [serializable] [restart] [large]" >&2 && exit 2 ;;
+    select | write | audit | serializable | restart | large) parts+=("$1") ;;
+    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [audit] [serializable] [restart] [large]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(select write serializable restart large)
+((${#parts[@]} > 0)) || parts=(select write audit serializable restart large)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -63,6 +63,30 @@ writes() {
         awk '{ v[NR] = $1 } END { print v[int(NR * 0.99)] / 1000 }' >>"$work/p99-$1.$server"
     rm "$work"/latencies.*
     check_sums "$url"
+}
+
+# Each of a transaction's three updates adds a row to the table `audit`.
+audited_writes() {
+    local table before
+    sql "$url" "CREATE TABLE audit (
+            id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, at timestamptz, who name, relation name,
+            operation text, old jsonb, new jsonb);
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+            IF TG_OP = ''UPDATE'' THEN
+                INSERT INTO audit (at, who, relation, operation, old, new)
+                VALUES (now(), current_user, TG_TABLE_NAME, TG_OP, to_jsonb(OLD), to_jsonb(NEW));
+            END IF;
+            RETURN NULL;
+        END'"
+    for table in accounts tellers branches; do
+        sql "$url" "CREATE TRIGGER audit AFTER UPDATE ON pgbench_$table FOR EACH ROW EXECUTE FUNCTION audit()"
+    done
+    before=$(sql "$url" "SELECT count(*) FROM pgbench_history")
+    tps "$url" --time "$seconds"
+    [[ $(sql "$url" "SELECT count(*) = 3 * ((SELECT count(*) FROM pgbench_history) - $before) FROM audit") == t ]] ||
+        fail "$server has not audited each update."
+    check_sums "$url"
+    sql "$url" "SET client_min_messages = warning; DROP FUNCTION audit CASCADE; DROP TABLE audit"
 }
 
 serializable_writes() {
@@ -116,6 +140,11 @@ part_write() {
         compare "write-$clients" "Read-write, $clients clients" tps
         compare "p99-$clients" "Read-write, $clients clients, 99th percentile" ms
     done
+}
+
+part_audit() {
+    alternate audit audited_writes
+    compare audit "Read-write with an auditing trigger" tps
 }
 
 part_serializable() {

@@ -62,6 +62,11 @@ fn sequelize() {
 }
 
 #[test]
+fn procrastinate() {
+    run("with_procrastinate.py");
+}
+
+#[test]
 fn optuna() {
     run("with_optuna.py");
 }
