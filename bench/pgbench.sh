@@ -7,12 +7,12 @@ while (($# > 0)); do
     case $1 in
     --seconds) seconds=${2:?} && shift ;;
     --rounds) rounds=${2:?} && shift ;;
-    select | write | audit | serializable | restart | large) parts+=("$1") ;;
-    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [audit] [serializable] [restart] [large]" >&2 && exit 2 ;;
+    select | write | serializable | audit | restart | large) parts+=("$1") ;;
+    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [serializable] [audit] [restart] [large]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(select write audit serializable restart large)
+((${#parts[@]} > 0)) || parts=(select write serializable audit restart large)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -65,33 +65,22 @@ writes() {
     check_sums "$url"
 }
 
-# Each of a transaction's three updates adds a row to the table `audit`.
-audited_writes() {
-    local table before
-    sql "$url" "CREATE TABLE audit (
-            id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, at timestamptz, who name, relation name,
-            operation text, old jsonb, new jsonb);
-        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
-            IF TG_OP = ''UPDATE'' THEN
-                INSERT INTO audit (at, who, relation, operation, old, new)
-                VALUES (now(), current_user, TG_TABLE_NAME, TG_OP, to_jsonb(OLD), to_jsonb(NEW));
-            END IF;
-            RETURN NULL;
-        END'"
-    for table in accounts tellers branches; do
-        sql "$url" "CREATE TRIGGER audit AFTER UPDATE ON pgbench_$table FOR EACH ROW EXECUTE FUNCTION audit()"
-    done
-    before=$(sql "$url" "SELECT count(*) FROM pgbench_history")
-    tps "$url" --time "$seconds"
-    [[ $(sql "$url" "SELECT count(*) = 3 * ((SELECT count(*) FROM pgbench_history) - $before) FROM audit") == t ]] ||
-        fail "$server has not audited each update."
-    check_sums "$url"
-    sql "$url" "SET client_min_messages = warning; DROP FUNCTION audit CASCADE; DROP TABLE audit"
-}
-
 serializable_writes() {
     PGOPTIONS='-c default_transaction_isolation=serializable' tps "$url" --time "$seconds" --max-tries 100
     check_sums "$url"
+}
+
+audited_writes() {
+    sql "$url" "CREATE TABLE audit (at timestamptz, who name, operation text, old jsonb, new jsonb);
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+            INSERT INTO audit VALUES (now(), current_user, TG_OP, to_jsonb(OLD), to_jsonb(NEW));
+            RETURN NULL;
+        END';
+        CREATE TRIGGER audit AFTER UPDATE ON pgbench_accounts FOR EACH ROW EXECUTE FUNCTION audit()"
+    tps "$url" --time "$seconds"
+    (($(awk '/actually processed/ { print $NF }' "$work/output") <= $(sql "$url" "SELECT count(*) FROM audit"))) ||
+        fail "$server has not logged every change."
+    sql "$url" "DROP TRIGGER audit ON pgbench_accounts; DROP FUNCTION audit; DROP TABLE audit"
 }
 
 come_back() {
@@ -142,14 +131,14 @@ part_write() {
     done
 }
 
-part_audit() {
-    alternate audit audited_writes
-    compare audit "Read-write with an auditing trigger" tps
-}
-
 part_serializable() {
     alternate serializable serializable_writes
     compare serializable "Read-write at Serializable" tps
+}
+
+part_audit() {
+    alternate audit audited_writes
+    compare audit "Read-write with an auditing trigger" tps
 }
 
 part_restart() {

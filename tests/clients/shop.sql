@@ -103,3 +103,15 @@ COMMENT ON STATISTICS shop.habits IS 'Who buys when';
 ALTER TYPE shop.line OWNER TO "Back Office";
 REVOKE USAGE ON TYPE shop.line, shop.state FROM PUBLIC;
 GRANT USAGE ON DOMAIN shop.sku TO clerk;
+
+-- Code.
+CREATE FUNCTION shop.describe(who shop.customers, OUT label text, state shop.state DEFAULT 'open', VARIADIC notes text[] DEFAULT '{}')
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = '' SET work_mem = '8MB'
+    AS $$ BEGIN label := concat_ws(' ', who.name, state, notes[1]); END $$;
+CREATE FUNCTION shop.first_of(list anyarray, at int DEFAULT 1) RETURNS anyelement LANGUAGE sql AS 'SELECT list[at]';
+CREATE VIEW shop.labels AS SELECT shop.describe(c), shop.first_of(tags) FROM shop.customers c;
+CREATE PROCEDURE shop.count_orders(INOUT total bigint, OUT at date) LANGUAGE plpgsql SET search_path = shop, pg_temp
+    AS $$ BEGIN total := total + (SELECT count(*) FROM orders); END $$;
+COMMENT ON PROCEDURE shop.count_orders IS 'Adds them up';
+ALTER PROCEDURE shop.count_orders OWNER TO "Back Office";
+GRANT EXECUTE ON ALL PROCEDURES IN SCHEMA shop TO clerk;

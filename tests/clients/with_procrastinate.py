@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import logging
 import sys
 
 import procrastinate
 
+# The worker would log the planned failure.
+logging.disable(logging.ERROR)
 app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=sys.argv[1]))
 results: asyncio.Queue[int] = asyncio.Queue()
 

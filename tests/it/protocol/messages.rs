@@ -287,3 +287,20 @@ fn text_travels_in_the_clients_encoding() {
     wire.answer();
     assert_eq!(wire.query("SELECT chr(233)").answer(), "T, ERROR 22P05, ready I");
 }
+
+#[test]
+fn a_notice_arrives_while_its_statement_is_running() {
+    let server = Server::start();
+    let mut holder = server.wire();
+    holder.run("SELECT pg_advisory_lock(1)");
+    let mut wire = server.wire();
+    wire.run(
+        "CREATE FUNCTION wait() RETURNS int LANGUAGE plpgsql
+         AS $$ BEGIN RAISE NOTICE 'waiting'; PERFORM pg_advisory_lock(1); RETURN 1; END $$",
+    );
+    wire.query("SELECT wait()");
+    assert!(matches!(wire.receive(), Message::Columns(_)));
+    assert!(matches!(wire.receive(), Message::Other('N', _)));
+    holder.run("SELECT pg_advisory_unlock(1)");
+    assert_eq!(wire.answer(), "[1], SELECT 1, ready I");
+}

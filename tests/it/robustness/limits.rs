@@ -113,7 +113,11 @@ fn savepoints_settings_exports_and_notices_are_bounded() {
     let exports = "SELECT count(pg_export_snapshot()) FROM generate_series(1, 100000)";
     assert_eq!(answer(&mut wire, exports), "53200");
     let warnings = "SELECT count(pg_advisory_unlock(1)) FROM generate_series(1, 20000)";
-    assert_eq!(wire.query(warnings).answer().matches(", N").count(), 10_001);
+    assert_eq!(
+        wire.query(warnings).answer().matches(", N").count(),
+        20_000,
+        "none is kept, so none is dropped"
+    );
 }
 
 #[test]
@@ -182,4 +186,20 @@ fn batches_of_wide_values_are_divided_and_keep_their_rows() {
         let run = |mode| format!("SET tarn.accelerate = {mode}; SELECT md5(({query})::text)");
         assert_eq!(wire.run(&run("on")), wire.run(&run("off")), "{query}");
     }
+}
+
+#[test]
+fn the_variables_and_the_nesting_of_code_are_bounded() {
+    let server = Server::with_memory("16MB");
+    let mut wire = server.wire();
+    let fill = |count: u32| {
+        format!(
+            "DO $$ DECLARE a int[]; BEGIN FOR i IN 1..{count} LOOP a[i] := i; a[1] := -i; END LOOP; END $$"
+        )
+    };
+    assert_eq!(answer(&mut wire, &fill(50_000)), "ok");
+    assert_eq!(answer(&mut wire, &fill(50_000_000)), "53200");
+    let blocks = |depth| format!("DO $$ {} $$", nest(depth, "BEGIN ", "NULL;", " END;"));
+    assert_eq!(answer(&mut wire, &blocks(200)), "ok");
+    assert_eq!(answer(&mut wire, &blocks(2000)), "54001");
 }

@@ -30,6 +30,8 @@ pub(crate) struct Draft {
     pub row_uses: RowUses,
     /// The variables of PL/pgSQL that the statement reads.
     pub variables: BTreeSet<VariableId>,
+    /// Whether an assignment that has no cast goes by way of text, as PL/pgSQL's does.
+    pub assigns_by_text: bool,
     /// The slots that stand for columns which their reader may not see, each with its relation.
     /// Nothing fills them, and a statement that reads one is refused.
     pub forbidden: Vec<(Slot, Arc<Relation>)>,

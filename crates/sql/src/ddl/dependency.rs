@@ -51,6 +51,19 @@ impl DdlExecutor<'_> {
     /// Drops objects and all their dependents. Without `cascade`, it fails unless every dependent
     /// is of a kind that goes automatically.
     pub(super) fn drop_objects(self, targets: &[Dependency], cascade: bool) -> Result<()> {
+        self.drop_reporting(targets, |cascaded| self.report_cascade(targets, cascaded, cascade))
+    }
+
+    /// Drops objects and all their dependents, and tells the client nothing.
+    pub(super) fn drop_quietly(self, targets: &[Dependency]) -> Result<()> {
+        self.drop_reporting(targets, |_| Ok(()))
+    }
+
+    fn drop_reporting(
+        self,
+        targets: &[Dependency],
+        report: impl FnOnce(&[(Dependency, Dependency)]) -> Result<()>,
+    ) -> Result<()> {
         // What comes to depend on a type must be seen below, so the locks come first.
         for target in targets {
             self.catalog.lock_oid(target.owner(), LockMode::AccessExclusive, Wait::Block)?;
@@ -61,6 +74,7 @@ impl DdlExecutor<'_> {
         let extensions = stored.extensions()?;
         let types = stored.user_types()?;
         let statistics = stored.statistics_objects()?;
+        let casts = stored.casts()?;
         let mut other_edges = HashMap::<Oid, Vec<Edge>>::default();
         let in_schemas = collations
             .iter()
@@ -70,6 +84,7 @@ impl DdlExecutor<'_> {
             .iter()
             .flat_map(Function::edges)
             .chain(in_schemas)
+            .chain(casts.iter().flat_map(tarn_catalog::UserCast::edges))
             .chain(types.iter().flat_map(UserType::edges))
             .chain(statistics.iter().flat_map(StatisticsObject::edges))
         {
@@ -97,7 +112,7 @@ impl DdlExecutor<'_> {
         }
         cascaded.retain(|(object, _)| !doomed.includes_whole_of(*object));
         if !cascaded.is_empty() {
-            self.report_cascade(targets, &cascaded, cascade)?;
+            report(&cascaded)?;
         }
         // In this order a schema is the last to go.
         let objects =
@@ -203,6 +218,9 @@ impl DdlExecutor<'_> {
                 return catalog
                     .statistics_object(oid)?
                     .map_or(Ok(()), |found| catalog.remove_statistics_object(&found));
+            }
+            (Dependency::Cast(_), _) => {
+                return catalog.cast_with(oid)?.map_or(Ok(()), |cast| catalog.remove_cast(&cast));
             }
             (Dependency::Collation(_), _) => {
                 return catalog

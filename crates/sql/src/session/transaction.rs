@@ -244,6 +244,7 @@ impl Session {
 
 impl TransactionControl for Session {
     fn restart(&mut self, commits: bool, chain: bool) -> Result<()> {
+        self.portals.require_read_only_loops()?;
         let characteristics = *self.current().context.characteristics.lock();
         if commits {
             self.commit()?;

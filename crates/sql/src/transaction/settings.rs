@@ -106,7 +106,9 @@ impl Context {
             "role" | "session_authorization" => return self.set_identity(name, value, local),
             _ => {
                 Settings::require_permitted(name, value, &*self.auth().authority()?)?;
-                return self.connection.settings.lock().set(name, value, local);
+                self.connection.settings.lock().set(name, value, local)?;
+                self.connection.follow_lock_timeouts();
+                return Ok(());
             }
         }
         self.set_characteristics(new);
@@ -130,6 +132,7 @@ impl Context {
             settings.iter().try_for_each(|(name, value)| self.set(name, Some(value), true));
         let outcome = entered.and_then(|()| work());
         session.lock().restore(settings.iter().map(|(name, _)| name.as_str()), &before);
+        self.connection.follow_lock_timeouts();
         if *self.characteristics.lock() != characteristics {
             self.set_characteristics(characteristics);
         }

@@ -5,6 +5,7 @@
 
 mod control;
 mod cursor;
+mod element;
 mod position;
 mod report;
 mod result;
@@ -15,12 +16,13 @@ mod variable;
 use std::sync::Arc;
 
 use tarn_bind::code::{Code, Shape};
-use tarn_catalog::{Function, Transient};
+use tarn_catalog::{Function, IntoSql, Transient};
 use tarn_mvcc::View;
 use tarn_plan::Program;
 use tarn_types::{Error, Result, Type, Value, Volatility};
 
 use self::control::Flow;
+use self::element::Held;
 use self::position::Position;
 pub(super) use self::trigger::run_trigger;
 use super::Control;
@@ -40,10 +42,10 @@ struct Frame<'a> {
     code: &'a Code,
     /// Evaluates simple expressions. Its parameters are the values of the variables.
     evaluator: Execution,
-    /// What each variable of the type `record` holds.
+    /// What each variable holds, where its declaration does not tell.
     shapes: Vec<Shape>,
     /// The memory of the large values, by variable. It is empty until there is one.
-    held: Vec<Transient>,
+    held: Vec<Held>,
     /// What plans depended on when that was last looked at. Anything that may change it forgets it.
     validity: Option<Validity>,
     control: Control<'a>,
@@ -66,7 +68,8 @@ pub(super) fn run_function(
     control: Control,
 ) -> Result<Returned> {
     view.into_iter().for_each(|view| context.record_binding(view));
-    let compiled = context.code(function, || compile(context, function, Shape::Unassigned))?;
+    let compiled =
+        context.code(function, || compile(context, function, Shape::Unassigned).map(Arc::new))?;
     let view = view.cloned().unwrap_or_else(|| context.transaction.newest_view());
     Frame::new(context, view, function, &compiled, control).call(args)
 }
@@ -75,19 +78,22 @@ pub(super) fn run_function(
 pub(super) fn run_block(context: &Arc<Context>, block: &Function, control: Control) -> Result<()> {
     let checks_sql = context.connection.settings.lock().check_function_bodies();
     let code = tarn_bind::compile(&**context, block, &block.name, checks_sql)?;
+    if checks_sql {
+        context.check_shadowing(&code)?;
+    }
     let compiled = with_plans(context, block, code, Shape::Unassigned)?;
-    let view = context.transaction.newest_view();
+    let view = context.transaction.view(false).sql()?;
     Frame::new(context, view, block, &compiled, control).call(&[]).map(drop)
 }
 
-fn compile(context: &Context, function: &Function, row: Shape) -> Result<Arc<CompiledCode>> {
+fn compile(context: &Context, function: &Function, row: Shape) -> Result<CompiledCode> {
     let catalog = context.catalog();
     // The copy for a polymorphic call has other types than the function is known by.
     let declared = catalog.callable(function.oid, function.schema, &function.name)?;
     let declared = declared.as_deref().unwrap_or(function);
     let title = catalog.function_name(declared)? + &catalog.parameter_list(declared)?;
     let code = tarn_bind::compile(context, function, &title, false)?;
-    with_plans(context, function, code, row).map(Arc::new)
+    with_plans(context, function, code, row)
 }
 
 fn with_plans(
@@ -103,6 +109,7 @@ fn with_plans(
         plans: code.sql.iter().map(|_| Default::default()).collect(),
         code: Arc::new(code),
         row,
+        transition: None,
         empty_program: Arc::new(Program::of_slots(0)),
         _memory: memory,
     })

@@ -1,10 +1,11 @@
 //! Storing values in variables, and converting them to the variables' types.
 
+use crate::exec::{Execution, Running};
 use std::sync::Arc;
 
 use tarn_bind::code::{Place, Shape, VariableId};
-use tarn_catalog::{Attribute, Budget, Oid, Transient};
-use tarn_types::{Cast, Coercion, Field, Member, Record, Result, Type, Value, bail};
+use tarn_catalog::{Attribute, Budget, IntoSql, Oid};
+use tarn_types::{Cast, Coercion, Field, Member, Record, Result, Type, Value, bail, err};
 
 use super::{Frame, Typed};
 use crate::table::DomainTest;
@@ -40,6 +41,13 @@ impl From<&Member> for Declared {
 pub(super) fn convert(context: &Arc<Context>, (value, from): Typed, to: Declared) -> Result<Value> {
     let value = match &value {
         _ if from == to.ty || value.is_null() => value,
+        _ if let Some(program) = tarn_bind::assignment_cast(&**context, from, to.ty)? => {
+            let view = context.transaction.view(false).sql()?;
+            let mut row = Vec::new();
+            Running::new(Execution::new(context.clone(), view, program, vec![value]))
+                .next(&mut row)?;
+            row.pop().unwrap_or_default()
+        }
         Value::Record(record) if to.ty.is_composite() && !from.is_version_of(to.ty) => {
             let columns = record.iter_as(from)?.map(|(field, value)| (value.clone(), field.ty));
             composite_of(context, columns, to.ty)?
@@ -75,6 +83,32 @@ impl Frame<'_> {
         &self.evaluator.parameters[variable.0]
     }
 
+    /// Returns a variable's type, with the changes that the code has made to it.
+    pub(super) fn declared(&self, variable: VariableId) -> Declared {
+        let declared = Declared::from(&self.code.variables[variable.0].column);
+        match self.shapes[variable.0] {
+            Shape::Type(ty) if declared.ty != Type::RECORD => Declared { ty, ..declared },
+            _ => declared,
+        }
+    }
+
+    /// Brings the variables of users' types up to date, after a statement that may have altered those.
+    pub(super) fn follow_altered_types(&mut self) -> Result<()> {
+        for variable in (0..self.shapes.len()).map(VariableId) {
+            let old = self.declared(variable).ty;
+            if !old.is_built_in()
+                && let Some(new) = self.context().catalog().type_with(Oid(old.oid()))?
+                && new != old
+            {
+                let value =
+                    convert(self.context(), (self.value(variable).clone(), old), new.into())?;
+                self.shapes[variable.0] = Shape::Type(new);
+                self.replace(variable, value)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn set_found(&mut self, found: bool) {
         self.evaluator.parameters[self.code.found.0] = Value::Bool(found);
     }
@@ -98,11 +132,9 @@ impl Frame<'_> {
 
     /// Changes a variable's value, and leaves its shape.
     pub(super) fn replace(&mut self, variable: VariableId, value: Value) -> Result<()> {
-        if !self.held.is_empty() || value.heap_bytes() >= Budget::STEP_BYTES {
-            self.held.resize_with(self.shapes.len(), Transient::default);
-            let held = &mut self.held[variable.0];
-            *held = Transient::default();
-            held.add_value(&value, &self.evaluator.context.connection.memory)?;
+        let bytes = value.heap_bytes();
+        if !self.held.is_empty() || bytes >= Budget::STEP_BYTES {
+            self.hold(variable, bytes)?;
         }
         self.evaluator.parameters[variable.0] = value;
         Ok(())
@@ -130,7 +162,8 @@ impl Frame<'_> {
             Type::RECORD => {
                 bail!(DATATYPE_MISMATCH, "cannot assign non-composite value to a record variable")
             }
-            _ => self.replace(variable, convert(self.context(), (value, ty), column.into())?),
+            _ => self
+                .replace(variable, convert(self.context(), (value, ty), self.declared(variable))?),
         }
     }
 
@@ -138,7 +171,7 @@ impl Frame<'_> {
         let variable = &self.code.variables[id.0];
         let shape = match variable.column.ty {
             Type::RECORD => self.shapes[id.0].clone(),
-            ty => Shape::Type(ty),
+            _ => Shape::Type(self.declared(id).ty),
         };
         let fields = shape.fields().ok_or_else(|| variable.unassigned())?;
         let position = fields.iter().position(|field| field.name == name);
@@ -157,8 +190,8 @@ impl Frame<'_> {
             values[position] = convert(self.context(), value, fields[position].ty.into())?;
             Record::new(fields.clone(), values)?.into()
         };
-        let column = &variable.column;
-        self.replace(id, convert(self.context(), (row, column.ty), column.into())?)
+        let declared = self.declared(id);
+        self.replace(id, convert(self.context(), (row, declared.ty), declared)?)
     }
 
     /// Assigns a row to one variable that has fields, or its columns to a list of places. With no row,
@@ -175,6 +208,16 @@ impl Frame<'_> {
             self.shapes[variable.0] = Shape::Fields(fields.clone());
             return self.replace(variable, Record::new(fields.clone(), row)?.into());
         }
+        let composite = whole.and_then(|(_, ty)| ty.as_composite());
+        if row.len() != composite.map_or(targets.len(), |composite| composite.members.len()) {
+            let finding = || {
+                err!(
+                    DATATYPE_MISMATCH,
+                    "number of source and target fields in assignment does not match"
+                )
+            };
+            self.context().report_extra("strict_multi_assignment", finding)?;
+        }
         let mut columns = row.into_iter().zip(fields.iter().map(|field| field.ty));
         if let Some((variable, ty)) = whole {
             return self.assign_whole(variable, (composite_of(self.context(), columns, ty)?, ty));
@@ -186,14 +229,18 @@ impl Frame<'_> {
     /// Returns the only target and its type, if it is a variable that has fields.
     pub(super) fn row_variable(&self, targets: &[Place]) -> Option<(VariableId, Type)> {
         let &[Place { variable, field: None }] = targets else { return None };
-        Some((variable, self.code.variables[variable.0].column.ty)).filter(|(_, ty)| ty.is_row())
+        Some((variable, self.declared(variable).ty)).filter(|(_, ty)| ty.is_row())
     }
 
     /// Returns a variable's value as one of its declared type.
     pub(super) fn declared_value(&self, variable: VariableId) -> Result<Value> {
         let value = self.value(variable).clone();
         match self.shapes[variable.0] {
-            Shape::Type(ty) => convert(self.context(), (value, ty), Type::RECORD.into()),
+            Shape::Type(ty) => convert(
+                self.context(),
+                (value, ty),
+                (&self.code.variables[variable.0].column).into(),
+            ),
             _ => Ok(value),
         }
     }
