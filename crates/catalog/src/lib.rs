@@ -53,7 +53,9 @@ pub use self::definition::{
 };
 
 pub use self::definition::{
-    Aggregate, AggregateMethod, CastContext, Operator, RoutineId, UserCast,
+    Aggregate, AggregateMethod, Candidates, CastContext, ColumnMap, Datum, Operator,
+    PartitionBound, PartitionKey, PartitionOf, PartitionStrategy, Partitions, RangeDatum,
+    RoutineId, UserCast,
 };
 pub use self::definition::{Policy, PolicyCommand, RowSecurity};
 pub use self::definition::{STANDARD_DOMAINS, StatisticsObject};
@@ -62,6 +64,7 @@ pub use self::env::{
     ActingOwner, CatalogChange, CatalogEnv, CatalogState, LakeCatalog, SessionCatalog, TableLookup,
 };
 pub use self::error::{IntoSql, convert};
+pub use self::lookup::partitions_changed;
 pub use self::lookup::{Catalog, Storage, no_collation, no_schema, no_type};
 pub use self::memory::{Budget, Transient, WorkingMemory};
 pub use self::name::{NAME_BYTES_MAX, Name, split_identifiers};

@@ -60,6 +60,9 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A table is partitioned.
+    pub const PARTITIONS: Feature = Feature("partitions");
+
     /// A function is more than plain SQL with input parameters: it is in PL/pgSQL, is a procedure, has
     /// parameters of other modes or with defaults, or runs as its owner or under settings of its own.
     pub const ROUTINES: Feature = Feature("plpgsql-and-procedures");
@@ -76,6 +79,7 @@ impl Feature {
         Feature::LOCALES,
         Feature::MORE_TYPES,
         Feature::OVERLAYS,
+        Feature::PARTITIONS,
         Feature::PENDING_CHANGES,
         Feature::ROUTINES,
         Feature::ROW_SECURITY,

@@ -67,6 +67,11 @@ fn procrastinate() {
 }
 
 #[test]
+fn pg_boss() {
+    run("with_pg_boss.js");
+}
+
+#[test]
 fn optuna() {
     run("with_optuna.py");
 }

@@ -192,13 +192,12 @@ fn batches_of_wide_values_are_divided_and_keep_their_rows() {
 fn the_variables_and_the_nesting_of_code_are_bounded() {
     let server = Server::with_memory("16MB");
     let mut wire = server.wire();
-    let fill = |count: u32| {
-        format!(
-            "DO $$ DECLARE a int[]; BEGIN FOR i IN 1..{count} LOOP a[i] := i; a[1] := -i; END LOOP; END $$"
-        )
+    let fill = |count: u32, bytes: u32| {
+        let set = format!("a[i] := repeat('a', {bytes} + i % 2)");
+        format!("DO $$ DECLARE a text[]; BEGIN FOR i IN 1..{count} LOOP {set}; END LOOP; END $$")
     };
-    assert_eq!(answer(&mut wire, &fill(50_000)), "ok");
-    assert_eq!(answer(&mut wire, &fill(50_000_000)), "53200");
+    assert_eq!(answer(&mut wire, &fill(50_000, 1)), "ok");
+    assert_eq!(answer(&mut wire, &fill(20, 50_000_000)), "53200");
     let blocks = |depth| format!("DO $$ {} $$", nest(depth, "BEGIN ", "NULL;", " END;"));
     assert_eq!(answer(&mut wire, &blocks(200)), "ok");
     assert_eq!(answer(&mut wire, &blocks(2000)), "54001");

@@ -152,6 +152,12 @@ impl Binder<'_> {
             } else {
                 let expr = self.expr(node)?;
                 let name = if item.name.is_empty() { column_name(node) } else { &item.name };
+                let place = self.place_in_shown_text(item.location).try_into().ok();
+                if let Some((shown, place)) =
+                    self.mode.shown().zip(place).filter(|_| item.name.is_empty())
+                {
+                    shown.unnamed_results.push((place, name.to_owned()));
+                }
                 let name = if name == OF_SUBQUERY { &self.nesting.subquery_name } else { name };
                 targets.push(TargetEntry { name: name.into(), expr });
             }

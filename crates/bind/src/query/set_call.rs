@@ -121,6 +121,11 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "WITH ORDINALITY cannot be used with a column definition list");
         }
         let alias = alias_name(&item.alias, column_name(&nodes.first().ok_or_else(malformed)?.0));
+        let place = self.place_in_shown_text(location(inner(&nodes[0].0)?)).try_into().ok();
+        if let Some((shown, place)) = self.mode.shown().zip(place).filter(|_| item.alias.is_none())
+        {
+            shown.unnamed_calls.push((place, alias.to_owned()));
+        }
         let mut calls = Vec::new();
         let mut columns = Vec::new();
         let mut fields = Vec::new();

@@ -29,6 +29,9 @@ pub enum ExprPurpose<'a> {
     IndexKey,
     Predicate,
     Statistics,
+    PartitionKey,
+    /// A value in the bound of a partition, with the key's column.
+    Bound(&'a Attribute),
     /// What follows WHEN. The slots are the columns of OLD, and then those of NEW.
     TriggerCondition,
 }
@@ -48,6 +51,7 @@ impl<'a> ExprPurpose<'a> {
                 | ExprPurpose::Check
                 | ExprPurpose::IndexKey
                 | ExprPurpose::Predicate
+                | ExprPurpose::PartitionKey
         )
     }
 
@@ -64,6 +68,8 @@ impl<'a> ExprPurpose<'a> {
             ExprPurpose::IndexKey => ("index expression", "index expressions"),
             ExprPurpose::Predicate => ("index predicate", "index predicates"),
             ExprPurpose::Statistics => ("statistics expression", "statistics expressions"),
+            ExprPurpose::PartitionKey => ("partition key expression", "partition key expressions"),
+            ExprPurpose::Bound(_) => ("partition bound", EnclosingClause::BOUND.name),
             ExprPurpose::TriggerCondition => ("trigger WHEN condition", "trigger WHEN conditions"),
         }
     }
@@ -164,7 +170,9 @@ fn check_steady(table: &Relation, expr: &Expr, purpose: ExprPurpose) -> Result<(
         ExprPurpose::Generation(_) if !is_steady => {
             bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable")
         }
-        ExprPurpose::IndexKey | ExprPurpose::Predicate if !is_steady => {
+        ExprPurpose::IndexKey | ExprPurpose::Predicate | ExprPurpose::PartitionKey
+            if !is_steady =>
+        {
             let name = purpose.names().0;
             bail!(INVALID_OBJECT_DEFINITION, "functions in {name} must be marked IMMUTABLE")
         }
@@ -291,7 +299,10 @@ impl Binder<'_> {
             ExprPurpose::TriggerCondition => self.argument_of("WHEN", expr, Type::BOOL),
             ExprPurpose::Check => self.argument_of("CHECK", expr, Type::BOOL),
             ExprPurpose::Predicate => self.argument_of("WHERE", expr, Type::BOOL),
-            ExprPurpose::IndexKey | ExprPurpose::Statistics => self.known(expr),
+            ExprPurpose::IndexKey | ExprPurpose::Statistics | ExprPurpose::PartitionKey => {
+                self.known(expr)
+            }
+            ExprPurpose::Bound(column) => self.assignment(expr, column, "the value in the bound"),
         }
     }
 }

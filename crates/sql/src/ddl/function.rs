@@ -118,6 +118,9 @@ impl DdlExecutor<'_> {
         {
             bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
         }
+        if new.is_atomic && self.check_body(&new).is_err() && self.check_body(&old).is_ok() {
+            return Err(Error::unsupported("renaming a function whose atomic body uses its name"));
+        }
         // Stored SQL knows the function by its old name, which an older build could not follow.
         self.catalog.require_routines()?;
         if !self.catalog.add_function(&new)? {

@@ -1,6 +1,7 @@
 //! The row executor. Each step of a plan becomes an operator that is asked for one row at a time.
 
 mod aggregate;
+mod append;
 mod batch;
 mod bulk_delete;
 mod cached;
@@ -17,6 +18,7 @@ mod lookup;
 mod merge;
 mod modify;
 mod ordered_set;
+mod partition;
 mod policy;
 mod profile;
 mod rows;
@@ -39,7 +41,9 @@ mod value_set;
 mod window;
 mod with;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use tarn_catalog::Oid;
 use tarn_plan::TableUse;
 
 use foldhash::HashMap;
@@ -102,6 +106,8 @@ pub(crate) struct Execution {
     /// The measurements of each step, under EXPLAIN ANALYZE.
     profile: Option<profile::Profile>,
     tally: tally::Tally,
+    /// The partitions whose rows have been locked or written, by the first slot of the table that is named.
+    partitions: BTreeMap<(Slot, Oid), Arc<partition::PartitionUse>>,
     /// The size of the wide values in the row that was loaded last.
     unpacked_bytes: usize,
     pub triggers: StatementTriggers,
@@ -134,6 +140,7 @@ impl Execution {
             triggers: StatementTriggers::default(),
             user_aggregates: Mutex::default(),
             tally: tally::Tally::default(),
+            partitions: BTreeMap::new(),
             program,
         }
     }
@@ -151,6 +158,7 @@ impl Execution {
         let mut input = |side: usize| self.open(&plan.inputs[side]);
         Ok(match &plan.step {
             Step::Scan(scan) => access_method(&scan.source.table).scan(scan.clone()),
+            Step::Append(step) => append::open(step, plan, self)?,
             Step::System(scan) => Box::new(system_scan::SystemScan::new(scan, self)?),
             Step::Values(values) => Box::new(simple::ValuesScan {
                 values: values.clone(),

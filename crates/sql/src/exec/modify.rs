@@ -1,5 +1,8 @@
 //! INSERT, UPDATE and DELETE.
 
+use super::partition::PartitionUse;
+use super::policy::Choice;
+use crate::table::PartitionWriters;
 use std::sync::Arc;
 
 use tarn_catalog::{IntoSql, Oid, Relation, Trigger, TriggerEvent};
@@ -30,6 +33,10 @@ pub(super) struct Modifier {
     pub is_unmatched: bool,
     /// `None` if the target has no triggers, and before the first row.
     pub triggers: Option<Box<Triggers>>,
+    /// `None` unless the target is partitioned.
+    pub partitions: Option<Box<PartitionWriters>>,
+    /// The partition that `writer` and `triggers` are those of, once there is one.
+    pub partition: Option<Arc<PartitionUse>>,
     batch: Option<Box<DeleteBatch>>,
 }
 
@@ -49,6 +56,8 @@ impl Modifier {
     pub fn new(input: Input, modify: Arc<Modify>, ex: &Execution) -> Result<Modifier> {
         let writer = Writer::new(ex.context.clone(), ex.view.clone(), modify.target.table.clone())?;
         Ok(Modifier {
+            partitions: PartitionWriters::of(&writer, || modify.assigned_columns())?,
+            partition: None,
             input,
             modify,
             writer,
@@ -71,17 +80,39 @@ impl Modifier {
         if !self.writer.table.has_rows() {
             return self.insert_instead(ex);
         }
-        if self.triggers.is_some() && !self.before_row(TriggerEvent::Insert, ex)? {
+        self.route(ex)?;
+        if !self.prepare_insert(|policies| &policies.inserted, ex)? {
             return Ok(false);
         }
-        self.writer.generate(&mut self.new)?;
-        self.check_new_row(|policies| &policies.inserted, ex)?;
-        self.writer.check(&self.new)?;
+
         let row = self.writer.new_row_id()?;
         match on_conflict {
             Some(on_conflict) => self.upsert(row, on_conflict, ex),
             None => self.write_insert(row, &[], ex).map(|()| true),
         }
+    }
+
+    /// Completes and checks the new row. Returns false if a trigger skips it.
+    #[inline]
+    pub fn prepare_insert(&mut self, checks: Choice, ex: &mut Execution) -> Result<bool> {
+        if self.triggers.is_some() {
+            if self.partition.is_some() {
+                self.writer
+                    .table_exprs
+                    .generated
+                    .iter()
+                    .for_each(|(at, _)| self.new[*at] = Value::Null);
+            }
+            if !self.before_row(TriggerEvent::Insert, ex)? {
+                return Ok(false);
+            }
+            if self.partition.is_some() {
+                self.writer.check_stays(&self.new)?;
+            }
+        }
+        self.writer.generate(&mut self.new)?;
+        self.check_new_row(checks, ex)?;
+        self.writer.check(&self.new).map(|()| true)
     }
 
     /// Updates or deletes the current row, and returns whether it did. If a join finds a row twice,
@@ -105,9 +136,11 @@ impl Modifier {
             Action::Insert(_, Some(_)) => Deferral::NotUnique,
             _ => Deferral::All,
         };
-        if !ex.may_read_own_writes(&target.table)?
+        if !self.partitions.as_ref().is_some_and(|partitions| partitions.is_watched)
+            && !ex.may_read_own_writes(&target.table)?
             && self.writer.defer(deferral)
             && self.triggers.is_none()
+            && self.partitions.is_none()
             && let Action::Change(Change::Delete) = action
         {
             self.batch = Some(Box::new(DeleteBatch::new(ex)));
@@ -139,8 +172,9 @@ impl Modifier {
         held: &mut Option<RowLock>,
         ex: &mut Execution,
     ) -> Result<ChangeOutcome> {
-        let modify = self.modify.clone();
-        let target = &modify.target;
+        self.enter_partition(ex)?;
+        let (modify, partition) = (self.modify.clone(), self.partition.clone());
+        let target = partition.as_ref().map_or(&modify.target, |partition| &partition.source);
         if !target.table.has_rows() {
             return self.change_instead(change, ex);
         }
@@ -155,19 +189,24 @@ impl Modifier {
             match self.writer.lock(row, lock)? {
                 Locked::Updated(newest) if held.is_none() => {
                     *held = Some(lock);
-                    return ex.load_newest(target, row, &newest).map(|()| ChangeOutcome::Newer);
+                    ex.load_newest(target, row, &newest)?;
+                    self.copy_back(ex);
+                    return Ok(ChangeOutcome::Newer);
                 }
                 Locked::Unchanged | Locked::Updated(_) => {}
                 Locked::SelfModified(by) => {
                     return check_self_modified(by, event, ex).map(|()| ChangeOutcome::Repeated);
                 }
-                Locked::Deleted | Locked::Busy => return Ok(ChangeOutcome::Deleted),
+                Locked::Deleted | Locked::Busy => {
+                    return ex.check_not_moved(&target.table, row).map(|()| ChangeOutcome::Deleted);
+                }
             }
         }
         if self.is_preceded(event) && !self.before_change(event, row, ex)? {
             return Ok(ChangeOutcome::Skipped);
         }
         match change {
+            Change::Update(_) if self.must_move()? => return self.move_row(row, ex),
             Change::Update(_) => self.write_update(row, false, ex)?,
             Change::Delete => {
                 let old = &ex.slots[target.columns()];
@@ -183,7 +222,7 @@ impl Modifier {
     /// the new row.
     #[inline]
     pub fn lock_for(&self, event: TriggerEvent, ex: &Execution) -> RowLock {
-        let target = &self.modify.target;
+        let target = self.target();
         let old = &ex.slots[target.columns()];
         let loses_key = event == TriggerEvent::Delete
             || target.table.key_columns().any(|at| !is_identical(&old[at], &self.new[at]));
@@ -197,9 +236,10 @@ impl Modifier {
             ex.slots[slot.0] = ex.eval(row)?;
         }
         self.new.clear();
-        self.new.extend_from_slice(&ex.slots[self.modify.target.columns()]);
+        self.new.extend_from_slice(&ex.slots[self.target().columns()]);
         for (position, value) in &assignments.values {
-            self.new[*position] = ex.eval(value)?;
+            let position = self.position(*position);
+            self.new[position] = ex.eval(value)?;
         }
         if !self.is_preceded(TriggerEvent::Update) {
             return self.writer.generate(&mut self.new);
@@ -225,7 +265,7 @@ impl Modifier {
         ex: &mut Execution,
     ) -> Result<()> {
         self.check_new_row(|policies| &policies.updated, ex)?;
-        let old = &ex.slots[self.modify.target.columns()];
+        let old = &ex.slots[self.target().columns()];
         self.writer.check_update(old, &self.new)?;
         let images = Images { old: Some(old), new: Some(&self.new) };
         let write = || self.writer.update(row, old, &self.new);
@@ -249,26 +289,21 @@ impl Modifier {
     }
 
     /// Leaves the row that has been written in the target's slots, for RETURNING and CHECK OPTION.
-    fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<()> {
-        let Modify { target, checks, .. } = &*self.modify;
-        if !ex.program.reads_written_rows() && checks.is_empty() {
+    pub fn yield_new(&mut self, row: RowId, is_locked: bool, ex: &mut Execution) -> Result<()> {
+        if !ex.program.reads_written_rows() && self.modify.checks.is_empty() {
             return Ok(());
         }
         let xmin = ex.context.transaction.writing_xid().sql()?;
         let xmax = if is_locked { xmin } else { Xid::NONE };
-        fill_system_columns(
-            target,
-            row,
-            Stamps { xmin, xmax, command: ex.view.command(), begin: None },
-            &mut ex.slots,
-        );
+        let stamps = Stamps { xmin, xmax, command: ex.view.command(), begin: None };
+        fill_system_columns(self.target(), row, stamps, &mut ex.slots);
         self.yield_values(ex)
     }
 
     /// Does the same for the new row's values alone.
     pub fn yield_values(&mut self, ex: &mut Execution) -> Result<()> {
+        self.swap_new(ex);
         let Modify { target, checks, new, .. } = &*self.modify;
-        ex.slots[target.columns()].swap_with_slice(&mut self.new);
         ex.fill_image(new, Some(target));
         for (view, condition) in checks {
             if !ex.holds(condition)? {
@@ -311,7 +346,11 @@ impl Execution {
         if self.program.steps().any(has_watchers) {
             return Ok(true);
         }
-        let is_writer = |step: &&Step| matches!(step, Step::Modify(modify) if modify.target.table.oid == table.oid);
+        // Which partitions a step writes, and what triggers they have, shows only as it runs.
+        let has_partitioned = self.program.steps().any(
+            |step| matches!(step, Step::Modify(modify) if modify.target.table.is_partitioned()),
+        );
+        let is_writer = |step: &&Step| matches!(step, Step::Modify(modify) if has_partitioned || modify.target.table.oid == table.oid);
         Ok(self.program.steps().filter(is_writer).count() > 1)
     }
 
@@ -327,7 +366,7 @@ impl Execution {
 
 /// Does the write of one row, and queues its AFTER triggers if there are any.
 #[inline]
-fn with_triggers(
+pub(super) fn with_triggers(
     triggers: &mut Option<Box<Triggers>>,
     event: TriggerEvent,
     images: Images,
@@ -363,12 +402,18 @@ impl Operator for Modifier {
             return self.next_in_batch(ex);
         }
         let modify = self.modify.clone();
-        if !modify.target.table.triggers.is_empty() && self.triggers.is_none() {
+        if !modify.target.table.triggers.is_empty()
+            && self.triggers.is_none()
+            && self.partition.is_none()
+        {
             self.begin_triggers(ex)?;
         }
         loop {
             self.borrowed.drain(..).rev().for_each(|(slot, value)| ex.slots[slot.0] = value);
             if !self.is_unmatched && !self.input.next(ex)? {
+                if let Some(partitions) = &mut self.partitions {
+                    partitions.finish(&mut self.writer, &mut self.triggers)?;
+                }
                 self.writer.finish()?;
                 self.triggers.iter_mut().try_for_each(|triggers| triggers.end(&mut ex.triggers))?;
                 return Ok(false);

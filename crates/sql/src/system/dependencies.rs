@@ -1,6 +1,7 @@
 //! The system tables that list what depends on what.
 
 use super::text_search::{UNACCENT, UNACCENT_TEMPLATE};
+use tarn_catalog::ConstraintKind;
 use tarn_catalog::OperatorClass;
 use tarn_catalog::{Access, Catalog, CatalogReader, Dependency, Edge, Oid, Relation, SystemKey};
 use tarn_types::UNACCENT_DICTIONARY;
@@ -142,11 +143,25 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
             kind,
         ));
     }
+    all.extend(table.parent().map(|parent| (relation, address(Dependency::Table(parent)), 'a')));
     for constraint in &table.constraints {
         let own = (ObjectClass::CONSTRAINT, constraint.oid, 0);
         all.extend(
             constraint.trigger().map(|trigger| (own, (ObjectClass::TRIGGER, trigger, 0), 'i')),
         );
+    }
+    let indexes =
+        table.indexes.iter().map(|own| (ObjectClass::RELATION, own.oid, own.inherited_from));
+    let triggers =
+        table.triggers.iter().map(|own| (ObjectClass::TRIGGER, own.oid, own.inherited_from));
+    let keys = table
+        .constraints
+        .iter()
+        .filter(|own| matches!(own.kind, ConstraintKind::Key(_) | ConstraintKind::ForeignKey(_)));
+    let keys = keys.map(|own| (ObjectClass::CONSTRAINT, own.oid, own.inherited_from));
+    for (class, oid, original) in indexes.chain(triggers).chain(keys) {
+        let links = original.map(|original| [((class, original, 0), 'P'), (relation, 'S')]);
+        all.extend(links.into_iter().flatten().map(|(on, kind)| ((class, oid, 0), on, kind)));
     }
     for index in &table.indexes {
         let key = table.constraint_of(index.oid);

@@ -55,6 +55,7 @@ mod listing;
 mod names;
 mod objects;
 mod operators;
+mod partitions;
 mod policies;
 mod ranges;
 mod relations;
@@ -139,6 +140,8 @@ static TABLES: &[&SystemTable] = &[
     &objects::PG_SEQUENCES,
     &objects::PG_SHDESCRIPTION,
     &objects::PG_VIEWS,
+    &partitions::PG_INHERITS,
+    &partitions::PG_PARTITIONED_TABLE,
     &policies::PG_POLICY,
     &ranges::PG_RANGE,
     &relations::PG_AM,

@@ -17,7 +17,7 @@ use crate::transaction::Context;
 system_table!(PG_TRIGGER: Table pg_trigger 2620, for listed in triggers(request) by oid: Object, tgrelid: Object {
     oid: OID = listed.trigger.oid,
     tgrelid: OID = listed.table.oid,
-    tgparentid: OID = 0,
+    tgparentid: OID = listed.trigger.inherited_from.unwrap_or(Oid(0)),
     tgname: NAME = listed.trigger.name.as_str(),
     tgfoid: OID = listed.function(),
     tgtype: INT2 = listed.type_bits(),

@@ -244,6 +244,7 @@ pub(super) fn alignment(ty: Type) -> char {
         Type::ACLITEM => 'd',
         _ if ty.is_composite() => 'd',
         Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE => 'd',
+        Type::ANYCOMPATIBLERANGE | Type::ANYCOMPATIBLEMULTIRANGE => 'd',
         Type::MACADDR8 => 'i',
         _ if ty.range_family().is_some_and(|family| alignment(family.subtype) == 'd') => 'd',
         Type::PG_SNAPSHOT | Type::TXID_SNAPSHOT | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => 'd',

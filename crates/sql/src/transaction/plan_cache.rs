@@ -3,6 +3,7 @@
 use super::code::CompiledCode;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use tarn_plan::BoundCheck;
 
 use foldhash::HashMap;
 use tarn_catalog::{Function, KeyAction, Oid, Relation, VersionedCache};
@@ -23,6 +24,7 @@ pub(crate) struct Plans {
     trigger_code: HashMap<(Oid, Oid, Option<Oid>), Arc<CompiledCode>>,
     table_exprs: HashMap<ByAddress<Relation>, Arc<TableExprs>>,
     triggers: HashMap<ByAddress<Relation>, Arc<BoundTriggers>>,
+    bounds: HashMap<ByAddress<Relation>, Arc<[BoundCheck]>>,
     key_statements: HashMap<(Oid, ForeignKeyTask), Arc<Prepared>>,
 }
 
@@ -35,6 +37,8 @@ pub(crate) enum ForeignKeyTask {
     FindSuccessor,
     FindChild,
     FindOrphan,
+    /// Finds a child row that refers to a row of a table which has just been detached from the parent.
+    FindReferrer,
     OnDelete(KeyAction),
     OnUpdate(KeyAction),
 }
@@ -94,6 +98,12 @@ impl Context {
     pub fn bound_triggers(&self, table: &Arc<Relation>) -> Result<Arc<BoundTriggers>> {
         let bind = || tarn_bind::bind_triggers(self, table).map(Arc::new);
         self.cached(|plans| &mut plans.triggers, ByAddress(table.clone()), bind)
+    }
+
+    /// Returns the bounds of a partition and of its ancestors. Any other table has none.
+    pub fn bounds(&self, table: &Arc<Relation>) -> Result<Arc<[BoundCheck]>> {
+        let bind = || tarn_bind::bind_bounds(self, table).map(Arc::from);
+        self.cached(|plans| &mut plans.bounds, ByAddress(table.clone()), bind)
     }
 
     /// Returns the statement that does a task for a foreign key. `prepare` makes it if it is not

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expr;
+mod partition;
 mod patch;
 mod trigger;
 
@@ -13,6 +14,7 @@ use tarn_catalog::{Attribute, Function, Relation, StoredSql};
 use tarn_types::{Result, Type};
 
 pub use self::definition::{constraint_text, index_text, key_expression, key_text};
+pub use self::partition::{bound_text, partition_constraint_text, partition_key_text};
 pub use self::trigger::{trigger_call_text, trigger_text};
 use super::row_expr::{ExprPurpose, record_expr, row_expr};
 use crate::binder::{BindMode, Binder, Signature};

@@ -78,9 +78,7 @@ pub(super) fn run_function(
 pub(super) fn run_block(context: &Arc<Context>, block: &Function, control: Control) -> Result<()> {
     let checks_sql = context.connection.settings.lock().check_function_bodies();
     let code = tarn_bind::compile(&**context, block, &block.name, checks_sql)?;
-    if checks_sql {
-        context.check_shadowing(&code)?;
-    }
+
     let compiled = with_plans(context, block, code, Shape::Unassigned)?;
     let view = context.transaction.view(false).sql()?;
     Frame::new(context, view, block, &compiled, control).call(&[]).map(drop)

@@ -88,7 +88,9 @@ fn simple_expr(bound: &Bound) -> Option<SimpleExpr> {
         && !bound.binds_each_run;
     let calls_out = |callee: &Callee| match callee {
         Callee::Builtin(_) => false,
-        _ => callee.volatility() != Volatility::Immutable,
+        Callee::Session(function) => function.volatility != Volatility::Immutable,
+        // One that is marked IMMUTABLE may read tables all the same.
+        Callee::Sql(_) => true,
     };
     is_simple.then(|| SimpleExpr {
         expr: expr.clone(),

@@ -11,6 +11,9 @@ mod unique;
 
 use std::ops::Range;
 use std::sync::Arc;
+use tarn_catalog::ColumnMap;
+use tarn_mvcc::LockMode;
+use tarn_plan::TableExprs;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,7 +23,7 @@ use tarn_types::{Result, Value, bail};
 
 use self::firing::Firing;
 pub(crate) use self::firing::{is_firing_on, transition_tables, trigger_depth, while_firing};
-pub(crate) use self::foreign_key::validate;
+pub(crate) use self::foreign_key::{require_unreferenced, validate};
 use self::queue::{Change, Event, EventQueue};
 use super::evaluator::RowEvaluator;
 use super::trigger::{self, QueuedCall, StatementTriggers};
@@ -196,31 +199,12 @@ pub(crate) fn note_write(
         (Some(old), Some(new)) => columns.iter().any(|&at| old[at] != new[at]),
         _ => true,
     };
-    let is_off = |key: Oid| {
-        table.disabled_keys.contains(&key) || context.connection.settings.lock().is_replica()
-    };
-    let push = |owner, constraint: &Constraint, change, may_wait| {
-        if constraint.foreign_key().is_some() && is_off(constraint.oid) {
-            return Ok(());
-        }
-        let event = Event { table: owner, constraint: constraint.oid, change };
-        let mut checks = checks(context);
-        if !(may_wait && checks.is_deferred(constraint)) {
-            return checks.immediate.push(event, &context.transaction);
-        }
-        checks.defer(context, table.oid, event)
-    };
-    for (child, constraint) in &table_exprs.children {
-        let (Some(key), Some(old)) = (constraint.foreign_key(), old) else { continue };
-        let columns = &key.parent_columns;
-        // A key that is equal but written differently, such as 2.50 for 2.5, cascades too.
-        let is_rewritten =
-            |new: &[Value]| columns.iter().any(|&at| !is_identical(&old[at], &new[at]));
-        if new.is_none_or(is_rewritten) && !columns.iter().any(|&at| old[at].is_null()) {
-            let rows = [old].into_iter().chain(new);
-            let values = rows.flat_map(|row| columns.iter().map(|&at| row[at].clone()));
-            let action = if new.is_some() { key.on_update } else { key.on_delete };
-            push(*child, constraint, Change::Key(values.collect()), action == KeyAction::NoAction)?;
+    for child @ (_, constraint) in &table_exprs.children {
+        // What a move does to a key of an ancestor shows only once the row has arrived.
+        let waits = evaluator.is_moving
+            && constraint.foreign_key().is_some_and(|key| key.parent != table.oid);
+        if let Some(old) = old.filter(|_| !waits) {
+            note_lost_key(context, table, child, old, new)?;
         }
     }
     let Some(new) = new else { return Ok(()) };
@@ -238,10 +222,80 @@ pub(crate) fn note_write(
             _ => false,
         };
         if needs_check {
-            push(table.oid, constraint, Change::Row(row), true)?;
+            queue_check(context, table, (table.oid, constraint), Change::Row(row), true)?;
         }
     }
     Ok(())
+}
+
+/// Queues the actions of the foreign keys to the ancestors of a partition that a row has left. The
+/// row has been updated if it is still below such an ancestor, and otherwise deleted.
+pub(crate) fn note_move(
+    arrival: &RowEvaluator,
+    (left, left_exprs): (&Relation, &TableExprs),
+    old: &[Value],
+    new: Option<&[Value]>,
+) -> Result<()> {
+    for child @ (_, constraint) in &left_exprs.children {
+        if constraint.foreign_key().is_some_and(|key| key.parent != left.oid) {
+            let stays =
+                arrival.table_exprs.children.iter().any(|(_, own)| own.oid == constraint.oid);
+            let columns = ColumnMap::new(&arrival.table, left)?;
+            let new = new.filter(|_| stays).map(|new| columns.row(new));
+            note_lost_key(&arrival.context, left, child, old, new.as_deref())?;
+        }
+    }
+    Ok(())
+}
+
+/// Queues the action of a child's foreign key, if a row of `table` no longer has its key.
+fn note_lost_key(
+    context: &Context,
+    table: &Relation,
+    (child, constraint): &(Oid, Constraint),
+    old: &[Value],
+    new: Option<&[Value]>,
+) -> Result<()> {
+    let Some(key) = constraint.foreign_key() else { return Ok(()) };
+    let columns = &key.parent_columns;
+    // A key that is equal but written differently, such as 2.50 for 2.5, cascades too.
+    let is_rewritten = |new: &[Value]| columns.iter().any(|&at| !is_identical(&old[at], &new[at]));
+    if !new.is_none_or(is_rewritten) || columns.iter().any(|&at| old[at].is_null()) {
+        return Ok(());
+    }
+    let rows = [old].into_iter().chain(new);
+    let values = rows.flat_map(|row| columns.iter().map(|&at| row[at].clone()));
+    let action = if new.is_some() { key.on_update } else { key.on_delete };
+    queue_check(
+        context,
+        table,
+        (*child, constraint),
+        Change::Key(values.collect()),
+        action == KeyAction::NoAction,
+    )
+}
+
+/// Queues an event for a write to `table`. The constraint comes with the table that has it.
+fn queue_check(
+    context: &Context,
+    table: &Relation,
+    (owner, constraint): (Oid, &Constraint),
+    change: Change,
+    may_wait: bool,
+) -> Result<()> {
+    let is_off = || {
+        table.disabled_keys.contains(&constraint.oid)
+            || context.connection.settings.lock().is_replica()
+    };
+    if constraint.foreign_key().is_some() && is_off() {
+        return Ok(());
+    }
+    let event = Event { table: owner, constraint: constraint.oid, change };
+    let mut checks = checks(context);
+    if !(may_wait && checks.is_deferred(constraint)) {
+        return checks.immediate.push(event, &context.transaction);
+    }
+    checks.defer(context, table.oid, event)
 }
 
 /// Handles the events of a statement that has run to its end.
@@ -338,10 +392,27 @@ fn find_deferrable(context: &Context, name: &Name, must_be: bool) -> Result<Vec<
             bail!(WRONG_OBJECT_TYPE, "constraint \"{}\" is not deferrable", name.name);
         }
         if !found.is_empty() {
-            return Ok(found.iter().map(|constraint| constraint.oid).collect());
+            return with_heirs(context, found.iter().map(|constraint| constraint.oid).collect());
         }
     }
     bail!(UNDEFINED_OBJECT, "constraint \"{}\" does not exist", name.name)
+}
+
+/// Adds the constraints that partitions have inherited from some others.
+fn with_heirs(context: &Context, mut constraints: Vec<Oid>) -> Result<Vec<Oid>> {
+    let catalog = context.catalog();
+    for original in constraints.clone() {
+        let Some(table) = catalog.owner_of(original)? else { continue };
+        for partition in catalog.lock_descendants(&table, LockMode::AccessShare)? {
+            let is_heir = |own: &&Constraint| {
+                own.inherited_from.is_some_and(|oid| constraints.contains(&oid))
+            };
+            constraints.extend(Vec::from_iter(
+                partition.constraints.iter().filter(is_heir).map(|own| own.oid),
+            ));
+        }
+    }
+    Ok(constraints)
 }
 
 fn handle(

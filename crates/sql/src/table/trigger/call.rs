@@ -1,6 +1,7 @@
 //! One call of one trigger.
 
 use std::sync::Arc;
+use tarn_mvcc::View;
 
 use tarn_catalog::{Relation, TriggerEvent, TriggerFunction};
 use tarn_plan::{BoundTriggers, check_stack};
@@ -21,6 +22,7 @@ pub(super) struct Occasion<'a> {
     pub assigned: &'a [usize],
     pub images: Images<'a>,
     pub transition: Option<Arc<TransitionTables>>,
+    pub view: Option<&'a View>,
 }
 
 impl Occasion<'_> {
@@ -36,6 +38,7 @@ impl Occasion<'_> {
             operation: self.event.keyword(),
             arguments: &trigger.arguments,
             relation: self.table,
+            view: self.view,
             old: self.images.old,
             new: self.images.new,
             transition: self.bound.triggers[position].transition.as_ref(),

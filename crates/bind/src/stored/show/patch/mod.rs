@@ -17,6 +17,7 @@ use crate::stored::row_expr::ExprPurpose;
 use tarn_mvcc::LockMode;
 
 mod operator;
+mod renamed;
 
 struct Patch<'a> {
     env: &'a dyn BinderEnv,
@@ -26,6 +27,8 @@ struct Patch<'a> {
     edits: BTreeMap<usize, (usize, String)>,
     /// What is put in at each offset, just after a token.
     suffixes: BTreeMap<usize, String>,
+    /// The names in the text of the functions that have other names now.
+    old_names: Vec<&'a str>,
 }
 
 pub(crate) fn expression(
@@ -139,8 +142,14 @@ impl<'a> Patch<'a> {
     fn new(env: &'a dyn BinderEnv, source: &'a StoredSql) -> Result<Patch<'a>> {
         let tokens =
             scan_tokens(&source.sql).map_err(|error| Error::internal(error.to_string()))?;
-        let mut patch =
-            Patch { env, source, tokens, edits: BTreeMap::new(), suffixes: BTreeMap::new() };
+        let mut patch = Patch {
+            env,
+            source,
+            tokens,
+            edits: BTreeMap::new(),
+            suffixes: BTreeMap::new(),
+            old_names: Vec::new(),
+        };
         let catalog = env.catalog();
         let mut first = 0;
         while first < patch.tokens.len() {
@@ -153,6 +162,7 @@ impl<'a> Patch<'a> {
                     && !function.is_operator()
                 {
                     patch.replace(first, last, catalog.function_name(&function)?);
+                    patch.old_names.extend((function.name != name.name).then_some(&*name.name));
                 }
             }
             if first > 0 && patch.tokens[first - 1].token() == Token::Collate {
@@ -194,10 +204,16 @@ impl<'a> Patch<'a> {
         for (name, oid) in shown.opened.unwrap_or_default() {
             self.relation(&name, oid, shown.whole_rows.contains(&oid))?;
         }
-        shown
-            .calls
-            .iter()
-            .try_for_each(|(place, layout, has_alias)| self.call(*place, layout, *has_alias))
+        for (place, layout, has_alias) in &shown.calls {
+            self.call(*place, layout, *has_alias)?;
+        }
+        for (place, name) in &shown.unnamed_results {
+            self.name_result(self.token_at(place - prefix), name);
+        }
+        for (place, name) in &shown.unnamed_calls {
+            self.name_call(self.token_at(place - prefix), name);
+        }
+        Ok(())
     }
 
     /// Makes a call in FROM that returns a table's rows show the columns that the table had.
