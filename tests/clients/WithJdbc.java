@@ -101,10 +101,10 @@ public class WithJdbc {
     static void checkCalls(Connection db, Statement statement) throws SQLException {
         statement.execute("CREATE FUNCTION halve(n int, OUT half int, OUT rest int)"
             + " LANGUAGE plpgsql AS 'BEGIN half := n / 2; rest := n % 2; END';"
-            + "CREATE PROCEDURE twice(n int, OUT result int)"
+            + "CREATE PROCEDURE doubled(n int, OUT result int)"
             + " LANGUAGE plpgsql AS 'BEGIN COMMIT; result := 2 * n; END'");
         try (java.sql.CallableStatement function = db.prepareCall("{call halve(?, ?, ?)}");
-             PreparedStatement procedure = db.prepareStatement("CALL twice(?, ?)")) {
+             PreparedStatement procedure = db.prepareStatement("CALL doubled(?, ?)")) {
             function.setInt(1, 7);
             function.registerOutParameter(2, java.sql.Types.INTEGER);
             function.registerOutParameter(3, java.sql.Types.INTEGER);

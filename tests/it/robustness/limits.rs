@@ -197,7 +197,14 @@ fn the_variables_and_the_nesting_of_code_are_bounded() {
         format!("DO $$ DECLARE a text[]; BEGIN FOR i IN 1..{count} LOOP {set}; END LOOP; END $$")
     };
     assert_eq!(answer(&mut wire, &fill(50_000, 1)), "ok");
-    assert_eq!(answer(&mut wire, &fill(20, 50_000_000)), "53200");
+    assert_eq!(answer(&mut wire, &fill(20, 50_000_000)), "54000");
+    wire.run(
+        "CREATE FUNCTION hoard(n int) RETURNS int LANGUAGE plpgsql AS $$
+         DECLARE large text := repeat('a', 50000000 + n);
+         BEGIN RETURN CASE n WHEN 0 THEN 0 ELSE hoard(n - 1) END; END $$",
+    );
+    assert_eq!(answer(&mut wire, "SELECT hoard(2)"), "0");
+    assert_eq!(answer(&mut wire, "SELECT hoard(30)"), "53200");
     let blocks = |depth| format!("DO $$ {} $$", nest(depth, "BEGIN ", "NULL;", " END;"));
     assert_eq!(answer(&mut wire, &blocks(200)), "ok");
     assert_eq!(answer(&mut wire, &blocks(2000)), "54001");
