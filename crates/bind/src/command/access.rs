@@ -3,7 +3,7 @@
 use tarn_catalog::{Membership, Name, ObjectKind, Privileges, RoleAttributes};
 
 use super::Assignment;
-use super::ddl::{FunctionRef, RoutineKind};
+use super::function::{FunctionRef, RoutineKind};
 
 pub enum AccessDdl {
     CreateRole(String, RoleOptions),

@@ -3,6 +3,7 @@
 mod access;
 mod copy_options;
 mod ddl;
+mod function;
 mod operator;
 mod partition;
 mod policy;
@@ -28,10 +29,11 @@ pub use self::access::{AccessDdl, GrantSpec, MembershipOptions, RoleOptions, Rol
 pub use self::copy_options::{CopyFormat, CopyOptions, Csv, Header, Skipping, Verbosity};
 pub use self::ddl::{
     Alteration, CollationDdl, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
-    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ExtensionDdl, ForeignKeySpec,
-    FunctionOptions, FunctionRef, IdentitySpec, IndexSpec, KeySpec, Like, Maintenance, NewRelation,
-    ParameterChanges, Reindexed, Retype, RoutineKind, Triggers,
+    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ExtensionDdl, ForeignKeySpec, IdentitySpec,
+    IndexSpec, KeySpec, Like, Maintenance, NewRelation, ParameterChanges, Reindexed, Retype,
+    Triggers,
 };
+pub use self::function::{FunctionOptions, FunctionRef, RoutineKind};
 pub use self::operator::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};

@@ -3,7 +3,7 @@
 use tarn_catalog::{Function, Name, Oid, UserCast};
 use tarn_types::Result;
 
-use super::ddl::{Dropping, FunctionRef};
+use super::{Dropping, FunctionRef};
 
 /// Nothing in these has an OID or a schema yet.
 pub enum OperatorDdl {
