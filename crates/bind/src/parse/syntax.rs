@@ -272,7 +272,7 @@ pub(crate) fn describe(node: &NodeEnum) -> String {
         "RuleStmt" => "CREATE RULE".into(),
         "RenameStmt" => "ALTER .. RENAME".into(),
         "CompositeTypeStmt" | "CreateEnumStmt" | "CreateRangeStmt" => "CREATE TYPE".into(),
-        "DefineStmt" => "CREATE of a type, an aggregate or an operator".into(),
+        "DefineStmt" => "CREATE of a base type or a text search object".into(),
         name => keywords(name.strip_suffix("Stmt").unwrap_or(name)),
     }
 }

@@ -309,7 +309,10 @@ impl<'a> Load<'a> {
         }
         let values = reordered.as_mut().unwrap_or(values);
         if let Some(triggers) = &mut self.triggers {
-            if !triggers.before_row(TriggerEvent::Insert, None, Some(values))? {
+            // A row counts once an INSTEAD OF trigger has seen it, whatever that returns.
+            if !triggers.before_row(TriggerEvent::Insert, None, Some(values))?
+                && writer.table.has_rows()
+            {
                 return Ok(());
             }
             if self.partitions.is_some() {

@@ -9,12 +9,12 @@ mod foreign_key;
 mod queue;
 mod unique;
 
-use tarn_types::err;
 use std::ops::Range;
 use std::sync::Arc;
 use tarn_catalog::ColumnMap;
 use tarn_mvcc::LockMode;
 use tarn_plan::TableExprs;
+use tarn_types::err;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
