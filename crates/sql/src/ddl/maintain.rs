@@ -8,7 +8,7 @@ use tarn_bind::TableName;
 use tarn_bind::Maintenance;
 use tarn_catalog::{IntoSql, Oid, Privileges, Relation, RelationRef, Requirement};
 use tarn_mvcc::{Engine, LockMode, Wait};
-use tarn_types::{Result, bail, err};
+use tarn_types::{Result, SqlState, bail, err};
 
 use super::DdlExecutor;
 use crate::table::access_method;
@@ -57,8 +57,11 @@ impl DdlExecutor<'_> {
             LockMode::ShareUpdateExclusive
         };
         let mut targets = Vec::new();
-        for (TableName { name, is_only }, columns) in &maintenance.tables {
-            let found = self.catalog.find(name)?;
+        let find = |(table, _): &(TableName, _)| self.catalog.find(&table.name);
+        let all_found: Vec<_> = maintenance.tables.iter().map(find).collect::<Result<_>>()?;
+        for ((TableName { name, is_only }, columns), found) in
+            maintenance.tables.iter().zip(all_found)
+        {
             if let Some(table) = found.as_ref().and_then(RelationRef::definition)
                 && !self.may_maintain(table)?
             {
@@ -79,7 +82,17 @@ impl DdlExecutor<'_> {
             {
                 continue;
             }
-            match self.open_relation(name, mode, requirement)? {
+            let relation = match self.open_relation(name, mode, requirement) {
+                Err(error) if error.code == SqlState::UNDEFINED_TABLE && found.is_some() => {
+                    let skipped = format!("skipping {} of \"{}\"", verb(maintenance), name.name);
+                    self.context
+                        .connection
+                        .warn(err!(UNDEFINED_TABLE, "{skipped} --- relation no longer exists"));
+                    continue;
+                }
+                relation => relation?,
+            };
+            match relation {
                 RelationRef::Table(table) => {
                     let named = target(table.clone(), columns)?;
                     if !is_only {
