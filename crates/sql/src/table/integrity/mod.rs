@@ -9,7 +9,6 @@ mod foreign_key;
 mod queue;
 mod unique;
 
-use tarn_types::err;
 use std::ops::Range;
 use std::sync::Arc;
 use tarn_catalog::ColumnMap;
@@ -20,7 +19,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
 use tarn_plan::is_identical;
-use tarn_types::{Result, Value, bail};
+use tarn_types::{Result, Value, bail, err};
 
 use self::firing::Firing;
 pub(crate) use self::firing::{is_firing_on, transition_tables, trigger_depth, while_firing};
