@@ -19,7 +19,7 @@ use crate::parse::{Statement, malformed};
 /// How names are resolved.
 pub(crate) enum NameResolution {
     Current,
-    Recording(Resolutions),
+    Recording(Box<Resolutions>),
     Recorded(Arc<Resolutions>),
     /// The text is the query of a system view, and names only built-in objects.
     BuiltIn,
@@ -36,14 +36,14 @@ impl Binder<'_> {
         sql: &str,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(StoredSql, T)> {
-        self.names = NameResolution::Recording(Resolutions::default());
+        self.names = NameResolution::Recording(Box::default());
         let bound = bind(self)?;
         let NameResolution::Recording(resolutions) =
             std::mem::replace(&mut self.names, NameResolution::Current)
         else {
             return Err(malformed());
         };
-        let resolutions = Arc::new(resolutions);
+        let resolutions = Arc::from(resolutions);
         let depends_on = std::mem::take(&mut self.draft.depends_on);
         Ok((StoredSql { sql: sql.to_owned(), resolutions, depends_on }, bound))
     }

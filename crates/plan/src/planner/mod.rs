@@ -41,13 +41,15 @@ const GROWTH_MAX: f64 = 4.0;
 /// A new table is about to be filled, and its plans may be cached.
 const TABLE_ROWS_MIN: f64 = 10.0;
 
+type StatisticsCache = BTreeMap<(Slot, Oid), Option<Arc<Statistics>>>;
+
 struct Planner<'a> {
     pub env: &'a dyn PlannerEnv,
     pub settings: PlannerSettings,
     /// Whether a join's input is being planned for a second time, to run in a loop.
     pub is_replanning: Cell<bool>,
     /// Cached by each table's first slot and OID, since a lake table's statistics are costly to gather.
-    statistics: RefCell<BTreeMap<(Slot, Oid), Option<Arc<Statistics>>>>,
+    statistics: RefCell<StatisticsCache>,
     partitioning: &'a dyn PartitionEnv,
     /// The partition whose scan is being planned.
     partition: RefCell<Option<TableUse>>,

@@ -242,7 +242,7 @@ impl Cast {
     pub fn is_predefined(from: Type, to: Type) -> bool {
         Cast::find(from, to, Coercion::Explicit).is_some_and(|cast| {
             let has_one_string = (from.category() == 'S') != (to.category() == 'S');
-            !cast.by_element && !(has_one_string && matches!(cast.method, Method::Reparse))
+            !(cast.by_element || has_one_string && matches!(cast.method, Method::Reparse))
         })
     }
 

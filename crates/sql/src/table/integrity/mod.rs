@@ -11,14 +11,12 @@ mod unique;
 
 use std::ops::Range;
 use std::sync::Arc;
-use tarn_catalog::ColumnMap;
-use tarn_mvcc::LockMode;
-use tarn_plan::TableExprs;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
-use tarn_plan::is_identical;
+use tarn_catalog::{ColumnMap, Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
+use tarn_mvcc::LockMode;
+use tarn_plan::{TableExprs, is_identical};
 use tarn_types::{Result, Value, bail, err};
 
 use self::firing::Firing;
