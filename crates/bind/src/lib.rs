@@ -50,7 +50,7 @@ pub use self::command::{PolicyAction, PolicyDdl, PolicySpec, ViewOptions};
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
 pub use self::expr::{AggregateSteps, bind_aggregate};
-pub use self::expr::{element_of, require_collatable};
+pub use self::expr::{assignment_cast, element_of, require_collatable};
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
 pub use self::plpgsql::{compile, error_code};
 pub use self::query::record_policy;

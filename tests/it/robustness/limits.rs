@@ -113,7 +113,11 @@ fn savepoints_settings_exports_and_notices_are_bounded() {
     let exports = "SELECT count(pg_export_snapshot()) FROM generate_series(1, 100000)";
     assert_eq!(answer(&mut wire, exports), "53200");
     let warnings = "SELECT count(pg_advisory_unlock(1)) FROM generate_series(1, 20000)";
-    assert_eq!(wire.query(warnings).answer().matches(", N").count(), 10_001);
+    assert_eq!(
+        wire.query(warnings).answer().matches(", N").count(),
+        20_000,
+        "none is kept, so none is dropped"
+    );
 }
 
 #[test]
@@ -182,4 +186,26 @@ fn batches_of_wide_values_are_divided_and_keep_their_rows() {
         let run = |mode| format!("SET tarn.accelerate = {mode}; SELECT md5(({query})::text)");
         assert_eq!(wire.run(&run("on")), wire.run(&run("off")), "{query}");
     }
+}
+
+#[test]
+fn the_variables_and_the_nesting_of_code_are_bounded() {
+    let server = Server::with_memory("16MB");
+    let mut wire = server.wire();
+    let fill = |count: u32, bytes: u32| {
+        let set = format!("a[i] := repeat('a', {bytes} + i % 2)");
+        format!("DO $$ DECLARE a text[]; BEGIN FOR i IN 1..{count} LOOP {set}; END LOOP; END $$")
+    };
+    assert_eq!(answer(&mut wire, &fill(50_000, 1)), "ok");
+    assert_eq!(answer(&mut wire, &fill(20, 50_000_000)), "54000");
+    wire.run(
+        "CREATE FUNCTION hoard(n int) RETURNS int LANGUAGE plpgsql AS $$
+         DECLARE large text := repeat('a', 50000000 + n);
+         BEGIN RETURN CASE n WHEN 0 THEN 0 ELSE hoard(n - 1) END; END $$",
+    );
+    assert_eq!(answer(&mut wire, "SELECT hoard(2)"), "0");
+    assert_eq!(answer(&mut wire, "SELECT hoard(30)"), "53200");
+    let blocks = |depth| format!("DO $$ {} $$", nest(depth, "BEGIN ", "NULL;", " END;"));
+    assert_eq!(answer(&mut wire, &blocks(200)), "ok");
+    assert_eq!(answer(&mut wire, &blocks(2000)), "54001");
 }

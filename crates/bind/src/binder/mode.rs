@@ -40,6 +40,10 @@ pub(crate) struct Shown {
     /// The places of the calls in FROM that return a table's rows, with that table's old columns,
     /// and whether the call has an alias.
     pub calls: Vec<(usize, RelationLayout, bool)>,
+    /// The places of the results that have no AS, each with the name that it gets.
+    pub unnamed_results: Vec<(usize, String)>,
+    /// The same for the calls in FROM that have no alias.
+    pub unnamed_calls: Vec<(usize, String)>,
     /// For a query, the relations that its own text names. `None` for an expression.
     pub opened: Option<Vec<(ast::RangeVar, Oid)>>,
 }
@@ -62,6 +66,8 @@ impl BindMode {
             types: Vec::new(),
             built_in_calls: Vec::new(),
             calls: Vec::new(),
+            unnamed_results: Vec::new(),
+            unnamed_calls: Vec::new(),
             opened,
         })
     }

@@ -45,7 +45,11 @@ impl Binder<'_> {
         } else {
             self.scope().clause
         };
-        let args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
+        let mut args = self.in_clause(clause, |binder| binder.arguments(&call.args))?;
+        // JDBC sends a parameter of the type `void` in the place of each OUT parameter.
+        if args.names.is_empty() && self.signature.is_open {
+            args.values.retain(|arg| arg.ty != Type::VOID || !matches!(arg.op, Op::Parameter(_)));
+        }
         if let ("pg_typeof", [arg]) = (name.name.as_str(), &args.values[..]) {
             // The argument is still evaluated, for its effects and its errors.
             let ty = Expr::constant(arg.declared.unwrap_or(Oid(arg.ty.oid())), Type::REGTYPE);

@@ -56,9 +56,7 @@ impl Binder<'_> {
             }
         };
         let mut args = Vec::new();
-        for (position, parameter) in
-            parameters.iter().enumerate().filter(|(_, p)| p.input.is_some())
-        {
+        for (position, parameter) in parameters.iter().enumerate() {
             let ty = meaning(parameter.ty)?;
             let is_packed = candidate.is_expanded && parameter.mode == ParameterMode::Variadic;
             let item_type = if is_packed { meaning(element_of(parameter.ty))? } else { ty };
@@ -72,7 +70,10 @@ impl Binder<'_> {
                 }
                 false => items.pop().ok_or_else(malformed)?,
             };
-            args.push(self.in_domain(value, parameter.domain)?);
+            // The argument for an output is never evaluated. It has only been given its type.
+            if parameter.input.is_some() {
+                args.push(self.in_domain(value, parameter.domain)?);
+            }
         }
         let mut function = function.clone();
         if function.is_polymorphic() {

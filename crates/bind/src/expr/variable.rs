@@ -47,6 +47,12 @@ impl Binder<'_> {
         }
     }
 
+    pub fn variable_name(&self, id: VariableId) -> String {
+        self.variables()
+            .map(|variables| variables.code.variables[id.0].column.name.clone())
+            .unwrap_or_default()
+    }
+
     pub fn place_value(&mut self, place: &Place) -> Result<Expr> {
         let value = self.variable(place.variable)?;
         let Some(name) = &place.field else { return Ok(value) };
@@ -62,8 +68,7 @@ impl Binder<'_> {
         let Variables { code, shapes, .. } = self.variables().cloned().ok_or_else(malformed)?;
         let Attribute { ty, typmod, collation, domain, .. } = code.variables[id.0].column;
         let (ty, typmod) = match &shapes[id.0] {
-            _ if ty != Type::RECORD => (ty, typmod),
-            Shape::Unassigned => (ty, -1),
+            Shape::Unassigned => (ty, typmod),
             Shape::Type(actual) => (*actual, -1),
             Shape::Fields(fields) => {
                 let shape = fields.iter().map(|field| (field.name.clone(), field.ty, -1, None));

@@ -4,8 +4,8 @@ use pg_query::NodeEnum;
 use tarn_catalog::{Attribute, Name, no_relation};
 use tarn_types::{Result, Type, bail, err};
 
+use super::Parser;
 use super::condition::{as_code, codes_named};
-use super::{Parser, syntax_error};
 use crate::code::{Block, BoundCursor, Condition, Handler, Meaning, SqlRole, VariableId};
 use crate::expr::{array_of, require_collatable};
 use crate::parse::{child, contents, malformed, parse_counted, qualified_name, required};
@@ -81,9 +81,8 @@ impl Parser<'_> {
 
     pub(super) fn quoted_code(&mut self) -> Result<tarn_types::SqlState> {
         let text = self.tokens.string()?.ok_or_else(|| self.tokens.unexpected())?;
-        as_code(&text).ok_or_else(|| {
-            syntax_error(format_args!("invalid SQLSTATE code at or near \"'{text}'\""))
-        })
+        as_code(&text)
+            .unwrap_or_else(|| bail!(SYNTAX_ERROR, "invalid SQLSTATE code at or near \"'{text}'\""))
     }
 
     fn new_name(&mut self) -> Result<String> {
@@ -93,6 +92,11 @@ impl Parser<'_> {
         let name = self.tokens.word()?;
         if self.is_declared_in_block(&name) {
             bail!(SYNTAX_ERROR, "duplicate declaration at or near \"{name}\"");
+        }
+        let mut outer = self.names.in_scope(self.scope);
+        if outer.any(|(_, known, meaning)| known == name && matches!(meaning, Meaning::Variable(_)))
+        {
+            self.shadowed.push(name.clone());
         }
         Ok(name)
     }
@@ -179,7 +183,7 @@ impl Parser<'_> {
             !path.is_empty() && self.tokens.is_at(self.tokens.next + 2 * path.len() - 1, "%");
         let column = if is_copied { self.copied_type(&path)? } else { self.named_type()? };
         let ty = column.ty;
-        if ty.is_pseudo() && ty != Type::RECORD {
+        if ty.is_pseudo() && ty != Type::RECORD && ty != Type::RECORD_ARRAY {
             bail!(FEATURE_NOT_SUPPORTED, "variable \"{name}\" has pseudo-type {ty}");
         }
         Ok(Attribute { name: name.to_owned(), ..column.bare() })

@@ -146,13 +146,21 @@ impl<'a> Authorizer<'a> {
 
     pub fn access_to_function(self, function: &Function) -> Result<Access> {
         let Function { schema, name, oid, .. } = function;
+        if schema.is_built_in_schema() {
+            return Ok(function.access.clone());
+        }
         let overloads = match self.point().past() {
             Some(_) => self.today().overloads(*schema, name)?.into_iter().map(Arc::new).collect(),
             None => self.catalog().overloads(*schema, name)?,
         };
         Ok(match overloads.iter().find(|today| today.oid == *oid) {
             Some(today) => today.access.clone(),
-            None => self.today().last_access(*oid)?.unwrap_or_else(|| function.access.clone()),
+            None if let Some(last) = self.today().last_access(*oid)? => last,
+            // It has another name or schema now.
+            None => {
+                let moved = self.today().functions()?.into_iter().find(|today| today.oid == *oid);
+                moved.map_or_else(|| function.access.clone(), |today| today.access)
+            }
         })
     }
 

@@ -73,6 +73,12 @@ impl Authorizer<'_> {
             today.oid == function.oid
                 && today.body.sql == function.body.sql
                 && today.body.depends_on == function.body.depends_on
+                && today.settings == function.settings
+                && today
+                    .defaults
+                    .iter()
+                    .map(|default| &default.sql)
+                    .eq(function.defaults.iter().map(|default| &default.sql))
         };
         if overloads.iter().any(is_unchanged)
             || self.authority()?.includes(self.access_to_function(function)?.owner)
@@ -80,6 +86,17 @@ impl Authorizer<'_> {
             return Ok(());
         }
         Err(past_denied("function", &function.name))
+    }
+
+    /// Returns the role that a SECURITY DEFINER function runs as. An old definition may lend what its owner
+    /// has since taken back, and would open the owner's past. So in the past a function lends nothing: its
+    /// caller must have the owner's privileges anyway.
+    pub fn definer_of(self, function: &Function) -> Result<Oid> {
+        let owner = self.access_to_function(function)?.owner;
+        if self.point().is_in_past() && !self.authority()?.includes(owner) {
+            return Err(past_denied("function", &function.name));
+        }
+        Ok(owner)
     }
 
     /// Fails in the past, unless the current role may read all history. A system catalog has the

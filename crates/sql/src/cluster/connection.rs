@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tarn_catalog::{Database, IntoSql, Oid, SessionCatalog, WorkingMemory};
-use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, Locks, Pid, Wait};
+use tarn_mvcc::{Backend, LockMode, LockScope, LockTag, LockTimeouts, Locks, Pid, Wait};
 use tarn_types::{Error, Result, Severity, err};
 
 use super::Cluster;
@@ -155,6 +155,16 @@ impl Connection {
 
     pub fn temp_files(&self) -> TempFiles {
         TempFiles::new(&self.temp, self.settings.lock().temp_file_limit_bytes())
+    }
+
+    /// Puts a change of the limits on lock waits into force, in the middle of a statement.
+    pub fn follow_lock_timeouts(&self) {
+        let settings = self.settings.lock();
+        let timeouts = LockTimeouts {
+            give_up: settings.lock_timeout(),
+            deadlock: settings.deadlock_timeout(),
+        };
+        self.backend.set_lock_timeouts(timeouts);
     }
 
     pub fn locks(&self) -> &Locks {

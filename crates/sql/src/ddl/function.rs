@@ -68,8 +68,9 @@ impl DdlExecutor<'_> {
     fn check_body(self, function: &Function) -> Result<()> {
         let context = &**self.context;
         if function.language == Language::PlPgSql {
-            return tarn_bind::compile(context, &with_plain_types(function), &function.name, true)
-                .map(drop);
+            let code =
+                tarn_bind::compile(context, &with_plain_types(function), &function.name, true)?;
+            return context.check_shadowing(&code);
         }
         let check = || {
             let statements = parse_body(context, &Arc::new(function.clone()))?;
@@ -116,6 +117,9 @@ impl DdlExecutor<'_> {
                 || self.catalog.is_own_temporary(new.schema)?)
         {
             bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
+        }
+        if new.is_atomic && self.check_body(&new).is_err() && self.check_body(&old).is_ok() {
+            return Err(Error::unsupported("renaming a function whose atomic body uses its name"));
         }
         // Stored SQL knows the function by its old name, which an older build could not follow.
         self.catalog.require_routines()?;

@@ -1,6 +1,7 @@
 //! What a trigger's function is told about the event that fired it.
 
 use std::sync::Arc;
+use tarn_mvcc::View;
 
 use tarn_catalog::Relation;
 use tarn_plan::TransitionNames;
@@ -18,6 +19,8 @@ pub(crate) struct TriggerCall<'a> {
     /// `TG_ARGV`.
     pub arguments: &'a [String],
     pub relation: &'a Arc<Relation>,
+    /// The view of the statement that fired the trigger, unless the call was deferred.
+    pub view: Option<&'a View>,
     /// The rows have a value at each of the relation's positions, those of dropped columns too.
     pub old: Option<&'a [Value]>,
     pub new: Option<&'a [Value]>,

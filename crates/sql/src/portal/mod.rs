@@ -221,6 +221,22 @@ impl Portals {
         }
     }
 
+    /// Fails if a loop is reading the rows of a write, which a procedure must not commit or undo under it.
+    pub fn require_read_only_loops(&self) -> Result<()> {
+        let is_writing_loop = |portal: &Portal| {
+            portal.lifetime == PortalLifetime::Loop
+                && matches!(&portal.state, PortalState::Open { bound, .. }
+                    if bound.command.program().is_some_and(|program| program.changes_rows()))
+        };
+        if self.by_name.lock().values().any(is_writing_loop) {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "cannot perform transaction commands inside a cursor loop that is not read-only"
+            );
+        }
+        Ok(())
+    }
+
     /// Buffers the rows of the loops, which go on after a procedure's ROLLBACK.
     pub fn prepare_rollback(&self) -> Result<()> {
         self.materialize(|portal| portal.lifetime == PortalLifetime::Loop).map(drop)

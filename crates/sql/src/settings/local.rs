@@ -1,4 +1,4 @@
-//! The settings of a function, which last for one call.
+//! The settings of code: those that it reads, and a function's own, which last for one call.
 
 use super::definitions::find;
 use super::kind::Setting;
@@ -29,6 +29,11 @@ impl PlanVersions {
 }
 
 impl Settings {
+    /// Returns a setting that Tarn does not define, by its name in lower case, if it has been set.
+    pub fn custom(&self, name: &str) -> Option<&str> {
+        self.current().custom.get(name).map(String::as_str)
+    }
+
     /// Gives some settings the values that they had at a mark. One that has since been set for the session
     /// gets that value instead.
     pub fn restore<'n>(&mut self, names: impl Iterator<Item = &'n str>, mark: &SettingsMark) {

@@ -7,7 +7,7 @@ use tarn_bind::code::{Code, Shape, VariableId};
 use tarn_bind::{Bound, Command};
 use tarn_catalog::{Oid, Transient};
 use tarn_plan::{Column, Expr, Program};
-use tarn_types::Field;
+use tarn_types::{Error, Field, Result, Severity, err};
 
 use super::Context;
 use super::prepared::{Prepared, Validity};
@@ -43,6 +43,15 @@ pub(crate) struct SimpleExpr {
     /// Whether it calls a function that may read tables or change the session.
     pub calls_out: bool,
     pub is_impure: bool,
+    pub element_change: Option<ElementChange>,
+}
+
+/// An expression that is an array variable with one element set or added, such as `a || x`.
+#[derive(Clone, Copy)]
+pub(crate) struct ElementChange {
+    pub array: VariableId,
+    /// Whether the call has a third argument, which is the element's subscript.
+    pub has_subscript: bool,
 }
 
 /// Work that has called, or may call, a user's code, and goes on afterwards.
@@ -61,6 +70,41 @@ impl Drop for WorkGuard<'_> {
 }
 
 impl Context {
+    /// Returns whether `plpgsql.extra_errors` or `plpgsql.extra_warnings` asks for a check.
+    pub fn extra_check(&self, name: &str) -> Option<Severity> {
+        let settings = self.connection.settings.lock();
+        let lists = |setting| {
+            let mut checks = settings.custom(setting).into_iter().flat_map(|list| list.split(','));
+            checks.any(|check| {
+                [name, "all"].iter().any(|wanted| check.trim().eq_ignore_ascii_case(wanted))
+            })
+        };
+        let levels = [
+            ("plpgsql.extra_errors", Severity::Error),
+            ("plpgsql.extra_warnings", Severity::Warning),
+        ];
+        levels.into_iter().find(|(setting, _)| lists(setting)).map(|(_, severity)| severity)
+    }
+
+    /// Reports what such a check has found, if the check is on.
+    pub fn report_extra(&self, check: &str, finding: impl FnOnce() -> Error) -> Result<()> {
+        match self.extra_check(check) {
+            Some(Severity::Error) => return Err(finding()),
+            Some(_) => self.connection.warn(finding()),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn check_shadowing(&self, code: &Code) -> Result<()> {
+        code.shadowed.iter().try_for_each(|name| {
+            let finding = || {
+                err!(DUPLICATE_ALIAS, "variable \"{name}\" shadows a previously defined variable")
+            };
+            self.report_extra("shadowed_variables", finding)
+        })
+    }
+
     /// Keeps the DDL of a user's code away from the tables of some work.
     pub fn during(&self, work: Work) -> WorkGuard<'_> {
         self.connection.work.lock().push(work);

@@ -68,6 +68,7 @@ impl Context {
         // a foreign key checks.
         if settings.lock().version() != version {
             settings.lock().rollback_to(mark);
+            self.connection.follow_lock_timeouts();
         }
         if *self.characteristics.lock() != characteristics {
             self.set_characteristics(characteristics);
@@ -84,8 +85,8 @@ impl Context {
         if !function.is_security_definer {
             return self.with_settings(&function.settings, work);
         }
-        // In the past too it is today's owner who answers for a function.
-        let role = self.auth().access_to_function(function)?.owner;
+
+        let role = self.auth().definer_of(function)?;
         self.as_role(role, || self.with_settings(&function.settings, work))
     }
 

@@ -13,6 +13,10 @@ impl std::fmt::Display for SqlState {
     }
 }
 
+/// The codes that have been made at run time.
+static KNOWN: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+const KNOWN_MAX: usize = 100_000;
+
 impl SqlState {
     pub fn of_file_error(cause: &std::io::Error) -> SqlState {
         use std::io::ErrorKind;
@@ -29,11 +33,18 @@ impl SqlState {
 
     /// For a code that another process has reported. Each distinct one is kept for good.
     pub fn reported(code: &str) -> SqlState {
-        static KNOWN: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = known.get(code).copied().unwrap_or_else(|| code.to_owned().leak());
         known.insert(kept);
         SqlState(kept)
+    }
+
+    /// For a code that a user has made up. Returns `None` if there is no room for another.
+    pub fn invented(code: &str) -> Option<SqlState> {
+        let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = known.len() < KNOWN_MAX || known.contains(code);
+        drop(known);
+        has_room.then(|| SqlState::reported(code))
     }
 
     pub fn code(self) -> &'static str {

@@ -5,6 +5,7 @@
 
 mod control;
 mod cursor;
+mod element;
 mod position;
 mod report;
 mod result;
@@ -15,12 +16,13 @@ mod variable;
 use std::sync::Arc;
 
 use tarn_bind::code::{Code, Shape};
-use tarn_catalog::{Function, Transient};
+use tarn_catalog::{Function, IntoSql, Transient};
 use tarn_mvcc::View;
 use tarn_plan::Program;
 use tarn_types::{Error, Result, Type, Value, Volatility};
 
 use self::control::Flow;
+use self::element::Held;
 use self::position::Position;
 pub(super) use self::trigger::run_trigger;
 use super::Control;
@@ -40,10 +42,10 @@ struct Frame<'a> {
     code: &'a Code,
     /// Evaluates simple expressions. Its parameters are the values of the variables.
     evaluator: Execution,
-    /// What each variable of the type `record` holds.
+    /// What each variable holds, where its declaration does not tell.
     shapes: Vec<Shape>,
     /// The memory of the large values, by variable. It is empty until there is one.
-    held: Vec<Transient>,
+    held: Vec<Held>,
     /// What plans depended on when that was last looked at. Anything that may change it forgets it.
     validity: Option<Validity>,
     control: Control<'a>,
@@ -76,8 +78,9 @@ pub(super) fn run_function(
 pub(super) fn run_block(context: &Arc<Context>, block: &Function, control: Control) -> Result<()> {
     let checks_sql = context.connection.settings.lock().check_function_bodies();
     let code = tarn_bind::compile(&**context, block, &block.name, checks_sql)?;
+
     let compiled = with_plans(context, block, code, Shape::Unassigned)?;
-    let view = context.transaction.newest_view();
+    let view = context.transaction.view(false).sql()?;
     Frame::new(context, view, block, &compiled, control).call(&[]).map(drop)
 }
 

@@ -86,10 +86,14 @@ impl Frame<'_> {
     }
 
     pub(super) fn assert(&mut self, condition: SqlId, message: Option<SqlId>) -> Result<()> {
-        let setting = self.context().connection.settings.lock().show("plpgsql.check_asserts");
-        if setting.is_ok_and(|(_, value)| parse_bool(&value) == Some(false))
-            || self.holds(condition)?
-        {
+        let is_on = self
+            .context()
+            .connection
+            .settings
+            .lock()
+            .custom("plpgsql.check_asserts")
+            .and_then(parse_bool);
+        if is_on == Some(false) || self.holds(condition)? {
             return Ok(());
         }
         let message = message.map_or(Ok(None), |message| self.eval_text(message))?;

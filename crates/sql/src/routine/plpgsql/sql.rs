@@ -1,5 +1,6 @@
 //! Binding and running the SQL in the code.
 
+use super::element::element_change;
 use std::sync::Arc;
 
 use tarn_bind::code::{Into, Query, Shape, SqlId, SqlRole, Variables};
@@ -70,6 +71,11 @@ pub(super) fn fields_of(columns: &[Column]) -> Arc<[Field]> {
     columns.iter().map(|column| Field::new(&column.name, column.ty)).collect()
 }
 
+fn too_many_rows() -> Error {
+    err!(TOO_MANY_ROWS, "query returned more than one row")
+        .with_hint("Make sure the query returns a single row, or use LIMIT 1.")
+}
+
 fn simple_expr(bound: &Bound) -> Option<SimpleExpr> {
     let Command::Query(program) = &bound.command else { return None };
     let ([expr], Step::Values(values)) = (&program.query.outputs[..], &program.query.plan.step)
@@ -82,12 +88,15 @@ fn simple_expr(bound: &Bound) -> Option<SimpleExpr> {
         && !bound.binds_each_run;
     let calls_out = |callee: &Callee| match callee {
         Callee::Builtin(_) => false,
-        _ => callee.volatility() != Volatility::Immutable,
+        Callee::Session(function) => function.volatility != Volatility::Immutable,
+        // One that is marked IMMUTABLE may read tables all the same.
+        Callee::Sql(_) => true,
     };
     is_simple.then(|| SimpleExpr {
         expr: expr.clone(),
         calls_out: program.calls().any(|(callee, _)| calls_out(callee)),
         is_impure: program.impurity().is_some(),
+        element_change: element_change(expr),
     })
 }
 
@@ -99,7 +108,7 @@ impl Frame<'_> {
     }
 
     /// Returns a plan that is fit to run, with its locks held.
-    fn plan(&mut self, id: SqlId) -> Result<Arc<CodePlan>> {
+    pub(super) fn plan(&mut self, id: SqlId) -> Result<Arc<CodePlan>> {
         let slot = &self.compiled.plans[id.0];
         let cached = slot.lock().clone();
         let context = &self.evaluator.context;
@@ -141,9 +150,19 @@ impl Frame<'_> {
 
     pub(super) fn eval(&mut self, id: SqlId) -> Result<Typed> {
         let plan = self.plan(id)?;
+        self.eval_plan(id, plan)
+    }
+
+    pub(super) fn eval_plan(&mut self, id: SqlId, plan: Arc<CodePlan>) -> Result<Typed> {
         let Some(simple) = &plan.simple else {
             return self.eval_query(self.with_variables(id, plan));
         };
+        self.prepare_evaluator(simple)?;
+        Ok((self.evaluator.eval(&simple.expr)?, simple.expr.ty))
+    }
+
+    /// Takes a snapshot for an expression, if it needs one.
+    pub(super) fn prepare_evaluator(&mut self, simple: &SimpleExpr) -> Result<()> {
         if simple.calls_out {
             self.validity = None;
             if self.function.volatility == Volatility::Volatile {
@@ -153,7 +172,7 @@ impl Frame<'_> {
         if simple.is_impure && self.evaluator.view.is_recorded() {
             self.evaluator.view.mark_uncacheable();
         }
-        Ok((self.evaluator.eval(&simple.expr)?, simple.expr.ty))
+        Ok(())
     }
 
     fn eval_query(&mut self, ready: Ready) -> Result<Typed> {
@@ -258,7 +277,11 @@ impl Frame<'_> {
         };
         let outcome = run();
         self.position.set_statement(None);
-        outcome.map_err(|error| source.blame(error))
+        let count = outcome.map_err(|error| source.blame(error))?;
+        if !matches!(plan.bound.command, Command::Query(_)) {
+            self.follow_altered_types()?;
+        }
+        Ok(count)
     }
 
     /// Also returns the number of rows, as far as the statement has run.
@@ -307,7 +330,8 @@ impl Frame<'_> {
             (Some(Into { targets, is_strict }), Some(_)) => {
                 let wants_one =
                     *is_strict || (is_static && verb.is_some_and(|verb| verb != Verb::Select));
-                let limit = if is_static { 1 + u64::from(wants_one) } else { u64::MAX };
+                let is_counted = wants_one || self.context().extra_check("too_many_rows").is_some();
+                let limit = if is_static { 1 + u64::from(is_counted) } else { u64::MAX };
                 let shown = (self.code.prints_strict_parameters && wants_one)
                     .then(|| ready.parameters.clone());
                 let (row, count) = self.first_row(ready, limit)?;
@@ -315,12 +339,14 @@ impl Frame<'_> {
                 if (count == 0 && *is_strict) || (count > 1 && wants_one) {
                     let mut error = match count {
                         0 => err!(NO_DATA_FOUND, "query returned no rows"),
-                        _ => err!(TOO_MANY_ROWS, "query returned more than one row")
-                            .with_hint("Make sure the query returns a single row, or use LIMIT 1."),
+                        _ => too_many_rows(),
                     };
                     error.detail = shown
                         .map_or(Ok(None), |values| self.describe_parameters(&plan, &values))?;
                     return Err(error);
+                }
+                if count > 1 && is_static {
+                    self.context().report_extra("too_many_rows", too_many_rows)?;
                 }
                 self.assign_row(targets, &plan.fields, row)?;
             }
@@ -379,6 +405,7 @@ impl Frame<'_> {
         self.position.set_statement(None);
         let outputs = outputs.map_err(|error| source.blame(error))?;
         self.follow_transaction();
+        self.follow_altered_types()?;
         let mut outputs = targets.into_iter().zip(outputs.into_iter().flatten());
         outputs.try_for_each(|((place, ty), value)| self.assign(place, (value, ty)))
     }
@@ -396,7 +423,7 @@ impl Frame<'_> {
         }
         control.restart(commits, chain)?;
         self.follow_transaction();
-        Ok(())
+        self.follow_altered_types()
     }
 
     /// Goes on in the session's present transaction.
