@@ -11,16 +11,13 @@ mod unique;
 
 use std::ops::Range;
 use std::sync::Arc;
-use tarn_catalog::ColumnMap;
-use tarn_mvcc::LockMode;
-use tarn_plan::TableExprs;
-use tarn_types::err;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use tarn_catalog::{Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
-use tarn_plan::is_identical;
-use tarn_types::{Result, Value, bail};
+use tarn_catalog::{ColumnMap, Constraint, ConstraintKind, KeyAction, Name, Oid, Relation, Timing};
+use tarn_mvcc::LockMode;
+use tarn_plan::{TableExprs, is_identical};
+use tarn_types::{Result, Value, bail, err};
 
 use self::firing::Firing;
 pub(crate) use self::firing::{is_firing_on, transition_tables, trigger_depth, while_firing};
