@@ -25,6 +25,7 @@ public class WithJdbc {
             checkDescriptions(meta);
             checkMigration(db, statement);
             checkTypes(db, statement);
+            checkCalls(db, statement);
         }
     }
 
@@ -95,6 +96,23 @@ public class WithJdbc {
         }
         check(db.getMetaData().getColumns(null, "public", "yachts", "%"), "TYPE_NAME DATA_TYPE",
             "rig 12", "_rig 2003", "year 2001", "size 2002");
+    }
+
+    static void checkCalls(Connection db, Statement statement) throws SQLException {
+        statement.execute("CREATE FUNCTION halve(n int, OUT half int, OUT rest int)"
+            + " LANGUAGE plpgsql AS 'BEGIN half := n / 2; rest := n % 2; END';"
+            + "CREATE PROCEDURE doubled(n int, OUT result int)"
+            + " LANGUAGE plpgsql AS 'BEGIN COMMIT; result := 2 * n; END'");
+        try (java.sql.CallableStatement function = db.prepareCall("{call halve(?, ?, ?)}");
+             PreparedStatement procedure = db.prepareStatement("CALL doubled(?, ?)")) {
+            function.setInt(1, 7);
+            function.registerOutParameter(2, java.sql.Types.INTEGER);
+            function.registerOutParameter(3, java.sql.Types.INTEGER);
+            function.execute();
+            procedure.setInt(1, function.getInt(2) + function.getInt(3));
+            procedure.setNull(2, java.sql.Types.OTHER);
+            check(procedure.executeQuery(), "result", "8");
+        }
     }
 
     static List<String> read(ResultSet rows, String... columns) throws SQLException {

@@ -62,6 +62,11 @@ fn sequelize() {
 }
 
 #[test]
+fn procrastinate() {
+    run("with_procrastinate.py");
+}
+
+#[test]
 fn pg_boss() {
     run("with_pg_boss.js");
 }

@@ -1,4 +1,4 @@
-//! Damaged copies of good input, for the decoders of messages, binary values and COPY data.
+//! Damaged copies of good input, for the decoders of messages, binary values, COPY data and PL/pgSQL.
 //! `TARN_FUZZ_ROUNDS` sets how many there are of each.
 
 use crate::support::server::Server;
@@ -94,4 +94,46 @@ fn a_damaged_conversation_costs_only_its_connection() {
     // This would wait for a lock that was not freed.
     assert_eq!(server.wire().run("UPDATE t SET m = 7 WHERE n = 1 RETURNING m"), "7");
     assert!(!server.output().contains("panicked") && !server.output().contains("XX000"));
+}
+
+const CODE: &str = r#"#variable_conflict use_variable
+    <<top>> DECLARE n CONSTANT int NOT NULL := 2; r record; a t.j%TYPE := '{x}'; w t%ROWTYPE; "é" text;
+        c SCROLL CURSOR (k int) FOR SELECT k, b FROM t; m ALIAS FOR n;
+    BEGIN
+        SELECT * INTO STRICT w FROM t; w.j[n] := top.m; a[1:1] := w.j; a := a || 'y'::text;
+        OPEN c (k := 1); FETCH ABSOLUTE 1 FROM c INTO r; MOVE BACKWARD ALL c; CLOSE c;
+        <<each>> FOR i IN REVERSE 3..1 BY 2 LOOP CONTINUE each WHEN i > n; END LOOP each;
+        FOREACH "é" SLICE 0 IN ARRAY a LOOP CASE r.k WHEN 1, 2 THEN NULL; ELSE EXIT; END CASE; END LOOP;
+        FOR r IN EXECUTE 'SELECT $1' USING w LOOP IF found THEN PERFORM r.*; ELSIF n = 0 THEN RETURN; END IF; END LOOP;
+        ASSERT w.a > 0, 'low'; RAISE 'a % b', r USING ERRCODE = '22012', HINT = n;
+    EXCEPTION WHEN division_by_zero OR SQLSTATE '22003' THEN GET STACKED DIAGNOSTICS "é" = MESSAGE_TEXT;
+    END top"#;
+
+#[test]
+fn damaged_code_runs_or_is_refused() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    wire.run(TABLE);
+    wire.run("SET statement_timeout = '5s'");
+    wire.run(&format!("DO $code${CODE}$code$"));
+    let tokens: Vec<_> = CODE.split_inclusive([' ', ';', '(', ')', '.', ',']).collect();
+    let mut finished = 0;
+    for seed in 0..rounds() {
+        // Damage to bytes seldom gets past the scanner, so every other round moves a whole token.
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut moved = tokens.clone();
+        let other = tokens[random.usize(..tokens.len())];
+        moved[random.usize(..tokens.len())] = if random.bool() { other } else { "" };
+        let code = match seed % 2 {
+            0 => String::from_utf8_lossy(&damaged(CODE.as_bytes(), seed)).replace('\0', " "),
+            _ => moved.concat(),
+        };
+        let answer = wire.query(&format!("DO $code${code}$code$")).answer();
+        assert!(
+            !answer.contains("XX000") && !answer.ends_with("closed"),
+            "{seed}: {answer}\n{code}"
+        );
+        finished += u64::from(answer.starts_with("DO"));
+    }
+    assert!(finished > 0 && finished < rounds());
 }

@@ -30,6 +30,8 @@ pub struct Code {
     /// The variables of a trigger's function that the code mentions.
     pub trigger_variables: Vec<(TriggerVariable, VariableId)>,
     pub conflict: VariableConflict,
+    /// The names of the variables that hide others.
+    pub shadowed: Vec<String>,
     /// The collation of the call, which the variables have unless they name their own.
     pub collation: Option<Collation>,
     /// Whether the error of a STRICT query lists its variables' values.
@@ -114,7 +116,8 @@ pub enum SqlRole {
     PartAssignment(Place),
 }
 
-/// What a variable of the type `record` holds at some moment.
+/// What a variable of the type `record` holds at some moment. Any other variable has a shape only once its
+/// type has been altered under it.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub enum Shape {
     #[default]

@@ -201,7 +201,7 @@ fn check_order(
 /// its polymorphic results are.
 pub(super) fn check_pseudo_types(function: &Function) -> Result<()> {
     let is_sql = function.language == Language::Sql;
-    let is_odd = |ty: Type| ty.is_pseudo() && !ty.is_polymorphic();
+    let is_odd = |ty: Type| ty.is_pseudo() && !ty.is_polymorphic() && ty != Type::RECORD_ARRAY;
     for &(_, ty) in &function.results {
         if ty.is_polymorphic() && !function.parameter_types.iter().any(|&input| decides(input, ty))
         {

@@ -58,7 +58,12 @@ impl Binder<'_> {
             Some(_) => return Err(mismatch(from)),
             None => {}
         }
-        Ok(match Cast::find(from, to, coercion).ok_or_else(|| mismatch(from))? {
+        let cast = Cast::find(from, to, coercion);
+        if cast.is_none() && coercion == Coercion::Assignment && self.draft.assigns_by_text {
+            let text = self.explicit(expr, Type::TEXT, -1)?;
+            return self.explicit(text, to, -1);
+        }
+        Ok(match cast.ok_or_else(|| mismatch(from))? {
             cast if cast.is_noop() && !self.mode.keeps_syntax() => {
                 Expr { ty: to, typmod: -1, declared: None, ..expr }
             }
@@ -159,7 +164,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
+    pub fn fit(&self, expr: Expr, typmod: i32, explicit: bool) -> Expr {
         if typmod < 0 || expr.typmod == typmod {
             return expr;
         }

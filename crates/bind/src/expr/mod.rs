@@ -51,6 +51,7 @@ use self::keyword::keyword;
 pub(crate) use self::keyword::{COLLATE, KEYWORD};
 use self::naming::value_function_name;
 pub(crate) use self::naming::{OF_SUBQUERY, column_name};
+pub use self::user_cast::assignment_cast;
 use crate::binder::{Binder, EnclosingClause, NameResolution};
 use crate::parse::{child, contents, inner, location, required};
 

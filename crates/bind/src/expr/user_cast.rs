@@ -3,10 +3,29 @@
 use std::sync::Arc;
 
 use tarn_catalog::{Oid, UserCast};
-use tarn_plan::{Expr, Op};
+use tarn_plan::{Expr, Op, Plan, Program, Verb};
 use tarn_types::{Cast, Coercion, Error, Result, Signature, Type, resolve_function};
 
-use crate::binder::{Binder, NameResolution, add};
+use crate::binder::{Binder, NameResolution, Selected, TargetEntry, add};
+use crate::env::BinderEnv;
+
+/// Returns a program that casts its parameter, if a user has made a cast that an assignment may apply.
+pub fn assignment_cast(env: &dyn BinderEnv, from: Type, to: Type) -> Result<Option<Arc<Program>>> {
+    if Cast::is_predefined(from, to) || env.catalog().casts()?.is_empty() {
+        return Ok(None);
+    }
+    let mut signature = crate::binder::Signature::default();
+    let mut binder = Binder::new(env, "", &mut signature, None);
+    let value = Expr::new(Op::Parameter(0), Vec::new(), from);
+    let Some(cast) =
+        binder.user_cast(&value, to)?.filter(|cast| cast.is_allowed(Coercion::Assignment))
+    else {
+        return Ok(None);
+    };
+    let expr = binder.in_scope(|binder| binder.apply_user_cast(cast, value, to))?;
+    let targets = vec![TargetEntry { name: "".into(), expr }];
+    binder.finish(Verb::Select, Selected { plan: Plan::unit(), targets }).map(Some)
+}
 
 impl Binder<'_> {
     /// Returns whether users' operators and casts count. They must not change what Tarn's own

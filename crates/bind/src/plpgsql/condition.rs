@@ -15,13 +15,15 @@ pub(super) fn codes_named(name: &str) -> Result<Vec<SqlState>> {
     }
 }
 
-pub(super) fn as_code(text: &str) -> Option<SqlState> {
+/// Returns `None` unless the text has the form of a code.
+pub(super) fn as_code(text: &str) -> Option<Result<SqlState>> {
     let is_code =
         text.len() == 5 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'));
-    is_code.then(|| SqlState::reported(text))
+    let too_many = || err!(PROGRAM_LIMIT_EXCEEDED, "too many different error codes have been used");
+    is_code.then(|| SqlState::invented(text).ok_or_else(too_many))
 }
 
 /// Reads an error code or the name of one.
 pub fn error_code(text: &str) -> Result<SqlState> {
-    as_code(text).map_or_else(|| Ok(codes_named(text)?[0]), Ok)
+    as_code(text).unwrap_or_else(|| Ok(codes_named(text)?[0]))
 }

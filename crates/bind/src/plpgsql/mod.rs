@@ -57,6 +57,7 @@ struct Parser<'a> {
     scope: NameId,
     sql: Vec<Sql>,
     depth: usize,
+    shadowed: Vec<String>,
     checks_sql: bool,
 }
 
@@ -82,6 +83,7 @@ pub fn compile(
         names,
         sql: Vec::new(),
         depth: 0,
+        shadowed: Vec::new(),
         checks_sql,
     };
     parser.code(title).map_err(|mut error| {
@@ -124,6 +126,7 @@ impl Parser<'_> {
             trigger_variables,
             conflict,
             collation: self.function.collation,
+            shadowed: std::mem::take(&mut self.shadowed),
             prints_strict_parameters,
         })
     }

@@ -6,7 +6,7 @@ use tarn_types::SqlState;
 
 use pg_query::{Node, NodeEnum};
 use tarn_catalog::Function;
-use tarn_plan::{Column, Expr, Program, Query, Verb};
+use tarn_plan::{Column, Expr, Op, Program, Query, Slot, Verb};
 use tarn_types::{Coercion, Error, Format, Result, Type, err};
 
 use crate::binder::{Binder, Selected, TargetEntry};
@@ -42,10 +42,12 @@ impl Binder<'_> {
     pub(crate) fn finish(
         &mut self,
         verb: Verb,
-        Selected { plan, mut targets }: Selected,
+        Selected { mut plan, mut targets }: Selected,
     ) -> Result<Arc<Program>> {
         if let Some((function, true)) = self.signature.function.clone() {
-            self.cast_results(&function, verb, &mut targets)?;
+            let mut computed = Vec::new();
+            self.cast_results(&function, verb, &mut targets, &mut computed)?;
+            plan = plan.compute(computed);
         }
         let mut columns = Vec::new();
         let mut outputs = Vec::new();
@@ -100,12 +102,14 @@ impl Binder<'_> {
             .ok_or_else(|| Error::unsupported(format_args!("{} here", describe(query))))
     }
 
-    /// Casts the results of a function's last statement to those of the function.
+    /// Casts the results of a function's last statement to those of the function. `computed` gets what must
+    /// be put in slots first.
     pub fn cast_results(
         &mut self,
         function: &Function,
         verb: Verb,
         targets: &mut Vec<TargetEntry>,
+        computed: &mut Vec<(Slot, Expr)>,
     ) -> Result<()> {
         // A call checks the types. The record of an atomic body needs only what its literals mean.
         if self.is_recording() || self.mode.shows() {
@@ -140,7 +144,19 @@ impl Binder<'_> {
         if let [only] = &targets[..]
             && (function.row_type.is_some() || function.results.len() > 1)
         {
-            *targets = self.fields(&only.expr).unwrap_or_else(|| targets.clone());
+            let mut row = only.expr.clone();
+            // Only a run can tell whether a record that a function returns has the right fields.
+            if row.ty == Type::RECORD && self.fields(&row).is_none() {
+                let shape = function.result_fields().map(|field| (field.name, field.ty, -1, None));
+                let typmod = self.shape_number(shape.collect());
+                let op = Op::Conform(function.result_fields().collect());
+                row = Expr::typed(op, vec![row], Type::RECORD, typmod);
+            }
+            // Each field would compute the row again.
+            if self.fields(&row).is_some() && !row.is_leaf() && !matches!(row.op, Op::Row(_)) {
+                computed.push(row.move_to(self.new_slot("", "row")));
+            }
+            *targets = self.fields(&row).unwrap_or_else(|| targets.clone());
         }
         if targets.len() != function.results.len() {
             return Err(mismatch(function, "Final statement returns the wrong number of columns."));

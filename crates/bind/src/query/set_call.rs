@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use tarn_catalog::Attribute;
 use tarn_catalog::Oid;
+use tarn_catalog::{Attribute, Language};
 
 use pg_query::{Node, NodeEnum, protobuf as ast};
 use tarn_plan::{Callee, Expand, Expr, Op, Plan, Slot, Slots, Step};
@@ -121,6 +121,11 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "WITH ORDINALITY cannot be used with a column definition list");
         }
         let alias = alias_name(&item.alias, column_name(&nodes.first().ok_or_else(malformed)?.0));
+        let place = self.place_in_shown_text(location(inner(&nodes[0].0)?)).try_into().ok();
+        if let Some((shown, place)) = self.mode.shown().zip(place).filter(|_| item.alias.is_none())
+        {
+            shown.unnamed_calls.push((place, alias.to_owned()));
+        }
         let mut calls = Vec::new();
         let mut columns = Vec::new();
         let mut fields = Vec::new();
@@ -139,6 +144,7 @@ impl Binder<'_> {
             )?;
             let mut call = self.output(call)?;
             self.pass_definitions(&mut call, definitions)?;
+            self.define_results(&mut call, definitions)?;
             let plain = if nodes.len() == 1 { alias } else { column_name(node) };
             let name = own_name.as_deref().unwrap_or(plain);
             let slot = self.new_slot(alias, name);
@@ -150,6 +156,13 @@ impl Binder<'_> {
                 None => columns.push(TargetEntry { name: name.into(), expr: call.stored_in(slot) }),
                 Some(record) => {
                     for mut column in record {
+                        if call.calls_sql()
+                            && !definitions.is_empty()
+                            && !column.expr.is_of_records()
+                        {
+                            let typmod = std::mem::replace(&mut column.expr.typmod, -1);
+                            column.expr = self.fit(column.expr, typmod, false);
+                        }
                         fields.push(column.expr.move_to(self.new_slot(alias, &column.name)));
                         columns.push(column);
                     }
@@ -233,6 +246,22 @@ impl Binder<'_> {
                 .unzip();
             call.args.push(Expr::constant(Record::new(fields.into(), typmods)?, Type::RECORD));
             *types = types.iter().copied().chain([Type::RECORD]).collect();
+        }
+        Ok(())
+    }
+
+    /// A SQL function that returns `record` casts its columns to those of the list.
+    fn define_results(&mut self, call: &mut Expr, definitions: &[Node]) -> Result<()> {
+        if let Op::Call(Callee::Sql(function), _) = &mut call.op
+            && matches!(function.results[..], [(_, Type::RECORD)])
+            && function.language == Language::Sql
+            && !function.has_output_parameters()
+            && definitions.len() > 1
+        {
+            let mut variant = tarn_catalog::Function::clone(function);
+            let columns = self.column_definitions(definitions)?.into_iter();
+            variant.results = columns.map(|(name, ty, ..)| (name, ty)).collect();
+            *function = self.env.catalog().function_variant(variant)?;
         }
         Ok(())
     }

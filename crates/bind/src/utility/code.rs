@@ -128,12 +128,10 @@ impl Binder<'_> {
         };
         self.in_clause(EnclosingClause::plain("assignments"), |binder| {
             let whole = binder.place_value(place)?;
-            let column = Attribute::new(
-                place.field.as_deref().unwrap_or("variable"),
-                whole.ty,
-                whole.typmod,
-            );
+            let name = place.field.clone().unwrap_or_else(|| binder.variable_name(place.variable));
+            let column = Attribute::new(&name, whole.ty, whole.typmod);
             let value = binder.expr(value?)?;
+            binder.draft.assigns_by_text = true;
             binder.with_subject(whole, |binder, whole| {
                 binder.with_part(whole.clone(), &column, &path.indirection, value)
             })

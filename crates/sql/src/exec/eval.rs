@@ -305,12 +305,7 @@ impl Execution {
     }
 
     #[inline]
-    pub(super) fn call(
-        &mut self,
-        callee: &Callee,
-        args: &[Value],
-        types: &[Type],
-    ) -> Result<Value> {
+    pub fn call(&mut self, callee: &Callee, args: &[Value], types: &[Type]) -> Result<Value> {
         if callee.is_strict() && args.iter().any(Value::is_null) {
             return Ok(Value::Null);
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tarn_catalog::convert;
-use tarn_mvcc::{Interrupt, LockTimeouts};
+use tarn_mvcc::Interrupt;
 use tarn_types::{Error, Severity, err};
 
 use crate::cluster::{Connection, TransactionStatus};
@@ -84,9 +84,7 @@ impl Timers {
         self.idle_in_transaction = settings.idle_in_transaction_session_timeout();
         self.idle_session = settings.idle_session_timeout();
         connection.backend.set_scratch_limit(settings.temp_file_limit_bytes());
-        connection.backend.set_lock_timeouts(LockTimeouts {
-            give_up: settings.lock_timeout(),
-            deadlock: settings.deadlock_timeout(),
-        });
+        drop(settings);
+        connection.follow_lock_timeouts();
     }
 }

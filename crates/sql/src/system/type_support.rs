@@ -39,7 +39,7 @@ const WITH_TYPMOD: [Type; 10] = [
 ];
 
 /// These types have no binary form in PostgreSQL.
-const WITHOUT_BINARY: [Type; 10] = [
+const WITHOUT_BINARY: [Type; 13] = [
     Type::ANYENUM,
     Type::ACLITEM,
     Type::ANYRANGE,
@@ -48,6 +48,9 @@ const WITHOUT_BINARY: [Type; 10] = [
     Type::ANYNONARRAY,
     Type::ANYMULTIRANGE,
     Type::ANYCOMPATIBLE,
+    Type::ANYCOMPATIBLENONARRAY,
+    Type::ANYCOMPATIBLERANGE,
+    Type::ANYCOMPATIBLEMULTIRANGE,
     Type::INTERNAL,
     Type::TRIGGER,
 ];
@@ -72,6 +75,7 @@ impl Support {
             Some(_) => ("array_".to_owned(), Type::ANYARRAY),
             None if ty.category() == 'E' => ("enum_".to_owned(), Type::ANYENUM),
             None if ty.is_composite() => return self.of(Type::RECORD),
+            None if ty == Type::REFCURSOR => return self.of(Type::TEXT),
             None if ty.is_range() => ("range_".to_owned(), Type::ANYRANGE),
             None if ty.is_multirange() => ("multirange_".to_owned(), Type::ANYMULTIRANGE),
             None if ty == Type::MONEY => ("cash_".to_owned(), ty),
@@ -81,8 +85,14 @@ impl Support {
         let has_typmod = WITH_TYPMOD.contains(&base);
         let reading = |source| match element.is_some()
             || has_typmod
-            || matches!(value, Type::RECORD | Type::ANYRANGE | Type::ANYMULTIRANGE)
-        {
+            || matches!(
+                value,
+                Type::RECORD
+                    | Type::ANYRANGE
+                    | Type::ANYMULTIRANGE
+                    | Type::ANYCOMPATIBLERANGE
+                    | Type::ANYCOMPATIBLEMULTIRANGE
+            ) {
             true => vec![source, Type::OID, Type::INT4],
             false => vec![source],
         };

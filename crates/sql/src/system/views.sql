@@ -251,8 +251,8 @@ CREATE VIEW routines AS
 SELECT current_database() AS specific_catalog, nspname AS specific_schema,
        proname || '_' || p.oid AS specific_name, current_database() AS routine_catalog,
        nspname AS routine_schema, proname AS routine_name,
-       CASE prokind WHEN 'f' THEN 'FUNCTION' END AS routine_type,
-       CASE WHEN typcategory = 'A' THEN 'ARRAY' WHEN t.oid >= 16384 THEN 'USER-DEFINED'
+       CASE prokind WHEN 'f' THEN 'FUNCTION' WHEN 'p' THEN 'PROCEDURE' END AS routine_type,
+       CASE WHEN prokind = 'p' THEN NULL WHEN typcategory = 'A' THEN 'ARRAY' WHEN t.oid >= 16384 THEN 'USER-DEFINED'
             ELSE format_type(t.oid, NULL) END AS data_type,
        current_database() AS type_udt_catalog,
        (SELECT nspname FROM pg_namespace home WHERE home.oid = typnamespace) AS type_udt_schema,
@@ -272,14 +272,17 @@ WHERE pg_has_role(proowner, 'USAGE') OR has_function_privilege(p.oid, 'EXECUTE')
 CREATE VIEW parameters AS
 SELECT current_database() AS specific_catalog, nspname AS specific_schema,
        proname || '_' || p.oid AS specific_name, place AS ordinal_position,
-       CASE WHEN proargmodes[place] IN ('o', 't') THEN 'OUT' ELSE 'IN' END AS parameter_mode,
+       CASE WHEN proargmodes[place] IN ('o', 't') THEN 'OUT' WHEN proargmodes[place] = 'b' THEN 'INOUT'
+            ELSE 'IN' END AS parameter_mode,
        'NO' AS is_result, 'NO' AS as_locator, nullif(proargnames[place], '') AS parameter_name,
        CASE WHEN typcategory = 'A' THEN 'ARRAY' WHEN t.oid >= 16384 THEN 'USER-DEFINED'
             ELSE format_type(t.oid, NULL) END AS data_type,
        current_database() AS udt_catalog,
        (SELECT nspname FROM pg_namespace home WHERE home.oid = typnamespace) AS udt_schema,
        typname AS udt_name,
-       place::text AS dtd_identifier
+       place::text AS dtd_identifier,
+       CASE WHEN pg_has_role(proowner, 'USAGE') THEN pg_get_function_arg_default(p.oid, place::integer)
+       END AS parameter_default
 FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
 CROSS JOIN unnest(coalesce(proallargtypes, proargtypes::oid[])) WITH ORDINALITY a (type, place)
 JOIN pg_type t ON t.oid = a.type

@@ -26,7 +26,7 @@ use tarn_mvcc::{Engine, Transaction, Xid};
 use tarn_types::{Error, Result};
 
 pub(crate) use self::cache::Caller;
-pub(crate) use self::code::{CodePlan, CompiledCode, SimpleExpr, Work};
+pub(crate) use self::code::{CodePlan, CompiledCode, ElementChange, SimpleExpr, Work};
 pub(crate) use self::control::Savepoint;
 use self::participant::Participants;
 pub(crate) use self::participant::{Mark, Participant, ParticipantKind};

@@ -108,10 +108,9 @@ impl Error {
 
     /// Adds a line to the context, which lists the innermost place first.
     pub fn within(mut self, place: impl Display) -> Error {
-        self.context = Some(match self.context.take() {
-            Some(inner) => format!("{inner}\n{place}"),
-            None => place.to_string(),
-        });
+        let context = self.context.get_or_insert_default();
+        context.extend((!context.is_empty()).then_some('\n'));
+        context.push_str(&place.to_string());
         self
     }
 

@@ -128,6 +128,28 @@ impl Array {
         self.elements.get(index as usize).cloned().unwrap_or_default()
     }
 
+    /// Returns the subscript that follows the last, if the array has one dimension.
+    pub fn next_subscript(&self) -> Option<i64> {
+        let [only] = self.dimensions[..] else { return None };
+        Some(only.upper() + 1).filter(|&next| next < i32::MAX.into())
+    }
+
+    /// Sets an element of an array of one dimension, or adds one just after its last. Returns the element
+    /// that was there, or gives `value` back if the subscript is neither.
+    pub fn set_in_place(&mut self, subscript: i64, value: Value) -> Result<Option<Value>, Value> {
+        let Some(next) = self.next_subscript() else { return Err(value) };
+        let lower = i64::from(self.dimensions[0].lower);
+        if subscript == next {
+            self.dimensions[0].length += 1;
+            self.elements.push(value);
+            Ok(None)
+        } else if (lower..next).contains(&subscript) {
+            Ok(Some(std::mem::replace(&mut self.elements[(subscript - lower) as usize], value)))
+        } else {
+            Err(value)
+        }
+    }
+
     /// The dimensions as SQL writes them, such as `[1:2][0:3]`.
     pub(crate) fn bounds(&self) -> String {
         self.dimensions.iter().map(|d| format!("[{}:{}]", d.lower, d.upper())).collect()

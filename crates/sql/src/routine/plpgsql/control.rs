@@ -34,7 +34,7 @@ impl Frame<'_> {
             self.position.move_to(variable.line, stage);
             let value = match variable.default {
                 Some(default) => self.eval(default)?,
-                None => (Value::Null, variable.column.ty),
+                None => (Value::Null, self.declared(id).ty),
             };
             self.assign_whole(id, value)?;
         }
@@ -63,6 +63,7 @@ impl Frame<'_> {
         if outcome.is_err() {
             portals.rollback_to(first_portal);
             context.rollback_to(&savepoint);
+            context.connection.follow_lock_timeouts();
         }
         context.release(&savepoint);
         drop(savepoint);
@@ -78,6 +79,7 @@ impl Frame<'_> {
         if error.code == SqlState::QUERY_CANCELED {
             self.context().connection.backend.forget_cancel();
         }
+        self.follow_altered_types()?;
         let [code, message] = handler.error_variables;
         self.replace(code, Value::text(error.code.code()))?;
         self.replace(message, Value::text(&error.message))?;
@@ -132,9 +134,7 @@ impl Frame<'_> {
             Action::Return(value) => {
                 return Ok(Flow::Return(value.map(|value| self.eval(value)).transpose()?));
             }
-            Action::Assign(place, value) => {
-                self.eval(*value).and_then(|value| self.assign(place, value))
-            }
+            Action::Assign(place, value) => self.run_assignment(place, *value),
             Action::ReturnNext(value) => self.return_next(*value),
             Action::ReturnQuery(query) => self.return_query(query),
             Action::Raise(raise) => self.raise(raise),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tarn_bind::code::{Shape, TriggerVariable};
 use tarn_catalog::{Function, IntoSql, Relation};
-use tarn_types::{Array, Dimension, Field, Record, Result, Value, Volatility, bail};
+use tarn_types::{Array, Dimension, Field, Record, Result, Value, bail};
 
 use super::position::Stage;
 use super::result::check_structure;
@@ -28,10 +28,8 @@ pub(in crate::routine) fn run_trigger(
         )?;
         Ok(Arc::new(CompiledCode { transition: call.transition.cloned(), ..compiled }))
     })?;
-    let view = match function.volatility {
-        Volatility::Volatile => context.transaction.newest_view(),
-        _ => context.transaction.view(false).sql()?,
-    };
+    let view =
+        call.view.map_or_else(|| context.transaction.view(false).sql(), |view| Ok(view.clone()))?;
     let _work = context.during(Work::Trigger { table: call.relation.oid });
     let mut frame = Frame::new(context, view, function, &compiled, None);
     frame.fire(call).map_err(|error| frame.position.locate(error))

@@ -10,6 +10,7 @@ mod statement;
 
 use std::sync::Arc;
 use tarn_catalog::ColumnMap;
+use tarn_catalog::IntoSql;
 
 use tarn_catalog::{Oid, Relation, Trigger, TriggerEvent, TriggerTiming};
 use tarn_mvcc::View;
@@ -83,6 +84,7 @@ impl Triggers {
         statement: &mut StatementTriggers,
     ) -> Result<Box<Triggers>> {
         let mut triggers = Triggers::new(context, view, table, assigned)?;
+        statement.view.get_or_insert_with(|| view.clone());
         for &event in events {
             let on = triggers.that_are_on(event);
             let (group, is_first) = statement.open(table.oid, event);
@@ -242,7 +244,9 @@ impl Triggers {
             {
                 continue;
             }
-            let occasion = Occasion { table, bound, event, assigned, images, transition: None };
+            let view = Some(&execution.view);
+            let occasion =
+                Occasion { table, bound, event, assigned, images, transition: None, view };
             match (occasion.call(&execution.context, position)?, &mut new) {
                 (None, _) if is_per_row => return Ok(false),
                 (Some(row), Some(new)) => **new = row,
@@ -342,8 +346,15 @@ pub(super) fn run_queued(
         _ => Images { old: Some(&call.rows), new: None },
     };
     let bound = context.bound_triggers(table)?;
-    let occasion =
-        Occasion { table, bound: &bound, event: call.event, assigned: &[], images, transition };
+    let occasion = Occasion {
+        table,
+        bound: &bound,
+        event: call.event,
+        assigned: &[],
+        images,
+        transition,
+        view: statement.view.as_ref(),
+    };
     let run = || occasion.call(context, position).map(drop);
     if context.auth().role() == call.role { run() } else { context.as_role(call.role, run) }
 }
@@ -358,7 +369,7 @@ pub(crate) fn around_truncate(
     let mut statement = StatementTriggers::default();
     let mut all = Vec::new();
     for table in tables.iter().filter(|table| !table.triggers.is_empty()) {
-        let view = context.transaction.newest_view();
+        let view = context.transaction.view(false).sql()?;
         all.push(Triggers::begin(
             context,
             &view,

@@ -3,6 +3,7 @@
 //! A statement has several commands if it writes in WITH, or if the actions of foreign keys do.
 
 use std::sync::Arc;
+use tarn_mvcc::View;
 
 use parking_lot::Mutex;
 use tarn_catalog::{Oid, Trigger, TriggerEvent};
@@ -13,7 +14,11 @@ use crate::exec::RowStore;
 use crate::transaction::Context;
 
 #[derive(Default)]
-pub(crate) struct StatementTriggers(Vec<Group>);
+pub(crate) struct StatementTriggers {
+    groups: Vec<Group>,
+    /// What the statement reads through, and so does a function of its triggers that is not VOLATILE.
+    pub(super) view: Option<View>,
+}
 
 #[derive(Clone, Copy)]
 pub(in crate::table) struct GroupId(pub usize);
@@ -39,16 +44,17 @@ pub(crate) struct TransitionTables {
 impl StatementTriggers {
     /// Returns the group that a command joins, and whether the command is its first.
     pub(super) fn open(&mut self, table: Oid, event: TriggerEvent) -> (GroupId, bool) {
-        let last = self.0.iter().rposition(|group| (group.table, group.event) == (table, event));
-        if let Some(position) = last.filter(|&position| !self.0[position].is_closed) {
+        let last =
+            self.groups.iter().rposition(|group| (group.table, group.event) == (table, event));
+        if let Some(position) = last.filter(|&position| !self.groups[position].is_closed) {
             return (GroupId(position), false);
         }
-        self.0.push(Group { table, event, round: 0, transition: None, is_closed: false });
-        (GroupId(self.0.len() - 1), true)
+        self.groups.push(Group { table, event, round: 0, transition: None, is_closed: false });
+        (GroupId(self.groups.len() - 1), true)
     }
 
     pub(super) fn group(&mut self, id: GroupId) -> &mut Group {
-        &mut self.0[id.0]
+        &mut self.groups[id.0]
     }
 }
 
