@@ -98,6 +98,9 @@ impl Catalog<'_> {
     /// Returns the name of any type, with its schema unless the search path finds it.
     pub fn type_name(self, oid: Oid) -> Result<Option<String>> {
         let Some(found) = self.element_or_type(oid)? else {
+            if self.built_ins().table(oid).is_some() {
+                return self.relation_name(oid);
+            }
             return Ok(Type::from_oid(oid.0).map(|ty| ty.to_string()));
         };
         let name = quote_identifier(&found.name);

@@ -66,7 +66,7 @@ system_table!(PG_CLASS: Table pg_class 1259, for class in classes(request)
     oid: OID = class.oid,
     relname: NAME = class.name.clone(),
     relnamespace: OID = class.schema,
-    reltype: OID = class.own().filter(|table| table.as_sequence().is_none()).map_or(Oid(0), |table| table.oid),
+    reltype: OID = if class.has_row_type() { class.oid } else { Oid(0) },
     reloftype: OID = 0,
     relowner: OID = class.owner(),
     relam: OID = class.method(),
@@ -132,6 +132,10 @@ struct ClassRow {
 impl ClassRow {
     fn own(&self) -> Option<&Relation> {
         self.table.as_deref().filter(|table| table.oid == self.oid)
+    }
+
+    fn has_row_type(&self) -> bool {
+        self.table.is_none() || self.own().is_some_and(|table| table.as_sequence().is_none())
     }
 
     fn is_toast(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use tarn_catalog::CatalogReader;
 use tarn_catalog::STANDARD_DOMAINS;
+use tarn_catalog::SystemTable;
 use tarn_types::TypeNames;
 
 use tarn_bind::{Style, show_default};
@@ -21,7 +22,7 @@ system_table!(PG_TYPE: Table pg_type 1247, for row in types(request)
     by oid: Object, typname: Name {
     oid: OID = row.oid,
     typname: NAME = row.name.as_str(),
-    typnamespace: OID = row.user.as_ref().map_or(Oid::PG_CATALOG, |user| user.schema),
+    typnamespace: OID = row.schema,
     typowner: OID = row.user.as_ref().map_or(Oid::POSTGRES_ROLE, |user| user.access.owner),
     typlen: INT2 = row.ty.size(),
     typbyval: BOOL = is_by_value(row.ty),
@@ -30,7 +31,7 @@ system_table!(PG_TYPE: Table pg_type 1247, for row in types(request)
     typispreferred: BOOL = row.user.is_none() && row.ty.is_preferred(),
     typisdefined: BOOL = true,
     typdelim: CHAR = letter(','),
-    typrelid: OID = if row.own().is_some_and(UserType::is_row) { row.oid } else { Oid(0) },
+    typrelid: OID = if row.is_row() { row.oid } else { Oid(0) },
     typsubscript: REGPROC = row.support(Support::Subscript, request)?,
     typelem: OID = row.element(),
     typarray: OID = row.array(),
@@ -59,6 +60,7 @@ system_table!(PG_TYPE: Table pg_type 1247, for row in types(request)
 struct TypeRow {
     oid: Oid,
     name: String,
+    schema: Oid,
     /// The type of its values, or one that has the same layout.
     ty: Type,
     /// The user's type that this is, or is the array type of.
@@ -68,6 +70,14 @@ struct TypeRow {
 impl TypeRow {
     fn own(&self) -> Option<&UserType> {
         self.user.as_deref().filter(|user| user.oid == self.oid)
+    }
+
+    fn is_row(&self) -> bool {
+        self.own().is_some_and(UserType::is_row) || self.is_of_system_table()
+    }
+
+    fn is_of_system_table(&self) -> bool {
+        self.user.is_none() && !self.ty.is_built_in()
     }
 
     fn base(&self) -> Option<&Attribute> {
@@ -103,6 +113,7 @@ impl TypeRow {
     fn array(&self) -> Oid {
         match &self.user {
             Some(_) => self.own().map_or(Oid(0), |user| user.oid.array_type()),
+            None if self.is_of_system_table() => Oid(0),
             None => Oid(self.ty.array().map_or(0, Type::oid)),
         }
     }
@@ -131,18 +142,30 @@ fn types(request: &Request) -> Result<Vec<TypeRow>> {
     let mut all = Vec::new();
     for ty in Type::all() {
         if request.admits(Oid(ty.oid()), ty.name(), Oid::PG_CATALOG)? {
-            all.push(TypeRow { oid: Oid(ty.oid()), name: ty.name().into(), ty, user: None });
+            let (oid, schema) = (Oid(ty.oid()), Oid::PG_CATALOG);
+            all.push(TypeRow { oid, name: ty.name().into(), schema, ty, user: None });
         }
+    }
+    for &SystemTable { oid, name, schema, .. } in request.system_tables()? {
+        all.push(TypeRow { oid, name: name.into(), schema, ty: stand_in()?, user: None });
     }
     let own = user_types(request)?.into_iter().chain(row_types(request)?).map(Arc::new);
     for user in STANDARD_DOMAINS.iter().cloned().chain(own) {
         // Defining the row type of every table would keep them all in memory for good.
         let ty = if user.is_row() { stand_in()? } else { user.column()?.ty };
         let array = ty.array().unwrap_or(ty);
-        all.push(TypeRow { oid: user.oid, name: user.name.clone(), ty, user: Some(user.clone()) });
+        let schema = user.schema;
+        all.push(TypeRow {
+            oid: user.oid,
+            name: user.name.clone(),
+            schema,
+            ty,
+            user: Some(user.clone()),
+        });
         all.push(TypeRow {
             oid: user.oid.array_type(),
             name: user.array_name(),
+            schema,
             ty: array,
             user: Some(user),
         });
