@@ -1,5 +1,6 @@
 //! What the catalog asks of the session that uses it, and the state that it keeps there.
 
+use crate::definition::SystemTable;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -45,6 +46,9 @@ pub trait LakeCatalog {
 
     /// Returns a table as it was at a lake snapshot, by the records that `view` sees.
     fn table_at(&self, view: &View, snapshot: u64, which: TableLookup) -> Result<Option<Relation>>;
+
+    /// Finds one of the tables in which DuckLake's clients look for inline rows.
+    fn inlined_table(&self, name: &str) -> Result<Option<&'static SystemTable>>;
 }
 
 /// A change to the catalog that the lake must hear of.

@@ -40,16 +40,16 @@ pub use self::authorize::Authorizer;
 pub use self::cache::{CatalogVersion, SharedDefinitions, VersionedCache};
 pub use self::definition::{
     Attribute, BUILT_IN_SCHEMAS, BuiltIns, CheckOption, Collation, CollationDefinition,
-    ColumnDetails, ColumnTuning, Constraint, ConstraintKind, Database, DatabaseLocale, Dependency,
-    Edge, Enforcement, EnumLabel, Extension, FileColumn, ForeignKey, Function, FunctionTuning,
-    Generation, Index, IndexColumn, IndexKey, IndexKind, IndexMethod, Intrinsic, KeyAction,
-    LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, Language, MAIN_SCHEMA, Materialization,
-    OnCommit, OperatorClass, Origin, Parameter, ParameterMode, Persistence, RangeDifference,
-    RangeType, Relation, RelationBody, RelationKind, RelationLayout, RelationRef, ReplicaIdentity,
-    Resolutions, SHARED_OIDS, Schema, Sequence, SequencePosition, SessionFunction, Statistics,
-    StorageParameters, StoredSql, SystemKey, SystemTable, TEMPORARY_ALIAS, TableTuning, Timing,
-    TypeBody, UserType, cannot_enforce, default_name, is_system_column, no_relation,
-    no_relation_with_oid, operator_class,
+    ColumnDetails, ColumnTuning, Constraint, ConstraintKind, DUCKLAKE_SCHEMA, Database,
+    DatabaseLocale, Dependency, Edge, Enforcement, EnumLabel, Extension, FileColumn, ForeignKey,
+    Function, FunctionTuning, Generation, INLINED_TABLE_OIDS, Index, IndexColumn, IndexKey,
+    IndexKind, IndexMethod, Intrinsic, KeyAction, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions,
+    LakeSpec, Language, MAIN_SCHEMA, Materialization, OnCommit, OperatorClass, Origin, Parameter,
+    ParameterMode, Persistence, RangeDifference, RangeType, Relation, RelationBody, RelationKind,
+    RelationLayout, RelationRef, ReplicaIdentity, Resolutions, SHARED_OIDS, Schema, Sequence,
+    SequencePosition, SessionFunction, Statistics, StorageParameters, StoredSql, SystemKey,
+    SystemTable, TEMPORARY_ALIAS, TableTuning, Timing, TypeBody, UserType, cannot_enforce,
+    default_name, is_system_column, no_relation, no_relation_with_oid, operator_class,
 };
 
 pub use self::definition::{

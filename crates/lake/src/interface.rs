@@ -1,5 +1,6 @@
 //! The lake as `tarn_sql` calls it.
 
+use crate::catalog::retention::StoredRetention;
 use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,9 +11,11 @@ use tarn_catalog::{
 };
 use tarn_mvcc::{CommitSeq, Engine, View};
 use tarn_sql::lake::batch::{Query, Run};
-use tarn_sql::lake::{Extension, Host, Pieces, Test, Urgency, WeakCluster};
+use tarn_sql::lake::{
+    Extension, Host, InlinedTable, Pieces, Retention, Test, Urgency, WeakCluster,
+};
 use tarn_sql::{Cluster, lake as sql};
-use tarn_types::{Result, Value};
+use tarn_types::{Error, Result, Value};
 
 use crate::catalog::key::Entries;
 use crate::catalog::records::SnapshotId;
@@ -21,11 +24,11 @@ use crate::catalog::touched::Touched;
 use crate::catalog::{definition, names, options, writable};
 use crate::lake::Lake;
 use crate::metastore::procedures::{PROCEDURES, SECRET_PROCEDURES};
-use crate::metastore::tables::{self, edits};
+use crate::metastore::tables::{self, edits, inlined};
 use crate::read::outside::FileUnion;
 use crate::read::statistics;
 use crate::shared::link::{Callbacks, Edit};
-use crate::upkeep::{backup, check, history_size};
+use crate::upkeep::{backup, check, history_size, job};
 use crate::write::changes::TableChanges;
 use crate::write::commit;
 use crate::write::copy_to::CopyEncoder;
@@ -76,7 +79,11 @@ impl sql::Lake for Lake {
 
     fn note(&self, host: &Host, change: CatalogChange) -> Result<()> {
         match change {
-            CatalogChange::Table(table) => Touched::of(host)?.note_table(table),
+            CatalogChange::Table(table) => {
+                let mut touched = Touched::of(host)?;
+                touched.definitions = true;
+                touched.note_table(table)
+            }
             CatalogChange::Schemas => Touched::of(host).map(|mut touched| touched.schemas = true),
             CatalogChange::SchemaName(name) => names::admit_renamed_schema(host, name),
             CatalogChange::NamedSnapshot(view) => {
@@ -181,6 +188,50 @@ impl sql::Lake for Lake {
 
     fn history_bytes(&self, view: &View, database: &Database) -> Result<u64> {
         history_size::history_bytes(self, view, database)
+    }
+
+    fn inlined_tables(&self, host: &Host) -> Result<Vec<InlinedTable>> {
+        inlined::all(host)
+    }
+
+    fn inlined_table(&self, host: &Host, name: &str) -> Result<Option<InlinedTable>> {
+        inlined::named(host, name)
+    }
+
+    fn inlined_rows(&self, host: &Host, table: &InlinedTable) -> Result<Vec<Vec<Value>>> {
+        inlined::rows(host, table)
+    }
+
+    fn retention(&self, view: &View, database: &Database) -> Result<Retention> {
+        Catalog::new(view, database).retention()
+    }
+
+    fn set_retention(
+        &self,
+        host: &Host,
+        database: &Database,
+        new: Option<Retention>,
+    ) -> Result<()> {
+        if self.links.of(database.oid).is_some() {
+            return Err(Error::unsupported("a retention for a lake that has a catalog server")
+                .with_hint("Call metastore.expire_history()."));
+        }
+        let catalog = Catalog::new(&host.view, database);
+        match new {
+            Some(new) => catalog.put(host.transaction(), &StoredRetention::chosen(new)),
+            None => {
+                catalog.remove(host.transaction(), &StoredRetention::chosen(Retention::Forever))
+            }
+        }
+    }
+
+    fn look_after(
+        &self,
+        cluster: &WeakCluster,
+        database: &Database,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        job::round(self, cluster, database, must_stop)
     }
 }
 

@@ -1,7 +1,12 @@
 //! The parts of the lake of one data folder.
 
+use crate::catalog::records::SnapshotId;
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
+use tarn_mvcc::{CommitSeq, SpaceId};
 
 use tarn_batch::BatchEngine;
 use tarn_mvcc::Engine;
@@ -20,6 +25,22 @@ pub struct Lake {
     pub reader: Reader,
     pub writer: Arc<Writer>,
     pub batch: BatchEngine<Reader>,
+    pub engine: Arc<Engine>,
+    /// By the space of each database's lake.
+    pub progress: Mutex<HashMap<SpaceId, Progress>>,
+}
+
+/// How far the upkeep of a database's lake has come.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// The newest lake snapshot at the last round.
+    pub newest: SnapshotId,
+    /// When the last full round began, and the newest lake snapshot and commit then.
+    pub full: (Instant, SnapshotId, CommitSeq),
+    /// The files of the tables that have not changed since this commit need nothing.
+    pub examined: CommitSeq,
+    /// After a failure, nothing is tried before the next full round.
+    pub has_failed: bool,
 }
 
 impl Lake {
@@ -34,7 +55,15 @@ impl Lake {
         let reader = Reader::new(engine, folders.clone(), options.memory);
         let writer = Arc::new(Writer::new(engine, reader.clone(), links.clone(), options.memory));
         let batch = BatchEngine::new(reader.clone(), options)?;
-        Ok(Lake { folders, links, reader, writer, batch })
+        Ok(Lake {
+            folders,
+            links,
+            reader,
+            writer,
+            batch,
+            engine: engine.clone(),
+            progress: Mutex::default(),
+        })
     }
 
     /// Returns the lake of a host's data folder. The layers below this one are handed the parts

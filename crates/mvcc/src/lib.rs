@@ -70,7 +70,7 @@ pub use commit::request::Change;
 pub use engine::Engine;
 pub use engine::maintenance::{CheckpointLag, SpaceSize};
 pub use error::{Conflict, Error, Interrupt, Result};
-pub use history::retention::ReadableCommits;
+pub use history::retention::{KeptFor, ReadableCommits};
 pub use history::snapshot::Snapshot;
 pub use history::window::{NamedSnapshot, Window};
 pub use ids::{CommandId, CommitSeq, DatabaseId, Pid, SpaceId, TransactionId, Xid};

@@ -177,6 +177,10 @@ impl BuiltIns for Registries {
 }
 
 impl LakeCatalog for Context {
+    fn inlined_table(&self, name: &str) -> Result<Option<&'static SystemTable>> {
+        system::inlined_table(self, name)
+    }
+
     fn validate(&self, table: &Relation) -> Result<()> {
         self.lake()?.validate(table)
     }

@@ -60,6 +60,9 @@ impl Feature {
     /// A definition has a type of text search, an index that is no B-tree, or an exclusion constraint.
     pub const SEARCH: Feature = Feature("text-search-and-index-methods");
 
+    /// A lake has rows in its catalog, or files that hold the rows of several lake snapshots.
+    pub const INLINE_ROWS: Feature = Feature("inline-rows-and-merged-files");
+
     /// A table is partitioned.
     pub const PARTITIONS: Feature = Feature("partitions");
 
@@ -76,6 +79,7 @@ impl Feature {
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
         Feature::COLUMN_ORDER,
+        Feature::INLINE_ROWS,
         Feature::LOCALES,
         Feature::MORE_TYPES,
         Feature::OVERLAYS,

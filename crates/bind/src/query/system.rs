@@ -22,6 +22,11 @@ impl Binder<'_> {
             self.env.auth().require_past_catalog(table.name)?;
         }
         if let NameResolution::Recording(resolutions) = &mut self.names {
+            if tarn_catalog::INLINED_TABLE_OIDS.contains(&table.oid.0) {
+                return Err(tarn_types::Error::unsupported(
+                    "a stored query over a table of inlined data",
+                ));
+            }
             resolutions.knows_catalog_types = true;
         }
         // A text that is only recorded or shown does not run, and needs only the columns.

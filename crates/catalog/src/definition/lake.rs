@@ -156,3 +156,9 @@ pub fn cannot_enforce(table: &Relation, what: &str) -> Error {
     err!(FEATURE_NOT_SUPPORTED, "lake table \"{}\" cannot have {what}", table.name)
         .with_detail("Of the constraints, a lake table can enforce only NOT NULL and CHECK.")
 }
+
+/// The schema of DuckLake's tables.
+pub const DUCKLAKE_SCHEMA: Oid = LAKE_SCHEMAS[2].1;
+
+/// The OIDs of the tables that show inline rows. They last as long as the process.
+pub const INLINED_TABLE_OIDS: std::ops::Range<u32> = 0x7F00_0000..SHARED_OIDS.end;

@@ -44,8 +44,8 @@ pub use self::function::{Function, Language, Parameter, ParameterMode};
 pub use self::index::{Index, IndexColumn, IndexKey, IndexKind, operator_class};
 pub use self::index_method::{IndexMethod, OperatorClass};
 pub use self::lake::{
-    FileColumn, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions, LakeSpec, MAIN_SCHEMA, Origin,
-    SHARED_OIDS, cannot_enforce,
+    DUCKLAKE_SCHEMA, FileColumn, INLINED_TABLE_OIDS, LAKE_SCHEMAS, LAKE_WRITER_LOCK, LakeOptions,
+    LakeSpec, MAIN_SCHEMA, Origin, SHARED_OIDS, cannot_enforce,
 };
 pub use self::operator::{Aggregate, AggregateMethod, Operator, RoutineId};
 pub use self::partition::{

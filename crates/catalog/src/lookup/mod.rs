@@ -11,6 +11,7 @@ mod statistics_object;
 mod storage;
 mod user_type;
 
+use crate::definition::DUCKLAKE_SCHEMA;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -197,6 +198,11 @@ impl<'a> Catalog<'a> {
         for schema in schemas {
             if schema.is_built_in_schema() {
                 if let Some(table) = self.built_ins().table_named(schema, &name.name) {
+                    return Ok(Some(RelationRef::System(table)));
+                }
+                if schema == DUCKLAKE_SCHEMA
+                    && let Some(table) = self.env.lake_catalog().inlined_table(&name.name)?
+                {
                     return Ok(Some(RelationRef::System(table)));
                 }
             } else if let Some(named) = self.named(schema, &name.name)?

@@ -70,7 +70,8 @@ pub fn file_columns(table: &Relation) -> Result<Vec<ParquetColumn>> {
 fn file_column(table: &Relation, position: usize) -> Result<ParquetColumn> {
     let column = &table.columns[position];
     let name = column.name.clone();
-    let id = Some(ColumnId::at(position).0 as i32);
+    let id = spec(table)?.field_ids.get(&position).copied();
+    let id = Some(id.unwrap_or(ColumnId::at(position).0) as i32);
     Ok(ParquetColumn { name, id, lake: lake_type(table, position)?, sql: sql_type(column) })
 }
 
@@ -153,10 +154,8 @@ pub fn table_at(host: &Host, snapshot: SnapshotId, which: TableLookup) -> Result
     Ok(None)
 }
 
-fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Relation> {
-    let live = history.columns.iter().filter(|(life, _)| life.includes(snapshot));
-    let mut live: Vec<_> = live.map(|(_, column)| column).collect();
-    live.sort_by_key(|column| (column.order(), column.id));
+pub fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Relation> {
+    let live = history.columns_at(snapshot);
     // The columns, in their order, take the positions that their ids would give them. So most keep
     // their own position.
     let positions = BTreeSet::from_iter(live.iter().map(|column| column.id.position()));
@@ -186,6 +185,18 @@ fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Rel
         ..LakeSpec::default()
     };
     Ok(Relation::transient(history.oid, name, columns, spec))
+}
+
+/// Returns a table with the columns that it has in a snapshot, for writing the rows that it had then.
+pub fn for_writing_at(
+    table: &Relation,
+    history: &TableHistory,
+    snapshot: SnapshotId,
+) -> Result<Relation> {
+    let types = history.columns_at(snapshot).into_iter();
+    let types = types.map(|column| (column.id.position(), column.lake.to_string())).collect();
+    let lake = Some(LakeSpec { types, ..spec(table)?.clone() });
+    Ok(Relation { lake, ..as_of(history, &table.name, snapshot)? })
 }
 
 /// Derives the SQL definition of a foreign lake's table. Returns `None` if the table has been

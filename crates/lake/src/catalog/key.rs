@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tarn_mvcc::KeyRange;
 use tarn_types::Result;
 
-use crate::json::encode;
+use crate::json::{decode, encode};
 
 pub trait Record: Serialize + DeserializeOwned {
     /// The first byte of every key of this kind of record.
@@ -19,6 +19,14 @@ pub trait Record: Serialize + DeserializeOwned {
     fn whole_key(&self) -> Vec<u8> {
         self.key().bytes::<Self>()
     }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        encode(self)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        decode(bytes)
+    }
 }
 
 /// Encoded records of any kinds, by their whole keys. `None` stands for a record that has been
@@ -26,7 +34,7 @@ pub trait Record: Serialize + DeserializeOwned {
 pub type Entries = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 pub fn entry(record: &impl Record) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-    Ok((record.whole_key(), Some(encode(record)?)))
+    Ok((record.whole_key(), Some(record.to_bytes()?)))
 }
 
 /// A list of numbers, encoded so that the bytes sort as the numbers do.

@@ -96,6 +96,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Returns the snapshot after this one, with no changes yet.
+    pub fn next(&self) -> tarn_types::Result<Snapshot> {
+        // The times of snapshots keep the order of their ids, whatever the clock does.
+        let time = Value::timestamp(std::time::SystemTime::now()).as_int()?.max(self.time + 1);
+        Ok(Snapshot { id: SnapshotId(self.id.0 + 1), time, changes: String::new(), ..*self })
+    }
+
     /// Returns the snapshot of the empty lake. It is stored only once there is a second snapshot.
     pub fn first() -> Snapshot {
         Snapshot {
@@ -141,7 +148,7 @@ pub struct TableHistory {
     pub names: Vec<(Lifespan, TableName)>,
     pub columns: Vec<(Lifespan, ColumnVersion)>,
     pub partition: Option<(CatalogId, Vec<ColumnId>)>,
-    /// The lake's schema version at each change of its columns.
+    /// The lake's schema version at each change of its columns or its name.
     pub versions: Vec<(SnapshotId, u64)>,
     /// In a shared lake, the definition that every node must have in its SQL catalog.
     pub definition: Option<Relation>,
@@ -184,6 +191,20 @@ impl TableHistory {
     /// Returns the last version of a column, even if it has been dropped.
     pub fn column(&self, id: ColumnId) -> Option<&ColumnVersion> {
         self.columns.iter().map(|(_, column)| column).rfind(|column| column.id == id)
+    }
+
+    /// Returns whether the table has been renamed or moved since its last version began. Clients
+    /// look for it there, in a snapshot that may have expired.
+    pub fn has_stale_version(&self) -> bool {
+        let named = self.names.last().map(|(life, _)| life.begin);
+        self.versions.last().map(|version| version.0) < named
+    }
+
+    pub fn columns_at(&self, snapshot: SnapshotId) -> Vec<&ColumnVersion> {
+        let live = self.columns.iter().filter(|(life, _)| life.includes(snapshot));
+        let mut live: Vec<_> = live.map(|(_, column)| column).collect();
+        live.sort_by_key(|column| (column.order(), column.id));
+        live
     }
 
     pub fn has_changed_type(&self, column: ColumnId) -> bool {
@@ -264,6 +285,16 @@ pub struct DataFile {
     pub deletes: Option<DeleteFile>,
     /// The positions that a foreign lake's catalog deletes, each with the snapshot that deleted it.
     pub inlined_deletes: Vec<(SnapshotId, u32)>,
+    /// Set if each row has its own id and the snapshot that added it, as after a flush or a merge.
+    #[serde(default)]
+    pub lineage: Option<Lineage>,
+}
+
+/// The bounds of the ids and the snapshots in a file. The first snapshot begins the file's life.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Lineage {
+    pub row_ids: std::ops::RangeInclusive<u64>,
+    pub last: SnapshotId,
 }
 
 impl DataFile {
@@ -277,10 +308,11 @@ impl DataFile {
             origins: Vec::new(),
             deletes: None,
             inlined_deletes: Vec::new(),
+            lineage: None,
         }
     }
 
-    /// Returns which snapshot added each run of rows.
+    /// Returns which snapshot added each run of rows, unless the file has a lineage.
     pub fn origins(&self) -> impl Iterator<Item = (SnapshotId, std::ops::Range<u32>)> {
         let whole = self.origins.is_empty().then_some((self.stored.life.begin, self.stored.rows));
         self.origins.iter().copied().chain(whole).scan(0, |end, (origin, rows)| {

@@ -12,7 +12,6 @@ use tarn_types::{Result, bail};
 
 use super::key::{Key, Record};
 use super::records::{Mirror, Schema, Snapshot, SnapshotId};
-use crate::json::{decode, encode};
 
 /// The catalog as one view sees it.
 ///
@@ -33,7 +32,10 @@ impl Catalog {
     }
 
     pub fn get<R: Record>(&self, key: Key) -> Result<Option<R>> {
-        self.view.get(self.space, &key.bytes::<R>(), |entry| decode(entry.value)).sql()?.transpose()
+        self.view
+            .get(self.space, &key.bytes::<R>(), |entry| R::from_bytes(entry.value))
+            .sql()?
+            .transpose()
     }
 
     pub fn value(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -46,10 +48,6 @@ impl Catalog {
         })
     }
 
-    pub fn is_empty(&self) -> Result<bool> {
-        Ok(self.view.scan_all(self.space).advance().sql()?.is_none())
-    }
-
     /// Returns `None` unless the records have come from a catalog server.
     pub fn mirror(&self) -> Result<Option<Mirror>> {
         self.get(Key::default())
@@ -60,13 +58,16 @@ impl Catalog {
     }
 
     pub fn under<R: Record>(&self, prefix: Key) -> Result<Vec<R>> {
-        self.read(prefix.range::<R>(), Direction::Forward, usize::MAX, |entry| decode(entry.value))
+        self.read(prefix.range::<R>(), Direction::Forward, usize::MAX, |entry| {
+            R::from_bytes(entry.value)
+        })
     }
 
     /// Returns the records of a kind, each with the commit that last wrote it. The view's
     /// uncommitted records are left out.
     pub fn committed<R: Record>(&self) -> Result<Vec<(R, CommitSeq)>> {
-        let with_commit = |entry: Entry| Ok(Some(decode(entry.value)?).zip(entry.stamps.begin));
+        let with_commit =
+            |entry: Entry| Ok(Some(R::from_bytes(entry.value)?).zip(entry.stamps.begin));
         let all =
             self.read(Key::default().range::<R>(), Direction::Forward, usize::MAX, with_commit)?;
         Ok(all.into_iter().flatten().collect())
@@ -74,8 +75,31 @@ impl Catalog {
 
     /// Returns `None` if nothing has ever been done in the lake.
     pub fn last_snapshot(&self) -> Result<Option<Snapshot>> {
-        let range = Key::default().range::<Snapshot>();
-        Ok(self.read(range, Direction::Backward, 1, |entry| decode(entry.value))?.pop())
+        self.last(Key::default())
+    }
+
+    pub fn last<R: Record>(&self, prefix: Key) -> Result<Option<R>> {
+        let range = prefix.range::<R>();
+        Ok(self.read(range, Direction::Backward, 1, |entry| R::from_bytes(entry.value))?.pop())
+    }
+
+    /// Reads the records under a prefix one by one, from a key on.
+    pub fn from<R: Record>(
+        &self,
+        prefix: Key,
+        first: Key,
+    ) -> impl Iterator<Item = Result<R>> + use<R> {
+        let range = (Bound::Included(first.bytes::<R>()), prefix.range::<R>().1);
+        let mut scan = self.view.scan(self.space, range, Direction::Forward);
+        std::iter::from_fn(move || {
+            let entry = scan.advance().sql().transpose()?;
+            Some(entry.and_then(|entry| R::from_bytes(entry.value)))
+        })
+    }
+
+    /// Returns the first unexpired snapshot from an id on.
+    pub fn snapshot_from(&self, first: SnapshotId) -> Result<Option<Snapshot>> {
+        self.from(Key::default(), Key::of(first.0)).next().transpose()
     }
 
     pub fn next_snapshot(&self) -> Result<SnapshotId> {
@@ -127,7 +151,7 @@ impl Catalog {
     }
 
     pub fn put<R: Record>(&self, transaction: &Transaction, record: &R) -> Result<()> {
-        self.set(transaction, &record.whole_key(), Some(&encode(record)?))
+        self.set(transaction, &record.whole_key(), Some(&record.to_bytes()?))
     }
 
     pub fn remove<R: Record>(&self, transaction: &Transaction, record: &R) -> Result<()> {

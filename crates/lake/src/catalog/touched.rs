@@ -19,9 +19,15 @@ use super::records::SnapshotId;
 pub struct Touched {
     pub tables: BTreeSet<Oid>,
     pub schemas: bool,
+    /// Whether any table has been created, altered or dropped.
+    pub definitions: bool,
+    /// Whether a procedure is running that writes files however few its rows are.
+    pub writes_files: bool,
     /// The rows that commands have deleted, by file, even if those commands have not finished. Two
     /// parts of one statement must not both replace a row.
     pub deleted: HashMap<String, DeletedRows>,
+    /// The same for inline rows, by their handles.
+    pub deleted_inline: HashMap<u64, CommandId>,
     /// In a shared lake, how the transaction first found the lake.
     pub pin: Option<Result<Pin>>,
     /// In a shared lake, the revision and the name of each table when the transaction first changed
@@ -64,6 +70,7 @@ impl Touched {
         // the rows that stay deleted.
         if std::mem::replace(&mut touched.rollbacks, rollbacks) != rollbacks {
             touched.deleted.clear();
+            touched.deleted_inline.clear();
         }
         Ok(touched)
     }

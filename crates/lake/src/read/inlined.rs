@@ -53,18 +53,29 @@ fn file(
     let values = values.collect::<Result<Vec<_>>>()?;
     let mut encoder = Encoder::new(columns, &WriteOptions::default())?;
     let bytes = [encoder.write(&values)?, encoder.finish()?].concat();
+    let ids: Vec<_> = described.iter().map(|&(id, _)| id).collect();
+    Ok(in_memory(table, &ids, rows.len(), bytes))
+}
+
+/// Describes a file that is only in memory, and that has these columns.
+pub(super) fn in_memory(
+    table: &Relation,
+    ids: &[ColumnId],
+    rows: usize,
+    bytes: Vec<u8>,
+) -> (Place, DataFile) {
     let mut file = DataFile::new(StoredFile {
         id: Default::default(),
         table: table.oid,
         life: Lifespan::default(),
         after: Default::default(),
         path: String::new(),
-        rows: rows.len() as u32,
+        rows: rows as u32,
         footer_bytes: 0,
         checksums: Arc::new(Checksums::unknown(bytes.len() as u64)),
     });
-    file.stats = described.iter().map(|&(id, _)| (id, ColumnStats::unknown())).collect();
-    Ok((Place::in_memory(bytes), file))
+    file.stats = ids.iter().map(|&id| (id, ColumnStats::unknown())).collect();
+    (Place::in_memory(bytes), file)
 }
 
 fn column(table: &Relation, id: ColumnId, sql: SqlType) -> Result<ParquetColumn> {

@@ -1,5 +1,6 @@
 //! The files of a table, as one view sees them.
 
+use crate::catalog::lineage::{ROW_ID_COLUMN, SNAPSHOT_COLUMN};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
@@ -29,7 +30,6 @@ use crate::storage::location::is_absolute;
 use crate::storage::place::Place;
 
 pub const POSITION_COLUMN: &str = "pos";
-pub const SNAPSHOT_COLUMN: &str = "_ducklake_internal_snapshot_id";
 
 /// A list of files. The same view always gets the same files in the same order.
 pub struct Manifest {
@@ -73,29 +73,22 @@ impl Manifest {
             inlined = inlined::files(&catalog, table, snapshot.unwrap_or(newest))?;
         }
         let folder = folders.place(&folders.of_table(host, table)?)?;
-        let committed = committed
-            .into_iter()
-            .filter(|file: &DataFile| !pending.removed.contains_key(&file.stored.path));
+        let committed = committed.into_iter().filter(|file: &DataFile| {
+            !pending.is_truncated && !pending.removed.contains_key(&file.stored.path)
+        });
         let all = committed
             .map(|file| (file, true))
             .chain(pending.added.into_iter().map(|added| (added.file, false)));
         let listed = all.map(|(record, is_committed)| {
+            let pending_deletes = pending.deleted.remove(&record.stored.path).unwrap_or_default();
             Ok(ListedFile {
-                place: folders.file(&folder, &record.stored.path)?,
-                deletes: record
-                    .deletes
-                    .as_ref()
-                    .map(|deletes| folders.file(&folder, &deletes.stored.path))
-                    .transpose()?,
-                pending_deletes: pending.deleted.remove(&record.stored.path).unwrap_or_default(),
-                record: Some(Arc::new(record)),
+                pending_deletes,
                 is_committed,
                 snapshot,
+                ..ListedFile::new(folders, &folder, record)?
             })
         });
-        let inlined = inlined.into_iter().map(|(place, record)| {
-            Ok(ListedFile { record: Some(record.into()), ..ListedFile::outside(place) })
-        });
+        let inlined = inlined.into_iter().map(|file| Ok(ListedFile::in_memory(file)));
         Ok(Manifest { files: listed.chain(inlined).collect::<Result<_>>()? })
     }
 
@@ -169,9 +162,8 @@ fn files_at(catalog: &Catalog, table: Oid, snapshot: SnapshotId) -> Result<Vec<D
     }
     files.retain(|file| file.stored.life.includes(snapshot));
     files.sort_by_key(|file| file.stored.id);
-    for deletes in
-        deletes.into_iter().filter(|file: &DeleteFile| file.stored.life.includes(snapshot))
-    {
+    let is_read = |file: &DeleteFile| !file.is_superseded && file.life().includes(snapshot);
+    for deletes in deletes.into_iter().filter(is_read) {
         if let Ok(at) = files.binary_search_by_key(&deletes.data_file, |file| file.stored.id) {
             files[at].deletes = Some(deletes);
         }
@@ -180,6 +172,56 @@ fn files_at(catalog: &Catalog, table: Oid, snapshot: SnapshotId) -> Result<Vec<D
 }
 
 impl ListedFile {
+    /// Lists a committed file of a table's folder, as it is in the newest snapshot.
+    pub fn new(folders: &Folders, folder: &Place, record: DataFile) -> Result<ListedFile> {
+        let place = |stored: &StoredFile| folders.file(folder, &stored.path);
+        let file = ListedFile::outside(place(&record.stored)?);
+        Ok(ListedFile {
+            deletes: record.deletes.as_ref().map(|deletes| place(&deletes.stored)).transpose()?,
+            record: Some(Arc::new(record)),
+            is_committed: true,
+            ..file
+        })
+    }
+
+    pub(super) fn in_memory((place, record): (Place, DataFile)) -> ListedFile {
+        ListedFile { record: Some(record.into()), ..ListedFile::outside(place) }
+    }
+
+    /// Returns the same file with its deleted rows too.
+    pub fn whole(&self) -> ListedFile {
+        ListedFile { deletes: None, pending_deletes: RoaringBitmap::new(), ..self.clone() }
+    }
+
+    /// Returns the DuckLake ids of the rows at some positions.
+    pub fn row_ids(
+        &self,
+        host: &Host,
+        footers: &Footers,
+        positions: impl Iterator<Item = u32>,
+    ) -> Result<Vec<u64>> {
+        let start = self.record()?.row_id_start;
+        Ok(match self.lineage(host, footers, ROW_ID_COLUMN)? {
+            Some(ids) => positions.map(|position| ids[position as usize]).collect(),
+            None => positions.map(|position| start + u64::from(position)).collect(),
+        })
+    }
+
+    /// Reads one of the two columns of a file that has a lineage.
+    pub fn lineage(
+        &self,
+        host: &Host,
+        footers: &Footers,
+        column: &str,
+    ) -> Result<Option<Vec<u64>>> {
+        let DataFile { stored, lineage: Some(_), .. } = self.record()? else { return Ok(None) };
+        let values = wait(host.env(), integers(&self.place, stored, column, footers))?;
+        let values = values.filter(|values| values.len() == stored.rows as usize);
+        values
+            .map(Some)
+            .ok_or_else(|| damaged(&self.place, "it lacks the ids or the snapshots of its rows"))
+    }
+
     fn outside(place: Place) -> ListedFile {
         let pending_deletes = RoaringBitmap::new();
         ListedFile {
@@ -219,13 +261,14 @@ impl ListedFile {
         let is_seen = |snapshot| self.snapshot.is_none_or(|newest| snapshot <= newest);
         let inlined = record.inlined_deletes.iter().filter(|(snapshot, _)| is_seen(*snapshot));
         let mut deleted: RoaringBitmap = inlined.map(|(_, position)| *position).collect();
-        let later = self.later_rows(&self.place, &record.stored, footers).await?;
+        let last = record.lineage.as_ref().map_or(record.stored.life.begin, |lineage| lineage.last);
+        let later = self.later_rows(&self.place, &record.stored, last, footers).await?;
         if let Some((DeleteFile { stored, .. }, place)) =
             record.deletes.as_ref().zip(self.deletes.as_ref())
         {
             let positions = integers(place, stored, POSITION_COLUMN, footers).await?;
             let positions = positions.ok_or_else(|| damaged(place, "it has no positions"))?;
-            let later = self.later_rows(place, stored, footers).await?;
+            let later = self.later_rows(place, stored, stored.life.begin, footers).await?;
             deleted.extend(
                 (0..)
                     .zip(positions)
@@ -236,15 +279,17 @@ impl ListedFile {
         Ok(deleted | later)
     }
 
-    /// Returns the rows of a file that are newer than the snapshot. DuckDB merges the changes of
-    /// several snapshots into one file, and its catalog need not say so.
+    /// Returns the rows of a file that are newer than the snapshot, given the `last` snapshot that
+    /// the catalog knows it to have. The catalog of a foreign lake need not know.
     async fn later_rows(
         &self,
         place: &Place,
         stored: &StoredFile,
+        last: SnapshotId,
         footers: &Footers,
     ) -> Result<RoaringBitmap> {
-        let Some(snapshot) = self.snapshot.filter(|_| is_absolute(&stored.path)) else {
+        let Some(snapshot) = self.snapshot.filter(|&read| read < last || is_absolute(&stored.path))
+        else {
             return Ok(RoaringBitmap::new());
         };
         let snapshots =

@@ -3,8 +3,10 @@
 
 mod batch_scan;
 mod column_cache;
+pub mod inline;
 mod inlined;
 pub mod manifest;
+pub mod moved;
 pub mod outside;
 mod packed;
 pub mod plan;

@@ -1,5 +1,6 @@
 //! What all the scans of a data folder share.
 
+use super::inline;
 use std::sync::Arc;
 
 use tarn_catalog::Relation;
@@ -8,10 +9,11 @@ use tarn_sql::lake::{Host, Test};
 use tarn_types::Result;
 
 use super::column_cache::ColumnCache;
-use super::manifest::Manifest;
+use super::manifest::{ListedFile, Manifest};
 use super::plan::ScanPlan;
 use super::row_scan::RowScan;
 use crate::catalog::folders::Folders;
+use crate::catalog::records::DataFile;
 use crate::parquet::footer::Footers;
 
 #[derive(Clone)]
@@ -36,8 +38,9 @@ impl Reader {
         positions: &[usize],
         tests: &[(usize, Test)],
     ) -> Result<ScanPlan> {
-        let plan =
-            ScanPlan::new(Manifest::read(&self.folders, host, table)?, table, positions, tests)?;
+        let mut manifest = Manifest::read(&self.folders, host, table)?;
+        manifest.files.extend(inline::file(host, table, positions)?);
+        let plan = ScanPlan::new(manifest, table, positions, tests)?;
         let files = plan.files.iter().filter_map(|(_, file)| file.record.as_ref());
         host.count_scan(table.oid, files.map(|file| u64::from(file.stored.rows)).sum());
         Ok(plan)
@@ -49,7 +52,14 @@ impl Reader {
             .iter()
             .filter_map(|file| file.record.as_ref())
             .map(|file| file.stored.checksums.bytes)
-            .sum())
+            .sum::<u64>()
+            + inline::size(host, table)?.1)
+    }
+
+    /// Lists one file of a table, as it is in the newest snapshot.
+    pub fn listed(&self, host: &Host, table: &Relation, record: DataFile) -> Result<ListedFile> {
+        let folder = self.folders.place(&self.folders.of_table(host, table)?)?;
+        ListedFile::new(&self.folders, &folder, record)
     }
 
     pub fn rows(&self, host: Host, plan: ScanPlan) -> RowScan {

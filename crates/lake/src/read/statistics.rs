@@ -1,6 +1,7 @@
 //! What the planner is told of a lake table. The statistics are gathered as files are written, so
 //! there is nothing for ANALYZE to do.
 
+use super::inline;
 use tarn_batch::SqlType;
 use tarn_catalog::{Origin, Relation, Statistics};
 use tarn_sql::lake::Host;
@@ -32,6 +33,7 @@ pub fn estimate(reader: &Reader, host: &Host, table: &Relation) -> Result<Statis
             stats.rows = u64::from(first.rows()) * files.len() as u64;
         }
     }
+    stats.rows += inline::size(&host.untracked(), table)?.0;
     let mut statistics =
         Statistics { rows: (stats.rows - stats.deleted_rows) as f64, ..Statistics::default() };
     for (position, attribute) in table.columns.iter().enumerate() {

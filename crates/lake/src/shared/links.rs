@@ -1,5 +1,7 @@
 //! The links of all the databases in a data folder.
 
+use crate::catalog::key::Record;
+use crate::catalog::retention::StoredRetention;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -72,7 +74,10 @@ impl Links {
         let database = host.database().clone();
         let old = self.of(host.database().oid);
         let catalog = Catalog::of(&host.newest()?);
-        if old.is_none() && !(catalog.is_empty()? && host.lake_tables()?.is_empty()) {
+        if old.is_none()
+            && !(catalog.keys()?.iter().all(|key| key[0] == StoredRetention::KIND)
+                && host.lake_tables()?.is_empty())
+        {
             let name = &database.name;
             return Err(err!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,

@@ -1,7 +1,7 @@
-//! Rewriting small files, and those with deleted rows, as fewer and larger ones.
+//! Compacting a table on request.
 //!
-//! The old files end and the new ones begin at one lake snapshot, so every other snapshot reads
-//! exactly what it read before.
+//! Files are [merged](crate::write::merge) where they can be. The others are rewritten: the old
+//! files end and the new ones begin at one lake snapshot, and their rows get new ids.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,22 +10,58 @@ use tarn_catalog::{LAKE_WRITER_LOCK, Relation};
 use tarn_sql::lake::{Host, Scan};
 use tarn_types::{Error, Result, Value};
 
+use super::policy;
 use crate::catalog::definition;
-use crate::catalog::pending::PendingChange;
-use crate::catalog::records::{ColumnId, SnapshotId};
+use crate::catalog::key::Key;
+use crate::catalog::pending::{PendingChange, PendingChanges};
+use crate::catalog::records::{ColumnId, SnapshotId, TableHistory};
+use crate::catalog::store::Catalog;
 use crate::error::concurrent_update;
 use crate::lake::Lake;
 use crate::read::manifest::{ListedFile, Manifest};
 use crate::read::plan::ScanPlan;
 use crate::write::load::{FILE_BYTES, Load};
+use crate::write::merge;
 
-/// Compacts a table that the caller has locked. Returns how many files were replaced.
+/// Flushes and compacts a table that the caller has locked. Returns how many files were replaced.
 pub fn compact(host: &Host, table: &Arc<Relation>) -> Result<u64> {
     host.lock(table.oid, LAKE_WRITER_LOCK)?;
     let host = host.command("metastore.compact()")?;
     let omissible = definition::omissible_columns(table)?;
+    let lake = Lake::of(&host)?;
+    let newest = host.newest()?;
+    let check = || host.env().check();
+    let pending = PendingChanges::read(&newest.view, table)?;
+    let history = Catalog::of(&newest).get::<TableHistory>(Key::of(table.oid.0))?;
+    let has_own_columns = |history: &TableHistory| {
+        let own = definition::catalog_columns(table);
+        own.is_ok_and(|own| history.columns_at(SnapshotId(u64::MAX)).into_iter().eq(&own))
+    };
+    // The other nodes of a shared lake may be unable to read a merged file.
+    let history = history.filter(|history| {
+        lake.links.of_host(&host).is_none() && omissible.is_empty() && has_own_columns(history)
+    });
+    if !pending.merges.is_empty() {
+        return Ok(0);
+    }
+    if history.is_some()
+        && !pending.is_truncated
+        && let Some(flush) = merge::flush(&lake.writer, &newest, table, &check)?
+    {
+        lake.writer.record(&host, table, [PendingChange::Merged(flush.into())])?;
+    }
+    let is_mergeable = |listed: &ListedFile| {
+        let known = history.as_ref().zip(listed.record.as_ref());
+        listed.pending_deletes.is_empty()
+            && known.is_some_and(|(history, record)| policy::is_mergeable(history, record))
+    };
+    let mut files = Manifest::read(&lake.folders, &newest, table)?.files;
+    files.retain(|file| file.is_committed);
+    if !files.iter().all(is_mergeable) {
+        files = unchanged_files(&host, table)?;
+    }
     let mut partitions = BTreeMap::<_, Vec<_>>::new();
-    for listed in unchanged_files(&host, table)?.into_iter().filter(|file| file.is_committed) {
+    for listed in files.into_iter().filter(|file| file.is_committed) {
         let record = listed.record()?;
         if record.stored.checksums.bytes < FILE_BYTES / 2 || has_deletes(&listed) {
             // Files that omit different columns are merged apart, since the load would keep their
@@ -36,11 +72,23 @@ pub fn compact(host: &Host, table: &Arc<Relation>) -> Result<u64> {
         }
     }
     let mut replaced = 0;
-    for files in
-        partitions.into_values().filter(|files| files.len() > 1 || files.iter().any(has_deletes))
-    {
+    for mut files in partitions.into_values() {
+        let can_merge = files.iter().all(is_mergeable);
+        // A rewritten file lists the origins of its rows in the catalog, and a lineage may have millions.
+        files.retain(|file| {
+            can_merge || file.record.as_ref().is_some_and(|record| record.lineage.is_none())
+        });
+        if files.len() < 2 && !files.iter().any(has_deletes) {
+            continue;
+        }
         replaced += files.len() as u64;
-        merge(&host, table, files)?;
+        if can_merge {
+            files.sort_by_key(|file| file.record.as_ref().map(|record| record.row_id_start));
+            let merge = merge::files(&lake.writer, &newest, table, &files, &check)?;
+            lake.writer.record(&host, table, [PendingChange::Merged(merge.into())])?;
+        } else {
+            rewrite(&host, table, files)?;
+        }
     }
     Ok(replaced)
 }
@@ -68,7 +116,7 @@ pub fn unchanged_files(host: &Host, table: &Relation) -> Result<Vec<ListedFile>>
     }
 }
 
-fn merge(host: &Host, table: &Arc<Relation>, files: Vec<ListedFile>) -> Result<()> {
+fn rewrite(host: &Host, table: &Arc<Relation>, files: Vec<ListedFile>) -> Result<()> {
     let lake = Lake::of(host)?;
     let mut runs = VecDeque::new();
     let mut changes = Vec::new();

@@ -1,4 +1,4 @@
-//! Looking after the lake's files: compaction, expiry, erasing, checks and backups.
+//! Looking after the lake's files: flushes, compaction, expiry, erasing, checks and backups.
 //!
 //! Each job takes a host and plain arguments, so it does not depend on who asks for it.
 
@@ -9,3 +9,6 @@ pub mod erase;
 pub mod expire;
 mod files;
 pub mod history_size;
+pub mod holds;
+pub mod job;
+mod policy;

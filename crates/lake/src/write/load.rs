@@ -1,5 +1,6 @@
 //! Writing rows as new files of a table, in bounded memory.
 
+use crate::catalog::lineage;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ impl Load {
         };
         let before = partition.memory;
         for (waiting, column) in partition.waiting.iter_mut().zip(&*partition.columns) {
-            let value = &values[ColumnId::of(column).position()];
+            let value = &values[lineage::position(ColumnId::of(column), values.len())];
             // A `Vec` that grows is at least half full.
             partition.memory += 2 * size_of::<Value>() + value.heap_bytes();
             waiting.push(value.clone());

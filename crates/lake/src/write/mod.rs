@@ -3,7 +3,12 @@
 pub mod changes;
 pub mod commit;
 pub mod copy_to;
+mod delete_file;
+mod deletions;
+mod insertions;
 mod intents;
 pub mod load;
+pub mod merge;
 pub mod new_file;
+mod tip;
 pub mod writer;

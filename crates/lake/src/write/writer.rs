@@ -1,5 +1,6 @@
 //! What all the writes of a data folder share.
 
+use super::tip::Tips;
 use std::sync::Arc;
 
 use tarn_catalog::{IntoSql, Relation};
@@ -21,6 +22,7 @@ pub struct Writer {
     pub reader: Reader,
     pub links: Arc<Links>,
     pub intents: Intents,
+    pub tips: Tips,
     /// The whole memory budget.
     pub memory: usize,
 }
@@ -28,14 +30,14 @@ pub struct Writer {
 impl Writer {
     pub fn new(engine: &Arc<Engine>, reader: Reader, links: Arc<Links>, memory: usize) -> Writer {
         let intents = Intents::new(engine, reader.folders.clone(), links.clone());
-        Writer { reader, links, intents, memory }
+        Writer { reader, links, intents, tips: Tips::default(), memory }
     }
 
     pub fn truncate(&self, host: &Host, table: &Relation) -> Result<()> {
         let files = Manifest::read(&self.reader.folders, host, table)?.files;
         let removals =
             files.iter().map(|listed| PendingChange::Removed { path: listed.path().to_owned() });
-        self.record(host, table, removals)
+        self.record(host, table, removals.chain([PendingChange::Truncated]))
     }
 
     /// Adds to the transaction's pending changes. Its later commands see them.
@@ -50,13 +52,14 @@ impl Writer {
         let is_shared = self.links.of_host(host).is_some();
         let snapshot = is_shared.then(|| Catalog::of(host).last_snapshot()).transpose()?.flatten();
         for change in changes {
-            if let Some(snapshot) = &snapshot {
-                let (path, seen) = match &change {
-                    PendingChange::Added(added) => (&added.file.stored.path, None),
-                    PendingChange::Deleted { path, .. }
-                    | PendingChange::Removed { path }
-                    | PendingChange::Compacted { path } => (path, Some(snapshot.id)),
-                };
+            let file = snapshot.as_ref().and_then(|snapshot| match &change {
+                PendingChange::Added(added) => Some((&added.file.stored.path, None)),
+                PendingChange::Deleted { path, .. }
+                | PendingChange::Removed { path }
+                | PendingChange::Compacted { path } => Some((path, Some(snapshot.id))),
+                _ => None,
+            });
+            if let Some((path, seen)) = file {
                 Touched::of(host)?.seen.entry(path.clone()).or_insert(seen);
             }
             let key = host.engine().next_id(Counter::Row).sql()?.to_be_bytes();

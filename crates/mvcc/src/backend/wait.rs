@@ -25,6 +25,9 @@ pub enum LockTag {
     },
     /// Lets one pre-commit step run at a time.
     PreCommit,
+    /// Puts commits in the order of their pre-commit steps. It is held until the commit has its
+    /// number, and not while the log is synced.
+    CommitOrder,
     Database(u32),
     Role(u32),
     Relation {
@@ -56,6 +59,7 @@ impl fmt::Display for LockTag {
             LockTag::Transaction(id) => write!(f, "virtual transaction {id}"),
             LockTag::Key { space, .. } => write!(f, "a row of space {space}"),
             LockTag::PreCommit => write!(f, "the pre-commit step"),
+            LockTag::CommitOrder => write!(f, "a turn to commit"),
             LockTag::Database(database) => write!(f, "database {database}"),
             LockTag::Role(role) => write!(f, "role {role}"),
             LockTag::Relation { database, relation } => {

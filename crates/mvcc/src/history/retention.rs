@@ -38,11 +38,16 @@ impl ReadableCommits {
     pub fn may_see(&self, begin: CommitSeq, end: CommitSeq) -> bool {
         self.0.keeps(begin, end)
     }
+
+    /// Returns why a commit from `begin` up to `end` is readable, if one is.
+    pub fn kept_for(&self, begin: CommitSeq, end: CommitSeq) -> Option<KeptFor> {
+        self.0.kept_for(begin, end)
+    }
 }
 
 /// Why a version is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum KeptFor {
+pub enum KeptFor {
     Window,
     /// The newest snapshot that sees the version, since older snapshots tend to end first.
     Snapshot(CommitSeq),

@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 use super::savepoint::Savepoint;
 use super::state::{Isolation, Level, TransactionState};
 use super::{Transaction, TransactionCore};
+use crate::backend::wait::LockTag;
 use crate::commit::record::{LogRecord, LoggedChange};
 use crate::commit::request::CommitRequest;
 use crate::error::Result;
 use crate::history::timeline::CommitEffect;
 use crate::ids::{CommitSeq, TransactionId, Xid};
-use crate::lock::mode::LockScope;
+use crate::lock::mode::{LockMode, LockScope};
 use crate::version::space::Pinned;
 
 impl Transaction {
@@ -68,6 +69,16 @@ impl TransactionCore {
             Isolation::Serializable => ssi.commit(self.id, timeline, enqueue)?,
             _ => enqueue()?,
         };
+        let turn = (LockTag::CommitOrder, LockMode::Exclusive);
+        let held = &mut state.level()?.locks;
+        if let Some(at) = held.iter().rposition(|lock| *lock == turn) {
+            held.remove(at);
+            self.parts.concurrency.locks.release(
+                self.backend.pid(),
+                LockScope::Transaction,
+                [turn],
+            );
+        }
         if let Some(commit) = commit {
             commits.finish(commit).inspect_err(|_| ssi.retract(commit))?;
         }

@@ -74,6 +74,13 @@ impl Transaction {
         Ok(self.newest_view())
     }
 
+    /// Starts a pre-commit step that does not wait for the commits of such steps before it to be
+    /// durable, and so may not see them. They come before this transaction's commit, or abort.
+    pub fn pre_commit_in_turn(&self) -> Result<()> {
+        self.lock(LockTag::PreCommit, LockMode::Share, Wait::Block)?;
+        self.lock(LockTag::CommitOrder, LockMode::Exclusive, Wait::Block).map(drop)
+    }
+
     /// Adopts a past snapshot or another transaction's snapshot, before taking any of its own. The
     /// other transaction must not end during this call.
     pub fn import_snapshot(&self, snapshot: Snapshot) -> Result<()> {

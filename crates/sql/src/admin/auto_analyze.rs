@@ -29,7 +29,8 @@ pub(super) fn start(cluster: &Cluster, interval: Duration) -> Result<()> {
             tracing::warn!("statistics were not refreshed: {error}");
         }
     };
-    *cluster.0.analyzer.lock() = Some(Periodic::start(cluster, "analyze", interval, round)?);
+    let thread = Periodic::start(cluster, "analyze", interval, round)?;
+    cluster.0.periodic.lock().push(thread);
     Ok(())
 }
 

@@ -32,13 +32,14 @@ impl Cluster {
         ddl::upgrade_indexes(&cluster)?;
         cluster.0.lake.iter().for_each(|lake| lake.start(cluster.weak_cluster()));
         auto_analyze::start(&cluster, auto_analyze::INTERVAL)?;
+        super::lake_upkeep::start(&cluster)?;
         Ok(cluster)
     }
 
     /// Checkpoints and marks the clean stop. Later commits are refused.
     pub fn close(&self) -> Result<()> {
-        let analyzer = self.0.analyzer.lock().take();
-        analyzer.into_iter().for_each(Periodic::stop);
+        let threads = std::mem::take(&mut *self.0.periodic.lock());
+        threads.into_iter().for_each(Periodic::stop);
         self.0.lake.iter().for_each(|lake| lake.stop());
         // On a full disk the sequences only skip some values.
         let settled = self.0.sequences.settle_all(&self.0.engine);

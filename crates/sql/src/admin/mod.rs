@@ -2,6 +2,7 @@
 mod auto_analyze;
 mod check;
 mod damage;
+mod lake_upkeep;
 mod lifecycle;
 mod observe;
 mod room;

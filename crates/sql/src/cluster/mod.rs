@@ -91,7 +91,7 @@ pub(crate) struct ClusterState {
     pub channels: Channels,
     /// Held briefly by whoever adds a row to an exclusion constraint whose space hashes to it.
     pub exclusion_latches: [Mutex<()>; 16],
-    pub analyzer: Mutex<Option<Periodic>>,
+    pub periodic: Mutex<Vec<Periodic>>,
     pub started: SystemTime,
     /// What each database's sessions have handed in.
     pub usage: Mutex<HashMap<Oid, Usage>>,
@@ -118,7 +118,7 @@ impl Cluster {
             temp: Arc::new(temp),
             lake,
             has_workers,
-            analyzer: Mutex::default(),
+            periodic: Mutex::default(),
             connections: Mutex::default(),
             definitions: Mutex::default(),
             snapshot_exports: SnapshotExports::default(),

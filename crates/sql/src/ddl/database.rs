@@ -74,6 +74,16 @@ impl DdlExecutor<'_> {
         let mut database = database.ok_or_else(|| no_database(name))?;
         let database_id = database.database_id();
         match assignment {
+            Some((name, value)) if name.eq_ignore_ascii_case(window::LAKE_RETENTION) => {
+                transaction.claim_reserve();
+                let parse = |text| window::parse_lake_retention(text, &**self.context);
+                let new = value.as_deref().map(parse).transpose()?;
+                return self.context.lake()?.set_retention(
+                    &self.context.newest_host()?,
+                    &database,
+                    new,
+                );
+            }
             Some((name, value)) if window::is_setting(name) => {
                 transaction.claim_reserve();
                 let old = transaction.newest_view().window(database_id).sql()?;

@@ -37,3 +37,13 @@ pub struct CatalogTable {
     pub columns: &'static [(&'static str, Type)],
     pub rows: RowsOf,
 }
+
+/// How the name of every [`InlinedTable`] starts.
+pub const INLINED_PREFIX: &str = "ducklake_inlined_data_";
+
+/// A table of the schema `ducklake` that shows the inline rows of one version of a lake table.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct InlinedTable {
+    pub name: String,
+    pub columns: Vec<(String, Type)>,
+}

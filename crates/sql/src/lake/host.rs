@@ -81,6 +81,11 @@ impl Host {
         self.context.connection.settings.lock().lake_min_free_kilobytes() << 10
     }
 
+    /// Returns how many rows a transaction may leave inline in one table.
+    pub fn inline_rows_max(&self) -> usize {
+        self.context.connection.settings.lock().lake_inline_rows()
+    }
+
     pub fn require_writable(&self, name: &str) -> Result<()> {
         self.context.require_writable(name)
     }
@@ -95,6 +100,11 @@ impl Host {
 
     pub fn newest(&self) -> Result<Host> {
         self.context.newest_host()
+    }
+
+    /// Returns the same host, with reads that Serializable does not track.
+    pub fn untracked(&self) -> Host {
+        Host { context: self.context.clone(), view: self.view.untracked() }
     }
 
     pub fn new_oid(&self) -> Result<Oid> {

@@ -13,6 +13,7 @@ mod shared;
 use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tarn_catalog::{
@@ -22,7 +23,9 @@ use tarn_catalog::{
 use tarn_mvcc::{CommandId, CommitSeq, Engine, View};
 use tarn_types::{Comparison, Error, Result, Value};
 
-pub use self::extension::{CatalogTable, Extension, Procedure, Returns};
+pub use self::extension::{
+    CatalogTable, Extension, INLINED_PREFIX, InlinedTable, Procedure, Returns,
+};
 pub use self::host::Host;
 pub use self::shared::{Urgency, WeakCluster, Workers};
 use crate::cluster::Options;
@@ -117,6 +120,36 @@ pub trait Lake: Any + Send + Sync {
 
     /// Returns how much of the data folder's disk expiring all of a database's history would free.
     fn history_bytes(&self, view: &View, database: &Database) -> Result<u64>;
+
+    /// Lists the tables that may show inline rows.
+    fn inlined_tables(&self, host: &Host) -> Result<Vec<InlinedTable>>;
+
+    /// Finds such a table, or one that was listed earlier and that a client may remember.
+    fn inlined_table(&self, host: &Host, name: &str) -> Result<Option<InlinedTable>>;
+
+    fn inlined_rows(&self, host: &Host, table: &InlinedTable) -> Result<Vec<Vec<Value>>>;
+
+    /// Returns how long a database's lake keeps its snapshots.
+    fn retention(&self, view: &View, database: &Database) -> Result<Retention>;
+
+    /// `None` resets the retention.
+    fn set_retention(&self, host: &Host, database: &Database, new: Option<Retention>)
+    -> Result<()>;
+
+    /// Does what upkeep is due in a database. It ends early once `must_stop` returns true.
+    fn look_after(
+        &self,
+        cluster: &WeakCluster,
+        database: &Database,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<()>;
+}
+
+/// The value of `tarn.lake_retention`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Retention {
+    For(Duration),
+    Forever,
 }
 
 /// A condition on one column. Its values have the same form as the column's.

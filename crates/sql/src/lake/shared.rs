@@ -80,6 +80,20 @@ impl Host {
         self.context.connection.backend.set_lock_timeouts(timeouts);
     }
 
+    /// Ends a transaction that [`WeakCluster::begin`] began: a commit if `work` succeeds, or else a
+    /// rollback.
+    pub fn transact<T>(self, work: impl FnOnce(&Host) -> Result<T>) -> Result<T> {
+        let outcome = work(&self).and_then(|done| self.context.commit().map(|_| done));
+        outcome.inspect_err(|_| self.context.rollback())
+    }
+
+    /// Returns whether a statement, such as DROP DATABASE, waits for everyone to leave the database.
+    pub fn is_asked_to_leave(&self) -> bool {
+        let database = LockTag::Database(self.database().oid.0);
+        let statuses = self.context.connection.locks().statuses();
+        statuses.iter().any(|status| status.tag == database && status.waiting_since.is_some())
+    }
+
     pub fn isolation(&self) -> Isolation {
         self.context.mode().isolation
     }

@@ -154,8 +154,10 @@ pub const DEFINITIONS: &[SettingDefinition] = &[
     fact("tarn.dropped_size", "auto", "The most space that dropped and truncated tables may take."),
     fact("tarn.history_retention", "15min", "How far back the database's past can be read."),
     fact("tarn.history_size", "1GB", "The most space that the database's past may take."),
+    setting("tarn.lake_inline_rows", Integer { min: 0, max: 10_000, unit: None }, "1000", "The most rows that a commit leaves inline in a lake table."),
     setting("tarn.lake_lease", at_least(1000, &MILLISECONDS), "30s", "How long a silent node keeps its files in a shared lake."),
     setting("tarn.lake_min_free_space", at_least(0, &KILOBYTES), "100MB", "The free space that a new storage needs."),
+    fact("tarn.lake_retention", "7d", "How long the lake keeps its snapshots."),
     setting("tarn.operator_memory", at_least(-1, &KILOBYTES), "-1", "The memory at which a step that runs row by row spills; -1 leaves that to the budget."),
     setting("tarn.stall_timeout", TIMEOUT, "10min", "How long a statement waits for its client to send COPY data or to read results."),
     setting("temp_buffers", at_least(100, &BLOCKS), "8MB", HINT),
@@ -218,7 +220,7 @@ const fn fact(
 }
 
 /// The settings that only a running statement or the session reads. Hints are read by nothing.
-const UNSEEN_BY_PLANS: [&str; 17] = [
+const UNSEEN_BY_PLANS: [&str; 18] = [
     "application_name",
     "client_min_messages",
     "deadlock_timeout",
@@ -231,6 +233,7 @@ const UNSEEN_BY_PLANS: [&str; 17] = [
     "password_encryption",
     "statement_timeout",
     "synchronous_commit",
+    "tarn.lake_inline_rows",
     "tarn.lake_lease",
     "tarn.operator_memory",
     "tarn.stall_timeout",

@@ -453,6 +453,10 @@ impl Settings {
         u64::try_from(kilobytes).ok().map(|kilobytes| kilobytes << 10)
     }
 
+    pub fn lake_inline_rows(&self) -> usize {
+        self.current().built_in[const { index_of("tarn.lake_inline_rows") }].integer() as usize
+    }
+
     pub fn lake_lease(&self) -> Duration {
         self.current().built_in[const { index_of("tarn.lake_lease") }].timeout().unwrap_or_default()
     }

@@ -1,5 +1,7 @@
-//! The settings of a database's history window. They belong to no session, and apply at once.
+//! The settings of a database's history window and of its lake's history. They
+//! belong to no session, and apply at once.
 
+use crate::lake::Retention;
 use std::time::Duration;
 
 use tarn_catalog::Database;
@@ -11,6 +13,8 @@ use super::kind::{KILOBYTES, Setting, SettingKind};
 pub const RETENTION: &str = "tarn.history_retention";
 pub const SIZE: &str = "tarn.history_size";
 pub const DROPPED_SIZE: &str = "tarn.dropped_size";
+pub const LAKE_RETENTION: &str = "tarn.lake_retention";
+const FOREVER: &str = "forever";
 /// Lets the dropped tables take a share of the free disk.
 const AUTO: &str = "auto";
 
@@ -20,7 +24,9 @@ const SIZE_KIND: SettingKind =
     SettingKind::Integer { min: 0, max: i32::MAX, unit: Some(&KILOBYTES) };
 
 pub fn is_setting(name: &str) -> bool {
-    [RETENTION, SIZE, DROPPED_SIZE].iter().any(|setting| setting.eq_ignore_ascii_case(name))
+    [RETENTION, SIZE, DROPPED_SIZE, LAKE_RETENTION]
+        .iter()
+        .any(|setting| setting.eq_ignore_ascii_case(name))
 }
 
 /// Changes one of the window's settings. `None` resets the setting.
@@ -34,7 +40,9 @@ pub fn set(window: Window, name: &str, value: Option<&str>, env: &dyn Env) -> Re
         (true, None) => Window { bytes: DEFAULT.bytes, ..window },
         (false, None) => Window { duration: DEFAULT.duration, ..window },
         (true, Some(size)) => Window { bytes: parse_size(SIZE, size)?, ..window },
-        (false, Some(retention)) => Window { duration: parse_retention(retention, env)?, ..window },
+        (false, Some(retention)) => {
+            Window { duration: parse_retention(RETENTION, retention, env)?, ..window }
+        }
     })
 }
 
@@ -47,14 +55,14 @@ fn show_size(bytes: u64) -> String {
 }
 
 /// The retention is an interval, since a setting in milliseconds could not reach a month.
-fn parse_retention(text: &str, env: &dyn Env) -> Result<Duration> {
+fn parse_retention(name: &str, text: &str, env: &dyn Env) -> Result<Duration> {
     let interval = Type::INTERVAL.parse(text, env).and_then(|value| value.as_interval());
     let micros = interval
         .ok()
         .filter(|interval| interval.is_finite())
         .and_then(|interval| interval.length().try_into().ok());
     micros.map(Duration::from_micros).ok_or_else(|| {
-        err!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{RETENTION}\": \"{text}\"")
+        err!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{text}\"")
             .with_hint("Give a length of time, such as '15min', '2h' or '7d', or 0 for none.")
     })
 }
@@ -71,4 +79,18 @@ pub fn show(window: Window, name: &str) -> Option<String> {
 
 pub fn show_retention(window: Window) -> String {
     super::kind::MILLISECONDS.show(window.duration.as_micros() as i64)
+}
+
+pub fn parse_lake_retention(text: &str, env: &dyn Env) -> Result<Retention> {
+    if text.eq_ignore_ascii_case(FOREVER) {
+        return Ok(Retention::Forever);
+    }
+    parse_retention(LAKE_RETENTION, text, env).map(Retention::For)
+}
+
+pub fn show_lake_retention(retention: Retention) -> String {
+    match retention {
+        Retention::For(duration) => super::kind::MILLISECONDS.show(duration.as_micros() as i64),
+        Retention::Forever => FOREVER.to_owned(),
+    }
 }

@@ -108,9 +108,11 @@ fn lock_type(tag: LockTag) -> &'static str {
         LockTag::Transaction(_) => "virtualxid",
         LockTag::Key { .. } => "tuple",
         LockTag::Relation { .. } => "relation",
-        LockTag::PreCommit | LockTag::Database(_) | LockTag::Role(_) | LockTag::Object { .. } => {
-            "object"
-        }
+        LockTag::PreCommit
+        | LockTag::CommitOrder
+        | LockTag::Database(_)
+        | LockTag::Role(_)
+        | LockTag::Object { .. } => "object",
         LockTag::Partition { .. } => "partition",
         LockTag::Advisory { .. } => "advisory",
     }
@@ -159,7 +161,7 @@ impl LockedObject {
             LockTag::Key { space, .. } => {
                 tables.get(&space).map_or(none, |&table| LockedObject::of(table, tables))
             }
-            LockTag::PreCommit => none,
+            LockTag::PreCommit | LockTag::CommitOrder => none,
             LockTag::Partition { database, .. } => {
                 LockedObject { database: Some(database), ..none }
             }

@@ -98,7 +98,8 @@ impl Request<'_> {
     }
 
     pub(super) fn system_tables(&self) -> Result<Vec<&'static SystemTable>> {
-        self.built_in(super::all(), |table| (table.oid, table.name, table.schema))
+        let fixed = self.built_in(super::all(), |table| (table.oid, table.name, table.schema))?;
+        Ok([fixed, super::inlined::listed(self)?].concat())
     }
 
     /// Returns whether the session's caches of the newest definitions hold for the scan's snapshot.

@@ -50,6 +50,7 @@ mod dependencies;
 mod extensions;
 mod fixed;
 mod history;
+mod inlined;
 mod lake;
 mod listing;
 mod names;
@@ -71,6 +72,7 @@ mod type_support;
 mod types;
 mod usage;
 
+pub use self::inlined::inlined_table;
 use tarn_catalog::StorageParameters;
 use tarn_catalog::{Oid, SystemTable};
 use tarn_mvcc::Xid;
@@ -187,7 +189,10 @@ pub fn find(schema: Oid, name: &str) -> Option<&'static SystemTable> {
 }
 
 pub fn by_oid(oid: Oid) -> Option<&'static SystemTable> {
-    all().chain([&usage::PG_STAT_STATEMENTS]).find(|table| table.oid == oid)
+    all()
+        .chain([&usage::PG_STAT_STATEMENTS])
+        .find(|table| table.oid == oid)
+        .or_else(|| inlined::by_oid(oid))
 }
 
 fn texts(texts: impl IntoIterator<Item = impl Into<Value>>) -> Value {

@@ -160,6 +160,12 @@ impl Context {
                 && !self.auth().authority()?.includes(Oid::READ_ALL_SETTINGS);
             return (!is_hidden).then(|| Settings::spelled(name, &fact)).transpose();
         }
+        if name == window::LAKE_RETENTION {
+            let Ok(lake) = self.lake() else { return Ok(None) };
+            let retention =
+                lake.retention(&self.transaction.newest_view(), self.connection.database())?;
+            return Ok(Some(window::show_lake_retention(retention)));
+        }
         if !window::is_setting(name) {
             return Ok(None);
         }

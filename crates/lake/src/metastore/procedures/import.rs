@@ -1,6 +1,9 @@
 //! `copy_table` and `add_files`.
 
+use crate::catalog::touched::Touched;
 use std::sync::Arc;
+use tarn_catalog::Attribute;
+use tarn_sql::lake::Rows;
 
 use tarn_batch::SqlType;
 use tarn_catalog::{LakeOptions, Privileges, Relation};
@@ -36,7 +39,15 @@ pub fn copy_table(host: &Host, args: &[Value]) -> Result<u64> {
         "the query",
         columns.iter().map(|column| (&column.name, sql_type(column))),
     )?;
-    host.command("metastore.copy_table()")?.load(table, &columns, rows)
+    load(&host.command("metastore.copy_table()")?, table, &columns, rows)
+}
+
+/// Writes rows to files, however few they are.
+fn load(host: &Host, table: Arc<Relation>, columns: &[Attribute], rows: Rows) -> Result<u64> {
+    let before = std::mem::replace(&mut Touched::of(host)?.writes_files, true);
+    let outcome = host.load(table, columns, rows);
+    Touched::of(host)?.writes_files = before;
+    outcome
 }
 
 pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
@@ -91,7 +102,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
             Some(rows) => rows,
             None => {
                 let source = union.table(&place.to_string());
-                host.load(table.clone(), &source.columns, rows_of(lake, host.clone(), &source)?)?
+                load(&host, table.clone(), &source.columns, rows_of(lake, host.clone(), &source)?)?
             }
         };
         shown.iter().for_each(|progress| progress.add(rows, 0));

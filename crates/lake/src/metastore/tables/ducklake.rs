@@ -2,6 +2,7 @@
 //!
 //! The order of the columns is DuckLake's, since its clients go by position.
 
+use super::inlined::listed as inlined_tables;
 use std::collections::BTreeSet;
 
 use tarn_types::Value::Null;
@@ -113,7 +114,7 @@ catalog_tables! {
         partition_id: INT8 = table.history.partition.as_ref().map(|partition| partition.0),
         encryption_key: VARCHAR = Null,
         mapping_id: INT8 = file.mapping.map(|_| file.stored.id),
-        partial_max: INT8 = Null,
+        partial_max: INT8 = file.lineage.map(|lineage| lineage.last),
     }
 
     delete_file for (table, file) in current_delete_files {
@@ -221,10 +222,10 @@ catalog_tables! {
         is_partition: BOOL = false,
     }
 
-    inlined_data_tables for () in nothing {
-        table_id: INT8 = Null,
-        table_name: VARCHAR = Null,
-        schema_version: INT8 = Null,
+    inlined_data_tables for (table, (version, inlined)) in inlined_tables {
+        table_id: INT8 = table.id,
+        table_name: VARCHAR = inlined.name,
+        schema_version: INT8 = number(version),
     }
 
     tag for () in nothing {

@@ -79,7 +79,7 @@ pub struct ShownTable {
 }
 
 impl ShownTable {
-    fn shows(&self, life: Lifespan) -> bool {
+    pub fn shows(&self, life: Lifespan) -> bool {
         self.shows_past || life.end.is_none()
     }
 
@@ -163,7 +163,7 @@ fn folder_of(host: &Listing, storage: Oid, table: Oid) -> Result<String> {
 }
 
 /// Returns `None` if the role may not see the table.
-fn table(host: &Listing, history: TableHistory) -> Result<Option<Rc<ShownTable>>> {
+pub fn table(host: &Listing, history: TableHistory) -> Result<Option<Rc<ShownTable>>> {
     if !host.shows_all()? && !host.may_read(history.oid)? {
         return Ok(None);
     }
@@ -185,7 +185,7 @@ pub fn for_administrators<T>(
     if host.shows_all()? { list() } else { Ok(Vec::new()) }
 }
 
-fn of_each<T, I: IntoIterator<Item = T>>(
+pub fn of_each<T, I: IntoIterator<Item = T>>(
     host: &Listing,
     parts: impl Fn(&TableHistory) -> I,
 ) -> Result<Of<T>> {
@@ -314,7 +314,16 @@ pub fn mapped_columns(host: &Listing) -> Result<OfFile<(usize, (String, ColumnId
 }
 
 pub fn table_stats(host: &Listing) -> Result<Of<TableStats>> {
-    joined(host, host.all::<TableStats>()?, |stats| stats.table)
+    let catalog = Catalog::of(host);
+    let mut all = joined(host, host.all::<TableStats>()?, |stats| stats.table)?;
+    for (_, stats) in all.iter_mut().filter(|_| host.only.is_none()) {
+        let inline = catalog.inline_rows(stats.table).count() as u64;
+        // Nothing is known of the values of inline rows.
+        stats.columns.retain(|_, _| inline == 0);
+        stats.rows += inline;
+        stats.next_row_id = catalog.next_row_id(stats)?;
+    }
+    Ok(all)
 }
 
 /// Lists the statistics of the columns. A table that has no files has none.

@@ -23,7 +23,9 @@ macro_rules! catalog_tables {
 mod axe;
 mod ducklake;
 pub mod edits;
+pub mod inlined;
 mod listing;
+mod own;
 
 use tarn_sql::lake::CatalogTable;
 use tarn_types::{Result, Value};
@@ -37,5 +39,5 @@ pub struct CatalogView {
 }
 
 pub fn all() -> Vec<&'static CatalogTable> {
-    ducklake::TABLES.iter().chain(axe::VIEWS).map(|view| &view.table).collect()
+    ducklake::TABLES.iter().chain(axe::VIEWS).chain(own::VIEWS).map(|view| &view.table).collect()
 }

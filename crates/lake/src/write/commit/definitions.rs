@@ -3,6 +3,7 @@
 //! The two catalogs are compared, so it does not matter by which statements a definition came
 //! about.
 
+use super::inline::end_rows;
 use tarn_catalog::{LakeSpec, MAIN_SCHEMA, Oid, Relation};
 use tarn_types::{Result, SqlState};
 use uuid::Uuid;
@@ -69,11 +70,14 @@ impl NewSnapshot<'_> {
         if is_renamed {
             self.note_definition(changes::created_table(&schema_name, &table.name));
         }
-        if !is_new && (is_renamed || is_altered) {
+        let is_stale = !self.is_shared && history.has_stale_version();
+        if !is_new && (is_renamed || is_altered || is_stale) {
             self.note_definition(format!("altered_table:{}", history.id));
         }
-        if is_altered {
+        if is_altered || is_stale {
             history.versions.push((self.id(), self.snapshot.schema_version));
+        }
+        if is_altered {
             let mut stats = TableStats::read(&self.catalog, oid)?;
             stats.follow(&table)?;
             self.put(&stats)?;
@@ -86,7 +90,7 @@ impl NewSnapshot<'_> {
         if is_revised && !is_new {
             self.note_definition(format!("altered_table:{}", history.id));
         }
-        if is_renamed || is_altered || is_revised { self.put(&history) } else { Ok(()) }
+        if is_renamed || is_altered || is_revised || is_stale { self.put(&history) } else { Ok(()) }
     }
 
     /// Returns whether a table's name needs no new check. A table whose schema is renamed has the
@@ -158,6 +162,7 @@ impl NewSnapshot<'_> {
         for file in self.catalog.under::<DataFile>(Key::of(history.oid.0))? {
             self.end_file(file)?;
         }
+        end_rows(self.host, self.catalog.inline_rows(history.oid), self.id())?;
         self.note_definition(format!("dropped_table:{}", history.id));
         self.put(&history)
     }

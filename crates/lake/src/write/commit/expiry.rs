@@ -1,13 +1,15 @@
 //! Expiring lake snapshots, and forgetting all that only they could see.
 
-use std::collections::{BTreeMap, BTreeSet};
+use crate::catalog::key::Key;
+use std::collections::BTreeMap;
+use tarn_catalog::Oid;
 
 use tarn_types::Result;
 
 use super::snapshot::NewSnapshot;
 use crate::catalog::pending::Action;
 use crate::catalog::records::{
-    EndedFile, Lifespan, ScheduledFile, Schema, Snapshot, TableHistory, TableStats,
+    EndedFile, Lifespan, ScheduledFile, Schema, Snapshot, StoredFile, TableHistory, TableStats,
 };
 
 impl NewSnapshot<'_> {
@@ -22,17 +24,24 @@ impl NewSnapshot<'_> {
                 .iter()
                 .any(|expiry| matches!(expiry, &&Action::ExpireBefore(limit) if time < limit))
         };
-        let mut snapshots = self.catalog.all::<Snapshot>()?;
         // The newest snapshot always stays. It is the present, and has the counters.
-        let mut kept: BTreeSet<_> = snapshots.pop().map(|newest| newest.id).into_iter().collect();
-        for snapshot in snapshots {
-            match is_named(snapshot.id) || is_old(snapshot.time) {
-                true => self.remove(&snapshot)?,
-                false => _ = kept.insert(snapshot.id),
+        let newest = self.catalog.last_snapshot()?.map(|newest| newest.id);
+        let by_time = expiries.iter().all(|expiry| matches!(expiry, Action::ExpireBefore(_)));
+        let mut expired = Vec::new();
+        for snapshot in self.catalog.from::<Snapshot>(Key::default(), Key::default()) {
+            let snapshot = snapshot?;
+            if Some(snapshot.id) != newest && (is_named(snapshot.id) || is_old(snapshot.time)) {
+                expired.push(snapshot.id);
+            } else if by_time {
+                break;
             }
         }
-        let is_seen = |life: Lifespan| {
-            life.end.is_none_or(|end| kept.range(life.begin..end).next().is_some())
+        expired
+            .into_iter()
+            .try_for_each(|id| self.remove(&Snapshot { id, ..Snapshot::first() }))?;
+        let is_seen = |life: Lifespan| -> Result<bool> {
+            let Some(end) = life.end else { return Ok(true) };
+            Ok(self.catalog.snapshot_from(life.begin)?.is_some_and(|first| first.id < end))
         };
 
         let histories = self.catalog.all::<TableHistory>()?;
@@ -43,43 +52,52 @@ impl NewSnapshot<'_> {
             let is_unlisted = !is_seen(match &ended {
                 EndedFile::Data(_) => stored.life,
                 EndedFile::Deletes(file) => file.life(),
-            });
-            let is_doomed = matches!(&ended, EndedFile::Data(file) if file.origins().all(|(origin, _)| is_named(origin)));
+            })?;
+            let is_doomed = matches!(&ended, EndedFile::Data(file) if file.lineage.is_none() && file.origins().all(|(origin, _)| is_named(origin)));
             if is_unlisted {
                 self.remove(&ended)?;
             }
             if let Some(&storage) = storages.get(&stored.table).filter(|_| is_unlisted || is_doomed)
             {
-                let id = stored.id;
-                let table = stored.table;
-                let path = stored.path.clone();
-                let after = stored.after;
-                self.put(&ScheduledFile {
-                    id,
-                    table,
-                    storage,
-                    path,
-                    after,
-                    time: self.snapshot.time,
-                    is_unlisted,
-                })?;
+                self.schedule(stored, storage, is_unlisted)?;
             }
         }
         for mut history in histories {
-            let before = history.names.len() + history.columns.len();
-            history.names.retain(|(life, _)| is_seen(*life));
-            history.columns.retain(|(life, _)| is_seen(*life));
-            if !is_seen(history.life) {
+            if !is_seen(history.life)? {
+                let rows = self.catalog.inline_rows(history.oid).collect::<Result<Vec<_>>>()?;
+                rows.iter().try_for_each(|row| self.remove(row))?;
                 self.remove(&TableStats::read(&self.catalog, history.oid)?)?;
                 self.remove(&history)?;
-            } else if history.names.len() + history.columns.len() < before {
+            } else if retain_seen(&mut history.names, is_seen)?
+                | retain_seen(&mut history.columns, is_seen)?
+            {
                 self.put(&history)?;
             }
         }
-        self.catalog
-            .all::<Schema>()?
-            .iter()
-            .filter(|schema| !is_seen(schema.life))
-            .try_for_each(|schema| self.remove(schema))
+        for schema in self.catalog.all::<Schema>()? {
+            if !is_seen(schema.life)? {
+                self.remove(&schema)?;
+            }
+        }
+        Ok(())
     }
+
+    /// Schedules a file for deletion.
+    pub fn schedule(&self, stored: &StoredFile, storage: Oid, is_unlisted: bool) -> Result<()> {
+        let &StoredFile { id, table, after, .. } = stored;
+        let (path, time) = (stored.path.clone(), self.snapshot.time);
+        self.put(&ScheduledFile { id, table, storage, path, after, time, is_unlisted })
+    }
+}
+
+/// Returns whether any version was dropped.
+fn retain_seen<T>(
+    versions: &mut Vec<(Lifespan, T)>,
+    is_seen: impl Fn(Lifespan) -> Result<bool>,
+) -> Result<bool> {
+    let count = versions.len();
+    for version in std::mem::take(versions) {
+        versions.extend(is_seen(version.0)?.then_some(version));
+    }
+    Ok(versions.len() < count)
 }

@@ -1,8 +1,12 @@
 //! Listing a transaction's new files, and ending those that it has replaced.
 
+use super::inline::{InlineChanges, end_rows, insert_rows};
+use super::merges::SettledMerge;
+use crate::catalog::definition;
+use crate::write::merge;
 use std::sync::Arc;
 
-use tarn_catalog::Relation;
+use tarn_catalog::{Oid, Relation};
 use tarn_sql::lake::Host;
 use tarn_types::{Error, Result};
 
@@ -10,7 +14,7 @@ use super::deletes::NewDeletes;
 use super::snapshot::NewSnapshot;
 use crate::catalog::intent::IntentId;
 use crate::catalog::key::Key;
-use crate::catalog::pending::{AddedFile, PendingChanges};
+use crate::catalog::pending::{AddedFile, Merge, PendingChanges};
 use crate::catalog::records::{
     DataFile, DeleteFile, EndedFile, Lifespan, SnapshotId, StoredFile, TableHistory, TableStats,
 };
@@ -29,22 +33,79 @@ pub struct FileChanges {
     /// The committed files that lose rows. Each has its new delete file, or `None` if it ends, and
     /// whether a compaction ends it.
     changed: Vec<(DataFile, Option<NewDeletes>, bool)>,
+    pub inline: InlineChanges,
+    merges: Vec<SettledMerge>,
 }
 
 impl FileChanges {
+    fn none(table: Arc<Relation>) -> FileChanges {
+        let inline = InlineChanges::default();
+        FileChanges {
+            table,
+            paths: Vec::new(),
+            added: Vec::new(),
+            changed: Vec::new(),
+            inline,
+            merges: Vec::new(),
+        }
+    }
+
+    pub fn only_inserts_inline(&self) -> bool {
+        let has_files = self.added.len() + self.changed.len() + self.merges.len() > 0;
+        !has_files && self.inline.deleted.is_empty() && !self.inline.inserted.is_empty()
+    }
+
+    /// Flushes a table's inline rows if the transaction changes its columns. The caller holds the
+    /// pre-commit lock.
+    pub fn of_old_columns(
+        writer: &Arc<Writer>,
+        host: &Host,
+        oid: Oid,
+    ) -> Result<Option<FileChanges>> {
+        let catalog = Catalog::of(host);
+        let (Some(table), Some(history)) =
+            (host.table(oid)?, catalog.get::<TableHistory>(Key::of(oid.0))?)
+        else {
+            return Ok(None);
+        };
+        let now = catalog.next_snapshot()?;
+        if catalog.inline_rows(oid).next().is_none()
+            || history.columns_at(now).into_iter().eq(&definition::catalog_columns(&table)?)
+        {
+            return Ok(None);
+        }
+        let old = definition::for_writing_at(&table, &history, now)?;
+        let Some(flush) = merge::flush(writer, host, &old, &|| host.env().check())? else {
+            return Ok(None);
+        };
+        // The flush has seen the deletes of this very commit.
+        let flush = Merge { snapshot: now, ..flush };
+        let merges = Vec::from_iter(SettledMerge::new(
+            writer,
+            host,
+            &old,
+            flush,
+            &PendingChanges::default(),
+        )?);
+        Ok(Some(FileChanges { merges, ..FileChanges::none(table) }))
+    }
+
     /// Writes the delete files, and clears the pending changes. Returns `None` if there are none.
     pub fn prepare(
-        writer: &Writer,
+        writer: &Arc<Writer>,
         host: &Host,
         table: Arc<Relation>,
     ) -> Result<Option<FileChanges>> {
-        let pending = PendingChanges::read(&host.view, &table)?;
+        let mut pending = PendingChanges::read(&host.view, &table)?;
         if pending.is_empty() {
             return Ok(None);
         }
         let paths = pending.deleted.keys().chain(pending.removed.keys()).cloned().collect();
-        let mut changes =
-            FileChanges { table: table.clone(), paths, added: Vec::new(), changed: Vec::new() };
+        let inline = InlineChanges::prepare(writer, host, &table, &mut pending)?;
+        let mut changes = FileChanges { paths, inline, ..FileChanges::none(table.clone()) };
+        for merge in std::mem::take(&mut pending.merges) {
+            changes.merges.extend(SettledMerge::new(writer, host, &table, merge, &pending)?);
+        }
         let mut survivors = foldhash::HashMap::default();
         // A mere insert need not look at the table's other files.
         if !pending.deleted.is_empty() || !pending.removed.is_empty() {
@@ -84,13 +145,21 @@ impl FileChanges {
         Ok(Some(changes))
     }
 
-    /// Makes the delete files right for the snapshot that the commit has got.
+    /// Makes the delete files right for the snapshot that the commit has got, and ends the deleted
+    /// inline rows with it.
     pub fn numbered(
         mut self,
         writer: &Writer,
         host: &Host,
         snapshot: SnapshotId,
     ) -> Result<FileChanges> {
+        let catalog = Catalog::of(host);
+        let deleted = self
+            .inline
+            .deleted
+            .iter()
+            .filter_map(|id| catalog.inline_row(self.table.oid, id).transpose());
+        end_rows(host, deleted, snapshot)?;
         for (_, deletes, _) in &mut self.changed {
             *deletes = deletes
                 .take()
@@ -104,11 +173,16 @@ impl FileChanges {
 impl NewSnapshot<'_> {
     pub fn change_files(
         &mut self,
-        FileChanges { table, added, changed, .. }: FileChanges,
+        FileChanges { table, added, changed, inline, merges, .. }: FileChanges,
     ) -> Result<()> {
         let history = self.catalog.get::<TableHistory>(Key::of(table.oid.0))?;
-        let id = history.ok_or_else(|| Error::internal("a lake table is not in the lake"))?.id;
+        let history = history.ok_or_else(|| Error::internal("a lake table is not in the lake"))?;
+        let id = history.id;
         let mut stats = TableStats::read(&self.catalog, table.oid)?;
+        stats.next_row_id = self.catalog.next_row_id(&stats)?;
+        merges
+            .into_iter()
+            .try_for_each(|merge| self.list_merge(&table, &history, merge, &mut stats))?;
         for (mut file, deletes, is_compacted) in changed {
             self.changes.insert(format!(
                 "{}:{id}",
@@ -142,12 +216,34 @@ impl NewSnapshot<'_> {
             deletes.map_or(Ok(()), |deletes| self.list_deletes(&mut file, deletes, &mut stats))?;
             self.put(&file)?;
         }
+        let now = self.id();
+        insert_rows(
+            &self.catalog,
+            self.transaction,
+            table.oid,
+            &inline.inserted,
+            now,
+            &mut stats.next_row_id,
+        )?;
+        for (word, has_any) in
+            [("insert", !inline.inserted.is_empty()), ("delete", !inline.deleted.is_empty())]
+        {
+            if has_any {
+                self.changes.insert(format!("inlined_{word}:{id}"));
+                // DuckDB keeps a table's statistics until the next file id moves.
+                self.new_file_id();
+            }
+        }
         self.put(&stats)
     }
 
     fn list(&mut self, stored: &mut StoredFile, intent: IntentId) -> Result<()> {
-        stored.id = self.new_file_id();
         stored.life = Lifespan::from(self.id());
+        self.list_with_life(stored, intent)
+    }
+
+    pub fn list_with_life(&mut self, stored: &mut StoredFile, intent: IntentId) -> Result<()> {
+        stored.id = self.new_file_id();
         // One node's commit numbers mean nothing to another.
         if !self.is_shared {
             stored.after = self.host.view.snapshot().commit();

@@ -10,9 +10,13 @@ mod definitions;
 mod deletes;
 mod expiry;
 mod files;
+mod inline;
+mod merges;
+mod small;
 mod snapshot;
 mod work;
 
+use std::sync::Arc;
 use tarn_catalog::IntoSql;
 use tarn_sql::lake::Host;
 use tarn_types::Result;
@@ -27,7 +31,7 @@ use crate::catalog::store::Catalog;
 use crate::catalog::touched::Touched;
 use crate::catalog::writable;
 
-pub fn prepare(writer: &Writer, host: &Host) -> Result<()> {
+pub fn prepare(writer: &Arc<Writer>, host: &Host) -> Result<()> {
     let mut touched = std::mem::take(&mut *Touched::of(host)?);
     let catalog = Catalog::of(host);
     let requests = catalog.all::<LakeRequest>()?;
@@ -51,6 +55,9 @@ pub fn prepare(writer: &Writer, host: &Host) -> Result<()> {
         return work.require_only_grants(host);
     }
     let Some(link) = link else {
+        if let Some(ids) = work.as_small(host)? {
+            return work.number_small(writer, host, &ids);
+        }
         host.transaction().pre_commit().sql()?;
         return work.number(writer, &host.newest()?, false).map(drop);
     };

@@ -1,14 +1,14 @@
 //! The lake snapshot that a commit makes, with its counters.
 
+use crate::catalog::retention::StoredRetention;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use tarn_catalog::Relation;
 use tarn_mvcc::Transaction;
 use tarn_sql::lake::Host;
-use tarn_types::{Result, Value};
+use tarn_types::Result;
 
 use crate::catalog::key::Record;
 use crate::catalog::records::{CatalogId, FileId, Registered, Snapshot, SnapshotId};
@@ -37,11 +37,10 @@ impl<'a> NewSnapshot<'a> {
     pub fn begin(host: &'a Host, is_shared: bool) -> Result<NewSnapshot<'a>> {
         let catalog = Catalog::of(host);
         let last = catalog.last_snapshot()?.unwrap_or_else(Snapshot::first);
-        // The times of snapshots keep the order of their ids, whatever the clock does.
-        let time = Value::timestamp(SystemTime::now()).as_int()?.max(last.time + 1);
+
         Ok(NewSnapshot {
             schema_version: last.schema_version,
-            snapshot: Snapshot { id: SnapshotId(last.id.0 + 1), time, ..last },
+            snapshot: last.next()?,
             transaction: host.transaction(),
             changes: BTreeSet::new(),
             has_other_changes: false,
@@ -60,6 +59,9 @@ impl<'a> NewSnapshot<'a> {
         }
         if self.catalog.last_snapshot()?.is_none() {
             self.put(&Snapshot { time: self.snapshot.time - 1, ..Snapshot::first() })?;
+            if !self.is_shared {
+                self.put(&StoredRetention::OF_NEW_LAKE)?;
+            }
         }
         self.snapshot.changes = Vec::from_iter(std::mem::take(&mut self.changes)).join(",");
         self.put(&self.snapshot)

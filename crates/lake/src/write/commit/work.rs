@@ -1,5 +1,6 @@
 //! Applying all that a transaction asks of the lake to the newest catalog.
 
+use std::sync::Arc;
 use tarn_sql::lake::Host;
 use tarn_types::Result;
 
@@ -21,11 +22,15 @@ pub struct CommitWork {
 
 impl CommitWork {
     /// Makes the next lake snapshot. The host must have the newest view, under the pre-commit lock.
-    pub fn number(&self, writer: &Writer, host: &Host, is_shared: bool) -> Result<Journal> {
+    pub fn number(&self, writer: &Arc<Writer>, host: &Host, is_shared: bool) -> Result<Journal> {
         let id = Catalog::of(host).next_snapshot()?;
         let file_changes =
             self.file_changes.iter().map(|changes| changes.clone().numbered(writer, host, id));
-        let file_changes = file_changes.collect::<Result<Vec<_>>>()?;
+        let mut file_changes = file_changes.collect::<Result<Vec<_>>>()?;
+        for &oid in self.touched.tables.iter().filter(|_| self.touched.definitions && !is_shared) {
+            // These come first, since the table's new rows take the ids after theirs.
+            file_changes.splice(..0, FileChanges::of_old_columns(writer, &host.newest()?, oid)?);
+        }
         // Writing a delete file again opens an intent, which the view must see.
         let host = &host.newest()?;
         let mut commit = NewSnapshot::begin(host, is_shared)?;
