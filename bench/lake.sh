@@ -6,12 +6,12 @@ rounds=5 parts=()
 while (($# > 0)); do
     case $1 in
     --rounds) rounds=${2:?} && shift ;;
-    queries | large | snapshots) parts+=("$1") ;;
-    *) echo "usage: $0 [--rounds N] [queries] [large] [snapshots]" >&2 && exit 2 ;;
+    queries | large | snapshots | small) parts+=("$1") ;;
+    *) echo "usage: $0 [--rounds N] [queries] [large] [snapshots] [small]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(queries large snapshots)
+((${#parts[@]} > 0)) || parts=(queries large snapshots small)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -139,6 +139,35 @@ part_snapshots() {
     [[ $(sql "${tarn_url%/*}/after10000" "SELECT sum(n) FROM t") == $((10000 + 20 * rounds)) ]] || fail "Rows are missing."
     result "A lake commit after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/commit.10000")" "$(median "$work/commit.100")"
     result "Planning after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/plan.10000")" "$(median "$work/plan.100")"
+}
+
+# commits TABLE FLAGS...: prints the rate of one-row inserts.
+commits() {
+    printf '%s\n' '\set n random(1, 1000000)' "INSERT INTO $1 VALUES (:n, :n % 100, now())" >"$work/statement.sql"
+    tps "$tarn_url" --file "$work/statement.sql" "${@:2}"
+}
+
+part_small() {
+    local table clients group='SELECT kind, count(*), sum(n) FROM'
+    restart
+    sql "$tarn_url" "CREATE TABLE hot (n integer, kind integer, at timestamptz);
+        CREATE TABLE cold (LIKE hot) USING lake; CREATE TABLE trickled (LIKE hot) USING lake"
+    for clients in 1 8; do
+        for ((round = 1; round <= rounds; round++)); do
+            for table in hot cold; do commits $table --client $clients --time 4 >>"$work/$table.$clients"; done
+        done
+        result "One-row commits to the lake, clients: $clients" "A row table" tps \
+            "$(median "$work/cold.$clients")" "$(median "$work/hot.$clients")"
+    done
+    commits trickled --client 32 --transactions 31250 >/dev/null
+    sql "$tarn_url" "CREATE TABLE loaded USING lake AS TABLE trickled"
+    [[ $(sql "$tarn_url" "SELECT count(*) FROM loaded") == 1000000 ]] || fail "Rows are missing."
+    # The upkeep takes two rounds to reach the last rows.
+    sleep 25
+    for ((round = 1; round <= rounds; round++)); do
+        for table in trickled loaded; do latency postgres "$group $table GROUP BY kind" 100 >>"$work/$table"; done
+    done
+    result "A group after a million such commits" "Tarn after one load" ms "$(median "$work/trickled")" "$(median "$work/loaded")"
 }
 
 for part in "${parts[@]}"; do "part_$part"; done

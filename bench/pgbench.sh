@@ -7,12 +7,12 @@ while (($# > 0)); do
     case $1 in
     --seconds) seconds=${2:?} && shift ;;
     --rounds) rounds=${2:?} && shift ;;
-    select | write | serializable | restart | large) parts+=("$1") ;;
-    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [serializable] [restart] [large]" >&2 && exit 2 ;;
+    select | write | serializable | audit | restart | large) parts+=("$1") ;;
+    *) echo "usage: $0 [--seconds N] [--rounds N] [select] [write] [serializable] [audit] [restart] [large]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(select write serializable restart large)
+((${#parts[@]} > 0)) || parts=(select write serializable audit restart large)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -70,6 +70,19 @@ serializable_writes() {
     check_sums "$url"
 }
 
+audited_writes() {
+    sql "$url" "CREATE TABLE audit (at timestamptz, who name, operation text, old jsonb, new jsonb);
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+            INSERT INTO audit VALUES (now(), current_user, TG_OP, to_jsonb(OLD), to_jsonb(NEW));
+            RETURN NULL;
+        END';
+        CREATE TRIGGER audit AFTER UPDATE ON pgbench_accounts FOR EACH ROW EXECUTE FUNCTION audit()"
+    tps "$url" --time "$seconds"
+    (($(awk '/actually processed/ { print $NF }' "$work/output") <= $(sql "$url" "SELECT count(*) FROM audit"))) ||
+        fail "$server has not logged every change."
+    sql "$url" "DROP TRIGGER audit ON pgbench_accounts; DROP FUNCTION audit; DROP TABLE audit"
+}
+
 come_back() {
     "start_$server"
     url=${server}_url url=${!url}
@@ -121,6 +134,11 @@ part_write() {
 part_serializable() {
     alternate serializable serializable_writes
     compare serializable "Read-write at Serializable" tps
+}
+
+part_audit() {
+    alternate audit audited_writes
+    compare audit "Read-write with an auditing trigger" tps
 }
 
 part_restart() {

@@ -23,6 +23,19 @@ VALUES = [
     ("text", "NULL", "NULL"),
     ("jsonb", '{"a": "é"}', '{"a": "é"}'),
 ]
+INLINE_VALUES = [
+    ("interval", "1 month 2 days 3.004 seconds", None),
+    ("numeric(38, 20)", "123456789012345678.12345678901234567891", None),
+    ("real", "0.1", None),
+    ("float8", "NaN", None),
+    ("char(4)", "é", None),
+    ("json", '{"a":  1}', None),
+    ("timestamptz", "infinity", None),
+    ("timestamp", "20000-01-01 00:00:00.000001", None),
+    ("uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", None),
+]
+FEED = """SELECT snapshot_id, rowid, change_type, n, m
+          FROM ducklake_table_changes('lake', 'public', 'kept', {}, {}) ORDER BY ALL"""
 
 
 def rows(query):
@@ -58,6 +71,54 @@ def defaults_and_partitions():
         found = rows(f"SELECT v::VARCHAR, old::VARCHAR FROM lake.public.d{number} WHERE v = old")
         assert found == [(shown, shown)], (kind, found)
         assert_each_is_found(f"public.d{number}")
+
+
+def inline_values():
+    for number, (kind, given, _) in enumerate(VALUES[:2] + VALUES[4:] + INLINE_VALUES):
+        tarn.execute(f"CREATE TABLE i{number} (v {kind}) USING lake")
+        tarn.execute(f"INSERT INTO i{number} VALUES ('{given}'), (NULL)")
+        query = f"SELECT v::VARCHAR FROM lake.public.i{number} ORDER BY rowid"
+        inline = rows(query)
+        tarn.execute(f"SELECT metastore.compact('i{number}')")
+        assert len(inline) == 2 and inline == rows(query), (kind, inline, rows(query))
+
+
+def upkeep():
+    """Neither a flush nor a merge shows in the change feed, or in any version."""
+    duck.execute("SET threads = 1")
+    tarn.execute("CREATE TABLE kept (n integer, m integer) USING lake")
+    first, states, feed = newest(), {}, []
+    load = "SELECT metastore.copy_table('kept', 'SELECT n, 0 AS m FROM generate_series({}) n')"
+    for change in [
+        "INSERT INTO kept VALUES (1, 0), (2, 0), (3, 0)",
+        load.format("10, 19"),
+        "DELETE FROM kept WHERE n IN (2, 11)",
+        "UPDATE kept SET m = 1 WHERE n IN (3, 12)",
+        None,
+        load.format("20, 29"),
+        "UPDATE kept SET m = 2 WHERE n IN (1, 3, 13, 20)",
+        "DELETE FROM kept WHERE n = 14",
+        None,
+        "INSERT INTO kept VALUES (40, 0)",
+        None,
+        "DELETE FROM kept WHERE n = 15",
+        "TRUNCATE kept",
+        None,
+    ]:
+        tarn.execute(change or "SELECT metastore.compact('kept')")
+        last = newest()
+        states[last] = tarn.execute("TABLE kept ORDER BY n").fetchall()
+        before, feed = feed, rows(FEED.format(first, last))
+        assert feed[: len(before)] == before, (change, before, feed)
+        assert change or feed == before, (before, feed)
+        assert rows("SELECT count(*) FROM lake.public.kept") == [(len(states[last]),)]
+        for version, state in states.items():
+            table = f"lake.public.kept AT (VERSION => {version})"
+            assert rows(f"FROM {table} ORDER BY n") == state, (change, version)
+            assert rows(f"SELECT count(*) FROM {table}") == [(len(state),)], (change, version)
+    for version in states:
+        assert rows(FEED.format(version, version)) == [it for it in feed if it[0] == version]
+    duck.execute("RESET threads")
 
 
 def bounds():
@@ -153,3 +214,6 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     defaults_and_partitions()
     bounds()
     added_files()
+    if len(sys.argv) == 2:
+        inline_values()
+        upkeep()

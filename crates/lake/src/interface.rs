@@ -190,8 +190,8 @@ impl sql::Lake for Lake {
         history_size::history_bytes(self, view, database)
     }
 
-    fn inlined_tables(&self, host: &Host) -> Result<Vec<InlinedTable>> {
-        inlined::all(host)
+    fn inlined_tables(&self, host: &Host, of: Option<Oid>) -> Result<Vec<InlinedTable>> {
+        inlined::all(host, of)
     }
 
     fn inlined_table(&self, host: &Host, name: &str) -> Result<Option<InlinedTable>> {

@@ -98,7 +98,7 @@ fn a_link_does_not_lead_out_of_a_shared_folder() {
 fn a_backup_has_its_own_files() {
     let (server, disk) = start();
     let copy = TempDir::new().unwrap();
-    server.wire().run("DELETE FROM t WHERE n > 10; CREATE TABLE u USING lake AS SELECT 7 AS n");
+    server.wire().run("SET tarn.lake_inline_rows = 0; DELETE FROM t WHERE n > 10; CREATE TABLE u USING lake AS SELECT 7 AS n");
     let mut open = server.wire();
     open.run("BEGIN; INSERT INTO t VALUES (100)");
     succeeded(backup(&server.url(), copy.path()).output());
@@ -125,7 +125,7 @@ fn a_dropped_database_takes_its_files() {
     server.wire().run("CREATE DATABASE other");
     let mut other =
         crate::support::wire::Wire::connect(server.address, "postgres", "other").unwrap();
-    other.run("CREATE TABLE t USING lake AS SELECT 1 AS n");
+    other.run("SET tarn.lake_inline_rows = 0; CREATE TABLE t USING lake AS SELECT 1 AS n");
     assert_eq!(files_in(&server.folder.path().join("lake")).len(), 1);
     server.wire().run("DROP DATABASE other WITH (FORCE)");
     crate::support::server::eventually("the files are gone", || {

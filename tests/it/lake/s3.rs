@@ -65,7 +65,8 @@ pub fn secret(address: &str, key: &str) -> String {
     )
 }
 
-const STORAGE: &str = "SELECT metastore.add_storage('cloud', 's3://lake/some/where/');
+const STORAGE: &str = "ALTER DATABASE postgres SET tarn.lake_inline_rows = 0; SET tarn.lake_inline_rows = 0;
+    SELECT metastore.add_storage('cloud', 's3://lake/some/where/');
     CREATE TABLE t (n bigint, s text) USING lake WITH (storage = 'cloud', compression = 'uncompressed')";
 
 #[test]

@@ -18,6 +18,7 @@ fn start() -> (MockS3, Server) {
     let server = Server::with_memory("1GB");
     let mut wire = server.wire();
     wire.run("ALTER DATABASE postgres SET tarn.history_retention = 0");
+    wire.run("ALTER DATABASE postgres SET tarn.lake_inline_rows = 0");
     wire.run(&secret(&s3.address.to_string(), "any"));
     wire.run(
         "SELECT metastore.add_storage('cloud', 's3://lake/tarn');

@@ -75,7 +75,7 @@ pub enum MergeInputs {
     Inline(std::ops::RangeInclusive<u64>),
 }
 
-/// A file whose lifespan is set. Its rows have either all been deleted, or all been live.
+/// A file whose lifespan is set.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MergedFile {
     pub added: AddedFile,

@@ -106,6 +106,8 @@ impl BatchScan {
             read.footer.page_bytes(group, *column).div_ceil(read.footer.group_rows(group));
         match self.cache.get(&key) {
             Some(decoded) => ColumnSource::Cached(decoded),
+            // A file in memory is made for one scan.
+            None if read.file.place.is_in_memory() => ColumnSource::Read,
             None if self.cache.is_worth_keeping(bytes_per_row * self.plan.rows) => {
                 ColumnSource::Kept(key, Vec::new())
             }

@@ -57,6 +57,10 @@ impl Place {
         Place { medium: Medium::Memory(bytes.into()), path: uuid::Uuid::new_v4().to_string() }
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.medium, Medium::Memory(_))
+    }
+
     /// Takes an absolute path, or a `file://` or `s3://` URI.
     pub fn at(name: &str, secrets: &Secrets) -> Result<Place> {
         let Some(rest) = name.strip_prefix("s3://") else {

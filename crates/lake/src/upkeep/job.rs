@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tarn_catalog::{Database, LAKE_WRITER_LOCK, Oid, Relation};
 use tarn_mvcc::CommitSeq;
 use tarn_sql::lake::{Host, Retention, WeakCluster};
-use tarn_types::{Result, SqlState, Value, bail};
+use tarn_types::{Error, Result, SqlState, Value, bail};
 
 use super::{erase, policy};
 use crate::catalog::definition;
@@ -72,10 +72,15 @@ pub fn round(
         Ok(())
     };
     lake.progress.lock().insert(database.lake, progress);
-    // Giving way to a user is no failure.
-    let gave_way =
-        [SqlState::LOCK_NOT_AVAILABLE, SqlState::QUERY_CANCELED, SqlState::INVALID_CATALOG_NAME];
-    outcome.or_else(|error| if gave_way.contains(&error.code) { Ok(()) } else { Err(error) })
+    outcome.or_else(|error| if has_given_way(&error) { Ok(()) } else { Err(error) })
+}
+
+/// Giving way to a user is no failure.
+fn has_given_way(error: &Error) -> bool {
+    matches!(
+        error.code,
+        SqlState::LOCK_NOT_AVAILABLE | SqlState::QUERY_CANCELED | SqlState::INVALID_CATALOG_NAME
+    )
 }
 
 impl Round<'_> {
@@ -85,6 +90,9 @@ impl Round<'_> {
 
     /// Flushes the tables that have many inline rows, or one that a `settled` snapshot had.
     fn flush(&self, settled: Option<SnapshotId>) -> Result<()> {
+        if settled.is_some() {
+            self.lake.writer.unflushed.lock().retain(|(lake, _)| *lake != self.database.lake);
+        }
         let mut outcome = Ok(());
         let mut from = Key::default();
         while let Some(InlineRow { table, life, .. }) =
@@ -97,7 +105,11 @@ impl Round<'_> {
                 let flush = |host: &Host, table: &Relation, check: Check| {
                     merge::flush(&self.lake.writer, host, table, check)
                 };
-                outcome = outcome.and(self.replace(table, flush));
+                let flushed = self.replace(table, flush);
+                if flushed.as_ref().is_err_and(|error| !has_given_way(error)) {
+                    self.lake.writer.unflushed.lock().insert((self.database.lake, table));
+                }
+                outcome = outcome.and(flushed);
             }
         }
         outcome

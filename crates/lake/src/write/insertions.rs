@@ -8,10 +8,10 @@ use tarn_types::{Result, Type, Value, row};
 
 use super::load::Load;
 use super::writer::Writer;
+use crate::catalog::definition;
 use crate::catalog::pending::PendingChange;
 use crate::catalog::records::ColumnId;
 use crate::catalog::touched::Touched;
-use crate::catalog::{definition, inline};
 use crate::parquet::write::{require_unicode, require_writable};
 
 /// Every scan reads all inline rows, so wide ones go to files sooner.
@@ -29,14 +29,14 @@ pub struct Insertions {
 
 impl Insertions {
     pub fn new(writer: &Arc<Writer>, host: &Host, table: &Arc<Relation>) -> Result<Insertions> {
-        let may_inline = inline::admits(table)? && !Touched::of(host)?.writes_files;
+        let writes_files = Touched::of(host)?.writes_files;
         Ok(Insertions {
             writer: writer.clone(),
             host: host.clone(),
             table: table.clone(),
             few: Vec::new(),
             few_bytes: 0,
-            rows_max: if may_inline { host.inline_rows_max() } else { 0 },
+            rows_max: if writes_files { 0 } else { writer.inline_rows_max(host, table)? },
             load: None,
         })
     }

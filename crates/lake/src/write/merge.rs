@@ -94,19 +94,30 @@ pub fn files(
     merger.finish(MergeInputs::Files(inputs))
 }
 
-/// Writes a delete file of rows that are in order. Returns `None` if there are none.
-pub fn dated_deletes(
-    writer: &Writer,
-    host: &Host,
-    table: &Relation,
-    data_file: &ListedFile,
-    rows: &[(u32, SnapshotId)],
-) -> Result<Option<DatedDeletes>> {
-    let snapshots = || rows.iter().map(|row| row.1);
-    let Some((since, last)) = snapshots().min().zip(snapshots().max()) else { return Ok(None) };
-    let mut file = delete_file::write(writer, host, table, data_file, rows.iter().copied(), true)?;
-    file.stored.life = Lifespan::from(last);
-    Ok(Some(DatedDeletes { stored: file.stored, intent: file.intent, since }))
+impl MergedFile {
+    /// Records which snapshots deleted some of the rows, which are in order. If they are all its
+    /// rows, the file ends.
+    pub fn delete(
+        &mut self,
+        writer: &Writer,
+        host: &Host,
+        table: &Relation,
+        mut rows: Vec<(u32, SnapshotId)>,
+    ) -> Result<()> {
+        let record = &mut self.added.file;
+        if rows.len() == record.stored.rows as usize {
+            // The last rows to go are deleted by the end of the file.
+            record.stored.life.end = rows.iter().map(|row| row.1).max();
+            rows.retain(|row| Some(row.1) < record.stored.life.end);
+        }
+        let snapshots = || rows.iter().map(|row| row.1);
+        let Some((since, last)) = snapshots().min().zip(snapshots().max()) else { return Ok(()) };
+        let listed = writer.reader.listed(host, table, record.clone())?;
+        let mut file = delete_file::write(writer, host, table, &listed, rows.into_iter(), true)?;
+        file.stored.life = Lifespan { begin: last, end: record.stored.life.end };
+        self.deletes = Some(DatedDeletes { stored: file.stored, intent: file.intent, since });
+        Ok(())
+    }
 }
 
 struct Merger<'a> {
@@ -166,17 +177,13 @@ impl<'a> Merger<'a> {
             outputs.push(MergedFile { added: with_lineage(added)?, deletes: None });
         }
         for added in dead.finish()? {
-            let mut added = with_lineage(added)?;
-            let file = writer.reader.listed(host, &table, added.file.clone())?;
-            let ids = file.row_ids(host, &writer.reader.footers, 0..added.file.stored.rows)?;
-            let mut rows: Vec<_> =
-                (0..).zip(ids).filter_map(|(at, id)| Some((at, *ends.get(&id)?))).collect();
-            // The last rows to go are deleted by the end of the file.
-            let end = rows.iter().map(|row| row.1).max();
-            added.file.stored.life.end = end;
-            rows.retain(|row| Some(row.1) < end);
-            let deletes = dated_deletes(writer, host, &table, &file, &rows)?;
-            outputs.push(MergedFile { added, deletes });
+            let mut output = MergedFile { added: with_lineage(added)?, deletes: None };
+            let file = writer.reader.listed(host, &table, output.added.file.clone())?;
+            let ids =
+                file.row_ids(host, &writer.reader.footers, 0..output.added.file.stored.rows)?;
+            let rows = (0..).zip(ids).map(|(position, id)| (position, ends[&id]));
+            output.delete(writer, host, &table, rows.collect())?;
+            outputs.push(output);
         }
         let snapshot = Catalog::of(host).last_snapshot()?.map(|last| last.id).unwrap_or_default();
         Ok(Merge { snapshot, inputs, outputs })

@@ -1,10 +1,13 @@
 //! What all the writes of a data folder share.
 
 use super::tip::Tips;
+use crate::catalog::inline;
+use foldhash::HashSet;
+use parking_lot::Mutex;
 use std::sync::Arc;
 
-use tarn_catalog::{IntoSql, Relation};
-use tarn_mvcc::{Counter, Engine};
+use tarn_catalog::{IntoSql, Oid, Relation};
+use tarn_mvcc::{Counter, Engine, SpaceId};
 use tarn_sql::lake::Host;
 use tarn_types::Result;
 
@@ -23,6 +26,9 @@ pub struct Writer {
     pub links: Arc<Links>,
     pub intents: Intents,
     pub tips: Tips,
+    /// The tables whose last flush failed, each with the space of its lake. They take no more inline
+    /// rows, so that their writers learn of the cause.
+    pub unflushed: Mutex<HashSet<(SpaceId, Oid)>>,
     /// The whole memory budget.
     pub memory: usize,
 }
@@ -30,7 +36,20 @@ pub struct Writer {
 impl Writer {
     pub fn new(engine: &Arc<Engine>, reader: Reader, links: Arc<Links>, memory: usize) -> Writer {
         let intents = Intents::new(engine, reader.folders.clone(), links.clone());
-        Writer { reader, links, intents, tips: Tips::default(), memory }
+        Writer {
+            reader,
+            links,
+            intents,
+            tips: Tips::default(),
+            unflushed: Mutex::default(),
+            memory,
+        }
+    }
+
+    /// Returns how many rows a transaction may leave inline in a table.
+    pub fn inline_rows_max(&self, host: &Host, table: &Relation) -> Result<usize> {
+        let is_stuck = self.unflushed.lock().contains(&(host.database().lake, table.oid));
+        Ok(if !is_stuck && inline::admits(table)? { host.inline_rows_max() } else { 0 })
     }
 
     pub fn truncate(&self, host: &Host, table: &Relation) -> Result<()> {

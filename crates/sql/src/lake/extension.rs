@@ -1,5 +1,6 @@
 //! The procedures and the catalog tables that a lake adds to the built-in ones.
 
+use tarn_catalog::Oid;
 use tarn_types::{Result, Type, Value};
 
 use super::Host;
@@ -44,6 +45,8 @@ pub const INLINED_PREFIX: &str = "ducklake_inlined_data_";
 /// A table of the schema `ducklake` that shows the inline rows of one version of a lake table.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct InlinedTable {
+    /// The lake table.
+    pub of: Oid,
     pub name: String,
     pub columns: Vec<(String, Type)>,
 }

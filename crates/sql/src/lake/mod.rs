@@ -121,8 +121,8 @@ pub trait Lake: Any + Send + Sync {
     /// Returns how much of the data folder's disk expiring all of a database's history would free.
     fn history_bytes(&self, view: &View, database: &Database) -> Result<u64>;
 
-    /// Lists the tables that may show inline rows.
-    fn inlined_tables(&self, host: &Host) -> Result<Vec<InlinedTable>>;
+    /// Lists the tables that may show inline rows: all of them, or that `of` one lake table.
+    fn inlined_tables(&self, host: &Host, of: Option<Oid>) -> Result<Vec<InlinedTable>>;
 
     /// Finds such a table, or one that was listed earlier and that a client may remember.
     fn inlined_table(&self, host: &Host, name: &str) -> Result<Option<InlinedTable>>;

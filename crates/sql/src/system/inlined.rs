@@ -1,6 +1,7 @@
 //! The tables in which DuckLake's clients look for inline rows. There is one for each version of a
 //! lake table, so unlike other system tables they are declared as they are met.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 use tarn_catalog::{
     DUCKLAKE_SCHEMA, INLINED_TABLE_OIDS, Oid, RelationKind, SystemKey, SystemTable,
 };
-use tarn_types::{Result, Type};
+use tarn_types::{Result, Type, Value};
 
 use crate::exec::{KeyValues, Request, SystemRows};
 use crate::lake::{INLINED_PREFIX, InlinedTable};
@@ -18,7 +19,8 @@ use crate::transaction::Context;
 #[derive(Default)]
 struct Declared {
     by_shape: HashMap<InlinedTable, &'static SystemTable>,
-    in_order: Vec<&'static SystemTable>,
+    /// In the order of their OIDs, each with its lake table.
+    in_order: Vec<(&'static SystemTable, Oid)>,
 }
 
 static DECLARED: LazyLock<Mutex<Declared>> = LazyLock::new(Mutex::default);
@@ -29,26 +31,32 @@ pub fn inlined_table(context: &Context, name: &str) -> Result<Option<&'static Sy
 }
 
 pub(super) fn by_oid(oid: Oid) -> Option<&'static SystemTable> {
+    declared(oid).map(|(table, _)| table)
+}
+
+fn declared(oid: Oid) -> Option<(&'static SystemTable, Oid)> {
     let index = oid.0.checked_sub(INLINED_TABLE_OIDS.start)?;
     DECLARED.lock().in_order.get(index as usize).copied()
 }
 
 /// Lists the tables that a scan of the catalogs asks for.
 pub(super) fn listed(request: &Request) -> Result<Vec<&'static SystemTable>> {
-    let may_want = match &request.key {
-        Some((SystemKey::Name, KeyValues::Listed(names))) => names
-            .iter()
-            .any(|name| name.as_str().is_ok_and(|name| name.starts_with(INLINED_PREFIX))),
-        _ => request
-            .oids(SystemKey::Object)?
-            .is_none_or(|oids| oids.iter().any(|oid| INLINED_TABLE_OIDS.contains(&oid.0))),
+    let is_inlined =
+        |name: &Value| name.as_str().is_ok_and(|name| name.starts_with(INLINED_PREFIX));
+    let wanted = match (&request.key, request.oids(SystemKey::Object)?) {
+        (_, Some(oids)) => oids.into_iter().filter_map(declared).map(|(_, of)| Some(of)).collect(),
+        (Some((SystemKey::Name, KeyValues::Listed(names))), _) if !names.iter().any(is_inlined) => {
+            BTreeSet::new()
+        }
+        _ => BTreeSet::from([None]),
     };
-    let Some(lake) = request.context.lake().ok().filter(|_| may_want) else {
-        return Ok(Vec::new());
-    };
+    let Ok(lake) = request.context.lake() else { return Ok(Vec::new()) };
+    let mut shapes = Vec::new();
+    for of in wanted {
+        shapes.extend(lake.inlined_tables(&request.context.host(request.view)?, of)?);
+    }
     let mut listed = Vec::new();
-    for table in lake.inlined_tables(&request.context.host(request.view)?)?.into_iter().map(declare)
-    {
+    for table in shapes.into_iter().map(declare) {
         if request.admits(table.oid, table.name, table.schema)? {
             listed.push(table);
         }
@@ -75,7 +83,7 @@ fn declare(shape: InlinedTable) -> &'static SystemTable {
             columns: columns.leak(),
             implementation: Box::leak(Box::new(SystemRows(Box::leak(Box::new(rows))))),
         }));
-        in_order.push(table);
+        in_order.push((table, shape.of));
         table
     })
 }

@@ -3,15 +3,18 @@
 //! A client remembers which of these tables there are until the schema version moves. So a table's
 //! last version always has one, rows or not, and the names of its earlier versions stay valid.
 
-use tarn_catalog::SHARED_OIDS;
+use crate::catalog::key::Key;
+use std::rc::Rc;
+
+use tarn_catalog::{Oid, SHARED_OIDS};
 use tarn_sql::lake::{Host, INLINED_PREFIX, InlinedTable};
 use tarn_types::{Neutral, Result, Type, Value};
 
-use super::listing::{self, Listing, Of, number};
+use super::listing::{self, Listing, Of, ShownTable, number};
 use crate::catalog::definition;
 use crate::catalog::inline::{self, InlineRow, OWN_COLUMNS};
 use crate::catalog::literal::{shown_type, to_ducklake};
-use crate::catalog::records::{ColumnVersion, SnapshotId, TableHistory};
+use crate::catalog::records::{CatalogId, ColumnVersion, SnapshotId, TableHistory};
 use crate::catalog::store::Catalog;
 
 /// Other types are shown as DuckDB's text, which it casts. Its reader of PostgreSQL would round or
@@ -21,34 +24,41 @@ const OWN_TYPES: [Type; 6] =
 
 /// Returns the last version of each table that may have inline rows, with the table that shows them.
 pub fn listed(host: &Listing) -> Result<Of<(u64, InlinedTable)>> {
-    listing::of_each(host, |history| {
-        let &(begin, version) = history.versions.last().filter(|_| !history.has_stale_version())?;
-        Some((version, describe(history, begin, version)?))
+    listing::of_each(host, last_version)
+}
+
+pub fn all(host: &Host, of: Option<Oid>) -> Result<Vec<InlinedTable>> {
+    Ok(match of {
+        Some(of) => {
+            Vec::from_iter(shown(host, of)?.and_then(|table| Some(last_version(&table.history)?.1)))
+        }
+        None => listed(&Listing::of(host))?.into_iter().map(|(_, (_, table))| table).collect(),
     })
 }
 
-pub fn all(host: &Host) -> Result<Vec<InlinedTable>> {
-    Ok(listed(&Listing::of(host))?.into_iter().map(|(_, (_, table))| table).collect())
-}
-
 pub fn named(host: &Host, name: &str) -> Result<Option<InlinedTable>> {
-    Ok(find(host, name)?.map(|(_, _, table)| table))
+    let id =
+        name.strip_prefix(INLINED_PREFIX).and_then(|rest| rest.split_once('_')?.0.parse().ok());
+    let Some(id) = id.map(CatalogId) else { return Ok(None) };
+    let history =
+        Catalog::of(host).all::<TableHistory>()?.into_iter().find(|history| history.id == id);
+    let table = history.map_or(Ok(None), |history| shown(host, history.oid))?;
+    Ok(table.and_then(|table| Some(version_named(&table.history, name)?.1)))
 }
 
 /// A role gets the rows of the tables that it can read, and the ended ones only if it may read the past.
-pub fn rows(host: &Host, shown: &InlinedTable) -> Result<Vec<Vec<Value>>> {
-    let Some((history, begin, _)) = find(host, &shown.name)?.filter(|found| found.2 == *shown)
+pub fn rows(host: &Host, inlined: &InlinedTable) -> Result<Vec<Vec<Value>>> {
+    let Some(table) = shown(host, inlined.of)? else { return Ok(Vec::new()) };
+    let history = &table.history;
+    let last = history.versions.last().map(|version| history.columns_at(version.0));
+    let version = version_named(history, &inlined.name).filter(|version| version.1 == *inlined);
+    // A change of columns has flushed the rows that the earlier ones had.
+    let Some((begin, _)) = version.filter(|version| Some(history.columns_at(version.0)) == last)
     else {
         return Ok(Vec::new());
     };
     let columns = history.columns_at(begin);
-    let last = history.versions.last().map_or(begin, |version| version.0);
-    let table = listing::table(&Listing::of(host), history.clone())?;
-    // A change of columns has flushed the rows that the earlier ones had.
-    let Some(table) = table.filter(|_| columns == history.columns_at(last)) else {
-        return Ok(Vec::new());
-    };
-    let relation = definition::as_of(&history, "", begin)?;
+    let relation = definition::as_of(history, "", begin)?;
     let mut values = vec![Value::Null; relation.columns.len()];
     let mut rows = Vec::new();
     for row in Catalog::of(host).inline_rows(history.oid) {
@@ -63,22 +73,20 @@ pub fn rows(host: &Host, shown: &InlinedTable) -> Result<Vec<Vec<Value>>> {
     Ok(rows)
 }
 
-fn find(host: &Host, name: &str) -> Result<Option<(TableHistory, SnapshotId, InlinedTable)>> {
-    let numbers = name.strip_prefix(INLINED_PREFIX).and_then(|rest| rest.split_once('_'));
-    let Some((Ok(id), Ok(version))) =
-        numbers.map(|(id, version)| (id.parse::<u64>(), version.parse::<u64>()))
-    else {
-        return Ok(None);
-    };
-    let history =
-        Catalog::of(host).all::<TableHistory>()?.into_iter().find(|history| history.id.0 == id);
-    let Some(history) = history else { return Ok(None) };
-    if listing::table(&Listing::of(host), history.clone())?.is_none() {
-        return Ok(None);
-    }
-    let begin = history.versions.iter().find(|known| known.1 == version).map(|known| known.0);
-    let found = begin.and_then(|begin| Some((begin, describe(&history, begin, version)?)));
-    Ok(found.filter(|found| found.1.name == name).map(|(begin, table)| (history, begin, table)))
+fn shown(host: &Host, table: Oid) -> Result<Option<Rc<ShownTable>>> {
+    let history = Catalog::of(host).get(Key::of(table.0))?;
+    history.map_or(Ok(None), |history| listing::table(&Listing::of(host), history))
+}
+
+fn last_version(history: &TableHistory) -> Option<(u64, InlinedTable)> {
+    let &(begin, version) = history.versions.last().filter(|_| !history.has_stale_version())?;
+    Some((version, describe(history, begin, version)?))
+}
+
+fn version_named(history: &TableHistory, name: &str) -> Option<(SnapshotId, InlinedTable)> {
+    let described =
+        |&(begin, version): &(SnapshotId, u64)| Some((begin, describe(history, begin, version)?));
+    history.versions.iter().rev().filter_map(described).find(|(_, table)| table.name == name)
 }
 
 fn describe(history: &TableHistory, begin: SnapshotId, version: u64) -> Option<InlinedTable> {
@@ -96,7 +104,7 @@ fn describe(history: &TableHistory, begin: SnapshotId, version: u64) -> Option<I
         (column.name.clone(), ty.unwrap_or(Type::VARCHAR))
     });
     let name = format!("{INLINED_PREFIX}{}_{version}", history.id);
-    Some(InlinedTable { name, columns: own.into_iter().chain(theirs).collect() })
+    Some(InlinedTable { of: history.oid, name, columns: own.into_iter().chain(theirs).collect() })
 }
 
 fn show(column: &ColumnVersion, value: &Value) -> Result<Value> {

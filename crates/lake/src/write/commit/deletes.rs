@@ -38,7 +38,9 @@ impl NewDeletes {
         guess: SnapshotId,
     ) -> Result<NewDeletes> {
         let predecessors = predecessors(host, &data_file)?;
-        let since = predecessors.first().map(|first| first.life().begin);
+        // Unless the file dates its rows, DuckDB takes a lineage's snapshots for those of the deletes.
+        let alone = data_file.record()?.lineage.as_ref().map(|_| guess);
+        let since = predecessors.first().map(|first| first.life().begin).or(alone);
         let mut earlier =
             dated_rows(&writer.reader, host, table, &predecessors)?.into_iter().peekable();
         let dated = |position| {

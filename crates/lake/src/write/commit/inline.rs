@@ -45,7 +45,7 @@ impl InlineChanges {
             return Ok(changes);
         }
         let mut bytes = 0;
-        if pending.inserted_rows <= host.inline_rows_max() && inline::admits(table)? {
+        if pending.inserted_rows <= writer.inline_rows_max(host, table)? {
             pending.visit_inserted(&host.view, table, |_, row| {
                 bytes += row.len();
                 changes.inserted.extend((bytes <= INLINE_BYTES_MAX).then(|| row.to_vec()));

@@ -15,12 +15,12 @@ use crate::catalog::inline::InlineRow;
 use crate::catalog::key::Key;
 use crate::catalog::pending::{DatedDeletes, Merge, MergeInputs, MergedFile, PendingChanges};
 use crate::catalog::records::{
-    DataFile, DeleteFile, EndedFile, Lifespan, SnapshotId, StoredFile, TableHistory, TableStats,
+    DataFile, DeleteFile, EndedFile, SnapshotId, StoredFile, TableHistory, TableStats,
 };
 use crate::catalog::store::Catalog;
 use crate::read::moved::MovedRows;
 use crate::write::delete_file::{dated_rows, predecessors};
-use crate::write::merge::dated_deletes;
+
 use crate::write::writer::Writer;
 
 /// A merge that only lacks the ids of its files. The records of its inputs have been removed.
@@ -118,7 +118,7 @@ impl SettledMerge {
         for (file, output) in files.iter().zip(&mut self.outputs) {
             let mut rows = by_file.remove(file.path()).unwrap_or_default();
             rows.sort_unstable();
-            output.deletes = dated_deletes(writer, host, table, file, &rows)?;
+            output.delete(writer, host, table, rows)?;
         }
         Ok(())
     }
@@ -159,7 +159,6 @@ impl NewSnapshot<'_> {
             let mut file = added.file.clone();
             self.list_with_life(&mut file.stored, added.intent)?;
             if let Some(DatedDeletes { mut stored, intent, since }) = deletes {
-                stored.life = Lifespan { end: file.stored.life.end, ..stored.life };
                 self.list_with_life(&mut stored, intent)?;
                 file.deletes = Some(DeleteFile {
                     since: Some(since),
