@@ -137,6 +137,41 @@ def changes():
     duck.execute("RESET threads")
 
 
+def numbers_and_lists():
+    tarn.execute(
+        """CREATE TABLE numbers (v numeric, a float8[]) USING lake;
+           INSERT INTO numbers VALUES (1.0 / 3, '{1,NULL}'), (0.1, '{}');
+           INSERT INTO numbers VALUES ('NaN', '{NaN,2}'), (-5, NULL);
+           INSERT INTO numbers VALUES (1e400, NULL);
+           ALTER TABLE numbers ADD old numeric DEFAULT -1e400;
+           CREATE TABLE totals USING lake AS SELECT sum(n * 0.25) AS v FROM generate_series(1, 2) n"""
+    )
+    assert_each_is_found("public.numbers")
+    found = rows("SELECT * FROM lake.public.numbers WHERE a[1] = 1")
+    assert found == [(1 / 3, [1, None], float("-inf"))], found
+    assert rows("SELECT v FROM lake.public.numbers WHERE a[1] > 9 AND a IS NOT NULL AND isnan(v)")
+    assert rows("SELECT v::TEXT, typeof(v) FROM lake.public.totals") == [("0.75", "DECIMAL(38,2)")]
+    tarn.execute("ALTER TABLE totals ALTER v TYPE numeric; INSERT INTO totals VALUES (0.125)")
+    assert_each_is_found("public.totals")
+
+
+def users_types():
+    tarn.execute(
+        """CREATE EXTENSION hstore;
+           CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
+           CREATE TYPE line AS (item text, price numeric, moods mood[]);
+           CREATE TABLE nested (v mood, l line, h hstore) USING lake WITH (partition_by = 'v');
+           INSERT INTO nested VALUES ('ok', ('x', 1.5, '{ok,sad}'), 'k=>v'), ('glad', NULL, NULL)"""
+    )
+    tarn.execute("ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'")
+    tarn.execute("ALTER TYPE line RENAME ATTRIBUTE item TO product")
+    assert_each_is_found("public.nested")
+    found = rows("FROM lake.public.nested WHERE l.product = 'x' AND h['k'] = 'v'")
+    line = {"product": "x", "price": 1.5, "moods": ["fine", "sad"]}
+    assert found == [("fine", line, {"k": "v"})], found
+    assert rows("SELECT v FROM lake.public.nested WHERE l.price IS NULL") == [("glad",)]
+
+
 with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory() as folder:
     duck = duckdb.connect(
         config={"autoinstall_known_extensions": False, "extension_directory": f"{folder}/bin"}
@@ -153,3 +188,7 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     defaults_and_partitions()
     bounds()
     added_files()
+    numbers_and_lists()
+    # A shared lake cannot have a type that only one node has.
+    if schema == "ducklake":
+        users_types()

@@ -55,7 +55,7 @@ impl Oid {
 
     /// Returns the OID of a type, or of its elements, unless that is built in.
     pub fn of_user_type(ty: Type) -> Option<Oid> {
-        (!ty.is_built_in()).then(|| Oid(ty.element().unwrap_or(ty).oid()))
+        (!ty.is_built_in() && !ty.is_anonymous()).then(|| Oid(ty.element().unwrap_or(ty).oid()))
     }
 
     /// Returns the OID by which `pg_class` shows a table's wide values, or the table's from that.

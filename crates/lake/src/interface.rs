@@ -18,7 +18,7 @@ use crate::catalog::key::Entries;
 use crate::catalog::records::SnapshotId;
 use crate::catalog::store::Catalog;
 use crate::catalog::touched::Touched;
-use crate::catalog::{definition, names, options, writable};
+use crate::catalog::{column_types, definition, names, options, writable};
 use crate::lake::Lake;
 use crate::metastore::procedures::{PROCEDURES, SECRET_PROCEDURES};
 use crate::metastore::tables::{self, edits};
@@ -76,7 +76,10 @@ impl sql::Lake for Lake {
 
     fn note(&self, host: &Host, change: CatalogChange) -> Result<()> {
         match change {
-            CatalogChange::Table(table) => Touched::of(host)?.note_table(table),
+            CatalogChange::Table(table) => {
+                column_types::require_feature(host, table)?;
+                Touched::of(host)?.note_table(table)
+            }
             CatalogChange::Schemas => Touched::of(host).map(|mut touched| touched.schemas = true),
             CatalogChange::SchemaName(name) => names::admit_renamed_schema(host, name),
             CatalogChange::NamedSnapshot(view) => {

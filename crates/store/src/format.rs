@@ -72,10 +72,14 @@ impl Feature {
     /// A database has an aggregate, an operator or a cast of its own.
     pub const USER_OPERATORS: Feature = Feature("aggregates-operators-casts");
 
+    /// A lake table has an array, a composite type, a map, an enum or a `numeric` that is no decimal.
+    pub const LAKE_TYPES: Feature = Feature("lake-types");
+
     /// Every feature that this build reads, whichever layer writes it.
     const KNOWN: &[Feature] = &[
         Feature::CATALOG_TLS,
         Feature::COLUMN_ORDER,
+        Feature::LAKE_TYPES,
         Feature::LOCALES,
         Feature::MORE_TYPES,
         Feature::OVERLAYS,

@@ -67,7 +67,7 @@ pub use function::{
     Accumulator, Body, Call, Function, Rows, Sensitivity, all_functions, all_operators,
     extension_functions, functions, operator_function, operator_of_types, operators,
 };
-pub use function::{has_partition_hash, partition_hash};
+pub use function::{has_partition_hash, json_text, partition_hash};
 pub use inverted::{Inversion, Items, Search, Test};
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};

@@ -88,6 +88,18 @@ fn dbt() {
 
 #[cfg(feature = "lake")]
 #[test]
+fn dbt_in_the_lake() {
+    run_with("with_dbt.py", &[&Server::start().url(), "lake"]);
+}
+
+#[cfg(feature = "lake")]
+#[test]
+fn pyarrow_with_nested_files() {
+    run("with_nested_files.py");
+}
+
+#[cfg(feature = "lake")]
+#[test]
 fn alembic_and_duckdb_scanner() {
     run("with_lake_tools.py");
 }

@@ -95,8 +95,7 @@ fn what_tarn_cannot_hold_is_named() {
             &format!("SELECT * FROM read_parquet('{FOLDER}/{name}.parquet')"),
         )
     };
-    let (code, message) = read("list");
-    assert!(code == "0A000" && message.contains("\"tags\" has the Parquet type list"), "{message}");
+
     let (code, message) = read("nul_byte");
     assert!(code == "22021" && message.contains("nul_byte.parquet\", column s"), "{message}");
 }

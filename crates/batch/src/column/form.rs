@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, Decimal128Array, Int64Array,
-    StringViewArray,
-};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, StringViewArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal64Type, Decimal128Type, Int64Type};
 use tarn_sql::lake::batch::decline;
-use tarn_types::{Numeric, Result, Type, Value, row};
+use tarn_types::{Numeric, Result, Type, Value};
 
 use super::sql_type::SqlType;
 use super::vector;
@@ -193,9 +190,7 @@ impl Form {
                 Arc::new(values.iter().map(narrow).collect::<Result<Int64Array>>()?)
             }
             Form::Char(_) => trim(vector::from_values(self.plain(), values)?.as_string_view()),
-            Form::Opaque => {
-                Arc::new(encode(values, |value, out| row::encode(std::slice::from_ref(value), out)))
-            }
+            Form::Opaque => vector::opaque(values),
             _ => vector::from_values(self.plain(), values)?,
         })
     }
@@ -225,11 +220,7 @@ impl Form {
                 };
                 array.as_string_view().iter().map(|text| text.map_or(Value::Null, pad)).collect()
             }
-            Form::Opaque => {
-                let decode = |bytes| Ok(row::Reader::new(bytes).next()?.unwrap_or_default());
-                let stored = array.as_binary_view().iter();
-                stored.map(|bytes| bytes.map_or(Ok(Value::Null), decode)).collect::<Result<_>>()?
-            }
+            Form::Opaque => vector::opaque_values(array)?,
             _ => vector::to_values(self.plain(), array)?,
         })
     }
@@ -252,22 +243,11 @@ impl Form {
                 wide => Arc::new(wide.unary::<_, Int64Type>(|integer| integer as i64)),
             },
             Form::Char(_) => trim(vector.as_string_view()),
+            Form::Opaque if vector::data_type(sql).is_none() => vector.clone(),
             Form::Opaque => self.pack(&vector::to_values(sql, vector)?)?,
             _ => cast(vector, &self.data_type()).map_err(internal)?,
         })
     }
-}
-
-/// Encodes each value that is not null.
-pub fn encode(values: &[Value], encode: impl Fn(&Value, &mut Vec<u8>)) -> BinaryViewArray {
-    let mut builder = BinaryViewBuilder::with_capacity(values.len());
-    let mut bytes = Vec::new();
-    for value in values {
-        bytes.clear();
-        encode(value, &mut bytes);
-        builder.append_option((!value.is_null()).then_some(&bytes));
-    }
-    builder.finish()
 }
 
 fn trim(padded: &StringViewArray) -> ArrayRef {

@@ -2,21 +2,21 @@
 //!
 //! A vector has the same physical layout as a [`Value`], so dates and timestamps are integers that
 //! count from 2000, and every value of a type has its vector. Only the lake knows Parquet's
-//! layouts.
+//! layouts. A type with no layout of its own, such as an array, is held as a row would store it.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray,
-    StringViewArray,
+    Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, BooleanArray,
+    FixedSizeBinaryArray, PrimitiveArray, StringViewArray,
 };
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
     Int64Type,
 };
 use tarn_sql::lake::batch::BATCH_BYTES;
-use tarn_types::{Error, Interval, Neutral, Numeric, Result, Type, Value, err};
+use tarn_types::{Error, Interval, Neutral, Numeric, Result, Type, Value, err, row};
 
 use super::sql_type::SqlType;
 use crate::error::internal;
@@ -24,7 +24,7 @@ use crate::error::internal;
 /// The width of a UUID, and of an interval's microseconds, days and months.
 const FIXED_BYTES: i32 = 16;
 
-/// Returns the Arrow type of a SQL type's vectors, or `None` if it has no vector.
+/// Returns the Arrow type of a SQL type's vectors, or `None` if they are opaque.
 pub fn data_type(sql: SqlType) -> Option<DataType> {
     Some(match sql.ty {
         Type::BOOL => DataType::Boolean,
@@ -69,7 +69,8 @@ pub fn from_values(sql: SqlType, values: &[Value]) -> Result<ArrayRef> {
     {
         Ok(Arc::new(each::<_, PrimitiveArray<T>>(values, convert)?.with_data_type(data_type)))
     }
-    Ok(match required_data_type(sql)? {
+    let Some(data_type) = data_type(sql) else { return Ok(opaque(values)) };
+    Ok(match data_type {
         DataType::Boolean => Arc::new(each::<_, BooleanArray>(values, Value::as_bool)?),
         ty @ DataType::Int16 => {
             primitive::<Int16Type>(values, ty, |value| Ok(value.as_int()? as i16))?
@@ -128,13 +129,36 @@ pub fn to_values(sql: SqlType, vector: &dyn Array) -> Result<Vec<Value>> {
             }
             _ => each(vector.as_string_view(), Value::text),
         },
-        DataType::BinaryView => each(vector.as_binary_view(), Value::from),
+        DataType::BinaryView if sql.ty == Type::BYTEA => each(vector.as_binary_view(), Value::from),
+        DataType::BinaryView => opaque_values(vector)?,
         DataType::FixedSizeBinary(FIXED_BYTES) => each(fixed_items(vector), |bytes| match sql.ty {
             Type::INTERVAL => interval_of(bytes).into(),
             _ => Value::Uuid(bytes),
         }),
         other => return Err(Error::internal(format!("{other} is not a vector"))),
     })
+}
+
+/// Makes a vector of any values, each as a row would store it.
+pub(super) fn opaque(values: &[Value]) -> ArrayRef {
+    Arc::new(encode(values, |value, out| row::encode(std::slice::from_ref(value), out)))
+}
+
+pub(super) fn opaque_values(vector: &dyn Array) -> Result<Vec<Value>> {
+    let decode = |bytes| Ok(row::Reader::new(bytes).next()?.unwrap_or_default());
+    vector.as_binary_view().iter().map(|bytes| bytes.map_or(Ok(Value::Null), decode)).collect()
+}
+
+/// Encodes each value that is not null.
+pub fn encode(values: &[Value], encode: impl Fn(&Value, &mut Vec<u8>)) -> BinaryViewArray {
+    let mut builder = BinaryViewBuilder::with_capacity(values.len());
+    let mut bytes = Vec::new();
+    for value in values {
+        bytes.clear();
+        encode(value, &mut bytes);
+        builder.append_option((!value.is_null()).then_some(&bytes));
+    }
+    builder.finish()
 }
 
 pub fn fixed<const BYTES: usize>(items: Vec<Option<[u8; BYTES]>>) -> Result<ArrayRef> {

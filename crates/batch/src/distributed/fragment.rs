@@ -56,6 +56,10 @@ fn is_same_everywhere(source: &Source) -> bool {
 
 fn is_portable(node: &Node) -> bool {
     let exprs: Vec<&Expr> = match &node.step {
+        // A worker has no catalog in which to find a user's type.
+        Step::Scan(scan) if scan.columns.iter().any(|column| !column.ty.is_built_in()) => {
+            return false;
+        }
         Step::Scan(scan) if is_same_everywhere(&scan.source) => scan.filter.iter().collect(),
         Step::Scan(_) => return false,
         Step::Filter(condition) => vec![condition],

@@ -18,7 +18,7 @@ use arrow::error::ArrowError;
 use tarn_sql::lake::batch::{check_batch_size, decline};
 use tarn_types::{Error, Result, Value, key};
 
-use crate::column::form::{self, Form};
+use crate::column::form::Form;
 use crate::column::vector;
 use crate::error::internal;
 
@@ -164,7 +164,7 @@ impl Kernel {
             Form::Opaque => self.map(Form::Bytes, |array| {
                 let encode =
                     |value: &_, out: &mut _| key::encode(value, key::Order::ASCENDING, out);
-                Ok(Arc::new(form::encode(&Form::Opaque.unpack(array)?, encode)))
+                Ok(Arc::new(vector::encode(&Form::Opaque.unpack(array)?, encode)))
             }),
             _ => self,
         }

@@ -38,7 +38,8 @@ impl Binder<'_> {
         ])?;
         let partitioning = self.partitioning(create)?;
         let is_in_tree = partitioning.key.is_some() || partitioning.parent.is_some();
-        let method = if is_in_tree && create.access_method.is_empty() {
+        let is_permanent = is_permanent(required(&create.relation)?);
+        let method = if (is_in_tree || !is_permanent) && create.access_method.is_empty() {
             "heap"
         } else {
             &create.access_method
@@ -89,7 +90,8 @@ impl Binder<'_> {
                 Ok(Some(Command::Ddl(self.create_materialized_view(create)?)))
             }
             NodeEnum::CreateTableAsStmt(create) => {
-                let into = self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
+                let into =
+                    self.table_to_fill(required(&create.into)?, create.if_not_exists, true)?;
                 Ok(Some(match inner(child(&create.query)?)? {
                     NodeEnum::ExecuteStmt(execute) => {
                         Command::Execute(execute.name.clone(), Executed::Into(into))
@@ -111,19 +113,23 @@ impl Binder<'_> {
                 }
                 let selected = self.select(&query)?;
                 let program = self.finish(Verb::Select, selected)?;
-                Ok(Some(Command::CreateAs(program, self.table_to_fill(into, false)?)))
+                Ok(Some(Command::CreateAs(program, self.table_to_fill(into, false, true)?)))
             }
             _ => Ok(None),
         }
     }
 
+    /// Only a permanent table, not a materialized view, takes the default access method.
     pub(super) fn table_to_fill(
         &self,
         into: &ast::IntoClause,
         if_not_exists: bool,
+        is_table: bool,
     ) -> Result<CreateAs> {
-        let (lake, parameters) =
-            self.method(&into.access_method, &into.options, &into.table_space_name)?;
+        let is_heap =
+            into.access_method.is_empty() && !(is_table && is_permanent(required(&into.rel)?));
+        let method = if is_heap { "heap" } else { &into.access_method };
+        let (lake, parameters) = self.method(method, &into.options, &into.table_space_name)?;
         let table = self.new_relation(required(&into.rel)?, if_not_exists, into.on_commit())?;
         Ok(CreateAs {
             table: NewRelation { lake, parameters, ..table },
@@ -269,4 +275,9 @@ fn serial_type(name: &ast::TypeName) -> Result<Option<Type>> {
         bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{ty}\"");
     }
     Ok(Some(ty))
+}
+
+/// A temporary or unlogged table cannot be in the lake, so it ignores the default access method.
+fn is_permanent(name: &ast::RangeVar) -> bool {
+    !matches!(&*name.relpersistence, "t" | "u") && name.schemaname != TEMPORARY_ALIAS
 }

@@ -48,8 +48,9 @@ impl Binder<'_> {
         &mut self,
         create: &ast::CreateTableAsStmt,
     ) -> Result<Ddl> {
+        let into = required(&create.into)?;
         let CreateAs { table, names, with_data } =
-            self.table_to_fill(required(&create.into)?, create.if_not_exists)?;
+            self.table_to_fill(into, create.if_not_exists, false)?;
         refuse([
             (table.lake.is_some(), "a materialized view in the lake"),
             (

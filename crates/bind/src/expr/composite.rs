@@ -138,7 +138,7 @@ impl Binder<'_> {
     /// Records that the text names a member of a type, if that is a composite type.
     pub(super) fn note_member(&mut self, ty: Type, index: usize) -> Result<()> {
         match ty.as_composite() {
-            Some(composite) if self.is_recording() => {
+            Some(composite) if self.is_recording() && !ty.is_anonymous() => {
                 self.depend_on(Dependency::Field(Oid(ty.oid()), composite.members[index].position))
             }
             _ => Ok(()),
@@ -147,7 +147,7 @@ impl Binder<'_> {
 
     /// Records that the text lists all the members of a type, if that is a composite type.
     pub(super) fn note_all_members(&mut self, ty: Type) -> Result<()> {
-        if !self.is_recording() || !ty.is_composite() {
+        if !self.is_recording() || !ty.is_composite() || ty.is_anonymous() {
             return Ok(());
         }
         self.env.catalog().require_user_types()?;

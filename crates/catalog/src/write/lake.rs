@@ -1,6 +1,6 @@
 //! Keeping the lake, and the aliases of its tables, in step with the catalog.
 
-use tarn_types::{Result, bail, err};
+use tarn_types::{Result, bail};
 
 use crate::definition::{Persistence, Relation, cannot_enforce};
 use crate::env::CatalogChange;
@@ -23,16 +23,7 @@ impl Catalog<'_> {
         if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
             return Err(cannot_enforce(table, "a foreign key"));
         }
-        if let Some((_, column)) =
-            table.live_columns().find(|(_, column)| column.user_type().is_some())
-        {
-            let error = err!(
-                FEATURE_NOT_SUPPORTED,
-                "column \"{}\" of a lake table cannot be of a user's or an extension's type",
-                column.name
-            );
-            return Err(error.with_hint("Cast its values to a built-in type, such as text."));
-        }
+
         self.env.lake_catalog().validate(table)
     }
 

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use tarn_batch::SqlType;
 use tarn_catalog::{Attribute, LakeSpec, Origin, Relation, TableLookup};
 use tarn_sql::lake::Host;
-use tarn_types::{Neutral, Result, Type, Value, bail, err, row};
+use tarn_types::{Result, Type, Value, bail, err, row};
 
+use super::column_types::{self, FindType};
 use super::identifiers;
 use super::key::Key;
 use super::records::{ColumnId, ColumnVersion, SnapshotId, TableHistory};
 use super::store::Catalog;
 use crate::parquet::lake_type::LakeType;
+use crate::parquet::layout::Layout;
 use crate::parquet::schema::ParquetColumn;
 use crate::parquet::write::require_writable;
 
@@ -36,6 +38,12 @@ pub fn validate(table: &Relation) -> Result<()> {
     if file_columns(table)?.is_empty() {
         bail!(FEATURE_NOT_SUPPORTED, "lake table \"{}\" needs at least one column", table.name);
     }
+    for (position, column) in table.live_columns() {
+        column_types::validate(
+            &Layout::of(&file_column(table, position)?)?,
+            &column.missing_value()?,
+        )?;
+    }
     for &position in &spec(table)?.partition {
         let Attribute { name, dropped, ty, .. } = &table.columns[position];
         if *dropped {
@@ -44,7 +52,7 @@ pub fn validate(table: &Relation) -> Result<()> {
                 "cannot drop column \"{name}\" because it partitions the table"
             );
         }
-        if !ty.is_ordered() {
+        if !ty.is_ordered() || lake_type(table, position)?.is_nested() {
             bail!(INVALID_TABLE_DEFINITION, "cannot partition by column \"{name}\" of type {ty}");
         }
     }
@@ -114,18 +122,9 @@ pub fn can_widen(table: &Relation, position: usize, new: &Attribute) -> Result<b
 /// Returns the columns as the lake's catalog records them.
 pub fn catalog_columns(table: &Relation) -> Result<Vec<ColumnVersion>> {
     let column = |(position, column): (usize, &Attribute)| {
-        let missing = Some(column.missing_value()?).filter(|value| !value.is_null());
-        Ok(ColumnVersion {
-            id: ColumnId::at(position),
-            name: column.name.clone(),
-            lake: lake_type(table, position)?,
-            sql: sql_type(column),
-            initial_default: missing
-                .map(|value| column.ty.to_text(&value, &Neutral))
-                .transpose()?,
-            is_nullable: !column.not_null,
-            order: None,
-        })
+        let layout = Layout::of(&file_column(table, position)?)?;
+        let version = column_types::version(&layout, &column.missing_value()?)?;
+        Ok(ColumnVersion { is_nullable: !column.not_null, ..version })
     };
     table.live_columns().map(column).collect()
 }
@@ -148,12 +147,17 @@ pub fn table_at(host: &Host, snapshot: SnapshotId, which: TableLookup) -> Result
         {
             continue;
         }
-        return as_of(&history, &found.name, snapshot).map(Some);
+        return as_of(&history, &found.name, snapshot, &|oid| host.type_with(oid)).map(Some);
     }
     Ok(None)
 }
 
-fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Relation> {
+fn as_of(
+    history: &TableHistory,
+    name: &str,
+    snapshot: SnapshotId,
+    find: FindType,
+) -> Result<Relation> {
     let live = history.columns.iter().filter(|(life, _)| life.includes(snapshot));
     let mut live: Vec<_> = live.map(|(_, column)| column).collect();
     live.sort_by_key(|column| (column.order(), column.id));
@@ -174,9 +178,10 @@ fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Rel
         let gap = Attribute { dropped: true, ..Attribute::new("", column.sql.ty, -1) };
         columns.resize(position + 1, gap);
         let attribute = &mut columns[position];
-        *attribute = Attribute::new(&name, column.sql.ty, column.sql.typmod);
-        if let Some(text) = &column.initial_default {
-            row::encode(&[column.sql.ty.parse(text, &Neutral)?], &mut attribute.missing);
+        let sql = column_types::past_type(column, find)?;
+        *attribute = Attribute::new(&name, sql.ty, sql.typmod);
+        if let Some(value) = column_types::past_default(column, sql.ty)? {
+            row::encode(&[value], &mut attribute.missing);
         }
     }
     let spec = LakeSpec {
@@ -192,7 +197,7 @@ fn as_of(history: &TableHistory, name: &str, snapshot: SnapshotId) -> Result<Rel
 /// dropped.
 pub fn of_foreign(history: &TableHistory, newest: SnapshotId) -> Result<Option<Relation>> {
     let Some(name) = history.name() else { return Ok(None) };
-    let mut table = as_of(history, &name.name, newest)?;
+    let mut table = as_of(history, &name.name, newest, &|_| Ok(None))?;
     for spec in table.lake.iter_mut() {
         spec.origin = Origin::Current;
         spec.revision = history.revision;

@@ -40,6 +40,8 @@ pub fn to_ducklake(text: String, ty: LakeType) -> String {
         LakeType::Blob => {
             parse(Type::BYTEA).and_then(|bytes| Some(escaped(bytes.as_bytes().ok()?)))
         }
+        // DuckDB cannot cast the text of a number that is too large for a double.
+        LakeType::Numeric => text.parse::<f64>().ok().map(|double| format!("{double:?}")),
         LakeType::Interval => match parse(Type::INTERVAL) {
             Some(Value::Interval(Interval { months, days, micros })) => {
                 Some(format!("{months} months {days} days {micros} microseconds"))

@@ -4,6 +4,7 @@
 //! The records are versioned keys like any others, so a view of them is a snapshot of the lake.
 
 pub mod changes;
+pub mod column_types;
 pub mod definition;
 pub mod folders;
 pub mod identifiers;

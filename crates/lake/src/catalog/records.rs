@@ -207,6 +207,7 @@ pub struct ColumnVersion {
     pub id: ColumnId,
     pub name: String,
     pub lake: LakeType,
+    /// A built-in type, which stands in for a user's.
     pub sql: SqlType,
     /// As text, the value of the rows that are older than the column.
     pub initial_default: Option<String>,
@@ -214,6 +215,19 @@ pub struct ColumnVersion {
     /// In a foreign lake, the column's rank among the others, if that differs from its id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<u64>,
+    /// The parts of a list, a struct or a map.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<ColumnVersion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enumeration: Option<Enumeration>,
+}
+
+/// The enum whose labels a `varchar` column has.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Enumeration {
+    pub oid: Oid,
+    /// The sort key of the initial default, whose label may have changed since.
+    pub initial_default: Option<i64>,
 }
 
 impl ColumnVersion {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tarn_sql::lake::Test;
-use tarn_types::{Comparison, Neutral, Result, TIMESTAMPS, Type, Value};
+use tarn_types::{Comparison, Neutral, Numeric, Result, TIMESTAMPS, Type, Value};
 
 use super::lake_type::LakeType;
 use super::schema::ParquetColumn;
@@ -100,9 +100,14 @@ impl ColumnStats {
     }
 }
 
-/// A `real` has the bounds of a `double precision`, so that they still hold once it is widened.
+/// A `real` has the bounds of a `double precision`, so that they still hold once it is widened. An
+/// enum has those of its sort keys, which no rename changes.
 fn bound_type(ty: Type) -> Type {
-    if ty == Type::FLOAT4 { Type::FLOAT8 } else { ty }
+    match ty {
+        Type::FLOAT4 => Type::FLOAT8,
+        _ if ty.is_enum() => Type::INT8,
+        _ => ty,
+    }
 }
 
 fn parse_bound(text: &Option<String>, ty: Type) -> Value {
@@ -124,6 +129,8 @@ impl Extremes {
             match (value, &mut range) {
                 (Value::Null, _) => nulls += 1,
                 (Value::Float(x), _) if x.is_nan() => self.stats.has_nan = true,
+                (Value::Numeric(Numeric::NaN), _) => self.stats.has_nan = true,
+                (Value::Array(_) | Value::Record(_), _) => {}
                 (_, None) => range = Some((value, value)),
                 (_, Some((_, max))) if value > *max => *max = value,
                 (_, Some((min, _))) if value < *min => *min = value,
@@ -147,7 +154,8 @@ impl Extremes {
 fn show_bound(value: Value, column: &ParquetColumn, outwards: i64) -> Result<Option<String>> {
     let show = |value: &Value| bound_type(column.sql.ty).to_text(value, &Neutral);
     Ok(match (&value, column.lake) {
-        (Value::Null, _) | (_, LakeType::Interval | LakeType::Json | LakeType::Blob) => None,
+        (Value::Null, _)
+        | (_, LakeType::Interval | LakeType::Json | LakeType::Blob | LakeType::Nested(_)) => None,
         (&Value::Bool(value), _) => Some(u8::from(value).to_string()),
         (Value::Text(text), _) if text.len() > TEXT_BOUND_BYTES_MAX => {
             let mut prefix = text[..text.floor_char_boundary(TEXT_BOUND_BYTES_MAX)].to_owned();
@@ -159,7 +167,7 @@ fn show_bound(value: Value, column: &ParquetColumn, outwards: i64) -> Result<Opt
                     .map(|next| format!("{prefix}{next}")),
             }
         }
-        (_, LakeType::Varchar) => {
+        (_, LakeType::Varchar | LakeType::Numeric) => {
             Some(show(&value)?).filter(|text| text.len() <= TEXT_BOUND_BYTES_MAX)
         }
         // Other readers see the nanoseconds that Tarn has rounded.

@@ -11,9 +11,9 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Int32Type, Int64Type, Time64MicrosecondType, TimeUnit,
 };
-use tarn_batch::SqlType;
 use tarn_batch::vector::{self, fixed, fixed_items};
-use tarn_types::{DATES, Error, Interval, Result, TIMESTAMPS, Type, err};
+use tarn_batch::{DECIMAL_DIGITS_MAX, SqlType};
+use tarn_types::{DATES, Error, Interval, Neutral, Result, TIMESTAMPS, Type, Value, bail, err};
 
 use super::lake_type::LakeType;
 use super::schema::TRIPLE_BYTES;
@@ -85,6 +85,18 @@ pub(super) fn decode(stored: &ArrayRef, sql: SqlType) -> Result<ArrayRef> {
                 vector::interval_bytes(Interval { months, days, micros })
             };
             fixed(fixed_items(stored).map(|bytes| bytes.map(words).map(interval)).collect())?
+        }
+        (&DataType::Duration(unit), Type::INTERVAL) => {
+            let counts = cast(stored, &DataType::Int64)?;
+            let interval = |count| {
+                let micros = within(micros(count, unit), -i64::MAX..i64::MAX)?;
+                Ok(vector::interval_bytes(Interval { months: 0, days: 0, micros }))
+            };
+            let intervals = counts
+                .as_primitive::<Int64Type>()
+                .iter()
+                .map(|count| count.map(interval).transpose());
+            fixed(intervals.collect::<Result<_>>()?)?
         }
         (DataType::FixedSizeBinary(_), Type::BYTEA) => {
             cast(&cast(stored, &DataType::Binary)?, &DataType::BinaryView)?
@@ -166,6 +178,8 @@ pub(super) fn encode(vector: &ArrayRef, lake: LakeType) -> Result<ArrayRef> {
                 .map(|bytes| bytes.map(vector::interval_of).map(triple).transpose());
             fixed(intervals.collect::<Result<_>>()?)
         }
+        // An exported sum has this precision, and nothing has checked it yet.
+        LakeType::Decimal { precision: DECIMAL_DIGITS_MAX, .. } => check(vector.clone()),
         _ => Ok(vector.clone()),
     }
 }
@@ -211,4 +225,70 @@ fn map<A: ArrowPrimitiveType, B: ArrowPrimitiveType>(
 fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Error> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     cast_with_options(array, to, &strict).map_err(|cause| err!(DATA_EXCEPTION, "{cause}"))
+}
+
+/// Reads a leaf of a nested column, or a column whose type has no vector of its own.
+pub(super) fn leaf_values(stored: &ArrayRef, sql: SqlType) -> Result<Vec<Value>> {
+    let from = stored.data_type();
+    let is_exact_number = from.is_numeric() && !from.is_floating();
+    match from {
+        DataType::Null => Ok(vec![Value::Null; stored.len()]),
+        DataType::Int64 if sql.ty.is_enum() => {
+            vector::to_values(SqlType::plain(Type::INT8), stored)
+        }
+        _ if sql.ty == Type::NUMERIC
+            && sql.as_decimal().is_none()
+            && (is_exact_number || *from == DataType::Utf8View) =>
+        {
+            let parse = |text: Option<&str>| {
+                text.map_or(Ok(Value::Null), |text| sql.ty.parse(text, &Neutral))
+            };
+            cast(stored, &DataType::Utf8View)?.as_string_view().iter().map(parse).collect()
+        }
+        _ => vector::to_values(sql, &check(decode(stored, sql)?)?),
+    }
+}
+
+/// Refuses what Parquet's reader lets through and the SQL type cannot hold.
+pub(super) fn check(vector: ArrayRef) -> Result<ArrayRef> {
+    match *vector.data_type() {
+        DataType::Utf8View
+            if vector.as_string_view().iter().flatten().any(|text| text.contains('\0')) =>
+        {
+            bail!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": 0x00")
+        }
+        DataType::Decimal128(precision, _) => {
+            let decimals = vector.as_primitive::<arrow::datatypes::Decimal128Type>();
+            if decimals.validate_decimal_precision(precision).is_err() {
+                bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
+            }
+        }
+        _ => {}
+    }
+    Ok(vector)
+}
+
+/// Fails on half of a surrogate pair. The type `json` lets one be escaped alone, and DuckDB takes
+/// that for damage.
+pub fn require_unicode(json: &Value) -> Result<()> {
+    let mut rest = json.as_str().unwrap_or_default();
+    let mut awaits_low = false;
+    while let Some((between, escape)) = rest.split_once('\\') {
+        let unit =
+            escape.strip_prefix('u').and_then(|hex| u16::from_str_radix(hex.get(..4)?, 16).ok());
+        let is_low = matches!(unit, Some(0xDC00..0xE000));
+        if is_low != awaits_low || (is_low && !between.is_empty()) {
+            awaits_low = true;
+            break;
+        }
+        awaits_low = matches!(unit, Some(0xD800..0xDC00));
+        rest = escape.get(if unit.is_some() { 5 } else { 1 }..).unwrap_or_default();
+    }
+    if awaits_low {
+        bail!(
+            INVALID_TEXT_REPRESENTATION,
+            "JSON in the lake cannot have half of a Unicode surrogate pair"
+        );
+    }
+    Ok(())
 }

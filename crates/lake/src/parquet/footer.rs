@@ -8,19 +8,22 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
     PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataPushDecoder,
     ParquetMetaDataReader,
 };
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use tarn_batch::SqlType;
 use tarn_types::{Error, Result, err};
 
-use super::lake_type::LakeType;
+use super::lake_type::{LakeType, is_approximated};
 use super::schema::{self, ParquetColumn};
+use super::shape::Shape;
 use super::trust::Trust;
 use crate::error::damaged;
 use crate::storage::file::File;
@@ -30,8 +33,28 @@ use crate::storage::place::Place;
 const TAIL_BYTES: u64 = 8;
 const SIGNATURE_BYTES: usize = 28;
 
+/// Ends the `created_by` of a file that has exact twins. A program that rewrites the file may change
+/// a column and not its twin, and copy the key below, but it signs with its own name.
+pub(super) const OWN_BUILD: &str = "(build tarn)";
+/// The key under which a file lists the positions of the columns that have twins.
+pub(super) const TWINS_KEY: &str = "tarn.exact_twins";
+/// Schemas are walked by recursion. A list takes two levels.
+const SCHEMA_DEPTH_MAX: usize = 128;
+
+/// One of the top-level fields of a file.
+pub(super) struct Root {
+    pub shape: Shape,
+    /// The positions of its leaves among those of the file.
+    pub leaves: Range<usize>,
+    /// The position of its exact twin.
+    twin: Option<usize>,
+}
+
 pub struct Footer {
+    /// The columns, without their twins.
     pub columns: Vec<ParquetColumn>,
+    /// The columns, and then their twins.
+    pub(super) roots: Vec<Root>,
     pub(super) metadata: ArrowReaderMetadata,
     pub(super) trust: Trust,
 }
@@ -49,11 +72,15 @@ impl File {
     async fn footer(&self) -> Result<Footer> {
         let mut metadata = self.metadata(None).await?;
         let written = metadata.file_metadata().schema_descr_ptr();
-        let columns = written.root_schema().get_fields().iter().map(|node| ParquetColumn::of(node));
         let about = |error: Error| error.with_context(format!("file \"{}\"", self.place));
-        let columns = columns.collect::<Result<Vec<_>>>().map_err(about)?;
-        if let Some(raw) = self.decode(|| schema::with_raw_triples(&written))? {
-            metadata = self.metadata(Some(raw)).await?;
+        if written.columns().iter().any(|leaf| leaf.path().parts().len() > SCHEMA_DEPTH_MAX) {
+            return Err(about(err!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "a file's schema can have at most {SCHEMA_DEPTH_MAX} levels"
+            )));
+        }
+        if let Some(raw) = self.decode(|| schema::with_raw_leaves(written.root_schema()))? {
+            metadata = self.metadata(Some(SchemaDescriptor::new(raw))).await?;
         }
         let rows = metadata
             .row_groups()
@@ -67,7 +94,9 @@ impl File {
             )));
         }
         let trust = Trust::in_writer(metadata.file_metadata().created_by());
-        Ok(Footer { columns, trust, metadata: self.decode(|| with_views(Arc::new(metadata)))? })
+        let metadata = self.decode(|| with_views(Arc::new(metadata), &written))?;
+        let (columns, roots) = self.decode(|| describe(&written, &metadata))?;
+        Ok(Footer { columns, roots, trust, metadata })
     }
 
     async fn metadata(&self, schema: Option<SchemaDescriptor>) -> Result<ParquetMetaData> {
@@ -135,25 +164,113 @@ impl File {
 
 /// Makes the reader yield strings as views into their pages, and decimals of 64 bits as they are.
 /// Neither is then copied.
-fn with_views(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, ParquetError> {
-    // The Arrow schema that a writer may have left says nothing that Tarn needs.
+fn with_views(
+    metadata: Arc<ParquetMetaData>,
+    written: &SchemaDescriptor,
+) -> Result<ArrowReaderMetadata, ParquetError> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
-    let stored = plain.parquet_schema().columns().iter().map(|column| column.physical_type());
-    let view = |(field, stored): (&FieldRef, _)| match *field.data_type() {
-        DataType::Decimal128(precision, scale) if stored == Physical::INT64 => {
-            field.as_ref().clone().with_data_type(DataType::Decimal64(precision, scale))
+    // Of the Arrow schema that a writer may have left, Tarn needs only which integers are durations.
+    let left = parquet_to_arrow_schema(written, metadata.file_metadata().key_value_metadata());
+    let mut meant = Vec::new();
+    if let Ok(left) = left {
+        left.fields().filter_leaves(|_, leaf| {
+            meant.push(leaf.data_type().clone());
+            false
+        });
+    }
+    let mut leaves = written
+        .columns()
+        .iter()
+        .enumerate()
+        .map(|(at, leaf)| (leaf.physical_type(), meant.get(at)));
+    let fields = plain.schema().fields().iter().map(|field| viewed(field, &mut leaves));
+    ArrowReaderMetadata::try_new(
+        metadata.clone(),
+        options.with_schema(Arc::new(Schema::new(Vec::from_iter(fields)))),
+    )
+}
+
+/// `leaves` has the physical type of each leaf, and the type that its writer meant.
+fn viewed<'a>(
+    field: &FieldRef,
+    leaves: &mut impl Iterator<Item = (Physical, Option<&'a DataType>)>,
+) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(element) => DataType::List(viewed(element, leaves)),
+        DataType::Map(entry, is_sorted) => DataType::Map(viewed(entry, leaves), *is_sorted),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| viewed(field, leaves)).collect())
         }
-        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
-        DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
-        _ => field.as_ref().clone(),
+        leaf => match (leaf, leaves.next()) {
+            (&DataType::Decimal128(precision, scale), Some((Physical::INT64, _))) => {
+                DataType::Decimal64(precision, scale)
+            }
+            (DataType::Int64, Some((_, Some(duration @ DataType::Duration(_))))) => {
+                duration.clone()
+            }
+            (DataType::Utf8, _) => DataType::Utf8View,
+            (DataType::Binary, _) => DataType::BinaryView,
+            _ => leaf.clone(),
+        },
     };
-    let schema =
-        Schema::new(plain.schema().fields().iter().zip(stored).map(view).collect::<Vec<_>>());
-    ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(schema)))
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+fn describe(
+    written: &SchemaDescriptor,
+    metadata: &ArrowReaderMetadata,
+) -> Result<(Vec<ParquetColumn>, Vec<Root>), &'static str> {
+    let nodes = written.root_schema().get_fields();
+    if nodes.len() != metadata.schema().fields().len() {
+        return Err("a column has no values");
+    }
+    let mut roots = Vec::<Root>::new();
+    for (node, field) in nodes.iter().zip(metadata.schema().fields()) {
+        let types = schema::leaf_types(node);
+        let start = roots.last().map_or(0, |root| root.leaves.end);
+        let leaves = start..start + types.len();
+        roots.push(Root {
+            shape: Shape::of(field.data_type(), &mut types.into_iter()),
+            leaves,
+            twin: None,
+        });
+    }
+    let file = metadata.metadata().file_metadata();
+    let is_own = file.created_by().is_some_and(|writer| writer.ends_with(OWN_BUILD));
+    let listed = file
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .find(|entry| is_own && entry.key == TWINS_KEY);
+    let twins = Vec::from_iter(
+        listed.iter().flat_map(|entry| &entry.value).flat_map(|list| list.split(',')),
+    );
+    let count = roots.len().saturating_sub(twins.len());
+    for (twin, column) in (count..).zip(twins) {
+        let column = column.parse().ok().filter(|&column: &usize| column < count);
+        roots[column.ok_or("an exact twin has no column")?].twin = Some(twin);
+    }
+    let column = |(node, root): (&TypePtr, &Root)| {
+        let exact = root.twin.and_then(|twin| root.shape.with_twin(&roots[twin].shape));
+        let lake = exact.as_ref().unwrap_or(&root.shape).lake_type();
+        let info = node.get_basic_info();
+        ParquetColumn {
+            name: node.name().to_owned(),
+            id: info.has_id().then(|| info.id()),
+            lake,
+            sql: lake.sql(),
+        }
+    };
+    Ok((nodes.iter().zip(&roots[..count]).map(column).collect(), roots))
 }
 
 impl Footer {
+    /// Returns the position of the field from which a column is read as `sql`: its own, or its twin's.
+    pub(super) fn root_for(&self, column: usize, sql: SqlType) -> usize {
+        self.roots[column].twin.filter(|_| is_approximated(sql)).unwrap_or(column)
+    }
+
     pub fn rows(&self) -> u32 {
         self.groups().last().map_or(0, |rows| rows.end)
     }
@@ -172,7 +289,9 @@ impl Footer {
 
     /// Returns the size of a row group's column once it is decompressed.
     pub fn page_bytes(&self, group: usize, column: usize) -> usize {
-        self.metadata.metadata().row_group(group).column(column).uncompressed_size() as usize
+        let chunks =
+            &self.metadata.metadata().row_group(group).columns()[self.roots[column].leaves.clone()];
+        chunks.iter().map(|chunk| chunk.uncompressed_size() as usize).sum()
     }
 
     /// Returns `None` for a column whose writer saw only nulls, and so gave it no type.
@@ -182,18 +301,22 @@ impl Footer {
     }
 
     /// Returns whether DuckDB would find in the file the values that Tarn does. DuckDB cuts off the
-    /// nanoseconds that Tarn rounds, and believes any writer's statistics.
+    /// nanoseconds that Tarn rounds, and believes any writer's statistics. It reads a duration as an integer,
+    /// and finds the parts of a nested column by ids that only Tarn's own files have.
     pub fn reads_alike_elsewhere(&self) -> bool {
-        use DataType::{FixedSizeBinary, Time64, Timestamp};
+        use DataType::{Duration, FixedSizeBinary, Time64, Timestamp};
         let is_rounded = |(column, field): (&ParquetColumn, &FieldRef)| {
             matches!(
                 (column.lake, field.data_type()),
                 (LakeType::TimestampTz, Timestamp(TimeUnit::Nanosecond, _))
                     | (LakeType::Time, Time64(TimeUnit::Nanosecond))
                     | (LakeType::Timestamp(_), FixedSizeBinary(_))
+                    | (_, Duration(_))
+                    | (LakeType::Nested(_) | LakeType::Numeric, _)
             )
         };
         self.trust != Trust::Nothing
+            && self.roots.len() == self.columns.len()
             && !self.columns.iter().zip(self.metadata.schema().fields()).any(is_rounded)
     }
 
@@ -207,7 +330,8 @@ impl Footer {
     /// Returns the compressed size of a column.
     pub fn column_bytes(&self, column: usize) -> u64 {
         let groups = self.metadata.metadata().row_groups().iter();
-        groups.map(|group| group.column(column).compressed_size().unsigned_abs()).sum()
+        let chunks = groups.flat_map(|group| &group.columns()[self.roots[column].leaves.clone()]);
+        chunks.map(|chunk| chunk.compressed_size().unsigned_abs()).sum()
     }
 }
 

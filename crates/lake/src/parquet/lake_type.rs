@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tarn_batch::{DECIMAL_DIGITS_MAX, SqlType};
-use tarn_types::{Error, Result, Type, err};
+use tarn_types::{Error, Result, Type, TypeKind, err};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LakeType {
@@ -27,11 +27,17 @@ pub enum LakeType {
     Blob,
     Json,
     Uuid,
+    /// A `numeric` that no decimal holds. It is a `float64` to other engines.
+    Numeric,
+    /// A list, a struct or a map, whose parts follow from this SQL type.
+    Nested(SqlType),
+    /// The type of a file's column that Tarn cannot read. No table has it.
+    Unreadable,
 }
 
 use LakeType::*;
 
-/// Every type but `decimal`, with its name and its SQL type. A SQL type is stored as the first type
+/// The plain types, each with its name and its SQL type. A SQL type is stored as the first type
 /// that is listed for it.
 const TYPES: &[(LakeType, &str, Type)] = &[
     (Boolean, "boolean", Type::BOOL),
@@ -84,21 +90,24 @@ impl LakeType {
     /// Returns the type that holds a column's values exactly, or says why there is none.
     pub fn of_sql(sql: SqlType, column: &str) -> Result<LakeType> {
         let found = match sql.ty {
-            Type::NUMERIC => {
-                sql.as_decimal().map(|(precision, scale)| Decimal { precision, scale })
-            }
+            Type::NUMERIC => Some(
+                sql.as_decimal().map_or(Numeric, |(precision, scale)| Decimal { precision, scale }),
+            ),
             Type::VARCHAR | Type::BPCHAR | Type::NAME => Some(Varchar),
             Type::JSONB => Some(Json),
+            ty if ty.is_enum() => Some(Varchar),
+            _ if let parts @ [_, ..] = &parts(sql)[..] => {
+                parts.iter().try_for_each(|&(_, part)| LakeType::of_sql(part, column).map(drop))?;
+                Some(Nested(sql))
+            }
             ty => TYPES.iter().find(|row| row.2 == ty).map(|row| row.0),
         };
         found.ok_or_else(|| {
-            let error = err!(FEATURE_NOT_SUPPORTED, "column \"{column}\" has type {sql}, which the lake cannot hold");
-            match sql.ty {
-                Type::NUMERIC => error.with_hint(format!(
-                    "Give it a precision of up to {DECIMAL_DIGITS_MAX} and a scale, as in numeric(18, 2)."
-                )),
-                _ => error,
-            }
+            err!(
+                FEATURE_NOT_SUPPORTED,
+                "column \"{column}\" has type {sql}, which the lake cannot hold"
+            )
+            .with_hint("Cast it to another type, such as text.")
         })
     }
 
@@ -106,6 +115,9 @@ impl LakeType {
         match self {
             Decimal { precision, scale } => SqlType::decimal(precision, scale),
             UInt(64) => SqlType::decimal(20, 0),
+            Numeric => SqlType::plain(Type::NUMERIC),
+            Nested(sql) => sql,
+            Unreadable => SqlType::plain(Type::TEXT),
             Timestamp(digits @ ..6) => SqlType { ty: Type::TIMESTAMP, typmod: digits.into() },
             _ => SqlType::plain(self.row().2),
         }
@@ -129,6 +141,19 @@ impl LakeType {
                 u32::from(precision) > (1_u128 << bits).ilog10() + u32::from(scale)
             }
             (Float(64), Int(bits) | UInt(bits)) => bits <= 32,
+            (Numeric, Int(_) | UInt(_) | Decimal { .. }) => true,
+            (Nested(ours), Nested(theirs)) if ours != theirs => {
+                let own_parts = parts(ours);
+                let is_held = |&(name, part): &(&str, SqlType)| {
+                    let own = own_parts.iter().find(|own| own.0 == name);
+                    let lake = |sql| LakeType::of_sql(sql, "").ok();
+                    own.and_then(|own| lake(own.1).zip(lake(part)))
+                        .is_some_and(|(own, part)| own.holds(part))
+                };
+                !own_parts.is_empty()
+                    && kind(ours) == kind(theirs)
+                    && parts(theirs).iter().all(is_held)
+            }
             _ => self == other || other.widens_to(self),
         }
     }
@@ -141,6 +166,10 @@ impl LakeType {
         let mut types =
             [self, other, Int(16), Int(32), Int(64), Float(64)].into_iter().chain(decimals);
         types.find(|ty| ty.holds(self) && ty.holds(other))
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Nested(_))
     }
 
     pub fn has_date(self) -> bool {
@@ -156,7 +185,55 @@ impl fmt::Display for LakeType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Numeric => Float(64).fmt(f),
+            Nested(sql) => f.write_str(match kind(*sql) {
+                Nesting::List => "list",
+                Nesting::Struct => "struct",
+                Nesting::Map => "map",
+            }),
+            Unreadable => f.write_str("unreadable"),
             _ => f.write_str(self.row().1),
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nesting {
+    List,
+    Struct,
+    Map,
+}
+
+/// Returns how the SQL type of a nested type holds its parts.
+pub(super) fn kind(sql: SqlType) -> Nesting {
+    match sql.ty {
+        ty if ty.element().is_some() => Nesting::List,
+        ty if ty.is_row() => Nesting::Struct,
+        _ => Nesting::Map,
+    }
+}
+
+/// Lists the names and the types of the parts of an array, a composite type or an `hstore`. Any
+/// other type has none.
+pub(super) fn parts(sql: SqlType) -> Vec<(&'static str, SqlType)> {
+    let text = SqlType::plain(Type::TEXT);
+    match (sql.ty.kind(), sql.ty.element()) {
+        (TypeKind::Array, Some(ty)) => vec![("element", SqlType { ty, ..sql })],
+        (TypeKind::Composite(composite), _) => {
+            let members = composite.members.iter();
+            members
+                .map(|member| (&*member.name, SqlType { ty: member.ty, typmod: member.typmod }))
+                .collect()
+        }
+        _ if sql.ty == Type::HSTORE => vec![("key", text), ("value", text)],
+        _ => Vec::new(),
+    }
+}
+
+/// Returns whether a type is, or holds, one whose values other engines see only roughly: a `numeric`
+/// that is no decimal, or an enum, whose labels have lost their order.
+pub(super) fn is_approximated(sql: SqlType) -> bool {
+    sql.ty.is_enum()
+        || (sql.ty == Type::NUMERIC && sql.as_decimal().is_none())
+        || parts(sql).into_iter().any(|(_, part)| is_approximated(part))
 }

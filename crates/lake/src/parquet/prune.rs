@@ -30,6 +30,12 @@ impl ChunkStats<'_> {
     /// Removes from `rows` the rows that cannot pass the test.
     pub fn prune(&self, test: &Test, rows: &mut RoaringBitmap) {
         let metadata = &self.footer.metadata;
+        // The statistics of a double say too little of a `numeric`, and those of a label or a part nothing.
+        if self.footer.columns[self.column].lake.is_nested()
+            || vector::data_type(self.sql).is_none()
+        {
+            return;
+        }
         match self.footer.trust {
             Trust::Everything => {}
             Trust::SignedIntegers if self.is_signed_integer() => {}
@@ -37,7 +43,7 @@ impl ChunkStats<'_> {
         }
         let field = metadata.schema().field(self.column);
         let Ok(converter) =
-            StatisticsConverter::from_column_index(self.column, field, metadata.parquet_schema())
+            StatisticsConverter::from_column_index(self.leaf(), field, metadata.parquet_schema())
         else {
             return;
         };
@@ -52,9 +58,13 @@ impl ChunkStats<'_> {
         }
     }
 
+    fn leaf(&self) -> usize {
+        self.footer.roots[self.column].leaves.start
+    }
+
     fn whole(&self, converter: &StatisticsConverter) -> Option<Bounds> {
         let group = self.footer.metadata.metadata().row_group(self.group);
-        let statistics = group.column(self.column).statistics()?;
+        let statistics = group.column(self.leaf()).statistics()?;
         // Old writers compared everything as signed, bytes included.
         let is_trusted = self.is_signed_integer()
             || (self.is_in_type_order() && !statistics.is_min_max_deprecated());
@@ -67,7 +77,7 @@ impl ChunkStats<'_> {
         let metadata = self.footer.metadata.metadata();
         let group = [self.group];
         let (index, offsets) = metadata.column_index().zip(metadata.offset_index())?;
-        let pages = offsets.get(self.group)?.get(self.column)?.page_locations();
+        let pages = offsets.get(self.group)?.get(self.leaf())?.page_locations();
         let nulls = converter.data_page_null_counts(index, offsets, &group).ok()?;
         if pages.len() < 2 || pages.len() != nulls.len() || !self.is_in_type_order() {
             return None;
@@ -86,20 +96,20 @@ impl ChunkStats<'_> {
     }
 
     fn is_signed_integer(&self) -> bool {
-        let physical = self.footer.metadata.parquet_schema().column(self.column).physical_type();
-        let order = self.footer.metadata.metadata().file_metadata().column_order(self.column);
+        let physical = self.footer.metadata.parquet_schema().column(self.leaf()).physical_type();
+        let order = self.footer.metadata.metadata().file_metadata().column_order(self.leaf());
         matches!(physical, Physical::INT32 | Physical::INT64)
             && !matches!(self.footer.columns[self.column].lake, LakeType::UInt(_))
             && order != ColumnOrder::UNKNOWN
     }
 
     fn is_in_type_order(&self) -> bool {
-        let order = self.footer.metadata.metadata().file_metadata().column_order(self.column);
+        let order = self.footer.metadata.metadata().file_metadata().column_order(self.leaf());
         matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))
     }
 
     fn values(&self, stored: Option<ArrayRef>) -> Vec<Value> {
-        let is_raw = self.footer.metadata.parquet_schema().column(self.column).physical_type()
+        let is_raw = self.footer.metadata.parquet_schema().column(self.leaf()).physical_type()
             == Physical::FIXED_LEN_BYTE_ARRAY;
         let sorts_as_stored = match self.sql.ty {
             Type::BPCHAR | Type::JSON | Type::JSONB | Type::INTERVAL => false,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use parquet::DecodeResult;
@@ -14,12 +14,13 @@ use roaring::RoaringBitmap;
 use tarn_batch::{BATCH_ROWS, SqlType, vector};
 use tarn_sql::lake::Test;
 use tarn_sql::lake::batch::BATCH_BYTES;
-use tarn_types::{Result, Value, bail};
+use tarn_types::{Result, Value};
 
 use super::bounds::Bounds;
 use super::convert;
 use super::footer::Footer;
 use super::prune::ChunkStats;
+use super::shape::Matching;
 use crate::error::{damaged, internal};
 use crate::storage::file::File;
 
@@ -86,7 +87,17 @@ impl FileRead {
     fn batch_rows(&self, group: usize) -> usize {
         let chunks = self.footer.metadata.metadata().row_group(group).columns().iter();
         let bytes = chunks.map(|chunk| {
-            chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0))
+            // The elements of lists may take next to no room in the file.
+            let is_repeated = chunk.column_descr().max_rep_level() > 0;
+            let elements = if is_repeated {
+                chunk.num_values().saturating_mul(size_of::<Value>() as i64)
+            } else {
+                0
+            };
+            chunk
+                .uncompressed_size()
+                .max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0))
+                .max(elements)
         });
         let row_bytes = bytes.fold(0, i64::saturating_add).max(0) as usize
             / self.footer.group_rows(group).max(1);
@@ -104,7 +115,7 @@ impl FileRead {
             .wanted
             .iter()
             .filter_map(|wanted| match wanted.source {
-                ValueSource::Column(column) => Some(column),
+                ValueSource::Column(column) => Some(self.footer.root_for(column, wanted.sql)),
                 ValueSource::Constant(_) => None,
             })
             .collect();
@@ -125,9 +136,12 @@ impl FileRead {
         let file = &self.file;
         let metadata = &self.footer.metadata;
         let mut builder = ParquetPushDecoderBuilder::new_with_metadata(metadata.clone())
-            .with_batch_size(batch_rows)
             .with_row_groups(vec![group])
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.clone()));
+        // The batch size is cut to the file's count of rows, which some writers leave at 0.
+        if metadata.metadata().file_metadata().num_rows() > 0 {
+            builder = builder.with_batch_size(batch_rows);
+        }
         if rows_left < rows.len() {
             let mut runs = chosen.iter();
             let runs = std::iter::from_fn(|| runs.next_range());
@@ -164,7 +178,7 @@ impl FileRead {
 pub struct RowGroupDecoder {
     read: Arc<FileRead>,
     reader: Option<ParquetRecordBatchReader>,
-    /// The file's columns that the reader yields, in order.
+    /// The file's top-level fields that the reader yields, in order.
     columns: Vec<usize>,
     rows_left: usize,
     batch_rows: usize,
@@ -214,17 +228,21 @@ impl RowGroupDecoder {
         self.rows_left -= rows;
         let vectors = wanted.iter().map(|WantedColumn { source, sql }| match source {
             ValueSource::Column(column) => {
-                let stored = &stored[self.columns.partition_point(|other| other < column)];
+                let root = footer.root_for(*column, *sql);
+                let stored = &stored[self.columns.partition_point(|&other| other < root)];
                 if let (true, &DataType::Decimal64(_, scale)) = (self.is_narrow, stored.data_type())
                     && sql.as_decimal().is_some_and(|(_, wanted)| wanted as i8 == scale)
                 {
                     return Ok(Some(stored.clone()));
                 }
-                let vector = convert::decode(stored, *sql);
-                // The values of a file that has checksums were checked when the file joined the
-                // lake.
-                let checked = vector
-                    .and_then(|vector| if file.is_checked() { Ok(vector) } else { check(vector) });
+                let matching =
+                    if file.is_checked() { Matching::ByPosition } else { Matching::ByName };
+                let checked =
+                    footer.roots[root].shape.vector(stored, *sql, matching).and_then(|vector| {
+                        let vector = vector.map_or_else(|| convert::decode(stored, *sql), Ok)?;
+                        // The values of a file that has checksums were checked when the file joined the lake.
+                        if file.is_checked() { Ok(vector) } else { convert::check(vector) }
+                    });
                 let name = &footer.columns[*column].name;
                 let file = &file.place;
                 checked
@@ -235,23 +253,4 @@ impl RowGroupDecoder {
         });
         Ok(Some((rows, vectors.collect::<Result<_>>()?)))
     }
-}
-
-/// Refuses what Parquet's reader lets through and the SQL type cannot hold.
-fn check(vector: ArrayRef) -> Result<ArrayRef> {
-    match *vector.data_type() {
-        DataType::Utf8View
-            if vector.as_string_view().iter().flatten().any(|text| text.contains('\0')) =>
-        {
-            bail!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": 0x00")
-        }
-        DataType::Decimal128(precision, _) => {
-            let decimals = vector.as_primitive::<arrow::datatypes::Decimal128Type>();
-            if decimals.validate_decimal_precision(precision).is_err() {
-                bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
-            }
-        }
-        _ => {}
-    }
-    Ok(vector)
 }

@@ -1,12 +1,12 @@
 //! The lake's types in a Parquet schema.
 
+use arrow::datatypes::DECIMAL256_MAX_PRECISION;
 use std::sync::Arc;
 
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescriptor, Type as Node, TypePtr};
 use tarn_batch::{DECIMAL_DIGITS_MAX, SqlType};
-use tarn_types::{Result, err};
 
 use super::lake_type::LakeType;
 
@@ -23,19 +23,8 @@ pub struct ParquetColumn {
 }
 
 impl ParquetColumn {
-    pub(super) fn of(node: &Node) -> Result<ParquetColumn> {
-        let info = node.get_basic_info();
-        let name = node.name().to_owned();
-        let lake = lake_type(node).map_err(|ty| {
-            err!(
-                FEATURE_NOT_SUPPORTED,
-                "column \"{name}\" has the Parquet type {ty}, which Tarn cannot hold"
-            )
-        })?;
-        Ok(ParquetColumn { name, id: info.has_id().then(|| info.id()), lake, sql: lake.sql() })
-    }
-
-    fn node(&self) -> Result<TypePtr, ParquetError> {
+    /// Returns the node of a column that is not nested.
+    pub(super) fn leaf(&self, repetition: Repetition) -> Result<TypePtr, ParquetError> {
         use LakeType::*;
         let integer = |bits: u8, is_signed| {
             let physical = if bits == 64 { Physical::INT64 } else { Physical::INT32 };
@@ -48,7 +37,10 @@ impl ParquetColumn {
             Int(bits) => integer(bits, true),
             UInt(bits) => integer(bits, false),
             Float(32) => (Physical::FLOAT, None),
-            Float(_) => (Physical::DOUBLE, None),
+            Float(_) | Numeric => (Physical::DOUBLE, None),
+            Nested(_) | Unreadable => {
+                return Err(ParquetError::General(format!("{} is no leaf", self.lake)));
+            }
             Decimal { precision, scale } => {
                 let physical = match precision {
                     ..=9 => Physical::INT32,
@@ -70,7 +62,7 @@ impl ParquetColumn {
             Uuid => (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Uuid)),
         };
         let node = Node::primitive_type_builder(&self.name, physical);
-        let node = node.with_id(self.id).with_logical_type(logical);
+        let node = node.with_id(self.id).with_repetition(repetition).with_logical_type(logical);
         let node = match self.lake {
             Decimal { precision, scale } => {
                 let node = node.with_precision(precision.into()).with_scale(scale.into());
@@ -91,60 +83,64 @@ fn decimal_bytes(precision: u8) -> i32 {
     (10_u128.pow(precision.into()).ilog2() as i32 + 2 + 7) / 8
 }
 
-pub(super) fn descriptor(columns: &[ParquetColumn]) -> Result<SchemaDescriptor, ParquetError> {
-    root(columns.iter().map(ParquetColumn::node).collect::<Result<_, _>>()?)
-}
-
-fn root(fields: Vec<TypePtr>) -> Result<SchemaDescriptor, ParquetError> {
+pub(super) fn root(fields: Vec<TypePtr>) -> Result<SchemaDescriptor, ParquetError> {
     Ok(SchemaDescriptor::new(Arc::new(
         Node::group_type_builder("schema").with_fields(fields).build()?,
     )))
 }
 
-/// Returns a schema in which INTERVAL and INT96 are plain bytes, or `None` if there are neither.
-/// Arrow's reader would drop an INTERVAL's months, and an INT96's range or its nanoseconds.
-pub(super) fn with_raw_triples(
-    schema: &SchemaDescriptor,
-) -> Result<Option<SchemaDescriptor>, ParquetError> {
-    let is_triple = |node: &TypePtr| {
-        let is_interval = node.get_basic_info().converted_type() == ConvertedType::INTERVAL;
-        node.is_primitive() && (is_interval || node.get_physical_type() == Physical::INT96)
+/// Returns a node in which some leaves are plain bytes, or `None` if there are none such. Arrow's
+/// reader would drop an INTERVAL's months, and an INT96's range or its nanoseconds. And it would
+/// refuse a whole file for one decimal that is too long.
+pub(super) fn with_raw_leaves(node: &Node) -> Result<Option<TypePtr>, ParquetError> {
+    let info = node.get_basic_info();
+    let raw = match *node {
+        Node::GroupType { ref fields, .. } => {
+            let raw: Vec<_> =
+                fields.iter().map(|field| with_raw_leaves(field)).collect::<Result<_, _>>()?;
+            if raw.iter().all(Option::is_none) {
+                return Ok(None);
+            }
+            let fields = raw
+                .into_iter()
+                .zip(fields)
+                .map(|(raw, field)| raw.unwrap_or_else(|| field.clone()));
+            Node::GroupType { basic_info: info.clone(), fields: fields.collect() }
+        }
+        Node::PrimitiveType { physical_type, type_length, .. } => {
+            let (physical, length) = match leaf_type(node) {
+                LakeType::Unreadable => (physical_type, type_length),
+                lake if lake == LakeType::Interval || physical_type == Physical::INT96 => {
+                    (Physical::FIXED_LEN_BYTE_ARRAY, TRIPLE_BYTES as i32)
+                }
+                _ => return Ok(None),
+            };
+            let leaf = Node::primitive_type_builder(node.name(), physical).with_length(length);
+            leaf.with_repetition(info.repetition()).build()?
+        }
     };
-    let raw = |node: &TypePtr| match is_triple(node) {
-        true => Node::primitive_type_builder(node.name(), Physical::FIXED_LEN_BYTE_ARRAY)
-            .with_length(TRIPLE_BYTES as i32)
-            .with_repetition(node.get_basic_info().repetition())
-            .build()
-            .map(Arc::new),
-        false => Ok(node.clone()),
-    };
-    let fields = schema.root_schema().get_fields();
-    fields
-        .iter()
-        .any(is_triple)
-        .then(|| root(fields.iter().map(raw).collect::<Result<_, _>>()?))
-        .transpose()
+    Ok(Some(Arc::new(raw)))
 }
 
-/// Returns the lake's type of a Parquet column. The error is the name of a type that the lake
-/// lacks.
-fn lake_type(node: &Node) -> Result<LakeType, String> {
+/// Lists the types of a node's leaves.
+pub(super) fn leaf_types(node: &Node) -> Vec<LakeType> {
+    if node.is_primitive() {
+        return vec![leaf_type(node)];
+    }
+    let mut leaves = Vec::from_iter(node.get_fields().iter().flat_map(|field| leaf_types(field)));
+    if let Some(LogicalType::Variant { .. }) = node.get_basic_info().logical_type_ref() {
+        leaves.fill(LakeType::Unreadable);
+    }
+    leaves
+}
+
+fn leaf_type(node: &Node) -> LakeType {
     use ConvertedType as C;
     use LakeType::*;
-    let info = node.get_basic_info();
-    let logical = info.logical_type_ref();
-    let converted = info.converted_type();
-    if node.is_group() || info.repetition() == Repetition::REPEATED {
-        return Err(match (logical, converted) {
-            (_, C::MAP | C::MAP_KEY_VALUE) => "map",
-            (Some(LogicalType::Variant { .. }), _) => "variant",
-            (_, C::NONE) if info.repetition() != Repetition::REPEATED => "struct",
-            _ => "list",
-        }
-        .into());
-    }
+    let logical = node.get_basic_info().logical_type_ref();
+    let converted = node.get_basic_info().converted_type();
     // A file that has a logical type also gets the older, converted type, where there is one.
-    Ok(match (logical, converted, node.get_physical_type()) {
+    match (logical, converted, node.get_physical_type()) {
         (Some(LogicalType::Timestamp(timestamp)), ..) => match timestamp.unit {
             _ if timestamp.is_adjusted_to_u_t_c => TimestampTz,
             TimeUnit::MILLIS => Timestamp(3),
@@ -154,15 +150,15 @@ fn lake_type(node: &Node) -> Result<LakeType, String> {
         (Some(LogicalType::Time(_)), ..) | (_, C::TIME_MILLIS | C::TIME_MICROS, _) => Time,
         (Some(LogicalType::Uuid), ..) => Uuid,
         (Some(LogicalType::Float16), ..) => Float(32),
-        (Some(LogicalType::Geometry { .. }), ..) => return Err("geometry".into()),
-        (Some(LogicalType::Geography { .. }), ..) => return Err("geography".into()),
+
         // A column of nothing but nulls.
         (Some(LogicalType::Unknown), ..) => Varchar,
         (_, C::TIMESTAMP_MILLIS | C::TIMESTAMP_MICROS, _) => TimestampTz,
         (_, C::DECIMAL, _) => {
             match (node.get_precision().try_into(), node.get_scale().try_into()) {
                 (Ok(precision @ ..=DECIMAL_DIGITS_MAX), Ok(scale)) => Decimal { precision, scale },
-                _ => return Err(format!("decimal({},{})", node.get_precision(), node.get_scale())),
+                (Ok(..=DECIMAL256_MAX_PRECISION), Ok(_)) => Numeric,
+                _ => Unreadable,
             }
         }
         (_, C::DATE, _) => Date,
@@ -182,5 +178,5 @@ fn lake_type(node: &Node) -> Result<LakeType, String> {
         (.., Physical::FLOAT) => Float(32),
         (.., Physical::DOUBLE) => Float(64),
         (.., Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Blob,
-    })
+    }
 }

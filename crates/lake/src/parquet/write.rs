@@ -3,20 +3,23 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Field, Float32Type, Float64Type, Schema};
+use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
-use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Repetition, Type as Physical, ZstdLevel};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::DEFAULT_CREATED_BY;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
-use tarn_batch::vector;
 use tarn_types::{Result, Type, Value, bail, err};
 
-use super::convert;
+pub use super::convert::require_unicode;
+use super::footer::{OWN_BUILD, TWINS_KEY};
+use super::layout::Layout;
 use super::schema::{self, ParquetColumn};
 use crate::error::internal;
 
@@ -83,14 +86,21 @@ impl WriteOptions {
         Ok(self)
     }
 
-    fn properties(&self, schema: &SchemaDescriptor) -> WriterProperties {
+    /// `twins` has the positions of the columns that have exact twins.
+    fn properties(&self, schema: &SchemaDescriptor, twins: &[usize]) -> WriterProperties {
         let compression = match (self.compression, self.zstd_level) {
             (Compression::ZSTD(_), Some(level)) => Compression::ZSTD(level),
             (compression, _) => compression,
         };
-        let builder = WriterProperties::builder()
+        let mut builder = WriterProperties::builder()
             .set_compression(compression)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES_MAX);
+        if !twins.is_empty() {
+            let positions = Vec::from_iter(twins.iter().map(usize::to_string)).join(",");
+            builder = builder
+                .set_created_by(format!("{DEFAULT_CREATED_BY} {OWN_BUILD}"))
+                .set_key_value_metadata(Some(vec![KeyValue::new(TWINS_KEY.into(), positions)]));
+        }
         // Packed differences are smaller than compressed integers, and quicker to read.
         let integers = schema
             .columns()
@@ -119,7 +129,7 @@ fn compression(name: &str) -> Option<Compression> {
 
 /// Takes values, and gives the bytes of a file as each row group is done.
 pub struct Encoder {
-    columns: Arc<[ParquetColumn]>,
+    fields: FileFields,
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     row_group_rows: usize,
@@ -138,22 +148,26 @@ impl Encoder {
         if columns.is_empty() {
             bail!(FEATURE_NOT_SUPPORTED, "a Parquet file needs at least one column");
         }
-        let schema = batch(&columns, &vec![Vec::new(); columns.len()])?.schema();
+        let fields = FileFields::of(&columns)?;
+        let schema = fields.batch(&vec![Vec::new(); columns.len()])?.schema();
         let row_group_rows = options.row_group_rows;
-        let descriptor = schema::descriptor(&columns).map_err(internal)?;
+        let nodes = fields.0.iter().map(|(_, layout)| layout.node(Repetition::OPTIONAL));
+        let descriptor =
+            nodes.collect::<Result<_, _>>().and_then(schema::root).map_err(internal)?;
+        let twins = Vec::from_iter(fields.0[columns.len()..].iter().map(|&(column, _)| column));
         let options = ArrowWriterOptions::new()
-            .with_properties(options.properties(&descriptor))
+            .with_properties(options.properties(&descriptor, &twins))
             .with_skip_arrow_metadata(true)
             .with_parquet_schema(descriptor);
         let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema, options)
             .and_then(ArrowWriter::into_serialized_writer)
             .map_err(internal)?;
-        Ok(Encoder { columns, file, factory, row_group_rows, chunks: Vec::new(), rows: 0 })
+        Ok(Encoder { fields, file, factory, row_group_rows, chunks: Vec::new(), rows: 0 })
     }
 
     /// Adds rows, given column by column.
     pub fn write(&mut self, values: &[Vec<Value>]) -> Result<Vec<u8>> {
-        let mut rest = batch(&self.columns, values)?;
+        let mut rest = self.fields.batch(values)?;
         while rest.num_rows() > 0 {
             let count = rest.num_rows().min(self.row_group_rows - self.rows);
             if self.file.flushed_row_groups().len() == ROW_GROUPS_MAX - 1 {
@@ -196,9 +210,13 @@ impl Encoder {
                 writers.into_iter().map(|writer| ChunkWriter { writer, has_nan: false }).collect();
         }
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        for (chunk, (field, array)) in self.chunks.iter_mut().zip(columns) {
-            compute_leaves(field, array)?.iter().try_for_each(|leaf| chunk.writer.write(leaf))?;
-            chunk.has_nan |= has_nan(array);
+        let mut chunks = self.chunks.iter_mut();
+        for (field, array) in columns {
+            let leaves = compute_leaves(field, array)?.into_iter().zip(nan_by_leaf(array));
+            for ((leaf, has_nan), chunk) in leaves.zip(&mut chunks) {
+                chunk.writer.write(&leaf)?;
+                chunk.has_nan |= has_nan;
+            }
         }
         self.rows += batch.num_rows();
         if self.rows == self.row_group_rows { self.flush() } else { Ok(()) }
@@ -229,6 +247,18 @@ impl Encoder {
     }
 }
 
+/// Returns, for each leaf of an array, whether it may have NaN.
+fn nan_by_leaf(array: &ArrayRef) -> Vec<bool> {
+    match array.data_type() {
+        DataType::List(_) => nan_by_leaf(array.as_list::<i32>().values()),
+        DataType::Struct(_) => array.as_struct().columns().iter().flat_map(nan_by_leaf).collect(),
+        DataType::Map(..) => {
+            array.as_map().entries().columns().iter().flat_map(nan_by_leaf).collect()
+        }
+        _ => vec![has_nan(array)],
+    }
+}
+
 fn has_nan(array: &ArrayRef) -> bool {
     let singles = array.as_primitive_opt::<Float32Type>();
     let doubles = array.as_primitive_opt::<Float64Type>();
@@ -241,49 +271,38 @@ pub fn require_writable(column: &ParquetColumn, values: &[Value]) -> Result<()> 
     if column.sql.ty == Type::JSON {
         values.iter().try_for_each(require_unicode)?;
     }
-    stored(column, values).map(drop)
+    stored(&Layout::of(column)?, values).map(drop)
 }
 
-/// Fails on half of a surrogate pair. The type `json` lets one be escaped alone, and DuckDB takes
-/// that for damage.
-pub fn require_unicode(json: &Value) -> Result<()> {
-    let mut rest = json.as_str().unwrap_or_default();
-    let mut awaits_low = false;
-    while let Some((between, escape)) = rest.split_once('\\') {
-        let unit =
-            escape.strip_prefix('u').and_then(|hex| u16::from_str_radix(hex.get(..4)?, 16).ok());
-        let is_low = matches!(unit, Some(0xDC00..0xE000));
-        if is_low != awaits_low || (is_low && !between.is_empty()) {
-            awaits_low = true;
-            break;
-        }
-        awaits_low = matches!(unit, Some(0xD800..0xDC00));
-        rest = escape.get(if unit.is_some() { 5 } else { 1 }..).unwrap_or_default();
-    }
-    if awaits_low {
-        bail!(
-            INVALID_TEXT_REPRESENTATION,
-            "JSON in the lake cannot have half of a Unicode surrogate pair"
+fn stored(layout: &Layout, values: &[Value]) -> Result<ArrayRef> {
+    layout
+        .array(values)
+        .map_err(|error| error.with_context(format!("column {}", layout.column.name)))
+}
+
+/// The fields of a file: its columns and then their exact twins, each with its column's position.
+pub struct FileFields(Vec<(usize, Layout)>);
+
+impl FileFields {
+    pub fn of(columns: &[ParquetColumn]) -> Result<FileFields> {
+        let layouts = columns.iter().map(Layout::of).collect::<Result<Vec<_>>>()?;
+        let twins = Vec::from_iter(
+            layouts.iter().enumerate().filter_map(|(at, layout)| Some((at, layout.twin()?))),
         );
+        Ok(FileFields(layouts.into_iter().enumerate().chain(twins).collect()))
     }
-    Ok(())
-}
 
-fn stored(column: &ParquetColumn, values: &[Value]) -> Result<ArrayRef> {
-    let vector = vector::from_values(column.sql, values);
-    let stored = vector.and_then(|vector| convert::encode(&vector, column.lake));
-    stored.map_err(|error| error.with_context(format!("column {}", column.name)))
-}
-
-fn batch(columns: &[ParquetColumn], values: &[Vec<Value>]) -> Result<RecordBatch> {
-    let encode = |(column, values): (&ParquetColumn, &Vec<Value>)| stored(column, values);
-    let arrays: Vec<ArrayRef> = columns.iter().zip(values).map(encode).collect::<Result<_>>()?;
-    let fields = columns
-        .iter()
-        .zip(&arrays)
-        .map(|(column, array)| Field::new(&column.name, array.data_type().clone(), true));
-    RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)
-        .map_err(internal)
+    /// Turns rows, given column by column, into the batch that is written.
+    pub fn batch(&self, values: &[Vec<Value>]) -> Result<RecordBatch> {
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
+        for (column, layout) in &self.0 {
+            let array = stored(layout, &values[*column])?;
+            fields.push(Field::new(&layout.column.name, array.data_type().clone(), true));
+            arrays.push(array);
+        }
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(internal)
+    }
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tarn_batch::{SqlType, vector};
 use tarn_catalog::{FileColumn, Relation};
 use tarn_sql::lake::Test;
 use tarn_sql::lake::batch::BATCH_BYTES;
-use tarn_types::{Error, Result, Value, bail};
+use tarn_types::{Error, Result, Value, bail, err};
 
 use super::manifest::{ListedFile, Manifest};
 use crate::catalog::definition;
@@ -167,6 +167,13 @@ impl Projected {
             footer.columns.iter().enumerate().filter(|(_, column)| column.name == *name);
         let typed = named.nth(*repeat).filter(|&(at, _)| footer.column_type(at).is_some());
         let Some((at, found)) = typed else { return Ok(None) };
+        if found.lake == LakeType::Unreadable {
+            let error = err!(
+                FEATURE_NOT_SUPPORTED,
+                "column \"{name}\" has a Parquet type that Tarn cannot hold"
+            );
+            return Err(error.with_context(format!("file \"{}\"", listed.place)));
+        }
         if found.sql != self.sql && !LakeType::of_sql(self.sql, name)?.holds(found.lake) {
             let file = &listed.place;
             let theirs = found.sql;

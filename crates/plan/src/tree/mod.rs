@@ -7,6 +7,7 @@ mod join;
 mod modify;
 mod policy;
 mod program;
+mod scale;
 mod scan;
 mod system;
 mod table_exprs;

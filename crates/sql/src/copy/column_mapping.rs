@@ -1,7 +1,9 @@
 //! Putting values that already have types into a table's columns.
 
 use tarn_catalog::{Attribute, Relation};
-use tarn_types::{Cast, Coercion, Env, Error, Result, Value, bail, err};
+use tarn_types::{Env, Error, Result, Value, bail, err};
+
+use super::conversion::Conversion;
 
 /// Which column each incoming value goes to, and how it is converted.
 pub(crate) struct ColumnMapping(Vec<MappedColumn>);
@@ -9,7 +11,7 @@ pub(crate) struct ColumnMapping(Vec<MappedColumn>);
 struct MappedColumn {
     position: usize,
     column: Attribute,
-    cast: Option<Cast>,
+    cast: Option<Conversion>,
     needs_fitting: bool,
 }
 
@@ -28,7 +30,7 @@ impl ColumnMapping {
             let column = table.columns[position].bare();
             let Attribute { name, ty, typmod, .. } = &column;
             let cast = (from.ty != *ty).then(|| {
-                Cast::find(from.ty, *ty, Coercion::Assignment).ok_or_else(|| {
+                Conversion::find(from.ty, *ty).ok_or_else(|| {
                     err!(
                         DATATYPE_MISMATCH,
                         "column \"{name}\" is of type {ty} but the data is of type {}",

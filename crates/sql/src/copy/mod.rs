@@ -2,6 +2,7 @@
 
 mod binary;
 mod column_mapping;
+mod conversion;
 #[cfg(test)]
 mod fixtures;
 mod from;

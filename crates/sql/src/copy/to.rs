@@ -1,12 +1,13 @@
 //! COPY TO.
 
+use super::conversion::exported_columns;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use tarn_types::utf8;
 
 use tarn_bind::{CopyFormat, CopyStatement};
-use tarn_plan::Column;
+
 use tarn_types::{Format, Result, Value, bail};
 
 use super::writer::LineWriter;
@@ -24,10 +25,9 @@ pub(super) fn run(
     // The encoder is made first, so that a type which Parquet cannot hold leaves an existing file
     // alone.
     let encoder = match &copy.options.layout {
-        CopyFormat::Parquet(options) => {
-            let columns = execution.program.columns.as_deref().unwrap_or_default();
-            Some(execution.context.lake()?.encoder(&Column::attributes(columns, &[]), options)?)
-        }
+        CopyFormat::Parquet(options) => Some(
+            execution.context.lake()?.encoder(&exported_columns(&execution.program)?, options)?,
+        ),
         CopyFormat::Lines | CopyFormat::Binary => None,
     };
     let progress = super::progress(copy).show(&execution.context.connection);

@@ -116,7 +116,8 @@ impl DdlExecutor<'_> {
                 let member =
                     table.find_column(old).map(|position| Dependency::Field(oid, position));
                 self.require_unnamed(oid, member.as_slice(), &|_| false)?;
-                self.edit_table(oid, |table| rename_column(table, old, new))
+                self.edit_table(oid, |table| rename_column(table, old, new))?;
+                self.republish_lake_holders(oid).map(drop)
             }
             Alteration::RenameConstraint(old, new) => {
                 self.edit_table(oid, |table| self.rename_constraint(table, old, new))

@@ -27,6 +27,7 @@ mod index_method;
 mod inherit;
 mod inherit_trigger;
 mod lake;
+mod lake_types;
 mod like;
 mod maintain;
 mod materialized;

@@ -1,5 +1,6 @@
 //! CREATE TABLE in its several forms, and TRUNCATE.
 
+use super::lake_types::declare_decimals;
 use super::partition_bound::check_key_is_given;
 use crate::table::DomainTest;
 use crate::table::trigger::around_truncate;
@@ -165,6 +166,7 @@ pub(crate) fn create_table_as(
         table.push_column(column)?;
     }
     executor.choose_method(&create.table, &mut table)?;
+    declare_decimals(&mut table, &running.execution.program);
     executor.catalog.put_table(&table)?;
     if !create.with_data {
         return Ok(None);

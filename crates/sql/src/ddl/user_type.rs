@@ -103,6 +103,9 @@ impl DdlExecutor<'_> {
                 let position = position_of(labels, old)?;
                 check_label(labels, new)?;
                 labels[position].name.clone_from(new);
+                let sort_key = labels[position].sort_key;
+                self.catalog.put_type(&ty)?;
+                return self.relabel_lake_rows(ty.oid, sort_key);
             }
             (TypeChange::AddLabel { .. } | TypeChange::RenameLabel(..), _) => {
                 bail!(WRONG_OBJECT_TYPE, "{} is not an enum", ty.name)

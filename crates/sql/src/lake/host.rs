@@ -132,6 +132,11 @@ impl Host {
         self.context.catalog().table(oid)
     }
 
+    /// Returns the newest definition of a type.
+    pub fn type_with(&self, oid: Oid) -> Result<Option<tarn_types::Type>> {
+        self.context.catalog().today().type_with(oid)
+    }
+
     pub fn authority(&self) -> Result<Arc<Authority>> {
         self.context.auth().authority()
     }

@@ -88,6 +88,9 @@ fn scalar_cast(from: Type, to: Type) -> Option<(Coercion, Method)> {
         }
         _ if from.is_version_of(to) => (Implicit, Relabel),
         (Type::RECORD, _) if to.is_composite() => (Implicit, Consult(composite::from_record)),
+        _ if from.is_composite() && from.is_anonymous() && to.is_composite() => {
+            (Implicit, Consult(composite::from_record))
+        }
         (_, Type::RECORD) if from.is_composite() => (Implicit, Convert(composite::to_record)),
         (Type::UNKNOWN, texts!()) => (Implicit, Relabel),
         (Type::UNKNOWN, _) => (Implicit, Reparse),

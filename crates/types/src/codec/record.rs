@@ -113,7 +113,7 @@ impl Codec for RecordCodec {
 
 impl Member {
     /// Fits a value of the member's type to its typmod, and tests it against its domain.
-    pub(crate) fn admit(&self, value: Value, env: &dyn Env) -> Result<Value> {
+    pub fn admit(&self, value: Value, env: &dyn Env) -> Result<Value> {
         let value = self.ty.apply_typmod(value, self.typmod, false)?;
         self.domain.map_or(Ok(()), |domain| env.check_domain(domain, &value))?;
         Ok(value)

@@ -45,6 +45,7 @@ mod text;
 mod trigram;
 mod uuid;
 
+pub use self::json::json_text;
 use crate::locale::{Ctype, Locale};
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -74,6 +74,35 @@ impl Composite {
 
 impl Type {
     pub fn define_composite(names: TypeNames, members: Vec<Member>) -> Result<Type> {
+        Type::composite_in('C', names, members)
+    }
+
+    /// Returns a `record` whose fields are known, such as a struct in a file. It is in no catalog,
+    /// so no table can have it.
+    pub fn define_anonymous(fields: impl IntoIterator<Item = (Field, i32)>) -> Result<Type> {
+        let member = |(position, (Field { name, ty }, typmod))| Member {
+            name,
+            ty,
+            typmod,
+            position,
+            domain: None,
+            is_collated: false,
+        };
+        let names = TypeNames {
+            oid: Type::RECORD.oid(),
+            name: Type::RECORD.name().into(),
+            array_oid: Type::RECORD_ARRAY.oid(),
+            array_name: Type::RECORD_ARRAY.name().into(),
+        };
+        Type::composite_in('P', names, fields.into_iter().enumerate().map(member).collect())
+    }
+
+    /// Whether the type, or that of its elements, comes from [`Type::define_anonymous`].
+    pub fn is_anonymous(self) -> bool {
+        self.depth() > 0 && self.is_pseudo()
+    }
+
+    fn composite_in(category: char, names: TypeNames, members: Vec<Member>) -> Result<Type> {
         let all = |test: fn(Type) -> bool| members.iter().all(|member| test(member.ty));
         let compares = if all(Type::is_ordered) {
             Compares::Order
@@ -85,7 +114,7 @@ impl Type {
         let fields = members.iter().map(|member| Field::new(&member.name, member.ty)).collect();
         let depth = 1 + members.iter().map(|member| member.ty.depth()).max().unwrap_or(0);
         let size = Composite::size_of(members.iter().map(|member| member.ty))?;
-        let properties = Properties { size: -1, category: 'C', compares, io: Io::Record };
+        let properties = Properties { size: -1, category, compares, io: Io::Record };
         intern(names, TypeKind::Composite(Composite { members, fields, depth, size }), properties)
     }
 

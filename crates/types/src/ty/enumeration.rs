@@ -54,6 +54,10 @@ impl Labels {
 }
 
 impl Type {
+    pub fn is_enum(self) -> bool {
+        matches!(self.kind(), TypeKind::Enum(_))
+    }
+
     /// The enum with these names and labels, which may be given in any order.
     pub fn define_enum(names: TypeNames, labels: Vec<Label>) -> Result<Type> {
         let properties =

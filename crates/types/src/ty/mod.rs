@@ -151,7 +151,8 @@ impl Type {
 
     /// Returns whether two handles stand for one type, perhaps as it was at different times.
     pub fn is_version_of(self, other: Type) -> bool {
-        self.oid() == other.oid()
+        self == other
+            || (self.oid() == other.oid() && !self.is_anonymous() && !other.is_anonymous())
     }
 
     pub fn kind(self) -> &'static TypeKind {

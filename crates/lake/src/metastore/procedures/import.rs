@@ -219,7 +219,11 @@ fn check_columns<'a>(
 }
 
 fn is_same_type(a: SqlType, b: SqlType) -> bool {
-    LakeType::of_sql(a, "").ok() == LakeType::of_sql(b, "").ok()
+    match (LakeType::of_sql(a, "").ok(), LakeType::of_sql(b, "").ok()) {
+        // A file has no names for its structs and its enums, so only the parts can be compared.
+        (Some(a), Some(b)) if a.is_nested() && b.is_nested() => a.holds(b) && b.holds(a),
+        (a, b) => a == b,
+    }
 }
 
 fn mismatch(table: &Relation, source: &str, detail: String) -> Error {

@@ -86,7 +86,14 @@ fn source_columns(
 
 /// Records a column's type in the lake, unless its SQL type implies that type.
 fn declare(host: &Host, table: &Relation, position: usize, ty: LakeType) -> Result<()> {
-    if LakeType::of_sql(ty.sql(), "")? == ty {
+    if ty == LakeType::Unreadable {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "column \"{}\" has a Parquet type that Tarn cannot hold",
+            table.columns[position].name
+        );
+    }
+    if ty.is_nested() || LakeType::of_sql(ty.sql(), "")? == ty {
         return Ok(());
     }
     host.edit_spec(table.oid, |spec| _ = spec.types.insert(position, ty.to_string()))

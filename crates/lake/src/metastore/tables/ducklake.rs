@@ -9,7 +9,7 @@ use tarn_types::{Error, Result, Type};
 
 use super::listing::*;
 use crate::catalog::literal::{self, to_ducklake};
-use crate::catalog::records::{ColumnId, ColumnVersion, DeleteFile};
+use crate::catalog::records::{ColumnId, ColumnVersion, DeleteFile, Lifespan};
 use crate::catalog::writable;
 use crate::lake::Lake;
 use crate::parquet::bounds::ColumnStats;
@@ -81,7 +81,7 @@ catalog_tables! {
         column_aliases: VARCHAR = Null,
     }
 
-    column for (table, (life, column)) in columns {
+    column for (table, (life, column, parent)) in columns_and_parts {
         column_id: INT8 = column.id,
         begin_snapshot: INT8 = life.begin,
         end_snapshot: INT8 = life.end,
@@ -92,7 +92,7 @@ catalog_tables! {
         initial_default: VARCHAR = shown_default(&column),
         default_value: VARCHAR = Null,
         nulls_allowed: BOOL = column.is_nullable,
-        parent_column: INT8 = Null,
+        parent_column: INT8 = parent,
         default_value_type: VARCHAR = "literal",
         default_value_dialect: VARCHAR = Null,
     }
@@ -288,6 +288,21 @@ catalog_tables! {
     }
 }
 
+/// Lists the columns and all their parts, each with the id of its parent.
+fn columns_and_parts(host: &Listing) -> Result<Of<(Lifespan, ColumnVersion, Option<ColumnId>)>> {
+    let mut all = Vec::from_iter(
+        columns(host)?.into_iter().map(|(table, (life, column))| (table, (life, column, None))),
+    );
+    let mut next = 0;
+    while let Some((table, (life, column, _))) = all.get_mut(next) {
+        let (table, life, parent) = (table.clone(), *life, Some(column.id));
+        let parts = std::mem::take(&mut column.parts);
+        all.extend(parts.into_iter().map(|part| (table.clone(), (life, part, parent))));
+        next += 1;
+    }
+    Ok(all)
+}
+
 fn shown_type(column: &ColumnVersion) -> LakeType {
     literal::shown_type(column.lake, column.initial_default.as_deref())
 }
@@ -338,6 +353,9 @@ fn are_safe(stats: &ColumnStats, column: Option<&ColumnVersion>) -> bool {
     let Some((min, max)) = stats.min.as_deref().zip(stats.max.as_deref()) else { return false };
     column.is_none_or(|column| match column.lake {
         lake if lake != shown_type(column) => false,
+        // An enum's bounds are sort keys, and DuckDB sees its labels.
+        _ if column.enumeration.is_some() => false,
+        LakeType::Numeric => !min.ends_with("Infinity") && !max.ends_with("Infinity"),
         // A bound that has been moved outwards may have left the type's range.
         LakeType::Timestamp(9) => !min.starts_with("1677") && !max.starts_with("2262"),
         // DuckDB compares the padding too.

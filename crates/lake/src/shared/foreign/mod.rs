@@ -336,6 +336,8 @@ fn add_column(history: &mut TableHistory, row: ColumnRow) {
         initial_default,
         is_nullable: row.nulls_allowed,
         order,
+        parts: Vec::new(),
+        enumeration: None,
     };
     history.columns.push((life, column));
 }

@@ -56,6 +56,13 @@ fn register_for<const B: bool>(r: &mut Registry) {
     });
 }
 
+/// Returns a value as `to_json` writes it.
+pub fn json_text(ty: T, value: &Value, env: &dyn crate::env::Env) -> Result<String> {
+    let mut out = String::new();
+    Writer { out: &mut out, env }.value(ty, value)?;
+    Ok(out)
+}
+
 fn finish<const B: bool>(text: String) -> Result<Value> {
     if B { Ok(Jsonb::parse(&text)?.into()) } else { Ok(text.into()) }
 }

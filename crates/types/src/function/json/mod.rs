@@ -7,6 +7,7 @@ mod path;
 mod populate;
 mod read;
 
+pub use self::build::json_text;
 use super::Registry;
 
 pub(super) fn register(r: &mut Registry) {
