@@ -187,8 +187,8 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     changes()
     defaults_and_partitions()
     bounds()
-    added_files()
     numbers_and_lists()
     # A shared lake cannot have a type that only one node has.
     if schema == "ducklake":
         users_types()
+    added_files()
