@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tarn_catalog::{Authorizer, Catalog, CatalogEnv, Past, ReadPoint, Relation, WorkingMemory};
+use tarn_catalog::{
+    Authorizer, Catalog, CatalogEnv, FileRequest, Past, ReadPoint, Relation, WorkingMemory,
+};
 use tarn_mvcc::View;
 use tarn_plan::{PlannerEnv, Program};
 use tarn_types::{Result, Value};
@@ -19,8 +21,8 @@ pub trait BinderEnv: CatalogEnv + PlannerEnv {
     /// Opens a point, given as text or as a `timestamptz`.
     fn past_at(&self, point: &Value) -> Result<Past>;
 
-    /// Returns a table whose rows are those of a Parquet file, or of a folder's.
-    fn table_of_files(&self, path: &str) -> Result<Relation>;
+    /// Returns a table whose rows are those of some files outside the lake.
+    fn table_of_files(&self, request: &FileRequest) -> Result<Relation>;
 
     /// Runs a program of one row and one column.
     fn evaluate(&self, program: Arc<Program>, view: View, parameters: Vec<Value>) -> Result<Value>;

@@ -51,6 +51,7 @@ pub use self::definition::{
     TypeBody, UserType, cannot_enforce, default_name, is_system_column, no_relation,
     no_relation_with_oid, operator_class,
 };
+pub use self::definition::{FileFormat, FileRequest, NULL_FOLDER};
 
 pub use self::definition::{
     Aggregate, AggregateMethod, Candidates, CastContext, ColumnMap, Datum, Operator,

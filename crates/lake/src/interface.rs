@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tarn_catalog::{
-    Attribute, CatalogChange, Database, LakeOptions, LakeSpec, Oid, Relation, Statistics,
-    TableLookup,
+    Attribute, CatalogChange, Database, FileRequest, LakeOptions, LakeSpec, Oid, Relation,
+    Statistics, TableLookup,
 };
 use tarn_mvcc::{CommitSeq, Engine, View};
 use tarn_sql::lake::batch::{Query, Run};
@@ -19,10 +19,12 @@ use crate::catalog::records::SnapshotId;
 use crate::catalog::store::Catalog;
 use crate::catalog::touched::Touched;
 use crate::catalog::{definition, names, options, writable};
+use crate::files::listing::{self, Listing};
+use crate::files::transfer::{Download, Export};
 use crate::lake::Lake;
 use crate::metastore::procedures::{PROCEDURES, SECRET_PROCEDURES};
 use crate::metastore::tables::{self, edits};
-use crate::read::outside::FileUnion;
+use crate::network::wait;
 use crate::read::statistics;
 use crate::shared::link::{Callbacks, Edit};
 use crate::upkeep::{backup, check, history_size};
@@ -100,12 +102,24 @@ impl sql::Lake for Lake {
         definition::table_at(host, SnapshotId(snapshot), which)
     }
 
-    fn table_of_files(&self, host: &Host, path: &str) -> Result<Relation> {
-        Ok(FileUnion::of_path(&self.reader.footers, host, &self.folders.find(path)?)?.table(path))
+    fn table_of_files(&self, host: &Host, request: &FileRequest) -> Result<Relation> {
+        listing::table(&self.reader, host, request)
+    }
+
+    fn open_file(&self, host: Host, uri: &str) -> Result<Box<dyn sql::InputFile>> {
+        Ok(Box::new(Download::open(host, self.folders.find(uri)?)?))
+    }
+
+    fn create_file(&self, host: Host, uri: &str) -> Result<Box<dyn sql::OutputFile>> {
+        Ok(Box::new(Export::create(host, uri, self.folders.find(uri)?)?))
+    }
+
+    fn is_empty_folder(&self, host: &Host, uri: &str) -> Result<bool> {
+        Ok(wait(host.env(), self.folders.find(uri)?.list())?.is_empty())
     }
 
     fn statistics(&self, host: &Host, table: &Relation) -> Result<Statistics> {
-        statistics::estimate(&self.reader, host, table)
+        statistics::estimate(host, table)
     }
 
     fn bytes(&self, host: &Host, table: &Relation) -> Result<u64> {
@@ -119,6 +133,9 @@ impl sql::Lake for Lake {
         positions: &[usize],
         tests: &[(usize, Test)],
     ) -> Result<Box<dyn sql::Scan>> {
+        if let Some(listing) = Listing::of(table) {
+            return listing.scan(table, positions, tests)?.rows(&self.reader, host);
+        }
         let plan = self.reader.plan(&host, table, positions, tests)?;
         Ok(Box::new(self.reader.rows(host, plan)))
     }

@@ -9,6 +9,7 @@ use tarn_sql::lake::Host;
 use tarn_types::Result;
 
 use crate::catalog::folders::Folders;
+use crate::files::tables::Tables;
 use crate::read::reader::Reader;
 use crate::shared::link::Callbacks;
 use crate::shared::links::Links;
@@ -19,7 +20,7 @@ pub struct Lake {
     pub links: Arc<Links>,
     pub reader: Reader,
     pub writer: Arc<Writer>,
-    pub batch: BatchEngine<Reader>,
+    pub batch: BatchEngine<Tables>,
 }
 
 impl Lake {
@@ -33,7 +34,7 @@ impl Lake {
         let links = Arc::new(Links::new(engine, folders.clone(), callbacks)?);
         let reader = Reader::new(engine, folders.clone(), options.memory);
         let writer = Arc::new(Writer::new(engine, reader.clone(), links.clone(), options.memory));
-        let batch = BatchEngine::new(reader.clone(), options)?;
+        let batch = BatchEngine::new(Tables(reader.clone()), options)?;
         Ok(Lake { folders, links, reader, writer, batch })
     }
 

@@ -23,6 +23,7 @@
 //! | `parquet` | Decodes and encodes Parquet files |
 //! | `catalog` | Records the tables, their files, and each transaction's pending changes |
 //! | `read` | Lists and scans the files that a view sees |
+//! | `files` | Reads other people's Parquet, CSV and JSON files as tables |
 //! | `shared` | Follows a catalog server, and commits to it |
 //! | `write` | Loads rows, deletes them, and commits |
 //! | `lake` | Holds the parts above, for one data folder |
@@ -32,6 +33,7 @@
 
 mod catalog;
 mod error;
+mod files;
 mod interface;
 mod json;
 mod lake;

@@ -273,9 +273,9 @@ impl BinderEnv for Context {
         Context::past_at(self, point)
     }
 
-    fn table_of_files(&self, path: &str) -> Result<Relation> {
+    fn table_of_files(&self, request: &tarn_catalog::FileRequest) -> Result<Relation> {
         let host = self.newest_host()?;
-        self.lake()?.table_of_files(&host, path)
+        self.lake()?.table_of_files(&host, request)
     }
 
     fn evaluate(&self, program: Arc<Program>, view: View, parameters: Vec<Value>) -> Result<Value> {

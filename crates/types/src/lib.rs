@@ -69,6 +69,7 @@ pub use function::{
 };
 pub use function::{has_partition_hash, partition_hash};
 pub use inverted::{Inversion, Items, Search, Test};
+pub use json::{JsonMember, json_members};
 pub use locale::{Locale, LocaleSpec, Provider, UNICODE_TABLES, language_tag};
 pub use names::{is_postgres_function, is_postgres_operator, quote_identifier, quote_literal};
 pub use numeric::{Numeric, Wide};

@@ -11,6 +11,7 @@ mod s3;
 mod s3_faults;
 mod shared;
 mod shared_safety;
+mod text_files;
 mod workers;
 
 use std::fs;

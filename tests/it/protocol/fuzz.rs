@@ -137,3 +137,32 @@ fn damaged_code_runs_or_is_refused() {
     }
     assert!(finished > 0 && finished < rounds());
 }
+
+#[cfg(feature = "lake")]
+#[test]
+fn damaged_csv_and_json_files_are_read_or_refused() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("file");
+    let csv = "Title\n\nn;\"é\"\"\";at;x\r\n-1,5;\"a\n\\\"\";13/1/2026 1:02:03.4 PM +01;1e5\r\n2;;;nan\r\n";
+    let json =
+        r#"[{"n": 1.50, "é": "\u00e9\"", "at": "2026-01-02T03:04Z"}, {"n": -1e5, "x": [{}]}]"#;
+    for (function, good) in [("read_csv", csv), ("read_json", json)] {
+        let mut read = 0;
+        for seed in 0..rounds() / 2 {
+            std::fs::write(&path, damaged(good.as_bytes(), seed)).unwrap();
+            let sql = format!(
+                "SELECT * FROM {function}('{}', sample_size => 1 + {seed} % 2)",
+                path.display()
+            );
+            let answer = wire.query(&sql).answer();
+            assert!(
+                answer.ends_with("ready I") && !answer.contains("ERROR XX"),
+                "{function} {seed}: {answer}"
+            );
+            read += u64::from(!answer.contains("ERROR"));
+        }
+        assert!(read > 0, "{function}");
+    }
+}

@@ -108,6 +108,8 @@ const OF_THE_LAKE: &[Case] = &[
     ("SELECT metastore.expire_history(now())", &["metastore_admin"]),
     ("SELECT metastore.mgrant('SELECT', 'TABLE', 'l', 'other')", &["metastore_admin"]),
     ("SELECT FROM read_parquet('${disk}/in/one.parquet')", &["pg_read_server_files"]),
+    ("SELECT FROM read_csv('${disk}/one.json')", &["pg_read_server_files"]),
+    ("SELECT FROM read_json(ARRAY['${disk}/*.json'])", &["pg_read_server_files"]),
 ];
 
 /// The statements that give and take what a case names.

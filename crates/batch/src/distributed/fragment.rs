@@ -51,7 +51,7 @@ fn is_repeatable(node: &Node) -> bool {
 fn is_same_everywhere(source: &Source) -> bool {
     let Source::Files { table, .. } = source else { return false };
     let origin = table.lake.as_ref().map(|spec| &spec.origin);
-    !matches!(origin, Some(Origin::Path(path)) if !path.starts_with("s3://"))
+    !matches!(origin, Some(Origin::Outside { is_all_on_s3: false, .. }))
 }
 
 fn is_portable(node: &Node) -> bool {

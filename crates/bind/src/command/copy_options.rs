@@ -24,6 +24,9 @@ pub struct CopyOptions {
     pub default: Option<Vec<u8>>,
     /// `None` if a value that its type rejects fails the statement.
     pub skipping: Option<Skipping>,
+    /// The positions of the columns that name folders. The files do not have these columns, and
+    /// the other options do not count them.
+    pub partition_by: Vec<usize>,
 }
 
 /// ON_ERROR ignore.
@@ -85,6 +88,9 @@ impl CopyOptions {
     /// Reads the options of a statement that copies `columns`.
     pub fn parse(options: &[Node], is_from: bool, columns: &[String]) -> Result<Self> {
         let given = WrittenOptions::collect(options)?;
+        let partition_by = given.partition_by(columns, is_from)?;
+        let stored = (0..columns.len()).filter(|at| !partition_by.contains(at));
+        let columns = &Vec::from_iter(stored.map(|at| columns[at].clone()));
         let format = given.text("format")?.unwrap_or("text".into());
         let layout = given.layout(&format, is_from)?;
         let skipping = given.skipping(&format, is_from)?;
@@ -121,6 +127,7 @@ impl CopyOptions {
             column_count: columns.len(),
             default: given.text("default")?.map(String::into_bytes),
             skipping,
+            partition_by,
         };
         options.check_unambiguous()?;
         options.check_default(is_from)?;
@@ -189,7 +196,7 @@ impl<'a> WrittenOptions<'a> {
                 "format" | "delimiter" | "null" | "header" | "quote" | "escape" | "force_quote"
                 | "force_not_null" | "force_null" | "encoding" | "freeze" => {}
                 name if PARQUET_OPTIONS.contains(&name) => {}
-                "default" | "on_error" | "reject_limit" | "log_verbosity" => {}
+                "default" | "on_error" | "reject_limit" | "log_verbosity" | "partition_by" => {}
                 name => bail!(SYNTAX_ERROR, "option \"{name}\" not recognized"),
             }
             if given.argument(&option.defname).is_some() {
@@ -226,6 +233,38 @@ impl<'a> WrittenOptions<'a> {
             bail!(FEATURE_NOT_SUPPORTED, "{}", misplaced("header"));
         }
         Ok(layout)
+    }
+
+    fn partition_by(&self, columns: &[String], is_from: bool) -> Result<Vec<usize>> {
+        let names = match self.argument("partition_by") {
+            None => return Ok(Vec::new()),
+            Some(_) if is_from => {
+                bail!(INVALID_PARAMETER_VALUE, "COPY PARTITION_BY cannot be used with COPY FROM")
+            }
+            Some(Some(NodeEnum::String(name))) => vec![name.sval.clone()],
+            Some(Some(NodeEnum::List(list))) => crate::parse::strings(&list.items)?,
+            Some(_) => bail!(
+                INVALID_PARAMETER_VALUE,
+                "argument to option \"partition_by\" must be a list of column names"
+            ),
+        };
+        let mut positions = Vec::new();
+        for name in names {
+            let Some(position) = columns.iter().position(|column| *column == name) else {
+                bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "PARTITION_BY column \"{name}\" not referenced by COPY"
+                );
+            };
+            if positions.contains(&position) {
+                bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+            }
+            positions.push(position);
+        }
+        if positions.len() == columns.len() {
+            bail!(INVALID_PARAMETER_VALUE, "COPY PARTITION_BY must leave a column for the files");
+        }
+        Ok(positions)
     }
 
     fn skipping(&self, format: &str, is_from: bool) -> Result<Option<Skipping>> {

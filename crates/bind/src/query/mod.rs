@@ -1,4 +1,5 @@
 //! Queries: SELECT and its clauses, and all that FROM can name.
+mod files;
 mod from;
 mod group;
 mod grouping_sets;

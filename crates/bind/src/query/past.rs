@@ -1,5 +1,5 @@
-//! Binding the two calls that stand for a table: `tarn.as_of(table, point)`, which has the rows and
-//! the definition that a table had, and `read_parquet(path)`.
+//! Binding the calls that stand for a table: `tarn.as_of(table, point)`, which has the rows and the
+//! definition that a table had, and those that read files.
 //!
 //! The arguments decide the columns, so they are worked out here, and the statement is bound again
 //! each time that it runs. Only that binding holds the point: a cached plan keeps no versions. A
@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use pg_query::{NodeEnum, protobuf as ast};
-use tarn_catalog::{Name, Oid, Past, Privileges, Relation, Storage, denied_to, no_relation};
+use tarn_catalog::{FileFormat, Name, Oid, Past, Privileges, Relation, Storage, no_relation};
 use tarn_mvcc::{LockMode, View};
 use tarn_plan::{Callee, Expr, Op, Plan, Verb, When};
 use tarn_types::{Error, Result, Type, Value, bail, err};
@@ -18,10 +18,10 @@ use super::from::alias_name;
 use crate::binder::{
     BindMode, Binder, EnclosingClause, LockSource, NameResolution, Selected, Shown, TargetEntry,
 };
-use crate::parse::inner;
+use crate::parse::{child, inner};
 
 /// The value of an argument, or why it has none yet.
-enum TableArgument {
+pub(super) enum TableArgument {
     Known(Value),
     NeedsParameters,
     NeedsExecution,
@@ -30,7 +30,7 @@ enum TableArgument {
 impl TableArgument {
     /// Returns the value of an argument without which the columns are not known. `wanted` is the
     /// message that asks for a constant.
-    fn required(self, wanted: &str) -> Result<Value> {
+    pub fn required(self, wanted: &str) -> Result<Value> {
         match self {
             TableArgument::Known(value) if !value.is_null() => Ok(value),
             TableArgument::NeedsExecution => Err(not_executed()),
@@ -53,10 +53,11 @@ impl Binder<'_> {
     pub fn table_call(&mut self, item: &ast::RangeFunction) -> Result<Option<Plan>> {
         let Some(call) = only_call(item) else { return Ok(None) };
         let name = self.object_name(&call.funcname)?;
-        let (schema, bind): (_, fn(&mut Self, &ast::FuncCall) -> _) = match name.name.as_str() {
-            "as_of" => (Oid::TARN, Self::past_table),
-            "read_parquet" => (Oid::PG_CATALOG, Self::file_table),
-            _ => return Ok(None),
+        let format = FileFormat::of_function(&name.name);
+        let schema = match format {
+            Some(_) => Oid::PG_CATALOG,
+            None if name.name == "as_of" => Oid::TARN,
+            None => return Ok(None),
         };
         if !self.function_schemas(&name)?.contains(&schema) {
             return Ok(None);
@@ -66,7 +67,11 @@ impl Binder<'_> {
         if !is_bare || call.agg_distinct || item.ordinality || !item.coldeflist.is_empty() {
             return Err(Error::unsupported(format_args!("a clause other than an alias on {name}")));
         }
-        let (table, when) = bind(self, call).map_err(|error| self.locate(error, call.location))?;
+        let bound = match format {
+            Some(format) => self.file_table(call, format).map(|table| (table, When::Now)),
+            None => self.past_table(call),
+        };
+        let (table, when) = bound.map_err(|error| self.locate(error, call.location))?;
         let storage = Storage::newest(&table);
         let alias = alias_name(&item.alias, &name.name);
         let (source, mut relation) = self.use_storage(table, storage, when, alias);
@@ -75,22 +80,6 @@ impl Binder<'_> {
         }
         self.add_item(relation, &item.alias, LockSource::unlockable(alias, "the past or a file"))?;
         self.readable_rows(source, false).map(Some)
-    }
-
-    fn file_table(&mut self, call: &ast::FuncCall) -> Result<(Arc<Relation>, When)> {
-        if call.args.len() != 1 {
-            bail!(UNDEFINED_FUNCTION, "read_parquet takes the path of a file or a folder")
-        }
-        if !self.env.auth().authority_of(self.accessor())?.includes(Oid::READ_SERVER_FILES) {
-            return Err(denied_to(
-                "read a file",
-                format_args!("privileges of the \"pg_read_server_files\" role"),
-            ));
-        }
-        let path = self.argument(call, 0, Type::TEXT)?;
-        let path = path.required("read_parquet needs its path as a constant")?;
-
-        Ok((Arc::new(self.env.table_of_files(path.as_str()?)?), When::Now))
     }
 
     fn past_table(&mut self, call: &ast::FuncCall) -> Result<(Arc<Relation>, When)> {
@@ -146,7 +135,7 @@ impl Binder<'_> {
     }
 
     /// Works out an argument that is text, or else of type `other`.
-    fn argument(
+    pub(super) fn argument(
         &mut self,
         call: &ast::FuncCall,
         position: usize,
@@ -180,9 +169,15 @@ impl Binder<'_> {
         position: usize,
         other: Type,
     ) -> Result<TableArgument> {
+        let node = match inner(&call.args[position])? {
+            NodeEnum::NamedArgExpr(named) if other == Type::TEXT && position > 0 => {
+                child(&named.arg)?
+            }
+            _ => &call.args[position],
+        };
         let expr = self.in_scope(|binder| {
             let clause = EnclosingClause::plain("this argument");
-            let expr = binder.in_clause(clause, |binder| binder.expr(&call.args[position]))?;
+            let expr = binder.in_clause(clause, |binder| binder.expr(node))?;
             let expr = if other == Type::TIMESTAMPTZ { binder.time_point(expr)? } else { expr };
             let is_text = expr.ty == Type::UNKNOWN || expr.ty.category() == 'S';
             binder.argument_of("the call", expr, if is_text { Type::TEXT } else { other })

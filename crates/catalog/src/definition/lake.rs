@@ -1,6 +1,8 @@
 //! The part of the catalog that only lake tables have.
 
+use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tarn_mvcc::{LockMode, SpaceId};
@@ -52,6 +54,9 @@ pub struct LakeSpec {
     /// By position, what the columns are called in external files.
     #[serde(skip)]
     pub file_columns: Vec<FileColumn>,
+    /// The external files, and all that the lake found out about them for the binder.
+    #[serde(skip)]
+    pub listing: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// A column of a file. Its name need not be valid in SQL, nor unique.
@@ -69,8 +74,8 @@ pub enum Origin {
     Current,
     /// As of a lake snapshot.
     Snapshot(u64),
-    /// An external file or folder.
-    Path(String),
+    /// External files, which the `listing` has, and an estimate of their rows.
+    Outside { is_all_on_s3: bool, rows: u64 },
 }
 
 impl Relation {

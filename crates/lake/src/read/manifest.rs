@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tarn_batch::SqlType;
 use tarn_catalog::{LakeSpec, Oid, Origin, Relation, SHARED_OIDS};
 use tarn_sql::lake::Host;
-use tarn_types::{Error, Result, SqlState, Type, bail, err};
+use tarn_types::{Error, Result, SqlState, Type, Value, bail, err};
 
 use super::inlined;
 use crate::catalog::definition;
@@ -17,7 +17,7 @@ use crate::catalog::folders::Folders;
 use crate::catalog::key::Key;
 use crate::catalog::pending::PendingChanges;
 use crate::catalog::records::{
-    DataFile, DeleteFile, EndedFile, SnapshotId, StoredFile, TableHistory,
+    ColumnId, DataFile, DeleteFile, EndedFile, SnapshotId, StoredFile, TableHistory,
 };
 use crate::catalog::store::Catalog;
 use crate::error::{damaged, lost_race};
@@ -48,6 +48,8 @@ pub struct ListedFile {
     snapshot: Option<SnapshotId>,
     /// The rows that the view's own transaction has deleted.
     pub pending_deletes: RoaringBitmap,
+    /// The values that the path of a file outside the lake gives to columns which the file lacks.
+    pub constants: Vec<(ColumnId, Value)>,
 }
 
 impl Manifest {
@@ -64,7 +66,9 @@ impl Manifest {
                 PendingChanges::default(),
                 Some(SnapshotId(id)),
             ),
-            Origin::Path(path) => return Manifest::of_path(host, &folders.find(path)?),
+            Origin::Outside { .. } => {
+                return Err(Error::internal("outside files have no manifest"));
+            }
         };
         let mut inlined = Vec::new();
         if SHARED_OIDS.contains(&table.oid.0) {
@@ -91,6 +95,7 @@ impl Manifest {
                 record: Some(Arc::new(record)),
                 is_committed,
                 snapshot,
+                constants: Vec::new(),
             })
         });
         let inlined = inlined.into_iter().map(|(place, record)| {
@@ -180,7 +185,7 @@ fn files_at(catalog: &Catalog, table: Oid, snapshot: SnapshotId) -> Result<Vec<D
 }
 
 impl ListedFile {
-    fn outside(place: Place) -> ListedFile {
+    pub fn outside(place: Place) -> ListedFile {
         let pending_deletes = RoaringBitmap::new();
         ListedFile {
             place,
@@ -189,6 +194,7 @@ impl ListedFile {
             deletes: None,
             snapshot: None,
             pending_deletes,
+            constants: Vec::new(),
         }
     }
 

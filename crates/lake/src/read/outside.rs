@@ -72,9 +72,9 @@ impl FileUnion {
             .collect()
     }
 
-    /// Returns a table that reads these columns from a file or a folder.
-    pub fn table(&self, path: &str) -> Relation {
-        let origin = Origin::Path(path.to_owned());
+    /// Returns a table that reads these columns from files.
+    pub fn table(&self) -> Relation {
+        let origin = Origin::Outside { is_all_on_s3: false, rows: 0 };
         let file_columns = self.keys.clone();
         let spec = LakeSpec { origin, file_columns, ..LakeSpec::default() };
         Relation::transient(Oid(0), "read_parquet", self.attributes(), spec)

@@ -157,7 +157,9 @@ impl Projected {
             Some(_) => columns.iter().position(|column| column.id == Some(self.id.0 as i32)),
             None => self.find_by_name(listed, footer)?,
         };
-        Ok(found.map_or_else(|| ValueSource::Constant(self.missing.clone()), ValueSource::Column))
+        let of_path = listed.constants.iter().find(|(id, _)| *id == self.id);
+        let constant = of_path.map_or(&self.missing, |(_, value)| value);
+        Ok(found.map_or_else(|| ValueSource::Constant(constant.clone()), ValueSource::Column))
     }
 
     fn find_by_name(&self, listed: &ListedFile, footer: &Footer) -> Result<Option<usize>> {

@@ -13,7 +13,7 @@ use tarn_types::Result;
 use super::plan::{Projected, ScanPlan, row_id};
 use crate::network::wait;
 use crate::parquet::footer::Footers;
-use crate::parquet::read::{FileRead, RowGroupDecoder};
+use crate::parquet::read::{FileRead, RowGroupDecoder, ValueSource};
 
 /// Runs a plan on the caller's thread, for the row executor.
 pub struct RowScan {
@@ -80,14 +80,18 @@ impl sql::Scan for RowScan {
             {
                 if let Some(run) = self.runs.next() {
                     let rows = positions.take(run.len()).map(|position| row_id(*file, position));
-                    let values = |(column, vector): (&Projected, &Option<ArrayRef>)| match vector {
-                        Some(vector) => {
+                    let values = |(at, column): (usize, &Projected)| match (
+                        &self.vectors[at],
+                        &read.wanted[at].source,
+                    ) {
+                        (Some(vector), _) => {
                             vector::to_values(column.sql, &vector.slice(run.start, run.len()))
                                 .map_err(|error| column.blame(error, read))
                         }
-                        None => Ok(vec![column.missing.clone(); run.len()]),
+                        (None, ValueSource::Constant(value)) => Ok(vec![value.clone(); run.len()]),
+                        (None, _) => Ok(vec![column.missing.clone(); run.len()]),
                     };
-                    let columns = self.plan.columns.iter().zip(&self.vectors).map(values);
+                    let columns = self.plan.columns.iter().enumerate().map(values);
                     return Ok(Some(Batch {
                         rows: rows.collect(),
                         columns: columns.collect::<Result<_>>()?,

@@ -6,18 +6,15 @@ use tarn_catalog::{Origin, Relation, Statistics};
 use tarn_sql::lake::Host;
 use tarn_types::{Numeric, Result, Value, row};
 
-use super::manifest::Manifest;
-use super::reader::Reader;
 use crate::catalog::definition::{self, sql_type};
 use crate::catalog::pending::PendingChanges;
 use crate::catalog::records::{ColumnId, TableStats};
 use crate::catalog::store::Catalog;
-use crate::network::wait;
 use crate::parquet::bounds::Bounds;
 
 const QUANTILES: i128 = 100;
 
-pub fn estimate(reader: &Reader, host: &Host, table: &Relation) -> Result<Statistics> {
+pub fn estimate(host: &Host, table: &Relation) -> Result<Statistics> {
     let mut stats = TableStats::read(&Catalog::of(host), table.oid)?;
     match definition::spec(table)?.origin {
         Origin::Current => {
@@ -25,12 +22,7 @@ pub fn estimate(reader: &Reader, host: &Host, table: &Relation) -> Result<Statis
             pending.added.iter().try_for_each(|added| stats.include(table, added))?;
         }
         Origin::Snapshot(_) => stats.columns.clear(),
-        Origin::Path(_) => {
-            let files = Manifest::read(&reader.folders, host, table)?.files;
-            let first =
-                wait(host.env(), async { reader.footers.of(&files[0].open().await?).await })?;
-            stats.rows = u64::from(first.rows()) * files.len() as u64;
-        }
+        Origin::Outside { rows, .. } => stats.rows = rows,
     }
     let mut statistics =
         Statistics { rows: (stats.rows - stats.deleted_rows) as f64, ..Statistics::default() };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tarn_types::Result;
+use tarn_types::{Result, bail};
 
 use super::checksums::Checksums;
 use super::place::Place;
@@ -39,6 +39,23 @@ impl File {
         let identity = format!("{place} {}", head.version).into();
         let checksums = checksums.filter(|checksums| checksums.are_known());
         Ok(File { place, bytes: head.bytes, checksums, identity })
+    }
+
+    /// Fails if the file has been changed or replaced since it was opened. A file is read by its
+    /// name, so its pieces might then come from two versions.
+    pub async fn require_unchanged(&self) -> Result<()> {
+        File::open(self.place.clone(), None).await?.require_identity(&self.identity)
+    }
+
+    pub fn require_identity(&self, identity: &str) -> Result<()> {
+        if *self.identity != *identity {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "file \"{}\" changed while it was read",
+                self.place
+            );
+        }
+        Ok(())
     }
 
     pub fn is_checked(&self) -> bool {

@@ -9,7 +9,7 @@ use super::place::{DISK, Medium, Place};
 use super::s3::client::S3Failure;
 use super::s3::{Bucket, Multipart};
 use crate::error::file_error;
-use crate::network::wait;
+use crate::network::{runtime, wait};
 
 /// S3 takes up to 10,000 parts, of which all but the last must have 5 MiB. Some servers also need
 /// the parts to be of one size.
@@ -68,6 +68,27 @@ impl Upload {
     pub fn finish(mut self, env: &dyn Env) -> Result<Checksums> {
         wait(env, self.send(true))?;
         self.place.sync_within(&self.root).map(|()| self.checksums)
+    }
+
+    /// Ends a file on S3, whose checksums nobody keeps.
+    pub fn complete(&mut self, env: &dyn Env) -> Result<()> {
+        wait(env, self.send(true)).map(|()| self.on_s3 = None)
+    }
+
+    /// Discards the parts that have gone to S3, in the background. Unlike [`Place::abandon`], this
+    /// spares an older file of the same name.
+    pub fn abort(&mut self) {
+        let (Medium::S3(bucket), Some(upload), Ok(runtime)) =
+            (self.place.medium.clone(), self.on_s3.take(), runtime())
+        else {
+            return;
+        };
+        let place = self.place.clone();
+        runtime.spawn(async move {
+            if let Err(failure) = bucket.abort_upload(&place.path, &upload).await {
+                tracing::warn!("{}", place.failed("discard the parts of")(failure));
+            }
+        });
     }
 
     async fn send(&mut self, is_last: bool) -> Result<()> {

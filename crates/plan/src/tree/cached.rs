@@ -86,7 +86,13 @@ impl Program {
         let impure_step = self.steps().find_map(|step| match step {
             Step::System(scan) => Some(scan.table.name),
             Step::Scan(scan) if !matches!(scan.source.when, When::Now) => Some("tarn.as_of()"),
-            Step::Scan(scan) if scan.source.table.is_transient() => Some("read_parquet()"),
+            Step::Scan(scan) if scan.source.table.is_transient() => {
+                Some(match scan.source.table.name.as_str() {
+                    "read_csv" => "read_csv()",
+                    "read_json" => "read_json()",
+                    _ => "read_parquet()",
+                })
+            }
             Step::Scan(scan) if scan.wants_system_columns => Some("a system column"),
             _ => None,
         });

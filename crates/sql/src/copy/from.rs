@@ -2,19 +2,18 @@
 
 use super::row_lines::RowLines;
 use crate::table::PartitionWriters;
-use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use tarn_types::Charset;
 
 use tarn_bind::{CopyFormat, CopyStatement, Skipping, Verbosity};
-use tarn_catalog::{Storage, Transient, Trigger, TriggerEvent};
+use tarn_catalog::{FileFormat, FileRequest, Storage, Transient, Trigger, TriggerEvent};
 use tarn_plan::{Callee, Expr, Op, TableUse};
 use tarn_types::{Error, Format, Result, SqlState, Value, bail, err};
 
 use super::reader::{Fill, Reader};
-use super::{CHUNK_BYTES, ColumnMapping, binary, cannot_open, file_error};
+use super::{ColumnMapping, binary, file_error, place};
 use crate::client::Client;
 use crate::cluster::CopyProgress;
 use crate::exec::{Execution, SessionBody};
@@ -38,14 +37,14 @@ pub(super) fn run(
         &target.table,
         &Storage::seen_by(&execution.view, &target.table, context.catalog())?,
     )?;
-    let open =
-        |path: &String| File::open(path).map_err(|cause| cannot_open(path, "reading", &cause));
-    let file = copy.file.as_ref().map(open).transpose()?;
-    let bytes_total =
-        file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
+    // The lake finds Parquet files by itself on S3, where a folder cannot be opened.
+    let is_parquet = matches!(copy.options.layout, CopyFormat::Parquet(_));
+    let path = copy.file.as_ref().filter(|path| !(is_parquet && place::is_on_s3(path)));
+    let mut file = path.map(|path| place::open(path, &execution)).transpose()?;
+    let bytes_total = file.as_ref().map_or(0, |file| file.bytes());
     let progress = CopyProgress { bytes_total, ..super::progress(copy) }.show(&context.connection);
     let mut load = Load::new(copy, target, positions, execution, progress.clone())?;
-    if file.is_none() {
+    if copy.file.is_none() {
         client.copy_in(copy.columns.len(), copy.options.format())?;
     }
     // The buffer holds a whole line, and its fields take as much again.
@@ -55,14 +54,9 @@ pub(super) fn run(
     let mut fill = |buffer: &mut Vec<u8>| {
         context.check()?;
         let before = buffer.len();
-        let has_more = match file.as_ref().zip(copy.file.as_ref()) {
+        let has_more = match &mut file {
             None => client.copy_read(buffer)?,
-            Some((file, path)) => {
-                let read = file.take(CHUNK_BYTES as u64).read_to_end(buffer);
-                read.map_err(|error| {
-                    file_error(&format!("could not read from file \"{path}\""), &error)
-                })? > 0
-            }
+            Some(file) => file.read(buffer)?,
         };
         progress.add(0, buffer.len() - before);
         if let Some(decoder) = &mut decoder {
@@ -210,7 +204,13 @@ impl<'a> Load<'a> {
         let context = self.execution.context.clone();
         let lake = context.lake()?;
         let host = context.host(&self.execution.view)?;
-        let file = lake.table_of_files(&host, path)?;
+        let mut request = FileRequest::new(FileFormat::Parquet, vec![path.to_owned()]);
+        let mut file = lake.table_of_files(&host, &request)?;
+        // Folders' names give columns only if the table needs them.
+        if file.columns.len() > self.positions.len() {
+            request.options.insert("hive_partitioning".into(), "false".into());
+            file = lake.table_of_files(&host, &request)?;
+        }
         let mapping = ColumnMapping::of_file(&self.writer.table, self.positions, &file)?;
         for (line, row) in (1..).zip(rows_of(lake, host, &file)?) {
             let stored =

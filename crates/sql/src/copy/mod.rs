@@ -5,6 +5,7 @@ mod column_mapping;
 #[cfg(test)]
 mod fixtures;
 mod from;
+mod place;
 mod reader;
 mod row_lines;
 mod to;

@@ -61,7 +61,7 @@ pub(crate) use self::lake::LakeScan;
 pub(crate) use self::profile::profile;
 pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
-pub(crate) use self::spill::RowStore;
+pub(crate) use self::spill::{RowSorter, RowStore};
 pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
 pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tarn_catalog::{
-    Attribute, CatalogChange, Database, LakeOptions, LakeSpec, Oid, Relation, Statistics,
-    TableLookup,
+    Attribute, CatalogChange, Database, FileRequest, LakeOptions, LakeSpec, Oid, Relation,
+    Statistics, TableLookup,
 };
 use tarn_mvcc::{CommandId, CommitSeq, Engine, View};
 use tarn_types::{Comparison, Error, Result, Value};
@@ -62,8 +62,17 @@ pub trait Lake: Any + Send + Sync {
     /// Returns a table as the lake's own catalog had it.
     fn table_at(&self, host: &Host, snapshot: u64, which: TableLookup) -> Result<Option<Relation>>;
 
-    /// Returns a table whose rows are those of a Parquet file, or of a folder's.
-    fn table_of_files(&self, host: &Host, path: &str) -> Result<Relation>;
+    /// Returns a table whose rows are those of some files outside the lake.
+    fn table_of_files(&self, host: &Host, request: &FileRequest) -> Result<Relation>;
+
+    /// Opens a file on S3.
+    fn open_file(&self, host: Host, uri: &str) -> Result<Box<dyn InputFile>>;
+
+    /// Starts a file on S3. It takes the place of any other of its name only once it is finished.
+    fn create_file(&self, host: Host, uri: &str) -> Result<Box<dyn OutputFile>>;
+
+    /// Returns whether a folder on S3 has no files.
+    fn is_empty_folder(&self, host: &Host, uri: &str) -> Result<bool>;
 
     /// Returns a table's statistics, from those of its files.
     fn statistics(&self, host: &Host, table: &Relation) -> Result<Statistics>;
@@ -156,6 +165,21 @@ pub trait Encoder {
     fn write(&mut self, row: &[Value]) -> Result<Vec<u8>>;
 
     fn finish(self: Box<Self>) -> Result<Vec<u8>>;
+}
+
+/// A file that COPY reads.
+pub trait InputFile {
+    fn bytes(&self) -> u64;
+
+    /// Appends the next bytes. Returns false at the end.
+    fn read(&mut self, buffer: &mut Vec<u8>) -> Result<bool>;
+}
+
+/// A file that COPY writes.
+pub trait OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+
+    fn finish(&mut self) -> Result<()>;
 }
 
 /// Reads the live columns of every row of a lake table.

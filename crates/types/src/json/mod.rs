@@ -7,6 +7,7 @@ mod text;
 
 use compact_str::CompactString;
 pub(crate) use text::JsonText;
+pub use text::{JsonMember, json_members};
 
 use crate::error::Result;
 use crate::size::VALUE_BYTES_MAX;

@@ -73,6 +73,30 @@ impl<'a> JsonText<'a> {
     }
 }
 
+/// A member of a JSON object.
+pub struct JsonMember<'a> {
+    pub key: &'a str,
+    /// The value as it is written.
+    pub json: &'a str,
+    /// The text of a value that is a string.
+    pub string: Option<&'a str>,
+}
+
+/// Calls `visit` with each member of an object, in order.
+pub fn json_members(text: &str, mut visit: impl FnMut(JsonMember) -> Result<()>) -> Result<()> {
+    Parser::run(text, |parser| {
+        if parser.kind()? != JsonKind::Object {
+            bail!(INVALID_TEXT_REPRESENTATION, "a record must be a JSON object");
+        }
+        parser.items(|parser, key| {
+            let key = key.map(unquote).transpose()?.unwrap_or_default();
+            let json = parser.skip()?;
+            let string = json.starts_with('"').then(|| unquote(json)).transpose()?;
+            visit(JsonMember { key: &key, json, string: string.as_deref() })
+        })
+    })
+}
+
 type ScalarVisitor<'a> = dyn FnMut(Option<JsonKind>, &str) -> Result<Option<String>> + 'a;
 
 fn map_scalars(parser: &mut Parser, visit: &mut ScalarVisitor, out: &mut String) -> Result<()> {

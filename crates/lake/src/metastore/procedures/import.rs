@@ -90,7 +90,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
         {
             Some(rows) => rows,
             None => {
-                let source = union.table(&place.to_string());
+                let source = union.table();
                 host.load(table.clone(), &source.columns, rows_of(lake, host.clone(), &source)?)?
             }
         };
@@ -104,7 +104,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
 fn in_order_of(table: &Relation, union: FileUnion, place: &Place) -> Result<FileUnion> {
     let refusal = |detail| mismatch(table, &format!("\"{place}\""), detail);
     let names: Vec<_> = table.live_columns().map(|(_, column)| &*column.name).collect();
-    let targets = union.table("").targets_by_name(&names);
+    let targets = union.table().targets_by_name(&names);
     if let Some(at) = targets.iter().position(Option::is_none) {
         return Err(refusal(format!("The table has no column \"{}\".", union.keys[at].name)));
     }
@@ -152,7 +152,7 @@ fn copy_file(
     let finished = copy.finish(&lake.reader, host).map_err(rename)?;
     let keys = outside::keys(columns).collect();
     let types = columns.iter().map(|column| Some(column.lake)).collect();
-    let as_table = FileUnion { keys, types }.table("");
+    let as_table = FileUnion { keys, types }.table();
     let positions = Vec::from_iter(0..columns.len());
     let plan =
         ScanPlan::new(Manifest::of_path(host, &finished.file.place)?, &as_table, &positions, &[])?;

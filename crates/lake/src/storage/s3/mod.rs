@@ -177,6 +177,10 @@ impl Bucket {
         }
     }
 
+    pub async fn abort_upload(&self, key: &str, upload: &Multipart) -> Result<(), S3Failure> {
+        self.remove(key, &[("uploadId", &upload.id)]).await
+    }
+
     /// Discards the parts of a file that was never finished. S3 keeps them, and charges for them.
     pub async fn abort_uploads(&self, key: &str) -> Result<(), S3Failure> {
         let query = &[("prefix", key), ("uploads", "")];

@@ -28,7 +28,8 @@ pub(super) use self::hash_table::{HashTable, HashTableBuilder};
 pub(super) use self::quota::Quota;
 pub(super) use self::row_set::RowSet;
 pub(super) use self::sorted_file::SortedFile;
-pub(super) use self::sorter::{RowSorter, SortedRows, compare_rows, compare_values};
+pub(crate) use self::sorter::RowSorter;
+pub(super) use self::sorter::{SortedRows, compare_rows, compare_values};
 pub(crate) use self::store::RowStore;
 
 /// Hashes have this many bits, so that they are short in a file.

@@ -21,7 +21,7 @@ const MERGED_RUNS_MAX: usize = 512;
 type Entry = (u128, usize);
 
 /// Sorts rows of one width by their first values.
-pub(in crate::exec) struct RowSorter {
+pub(crate) struct RowSorter {
     orders: SmallVec<[Order; 8]>,
     rows: RowBuffer,
     runs: Vec<Run>,
@@ -157,7 +157,7 @@ impl Run {
 }
 
 /// The rows of a [`RowSorter`], in order. The caller may take their values.
-pub(in crate::exec) struct SortedRows(Source);
+pub(crate) struct SortedRows(Source);
 
 enum Source {
     Memory(RowBuffer, std::vec::IntoIter<Entry>),
