@@ -78,6 +78,14 @@ pub fn table(reader: &Reader, host: &Host, request: &FileRequest) -> Result<Rela
     Ok(table)
 }
 
+/// Makes a table read its columns from one Parquet file.
+pub fn over_file(mut table: Relation, place: Place) -> Relation {
+    let files = vec![(place, BTreeMap::new())];
+    let listing = Listing { files, stored_columns: table.columns.len(), text: None, rows: 0.0 };
+    table.lake.get_or_insert_default().listing = Some(Arc::new(listing));
+    table
+}
+
 fn parquet_table(reader: &Reader, host: &Host, found: &[FoundFile]) -> Result<(Relation, Listing)> {
     let places = Vec::from_iter(found.iter().map(|file| file.place.clone()));
     let table = FileUnion::of_files(&reader.footers, host, &places)?.table();

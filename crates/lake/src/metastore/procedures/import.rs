@@ -13,6 +13,7 @@ use super::folder::shared_path;
 use crate::catalog::definition::{self, sql_type};
 use crate::catalog::pending::PendingChange;
 use crate::catalog::records::ColumnId;
+use crate::files::listing;
 use crate::lake::Lake;
 use crate::network::wait;
 use crate::parquet::lake_type::LakeType;
@@ -90,7 +91,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
         {
             Some(rows) => rows,
             None => {
-                let source = union.table();
+                let source = listing::over_file(union.table(), place);
                 host.load(table.clone(), &source.columns, rows_of(lake, host.clone(), &source)?)?
             }
         };
