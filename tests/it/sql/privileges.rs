@@ -108,6 +108,8 @@ const OF_THE_LAKE: &[Case] = &[
     ("SELECT metastore.expire_history(now())", &["metastore_admin"]),
     ("SELECT metastore.mgrant('SELECT', 'TABLE', 'l', 'other')", &["metastore_admin"]),
     ("SELECT FROM read_parquet('${disk}/in/one.parquet')", &["pg_read_server_files"]),
+    ("SELECT FROM read_csv('${disk}/one.json')", &["pg_read_server_files"]),
+    ("SELECT FROM read_json(ARRAY['${disk}/*.json'])", &["pg_read_server_files"]),
 ];
 
 /// The statements that give and take what a case names.
@@ -271,6 +273,7 @@ fn the_lake_and_its_catalog_need_privileges() {
     let folder = tempfile::TempDir::new().unwrap();
     let disk = folder.path().to_str().unwrap();
     std::fs::create_dir(folder.path().join("in")).unwrap();
+    std::fs::write(folder.path().join("one.json"), "{\"n\": 1}").unwrap();
     admin.batch_execute("CREATE TABLE l USING lake AS SELECT 41 AS n").unwrap();
     let share = format!(
         "SELECT metastore.add_storage('disk', 'file://{disk}'); SELECT metastore.add_folder('inbox', 'disk', 'in');

@@ -6,6 +6,7 @@ mod conversion;
 #[cfg(test)]
 mod fixtures;
 mod from;
+mod place;
 mod reader;
 mod row_lines;
 mod to;
