@@ -1,6 +1,7 @@
 //! What a statement asks for, once the binder has read it.
 
 mod access;
+mod alter;
 mod copy_options;
 mod ddl;
 mod function;
@@ -10,6 +11,7 @@ mod policy;
 mod properties;
 mod sequence;
 mod statistics;
+mod table;
 mod trigger;
 mod user_type;
 mod view;
@@ -26,19 +28,19 @@ use tarn_plan::{ExplainOptions, Program, TableUse};
 use tarn_types::Type;
 
 pub use self::access::{AccessDdl, GrantSpec, MembershipOptions, RoleOptions, RoleRef, Securable};
+pub use self::alter::{Alteration, ColumnChange, Retype, Triggers};
 pub use self::copy_options::{CopyFormat, CopyOptions, Csv, Header, Skipping, Verbosity};
-pub use self::ddl::{
-    Alteration, CollationDdl, ColumnChange, ColumnSpec, ColumnValue, Commented, ConstraintKindSpec,
-    ConstraintSpec, CreateAs, Ddl, Dropping, Element, ExtensionDdl, ForeignKeySpec, IdentitySpec,
-    IndexSpec, KeySpec, Like, Maintenance, NewRelation, ParameterChanges, Reindexed, Retype,
-    Triggers,
-};
+pub use self::ddl::{CollationDdl, Commented, Ddl, Dropping, ExtensionDdl, Maintenance, Reindexed};
 pub use self::function::{FunctionOptions, FunctionRef, RoutineKind};
 pub use self::operator::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::partition::{BoundSpec, PartitionChange, Partitioning, RangeDatumSpec, TableName};
 pub use self::policy::{PolicyAction, PolicyDdl, PolicySpec};
 pub use self::sequence::{SequenceOptions, range_of};
 pub use self::statistics::{NewStatistics, StatisticsChange, StatisticsDdl};
+pub use self::table::{
+    ColumnSpec, ColumnValue, ConstraintKindSpec, ConstraintSpec, CreateAs, Element, ForeignKeySpec,
+    IdentitySpec, IndexSpec, KeySpec, Like, NewRelation, ParameterChanges,
+};
 pub use self::trigger::{NewTrigger, Transition, TriggerDdl, TriggerRef};
 pub use self::user_type::{RangeSpec, TypeChange, TypeDdl};
 pub use self::view::ViewOptions;

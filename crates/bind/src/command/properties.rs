@@ -6,7 +6,7 @@ use super::{StatisticsDdl, TypeDdl};
 use tarn_catalog::RelationKind;
 use tarn_mvcc::LockMode;
 
-use super::ddl::{Alteration, ColumnChange, ConstraintKindSpec, ConstraintSpec, Ddl, Maintenance};
+use super::{Alteration, ColumnChange, ConstraintKindSpec, ConstraintSpec, Ddl, Maintenance};
 
 impl Ddl {
     pub fn tag(&self) -> &'static str {

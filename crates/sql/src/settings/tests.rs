@@ -1,3 +1,7 @@
+use std::time::Duration;
+
+use tarn_types::Severity;
+
 use super::*;
 
 fn settings() -> Settings {
