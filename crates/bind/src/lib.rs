@@ -49,7 +49,7 @@ pub use self::command::{CastRef, OperatorDdl, OperatorOptions};
 pub use self::command::{PolicyAction, PolicyDdl, PolicySpec, ViewOptions};
 pub use self::ddl::{check_tuning, refuse_toast};
 pub use self::env::BinderEnv;
-pub use self::expr::{AggregateSteps, bind_aggregate};
+pub use self::expr::{AggregateSteps, bind_aggregate, bind_moving_aggregate};
 pub use self::expr::{assignment_cast, element_of, require_collatable};
 pub use self::parse::{Splitter, Statement, parse, parse_counted, sql_keywords, without_secrets};
 pub use self::plpgsql::{compile, error_code};

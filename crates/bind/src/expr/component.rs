@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_catalog::{Function, Name, Oid, RoutineId};
+use tarn_catalog::{AggregateMethod, Function, Name, Oid, RoutineId};
 use tarn_plan::{Callee, Derivation, Expr, Program, Slot};
 use tarn_types::{
     Error, Result, Signature, Type, Unresolved, Value, Volatility, bail, err, is_postgres_function,
@@ -27,6 +27,8 @@ pub(crate) struct Component {
 pub struct AggregateSteps {
     pub initial: Value,
     pub transition: Expr,
+    /// Takes the oldest row out of the state again, or gives null if it cannot.
+    pub inverse: Option<Expr>,
     /// Whether the transition passes over rows that have a null.
     pub is_strict: bool,
     pub finish: Option<Expr>,
@@ -35,8 +37,27 @@ pub struct AggregateSteps {
 
 /// Binds the steps of an aggregate, as a call has it: with actual types in place of polymorphic ones.
 pub fn bind_aggregate(env: &dyn BinderEnv, function: &Function) -> Result<AggregateSteps> {
+    let aggregate = function.aggregate.as_ref().ok_or_else(|| dropped(function.oid))?;
+    bind_method(env, function, &aggregate.method, None)
+}
+
+/// Binds the steps for a frame whose start moves, if the aggregate has any.
+pub fn bind_moving_aggregate(
+    env: &dyn BinderEnv,
+    function: &Function,
+) -> Result<Option<AggregateSteps>> {
+    let Some(aggregate) = &function.aggregate else { return Ok(None) };
+    let bind = |method| bind_method(env, function, method, aggregate.inverse.as_ref());
+    aggregate.moving.as_ref().map(bind).transpose()
+}
+
+fn bind_method(
+    env: &dyn BinderEnv,
+    function: &Function,
+    method: &AggregateMethod,
+    inverse: Option<&RoutineId>,
+) -> Result<AggregateSteps> {
     let declared = env.catalog().function(function.oid)?.ok_or_else(|| dropped(function.oid))?;
-    let method = &function.aggregate.as_ref().ok_or_else(|| dropped(function.oid))?.method;
     let pattern =
         Signature { arguments: &declared.parameter_types, variadic: false, returns: method.state };
     let state = match method.state.is_polymorphic() {
@@ -63,6 +84,9 @@ pub fn bind_aggregate(env: &dyn BinderEnv, function: &Function) -> Result<Aggreg
     Ok(AggregateSteps {
         initial: method.initial.as_ref().map_or(Ok(Value::Null), |text| state.parse(text, env))?,
         is_strict: binder.callee_of(&method.transition)?.is_strict(),
+        inverse: inverse
+            .map(|inverse| binder.component_call(inverse, slots.clone()))
+            .transpose()?,
         transition: binder.component_call(&method.transition, slots)?,
         finish: method
             .finish

@@ -28,7 +28,7 @@ mod variable;
 mod window;
 
 pub(crate) use self::component::Component;
-pub use self::component::{AggregateSteps, bind_aggregate};
+pub use self::component::{AggregateSteps, bind_aggregate, bind_moving_aggregate};
 pub(crate) use self::type_name::common_declared;
 use crate::parse::malformed;
 use std::cmp::Ordering;

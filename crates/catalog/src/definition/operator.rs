@@ -22,9 +22,10 @@ pub enum RoutineId {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Aggregate {
     pub method: AggregateMethod,
-    /// The rest only offers PostgreSQL other ways to the same result, and is kept for dumps.
+    /// The method for a frame whose start moves, and what takes a row out of its state.
     pub moving: Option<AggregateMethod>,
     pub inverse: Option<RoutineId>,
+    /// The rest only offers PostgreSQL other ways to the same result, and is kept for dumps.
     pub combine: Option<RoutineId>,
     pub sort_operator: Option<RoutineId>,
 }

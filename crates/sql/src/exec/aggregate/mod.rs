@@ -14,7 +14,7 @@ use self::overflow::{Overflow, SortedOverflow, label_of};
 use self::state::AggregateState;
 pub(super) use self::state::{accumulate, function, new_accumulator};
 use self::table::{GroupKey, GroupTable, is_empty_set, key_in_set, set_count};
-pub(super) use self::user::UserAggregate;
+pub(super) use self::user::{UserAccumulator, UserAggregate};
 use super::spill::Quota;
 use super::{Execution, Input, Operator};
 

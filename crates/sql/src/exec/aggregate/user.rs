@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tarn_bind::AggregateSteps;
 use tarn_catalog::Function;
-use tarn_types::{Accumulator, Call, Result, Value};
+use tarn_plan::Expr;
+use tarn_types::{Accumulator, Call, Result, Value, bail};
 
 use crate::exec::Execution;
 
@@ -16,11 +17,11 @@ pub(in crate::exec) struct UserAggregate {
     execution: Mutex<Execution>,
 }
 
-struct UserAccumulator {
+pub(in crate::exec) struct UserAccumulator {
     aggregate: Arc<UserAggregate>,
     state: Value,
-    /// Whether the first row without nulls is to become the state.
-    awaits_first: bool,
+    /// How many rows the state has taken in.
+    rows: u64,
 }
 
 impl Execution {
@@ -32,48 +33,89 @@ impl Execution {
         let aggregate = match known.iter().find(|known| Arc::ptr_eq(&known.function, function)) {
             Some(aggregate) => aggregate.clone(),
             None => {
-                self.context.auth().require_execute(function)?;
                 let steps = tarn_bind::bind_aggregate(&*self.context, function)?;
-                let program = steps.program.clone();
-                let execution =
-                    Execution::new(self.context.clone(), self.view.clone(), program, Vec::new());
-                let aggregate = UserAggregate {
-                    function: function.clone(),
-                    steps,
-                    execution: execution.into(),
-                };
-                known.push_mut(Arc::new(aggregate)).clone()
+                known.push_mut(UserAggregate::new(function, steps, self)?).clone()
             }
         };
-        let state = aggregate.steps.initial.clone();
-        let awaits_first = aggregate.steps.is_strict && state.is_null();
-        Ok(Box::new(UserAccumulator { aggregate, state, awaits_first }))
+        Ok(Box::new(aggregate.accumulator()))
+    }
+}
+
+impl UserAggregate {
+    pub fn new(
+        function: &Arc<Function>,
+        steps: AggregateSteps,
+        ex: &Execution,
+    ) -> Result<Arc<UserAggregate>> {
+        ex.context.auth().require_execute(function)?;
+        let program = steps.program.clone();
+        let execution = Execution::new(ex.context.clone(), ex.view.clone(), program, Vec::new());
+        Ok(Arc::new(UserAggregate {
+            function: function.clone(),
+            steps,
+            execution: execution.into(),
+        }))
+    }
+
+    pub fn accumulator(self: Arc<Self>) -> UserAccumulator {
+        UserAccumulator { state: self.steps.initial.clone(), rows: 0, aggregate: self }
+    }
+
+    fn passes_over(&self, args: &[Value]) -> bool {
+        self.steps.is_strict && args.iter().any(Value::is_null)
+    }
+
+    fn step(&self, step: &Expr, state: Value, args: &[Value]) -> Result<Value> {
+        let mut execution = self.execution.lock();
+        execution.slots[0] = state;
+        execution.slots[1..=args.len()].clone_from_slice(args);
+        execution.eval(step)
+    }
+}
+
+impl UserAccumulator {
+    /// Takes out the oldest row. Returns false if the aggregate cannot, and the state is lost.
+    pub fn remove(&mut self, args: &[Value]) -> Result<bool> {
+        let aggregate = &self.aggregate;
+        let Some(inverse) = &aggregate.steps.inverse else { return Ok(false) };
+        if aggregate.passes_over(args) {
+            return Ok(true);
+        }
+        self.rows -= 1;
+        if self.rows == 0 {
+            self.state = aggregate.steps.initial.clone();
+            return Ok(true);
+        }
+        self.state = aggregate.step(inverse, std::mem::take(&mut self.state), args)?;
+        Ok(!self.state.is_null())
     }
 }
 
 impl Accumulator for UserAccumulator {
     fn add(&mut self, Call { args, .. }: &Call) -> Result<()> {
-        let UserAggregate { steps, execution, .. } = &*self.aggregate;
-        if steps.is_strict && args.iter().any(Value::is_null) {
+        let aggregate = &self.aggregate;
+        let steps = &aggregate.steps;
+        if aggregate.passes_over(args) {
             return Ok(());
         }
-        if std::mem::take(&mut self.awaits_first) {
+        self.rows += 1;
+        if self.rows == 1 && steps.is_strict && self.state.is_null() {
             self.state = args.first().cloned().unwrap_or_default();
             return Ok(());
         }
-        let mut execution = execution.lock();
-        execution.slots[0] = std::mem::take(&mut self.state);
-        execution.slots[1..=args.len()].clone_from_slice(args);
-        self.state = execution.eval(&steps.transition)?;
+        self.state = aggregate.step(&steps.transition, std::mem::take(&mut self.state), args)?;
+        if steps.inverse.is_some() && self.state.is_null() {
+            bail!(
+                NULL_VALUE_NOT_ALLOWED,
+                "moving-aggregate transition function must not return null"
+            );
+        }
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Value> {
-        let UserAggregate { steps, execution, .. } = &*self.aggregate;
-        let Some(finish) = &steps.finish else { return Ok(self.state.clone()) };
-        let mut execution = execution.lock();
-        execution.slots[0] = self.state.clone();
-        execution.eval(finish)
+        let Some(finish) = &self.aggregate.steps.finish else { return Ok(self.state.clone()) };
+        self.aggregate.step(finish, self.state.clone(), &[])
     }
 
     fn heap_bytes(&self) -> usize {

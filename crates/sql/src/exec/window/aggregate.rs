@@ -1,16 +1,17 @@
 //! An aggregate over the frame of each row in turn.
 //!
 //! While the frame only grows, one accumulator takes in the new rows. Once the frame's start moves,
-//! an aggregate that can be put together from parts uses a [`SegmentTree`]. Any other aggregate
-//! starts afresh for each frame.
+//! an aggregate that can be put together from parts uses a [`SegmentTree`], and a user's that has an
+//! inverse is a [`MovingAggregate`]. Any other aggregate starts afresh for each frame.
 
 use std::ops::Range;
 
-use tarn_plan::Expr;
+use tarn_plan::{Expr, WindowCall};
 use tarn_types::{Accumulator, Result, Value};
 
 use super::WHAT;
 use super::frame::FrameRows;
+use super::moving::MovingAggregate;
 use super::segment_tree::SegmentTree;
 use crate::exec::Execution;
 use crate::exec::aggregate::{accumulate, new_accumulator};
@@ -23,21 +24,24 @@ pub(super) struct FrameAggregate {
     /// The accumulator of the last frame, and the rows that it has taken in.
     running: Option<(Box<dyn Accumulator>, Range<usize>)>,
     segment_tree: Option<SegmentTree>,
+    moving: Option<MovingAggregate>,
     /// The last frame and its result, since peers often share a frame.
     last: Option<(FrameRows, Value)>,
     quota: Quota,
 }
 
 impl FrameAggregate {
-    pub fn new(ex: &Execution) -> FrameAggregate {
+    pub fn new(call: &WindowCall, ex: &Execution) -> Result<FrameAggregate> {
+        let moving = MovingAggregate::new(call, ex)?;
         let quota = Quota::new(ex.connection(), WHAT);
-        FrameAggregate { running: None, segment_tree: None, last: None, quota }
+        Ok(FrameAggregate { running: None, segment_tree: None, moving, last: None, quota })
     }
 
     /// Forgets the last partition.
     pub fn clear(&mut self) {
         self.running = None;
         self.segment_tree = None;
+        self.moving.iter_mut().for_each(MovingAggregate::clear);
         self.last = None;
         self.quota.clear();
     }
@@ -68,6 +72,9 @@ impl FrameAggregate {
     ) -> Result<Value> {
         let [first, rest @ ..] = frame;
         let is_unbroken = rest.iter().all(Range::is_empty);
+        if let Some(moving) = self.moving.as_mut().filter(|_| is_unbroken) {
+            return moving.over(call, first.clone(), args, ex, &mut self.quota);
+        }
         let is_first = self.last.is_none();
         let running = self.running.take();
         let running =

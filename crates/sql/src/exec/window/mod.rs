@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod frame;
+mod moving;
 mod segment_tree;
 
 use std::ops::Range;
@@ -67,7 +68,7 @@ impl WindowOperator {
             calls.push(CallState {
                 args: RowStore::new(ex.connection(), WHAT),
                 framer: Framer::new(&call.frame, &window.order, ex)?,
-                aggregate: FrameAggregate::new(ex),
+                aggregate: FrameAggregate::new(call, ex)?,
                 first_tiled: 0,
             });
         }
