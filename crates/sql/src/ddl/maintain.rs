@@ -13,6 +13,8 @@ use tarn_types::{Result, SqlState, bail, err};
 use super::DdlExecutor;
 use crate::table::access_method;
 
+const LOCK_ATTEMPTS: usize = 8;
+
 /// A locked table, and the positions of the columns to analyze.
 type MaintainedTable = (Arc<Relation>, Vec<usize>);
 
@@ -59,6 +61,11 @@ impl DdlExecutor<'_> {
         let mut targets = Vec::new();
         let find = |(table, _): &(TableName, _)| self.catalog.find(&table.name);
         let all_found: Vec<_> = maintenance.tables.iter().map(find).collect::<Result<_>>()?;
+        let named = maintenance.tables.iter().zip(&all_found).filter_map(|((name, _), found)| {
+            let Some(RelationRef::Table(table)) = found else { return None };
+            Some((table.clone(), !name.is_only))
+        });
+        self.lock_together(maintenance, &Vec::from_iter(named), mode)?;
         for ((TableName { name, is_only }, columns), found) in
             maintenance.tables.iter().zip(all_found)
         {
@@ -119,6 +126,55 @@ impl DdlExecutor<'_> {
         Ok(targets)
     }
 
+    /// Locks tables, each with its partitions if its flag is set, and holds no other while it waits for
+    /// one. Else it would deadlock with whoever holds a partition and goes on to drop another. What is left
+    /// unlocked after some attempts, the caller waits for in turn.
+    fn lock_together(
+        self,
+        maintenance: &Maintenance,
+        tables: &[(Arc<Relation>, bool)],
+        mode: LockMode,
+    ) -> Result<()> {
+        if maintenance.skips_locked {
+            return Ok(());
+        }
+        let savepoint = self.context.savepoint(None)?;
+        let attempt = || {
+            for _ in 0..LOCK_ATTEMPTS {
+                let Some(busy) = self.first_busy(tables, mode)? else { return Ok(()) };
+                self.context.rollback_to(&savepoint);
+                self.catalog.lock_oid(busy, mode, Wait::Block)?;
+            }
+            self.context.rollback_to(&savepoint);
+            Ok(())
+        };
+        let outcome = attempt();
+        self.context.release(&savepoint);
+        outcome
+    }
+
+    /// Takes locks until it comes to one that it would have to wait for.
+    fn first_busy(self, tables: &[(Arc<Relation>, bool)], mode: LockMode) -> Result<Option<Oid>> {
+        let mut unlocked = Vec::new();
+        for (table, with_partitions) in tables.iter().rev() {
+            if self.may_maintain(table)? {
+                unlocked.push((table.oid, *with_partitions));
+            }
+        }
+        while let Some((oid, with_partitions)) = unlocked.pop() {
+            if !self.catalog.lock_oid(oid, mode, Wait::GiveUp)? {
+                return Ok(Some(oid));
+            }
+            if let Some(table) = self.catalog.table(oid)?
+                && with_partitions
+                && table.is_partitioned()
+            {
+                unlocked.extend(self.catalog.partitions(&table)?.oids().map(|oid| (oid, true)));
+            }
+        }
+        Ok(None)
+    }
+
     /// Adds the partitions at every level below a table, each before its parent.
     fn add_partitions(
         self,
@@ -133,10 +189,8 @@ impl DdlExecutor<'_> {
             return Ok(());
         }
         for oid in self.catalog.partitions(table)?.oids() {
-            if maintenance.skips_locked
-                && let Some(partition) = self.catalog.table(oid)?
-                && !self.lock_or_warn(maintenance, &partition, mode)?
-            {
+            // Only a table that the statement names is worth a warning.
+            if maintenance.skips_locked && !self.catalog.lock_oid(oid, mode, Wait::GiveUp)? {
                 continue;
             }
             if let Some(partition) = self.catalog.lock_table(oid, mode)? {
@@ -148,11 +202,16 @@ impl DdlExecutor<'_> {
     }
 
     fn all_targets(self, maintenance: &Maintenance) -> Result<Vec<MaintainedTable>> {
-        let mut targets = Vec::new();
-        for table @ &Relation { oid, .. } in &self.catalog.newest().tables()? {
-            if self.catalog.is_of_another_session(table)? || !self.may_maintain(table)? {
-                continue;
+        let mut tables = Vec::new();
+        for table in self.catalog.newest().tables()? {
+            if !self.catalog.is_of_another_session(&table)? && self.may_maintain(&table)? {
+                tables.push((Arc::new(table), false));
             }
+        }
+        self.lock_together(maintenance, &tables, LockMode::ShareUpdateExclusive)?;
+        let mut targets = Vec::new();
+        for (table, _) in &tables {
+            let oid = table.oid;
             if maintenance.skips_locked
                 && !self.lock_or_warn(maintenance, table, LockMode::ShareUpdateExclusive)?
             {
