@@ -158,6 +158,7 @@ impl Binder<'_> {
             self.mode = BindMode::Show(Shown { opened, ..shown });
         }
         self.draft.depends_on.append(&mut binder.draft.depends_on);
+        self.draft.variables.append(&mut binder.draft.variables);
         (self.signature.is_trusted, self.signature.function) = (was_trusted, function);
         argument
     }
@@ -189,7 +190,8 @@ impl Binder<'_> {
             ));
         }
         let parameters = self.signature.arguments.clone();
-        if uses_parameters(&expr) && !self.signature.types.is_empty() && parameters.is_none() {
+        let has_parameters = !self.signature.types.is_empty() || !self.draft.variables.is_empty();
+        if uses_parameters(&expr) && has_parameters && parameters.is_none() {
             return Ok(TableArgument::NeedsParameters);
         }
         let key = (call.location, position);

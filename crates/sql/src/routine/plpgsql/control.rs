@@ -79,6 +79,13 @@ impl Frame<'_> {
         if error.code == SqlState::QUERY_CANCELED {
             self.context().connection.backend.forget_cancel();
         }
+        // Any other error, such as a lock's time-out, need not come again.
+        let follows_from_data = ["21", "22", "23"].contains(&&error.code.code()[..2])
+            || [SqlState::RAISE_EXCEPTION, SqlState::NO_DATA_FOUND, SqlState::TOO_MANY_ROWS]
+                .contains(&error.code);
+        if !follows_from_data {
+            self.forbid_caching();
+        }
         self.follow_altered_types()?;
         let [code, message] = handler.error_variables;
         self.replace(code, Value::text(error.code.code()))?;

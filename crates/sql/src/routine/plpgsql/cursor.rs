@@ -32,6 +32,7 @@ impl Frame<'_> {
     }
 
     pub(super) fn open(&mut self, cursor: VariableId, source: &CursorSource) -> Result<()> {
+        self.forbid_caching();
         let portals = self.portals();
         let lifetime = PortalLifetime::Transaction(portals.next_serial());
         self.open_variable(&portals, cursor, source, lifetime).map(drop)
@@ -154,9 +155,7 @@ impl Frame<'_> {
         targets: Option<&[Place]>,
     ) -> Result<()> {
         // The cursor may be the client's, whose position no cache can follow.
-        if self.evaluator.view.is_recorded() {
-            self.evaluator.view.mark_uncacheable();
-        }
+        self.forbid_caching();
         let portals = self.portals();
         let name = self.portal_name(cursor)?;
         let columns = self.columns_of(&portals, &name)?;
@@ -184,6 +183,7 @@ impl Frame<'_> {
     }
 
     pub(super) fn close(&mut self, cursor: VariableId) -> Result<()> {
+        self.forbid_caching();
         self.portals().close_cursor(Some(&self.portal_name(cursor)?)).map(drop)
     }
 

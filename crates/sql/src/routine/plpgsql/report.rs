@@ -93,7 +93,11 @@ impl Frame<'_> {
             .lock()
             .custom("plpgsql.check_asserts")
             .and_then(parse_bool);
-        if is_on == Some(false) || self.holds(condition)? {
+        if is_on == Some(false) {
+            self.forbid_caching();
+            return Ok(());
+        }
+        if self.holds(condition)? {
             return Ok(());
         }
         let message = message.map_or(Ok(None), |message| self.eval_text(message))?;

@@ -169,10 +169,17 @@ impl Frame<'_> {
                 self.evaluator.view = self.context().transaction.view(false).sql()?;
             }
         }
-        if simple.is_impure && self.evaluator.view.is_recorded() {
-            self.evaluator.view.mark_uncacheable();
+        if simple.is_impure {
+            self.forbid_caching();
         }
         Ok(())
+    }
+
+    /// Keeps the call's result out of the caches, since more than its snapshot has a part in it.
+    pub(super) fn forbid_caching(&self) {
+        if self.evaluator.view.is_recorded() {
+            self.evaluator.view.mark_uncacheable();
+        }
     }
 
     fn eval_query(&mut self, ready: Ready) -> Result<Typed> {
