@@ -3,7 +3,7 @@
 use postgres_types::private::BytesMut;
 use postgres_types::{FromSql, IsNull, Kind, ToSql, Type};
 use std::collections::HashMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tarn::{Database, Point, Result};
 
@@ -224,4 +224,39 @@ fn waiting_for_the_enclosing_closure_is_an_error() -> Result<()> {
         Ok(())
     })?;
     connection.run("DROP TABLE t").map(drop)
+}
+
+#[test]
+fn objects_share_the_fate_of_what_triggers_do() -> Result<()> {
+    let database = Database::temporary()?;
+    let (partition, Sheet { cells, .. }) = sheet(&database, "a", &[1]);
+    let mut listener = database.connect()?;
+    listener.run(
+        "CREATE TABLE t (n int8) PARTITION BY LIST (n);
+         CREATE TABLE rest PARTITION OF t DEFAULT;
+         CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN PERFORM pg_notify('t', (12 / NEW.n)::text); RETURN NULL; END $$;
+         CREATE CONSTRAINT TRIGGER tell AFTER INSERT ON t INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION tell();
+         LISTEN t",
+    )?;
+    let store = |n: i64, then: &str| {
+        database.write(&partition, |write| {
+            cells[0].set(write, &Cell(n))?;
+            write.execute("INSERT INTO t VALUES ($1)", &[&n])?;
+            write.execute(then, &[])
+        })
+    };
+    assert_eq!(sqlstate(store(0, "SELECT")), "22012");
+    assert_eq!(sqlstate(store(2, "DO 'BEGIN COMMIT; END'")), "2D000");
+    // The partition's invariant fails after the trigger has run.
+    assert!(store(-1, "SET CONSTRAINTS ALL IMMEDIATE").is_err());
+    assert_eq!(database.read(|read| sum(read, &cells))?, 1);
+
+    store(3, "SELECT")?;
+    assert_eq!(database.read(|read| sum(read, &cells))?, 3);
+    assert_eq!(listener.query_one("TABLE t", &[])?.get::<i64>(0)?, 3);
+    assert_eq!(listener.notification(Duration::from_secs(5))?.unwrap().payload(), "4");
+    assert_eq!(listener.notification(Duration::ZERO)?, None);
+    Ok(())
 }

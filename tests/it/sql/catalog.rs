@@ -7,7 +7,8 @@ use crate::support::server::Server;
 fn each_type_has_postgres_layout_and_functions() {
     let server = Server::start();
     let postgres = Postgres::start();
-    let oids = psql(&server.url(), &["SELECT array_agg(oid) FROM pg_type"]);
+    // A system table's row type has the table's OID, which is not PostgreSQL's for that type.
+    let oids = psql(&server.url(), &["SELECT array_agg(oid) FROM pg_type WHERE typrelid = 0"]);
     let types = format!(
         "SELECT t.oid, typname, typlen, typbyval, typtype, typcategory, typalign, typstorage,
             typinput::regprocedure, typoutput::regprocedure, typreceive::regprocedure,

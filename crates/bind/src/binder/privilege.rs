@@ -80,9 +80,8 @@ impl Binder<'_> {
         let columns = known.zip(&mut item.columns);
         let columns = columns.chain(table.live_columns().map(|(position, _)| position).zip(fields));
         let hidden = columns.filter(|(position, _)| !granted.contains(position));
-        // A join reads `tableoid` to tell whether there is a row.
-        let of_system = item.system_columns.iter_mut().filter(|column| column.name != "tableoid");
-        for column in hidden.map(|(_, column)| column).chain(of_system) {
+
+        for column in hidden.map(|(_, column)| column).chain(&mut item.system_columns) {
             column.expr = column.expr.stored_in(slot);
         }
         Ok(())

@@ -294,12 +294,14 @@ impl Binder<'_> {
     fn add_witnesses(&mut self, side: Plan, relations: std::ops::Range<usize>) -> Plan {
         let slot = self.next_slot();
         let present = Expr::constant(true, Type::BOOL);
+        let forbidden: Vec<_> = self.draft.forbidden.iter().map(|&(slot, _)| slot).collect();
+        let is_readable = |expr: &Expr| !expr.slots().any(|slot| forbidden.contains(&slot));
         let mut is_needed = false;
         for relation in &mut self.scope().relations[relations] {
             if relation.witness.is_none() && !relation.name.is_empty() {
                 let table_oid =
                     relation.system_columns.last().filter(|column| column.name == "tableoid");
-                let table_oid = table_oid.map(|column| column.expr.clone());
+                let table_oid = table_oid.map(|column| column.expr.clone()).filter(is_readable);
                 is_needed |= table_oid.is_none();
                 relation.witness = table_oid.or(Some(present.stored_in(slot)));
             }

@@ -215,7 +215,12 @@ impl Binder<'_> {
     /// Brings a table's columns into reach, as the first slots.
     fn add_row(&mut self, table: &Relation, purpose: ExprPurpose) -> Result<()> {
         if let ExprPurpose::TriggerCondition = purpose {
-            return ["old", "new"].into_iter().try_for_each(|name| self.add_image(table, name));
+            let after_rows = 2 * table.columns.len();
+            self.add_image(table, "old", Slot(after_rows))?;
+            self.add_image(table, "new", Slot(after_rows + 1))?;
+            self.new_slot("old", "tableoid");
+            self.new_slot("new", "tableoid");
+            return Ok(());
         }
         self.columns_of(table, &table.name);
         let layout = self.layout(table)?;
@@ -238,7 +243,7 @@ impl Binder<'_> {
     }
 
     /// Brings OLD or NEW into reach, in the next slots. Its whole row follows the table.
-    fn add_image(&mut self, table: &Relation, name: &str) -> Result<()> {
+    fn add_image(&mut self, table: &Relation, name: &str, table_oid: Slot) -> Result<()> {
         let first = self.next_slot().0;
         let positions = || table.live_columns().map(|(at, _)| at);
         let mut image = self.columns_of(table, name);
@@ -251,7 +256,7 @@ impl Binder<'_> {
             expr: Expr::column(Slot(first + at), &table.columns[at]),
         };
         image.columns = self.visible_columns(table)?.into_iter().map(target).collect();
-        let table_oid = Expr::constant(table.oid, Type::OID);
+        let table_oid = Expr::slot(table_oid, Type::OID, -1);
         image.system_columns.push(TargetEntry { name: "tableoid".into(), expr: table_oid });
         self.add_relation(image)
     }

@@ -25,7 +25,7 @@ pub fn bind_triggers(env: &dyn BinderEnv, table: &Arc<Relation>) -> Result<Bound
     };
     Ok(BoundTriggers {
         triggers: table.triggers.iter().map(bind).collect::<Result<_>>()?,
-        program: Arc::new(Program::of_slots(2 * table.columns.len())),
+        program: Arc::new(Program::of_slots(2 * table.columns.len() + 2)),
     })
 }
 

@@ -50,8 +50,15 @@ impl Authorizer<'_> {
     }
 
     /// Returns whether the current role may be shown any value of a table, as in an error's detail.
+    /// The rows of a partition can also be read through the tables above it.
     pub fn may_see_all(self, table: &Relation) -> Result<bool> {
-        Ok(self.may(table, Privileges::SELECT)? && !self.hides_rows(table)?)
+        let ancestors = self.catalog().ancestors(table)?;
+        for way in [table].into_iter().chain(ancestors.iter().map(Arc::as_ref)) {
+            if self.may(way, Privileges::SELECT)? && !self.hides_rows(way)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Returns the privileges on one column, or on any, together with those on the whole relation.

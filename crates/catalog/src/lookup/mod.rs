@@ -190,17 +190,19 @@ impl<'a> Catalog<'a> {
     }
 
     fn search(self, name: &Name) -> Result<Option<RelationRef>> {
-        let schemas = match self.schemas_for(name) {
+        let places = match self.places_for(name) {
             Err(error) if error.code == SqlState::INVALID_SCHEMA_NAME => Vec::new(),
-            schemas => schemas?,
+            places => places?,
         };
-        for schema in schemas {
+        for place in places {
+            let schema = place.schema;
             if schema.is_built_in_schema() {
                 if let Some(table) = self.built_ins().table_named(schema, &name.name) {
                     return Ok(Some(RelationRef::System(table)));
                 }
             } else if let Some(named) = self.named(schema, &name.name)?
                 && let Some(table) = self.table(named.table)?
+                && place.admits(&table.access)
             {
                 return Ok(match table.index_position(named.oid) {
                     Some(position) => {
@@ -283,10 +285,16 @@ impl<'a> Catalog<'a> {
     /// Returns the functions that users have defined under a name.
     pub fn functions(self, name: &Name) -> Result<Vec<Arc<Function>>> {
         let mut found = Vec::new();
-        for schema in self.schemas_for(name)?.into_iter().filter(|oid| !oid.is_built_in_schema()) {
+        for place in
+            self.places_for(name)?.iter().filter(|place| !place.schema.is_built_in_schema())
+        {
+            let schema = place.schema;
             // A temporary function is found only by its qualified name.
             if name.schema.is_some() || Some(schema) != self.session().temporary_schema() {
-                found.extend_from_slice(&self.overloads(schema, &name.name)?);
+                let overloads = self.overloads(schema, &name.name)?;
+                found.extend(
+                    overloads.iter().filter(|function| place.admits(&function.access)).cloned(),
+                );
             }
         }
         Ok(found)

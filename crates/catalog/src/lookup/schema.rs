@@ -12,6 +12,19 @@ use crate::definition::{BUILT_IN_SCHEMAS, Relation, Schema, TEMPORARY_ALIAS, TEM
 use crate::name::Name;
 use crate::oid::Oid;
 
+/// A schema in which a name is looked for.
+pub(super) struct Place {
+    pub schema: Oid,
+    /// If set, only this role's objects count.
+    owner: Option<Oid>,
+}
+
+impl Place {
+    pub fn admits(&self, access: &Access) -> bool {
+        self.owner.is_none_or(|owner| owner == access.owner)
+    }
+}
+
 impl Catalog<'_> {
     pub fn find_schema(self, name: &str) -> Result<Option<Oid>> {
         if let Some((_, oid)) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.0 == name) {
@@ -111,15 +124,19 @@ impl Catalog<'_> {
 
     /// Finds what an entry of the search path stands for, and its name.
     fn find_in_path(self, entry: &str) -> Result<Option<(Oid, String)>> {
+        let Some((oid, name)) = self.usable_entry(entry)? else { return Ok(None) };
+        let is_safe = !self.auth().distrusts_path() || self.auth().trusts_schema(oid)?;
+        Ok(is_safe.then_some((oid, name)))
+    }
+
+    fn usable_entry(self, entry: &str) -> Result<Option<(Oid, String)>> {
         let name = if entry == "$user" {
             self.auth().roles()?.name(self.auth().role())
         } else {
             entry.to_owned()
         };
         let Some(oid) = self.find_schema(&name)? else { return Ok(None) };
-        let is_usable = self.auth().may_in_schema(oid, Privileges::USAGE)?
-            && (!self.auth().distrusts_path() || self.auth().trusts_schema(oid)?);
-        Ok(is_usable.then_some((oid, name)))
+        Ok(self.auth().may_in_schema(oid, Privileges::USAGE)?.then_some((oid, name)))
     }
 
     /// Returns the search path with the implicit schemas, which come first unless the setting names
@@ -142,6 +159,29 @@ impl Catalog<'_> {
             Some(given) => Ok(vec![self.usable_schema(given)?]),
             None => self.full_search_path(),
         }
+    }
+
+    /// Like [`schemas_for`](Self::schemas_for), for an object that has an owner. A role that distrusts a
+    /// schema still finds its own objects there, since nobody else can have made them.
+    pub(super) fn places_for(self, name: &Name) -> Result<Vec<Place>> {
+        let open = |schema| Place { schema, owner: None };
+        if name.schema.is_some() || !self.auth().distrusts_path() {
+            return Ok(self.schemas_for(name)?.into_iter().map(open).collect());
+        }
+        let mut places: Vec<Place> = Vec::new();
+        for entry in self.env.search_path() {
+            if let Some((schema, _)) = self.usable_entry(&entry)?
+                && Some(schema) != self.session().temporary_schema()
+                && places.iter().all(|place| place.schema != schema)
+            {
+                let is_trusted = self.auth().trusts_schema(schema)?;
+                places.push(Place { schema, owner: (!is_trusted).then(|| self.auth().role()) });
+            }
+        }
+        if places.iter().all(|place| place.schema != Oid::PG_CATALOG) {
+            places.insert(0, open(Oid::PG_CATALOG));
+        }
+        Ok(places)
     }
 
     /// Returns, and locks, the schema in which an object of this name is created.

@@ -42,7 +42,8 @@ impl Catalog<'_> {
 
     /// A built-in type of the same name comes first, and is for the caller to look for.
     pub fn find_type(self, name: &Name) -> Result<Option<Arc<UserType>>> {
-        for schema in self.schemas_for(name)? {
+        for place in self.places_for(name)? {
+            let schema = place.schema;
             if schema.is_built_in_schema() {
                 match STANDARD_DOMAINS
                     .iter()
@@ -55,8 +56,10 @@ impl Catalog<'_> {
             let load = || self.newest().type_named(schema, &name.name);
             if let Some(oid) =
                 self.cached(|cache| &mut cache.type_names, (schema, name.name.clone()), load)?
+                && let Some(found) = self.user_type(oid)?
+                && place.admits(&found.access)
             {
-                return self.user_type(oid);
+                return Ok(Some(found));
             }
         }
         Ok(None)

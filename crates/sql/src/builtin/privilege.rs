@@ -275,7 +275,24 @@ fn has_on_column(ex: &Execution, args: &[Value], column: Option<&Value>) -> Resu
     else {
         return Ok(Value::Null);
     };
-    if let Some(table) = context.catalog().table(relation_of(context, object)?)? {
+    let oid = relation_of(context, object)?;
+    if let Some(table) = context.catalog().built_ins().table(oid) {
+        match column {
+            None | Some(Value::Int(-6..0)) => {}
+            Some(Value::Int(number)) if (1..=table.columns.len() as i64).contains(number) => {}
+            Some(Value::Int(_)) => return Ok(Value::Null),
+            Some(name) => {
+                let name = name.as_str()?;
+                if !is_system_column(name) && table.columns.iter().all(|column| column.0 != name) {
+                    bail!(
+                        UNDEFINED_COLUMN,
+                        "column \"{name}\" of relation \"{}\" does not exist",
+                        table.name
+                    );
+                }
+            }
+        }
+    } else if let Some(table) = context.catalog().table(oid)? {
         let position = match column {
             None => None,
             // A system column has no grants of its own.

@@ -29,12 +29,13 @@ pub(crate) fn versions(
     oid: Oid,
 ) -> Result<impl Iterator<Item = Result<Vec<Value>>> + use<>> {
     context.catalog().lock_oid(oid, LockMode::AccessShare, Wait::Block)?;
-    let table = context
-        .catalog()
-        .table(oid)?
-        .filter(|table| table.has_rows() && !table.is_lake() && !table.is_partitioned());
+    let table = context.catalog().table(oid)?.filter(|table| table.has_rows() && !table.is_lake());
     let table =
         table.ok_or_else(|| err!(WRONG_OBJECT_TYPE, "relation {oid} is not a row table"))?;
+    if table.is_partitioned() {
+        let error = err!(WRONG_OBJECT_TYPE, "\"{}\" is a partitioned table", table.name);
+        return Err(error.with_hint("Name one of its partitions."));
+    }
     if context.catalog().is_of_another_session(&table)? {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }

@@ -55,13 +55,7 @@ impl DdlExecutor<'_> {
         spec: &ConstraintSpec,
         name: Option<&str>,
     ) -> Result<()> {
-        if spec.no_inherit && table.is_partitioned() {
-            bail!(
-                INVALID_TABLE_DEFINITION,
-                "cannot add NO INHERIT constraint to partitioned table \"{}\"",
-                table.name
-            );
-        }
+        require_inheritable(table, spec.no_inherit)?;
         let (name, rule) = match &spec.kind {
             ConstraintKindSpec::NotNull(column) => {
                 let count = table.constraints.len();
@@ -284,4 +278,16 @@ fn is_same_key(a: &ConstraintSpec, b: &ConstraintSpec) -> bool {
     (*method, exclusion, predicate) == (other.method, &other.exclusion, &other.predicate)
         && (keys, included, *nulls_not_distinct, a.timing)
             == (&other.keys, &other.included, other.nulls_not_distinct, b.timing)
+}
+
+/// A partitioned table has no rows of its own for a NO INHERIT constraint to hold for.
+pub(super) fn require_inheritable(table: &Relation, no_inherit: bool) -> Result<()> {
+    if no_inherit && table.is_partitioned() {
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "cannot add NO INHERIT constraint to partitioned table \"{}\"",
+            table.name
+        );
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use tarn_mvcc::LockMode;
 use tarn_types::{Result, bail};
 
 use super::DdlExecutor;
-use super::trigger::name_taken;
+use super::trigger::{MAY_ADD, name_taken};
 
 impl DdlExecutor<'_> {
     pub(super) fn inherit_trigger(
@@ -51,7 +51,12 @@ impl DdlExecutor<'_> {
             return Ok(());
         };
         let mode = LockMode::ShareRowExclusive;
-        for partition in self.catalog.lock_descendants(table, mode)?.iter().filter(|_| replaces) {
+        let descendants = self.catalog.lock_descendants(table, mode)?;
+        // A copy runs as whoever writes to the partition, which may have another owner.
+        for partition in descendants.iter().filter(|_| trigger.is_per_row) {
+            self.context.auth().require(partition, MAY_ADD)?;
+        }
+        for partition in descendants.iter().filter(|_| replaces) {
             self.require_unused("CREATE OR REPLACE TRIGGER", partition.oid, &partition.name)?;
             self.edit_table(partition.oid, |partition| {
                 let is_replaced = |own: &&Trigger| {

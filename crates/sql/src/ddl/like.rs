@@ -1,5 +1,6 @@
 //! LIKE in CREATE TABLE: copying the columns of a model, and what belongs to them.
 
+use super::constraint::require_inheritable;
 use std::sync::Arc;
 use tarn_catalog::StatisticsObject;
 
@@ -56,6 +57,7 @@ impl DdlExecutor<'_> {
                 }
                 _ => continue,
             };
+            require_inheritable(table, constraint.no_inherit)?;
             let oid = self.catalog.new_oid()?;
             let comment = comment(&constraint.comment);
             table.push_constraint(Constraint {

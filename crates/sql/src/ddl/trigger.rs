@@ -3,6 +3,7 @@
 use super::inherit_trigger::check_row_transitions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tarn_plan::Slot;
 
 use tarn_bind::{Dropping, ExprPurpose, NewTrigger, TriggerDdl, TriggerRef, Triggers};
 use tarn_catalog::{
@@ -16,7 +17,7 @@ use tarn_types::{Error, Result, Type, bail, err};
 use super::DdlExecutor;
 use crate::table::trigger::BUILT_IN_TRIGGERS;
 
-const MAY_ADD: Requirement = Requirement::AnyOf(Privileges::TRIGGER);
+pub(super) const MAY_ADD: Requirement = Requirement::AnyOf(Privileges::TRIGGER);
 
 impl DdlExecutor<'_> {
     pub(super) fn trigger(self, ddl: &TriggerDdl) -> Result<()> {
@@ -158,13 +159,20 @@ impl DdlExecutor<'_> {
     fn condition(self, table: &Relation, new: &NewTrigger, sql: &str) -> Result<StoredSql> {
         let (source, condition) =
             tarn_bind::record_expr(&**self.context, table, sql, ExprPurpose::TriggerCondition)?;
-        for slot in condition.slots() {
-            let of_new = slot.0.checked_sub(table.columns.len()).map(|at| &table.columns[at]);
-            let (kind, what) = match of_new {
+        let width = table.columns.len();
+        let is_before = new.timing == TriggerTiming::Before;
+        for Slot(at) in condition.slots() {
+            // The two rows are followed by the `tableoid` of each.
+            let is_of_new = (width..2 * width).contains(&at) || at > 2 * width;
+            let (kind, what) = match is_of_new {
                 _ if !new.is_per_row => ("statement", "column values"),
-                None if new.events.contains(&TriggerEvent::Insert) => ("INSERT", "OLD values"),
-                Some(_) if new.events.contains(&TriggerEvent::Delete) => ("DELETE", "NEW values"),
-                Some(column) if column.is_generated() && new.timing == TriggerTiming::Before => {
+                false if new.events.contains(&TriggerEvent::Insert) => ("INSERT", "OLD values"),
+                true if new.events.contains(&TriggerEvent::Delete) => ("DELETE", "NEW values"),
+                true if is_before && at > 2 * width => bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "BEFORE trigger's WHEN condition cannot reference NEW system columns"
+                ),
+                true if is_before && table.columns[at - width].is_generated() => {
                     ("BEFORE", "NEW generated columns")
                 }
                 _ => continue,

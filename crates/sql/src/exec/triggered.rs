@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tarn_catalog::TriggerEvent;
+use tarn_catalog::{Oid, TriggerEvent};
 use tarn_mvcc::Locked;
-use tarn_plan::{Change, Expr, Modify, SystemColumn, TransitionScan};
+use tarn_plan::{Change, Expr, Modify, Slot, SystemColumn, TransitionScan};
 use tarn_types::{Result, Value, err};
 
 use super::modify::{ChangeOutcome, Modifier, check_self_modified};
@@ -106,13 +106,19 @@ impl Execution {
     pub fn holds_for_images(
         &mut self,
         condition: &Expr,
+        table: Oid,
         old: Option<&[Value]>,
         new: Option<&[Value]>,
     ) -> Result<bool> {
-        let width = self.slots.len() / 2;
-        for slot in condition.slots() {
-            let row = if slot.0 < width { old } else { new };
-            self.slots[slot.0] = row.map_or(Value::Null, |row| row[slot.0 % width].clone());
+        let width = self.slots.len() / 2 - 1;
+        for Slot(at) in condition.slots() {
+            let row = if at < width { old } else { new };
+            self.slots[at] = match row {
+                // The two rows are followed by the `tableoid` of each.
+                _ if at >= 2 * width => table.into(),
+                Some(row) => row[at % width].clone(),
+                None => Value::Null,
+            };
         }
         self.holds(condition)
     }

@@ -102,7 +102,10 @@ fn add_links(table: &Relation, all: &mut Vec<Link>) {
     let of_columns: Vec<_> = edges
         .iter()
         .filter(|edge| matches!(edge.on, Dependency::Column(..)))
-        .filter(|edge| !matches!(edge.object, Dependency::Trigger(..) | Dependency::Policy(..)))
+        .filter(|edge| {
+            edge.on.owner() != table.oid
+                || !matches!(edge.object, Dependency::Trigger(..) | Dependency::Policy(..))
+        })
         .map(|edge| (edge.object, Dependency::Table(edge.on.owner())))
         .collect();
     edges.retain(|edge| !of_columns.contains(&(edge.object, edge.on)));

@@ -162,8 +162,14 @@ impl ClassRow {
     }
 
     fn has_partitions(&self, request: &Request) -> Result<bool> {
-        let bounds = |table: &Arc<Relation>| request.stored().partition_bounds(table.oid);
-        Ok(!self.table.as_ref().map_or(Ok(Vec::new()), bounds)?.is_empty())
+        let Some(table) = &self.table else { return Ok(false) };
+        for (oid, _) in request.stored().partition_bounds(table.oid)? {
+            let has_heir = |partition: Relation| partition.heir_of_index(self.oid).is_some();
+            if table.oid == self.oid || request.stored().table(oid)?.is_some_and(has_heir) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn owner(&self) -> Oid {

@@ -2,7 +2,8 @@
 //!
 //! SET ROLE and SET SESSION AUTHORIZATION change the role for the session. The role also changes
 //! while the transaction runs an owner's expressions for somebody else: in an index build, a
-//! rewrite, a check of existing rows, or the action of a foreign key.
+//! rewrite, a check of existing rows, the action of a foreign key, or an AFTER trigger that another
+//! role has set off.
 //!
 //! Neither side may gain by that switch. The expressions get only their owner's privileges, and
 //! whatever they set is undone, so the caller's session is safe from the owner. The search path
@@ -87,16 +88,11 @@ impl Context {
         }
 
         let role = self.auth().definer_of(function)?;
-        self.as_role(role, || self.with_settings(&function.settings, work))
-    }
-
-    /// Does work as a role that has asked for it, and so needs no guards.
-    pub fn as_role<T>(&self, role: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let caller = self.catalog_state.acting_owner();
         let unrestricted = ActingOwner { role, distrusts_path: false, is_restricted: false };
         self.catalog_state
             .set_acting_owner(Some(ActingOwner { role, ..caller.unwrap_or(unrestricted) }));
-        let outcome = work();
+        let outcome = self.with_settings(&function.settings, work);
         self.catalog_state.set_acting_owner(caller);
         outcome
     }

@@ -49,10 +49,11 @@ pub(super) fn lock(
                 for (name, oid) in
                     query.resolutions.relations.iter().filter(|relation| seen.insert(relation.1))
                 {
-                    let owner = context.auth().authority_of(table.access.owner)?;
+                    let role = context.auth().lender_of(&table)?.unwrap_or(context.auth().role());
+                    let accessor = context.auth().authority_of(role)?;
                     if let (Some(inner), Requirement::AnyOf(any_of)) =
                         (catalog.table(*oid)?, requirement)
-                        && !context.auth().privileges_on(&inner, &owner)?.intersects(any_of)
+                        && !context.auth().privileges_on(&inner, &accessor)?.intersects(any_of)
                     {
                         return Err(inner.denied());
                     }

@@ -58,6 +58,10 @@ fn show_as(
 ) -> Result<String> {
     let has_images = matches!(purpose, ExprPurpose::TriggerCondition);
     let reworded = || -> Result<Option<String>> {
+        // The printer knows only the columns of a row.
+        if has_images && source.sql.contains("tableoid") {
+            return Ok(None);
+        }
         let mut signature = Signature::default();
         let mut binder = Binder::new(env, "", &mut signature, None);
         binder.mode = BindMode::Reword;
@@ -67,9 +71,8 @@ fn show_as(
             .print(&written)?;
         let meant = row_expr(env, table, source, purpose)?;
         let (record, read) = record_expr(env, table, &text, purpose)?;
-        // A whole row must not turn into today's columns, nor `tableoid` into today's number.
-        let uses_same = !has_images
-            || record.depends_on == source.depends_on && !source.sql.contains("tableoid");
+        // A whole row must not turn into today's columns.
+        let uses_same = !has_images || record.depends_on == source.depends_on;
         Ok((read == meant && uses_same).then_some(text))
     };
     match reworded() {

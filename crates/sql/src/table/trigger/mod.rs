@@ -240,7 +240,7 @@ impl Triggers {
             let images = Images { old, new: new.as_deref().map(Vec::as_slice) };
             if trigger.is_per_row != is_per_row
                 || trigger.timing == TriggerTiming::After
-                || !admits(bound, position, images, execution)?
+                || !admits(table, bound, position, images, execution)?
             {
                 continue;
             }
@@ -270,7 +270,7 @@ impl Triggers {
             let trigger = &table.triggers[position];
             if trigger.timing != TriggerTiming::After
                 || !is_meant(trigger)
-                || !admits(bound, position, images, execution)?
+                || !admits(table, bound, position, images, execution)?
             {
                 continue;
             }
@@ -293,13 +293,14 @@ impl Triggers {
 
 /// Tests the WHEN condition of the trigger at `position`.
 fn admits(
+    table: &Relation,
     bound: &BoundTriggers,
     position: usize,
     images: Images,
     execution: &mut Execution,
 ) -> Result<bool> {
     let Some(condition) = &bound.triggers[position].condition else { return Ok(true) };
-    execution.holds_for_images(condition, images.old, images.new)
+    execution.holds_for_images(condition, table.oid, images.old, images.new)
 }
 
 /// Returns whether an UPDATE that assigns to some columns concerns a trigger.
@@ -356,7 +357,9 @@ pub(super) fn run_queued(
         view: statement.view.as_ref(),
     };
     let run = || occasion.call(context, position).map(drop);
-    if context.auth().role() == call.role { run() } else { context.as_role(call.role, run) }
+    // The writer may have been a foreign key's action or a SECURITY DEFINER function, so the session's
+    // search path need not be of its choosing.
+    if context.auth().role() == call.role { run() } else { context.as_owner(call.role, run) }
 }
 
 /// Truncates tables by calling `truncate`, between their BEFORE and their AFTER triggers.
