@@ -6,12 +6,12 @@ rounds=5 parts=()
 while (($# > 0)); do
     case $1 in
     --rounds) rounds=${2:?} && shift ;;
-    queries | large | snapshots) parts+=("$1") ;;
-    *) echo "usage: $0 [--rounds N] [queries] [large] [snapshots]" >&2 && exit 2 ;;
+    queries | large | snapshots | load) parts+=("$1") ;;
+    *) echo "usage: $0 [--rounds N] [queries] [large] [snapshots] [load]" >&2 && exit 2 ;;
     esac
     shift
 done
-((${#parts[@]} > 0)) || parts=(queries large snapshots)
+((${#parts[@]} > 0)) || parts=(queries large snapshots load)
 
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -139,6 +139,33 @@ part_snapshots() {
     [[ $(sql "${tarn_url%/*}/after10000" "SELECT sum(n) FROM t") == $((10000 + 20 * rounds)) ]] || fail "Rows are missing."
     result "A lake commit after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/commit.10000")" "$(median "$work/commit.100")"
     result "Planning after 10,000 snapshots" "Tarn after 100" ms "$(median "$work/plan.10000")" "$(median "$work/plan.100")"
+}
+
+# timed FILE COMMAND...: adds the command's milliseconds to a file.
+timed() {
+    local start=$EPOCHREALTIME
+    quietly "${@:2}"
+    awk "BEGIN { print ($EPOCHREALTIME - $start) * 1000 }" >>"$1"
+}
+
+part_load() {
+    local format rows sums='SELECT count(*), sum(l_orderkey), max(l_shipdate), sum(length(l_comment)) FROM'
+    local -A names=([csv]=CSV [parquet]=Parquet)
+    restart
+    "$generator" csv --quiet --stdout --scale-factor "${LOAD_SCALE:-1}" --tables lineitem >"$work/in.csv"
+    "$duckdb" -bail -c "COPY (FROM '$work/in.csv') TO '$work/in.parquet'"
+    for format in csv parquet; do
+        rows="SELECT * FROM read_$format('$work/in.$format')"
+        for ((round = 1; round <= rounds; round++)); do
+            sql "$tarn_url" "SET client_min_messages = error; DROP TABLE IF EXISTS loaded"
+            timed "$work/load.$format" sql "$tarn_url" "CREATE TABLE loaded USING lake AS $rows"
+            timed "$work/copy.$format" "$duckdb" -bail -c "SET threads = $(nproc); COPY ($rows) TO '$work/out.parquet'"
+        done
+        [[ $(sql "$tarn_url" "$sums loaded") == $("$duckdb" -list -noheader -c "$sums '$work/out.parquet'") ]] ||
+            fail "The rows loaded from ${names[$format]} differ."
+        result "Loading lineitem from ${names[$format]}" "DuckDB writing Parquet" ms \
+            "$(median "$work/load.$format")" "$(median "$work/copy.$format")"
+    done
 }
 
 for part in "${parts[@]}"; do "part_$part"; done

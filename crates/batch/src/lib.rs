@@ -42,3 +42,4 @@ pub use error::{file_error, internal, root_cause};
 pub use scan::lake::{LakeTables, ScanShare};
 pub use scan::parts::{Parts, ScanShape};
 pub use worker::serve_as_worker;
+pub use workspace::threads;

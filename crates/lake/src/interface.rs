@@ -29,8 +29,8 @@ use crate::read::statistics;
 use crate::shared::link::{Callbacks, Edit};
 use crate::upkeep::{backup, check, history_size};
 use crate::write::changes::TableChanges;
-use crate::write::commit;
 use crate::write::copy_to::CopyEncoder;
+use crate::write::{bulk, commit};
 
 /// Opens the lake of a data folder, and removes what a crash has left of it.
 pub fn open(
@@ -146,6 +146,15 @@ impl sql::Lake for Lake {
 
     fn change(&self, host: Host, table: Arc<Relation>) -> Result<Box<dyn sql::Changes>> {
         Ok(Box::new(TableChanges::new(self.writer.clone(), host, table)))
+    }
+
+    fn load_files(
+        &self,
+        host: &Host,
+        table: &Relation,
+        source: &sql::FileColumns,
+    ) -> Result<Option<u64>> {
+        bulk::load(&self.writer, host, table, source)
     }
 
     fn truncate(&self, host: &Host, table: &Relation) -> Result<()> {

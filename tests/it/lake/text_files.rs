@@ -338,3 +338,55 @@ fn copy_goes_to_and_from_s3() {
     assert_eq!(files.run("SELECT sum(column2) FROM read_csv('s3://lake/b*.csv')"), "499500");
     files.fails("COPY t FROM 's3://lake/none.csv'", "58P01", "none.csv");
 }
+
+#[test]
+fn a_direct_load_stores_what_a_load_by_rows_does() {
+    let mut files = Files::new();
+    files.run(
+        "CREATE TABLE source AS SELECT n::bigint, nullif(n % 7, 0)::int2 AS small, (n / 8.0 - 99)::numeric(18, 3) AS paid,
+            CASE n WHEN 5000 THEN 'NaN' ELSE 1 / n::float8 END AS x, nullif(repeat(md5(n::text), n % 3), '') AS s,
+            date '2026-01-01' - n AS day, timestamp '2026-01-01' + n * interval '1 s' AS at, n % 2 = 0 AS even
+         FROM generate_series(1, 9000) n;
+         COPY source TO '~/t.parquet' (FORMAT parquet, ROW_GROUP_SIZE 2500);
+         COPY source TO '~/t.csv' (FORMAT csv, HEADER)",
+    );
+    let digest = |table: &str| format!("SELECT md5(string_agg(t::text, ',')) FROM {table} t");
+    let expected = files.run(&digest("source"));
+    let create = "CREATE TABLE t (LIKE source) USING lake WITH (row_group_size = 2048);";
+    let mut statistics = Vec::new();
+    for load in [
+        format!("{create} INSERT INTO t TABLE source"),
+        format!("{create} COPY t FROM '~/t.parquet' (FORMAT parquet)"),
+        format!("{create} INSERT INTO t SELECT * FROM read_csv('~/t.csv', types => 'small int2')"),
+        "CREATE TABLE t USING lake AS SELECT * FROM read_parquet('~/t.parquet')".into(),
+    ] {
+        let load = files.sql(&format!("SET tarn.accelerate_min_rows = 0; {load}"));
+        let tags = files.client.simple_query(&load).unwrap();
+        assert!(
+            matches!(tags.last(), Some(postgres::SimpleQueryMessage::CommandComplete(9000))),
+            "{load}"
+        );
+        assert_eq!(files.run(&digest("t")), expected, "{load}");
+        statistics.push(files.run(
+            "SELECT column_id, value_count, null_count, min_value, max_value, contains_nan
+             FROM ducklake.ducklake_file_column_stats JOIN ducklake.ducklake_data_file USING (data_file_id)
+             WHERE end_snapshot IS NULL ORDER BY 1",
+        ));
+        assert_eq!(statistics.last(), statistics.first(), "{load}");
+        files.run("DROP TABLE t");
+    }
+    assert!(statistics[0].starts_with("1|9000|0|1|9000|"), "{}", statistics[0]);
+
+    files.run("CREATE TABLE t (s text NOT NULL, n bigint) USING lake");
+    files.fails("INSERT INTO t SELECT s, n FROM read_parquet('~/t.parquet')", "23502", "\"s\"");
+    files.run("ALTER TABLE t ALTER s DROP NOT NULL, ADD CHECK (n < 9000)");
+    files.fails("INSERT INTO t SELECT s, n FROM read_parquet('~/t.parquet')", "23514", "check");
+    files.save("bad.csv", format!("n\n{}x\n", "1\n".repeat(3000)));
+    let create = "CREATE TABLE u USING lake WITH (row_group_size = 2048) AS";
+    files.fails(
+        &format!("{create} SELECT * FROM read_csv('~/bad.csv', sample_size => 9)"),
+        "22P02",
+        "line 3002",
+    );
+    assert_eq!(files.run("SELECT count(*) FROM t; SELECT count(*) FROM metastore.check()"), "0; 0");
+}

@@ -1,6 +1,6 @@
 //! Estimating the number of a column's distinct values.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
@@ -37,11 +37,15 @@ impl From<String> for Sketch {
 
 impl Sketch {
     pub fn add(&mut self, values: &[Value]) {
-        for value in values.iter().filter(|value| !value.is_null()) {
-            let hash = FixedState::default().hash_one(value);
-            let register = &mut self.0[hash as usize % REGISTERS];
-            *register = (*register).max((hash | (REGISTERS as u64 - 1)).leading_zeros() as u8 + 1);
-        }
+        values.iter().filter(|value| !value.is_null()).for_each(|value| self.add_one(value));
+    }
+
+    /// Adds a value, or what hashes as it does.
+    #[inline]
+    pub fn add_one(&mut self, value: impl Hash) {
+        let hash = FixedState::default().hash_one(value);
+        let register = &mut self.0[hash as usize % REGISTERS];
+        *register = (*register).max((hash | (REGISTERS as u64 - 1)).leading_zeros() as u8 + 1);
     }
 
     pub fn include(&mut self, other: &Sketch) {

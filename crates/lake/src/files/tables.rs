@@ -9,10 +9,15 @@ use tarn_sql::lake::{self as sql, Batch, Host, Test};
 use tarn_types::Result;
 
 use super::listing::{ListedScan, Listing};
-use super::text_scan::{BlockDecoder, TextScan, Vectors};
+pub use super::text_scan::Vectors;
+use super::text_scan::{BlockDecoder, TextScan};
 use crate::error::internal;
 use crate::network::wait;
+use crate::parquet::read::FileRead;
 use crate::read::reader::Reader;
+
+/// A block or a row group that has been fetched, and that any thread can decode.
+pub type Part = Box<dyn Iterator<Item = Result<Vectors>> + Send>;
 
 pub struct Tables(pub Reader);
 
@@ -59,6 +64,36 @@ impl LakeTables for Tables {
 }
 
 impl ListedScan {
+    /// Fetches the parts of a scan that has no tests, in order.
+    pub fn parts(self, reader: &Reader) -> BoxStream<'static, Result<Part>> {
+        let plan = match self {
+            ListedScan::Parquet(plan) => plan,
+            ListedScan::Text(scan) => {
+                return scan.blocks(None).map_ok(|block| Box::new(block) as Part).boxed();
+            }
+        };
+        let footers = reader.footers.clone();
+        let files = stream::iter(0..plan.files.len()).then(move |file| {
+            let plan = plan.clone();
+            let footers = footers.clone();
+            async move { plan.open(&plan.files[file].1, &footers).await }
+        });
+        let row_groups = |read: Arc<FileRead>| {
+            let groups = Vec::from_iter(
+                read.footer.groups().enumerate().filter(|(_, rows)| !rows.is_empty()),
+            );
+            stream::iter(groups).then(move |(group, rows)| {
+                let read = read.clone();
+                async move {
+                    let all = read.candidates(group, rows.clone(), &[])?;
+                    let mut decoder = read.fetch(group, rows, &all).await?;
+                    Ok(Box::new(std::iter::from_fn(move || decoder.advance().transpose())) as Part)
+                }
+            })
+        };
+        files.map_ok(row_groups).try_flatten().boxed()
+    }
+
     /// Runs a scan that nothing else holds on the caller's thread, for the row executor.
     pub fn rows(self, reader: &Reader, host: Host) -> Result<Box<dyn sql::Scan>> {
         Ok(match self {

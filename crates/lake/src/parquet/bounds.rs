@@ -135,6 +135,19 @@ impl Extremes {
         self.stats.values += values.len() as u64 - nulls;
     }
 
+    /// Adds values of which only the least and the greatest are given, and how many there are.
+    pub fn add_range(&mut self, range: Option<(Value, Value)>, values: u64, nulls: u64) {
+        let before = self.stats.values;
+        range.into_iter().for_each(|(min, max)| self.add(&[min, max]));
+        self.stats.values = before + values;
+        self.stats.nulls += nulls;
+    }
+
+    pub fn include(&mut self, other: Extremes) {
+        self.add_range(other.range, other.stats.values, other.stats.nulls);
+        self.stats.has_nan |= other.stats.has_nan;
+    }
+
     pub fn finish(self, column: &ParquetColumn, bytes: u64) -> Result<ColumnStats> {
         let (min, max) = self.range.unwrap_or_default();
         let min = show_bound(min, column, -1)?;

@@ -6,7 +6,8 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field, Float32Type, Float64Type, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+    compute_leaves,
 };
 use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
 use parquet::errors::ParquetError;
@@ -133,6 +134,50 @@ struct ChunkWriter {
     has_nan: bool,
 }
 
+impl ChunkWriter {
+    fn close(self) -> Result<ArrowColumnChunk, ParquetError> {
+        let mut chunk = self.writer.close()?;
+        // The bounds leave NaN out. DuckDB trusts them, and would skip the greatest float.
+        if self.has_nan {
+            let closed = chunk.close_mut();
+            closed.metadata = closed.metadata.clone().into_builder().clear_statistics().build()?;
+        }
+        Ok(chunk)
+    }
+}
+
+/// Encodes one row group from vectors, apart from its file. No column may be nested.
+pub struct GroupEncoder {
+    pub columns: Arc<[ParquetColumn]>,
+    chunks: Vec<ChunkWriter>,
+    rows: usize,
+}
+
+pub struct EncodedGroup {
+    chunks: Vec<ArrowColumnChunk>,
+    pub rows: usize,
+}
+
+impl GroupEncoder {
+    pub fn write(&mut self, vectors: &[ArrayRef]) -> Result<()> {
+        for ((chunk, column), vector) in self.chunks.iter_mut().zip(&*self.columns).zip(vectors) {
+            let array = super::convert::encode(vector, column.lake)
+                .map_err(|error| error.with_context(format!("column {}", column.name)))?;
+            let field = Field::new(&column.name, array.data_type().clone(), true);
+            let leaves = compute_leaves(&field, &array).map_err(internal)?;
+            leaves.iter().try_for_each(|leaf| chunk.writer.write(leaf)).map_err(internal)?;
+            chunk.has_nan |= has_nan(&array);
+        }
+        self.rows += vectors[0].len();
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<EncodedGroup> {
+        let chunks = self.chunks.into_iter().map(ChunkWriter::close).collect::<Result<_, _>>();
+        Ok(EncodedGroup { chunks: chunks.map_err(internal)?, rows: self.rows })
+    }
+}
+
 impl Encoder {
     pub fn new(columns: Arc<[ParquetColumn]>, options: &WriteOptions) -> Result<Encoder> {
         if columns.is_empty() {
@@ -166,6 +211,27 @@ impl Encoder {
             self.append(&rest.slice(0, count)).map_err(internal)?;
             rest = rest.slice(count, rest.num_rows() - count);
         }
+        Ok(std::mem::take(self.file.inner_mut()))
+    }
+
+    pub fn row_group_rows(&self) -> usize {
+        self.row_group_rows
+    }
+
+    /// Starts a row group for any file that has this one's columns and options.
+    pub fn group_encoder(&self, columns: Arc<[ParquetColumn]>) -> Result<GroupEncoder> {
+        let writers = self.factory.create_column_writers(0).map_err(internal)?.into_iter();
+        let chunks = writers.map(|writer| ChunkWriter { writer, has_nan: false }).collect();
+        Ok(GroupEncoder { columns, chunks, rows: 0 })
+    }
+
+    /// Adds a whole row group to a file that has no unfinished one.
+    pub fn append_group(&mut self, encoded: EncodedGroup) -> Result<Vec<u8>> {
+        let mut group = self.file.next_row_group().map_err(internal)?;
+        for chunk in encoded.chunks {
+            chunk.append_to_row_group(&mut group).map_err(internal)?;
+        }
+        group.close().map_err(internal)?;
         Ok(std::mem::take(self.file.inner_mut()))
     }
 
@@ -209,15 +275,8 @@ impl Encoder {
             return Ok(());
         }
         let mut group = self.file.next_row_group()?;
-        for ChunkWriter { writer, has_nan } in self.chunks.drain(..) {
-            let mut chunk = writer.close()?;
-            // The bounds leave NaN out. DuckDB trusts them, and would skip the greatest float.
-            if has_nan {
-                let closed = chunk.close_mut();
-                closed.metadata =
-                    closed.metadata.clone().into_builder().clear_statistics().build()?;
-            }
-            chunk.append_to_row_group(&mut group)?;
+        for chunk in self.chunks.drain(..) {
+            chunk.close()?.append_to_row_group(&mut group)?;
         }
         group.close()?;
         // Each time that half of the remaining row group numbers have been used, the groups grow

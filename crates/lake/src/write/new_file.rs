@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::{max, max_string_view, min, min_string_view};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use tarn_batch::vector;
 use tarn_catalog::{Oid, Relation};
 use tarn_sql::lake::Host;
-use tarn_types::{Result, Value};
+use tarn_types::{Result, Type, Value};
 use uuid::Uuid;
 
 use super::writer::Writer;
@@ -92,6 +96,50 @@ impl StatsCollector {
         for ((extremes, sketch), values) in self.0.iter_mut().zip(columns) {
             extremes.add(values);
             sketch.add(values);
+        }
+    }
+
+    /// Is like [`add`](Self::add), but makes no values of integers and text.
+    pub fn add_vectors(&mut self, columns: &[ParquetColumn], vectors: &[ArrayRef]) -> Result<()> {
+        for (((extremes, sketch), column), vector) in self.0.iter_mut().zip(columns).zip(vectors) {
+            let range = match vector.data_type() {
+                DataType::Int32 => {
+                    let integers = vector.as_primitive::<Int32Type>();
+                    integers
+                        .iter()
+                        .flatten()
+                        .for_each(|integer| sketch.add_one(i64::from(integer)));
+                    min(integers).map(Value::from).zip(max(integers).map(Value::from))
+                }
+                DataType::Int64 => {
+                    let integers = vector.as_primitive::<Int64Type>();
+                    integers.iter().flatten().for_each(|integer| sketch.add_one(integer));
+                    min(integers).map(Value::from).zip(max(integers).map(Value::from))
+                }
+                DataType::Utf8View if matches!(column.sql.ty, Type::TEXT | Type::VARCHAR) => {
+                    let texts = vector.as_string_view();
+                    texts.iter().flatten().for_each(|text| sketch.add_one(text));
+                    min_string_view(texts)
+                        .map(Value::text)
+                        .zip(max_string_view(texts).map(Value::text))
+                }
+                _ => {
+                    let values = vector::to_values(column.sql, vector)?;
+                    extremes.add(&values);
+                    sketch.add(&values);
+                    continue;
+                }
+            };
+            let nulls = vector.null_count() as u64;
+            extremes.add_range(range, vector.len() as u64 - nulls, nulls);
+        }
+        Ok(())
+    }
+
+    pub fn include(&mut self, other: StatsCollector) {
+        for ((extremes, sketch), theirs) in self.0.iter_mut().zip(other.0) {
+            extremes.include(theirs.0);
+            sketch.include(&theirs.1);
         }
     }
 

@@ -75,6 +75,12 @@ impl ColumnMapping {
         ColumnMapping::new(table, &by_name, &file.columns)
     }
 
+    /// Returns which value each of a table's columns gets, if every column gets one.
+    pub fn sources(&self, table: &Relation) -> Option<Vec<usize>> {
+        let source = |position| self.0.iter().position(|mapped| mapped.position == position);
+        (0..table.columns.len()).map(source).collect()
+    }
+
     pub fn apply(
         &self,
         row: impl IntoIterator<Item = Value>,

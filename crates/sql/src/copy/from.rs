@@ -17,7 +17,7 @@ use super::{ColumnMapping, binary, file_error, place};
 use crate::client::Client;
 use crate::cluster::CopyProgress;
 use crate::exec::{Execution, SessionBody};
-use crate::lake::rows_of;
+use crate::lake::{FileColumns, rows_of};
 use crate::table;
 use crate::table::trigger::{Images, Triggers};
 use crate::table::{Writer, clip, integrity, statement_start};
@@ -212,6 +212,15 @@ impl<'a> Load<'a> {
             file = lake.table_of_files(&host, &request)?;
         }
         let mapping = ColumnMapping::of_file(&self.writer.table, self.positions, &file)?;
+        let file = Arc::new(file);
+        if let Some(positions) =
+            mapping.sources(&self.writer.table).filter(|_| self.condition.is_none())
+            && let Some(rows) =
+                self.writer.load_files(&FileColumns { table: file.clone(), positions })?
+        {
+            self.progress.add(rows, 0);
+            return Ok(());
+        }
         for (line, row) in (1..).zip(rows_of(lake, host, &file)?) {
             let stored =
                 mapping.apply(row?, &mut self.values, &*context).and_then(|()| self.store(line));

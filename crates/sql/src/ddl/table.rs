@@ -175,6 +175,9 @@ pub(crate) fn create_table_as(
 /// Fills a table with the rows of a query, and returns their number. Rows of the past have the types
 /// of their time, so they take today's shape and must meet today's domains.
 pub(super) fn load_query(mut writer: Writer, mut running: Running) -> Result<u64> {
+    if let Some(rows) = running.load_directly(&mut writer)? {
+        return writer.finish().map(|()| rows);
+    }
     let program = running.execution.program.clone();
     let is_past =
         |step: &Step| matches!(step, Step::Scan(scan) if !matches!(scan.source.when, When::Now));

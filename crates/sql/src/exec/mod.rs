@@ -5,6 +5,7 @@ mod append;
 mod batch;
 mod bulk_delete;
 mod cached;
+mod direct_load;
 mod distinct;
 mod eval;
 mod expand;
@@ -214,9 +215,11 @@ impl Execution {
             Step::Accelerate(step) => Box::new(batch::Accelerator::new(plan, step.clone())),
             Step::Feed | Step::Barrier => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
-            Step::Modify(modify) => {
-                Box::new(modify::Modifier::new(input(0)?, modify.clone(), self)?)
-            }
+            Step::Modify(modify) => direct_load::open(
+                modify::Modifier::new(input(0)?, modify.clone(), self)?,
+                plan,
+                self,
+            ),
         })
     }
 

@@ -94,6 +94,15 @@ pub trait Lake: Any + Send + Sync {
 
     fn change(&self, host: Host, table: Arc<Relation>) -> Result<Box<dyn Changes>>;
 
+    /// Inserts all the rows of some files without making values of them, and returns their number.
+    /// Only NOT NULL is enforced. Returns `None`, having done nothing, if that cannot be done.
+    fn load_files(
+        &self,
+        host: &Host,
+        table: &Relation,
+        source: &FileColumns,
+    ) -> Result<Option<u64>>;
+
     fn truncate(&self, host: &Host, table: &Relation) -> Result<()>;
 
     /// Starts a Parquet file outside the lake.
@@ -165,6 +174,12 @@ pub trait Encoder {
     fn write(&mut self, row: &[Value]) -> Result<Vec<u8>>;
 
     fn finish(self: Box<Self>) -> Result<Vec<u8>>;
+}
+
+/// Files outside the lake, and which of their columns fills each column of a table.
+pub struct FileColumns {
+    pub table: Arc<Relation>,
+    pub positions: Vec<usize>,
 }
 
 /// A file that COPY reads.

@@ -16,6 +16,7 @@ use super::{
     integrity,
 };
 use crate::cluster::RowCounts;
+use crate::lake::FileColumns;
 use crate::transaction::Context;
 
 /// Writes the rows of one table for one command. Checks that must wait for the end of the statement
@@ -137,6 +138,34 @@ impl Writer {
         let row = self.new_row_id()?;
         self.store.load(&mut self.evaluator, row, values)?;
         self.note_written(row).map(|()| row)
+    }
+
+    /// Lets the lake insert the rows of large files by itself, if nothing here needs to see them.
+    /// Returns their number if it has.
+    pub fn load_files(&mut self, source: &FileColumns) -> Result<Option<u64>> {
+        let RowEvaluator { context, view, table, table_exprs, .. } = &self.evaluator;
+        let rows_min = context.connection.settings.lock().accelerate_min_rows();
+        let is_large = match source.table.lake.as_ref().map(|spec| &spec.origin) {
+            Some(&Origin::Outside { rows, .. }) => {
+                rows_min.is_some_and(|least| rows as f64 >= least)
+            }
+            _ => false,
+        };
+        let is_plain = table.indexes.is_empty()
+            && table.triggers.is_empty()
+            && table_exprs.checks.is_empty()
+            && table_exprs.generated.is_empty()
+            && self.domains.is_empty()
+            && self.bounds.is_none();
+        if !(is_large && is_plain && table.is_lake() && !table.is_partitioned()) {
+            return Ok(None);
+        }
+        let rows = context.lake()?.load_files(&context.host(view)?, table, source)?;
+        if let Some(rows @ 1..) = rows {
+            self.note_written(self.new_row_id()?)?;
+            self.written.inserted += rows;
+        }
+        Ok(rows)
     }
 
     /// Replaces a row that the caller has locked with a checked one.
