@@ -8,9 +8,7 @@
 //! the statement's thread   appends the groups to the new files, in order
 //! ```
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use arrow::array::ArrayRef;
 use futures::stream::{self, BoxStream, FuturesOrdered, StreamExt, TryStreamExt};
@@ -20,8 +18,9 @@ use tarn_sql::lake::{FileColumns, Host};
 use tarn_types::{Result, Type, err};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, yield_now};
+use tokio::task::yield_now;
 
+use super::background::Task;
 use super::load::FILE_BYTES;
 use super::new_file::{NewFile, StatsCollector};
 use super::writer::Writer;
@@ -142,23 +141,6 @@ fn require_values(table: &Relation, vectors: &[ArrayRef]) -> Result<()> {
     );
     error.column = Some(column.name.clone());
     Err(error)
-}
-
-/// A task that stops when nobody waits for it.
-struct Task<T>(JoinHandle<Result<T>>);
-
-impl<T> Future for Task<T> {
-    type Output = Result<T>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
-        Pin::new(&mut self.0).poll(context).map(|joined| joined.map_err(internal)?)
-    }
-}
-
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 /// Starts to decode a part. The batches end well only if the task has.

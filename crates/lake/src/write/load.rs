@@ -11,6 +11,7 @@ use tarn_sql::CopyProgress;
 use tarn_sql::lake::Host;
 use tarn_types::{Neutral, Result, Value, row};
 
+use super::background::BackgroundEncoder;
 use super::new_file::{NewFile, StatsCollector};
 use super::writer::Writer;
 use crate::catalog::definition;
@@ -68,9 +69,10 @@ struct Partition {
 struct OpenFile {
     columns: Arc<[ParquetColumn]>,
     file: NewFile,
-    encoder: Encoder,
-    collector: StatsCollector,
+    encoder: BackgroundEncoder,
     rows: u32,
+    /// The part of the partition's memory that is not its waiting rows.
+    memory: usize,
 }
 
 impl Load {
@@ -153,8 +155,10 @@ impl Load {
             && let Some((key, partition)) = self.partitions.iter_mut().next()
         {
             self.sink.encode(key, partition)?;
-            if let Some(OpenFile { file, encoder, .. }) = &mut partition.open {
-                file.upload.write(self.sink.host.env(), &encoder.end_row_group()?)?;
+            if let Some(OpenFile { file, encoder, memory, .. }) = &mut partition.open {
+                let env = self.sink.host.env();
+                file.upload.write(env, &encoder.end_row_group(env)?)?;
+                *memory = 0;
             }
             // The bytes that wait to be uploaded have a bound of their own.
             partition.memory = 0;
@@ -209,21 +213,23 @@ impl FileSink {
         }
         let mut open =
             partition.open.take().map_or_else(|| self.open(key, &partition.columns), Ok)?;
-        let bytes = open.encoder.write(&partition.waiting)?;
+        open.rows += partition.waiting[0].len() as u32;
+        let values = Vec::from_iter(partition.waiting.iter_mut().map(std::mem::take));
+        let value_bytes = partition.memory.saturating_sub(open.memory);
+        let bytes = open.encoder.write(self.host.env(), values)?;
         self.progress.iter().for_each(|progress| progress.add(0, bytes.len()));
         open.file.upload.write(self.host.env(), &bytes)?;
-        open.collector.add(&partition.waiting);
-        open.rows += partition.waiting[0].len() as u32;
-        partition.waiting.iter_mut().for_each(|column| *column = Vec::new());
         partition.memory = 0;
         if open.file.upload.bytes() >= FILE_BYTES
             || open.rows >= FILE_ROWS_MAX
-            || open.encoder.is_full()
+            || open.encoder.is_full
         {
             return self.close(key, open);
         }
         let waiting_bytes = if key.is_empty() { 0 } else { open.file.upload.memory() };
-        partition.memory = open.encoder.memory() + waiting_bytes;
+        let busy_bytes = if open.encoder.is_busy() { value_bytes } else { 0 };
+        open.memory = open.encoder.memory + busy_bytes + waiting_bytes;
+        partition.memory = open.memory;
         partition.open = Some(open);
         Ok(())
     }
@@ -247,16 +253,20 @@ impl FileSink {
         }
         Ok(OpenFile {
             columns: columns.clone(),
-            encoder: Encoder::new(columns.clone(), &self.options)?,
+            encoder: BackgroundEncoder::new(
+                Encoder::new(columns.clone(), &self.options)?,
+                StatsCollector::new(columns),
+            ),
             file: NewFile::begin(&self.writer, &self.host, &self.table, self.kind, (&folders, ""))?,
-            collector: StatsCollector::new(columns),
             rows: 0,
+            memory: 0,
         })
     }
 
     fn close(&mut self, key: &[Value], open: OpenFile) -> Result<()> {
-        let OpenFile { columns, mut file, encoder, collector, .. } = open;
-        file.upload.write(self.host.env(), &encoder.finish()?)?;
+        let OpenFile { columns, mut file, encoder, .. } = open;
+        let (bytes, collector) = encoder.finish(self.host.env())?;
+        file.upload.write(self.host.env(), &bytes)?;
         let mut added =
             collector.finish(&columns, file.finish(&self.writer.reader, &self.host)?)?;
         added.file.partition_values = self.partition_values(key)?;

@@ -1,5 +1,6 @@
 //! Writing lake tables: new files, deleted rows, and the commit that lists them in the catalog.
 
+mod background;
 pub mod bulk;
 pub mod changes;
 pub mod commit;

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use tarn_plan::BoundCheck;
 
-use tarn_catalog::Relation;
+use tarn_catalog::{Origin, Relation};
 use tarn_mvcc::{Locked, RowLock, View};
 use tarn_plan::{Expr, is_identical};
 use tarn_types::{Result, Value, err};
