@@ -357,7 +357,9 @@ fn a_direct_load_stores_what_a_load_by_rows_does() {
     for load in [
         format!("{create} INSERT INTO t TABLE source"),
         format!("{create} COPY t FROM '~/t.parquet' (FORMAT parquet)"),
-        format!("{create} INSERT INTO t SELECT * FROM read_csv('~/t.csv', types => 'small int2')"),
+        format!(
+            "{create} INSERT INTO t SELECT * FROM read_csv('~/t.csv', types => 'small int2, even bool')"
+        ),
         "CREATE TABLE t USING lake AS SELECT * FROM read_parquet('~/t.parquet')".into(),
     ] {
         let load = files.sql(&format!("SET tarn.accelerate_min_rows = 0; {load}"));

@@ -28,7 +28,7 @@ pub enum Layout {
 }
 
 pub struct Blocks {
-    text: Text,
+    pub text: Text,
     layout: Layout,
     nesting: Nesting,
     /// How much text is still to be passed over.

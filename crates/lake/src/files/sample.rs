@@ -119,7 +119,6 @@ impl Sample {
     }
 
     fn add_rows(&mut self, host: &Host, text: Text, file: &TextFile, wanted: usize) -> Result<()> {
-        let file_bytes = text.estimated_bytes();
         let mut blocks = Blocks::new(text, file.layout.clone());
         let mut reader = RecordReader::new(&file.layout);
         let mut rows = 0;
@@ -148,7 +147,7 @@ impl Sample {
                 }
             }
         }
-        self.rows += rows as f64 * (file_bytes as f64 / bytes as f64).max(1.0);
+        self.rows += rows as f64 * (blocks.text.estimated_bytes() / bytes as f64).max(1.0);
         Ok(())
     }
 }

@@ -28,6 +28,8 @@ pub struct Text {
     /// How much of the file has been read, and what of that is still to be decompressed.
     offset: u64,
     packed: Bytes,
+    /// How much text there has been.
+    yielded: u64,
     codec: Codec,
     transcoder: Transcoder,
 }
@@ -54,14 +56,16 @@ impl Text {
             is_whole: false,
             offset: 0,
             packed: Bytes::new(),
+            yielded: 0,
             codec: Codec::Plain,
             transcoder: Transcoder::Undecided(encoding, Vec::new()),
         }
     }
 
-    /// Returns a rough size of the whole text.
-    pub fn estimated_bytes(&self) -> u64 {
-        self.file.bytes * if matches!(self.codec, Codec::Plain) { 1 } else { 4 }
+    /// Returns the size of the whole text, if the rest is compressed as the start was.
+    pub fn estimated_bytes(&self) -> f64 {
+        let taken = self.offset - self.packed.len() as u64;
+        self.file.bytes as f64 * self.yielded as f64 / taken.max(1) as f64
     }
 
     /// Reads on until there are so many bytes, or the file ends.
@@ -74,8 +78,10 @@ impl Text {
             let piece = self.codec.step(&mut self.packed);
             let piece = piece.map_err(|cause| damaged(&self.file.place, cause))?;
             self.is_whole = is_drained && piece.is_empty();
+            let before = self.bytes.len();
             let pushed = self.transcoder.push(&piece, self.is_whole, &mut self.bytes);
             pushed.map_err(|error| self.blame(error))?;
+            self.yielded += (self.bytes.len() - before) as u64;
         }
         Ok(())
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{max, max_string_view, min, min_string_view};
-use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use tarn_batch::vector;
 use tarn_catalog::{Oid, Relation};
 use tarn_sql::lake::Host;
-use tarn_types::{Result, Type, Value};
+use tarn_types::{Numeric, Result, Type, Value};
 use uuid::Uuid;
 
 use super::writer::Writer;
@@ -99,7 +99,7 @@ impl StatsCollector {
         }
     }
 
-    /// Is like [`add`](Self::add), but makes no values of integers and text.
+    /// Is like [`add`](Self::add), but makes no values of integers, decimals and text.
     pub fn add_vectors(&mut self, columns: &[ParquetColumn], vectors: &[ArrayRef]) -> Result<()> {
         for (((extremes, sketch), column), vector) in self.0.iter_mut().zip(columns).zip(vectors) {
             let range = match vector.data_type() {
@@ -115,6 +115,22 @@ impl StatsCollector {
                     let integers = vector.as_primitive::<Int64Type>();
                     integers.iter().flatten().for_each(|integer| sketch.add_one(integer));
                     min(integers).map(Value::from).zip(max(integers).map(Value::from))
+                }
+                &DataType::Decimal128(_, scale) => {
+                    let decimals = vector.as_primitive::<Decimal128Type>();
+                    let number = |unscaled| Numeric::scaled(unscaled, scale as u8);
+                    // A numeric is slow to hash, and a repeat adds nothing to a sketch.
+                    let mut seen = [i128::MIN; 256];
+                    for unscaled in decimals.iter().flatten() {
+                        if std::mem::replace(&mut seen[usize::from(unscaled as u8)], unscaled)
+                            != unscaled
+                        {
+                            sketch.add_one(number(unscaled));
+                        }
+                    }
+                    min(decimals)
+                        .zip(max(decimals))
+                        .map(|(min, max)| (number(min).into(), number(max).into()))
                 }
                 DataType::Utf8View if matches!(column.sql.ty, Type::TEXT | Type::VARCHAR) => {
                     let texts = vector.as_string_view();
