@@ -3,9 +3,9 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tarn_bind::{CopyFormat, CopyStatement};
 use tarn_catalog::{Attribute, NULL_FOLDER};
-use tarn_plan::Column;
 use tarn_types::{Env, Format, Neutral, Result, Type, Value, bail, err, utf8};
 
+use super::conversion::exported_columns;
 use super::writer::LineWriter;
 use super::{CHUNK_BYTES, binary, place};
 use crate::client::Client;
@@ -25,7 +25,7 @@ pub(super) fn run(
     let context = execution.context.clone();
     let program = execution.program.clone();
     let stored = || (0..copy.columns.len()).filter(|at| !copy.options.partition_by.contains(at));
-    let attributes = Column::attributes(program.columns.as_deref().unwrap_or_default(), &[]);
+    let attributes = exported_columns(&program)?;
     let progress = super::progress(copy).show(&context.connection);
     let contents = Contents {
         copy,
