@@ -2,6 +2,7 @@
 
 import pathlib
 import sys
+from datetime import date
 import tempfile
 
 import duckdb
@@ -97,10 +98,18 @@ with tempfile.TemporaryDirectory() as folder:
     for version, expected in versions.items():
         assert answers(tarn, f"tarn.as_of('sales.orders', 'lake:{version}')") == expected, version
 
-    duck.execute(f"""CREATE TABLE added (a INTEGER, b VARCHAR); CREATE TABLE lists AS SELECT [1] AS l;
+    duck.execute(f"""CREATE TABLE added (a INTEGER, b VARCHAR); 
+        CREATE TABLE lists (n INTEGER, words VARCHAR[], days DATE[], raw BLOB[], s STRUCT(a INT));
         COPY (SELECT 'x' AS b, 7 AS a) TO '{folder}/theirs.parquet';
         CALL ducklake_add_data_files('lake', 'added', '{folder}/theirs.parquet')""")
+    words = ["a", "b, c", None, "NULL", "", " x", "it's \\", "a\\b", "[x]"]
+    lists = [words, [date(2024, 3, 1)], [b"\xaa,'"]]
+    # The first row is inlined, and the others go to a file.
+    for count in [1, 99]:
+        duck.execute(f"INSERT INTO lists SELECT 1, ?, ?, ?, {{a: 1}} FROM range({count})", lists)
     before = state(server, folder)
+    found = tarn.execute("SELECT words, days, raw, sum(n) FROM main.lists GROUP BY 1, 2, 3")
+    assert found.fetchall() == [(*lists, 100)]
     assert tarn.execute("TABLE main.added").fetchall() == [(7, "x")]
     assert refusal(tarn, "TABLE main.lists") == "0A000"
     for sql in [

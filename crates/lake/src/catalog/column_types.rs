@@ -10,7 +10,7 @@ use tarn_sql::lake::Host;
 use tarn_types::{Field, Neutral, Result, SqlState, Type, Value, err};
 
 use super::records::{ColumnId, ColumnVersion, Enumeration};
-use crate::parquet::lake_type::LakeType;
+use crate::parquet::lake_type::{LakeType, UNREADABLE};
 use crate::parquet::layout::Layout;
 
 /// Keeps the builds that would misread a table's types from opening the folder.
@@ -18,7 +18,10 @@ pub fn require_feature(host: &Host, table: &Relation) -> Result<()> {
     let is_opaque = |column: &Attribute| {
         vector::data_type(SqlType { ty: column.ty, typmod: column.typmod }).is_none()
     };
-    if table.live_columns().any(|(_, column)| is_opaque(column)) {
+    let mut declared = table.lake.iter().flat_map(|spec| spec.types.values());
+    if table.live_columns().any(|(_, column)| is_opaque(column))
+        || declared.any(|ty| ty == UNREADABLE)
+    {
         host.engine().require_feature(Feature::LAKE_TYPES).sql()?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use super::identifiers;
 use super::key::Key;
 use super::records::{ColumnId, ColumnVersion, SnapshotId, TableHistory};
 use super::store::Catalog;
-use crate::parquet::lake_type::LakeType;
+use crate::parquet::lake_type::{LakeType, UNREADABLE};
 use crate::parquet::layout::Layout;
 use crate::parquet::schema::ParquetColumn;
 use crate::parquet::write::require_writable;
@@ -66,6 +66,7 @@ pub fn sql_type(column: &Attribute) -> SqlType {
 pub fn lake_type(table: &Relation, position: usize) -> Result<LakeType> {
     let column = &table.columns[position];
     match spec(table)?.types.get(&position) {
+        Some(declared) if declared == UNREADABLE => Ok(LakeType::Unreadable),
         Some(declared) => LakeType::parse(declared),
         None => LakeType::of_sql(sql_type(column), &column.name),
     }
@@ -171,9 +172,13 @@ fn as_of(
     };
     let mut columns = Vec::new();
     let mut field_ids = BTreeMap::new();
+    let mut types = BTreeMap::new();
     for ((column, position), name) in live.into_iter().zip(positions).zip(names) {
         if position != column.id.position() {
             field_ids.insert(position, column.id.0);
+        }
+        if column.lake == LakeType::Unreadable {
+            types.insert(position, UNREADABLE.into());
         }
         let gap = Attribute { dropped: true, ..Attribute::new("", column.sql.ty, -1) };
         columns.resize(position + 1, gap);
@@ -188,6 +193,7 @@ fn as_of(
         storage: history.storage.0,
         origin: Origin::Snapshot(snapshot.0),
         field_ids,
+        types,
         ..LakeSpec::default()
     };
     Ok(Relation::transient(history.oid, name, columns, spec))

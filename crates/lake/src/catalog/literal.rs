@@ -6,8 +6,10 @@
 //! |---|---|---|
 //! | Bytes | `\xaa6263` | `\xAAbc` |
 //! | Dates | `0044-03-15 12:00:00 BC` | `0044-03-15 (BC) 12:00:00` |
+//! | Lists | `{a,"b, c"}` | `[a, 'b, c']` |
 //! | Intervals | `-1 mons +2 days` | `-1 months 2 days` |
 
+use tarn_batch::SqlType;
 use tarn_types::{Interval, Neutral, Type, Value};
 
 use crate::parquet::lake_type::LakeType;
@@ -60,10 +62,45 @@ pub fn to_ducklake(text: String, ty: LakeType) -> String {
 /// Converts DuckDB's text to PostgreSQL's. Returns `None` if DuckDB would not take the text.
 pub fn from_ducklake(text: &str, ty: LakeType) -> Option<String> {
     match ty {
+        LakeType::Nested(sql) => {
+            let element = SqlType { ty: sql.ty.element()?, ..sql };
+            let lake = LakeType::of_sql(element, "").ok()?;
+            let value = |item: Option<String>| match item {
+                Some(text) => element.ty.parse(&from_ducklake(&text, lake)?, &Neutral).ok(),
+                None => Some(Value::Null),
+            };
+            let elements = list_items(text)?.into_iter().map(value).collect::<Option<_>>()?;
+            sql.ty.to_text(&Value::array(elements), &Neutral).ok()
+        }
         LakeType::Blob => Type::BYTEA.to_text(&unescaped(text)?[..].into(), &Neutral).ok(),
         _ if ty.has_date() && text.contains(DUCKDB_ERA) => Some(text.replace(DUCKDB_ERA, "") + ERA),
         _ => Some(text.to_owned()),
     }
+}
+
+/// Splits DuckDB's text of a list. An item that could be misread is in quotes, with backslashes.
+fn list_items(text: &str) -> Option<Vec<Option<String>>> {
+    let mut rest = text.strip_prefix('[')?.strip_suffix(']')?;
+    let mut items = Vec::new();
+    while !rest.is_empty() {
+        if let Some(quoted) = rest.strip_prefix('\'') {
+            let mut chars = quoted.chars();
+            let mut item = String::new();
+            while let Some(next) = Some(chars.next()?).filter(|&next| next != '\'') {
+                item.push(if next == '\\' { chars.next()? } else { next });
+            }
+            items.push(Some(item));
+            rest = chars.as_str();
+        } else {
+            let bare;
+            (bare, rest) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
+            items.push((bare != "NULL").then(|| bare.to_owned()));
+        }
+        if !rest.is_empty() {
+            rest = rest.strip_prefix(", ")?;
+        }
+    }
+    Some(items)
 }
 
 fn escaped(bytes: &[u8]) -> String {

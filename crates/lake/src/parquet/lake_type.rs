@@ -31,11 +31,14 @@ pub enum LakeType {
     Numeric,
     /// A list, a struct or a map, whose parts follow from this SQL type.
     Nested(SqlType),
-    /// The type of a file's column that Tarn cannot read. No table has it.
+    /// The type of a column that Tarn cannot read, in another program's file or lake.
     Unreadable,
 }
 
 use LakeType::*;
+
+/// The name of [`LakeType::Unreadable`], which no user can give.
+pub const UNREADABLE: &str = "unreadable";
 
 /// The plain types, each with its name and its SQL type. A SQL type is stored as the first type
 /// that is listed for it.
@@ -191,7 +194,7 @@ impl fmt::Display for LakeType {
                 Nesting::Struct => "struct",
                 Nesting::Map => "map",
             }),
-            Unreadable => f.write_str("unreadable"),
+            Unreadable => f.write_str(UNREADABLE),
             _ => f.write_str(self.row().1),
         }
     }

@@ -16,7 +16,7 @@ use crate::catalog::definition;
 use crate::catalog::records::{ColumnId, DataFile};
 use crate::parquet::bounds::Bounds;
 use crate::parquet::footer::{Footer, Footers};
-use crate::parquet::lake_type::LakeType;
+use crate::parquet::lake_type::{LakeType, UNREADABLE};
 use crate::parquet::read::{FileRead, ValueSource, WantedColumn};
 
 /// All that a scan needs, with no more use of the catalog.
@@ -63,6 +63,13 @@ impl ScanPlan {
         let project = |&position: &usize| {
             let column = &table.columns[position];
             let name = column.name.clone();
+            if spec.types.get(&position).is_some_and(|ty| ty == UNREADABLE) {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "column \"{name}\" of lake table \"{}\" has a type that Tarn cannot read",
+                    table.name
+                );
+            }
             let sql = SqlType { ty: column.ty, typmod: column.typmod };
             Ok(Projected {
                 id: spec

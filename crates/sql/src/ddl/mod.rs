@@ -19,6 +19,7 @@ mod database;
 mod dependency;
 mod domain;
 mod extension;
+mod file_struct;
 mod foreign_key;
 mod function;
 mod grant;

@@ -161,7 +161,10 @@ pub(crate) fn create_table_as(
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
     for mut column in Column::attributes(results, &create.names) {
-        column.ty = executor.catalog.refreshed(column.ty)?;
+        column.ty = match column.ty.is_anonymous() {
+            true => executor.name_struct(table.schema, &table.name, &column)?,
+            false => executor.catalog.refreshed(column.ty)?,
+        };
         executor.catalog.require_usage(&column)?;
         table.push_column(column)?;
     }

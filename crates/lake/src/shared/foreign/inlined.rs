@@ -74,6 +74,7 @@ impl ForeignReader<'_> {
 /// Takes the server's text of a value, and returns Tarn's.
 fn from_server_text(text: String, stored: &ServerType, column: &ColumnVersion) -> Option<String> {
     match column.lake {
+        LakeType::Unreadable => Some(String::new()),
         _ if *stored != ServerType::BYTEA => from_ducklake(&text, column.lake),
         LakeType::Blob => Some(text),
         // DuckDB keeps strings as bytes, since they may have a NUL.

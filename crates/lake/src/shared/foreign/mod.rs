@@ -1,7 +1,8 @@
 //! Reading the catalog of a lake that another program writes, as Tarn's own records.
 //!
 //! The catalog is read whole whenever it has changed. What Tarn cannot read of a table is noted as
-//! a *refusal*, so that this table gives an error and the others still work.
+//! a *refusal*, so that this table gives an error and the others still work. A column of a type that
+//! Tarn lacks fails only the queries that read it.
 
 mod inlined;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tarn_batch::SqlType;
 use tarn_catalog::{Oid, SHARED_OIDS};
 use tarn_types::{Error, Neutral, Result, err};
 use tokio_postgres::IsolationLevel::RepeatableRead;
@@ -52,6 +54,7 @@ TableRow { table_id: CatalogId, table_uuid: Uuid, schema_id: CatalogId, table_na
     path_is_relative: Option<bool> }
 ColumnRow { table_id: CatalogId, column_id: ColumnId, column_name: String, column_type: String,
     initial_default: Option<String>, nulls_allowed: bool, column_order: Option<u64>, life: Lifespan }
+PartRow { table_id: CatalogId, parent_column: ColumnId, column_type: String }
 FileRow { id: FileId, data_file_id: FileId, table_id: CatalogId, path: String, format: String, rows: u64,
     path_is_relative: Option<bool>, file_size_bytes: u64, encryption_key: Option<String>, mapping_id: Option<u64>, life: Lifespan }
 StatsRow { data_file_id: FileId, column_id: ColumnId, null_count: Option<u64>, min_value: Option<String>, max_value: Option<String> }
@@ -188,9 +191,15 @@ impl ForeignReader<'_> {
         let query = format!(
             "SELECT *, {LIFE} FROM ducklake_column WHERE parent_column IS NULL ORDER BY begin_snapshot, column_id"
         );
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        let of_parts = "SELECT DISTINCT table_id, parent_column, column_type FROM ducklake_column WHERE parent_column IS NOT NULL";
+        for row in self.rows::<PartRow>(of_parts).await? {
+            parts.entry((row.table_id, row.parent_column)).or_default().push(row.column_type);
+        }
         for row in self.rows::<ColumnRow>(&query).await? {
             if let Some((history, _)) = self.tables.get_mut(&row.table_id) {
-                add_column(history, row);
+                let parts = parts.get(&(row.table_id, row.column_id));
+                add_column(history, row, parts.map_or(&[], Vec::as_slice));
             }
         }
         Ok(())
@@ -303,15 +312,24 @@ fn has_exact_bounds(history: &TableHistory, id: ColumnId) -> bool {
         && types.is_sorted_by(|old, new| new.holds(*old))
 }
 
-fn add_column(history: &mut TableHistory, row: ColumnRow) {
-    let ColumnRow { column_id: id, column_name: name, column_type, life, .. } = row;
+/// Returns a column's type, given all the types that its parts have ever had. Of nested types, only
+/// a list of one plain type is read.
+fn column_type(name: &str, parts: &[String]) -> Option<LakeType> {
+    let ("list", [element]) = (name, parts) else { return LakeType::parse(name).ok() };
+    // An inlined list of JSON has no quotes, and one of intervals may not fit in Parquet.
+    let element = LakeType::parse(element)
+        .ok()
+        .filter(|ty| !matches!(ty, LakeType::Json | LakeType::Interval))?
+        .sql();
+    Some(LakeType::Nested(SqlType { ty: element.ty.array()?, ..element }))
+}
+
+fn add_column(history: &mut TableHistory, row: ColumnRow, parts: &[String]) {
+    let ColumnRow { column_id: id, column_name: name, life, .. } = row;
     if !(1..=COLUMN_ID_MAX).contains(&id.0) {
         return history.refusals.push((life, format!("a column with the id {id}")));
     }
-    let lake = LakeType::parse(&column_type).unwrap_or_else(|_| {
-        history.refusals.push((life, format!("column \"{name}\" of type {column_type}")));
-        LakeType::Varchar
-    });
+    let lake = column_type(&row.column_type, parts).unwrap_or(LakeType::Unreadable);
     let sql = lake.sql();
     // A change of the column's type leaves the text of its default as it was.
     let fitted = |text: &String| {
