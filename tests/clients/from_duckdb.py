@@ -2,8 +2,8 @@
 
 import pathlib
 import sys
-from datetime import date
 import tempfile
+from datetime import date
 
 import duckdb
 import psycopg

@@ -337,3 +337,17 @@ fn a_lake_table_is_dumped_with_its_rows() {
     );
     assert_eq!(psql(&postgres.url(), &["TABLE total"]), psql(&from.url(), &["TABLE total"]));
 }
+
+#[cfg(feature = "lake")]
+#[test]
+fn a_lake_table_of_users_types_is_dumped_exactly() {
+    let from = Server::start();
+    let to = Server::start();
+    let setup = [
+        "CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE TYPE line AS (price numeric, moods mood[])",
+        "CREATE TABLE t USING lake AS SELECT sum(1.25), ARRAY[(1.0 / 3, '{ok}')::line] AS lines",
+    ];
+    psql(&from.url(), &setup);
+    copy(&from.url(), &to.url(), &[]);
+    assert_eq!(psql(&to.url(), &["TABLE t"]), "1.25|{\"(0.33333333333333333333,{ok})\"}\n");
+}

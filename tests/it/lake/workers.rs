@@ -108,6 +108,23 @@ fn a_file_on_the_servers_disk_is_read_there() {
 }
 
 #[test]
+fn workers_read_exact_numbers_and_arrays_and_leave_users_types_to_the_server() {
+    let workers = [SECRET; 2].map(WorkerProcess::start);
+    let server = serve(&workers);
+    let mut wire = server.wire();
+    wire.run(&tables("default"));
+    wire.run("CREATE TYPE mood AS ENUM ('ok')");
+    wire.run(
+        "CREATE TABLE u USING lake AS SELECT n / 4.0 AS x, ARRAY[n] AS a, 'ok'::mood AS m FROM t",
+    );
+    let exact = "SELECT count(*) FROM u WHERE x * 4 = a[1]";
+    assert!(wire.query(&format!("EXPLAIN ANALYZE {exact}")).answer().contains("Workers"));
+    assert_eq!(wire.run(exact), "60000");
+    assert_eq!(wire.run("SELECT m FROM u WHERE a[1] = 7"), "ok");
+    assert!(!server.output().contains("failed"));
+}
+
+#[test]
 fn a_worker_that_is_lost_never_shortens_an_answer() {
     for signal in ["KILL", "TERM"] {
         let workers = [SECRET; 2].map(WorkerProcess::start);

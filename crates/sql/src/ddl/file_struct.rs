@@ -1,11 +1,9 @@
 //! Giving a file's struct a composite type, so that CREATE TABLE AS can keep it.
 
-use tarn_catalog::{Attribute, Name, Oid, default_name};
+use tarn_catalog::{Attribute, NAME_BYTES_MAX, Name, Oid, default_name};
 use tarn_types::{Error, Result, Type, bail, err};
 
 use super::DdlExecutor;
-
-const NAME_BYTES_MAX: usize = 63;
 
 impl DdlExecutor<'_> {
     /// Returns a type for a column whose values, or their elements, are anonymous records. It is
@@ -39,29 +37,31 @@ impl DdlExecutor<'_> {
         };
         let mut attempt = 0;
         let ty = loop {
-            self.context.check()?;
             let name = default_name(owner, &[&column.name], "type", attempt);
-            match self.catalog.newest().type_named(schema, &name)? {
-                Some(oid) => match self.catalog.type_with(oid)?.filter(is_alike) {
-                    Some(ty) => break ty,
-                    None => attempt += 1,
-                },
-                None => {
-                    let notice = err!(
-                        SUCCESSFUL_COMPLETION,
-                        "creating type \"{name}\" for struct \"{}\"",
-                        column.name
-                    );
-                    self.context.connection.notice(notice);
-                    self.create_composite(
-                        &Name { schema: self.catalog.schema_name(schema)?, name },
-                        &members,
-                    )?;
-                }
+            let Some(oid) = self.catalog.newest().type_named(schema, &name)? else {
+                break self.create_struct_type(schema, &name, &members)?;
+            };
+            match self.catalog.type_with(oid)?.filter(is_alike) {
+                None => attempt += 1,
+                alike => break alike,
             }
         };
-        element
-            .map_or(Some(ty), |_| ty.array())
-            .ok_or_else(|| Error::internal("a composite type has an array type"))
+        let ty = if element.is_some() { ty.and_then(Type::array) } else { ty };
+        ty.ok_or_else(|| Error::internal("a new type was not found"))
+    }
+
+    fn create_struct_type(
+        self,
+        schema: Oid,
+        name: &str,
+        members: &[Attribute],
+    ) -> Result<Option<Type>> {
+        self.context
+            .connection
+            .notice(err!(SUCCESSFUL_COMPLETION, "creating type \"{name}\" for a struct"));
+        let schema_name = self.catalog.schema_name(schema)?.map(|name| name.to_string());
+        self.create_composite(&Name { schema: schema_name, name: name.to_owned() }, members)?;
+        let oid = self.catalog.newest().type_named(schema, name)?;
+        oid.map_or(Ok(None), |oid| self.catalog.type_with(oid))
     }
 }
