@@ -161,7 +161,10 @@ pub(crate) fn create_table_as(
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
     for mut column in Column::attributes(results, &create.names) {
-        column.ty = executor.catalog.refreshed(column.ty)?;
+        column.ty = match column.ty.is_anonymous() {
+            true => executor.name_struct(table.schema, &table.name, &column)?,
+            false => executor.catalog.refreshed(column.ty)?,
+        };
         executor.catalog.require_usage(&column)?;
         table.push_column(column)?;
     }
@@ -177,6 +180,9 @@ pub(crate) fn create_table_as(
 /// Fills a table with the rows of a query, and returns their number. Rows of the past have the types
 /// of their time, so they take today's shape and must meet today's domains.
 pub(super) fn load_query(mut writer: Writer, mut running: Running) -> Result<u64> {
+    if let Some(rows) = running.load_directly(&mut writer)? {
+        return writer.finish().map(|()| rows);
+    }
     let program = running.execution.program.clone();
     let is_past =
         |step: &Step| matches!(step, Step::Scan(scan) if !matches!(scan.source.when, When::Now));
