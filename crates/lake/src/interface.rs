@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tarn_catalog::{
-    Attribute, CatalogChange, Database, LakeOptions, LakeSpec, Oid, Relation, Statistics,
-    TableLookup,
+    Attribute, CatalogChange, Database, FileRequest, LakeOptions, LakeSpec, Oid, Relation,
+    Statistics, TableLookup,
 };
 use tarn_mvcc::{CommitSeq, Engine, View};
 use tarn_sql::lake::batch::{Query, Run};
@@ -21,17 +21,19 @@ use crate::catalog::key::Entries;
 use crate::catalog::records::SnapshotId;
 use crate::catalog::store::Catalog;
 use crate::catalog::touched::Touched;
-use crate::catalog::{definition, names, options, writable};
+use crate::catalog::{column_types, definition, names, options, writable};
+use crate::files::listing::{self, Listing};
+use crate::files::transfer::{Download, Export};
 use crate::lake::Lake;
 use crate::metastore::procedures::{PROCEDURES, SECRET_PROCEDURES};
 use crate::metastore::tables::{self, edits, inlined};
-use crate::read::outside::FileUnion;
+use crate::network::wait;
 use crate::read::statistics;
 use crate::shared::link::{Callbacks, Edit};
 use crate::upkeep::{backup, check, history_size, job};
 use crate::write::changes::TableChanges;
-use crate::write::commit;
 use crate::write::copy_to::CopyEncoder;
+use crate::write::{bulk, commit};
 
 /// Opens the lake of a data folder, and removes what a crash has left of it.
 pub fn open(
@@ -80,6 +82,7 @@ impl sql::Lake for Lake {
     fn note(&self, host: &Host, change: CatalogChange) -> Result<()> {
         match change {
             CatalogChange::Table(table) => {
+                column_types::require_feature(host, table)?;
                 let mut touched = Touched::of(host)?;
                 touched.definitions = true;
                 touched.note_table(table)
@@ -107,12 +110,24 @@ impl sql::Lake for Lake {
         definition::table_at(host, SnapshotId(snapshot), which)
     }
 
-    fn table_of_files(&self, host: &Host, path: &str) -> Result<Relation> {
-        Ok(FileUnion::of_path(&self.reader.footers, host, &self.folders.find(path)?)?.table(path))
+    fn table_of_files(&self, host: &Host, request: &FileRequest) -> Result<Relation> {
+        listing::table(&self.reader, host, request)
+    }
+
+    fn open_file(&self, host: Host, uri: &str) -> Result<Box<dyn sql::InputFile>> {
+        Ok(Box::new(Download::open(host, self.folders.find(uri)?)?))
+    }
+
+    fn create_file(&self, host: Host, uri: &str) -> Result<Box<dyn sql::OutputFile>> {
+        Ok(Box::new(Export::create(host, uri, self.folders.find(uri)?)?))
+    }
+
+    fn is_empty_folder(&self, host: &Host, uri: &str) -> Result<bool> {
+        Ok(wait(host.env(), self.folders.find(uri)?.list())?.is_empty())
     }
 
     fn statistics(&self, host: &Host, table: &Relation) -> Result<Statistics> {
-        statistics::estimate(&self.reader, host, table)
+        statistics::estimate(host, table)
     }
 
     fn bytes(&self, host: &Host, table: &Relation) -> Result<u64> {
@@ -126,6 +141,9 @@ impl sql::Lake for Lake {
         positions: &[usize],
         tests: &[(usize, Test)],
     ) -> Result<Box<dyn sql::Scan>> {
+        if let Some(listing) = Listing::of(table) {
+            return listing.scan(table, positions, tests)?.rows(&self.reader, host);
+        }
         let plan = self.reader.plan(&host, table, positions, tests)?;
         Ok(Box::new(self.reader.rows(host, plan)))
     }
@@ -136,6 +154,15 @@ impl sql::Lake for Lake {
 
     fn change(&self, host: Host, table: Arc<Relation>) -> Result<Box<dyn sql::Changes>> {
         Ok(Box::new(TableChanges::new(self.writer.clone(), host, table)))
+    }
+
+    fn load_files(
+        &self,
+        host: &Host,
+        table: &Relation,
+        source: &sql::FileColumns,
+    ) -> Result<Option<u64>> {
+        bulk::load(&self.writer, host, table, source)
     }
 
     fn truncate(&self, host: &Host, table: &Relation) -> Result<()> {

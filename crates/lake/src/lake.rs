@@ -14,6 +14,7 @@ use tarn_sql::lake::Host;
 use tarn_types::Result;
 
 use crate::catalog::folders::Folders;
+use crate::files::tables::Tables;
 use crate::read::reader::Reader;
 use crate::shared::link::Callbacks;
 use crate::shared::links::Links;
@@ -24,7 +25,7 @@ pub struct Lake {
     pub links: Arc<Links>,
     pub reader: Reader,
     pub writer: Arc<Writer>,
-    pub batch: BatchEngine<Reader>,
+    pub batch: BatchEngine<Tables>,
     pub engine: Arc<Engine>,
     /// By the space of each database's lake.
     pub progress: Mutex<HashMap<SpaceId, Progress>>,
@@ -54,7 +55,7 @@ impl Lake {
         let links = Arc::new(Links::new(engine, folders.clone(), callbacks)?);
         let reader = Reader::new(engine, folders.clone(), options.memory);
         let writer = Arc::new(Writer::new(engine, reader.clone(), links.clone(), options.memory));
-        let batch = BatchEngine::new(reader.clone(), options)?;
+        let batch = BatchEngine::new(Tables(reader.clone()), options)?;
         Ok(Lake {
             folders,
             links,

@@ -51,11 +51,15 @@ fn is_repeatable(node: &Node) -> bool {
 fn is_same_everywhere(source: &Source) -> bool {
     let Source::Files { table, .. } = source else { return false };
     let origin = table.lake.as_ref().map(|spec| &spec.origin);
-    !matches!(origin, Some(Origin::Path(path)) if !path.starts_with("s3://"))
+    !matches!(origin, Some(Origin::Outside { is_all_on_s3: false, .. }))
 }
 
 fn is_portable(node: &Node) -> bool {
     let exprs: Vec<&Expr> = match &node.step {
+        // A worker has no catalog in which to find a user's type.
+        Step::Scan(scan) if scan.columns.iter().any(|column| !column.ty.is_built_in()) => {
+            return false;
+        }
         Step::Scan(scan) if is_same_everywhere(&scan.source) => scan.filter.iter().collect(),
         Step::Scan(_) => return false,
         Step::Filter(condition) => vec![condition],

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tarn_batch::SqlType;
 use tarn_catalog::{LakeSpec, Oid, Origin, Relation, SHARED_OIDS};
 use tarn_sql::lake::Host;
-use tarn_types::{Error, Result, SqlState, Type, bail, err};
+use tarn_types::{Error, Result, SqlState, Type, Value, bail, err};
 
 use super::inlined;
 use crate::catalog::definition;
@@ -18,7 +18,7 @@ use crate::catalog::folders::Folders;
 use crate::catalog::key::Key;
 use crate::catalog::pending::PendingChanges;
 use crate::catalog::records::{
-    DataFile, DeleteFile, EndedFile, SnapshotId, StoredFile, TableHistory,
+    ColumnId, DataFile, DeleteFile, EndedFile, SnapshotId, StoredFile, TableHistory,
 };
 use crate::catalog::store::Catalog;
 use crate::error::{damaged, lost_race};
@@ -48,6 +48,8 @@ pub struct ListedFile {
     snapshot: Option<SnapshotId>,
     /// The rows that the view's own transaction has deleted.
     pub pending_deletes: RoaringBitmap,
+    /// The values that the path of a file outside the lake gives to columns which the file lacks.
+    pub constants: Vec<(ColumnId, Value)>,
 }
 
 impl Manifest {
@@ -64,7 +66,9 @@ impl Manifest {
                 PendingChanges::default(),
                 Some(SnapshotId(id)),
             ),
-            Origin::Path(path) => return Manifest::of_path(host, &folders.find(path)?),
+            Origin::Outside { .. } => {
+                return Err(Error::internal("outside files have no manifest"));
+            }
         };
         let mut inlined = Vec::new();
         if SHARED_OIDS.contains(&table.oid.0) {
@@ -222,7 +226,7 @@ impl ListedFile {
             .ok_or_else(|| damaged(&self.place, "it lacks the ids or the snapshots of its rows"))
     }
 
-    fn outside(place: Place) -> ListedFile {
+    pub fn outside(place: Place) -> ListedFile {
         let pending_deletes = RoaringBitmap::new();
         ListedFile {
             place,
@@ -231,6 +235,7 @@ impl ListedFile {
             deletes: None,
             snapshot: None,
             pending_deletes,
+            constants: Vec::new(),
         }
     }
 

@@ -9,14 +9,14 @@ use tarn_batch::{SqlType, vector};
 use tarn_catalog::{FileColumn, Relation};
 use tarn_sql::lake::Test;
 use tarn_sql::lake::batch::BATCH_BYTES;
-use tarn_types::{Error, Result, Value, bail};
+use tarn_types::{Error, Result, Value, bail, err};
 
 use super::manifest::{ListedFile, Manifest};
 use crate::catalog::definition;
 use crate::catalog::records::{ColumnId, DataFile};
 use crate::parquet::bounds::Bounds;
 use crate::parquet::footer::{Footer, Footers};
-use crate::parquet::lake_type::LakeType;
+use crate::parquet::lake_type::{LakeType, UNREADABLE};
 use crate::parquet::read::{FileRead, ValueSource, WantedColumn};
 
 /// All that a scan needs, with no more use of the catalog.
@@ -63,6 +63,13 @@ impl ScanPlan {
         let project = |&position: &usize| {
             let column = &table.columns[position];
             let name = column.name.clone();
+            if spec.types.get(&position).is_some_and(|ty| ty == UNREADABLE) {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "column \"{name}\" of lake table \"{}\" has a type that Tarn cannot read",
+                    table.name
+                );
+            }
             let sql = SqlType { ty: column.ty, typmod: column.typmod };
             Ok(Projected {
                 id: spec
@@ -157,7 +164,9 @@ impl Projected {
             Some(_) => columns.iter().position(|column| column.id == Some(self.id.0 as i32)),
             None => self.find_by_name(listed, footer)?,
         };
-        Ok(found.map_or_else(|| ValueSource::Constant(self.missing.clone()), ValueSource::Column))
+        let of_path = listed.constants.iter().find(|(id, _)| *id == self.id);
+        let constant = of_path.map_or(&self.missing, |(_, value)| value);
+        Ok(found.map_or_else(|| ValueSource::Constant(constant.clone()), ValueSource::Column))
     }
 
     fn find_by_name(&self, listed: &ListedFile, footer: &Footer) -> Result<Option<usize>> {
@@ -167,6 +176,13 @@ impl Projected {
             footer.columns.iter().enumerate().filter(|(_, column)| column.name == *name);
         let typed = named.nth(*repeat).filter(|&(at, _)| footer.column_type(at).is_some());
         let Some((at, found)) = typed else { return Ok(None) };
+        if found.lake == LakeType::Unreadable {
+            let error = err!(
+                FEATURE_NOT_SUPPORTED,
+                "column \"{name}\" has a Parquet type that Tarn cannot hold"
+            );
+            return Err(error.with_context(format!("file \"{}\"", listed.place)));
+        }
         if found.sql != self.sql && !LakeType::of_sql(self.sql, name)?.holds(found.lake) {
             let file = &listed.place;
             let theirs = found.sql;

@@ -1,5 +1,6 @@
 //! Which files are worth merging, and which may be.
 
+use crate::parquet::lake_type::LakeType;
 use std::collections::BTreeMap;
 
 use crate::catalog::records::{ColumnVersion, DataFile, Lifespan, TableHistory};
@@ -18,14 +19,18 @@ const DELETED_MIN: u32 = 1000;
 /// every lake snapshot what it gave before.
 pub fn is_mergeable(history: &TableHistory, file: &DataFile) -> bool {
     let is_kept = |old: &ColumnVersion| {
-        let is_same =
-            |new: &ColumnVersion| (new.id, new.lake, new.sql) == (old.id, old.lake, old.sql);
+        let is_same = |new: &ColumnVersion| {
+            ColumnVersion { name: old.name.clone(), is_nullable: old.is_nullable, ..new.clone() }
+                == *old
+        };
         history.columns.iter().any(|(life, new)| life.end.is_none() && is_same(new))
     };
     let is_needed = |life: &Lifespan| life.end.is_some_and(|end| end > file.stored.life.begin);
     // A rewritten file's rows are older than its lifespan says, and a merge would forget that.
     file.origins.is_empty()
-        && history.columns.iter().all(|(life, old)| !is_needed(life) || is_kept(old))
+        && history.columns.iter().all(|(life, old)| {
+            old.lake != LakeType::Unreadable && (!is_needed(life) || is_kept(old))
+        })
 }
 
 /// Returns the groups of a table's files that are due for a merge.

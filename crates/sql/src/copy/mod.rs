@@ -2,9 +2,11 @@
 
 mod binary;
 mod column_mapping;
+mod conversion;
 #[cfg(test)]
 mod fixtures;
 mod from;
+mod place;
 mod reader;
 mod row_lines;
 mod to;

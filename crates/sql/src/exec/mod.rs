@@ -5,6 +5,7 @@ mod append;
 mod batch;
 mod bulk_delete;
 mod cached;
+mod direct_load;
 mod distinct;
 mod eval;
 mod expand;
@@ -61,7 +62,7 @@ pub(crate) use self::lake::LakeScan;
 pub(crate) use self::profile::profile;
 pub(crate) use self::scan::SeqScan;
 pub(crate) use self::session_function::{SessionBody, TableBody, ValueBody};
-pub(crate) use self::spill::RowStore;
+pub(crate) use self::spill::{RowSorter, RowStore};
 pub(crate) use self::system_scan::{KeyValues, Request, SystemRows};
 pub(crate) use self::trigger_call::TriggerCall;
 pub(crate) use self::union_scan::UnionScan;
@@ -214,9 +215,11 @@ impl Execution {
             Step::Accelerate(step) => Box::new(batch::Accelerator::new(plan, step.clone())),
             Step::Feed | Step::Barrier => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
-            Step::Modify(modify) => {
-                Box::new(modify::Modifier::new(input(0)?, modify.clone(), self)?)
-            }
+            Step::Modify(modify) => direct_load::open(
+                modify::Modifier::new(input(0)?, modify.clone(), self)?,
+                plan,
+                self,
+            ),
         })
     }
 

@@ -16,6 +16,7 @@ use super::folder::shared_path;
 use crate::catalog::definition::{self, sql_type};
 use crate::catalog::pending::PendingChange;
 use crate::catalog::records::ColumnId;
+use crate::files::listing;
 use crate::lake::Lake;
 use crate::network::wait;
 use crate::parquet::lake_type::LakeType;
@@ -101,7 +102,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
         {
             Some(rows) => rows,
             None => {
-                let source = union.table(&place.to_string());
+                let source = listing::over_file(union.table(), place);
                 load(&host, table.clone(), &source.columns, rows_of(lake, host.clone(), &source)?)?
             }
         };
@@ -115,7 +116,7 @@ pub fn add_files(host: &Host, args: &[Value]) -> Result<u64> {
 fn in_order_of(table: &Relation, union: FileUnion, place: &Place) -> Result<FileUnion> {
     let refusal = |detail| mismatch(table, &format!("\"{place}\""), detail);
     let names: Vec<_> = table.live_columns().map(|(_, column)| &*column.name).collect();
-    let targets = union.table("").targets_by_name(&names);
+    let targets = union.table().targets_by_name(&names);
     if let Some(at) = targets.iter().position(Option::is_none) {
         return Err(refusal(format!("The table has no column \"{}\".", union.keys[at].name)));
     }
@@ -163,7 +164,7 @@ fn copy_file(
     let finished = copy.finish(&lake.reader, host).map_err(rename)?;
     let keys = outside::keys(columns).collect();
     let types = columns.iter().map(|column| Some(column.lake)).collect();
-    let as_table = FileUnion { keys, types }.table("");
+    let as_table = FileUnion { keys, types }.table();
     let positions = Vec::from_iter(0..columns.len());
     let plan =
         ScanPlan::new(Manifest::of_path(host, &finished.file.place)?, &as_table, &positions, &[])?;
@@ -230,7 +231,11 @@ fn check_columns<'a>(
 }
 
 fn is_same_type(a: SqlType, b: SqlType) -> bool {
-    LakeType::of_sql(a, "").ok() == LakeType::of_sql(b, "").ok()
+    match (LakeType::of_sql(a, "").ok(), LakeType::of_sql(b, "").ok()) {
+        // A file has no names for its structs and its enums, so only the parts can be compared.
+        (Some(a), Some(b)) if a.is_nested() && b.is_nested() => a.holds(b) && b.holds(a),
+        (a, b) => a == b,
+    }
 }
 
 fn mismatch(table: &Relation, source: &str, detail: String) -> Error {

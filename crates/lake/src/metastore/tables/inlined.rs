@@ -58,7 +58,7 @@ pub fn rows(host: &Host, inlined: &InlinedTable) -> Result<Vec<Vec<Value>>> {
         return Ok(Vec::new());
     };
     let columns = history.columns_at(begin);
-    let relation = definition::as_of(history, "", begin)?;
+    let relation = definition::as_of(history, "", begin, &|_| Ok(None))?;
     let mut values = vec![Value::Null; relation.columns.len()];
     let mut rows = Vec::new();
     for row in Catalog::of(host).inline_rows(history.oid) {
