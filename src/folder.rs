@@ -48,7 +48,14 @@ impl OpenFolder {
     }
 
     pub fn close(self) -> Result<()> {
-        drop(self.idle);
+        self.idle.lock().clear();
         self.cluster.close().map_err(Error::of)
+    }
+}
+
+impl Drop for OpenFolder {
+    /// The folder must be free to open again once the last handle is gone.
+    fn drop(&mut self) {
+        self.cluster.stop_periodic_work();
     }
 }

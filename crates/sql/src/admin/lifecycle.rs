@@ -36,10 +36,15 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Checkpoints and marks the clean stop. Later commits are refused.
-    pub fn close(&self) -> Result<()> {
+    /// Ends the threads that work now and then. Each keeps the folder open during its round.
+    pub fn stop_periodic_work(&self) {
         let threads = std::mem::take(&mut *self.0.periodic.lock());
         threads.into_iter().for_each(Periodic::stop);
+    }
+
+    /// Checkpoints and marks the clean stop. Later commits are refused.
+    pub fn close(&self) -> Result<()> {
+self.stop_periodic_work();
         self.0.lake.iter().for_each(|lake| lake.stop());
         // On a full disk the sequences only skip some values.
         let settled = self.0.sequences.settle_all(&self.0.engine);
