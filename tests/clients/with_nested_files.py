@@ -15,6 +15,12 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
     def rows(query):
         return tarn.execute(query).fetchall()
 
+    def refusal(query):
+        try:
+            return rows(query)
+        except psycopg.Error as error:
+            return error.sqlstate
+
     def save(name, **columns):
         pq.write_table(pa.table(columns), f"{folder}/{name}", use_deprecated_int96_timestamps=True)
         return f"'{folder}/{name}'"
@@ -44,11 +50,12 @@ with psycopg.connect(sys.argv[1], autocommit=True) as tarn, TemporaryDirectory()
 
     duckdb.execute(f"COPY (SELECT 1::VARIANT AS v, 7 AS id) TO '{folder}/variant' (FORMAT parquet)")
     assert rows(f"SELECT id FROM read_parquet('{folder}/variant')") == [(7,)]
-    try:
-        rows(f"SELECT v FROM read_parquet('{folder}/variant')")
-        raise AssertionError("a variant was read")
-    except psycopg.errors.FeatureNotSupported:
-        pass
+    assert refusal(f"SELECT v FROM read_parquet('{folder}/variant')") == "0A000"
+
+    # The file has its one string once, and the array would have it 2,000 times.
+    repeated = pa.DictionaryArray.from_arrays([0] * 2000, ["x" * 900_000])
+    path = save("wide", words=pa.ListArray.from_arrays([0, 2000], repeated))
+    assert refusal(f"SELECT words FROM read_parquet({path})") == "54000"
 
     # Once another program has changed a number, its exact twin no longer counts.
     tarn.execute(f"COPY (SELECT 1.0 / 4 AS n, ARRAY[1] AS a) TO '{folder}/out' (FORMAT parquet)")

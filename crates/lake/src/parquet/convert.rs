@@ -13,7 +13,9 @@ use arrow::datatypes::{
 };
 use tarn_batch::vector::{self, fixed, fixed_items};
 use tarn_batch::{DECIMAL_DIGITS_MAX, SqlType};
-use tarn_types::{DATES, Error, Interval, Neutral, Result, TIMESTAMPS, Type, Value, bail, err};
+use tarn_types::{
+    DATES, Error, Interval, Neutral, Result, TIMESTAMPS, Type, Value, bail, check_size, err,
+};
 
 use super::lake_type::LakeType;
 use super::schema::TRIPLE_BYTES;
@@ -229,6 +231,8 @@ fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Error> {
 
 /// Reads a leaf of a nested column, or a column whose type has no vector of its own.
 pub(super) fn leaf_values(stored: &ArrayRef, sql: SqlType) -> Result<Vec<Value>> {
+    // Values do not share their strings, as the elements of a dictionary do.
+    check_size(vector::string_bytes(stored))?;
     let from = stored.data_type();
     let is_exact_number = from.is_numeric() && !from.is_floating();
     match from {
