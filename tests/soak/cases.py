@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import sessions
-from server import MB
+from server import MB, Server, answer
 from sessions import VICTIM
 
 
@@ -390,5 +390,27 @@ def cancelling() -> None:
             case(f"cancelling {name} after {timeout} s", work, "in time", table, **DEFAULT_MEMORY)
 
 
-for topic in (nesting, statements, values, memory, hoarding, cancelling):
+def files() -> None:
+    def reading(function: str, line: str) -> Callable[[Server], str]:
+        def work(server: Server) -> str:
+            path = f"{server.folder.name}/file"
+            connection = server.connect()
+            connection.execute(f"COPY (SELECT {line}) TO '{path}' (DELIMITER '|')")
+            return answer(connection, f"SELECT count(*) FROM {function}('{path}')")
+
+        return work
+
+    for size, expected in {31: "1", 200: "54000"}.items():
+        record = f"""'{{"a": "' || {text(size)} || '"}}'"""
+        case(
+            f"a record of JSON, {size} MB", reading("read_json", record), expected, **DEFAULT_MEMORY
+        )
+        record = f"'1,' || {text(size)}"
+        case(f"a record of CSV, {size} MB", reading("read_csv", record), expected, **DEFAULT_MEMORY)
+    for count, expected in {1600: "1", 1_000_000: "54011"}.items():
+        record = f"repeat('1,', {count - 1}) || '1'"
+        case(f"a record of CSV, {count:,} fields", reading("read_csv", record), expected)
+
+
+for topic in (nesting, statements, values, memory, hoarding, cancelling, files):
     topic()

@@ -207,6 +207,10 @@ fn a_bad_row_is_named_by_file_and_line() {
         files.save("t", &packed[..packed.len() - 5]);
         files.fails("SELECT count(*) FROM read_csv('~/t')", "XX001", "~/t");
     }
+    files.save("t", format!("a\n1\n2\n\"{}", "x".repeat(33 << 20)));
+    files.fails("SELECT * FROM read_csv('~/t')", "54000", "line 4");
+    files.save("t", "a,".repeat(1600));
+    files.fails("SELECT * FROM read_csv('~/t')", "54011", "~/t");
     files.save("t", "name\nSmith, John\nDoe, Jane\n");
     files.fails("SELECT * FROM read_csv('~/t')", "22P04", "line 2");
 }

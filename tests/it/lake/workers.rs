@@ -87,6 +87,10 @@ fn both_workers_read_s3_at_the_querys_snapshot() {
             assert!(work[1..].starts_with(&format!(" rows and sent {sent}")), "{plan}");
         }
     }
+    writer.run("COPY (SELECT n, n % 2 AS k FROM t) TO 's3://lake/csv' (FORMAT csv, HEADER, PARTITION_BY k)");
+    let of_csv = "SELECT sum(n + k) FROM read_csv('s3://lake/csv')";
+    assert_eq!(writer.run(of_csv), "1800061000");
+    assert!(writer.query(&format!("EXPLAIN ANALYZE {of_csv}")).answer().contains("Workers"));
     assert_eq!(writer.query("SELECT sum(1 / (n - 7)) FROM t").answer(), "T, ERROR 22012, ready I");
     // Some of the queries fail, but no worker may.
     assert!(!server.output().replace("failed statement", "").contains("failed"));

@@ -8,7 +8,7 @@ use memchr::{memchr, memchr_iter, memchr2, memchr3};
 use serde::{Deserialize, Serialize};
 use tarn_types::{Result, err, utf8};
 
-use super::field::Framed;
+use super::field::{COLUMNS_MAX, Framed};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dialect {
@@ -138,7 +138,8 @@ impl Splitter {
         let mut fields = Vec::new();
         // A record that has a fault is met again, and named, when its values are read.
         _ = self.split(&String::from_utf8_lossy(record), |field, _| {
-            fields.push(field.trim().to_owned());
+            // One field too many is enough to show that there are too many.
+            fields.extend((fields.len() <= COLUMNS_MAX).then(|| field.trim().to_owned()));
             Ok(())
         });
         fields

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use tarn_types::Error;
 
+pub const COLUMNS_MAX: usize = 1600;
+
 /// One value of a record.
 #[derive(Clone, Copy)]
 pub enum Field<'a> {

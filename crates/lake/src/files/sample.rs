@@ -8,6 +8,7 @@ use tarn_sql::lake::Host;
 use tarn_types::{Result, bail, err};
 
 use super::dialect::Head;
+use super::field::COLUMNS_MAX;
 use super::find::FoundFile;
 use super::guess::Guess;
 use super::options::Options;
@@ -23,7 +24,6 @@ const BLOCK_BYTES: usize = 32 << 10;
 const FILE_ROWS_MIN: usize = 100;
 /// A file's sample also ends at this many bytes for each row that was asked for.
 const ROW_BYTES_MAX: usize = 4 << 10;
-pub const COLUMNS_MAX: usize = 1600;
 
 /// The columns of some files, in the order in which they first appear.
 #[derive(Default)]
