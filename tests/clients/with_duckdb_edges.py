@@ -169,6 +169,16 @@ def added_files():
         assert_each_is_found(f"public.{name}")
     assert rows("FROM lake.public.swapped") == [(1, 2)]
 
+    duck.execute(
+        f"COPY (SELECT '2024-03-01 00:00:00.000000999'::TIMESTAMP_NS AS v) TO '{folder}/ns.parquet'"
+    )
+    tarn.execute(f"SELECT metastore.add_table('ns', 'shore', 'file://{folder}/ns.parquet')")
+    for _ in range(2):
+        tarn.execute("SELECT metastore.add_files('ns', 'in/ns.parquet')")
+    past = f"SELECT epoch_ns(v) % 1000 FROM lake.main.ns AT (VERSION => {newest()})"
+    tarn.execute("SELECT metastore.compact('ns')")
+    assert rows(past) == [(999,), (999,)]
+
 
 def changes():
     # DuckLake 1.5 keeps the place of a delete's snapshot in a field that each file's reader resets.

@@ -40,8 +40,6 @@ pub struct Progress {
     pub full: (Instant, SnapshotId, CommitSeq),
     /// The files of the tables that have not changed since this commit need nothing.
     pub examined: CommitSeq,
-    /// After a failure, nothing is tried before the next full round.
-    pub has_failed: bool,
 }
 
 impl Lake {

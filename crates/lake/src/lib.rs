@@ -12,6 +12,8 @@
 //!          catalog's records, and closes the intents
 //! ```
 //!
+//! A few rows skip the first two steps, and stay in the catalog until `upkeep` flushes them.
+//!
 //! So savepoints, cursors, time travel and Serializable need nothing of the lake, and a file whose
 //! intent outlives its transaction belongs to nobody. `shared` adds a catalog server to this.
 //!
@@ -27,7 +29,7 @@
 //! | `shared` | Follows a catalog server, and commits to it |
 //! | `write` | Loads rows, deletes them, and commits |
 //! | `lake` | Holds the parts above, for one data folder |
-//! | `upkeep` | Compacts, expires, erases, checks and backs up |
+//! | `upkeep` | Flushes, merges, expires, erases, checks and backs up |
 //! | `metastore` | The procedures and the catalog tables that users see |
 //! | `interface` | Implements the trait that `tarn_sql` calls |
 

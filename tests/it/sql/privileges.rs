@@ -274,7 +274,9 @@ fn the_lake_and_its_catalog_need_privileges() {
     let disk = folder.path().to_str().unwrap();
     std::fs::create_dir(folder.path().join("in")).unwrap();
     std::fs::write(folder.path().join("one.json"), "{\"n\": 1}").unwrap();
-    admin.batch_execute("CREATE TABLE l USING lake AS SELECT 41 AS n").unwrap();
+    admin
+        .batch_execute("SET tarn.lake_inline_rows = 0; CREATE TABLE l USING lake AS SELECT 41 AS n")
+        .unwrap();
     let share = format!(
         "SELECT metastore.add_storage('disk', 'file://{disk}'); SELECT metastore.add_folder('inbox', 'disk', 'in');
          COPY l TO '{disk}/in/one.parquet' (FORMAT parquet)"

@@ -157,3 +157,29 @@ fn a_query_that_spills_without_end_leaves_room_for_commits() {
     assert_eq!(outcome(client.batch_execute(endless)), "53100");
     assert_eq!(server.wire().run("SELECT sum(n) FROM t"), "3");
 }
+
+#[cfg(feature = "lake")]
+#[test]
+fn small_lake_commits_that_fail_together_leave_no_trace() {
+    let Some(disk) = SmallDisk::mount() else { return };
+    let server = disk.serve();
+    let mut wire = server.wire();
+    wire.run("CREATE TABLE cold (n integer, note text) USING lake");
+    for round in 1..=5 {
+        let mut writers = [(); 4].map(|()| server.wire());
+        for writer in &mut writers {
+            writer.run("BEGIN; INSERT INTO cold VALUES (0, repeat('x', 250000))");
+        }
+        disk.fill_from_outside();
+        writers.iter_mut().for_each(|writer| _ = writer.query("COMMIT"));
+        writers.iter_mut().for_each(|writer| _ = writer.answer());
+        fs::remove_file(disk.0.path().join("filler-0")).unwrap();
+        let large = format!(
+            "CREATE TABLE t{round} (n integer) USING lake; INSERT INTO cold VALUES (1), (1)"
+        );
+        eventually("there is room", || !wire.query(&large).answer().contains("ERROR"));
+        wire.run("INSERT INTO cold VALUES (1)");
+        assert_eq!(wire.run("SELECT sum(n) FROM cold"), (3 * round).to_string());
+    }
+    assert_eq!(wire.run("SELECT count(DISTINCT table_id) FROM ducklake.ducklake_table"), "6");
+}

@@ -247,6 +247,15 @@ impl Binder<'_> {
             if is_ambiguous { Err(Unresolved::Ambiguous) } else { Ok(resolved) }
         });
         let mut resolved = match resolved {
+            // `pg_lsn('0/0')` is a cast, even though a function of that name could take the literal.
+            Ok(_)
+                if !form.is_statement
+                    && name.schema.as_deref().is_none_or(|schema| schema == "pg_catalog")
+                    && args.types() == [Type::UNKNOWN]
+                    && let Ok(to) = Type::from_name(&name.name) =>
+            {
+                return self.explicit(args.values.remove(0), to, -1);
+            }
             Ok(resolved) => resolved,
             Err(Unresolved::NoMatch) if self.cast_to_fit(&signatures, &mut args.values)? => {
                 return self.resolve_in_form(name, callees, args, form);

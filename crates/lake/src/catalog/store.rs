@@ -97,6 +97,10 @@ impl Catalog {
         })
     }
 
+    pub fn oldest_snapshot(&self) -> Result<SnapshotId> {
+        Ok(self.snapshot_from(SnapshotId(0))?.map(|snapshot| snapshot.id).unwrap_or_default())
+    }
+
     /// Returns the first unexpired snapshot from an id on.
     pub fn snapshot_from(&self, first: SnapshotId) -> Result<Option<Snapshot>> {
         self.from(Key::default(), Key::of(first.0)).next().transpose()

@@ -26,8 +26,8 @@ pub struct Touched {
     /// The rows that commands have deleted, by file, even if those commands have not finished. Two
     /// parts of one statement must not both replace a row.
     pub deleted: HashMap<String, DeletedRows>,
-    /// The same for inline rows, by their handles.
-    pub deleted_inline: HashMap<u64, CommandId>,
+    /// The same for inline rows, by their tables and handles.
+    pub deleted_inline: HashMap<(Oid, u64), CommandId>,
     /// In a shared lake, how the transaction first found the lake.
     pub pin: Option<Result<Pin>>,
     /// In a shared lake, the revision and the name of each table when the transaction first changed

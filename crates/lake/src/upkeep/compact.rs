@@ -50,10 +50,11 @@ pub fn compact(host: &Host, table: &Arc<Relation>) -> Result<u64> {
     {
         lake.writer.record(&host, table, [PendingChange::Merged(flush.into())])?;
     }
+    let oldest = Catalog::of(&newest).oldest_snapshot()?;
     let is_mergeable = |listed: &ListedFile| {
         let known = history.as_ref().zip(listed.record.as_ref());
         listed.pending_deletes.is_empty()
-            && known.is_some_and(|(history, record)| policy::is_mergeable(history, record))
+            && known.is_some_and(|(history, record)| policy::is_mergeable(history, record, oldest))
     };
     let mut files = Manifest::read(&lake.folders, &newest, table)?.files;
     files.retain(|file| file.is_committed);

@@ -1,5 +1,7 @@
 //! Erasing the files that nothing can read.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use tarn_catalog::IntoSql;
@@ -26,15 +28,26 @@ pub fn expired_files(host: &Host) -> Result<usize> {
     }
     let readers = host.engine().readable_commits(host.database().database_id()).sql()?;
     scheduled.retain(|(file, unlisted)| !readers.may_see(CommitSeq(file.after.0 + 1), *unlisted));
-    let mut unread = scheduled.into_iter().map(|(file, _)| file).collect();
+    let mut unread: Vec<ScheduledFile> = scheduled.into_iter().map(|(file, _)| file).collect();
     let mut erased = Vec::new();
     link.iter().try_for_each(|link| link.retain_unread(host, &mut unread))?;
-    let outcome = unread.into_iter().try_for_each(|file: ScheduledFile| {
+    let erase = |file: &ScheduledFile| {
         host.env().check()?;
         let home = lake.folders.home(&catalog, host.database(), file.storage)?;
         let place = lake.folders.place(&home.of_table(file.table).join(&file.path))?;
-        wait(host.env(), place.erase()).map(|()| erased.push(file))
-    });
+        wait(host.env(), place.erase())
+    };
+    // One storage that fails does not hold up the others.
+    let mut failures = BTreeMap::new();
+    for file in unread {
+        if let Entry::Vacant(sound) = failures.entry(file.storage) {
+            match erase(&file) {
+                Ok(()) => erased.push(file),
+                Err(error) => _ = sound.insert(error),
+            }
+        }
+    }
+    let outcome = failures.into_values().next().map_or(Ok(()), Err);
     match link {
         _ if erased.is_empty() => {}
         Some(link) => link.forget(host, &erased)?,

@@ -3,6 +3,7 @@
 //! It decides from the catalog alone, and begins a transaction only when there is work. It writes
 //! its files under no lock, and takes the table's writer lock just to commit them.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use tarn_catalog::{Database, LAKE_WRITER_LOCK, Oid, Relation};
@@ -25,7 +26,7 @@ use crate::write::merge::{self, Check};
 /// Below the sizes that follow, a change is left alone for at least this long.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 const INLINE_ROWS_MAX: usize = 10_000;
-const INLINE_BYTES_MAX: usize = 8 << 20;
+const INLINE_BYTES_MAX: usize = 2 << 20;
 /// How long upkeep waits for a table's writers before it gives its files up.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 /// The lake's other commits wait for an expiry, so each takes only so many snapshots.
@@ -55,7 +56,7 @@ pub fn round(
     };
     let now = (Instant::now(), newest, view.snapshot().commit());
     drop((catalog, view));
-    let first = Progress { newest, full: now, examined: CommitSeq(0), has_failed: false };
+    let first = Progress { newest, full: now, examined: CommitSeq(0) };
     let mut progress = *lake.progress.lock().entry(database.lake).or_insert(first);
     let round = Round { lake, cluster, database, must_stop };
     let has_changed = std::mem::replace(&mut progress.newest, newest) != newest;
@@ -64,10 +65,10 @@ pub fn round(
         // Freeing space comes first, and goes on when new files cannot be written.
         let freed = round.expire().and_then(|()| round.erase());
         let written = round.flush(Some(snapshot)).and(round.merge(&mut progress.examined, commit));
-        progress.has_failed = written.is_err();
+
         freed.and(written)
-    } else if has_changed && !progress.has_failed {
-        round.flush(None).inspect_err(|_| progress.has_failed = true)
+    } else if has_changed {
+        round.flush(None)
     } else {
         Ok(())
     };
@@ -88,11 +89,12 @@ impl Round<'_> {
         Catalog::new(&self.lake.engine.view(), self.database)
     }
 
-    /// Flushes the tables that have many inline rows, or one that a `settled` snapshot had.
+    /// Flushes the tables that have many inline rows, or one that a `settled` snapshot had. Only a
+    /// round that has such a snapshot tries the tables again that could not be flushed.
     fn flush(&self, settled: Option<SnapshotId>) -> Result<()> {
-        if settled.is_some() {
-            self.lake.writer.unflushed.lock().retain(|(lake, _)| *lake != self.database.lake);
-        }
+        let unflushed = &self.lake.writer.unflushed;
+        let lake = self.database.lake;
+        let mut stuck = Vec::new();
         let mut outcome = Ok(());
         let mut from = Key::default();
         while let Some(InlineRow { table, life, .. }) =
@@ -100,18 +102,26 @@ impl Round<'_> {
         {
             from = Key::of(u64::from(table.0) + 1);
             let history = self.catalog().get::<TableHistory>(Key::of(table.0))?;
-            let is_live = history.is_some_and(|history| history.life.end.is_none());
-            if is_live && (Some(life.begin) <= settled || self.has_many_inline_rows(table)?) {
-                let flush = |host: &Host, table: &Relation, check: Check| {
+            let was_stuck = unflushed.lock().contains(&(lake, table));
+            if history.is_none_or(|history| history.life.end.is_some())
+                || (was_stuck && settled.is_none())
+            {
+                continue;
+            }
+            let has_many = self.has_many_inline_rows(table)?;
+            if has_many || Some(life.begin) <= settled {
+                let flushed = self.replace(table, |host, table, check| {
                     merge::flush(&self.lake.writer, host, table, check)
-                };
-                let flushed = self.replace(table, flush);
-                if flushed.as_ref().is_err_and(|error| !has_given_way(error)) {
-                    self.lake.writer.unflushed.lock().insert((self.database.lake, table));
+                });
+                if flushed.as_ref().is_err_and(|error| has_many || !has_given_way(error)) {
+                    stuck.push((lake, table));
                 }
                 outcome = outcome.and(flushed);
             }
         }
+        let mut unflushed = unflushed.lock();
+        unflushed.retain(|known| known.0 != lake || settled.is_none());
+        unflushed.extend(stuck);
         outcome
     }
 
@@ -129,16 +139,22 @@ impl Round<'_> {
     /// Merges files that were there at a `settled` commit.
     fn merge(&self, examined: &mut CommitSeq, settled: CommitSeq) -> Result<()> {
         let mut outcome = Ok(());
-        let changed = self.catalog().committed::<TableStats>()?;
-        for (TableStats { table, .. }, _) in
-            changed.into_iter().filter(|(_, commit)| commit > examined)
-        {
-            let Some(history) = self.catalog().get::<TableHistory>(Key::of(table.0))? else {
+        let mut commits = BTreeMap::from_iter(
+            self.catalog()
+                .committed::<TableStats>()?
+                .into_iter()
+                .map(|(stats, commit)| (stats.table, commit)),
+        );
+        let oldest = self.catalog().oldest_snapshot()?;
+        for (history, commit) in self.catalog().committed::<TableHistory>()? {
+            let table = history.oid;
+            // An expiry that forgets a column changes only the history.
+            if commits.remove(&table).max(Some(commit)) <= Some(*examined) {
                 continue;
-            };
+            }
             let mut files = self.catalog().under::<DataFile>(Key::of(table.0))?;
             files.retain(|file| file.stored.after < settled);
-            files.retain(|file| policy::is_mergeable(&history, file));
+            files.retain(|file| policy::is_mergeable(&history, file, oldest));
             for group in policy::due(files) {
                 outcome = outcome.and(self.replace(table, |host, table, check| {
                     self.merge_files(host, table, &group, check)
@@ -158,10 +174,11 @@ impl Round<'_> {
     ) -> Result<Option<Merge>> {
         let catalog = Catalog::of(host);
         let history = catalog.get::<TableHistory>(Key::of(table.oid.0))?;
+        let oldest = catalog.oldest_snapshot()?;
         let mut files = Vec::new();
         for DataFile { stored, .. } in chosen {
             match (catalog.get(Key::of(table.oid.0).then(stored.id.0))?, &history) {
-                (Some(file), Some(history)) if policy::is_mergeable(history, &file) => {
+                (Some(file), Some(history)) if policy::is_mergeable(history, &file, oldest) => {
                     files.push(self.lake.reader.listed(host, table, file)?)
                 }
                 _ => return Ok(None),
@@ -176,17 +193,18 @@ impl Round<'_> {
         oid: Oid,
         write: impl FnOnce(&Host, &Relation, Check) -> Result<Option<Merge>>,
     ) -> Result<()> {
-        // New files should not take the last of the disk.
-        if self.lake.engine.is_short_of_room() {
-            return Ok(());
-        }
         self.transact(|host| {
             let check = || {
-                if (self.must_stop)() || host.is_asked_to_leave() {
+                // New files should not take the last of the disk.
+                if (self.must_stop)()
+                    || host.is_asked_to_leave()
+                    || host.engine().is_short_of_room()
+                {
                     bail!(QUERY_CANCELED, "the lake's upkeep has given way");
                 }
                 Ok(())
             };
+            check()?;
             // No lock keeps the definition still, so it must come from the same view as the rows.
             let table = tarn_catalog::CatalogReader::of(self.database, &host.view).table(oid)?;
             let Some(table) = table else { return Ok(()) };
@@ -194,8 +212,7 @@ impl Round<'_> {
                 return Ok(());
             }
             let Some(merge) = write(host, &table, &check)? else { return Ok(()) };
-            host.limit_lock_waits(LOCK_WAIT);
-            host.lock(oid, LAKE_WRITER_LOCK)?;
+            host.lock_in_background(oid, LAKE_WRITER_LOCK, LOCK_WAIT)?;
             let Some(table) = host.table(oid)? else { return Ok(()) };
             self.lake.writer.record(
                 &host.command("upkeep")?,

@@ -3,7 +3,7 @@
 use crate::parquet::lake_type::LakeType;
 use std::collections::BTreeMap;
 
-use crate::catalog::records::{ColumnVersion, DataFile, Lifespan, TableHistory};
+use crate::catalog::records::{ColumnVersion, DataFile, Lifespan, SnapshotId, TableHistory};
 use crate::write::load::FILE_BYTES;
 
 /// Fewer files than this are left as they are.
@@ -16,8 +16,8 @@ const DELETED_ONE_IN: u32 = 4;
 const DELETED_MIN: u32 = 1000;
 
 /// Returns whether a file can be written again with the table's present columns, and still give
-/// every lake snapshot what it gave before.
-pub fn is_mergeable(history: &TableHistory, file: &DataFile) -> bool {
+/// every lake snapshot from the `oldest` on what it gave before.
+pub fn is_mergeable(history: &TableHistory, file: &DataFile, oldest: SnapshotId) -> bool {
     let is_kept = |old: &ColumnVersion| {
         let is_same = |new: &ColumnVersion| {
             ColumnVersion { name: old.name.clone(), is_nullable: old.is_nullable, ..new.clone() }
@@ -26,11 +26,25 @@ pub fn is_mergeable(history: &TableHistory, file: &DataFile) -> bool {
         history.columns.iter().any(|(life, new)| life.end.is_none() && is_same(new))
     };
     let is_needed = |life: &Lifespan| life.end.is_some_and(|end| end > file.stored.life.begin);
+    let shows_deleted_rows =
+        file.deletes.as_ref().is_some_and(|deletes| deletes.stored.life.begin > oldest);
+    let would_change = |column: &ColumnVersion| match column.lake {
+        LakeType::Unreadable => true,
+        // Another program's file may have digits, or a layout, that Tarn's values lack.
+        LakeType::Timestamp(9) | LakeType::Nested(_) if file.mapping.is_some() => true,
+        // Renaming a label deletes the rows that have the old one, which Tarn then no longer knows.
+        _ => shows_deleted_rows && has_enum(column),
+    };
     // A rewritten file's rows are older than its lifespan says, and a merge would forget that.
     file.origins.is_empty()
-        && history.columns.iter().all(|(life, old)| {
-            old.lake != LakeType::Unreadable && (!is_needed(life) || is_kept(old))
-        })
+        && history
+            .columns
+            .iter()
+            .all(|(life, old)| !would_change(old) && (!is_needed(life) || is_kept(old)))
+}
+
+fn has_enum(column: &ColumnVersion) -> bool {
+    column.enumeration.is_some() || column.parts.iter().any(has_enum)
 }
 
 /// Returns the groups of a table's files that are due for a merge.

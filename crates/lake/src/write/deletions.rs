@@ -81,7 +81,7 @@ impl Deletions {
         self.follow(&seen)?;
         let touched = Touched::of(&self.host)?;
         Ok(match seen {
-            Seen::Inline(handle) => touched.deleted_inline.get(&handle).copied(),
+            Seen::Inline(handle) => touched.deleted_inline.get(&(self.table.oid, handle)).copied(),
             Seen::File(file, position) => {
                 let own = touched.deleted.get(self.seen[file].path());
                 let mut commands = own
@@ -103,7 +103,7 @@ impl Deletions {
         match seen {
             Seen::Inline(handle) => {
                 self.inline.insert(handle);
-                touched.deleted_inline.insert(handle, command);
+                touched.deleted_inline.insert((self.table.oid, handle), command);
             }
             Seen::File(file, position) => {
                 let path = self.seen[file].path();

@@ -15,7 +15,7 @@ use crate::catalog::touched::Touched;
 use crate::parquet::write::{require_unicode, require_writable};
 
 /// Every scan reads all inline rows, so wide ones go to files sooner.
-pub const INLINE_BYTES_MAX: usize = 1 << 20;
+pub const INLINE_BYTES_MAX: usize = 256 << 10;
 
 pub struct Insertions {
     writer: Arc<Writer>,

@@ -143,10 +143,10 @@ impl<'a> Merger<'a> {
     ) -> Result<Merger<'a>> {
         let table = Arc::new(lineage::extended(table)?);
         let load = || Load::new(writer.clone(), host.clone(), table.clone(), kind);
-        let oldest = Catalog::of(host).snapshot_from(SnapshotId(0))?;
+
         Ok(Merger {
             values: vec![Value::Null; table.columns.len()],
-            oldest: oldest.map(|snapshot| snapshot.id).unwrap_or_default(),
+            oldest: Catalog::of(host).oldest_snapshot()?,
             live: load()?,
             dead: load()?,
             ends: BTreeMap::new(),

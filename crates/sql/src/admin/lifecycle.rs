@@ -44,7 +44,7 @@ impl Cluster {
 
     /// Checkpoints and marks the clean stop. Later commits are refused.
     pub fn close(&self) -> Result<()> {
-self.stop_periodic_work();
+        self.stop_periodic_work();
         self.0.lake.iter().for_each(|lake| lake.stop());
         // On a full disk the sequences only skip some values.
         let settled = self.0.sequences.settle_all(&self.0.engine);

@@ -1,21 +1,24 @@
 //! What a lake needs of SQL when other machines share it.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tarn_catalog::CatalogReader;
 use tarn_catalog::IntoSql;
 use tarn_mvcc::LockTag;
 use tarn_mvcc::Wait;
 
-use tarn_catalog::Database;
+use tarn_catalog::{Database, Oid};
 use tarn_mvcc::{Isolation, LockMode, LockTimeouts};
-use tarn_types::Result;
+use tarn_types::{Result, SqlState, err};
 
 use super::Host;
 use super::participant::Written;
 use crate::cluster::{Cluster, ClusterState, Connection, no_database};
 use crate::settings::Settings;
 use crate::transaction::Context;
+
+/// How long a transaction outside any session waits for a lock.
+const OWN_LOCK_WAIT: Duration = Duration::from_secs(10);
 
 /// The `tarn worker` processes that a server spreads its queries over.
 #[derive(Clone)]
@@ -55,7 +58,7 @@ impl Cluster {
         backend.enter(database.database_id());
         let connection = Connection::new(self.clone(), backend, database.clone(), settings?);
         let host = Context::begin(&Arc::new(connection), None).newest_host()?;
-        host.limit_lock_waits(Duration::from_secs(10));
+        host.limit_lock_waits(OWN_LOCK_WAIT);
         // The database may have been renamed since the lake learned of it.
         let transaction = host.transaction();
         transaction
@@ -85,6 +88,36 @@ impl Host {
     pub fn transact<T>(self, work: impl FnOnce(&Host) -> Result<T>) -> Result<T> {
         let outcome = work(&self).and_then(|done| self.context.commit().map(|_| done));
         outcome.inspect_err(|_| self.context.rollback())
+    }
+
+    /// Locks a table without making anyone wait who would not have waited anyway. So it joins the
+    /// queue only while another holds the same mode, and otherwise tries again.
+    pub fn lock_in_background(&self, table: Oid, mode: LockMode, limit: Duration) -> Result<()> {
+        const STEP: Duration = Duration::from_millis(100);
+        let tag = LockTag::Relation { database: self.database().oid.0, relation: table.0 };
+        let deadline = Instant::now() + limit;
+        self.limit_lock_waits(STEP);
+        let outcome = loop {
+            let statuses = self.context.connection.locks().statuses();
+            let is_taken = statuses
+                .iter()
+                .any(|held| (held.tag, held.mode, held.waiting_since) == (tag, mode, None));
+            match self.context.catalog().lock_oid(
+                table,
+                mode,
+                if is_taken { Wait::Block } else { Wait::GiveUp },
+            ) {
+                Ok(true) => break Ok(()),
+                Err(error) if error.code != SqlState::LOCK_NOT_AVAILABLE => break Err(error),
+                _ if Instant::now() > deadline => {
+                    break Err(err!(LOCK_NOT_AVAILABLE, "the table is in use"));
+                }
+                Ok(false) => std::thread::sleep(STEP / 10),
+                Err(_) => {}
+            }
+        };
+        self.limit_lock_waits(OWN_LOCK_WAIT);
+        outcome
     }
 
     /// Returns whether a statement, such as DROP DATABASE, waits for everyone to leave the database.

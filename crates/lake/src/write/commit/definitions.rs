@@ -3,7 +3,6 @@
 //! The two catalogs are compared, so it does not matter by which statements a definition came
 //! about.
 
-use super::inline::end_rows;
 use tarn_catalog::{LakeSpec, MAIN_SCHEMA, Oid, Relation};
 use tarn_types::{Result, SqlState};
 use uuid::Uuid;
@@ -154,6 +153,7 @@ impl NewSnapshot<'_> {
         Ok(TableHistory { partition, ..TableHistory::new(ids, Oid(spec.storage), life) })
     }
 
+    /// The inline rows are left as they are, since a drop must fit on a full disk. They go when it expires.
     fn drop_table(&mut self, mut history: TableHistory) -> Result<()> {
         history.life.end = Some(self.id());
         history.definition = None;
@@ -162,7 +162,7 @@ impl NewSnapshot<'_> {
         for file in self.catalog.under::<DataFile>(Key::of(history.oid.0))? {
             self.end_file(file)?;
         }
-        end_rows(self.host, self.catalog.inline_rows(history.oid), self.id())?;
+
         self.note_definition(format!("dropped_table:{}", history.id));
         self.put(&history)
     }

@@ -59,6 +59,7 @@ pub fn prepare(writer: &Arc<Writer>, host: &Host) -> Result<()> {
             return work.number_small(writer, host, &ids);
         }
         host.transaction().pre_commit().sql()?;
+        writer.tips.lock().remove(&host.database().lake);
         return work.number(writer, &host.newest()?, false).map(drop);
     };
     link.commit(host, |host| {

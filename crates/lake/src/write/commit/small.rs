@@ -6,7 +6,7 @@
 use std::collections::hash_map::Entry;
 
 use tarn_catalog::IntoSql;
-use tarn_mvcc::Outcome;
+use tarn_mvcc::{Outcome, Xid};
 use tarn_sql::lake::Host;
 use tarn_types::{Error, Result};
 
@@ -50,11 +50,11 @@ impl CommitWork {
         let stored =
             catalog.last_snapshot()?.ok_or_else(|| Error::internal("a table has no snapshot"))?;
         let last = writer.tips.lock().remove(&host.database().lake);
-        let mut tip = Tip::after(last, stored, host)?;
+        let mut tip = Tip::after(last, stored, host);
         // DuckDB keeps a table's statistics until the next file id moves.
         let next_file_id = FileId(tip.snapshot.next_file_id.0 + 1);
         let snapshot = Snapshot { changes, next_file_id, ..tip.snapshot.next()? };
-        tip.maker = Some((xid, std::mem::replace(&mut tip.snapshot, snapshot.clone())));
+        tip.makers.push((xid, std::mem::replace(&mut tip.snapshot, snapshot.clone())));
         let outcome = self.file_changes.iter().try_for_each(|changes| {
             let table = changes.table.oid;
             let next_id = match tip.next_row_ids.entry(table) {
@@ -78,20 +78,19 @@ impl CommitWork {
 }
 
 impl Tip {
-    /// Returns what follows the `last` small commit, or else the newest `stored` snapshot if another
-    /// kind of commit has come since.
-    fn after(last: Option<Tip>, stored: Snapshot, host: &Host) -> Result<Tip> {
-        if let Some(mut tip) = last {
-            if let Some((xid, before)) = tip.maker.take() {
-                match host.engine().outcome(xid) {
-                    Ok(Some(Outcome::InProgress | Outcome::Committed)) => {}
-                    _ => tip.snapshot = before,
-                }
-            }
-            if tip.snapshot.id >= stored.id {
-                return Ok(tip);
-            }
+    /// Returns the tip without the commits that have failed. `stored` is the newest snapshot that
+    /// can be seen.
+    fn after(last: Option<Tip>, stored: Snapshot, host: &Host) -> Tip {
+        let Some(mut tip) = last.filter(|tip| tip.snapshot.id >= stored.id) else {
+            return Tip { snapshot: stored, makers: Vec::new(), next_row_ids: Default::default() };
+        };
+        tip.makers.retain(|(_, before)| before.id >= stored.id);
+        let has_aborted = |(xid, _): &mut (Xid, _)| {
+            matches!(host.engine().outcome(*xid), Ok(Some(Outcome::Aborted)))
+        };
+        while let Some((_, before)) = tip.makers.pop_if(has_aborted) {
+            tip.snapshot = before;
         }
-        Ok(Tip { snapshot: stored, maker: None, next_row_ids: Default::default() })
+        tip
     }
 }
