@@ -97,10 +97,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Returns the snapshot after this one, with no changes yet.
-    pub fn next(&self) -> tarn_types::Result<Snapshot> {
+    pub fn next(&self, now: i64) -> Snapshot {
         // The times of snapshots keep the order of their ids, whatever the clock does.
-        let time = Value::timestamp(std::time::SystemTime::now()).as_int()?.max(self.time + 1);
-        Ok(Snapshot { id: SnapshotId(self.id.0 + 1), time, changes: String::new(), ..*self })
+        let time = now.max(self.time + 1);
+        Snapshot { id: SnapshotId(self.id.0 + 1), time, changes: String::new(), ..*self }
     }
 
     /// Returns the snapshot of the empty lake. It is stored only once there is a second snapshot.

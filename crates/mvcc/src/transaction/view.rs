@@ -74,10 +74,15 @@ impl Transaction {
         Ok(self.newest_view())
     }
 
-    /// Starts a pre-commit step that does not wait for the commits of such steps before it to be
-    /// durable, and so may not see them. They come before this transaction's commit, or abort.
-    pub fn pre_commit_in_turn(&self) -> Result<()> {
-        self.lock(LockTag::PreCommit, LockMode::Share, Wait::Block)?;
+    /// Starts a pre-commit step that others of its kind run beside. It sees the commit of every
+    /// [`pre_commit`](Self::pre_commit) step before it.
+    pub fn share_pre_commit(&self) -> Result<()> {
+        self.lock(LockTag::PreCommit, LockMode::Share, Wait::Block).map(drop)
+    }
+
+    /// Waits until the transactions that took a turn before have aborted, or have a place in the log
+    /// ahead of this one's. Their commits may not be durable yet, and so not visible.
+    pub fn take_turn_to_commit(&self) -> Result<()> {
         self.lock(LockTag::CommitOrder, LockMode::Exclusive, Wait::Block).map(drop)
     }
 

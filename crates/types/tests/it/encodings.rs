@@ -73,7 +73,9 @@ fn value(rng: &mut Rng, ty: Type) -> Value {
             parse(&format!("{}{}e{}", integer(rng, 64), rng.u128(..), integer(rng, 10)))
         }
         Type::NUMERIC => parse(&format!("{}e{}", integer(rng, 64), integer(rng, 7))),
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => parse(&string(rng)),
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::REFCURSOR => {
+            parse(&string(rng))
+        }
         Type::CHAR => i64::from(rng.u8(..)).into(),
         Type::BYTEA => {
             Value::Bytes((0..rng.u8(..4)).map(|_| rng.u8(..5).wrapping_sub(2)).collect())

@@ -36,7 +36,7 @@ pub fn prepare(writer: &Arc<Writer>, host: &Host) -> Result<()> {
     let catalog = Catalog::of(host);
     let requests = catalog.all::<LakeRequest>()?;
     let link = writer.links.of_host(host);
-    touched.schemas &= catalog.last_snapshot()?.is_some();
+    touched.schemas = touched.schemas && catalog.last_snapshot()?.is_some();
     if touched.tables.is_empty() && requests.is_empty() && !touched.schemas {
         return Ok(());
     }

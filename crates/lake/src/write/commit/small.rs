@@ -4,11 +4,12 @@
 //! be durable, and many share one sync of the log. The counters come from the lake's [`Tip`].
 
 use std::collections::hash_map::Entry;
+use std::time::SystemTime;
 
 use tarn_catalog::IntoSql;
 use tarn_mvcc::{Outcome, Xid};
 use tarn_sql::lake::Host;
-use tarn_types::{Error, Result};
+use tarn_types::{Error, Result, Value};
 
 use super::inline::insert_rows;
 use super::work::CommitWork;
@@ -45,15 +46,18 @@ impl CommitWork {
         let changes = Vec::from_iter(ids.iter().map(|id| format!("inlined_insert:{id}"))).join(",");
         let transaction = host.transaction();
         let xid = transaction.writing_xid().sql()?;
-        transaction.pre_commit_in_turn().sql()?;
+        transaction.share_pre_commit().sql()?;
         let catalog = Catalog::of(&host.newest()?);
         let stored =
             catalog.last_snapshot()?.ok_or_else(|| Error::internal("a table has no snapshot"))?;
+        transaction.take_turn_to_commit().sql()?;
+        let now = Value::timestamp(SystemTime::now()).as_int()?;
+        // The tip must be put back whatever fails, since earlier commits may be under way.
         let last = writer.tips.lock().remove(&host.database().lake);
         let mut tip = Tip::after(last, stored, host);
         // DuckDB keeps a table's statistics until the next file id moves.
         let next_file_id = FileId(tip.snapshot.next_file_id.0 + 1);
-        let snapshot = Snapshot { changes, next_file_id, ..tip.snapshot.next()? };
+        let snapshot = Snapshot { changes, next_file_id, ..tip.snapshot.next(now) };
         tip.makers.push((xid, std::mem::replace(&mut tip.snapshot, snapshot.clone())));
         let outcome = self.file_changes.iter().try_for_each(|changes| {
             let table = changes.table.oid;

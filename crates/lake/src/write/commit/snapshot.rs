@@ -4,11 +4,12 @@ use crate::catalog::retention::StoredRetention;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tarn_catalog::Relation;
 use tarn_mvcc::Transaction;
 use tarn_sql::lake::Host;
-use tarn_types::Result;
+use tarn_types::{Result, Value};
 
 use crate::catalog::key::Record;
 use crate::catalog::records::{CatalogId, FileId, Registered, Snapshot, SnapshotId};
@@ -40,7 +41,7 @@ impl<'a> NewSnapshot<'a> {
 
         Ok(NewSnapshot {
             schema_version: last.schema_version,
-            snapshot: last.next()?,
+            snapshot: last.next(Value::timestamp(SystemTime::now()).as_int()?),
             transaction: host.transaction(),
             changes: BTreeSet::new(),
             has_other_changes: false,
