@@ -11,4 +11,5 @@ cd "$(dirname "$0")/../.."
 TARN_FUZZ_ROUNDS=30000 TARN_SEEDS=150 TARN_BATCH_QUERIES=5000 TARN_KILLS=30 \
     cargo test --workspace --test it -- fuzz:: simulation:: faults:: limits:: released:: slt:: \
     lake::crash lake::batch
+TARN_SEEDS=20 cargo test --workspace --test it -- every_snapshot_keeps_its_answer
 TARN_SEEDS=40 cargo test --workspace --lib -- races::

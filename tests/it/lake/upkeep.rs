@@ -44,7 +44,7 @@ fn change(random: &mut Rng, step: u32) -> String {
         34 => "TRUNCATE $".into(),
         35 => format!("ALTER TABLE $ ADD c{step} text DEFAULT 'since {step}'"),
         36 => "ALTER TABLE $ DROP IF EXISTS extra, ALTER n TYPE bigint".into(),
-        37 if step % 2 == 0 => {
+        37 if step.is_multiple_of(2) => {
             format!("ALTER TABLE $ ADD IF NOT EXISTS extra numeric DEFAULT {step}.10")
         }
         37 => "ALTER TABLE $ ADD IF NOT EXISTS extra integer[]".into(),
