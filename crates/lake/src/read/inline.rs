@@ -7,7 +7,7 @@ use tarn_catalog::{Origin, Relation};
 use tarn_sql::lake::Host;
 use tarn_types::{Result, Value};
 
-use super::inlined::in_memory;
+use super::foreign_rows::in_memory;
 use super::manifest::ListedFile;
 use crate::catalog::pending::PendingChanges;
 use crate::catalog::records::{ColumnId, SnapshotId};

@@ -12,7 +12,7 @@ use tarn_catalog::{LakeSpec, Oid, Origin, Relation, SHARED_OIDS};
 use tarn_sql::lake::Host;
 use tarn_types::{Error, Result, SqlState, Type, Value, bail, err};
 
-use super::inlined;
+use super::foreign_rows;
 use crate::catalog::definition;
 use crate::catalog::folders::Folders;
 use crate::catalog::key::Key;
@@ -74,7 +74,7 @@ impl Manifest {
         if SHARED_OIDS.contains(&table.oid.0) {
             let newest = catalog.last_snapshot()?.map(|snapshot| snapshot.id).unwrap_or_default();
             require_readable(host, table, snapshot.unwrap_or(newest))?;
-            inlined = inlined::files(&catalog, table, snapshot.unwrap_or(newest))?;
+            inlined = foreign_rows::files(&catalog, table, snapshot.unwrap_or(newest))?;
         }
         let folder = folders.place(&folders.of_table(host, table)?)?;
         let committed = committed.into_iter().filter(|file: &DataFile| {

@@ -3,8 +3,8 @@
 
 mod batch_scan;
 mod column_cache;
+mod foreign_rows;
 pub mod inline;
-mod inlined;
 pub mod manifest;
 pub mod moved;
 pub mod outside;
