@@ -135,10 +135,14 @@ fn small_commits_from_many_sessions_number_their_snapshots_in_order() {
             });
         }
     });
-    assert_eq!(wire.run(NEWEST), "311");
-    for snapshot in (1..=311).step_by(10) {
+    assert_eq!(wire.run("SELECT count(*) - max(snapshot_id) FROM ducklake.ducklake_snapshot"), "1");
+    for inserts in (1..=310).step_by(10) {
+        let snapshot = wire.run(&format!(
+            "SELECT snapshot_id FROM ducklake.ducklake_snapshot_changes WHERE changes_made ~ 'insert'
+             ORDER BY 1 OFFSET {inserts} - 1 LIMIT 1"
+        ));
         let count = wire.run(&format!("SELECT count(*) FROM tarn.as_of('log', 'lake:{snapshot}')"));
-        assert_eq!(count, (snapshot - 1).to_string());
+        assert_eq!(count, inserts.to_string());
     }
     assert_eq!(wire.run("SELECT next_row_id FROM ducklake.ducklake_table_stats"), "310");
 }
