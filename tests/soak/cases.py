@@ -316,7 +316,8 @@ def memory() -> None:
     case("a group with many ends", greedy, "35000000")
     case("a name of many parts", "SELECT repeat('a.', 100000000)::regclass", "42602|42601")
     warnings = "SELECT count(pg_advisory_unlock(1)) FROM generate_series(1, 10000000)"
-    case("ten million warnings", warnings, "10000000")
+    # Each is sent as it is raised, and the client takes most of the time.
+    case("ten million warnings", warnings, "10000000", seconds=150)
 
 
 def hoarding() -> None:

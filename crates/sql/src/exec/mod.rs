@@ -185,7 +185,8 @@ impl Execution {
                 self,
             )),
             Step::Window(window) => {
-                Box::new(window::WindowOperator::new(input(0)?, window.clone(), self)?)
+                let input = input(0)?;
+                apart(|| Ok(Box::new(window::WindowOperator::new(input, window.clone(), self)?)))?
             }
             Step::Filter(condition) => {
                 Box::new(simple::Filter { input: input(0)?, condition: condition.clone() })
@@ -202,7 +203,10 @@ impl Execution {
                 Box::new(lookup::LookupScan::new(&plan.inputs[0], lookup.clone()))
             }
             Step::Aggregate(aggregate) => {
-                Box::new(aggregate::HashAggregate::new(input(0)?, aggregate.clone(), self))
+                let input = input(0)?;
+                apart(|| {
+                    Ok(Box::new(aggregate::HashAggregate::new(input, aggregate.clone(), self)))
+                })?
             }
             Step::Distinct(step) => {
                 Box::new(distinct::Deduplicator::new(input(0)?, plan, step.clone(), self))
@@ -215,11 +219,16 @@ impl Execution {
             Step::Accelerate(step) => Box::new(batch::Accelerator::new(plan, step.clone())),
             Step::Feed | Step::Barrier => input(0)?,
             Step::Lock(lock) => Box::new(lock::Locker { input: input(0)?, lock: lock.clone() }),
-            Step::Modify(modify) => direct_load::open(
-                modify::Modifier::new(input(0)?, modify.clone(), self)?,
-                plan,
-                self,
-            ),
+            Step::Modify(modify) => {
+                let input = input(0)?;
+                apart(|| {
+                    Ok(direct_load::open(
+                        modify::Modifier::new(input, modify.clone(), self)?,
+                        plan,
+                        self,
+                    ))
+                })?
+            }
         })
     }
 
@@ -256,6 +265,13 @@ impl Execution {
     fn set_null(&mut self, slots: &[Slot]) {
         self.restore(slots, std::iter::repeat(Value::Null));
     }
+}
+
+/// Builds a large operator in a stack frame of its own. The frame that opens its input is on the
+/// stack once for each level of a plan, and so limits how deep a plan can be.
+#[inline(never)]
+fn apart(build: impl FnOnce() -> Result<Input>) -> Result<Input> {
+    build()
 }
 
 /// A program that is yielding its rows. It owns its state, so a cursor can keep it.
