@@ -59,6 +59,8 @@ fn no_write_is_lost_to_a_spill() {
 
 #[test]
 fn a_bulk_delete_takes_no_key_that_another_has_locked() {
+    // The locks are too few to spill, since only one thread may write to the base.
+    const STEP: usize = 8;
     explore(|| {
         let db = &filled();
         let keys: Vec<_> = (0..KEYS).map(u64::to_be_bytes).collect();
@@ -71,14 +73,14 @@ fn a_bulk_delete_takes_no_key_that_another_has_locked() {
                     |key| locker.lock_row(&views[1], db.space, key, RowLock::Share, Wait::GiveUp);
                 Vec::from_iter(
                     keys.iter()
-                        .step_by(4)
+                        .step_by(STEP)
                         .map(|key| matches!(lock(key).unwrap(), Locked::Unchanged)),
                 )
             });
             let deleted = deleter.delete_untouched(&views[0], db.space, &keys, None).unwrap();
             let mut locks = locks.join().unwrap().into_iter();
             for (position, is_deleted) in deleted.into_iter().enumerate() {
-                let is_locked = position % 4 == 0 && locks.next().unwrap();
+                let is_locked = position % STEP == 0 && locks.next().unwrap();
                 assert_ne!(is_deleted, is_locked, "key {position}");
             }
         });
